@@ -1,0 +1,25 @@
+"""Failures whose message says what happened and what to do next. A failed cell is a result, not one of these."""
+
+
+class GatewayError(Exception):
+    """Shown to a person or a model as it is, without a traceback."""
+
+
+class ConfigError(GatewayError):
+    """The configuration cannot be used."""
+
+
+class HostError(GatewayError):
+    """No kernel could be started."""
+
+
+class SessionError(GatewayError):
+    """A request does not fit the session that it names."""
+
+
+class CallError(GatewayError):
+    """A tool call failed or was refused. The cell sees it as `ToolError`."""
+
+
+class ProtocolError(GatewayError):
+    """A kernel sent something that it must not."""

@@ -1,0 +1,1 @@
+"""Linux confinement for a forked process and everything that it starts."""

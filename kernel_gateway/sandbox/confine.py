@@ -1,0 +1,145 @@
+"""Runs a function in a confined child, with the calling process as its warden."""
+
+import os
+import resource
+import signal
+import socket
+import traceback
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from kernel_gateway.sandbox import landlock, libc, namespaces, processes, seccomp
+from kernel_gateway.sandbox.folders import Folders
+from kernel_gateway.sandbox.meter import MB
+from kernel_gateway.sandbox.runtime import Runtime
+from kernel_gateway.sandbox.warden import Warden, report
+from kernel_gateway.wire.erase import erase
+from kernel_gateway.wire.launch import Exited, Failed, KernelSpec, Quota, Tier
+
+_MAX_OPEN_FILES = 4096
+# Libraries and thread stacks reserve far more than they use, so this only stops absurd allocations at once.
+_RESERVABLE_MB = 4096
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    tier: Tier
+    landlock_abi: int
+    runtime: Runtime
+    program: bytes
+
+    def run(
+        self, control: socket.socket, spec: KernelSpec, main: Callable[[str], object], descriptors: Iterable[int]
+    ) -> NoReturn:
+        """Call in a freshly forked process. `main` gets its temp folder, and is left as sole owner of `descriptors`."""
+        folders = None
+        try:
+            os.setsid()
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            folders = Folders.create(spec.workspace)
+            report(control, self._supervise(control, folders, spec.quota, main, descriptors))
+        except EOFError:
+            pass
+        except OSError as error:
+            report(control, Failed(str(error)))
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            try:
+                processes.kill_all()
+                if folders:
+                    erase(folders.scratch)
+            finally:
+                os._exit(0)
+
+    def _supervise(
+        self,
+        control: socket.socket,
+        folders: Folders,
+        quota: Quota,
+        main: Callable[[str], object],
+        descriptors: Iterable[int],
+    ) -> Exited | Failed:
+        if self.tier == "namespaces":
+            namespaces.become_init()
+        else:
+            libc.prctl(libc.PR_SET_CHILD_SUBREAPER, 1)
+            landlock.restrict_socket_files(folders.all)
+        # Process 1 can be signalled from inside its namespace only where it has a handler.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        ours, theirs = socket.socketpair()
+        if not (kernel := os.fork()):
+            control.close()
+            ours.close()
+            self._run_child(theirs, folders, quota, main, descriptors)
+        theirs.close()
+        for descriptor in descriptors:
+            os.close(descriptor)
+        with ours:
+            reason, listeners, _, _ = socket.recv_fds(ours, 4096, 1)
+        if not listeners:
+            return Failed(reason.decode(errors="replace") or "the confined process ended while starting")
+        exited = Warden(control, kernel, listeners[0], folders, quota).watch()
+        processes.kill_all()
+        return exited
+
+    def _run_child(
+        self,
+        warden: socket.socket,
+        folders: Folders,
+        quota: Quota,
+        main: Callable[[str], object],
+        descriptors: Iterable[int],
+    ) -> NoReturn:
+        try:
+            with warden:
+                try:
+                    _blank_other_descriptors(keep=(warden.fileno(), *descriptors))
+                    temp, listener = self._confine(folders, quota)
+                except Exception as error:
+                    warden.sendall(str(error).encode(errors="replace"))
+                    os._exit(1)
+                socket.send_fds(warden, [b"confined"], [listener])
+                os.close(listener)
+            main(temp)
+            os._exit(0)
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+
+    def _confine(self, folders: Folders, quota: Quota) -> tuple[str, int]:
+        os.setsid()
+        libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL)
+        with suppress(OSError):  # a preference, for when the whole machine runs out
+            Path("/proc/self/oom_score_adj").write_text("1000")
+        temp, writable = folders.temp, [folders.workspace, folders.temp]
+        if self.tier == "namespaces":
+            namespaces.replace_root(self.runtime, folders)
+            temp, writable = namespaces.TEMP, [folders.workspace, namespaces.TEMP, namespaces.SHM]
+        os.chdir(folders.workspace)
+        _lower_limit(resource.RLIMIT_CORE, 0)
+        _lower_limit(resource.RLIMIT_NOFILE, _MAX_OPEN_FILES)
+        _lower_limit(resource.RLIMIT_FSIZE, quota.disk_mb * MB)
+        _lower_limit(resource.RLIMIT_DATA, (quota.memory_mb + _RESERVABLE_MB) * MB)
+        landlock.restrict(self.landlock_abi, self.runtime, writable)
+        libc.drop_capabilities()
+        return temp, seccomp.load(self.program)
+
+
+def _lower_limit(kind: int, value: int) -> None:
+    _, hard = resource.getrlimit(kind)
+    if hard != resource.RLIM_INFINITY:
+        value = min(value, hard)
+    resource.setrlimit(kind, (value, value))
+
+
+def _blank_other_descriptors(keep: Iterable[int]) -> None:
+    """Point them at /dev/null. Closing would free numbers that preloaded modules still believe are theirs."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - {null, *keep}:
+        os.dup2(null, descriptor, inheritable=descriptor <= 2)
+    os.close(null)

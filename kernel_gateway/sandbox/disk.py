@@ -1,0 +1,75 @@
+"""The disk limit, on all that a process tree keeps in its folders or holds open."""
+
+import os
+import resource
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+
+from kernel_gateway.sandbox import processes
+from kernel_gateway.sandbox.folders import Folders
+
+_BLOCK = 4096
+_MAX_DEPTH = 200
+_UNMEASURABLE = 2**60
+
+
+def sizes(folders: Folders) -> Iterator[int]:
+    """One number per file, so that the warden can do other work in between. A sparse file counts in full."""
+    seen: set[tuple[int, int]] = set()
+    try:
+        for entry in _entries(folders):
+            is_new = (entry.st_dev, entry.st_ino) not in seen
+            if not entry.st_nlink or (entry.st_nlink > 1 and not stat.S_ISDIR(entry.st_mode)):
+                seen.add((entry.st_dev, entry.st_ino))
+            yield max(entry.st_size if is_new else 0, _BLOCK)
+    except OSError:
+        yield _UNMEASURABLE
+
+
+def set_largest_file(size: int) -> None:
+    """Zero makes every write to a file fail, and leaves deleting possible."""
+    for pid in processes.descendants():
+        with suppress(ProcessLookupError):
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, resource.prlimit(pid, resource.RLIMIT_FSIZE)[1]))
+
+
+def _entries(folders: Folders) -> Iterator[os.stat_result]:
+    for folder in folders.all:
+        yield from _walk(folder, folder, None, 0)
+    for pid, threads in processes.descendants().items():
+        yield from _deleted_but_open(f"/proc/{pid}/task/{max(threads, default=pid)}/fd")
+
+
+def _walk(top: str, name: str, parent: int | None, depth: int) -> Iterator[os.stat_result]:
+    """Follows no link, whatever the cell renames meanwhile."""
+    try:
+        handle = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    try:
+        path, mode = f"/proc/self/fd/{handle}", os.fstat(handle).st_mode
+        if mode & 0o500 != 0o500:  # an unreadable folder would hide its files
+            os.chmod(path, stat.S_IMODE(mode) | 0o500)
+        if depth > _MAX_DEPTH:  # so would a deep one: move it to where the next sweep can reach it
+            for folder in (path, f"/proc/self/fd/{parent}"):
+                os.chmod(folder, 0o700)
+            os.rename(name, f"{top}/too-deep-{os.urandom(8).hex()}", src_dir_fd=parent)
+            return
+        with suppress(FileNotFoundError), os.scandir(path) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError):
+                    yield entry.stat(follow_symlinks=False)
+                    if entry.is_dir(follow_symlinks=False):
+                        yield from _walk(top, entry.name, handle, depth + 1)
+    finally:
+        os.close(handle)
+
+
+def _deleted_but_open(descriptors: str) -> Iterator[os.stat_result]:
+    with suppress(OSError):
+        for number in os.listdir(descriptors):
+            with suppress(OSError):
+                file = os.stat(f"{descriptors}/{number}")
+                if stat.S_ISREG(file.st_mode) and not file.st_nlink:
+                    yield file

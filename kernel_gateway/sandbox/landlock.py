@@ -1,0 +1,47 @@
+"""Landlock rules: which files a confined process can open."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+from landlockpy import AccessFS, AccessNet, Ruleset, fs_for_abi, net_for_abi, scope_for_abi
+
+from kernel_gateway.sandbox.runtime import DEVICES, Runtime
+
+_READ_FILE = AccessFS.READ_FILE | AccessFS.EXECUTE
+_READ_FOLDER = _READ_FILE | AccessFS.READ_DIR
+_DEVICE = AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE
+_NEVER = AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK | AccessFS.IOCTL_DEV
+
+_MACHINE_FACTS = ("/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/sys/devices/system/cpu")
+# Named one by one, because /proc/self also describes the host's sockets and mounts.
+_OWN_FACTS = tuple(f"/proc/self/{name}" for name in ("cmdline", "fd", "maps", "stat", "statm", "status"))
+
+
+def restrict(abi: int, runtime: Runtime, writable: Iterable[str]) -> None:
+    """Enforce exactly the rights that `abi` defines, or raise."""
+    for path in _OWN_FACTS:
+        # Held open for good: a rule is tied to an inode, and procfs makes a new one once the old is unused.
+        os.open(path, os.O_PATH)
+    handled = fs_for_abi(abi)
+    with Ruleset(
+        handled_fs=handled, handled_net=net_for_abi(abi), scoped=scope_for_abi(abi), best_effort=False
+    ) as rules:
+        for path in (*runtime.paths, *_MACHINE_FACTS, *_OWN_FACTS):
+            with suppress(FileNotFoundError):
+                rules.allow_path(path, _READ_FOLDER if os.path.isdir(path) else _READ_FILE)
+        for path in DEVICES:
+            rules.allow_path(path, _DEVICE)
+        for path in writable:
+            rules.allow_path(path, handled & ~_NEVER)
+        rules.restrict()
+
+
+def restrict_socket_files(folders: Iterable[str]) -> None:
+    """For the warden, which binds sockets to paths that a cell chose."""
+    # Every ruleset forbids moving files between folders unless it grants that, and children inherit this one.
+    rights = AccessFS.MAKE_SOCK | AccessFS.REFER
+    with Ruleset(handled_fs=rights, handled_net=AccessNet.NONE, best_effort=False) as rules:
+        for folder in folders:
+            rules.allow_path(folder, rights)
+        rules.restrict()

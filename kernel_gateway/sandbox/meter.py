@@ -1,0 +1,113 @@
+"""Keeps a process tree within its memory and disk quota, looking more often the closer it gets."""
+
+import signal
+import time
+from collections.abc import Callable, Iterator
+
+from kernel_gateway.sandbox import disk, memory, processes
+from kernel_gateway.sandbox.folders import Folders
+from kernel_gateway.wire.launch import Limit, Quota
+
+MB = 2**20
+_FASTEST_GROWTH = 4000 * MB  # bytes a second
+_MIN_PAUSE, _MAX_PAUSE = 0.01, 0.5
+_PAUSE_PER_WORK = 3
+_SWEEP_SLICE = 0.02
+_DISK_GRACE = 8 * MB
+
+
+class Meter:
+    def __init__(self, kernel: int, folders: Folders, quota: Quota, on_limit: Callable[[Limit], None]) -> None:
+        self._kernel = kernel
+        self._folders = folders
+        self._max_memory, self._max_disk = quota.memory_mb * MB, quota.disk_mb * MB
+        self._on_limit = on_limit
+        self.killed_for: Limit | None = None
+        self._memory_due = self._disk_due = 0.0  # at once: the workspace may be full already
+        self._sweep: Iterator[int] | None = None
+        self._swept = 0
+        self._sweep_seconds = 0.0
+        self._stopped_at: int | None = None  # the disk use at which writes were stopped
+        self._idle_cpu_time: int | None = None
+
+    def seconds_until_due(self) -> float:
+        return max(0.0, min(self._memory_due, self._disk_due) - time.monotonic())
+
+    def check_if_due(self) -> None:
+        if self.seconds_until_due():
+            return
+        now = time.monotonic()
+        if self._idle_cpu_time is not None and self._idle_cpu_time == self._cpu_time():
+            self._memory_due = self._disk_due = now + _pause(min(self._max_memory, self._max_disk), 0)
+            return
+        self._idle_cpu_time = None
+        if self._memory_due <= now and self._disk_due <= now:
+            self.check_now()
+        elif self._memory_due <= now:
+            self._check_memory()
+        else:
+            self._check_disk()
+
+    def check_now(self) -> None:
+        before, was_sweeping = self._cpu_time(), self._sweep is not None
+        is_alone = self._check_memory() == 1
+        self._check_disk()
+        # A lone kernel that uses no CPU time after a whole check cannot have grown since.
+        self._idle_cpu_time = before if is_alone and not was_sweeping and self._sweep is None else None
+
+    def _check_memory(self) -> int:
+        """Returns how many processes there are."""
+        started = time.monotonic()
+        used = memory.usage(processes.descendants(), self._max_memory)
+        count = len(used)
+        while sum(used.values()) > self._max_memory:
+            largest = max(used, key=used.__getitem__)
+            self._kill(largest, "memory_mb")
+            del used[largest]
+        now = time.monotonic()
+        self._memory_due = now + _pause(self._max_memory - sum(used.values()), now - started)
+        return count
+
+    def _check_disk(self) -> None:
+        started = time.monotonic()
+        if self._sweep is None:
+            self._sweep, self._swept, self._sweep_seconds = disk.sizes(self._folders), 0, 0.0
+        for size in self._sweep:
+            self._swept += size
+            if time.monotonic() - started > _SWEEP_SLICE:
+                self._sweep_seconds += _SWEEP_SLICE
+                return
+        self._sweep = None
+        self._enforce_disk(self._swept)
+        now = time.monotonic()
+        self._disk_due = now + _pause(self._max_disk - self._swept, self._sweep_seconds + now - started)
+
+    def _enforce_disk(self, used: int) -> None:
+        if used < self._max_disk:
+            if self._stopped_at is not None:
+                self._stopped_at = None
+                disk.set_largest_file(self._max_disk)
+            return
+        disk.set_largest_file(0)
+        if self._stopped_at is None:
+            self._on_limit("disk_mb")
+            # Measured again, because writing went on until just now.
+            self._stopped_at = 0
+        elif not self._stopped_at:
+            self._stopped_at = used
+        elif used > self._stopped_at + _DISK_GRACE:  # empty files and folders can still be made
+            self._kill(self._kernel, "disk_mb")
+
+    def _kill(self, pid: int, limit: Limit) -> None:
+        if pid == self._kernel:
+            self.killed_for = limit
+        else:
+            self._on_limit(limit)
+        processes.send({pid}, signal.SIGKILL)
+
+    def _cpu_time(self) -> int:
+        return time.clock_gettime_ns(~self._kernel << 3 | 2)  # the id that clock_getcpuclockid computes
+
+
+def _pause(headroom: int, work_seconds: float) -> float:
+    return max(min(headroom / _FASTEST_GROWTH, _MAX_PAUSE), _MIN_PAUSE, work_seconds * _PAUSE_PER_WORK)

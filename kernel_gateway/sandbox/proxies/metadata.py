@@ -1,0 +1,46 @@
+"""Modes, times and owners change only inside the session's folders."""
+
+import errno
+import os
+import struct
+from functools import partial
+
+from kernel_gateway.sandbox import libc
+from kernel_gateway.sandbox.folders import Folders
+from kernel_gateway.sandbox.proxies.paths import pinned
+from kernel_gateway.sandbox.request import AT_FDCWD, Handler, Request
+
+_AT_SYMLINK_NOFOLLOW = 0x100
+_TIMES_BYTES = struct.calcsize("4q")
+_MODE_WITHOUT_SETID = 0o1777
+
+
+def handlers(folders: Folders) -> dict[str, Handler]:
+    def chmod(path: str, mode: int) -> int:
+        with pinned(folders, path) as name:
+            os.chmod(name, mode & _MODE_WITHOUT_SETID)
+        return 0
+
+    return {
+        "chmod": lambda r: chmod(r.locate(AT_FDCWD, r.path(0)), r.args[1]),
+        "fchmod": lambda r: chmod(r.locate(r.integer(0), ""), r.args[1]),
+        "fchmodat": lambda r: chmod(r.locate(r.integer(0), r.path(1)), r.args[2]),
+        "utimensat": partial(_set_times, folders),
+        "fchownat": partial(_keep_owner, 2),
+        **dict.fromkeys(("chown", "lchown", "fchown"), partial(_keep_owner, 1)),
+    }
+
+
+def _set_times(folders: Folders, request: Request) -> int:
+    path = request.path(1) if request.args[1] else ""
+    times = request.read(2, _TIMES_BYTES).ljust(_TIMES_BYTES, b"\0") if request.args[2] else None
+    follow = not path or not request.args[3] & _AT_SYMLINK_NOFOLLOW
+    with pinned(folders, request.locate(request.integer(0), path), follow=follow) as name:
+        return libc.syscall("utimensat", AT_FDCWD, name, times, 0)
+
+
+def _keep_owner(uid_index: int, request: Request) -> int:
+    """The session's files all have its owner, so the one change that it may ask for changes nothing."""
+    if request.integer(uid_index) in (-1, os.getuid()) and request.integer(uid_index + 1) in (-1, os.getgid()):
+        return 0
+    raise OSError(errno.EPERM, "cannot give a file away")

@@ -1,0 +1,71 @@
+"""The host paths that every kernel may read: Python, its packages and the system's programs."""
+
+import os
+import site
+import sys
+import sysconfig
+import zoneinfo
+from dataclasses import dataclass
+from pathlib import Path
+
+import kernel_gateway
+
+# Not /usr or a Python prefix as a whole: people keep applications and their secrets in /usr/src and beside a venv.
+_PREFIX_FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec")
+_SYSTEM_PATHS = (
+    "/usr/share",
+    "/usr/local/share/fonts",
+    "/var/cache/fontconfig",
+    "/etc/alternatives",
+    "/etc/fonts",
+    "/etc/ld.so.cache",
+    "/etc/localtime",
+    "/etc/mime.types",
+    "/etc/os-release",
+)
+DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """`paths` are real and none is inside another; `links` are the symbolic links that lead to them."""
+
+    paths: tuple[str, ...]
+    links: dict[str, str]
+
+    def exposes(self, path: str) -> str | None:
+        """The readable path that holds `path`, if there is one."""
+        real = Path(path).resolve()
+        return next((readable for readable in self.paths if real.is_relative_to(readable)), None)
+
+
+def find_runtime() -> Runtime:
+    prefixes = {"/", "/usr", "/usr/local", sys.prefix, sys.base_prefix}
+    wanted = [
+        *(os.path.join(prefix, folder) for prefix in prefixes for folder in _PREFIX_FOLDERS),
+        *_SYSTEM_PATHS,
+        *zoneinfo.TZPATH,
+        *(entry for entry in (*site.getsitepackages(), site.getusersitepackages()) if entry in sys.path),
+        *kernel_gateway.__path__,
+        sysconfig.get_path("stdlib"),
+        os.path.join(sys.prefix, "pyvenv.cfg"),
+        sys.executable,
+    ]
+    links: dict[str, str] = {}
+    real = {_follow(Path(path), links) for path in wanted if os.path.exists(path)}
+    return Runtime(
+        paths=tuple(sorted(str(path) for path in real if real.isdisjoint(path.parents))),
+        links={link: target for link, target in links.items() if real.isdisjoint(Path(link).parents)},
+    )
+
+
+def _follow(path: Path, links: dict[str, str]) -> Path:
+    """Resolve `path`, noting each link on the way."""
+    reached = Path("/")
+    for part in path.parts[1:]:
+        step = Path(os.path.normpath(reached / part))
+        if step.is_symlink():
+            links[str(step)] = os.readlink(step)
+            step = _follow(reached / links[str(step)], links)
+        reached = step
+    return reached

@@ -1,0 +1,96 @@
+"""The seccomp filter: compiled once in the fork server, loaded by each kernel."""
+
+import ctypes
+import errno
+import itertools
+import os
+import resource
+import signal
+import socket
+import struct
+from collections.abc import Iterator
+
+import pyseccomp
+from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, NE, NOTIFY, Arg
+
+from kernel_gateway.sandbox import libc, syscalls
+from kernel_gateway.sandbox.namespaces import ALL_NAMESPACES
+from kernel_gateway.wire.launch import Tier
+
+_SET_MODE_FILTER = 1
+_FLAG_NEW_LISTENER = 8
+_INSTRUCTION_BYTES = 8
+_SOCKET_TYPE_MASK = 0xF
+_ACCESS_MODE_MASK = 3
+_RLIMIT_COUNT = 16
+
+_Rule = tuple[int, str, tuple[Arg, ...]]
+
+
+def compile_filter(tier: Tier) -> bytes:
+    # libseccomp adds the checks that refuse other architectures and x32.
+    program = pyseccomp.SyscallFilter(ERRNO(errno.ENOSYS))
+    program.set_attr(pyseccomp.Attr.ACT_BADARCH, pyseccomp.KILL_PROCESS)
+    for action, name, conditions in (*_common_rules(), *_tier_rules(tier)):
+        if libc.number(name) >= 0:
+            program.add_rule(action, name, *conditions)
+    with open(os.memfd_create("filter"), "w+b") as file:
+        program.export_bpf(file)
+        file.seek(0)
+        return file.read()
+
+
+def load(program: bytes) -> int:
+    """Filter this single-threaded process and its descendants. Returns the descriptor for the warden."""
+    code = ctypes.create_string_buffer(program, len(program))
+    header = struct.pack("HP", len(program) // _INSTRUCTION_BYTES, ctypes.addressof(code))
+    return libc.syscall("seccomp", _SET_MODE_FILTER, _FLAG_NEW_LISTENER, header)
+
+
+def _is(index: int, value: int) -> Arg:
+    """Compare the 32 bits that Linux reads from an int argument."""
+    return Arg(index, MASKED_EQ, 0xFFFFFFFF, value)
+
+
+def _common_rules() -> Iterator[_Rule]:
+    yield from ((ALLOW, name, ()) for name in syscalls.ALLOWED)
+    yield from ((ERRNO(errno.EPERM), name, ()) for name in syscalls.NOT_PERMITTED)
+    yield from ((ERRNO(errno.EOPNOTSUPP), name, ()) for name in syscalls.NOT_SUPPORTED)
+    yield from ((ALLOW, "fcntl", (_is(1, command),)) for command in syscalls.FCNTL_COMMANDS)
+    yield from ((ALLOW, "ioctl", (_is(1, request),)) for request in syscalls.IOCTL_REQUESTS)
+    yield from ((ALLOW, "prctl", (_is(0, option),)) for option in syscalls.PRCTL_OPTIONS)
+    yield ALLOW, "setpriority", (_is(0, os.PRIO_PROCESS), _is(1, 0))
+
+    # The warden moves the soft file-size limit to stop writes, so a cell must not move it back.
+    yield ALLOW, "prlimit64", (_is(0, 0), Arg(2, EQ, 0))
+    for limit in set(range(_RLIMIT_COUNT)) - {resource.RLIMIT_FSIZE}:
+        yield ALLOW, "prlimit64", (_is(0, 0), _is(1, limit), Arg(2, NE, 0))
+
+    # No datagram sockets: even one from socketpair can send to any address.
+    yield ERRNO(errno.EACCES), "socket", (Arg(0, NE, socket.AF_UNIX),)
+    for name, kind in (
+        ("socket", socket.SOCK_STREAM),
+        ("socketpair", socket.SOCK_STREAM),
+        ("socketpair", socket.SOCK_SEQPACKET),
+    ):
+        yield ALLOW, name, (Arg(0, EQ, socket.AF_UNIX), Arg(1, MASKED_EQ, _SOCKET_TYPE_MASK, kind))
+
+    # clone3 hides its flags in memory; on ENOSYS, libc uses clone.
+    yield NOTIFY, "clone", (Arg(0, MASKED_EQ, ALL_NAMESPACES, 0),)
+    yield NOTIFY, "fork", ()
+    yield NOTIFY, "vfork", ()
+    yield NOTIFY, "rt_sigaction", (Arg(0, EQ, signal.SIGCHLD),)
+    yield ALLOW, "rt_sigaction", (Arg(0, NE, signal.SIGCHLD),)
+
+
+def _tier_rules(tier: Tier) -> Iterator[_Rule]:
+    action = ALLOW if tier == "namespaces" else NOTIFY
+    for name in (*syscalls.ON_PROCESS, *syscalls.METADATA, *syscalls.LINKS, *syscalls.SOCKETS):
+        yield action, name, ()
+    # libc opens everything in /dev/shm with one of these flags, and little else does.
+    shm_flags = os.O_EXCL | os.O_NOFOLLOW
+    # Access mode 3, neither reading nor writing, is left out: Landlock would let it open any device.
+    for (name, index), mode, flags in itertools.product(
+        (("open", 1), ("openat", 2)), (os.O_RDONLY, os.O_WRONLY, os.O_RDWR), (0, os.O_EXCL, os.O_NOFOLLOW, shm_flags)
+    ):
+        yield action if flags else ALLOW, name, (Arg(index, MASKED_EQ, shm_flags | _ACCESS_MODE_MASK, flags | mode),)

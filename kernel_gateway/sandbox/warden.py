@@ -1,0 +1,87 @@
+"""The trusted parent of one confined kernel: it answers paused calls, enforces the quota and ends the tree."""
+
+import os
+import select
+import signal
+import socket
+import time
+from contextlib import suppress
+
+import msgspec
+
+from kernel_gateway.sandbox import libc, processes, proxies
+from kernel_gateway.sandbox.folders import Folders
+from kernel_gateway.sandbox.forks import ForkGate
+from kernel_gateway.sandbox.meter import Meter
+from kernel_gateway.sandbox.request import Request
+from kernel_gateway.wire import frames
+from kernel_gateway.wire.launch import Exited, Interrupt, Limit, LimitHit, Order, Quota, Report, Settled
+
+_ORDERS: msgspec.json.Decoder[Order] = msgspec.json.Decoder(Order)
+_REPEAT_SECONDS = 0.01
+
+
+class Warden:
+    def __init__(self, control: socket.socket, kernel: int, listener: int, folders: Folders, quota: Quota) -> None:
+        self._control = control
+        self._kernel = kernel
+        self._listener = listener
+        self._meter = Meter(kernel, folders, quota, self._report_limit)
+        self._reported: dict[Limit, float] = {}
+        gate = ForkGate(quota.processes, lambda: self._report_limit("processes"))
+        handlers = gate.handlers() | proxies.handlers(folders)
+        self._handlers = {libc.number(name): handler for name, handler in handlers.items()}
+
+    def watch(self) -> Exited:
+        """Return when the kernel ends. Raises EOFError when the gateway closes the control socket or dies."""
+        wakeups, writer = os.pipe2(os.O_NONBLOCK)
+        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        poller = select.poll()
+        for descriptor in (wakeups, self._listener, self._control.fileno()):
+            poller.register(descriptor, select.POLLIN)
+        while (code := self._reap()) is None:
+            self._meter.check_if_due()
+            for descriptor, events in poller.poll(1000 * self._meter.seconds_until_due()):
+                if descriptor == wakeups:
+                    os.read(wakeups, 4096)
+                elif descriptor != self._listener:
+                    self._obey(_ORDERS.decode(frames.receive(self._control)))
+                elif events & select.POLLIN:
+                    self._answer()
+        return Exited(code, self._meter.killed_for)
+
+    def _reap(self) -> int | None:
+        while True:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+            if pid == self._kernel:
+                return os.waitstatus_to_exitcode(status)
+            if not pid:
+                return None
+
+    def _answer(self) -> None:
+        with suppress(FileNotFoundError, InterruptedError):  # the caller gave up, or a child ended
+            request = Request.receive(self._listener)
+            request.answer(self._handlers[request.number])
+
+    def _obey(self, order: Order) -> None:
+        if isinstance(order, Interrupt):
+            processes.send({self._kernel} | processes.started_within(order.age), signal.SIGINT)
+            return
+        if order.age is not None:
+            processes.send(processes.started_within(order.age) - {self._kernel}, signal.SIGKILL)
+        self._meter.check_now()
+        if self._meter.killed_for is None:  # otherwise the exit is the answer
+            report(self._control, Settled())
+
+    def _report_limit(self, limit: Limit) -> None:
+        now = time.monotonic()
+        if now - self._reported.get(limit, 0.0) > _REPEAT_SECONDS:
+            self._reported[limit] = now
+            report(self._control, LimitHit(limit))
+
+
+def report(control: socket.socket, message: Report) -> None:
+    """Never blocks: enforcement must go on even if the gateway has stopped reading."""
+    with suppress(OSError):
+        control.send(frames.pack(message), socket.MSG_DONTWAIT)

@@ -1,0 +1,33 @@
+"""Length-prefixed JSON frames on a stream socket."""
+
+import socket
+import struct
+
+import msgspec
+
+HEADER = struct.Struct("!I")
+
+
+def pack(message: msgspec.Struct) -> bytes:
+    body = msgspec.json.encode(message)
+    return HEADER.pack(len(body)) + body
+
+
+def receive(sock: socket.socket) -> bytearray:
+    """Block until a whole frame has arrived from a trusted peer. Raises EOFError once the peer is gone."""
+    (size,) = HEADER.unpack(_receive_exactly(sock, HEADER.size))
+    return _receive_exactly(sock, size)
+
+
+def _receive_exactly(sock: socket.socket, size: int) -> bytearray:
+    data = bytearray(size)
+    rest = memoryview(data)
+    while rest:
+        try:
+            count = sock.recv_into(rest)
+        except ConnectionError:
+            raise EOFError from None
+        if not count:
+            raise EOFError
+        rest = rest[count:]
+    return data

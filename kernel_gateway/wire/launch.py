@@ -1,0 +1,90 @@
+"""The gateway's messages to and from the fork server and each kernel's warden."""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+Tier = Literal["namespaces", "landlock"]
+Limit = Literal["memory_mb", "processes", "disk_mb"]
+
+KERNEL_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "MPLBACKEND": "module://matplotlib_inline.backend_inline"}
+
+
+class LauncherSpec(Struct, frozen=True):
+    preload: tuple[str, ...]
+    tiers: tuple[Tier, ...]
+    max_landlock_abi: int | None
+    private_paths: tuple[str, ...]
+
+
+class Proved(Struct, frozen=True, tag=True):
+    """The tier that held against every canary, and why any tier before it did not."""
+
+    tier: Tier
+    landlock_abi: int
+    checks: tuple[str, ...]
+    rejected: tuple[str, ...]
+
+
+class Failed(Struct, frozen=True, tag=True):
+    reason: str
+
+
+class Quota(Struct, frozen=True):
+    memory_mb: int
+    processes: int
+    disk_mb: int
+
+
+class KernelSpec(Struct, frozen=True):
+    workspace: str
+    quota: Quota
+
+
+class Interrupt(Struct, frozen=True, tag=True):
+    """Send SIGINT to the kernel and to the processes started in the last `age` seconds."""
+
+    age: float
+
+
+class Settle(Struct, frozen=True, tag=True):
+    """Kill the processes started in the last `age` seconds, if given; check the quota; answer `Settled`."""
+
+    age: float | None
+
+
+class Settled(Struct, frozen=True, tag=True):
+    pass
+
+
+class LimitHit(Struct, frozen=True, tag=True):
+    limit: Limit
+
+
+class Exited(Struct, frozen=True, tag=True):
+    """The kernel and all its processes are gone. A negative code is a signal; `limit` is what it was killed for."""
+
+    code: int
+    limit: Limit | None = None
+
+
+Order = Interrupt | Settle
+Report = Settled | LimitHit | Exited | Failed
+
+
+class Descriptors(NamedTuple):
+    """Passed to the fork server, in this order, to ask for a kernel. `shell` and `iopub` are listening sockets."""
+
+    control: int
+    shell: int
+    iopub: int
+    tools: int
+    output_reader: int
+    output_writer: int
+
+
+NO_SANDBOX = (
+    "No code will run, because the sandbox cannot be proved here: {}.\n"
+    "Run the gateway on Linux 6.2 or later with Landlock and libseccomp; a stock Docker container or a VM will do. "
+    "Or pass --no-sandbox, which gives every cell your files and your network."
+)
