@@ -1,0 +1,83 @@
+"""A confined kernel's process, as seen through its warden."""
+
+import array
+import codecs
+import fcntl
+import os
+import termios
+from contextlib import suppress
+
+import anyio
+import msgspec
+from anyio.abc import ByteStream
+
+from kernel_gateway.hosts.inbox import CLOSED, Inbox
+from kernel_gateway.hosts.process import Emit, death
+from kernel_gateway.hosts.seam import Died
+from kernel_gateway.wire import frames
+from kernel_gateway.wire.cells import STDERR_END, STDERR_START
+from kernel_gateway.wire.launch import Exited, Failed, Interrupt, KernelSpec, LimitHit, Order, Report, Settle, Settled
+
+_REPORTS: msgspec.json.Decoder[Report] = msgspec.json.Decoder(Report)
+_BRIEF_CELL_SECONDS = 0.01
+_WARDEN_SECONDS = 5
+
+
+class ConfinedProcess:
+    def __init__(self, control: ByteStream, output: int) -> None:
+        self._control = Inbox(control)
+        self._output = output
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._sending = anyio.Lock(fast_acquire=True)
+        self._settled = anyio.Event()
+        self._has_hit_limit = False
+
+    async def start(self, spec: KernelSpec) -> None:
+        await self._send(spec)
+
+    async def watch(self, emit: Emit) -> Died:
+        with suppress(*CLOSED):
+            while True:
+                match report := _REPORTS.decode(await self._control.frame()):
+                    case Settled():
+                        self._settled.set()
+                    case LimitHit():
+                        self._has_hit_limit = True
+                        await emit(report)
+                    case Exited():
+                        return death(report)
+                    case Failed(reason):
+                        return Died(f"could not be confined ({reason})")
+        return Died("lost its warden and was killed")
+
+    async def interrupt(self, age: float) -> None:
+        await self._send(Interrupt(age))
+
+    async def settle(self, age: float, *, failed: bool, interrupted: bool) -> None:
+        """The warden's own rounds enforce the quota. This one makes the cell that broke it the one that hears so."""
+        if age < _BRIEF_CELL_SECONDS and not (failed or interrupted or self._has_hit_limit):
+            return
+        self._settled = anyio.Event()
+        await self._send(Settle(age if interrupted else None))
+        await self._settled.wait()  # or, if the kernel has ended, until the link closes
+
+    def unsent_output(self, *, only_if_stuck: bool) -> str:
+        waiting = array.array("i", [0])
+        fcntl.ioctl(self._output, termios.FIONREAD, waiting)
+        if only_if_stuck and waiting[0] < fcntl.fcntl(self._output, fcntl.F_GETPIPE_SZ) // 2:
+            return ""
+        with suppress(BlockingIOError):
+            return self._decoder.decode(os.read(self._output, waiting[0]).translate(None, STDERR_START + STDERR_END))
+        return ""
+
+    async def end(self) -> None:
+        """The warden takes the end of its orders as the order to kill, and closes its side once all is gone."""
+        with anyio.move_on_after(_WARDEN_SECONDS, shield=True), suppress(OSError, *CLOSED):
+            await self._control.stream.send_eof()
+            while True:
+                await self._control.stream.receive()
+
+    async def _send(self, message: KernelSpec | Order) -> None:
+        with suppress(*CLOSED):
+            async with self._sending:
+                await self._control.stream.send(frames.pack(message))

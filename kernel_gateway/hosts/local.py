@@ -1,0 +1,68 @@
+"""Confined kernels on this machine."""
+
+import os
+import socket
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+
+from anyio.abc import ByteStream, UNIXSocketStream
+
+from kernel_gateway.errors import HostError
+from kernel_gateway.hosts.confined import ConfinedProcess
+from kernel_gateway.hosts.forkserver import ForkServer
+from kernel_gateway.hosts.link import JupyterLink, unsigned_session
+from kernel_gateway.hosts.seam import KernelLink
+from kernel_gateway.wire.launch import Descriptors, KernelSpec, Proved
+
+
+class LocalHost:
+    def __init__(self, forks: ForkServer, proof: Proved) -> None:
+        self._forks = forks
+        self.proof = proof
+
+    @asynccontextmanager
+    async def open(self, spec: KernelSpec) -> AsyncIterator[KernelLink]:
+        async with AsyncExitStack() as ours:
+            try:
+                control, shell, iopub, tools, output = await self._fork(ours)
+            except OSError as error:
+                raise HostError(f"Cannot start a kernel: {error}. Close sessions that are no longer needed.") from None
+            process = ConfinedProcess(control, output)
+            ours.push_async_callback(process.end)
+            await process.start(spec)
+            async with JupyterLink(process, unsigned_session(), shell, iopub, tools).running() as link:
+                yield link
+
+    async def _fork(self, ours: AsyncExitStack) -> tuple[ByteStream, ByteStream, ByteStream, ByteStream, int]:
+        with ExitStack() as theirs:
+            streams: list[ByteStream] = []
+            given: list[int] = []
+            for make_pair in (socket.socketpair, _listening_pair, _listening_pair, socket.socketpair):
+                near, far = make_pair()
+                given.append(theirs.enter_context(far).fileno())
+                streams.append(await ours.enter_async_context(await UNIXSocketStream.from_socket(near)))
+            for end in os.pipe():
+                theirs.callback(os.close, end)
+                given.append(end)
+            descriptors = Descriptors(*given)
+            # Opened anew, not shared: the kernel could make a shared descriptor block the gateway.
+            output = os.open(f"/proc/self/fd/{descriptors.output_reader}", os.O_RDONLY | os.O_NONBLOCK)
+            ours.callback(os.close, output)
+            await self._forks.fork(descriptors)
+        control, shell, iopub, tools = streams
+        return control, shell, iopub, tools, output
+
+
+def _listening_pair() -> tuple[socket.socket, socket.socket]:
+    """A client, and a listener that ZeroMQ can accept it from. The address is gone, so nobody else can connect."""
+    with ExitStack() as on_error, tempfile.TemporaryDirectory(prefix="kg-") as folder, ExitStack() as always:
+        client, listener = (on_error.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(2))
+        handle = os.open(folder, os.O_PATH)
+        always.callback(os.close, handle)
+        address = f"/proc/self/fd/{handle}/socket"  # short, however long the folder's path is
+        listener.bind(address)
+        listener.listen(1)
+        client.connect(address)
+        on_error.pop_all()
+    return client, listener

@@ -1,0 +1,89 @@
+"""Jupyter messages from a kernel, checked field by field."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+from jupyter_client.session import DELIM
+from msgspec import Struct, field
+
+from kernel_gateway.errors import ProtocolError
+from kernel_gateway.hosts.seam import Cleared, Display, Output, Raised, Stream
+
+T = TypeVar("T")
+
+
+class _Header(Struct):
+    msg_id: str = ""
+    msg_type: str = ""
+
+
+class _Status(Struct):
+    execution_state: str = ""
+    status: str = ""
+
+
+class _Error(Struct):
+    ename: str
+    evalue: str
+    traceback: list[str]
+
+
+class _Note(Struct):
+    display_id: str | None = None
+    saved: str | None = None
+
+
+class _Metadata(Struct):
+    kernel_gateway: _Note = field(default_factory=_Note)
+
+
+class _Display(Struct):
+    data: dict[str, Any]
+    metadata: _Metadata = field(default_factory=_Metadata)
+    transient: _Note = field(default_factory=_Note)
+
+
+def decode(data: bytearray, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        raise ProtocolError("a malformed message") from None
+
+
+@dataclass(frozen=True)
+class Message:
+    """Its signature is not checked: the kernel holds the key, so one would prove nothing."""
+
+    kind: str
+    parent: str
+    content: bytearray
+
+    @classmethod
+    def parse(cls, frames: list[bytearray]) -> "Message":
+        try:
+            _, _, header, parent, _, content, *_ = frames[frames.index(bytearray(DELIM)) :]
+        except ValueError:
+            raise ProtocolError("a malformed message") from None
+        return cls(decode(header, _Header).msg_type, decode(parent, _Header).msg_id, content)
+
+    def is_idle(self) -> bool:
+        return self.kind == "status" and decode(self.content, _Status).execution_state == "idle"
+
+    def is_ok(self) -> bool:
+        return decode(self.content, _Status).status == "ok"
+
+    def output(self) -> Output | None:
+        match self.kind:
+            case "stream":
+                return decode(self.content, Stream)
+            case "clear_output":
+                return decode(self.content, Cleared)
+            case "error":
+                error = decode(self.content, _Error)
+                return Raised(error.ename, error.evalue, "\n".join(error.traceback))
+            case "execute_result" | "display_data" | "update_display_data":
+                shown = decode(self.content, _Display)
+                is_update = self.kind == "update_display_data"
+                return Display(shown.data, shown.transient.display_id, is_update, shown.metadata.kernel_gateway.saved)
+        return None

@@ -1,0 +1,112 @@
+"""Unconfined kernels, for --no-sandbox: started by jupyter_client from a kernelspec, on any operating system."""
+
+import hmac
+import importlib.metadata
+import os
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+from anyio.abc import ByteStream, SocketAttribute, SocketListener
+from anyio.streams.buffered import BufferedByteReceiveStream
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from mcp.client.stdio import get_default_environment
+
+from kernel_gateway.errors import HostError
+from kernel_gateway.hosts.inbox import CLOSED
+from kernel_gateway.hosts.link import START_SECONDS, JupyterLink
+from kernel_gateway.hosts.process import Emit, death
+from kernel_gateway.hosts.seam import Died, KernelLink
+from kernel_gateway.wire.cells import TOOL_PORT_VARIABLE
+from kernel_gateway.wire.launch import KERNEL_ENVIRONMENT, Exited, KernelSpec
+
+_KERNEL_NAME = "kernel-gateway-plain"
+_POLL_SECONDS = 0.05
+
+
+class PlainProcess:
+    def __init__(self, manager: AsyncKernelManager) -> None:
+        self._manager = manager
+
+    async def watch(self, emit: Emit) -> Died:
+        assert self._manager.provisioner is not None
+        while (code := await self._manager.provisioner.poll()) is None:
+            await anyio.sleep(_POLL_SECONDS)
+        return death(Exited(code))
+
+    async def interrupt(self, age: float) -> None:
+        with suppress(OSError, RuntimeError):
+            await self._manager.interrupt_kernel()
+
+    async def settle(self, age: float, *, failed: bool, interrupted: bool) -> None:
+        """Nothing: there is no quota."""
+
+    def unsent_output(self, *, only_if_stuck: bool) -> str:
+        """None that can be had: the pipe is the kernel's own."""
+        return ""
+
+    async def end(self) -> None:
+        with anyio.CancelScope(shield=True), suppress(OSError):
+            await self._manager.shutdown_kernel(now=True)
+
+
+class PlainHost:
+    proof = None
+
+    def __init__(self, transport: str = "ipc" if os.name == "posix" else "tcp") -> None:
+        self._transport = transport
+        installed = importlib.metadata.files("mcp-kernel-gateway") or []
+        folders = [str(Path(file.locate()).parents[1]) for file in installed if file.parent.name == _KERNEL_NAME]
+        self._kernelspecs = KernelSpecManager(kernel_dirs=folders)
+
+    @asynccontextmanager
+    async def open(self, spec: KernelSpec) -> AsyncIterator[KernelLink]:
+        async with AsyncExitStack() as stack:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="kg-"))
+            manager = AsyncKernelManager(
+                kernel_name=_KERNEL_NAME,
+                kernel_spec_manager=self._kernelspecs,
+                connection_file=os.path.join(folder, "kernel.json"),
+                transport=self._transport,
+                ip=os.path.join(folder, "k") if self._transport == "ipc" else "127.0.0.1",
+            )
+            stack.callback(manager.context.destroy, linger=0)
+            process = PlainProcess(manager)
+            try:
+                with anyio.fail_after(START_SECONDS):
+                    tools = await self._start(manager, process, spec, stack)
+                    shell = await self._connect(manager, manager.shell_port, stack)
+                    iopub = await self._connect(manager, manager.iopub_port, stack)
+            except (OSError, anyio.IncompleteRead, *CLOSED) as error:
+                raise HostError(f"The kernel did not start ({error!r}); the gateway's log may say why.") from None
+            async with JupyterLink(process, manager.session, shell, iopub, tools).running() as link:
+                yield link
+
+    async def _start(
+        self, manager: AsyncKernelManager, process: PlainProcess, spec: KernelSpec, stack: AsyncExitStack
+    ) -> ByteStream:
+        async with await anyio.create_tcp_listener(local_host="127.0.0.1") as listeners:
+            (listener,) = listeners.listeners
+            assert isinstance(listener, SocketListener)
+            own = {"PWD": spec.workspace, TOOL_PORT_VARIABLE: str(listener.extra(SocketAttribute.local_port))}
+            environment = get_default_environment() | KERNEL_ENVIRONMENT | own
+            with anyio.CancelScope(shield=True):
+                await manager.start_kernel(cwd=spec.workspace, env=environment, stdout=subprocess.DEVNULL)
+            stack.push_async_callback(process.end)
+            tools = await stack.enter_async_context(await listener.accept())
+        key = manager.session.key
+        if not hmac.compare_digest(await BufferedByteReceiveStream(tools).receive_exactly(len(key)), key):
+            raise HostError("Another program connected in the kernel's place. Try again.")
+        return tools
+
+    async def _connect(self, manager: AsyncKernelManager, port: int, stack: AsyncExitStack) -> ByteStream:
+        while True:
+            with suppress(OSError):  # not listening yet
+                if self._transport == "ipc":
+                    return await stack.enter_async_context(await anyio.connect_unix(f"{manager.ip}-{port}"))
+                return await stack.enter_async_context(await anyio.connect_tcp(manager.ip, port))
+            await anyio.sleep(_POLL_SECONDS / 5)

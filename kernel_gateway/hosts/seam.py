@@ -1,0 +1,76 @@
+"""All that a session knows of kernels. Everything that crosses is plain data, so a host can be on another machine."""
+
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from kernel_gateway.wire.cells import CellInputs, ToolCall, ToolReply
+from kernel_gateway.wire.launch import KernelSpec, Limit, LimitHit, Proved
+
+
+@dataclass(frozen=True)
+class Stream:
+    name: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Display:
+    """A last expression or a `display()`. `saved` is the workspace file of a picture that did not fit."""
+
+    data: dict[str, Any]
+    display_id: str | None = None
+    is_update: bool = False
+    saved: str | None = None
+
+
+@dataclass(frozen=True)
+class Raised:
+    name: str
+    value: str
+    traceback: str
+
+
+@dataclass(frozen=True)
+class Cleared:
+    wait: bool
+
+
+@dataclass(frozen=True)
+class Done:
+    ok: bool
+
+
+@dataclass(frozen=True)
+class Died:
+    """The last event. `cause` completes the sentence "The kernel ..."."""
+
+    cause: str
+    limit: Limit | None = None
+
+
+Output = Stream | Display | Raised | Cleared
+Event = Output | ToolCall | LimitHit | Done | Died
+
+
+class KernelLink(Protocol):
+    """A dead kernel is reported by `receive`; the other methods then do nothing."""
+
+    async def execute(self, code: str, inputs: CellInputs) -> None:
+        """Start a cell. Only one runs at a time: wait for `Done`."""
+
+    async def interrupt(self) -> None: ...
+
+    async def reply(self, reply: ToolReply) -> None:
+        """Every `ToolCall` must get one: the link lets only so many wait."""
+
+    async def receive(self) -> Event: ...
+
+
+class KernelHost(Protocol):
+    @property
+    def proof(self) -> Proved | None:
+        """How its kernels are confined; None if they are not."""
+
+    def open(self, spec: KernelSpec) -> AbstractAsyncContextManager[KernelLink]:
+        """Raises HostError if no kernel starts. Leaving the block ends the kernel and its processes."""

@@ -1,0 +1,136 @@
+"""`tools` and `call_tool`. They hold only names: the gateway resolves each call when it is made."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from concurrent.futures import Future
+from typing import Any
+
+import msgspec
+
+from kernel_gateway.kernel import arguments
+from kernel_gateway.kernel.channel import Channel, Operation, ToolError
+from kernel_gateway.kernel.rewrite import AWAITABLE_NAME
+from kernel_gateway.wire.cells import Description, ToolReply
+
+_MAP_WINDOW = 16
+
+
+def preloaded(channel: Channel) -> dict[str, object]:
+    return {
+        "tools": Namespace(channel, None),
+        "call_tool": CallTool(channel),
+        "ToolError": ToolError,
+        AWAITABLE_NAME: _awaitable,
+    }
+
+
+class Namespace:
+    """All servers, or one server's tools. It has no public attribute of its own to hide one of theirs."""
+
+    def __init__(self, channel: Channel, server: str | None) -> None:
+        self.__channel = channel
+        self.__server = server
+
+    def __getitem__(self, name: str) -> "Namespace | Tool":
+        if not isinstance(name, str):
+            raise TypeError(f"servers and tools are looked up by name, not by {type(name).__name__}")
+        return Namespace(self.__channel, name) if self.__server is None else Tool(self.__channel, self.__server, name)
+
+    def __getattr__(self, name: str) -> "Namespace | Tool":
+        # Python, IPython and pandas all probe objects for underscore names.
+        if name.startswith(("__", "_Namespace")) or (name.startswith("_") and name not in dir(self)):
+            raise AttributeError(name)
+        return self[name]
+
+    def __dir__(self) -> Iterable[str]:
+        return _describe(self.__channel, self.__server, None).names
+
+    def __iter__(self) -> Any:
+        return iter(dir(self))
+
+    def __repr__(self) -> str:
+        return _describe(self.__channel, self.__server, None).text
+
+
+class Tool:
+    def __init__(self, channel: Channel, server: str, name: str) -> None:
+        self._channel = channel
+        self._server = server
+        self._name = name
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _value(self._send("call", args, kwargs).result())
+
+    async def aio(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The same call as a coroutine, for `asyncio.gather`."""
+        return _value(await asyncio.wrap_future(self._send("call", args, kwargs)))
+
+    def raw(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The whole MCP result as a dict, with `isError` set instead of an exception."""
+        return _value(self._send("raw", args, kwargs).result())
+
+    def map(self, calls: Iterable[Mapping[str, Any]], /, *, return_exceptions: bool = False) -> list[Any]:
+        """One call per dict of arguments, several at a time, with the results in order."""
+        encoded = [self._encode((call,), {}) for call in calls]
+        sent: list[Future[ToolReply]] = []
+        for index, call in enumerate(encoded):
+            if index >= _MAP_WINDOW and sent[index - _MAP_WINDOW].result().error and not return_exceptions:
+                break
+            sent.append(self._channel.send("call", self._server, self._name, call))
+        replies = [reply.result() for reply in sent]
+        failed = [index for index, reply in enumerate(replies) if reply.error is not None]
+        if failed and not return_exceptions:
+            raise ToolError(
+                f"{replies[failed[0]].error}\n(At item {failed[0]} of map(). The first {len(sent)} of {len(encoded)} "
+                f"calls were made and {len(failed)} failed. return_exceptions=True keeps the other results.)"
+            )
+        return [_value(reply) if reply.error is None else ToolError(reply.error) for reply in replies]
+
+    def __repr__(self) -> str:
+        return _describe(self._channel, self._server, self._name).text
+
+    @property
+    def __doc__(self) -> str:  # type: ignore[override]
+        return repr(self)
+
+    def _send(self, op: Operation, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Future[ToolReply]:
+        return self._channel.send(op, self._server, self._name, self._encode(args, kwargs))
+
+    def _encode(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
+        if len(args) > 1 or (args and not isinstance(args[0], Mapping)):
+            raise TypeError(f"Give a tool its arguments by name, or as one dict: {self!r}")
+        try:
+            return arguments.encode({**args[0], **kwargs} if args else kwargs)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise ToolError(f"{self._server}.{self._name} was not called: {error}") from None
+
+
+class CallTool:
+    """call_tool(server, tool, arguments): call a tool whose names are in variables."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    def __call__(self, server: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Any:
+        return Tool(self._channel, str(server), str(tool))(arguments or {})
+
+    async def aio(self, server: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Any:
+        return await Tool(self._channel, str(server), str(tool)).aio(arguments or {})
+
+
+def _awaitable(function: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
+    if isinstance(function, Tool | CallTool):
+        return function.aio
+    if getattr(function, "__func__", None) in (Tool.raw, Tool.map):
+        return lambda *args, **kwargs: asyncio.to_thread(function, *args, **kwargs)
+    return function
+
+
+def _value(reply: ToolReply) -> Any:
+    if reply.error is not None:
+        raise ToolError(reply.error)
+    return msgspec.json.decode(reply.value)
+
+
+def _describe(channel: Channel, server: str | None, tool: str | None) -> Description:
+    return msgspec.convert(_value(channel.send("describe", server, tool, b"{}").result()), Description)

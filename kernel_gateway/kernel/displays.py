@@ -1,0 +1,39 @@
+"""Last expressions and `display()` calls, kept within the size of one message."""
+
+import sys
+from typing import Any
+
+from ipykernel.displayhook import ZMQShellDisplayHook
+
+from kernel_gateway.kernel.pictures import Pictures
+
+MAX_DISPLAY_CHARS = 2**20
+
+
+class ResultHook(ZMQShellDisplayHook):
+    """Keeps the last three results as `_`, `__` and `___`, and no history that would hold every one in memory."""
+
+    source = ""
+
+    def quiet(self) -> bool:
+        return ";" in self.source and bool(self.semicolon_at_end_of_expression(self.source))
+
+    def log_output(self, format_dict: Any) -> None:
+        pass
+
+
+def fit(message: dict[str, Any], pictures: Pictures) -> dict[str, Any] | None:
+    """One of ipykernel's display hooks: returns the message to send, if any."""
+    content = message["content"]
+    if message["msg_type"] == "clear_output":
+        pictures.clear()
+        return message
+    pictures.fit(content)
+    data = content["data"]
+    if len(text := str(data.get("text/plain", ""))) > MAX_DISPLAY_CHARS:
+        print(text, file=sys.__stdout__)
+        return None
+    content["data"] = {mime: value for mime, value in data.items() if len(str(value)) <= MAX_DISPLAY_CHARS}
+    if text:
+        content["data"]["text/plain"] = text.encode(errors="backslashreplace").decode()
+    return message

@@ -1,0 +1,133 @@
+"""An ipykernel that can be built before a fork and given its sockets afterwards.
+
+It serves the shell and iopub channels from the main thread. The heartbeat, control, stdin and subshell threads of a
+stock kernel are left out: its one client watches the process and interrupts it by signal.
+"""
+
+import builtins
+import getpass
+import socket
+import sys
+import threading
+import uuid
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import msgspec
+import zmq
+from ipykernel.ipkernel import IPythonKernel
+from IPython.core.async_helpers import _pseudo_sync_runner
+from IPython.core.profiledir import ProfileDir
+from jupyter_client.session import Session, new_id
+from traitlets import Any as AnyTrait
+from traitlets import Type
+from traitlets.config import Config
+from traitlets.log import get_logger
+
+from kernel_gateway.kernel import bindings, displays
+from kernel_gateway.kernel.channel import Channel
+from kernel_gateway.kernel.interrupts import Interrupts, stop_threads
+from kernel_gateway.kernel.iopub import IOPub
+from kernel_gateway.kernel.pictures import Pictures
+from kernel_gateway.kernel.pipe import OutputPipe
+from kernel_gateway.kernel.shell import CellCompiler, CellLoop, Shell, is_clean_exit
+from kernel_gateway.wire.cells import METADATA_KEY, CellInputs
+
+_MAX_QUEUED_MESSAGES = 64
+
+
+class Kernel(IPythonKernel):
+    shell: Any
+    session: Any
+    shell_class = Type(Shell)
+    compiler_class: Any = Type(CellCompiler)
+    shell_stream: Any = AnyTrait()
+
+    @classmethod
+    def build(cls, home: str) -> "Kernel":
+        """Starts no thread and opens no socket."""
+        config = Config()
+        config.HistoryManager.enabled = False
+        config.InteractiveShell.update(cache_size=3, colors="nocolor", display_page=True)
+        config.Kernel._execute_sleep = 0.0
+        with warnings.catch_warnings():
+            # Without this, ipykernel would load and start a debugger that nobody can connect to.
+            sys.modules["debugpy"] = None  # type: ignore[assignment]
+            kernel: Kernel = cls.instance(
+                config=config, session=Session(), log=get_logger(), profile_dir=ProfileDir(location=home)
+            )
+            del sys.modules["debugpy"]
+        warnings.filterwarnings("default", category=DeprecationWarning, module="__main__")
+        warnings.filterwarnings("ignore", message="To exit: use")
+        kernel.shell.displayhook.do_full_cache = False
+        kernel.shell.loop_runner = CellLoop()
+        builtins.input = getpass.getpass = _no_input
+        return kernel
+
+    def serve(
+        self,
+        bind: Callable[[zmq.Socket[bytes], str], object],
+        key: bytes,
+        tools: socket.socket,
+        pipe: tuple[int, int],
+        on_orphaned: Callable[[], object],
+    ) -> NoReturn:
+        self._pipe = OutputPipe(*pipe)
+        self.ident = str(uuid.uuid4())
+        self.session.session, self.session.key, self.session.check_pid = new_id(), key, False
+        context = zmq.Context()
+        self.shell_stream, iopub = context.socket(zmq.ROUTER), context.socket(zmq.XPUB)
+        iopub.xpub_nodrop, iopub.sndhwm = True, _MAX_QUEUED_MESSAGES
+        bind(self.shell_stream, "shell")
+        bind(iopub, "iopub")
+
+        self._interrupts = Interrupts()
+        self._channel = Channel(tools, self._interrupts, on_orphaned)
+        self._pictures = Pictures(0)
+        self.iopub_socket = IOPub(iopub, self.session, self._pipe, self._interrupts)
+        for publisher in (self.shell.displayhook, self.shell.display_pub):
+            publisher.session, publisher.pub_socket = self.session, self.iopub_socket
+            publisher.register_hook(lambda message: displays.fit(message, self._pictures))
+        names = bindings.preloaded(self._channel)
+        vars(builtins).update(names)
+        self.shell.push(names, interactive=False)
+
+        while True:
+            # Nothing in dispatching suspends, so it needs no event loop.
+            _pseudo_sync_runner(self.dispatch_shell(self.shell_stream.recv_multipart(copy=False)))
+            self.iopub_socket.parent = None
+
+    def pre_handler_hook(self) -> None:
+        """Nothing: `Interrupts` owns SIGINT."""
+
+    post_handler_hook = pre_handler_hook
+
+    async def do_execute(
+        self, code: str, silent: bool, *args: Any, cell_meta: Any = None, **kwargs: Any
+    ) -> dict[str, Any]:
+        inputs = msgspec.json.decode(cell_meta[METADATA_KEY], type=CellInputs)
+        shell, threads = self.shell, set(threading.enumerate())
+        shell.execution_count, shell.tokens = inputs.number, inputs.tokens
+        shell.user_ns.update(inputs.context)
+        self._pictures = Pictures(inputs.number)
+        self.iopub_socket.parent = self.get_parent("shell")["header"]
+        self._channel.cell = inputs.number
+        failed = True
+        with suppress(KeyboardInterrupt), self._interrupts.armed():
+            result = shell.run_cell(code, silent=silent)
+            failed = not (result.success or is_clean_exit(result.error_in_exec))
+            failed |= shell._last_traceback_during_displayhook
+        self._channel.cell = 0
+        if self._interrupts.happened:
+            stop_threads(set(threading.enumerate()) - threads)
+            shell.loop_runner.cancel_new_tasks()
+        self._pipe.flush()
+        self._pipe.restore()
+        shell.payload_manager.clear_payload()
+        return {"status": "error" if failed else "ok", "execution_count": inputs.number, "ename": ""}
+
+
+def _no_input(*_: object, **__: object) -> NoReturn:
+    raise EOFError("Nobody can type input here. Put the value in the code, or pass it in `context`.")

@@ -1,0 +1,66 @@
+"""Fits a cell's pictures into its reply. One that does not fit is saved in the workspace, and scaled if that helps."""
+
+import base64
+import io
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from kernel_gateway.wire.cells import IMAGE_TYPES, MAX_IMAGE_BYTES, MAX_IMAGE_SIDE, MAX_IMAGES, METADATA_KEY
+
+_SCALED_SIDES = (1568, 1024, 640)
+_JPEG_QUALITY = 80
+
+
+class Pictures:
+    def __init__(self, cell: int) -> None:
+        self._cell = cell
+        self._saved = 0
+        self.clear()
+
+    def clear(self) -> None:
+        self._count, self._bytes_left = 0, MAX_IMAGE_BYTES
+
+    def fit(self, content: dict[str, Any]) -> None:
+        """Changes a display message's content in place."""
+        data = content["data"]
+        if (mime := next((mime for mime in IMAGE_TYPES if isinstance(data.get(mime), str)), None)) is None:
+            return
+        picture = base64.b64decode(data[mime])
+        has_room = self._count < MAX_IMAGES
+        if not has_room or len(picture) > self._bytes_left or _is_huge(picture):
+            content["metadata"] = {METADATA_KEY: {"saved": self._save(picture, mime)}}
+            if not has_room or not (picture := _scale(picture, self._bytes_left)):
+                content["data"] = {}
+                return
+            content["data"] = {"image/jpeg": base64.b64encode(picture).decode()}
+        self._count += 1
+        self._bytes_left -= len(picture)
+
+    def _save(self, picture: bytes, mime: str) -> str:
+        self._saved += 1
+        name = f"images/cell{self._cell}-{self._saved}.{IMAGE_TYPES[mime]}"
+        path = Path(os.environ["PWD"], name)
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(picture)
+        return name
+
+
+def _is_huge(picture: bytes) -> bool:
+    return picture.startswith(b"\x89PNG") and max(picture[16:20], picture[20:24]) > MAX_IMAGE_SIDE.to_bytes(4)
+
+
+def _scale(picture: bytes, max_bytes: int) -> bytes:
+    """Empty if it cannot be done. Pillow is optional: it comes with matplotlib."""
+    with suppress(Exception):
+        from PIL import Image
+
+        original = Image.open(io.BytesIO(picture)).convert("RGBA")
+        image = Image.alpha_composite(Image.new("RGBA", original.size, "white"), original).convert("RGB")
+        for side in _SCALED_SIDES:
+            image.thumbnail((side, side))
+            image.save(file := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY)
+            if file.tell() <= max_bytes:
+                return file.getvalue()
+    return b""

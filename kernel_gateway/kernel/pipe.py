@@ -1,0 +1,122 @@
+"""One pipe behind stdout and stderr, so that Python, C code and child processes are heard in their true order."""
+
+import codecs
+import ctypes
+import io
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from kernel_gateway.wire.cells import STDERR_END, STDERR_START
+
+_READ_BYTES = 2**20
+_MARKS = re.compile(b"(%s|%s)" % (STDERR_START, STDERR_END))
+_LINE_BUFFERED = 1
+
+if sys.platform == "win32":
+    import _winapi
+    import msvcrt
+    import time
+
+    def _read(descriptor: int) -> bytes:
+        waiting = _winapi.PeekNamedPipe(msvcrt.get_osfhandle(descriptor))[0]
+        return os.read(descriptor, waiting) if waiting else b""
+
+    def _wait(descriptor: int) -> None:
+        time.sleep(0.02)
+
+    _libc = ctypes.cdll.ucrtbase
+else:
+    import select
+
+    def _read(descriptor: int) -> bytes:
+        try:
+            return os.read(descriptor, _READ_BYTES)
+        except BlockingIOError:
+            return b""
+
+    def _wait(descriptor: int) -> None:
+        select.select([descriptor], [], [])
+
+    _libc = ctypes.CDLL(None)
+
+
+class _Stderr(io.RawIOBase):
+    """Marks its text in the pipe. What is written to descriptor 2 directly has no mark, and passes for stdout."""
+
+    name = "<stderr>"
+
+    def __init__(self, descriptor: int, stdout: io.TextIOWrapper) -> None:
+        self._descriptor = descriptor
+        self._stdout = stdout
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return 2
+
+    def write(self, data: Any) -> int:
+        with suppress(ValueError):
+            self._stdout.flush()
+        rest = memoryview(STDERR_START + bytes(data) + STDERR_END)
+        while rest:
+            rest = rest[os.write(self._descriptor, rest) :]
+        return len(data)
+
+
+class OutputPipe:
+    def __init__(self, reader: int, writer: int) -> None:
+        self._reader, self._writer = reader, writer
+        self._name = "stdout"
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        os.dup2(writer, 1)
+        os.dup2(writer, 2)
+        if sys.platform != "win32":
+            os.set_blocking(reader, False)
+            os.register_at_fork(before=self.flush)
+        if sys.platform == "linux":
+            _libc.setvbuf(ctypes.c_void_p.in_dll(_libc, "stdout"), None, _LINE_BUFFERED, ctypes.c_size_t(0))
+        self._open_streams()
+
+    def restore(self) -> None:
+        """Undo a cell's closing of the streams, which would silence every later one."""
+        os.dup2(self._writer, 1)
+        os.dup2(self._writer, 2)
+        try:
+            if not (sys.stdout.closed or sys.stderr.closed):
+                return
+        except (AttributeError, ValueError):
+            pass
+        self._open_streams()
+
+    def flush(self) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(AttributeError, OSError, ValueError):
+                stream.flush()
+        _libc.fflush(None)
+
+    def wait(self) -> None:
+        _wait(self._reader)
+
+    def take(self) -> Iterator[tuple[str, str]]:
+        """All that is in the pipe now, as stream names with their text."""
+        # Neighbouring writes to stderr join into one message.
+        for part in _MARKS.split(_read(self._reader).replace(STDERR_END + STDERR_START, b"")):
+            if part in (STDERR_START, STDERR_END):
+                self._name = "stderr" if part == STDERR_START else "stdout"
+            elif part and (text := self._decoder.decode(part)):
+                yield self._name, text
+
+    def _open_streams(self) -> None:
+        stdout = _text_stream(io.FileIO(1, "w", closefd=False))
+        stderr = _text_stream(_Stderr(self._writer, stdout))
+        vars(sys).update(stdout=stdout, __stdout__=stdout, stderr=stderr, __stderr__=stderr)
+
+
+def _text_stream(raw: io.RawIOBase) -> io.TextIOWrapper:
+    buffered: Any = io.BufferedWriter(raw)
+    return io.TextIOWrapper(buffered, "utf-8", "backslashreplace", newline="\n", line_buffering=True)

@@ -1,0 +1,60 @@
+"""The two changes made to a cell's syntax tree. Neither touches its source text."""
+
+import ast
+import re
+import shlex
+from collections.abc import Mapping
+
+from IPython.core.error import InputRejected
+
+AWAITABLE_NAME = "__awaitable__"
+
+_PYTHON_MAGICS = ("time", "timeit", "capture", "prun")
+_TEXT_MAGICS = ("writefile", "file")
+
+
+class AwaitTools(ast.NodeTransformer):
+    """`await f(x)` becomes `await __awaitable__(f)(x)`, so that a tool can return plain data and still be awaited."""
+
+    def visit_Await(self, node: ast.Await) -> ast.Await:
+        self.generic_visit(node)
+        if isinstance(call := node.value, ast.Call):
+            wrapper = ast.Call(ast.Name(AWAITABLE_NAME, ast.Load()), [call.func], [])
+            call.func = ast.copy_location(wrapper, call.func)
+        return node
+
+
+class RestoreTokens(ast.NodeTransformer):
+    """Puts each PII token's value into the string constants that hold the token."""
+
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self._values = values
+        self._pattern = re.compile("|".join(map(re.escape, values)))
+
+    def visit_Constant(self, node: ast.Constant) -> ast.Constant:
+        if isinstance(node.value, str):
+            node.value = self._restore(node.value)
+        elif isinstance(node.value, bytes):
+            node.value = self._restore(node.value.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        match node:
+            case ast.Call(ast.Attribute(ast.Call(ast.Name("get_ipython"))), [ast.Constant(first), *_]):
+                # The strings in a magic are source code or a command line, not data.
+                if first in _PYTHON_MAGICS:
+                    return node  # IPython parses that code later, and comes back here with it
+                if first not in _TEXT_MAGICS:
+                    self._require_inert(ast.unparse(node))
+        return self.generic_visit(node)
+
+    def _require_inert(self, command: str) -> None:
+        for token in self._pattern.findall(command):
+            if shlex.quote(self._values[token]) != self._values[token]:
+                raise InputRejected(
+                    f"The value of {token} is not safe in a command line. Pass it as an argument: "
+                    f'subprocess.run(["program", "{token}"])'
+                )
+
+    def _restore(self, text: str) -> str:
+        return self._pattern.sub(lambda match: self._values[match[0]], text)

@@ -1,0 +1,109 @@
+"""IPython, set up for code that a model wrote."""
+
+import ast
+import asyncio
+import subprocess
+import sys
+from collections.abc import Coroutine, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any
+
+from ipykernel.zmqshell import ZMQInteractiveShell
+from IPython.core.compilerop import CachingCompiler
+from traitlets import Type
+
+from kernel_gateway.kernel import tracebacks
+from kernel_gateway.kernel.displays import MAX_DISPLAY_CHARS, ResultHook
+from kernel_gateway.kernel.rewrite import AwaitTools, RestoreTokens
+
+_MAX_ERROR_VALUE_CHARS = 200
+
+
+class CellCompiler(CachingCompiler):
+    def get_code_name(self, raw_code: str, transformed_code: str, number: int) -> str:
+        return f"{tracebacks.CELL_PREFIX}{number}>"
+
+
+class CellLoop:
+    """The event loop runs only during a cell that awaits, so `asyncio.run()` works in all others."""
+
+    def __init__(self) -> None:
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def __call__(self, cell: Coroutine[Any, Any, Any]) -> Any:
+        if self._loop is None or self._loop.is_closed():
+            self._loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self._loop)
+        self._earlier = asyncio.all_tasks(self._loop)
+        task = self._loop.create_task(cell)
+        while True:
+            try:
+                return self._loop.run_until_complete(task)
+            except (KeyboardInterrupt, SystemExit):
+                if task.done():
+                    raise
+                task.cancel()
+
+    def cancel_new_tasks(self) -> None:
+        """Those of the last cell that awaited."""
+        if self._loop is not None:
+            for task in asyncio.all_tasks(self._loop) - self._earlier:
+                task.cancel()
+
+
+class Shell(ZMQInteractiveShell):
+    displayhook_class = Type(ResultHook)
+    tokens: Mapping[str, str] = {}
+
+    def init_environment(self) -> None:
+        """Nothing: ipykernel would ask every program for colour."""
+
+    def init_user_ns(self) -> None:
+        super().init_user_ns()
+        for names in (self.user_ns, self.user_ns_hidden):
+            names.update(exit=sys.exit, quit=sys.exit)
+
+    def enable_gui(self, gui: Any = None) -> None:
+        """Nothing: there is no screen, and figures are sent as images."""
+
+    def system(self, cmd: str) -> None:
+        """`!command`, without the terminal that IPython would open for it."""
+        sys.stdout.flush()
+        self.user_ns["_exit_code"] = subprocess.call(self.var_expand(cmd, depth=1), shell=True)
+
+    def transform_cell(self, raw_cell: str) -> str:
+        hook: Any = self.displayhook
+        hook.source = source = str(super().transform_cell(raw_cell))
+        return source
+
+    def transform_ast(self, node: ast.AST) -> Any:
+        hook: Any = self.displayhook
+        if "await" in hook.source:
+            node = ast.fix_missing_locations(AwaitTools().visit(node))
+        if self.tokens:
+            node = RestoreTokens(self.tokens).visit(node)
+        return super().transform_ast(node)
+
+    def showtraceback(self, exc_tuple: Any = None, *args: Any, **kwargs: Any) -> None:
+        with suppress(ValueError):  # there is no exception to show
+            self._show(self._get_exc_info(exc_tuple)[1])
+
+    def showsyntaxerror(self, *args: Any, **kwargs: Any) -> None:
+        self.showtraceback()
+
+    def _show(self, error: BaseException) -> None:
+        if is_clean_exit(error):
+            return
+        text = tracebacks.describe(error)
+        if len(text) > MAX_DISPLAY_CHARS:
+            print(text, file=sys.__stderr__)
+            text = ""
+        self._showtraceback(type(error), text.rpartition("\n")[2].partition(": ")[2][:_MAX_ERROR_VALUE_CHARS], [text])
+
+    def _tee(self, channel: str) -> AbstractContextManager[None]:  # type: ignore[override]
+        """IPython would keep a copy of everything printed."""
+        return nullcontext()
+
+
+def is_clean_exit(error: BaseException | None) -> bool:
+    return isinstance(error, SystemExit) and not error.code

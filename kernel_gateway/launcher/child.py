@@ -1,0 +1,61 @@
+"""From a fork of the server to a confined kernel."""
+
+import faulthandler
+import os
+import socket
+import sys
+import tempfile
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, NoReturn
+
+import msgspec
+import zmq
+
+from kernel_gateway.kernel import tracebacks
+from kernel_gateway.kernel.kernel import Kernel
+from kernel_gateway.wire import frames
+from kernel_gateway.wire.launch import Descriptors, KernelSpec
+
+if TYPE_CHECKING:
+    from kernel_gateway.sandbox.confine import Sandbox
+
+
+def warm_up(kernel: Kernel) -> None:
+    """Do once, for all kernels, the imports and set-up that a first cell would cause."""
+    kernel.shell.run_cell("pass")
+    kernel.shell.display_formatter.format([1, "text", {}])
+    tracebacks.describe(ValueError())
+
+
+def start(
+    sandbox: "Sandbox",
+    kernel: Kernel,
+    reseeders: Iterable[Callable[[], object]],
+    given: Descriptors,
+    gateway: socket.socket,
+) -> NoReturn:
+    def main(temp: str) -> None:
+        for reseed in reseeders:
+            reseed()
+        os.environ.update(HOME=temp, TMPDIR=temp, PWD=os.getcwd())
+        tempfile.tempdir = None
+        # Last, so that a file named like a library does not hide it.
+        sys.path.append(os.getcwd())
+        sys.path_importer_cache.clear()
+        faulthandler.enable(2, all_threads=False)
+        pipe = given.output_reader, given.output_writer
+        kernel.serve(bind, b"", socket.socket(fileno=given.tools), pipe, lambda: os._exit(1))
+
+    def bind(sock: zmq.Socket[bytes], name: str) -> None:
+        sock.use_fd = getattr(given, name)
+        sock.bind(f"ipc://{name}")
+
+    try:
+        gateway.close()
+        for descriptor in given:
+            os.set_inheritable(descriptor, False)
+        # Read here and not in the server, so that no kernel inherits a word about another.
+        control = socket.socket(fileno=given.control)
+        sandbox.run(control, msgspec.json.decode(frames.receive(control), type=KernelSpec), main, given[1:])
+    finally:
+        os._exit(1)

@@ -1,0 +1,91 @@
+"""Proves the sandbox, loads what all kernels share, then forks one child per request."""
+
+import gc
+import importlib
+import os
+import signal
+import socket
+import sys
+import tempfile
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from kernel_gateway.kernel.kernel import Kernel
+from kernel_gateway.launcher import child
+from kernel_gateway.launcher.randomness import find_generators
+from kernel_gateway.wire import frames
+from kernel_gateway.wire.erase import erase
+from kernel_gateway.wire.launch import NO_SANDBOX, Descriptors, Failed, LauncherSpec, Proved
+
+if TYPE_CHECKING:
+    from kernel_gateway.sandbox.confine import Sandbox
+
+
+class RefusalError(Exception):
+    """Says why no kernel can be started."""
+
+
+def serve(gateway: socket.socket) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    home = os.environ["HOME"] = tempfile.mkdtemp(prefix="kg-")
+    try:
+        with suppress(EOFError, ConnectionError):
+            _serve(gateway, msgspec.json.decode(frames.receive(gateway), type=LauncherSpec), home)
+    except RefusalError as refusal:
+        gateway.sendall(frames.pack(Failed(str(refusal))))
+    finally:
+        erase(home)
+    os._exit(0)
+
+
+def _serve(gateway: socket.socket, spec: LauncherSpec, home: str) -> None:
+    sandbox, proof = _prove(spec)
+    kernel = Kernel.build(home)
+    _preload(spec.preload)
+    child.warm_up(kernel)
+    reseeders = find_generators()
+    # Frozen objects are never visited by the collector, so their pages stay shared with every child.
+    gc.collect()
+    gc.freeze()
+    gateway.sendall(frames.pack(proof))
+    while descriptors := socket.recv_fds(gateway, 1, len(Descriptors._fields))[1]:
+        # If this fails, the gateway sees the control socket close.
+        with suppress(OSError):
+            if len(descriptors) == len(Descriptors._fields) and not os.fork():
+                child.start(sandbox, kernel, reseeders, Descriptors(*descriptors), gateway)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+def _prove(spec: LauncherSpec) -> tuple["Sandbox", Proved]:
+    try:
+        from kernel_gateway.sandbox import libc, probe
+    except RuntimeError:  # how pyseccomp says that the library is missing
+        raise RefusalError(NO_SANDBOX.format("libseccomp is not installed (the package libseccomp2)")) from None
+    from kernel_gateway.sandbox.runtime import find_runtime
+
+    runtime = find_runtime()
+    for path in spec.private_paths:
+        if readable := runtime.exposes(path):
+            raise RefusalError(f"{path} is inside {readable}, which every cell can read. Move it somewhere else.")
+    # Adopt each warden whose first process has exited, and let Linux reap them all.
+    libc.prctl(libc.PR_SET_CHILD_SUBREAPER, 1)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        return probe.prove(runtime, spec.tiers, spec.max_landlock_abi)
+    except probe.UnprovedError as reason:
+        raise RefusalError(NO_SANDBOX.format(reason)) from None
+
+
+def _preload(modules: tuple[str, ...]) -> None:
+    reaping = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # an import may run a program and need its status
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except Exception as error:
+            raise RefusalError(
+                f"sandbox.preload: cannot import {module} ({error}). Install it for {sys.executable}, or remove it."
+            ) from None
+    signal.signal(signal.SIGCHLD, reaping)
