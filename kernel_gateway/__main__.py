@@ -1,0 +1,3 @@
+from kernel_gateway.cli import main
+
+raise SystemExit(main())

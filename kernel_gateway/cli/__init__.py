@@ -1,0 +1,73 @@
+"""The command line. Each command's module is imported only when it runs, so that --help is instant."""
+
+import argparse
+import importlib
+import logging
+import sys
+from pathlib import Path
+
+from kernel_gateway import __version__
+from kernel_gateway.errors import GatewayError
+
+_INTERRUPTED = 130
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = sys.argv[1:] if argv is None else argv
+    if not arguments or (arguments[0].startswith("--") and arguments[0] not in ("--help", "--version")):
+        arguments = ["serve", *arguments]
+    options = _parser().parse_args(arguments)
+    logging.basicConfig(stream=sys.stderr, format="kernel-gateway: %(message)s")
+
+    import anyio
+
+    status = 2
+    try:
+        status = anyio.run(importlib.import_module(f"{__name__}.{options.command}").main, options)
+    except* GatewayError as group:
+        error: BaseException = group
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        print(f"kernel-gateway: {error}", file=sys.stderr)
+    except* (KeyboardInterrupt, BrokenPipeError):
+        status = _INTERRUPTED
+    return status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="kernel-gateway", description="An MCP server that runs an agent's Python with your MCP tools preloaded."
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(name: str, summary: str, *, configured: bool = True) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if configured:
+            command.add_argument(
+                "--config", type=Path, metavar="FILE", help="TOML settings (default: config.toml in your config folder)"
+            )
+        command.add_argument(
+            "--no-sandbox", action="store_true", help="run code unconfined, with your files and your network"
+        )
+        return command
+
+    add("serve", "Serve MCP on standard input and output (the default).")
+    add("demo", "Show the whole idea against a built-in server, as a model would see it.", configured=False)
+    run = add("run", "Run code as execute_code does. Exits 1 if it fails.")
+    source = run.add_mutually_exclusive_group(required=True)
+    source.add_argument("file", nargs="?", metavar="FILE", help="a Python file, a notebook, or - for standard input")
+    source.add_argument("-c", dest="code", metavar="CODE", help="the code itself")
+    run.add_argument("--language", choices=["python"], default="python")
+    run.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="for each cell (default: limits.timeout)")
+    add("doctor", "Prove the sandbox on this machine and check the set-up.")
+    return parser
+
+
+def _seconds(text: str) -> float:
+    try:
+        if (seconds := float(text)) > 0:
+            return seconds
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError("must be a number greater than 0")

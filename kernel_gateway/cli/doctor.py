@@ -1,0 +1,94 @@
+"""kernel-gateway doctor"""
+
+import importlib.metadata
+import logging
+import platform
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+import anyio
+
+from kernel_gateway import __version__
+from kernel_gateway.config.file import find_config, load_settings
+from kernel_gateway.errors import GatewayError
+from kernel_gateway.gateway import Gateway, open_gateway
+
+if TYPE_CHECKING:
+    from kernel_gateway.tools.upstream import Upstream
+
+_SERVER_SECONDS = 30
+
+
+class Findings:
+    def __init__(self) -> None:
+        self.problems = 0
+
+    def show(self, mark: str, text: str) -> None:
+        self.problems += mark == "FAIL"
+        print(f"{mark:6}" + text.replace("\n", "\n      "), flush=True)
+
+
+async def main(options: Namespace) -> int:
+    logging.disable(logging.WARNING)  # each would repeat a finding
+    print(f"kernel-gateway {__version__}, Python {platform.python_version()}, {platform.system()} {platform.release()}")
+    findings = Findings()
+    if any(importlib.metadata.distributions(name="jupyter-kernel-gateway")):
+        findings.show("FAIL", "jupyter-kernel-gateway installs a package of the same name. Use a venv without it.")
+    try:
+        path = find_config(options.config)
+        settings = load_settings(path)
+        findings.show("ok", f"Config: {path or 'no file, so the defaults'}")
+        async with open_gateway(
+            settings, sandbox=not options.no_sandbox, config_file=path, keep_spare=False
+        ) as gateway:
+            findings.show("ok", f"State folder: {settings.state_dir}")
+            _show_sandbox(gateway, findings)
+            await _check_kernel(gateway, findings)
+            if not gateway.broker.upstreams:
+                findings.show("note", "No servers are set up, so cells have no tools. Add [servers.NAME] to a config.")
+            async with anyio.create_task_group() as tasks:
+                for upstream in gateway.broker.upstreams.values():
+                    tasks.start_soon(_check_server, upstream, findings)
+    except GatewayError as error:
+        findings.show("FAIL", str(error))
+    print(f"Problems: {findings.problems}" if findings.problems else "No problems found.")
+    return int(findings.problems > 0)
+
+
+def _show_sandbox(gateway: Gateway, findings: Findings) -> None:
+    if (proof := gateway.proof) is None:
+        findings.show("note", "NO SANDBOX: cells have your files and your network. Drop --no-sandbox where you can.")
+        return
+    parts = "namespaces + seccomp + Landlock" if proof.tier == "namespaces" else "Landlock + seccomp"
+    heading = f"Sandbox: {proof.tier} tier ({parts}), Landlock ABI {proof.landlock_abi}. A confined process"
+    findings.show("ok", "\n  ".join([heading, *proof.checks]))
+    for reason in proof.rejected:
+        findings.show(
+            "note", f"Not used, {reason}.\nWithout it, a cell can tell whether a host file exists, and its size."
+        )
+
+
+async def _check_kernel(gateway: Gateway, findings: Findings) -> None:
+    try:
+        reply = await gateway.sessions.new().execute("6 * 7")
+    except GatewayError as error:
+        findings.show("FAIL", str(error))
+        return
+    if reply.text == "42":
+        findings.show("ok", "Kernel: ran a cell")
+    else:
+        findings.show("FAIL", f"Kernel: a trivial cell failed. Check [limits].\n{reply.text}\n{reply.notices}")
+
+
+async def _check_server(upstream: "Upstream", findings: Findings) -> None:
+    try:
+        with anyio.fail_after(_SERVER_SECONDS):
+            connection = await upstream.connection()
+    except TimeoutError:
+        findings.show(
+            "FAIL", f"Server '{upstream.name}' did not answer in {_SERVER_SECONDS} s. Try its command by hand."
+        )
+    except GatewayError as error:
+        findings.show("FAIL", str(error))
+    else:
+        findings.show("ok", f"Server '{upstream.name}': {len(connection.bindings)} tools")

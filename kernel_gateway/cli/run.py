@@ -1,0 +1,62 @@
+"""kernel-gateway run"""
+
+import importlib.util
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from kernel_gateway.cli.options import gateway_from
+from kernel_gateway.errors import GatewayError
+from kernel_gateway.server.arguments import MAX_CODE_CHARS
+
+
+async def main(options: Namespace) -> int:
+    cells = _read_cells(options)
+    failed = False
+    async with gateway_from(options, keep_spare=False) as gateway:
+        session = gateway.sessions.new()
+        for code in cells:
+            reply = await session.execute(code, options.timeout)
+            print(reply.text, end="\n" if reply.text and not reply.text.endswith("\n") else "", flush=True)
+            # The handle is of no use here: the session ends with this command.
+            notices = [line for line in reply.notices.splitlines() if session.handle not in line]
+            if reply.images:
+                notices.append(f"Images not shown: {len(reply.images)}. Save them as files to keep them.")
+            for notice in notices:
+                print(notice, file=sys.stderr)
+            if failed := reply.status != "ok":
+                break
+    if session.workspace.exists():
+        print(f"Files are in {session.workspace}", file=sys.stderr)
+    return int(failed)
+
+
+def _read_cells(options: Namespace) -> list[str]:
+    name = "The code" if options.file in (None, "-") else options.file
+    try:
+        if options.code is not None:
+            cells = [options.code]
+        elif options.file.lower().endswith(".ipynb"):
+            cells = _notebook_cells(Path(options.file))
+        else:
+            source = sys.stdin.buffer.read() if options.file == "-" else Path(options.file).read_bytes()
+            cells = [importlib.util.decode_source(source)]
+        for cell in cells:
+            cell.encode()
+    except OSError as error:
+        raise GatewayError(f"Cannot read {name}: {error.strerror}.") from None
+    except (UnicodeError, SyntaxError):
+        raise GatewayError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+    if any(len(cell) > MAX_CODE_CHARS for cell in cells):
+        raise GatewayError(f"{name} has more than {MAX_CODE_CHARS:,} characters in one cell.")
+    return cells
+
+
+def _notebook_cells(path: Path) -> list[str]:
+    import nbformat
+
+    text = path.read_text(encoding="utf-8-sig")
+    try:
+        return [str(cell.source) for cell in nbformat.reads(text, as_version=4).cells if cell.cell_type == "code"]
+    except (ValueError, TypeError, AttributeError, nbformat.ValidationError) as error:
+        raise GatewayError(f"{path} is not a valid notebook: {error}") from None

@@ -1,0 +1,21 @@
+"""kernel-gateway serve"""
+
+import gc
+import sys
+from argparse import Namespace
+
+from kernel_gateway.cli.options import gateway_from
+
+
+async def main(options: Namespace) -> int:
+    async with gateway_from(options, keep_spare=True) as gateway:
+        from kernel_gateway.server.app import create_server
+        from kernel_gateway.server.stdio import serve_stdio
+
+        if sys.stdin.isatty():
+            print(
+                "Waiting for an MCP client on standard input; Ctrl-D ends. Try `kernel-gateway demo`.", file=sys.stderr
+            )
+        gc.freeze()  # what is loaded by now is never garbage, and would make every full collection slow
+        await serve_stdio(create_server(gateway))
+    return 0

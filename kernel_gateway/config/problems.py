@@ -1,0 +1,30 @@
+"""Validation errors in plain words, for a config file or a tool's arguments."""
+
+import difflib
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+
+def explain(error: ValidationError, model: type[BaseModel]) -> str:
+    """Never quotes a value, which may be a secret."""
+    problems = []
+    for problem in error.errors():
+        where = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            valid = _keys_at(model, problem["loc"][:-1])
+            (nearest,) = difflib.get_close_matches(str(problem["loc"][-1]), valid, n=1, cutoff=0)
+            problems.append(f"unknown key '{where}'; the nearest valid key is '{nearest}' (of {', '.join(valid)})")
+        elif problem["type"] == "missing":
+            problems.append(f"'{where}' is required")
+        else:
+            message = problem["msg"].removeprefix("Value error, ").replace("a valid tuple", "a list")
+            problems.append(f"'{where}': {message}")
+    return "\n".join(problems)
+
+
+def _keys_at(model: Any, path: Sequence[str | int]) -> list[str]:
+    for step in path:
+        model = model.model_fields[step].annotation if hasattr(model, "model_fields") else get_args(model)[-1]
+    return list(model.model_fields)

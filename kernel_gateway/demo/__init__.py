@@ -1,0 +1,1 @@
+"""The demo's upstream: a real MCP server with made-up customers. It is started as a process."""

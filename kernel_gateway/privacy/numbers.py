@@ -1,0 +1,83 @@
+"""Phone, card and social security numbers: by their shape, their checksum, or the words before them."""
+
+import re
+from collections.abc import Iterator
+
+import phonenumbers
+from stdnum import luhn
+from stdnum.us import ssn
+
+from kernel_gateway.privacy.spans import Candidate, Span, candidates
+
+_GAP = r"""(?:[ _-]?(?:number|num|no\.?|#))?(?: is| at| on| (?:me|us) (?:at|on))?[\s"'*:=|>]{1,12}"""
+_EXTENSION = r"(?: ?(?:x|ext\.? ?)\d{1,6})?"
+
+_SSN = r"\d{3}-\d\d-\d{4}"
+_LABELLED_SSN = rf"(?i)(?:ssn|social[ _]security){_GAP}(\d{{3}}[ -]?\d\d[ -]?\d{{4}})"
+
+_CARD = r"[1-6]\d{12,}|[1-6]\d{3}(?: \d{4} \d{4} \d{4}|-\d{4}-\d{4}-\d{4}| \d{6} \d{4,5}|-\d{6}-\d{4,5})"
+_LABELLED_CARD = rf"(?i)(?:card|\bcc|\bpan){_GAP}(\d{{12,19}}|\d{{4}}(?:[ -]\d{{4}}){{3}})"
+_ISSUED = re.compile(
+    r"4\d{15}(?:\d{3})?|4\d{12}|(?:5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[0689]\d{12}|(?:2131|1800)\d{11}"
+)
+_NOT_A_CARD = re.compile(rb"""(?:id|ids|order|invoice|size|bytes|hash|seed)["']?[\s:=#]+["']?$""", re.IGNORECASE)
+
+_INTERNATIONAL = rf"\+[1-9](?:[ .-]?(?:\(\d{{1,4}}\)|\d)){{6,15}}{_EXTENSION}"
+_NATIONAL = (
+    r"(?:(?:(?:001|1)[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]?\d{4}|\d{3}-\d{3}-\d{4}|\d{3}\.\d{3}\.\d{4})"
+    rf"|\(0\d{{1,4}}\)[ -]?\d{{3,4}}[ -]?\d{{3,4}}){_EXTENSION}"
+)
+_LABELLED_PHONE = (
+    r"(?i)(?:phone|\btel\.?|mobile|\bcell|\bfax|whatsapp|\bcall(?: me| us)?|reached|contact (?:me|us))"
+    rf"{_GAP}(\(?\d(?:\)?[ .-]?\(?\d){{6,14}}{_EXTENSION})"
+)
+_DATE_OR_AMOUNT = re.compile(r"\d{4}-\d\d-\d\d.*|\d+\.\d+|\d\d?[.-]\d\d?[.-]\d{4}")
+_LAST_GROUP = re.compile(r" [^ ]*$")
+_PHONE_TRIES = 3
+
+
+def find_ssns(data: bytes) -> Iterator[Span]:
+    yield from (c.span() for c in candidates(_SSN, data) if c.stands_alone() and ssn.is_valid(c.text))
+    yield from (c.span() for c in candidates(_LABELLED_SSN, data, 1) if c.stands_alone())
+
+
+def find_cards(data: bytes) -> Iterator[Span]:
+    for found in candidates(_CARD, data):
+        digits = _digits(found.text)
+        could_be = _ISSUED.fullmatch(digits) and found.stands_alone() and luhn.is_valid(digits)
+        if could_be and not _NOT_A_CARD.search(found.before):
+            yield found.span()
+    yield from (c.span() for c in candidates(_LABELLED_CARD, data, 1) if c.stands_alone())
+
+
+def find_phones(data: bytes) -> Iterator[Span]:
+    yield from filter(None, map(_check_international, candidates(_INTERNATIONAL, data)))
+    yield from (c.span() for c in candidates(_NATIONAL, data) if c.stands_alone())
+    for found in candidates(_LABELLED_PHONE, data, 1):
+        if found.stands_alone() and not _DATE_OR_AMOUNT.fullmatch(found.text):
+            yield found.span()
+
+
+def _check_international(found: Candidate) -> Span | None:
+    """The pattern may have run on into the next column, so shorter readings are tried too."""
+    text = found.text
+    if found.before[-1:].isdigit() or _DATE_OR_AMOUNT.fullmatch(text[1:].partition(" ")[0]):
+        return None
+    possible = None
+    for _ in range(_PHONE_TRIES):
+        try:
+            number = phonenumbers.parse(text)
+        except phonenumbers.NumberParseException:
+            break
+        span = Span(found.start, found.start + len(text), text)
+        if phonenumbers.is_valid_number(number):
+            return span
+        if phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.IS_POSSIBLE:
+            possible = possible or span
+        if text == (text := _LAST_GROUP.sub("", text)):
+            break
+    return possible
+
+
+def _digits(text: str) -> str:
+    return text.replace(" ", "").replace("-", "")

@@ -1,0 +1,130 @@
+"""The gateway's tools as an MCP server."""
+
+import base64
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, assert_never
+
+import anyio
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.shared.exceptions import MCPError
+from mcp_types import (
+    INVALID_PARAMS,
+    CallToolRequestParams,
+    CallToolResult,
+    ContentBlock,
+    ImageContent,
+    ListToolsResult,
+    TextContent,
+)
+from pydantic import ValidationError
+
+from kernel_gateway import __version__
+from kernel_gateway.config.problems import explain
+from kernel_gateway.config.settings import APP_NAME
+from kernel_gateway.errors import GatewayError
+from kernel_gateway.gateway import Gateway
+from kernel_gateway.server.arguments import ExecuteCode, ManageSession, ReadOutput
+from kernel_gateway.server.listing import list_tools
+from kernel_gateway.sessions.gallery import Image
+from kernel_gateway.sessions.registry import Registry
+
+PROGRESS_SECONDS = 2
+
+_MAX_ERROR_CHARS = 2000
+_TOOLS: dict[str, type[ExecuteCode | ReadOutput | ManageSession]] = {
+    "execute_code": ExecuteCode,
+    "read_output": ReadOutput,
+    "manage_session": ManageSession,
+}
+
+
+def create_server(gateway: Gateway) -> Server[Any]:
+    async def on_list_tools(*_: object) -> ListToolsResult:
+        return ListToolsResult(tools=list_tools(gateway))
+
+    async def on_call_tool(ctx: ServerRequestContext[Any], params: CallToolRequestParams) -> CallToolResult:
+        if (model := _TOOLS.get(params.name)) is None:
+            raise MCPError(INVALID_PARAMS, f"Unknown tool. There are: {', '.join(_TOOLS)}.")
+        try:
+            arguments = model.model_validate(params.arguments or {})
+        except ValidationError as error:
+            return _result(f"{params.name}: {explain(error, model)}"[:_MAX_ERROR_CHARS], is_error=True)
+        async with _progress(ctx):
+            try:
+                return await _call(gateway.sessions, arguments)
+            except GatewayError as error:
+                return _result(str(error), is_error=True)
+
+    return Server(APP_NAME, version=__version__, on_list_tools=on_list_tools, on_call_tool=on_call_tool)
+
+
+async def _call(sessions: Registry, arguments: ExecuteCode | ReadOutput | ManageSession) -> CallToolResult:
+    if isinstance(arguments, ManageSession):
+        return await _manage(sessions, arguments)
+    if isinstance(arguments, ReadOutput):
+        session = sessions.get(arguments.session, create=False)
+        page = session.read(arguments.cell, arguments.offset, arguments.limit)
+        return _result(page.text, notices=page.notice, session=session.handle, cell=arguments.cell)
+    reply = await sessions.get(arguments.session).execute(arguments.code, arguments.timeout, arguments.context)
+    return _result(
+        reply.text,
+        images=reply.images,
+        notices=reply.notices,
+        is_error=reply.status != "ok",
+        session=reply.session,
+        cell=reply.cell,
+        status=reply.status,
+        state=reply.state,
+        tool_calls=reply.tool_calls,
+    )
+
+
+async def _manage(sessions: Registry, arguments: ManageSession) -> CallToolResult:
+    action = arguments.action
+    session = sessions.new() if action == "new" else sessions.get(arguments.session, create=action != "close")
+    match action:
+        case "new":
+            text = f"Started session {session.handle}. Pass that as `session` to use it."
+        case "status":
+            text = await session.status()
+        case "reset":
+            await session.reset()
+            text = f"Reset session {session.handle}. Its variables are gone; its files and tokens are kept."
+        case "close":
+            await sessions.close(session)
+            text = f"Closed session {session.handle} and deleted its workspace."
+        case _:
+            assert_never(action)
+    return _result(text, session=session.handle)
+
+
+def _result(
+    text: str, *, images: tuple[Image, ...] = (), notices: str = "", is_error: bool = False, **meta: object
+) -> CallToolResult:
+    content: list[ContentBlock] = [TextContent(text=text or "(no output)")]
+    content += [ImageContent(data=base64.b64encode(image.data).decode(), mime_type=image.mime_type) for image in images]
+    if notices:
+        content.append(TextContent(text=notices))
+    return CallToolResult(content=content, is_error=is_error, _meta={"kernel_gateway": meta} if meta else None)
+
+
+@asynccontextmanager
+async def _progress(ctx: ServerRequestContext[Any]) -> AsyncIterator[None]:
+    """Keeps a client that asked for progress waiting, both behind other cells and through a silent one."""
+
+    async def report() -> None:
+        started = anyio.current_time()
+        while True:
+            await anyio.sleep(PROGRESS_SECONDS)
+            seconds = round(anyio.current_time() - started)
+            await ctx.session.report_progress(seconds, message=f"Running for {seconds} s")
+
+    if (ctx.meta or {}).get("progress_token") is None:
+        yield
+        return
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(report)
+        yield
+        tasks.cancel_scope.cancel()

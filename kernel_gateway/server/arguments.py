@@ -1,0 +1,47 @@
+"""The arguments of the gateway's tools. The SDK's low-level server validates nothing itself."""
+
+from typing import Any, Literal
+
+import msgspec
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from kernel_gateway.config.settings import Seconds
+
+MAX_CODE_CHARS = 1_000_000
+MAX_CONTEXT_BYTES = 32 * 2**20
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    session: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Some clients send null for every optional argument."""
+        return {name: value for name, value in arguments.items() if value is not None}
+
+
+class ExecuteCode(Arguments):
+    code: str = Field(max_length=MAX_CODE_CHARS)
+    timeout: Seconds | None = None
+    context: dict[str, Any] = {}
+    language: Literal["python"] = "python"
+
+    @field_validator("context")
+    @classmethod
+    def _check_size(cls, context: dict[str, Any]) -> dict[str, Any]:
+        if len(msgspec.json.encode(context)) > MAX_CONTEXT_BYTES:
+            raise ValueError(f"it takes more than {MAX_CONTEXT_BYTES // 2**20} MB as JSON")
+        return context
+
+
+class ReadOutput(Arguments):
+    cell: int = Field(ge=1)
+    offset: int = Field(0, ge=0)
+    limit: int | None = Field(None, ge=1)
+
+
+class ManageSession(Arguments):
+    action: Literal["new", "status", "reset", "close"]

@@ -1,0 +1,78 @@
+"""Serving on standard input and output."""
+
+import os
+import signal
+import stat
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any
+
+import anyio
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+_READ_BYTES = 2**16
+
+
+async def serve_stdio(server: Server[Any]) -> None:
+    """Until the client closes its end, or SIGTERM."""
+    async with anyio.create_task_group() as tasks:
+        pipes: tuple[Any, ...] = ()
+        if os.name == "posix" and _is_pipe(0) and _is_pipe(1):
+            pipes = _Pipe(0, tasks.cancel_scope), _Pipe(1, tasks.cancel_scope)
+            os.dup2(2, 1)  # a stray print must not reach the client
+            tasks.start_soon(_stop_on_signal, tasks.cancel_scope)
+        async with stdio_server(*pipes) as (reader, writer):
+            await server.run(reader, writer, server.create_initialization_options())
+        tasks.cancel_scope.cancel()
+
+
+async def _stop_on_signal(scope: anyio.CancelScope) -> None:
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        await anext(signals)
+        scope.cancel()
+
+
+def _is_pipe(descriptor: int) -> bool:
+    mode = os.fstat(descriptor).st_mode
+    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+
+
+class _Pipe:
+    """As much of a file as the SDK uses. Its own goes through a thread three times a call, and cannot be cancelled."""
+
+    def __init__(self, descriptor: int, serving: anyio.CancelScope) -> None:
+        self._descriptor = os.dup(descriptor)
+        self._serving = serving
+        os.set_blocking(self._descriptor, False)
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        line = bytearray()
+        while data := await self._read():
+            *ends, rest = data.split(b"\n")
+            for end in ends:
+                yield (line + end).decode(errors="replace")
+                line.clear()
+            line += rest
+
+    async def write(self, text: str) -> None:
+        rest = memoryview(text.encode())
+        while rest:
+            try:
+                rest = rest[os.write(self._descriptor, rest) :]
+            except BlockingIOError:
+                await anyio.wait_writable(self._descriptor)
+            except ConnectionError:
+                self._serving.cancel()
+                return
+
+    async def flush(self) -> None:
+        """Nothing is buffered."""
+
+    async def _read(self) -> bytes:
+        with suppress(ConnectionError):
+            while True:
+                await anyio.wait_readable(self._descriptor)
+                with suppress(BlockingIOError):
+                    return os.read(self._descriptor, _READ_BYTES)
+        return b""

@@ -1,0 +1,65 @@
+"""One cell while it runs: all that it has produced so far."""
+
+import errno
+import re
+from typing import Any
+
+import anyio
+import msgspec
+
+from kernel_gateway.hosts.seam import Cleared, Died, Display, Done, Output, Raised, Stream
+from kernel_gateway.sessions.gallery import Gallery
+from kernel_gateway.sessions.transcript import Transcript
+from kernel_gateway.tools.broker import CallRecord
+from kernel_gateway.wire.cells import CellInputs
+from kernel_gateway.wire.launch import Limit
+
+_RICH_TEXT = ("text/markdown", "text/latex", "application/json", "text/html", "image/svg+xml")
+_PLACEHOLDER = re.compile(r"<IPython\.[\w.]+ object>")
+
+
+class Cell:
+    def __init__(self, code: str, inputs: CellInputs, timeout: float) -> None:
+        self.code = code
+        self.inputs = inputs
+        self.timeout = timeout
+        self.transcript = Transcript()
+        self.gallery = Gallery()
+        self.calls = CallRecord()
+        self.limits_hit: set[Limit] = set()
+        self.timed_out = False
+        self.outcome: Done | Died | None = None
+        self.ended = anyio.Event()
+        self._clears_at_next_output = False
+
+    def end(self, outcome: Done | Died) -> None:
+        if self.outcome is None:
+            self.outcome = outcome
+            self.ended.set()
+
+    def add(self, output: Output) -> None:
+        if self._clears_at_next_output or output == Cleared(wait=False):
+            self.transcript, self.gallery = Transcript(), Gallery()
+        self._clears_at_next_output = output == Cleared(wait=True)
+        match output:
+            case Stream():
+                self.transcript.write(output.text)
+            case Raised():
+                self.transcript.write_block(output.traceback)
+                if output.name == "MemoryError":
+                    self.limits_hit.add("memory_mb")
+                elif output.value.startswith(f"[Errno {errno.EFBIG}]"):
+                    self.limits_hit.add("disk_mb")
+            case Display() if not self.gallery.add(output):
+                if output.is_update and output.display_id is not None:
+                    self.transcript.update_block(_text(output.data), output.display_id)
+                else:
+                    self.transcript.write_block(_text(output.data), output.display_id)
+
+
+def _text(data: dict[str, Any]) -> str:
+    """The plain form, unless that is only the name of a wrapper such as `Markdown`."""
+    value = data.get("text/plain", "")
+    if not isinstance(value, str) or not value or _PLACEHOLDER.fullmatch(value):
+        value = next((data[mime] for mime in _RICH_TEXT if mime in data), value)
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()

@@ -1,0 +1,59 @@
+"""A cell's pictures, within what a client and a model accept. The gateway never decodes one."""
+
+import base64
+from dataclasses import dataclass
+
+from kernel_gateway.hosts.seam import Display
+from kernel_gateway.wire.cells import IMAGE_TYPES, MAX_IMAGE_BYTES, MAX_IMAGES
+
+_SIGNATURES = {"image/png": b"\x89PNG\r\n\x1a\n", "image/jpeg": b"\xff\xd8\xff"}
+_MAX_PATH_CHARS = 100
+
+
+@dataclass(frozen=True)
+class Image:
+    mime_type: str
+    data: bytes
+
+
+class Gallery:
+    def __init__(self) -> None:
+        self._images: dict[object, Image] = {}
+        self._refused = 0
+        self._saved = 0
+        self._example = ""
+
+    @property
+    def images(self) -> tuple[Image, ...]:
+        return tuple(self._images.values())
+
+    def add(self, display: Display) -> bool:
+        """False if the display is not a picture."""
+        if display.saved is not None and len(display.saved) <= _MAX_PATH_CHARS:
+            self._saved += 1
+            self._example = self._example or display.saved
+        if (mime := next((mime for mime in IMAGE_TYPES if mime in display.data), None)) is None:
+            return False
+        try:
+            data = base64.b64decode(display.data[mime])
+        except (TypeError, ValueError):
+            data = b""
+        key = display.display_id or object()
+        others = [image for other, image in self._images.items() if other != key]
+        fits = len(others) < MAX_IMAGES and len(data) + sum(len(image.data) for image in others) <= MAX_IMAGE_BYTES
+        if fits and data.startswith(_SIGNATURES[mime]):
+            self._images[key] = Image(mime, data)
+        else:
+            self._refused += 1
+        return True
+
+    def notices(self) -> list[str]:
+        notices = []
+        if self._saved:
+            notices.append(
+                f"Images scaled down or left out to fit the reply: {self._saved}. "
+                f"The originals are in the workspace, from {self._example} on."
+            )
+        if self._refused:
+            notices.append(f"Images left out as invalid or too large: {self._refused}.")
+        return notices

@@ -1,0 +1,136 @@
+"""One kernel from start to death: runs its cells, routes its events, and stops it when it will not stop."""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+import anyio
+
+from kernel_gateway.errors import GatewayError, HostError
+from kernel_gateway.hosts.seam import Died, Done, KernelHost, KernelLink
+from kernel_gateway.sessions.cell import Cell
+from kernel_gateway.tools.broker import CallRecord
+from kernel_gateway.wire.cells import ToolCall, ToolReply
+from kernel_gateway.wire.launch import KernelSpec, Limit, LimitHit
+
+logger = logging.getLogger(__name__)
+
+GRACE_SECONDS = 2
+
+_INTERRUPTS = 4
+_REFUSAL_SECONDS = 0.02
+
+Answer = Callable[[ToolCall, CallRecord], Awaitable[ToolReply]]
+
+
+class Runner:
+    def __init__(self, host: KernelHost, spec: KernelSpec, answer: Answer) -> None:
+        self._host = host
+        self._spec = spec
+        self._answer = answer
+        self.death: Died | None = None
+        self.has_run_code = False
+        self.gone = anyio.Event()
+        self._link: KernelLink | None = None
+        self._failure = "The session was reset or closed while its kernel was starting."
+        self._decided = anyio.Event()
+        self._scope = anyio.CancelScope()
+        self._cell: Cell | None = None
+        self._takes_calls = False
+        self._open_calls: set[anyio.CancelScope] = set()
+        self._limits_hit: set[Limit] = set()
+
+    async def own(self) -> None:
+        """The task that holds the kernel. Whatever goes wrong here ends this kernel and no other."""
+        try:
+            with self._scope:
+                async with self._host.open(self._spec) as self._link:
+                    self._decided.set()
+                    await self._route(self._link)
+        except GatewayError as error:
+            self._failure = str(error)
+        except Exception:
+            logger.exception("A kernel's link failed")
+            self._failure = "The kernel could not start; the gateway's log says why."
+        finally:
+            self.kill(Died("lost its link to the gateway"))
+            self._decided.set()
+            self.gone.set()
+
+    async def started(self) -> None:
+        if not self._decided.is_set():
+            await self._decided.wait()
+        if self._link is None:
+            raise HostError(self._failure)
+
+    def kill(self, death: Died) -> None:
+        self.death = self.death or death
+        self._scope.cancel()
+        if self._cell is not None:
+            self._cell.end(self.death)
+
+    async def run(self, cell: Cell) -> None:
+        """However this ends, cancellation included, the cell has stopped and has its outcome."""
+        if self._link is None or self.death is not None:
+            cell.end(self.death or Died("has not started"))
+            return
+        self._cell, self._takes_calls = cell, True
+        try:
+            await self._link.execute(cell.code, cell.inputs)
+            with anyio.move_on_after(cell.timeout):
+                await cell.ended.wait()
+            cell.timed_out = cell.outcome is None
+        finally:
+            if cell.outcome is None:
+                with anyio.CancelScope(shield=True):
+                    await self._stop(self._link, cell)
+            self._cell = None
+            cell.limits_hit |= self._limits_hit
+            self._limits_hit.clear()
+
+    async def _stop(self, link: KernelLink, cell: Cell) -> None:
+        # Repeated, because a signal that comes just before the cell's code starts is lost.
+        for _ in range(_INTERRUPTS):
+            with anyio.move_on_after(GRACE_SECONDS / _INTERRUPTS):
+                self._takes_calls = False
+                await link.interrupt()
+                self._end_calls()
+                await cell.ended.wait()
+                return
+        self.kill(Died(f"was killed, because it did not stop within {GRACE_SECONDS} s of an interrupt"))
+
+    async def _route(self, link: KernelLink) -> None:
+        async with anyio.create_task_group() as calls:
+            while self.death is None:
+                match event := await link.receive():
+                    case ToolCall():
+                        calls.start_soon(self._serve, link, event)
+                    case LimitHit():
+                        self._limits_hit.add(event.limit)
+                    case Died():
+                        self.kill(event)
+                    case Done() if self._cell is not None:
+                        self._end_calls()
+                        self._cell.end(event)
+                    case _ if self._cell is not None and not isinstance(event, Done):
+                        self._cell.add(event)
+
+    def _end_calls(self) -> None:
+        self._takes_calls = False
+        for scope in self._open_calls:
+            scope.cancel()
+
+    async def _serve(self, link: KernelLink, call: ToolCall) -> None:
+        cell, reply = self._cell, None
+        error = "The call was refused: tools can be called only while a cell is running."
+        if cell is not None and self._takes_calls and call.cell == cell.inputs.number:
+            error = "The call was cancelled because its cell ended, so its outcome is unknown."
+            with anyio.CancelScope() as scope:
+                self._open_calls.add(scope)
+                try:
+                    reply = await self._answer(call, cell.calls)
+                finally:
+                    self._open_calls.remove(scope)
+        if reply is None:
+            # Slows a thread that retries for ever, and lets an interrupt reach the cell before this error does.
+            await anyio.sleep(_REFUSAL_SECONDS)
+        await link.reply(reply or ToolReply(call.id, error=error))

@@ -1,0 +1,79 @@
+"""A cell's masked text, cut for the reply or read a page at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from kernel_gateway.errors import SessionError
+from kernel_gateway.privacy.vault import TOKEN
+
+# Longer than any value. One that the gap has cut in two cannot be recognised, so this much more is dropped.
+_GAP_MARGIN = 512
+_MAX_TOKEN_CHARS = 24
+
+
+@dataclass(frozen=True)
+class Page:
+    text: str
+    notice: str
+
+
+@dataclass(frozen=True)
+class MaskedText:
+    """`gap` characters between `head` and `tail` were too many to keep. Offsets count them all the same."""
+
+    head: str
+    gap: int = 0
+    tail: str = ""
+
+    @classmethod
+    def of(cls, head: str, gap: int, tail: str, mask: Callable[[str], str]) -> "MaskedText":
+        if not gap:
+            return cls(mask(head))
+        return cls(mask(head)[:-_GAP_MARGIN], gap + 2 * _GAP_MARGIN, mask(tail)[_GAP_MARGIN:])
+
+    def __len__(self) -> int:
+        return len(self.head) + self.gap + len(self.tail)
+
+    def cut(self, budget: int, cell: int | None) -> str:
+        """At most `budget` characters, the marker included."""
+        if len(self) <= budget and not self.gap:
+            return self.head
+        room = budget - len(_marker(len(self), cell, budget))
+        start = self.head[: _boundary(self.head, min(room // 2, len(self.head)), -room // 10)]
+        source = self.tail or self.head
+        end = source[_boundary(source, max(0, len(source) - (room - room // 2)), room // 10) :]
+        return start + _marker(len(self) - len(start) - len(end), cell, len(start)) + end
+
+    def page(self, cell: int, offset: int, limit: int) -> Page:
+        if offset > len(self):
+            raise SessionError(f"Offset {offset} is past the end: cell {cell} has {len(self)} characters of output.")
+        tail_start = len(self.head) + self.gap
+        notice = ""
+        if offset < len(self.head):
+            text = self.head[offset : offset + limit]
+        else:
+            if offset < tail_start:
+                notice = (
+                    f"Characters {len(self.head)} to {tail_start} were too many to keep; write such output to a file. "
+                )
+                offset = tail_start
+            text = self.tail[offset - tail_start : offset - tail_start + limit]
+        end = offset + len(text)
+        notice += f"Characters {offset} to {end} of {len(self)}."
+        return Page(text, f"{notice} Next: read_output(cell={cell}, offset={end})" if end < len(self) else notice)
+
+
+def _marker(count: int, cell: int | None, offset: int) -> str:
+    how = "" if cell is None else f"; read them with read_output(cell={cell}, offset={offset})"
+    return f"\n[... {count} characters left out{how} ...]\n"
+
+
+def _boundary(text: str, position: int, reach: int) -> int:
+    """The start of a line within `reach` of `position`, or failing that a place outside any token."""
+    newline = text.rfind("\n", position + reach, position) if reach < 0 else text.find("\n", position, position + reach)
+    if 0 <= newline < len(text) - 1:
+        return newline + 1
+    for token in TOKEN.finditer(text, max(0, position - _MAX_TOKEN_CHARS), position + _MAX_TOKEN_CHARS):
+        if token.start() < position < token.end():
+            return token.start() if reach < 0 else token.end()
+    return position

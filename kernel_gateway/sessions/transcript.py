@@ -1,0 +1,117 @@
+"""A cell's text, joined as a terminal would finally show it, in bounded memory."""
+
+import io
+import re
+from collections import deque
+
+from kernel_gateway.config.settings import MAX_OUTPUT_CHARS
+
+HEAD_CHARS = 7_000_000
+TAIL_CHARS = MAX_OUTPUT_CHARS
+
+_MAX_LINE_CHARS = 65_536
+_MAX_UPDATABLE = 1000
+_ANSI = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[()][0-~]|[0-Z\\^-~])")
+_BACKSPACES = re.compile("(\x08+)")
+
+
+class Transcript:
+    """Keeps the start and the end of a flood, and counts the characters between them."""
+
+    def __init__(self) -> None:
+        self._head = io.StringIO()
+        self._tail: deque[io.StringIO] = deque()
+        self._tail_chars = 0
+        self._gap = 0
+        self._line = ""  # unfinished, so it may yet be redrawn
+        self._ends_in_newline = True
+        self._after_block = False
+        self._blocks: dict[str, tuple[int, int]] = {}
+        self._updates: dict[str, str] = {}
+
+    def write(self, text: str) -> None:
+        if not text:
+            return
+        if self._after_block:
+            self._after_block = False
+            self._end_line()
+        text = self._line + text
+        if "\x1b" in text:
+            text = _ANSI.sub("", text)
+        if "\r" in text or "\x08" in text:
+            *lines, last = text.split("\n")
+            text = "\n".join([*map(_redraw, lines), _redraw(last) + "\r" * last.endswith("\r")])
+        finished, newline, self._line = text.rpartition("\n")
+        self._keep(finished + newline)
+        if len(self._line) > _MAX_LINE_CHARS:
+            # The rest stays open, since it may end in half an escape code.
+            self._keep(self._line[:-4096])
+            self._line = self._line[-4096:]
+
+    def write_block(self, text: str, display_id: str | None = None) -> None:
+        """Text that starts on a line of its own: a display or a traceback."""
+        if not text:
+            return
+        self._end_line()
+        start = self._head.tell()
+        self._keep(_plain(text))
+        self._after_block = True
+        if display_id is not None and len(display_id) < 1000 and len(self._blocks) < _MAX_UPDATABLE and not self._tail:
+            self._blocks[display_id] = start, self._head.tell()
+
+    def update_block(self, text: str, display_id: str) -> None:
+        if display_id in self._blocks and len(text) + sum(map(len, self._updates.values())) <= TAIL_CHARS:
+            self._updates[display_id] = _plain(text)
+        else:
+            self.write_block(text)
+
+    def finish(self) -> tuple[str, int, str]:
+        """The head, how many characters are missing after it, and the tail. Without a gap, all is in the head."""
+        self._keep(self._line.removesuffix("\r"))
+        self._line = ""
+        written, done = self._head.getvalue(), 0
+        parts: list[str] = []
+        for (start, end), text in sorted((self._blocks[key], text) for key, text in self._updates.items()):
+            parts += written[done:start], text
+            done = end
+        head, tail = "".join([*parts, written[done:]]), "".join(part.getvalue() for part in self._tail)
+        return (head, self._gap, tail) if self._gap else (head + tail, 0, "")
+
+    def _end_line(self) -> None:
+        if self._line or not self._ends_in_newline:
+            self._keep(self._line.removesuffix("\r") + "\n")
+            self._line = ""
+
+    def _keep(self, text: str) -> None:
+        if not (text := text.replace("\x1b", "")):
+            return
+        self._ends_in_newline = text.endswith("\n")
+        room = HEAD_CHARS - self._head.tell()
+        self._head.write(text[:room])
+        if not (text := text[room:]):
+            return
+        if not self._tail or self._tail[-1].tell() > _MAX_LINE_CHARS:
+            self._tail.append(io.StringIO())
+        self._tail_chars += self._tail[-1].write(text)
+        while self._tail_chars - self._tail[0].tell() >= TAIL_CHARS:
+            dropped = self._tail.popleft().tell()
+            self._tail_chars -= dropped
+            self._gap += dropped
+
+
+def _plain(text: str) -> str:
+    return _ANSI.sub("", text)
+
+
+def _redraw(line: str) -> str:
+    """A carriage return starts the line again, instead of leaving the end of a longer one behind."""
+    line = line.rstrip("\r").rpartition("\r")[2]
+    if "\x08" not in line:
+        return line
+    shown: list[str] = []
+    for part in _BACKSPACES.split(line):
+        if part.startswith("\x08"):
+            del shown[-len(part) :]
+        else:
+            shown += part
+    return "".join(shown)

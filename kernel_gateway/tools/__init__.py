@@ -1,0 +1,1 @@
+"""Upstream MCP servers, and the one path by which a cell reaches them."""

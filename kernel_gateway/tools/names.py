@@ -1,0 +1,47 @@
+"""Python names for servers, tools and parameters."""
+
+import difflib
+import hashlib
+import keyword
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+_MAX_LISTED = 30
+_MAX_NAME_CHARS = 200
+
+
+class Names:
+    """A name that is valid in Python keeps it, so no alias ever hides an original."""
+
+    def __init__(self, originals: Iterable[str]) -> None:
+        plain = {original: _identifier(original) for original in originals}
+        uses = Counter(plain.values())
+        self.python = {
+            original: name if name == original or uses[name] == 1 else f"{name}_{_digest(original)}"
+            for original, name in plain.items()
+        }
+        self._originals = {name: original for original, name in self.python.items()} | {name: name for name in plain}
+
+    def original(self, name: str) -> str | None:
+        return self._originals.get(name)
+
+    def suggest(self, name: str) -> str:
+        known = list(self.python.values())
+        if nearest := difflib.get_close_matches(name[:_MAX_NAME_CHARS], known, cutoff=0.5):
+            return f"Did you mean {' or '.join(nearest)}?"
+        more = f" and {len(known) - _MAX_LISTED} more" if len(known) > _MAX_LISTED else ""
+        return f"There are: {', '.join(known[:_MAX_LISTED])}{more}." if known else "There are none."
+
+
+def _identifier(original: str) -> str:
+    name = re.sub(r"[^A-Za-z0-9_]", "_", original)
+    if name.startswith("__"):  # Python keeps these for itself
+        name = "_" + name.lstrip("_")
+    if not name or name[0].isdigit():
+        name = "_" + name
+    return name + "_" if keyword.iskeyword(name) else name
+
+
+def _digest(original: str) -> str:
+    return hashlib.sha256(original.encode()).hexdigest()[:6]
