@@ -33,7 +33,6 @@ async def open_gateway(
     settings: Settings, *, sandbox: bool = True, config_file: Path | None = None, keep_spare: bool = True
 ) -> AsyncIterator[Gateway]:
     """Raises HostError, before any server is started, if the sandbox cannot be proved."""
-    workspaces = Workspaces(settings.state_dir, settings.limits.retention_days)
     async with AsyncExitStack() as stack:
         forks = stack.enter_context(closing(ForkServer(_launcher_spec(settings, config_file)))) if sandbox else None
         # Imported only now, so that the MCP SDK loads while the fork server does.
@@ -41,6 +40,7 @@ async def open_gateway(
         from kernel_gateway.tools.broker import Broker
 
         host = await _host(forks)
+        workspaces = Workspaces(settings.state_dir, settings.limits.retention_days)
         broker = await stack.enter_async_context(Broker(settings.servers).running())
         registry = Registry.running(settings, host, broker, workspaces, keep_spare=keep_spare)
         yield Gateway(settings, await stack.enter_async_context(registry), broker, host.proof)

@@ -11,7 +11,7 @@ APP_NAME = "kernel-gateway"
 MAX_OUTPUT_CHARS = 1_000_000
 
 PiiKind = Literal["EMAIL", "PHONE", "SSN", "CREDIT_CARD", "IP_ADDRESS"]
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Seconds = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
 
 
 class Section(BaseModel):
@@ -31,11 +31,11 @@ class Server(Section):
 class Limits(Section):
     timeout: Seconds = 30
     max_timeout: Seconds = 3600
-    output_chars: int = Field(default=20_000, ge=200, le=MAX_OUTPUT_CHARS)
-    memory_mb: int = Field(default=2048, ge=64, le=2**30)
-    processes: int = Field(default=256, ge=1)
-    disk_mb: int = Field(default=2048, ge=1, le=2**30)
-    live_sessions: int = Field(default=200, ge=1)
+    output_chars: int = Field(strict=True, default=20_000, ge=200, le=MAX_OUTPUT_CHARS)
+    memory_mb: int = Field(strict=True, default=2048, ge=64, le=2**30)
+    processes: int = Field(strict=True, default=256, ge=1)
+    disk_mb: int = Field(strict=True, default=2048, ge=1, le=2**30)
+    live_sessions: int = Field(strict=True, default=200, ge=1)
     retention_days: Seconds = 7
 
     @model_validator(mode="after")
@@ -48,7 +48,7 @@ class Limits(Section):
 class Sandbox(Section):
     preload: tuple[str, ...] = ()
     tier: Literal["auto", "namespaces", "landlock"] = "auto"
-    max_landlock_abi: int | None = Field(default=None, ge=1)
+    max_landlock_abi: int | None = Field(strict=True, default=None, ge=1)
 
 
 class Pii(Section):

@@ -70,10 +70,14 @@ class ConfinedProcess:
             return self._decoder.decode(os.read(self._output, waiting[0]).translate(None, STDERR_START + STDERR_END))
         return ""
 
-    async def end(self) -> None:
+    async def kill(self) -> None:
         """The warden takes the end of its orders as the order to kill, and closes its side once all is gone."""
-        with anyio.move_on_after(_WARDEN_SECONDS, shield=True), suppress(OSError, *CLOSED):
+        with suppress(OSError, *CLOSED):
             await self._control.stream.send_eof()
+
+    async def end(self) -> None:
+        with anyio.move_on_after(_WARDEN_SECONDS, shield=True), suppress(*CLOSED):
+            await self.kill()
             while True:
                 await self._control.stream.receive()
 

@@ -22,7 +22,7 @@ START_SECONDS = 30
 MAX_OPEN_CALLS = 32
 
 _EXIT_SECONDS = 2
-_QUIET_SECONDS, _STUCK_SECONDS = 0.2, 0.002
+_QUIET_SECONDS, _STUCK_SECONDS = 0.2, 0.005
 _MAX_QUEUED_EVENTS = 4
 
 
@@ -70,6 +70,9 @@ class JupyterLink:
     async def interrupt(self) -> None:
         self._interrupted = True
         await self._process.interrupt(anyio.current_time() - self._started)
+
+    async def kill(self) -> None:
+        await self._process.kill()
 
     async def reply(self, reply: ToolReply) -> None:
         with suppress(*CLOSED):
@@ -137,8 +140,10 @@ class JupyterLink:
                 if (message := Message.parse(await self._iopub.receive())).parent == request_id:
                     return message
                 continue
-            # C code that prints without releasing the GIL would fill the pipe and wait for ever.
-            text = self._process.unsent_output(only_if_stuck=True)
-            patience = _STUCK_SECONDS if text else _QUIET_SECONDS
-            if text:
+            if patience == _QUIET_SECONDS:  # look once more: it may be the gateway that was held up
+                patience = _STUCK_SECONDS
+            elif text := self._process.unsent_output(only_if_stuck=True):
+                # C code that prints without releasing the GIL would fill the pipe and wait for ever.
                 await self._sender.send(Stream("stdout", text))
+            else:
+                patience = _QUIET_SECONDS

@@ -42,6 +42,11 @@ class PlainProcess:
         with suppress(OSError, RuntimeError):
             await self._manager.interrupt_kernel()
 
+    async def kill(self) -> None:
+        assert self._manager.provisioner is not None
+        with suppress(OSError):
+            await self._manager.provisioner.kill()
+
     async def settle(self, age: float, *, failed: bool, interrupted: bool) -> None:
         """Nothing: there is no quota."""
 

@@ -17,6 +17,8 @@ class KernelProcess(Protocol):
     async def interrupt(self, age: float) -> None:
         """`age` is how long the cell has run."""
 
+    async def kill(self) -> None: ...
+
     async def settle(self, age: float, *, failed: bool, interrupted: bool) -> None:
         """After a cell: end what an interrupted one started, and report the limits that it hit."""
 

@@ -61,6 +61,9 @@ class KernelLink(Protocol):
 
     async def interrupt(self) -> None: ...
 
+    async def kill(self) -> None:
+        """Unlike leaving the block, this lets the kernel's last output come up before `Died`."""
+
     async def reply(self, reply: ToolReply) -> None:
         """Every `ToolCall` must get one: the link lets only so many wait."""
 

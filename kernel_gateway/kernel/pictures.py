@@ -24,17 +24,20 @@ class Pictures:
 
     def fit(self, content: dict[str, Any]) -> None:
         """Changes a display message's content in place."""
-        data = content["data"]
-        if (mime := next((mime for mime in IMAGE_TYPES if isinstance(data.get(mime), str)), None)) is None:
+        data = content["data"] = dict(content["data"])
+        if not (forms := {mime: data.pop(mime) for mime in IMAGE_TYPES if mime in data}):
             return
-        picture = base64.b64decode(data[mime])
+        mime, picture = next(iter(forms.items()))
+        if isinstance(picture, str):
+            picture = base64.b64decode(picture)
         has_room = self._count < MAX_IMAGES
         if not has_room or len(picture) > self._bytes_left or _is_huge(picture):
             content["metadata"] = {METADATA_KEY: {"saved": self._save(picture, mime)}}
             if not has_room or not (picture := _scale(picture, self._bytes_left)):
                 content["data"] = {}
                 return
-            content["data"] = {"image/jpeg": base64.b64encode(picture).decode()}
+            mime = "image/jpeg"
+        data[mime] = base64.b64encode(picture).decode()
         self._count += 1
         self._bytes_left -= len(picture)
 

@@ -1,27 +1,26 @@
 """The memory limit, on what a process tree really uses."""
 
 import re
-from collections.abc import Iterable
 
 from kernel_gateway.sandbox import processes
 
 _RESIDENT = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap|VmPTE):\s+(\d+)", re.MULTILINE)
-_PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)", re.MULTILINE)
-_PAGE_TABLES = re.compile(rb"^VmPTE:\s+(\d+)", re.MULTILINE)
+_PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss|VmPTE):\s+(\d+)", re.MULTILINE)
 
 
-def usage(tree: dict[int, list[int]], limit: int) -> dict[int, int]:
-    """Bytes by process. Pages that forked processes share are only apportioned, which is slow, past the limit."""
-    # Asked of the last thread, because the first reports nothing once it has exited.
-    threads = {pid: f"task/{ids[-1]}" for pid, ids in tree.items() if ids}
-    status = {pid: processes.read(pid, f"{thread}/status") for pid, thread in threads.items()}
-    used = {pid: _total(_RESIDENT.findall(text)) for pid, text in status.items()}
-    if sum(used.values()) > limit:
-        for pid, thread in threads.items():
-            if shares := _PROPORTIONAL.findall(processes.read(pid, f"{thread}/smaps_rollup")):
-                used[pid] = _total(shares + _PAGE_TABLES.findall(status[pid]))
+def usage(limit: int) -> dict[int, int]:
+    """Bytes by process. Pages that forked processes share are apportioned, which is slow, only past the limit."""
+    # The exact count is taken twice, because a share is counted again if its process exits during one.
+    for apportion in (False, True, True):
+        # Asked of the last thread, because the first reports nothing once it has exited.
+        used = {pid: _bytes(pid, threads[-1], apportion) for pid, threads in processes.descendants().items() if threads}
+        if sum(used.values()) <= limit:
+            break
     return used
 
 
-def _total(kilobytes: Iterable[bytes]) -> int:
+def _bytes(pid: int, thread: int, apportion: bool) -> int:
+    shares = processes.read(pid, f"task/{thread}/smaps_rollup") if apportion else b""
+    status = processes.read(pid, f"task/{thread}/status")
+    kilobytes = _PROPORTIONAL.findall(shares + status) if b"Pss_Anon" in shares else _RESIDENT.findall(status)
     return 1024 * sum(map(int, kilobytes))

@@ -23,12 +23,16 @@ class Meter:
         self._max_memory, self._max_disk = quota.memory_mb * MB, quota.disk_mb * MB
         self._on_limit = on_limit
         self.killed_for: Limit | None = None
-        self._memory_due = self._disk_due = 0.0  # at once: the workspace may be full already
+        self._memory_due = self._disk_due = 0.0
         self._sweep: Iterator[int] | None = None
         self._swept = 0
         self._sweep_seconds = 0.0
         self._stopped_at: int | None = None  # the disk use at which writes were stopped
         self._idle_cpu_time: int | None = None
+        # The workspace may be full already. The kernel cannot start a thread, and so a cell, until this is done.
+        self.check_now()
+        while self._sweep is not None:
+            self._check_disk()
 
     def seconds_until_due(self) -> float:
         return max(0.0, min(self._memory_due, self._disk_due) - time.monotonic())
@@ -58,7 +62,7 @@ class Meter:
     def _check_memory(self) -> int:
         """Returns how many processes there are."""
         started = time.monotonic()
-        used = memory.usage(processes.descendants(), self._max_memory)
+        used = memory.usage(self._max_memory)
         count = len(used)
         while sum(used.values()) > self._max_memory:
             largest = max(used, key=used.__getitem__)

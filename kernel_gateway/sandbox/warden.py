@@ -26,8 +26,8 @@ class Warden:
         self._control = control
         self._kernel = kernel
         self._listener = listener
-        self._meter = Meter(kernel, folders, quota, self._report_limit)
         self._reported: dict[Limit, float] = {}
+        self._meter = Meter(kernel, folders, quota, self._report_limit)
         gate = ForkGate(quota.processes, lambda: self._report_limit("processes"))
         handlers = gate.handlers() | proxies.handlers(folders)
         self._handlers = {libc.number(name): handler for name, handler in handlers.items()}

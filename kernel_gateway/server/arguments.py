@@ -5,8 +5,6 @@ from typing import Any, Literal
 import msgspec
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from kernel_gateway.config.settings import Seconds
-
 MAX_CODE_CHARS = 1_000_000
 MAX_CONTEXT_BYTES = 32 * 2**20
 
@@ -25,7 +23,7 @@ class Arguments(BaseModel):
 
 class ExecuteCode(Arguments):
     code: str = Field(max_length=MAX_CODE_CHARS)
-    timeout: Seconds | None = None
+    timeout: float | None = Field(None, gt=0, allow_inf_nan=False)
     context: dict[str, Any] = {}
     language: Literal["python"] = "python"
 

@@ -96,11 +96,15 @@ class Runner:
                 self._end_calls()
                 await cell.ended.wait()
                 return
-        self.kill(Died(f"was killed, because it did not stop within {GRACE_SECONDS} s of an interrupt"))
+        self.death = Died(f"was killed, because it did not stop within {GRACE_SECONDS} s of an interrupt")
+        with anyio.move_on_after(GRACE_SECONDS):
+            await link.kill()
+            await cell.ended.wait()
+        self.kill(self.death)
 
     async def _route(self, link: KernelLink) -> None:
         async with anyio.create_task_group() as calls:
-            while self.death is None:
+            while True:
                 match event := await link.receive():
                     case ToolCall():
                         calls.start_soon(self._serve, link, event)
@@ -108,9 +112,10 @@ class Runner:
                         self._limits_hit.add(event.limit)
                     case Died():
                         self.kill(event)
+                        return
                     case Done() if self._cell is not None:
                         self._end_calls()
-                        self._cell.end(event)
+                        self._cell.end(self.death or event)
                     case _ if self._cell is not None and not isinstance(event, Done):
                         self._cell.add(event)
 

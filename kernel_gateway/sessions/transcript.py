@@ -12,6 +12,8 @@ TAIL_CHARS = MAX_OUTPUT_CHARS
 _MAX_LINE_CHARS = 65_536
 _MAX_UPDATABLE = 1000
 _ANSI = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[()][0-~]|[0-Z\\^-~])")
+_UNFINISHED_ANSI = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}|\][^\x07\x1b\n]{0,2048}\x1b?|[()])?\Z")
+_MAX_ESCAPE_CHARS = 2100
 _BACKSPACES = re.compile("(\x08+)")
 
 
@@ -24,6 +26,7 @@ class Transcript:
         self._tail_chars = 0
         self._gap = 0
         self._line = ""  # unfinished, so it may yet be redrawn
+        self._escape = ""  # the start of an escape code, waiting for its end
         self._ends_in_newline = True
         self._after_block = False
         self._blocks: dict[str, tuple[int, int]] = {}
@@ -35,18 +38,20 @@ class Transcript:
         if self._after_block:
             self._after_block = False
             self._end_line()
-        text = self._line + text
+        text, self._escape = self._escape + text, ""
         if "\x1b" in text:
             text = _ANSI.sub("", text)
+            if unfinished := _UNFINISHED_ANSI.search(text[-_MAX_ESCAPE_CHARS:]):
+                text, self._escape = text[: -len(unfinished[0])], unfinished[0]
+        text = self._line + text
         if "\r" in text or "\x08" in text:
             *lines, last = text.split("\n")
             text = "\n".join([*map(_redraw, lines), _redraw(last) + "\r" * last.endswith("\r")])
         finished, newline, self._line = text.rpartition("\n")
         self._keep(finished + newline)
         if len(self._line) > _MAX_LINE_CHARS:
-            # The rest stays open, since it may end in half an escape code.
-            self._keep(self._line[:-4096])
-            self._line = self._line[-4096:]
+            self._keep(self._line[:-1])  # the last may be a carriage return
+            self._line = self._line[-1:]
 
     def write_block(self, text: str, display_id: str | None = None) -> None:
         """Text that starts on a line of its own: a display or a traceback."""

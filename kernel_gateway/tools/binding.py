@@ -67,7 +67,7 @@ class Binding:
         return [] if is_open else [name for name in arguments if name not in self._properties]
 
     def value(self, result: CallToolResult) -> Any:
-        """What the call returns in the cell; text that is JSON is passed on as `msgspec.Raw`."""
+        """What the call returns in the cell."""
         if (structured := result.structured_content) is not None:
             is_wrapped = self._wraps_result() and isinstance(structured, dict) and structured.keys() == {"result"}
             return structured["result"] if is_wrapped else structured
@@ -83,8 +83,7 @@ def _block_value(block: ContentBlock) -> Any:
         return block.model_dump(mode="json", by_alias=True, exclude_none=True)
     if block.text.lstrip().startswith(("{", "[")):
         with suppress(ValueError, msgspec.DecodeError, RecursionError):
-            msgspec.json.decode(block.text)
-            return msgspec.Raw(block.text)
+            return msgspec.json.decode(block.text)
     return block.text
 
 

@@ -18,7 +18,7 @@ class Names:
         plain = {original: _identifier(original) for original in originals}
         uses = Counter(plain.values())
         self.python = {
-            original: name if name == original or uses[name] == 1 else f"{name}_{_digest(original)}"
+            original: name if name == original or uses[name] == 1 else _identifier(f"{name}_{_digest(original)}")
             for original, name in plain.items()
         }
         self._originals = {name: original for original, name in self.python.items()} | {name: name for name in plain}

@@ -1,0 +1,114 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from mcp import Client, StdioServerParameters, stdio_client
+
+from kernel_gateway.errors import HostError
+from kernel_gateway.hosts.forkserver import ForkServer
+from kernel_gateway.wire.launch import LauncherSpec
+from tests.support import machine
+from tests.support.agent import COMMAND, Agent, write_config
+from tests.support.upstream import FIXTURE
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def command(tmp_path):
+    def run(*arguments, prefix=(), settings=None, stdin=""):
+        config = () if settings is None else ("--config", write_config(tmp_path, settings))
+        environment = {"HOME": str(tmp_path), "PATH": f"{Path(COMMAND).parent}:/usr/bin:/bin"}
+        done = subprocess.run(
+            [*prefix, COMMAND, *arguments, *config], input=stdin, capture_output=True, text=True, env=environment
+        )
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-sandbox",)])
+def test_the_demo_shows_the_whole_idea(command, flags):
+    done = command("demo", *flags)
+    seen, compared = done.stdout.split("The CRM got the real address")
+    assert done.returncode == 0 and "(10000, " in seen and "Sent to [EMAIL_1]" in seen and "@" not in seen
+    direct, through = (int(n.replace(",", "")) for n in re.findall(r"  ([\d,]{4,})", compared))
+    assert "@example.com" in compared and through * 100 < direct
+
+
+def test_run_prints_masked_output_and_exits_by_the_cell(command, tmp_path):
+    done = command("run", "-c", "tools.fx.echo(text='ann@example.com')", settings={"servers": {"fx": FIXTURE}})
+    assert (done.returncode, done.stdout, done.stderr) == (0, "'[EMAIL_1]'\n", "Tools called: fx.echo.\n")
+    assert command("run", "-c", "1/0").returncode == 1
+    assert command("run", "-c", "while True: pass", "--timeout", "0.1").returncode == 1
+    assert command("run", "-", stdin="6 * 7").stdout == "42\n"
+    (script := tmp_path / "script.py").write_bytes("\ufeffif 1:\r\n    open('é', 'w').close()".encode())
+    assert (Path(command("run", script).stderr.removeprefix("Files are in ").strip()) / "é").exists()
+
+
+def test_the_example_notebook_runs(command):
+    done = command("run", ROOT / "notebooks" / "overdue_invoices.ipynb", "--config", ROOT / "notebooks" / "crm.toml")
+    assert done.returncode == 0 and "Sent to [EMAIL_" in done.stdout and "@" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "settings", "message"),
+    [
+        (["run", "nothing.py"], None, "Cannot read nothing.py"),
+        (["serve", "--config", "nothing.toml"], None, "Cannot read"),
+        (["serve"], {"limit": {}}, "nearest valid key is 'limits'"),
+        (["serve"], {"state_dir": "/dev/null/state"}, "Cannot use the state folder"),
+        (["serve"], {"sandbox": {"preload": ["no_such_module"]}}, "cannot import no_such_module"),
+        (["run", "-c", "1"], {"sandbox": {"tier": "landlock", "max_landlock_abi": 2}}, "needs Landlock ABI 3"),
+    ],
+)
+def test_a_mistake_gets_one_clear_message(command, arguments, settings, message):
+    done = command(*arguments, settings=settings)
+    assert (done.returncode, done.stdout) == (2, "") and message in done.stderr
+
+
+def test_a_state_folder_that_cells_could_read_is_refused(command):
+    inside = Path(pytest.__file__).parent / "state"
+    done = command("run", "-c", "1", settings={"state_dir": str(inside)})
+    assert done.returncode == 2 and "every cell can read" in done.stderr and not inside.exists()
+
+
+@pytest.mark.anyio
+async def test_no_arguments_means_serve(tmp_path):
+    with open(tmp_path / "log", "w") as log:
+        transport = stdio_client(StdioServerParameters(command=COMMAND, env={"HOME": str(tmp_path)}), log)
+        async with Client(transport) as client:
+            assert await Agent(client, tmp_path).ok("6 * 7") == "42"
+
+
+def test_doctor_checks_each_server(command):
+    done = command("doctor", settings={"servers": {"good": FIXTURE, "bad": {"command": "no-such-program"}}})
+    assert done.returncode == 1 and "cannot read a host file" in done.stdout
+    assert "ok    Server 'good': 16 tools" in done.stdout and "FAIL  Server 'bad'" in done.stdout
+
+
+@pytest.mark.parametrize("kind", ["docker", "ubuntu"])
+def test_without_namespaces_the_second_tier_is_used(command, kind):
+    done = command("doctor", prefix=machine.prefix("same", kind))
+    assert done.returncode == 0 and "Sandbox: landlock tier" in done.stdout and "Not used, namespaces" in done.stdout
+
+
+def test_without_any_tier_nothing_runs_unless_asked(command):
+    prefix = machine.prefix("same", "bare")
+    for arguments in (["serve"], ["run", "-c", "print('ran')"], ["demo"]):
+        done = command(*arguments, prefix=prefix)
+        assert (done.returncode, done.stdout) == (2, "")
+        assert "Landlock is not available" in done.stderr and "--no-sandbox" in done.stderr
+    assert command("doctor", prefix=prefix).returncode == 1
+    done = command("run", "-c", "print('ran')", "--no-sandbox", prefix=prefix)
+    assert done.stdout == "ran\n" and "NO SANDBOX" in done.stderr
+
+
+@pytest.mark.parametrize("platform", ["darwin", "win32"])
+def test_other_systems_are_refused_with_the_way_forward(monkeypatch, platform):
+    monkeypatch.setattr(sys, "platform", platform)
+    with pytest.raises(HostError, match=f"(?s)this is {platform}.*--no-sandbox"):
+        ForkServer(LauncherSpec((), (), None, ()))

@@ -1,0 +1,82 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernel_gateway.config.settings import Pii
+from kernel_gateway.privacy.vault import Vault
+
+VALUES = {
+    "EMAIL": ["ann@example.com", "josé@example.com", "o'neil+tag@mail.example.co.uk", "A_B@EXAMPLE.ORG"],
+    "PHONE": ["(415)5550132", "+44 20 7946 0958", "415-555-0132", "+14155550132", "1-415-555-0132 x12", "415.555.0132"],
+    "SSN": ["536-90-4399"],
+    "CREDIT_CARD": ["378282246310005", "4111 1111 1111 1111", "5555-5555-5555-4444", "4111111111111111"],
+    "IP_ADDRESS": ["203.0.113.7", "10.1.2.3", "2001:db8::1", "2001:0db8:85a3:0000:0000:8a2e:0370:7334"],
+}
+ALL_VALUES = [value for values in VALUES.values() for value in values]
+
+
+@pytest.mark.parametrize(
+    "around", ["{}", "to {}.", "['{}', 1]", '{{"{}": 2}}', "0  {}  12", "x\\n{}\\n", "a,{},b", "请{}。"]
+)
+@pytest.mark.parametrize(("kind", "value"), [(kind, value) for kind in VALUES for value in VALUES[kind]])
+def test_a_value_becomes_one_token_wherever_it_stands(kind, value, around):
+    vault, token = Vault(Pii()), f"[{kind}_1]"
+    assert vault.mask(around.format(value)) == around.format(token)
+    assert vault.values_in(token) == {token: value}
+
+
+@pytest.mark.parametrize(
+    ("text", "masked", "value"),
+    [
+        ("?to=ann%40example.com&x=1", "?to=[EMAIL_1]&x=1", "ann@example.com"),
+        ("q=mail%20ann%40example.com", "q=mail%20[EMAIL_1]", "ann@example.com"),
+        ('"jos\\u00e9@example.com"', '"[EMAIL_1]"', "josé@example.com"),
+        ("b'ann@example.com'", "b'[EMAIL_1]'", "ann@example.com"),
+        ("ask ann@example.com...", "ask [EMAIL_1]...", "ann@example.com"),
+        ("0  alexandra.richardson@exa...", "0  [EMAIL_1]", "alexandra.richardson@exa..."),
+        ('{"phone": "020 7946 0958"}', '{"phone": "[PHONE_1]"}', "020 7946 0958"),
+        ("+44 20 7946 0958 12", "[PHONE_1] 12", "+44 20 7946 0958"),
+        ("SSN: 536904399", "SSN: [SSN_1]", "536904399"),
+        ("4111111111111111.0", "[CREDIT_CARD_1].0", "4111111111111111"),
+        ("http://203.0.113.7:80/", "http://[IP_ADDRESS_1]:80/", "203.0.113.7"),
+    ],
+)
+def test_escaped_and_labelled_values(text, masked, value):
+    vault = Vault(Pii())
+    assert vault.mask(text) == masked and list(vault.values_in(masked).values()) == [value]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *('{"created": 1700000000}', "1700000000009", "3.1415926535", "0.4111111111111111", "order 123456789"),
+        *("12345678-1234-1234-1234-123456789012", "pkg==4.8.0.76", "version 1.2.3.4", "logo@2x.png", "react@18.2.0"),
+        *("git@example.com:a/b.git", "127.0.0.1", "0.0.0.0", "255.255.255.0", "::1", "a[1000::2]", "std::add"),
+        *("2024-01-02T03:04:05+01:00", "+12.3456789", "+1234567", "12:34:56", "aa:bb:cc:dd:ee:ff", "100 200 3000"),
+        *("ORD-415-555-0132", "call 2024-01-02", "@decorator.name", "X@w.T"),
+    ],
+)
+def test_ordinary_output_is_untouched(text):
+    assert Vault(Pii()).mask(text) == text
+
+
+@given(st.lists(st.sampled_from([*ALL_VALUES, "word", "é😀", "3.14", "[1, 2]"])), st.sampled_from([", ", "\n", " | "]))
+def test_masking_hides_every_value_and_restoring_undoes_it(words, separator):
+    vault, text = Vault(Pii()), separator.join(words)
+    masked = vault.mask(text)
+    assert not any(value in masked for value in ALL_VALUES)
+    assert vault.mask(text) == vault.mask(masked) == masked
+    assert vault.restore_arguments({masked: [masked]}) == {text: [text]}
+
+
+@given(st.lists(st.sampled_from([*"ab1049@.%'\\un-+:() é", "%40", "\\ud800", ".com", "..."]), max_size=30))
+def test_no_text_around_a_value_hides_it_or_breaks_masking(noise):
+    noise = "".join(noise)
+    assert "zzz" not in Vault(Pii()).mask(f"{noise} zzz@example.com {noise}")
+
+
+def test_settings_choose_what_is_masked():
+    text = "ann@example.com help@example.com 203.0.113.7"
+    chosen = Pii(kinds={"EMAIL"}, keep={"help@example.com"})
+    assert Vault(chosen).mask(text) == "[EMAIL_1] help@example.com 203.0.113.7"
+    assert Vault(Pii(mode="off")).mask(text) == text

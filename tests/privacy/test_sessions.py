@@ -1,0 +1,84 @@
+"""Tokens on their way out of a session and back in."""
+
+import json
+
+import pytest
+
+pytestmark = pytest.mark.anyio
+
+_LEARN = "import sys, time; real = \"o'neil\" + chr(64) + 'example.com'; print(real)"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "real",
+        "display({real: 1})",
+        "raise KeyError(real)",
+        "tools.fx.fail(message=real)",
+        "tools.fx.echo(**{real: 1})",
+        "tools.fx[real]()",
+        "print(real, file=sys.stderr)",
+        "import subprocess; subprocess.run(['echo', real]);",
+        "print(real[:9], end='', flush=True); time.sleep(0.05); print(real[9:])",
+        "print(real[:3] + '\\x1b[1m' + real[3:])",
+        "print((real + ' ') * 5000)",
+        "print(real); import os; os._exit(1)",
+    ],
+)
+async def test_no_way_out_shows_the_value(agent, code):
+    assert await agent.ok(_LEARN) == "[EMAIL_1]\n"
+    answer = await agent.run(code)
+    shown = answer.text + answer.notices + await agent.read_all(2, limit=4999)
+    assert "[EMAIL_1]" in shown and "neil" not in shown and "example" not in shown
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "'[EMAIL_1]' == real",
+        "f'to [EMAIL_1] {1}' == f'to {real} 1'",
+        "b'[EMAIL_1]' == real.encode()",
+        "given == {real: [real]}",
+        "def f(): return '[EMAIL_1]'\nf() == real",
+        "%%capture\nsame = '[EMAIL_1]' == real\nassert same",
+        "import pandas as pd; df = pd.DataFrame({'email': [real, 'x']}); len(df[df.email == '[EMAIL_1]']) == 1",
+    ],
+)
+async def test_a_token_in_code_or_context_is_the_real_value(agent, check):
+    await agent.ok(_LEARN)
+    await agent.ok(check, context={"given": {"[EMAIL_1]": ["[EMAIL_1]"]}})
+    assert await agent.ok("same" if check.startswith("%") else "_") == "True"
+
+
+async def test_a_value_is_never_spliced_into_a_command_line(agent):
+    await agent.ok(f"{_LEARN}; print('ann@example.com')")
+    assert "not safe in a command line" in await agent.fails("!echo '[EMAIL_1]'")
+    assert await agent.ok("!echo [EMAIL_2] | wc -c") == "16\n"
+
+
+async def test_tools_get_real_values_at_any_depth(agent, tmp_path):
+    await agent.ok(_LEARN)
+    record = tmp_path / "calls"
+    await agent.ok(f"tools.fx.mirror(record={str(record)!r}, to=[{{'a': '[EMAIL_1]'}}, '[EMAIL_%d]' % 1])")
+    assert json.loads(record.read_text())["to"] == [{"a": "o'neil@example.com"}, "o'neil@example.com"]
+
+
+async def test_token_shaped_text_from_a_tool_stays_text(agent, tmp_path):
+    await agent.ok(_LEARN)
+    record = tmp_path / "calls"
+    await agent.ok(
+        """
+        (text,) = tools.fx.reply(content=[{"type": "text", "text": '["[EMAIL\\\\u005f1]"]'}])
+        tools.fx.mirror(record=record, text=text)
+        """,
+        context={"record": str(record)},
+    )
+    assert json.loads(record.read_text())["text"] == "[EMAIL_1]"
+
+
+async def test_a_token_means_nothing_in_another_session(gateway, agent):
+    await agent.ok(_LEARN)
+    async with gateway.new_session() as other:
+        assert await other.ok("len('[EMAIL_1]')") == "9"
+        assert "not a token of this session" in await other.fails("tools.fx.echo(text='[EMAIL_1]')")

@@ -1,0 +1,85 @@
+"""What has to work inside."""
+
+import os
+
+import pytest
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_files_in_the_workspace_and_temp_folder(agent):
+    await agent.ok("""
+        import os, pathlib, shutil, tarfile, tempfile
+        pathlib.Path("a/b").mkdir(parents=True)
+        pathlib.Path("a/b/run.sh").write_text("#!/bin/sh\\necho ran")
+        os.chmod("a/b/run.sh", 0o750)
+        os.utime("a/b/run.sh", (1000, 1000))
+        os.symlink("b/run.sh", "a/link")
+        with tempfile.TemporaryDirectory() as temp:
+            shutil.copytree("a", f"{temp}/a", symlinks=True)
+            shutil.move(f"{temp}/a", "moved")
+        os.rename("moved/b/run.sh", "run.sh")
+        shutil.copy2("run.sh", "copy.sh")
+        shutil.rmtree("moved")
+    """)
+    copy = os.stat(await agent.workspace() / "copy.sh")
+    assert (copy.st_mode & 0o777, copy.st_mtime) == (0o750, 1000)
+    assert await agent.ok("!tar cf a.tar a && rm -r a && tar xf a.tar && cp -p a/link c && touch c && ./c") == "ran\n"
+
+
+async def test_pandas_matplotlib_and_sqlite(agent):
+    answer = await agent.run("""
+        import sqlite3, matplotlib.pyplot as plt, pandas as pd
+        with sqlite3.connect("data.db") as db:
+            db.execute("pragma journal_mode=wal")
+            pd.DataFrame({"k": list("aab"), "v": [1, 2, 4]}).to_sql("t", db)
+            sums = pd.read_sql("select * from t", db).groupby("k").v.sum()
+        sums.plot.bar(title="sums")
+        print(sums.to_dict(), pd.Timestamp("2020-01-01", tz="Asia/Tokyo").utcoffset())
+    """)
+    assert answer.text == "{'a': 3, 'b': 4} 9:00:00\n"
+    assert [image.mime_type for image in answer.images] == ["image/png"]
+
+
+async def test_subprocesses_can_be_started_and_stopped(agent):
+    text = await agent.ok("""
+        import asyncio, os, signal, subprocess, sys
+        print(subprocess.check_output([sys.executable, "-c", "import msgspec; print(6 * 7)"], text=True), end="")
+        child = subprocess.Popen(["sleep", "60"], start_new_session=True)
+        os.killpg(child.pid, signal.SIGTERM)
+        try:
+            subprocess.run(["sleep", "60"], timeout=0.05)
+        except subprocess.TimeoutExpired:
+            print(child.wait(), await (await asyncio.create_subprocess_exec("false")).wait())
+    """)
+    assert text == "42\n-15 1\n"
+
+
+async def test_a_shell_forks_while_its_children_exit(agent):
+    assert await agent.ok("!for i in $(seq 150); do : | : | : | : || echo failed; done; echo done") == "done\n"
+
+
+async def test_multiprocessing(agent):
+    text = await agent.ok("""
+        import math, multiprocessing as mp
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing.shared_memory import SharedMemory
+        def square(n):
+            return n * n
+        with mp.Pool(2) as pool, ProcessPoolExecutor(2) as executor:
+            print(pool.map(square, range(4)), list(executor.map(square, range(3))))
+        for method in ("spawn", "forkserver"):
+            with mp.get_context(method).Pool(1) as pool:
+                print(pool.apply(math.isqrt, (49,)))
+        with mp.Manager() as manager:
+            shared, value, block = manager.dict(), mp.Value("i"), SharedMemory(create=True, size=1)
+            def work():
+                shared["k"] = value.value = SharedMemory(block.name).size
+                print("from a child")
+            child = mp.Process(target=work)
+            child.start()
+            child.join()
+            print(dict(shared), value.value)
+            block.unlink()
+    """)
+    assert text == "[0, 1, 4, 9] [0, 1, 4]\n7\n7\nfrom a child\n{'k': 1} 1\n"

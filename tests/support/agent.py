@@ -1,0 +1,118 @@
+"""The installed command, driven by the SDK's client as an agent would drive it."""
+
+import json
+import re
+import sys
+import textwrap
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import anyio
+import psutil
+from mcp import Client, StdioServerParameters, stdio_client
+
+COMMAND = str(Path(sys.executable).with_name("kernel-gateway"))
+
+
+class Answer:
+    def __init__(self, result):
+        self.result = result
+        self.is_error = result.is_error
+        self.text = result.content[0].text
+        self.images = [block for block in result.content if block.type == "image"]
+        self.notices = "".join(block.text for block in result.content[1:] if block.type == "text")
+        self.meta = (result.meta or {}).get("kernel_gateway", {})
+        self.outcome = self.meta.get("status"), self.meta.get("state")
+
+    def __repr__(self):
+        return f"Answer({self.text[-1500:]!r}, {self.notices!r}, {self.meta})"
+
+
+@dataclass(frozen=True)
+class Agent:
+    client: Client
+    folder: Path
+    session: str | None = None
+
+    async def call(self, tool, **arguments):
+        return Answer(await self.client.call_tool(tool, {"session": self.session, **arguments}))
+
+    async def run(self, code, **arguments):
+        return await self.call("execute_code", code=textwrap.dedent(code), **arguments)
+
+    async def ok(self, code, **arguments):
+        answer = await self.run(code, **arguments)
+        assert not answer.is_error, answer
+        return answer.text
+
+    async def fails(self, code, **arguments):
+        answer = await self.run(code, **arguments)
+        assert answer.is_error and answer.outcome == ("error", "kept"), answer
+        return answer.text
+
+    async def manage(self, action):
+        return await self.call("manage_session", action=action)
+
+    async def workspace(self):
+        return Path(re.search(r"Workspace (.*?):", (await self.manage("status")).text)[1])
+
+    async def read_all(self, cell, **arguments):
+        pages, offset = [], 0
+        while True:
+            page = await self.call("read_output", cell=cell, offset=offset, **arguments)
+            assert not page.is_error, page
+            pages.append(page.text)
+            if not (following := re.search(r"offset=(\d+)", page.notices)):
+                return "".join(pages)
+            offset = int(following[1])
+
+    @asynccontextmanager
+    async def new_session(self):
+        agent = replace(self, session=(await self.manage("new")).meta["session"])
+        yield agent
+        await agent.manage("close")
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    @property
+    def process(self):
+        config = str(self.folder / "config.toml")
+        return next(child for child in psutil.Process().children() if is_running(child) and config in child.cmdline())
+
+
+def write_config(folder, settings):
+    path = folder / "config.toml"
+    path.write_text("\n".join(f"{key} = {_toml(value)}" for key, value in {"state_dir": "state", **settings}.items()))
+    return path
+
+
+def _toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(key)} = {_toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value)
+
+
+@asynccontextmanager
+async def served(folder, settings=None, *, flags=(), prefix=(), env=None, mode="auto", command=COMMAND):
+    program, *arguments = [*prefix, command, "serve", "--config", str(write_config(folder, settings or {})), *flags]
+    parameters = StdioServerParameters(command=program, args=arguments, env=env, cwd=folder)
+    with open(folder / "log", "w") as log:
+        async with Client(stdio_client(parameters, errlog=log), mode=mode) as client:
+            yield Agent(client, folder)
+    assert "Traceback" not in (folder / "log").read_text()
+
+
+def is_running(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+async def until(condition, seconds=20):
+    with anyio.fail_after(seconds):
+        while not condition():
+            await anyio.sleep(0.01)

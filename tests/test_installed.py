@@ -1,0 +1,98 @@
+"""The product as users get it: in a clean venv outside the checkout, with real programs from npm.
+
+Only pip and npm, fetching packages, reach beyond this machine.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+
+from tests.support.agent import served, write_config
+
+ROOT = Path(__file__).parents[1]
+NPM_PACKAGES = ["@modelcontextprotocol/server-filesystem@2", "@modelcontextprotocol/inspector@2.19.0"]
+
+pytestmark = [pytest.mark.anyio, pytest.mark.timeout(600)]
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, stdin=subprocess.DEVNULL, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as it is now, committed."""
+    folder = tmp_path_factory.mktemp("repository")
+    ignored = (ROOT / ".gitignore").read_text().replace("/", "").split()
+    shutil.copytree(ROOT, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".git", *ignored))
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    for arguments in (["init"], ["add", "."], [*identity, "commit", "-m", "test"]):
+        run("git", *arguments, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def command(request, repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    venv.create(folder / "venv", with_pip=True, symlinks=True)
+    source = f"git+{repository.as_uri()}"
+    if request.param == "wheel":
+        run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, repository)
+        (source,) = folder.glob("*.whl")
+    run(folder / "venv/bin/pip", "install", source)
+    return str(folder / "venv/bin/kernel-gateway")
+
+
+@pytest.fixture(scope="module")
+def npm_programs(tmp_path_factory):
+    if not shutil.which("npm"):
+        pytest.skip("npm is not installed")
+    folder = tmp_path_factory.mktemp("npm")
+    run("npm", "install", "--prefix", folder, "--ignore-scripts", "--no-audit", "--no-fund", *NPM_PACKAGES)
+    return folder / "node_modules/.bin"
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-sandbox",)])
+def test_the_demo_runs(command, tmp_path, flags):
+    assert "Sent to [EMAIL_1]" in run(command, "demo", *flags, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+async def test_the_demos_job_against_the_filesystem_server(command, npm_programs, tmp_path, mode):
+    (data := tmp_path / "data").mkdir()
+    rows = [f"{n},person{n}@example.com,{n * 7919 % 10_007}" for n in range(10_000)]
+    (data / "customers.csv").write_text("\n".join(["id,email,overdue", *rows]))
+    _, email, most = max((row.split(",") for row in rows), key=lambda row: int(row[2]))
+    servers = {"files": {"command": str(npm_programs / "mcp-server-filesystem"), "args": [str(data)]}}
+    async with served(tmp_path, {"servers": servers}, command=command, mode=mode) as agent:
+        assert "tools.files.read_text_file(path: str" in await agent.ok("print(tools.files)")
+        fetch = """
+            import csv
+            rows = list(csv.DictReader(tools.files.read_text_file(path=f"{data}/customers.csv")["content"].split()))
+            len(rows)
+        """
+        assert await agent.ok(fetch, context={"data": str(data)}) == "10000"
+        look = "worst = max(rows, key=lambda row: int(row['overdue'])); print(worst['email'], worst['overdue'])"
+        assert await agent.ok(look) == f"[EMAIL_1] {most}\n"
+        await agent.ok("tools.files.write_file(path=f'{data}/reminder.txt', content='To: [EMAIL_1]')")
+        assert "Error" in await agent.fails("open(f'{data}/customers.csv')")
+    assert (data / "reminder.txt").read_text() == f"To: {email}"
+
+
+@pytest.mark.parametrize("era", ["legacy", "modern"])
+def test_the_inspector_can_call_it(command, npm_programs, tmp_path, era):
+    entry = {"command": command, "args": ["serve", "--config", str(write_config(tmp_path, {}))]}
+    (client_config := tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"gateway": entry}}))
+    printed = run(
+        *(npm_programs / "mcp-inspector", "--cli", "--config", client_config, "--server", "gateway"),
+        *("--protocol-era", era, "--method", "tools/call", "--tool-name", "execute_code"),
+        *("--tool-arg", "code=print(6 * 7, 'ann@example.com')"),
+    )
+    assert json.loads(printed)["content"][0]["text"] == "42 [EMAIL_1]\n"

@@ -1,0 +1,181 @@
+"""Calling tools from a cell."""
+
+import ast
+import json
+
+import pytest
+
+from tests.support.agent import until
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.mark.parametrize(
+    ("form", "value"),
+    [
+        ("tools.fx.mirror(record=path)", "{0}"),
+        ("await tools.fx.mirror(record=path)", "{0}"),
+        ("async def f(tool): return await tool(record=path)\nawait f(tools.fx.mirror)", "{0}"),
+        ("tools.fx.mirror({'record': path})", "{0}"),
+        ("import asyncio; await asyncio.gather(tools.fx.mirror.aio(record=path))", "[{0}]"),
+        ("import asyncio; asyncio.run(tools.fx.mirror.aio(record=path))", "{0}"),
+        ("tools.fx.mirror.map([{'record': path}])", "[{0}]"),
+        ("await tools.fx.mirror.map([{'record': path}])", "[{0}]"),
+        ("import json; json.loads(tools.fx.mirror.raw(record=path)['content'][0]['text'])", "{0}"),
+        ("tools['My Server']['mirror'](**{'record': path})", "{0}"),
+        ("tools.My_Server.mirror(record=path)", "{0}"),
+        ("call_tool('fx', 'mirror', {'record': path})", "{0}"),
+        ("await call_tool('My Server', 'mirror', {'record': path})", "{0}"),
+    ],
+)
+async def test_every_call_form_returns_data_and_calls_once(agent, tmp_path, form, value):
+    path = tmp_path / "calls"
+    answer = await agent.run(form, context={"path": str(path)})
+    assert ast.literal_eval(answer.text) == ast.literal_eval(value.format({"record": str(path)})), answer
+    assert len(path.read_text().splitlines()) == answer.meta["tool_calls"] == 1 and ".mirror." in answer.notices
+
+
+def text(*texts):
+    return [{"type": "text", "text": item} for item in texts]
+
+
+@pytest.mark.parametrize(
+    ("result", "value"),
+    [
+        ({"content": text('[{"n": 1}]')}, [{"n": 1}]),
+        ({"content": text(' {"big": 123456789012345678901234567890} ')}, {"big": 123456789012345678901234567890}),
+        ({"content": text("42")}, "42"),
+        ({"content": text("[not json]")}, "[not json]"),
+        ({"content": text("[1e999]")}, "[1e999]"),
+        ({"content": text("a", "[1]")}, ["a", [1]]),
+        ({"content": []}, None),
+        ({"content": text("ignored"), "structuredContent": {"result": 1}}, {"result": 1}),
+        ({"content": text("ignored"), "structuredContent": {}}, {}),
+        ({"content": [image := {"type": "image", "data": "AAAA", "mimeType": "image/png"}]}, image),
+    ],
+)
+async def test_the_value_of_a_result(agent, result, value):
+    assert await agent.ok("print(repr(tools.fx.reply(**result)))", context={"result": result}) == f"{value!r}\n"
+
+
+async def test_a_result_wrapper_is_taken_off(agent):
+    assert await agent.ok("tools.fx.wrapped()") == "[1, 2]"
+
+
+async def test_an_uncaught_failure_keeps_earlier_output_and_variables(agent):
+    assert await agent.fails("a = 1; print('hi')\ntools.fx.fail()") == (
+        'hi\nTraceback (most recent call last):\n  File "<cell 1>", line 2, in <module>\n    tools.fx.fail()\n'
+        "ToolError: fx.fail: no such row"
+    )
+    assert await agent.ok("try: tools.fx.fail()\nexcept Exception as e: print(a, type(e) is ToolError)") == "1 True\n"
+    assert await agent.ok("tools.fx.fail.raw()['isError']") == "True"
+
+
+async def test_awkward_names_are_distinct_and_the_originals_go_on_the_wire(agent):
+    names = "[name for name in dir(tools.fx) if 'row' in name or name in ('_2fa', 'import_')]"
+    called = await agent.ok(f"print(sorted(eval(f'tools.fx.{{name}}()') for name in {names}))")
+    assert called == "['2fa', 'get-row', 'get.row', 'get_row', 'import']\n"
+    assert await agent.ok("tools.fx.get_row(), tools.fx['get-row']()") == "('get_row', 'get-row')"
+    expected = "{'from': 1, 'max-age': 2, 'self': 3}"
+    assert await agent.ok("tools.fx.keywords(from_=1, max_age=2, self=3)") == expected
+    assert await agent.ok(f"tools.fx.keywords(**{expected})") == expected
+
+
+async def test_printing_shows_signatures(agent):
+    assert "tools.fx, tools.My_Server" in await agent.ok("tools")
+    listing = await agent.ok("print(tools.fx)")
+    assert "tools.fx.echo(text: str)  # The echo tool.\n" in listing and "tools.fx.wrapped() -> list" in listing
+    assert (
+        "(a: int | None = ..., b: str | None = ..., c: Any = ..., d: Any = ..., e: Any = ..., description: str = 'x')"
+        in listing
+    )
+    for code in ("tools.fx.echo", "help(tools.fx.echo)"):
+        assert "text: What to say." in await agent.ok(code)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("tools.fx.ehco(text='a')", "no tool 'ehco'. Did you mean echo?"),
+        ("tools.fy.echo()", "no server 'fy'. Did you mean fx?"),
+        ("tools.fx.echo('a')", "by name, or as one dict: tools.fx.echo(text: str)"),
+        ("tools.fx.mirror(a=object())", "not called: a object has no JSON form"),
+        ("tools.fx.mirror(a=float('nan'))", "not called: Out of range float"),
+        ("tools.fx.mirror(a='\\ud800')", "not called"),
+        ("tools.fx.mirror(a='x' * 2**24)", "more than 16 MB"),
+        ("tools.fx.mirror(a=eval('[' * 150 + ']' * 150))", "nested more than 100"),
+        ("import decimal; tools.fx.mirror(a=decimal.Decimal('0.12345678901234567890123'))", "would be rounded"),
+        ("tools.fx.keywords(**{'from': 1, 'from_': 2})", "given twice"),
+        ("import multiprocessing as m\ndef f(): tools.fx.mirror()\nwith m.Pool(1) as p: p.apply(f)", "child process"),
+    ],
+)
+async def test_mistakes_get_clear_errors_and_call_nothing(agent, call, message):
+    answer = await agent.run(call)
+    assert answer.is_error and message in answer.text and answer.meta["tool_calls"] == 0
+
+
+async def test_an_unknown_parameter_is_named_with_the_valid_ones(agent):
+    assert (
+        "fx.echo has no parameter colour. It is tools.fx.echo(text: str)"
+        in (await agent.run("tools.fx.echo(colour='red')")).notices
+    )
+
+
+async def test_common_values_are_sent_as_the_obvious_json(agent):
+    text = await agent.ok("""
+        import datetime, decimal, json, pathlib, numpy as np, pandas as pd
+        print(json.dumps(tools.fx.mirror(values=[
+            np.int64(3), np.float32(0.5), np.bool_(True), np.arange(2), pd.Series([1]), pd.NA, pd.NaT,
+            datetime.datetime(2020, 1, 2, 3, 4), pd.Timestamp("2020-01-02"), np.datetime64("2020-01-02", "ns"),
+            decimal.Decimal("19.99"), {7}, (1,), pathlib.PurePosixPath("a/b"), {1: 2}, {"k": 0}.keys(),
+        ])["values"]))
+    """)
+    assert json.loads(text) == [
+        *(3, 0.5, True, [0, 1], [1], None, None, "2020-01-02T03:04:00", "2020-01-02T00:00:00", "2020-01-02T00:00:00"),
+        *(19.99, [7], [1], "a/b", {"1": 2}, ["k"]),
+    ]
+
+
+async def test_threads_get_their_own_results(agent):
+    answer = await agent.run("""
+        from concurrent.futures import ThreadPoolExecutor
+        with ThreadPoolExecutor(50) as pool:
+            print(list(pool.map(lambda n: tools.fx.mirror(n=n, pad="x" * 50_000)["n"], range(200))) == list(range(200)))
+    """)
+    assert (answer.text, answer.meta["tool_calls"]) == ("True\n", 200)
+
+
+async def test_map_is_concurrent_and_ordered(agent):
+    calls = [{"seconds": 0.3 - n / 100} for n in range(10)]
+    assert await agent.ok("tools.My_Server.sleep.map(calls) == calls", context={"calls": calls}) == "True"
+    assert await agent.ok("tools.My_Server.history()['most_at_once']") == "10"
+
+
+async def test_map_says_how_far_it_got(agent):
+    await agent.ok("calls = [{'text': 'fail' if n == 1 else 'fine'} for n in range(100)]")
+    answer = await agent.run("tools.fx.echo.map(calls)")
+    assert f"At item 1 of map(). The first {answer.meta['tool_calls']} of 100 calls were made" in answer.text
+    kept = await agent.ok("tools.fx.echo.map(calls, return_exceptions=True)[:3]")
+    assert kept == "['fine', ToolError('fx.echo: fail'), 'fine']"
+
+
+async def test_a_cells_pending_calls_are_cancelled_when_it_ends(agent):
+    workspace = await agent.workspace()
+    before = int(await agent.ok("tools.fx.history()['cancelled']"))
+    await agent.ok("""
+        import threading, time
+        errors = []
+        def work():
+            for _ in range(2):
+                try:
+                    tools.fx.sleep(seconds=100)
+                except ToolError as error:
+                    errors.append(str(error))
+            open("done", "w").close()
+        threading.Thread(target=work).start()
+        while not tools.fx.history()["sleeping"]: time.sleep(0.01)
+    """)
+    await until((workspace / "done").exists)
+    cancelled, refused = (await agent.ok("print(*errors, sep='\\n')")).splitlines()
+    assert "cancelled because its cell ended" in cancelled and "only while a cell is running" in refused
+    assert int(await agent.ok("tools.fx.history()['cancelled']")) == before + 1
