@@ -15,7 +15,7 @@ import pytest
 from tests.support.agent import served, write_config
 
 ROOT = Path(__file__).parents[1]
-NPM_PACKAGES = ["@modelcontextprotocol/server-filesystem@2", "@modelcontextprotocol/inspector@2.19.0"]
+NPM_PACKAGES = ["@modelcontextprotocol/server-filesystem@2026.8.31", "@modelcontextprotocol/inspector@2.19.0"]
 
 pytestmark = [pytest.mark.anyio, pytest.mark.timeout(600)]
 
