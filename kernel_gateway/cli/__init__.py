@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import sys
 from pathlib import Path
@@ -17,6 +18,8 @@ def main(argv: list[str] | None = None) -> int:
     if not arguments or (arguments[0].startswith("--") and arguments[0] not in ("--help", "--version")):
         arguments = ["serve", *arguments]
     options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a cell can print any character, whatever the locale
     logging.basicConfig(stream=sys.stderr, format="kernel-gateway: %(message)s")
 
     import anyio

@@ -6,6 +6,7 @@ stock kernel are left out: its one client watches the process and interrupts it 
 
 import builtins
 import getpass
+import os
 import socket
 import sys
 import threading
@@ -52,14 +53,13 @@ class Kernel(IPythonKernel):
         config.HistoryManager.enabled = False
         config.InteractiveShell.update(cache_size=3, colors="nocolor", display_page=True)
         config.Kernel._execute_sleep = 0.0
-        with warnings.catch_warnings():
-            # Without this, ipykernel would load and start a debugger that nobody can connect to.
-            sys.modules["debugpy"] = None  # type: ignore[assignment]
-            kernel: Kernel = cls.instance(
-                config=config, session=Session(), log=get_logger(), profile_dir=ProfileDir(location=home)
-            )
-            del sys.modules["debugpy"]
-        warnings.filterwarnings("default", category=DeprecationWarning, module="__main__")
+        # Without this, ipykernel would load a debugger that nobody can connect to.
+        sys.modules["debugpy"] = None  # type: ignore[assignment]
+        kernel: Kernel = cls.instance(
+            config=config, session=Session(), log=get_logger(), profile_dir=ProfileDir(location=home)
+        )
+        del sys.modules["debugpy"]
+        warnings.filterwarnings("ignore", message="This process .* is multi-threaded")  # with the kernel's own threads
         warnings.filterwarnings("ignore", message="To exit: use")
         kernel.shell.displayhook.do_full_cache = False
         kernel.shell.loop_runner = CellLoop()
@@ -108,7 +108,7 @@ class Kernel(IPythonKernel):
         self, code: str, silent: bool, *args: Any, cell_meta: Any = None, **kwargs: Any
     ) -> dict[str, Any]:
         inputs = msgspec.json.decode(cell_meta[METADATA_KEY], type=CellInputs)
-        shell, threads = self.shell, set(threading.enumerate())
+        shell, threads, pid = self.shell, set(threading.enumerate()), os.getpid()
         shell.execution_count, shell.tokens = inputs.number, inputs.tokens
         shell.user_ns.update(inputs.context)
         self._pictures = Pictures(inputs.number)
@@ -119,6 +119,9 @@ class Kernel(IPythonKernel):
             result = shell.run_cell(code, silent=silent)
             failed = not (result.success or is_clean_exit(result.error_in_exec))
             failed |= shell._last_traceback_during_displayhook
+        if os.getpid() != pid:  # a forked child has reached the end of the cell
+            self._pipe.flush()
+            os._exit(failed)
         self._channel.cell = 0
         if self._interrupts.happened:
             stop_threads(set(threading.enumerate()) - threads)

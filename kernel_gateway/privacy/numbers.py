@@ -15,11 +15,13 @@ _EXTENSION = r"(?: ?(?:x|ext\.? ?)\d{1,6})?"
 _SSN = r"\d{3}-\d\d-\d{4}"
 _LABELLED_SSN = rf"(?i)(?:ssn|social[ _]security){_GAP}(\d{{3}}[ -]?\d\d[ -]?\d{{4}})"
 
-_CARD = r"[1-6]\d{12,}|[1-6]\d{3}(?: \d{4} \d{4} \d{4}|-\d{4}-\d{4}-\d{4}| \d{6} \d{4,5}|-\d{6}-\d{4,5})"
+_CARD = r"[1-6]\d{12,}|\d{4}(?: \d{4}){3,}|[1-6]\d{3}(?:-\d{4}-\d{4}-\d{4}| \d{6} \d{4,5}|-\d{6}-\d{4,5})"
 _LABELLED_CARD = rf"(?i)(?:card|\bcc|\bpan){_GAP}(\d{{12,19}}|\d{{4}}(?:[ -]\d{{4}}){{3}})"
 _ISSUED = re.compile(
     r"4\d{15}(?:\d{3})?|4\d{12}|(?:5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[0689]\d{12}|(?:2131|1800)\d{11}"
 )
+_SPACED_CARD_CHARS = 19
+_ARRAY_ROW = re.compile(rb"\[([ \d]*)$")
 _NOT_A_CARD = re.compile(rb"""(?:id|ids|order|invoice|size|bytes|hash|seed)["']?[\s:=#]+["']?$""", re.IGNORECASE)
 
 _INTERNATIONAL = rf"\+[1-9](?:[ .-]?(?:\(\d{{1,4}}\)|\d)){{6,15}}{_EXTENSION}"
@@ -42,11 +44,12 @@ def find_ssns(data: bytes) -> Iterator[Span]:
 
 
 def find_cards(data: bytes) -> Iterator[Span]:
-    for found in candidates(_CARD, data):
-        digits = _digits(found.text)
-        could_be = _ISSUED.fullmatch(digits) and found.stands_alone() and luhn.is_valid(digits)
-        if could_be and not _NOT_A_CARD.search(found.before):
-            yield found.span()
+    for run in candidates(_CARD, data):
+        for found in _readings(run):
+            digits = _digits(found.text)
+            could_be = _ISSUED.fullmatch(digits) and found.stands_alone() and luhn.is_valid(digits)
+            if could_be and not _NOT_A_CARD.search(found.before):
+                yield found.span()
     yield from (c.span() for c in candidates(_LABELLED_CARD, data, 1) if c.stands_alone())
 
 
@@ -56,6 +59,17 @@ def find_phones(data: bytes) -> Iterator[Span]:
     for found in candidates(_LABELLED_PHONE, data, 1):
         if found.stands_alone() and not _DATE_OR_AMOUNT.fullmatch(found.text):
             yield found.span()
+
+
+def _readings(run: Candidate) -> list[Candidate]:
+    """A card in groups of four may have a year or an id beside it, unless they all make up a row of an array."""
+    if not run.text.startswith(" ", 4) or not run.text.startswith(" ", 9):
+        return [run]
+    starts = range(run.start, run.end - _SPACED_CARD_CHARS + 1, 5)
+    row = _ARRAY_ROW.search(run.before)
+    if row and (len(starts) > 1 or row[1].strip() or run.after.lstrip()[:1].isdigit()):
+        return []
+    return [Candidate(run.data, start, start + _SPACED_CARD_CHARS) for start in starts]
 
 
 def _check_international(found: Candidate) -> Span | None:

@@ -44,6 +44,7 @@ def test_run_prints_masked_output_and_exits_by_the_cell(command, tmp_path):
     assert (done.returncode, done.stdout, done.stderr) == (0, "'[EMAIL_1]'\n", "Tools called: fx.echo.\n")
     assert command("run", "-c", "1/0").returncode == 1
     assert command("run", "-c", "while True: pass", "--timeout", "0.1").returncode == 1
+    assert command("run", "-c", "print('\\xe9')", prefix=["env", "PYTHONIOENCODING=ascii"]).stdout == "é\n"
     assert command("run", "-", stdin="6 * 7").stdout == "42\n"
     (script := tmp_path / "script.py").write_bytes("\ufeffif 1:\r\n    open('é', 'w').close()".encode())
     assert (Path(command("run", script).stderr.removeprefix("Files are in ").strip()) / "é").exists()

@@ -37,6 +37,7 @@ def test_a_value_becomes_one_token_wherever_it_stands(kind, value, around):
         ('{"phone": "020 7946 0958"}', '{"phone": "[PHONE_1]"}', "020 7946 0958"),
         ("+44 20 7946 0958 12", "[PHONE_1] 12", "+44 20 7946 0958"),
         ("SSN: 536904399", "SSN: [SSN_1]", "536904399"),
+        ("1001 4111 1111 1111 1111 2029", "1001 [CREDIT_CARD_1] 2029", "4111 1111 1111 1111"),
         ("4111111111111111.0", "[CREDIT_CARD_1].0", "4111111111111111"),
         ("http://203.0.113.7:80/", "http://[IP_ADDRESS_1]:80/", "203.0.113.7"),
     ],
@@ -53,7 +54,7 @@ def test_escaped_and_labelled_values(text, masked, value):
         *("12345678-1234-1234-1234-123456789012", "pkg==4.8.0.76", "version 1.2.3.4", "logo@2x.png", "react@18.2.0"),
         *("git@example.com:a/b.git", "127.0.0.1", "0.0.0.0", "255.255.255.0", "::1", "a[1000::2]", "std::add"),
         *("2024-01-02T03:04:05+01:00", "+12.3456789", "+1234567", "12:34:56", "aa:bb:cc:dd:ee:ff", "100 200 3000"),
-        *("ORD-415-555-0132", "call 2024-01-02", "@decorator.name", "X@w.T"),
+        *("ORD-415-555-0132", "call 2024-01-02", "@decorator.name", "X@w.T", "[7349 4111 1111 1111 1111 4396]"),
     ],
 )
 def test_ordinary_output_is_untouched(text):

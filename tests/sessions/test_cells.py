@@ -38,6 +38,7 @@ async def test_it_is_a_real_ipykernel(agent):
         ("raise ValueError('\\ud800')", True, "ValueError: \\ud800"),
         ("class C:\n  def __repr__(self): return 1/0\nC()", True, "ZeroDivisionError: division by zero"),
         ("%nonsense", True, "IPython.core.error.UsageError: Line magic function `%nonsense` not found."),
+        ("import os, sys\nos.waitstatus_to_exitcode(os.wait()[1]) if os.fork() else sys.exit(0)", False, "0"),
         ("1 + 1;", False, "(no output)"),
         ("", False, "(no output)"),
         ("len?", False, "Type:      builtin_function_or_method"),
