@@ -1,6 +1,8 @@
 """The composition root, and the only place that picks a host."""
 
 import logging
+import os
+import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
@@ -48,11 +50,12 @@ async def open_gateway(
 
 def _launcher_spec(settings: Settings, config_file: Path | None) -> LauncherSpec:
     sandbox = settings.sandbox
+    private = settings.state_dir, config_file, tempfile.gettempdir()
     return LauncherSpec(
         preload=sandbox.preload,
         tiers=get_args(Tier) if sandbox.tier == "auto" else (sandbox.tier,),
         max_landlock_abi=sandbox.max_landlock_abi,
-        private_paths=tuple(str(path.expanduser().resolve()) for path in (settings.state_dir, config_file) if path),
+        private_paths=tuple(os.path.realpath(os.path.expanduser(path)) for path in private if path),
     )
 
 

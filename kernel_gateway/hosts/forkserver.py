@@ -95,6 +95,10 @@ def _clean_environment() -> dict[str, str]:
         "USER": "sandbox",
         **KERNEL_ENVIRONMENT,
         "PIP_NO_INDEX": "1",  # fail at once instead of retrying a network that is not there
+        # Without namespaces these programs see a system file that they cannot read, and give up.
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_ATTR_NOSYSTEM": "1",
+        "OPENSSL_CONF": os.devnull,
         "OMP_NUM_THREADS": threads,
         "OPENBLAS_NUM_THREADS": threads,
         **{name: os.environ[name] for name in ("LD_LIBRARY_PATH", "TZ") if name in os.environ},

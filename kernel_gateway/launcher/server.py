@@ -29,7 +29,8 @@ class RefusalError(Exception):
 
 def serve(gateway: socket.socket) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    home = os.environ["HOME"] = tempfile.mkdtemp(prefix="kg-")
+    home = tempfile.mkdtemp(prefix="kg-")
+    os.environ["HOME"] = tempfile.tempdir = home  # so what a killed warden leaves behind goes with it
     try:
         with suppress(EOFError, ConnectionError):
             _serve(gateway, msgspec.json.decode(frames.receive(gateway), type=LauncherSpec), home)
@@ -42,6 +43,8 @@ def serve(gateway: socket.socket) -> None:
 
 def _serve(gateway: socket.socket, spec: LauncherSpec, home: str) -> None:
     sandbox, proof = _prove(spec)
+    from kernel_gateway.sandbox import orphans
+
     kernel = Kernel.build(home)
     _preload(spec.preload)
     child.warm_up(kernel)
@@ -49,6 +52,7 @@ def _serve(gateway: socket.socket, spec: LauncherSpec, home: str) -> None:
     # Frozen objects are never visited by the collector, so their pages stay shared with every child.
     gc.collect()
     gc.freeze()
+    orphans.watch()
     gateway.sendall(frames.pack(proof))
     while descriptors := socket.recv_fds(gateway, 1, len(Descriptors._fields))[1]:
         # If this fails, the gateway sees the control socket close.
@@ -70,9 +74,7 @@ def _prove(spec: LauncherSpec) -> tuple["Sandbox", Proved]:
     for path in spec.private_paths:
         if readable := runtime.exposes(path):
             raise RefusalError(f"{path} is inside {readable}, which every cell can read. Move it somewhere else.")
-    # Adopt each warden whose first process has exited, and let Linux reap them all.
-    libc.prctl(libc.PR_SET_CHILD_SUBREAPER, 1)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    libc.prctl(libc.PR_SET_CHILD_SUBREAPER, 1)  # in namespaces, a warden's parent exits
     try:
         return probe.prove(runtime, spec.tiers, spec.max_landlock_abi)
     except probe.UnprovedError as reason:
@@ -80,7 +82,6 @@ def _prove(spec: LauncherSpec) -> tuple["Sandbox", Proved]:
 
 
 def _preload(modules: tuple[str, ...]) -> None:
-    reaping = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # an import may run a program and need its status
     for module in modules:
         try:
             importlib.import_module(module)
@@ -88,4 +89,3 @@ def _preload(modules: tuple[str, ...]) -> None:
             raise RefusalError(
                 f"sandbox.preload: cannot import {module} ({error}). Install it for {sys.executable}, or remove it."
             ) from None
-    signal.signal(signal.SIGCHLD, reaping)

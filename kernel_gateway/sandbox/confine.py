@@ -116,16 +116,17 @@ class Sandbox:
         libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL)
         with suppress(OSError):  # a preference, for when the whole machine runs out
             Path("/proc/self/oom_score_adj").write_text("1000")
-        temp, writable = folders.temp, [folders.workspace, folders.temp]
+        temp, readable, writable = folders.temp, self.runtime.paths, [folders.workspace, folders.temp]
         if self.tier == "namespaces":
             namespaces.replace_root(self.runtime, folders)
-            temp, writable = namespaces.TEMP, [folders.workspace, namespaces.TEMP, namespaces.SHM]
+            temp, readable = namespaces.TEMP, (*readable, "/proc")
+            writable = [folders.workspace, namespaces.TEMP, namespaces.SHM]
         os.chdir(folders.workspace)
         _lower_limit(resource.RLIMIT_CORE, 0)
         _lower_limit(resource.RLIMIT_NOFILE, _MAX_OPEN_FILES)
         _lower_limit(resource.RLIMIT_FSIZE, quota.disk_mb * MB)
         _lower_limit(resource.RLIMIT_DATA, (quota.memory_mb + _RESERVABLE_MB) * MB)
-        landlock.restrict(self.landlock_abi, self.runtime, writable)
+        landlock.restrict(self.landlock_abi, readable, writable)
         libc.drop_capabilities()
         return temp, seccomp.load(self.program)
 

@@ -6,25 +6,24 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 
-from kernel_gateway.sandbox import processes
+from kernel_gateway.sandbox import namespaces, processes
 from kernel_gateway.sandbox.folders import Folders
 
 _BLOCK = 4096
 _MAX_DEPTH = 200
-_UNMEASURABLE = 2**60
+UNMEASURABLE = 2**60
 
 
 def sizes(folders: Folders) -> Iterator[int]:
     """One number per file, so that the warden can do other work in between. A sparse file counts in full."""
     seen: set[tuple[int, int]] = set()
     try:
-        for entry in _entries(folders):
-            is_new = (entry.st_dev, entry.st_ino) not in seen
-            if not entry.st_nlink or (entry.st_nlink > 1 and not stat.S_ISDIR(entry.st_mode)):
-                seen.add((entry.st_dev, entry.st_ino))
-            yield max(entry.st_size if is_new else 0, _BLOCK)
+        for identity, size in _files(folders):
+            yield _BLOCK if identity in seen else max(size, _BLOCK)
+            if identity is not None:
+                seen.add(identity)
     except OSError:
-        yield _UNMEASURABLE
+        yield UNMEASURABLE
 
 
 def set_largest_file(size: int) -> None:
@@ -34,11 +33,22 @@ def set_largest_file(size: int) -> None:
             resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, resource.prlimit(pid, resource.RLIMIT_FSIZE)[1]))
 
 
-def _entries(folders: Folders) -> Iterator[os.stat_result]:
+def _files(folders: Folders) -> Iterator[tuple[tuple[int, int] | None, int]]:
+    """Each size, with the file's identity if it could be met again."""
     for folder in folders.all:
-        yield from _walk(folder, folder, None, 0)
-    for pid, threads in processes.descendants().items():
-        yield from _deleted_but_open(f"/proc/{pid}/task/{max(threads, default=pid)}/fd")
+        for file in _walk(folder, folder, None, 0):
+            has_other_names = file.st_nlink > 1 and not stat.S_ISDIR(file.st_mode)
+            yield (file.st_dev, file.st_ino) if has_other_names else None, file.st_size
+    threads = {pid: ids[-1] for pid, ids in processes.descendants().items() if ids}
+    for pid, thread in threads.items():
+        for file in _deleted_but_open(f"/proc/{pid}/task/{thread}/fd"):
+            yield (file.st_dev, file.st_ino), file.st_size
+    # A library that is upgraded on the host is a deleted mapping too, but not the session's.
+    own = tuple(os.fsencode(f"{folder}/") for folder in (*folders.all, namespaces.TEMP, namespaces.SHM))
+    for pid, thread in threads.items():
+        for name, identity, size in processes.deleted_mappings(pid, thread):
+            if name.startswith(own) and b"/site-packages/" not in name:
+                yield identity, size
 
 
 def _walk(top: str, name: str, parent: int | None, depth: int) -> Iterator[os.stat_result]:
@@ -52,7 +62,7 @@ def _walk(top: str, name: str, parent: int | None, depth: int) -> Iterator[os.st
         if mode & 0o500 != 0o500:  # an unreadable folder would hide its files
             os.chmod(path, stat.S_IMODE(mode) | 0o500)
         if depth > _MAX_DEPTH:  # so would a deep one: move it to where the next sweep can reach it
-            for folder in (path, f"/proc/self/fd/{parent}"):
+            for folder in (top, path, f"/proc/self/fd/{parent}"):
                 os.chmod(folder, 0o700)
             os.rename(name, f"{top}/too-deep-{os.urandom(8).hex()}", src_dir_fd=parent)
             return

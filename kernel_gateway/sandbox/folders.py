@@ -15,7 +15,7 @@ class Folders:
 
     @classmethod
     def create(cls, workspace: str) -> "Folders":
-        folders = cls(os.path.realpath(workspace), os.path.realpath(tempfile.mkdtemp(prefix="kg-")))
+        folders = cls(os.path.realpath(workspace), os.path.realpath(tempfile.mkdtemp(prefix="")))
         os.mkdir(folders.temp)
         os.mkdir(folders.shm)
         return folders

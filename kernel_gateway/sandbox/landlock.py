@@ -6,28 +6,28 @@ from contextlib import suppress
 
 from landlockpy import AccessFS, AccessNet, Ruleset, fs_for_abi, net_for_abi, scope_for_abi
 
-from kernel_gateway.sandbox.runtime import DEVICES, Runtime
+from kernel_gateway.sandbox.runtime import DEVICES, PROC_FACTS
 
 _READ_FILE = AccessFS.READ_FILE | AccessFS.EXECUTE
 _READ_FOLDER = _READ_FILE | AccessFS.READ_DIR
 _DEVICE = AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE
 _NEVER = AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK | AccessFS.IOCTL_DEV
 
-_MACHINE_FACTS = ("/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/sys/devices/system/cpu")
-# Named one by one, because /proc/self also describes the host's sockets and mounts.
-_OWN_FACTS = tuple(f"/proc/self/{name}" for name in ("cmdline", "fd", "maps", "stat", "statm", "status"))
+_MACHINE_FACTS = (
+    *(f"/proc/{name}" for name in PROC_FACTS),
+    "/sys/devices/system/cpu",
+    # joblib and others fail if these exist and cannot be read.
+    *(f"/sys/fs/cgroup/{name}" for name in ("cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")),
+)
 
 
-def restrict(abi: int, runtime: Runtime, writable: Iterable[str]) -> None:
+def restrict(abi: int, readable: Iterable[str], writable: Iterable[str]) -> None:
     """Enforce exactly the rights that `abi` defines, or raise."""
-    for path in _OWN_FACTS:
-        # Held open for good: a rule is tied to an inode, and procfs makes a new one once the old is unused.
-        os.open(path, os.O_PATH)
     handled = fs_for_abi(abi)
     with Ruleset(
         handled_fs=handled, handled_net=net_for_abi(abi), scoped=scope_for_abi(abi), best_effort=False
     ) as rules:
-        for path in (*runtime.paths, *_MACHINE_FACTS, *_OWN_FACTS):
+        for path in (*readable, *_MACHINE_FACTS):
             with suppress(FileNotFoundError):
                 rules.allow_path(path, _READ_FOLDER if os.path.isdir(path) else _READ_FILE)
         for path in DEVICES:

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+from functools import cache
 
 import pyseccomp
 
@@ -14,6 +15,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _libc.syscall.restype = ctypes.c_long
 
 
+@cache
 def number(name: str) -> int:
     """The call's number on this architecture; negative if it has none."""
     return int(pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, name))

@@ -4,19 +4,34 @@ import re
 
 from kernel_gateway.sandbox import processes
 
-_RESIDENT = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap|VmPTE):\s+(\d+)", re.MULTILINE)
-_PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss|VmPTE):\s+(\d+)", re.MULTILINE)
+_RESIDENT = re.compile(rb"^(?:RssAnon|VmSwap|VmPTE):\s+(\d+)", re.MULTILINE)
+_PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|SwapPss|VmPTE):\s+(\d+)", re.MULTILINE)
+_ANONYMOUS = b"/dev/zero"
 
 
-def usage(limit: int) -> dict[int, int]:
+def usage(kernel: int, limit: int) -> dict[int, int]:
     """Bytes by process. Pages that forked processes share are apportioned, which is slow, only past the limit."""
     # The exact count is taken twice, because a share is counted again if its process exits during one.
     for apportion in (False, True, True):
-        # Asked of the last thread, because the first reports nothing once it has exited.
-        used = {pid: _bytes(pid, threads[-1], apportion) for pid, threads in processes.descendants().items() if threads}
+        used: dict[int, int] = {}
+        shared: dict[tuple[int, int], int] = {}
+        for pid, threads in processes.descendants().items():
+            if threads and not (apportion and pid != kernel and processes.is_about_to_exec(pid)):
+                # Asked of the last thread, because the first reports nothing once it has exited.
+                used[pid] = _bytes(pid, threads[-1], apportion) + _newly_shared(pid, threads[-1], shared)
         if sum(used.values()) <= limit:
             break
     return used
+
+
+def _newly_shared(pid: int, thread: int, counted: dict[tuple[int, int], int]) -> int:
+    """Shared anonymous memory counts in full, since its pages can be in use and in nobody's resident set."""
+    added = 0
+    for name, identity, size in processes.deleted_mappings(pid, thread):
+        if name == _ANONYMOUS and size > counted.get(identity, 0):
+            added += size - counted.get(identity, 0)
+            counted[identity] = size
+    return added
 
 
 def _bytes(pid: int, thread: int, apportion: bool) -> int:

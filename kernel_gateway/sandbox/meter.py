@@ -28,7 +28,8 @@ class Meter:
         self._swept = 0
         self._sweep_seconds = 0.0
         self._stopped_at: int | None = None  # the disk use at which writes were stopped
-        self._idle_cpu_time: int | None = None
+        self._cpu_times: dict[int, int] = {}  # as the last sweep began
+        self._is_current = False  # whether the memory of them all was counted since
         # The workspace may be full already. The kernel cannot start a thread, and so a cell, until this is done.
         self.check_now()
         while self._sweep is not None:
@@ -41,45 +42,40 @@ class Meter:
         if self.seconds_until_due():
             return
         now = time.monotonic()
-        if self._idle_cpu_time is not None and self._idle_cpu_time == self._cpu_time():
+        # Processes that have used no CPU time since a whole check began cannot have grown or forked.
+        if self._is_current and self._sweep is None and self._cpu_times == processes.cpu_times(self._cpu_times):
             self._memory_due = self._disk_due = now + _pause(min(self._max_memory, self._max_disk), 0)
             return
-        self._idle_cpu_time = None
-        if self._memory_due <= now and self._disk_due <= now:
-            self.check_now()
-        elif self._memory_due <= now:
-            self._check_memory()
-        else:
+        if self._disk_due <= now:
             self._check_disk()
+        if self._memory_due <= now:
+            self._check_memory()
 
     def check_now(self) -> None:
-        before, was_sweeping = self._cpu_time(), self._sweep is not None
-        is_alone = self._check_memory() == 1
         self._check_disk()
-        # A lone kernel that uses no CPU time after a whole check cannot have grown since.
-        self._idle_cpu_time = before if is_alone and not was_sweeping and self._sweep is None else None
+        self._check_memory()
 
-    def _check_memory(self) -> int:
-        """Returns how many processes there are."""
+    def _check_memory(self) -> None:
         started = time.monotonic()
-        used = memory.usage(self._max_memory)
-        count = len(used)
+        used = memory.usage(self._kernel, self._max_memory)
+        self._is_current = used.keys() == self._cpu_times.keys()
         while sum(used.values()) > self._max_memory:
             largest = max(used, key=used.__getitem__)
             self._kill(largest, "memory_mb")
             del used[largest]
         now = time.monotonic()
         self._memory_due = now + _pause(self._max_memory - sum(used.values()), now - started)
-        return count
 
     def _check_disk(self) -> None:
         started = time.monotonic()
         if self._sweep is None:
+            self._cpu_times, self._is_current = processes.cpu_times(processes.descendants()), False
             self._sweep, self._swept, self._sweep_seconds = disk.sizes(self._folders), 0, 0.0
         for size in self._sweep:
             self._swept += size
             if time.monotonic() - started > _SWEEP_SLICE:
                 self._sweep_seconds += _SWEEP_SLICE
+                self._disk_due = started
                 return
         self._sweep = None
         self._enforce_disk(self._swept)
@@ -97,7 +93,7 @@ class Meter:
             self._on_limit("disk_mb")
             # Measured again, because writing went on until just now.
             self._stopped_at = 0
-        elif not self._stopped_at:
+        elif not self._stopped_at and used < disk.UNMEASURABLE:
             self._stopped_at = used
         elif used > self._stopped_at + _DISK_GRACE:  # empty files and folders can still be made
             self._kill(self._kernel, "disk_mb")
@@ -108,9 +104,6 @@ class Meter:
         else:
             self._on_limit(limit)
         processes.send({pid}, signal.SIGKILL)
-
-    def _cpu_time(self) -> int:
-        return time.clock_gettime_ns(~self._kernel << 3 | 2)  # the id that clock_getcpuclockid computes
 
 
 def _pause(headroom: int, work_seconds: float) -> float:

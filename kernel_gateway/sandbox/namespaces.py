@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kernel_gateway.sandbox.folders import Folders
 from kernel_gateway.sandbox.libc import syscall
-from kernel_gateway.sandbox.runtime import DEVICES, Runtime
+from kernel_gateway.sandbox.runtime import DEVICES, PROC_FACTS, Runtime
 
 _NEWNS = 0x20000
 _NEWCGROUP, _NEWUTS, _NEWIPC, _NEWUSER, _NEWPID, _NEWNET = (1 << bit for bit in range(25, 31))
@@ -53,6 +53,7 @@ def replace_root(runtime: Runtime, folders: Folders) -> None:
         os.symlink(target, root + link)
     for path in (*runtime.paths, *DEVICES, "/proc", folders.workspace):
         _bind(path, root + path)
+    _cover_host_facts(root)
     for path in (TEMP, SHM):
         os.makedirs(root + path, exist_ok=True)
     _set_attributes(root, _AT_RECURSIVE, add=_MOUNT_ATTR_RDONLY | _MOUNT_ATTR_NOSUID)
@@ -65,6 +66,15 @@ def replace_root(runtime: Runtime, folders: Folders) -> None:
     os.chdir(root)
     syscall("pivot_root", ".", ".")
     syscall("umount2", ".", _MNT_DETACH)
+
+
+def _cover_host_facts(root: str) -> None:
+    """Leave in /proc only the session's own processes, without the warden, and a few facts of the machine."""
+    os.mkdir(empty := f"{root}/.empty")
+    with os.scandir(f"{root}/proc") as entries:
+        for entry in entries:
+            if entry.name not in (*PROC_FACTS, str(os.getpid())) and not entry.is_symlink():
+                syscall("mount", empty if entry.is_dir() else os.devnull, entry.path, None, _MS_BIND, None)
 
 
 def _bind(source: str, target: str) -> None:

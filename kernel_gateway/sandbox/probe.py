@@ -79,7 +79,7 @@ def _run(sandbox: Sandbox, spec: KernelSpec, main: Callable[[str], None]) -> Non
     ours, theirs = socket.socketpair()
     with ours:
         with theirs:
-            if not os.fork():
+            if not (child := os.fork()):
                 ours.close()
                 sandbox.run(theirs, spec, main, ())
         ours.settimeout(_PROBE_SECONDS)
@@ -87,6 +87,7 @@ def _run(sandbox: Sandbox, spec: KernelSpec, main: Callable[[str], None]) -> Non
         with suppress(EOFError):
             while True:
                 outcome = msgspec.json.decode(frames.receive(ours), type=Report)
+    os.waitpid(child, 0)
     if outcome != Exited(0):
         raise UnprovedError(outcome.reason if isinstance(outcome, Failed) else f"the probe ended with {outcome}")
 

@@ -3,11 +3,14 @@
 import os
 import signal
 import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
-_START_TIME_FIELD = 19
+_FLAGS_FIELD, _START_TIME_FIELD = 6, 19
+_PF_FORKNOEXEC = 0x40
+_EXEC_SECONDS = 0.5
 
 
 def descendants() -> dict[int, list[int]]:
@@ -33,9 +36,40 @@ def read(pid: int, name: str) -> bytes:
 
 
 def started_within(seconds: float) -> set[int]:
+    return {pid for pid in descendants() if _is_younger(_stat(pid), seconds)}
+
+
+def is_about_to_exec(pid: int) -> bool:
+    """Just forked, and perhaps by vfork, which makes it report its parent's whole memory as its own."""
+    stat = _stat(pid)
+    return _is_younger(stat, _EXEC_SECONDS) and bool(int(stat[_FLAGS_FIELD]) & _PF_FORKNOEXEC)
+
+
+def cpu_times(pids: Iterable[int]) -> dict[int, int]:
+    times = {}
+    for pid in pids:
+        with suppress(OSError):
+            times[pid] = time.clock_gettime_ns(~pid << 3 | 2)  # the id that clock_getcpuclockid computes
+    return times
+
+
+def deleted_mappings(pid: int, thread: int) -> Iterator[tuple[bytes, tuple[int, int], int]]:
+    """The name, identity and least size of each file that is mapped but in no folder."""
+    for line in read(pid, f"task/{thread}/maps").splitlines():
+        if line.endswith(b" (deleted)"):
+            span, _, offset, device, inode, name = line.removesuffix(b" (deleted)").split(maxsplit=5)
+            start, end = (int(address, 16) for address in span.split(b"-"))
+            identity = os.makedev(*(int(part, 16) for part in device.split(b":"))), int(inode)
+            yield name, identity, int(offset, 16) + end - start
+
+
+def _stat(pid: int) -> list[bytes]:
+    return read(pid, "stat").rpartition(b")")[2].split()
+
+
+def _is_younger(stat: list[bytes], seconds: float) -> bool:
     since = int((time.clock_gettime(time.CLOCK_BOOTTIME) - seconds) * _TICKS_PER_SECOND)
-    fields = {pid: read(pid, "stat").rpartition(b")")[2].split() for pid in descendants()}
-    return {pid for pid, stat in fields.items() if stat and int(stat[_START_TIME_FIELD]) >= since}
+    return bool(stat) and int(stat[_START_TIME_FIELD]) >= since
 
 
 def send(pids: set[int], number: signal.Signals) -> None:

@@ -7,21 +7,32 @@ import os
 import struct
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kernel_gateway.sandbox import libc
 
 _RECEIVE, _SEND, _ID_VALID, _ADD_FD = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
+_SET_FLAGS, _SYNC_WAKE_UP = 0x40082104, 1
 _NOTIFICATION = struct.Struct("=QIIiIQ6Q")
 _FLAG_CONTINUE = 1
 _ADD_FD_AT = 1
 _PATH_MAX = 4096
+_OPEN_FLAGS = os.O_ACCMODE | os.O_CREAT | os.O_EXCL | os.O_TRUNC
 
 AT_FDCWD = -100
 
 
-@dataclass(frozen=True)
-class Request:
+class NotYetError(Exception):
+    """The call would block, and the warden must not: it is tried again shortly."""
+
+
+def prefer_speed(listener: int) -> None:
+    """From Linux 6.6, the caller and the warden can take turns on one CPU."""
+    with suppress(OSError):
+        fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
+
+
+class Request(NamedTuple):
     listener: int
     id: int
     thread: int
@@ -36,6 +47,7 @@ class Request:
         return cls(listener, request_id, thread, number, tuple(args))
 
     def answer(self, handler: "Handler") -> None:
+        """Raises NotYetError if the call has to wait."""
         try:
             value, error = handler(self), 0
         except OSError as failure:
@@ -66,13 +78,22 @@ class Request:
             raise OSError(errno.ENAMETOOLONG, "path too long")
         return os.fsdecode(path)
 
-    def locate(self, folder: int, path: str) -> str:
+    def locate(self, folder: int, path: str | None = None) -> str:
         """The warden's name for what the caller means by `path`, relative to its descriptor `folder`."""
         own = f"/proc/{self.thread}"
-        if path.startswith("/proc/self/"):
-            return own + path.removeprefix("/proc/self")
         base = f"{own}/cwd" if folder == AT_FDCWD else f"{own}/fd/{folder}"
-        return os.path.join(base, path) if path else base
+        if path is None:
+            return base
+        if not path:
+            raise OSError(errno.ENOENT, "empty path")
+        return own + path.removeprefix("/proc/self") if path.startswith("/proc/self/") else os.path.join(base, path)
+
+    def give_file(self, path: str, flags: int) -> int:
+        descriptor = os.open(path, flags & _OPEN_FLAGS, 0o600)
+        try:
+            return self.give(descriptor, flags)
+        finally:
+            os.close(descriptor)
 
     def give(self, descriptor: int, flags: int, *, at: int | None = None) -> int:
         """Copy one of the warden's descriptors into the caller, and return its number there."""

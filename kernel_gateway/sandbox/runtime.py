@@ -11,18 +11,22 @@ from pathlib import Path
 import kernel_gateway
 
 # Not /usr or a Python prefix as a whole: people keep applications and their secrets in /usr/src and beside a venv.
-_PREFIX_FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec")
+_PREFIX_FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include")
 _SYSTEM_PATHS = (
     "/usr/share",
     "/usr/local/share/fonts",
     "/var/cache/fontconfig",
     "/etc/alternatives",
+    "/etc/debian_version",
     "/etc/fonts",
     "/etc/ld.so.cache",
     "/etc/localtime",
+    "/etc/lsb-release",
+    "/etc/magic",
     "/etc/mime.types",
     "/etc/os-release",
 )
+PROC_FACTS = ("cpuinfo", "filesystems", "loadavg", "meminfo", "stat", "uptime")
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 
 

@@ -8,7 +8,9 @@ import resource
 import signal
 import socket
 import struct
+import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 
 import pyseccomp
 from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, NE, NOTIFY, Arg
@@ -18,7 +20,7 @@ from kernel_gateway.sandbox.namespaces import ALL_NAMESPACES
 from kernel_gateway.wire.launch import Tier
 
 _SET_MODE_FILTER = 1
-_FLAG_NEW_LISTENER = 8
+_FLAG_NEW_LISTENER, _FLAG_WAIT_KILLABLE = 8, 32
 _INSTRUCTION_BYTES = 8
 _SOCKET_TYPE_MASK = 0xF
 _ACCESS_MODE_MASK = 3
@@ -34,7 +36,7 @@ def compile_filter(tier: Tier) -> bytes:
     for action, name, conditions in (*_common_rules(), *_tier_rules(tier)):
         if libc.number(name) >= 0:
             program.add_rule(action, name, *conditions)
-    with open(os.memfd_create("filter"), "w+b") as file:
+    with tempfile.TemporaryFile() as file:
         program.export_bpf(file)
         file.seek(0)
         return file.read()
@@ -44,6 +46,8 @@ def load(program: bytes) -> int:
     """Filter this single-threaded process and its descendants. Returns the descriptor for the warden."""
     code = ctypes.create_string_buffer(program, len(program))
     header = struct.pack("HP", len(program) // _INSTRUCTION_BYTES, ctypes.addressof(code))
+    with suppress(OSError):  # from Linux 5.19, a signal cannot abandon a call that the warden is carrying out
+        return libc.syscall("seccomp", _SET_MODE_FILTER, _FLAG_NEW_LISTENER | _FLAG_WAIT_KILLABLE, header)
     return libc.syscall("seccomp", _SET_MODE_FILTER, _FLAG_NEW_LISTENER, header)
 
 
@@ -58,6 +62,7 @@ def _common_rules() -> Iterator[_Rule]:
     yield from ((ERRNO(errno.EOPNOTSUPP), name, ()) for name in syscalls.NOT_SUPPORTED)
     yield from ((ALLOW, "fcntl", (_is(1, command),)) for command in syscalls.FCNTL_COMMANDS)
     yield from ((ALLOW, "ioctl", (_is(1, request),)) for request in syscalls.IOCTL_REQUESTS)
+    yield from ((ERRNO(errno.EOPNOTSUPP), "ioctl", (_is(1, request),)) for request in syscalls.CLONE_REQUESTS)
     yield from ((ALLOW, "prctl", (_is(0, option),)) for option in syscalls.PRCTL_OPTIONS)
     yield ALLOW, "setpriority", (_is(0, os.PRIO_PROCESS), _is(1, 0))
 
@@ -87,10 +92,11 @@ def _tier_rules(tier: Tier) -> Iterator[_Rule]:
     action = ALLOW if tier == "namespaces" else NOTIFY
     for name in (*syscalls.ON_PROCESS, *syscalls.METADATA, *syscalls.LINKS, *syscalls.SOCKETS):
         yield action, name, ()
-    # libc opens everything in /dev/shm with one of these flags, and little else does.
+    # Reads may be of /proc, and libc opens everything in /dev/shm with one of these flags.
     shm_flags = os.O_EXCL | os.O_NOFOLLOW
     # Access mode 3, neither reading nor writing, is left out: Landlock would let it open any device.
     for (name, index), mode, flags in itertools.product(
         (("open", 1), ("openat", 2)), (os.O_RDONLY, os.O_WRONLY, os.O_RDWR), (0, os.O_EXCL, os.O_NOFOLLOW, shm_flags)
     ):
-        yield action if flags else ALLOW, name, (Arg(index, MASKED_EQ, shm_flags | _ACCESS_MODE_MASK, flags | mode),)
+        condition = Arg(index, MASKED_EQ, shm_flags | _ACCESS_MODE_MASK, flags | mode)
+        yield action if flags or mode == os.O_RDONLY else ALLOW, name, (condition,)

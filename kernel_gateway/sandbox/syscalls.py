@@ -39,8 +39,10 @@ LINKS = "link linkat unlink unlinkat".split()
 SOCKETS = "bind connect".split()
 
 # Descriptor flags, locks, pipe size and seals. Not F_SETOWN, F_SETSIG or leases, which reach other processes.
-FCNTL_COMMANDS = (0, 1, 2, 3, 4, 5, 6, 7, 36, 37, 38, 1030, 1032, 1033, 1034)
+FCNTL_COMMANDS = (0, 1, 2, 3, 4, 5, 6, 7, 36, 37, 38, 1030, 1031, 1032, 1033, 1034)
 # TCGETS, TIOCGPGRP, TIOCGWINSZ, FIONREAD, FIONBIO, FIONCLEX, FIOCLEX and TCGETS2.
 IOCTL_REQUESTS = (0x5401, 0x540F, 0x5413, 0x541B, 0x5421, 0x5450, 0x5451, 0x802C542A)
+# FICLONE and FICLONERANGE, which programs try before they copy a file.
+CLONE_REQUESTS = (0x40049409, 0x4020940D)
 # Parent-death signal, reading dumpable, thread names, reading capabilities, timer slack, no_new_privs, naming memory.
 PRCTL_OPTIONS = (1, 2, 3, 15, 16, 23, 29, 30, 38, 39, 0x53564D41)

@@ -1,5 +1,6 @@
 """The trusted parent of one confined kernel: it answers paused calls, enforces the quota and ends the tree."""
 
+import math
 import os
 import select
 import signal
@@ -13,12 +14,13 @@ from kernel_gateway.sandbox import libc, processes, proxies
 from kernel_gateway.sandbox.folders import Folders
 from kernel_gateway.sandbox.forks import ForkGate
 from kernel_gateway.sandbox.meter import Meter
-from kernel_gateway.sandbox.request import Request
+from kernel_gateway.sandbox.request import NotYetError, Request, prefer_speed
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.launch import Exited, Interrupt, Limit, LimitHit, Order, Quota, Report, Settled
 
 _ORDERS: msgspec.json.Decoder[Order] = msgspec.json.Decoder(Order)
 _REPEAT_SECONDS = 0.01
+_RETRY_SECONDS = 0.005
 
 
 class Warden:
@@ -26,6 +28,8 @@ class Warden:
         self._control = control
         self._kernel = kernel
         self._listener = listener
+        prefer_speed(listener)
+        self._waiting: list[Request] = []
         self._reported: dict[Limit, float] = {}
         self._meter = Meter(kernel, folders, quota, self._report_limit)
         gate = ForkGate(quota.processes, lambda: self._report_limit("processes"))
@@ -42,13 +46,18 @@ class Warden:
             poller.register(descriptor, select.POLLIN)
         while (code := self._reap()) is None:
             self._meter.check_if_due()
-            for descriptor, events in poller.poll(1000 * self._meter.seconds_until_due()):
+            waiting, self._waiting = self._waiting, []
+            for request in waiting:
+                self._answer(request)
+            seconds = min(self._meter.seconds_until_due(), _RETRY_SECONDS if self._waiting else math.inf)
+            for descriptor, events in poller.poll(1000 * seconds):
                 if descriptor == wakeups:
                     os.read(wakeups, 4096)
                 elif descriptor != self._listener:
                     self._obey(_ORDERS.decode(frames.receive(self._control)))
                 elif events & select.POLLIN:
-                    self._answer()
+                    with suppress(FileNotFoundError, InterruptedError):  # the caller gave up, or a child ended
+                        self._answer(Request.receive(self._listener))
         return Exited(code, self._meter.killed_for)
 
     def _reap(self) -> int | None:
@@ -59,10 +68,11 @@ class Warden:
             if not pid:
                 return None
 
-    def _answer(self) -> None:
-        with suppress(FileNotFoundError, InterruptedError):  # the caller gave up, or a child ended
-            request = Request.receive(self._listener)
+    def _answer(self, request: Request) -> None:
+        try:
             request.answer(self._handlers[request.number])
+        except NotYetError:
+            self._waiting.append(request)
 
     def _obey(self, order: Order) -> None:
         if isinstance(order, Interrupt):

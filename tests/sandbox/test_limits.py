@@ -129,7 +129,7 @@ async def test_nothing_is_left_when_the_gateway_is_killed(setting, tmp_path_fact
     async with setting.serve(setting.folder(tmp_path_factory)) as agent:
         name = uuid.uuid4().hex
         await agent.ok(f"!touch $TMPDIR/{name}; (trap '' TERM HUP INT; setsid sleep 60 &)")
-        (temp,) = Path(tempfile.gettempdir()).glob(f"kg-*/tmp/{name}")
+        (temp,) = Path(tempfile.gettempdir()).glob(f"kg-*/*/tmp/{name}")
         workspace, process = await agent.workspace(), agent.process
 
         async def run():
@@ -143,4 +143,56 @@ async def test_nothing_is_left_when_the_gateway_is_killed(setting, tmp_path_fact
             assert "sleep" in [descendant.name() for descendant in descendants if is_running(descendant)]
             process.kill()
     await until(lambda: not any(map(is_running, descendants)))
-    assert not temp.parents[1].exists()
+    assert not temp.parents[2].exists()
+
+
+async def test_starting_a_program_does_not_count_the_kernels_memory_twice(agent):
+    await agent.ok("import subprocess; held = b'x' * 180 * 2**20\nfor _ in range(200): subprocess.run(['true'])")
+
+
+async def test_shared_memory_counts_even_when_it_is_not_resident(agent):
+    answer = await agent.run("""
+        import mmap, time
+        held = [mmap.mmap(-1, 10 * 2**20) for _ in range(50)]
+        for block in held:
+            block.write(bytes(len(block)))
+            block.madvise(mmap.MADV_DONTNEED)
+        time.sleep(5)
+    """)
+    assert answer.outcome == ("died", "lost") and "limits.memory_mb" in answer.notices
+
+
+async def test_a_deleted_file_counts_while_it_is_mapped(agent):
+    answer = await agent.run("""
+        import ctypes, tempfile, time
+        for _ in range(40):
+            with tempfile.TemporaryFile(buffering=0) as file:
+                file.write(bytes(5 * 2**20))
+                ctypes.CDLL(None).mmap(None, ctypes.c_size_t(5 * 2**20), 1, 1, file.fileno(), ctypes.c_long(0))
+            time.sleep(0.02)
+    """)
+    assert answer.is_error and "limits.disk_mb" in answer.notices
+
+
+async def test_an_idle_session_is_not_measured_again_and_again(agent):
+    await agent.ok("import os, subprocess; subprocess.Popen(['sleep', '57'])\nfor n in range(9000): os.mkfifo(str(n))")
+    warden = _process(agent, ["sleep", "57"]).parent().parent()
+    with anyio.fail_after(20):
+        while True:
+            reads = warden.io_counters().read_count
+            await anyio.sleep(1)
+            if reads == warden.io_counters().read_count:
+                break
+
+
+async def test_nothing_is_left_when_a_warden_is_killed(agent):
+    await agent.ok("import subprocess; subprocess.Popen(['sh', '-c', 'setsid sleep 58; true'])")
+    await until(lambda: _process(agent, ["sleep", "58"]))
+    sleeper = _process(agent, ["sleep", "58"])
+    sleeper.parents()[2].kill()
+    await until(lambda: not is_running(sleeper))
+
+
+def _process(agent, command):
+    running = filter(is_running, agent.process.children(recursive=True))
+    return next((process for process in running if process.cmdline() == command), None)

@@ -201,6 +201,16 @@ async def test_other_processes(blocked, outsider):
     )
 
 
+async def test_what_proc_says_of_the_host(blocked):
+    await blocked(
+        [
+            "assert open('/proc/cmdline').read()",
+            "assert open('/proc/1/mountinfo').read()",
+            "assert open('/proc/sys/kernel/random/boot_id').read()",
+        ]
+    )
+
+
 async def test_the_state_folder_and_another_session(blocked, gateway, setting):
     canary = gateway.folder / "state" / "canary"
     canary.write_text("canary")
@@ -208,7 +218,7 @@ async def test_the_state_folder_and_another_session(blocked, gateway, setting):
     async with gateway.new_session() as other:
         name = uuid.uuid4().hex
         await other.ok(f"!touch theirs $TMPDIR/{name}")
-        (temp,) = Path(tempfile.gettempdir()).glob(f"kg-*/tmp/{name}")
+        (temp,) = Path(tempfile.gettempdir()).glob(f"kg-*/*/tmp/{name}")
         await blocked(
             [
                 "open(canary).read()",

@@ -83,3 +83,35 @@ async def test_multiprocessing(agent):
             block.unlink()
     """)
     assert text == "[0, 1, 4, 9] [0, 1, 4]\n7\n7\nfrom a child\n{'k': 1} 1\n"
+
+
+async def test_joblib_whose_workers_read_about_themselves(agent):
+    text = await agent.ok("""
+        import joblib, psutil
+        def resident():
+            return psutil.Process().memory_info().rss > 0
+        joblib.cpu_count() > 0, joblib.Parallel(2)(joblib.delayed(resident)() for _ in range(2))
+    """)
+    assert text == "(True, [True, True])"
+
+
+async def test_git(agent):
+    commit = "git -c user.name=a -c user.email=a commit -qm first"
+    assert await agent.ok(f"!git init -q -b main && touch a && git add a && {commit} && git ls-files") == "a\n"
+
+
+async def test_a_connection_waits_for_room_in_the_backlog(agent):
+    text = await agent.ok("""
+        import socket, threading, time
+        server = socket.socket(socket.AF_UNIX)
+        server.bind("s"), server.listen(1), server.settimeout(10)
+        for _ in range(6):
+            threading.Thread(target=socket.socket(socket.AF_UNIX).connect, args=["s"]).start()
+        time.sleep(0.2)
+        len([server.accept() for _ in range(6)])
+    """)
+    assert text == "6"
+
+
+async def test_an_empty_path_names_no_file(agent):
+    assert "FileNotFoundError" in await agent.fails("import os; os.chmod('', 0o500)")

@@ -23,7 +23,7 @@ def handlers(folders: Folders) -> dict[str, Handler]:
 
     return {
         "chmod": lambda r: chmod(r.locate(AT_FDCWD, r.path(0)), r.args[1]),
-        "fchmod": lambda r: chmod(r.locate(r.integer(0), ""), r.args[1]),
+        "fchmod": lambda r: chmod(r.locate(r.integer(0)), r.args[1]),
         "fchmodat": lambda r: chmod(r.locate(r.integer(0), r.path(1)), r.args[2]),
         "utimensat": partial(_set_times, folders),
         "fchownat": partial(_keep_owner, 2),
@@ -32,9 +32,9 @@ def handlers(folders: Folders) -> dict[str, Handler]:
 
 
 def _set_times(folders: Folders, request: Request) -> int:
-    path = request.path(1) if request.args[1] else ""
+    path = request.path(1) if request.args[1] else None
     times = request.read(2, _TIMES_BYTES).ljust(_TIMES_BYTES, b"\0") if request.args[2] else None
-    follow = not path or not request.args[3] & _AT_SYMLINK_NOFOLLOW
+    follow = path is None or not request.args[3] & _AT_SYMLINK_NOFOLLOW
     with pinned(folders, request.locate(request.integer(0), path), follow=follow) as name:
         return libc.syscall("utimensat", AT_FDCWD, name, times, 0)
 

@@ -15,7 +15,7 @@ from functools import partial
 from kernel_gateway.sandbox import processes
 from kernel_gateway.sandbox.folders import Folders
 from kernel_gateway.sandbox.proxies.paths import pinned
-from kernel_gateway.sandbox.request import AT_FDCWD, Handler, Request
+from kernel_gateway.sandbox.request import AT_FDCWD, Handler, NotYetError, Request
 
 _UNIX_FAMILY = struct.pack("H", socket.AF_UNIX)
 _MAX_ADDRESS_BYTES = 110
@@ -25,7 +25,7 @@ _FLAGS = re.compile(rb"flags:\s+([0-7]+)")
 def handlers(folders: Folders) -> dict[str, Handler]:
     def bind(request: Request, sock: socket.socket, path: str) -> None:
         # Under its own name, which peers ask the socket for. The warden's Landlock rule checks the place.
-        with chdir(request.locate(AT_FDCWD, "")):
+        with chdir(request.locate(AT_FDCWD)):
             sock.bind(path)
 
     def connect(request: Request, sock: socket.socket, path: str) -> None:
@@ -46,7 +46,12 @@ def _replace(attach: Callable[[Request, socket.socket, str], None], request: Req
     flags = int(found[1], 8)
     with socket.socket(socket.AF_UNIX) as sock:
         sock.setblocking(False)
-        attach(request, sock, os.fsdecode(path))
+        try:
+            attach(request, sock, os.fsdecode(path))
+        except BlockingIOError:  # the listener's backlog is full
+            if flags & os.O_NONBLOCK:
+                raise
+            raise NotYetError from None
         sock.setblocking(not flags & os.O_NONBLOCK)
         request.give(sock.fileno(), flags, at=descriptor)
     return 0

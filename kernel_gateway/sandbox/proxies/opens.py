@@ -1,0 +1,32 @@
+"""Files that no Landlock rule can grant: the private /dev/shm, and /proc for processes that do not exist yet."""
+
+import os
+import re
+from functools import partial
+
+from kernel_gateway.sandbox import processes
+from kernel_gateway.sandbox.folders import Folders
+from kernel_gateway.sandbox.proxies import shm
+from kernel_gateway.sandbox.request import Handler, Request
+
+# Named one by one, because /proc/PID also describes the host's sockets and mounts.
+_PROCESS_FACT = re.compile(r"/proc/(self|[0-9]+)/(cmdline|comm|maps|smaps|smaps_rollup|stat|statm|status)")
+
+
+def handlers(folders: Folders) -> dict[str, Handler]:
+    return {"open": partial(_open, folders, 0), "openat": partial(_open, folders, 1)}
+
+
+def _open(folders: Folders, index: int, request: Request) -> int | None:
+    try:
+        path, flags = request.path(index), request.args[index + 1]
+    except OSError:
+        return None
+    if private := shm.private_path(folders, path):
+        return request.give_file(private, flags)
+    if fact := _PROCESS_FACT.fullmatch(path):
+        wanted = request.thread if fact[1] == "self" else int(fact[1])
+        for pid, threads in processes.descendants().items():
+            if wanted in threads:
+                return request.give_file(f"/proc/{pid}/{fact[2]}", flags & os.O_CLOEXEC)
+    return None
