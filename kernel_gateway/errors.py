@@ -23,3 +23,8 @@ class CallError(GatewayError):
 
 class ProtocolError(GatewayError):
     """A kernel sent something that it must not."""
+
+
+def first_error(error: BaseException) -> BaseException:
+    """Task groups wrap whatever passes through them."""
+    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -8,33 +8,42 @@ import sys
 from pathlib import Path
 
 from kernel_gateway import __version__
-from kernel_gateway.errors import GatewayError
+from kernel_gateway.errors import GatewayError, first_error
 
+_COMMANDS = ("serve", "demo", "run", "doctor")
 _INTERRUPTED = 130
 
 
 def main(argv: list[str] | None = None) -> int:
-    arguments = sys.argv[1:] if argv is None else argv
-    if not arguments or (arguments[0].startswith("--") and arguments[0] not in ("--help", "--version")):
-        arguments = ["serve", *arguments]
+    arguments = sys.argv[1:] if argv is None else list(argv)
+    # The command may follow its options, and may be left out.
+    if command := next((word for word in arguments if word in _COMMANDS), None):
+        arguments.remove(command)
+        arguments.insert(0, command)
+    elif not arguments or (arguments[0].startswith("--") and arguments[0] not in ("--help", "--version")):
+        arguments.insert(0, "serve")
     options = _parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a cell can print any character, whatever the locale
     logging.basicConfig(stream=sys.stderr, format="kernel-gateway: %(message)s")
+    logging.getLogger("mcp.client.stdio").addFilter(_drop_traceback)
 
     import anyio
 
     status = 2
     try:
         status = anyio.run(importlib.import_module(f"{__name__}.{options.command}").main, options)
-    except* GatewayError as group:
-        error: BaseException = group
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        print(f"kernel-gateway: {error}", file=sys.stderr)
     except* (KeyboardInterrupt, BrokenPipeError):
         status = _INTERRUPTED
+    except* (GatewayError, OSError) as group:
+        print(f"kernel-gateway: {first_error(group)}", file=sys.stderr)
     return status
+
+
+def _drop_traceback(record: logging.LogRecord) -> bool:
+    """The SDK's traceback for a server's stray line would quote that line, unmasked."""
+    record.exc_info = None
+    return True
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -20,6 +20,8 @@ async def main(options: Namespace) -> int:
             print(reply.text, end="\n" if reply.text and not reply.text.endswith("\n") else "", flush=True)
             # The handle is of no use here: the session ends with this command.
             notices = [line for line in reply.notices.splitlines() if session.handle not in line]
+            if f"read_output(cell={reply.cell}," in reply.text:
+                notices.append("To see more here, raise limits.output_chars or write the output to a file.")
             if reply.images:
                 notices.append(f"Images not shown: {len(reply.images)}. Save them as files to keep them.")
             for notice in notices:

@@ -1,6 +1,7 @@
 """kernel-gateway serve"""
 
 import gc
+import os
 import sys
 from argparse import Namespace
 
@@ -12,7 +13,7 @@ async def main(options: Namespace) -> int:
         from kernel_gateway.server.app import create_server
         from kernel_gateway.server.stdio import serve_stdio
 
-        if sys.stdin.isatty():
+        if os.isatty(0):
             print(
                 "Waiting for an MCP client on standard input; Ctrl-D ends. Try `kernel-gateway demo`.", file=sys.stderr
             )

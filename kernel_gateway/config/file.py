@@ -1,5 +1,6 @@
 """Reading the gateway's TOML."""
 
+import os
 import tomllib
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from kernel_gateway.errors import ConfigError
 def find_config(given: Path | None) -> Path | None:
     """Never a file in the current folder, because a config file starts programs."""
     if given is not None:
-        return given.expanduser().absolute()
+        return Path(os.path.expanduser(given)).absolute()
     default = platformdirs.user_config_path(APP_NAME) / "config.toml"
     return default if default.exists() else None
 
@@ -33,5 +34,5 @@ def load_settings(path: Path | None) -> Settings:
     except ValidationError as error:
         raise ConfigError(f"{path}: {explain(error, Settings)}") from None
     if "state_dir" in settings.model_fields_set:
-        return settings.model_copy(update={"state_dir": path.parent / settings.state_dir.expanduser()})
+        return settings.model_copy(update={"state_dir": path.parent / os.path.expanduser(settings.state_dir)})
     return settings

@@ -1,5 +1,6 @@
 """A KernelLink over the Jupyter protocol and the tool socket."""
 
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import cache
@@ -16,14 +17,14 @@ from kernel_gateway.hosts.process import KernelProcess
 from kernel_gateway.hosts.seam import Died, Done, Event, Stream
 from kernel_gateway.hosts.zmtp import ZmtpSocket
 from kernel_gateway.wire import frames
-from kernel_gateway.wire.cells import METADATA_KEY, CellInputs, ToolCall, ToolReply
+from kernel_gateway.wire.cells import MAX_OPEN_CALLS, METADATA_KEY, CellInputs, ToolCall, ToolReply
 
 START_SECONDS = 30
-MAX_OPEN_CALLS = 32
 
 _EXIT_SECONDS = 2
 _QUIET_SECONDS, _STUCK_SECONDS = 0.2, 0.005
 _MAX_QUEUED_EVENTS = 4
+_BYTES_PER_SLOT = 2**20  # a large call takes the place of several
 
 
 @cache
@@ -43,6 +44,7 @@ class JupyterLink:
         self._shell, self._iopub, self._tools = ZmtpSocket(shell), ZmtpSocket(iopub), Inbox(tools)
         self._sender, self._events = anyio.create_memory_object_stream[Event](_MAX_QUEUED_EVENTS)
         self._open_calls = anyio.Semaphore(MAX_OPEN_CALLS, fast_acquire=True)
+        self._weights: deque[int] = deque()  # not by id, which the kernel chooses
         self._replying = anyio.Lock(fast_acquire=True)
         self._following = anyio.Lock(fast_acquire=True)
         self._started = 0.0
@@ -78,7 +80,8 @@ class JupyterLink:
         with suppress(*CLOSED):
             async with self._replying:
                 await self._tools.stream.send(frames.pack(reply))
-        self._open_calls.release()
+        for _ in range(self._weights.popleft()):
+            self._open_calls.release()
 
     async def receive(self) -> Event:
         return await self._events.receive()
@@ -117,8 +120,13 @@ class JupyterLink:
 
     async def _read_calls(self) -> None:
         while True:
-            await self._open_calls.acquire()
-            await self._sender.send(decode(await self._tools.frame(), ToolCall))
+            frame = await self._tools.frame()
+            weight = 1 + len(frame) // _BYTES_PER_SLOT
+            for _ in range(weight):
+                await self._open_calls.acquire()
+            self._weights.append(weight)
+            await self._sender.send(decode(frame, ToolCall))
+            del frame
 
     async def _follow(self, request_id: str, request: list[bytes]) -> None:
         """iopub is read only here, so a kernel costs the gateway nothing between cells."""

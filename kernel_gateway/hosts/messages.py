@@ -1,11 +1,11 @@
 """Jupyter messages from a kernel, checked field by field."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 import msgspec
 from jupyter_client.session import DELIM
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 
 from kernel_gateway.errors import ProtocolError
 from kernel_gateway.hosts.seam import Cleared, Display, Output, Raised, Stream
@@ -38,13 +38,30 @@ class _Metadata(Struct):
     kernel_gateway: _Note = field(default_factory=_Note)
 
 
+# Left as JSON text, because parsing what a kernel chose to nest can take thirty times its size.
+_Forms = TypedDict(
+    "_Forms",
+    {
+        "text/plain": Raw,
+        "text/markdown": Raw,
+        "text/latex": Raw,
+        "application/json": Raw,
+        "text/html": Raw,
+        "image/svg+xml": Raw,
+        "image/png": Raw,
+        "image/jpeg": Raw,
+    },
+    total=False,
+)
+
+
 class _Display(Struct):
-    data: dict[str, Any]
+    data: _Forms
     metadata: _Metadata = field(default_factory=_Metadata)
     transient: _Note = field(default_factory=_Note)
 
 
-def decode(data: bytearray, kind: type[T]) -> T:
+def decode(data: bytes | bytearray, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(data, type=kind)
     except (ValueError, msgspec.DecodeError, RecursionError):
@@ -85,5 +102,11 @@ class Message:
             case "execute_result" | "display_data" | "update_display_data":
                 shown = decode(self.content, _Display)
                 is_update = self.kind == "update_display_data"
-                return Display(shown.data, shown.transient.display_id, is_update, shown.metadata.kernel_gateway.saved)
+                data = {mime: _text(form) for mime, form in shown.data.items()}
+                return Display(data, shown.transient.display_id, is_update, shown.metadata.kernel_gateway.saved)
         return None
+
+
+def _text(form: Any) -> str:
+    text = bytes(form)
+    return decode(text, str) if text.startswith(b'"') else text.decode(errors="replace")

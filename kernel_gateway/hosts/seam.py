@@ -2,7 +2,7 @@
 
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 from kernel_gateway.wire.cells import CellInputs, ToolCall, ToolReply
 from kernel_gateway.wire.launch import KernelSpec, Limit, LimitHit, Proved
@@ -18,7 +18,7 @@ class Stream:
 class Display:
     """A last expression or a `display()`. `saved` is the workspace file of a picture that did not fit."""
 
-    data: dict[str, Any]
+    data: dict[str, str]
     display_id: str | None = None
     is_update: bool = False
     saved: str | None = None

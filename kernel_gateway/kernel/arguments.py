@@ -13,7 +13,14 @@ from typing import Any
 
 def encode(arguments: Mapping[str, Any]) -> bytes:
     """Raises TypeError or ValueError for what has no JSON form."""
-    return json.dumps(dict(arguments), default=_simplify, allow_nan=False, ensure_ascii=False).encode()
+    try:
+        return json.dumps(dict(arguments), default=_simplify, allow_nan=False, ensure_ascii=False).encode()
+    except ValueError as error:
+        if str(error).startswith("Out of range float"):
+            raise ValueError(
+                "JSON has no NaN or infinity. Use None: df.astype(object).where(df.notna(), None)"
+            ) from None
+        raise
 
 
 def _simplify(value: Any) -> Any:
@@ -37,10 +44,12 @@ def _simplify(value: Any) -> Any:
         return list(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return dataclasses.asdict(value)
+    if type(value).__name__ == "Series" and (value.index.dtype.kind != "i" or value.index.name is not None):
+        return value.to_dict()  # its labels are data
     if hasattr(value, "tolist"):  # NumPy's arrays and scalars, and pandas' series
         # Left to itself, NumPy turns a time in nanoseconds into an integer.
         return (
             value.astype("datetime64[us]") if str(getattr(value, "dtype", "")) == "datetime64[ns]" else value
         ).tolist()
     hint = '; pass .to_dict("records")' if type(value).__name__ == "DataFrame" else ""
-    raise TypeError(f"a {type(value).__name__} has no JSON form{hint}")
+    raise TypeError(f"the type {type(value).__name__} has no JSON form{hint}")

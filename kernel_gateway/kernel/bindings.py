@@ -1,16 +1,16 @@
 """`tools` and `call_tool`. They hold only names: the gateway resolves each call when it is made."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 
 import msgspec
 
 from kernel_gateway.kernel import arguments
-from kernel_gateway.kernel.channel import Channel, Operation, ToolError
+from kernel_gateway.kernel.channel import Channel, ToolError
 from kernel_gateway.kernel.rewrite import AWAITABLE_NAME
-from kernel_gateway.wire.cells import Description, ToolReply
+from kernel_gateway.wire.cells import Description, Operation, ToolReply
 
 _MAP_WINDOW = 16
 
@@ -51,6 +51,13 @@ class Namespace:
     def __repr__(self) -> str:
         return _describe(self.__channel, self.__server, None).text
 
+    @property
+    def __doc__(self) -> str:  # type: ignore[override]
+        return repr(self)
+
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError(f"Call a tool as tools.SERVER.TOOL(...). The servers: {Namespace(self.__channel, None)!r}")
+
 
 class Tool:
     def __init__(self, channel: Channel, server: str, name: str) -> None:
@@ -63,7 +70,7 @@ class Tool:
 
     async def aio(self, /, *args: Any, **kwargs: Any) -> Any:
         """The same call as a coroutine, for `asyncio.gather`."""
-        return _value(await asyncio.wrap_future(self._send("call", args, kwargs)))
+        return await self._ask("call", *args, **kwargs)
 
     def raw(self, /, *args: Any, **kwargs: Any) -> Any:
         """The whole MCP result as a dict, with `isError` set instead of an exception."""
@@ -93,6 +100,9 @@ class Tool:
     def __doc__(self) -> str:  # type: ignore[override]
         return repr(self)
 
+    async def _ask(self, op: Operation, /, *args: Any, **kwargs: Any) -> Any:
+        return _value(await self._channel.ask(op, self._server, self._name, self._encode(args, kwargs)))
+
     def _send(self, op: Operation, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Future[ToolReply]:
         return self._channel.send(op, self._server, self._name, self._encode(args, kwargs))
 
@@ -111,19 +121,28 @@ class CallTool:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
 
-    def __call__(self, server: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Any:
-        return Tool(self._channel, str(server), str(tool))(arguments or {})
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._invoke(Tool.__call__, *args, **kwargs)
 
-    async def aio(self, server: str, tool: str, arguments: Mapping[str, Any] | None = None) -> Any:
-        return await Tool(self._channel, str(server), str(tool)).aio(arguments or {})
+    async def aio(self, *args: Any, **kwargs: Any) -> Any:
+        return await self._invoke(Tool.aio, *args, **kwargs)
+
+    def _invoke(self, method: Callable[..., Any], /, server: str, tool: str, arguments: Any = None, **more: Any) -> Any:
+        return method(Tool(self._channel, str(server), str(tool)), arguments or {}, **more)
 
 
-def _awaitable(function: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
+def _awaitable(function: Any) -> Any:
     if isinstance(function, Tool | CallTool):
         return function.aio
-    if getattr(function, "__func__", None) in (Tool.raw, Tool.map):
-        return lambda *args, **kwargs: asyncio.to_thread(function, *args, **kwargs)
+    if getattr(function, "__func__", None) is Tool.raw:
+        return partial(function.__self__._ask, "raw")
+    if getattr(function, "__func__", None) is Tool.map:
+        return partial(_as_coroutine, function)
     return function
+
+
+async def _as_coroutine(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
 
 
 def _value(reply: ToolReply) -> Any:

@@ -1,5 +1,6 @@
 """The kernel's end of the tool socket, shared by all of a cell's threads."""
 
+import asyncio
 import itertools
 import os
 import socket
@@ -7,17 +8,15 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from typing import Literal
 
 import msgspec
 
 from kernel_gateway.kernel.interrupts import Interrupts
 from kernel_gateway.wire import frames
-from kernel_gateway.wire.cells import MAX_MESSAGE_BYTES, ToolCall, ToolReply
+from kernel_gateway.wire.cells import MAX_MESSAGE_BYTES, MAX_NAME_CHARS, MAX_OPEN_CALLS, Operation, ToolCall, ToolReply
 
+_MAX_AWAITED_CALLS = MAX_OPEN_CALLS * 3 // 4  # leaves the gateway room to read their cancellations
 _REPLIES = msgspec.json.Decoder(ToolReply)
-
-Operation = Literal["call", "raw", "describe"]
 
 
 class ToolError(Exception):
@@ -35,19 +34,37 @@ class Channel:
         self._ids = itertools.count(1)
         self._waiting: dict[int, Future[ToolReply]] = {}
         self._lock = threading.Lock()
+        self._per_thread = threading.local()
         self._pid = os.getpid()
         threading.Thread(target=self._read, name="tools", daemon=True).start()
 
     def send(self, op: Operation, server: str | None, tool: str | None, arguments: bytes) -> Future[ToolReply]:
+        return self._start(next(self._ids), op, server, tool, arguments)
+
+    async def ask(self, op: Operation, server: str, tool: str, arguments: bytes) -> ToolReply:
+        """Calls queue here and not in the socket, so that one that is cancelled while it waits is never made."""
+        loop = asyncio.get_running_loop()
+        if getattr(self._per_thread, "loop", None) is not loop:
+            self._per_thread.loop, self._per_thread.window = loop, asyncio.Semaphore(_MAX_AWAITED_CALLS)
+        async with self._per_thread.window:
+            call_id = next(self._ids)
+            try:
+                return await asyncio.wrap_future(self._start(call_id, op, server, tool, arguments))
+            except asyncio.CancelledError:
+                self._start(call_id, "cancel", None, None, b"{}")
+                raise
+
+    def _start(
+        self, call_id: int, op: Operation, server: str | None, tool: str | None, arguments: bytes
+    ) -> Future[ToolReply]:
         if os.getpid() != self._pid:
             raise ToolError("Tools cannot be called from a child process. Use threads, .aio() or .map() instead.")
-        call = ToolCall(next(self._ids), self.cell, op, server, tool, msgspec.Raw(arguments))
-        frame = frames.pack(call)
+        if max(len(server or ""), len(tool or "")) > MAX_NAME_CHARS:
+            raise ToolError(f"No server or tool has a name of more than {MAX_NAME_CHARS} characters.")
+        frame = frames.pack(ToolCall(call_id, self.cell, op, server, tool, msgspec.Raw(arguments)))
         if len(frame) > MAX_MESSAGE_BYTES:
-            raise ToolError(
-                f"The arguments take more than {MAX_MESSAGE_BYTES // 2**20} MB as JSON. Send them in parts."
-            )
-        reply = self._waiting[call.id] = Future[ToolReply]()
+            raise ToolError(f"The arguments take more than {MAX_MESSAGE_BYTES >> 20} MB as JSON. Send them in parts.")
+        reply = self._waiting[call_id] = Future[ToolReply]()
         with self._interrupts, self._lock:
             self._socket.sendall(frame)
         return reply

@@ -18,6 +18,15 @@ class ResultHook(ZMQShellDisplayHook):
     def quiet(self) -> bool:
         return ";" in self.source and bool(self.semicolon_at_end_of_expression(self.source))
 
+    def compute_format_data(self, result: Any) -> Any:
+        # IPython would put each item on its own line, which is slow and costs a model more to read.
+        if type(result) in (list, tuple, dict):
+            try:
+                return {"text/plain": repr(result)}, {}
+            except Exception:
+                pass  # IPython shows the error
+        return super().compute_format_data(result)
+
     def log_output(self, format_dict: Any) -> None:
         pass
 
@@ -26,9 +35,12 @@ def fit(message: dict[str, Any], pictures: Pictures) -> dict[str, Any] | None:
     """One of ipykernel's display hooks: returns the message to send, if any."""
     content = message["content"]
     if message["msg_type"] == "clear_output":
+        content["wait"] = bool(content["wait"])
         pictures.clear()
         return message
-    pictures.fit(content)
+    if (display_id := content.get("transient", {}).get("display_id")) is not None:
+        display_id = content["transient"]["display_id"] = str(display_id)
+    pictures.fit(content, display_id)
     data = content["data"]
     if len(text := str(data.get("text/plain", ""))) > MAX_DISPLAY_CHARS:
         print(text, file=sys.__stdout__)

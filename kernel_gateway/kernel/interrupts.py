@@ -2,6 +2,7 @@
 
 import ctypes
 import signal
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -47,6 +48,8 @@ class Interrupts:
 
 def stop_threads(threads: Iterable[threading.Thread]) -> None:
     """Each raises SystemExit as soon as it next runs Python code."""
-    for thread in threads:
-        if thread.ident is not None:
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), ctypes.py_object(SystemExit))
+    frames = sys._current_frames()
+    for ident in {thread.ident for thread in threads} & frames.keys():
+        # An executor's idle worker would only die of its next job, which would then never finish.
+        if ident is not None and frames[ident].f_globals.get("__name__") != "concurrent.futures.thread":
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(SystemExit))

@@ -4,8 +4,8 @@ import itertools
 import os
 import sys
 import types
-from collections.abc import Iterator, Sized
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sized
+from contextlib import redirect_stdout, suppress
 from typing import Any
 
 from IPython.core.getipython import get_ipython
@@ -17,6 +17,11 @@ _SAMPLE_DEPTH = 3
 
 
 def show() -> None:
+    with redirect_stdout(sys.__stdout__):
+        _show()
+
+
+def _show() -> None:
     shell: Any = get_ipython()
     hidden = shell.user_ns_hidden
     names = {
@@ -25,17 +30,19 @@ def show() -> None:
         if not str(name).startswith("_") and not (name in hidden and hidden[name] is value)
     }
     modules = [name for name, value in names.items() if isinstance(value, types.ModuleType)]
-    _section("Variables", [f"{name}: {_summary(names[name])}" for name in names if name not in modules])
+    _section(
+        "Variables", [name for name in names if name not in modules], lambda name: f"{name}: {_summary(names[name])}"
+    )
     if modules:
         print("Modules:", ", ".join(modules))
     workspace = os.environ["PWD"]
     _section(f"Workspace {workspace}", sorted(itertools.islice(_files(workspace), _MAX_FILES_COUNTED)))
 
 
-def _section(title: str, rows: list[str]) -> None:
+def _section(title: str, rows: list[str], describe: Callable[[str], str] = str) -> None:
     print(f"{title}:" if rows else f"{title}: none")
     for row in rows[:_MAX_ROWS]:
-        print(f"  {row}")
+        print(f"  {describe(row)}")
     if len(rows) > _MAX_ROWS:
         print(f"  and {len(rows) - _MAX_ROWS:,} more")
 

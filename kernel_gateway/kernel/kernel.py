@@ -6,6 +6,8 @@ stock kernel are left out: its one client watches the process and interrupts it 
 
 import builtins
 import getpass
+import logging
+import multiprocessing
 import os
 import socket
 import sys
@@ -25,7 +27,6 @@ from jupyter_client.session import Session, new_id
 from traitlets import Any as AnyTrait
 from traitlets import Type
 from traitlets.config import Config
-from traitlets.log import get_logger
 
 from kernel_gateway.kernel import bindings, displays
 from kernel_gateway.kernel.channel import Channel
@@ -53,16 +54,21 @@ class Kernel(IPythonKernel):
         config.HistoryManager.enabled = False
         config.InteractiveShell.update(cache_size=3, colors="nocolor", display_page=True)
         config.Kernel._execute_sleep = 0.0
+        config.PlainTextFormatter.max_seq_length = 0  # only the gateway cuts output, and it says so
+        log = logging.Logger("kernel", logging.WARNING)  # outside the tree of loggers that a cell configures
         # Without this, ipykernel would load a debugger that nobody can connect to.
         sys.modules["debugpy"] = None  # type: ignore[assignment]
-        kernel: Kernel = cls.instance(
-            config=config, session=Session(), log=get_logger(), profile_dir=ProfileDir(location=home)
-        )
+        kernel: Kernel = cls.instance(config=config, session=Session(), log=log, profile_dir=ProfileDir(location=home))
         del sys.modules["debugpy"]
         warnings.filterwarnings("ignore", message="This process .* is multi-threaded")  # with the kernel's own threads
         warnings.filterwarnings("ignore", message="To exit: use")
         kernel.shell.displayhook.do_full_cache = False
         kernel.shell.loop_runner = CellLoop()
+        sys.argv = [""]
+        if sys.platform == "linux":
+            # Only a fork has the functions that cells define. Unlike set_start_method, this leaves cells the choice.
+            default: Any = multiprocessing.context._default_context
+            default._default_context = multiprocessing.get_context("fork")
         builtins.input = getpass.getpass = _no_input
         return kernel
 
@@ -112,6 +118,7 @@ class Kernel(IPythonKernel):
         shell.execution_count, shell.tokens = inputs.number, inputs.tokens
         shell.user_ns.update(inputs.context)
         self._pictures = Pictures(inputs.number)
+        self._pipe.forget()
         self.iopub_socket.parent = self.get_parent("shell")["header"]
         self._channel.cell = inputs.number
         failed = True
@@ -127,7 +134,7 @@ class Kernel(IPythonKernel):
             stop_threads(set(threading.enumerate()) - threads)
             shell.loop_runner.cancel_new_tasks()
         self._pipe.flush()
-        self._pipe.restore()
+        self._pipe.restore(after_failure=failed)
         shell.payload_manager.clear_payload()
         return {"status": "error" if failed else "ok", "execution_count": inputs.number, "ename": ""}
 

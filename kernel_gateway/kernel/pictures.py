@@ -20,9 +20,9 @@ class Pictures:
         self.clear()
 
     def clear(self) -> None:
-        self._count, self._bytes_left = 0, MAX_IMAGE_BYTES
+        self._sizes: dict[object, int] = {}
 
-    def fit(self, content: dict[str, Any]) -> None:
+    def fit(self, content: dict[str, Any], display_id: str | None) -> None:
         """Changes a display message's content in place."""
         data = content["data"] = dict(content["data"])
         if not (forms := {mime: data.pop(mime) for mime in IMAGE_TYPES if mime in data}):
@@ -30,16 +30,16 @@ class Pictures:
         mime, picture = next(iter(forms.items()))
         if isinstance(picture, str):
             picture = base64.b64decode(picture)
-        has_room = self._count < MAX_IMAGES
-        if not has_room or len(picture) > self._bytes_left or _is_huge(picture):
+        self._sizes.pop(display_id, None)  # an update takes the place of what it updates
+        has_room, bytes_left = len(self._sizes) < MAX_IMAGES, MAX_IMAGE_BYTES - sum(self._sizes.values())
+        if not has_room or len(picture) > bytes_left or _is_huge(picture):
             content["metadata"] = {METADATA_KEY: {"saved": self._save(picture, mime)}}
-            if not has_room or not (picture := _scale(picture, self._bytes_left)):
+            if not has_room or not (picture := _scale(picture, bytes_left)):
                 content["data"] = {}
                 return
             mime = "image/jpeg"
         data[mime] = base64.b64encode(picture).decode()
-        self._count += 1
-        self._bytes_left -= len(picture)
+        self._sizes[display_id or object()] = len(picture)
 
     def _save(self, picture: bytes, mime: str) -> str:
         self._saved += 1

@@ -82,19 +82,23 @@ class OutputPipe:
             _libc.setvbuf(ctypes.c_void_p.in_dll(_libc, "stdout"), None, _LINE_BUFFERED, ctypes.c_size_t(0))
         self._open_streams()
 
-    def restore(self) -> None:
-        """Undo a cell's closing of the streams, which would silence every later one."""
+    def restore(self, *, after_failure: bool) -> None:
+        """Undo a cell's closing of the streams, or a redirection that it died in, which would silence later cells."""
         os.dup2(self._writer, 1)
         os.dup2(self._writer, 2)
-        try:
-            if not (sys.stdout.closed or sys.stderr.closed):
-                return
-        except (AttributeError, ValueError):
-            pass
-        self._open_streams()
+        if not (_is_open(sys.__stdout__) and _is_open(sys.__stderr__)):
+            self._open_streams()
+        elif after_failure or not (_is_open(sys.stdout) and _is_open(sys.stderr)):
+            sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+
+    def forget(self) -> None:
+        """Drop half a character, or an unclosed mark, that an earlier cell left."""
+        self._decoder.reset()
+        self._name = "stdout"
 
     def flush(self) -> None:
-        for stream in (sys.stdout, sys.stderr):
+        streams: tuple[Any, ...] = sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__
+        for stream in streams:
             with suppress(AttributeError, OSError, ValueError):
                 stream.flush()
         _libc.fflush(None)
@@ -115,6 +119,13 @@ class OutputPipe:
         stdout = _text_stream(io.FileIO(1, "w", closefd=False))
         stderr = _text_stream(_Stderr(self._writer, stdout))
         vars(sys).update(stdout=stdout, __stdout__=stdout, stderr=stderr, __stderr__=stderr)
+
+
+def _is_open(stream: Any) -> bool:
+    try:
+        return stream is not None and not getattr(stream, "closed", False)
+    except ValueError:  # detached
+        return False
 
 
 def _text_stream(raw: io.RawIOBase) -> io.TextIOWrapper:

@@ -9,19 +9,37 @@ from IPython.core.error import InputRejected
 
 AWAITABLE_NAME = "__awaitable__"
 
+_TAKE_COROUTINES = ("gather", "wait_for", "create_task", "ensure_future", "run")
 _PYTHON_MAGICS = ("time", "timeit", "capture", "prun")
 _TEXT_MAGICS = ("writefile", "file")
 
 
 class AwaitTools(ast.NodeTransformer):
-    """`await f(x)` becomes `await __awaitable__(f)(x)`, so that a tool can return plain data and still be awaited."""
+    """`await f(x)` becomes `await __awaitable__(f)(x)`, so that a tool can return plain data and still be awaited.
+
+    So does a call written directly inside `asyncio.gather(...)` and its like.
+    """
 
     def visit_Await(self, node: ast.Await) -> ast.Await:
         self.generic_visit(node)
-        if isinstance(call := node.value, ast.Call):
-            wrapper = ast.Call(ast.Name(AWAITABLE_NAME, ast.Load()), [call.func], [])
-            call.func = ast.copy_location(wrapper, call.func)
+        _make_awaitable(node.value)
         return node
+
+    def visit_Call(self, node: ast.Call) -> ast.Call:
+        self.generic_visit(node)
+        match node.func:
+            case ast.Attribute(ast.Name("asyncio"), name) if name in _TAKE_COROUTINES:
+                for argument in node.args if name == "gather" else node.args[:1]:
+                    _make_awaitable(argument)
+        return node
+
+
+def _make_awaitable(node: ast.expr) -> None:
+    match node:
+        case ast.Call():
+            node.func = ast.copy_location(ast.Call(ast.Name(AWAITABLE_NAME, ast.Load()), [node.func], []), node.func)
+        case ast.Starred(ast.ListComp(item) | ast.GeneratorExp(item)):
+            _make_awaitable(item)
 
 
 class RestoreTokens(ast.NodeTransformer):

@@ -29,6 +29,7 @@ class CellLoop:
 
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._earlier: set[asyncio.Task[Any]] = set()
 
     def __call__(self, cell: Coroutine[Any, Any, Any]) -> Any:
         if self._loop is None or self._loop.is_closed():
@@ -78,7 +79,7 @@ class Shell(ZMQInteractiveShell):
 
     def transform_ast(self, node: ast.AST) -> Any:
         hook: Any = self.displayhook
-        if "await" in hook.source:
+        if "await" in hook.source or "asyncio" in hook.source:
             node = ast.fix_missing_locations(AwaitTools().visit(node))
         if self.tokens:
             node = RestoreTokens(self.tokens).visit(node)

@@ -9,7 +9,12 @@ from kernel_gateway.privacy.spans import Candidate, Span, candidates
 _V4 = r"\d{1,3}\.\d{1,3}\.\d{1,3}\.\d{1,3}"
 _GROUP = r"[0-9A-Fa-f]{1,4}"
 _V6 = rf"{_GROUP}(?::{_GROUP}){{7}}|[0-9A-Fa-f]{{4}}(?::{_GROUP}){{0,6}}::{_GROUP}(?::{_GROUP}){{0,5}}"
-_VERSION = re.compile(rb"""(?:[=<>~!]=|(?:version|ver|release|build|firmware)[\s"':=_]*|[a-z]/)$""", re.IGNORECASE)
+_VERSION = re.compile(
+    rb"""(?:(?<!ip)(?<!addr)(?<!address)(?<!host)[=<>~!]="""  # a requirement
+    rb"""|(?:version|(?<![a-z])(?:ver|release|build|firmware))[\s"':=_]*"""
+    rb"""|(?<![\w/.])(?-i:[A-Z][A-Za-z]+)/)$""",  # a product, as in a user agent
+    re.IGNORECASE,
+)
 
 
 def find(data: bytes) -> Iterator[Span]:

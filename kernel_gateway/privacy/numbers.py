@@ -9,20 +9,24 @@ from stdnum.us import ssn
 
 from kernel_gateway.privacy.spans import Candidate, Span, candidates
 
-_GAP = r"""(?:[ _-]?(?:number|num|no\.?|#))?(?: is| at| on| (?:me|us) (?:at|on))?[\s"'*:=|>]{1,12}"""
+_GAP = r"""(?:[ _-]?(?:number|num|no\.?|#))?(?: is| at| on| (?:me|us) (?:at|on))?[\s"'*:=|>-]+"""
 _EXTENSION = r"(?: ?(?:x|ext\.? ?)\d{1,6})?"
 
 _SSN = r"\d{3}-\d\d-\d{4}"
 _LABELLED_SSN = rf"(?i)(?:ssn|social[ _]security){_GAP}(\d{{3}}[ -]?\d\d[ -]?\d{{4}})"
 
 _CARD = r"[1-6]\d{12,}|\d{4}(?: \d{4}){3,}|[1-6]\d{3}(?:-\d{4}-\d{4}-\d{4}| \d{6} \d{4,5}|-\d{6}-\d{4,5})"
-_LABELLED_CARD = rf"(?i)(?:card|\bcc|\bpan){_GAP}(\d{{12,19}}|\d{{4}}(?:[ -]\d{{4}}){{3}})"
+_LABELLED_CARD = (
+    rf"(?i)(?:(?:\b|_|credit|debit|master)card|\bcc|\bpan|\bvisa|\bamex){_GAP}(\d{{12,19}}|\d{{4}}(?:[ -]\d{{4}}){{3}})"
+)
 _ISSUED = re.compile(
     r"4\d{15}(?:\d{3})?|4\d{12}|(?:5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[0689]\d{12}|(?:2131|1800)\d{11}"
 )
 _SPACED_CARD_CHARS = 19
 _ARRAY_ROW = re.compile(rb"\[([ \d]*)$")
-_NOT_A_CARD = re.compile(rb"""(?:id|ids|order|invoice|size|bytes|hash|seed)["']?[\s:=#]+["']?$""", re.IGNORECASE)
+_NOT_A_CARD = re.compile(
+    rb"""(?<![a-z])(?:id|ids|order|invoice|size|bytes|hash|seed)["']?[\s:=#]+["']?$""", re.IGNORECASE
+)
 
 _INTERNATIONAL = rf"\+[1-9](?:[ .-]?(?:\(\d{{1,4}}\)|\d)){{6,15}}{_EXTENSION}"
 _NATIONAL = (
@@ -30,17 +34,18 @@ _NATIONAL = (
     rf"|\(0\d{{1,4}}\)[ -]?\d{{3,4}}[ -]?\d{{3,4}}){_EXTENSION}"
 )
 _LABELLED_PHONE = (
-    r"(?i)(?:phone|\btel\.?|mobile|\bcell|\bfax|whatsapp|\bcall(?: me| us)?|reached|contact (?:me|us))"
+    r"(?i)(?:phone|\btel\.?|mobile|\bcell|\bfax|whatsapp|\bcall(?: me| us)?|reached (?:at|on)|contact (?:me|us))"
     rf"{_GAP}(\(?\d(?:\)?[ .-]?\(?\d){{6,14}}{_EXTENSION})"
 )
 _DATE_OR_AMOUNT = re.compile(r"\d{4}-\d\d-\d\d.*|\d+\.\d+|\d\d?[.-]\d\d?[.-]\d{4}")
+_COUNT = re.compile(r"[1-9]\d{,8}")  # as in {"mobile": 1250000, "desktop": 3400000}
 _LAST_GROUP = re.compile(r" [^ ]*$")
 _PHONE_TRIES = 3
 
 
 def find_ssns(data: bytes) -> Iterator[Span]:
     yield from (c.span() for c in candidates(_SSN, data) if c.stands_alone() and ssn.is_valid(c.text))
-    yield from (c.span() for c in candidates(_LABELLED_SSN, data, 1) if c.stands_alone())
+    yield from (c.span() for c in candidates(_LABELLED_SSN, data, 1) if c.ends_alone())
 
 
 def find_cards(data: bytes) -> Iterator[Span]:
@@ -50,14 +55,14 @@ def find_cards(data: bytes) -> Iterator[Span]:
             could_be = _ISSUED.fullmatch(digits) and found.stands_alone() and luhn.is_valid(digits)
             if could_be and not _NOT_A_CARD.search(found.before):
                 yield found.span()
-    yield from (c.span() for c in candidates(_LABELLED_CARD, data, 1) if c.stands_alone())
+    yield from (c.span() for c in candidates(_LABELLED_CARD, data, 1) if c.ends_alone())
 
 
 def find_phones(data: bytes) -> Iterator[Span]:
     yield from filter(None, map(_check_international, candidates(_INTERNATIONAL, data)))
     yield from (c.span() for c in candidates(_NATIONAL, data) if c.stands_alone())
     for found in candidates(_LABELLED_PHONE, data, 1):
-        if found.stands_alone() and not _DATE_OR_AMOUNT.fullmatch(found.text):
+        if found.ends_alone() and not (_DATE_OR_AMOUNT.fullmatch(found.text) or _COUNT.fullmatch(found.text)):
             yield found.span()
 
 

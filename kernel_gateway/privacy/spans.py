@@ -11,7 +11,7 @@ _CONTEXT_BYTES = 48
 
 
 class Span(NamedTuple):
-    """Offsets in UTF-8. `value` is what the text there means, once any escaping is undone."""
+    """Offsets in UTF-8. `value` is what the text there means, once any escaping is undone; empty if that is unknown."""
 
     start: int
     end: int
@@ -38,16 +38,17 @@ class Candidate:
 
     def stands_alone(self) -> bool:
         """False inside a longer word, number, version or identifier."""
-        before, after = self.before, self.after
-        if before[-2:] in (b"\\n", b"\\t", b"\\r"):
-            before = b""
-        return not (
+        before = b"" if self.before[-2:] in (b"\\n", b"\\t", b"\\r") else self.before
+        return self.ends_alone() and not (
             before[-1:].isalnum()
-            or after[:1].isalnum()
             or (before[-1:] == b"." and before[-2:-1].isdigit())
             or (before[-1:] == b"-" and before[-2:-1].isalnum())
-            or (after[:1] in (b".", b"-") and after[1:2].isdigit() and not _is_float_suffix(after))
         )
+
+    def ends_alone(self) -> bool:
+        after = self.after
+        goes_on = after[:1] in (b".", b"-") and after[1:2].isdigit() and not _is_float_suffix(after)
+        return not (after[:1].isalnum() or goes_on)
 
     def span(self) -> Span:
         return Span(self.start, self.end, self.text)

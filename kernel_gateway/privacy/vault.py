@@ -75,7 +75,7 @@ class Vault:
 
     def _token(self, kind: str, value: str) -> str:
         if value not in self._tokens:
-            if len(self._tokens) == MAX_VALUES:
+            if not value or len(self._tokens) == MAX_VALUES:
                 return f"[{kind}]"
             while True:
                 self._counts[kind] += 1

@@ -17,8 +17,10 @@ class Arguments(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _drop_nulls(cls, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Some clients send null for every optional argument."""
-        return {name: value for name, value in arguments.items() if value is not None}
+        """Some clients send null, or an empty session, for an argument that they mean to leave out."""
+        return {
+            name: value for name, value in arguments.items() if value is not None and (name, value) != ("session", "")
+        }
 
 
 class ExecuteCode(Arguments):

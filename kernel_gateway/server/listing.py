@@ -76,7 +76,7 @@ def _teach(gateway: Gateway) -> list[str | None]:
 
 
 def _teach_tools(gateway: Gateway) -> str | None:
-    if not (servers := ", ".join(upstream.python_name for upstream in gateway.broker.upstreams.values())):
+    if not (servers := ", ".join(gateway.broker.python_names)):
         return None
     if len(servers) > _MAX_SERVER_LIST_CHARS:
         servers = servers[:_MAX_SERVER_LIST_CHARS].rpartition(",")[0] + " and more (print(tools))"

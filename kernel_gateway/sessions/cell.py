@@ -1,11 +1,8 @@
 """One cell while it runs: all that it has produced so far."""
 
-import errno
 import re
-from typing import Any
 
 import anyio
-import msgspec
 
 from kernel_gateway.hosts.seam import Cleared, Died, Display, Done, Output, Raised, Stream
 from kernel_gateway.sessions.gallery import Gallery
@@ -27,6 +24,7 @@ class Cell:
         self.gallery = Gallery()
         self.calls = CallRecord()
         self.limits_hit: set[Limit] = set()
+        self.error: Raised | None = None
         self.timed_out = False
         self.outcome: Done | Died | None = None
         self.ended = anyio.Event()
@@ -46,10 +44,7 @@ class Cell:
                 self.transcript.write(output.text)
             case Raised():
                 self.transcript.write_block(output.traceback)
-                if output.name == "MemoryError":
-                    self.limits_hit.add("memory_mb")
-                elif output.value.startswith(f"[Errno {errno.EFBIG}]"):
-                    self.limits_hit.add("disk_mb")
+                self.error = output
             case Display() if not self.gallery.add(output):
                 if output.is_update and output.display_id is not None:
                     self.transcript.update_block(_text(output.data), output.display_id)
@@ -57,9 +52,9 @@ class Cell:
                     self.transcript.write_block(_text(output.data), output.display_id)
 
 
-def _text(data: dict[str, Any]) -> str:
+def _text(data: dict[str, str]) -> str:
     """The plain form, unless that is only the name of a wrapper such as `Markdown`."""
-    value = data.get("text/plain", "")
-    if not isinstance(value, str) or not value or _PLACEHOLDER.fullmatch(value):
-        value = next((data[mime] for mime in _RICH_TEXT if mime in data), value)
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    plain = data.get("text/plain", "")
+    if plain and not _PLACEHOLDER.fullmatch(plain):
+        return plain
+    return next((data[mime] for mime in _RICH_TEXT if mime in data), plain)

@@ -36,7 +36,7 @@ class Gallery:
             return False
         try:
             data = base64.b64decode(display.data[mime])
-        except (TypeError, ValueError):
+        except ValueError:
             data = b""
         key = display.display_id or object()
         others = [image for other, image in self._images.items() if other != key]

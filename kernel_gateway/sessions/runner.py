@@ -36,7 +36,7 @@ class Runner:
         self._scope = anyio.CancelScope()
         self._cell: Cell | None = None
         self._takes_calls = False
-        self._open_calls: set[anyio.CancelScope] = set()
+        self._open_calls: dict[anyio.CancelScope, int] = {}
         self._limits_hit: set[Limit] = set()
 
     async def own(self) -> None:
@@ -127,14 +127,18 @@ class Runner:
     async def _serve(self, link: KernelLink, call: ToolCall) -> None:
         cell, reply = self._cell, None
         error = "The call was refused: tools can be called only while a cell is running."
-        if cell is not None and self._takes_calls and call.cell == cell.inputs.number:
+        if call.op == "cancel":
+            for scope, call_id in self._open_calls.items():
+                if call_id == call.id:
+                    scope.cancel()
+        elif cell is not None and self._takes_calls and call.cell == cell.inputs.number:
             error = "The call was cancelled because its cell ended, so its outcome is unknown."
             with anyio.CancelScope() as scope:
-                self._open_calls.add(scope)
+                self._open_calls[scope] = call.id
                 try:
                     reply = await self._answer(call, cell.calls)
                 finally:
-                    self._open_calls.remove(scope)
+                    del self._open_calls[scope]
         if reply is None:
             # Slows a thread that retries for ever, and lets an interrupt reach the cell before this error does.
             await anyio.sleep(_REFUSAL_SECONDS)

@@ -59,7 +59,7 @@ class Session:
         self._turn = anyio.Lock(fast_acquire=True)
         self._cells = 0
         self._is_closed = False
-        self._state: State = "kept"
+        self._loss: str | None = None  # of the variables, not yet told with a cell
         self._untold = [f"Session {self.handle}"] + ([] if services.host.proof else [notices.UNCONFINED])
         self._runner = self._start_kernel()
 
@@ -75,7 +75,11 @@ class Session:
             try:
                 await runner.run(cell)
             except anyio.get_cancelled_exc_class():
-                self._untold.append(f"Cell {self._cells} was cancelled and has stopped.")
+                # Its reply is never sent, and a model that knew nothing of its tool calls might repeat them.
+                about = " ".join(notices.about_calls(cell))
+                self._untold.append(
+                    f"Cell {self._cells} was cancelled; read_output has what it printed. {about}".strip()
+                )
                 raise
             finally:
                 text = await self._record(cell)
@@ -98,13 +102,12 @@ class Session:
             # As cell 0 it takes no number, and its text goes the way of all output.
             await runner.run(cell := Cell(_STATUS_CODE, CellInputs(0), _STATUS_SECONDS))
             listing = (await self._mask(cell)).cut(self._limits.output_chars, None)
-            told = self._untold if self._state == "lost" else []
-            return "\n".join([heading, listing.rstrip(), *told, *notices.about_cell(cell, self._quota)])
+            return "\n".join(filter(None, [heading, listing.rstrip(), self._tell(self._notices(cell))]))
 
     async def reset(self) -> None:
         """Does not wait its turn: a stuck cell is one reason to reset."""
         if not self._turn.locked():
-            self._runner.has_run_code = False
+            self._runner.has_run_code, self._loss = False, None
         self._runner.kill(Died("was reset"))
         await self._runner.gone.wait()
 
@@ -136,8 +139,7 @@ class Session:
                 raise SessionError("The session was closed before this could run.")
             if death is not None:
                 if self._runner.has_run_code:
-                    self._state = "lost"
-                    self._untold.append(notices.about_death(death, self._quota, f" (after cell {self._cells} began)"))
+                    self._loss = notices.about_death(death, self._quota, f" (after cell {self._cells} began)")
                 self._services.workspaces.repair(self.workspace)
                 self._runner = self._start_kernel()
             await self._runner.started()
@@ -170,15 +172,22 @@ class Session:
             self._untold.append(f"This output could not be kept for read_output: {error}.")
         return text
 
+    def _tell(self, lines: list[str]) -> str:
+        """Notices can quote a kernel, so they are masked and cut too."""
+        return MaskedText(self._vault.mask("\n".join(filter(None, [self._loss, *lines])))).cut(_NOTICE_CHARS, None)
+
+    def _notices(self, cell: Cell) -> list[str]:
+        return notices.about_cell(cell, self._quota, self._services.broker.python_names)
+
     def _reply(self, cell: Cell, text: MaskedText) -> Reply:
-        state = self._state
+        state: State = "lost" if self._loss else "kept"
         if isinstance(cell.outcome, Died):
             state, self._runner.has_run_code = "lost", False  # told now, so not again with the next cell
         status: Status = (
             "ok" if cell.outcome == Done(ok=True) else "error" if isinstance(cell.outcome, Done) else "died"
         )
-        told = MaskedText(self._vault.mask("\n".join(self._untold + notices.about_cell(cell, self._quota))))
-        self._untold, self._state = [], "kept"
+        told = self._tell(self._untold + self._notices(cell))
+        self._untold, self._loss = [], None
         return Reply(
             session=self.handle,
             cell=cell.inputs.number,
@@ -186,6 +195,6 @@ class Session:
             state=state,
             text=text.cut(self._limits.output_chars, cell.inputs.number),
             images=cell.gallery.images,
-            notices=told.cut(_NOTICE_CHARS, None),
+            notices=told,
             tool_calls=cell.calls.counts.total(),
         )

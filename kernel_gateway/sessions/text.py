@@ -1,5 +1,6 @@
 """A cell's masked text, cut for the reply or read a page at a time."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,6 +10,8 @@ from kernel_gateway.privacy.vault import TOKEN
 # Longer than any value. One that the gap has cut in two cannot be recognised, so this much more is dropped.
 _GAP_MARGIN = 512
 _MAX_TOKEN_CHARS = 24
+_FIRST_PART_CHARS, _GROWTH = 250_000, 4
+_MASK_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,13 @@ class MaskedText:
 
     @classmethod
     def of(cls, head: str, gap: int, tail: str, mask: Callable[[str], str]) -> "MaskedText":
-        if not gap:
-            return cls(mask(head))
-        return cls(mask(head)[:-_GAP_MARGIN], gap + 2 * _GAP_MARGIN, mask(tail)[_GAP_MARGIN:])
+        start, start_chars = _mask_affordable(lambda count: mask(head[:count]), len(head))
+        if start_chars == len(head) and not gap:
+            return cls(start)
+        rest = tail or head[start_chars:]
+        end, end_chars = _mask_affordable(lambda count: mask(rest[-count:]), len(rest))
+        gap = len(head) + gap + len(tail) - start_chars - end_chars
+        return cls(start[:-_GAP_MARGIN], gap + 2 * _GAP_MARGIN, end[_GAP_MARGIN:])
 
     def __len__(self) -> int:
         return len(self.head) + self.gap + len(self.tail)
@@ -61,6 +68,18 @@ class MaskedText:
         end = offset + len(text)
         notice += f"Characters {offset} to {end} of {len(self)}."
         return Page(text, f"{notice} Next: read_output(cell={cell}, offset={end})" if end < len(self) else notice)
+
+
+def _mask_affordable(mask_part: Callable[[int], str], total: int) -> tuple[str, int]:
+    """As many characters as can be masked in good time. Millions of personal values would hold the reply up."""
+    count = _FIRST_PART_CHARS
+    while True:
+        count = total if total < 2 * count else count
+        started = time.thread_time()
+        masked = mask_part(count)
+        if count == total or (time.thread_time() - started) * min(_GROWTH, total / count) > _MASK_SECONDS:
+            return masked, count
+        count *= _GROWTH
 
 
 def _marker(count: int, cell: int | None, offset: int) -> str:

@@ -17,7 +17,7 @@ TOUCH_SECONDS = 600
 
 class Workspaces:
     def __init__(self, state_dir: Path, retention_days: float) -> None:
-        state_dir = state_dir.expanduser().resolve()
+        state_dir = Path(os.path.expanduser(state_dir)).resolve()
         self._root = state_dir / "workspaces"
         self._retention = max(retention_days * _DAY, 2 * TOUCH_SECONDS)
         try:

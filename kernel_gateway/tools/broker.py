@@ -16,9 +16,7 @@ from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.names import Names
 from kernel_gateway.tools.upstream import Connection, Upstream
-from kernel_gateway.wire.cells import Description, ToolCall, ToolReply
-
-_MAX_NAME_CHARS = 1000
+from kernel_gateway.wire.cells import MAX_NAME_CHARS, Description, ToolCall, ToolReply
 
 
 @dataclass
@@ -33,6 +31,7 @@ class Broker:
     def __init__(self, servers: Mapping[str, Server]) -> None:
         enabled = {name: server for name, server in servers.items() if not server.disabled}
         self._names = Names(enabled)
+        self.python_names = tuple(self._names.python.values())
         self.upstreams = {name: Upstream(name, self._names.python[name], server) for name, server in enabled.items()}
 
     @asynccontextmanager
@@ -62,7 +61,7 @@ class Broker:
         except CallError as error:
             raise CallError(f"{label} was not called: {error}") from None
         if unknown := binding.unknown_parameters(arguments):
-            named = ", ".join(name for name in unknown[:5] if len(name) <= _MAX_NAME_CHARS)
+            named = ", ".join(name for name in unknown[:5] if len(name) <= MAX_NAME_CHARS)
             record.warnings[label] = f"Warning: {label} has no parameter {named}. It is {binding.signature()}"
         record.counts[label] += 1
         try:
@@ -78,7 +77,7 @@ class Broker:
 
     async def _describe(self, call: ToolCall) -> Description:
         if call.server is None:
-            names = tuple(self._names.python.values())
+            names = self.python_names
             listed = ", ".join(f"tools.{name}" for name in names)
             return Description(f"{listed}\nPrint one to see its tools." if names else "No servers are set up.", names)
         upstream = self._upstream(call.server)

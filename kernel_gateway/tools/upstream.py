@@ -10,12 +10,14 @@ import anyio
 from anyio.abc import ObjectReceiveStream
 from mcp import Client, StdioServerParameters, stdio_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
-from mcp_types import CallToolResult, Implementation, Tool
+from mcp.shared.message import SessionMessage
+from mcp_types import CallToolResult, Implementation, JSONRPCResponse, Tool
 
 from kernel_gateway import __version__
 from kernel_gateway.config.settings import APP_NAME, Server
 from kernel_gateway.config.variables import expand
-from kernel_gateway.errors import CallError
+from kernel_gateway.errors import CallError, first_error
+from kernel_gateway.tools import loose
 from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.names import Names
 
@@ -56,7 +58,7 @@ class Upstream:
             try:
                 await self._hold(attempt)
             except Exception as error:
-                attempt.failure = self._explain(error)
+                attempt.failure = self._explain(first_error(error))
             logger.warning("Server '%s' is down: %s", self.name, attempt.failure)
             attempt.ended.set()
             attempt.decided.set()
@@ -107,8 +109,6 @@ class Upstream:
                 attempt.failure = "its process ended"
 
     def _explain(self, error: BaseException) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
         if isinstance(error, TimeoutError):
             return f"it did not answer within {_CONNECT_SECONDS} s"
         if isinstance(error, OSError):
@@ -132,14 +132,18 @@ async def _list_tools(client: Client) -> AsyncIterator[Tool]:
 
 
 class _Watched(ObjectReceiveStream[Any]):
-    """The SDK tells nobody that an idle server has ended, so the next call would be lost on it."""
+    """A server's messages. The SDK tells nobody when they end, so the next call would be lost on a dead server."""
 
     def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:
         self._stream = stream
         self._on_end = on_end
 
     async def receive(self) -> Any:
-        return await self._stream.receive()
+        item = await self._stream.receive()
+        match item:
+            case SessionMessage(message=JSONRPCResponse(result={"tools": list(tools)} as result)):
+                result["tools"] = loose.repair(tools)
+        return item
 
     async def aclose(self) -> None:
         self._on_end()

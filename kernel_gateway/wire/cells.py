@@ -1,13 +1,15 @@
 """What a cell carries beyond the Jupyter protocol: its inputs, its tool calls and the bounds on both."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 METADATA_KEY = "kernel_gateway"
 TOOL_PORT_VARIABLE = "KERNEL_GATEWAY_TOOL_PORT"  # for unconfined kernels, which inherit no socket
 
 MAX_MESSAGE_BYTES = 16 * 2**20
+MAX_OPEN_CALLS = 32
+MAX_NAME_CHARS = 1000
 MAX_IMAGES = 8
 MAX_IMAGE_BYTES = 700_000  # for all of a reply's images: some clients refuse a result over 1 MB
 MAX_IMAGE_SIDE = 8000
@@ -16,6 +18,9 @@ IMAGE_TYPES = {"image/png": "png", "image/jpeg": "jpg"}
 # Neither byte occurs in UTF-8, so they can bracket stderr text in the pipe that it shares with stdout.
 STDERR_START = b"\xfe"
 STDERR_END = b"\xff"
+
+Operation = Literal["call", "raw", "describe", "cancel"]
+_Name = Annotated[str, Meta(max_length=MAX_NAME_CHARS)]
 
 
 class CellInputs(Struct, frozen=True):
@@ -27,13 +32,13 @@ class CellInputs(Struct, frozen=True):
 
 
 class ToolCall(Struct, frozen=True):
-    """`call` asks for a tool's value and `raw` for its whole result; `describe` asks for a `Description`."""
+    """Asks for a tool's value, its `raw` result or a `Description`, or cancels the call that has the same id."""
 
     id: int
     cell: int
-    op: Literal["call", "raw", "describe"]
-    server: str | None
-    tool: str | None
+    op: Operation
+    server: _Name | None
+    tool: _Name | None
     arguments: Raw
 
 

@@ -60,6 +60,7 @@ def test_the_example_notebook_runs(command):
     [
         (["run", "nothing.py"], None, "Cannot read nothing.py"),
         (["serve", "--config", "nothing.toml"], None, "Cannot read"),
+        (["--config", "~nobody-at-all/c.toml", "run", "-c", "1"], None, "Cannot read"),
         (["serve"], {"limit": {}}, "nearest valid key is 'limits'"),
         (["serve"], {"state_dir": "/dev/null/state"}, "Cannot use the state folder"),
         (["serve"], {"sandbox": {"preload": ["no_such_module"]}}, "cannot import no_such_module"),

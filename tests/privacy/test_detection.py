@@ -33,7 +33,15 @@ def test_a_value_becomes_one_token_wherever_it_stands(kind, value, around):
         ('"jos\\u00e9@example.com"', '"[EMAIL_1]"', "josé@example.com"),
         ("b'ann@example.com'", "b'[EMAIL_1]'", "ann@example.com"),
         ("ask ann@example.com...", "ask [EMAIL_1]...", "ann@example.com"),
-        ("0  alexandra.richardson@exa...", "0  [EMAIL_1]", "alexandra.richardson@exa..."),
+        ("ann@example.com.json", "[EMAIL_1].json", "ann@example.com"),
+        ("CORP\\\\tom@example.com", "CORP\\\\[EMAIL_1]", "tom@example.com"),
+        ("a 张伟@example.com", "a [EMAIL_1]", "张伟@example.com"),
+        ("server: 203.0.113.7", "server: [IP_ADDRESS_1]", "203.0.113.7"),
+        ("GET /ip/203.0.113.7", "GET /ip/[IP_ADDRESS_1]", "203.0.113.7"),
+        ("ip==203.0.113.7", "ip==[IP_ADDRESS_1]", "203.0.113.7"),
+        ("paid: 4111111111111111", "paid: [CREDIT_CARD_1]", "4111111111111111"),
+        ("SSN-536-90-4399", "SSN-[SSN_1]", "536-90-4399"),
+        (f"phone{' ' * 30}4155550132", f"phone{' ' * 30}[PHONE_1]", "4155550132"),
         ('{"phone": "020 7946 0958"}', '{"phone": "[PHONE_1]"}', "020 7946 0958"),
         ("+44 20 7946 0958 12", "[PHONE_1] 12", "+44 20 7946 0958"),
         ("SSN: 536904399", "SSN: [SSN_1]", "536904399"),
@@ -54,7 +62,19 @@ def test_escaped_and_labelled_values(text, masked, value):
         *("12345678-1234-1234-1234-123456789012", "pkg==4.8.0.76", "version 1.2.3.4", "logo@2x.png", "react@18.2.0"),
         *("git@example.com:a/b.git", "127.0.0.1", "0.0.0.0", "255.255.255.0", "::1", "a[1000::2]", "std::add"),
         *("2024-01-02T03:04:05+01:00", "+12.3456789", "+1234567", "12:34:56", "aa:bb:cc:dd:ee:ff", "100 200 3000"),
-        *("ORD-415-555-0132", "call 2024-01-02", "@decorator.name", "X@w.T", "[7349 4111 1111 1111 1111 4396]"),
+        *(
+            "ORD-415-555-0132",
+            "call 2024-01-02",
+            "@decorator.name",
+            "X@w.T",
+            "X@w.reshape(4)",
+            "X@self.weights",
+            "pkg@1.0.0-beta.rc",
+            "{'mobile': 1250000}",
+            "discard 1700000000000",
+            "Chrome/120.0.1.2",
+            "[7349 4111 1111 1111 1111 4396]",
+        ),
     ],
 )
 def test_ordinary_output_is_untouched(text):
@@ -81,3 +101,7 @@ def test_settings_choose_what_is_masked():
     chosen = Pii(kinds={"EMAIL"}, keep={"help@example.com"})
     assert Vault(chosen).mask(text) == "[EMAIL_1] help@example.com 203.0.113.7"
     assert Vault(Pii(mode="off")).mask(text) == text
+
+
+def test_a_clipped_address_is_hidden_but_gets_no_token():
+    assert Vault(Pii()).mask("0  alexandra.richardson@exa...  ann@example.c...") == "0  [EMAIL]  [EMAIL]"

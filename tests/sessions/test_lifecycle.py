@@ -36,7 +36,7 @@ async def test_an_unknown_or_closed_handle_is_an_error(gateway):
         await closed.ok("open('file', 'w').close()")
         workspace = await closed.workspace()
     assert not workspace.exists()
-    for session in (closed.session, "s_" + "0" * 32, "", "../.."):
+    for session in (closed.session, "s_" + "0" * 32, "../.."):
         for tool, arguments in (
             ("execute_code", {"code": "1"}),
             ("read_output", {"cell": 1}),
@@ -57,7 +57,7 @@ async def test_status_lists_variables_and_files(agent):
     assert status.meta == {"session": agent.session}
     for line in ("rows: list, length 1,000, 2", "grid: ndarray, shape 100x50, 40.1 kB", "helper: function\n"):
         assert line in status.text
-    assert "Modules: np, os" in status.text and status.text.count("out/[EMAIL_1], 1.5 kB") == 1
+    assert "Modules: np, os" in status.text and status.text.count("out/[EMAIL_1].txt, 1.5 kB") == 1
     assert "not shown" not in status.text and "tools" not in status.text and "link/" not in status.text
     assert (await agent.run("1")).meta["cell"] == 2
 

@@ -93,6 +93,7 @@ async def test_a_flood_is_bounded_in_memory_and_on_disk(agent):
     [
         ("for n in range(10_001): print(f'\\r{n}%', end='', flush=True)", "10000%"),
         ("print('a')\nfor n in range(3): print(n, end='\\r')\nprint()\nprint('b', end='\\r\\n')", "a\n2\nb\n"),
+        ("display(0, display_id=5).update(1); clear_output(wait=1)", "1"),
         ("for n in range(3): clear_output(); print(n)", "2\n"),
         ("for n in range(3): print(n); clear_output(wait=True)", "2\n"),
         ("bar = display(0, display_id=True); print('after')\nfor n in range(9): bar.update(n)", "8\nafter\n"),
@@ -127,3 +128,32 @@ async def test_read_output_says_what_is_wrong(agent, arguments, message):
     await agent.ok("1")
     answer = await agent.call("read_output", **arguments)
     assert answer.is_error and message in answer.text
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "import io, sys; sys.stdout = io.StringIO(); 1/0",
+        "import logging; logging.basicConfig(level=logging.DEBUG)",
+        "import sys; sys.stdout.buffer.write(b'a\\xe2')",
+        "import sys; sys.stdout.detach()",
+    ],
+)
+async def test_one_cell_does_not_spoil_the_output_of_the_next(agent, cell):
+    await agent.run(cell)
+    assert await agent.ok("print('next')") == "next\n"
+
+
+async def test_a_long_result_is_not_cut_silently(agent):
+    assert await agent.ok("list(range(1200))") == str(list(range(1200)))
+    assert (await agent.ok("set(range(1200))")).endswith("1199}")
+
+
+async def test_an_updated_picture_shows_its_last_frame(agent):
+    answer = await agent.run("""
+        import PIL.Image
+        shown = display(PIL.Image.new("L", (1, 1)), display_id=True)
+        for width in range(2, 15): shown.update(PIL.Image.new("L", (width, 1)))
+    """)
+    (image,) = answer.images
+    assert PIL.Image.open(io.BytesIO(base64.b64decode(image.data))).width == 14

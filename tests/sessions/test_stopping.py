@@ -88,11 +88,16 @@ async def test_a_silent_cell_sends_progress_and_cancelling_stops_it(agent):
             scope.cancel()
 
     with anyio.CancelScope() as scope:
-        arguments = {"code": "import time; x = 1; time.sleep(300); x = 2", "timeout": 400, "session": agent.session}
+        arguments = {
+            "code": "import time; x = 1; tools.fx.mirror(); time.sleep(300); x = 2",
+            "timeout": 400,
+            "session": agent.session,
+        }
         await agent.client.call_tool("execute_code", arguments, progress_callback=on_progress)
     assert seen[0] < seen[1]
     answer = await agent.run("x")
     assert (answer.text, answer.outcome) == ("1", ("ok", "kept")) and "Cell 1 was cancelled" in answer.notices
+    assert "Tools called: fx.mirror." in answer.notices
 
 
 async def test_a_cancelled_cell_that_had_not_started_never_runs(agent):
@@ -123,3 +128,9 @@ async def test_reset_and_close_stop_a_running_cell(agent, action):
 
 async def test_a_timeout_above_the_limit_is_lowered(agent):
     assert "lowered to 3600 s" in (await agent.run("1", timeout=10**6)).notices
+
+
+async def test_an_executor_still_works_after_a_timeout(agent):
+    start = "import time, concurrent.futures as f; pool = f.ThreadPoolExecutor(1); pool.submit(int); time.sleep(100)"
+    assert (await agent.run(start, timeout=0.3)).outcome == ("timeout", "kept")
+    assert await agent.ok("pool.submit(int, '5').result(10)") == "5"

@@ -68,3 +68,10 @@ def test_the_archive_is_bounded_and_never_returns_another_cells_text(tmp_path_fa
         kept = {cell: found.head for cell in range(len(texts)) if (found := store.get(cell)) is not None}
         store.close()
     assert all(texts[cell] == text for cell, text in kept.items()) and sum(map(len, kept.values())) <= 1000
+
+
+def test_text_that_is_too_slow_to_mask_keeps_its_ends():
+    whole = "".join(f"{number}\n" for number in range(300_000))
+    with patch("kernel_gateway.sessions.text._MASK_SECONDS", -1):
+        masked = MaskedText.of(whole, 0, "", str)
+    assert masked.gap and len(masked) == len(whole) and whole.startswith(masked.head) and whole.endswith(masked.tail)

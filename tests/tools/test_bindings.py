@@ -19,6 +19,10 @@ pytestmark = pytest.mark.anyio
         ("tools.fx.mirror({'record': path})", "{0}"),
         ("import asyncio; await asyncio.gather(tools.fx.mirror.aio(record=path))", "[{0}]"),
         ("import asyncio; asyncio.run(tools.fx.mirror.aio(record=path))", "{0}"),
+        ("import asyncio; await asyncio.gather(*[tools.fx.mirror(record=p) for p in [path]])", "[{0}]"),
+        ("import asyncio; await asyncio.wait_for(tools.fx.mirror(record=path), 20)", "{0}"),
+        ("call_tool('fx', 'mirror', record=path)", "{0}"),
+        ("import json; json.loads((await tools.fx.mirror.raw(record=path))['content'][0]['text'])", "{0}"),
         ("tools.fx.mirror.map([{'record': path}])", "[{0}]"),
         ("await tools.fx.mirror.map([{'record': path}])", "[{0}]"),
         ("import json; json.loads(tools.fx.mirror.raw(record=path)['content'][0]['text'])", "{0}"),
@@ -98,9 +102,11 @@ async def test_printing_shows_signatures(agent):
     [
         ("tools.fx.ehco(text='a')", "no tool 'ehco'. Did you mean echo?"),
         ("tools.fy.echo()", "no server 'fy'. Did you mean fx?"),
+        ("tools.echo(text='a')", "as tools.SERVER.TOOL(...). The servers: tools.fx"),
+        ("tools.fx['x' * 2000]()", "more than 1000 characters"),
         ("tools.fx.echo('a')", "by name, or as one dict: tools.fx.echo(text: str)"),
-        ("tools.fx.mirror(a=object())", "not called: a object has no JSON form"),
-        ("tools.fx.mirror(a=float('nan'))", "not called: Out of range float"),
+        ("tools.fx.mirror(a=object())", "not called: the type object has no JSON form"),
+        ("tools.fx.mirror(a=float('nan'))", "not called: JSON has no NaN"),
         ("tools.fx.mirror(a='\\ud800')", "not called"),
         ("tools.fx.mirror(a='x' * 2**24)", "more than 16 MB"),
         ("tools.fx.mirror(a=eval('[' * 150 + ']' * 150))", "nested more than 100"),
@@ -179,3 +185,31 @@ async def test_a_cells_pending_calls_are_cancelled_when_it_ends(agent):
     cancelled, refused = (await agent.ok("print(*errors, sep='\\n')")).splitlines()
     assert "cancelled because its cell ended" in cancelled and "only while a cell is running" in refused
     assert int(await agent.ok("tools.fx.history()['cancelled']")) == before + 1
+
+
+async def test_a_labelled_series_keeps_its_labels(agent):
+    assert await agent.ok("import pandas as pd; tools.fx.mirror(row=pd.Series({'a': 1}))") == "{'row': {'a': 1}}"
+
+
+async def test_cancelled_coroutines_make_no_more_calls_and_hold_up_no_others(agent):
+    answer = await agent.run("""
+        import asyncio, time
+        try:
+            await asyncio.wait_for(asyncio.gather(*[tools.fx.sleep.aio(seconds=100) for _ in range(100)]), 0.5)
+        except TimeoutError:
+            while tools.fx.history()["sleeping"]: time.sleep(0.01)
+    """)
+    assert not answer.is_error and "fx.sleep x24," in answer.notices
+
+
+@pytest.mark.parametrize(
+    ("mistake", "hint"),
+    [
+        ("fx.echo(text='a')", "that server is tools.fx"),
+        ("from tools import fx", "nothing to import"),
+        ("import asyncio; calls = [tools.fx.mirror()]; await asyncio.gather(*calls)", "use TOOL.aio"),
+        ("result = tools.fx.mirror(); await result", "use TOOL.aio"),
+    ],
+)
+async def test_common_mistakes_get_a_hint(agent, mistake, hint):
+    assert hint in (await agent.run(mistake)).notices

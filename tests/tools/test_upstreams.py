@@ -6,6 +6,7 @@ import sys
 import psutil
 import pytest
 
+from tests.support import sloppy
 from tests.support.agent import is_running, served, until
 from tests.support.upstream import FIXTURE, LEGACY_FIXTURE
 
@@ -17,6 +18,7 @@ async def gateway(anyio_backend, tmp_path_factory):
     servers = {
         "fx": {**FIXTURE, "env": {"PLAIN": "a b", "TOKEN": "${SOURCE}", "PORT": 80, "OR": "${UNSET:-x}"}, "cwd": "/"},
         "old": LEGACY_FIXTURE,
+        "sloppy": {"command": sys.executable, "args": [sloppy.__file__]},
         "hasty": {**FIXTURE, "timeout": 0.2},
         "silent": {"command": sys.executable, "args": ["-c", "import sys; sys.stdin.read()"]},
         "crashing": {"command": sys.executable, "args": ["-c", "pass"]},
@@ -73,3 +75,8 @@ async def test_a_servers_own_timeout(agent):
 
 async def test_large_arguments_and_results(agent):
     assert await agent.ok("len(tools.fx.echo(text='é' * 7_000_000))") == "7000000"
+
+
+async def test_every_tool_loads_whatever_its_schema(agent):
+    assert await agent.ok("[tools.sloppy[name]() for name in tools.sloppy]") == str(["called"] * 4)
+    assert "ann@example.com" not in agent.log

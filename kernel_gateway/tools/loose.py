@@ -1,0 +1,28 @@
+"""Tool lists as real servers send them. The SDK would reject a whole list for one invalid schema."""
+
+from typing import Any
+
+
+def repair(tools: list[Any]) -> list[dict[str, Any]]:
+    """Keeps only what a binding uses."""
+    return [_tool(tool) for tool in tools if isinstance(tool, dict) and isinstance(tool.get("name"), str)]
+
+
+def _tool(tool: dict[str, Any]) -> dict[str, Any]:
+    repaired = {"name": tool["name"], "inputSchema": _object_schema(tool.get("inputSchema"))}
+    if isinstance(tool.get("description"), str):
+        repaired["description"] = tool["description"]
+    if isinstance(output := tool.get("outputSchema"), dict) and output.get("type", "object") == "object":
+        repaired["outputSchema"] = _object_schema(output)
+    return repaired
+
+
+def _object_schema(schema: Any) -> dict[str, Any]:
+    repaired: dict[str, Any] = {**(schema if isinstance(schema, dict) else {}), "type": "object"}
+    properties, required = repaired.pop("properties", None), repaired.pop("required", None)
+    repaired.pop("$schema", None)
+    if isinstance(properties, dict):
+        repaired["properties"] = {name: part if isinstance(part, dict) else {} for name, part in properties.items()}
+    if isinstance(required, list):
+        repaired["required"] = [name for name in required if isinstance(name, str)]
+    return repaired
