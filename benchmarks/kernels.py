@@ -26,7 +26,7 @@ from mcp import Client, StdioServerParameters
 Run = Callable[[str], Awaitable[str]]
 Samples = dict[str, list[float]]
 
-NEW_SESSION = "New session to first result, {sessions} in a row (ms)"
+NEW_SESSION = "New session to first result, many in a row (ms)"
 WARM = "Warm 1+1 (ms)"
 WARM_WITH_DATA = "Warm 1+1, holding 10,000 rows (ms)"
 FLOOD = "A cell that prints 100 MB (ms)"
@@ -131,11 +131,15 @@ async def main(options: argparse.Namespace) -> None:
             await one_round(Stock(Path(folder)), stock, options.sessions, options.cells)
             async with Client(StdioServerParameters(command=sys.executable, args=arguments)) as client:
                 await one_round(Gateway(client), gateway, options.sessions, options.cells)
-    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, tier {options.tier}")
-    print(f"{'Medians':52}{'Stock':>9}{'Gateway':>9}{'Ratio':>8}")
-    for name in stock:
-        theirs, ours = statistics.median(stock[name]), statistics.median(gateway[name])
-        print(f"{name.format(sessions=options.sessions):52}{theirs:9.2f}{ours:9.2f}{ours / theirs:7.2f}x")
+    print_table("Stock", stock, gateway)
+
+
+def print_table(title: str, baseline: Samples, gateway: Samples) -> None:
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    print(f"{'Medians':48}{title:>9}{'Gateway':>9}{'Ratio':>8}")
+    for name in baseline:
+        theirs, ours = statistics.median(baseline[name]), statistics.median(gateway[name])
+        print(f"{name:48}{theirs:9.2f}{ours:9.2f}{ours / theirs:7.2f}x")
 
 
 if __name__ == "__main__":

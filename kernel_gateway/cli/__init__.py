@@ -1,6 +1,7 @@
 """The command line. Each command's module is imported only when it runs, so that --help is instant."""
 
 import argparse
+import gc
 import importlib
 import io
 import logging
@@ -12,6 +13,7 @@ from kernel_gateway.errors import GatewayError, first_error
 
 _COMMANDS = ("serve", "demo", "run", "doctor")
 _INTERRUPTED = 130
+_OBJECTS_PER_COLLECTION = 50_000  # at Python's default, collecting slows imports and large results
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -27,6 +29,8 @@ def main(argv: list[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8")  # a cell can print any character, whatever the locale
     logging.basicConfig(stream=sys.stderr, format="kernel-gateway: %(message)s")
     logging.getLogger("mcp.client.stdio").addFilter(_drop_traceback)
+
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
 
     import anyio
 

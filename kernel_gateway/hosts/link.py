@@ -86,6 +86,12 @@ class JupyterLink:
     async def receive(self) -> Event:
         return await self._events.receive()
 
+    async def _emit(self, event: Event) -> None:
+        try:
+            self._sender.send_nowait(event)  # saves a turn of the event loop
+        except anyio.WouldBlock:
+            await self._sender.send(event)
+
     async def _connect(self) -> None:
         try:
             with anyio.fail_after(START_SECONDS):
@@ -97,7 +103,7 @@ class JupyterLink:
         except CLOSED:
             died = Died("closed its sockets")
             with anyio.move_on_after(_EXIT_SECONDS):
-                died = await self._process.watch(self._sender.send)
+                died = await self._process.watch(self._emit)
             words = self._process.unsent_output(only_if_stuck=False)
             raise HostError(f"The kernel {died.cause} while starting. Try `kernel-gateway doctor`.\n{words}") from None
 
@@ -105,18 +111,18 @@ class JupyterLink:
         try:
             await reader(*args)
         except ProtocolError as error:
-            await self._sender.send(Died(f"was killed for sending {error}"))
+            await self._emit(Died(f"was killed for sending {error}"))
         except CLOSED:
             await anyio.sleep(_EXIT_SECONDS)  # if it is exiting, `_watch` has the better explanation
-            await self._sender.send(Died("was killed for closing its sockets"))
+            await self._emit(Died("was killed for closing its sockets"))
 
     async def _watch(self) -> None:
-        died = await self._process.watch(self._sender.send)
+        died = await self._process.watch(self._emit)
         with anyio.move_on_after(_EXIT_SECONDS):
             await self._following.acquire()
         if text := self._process.unsent_output(only_if_stuck=False):
-            await self._sender.send(Stream("stdout", text))
-        await self._sender.send(died)
+            await self._emit(Stream("stdout", text))
+        await self._emit(died)
 
     async def _read_calls(self) -> None:
         while True:
@@ -125,7 +131,7 @@ class JupyterLink:
             for _ in range(weight):
                 await self._open_calls.acquire()
             self._weights.append(weight)
-            await self._sender.send(decode(frame, ToolCall))
+            await self._emit(decode(frame, ToolCall))
             del frame
 
     async def _follow(self, request_id: str, request: list[bytes]) -> None:
@@ -134,12 +140,12 @@ class JupyterLink:
             await self._shell.send(request)
             while not (message := await self._next_published(request_id)).is_idle():
                 if output := message.output():
-                    await self._sender.send(output)
+                    await self._emit(output)
             while (reply := Message.parse(await self._shell.receive())).parent != request_id:
                 pass
         ok, age = reply.is_ok(), anyio.current_time() - self._started
         await self._process.settle(age, failed=not ok, interrupted=self._interrupted)
-        await self._sender.send(Done(ok))
+        await self._emit(Done(ok))
 
     async def _next_published(self, request_id: str) -> Message:
         patience = _QUIET_SECONDS
@@ -152,6 +158,6 @@ class JupyterLink:
                 patience = _STUCK_SECONDS
             elif text := self._process.unsent_output(only_if_stuck=True):
                 # C code that prints without releasing the GIL would fill the pipe and wait for ever.
-                await self._sender.send(Stream("stdout", text))
+                await self._emit(Stream("stdout", text))
             else:
                 patience = _QUIET_SECONDS

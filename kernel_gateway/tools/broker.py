@@ -1,5 +1,6 @@
 """The one path for tool calls: resolve the names, restore the tokens, call, and shape the result."""
 
+import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -17,6 +18,8 @@ from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.names import Names
 from kernel_gateway.tools.upstream import Connection, Upstream
 from kernel_gateway.wire.cells import MAX_NAME_CHARS, Description, ToolCall, ToolReply
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -47,6 +50,9 @@ class Broker:
             value = await (self._describe(call) if call.op == "describe" else self._call(call, vault, record))
         except CallError as error:
             return ToolReply(call.id, error=str(error))
+        except Exception as error:  # one odd answer must not cost the session its kernel
+            logger.error("A tool call failed with %s", type(error).__name__)  # its message could quote the data
+            return ToolReply(call.id, error="The call failed inside the gateway, so its outcome is unknown.")
         encoded = msgspec.json.encode(value)
         vault.note_result(encoded)
         return ToolReply(call.id, msgspec.Raw(encoded))

@@ -1,0 +1,31 @@
+"""An MCP server that costs next to nothing, so that a benchmark times its caller."""
+
+import json
+import sys
+from functools import cache
+
+RESULTS = {
+    "initialize": {
+        "protocolVersion": "2025-11-25",
+        "capabilities": {"tools": {}},
+        "serverInfo": {"name": "upstream", "version": "0"},
+    },
+    "tools/list": {"tools": [{"name": "rows", "inputSchema": {"type": "object"}}]},
+}
+
+
+@cache
+def rows(count: int) -> str:
+    made = [{"id": n, "email": f"person{n}@example.com", "plan": "team", "overdue": n % 977} for n in range(count)]
+    return json.dumps({"content": [{"type": "text", "text": json.dumps(made)}]})
+
+
+for request in map(json.loads, sys.stdin):
+    if request.get("method") == "tools/call":
+        answer = f'"result":{rows(request["params"]["arguments"]["n"])}'
+    elif request.get("method") in RESULTS:
+        answer = f'"result":{json.dumps(RESULTS[request["method"]])}'
+    else:
+        answer = '"error":{"code":-32601,"message":"Unknown method"}'
+    if "id" in request:
+        print(f'{{"jsonrpc":"2.0","id":{json.dumps(request["id"])},{answer}}}', flush=True)
