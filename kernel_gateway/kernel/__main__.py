@@ -1,15 +1,15 @@
-"""An unconfined kernel, started from its kernelspec with a connection file."""
+"""An unconfined kernel, started from its kernelspec with a connection file in a folder of its own."""
 
 import json
 import os
 import signal
 import socket
 import sys
-import tempfile
 from pathlib import Path
 
 from kernel_gateway.kernel.kernel import Kernel
 from kernel_gateway.wire.cells import TOOL_PORT_VARIABLE
+from kernel_gateway.wire.erase import erase
 
 
 def main(connection_file: str) -> None:
@@ -24,13 +24,19 @@ def main(connection_file: str) -> None:
         ParentPollerWindows(int(os.environ["JPY_INTERRUPT_EVENT"])).start()
     address = "tcp://{}:{}" if info["transport"] == "tcp" else "ipc://{}-{}"
     sys.path.append(os.getcwd())
-    Kernel.build(tempfile.gettempdir()).serve(
-        lambda sock, name: sock.bind(address.format(info["ip"], info[f"{name}_port"])), key, tools, os.pipe(), _end
+    folder = os.path.dirname(connection_file)
+    Kernel.build(folder).serve(
+        lambda sock, name: sock.bind(address.format(info["ip"], info[f"{name}_port"])),
+        key,
+        tools,
+        os.pipe(),
+        lambda: _end(folder),
     )
 
 
-def _end() -> None:
+def _end(folder: str) -> None:
     """The gateway is gone, and there is no warden to clean up."""
+    erase(folder)
     if sys.platform != "win32":
         os.killpg(0, signal.SIGKILL)
     os._exit(1)

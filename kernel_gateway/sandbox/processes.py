@@ -5,7 +5,6 @@ import signal
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _FLAGS_FIELD, _START_TIME_FIELD = 6, 19
@@ -30,7 +29,8 @@ def descendants() -> dict[int, list[int]]:
 def read(pid: int, name: str) -> bytes:
     """A file of /proc/PID; empty if the process is gone or hides it."""
     try:
-        return Path(f"/proc/{pid}/{name}").read_bytes()
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.readall()
     except OSError:
         return b""
 
@@ -55,7 +55,8 @@ def cpu_times(pids: Iterable[int]) -> dict[int, int]:
 
 def deleted_mappings(pid: int, thread: int) -> Iterator[tuple[bytes, tuple[int, int], int]]:
     """The name, identity and least size of each file that is mapped but in no folder."""
-    for line in read(pid, f"task/{thread}/maps").splitlines():
+    maps = read(pid, f"task/{thread}/maps")
+    for line in maps.splitlines() if b" (deleted)" in maps else ():
         if line.endswith(b" (deleted)"):
             span, _, offset, device, inode, name = line.removesuffix(b" (deleted)").split(maxsplit=5)
             start, end = (int(address, 16) for address in span.split(b"-"))
