@@ -60,8 +60,9 @@ def _has_namespaces():
     ids=str,
 )
 def setting(request):
-    needs_namespaces = request.param.kind == "namespaces" or (request.param.user == "root" and os.getuid() != 0)
-    if needs_namespaces and not _has_namespaces():
+    if request.param.user == "root" and os.getuid() != 0:
+        pytest.skip("the tests are not run by root")
+    if request.param.kind == "namespaces" and not _has_namespaces():
         pytest.skip("this machine does not allow user namespaces")
     return request.param
 

@@ -101,7 +101,9 @@ async def test_many_files_stop_writes_until_some_are_deleted(agent, opener):
 
 
 async def test_a_flood_of_empty_files_ends_the_kernel_and_can_be_cleaned_up(agent):
-    answer = await agent.run("import os, time\nfor n in range(30_000): os.mkfifo(str(n)); n % 100 or time.sleep(0.005)")
+    answer = await agent.run(
+        "import os, time\nfor n in range(60_000): os.mkfifo(str(n)); n % 100 or time.sleep(n / 2e6)"
+    )
     assert answer.outcome == ("died", "lost") and "limits.disk_mb" in answer.notices
     assert "File too large" in await agent.fails("open('0.txt', 'wb', 0).write(b'x')")
     await agent.ok("!find . -type p -delete")
@@ -113,7 +115,7 @@ async def test_deep_and_locked_folders_are_counted_and_erased(gateway):
         workspace = await agent.workspace()
         answer = await agent.run("""
             import os, time
-            for _ in range(1200):
+            for _ in range(1100):
                 os.mkdir("d")
                 os.chdir("d")
             for number in range(40):

@@ -187,7 +187,7 @@ async def test_other_processes(blocked, outsider):
             "os.kill(pid, signal.SIGCONT)",
             "check(libc.tgkill(pid, pid, 0))",
             "check(libc.sigqueue(pid, 0, 0))",
-            "signal.pidfd_send_signal(os.pidfd_open(pid), 0)",
+            "check(pidfd := libc.syscall(434, pid, 0)); check(libc.syscall(424, pidfd, 0, None, 0))",
             "fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, pid)",
             "fcntl.ioctl(socket.socketpair()[0], 0x8901, struct.pack('i', pid))",
             "resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))",
@@ -238,7 +238,7 @@ async def test_calls_that_would_get_round_the_rules(blocked):
         [
             "check(segment := libc.shmget(0, 4096, 0o600)); libc.shmctl(segment, 0, None)",
             "check(libc.ptrace(0, 0, None, None))",
-            "os.memfd_create('uncounted')",
+            "check(libc.memfd_create(b'uncounted', 0))",
             "check(libc.prctl(4, 0, 0, 0, 0))",
             "resource.setrlimit(resource.RLIMIT_FSIZE, resource.getrlimit(resource.RLIMIT_FSIZE))",
             "check(libc.fallocate(os.open('big', os.O_CREAT | os.O_WRONLY), 1, 0, 1))",

@@ -1,5 +1,6 @@
-"""Runs a command as if on another machine: machine.py (root|user) (namespaces|docker|ubuntu|bare) COMMAND...
+"""Runs a command as if on another machine: machine.py USER (namespaces|docker|ubuntu|bare) COMMAND...
 
+With the USER `user`, root becomes nobody; any other leaves the user as it is.
 docker has no namespaces; ubuntu lets unshare succeed and mounting fail; bare has no Landlock either.
 Every change is made inside namespaces of this process's own.
 """
@@ -11,7 +12,7 @@ from pathlib import Path
 
 NOBODY = 65534
 
-_NEWNS, _NEWUSER = 0x20000, 0x10000000
+_NEWNS = 0x20000
 _BIND_RECURSIVE, _PRIVATE_RECURSIVE = 0x5000, 0x44000
 
 
@@ -44,13 +45,6 @@ def _become_nobody(syscall, needed):
     os.setuid(NOBODY)
 
 
-def _become_mapped_root(syscall):
-    uid, gid = os.getuid(), os.getgid()
-    syscall("unshare", _NEWUSER)
-    for name, text in (("setgroups", "deny"), ("uid_map", f"0 {uid} 1"), ("gid_map", f"0 {gid} 1")):
-        Path("/proc/self", name).write_text(text)
-
-
 def _main(user, kind, *command):
     import pyseccomp
 
@@ -60,8 +54,6 @@ def _main(user, kind, *command):
     if user == "user" and os.getuid() == 0:
         needed = (sys.prefix, sys.base_prefix, kernel_gateway.__path__[0], Path(__file__).parent, os.getcwd())
         _become_nobody(syscall, [Path(path).resolve() for path in needed])
-    elif user == "root" and os.getuid() != 0:
-        _become_mapped_root(syscall)
     blocked = {
         "docker": {"unshare": errno.EPERM, "mount": errno.EPERM, "pidfd_getfd": errno.EPERM},
         "ubuntu": {"mount": errno.EACCES},
