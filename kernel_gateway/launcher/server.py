@@ -1,5 +1,6 @@
 """Proves the sandbox, loads what all kernels share, then forks one child per request."""
 
+import fcntl
 import gc
 import importlib
 import os
@@ -31,6 +32,7 @@ def serve(gateway: socket.socket) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     home = tempfile.mkdtemp(prefix="kg-")
     os.environ["HOME"] = tempfile.tempdir = home  # so what a killed warden leaves behind goes with it
+    fcntl.flock(os.open(home, os.O_RDONLY), fcntl.LOCK_SH)  # systemd's cleaning of /tmp spares a locked folder
     try:
         with suppress(EOFError, ConnectionError):
             _serve(gateway, msgspec.json.decode(frames.receive(gateway), type=LauncherSpec), home)

@@ -4,6 +4,10 @@ import json
 
 import pytest
 
+from kernel_gateway.config.settings import Settings
+from kernel_gateway.gateway import open_gateway
+from kernel_gateway.privacy import emails
+
 pytestmark = pytest.mark.anyio
 
 _LEARN = "import sys, time; real = \"o'neil\" + chr(64) + 'example.com'; print(real)"
@@ -82,3 +86,14 @@ async def test_a_token_means_nothing_in_another_session(gateway, agent):
     async with gateway.new_session() as other:
         assert await other.ok("len('[EMAIL_1]')") == "9"
         assert "not a token of this session" in await other.fails("tools.fx.echo(text='[EMAIL_1]')")
+
+
+async def test_output_is_withheld_if_masking_fails(tmp_path, monkeypatch, caplog):
+    def fail(found):
+        raise ValueError(found.text)
+
+    monkeypatch.setattr(emails, "_check", fail)
+    async with open_gateway(Settings(state_dir=tmp_path)) as gateway:
+        session = gateway.sessions.new()
+        reply = await session.execute(_LEARN)
+        assert "withheld" in reply.text and "neil" not in reply.text + session.read(1).text + caplog.text
