@@ -55,7 +55,7 @@ def _launcher_spec(settings: Settings, config_file: Path | None) -> LauncherSpec
         preload=sandbox.preload,
         tiers=get_args(Tier) if sandbox.tier == "auto" else (sandbox.tier,),
         max_landlock_abi=sandbox.max_landlock_abi,
-        private_paths=tuple(os.path.realpath(os.path.expanduser(path)) for path in private if path),
+        private_paths=tuple(os.path.realpath(path) for path in private if path),
     )
 
 

@@ -56,9 +56,13 @@ class Pii(Section):
     kinds: frozenset[PiiKind] = frozenset(get_args(PiiKind))
     keep: frozenset[str] = frozenset()
 
+    @property
+    def masked_kinds(self) -> frozenset[PiiKind]:
+        return frozenset() if self.mode == "off" else self.kinds
+
 
 def _default_state_dir() -> Path:
-    return Path(os.environ.get("KERNEL_GATEWAY_STATE_DIR") or platformdirs.user_state_dir(APP_NAME))
+    return Path(os.path.expanduser(os.environ.get("KERNEL_GATEWAY_STATE_DIR") or platformdirs.user_state_dir(APP_NAME)))
 
 
 class Settings(Section):

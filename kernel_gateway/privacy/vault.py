@@ -25,7 +25,7 @@ TOKEN = re.compile(rf"\[(?:{'|'.join(_DETECTORS)})_[0-9]{{1,9}}\]")
 
 class Vault:
     def __init__(self, settings: Pii) -> None:
-        self._kinds = [kind for kind in _DETECTORS if kind in settings.kinds and settings.mode != "off"]
+        self._kinds = [kind for kind in _DETECTORS if kind in settings.masked_kinds]
         self._keep = settings.keep
         self._tokens: dict[str, str] = {}
         self._values: dict[str, str] = {}

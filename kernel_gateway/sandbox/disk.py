@@ -39,7 +39,7 @@ def _files(folders: Folders) -> Iterator[tuple[tuple[int, int] | None, int]]:
         for file in _walk(folder, folder, None, 0):
             has_other_names = file.st_nlink > 1 and not stat.S_ISDIR(file.st_mode)
             yield (file.st_dev, file.st_ino) if has_other_names else None, file.st_size
-    threads = {pid: ids[-1] for pid, ids in processes.descendants().items() if ids}
+    threads = processes.last_threads()
     for pid, thread in threads.items():
         for file in _deleted_but_open(f"/proc/{pid}/task/{thread}/fd"):
             yield (file.st_dev, file.st_ino), file.st_size

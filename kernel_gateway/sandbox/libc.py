@@ -6,6 +6,7 @@ from functools import cache
 
 import pyseccomp
 
+AT_FDCWD = -100
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
 

@@ -15,10 +15,9 @@ def usage(kernel: int, limit: int) -> dict[int, int]:
     for apportion in (False, True, True):
         used: dict[int, int] = {}
         shared: dict[tuple[int, int], int] = {}
-        for pid, threads in processes.descendants().items():
-            if threads and not (apportion and pid != kernel and processes.is_about_to_exec(pid)):
-                # Asked of the last thread, because the first reports nothing once it has exited.
-                used[pid] = _bytes(pid, threads[-1], apportion) + _newly_shared(pid, threads[-1], shared)
+        for pid, thread in processes.last_threads().items():
+            if not (apportion and pid != kernel and processes.is_about_to_exec(pid)):
+                used[pid] = _bytes(pid, thread, apportion) + _newly_shared(pid, thread, shared)
         if sum(used.values()) <= limit:
             break
     return used

@@ -5,7 +5,7 @@ import struct
 from pathlib import Path
 
 from kernel_gateway.sandbox.folders import Folders
-from kernel_gateway.sandbox.libc import syscall
+from kernel_gateway.sandbox.libc import AT_FDCWD, syscall
 from kernel_gateway.sandbox.runtime import DEVICES, PROC_FACTS, Runtime
 
 _NEWNS = 0x20000
@@ -15,7 +15,7 @@ ALL_NAMESPACES = _NEWNS | _NEWCGROUP | _NEWUTS | _NEWIPC | _NEWUSER | _NEWPID | 
 _MS_NOSUID_NODEV_NOEXEC = 0xE
 _MS_BIND, _MS_REC, _MS_PRIVATE = 0x1000, 0x4000, 0x40000
 _MOUNT_ATTR_RDONLY, _MOUNT_ATTR_NOSUID = 1, 2
-_AT_FDCWD, _AT_RECURSIVE = -100, 0x8000
+_AT_RECURSIVE = 0x8000
 _MNT_DETACH = 2
 
 TEMP = "/tmp"
@@ -88,4 +88,4 @@ def _bind(source: str, target: str) -> None:
 
 def _set_attributes(path: str, flags: int, *, add: int = 0, remove: int = 0) -> None:
     attributes = struct.pack("4Q", add, remove, 0, 0)
-    syscall("mount_setattr", _AT_FDCWD, path, flags, attributes, len(attributes))
+    syscall("mount_setattr", AT_FDCWD, path, flags, attributes, len(attributes))

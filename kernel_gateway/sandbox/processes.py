@@ -26,6 +26,11 @@ def descendants() -> dict[int, list[int]]:
     return found
 
 
+def last_threads() -> dict[int, int]:
+    """Each process id, with the thread to ask about it: the first reports nothing once it has exited."""
+    return {pid: threads[-1] for pid, threads in descendants().items() if threads}
+
+
 def read(pid: int, name: str) -> bytes:
     """A file of /proc/PID; empty if the process is gone or hides it."""
     try:

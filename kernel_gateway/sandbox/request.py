@@ -19,8 +19,6 @@ _ADD_FD_AT = 1
 _PATH_MAX = 4096
 _OPEN_FLAGS = os.O_ACCMODE | os.O_CREAT | os.O_EXCL | os.O_TRUNC
 
-AT_FDCWD = -100
-
 
 class NotYetError(Exception):
     """The call would block, and the warden must not: it is tried again shortly."""
@@ -81,7 +79,7 @@ class Request(NamedTuple):
     def locate(self, folder: int, path: str | None = None) -> str:
         """The warden's name for what the caller means by `path`, relative to its descriptor `folder`."""
         own = f"/proc/{self.thread}"
-        base = f"{own}/cwd" if folder == AT_FDCWD else f"{own}/fd/{folder}"
+        base = f"{own}/cwd" if folder == libc.AT_FDCWD else f"{own}/fd/{folder}"
         if path is None:
             return base
         if not path:

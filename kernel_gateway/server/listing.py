@@ -69,7 +69,7 @@ def _teach(gateway: Gateway) -> list[str | None]:
         )
         + f" Libraries: the standard library{installed and ', '}{installed}.",
         None
-        if pii.mode == "off" or not pii.kinds
+        if not pii.masked_kinds
         else "Personal data in output is shown as tokens such as [EMAIL_1]. Variables hold the real values. A token "
         "that you write in a string, in context or in tool arguments becomes its real value; use it as it is.",
     ]

@@ -11,6 +11,7 @@ from kernel_gateway.hosts.seam import KernelHost
 from kernel_gateway.sessions.session import Services, Session
 from kernel_gateway.sessions.workspaces import TOUCH_SECONDS, Workspaces
 from kernel_gateway.tools.broker import Broker
+from kernel_gateway.wire.erase import erase
 
 
 class Registry:
@@ -52,7 +53,7 @@ class Registry:
         self._sessions.pop(session.handle, None)
         with anyio.CancelScope(shield=True):
             await session.close()
-            await anyio.to_thread.run_sync(self._services.workspaces.erase, session.workspace)
+            await anyio.to_thread.run_sync(erase, session.workspace)
 
     def _all(self) -> list[Session]:
         return [*self._sessions.values(), *filter(None, [self._spare])]

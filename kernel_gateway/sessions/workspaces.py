@@ -17,7 +17,7 @@ TOUCH_SECONDS = 600
 
 class Workspaces:
     def __init__(self, state_dir: Path, retention_days: float) -> None:
-        state_dir = Path(os.path.expanduser(state_dir)).resolve()
+        state_dir = state_dir.resolve()
         self._root = state_dir / "workspaces"
         self._retention = max(retention_days * _DAY, 2 * TOUCH_SECONDS)
         try:
@@ -42,9 +42,6 @@ class Workspaces:
             workspace.chmod(0o700)
         except OSError as error:
             raise SessionError(f"Cannot make a workspace in {self._root}: {error.strerror}.") from None
-
-    def erase(self, workspace: Path) -> None:
-        erase(workspace)
 
     def release(self, workspace: Path) -> None:
         """When the gateway ends: files stay for `retention_days`, and an empty folder goes now."""

@@ -7,8 +7,9 @@ from functools import partial
 
 from kernel_gateway.sandbox import libc
 from kernel_gateway.sandbox.folders import Folders
+from kernel_gateway.sandbox.libc import AT_FDCWD
 from kernel_gateway.sandbox.proxies.paths import pinned
-from kernel_gateway.sandbox.request import AT_FDCWD, Handler, Request
+from kernel_gateway.sandbox.request import Handler, Request
 
 _AT_SYMLINK_NOFOLLOW = 0x100
 _TIMES_BYTES = struct.calcsize("4q")

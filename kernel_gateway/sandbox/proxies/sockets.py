@@ -14,8 +14,9 @@ from functools import partial
 
 from kernel_gateway.sandbox import processes
 from kernel_gateway.sandbox.folders import Folders
+from kernel_gateway.sandbox.libc import AT_FDCWD
 from kernel_gateway.sandbox.proxies.paths import pinned
-from kernel_gateway.sandbox.request import AT_FDCWD, Handler, NotYetError, Request
+from kernel_gateway.sandbox.request import Handler, NotYetError, Request
 
 _UNIX_FAMILY = struct.pack("H", socket.AF_UNIX)
 _MAX_ADDRESS_BYTES = 110
