@@ -2,14 +2,15 @@
 
 import os
 import stat
+from contextlib import nullcontext
 
 import pytest
-from mcp import Client
+from mcp import Client, StdioServerParameters, stdio_client
 
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.gateway import open_gateway
 from kernel_gateway.server.app import create_server
-from tests.support.agent import Agent, is_running, served, until
+from tests.support.agent import COMMAND, Agent, is_running, served, until, write_config
 
 pytestmark = pytest.mark.anyio
 
@@ -21,6 +22,17 @@ async def test_a_handle_outlives_its_connection(tmp_path):
             await Agent(client, tmp_path, handle).ok("x = 41")
         async with Client(create_server(gateway)) as client:
             assert await Agent(client, tmp_path, handle).ok("x + 1") == "42"
+
+
+async def test_a_second_client_of_the_running_command_can_use_the_handle(tmp_path):
+    parameters = StdioServerParameters(command=COMMAND, args=["--config", str(write_config(tmp_path, {}))])
+    with open(tmp_path / "log", "w") as log:
+        async with stdio_client(parameters, log) as (reader, writer):
+            async with Client(nullcontext((reader.clone(), writer.clone()))) as client:
+                handle = (await Agent(client, tmp_path).manage("new")).meta["session"]
+                await Agent(client, tmp_path, handle).ok("x = 41")
+            async with Client(nullcontext((reader.clone(), writer.clone()))) as client:
+                assert await Agent(client, tmp_path, handle).ok("x + 1") == "42"
 
 
 async def test_without_a_handle_the_process_has_its_own_session(gateway, agent):
