@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from kernel_gateway.config.settings import Pii
+from kernel_gateway.config.pii import Pii
 from kernel_gateway.privacy.vault import Vault
 
 KINDS = ("EMAIL", "PHONE", "SSN", "CARD", "IP")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, get_args
 
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.hosts.forkserver import ForkServer
+from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.sessions.workspaces import Workspaces
 from kernel_gateway.wire.launch import LauncherSpec, Proved, Tier
 
@@ -43,14 +44,15 @@ async def open_gateway(
 
         host = await _host(forks)
         workspaces = Workspaces(settings.state_dir, settings.limits.retention_days)
-        broker = await stack.enter_async_context(Broker(settings.servers).running())
-        registry = Registry.running(settings, host, broker, workspaces, keep_spare=keep_spare)
+        credentials = Credentials()
+        broker = await stack.enter_async_context(Broker(settings, credentials).running())
+        registry = Registry.running(settings, host, broker, credentials, workspaces, keep_spare=keep_spare)
         yield Gateway(settings, await stack.enter_async_context(registry), broker, host.proof)
 
 
 def _launcher_spec(settings: Settings, config_file: Path | None) -> LauncherSpec:
     sandbox = settings.sandbox
-    private = settings.state_dir, config_file, tempfile.gettempdir()
+    private = settings.state_dir, config_file, *settings.imports, tempfile.gettempdir()
     return LauncherSpec(
         preload=sandbox.preload,
         tiers=get_args(Tier) if sandbox.tier == "auto" else (sandbox.tier,),

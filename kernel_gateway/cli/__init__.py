@@ -11,7 +11,7 @@ from pathlib import Path
 from kernel_gateway import __version__
 from kernel_gateway.errors import GatewayError, first_error
 
-_COMMANDS = ("serve", "demo", "run", "doctor")
+_COMMANDS = ("serve", "demo", "run", "tools", "doctor", "login")
 _INTERRUPTED = 130
 _OBJECTS_PER_COLLECTION = 50_000  # at Python's default, collecting slows imports and large results
 
@@ -63,6 +63,19 @@ def _parser() -> argparse.ArgumentParser:
             command.add_argument(
                 "--config", type=Path, metavar="FILE", help="TOML settings (default: config.toml in your config folder)"
             )
+            command.add_argument(
+                "--servers",
+                type=Path,
+                action="append",
+                default=[],
+                metavar="FILE",
+                help="an MCP client's own file, to take servers from",
+            )
+            command.add_argument(
+                "--allow-private-urls",
+                action="store_true",
+                help="let every server's URL be on this machine or a private network",
+            )
         command.add_argument(
             "--no-sandbox", action="store_true", help="run code unconfined, with your files and your network"
         )
@@ -76,6 +89,14 @@ def _parser() -> argparse.ArgumentParser:
     source.add_argument("-c", dest="code", metavar="CODE", help="the code itself")
     run.add_argument("--language", choices=["python"], default="python")
     run.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="for each cell (default: limits.timeout)")
+    tools = add("tools", "Show each server's health, or search their tools.")
+    tools.add_argument("query", nargs="*", metavar="QUERY")
+    tools.add_argument("--server", metavar="NAME", help="only this server's tools")
+    tools.add_argument("--limit", type=int, metavar="N")
+    tools.add_argument("--detail", choices=["names", "summary", "full"], default="summary")
+    login = add("login", "Sign in to a server with OAuth.")
+    login.add_argument("server", metavar="SERVER")
+    login.add_argument("--no-browser", action="store_true", help="print the address instead of opening it")
     add("doctor", "Prove the sandbox on this machine and check the set-up.")
     return parser
 

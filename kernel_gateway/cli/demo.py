@@ -10,7 +10,8 @@ from pathlib import Path
 from mcp import Client
 from mcp_types import CallToolResult, TextContent, Tool
 
-from kernel_gateway.config.settings import Server, Settings
+from kernel_gateway.config.servers import Server
+from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.gateway import Gateway, open_gateway
 from kernel_gateway.privacy.vault import TOKEN

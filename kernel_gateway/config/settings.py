@@ -2,30 +2,22 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Literal, Self, get_args
+from typing import Self
 
 import platformdirs
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
+
+from kernel_gateway.config.packages import Packages
+from kernel_gateway.config.pii import Pii
+from kernel_gateway.config.policy import Policy
+from kernel_gateway.config.runtimes import Runtimes
+from kernel_gateway.config.sandbox import Sandbox
+from kernel_gateway.config.search import Search
+from kernel_gateway.config.section import Seconds, Section
+from kernel_gateway.config.servers import Server
 
 APP_NAME = "kernel-gateway"
 MAX_OUTPUT_CHARS = 1_000_000
-
-PiiKind = Literal["EMAIL", "PHONE", "SSN", "CREDIT_CARD", "IP_ADDRESS"]
-Seconds = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
-
-
-class Server(Section):
-    command: str = Field(min_length=1)
-    args: tuple[str, ...] = ()
-    env: dict[str, str] = {}
-    cwd: str | None = None
-    type: Literal["stdio"] = "stdio"
-    timeout: Seconds | None = None
-    disabled: bool = False
 
 
 class Limits(Section):
@@ -45,29 +37,18 @@ class Limits(Section):
         return self
 
 
-class Sandbox(Section):
-    preload: tuple[str, ...] = ()
-    tier: Literal["auto", "namespaces", "landlock"] = "auto"
-    max_landlock_abi: int | None = Field(strict=True, default=None, ge=1)
-
-
-class Pii(Section):
-    mode: Literal["outputs", "off"] = "outputs"
-    kinds: frozenset[PiiKind] = frozenset(get_args(PiiKind))
-    keep: frozenset[str] = frozenset()
-
-    @property
-    def masked_kinds(self) -> frozenset[PiiKind]:
-        return frozenset() if self.mode == "off" else self.kinds
-
-
 def _default_state_dir() -> Path:
     return Path(os.path.expanduser(os.environ.get("KERNEL_GATEWAY_STATE_DIR") or platformdirs.user_state_dir(APP_NAME)))
 
 
 class Settings(Section):
     state_dir: Path = Field(default_factory=_default_state_dir)
+    imports: tuple[Path, ...] = Field(default=(), validation_alias="import")
     servers: dict[str, Server] = {}
+    policy: Policy = Field(default_factory=Policy)
     limits: Limits = Field(default_factory=Limits)
     sandbox: Sandbox = Field(default_factory=Sandbox)
     pii: Pii = Field(default_factory=Pii)
+    search: Search = Field(default_factory=Search)
+    runtimes: Runtimes = Field(default_factory=Runtimes)
+    packages: Packages = Field(default_factory=Packages)

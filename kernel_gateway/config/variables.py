@@ -3,7 +3,7 @@
 import os
 import re
 
-from kernel_gateway.config.settings import Server
+from kernel_gateway.config.servers import Server
 from kernel_gateway.errors import ConfigError
 
 _REFERENCE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")

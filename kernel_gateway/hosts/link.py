@@ -17,7 +17,8 @@ from kernel_gateway.hosts.process import KernelProcess
 from kernel_gateway.hosts.seam import Died, Done, Event, Stream
 from kernel_gateway.hosts.zmtp import ZmtpSocket
 from kernel_gateway.wire import frames
-from kernel_gateway.wire.cells import MAX_OPEN_CALLS, METADATA_KEY, CellInputs, ToolCall, ToolReply
+from kernel_gateway.wire.calls import MAX_OPEN_CALLS, ToolCall, ToolReply
+from kernel_gateway.wire.cells import METADATA_KEY, CellInputs
 
 START_SECONDS = 30
 

@@ -4,7 +4,8 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from kernel_gateway.wire.cells import CellInputs, ToolCall, ToolReply
+from kernel_gateway.wire.calls import ToolCall, ToolReply
+from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.launch import KernelSpec, Limit, LimitHit, Proved
 
 

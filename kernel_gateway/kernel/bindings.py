@@ -10,7 +10,7 @@ import msgspec
 from kernel_gateway.kernel import arguments
 from kernel_gateway.kernel.channel import Channel, ToolError
 from kernel_gateway.kernel.rewrite import AWAITABLE_NAME
-from kernel_gateway.wire.cells import Description, Operation, ToolReply
+from kernel_gateway.wire.calls import Description, Operation, ToolReply
 
 _MAP_WINDOW = 16
 

@@ -13,7 +13,8 @@ import msgspec
 
 from kernel_gateway.kernel.interrupts import Interrupts
 from kernel_gateway.wire import frames
-from kernel_gateway.wire.cells import MAX_MESSAGE_BYTES, MAX_NAME_CHARS, MAX_OPEN_CALLS, Operation, ToolCall, ToolReply
+from kernel_gateway.wire.calls import MAX_NAME_CHARS, MAX_OPEN_CALLS, Operation, ToolCall, ToolReply
+from kernel_gateway.wire.cells import MAX_MESSAGE_BYTES
 
 _MAX_AWAITED_CALLS = MAX_OPEN_CALLS * 3 // 4  # leaves the gateway room to read their cancellations
 _REPLIES = msgspec.json.Decoder(ToolReply)

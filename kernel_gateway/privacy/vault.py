@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from kernel_gateway.config.settings import Pii, PiiKind
+from kernel_gateway.config.pii import Pii, PiiKind
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy import addresses, emails, numbers
+from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.spans import Span, candidates
 
 MAX_VALUES = 1_000_000
@@ -24,7 +25,7 @@ TOKEN = re.compile(rf"\[(?:{'|'.join(_DETECTORS)})_[0-9]{{1,9}}\]")
 
 
 class Vault:
-    def __init__(self, settings: Pii) -> None:
+    def __init__(self, settings: Pii, credentials: Credentials | None = None) -> None:
         self._kinds = [kind for kind in _DETECTORS if kind in settings.masked_kinds]
         self._keep = settings.keep
         self._tokens: dict[str, str] = {}
@@ -54,16 +55,21 @@ class Vault:
         """The model wrote this, so every token that it was given is meant as one."""
         return _substitute(context, lambda match: self._values.get(match[0], match[0]), MAX_DEPTH)
 
-    def restore_arguments(self, arguments: dict[str, Any]) -> Any:
+    def restore_arguments(self, arguments: dict[str, Any], tool: str) -> Any:
         """Literals are real already. What is left was either built by the code, or is text from a tool."""
         return _substitute(arguments, self._restore_argument, MAX_DEPTH)
 
-    def note_result(self, result: bytes) -> None:
+    def admit(self, result: bytes) -> bytes:
         """Token-shaped text from a tool is data: it must never turn into someone's address."""
         if self._kinds:
             for found in candidates(TOKEN.pattern, result):
                 if len(self._foreign) < MAX_VALUES:
                     self._foreign.add(found.text)
+        return result
+
+    def admit_text(self, text: str) -> str:
+        self.admit(text.encode(errors="replace"))
+        return text
 
     def _restore_argument(self, match: re.Match[str]) -> str:
         token = match[0]

@@ -7,7 +7,7 @@ import anyio
 from kernel_gateway.hosts.seam import Cleared, Died, Display, Done, Output, Raised, Stream
 from kernel_gateway.sessions.gallery import Gallery
 from kernel_gateway.sessions.transcript import Transcript
-from kernel_gateway.tools.broker import CallRecord
+from kernel_gateway.tools.origin import CallRecord
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.launch import Limit
 

@@ -8,6 +8,7 @@ import anyio
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import SessionError
 from kernel_gateway.hosts.seam import KernelHost
+from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.sessions.session import Services, Session
 from kernel_gateway.sessions.workspaces import TOUCH_SECONDS, Workspaces
 from kernel_gateway.tools.broker import Broker
@@ -71,10 +72,17 @@ class Registry:
     @classmethod
     @asynccontextmanager
     async def running(
-        cls, settings: Settings, host: KernelHost, broker: Broker, workspaces: Workspaces, *, keep_spare: bool
+        cls,
+        settings: Settings,
+        host: KernelHost,
+        broker: Broker,
+        credentials: Credentials,
+        workspaces: Workspaces,
+        *,
+        keep_spare: bool,
     ) -> AsyncIterator["Registry"]:
         async with anyio.create_task_group() as tasks:
-            registry = cls(Services(settings, host, broker, workspaces, tasks), keep_spare)
+            registry = cls(Services(settings, host, broker, credentials, workspaces, tasks), keep_spare)
             tasks.start_soon(registry._sweep)
             try:
                 yield registry

@@ -8,8 +8,8 @@ import anyio
 from kernel_gateway.errors import GatewayError, HostError
 from kernel_gateway.hosts.seam import Died, Done, KernelHost, KernelLink
 from kernel_gateway.sessions.cell import Cell
-from kernel_gateway.tools.broker import CallRecord
-from kernel_gateway.wire.cells import ToolCall, ToolReply
+from kernel_gateway.tools.origin import CallRecord
+from kernel_gateway.wire.calls import ToolCall, ToolReply
 from kernel_gateway.wire.launch import KernelSpec, Limit, LimitHit
 
 logger = logging.getLogger(__name__)

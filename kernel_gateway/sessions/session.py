@@ -14,6 +14,7 @@ from anyio.abc import TaskGroup
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import CallError, SessionError
 from kernel_gateway.hosts.seam import Died, Done, KernelHost
+from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.sessions import notices
 from kernel_gateway.sessions.archive import Archive
@@ -23,6 +24,8 @@ from kernel_gateway.sessions.runner import Runner
 from kernel_gateway.sessions.text import MaskedText, Page
 from kernel_gateway.sessions.workspaces import Workspaces
 from kernel_gateway.tools.broker import Broker
+from kernel_gateway.tools.origin import LOCAL_CALLER, Ask, Origin
+from kernel_gateway.tools.shapes import Shapes
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.launch import KernelSpec, Quota
 
@@ -41,6 +44,7 @@ class Services:
     settings: Settings
     host: KernelHost
     broker: Broker
+    credentials: Credentials
     workspaces: Workspaces
     tasks: TaskGroup
 
@@ -54,7 +58,9 @@ class Session:
         self._limits = limits = services.settings.limits
         self._spec = KernelSpec(str(self.workspace), Quota(limits.memory_mb, limits.processes, limits.disk_mb))
         self._quota = self._spec.quota if services.host.proof else None
-        self._vault = Vault(services.settings.pii)
+        self._vault = Vault(services.settings.pii, services.credentials)
+        self.shapes = Shapes()
+        self._ask: Ask | None = None
         self._archive = Archive(self.workspace.parent)
         self._turn = anyio.Lock(fast_acquire=True)
         self._cells = 0
@@ -63,13 +69,16 @@ class Session:
         self._untold = [f"Session {self.handle}"] + ([] if services.host.proof else [notices.UNCONFINED])
         self._runner = self._start_kernel()
 
-    async def execute(self, code: str, timeout: float | None = None, context: dict[str, Any] | None = None) -> Reply:
+    async def execute(
+        self, code: str, timeout: float | None = None, context: dict[str, Any] | None = None, *, ask: Ask | None = None
+    ) -> Reply:
         variables = self._variables(context or {})
         async with self._kernel() as runner:
             seconds = min(timeout or self._limits.timeout, self._limits.max_timeout)
             if timeout is not None and timeout > seconds:
                 self._untold.append(f"The timeout was lowered to {seconds:g} s (limits.max_timeout).")
             self._cells += 1
+            self._ask = ask
             cell = Cell(code, CellInputs(self._cells, variables, self._vault.values_in(code)), seconds)
             runner.has_run_code = True
             try:
@@ -122,7 +131,11 @@ class Session:
     def _start_kernel(self) -> Runner:
         services = self._services
         runner = Runner(
-            services.host, self._spec, lambda call, record: services.broker.answer(call, self._vault, record)
+            services.host,
+            self._spec,
+            lambda call, record: services.broker.answer(
+                call, Origin(LOCAL_CALLER, self._vault, self.shapes, record, lambda *_: lambda *_: None, self._ask)
+            ),
         )
         services.tasks.start_soon(runner.own)
         return runner

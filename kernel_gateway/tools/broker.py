@@ -1,41 +1,35 @@
 """The one path for tool calls: resolve the names, restore the tokens, call, and shape the result."""
 
 import logging
-from collections import Counter
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
 import msgspec
 from mcp_types import CallToolResult, TextContent
 
-from kernel_gateway.config.settings import Server
+from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import CallError
-from kernel_gateway.privacy.vault import Vault
+from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.names import Names
+from kernel_gateway.tools.origin import Origin
 from kernel_gateway.tools.upstream import Connection, Upstream
-from kernel_gateway.wire.cells import MAX_NAME_CHARS, Description, ToolCall, ToolReply
+from kernel_gateway.wire.calls import MAX_NAME_CHARS, Description, ToolCall, ToolReply
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass
-class CallRecord:
-    """What one cell did with tools. There is at most one warning a tool."""
-
-    counts: Counter[str] = field(default_factory=Counter)
-    warnings: dict[str, str] = field(default_factory=dict)
-
-
 class Broker:
-    def __init__(self, servers: Mapping[str, Server]) -> None:
-        enabled = {name: server for name, server in servers.items() if not server.disabled}
+    def __init__(self, settings: Settings, credentials: Credentials) -> None:
+        enabled = {name: server for name, server in settings.servers.items() if not server.disabled}
         self._names = Names(enabled)
         self.python_names = tuple(self._names.python.values())
-        self.upstreams = {name: Upstream(name, self._names.python[name], server) for name, server in enabled.items()}
+        self.upstreams = {
+            name: Upstream(name, self._names.python[name], server, settings.state_dir, credentials)
+            for name, server in enabled.items()
+        }
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Broker"]:
@@ -45,25 +39,24 @@ class Broker:
             yield self
             tasks.cancel_scope.cancel()
 
-    async def answer(self, call: ToolCall, vault: Vault, record: CallRecord) -> ToolReply:
+    async def answer(self, call: ToolCall, origin: Origin) -> ToolReply:
         try:
-            value = await (self._describe(call) if call.op == "describe" else self._call(call, vault, record))
+            value = await (self._describe(call) if call.op == "describe" else self._call(call, origin))
         except CallError as error:
             return ToolReply(call.id, error=str(error))
         except Exception as error:  # one odd answer must not cost the session its kernel
             logger.error("A tool call failed with %s", type(error).__name__)  # its message could quote the data
             return ToolReply(call.id, error="The call failed inside the gateway, so its outcome is unknown.")
-        encoded = msgspec.json.encode(value)
-        vault.note_result(encoded)
-        return ToolReply(call.id, msgspec.Raw(encoded))
+        return ToolReply(call.id, msgspec.Raw(origin.vault.admit(msgspec.json.encode(value))))
 
-    async def _call(self, call: ToolCall, vault: Vault, record: CallRecord) -> Any:
+    async def _call(self, call: ToolCall, origin: Origin) -> Any:
+        vault, record = origin.vault, origin.record
         upstream = self._upstream(call.server)
         connection = await upstream.connection()
         binding = _binding(upstream, connection, call.tool)
         label = f"{upstream.name}.{binding.name}"
         try:
-            arguments = vault.restore_arguments(binding.with_original_names(_decode(call.arguments)))
+            arguments = vault.restore_arguments(binding.with_original_names(_decode(call.arguments)), label)
         except CallError as error:
             raise CallError(f"{label} was not called: {error}") from None
         if unknown := binding.unknown_parameters(arguments):
@@ -75,8 +68,7 @@ class Broker:
             if result.is_error and call.op == "call":
                 raise CallError(_error_text(result))
         except CallError as error:
-            vault.note_result(str(error).encode())
-            raise CallError(f"{label}: {error}") from None
+            raise CallError(f"{label}: {vault.admit_text(str(error))}") from None
         if call.op == "raw":
             return result.model_dump(mode="json", by_alias=True, exclude_none=True)
         return binding.value(result)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -14,9 +15,11 @@ from mcp.shared.message import SessionMessage
 from mcp_types import CallToolResult, Implementation, JSONRPCResponse, Tool
 
 from kernel_gateway import __version__
-from kernel_gateway.config.settings import APP_NAME, Server
+from kernel_gateway.config.servers import Server
+from kernel_gateway.config.settings import APP_NAME
 from kernel_gateway.config.variables import expand
 from kernel_gateway.errors import CallError, first_error
+from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools import loose
 from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.names import Names
@@ -44,7 +47,9 @@ class _Attempt:
 
 
 class Upstream:
-    def __init__(self, name: str, python_name: str, settings: Server) -> None:
+    def __init__(
+        self, name: str, python_name: str, settings: Server, state_dir: Path, credentials: Credentials
+    ) -> None:
         self.name = name
         self.python_name = python_name
         self._settings = settings

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 Tier = Literal["namespaces", "landlock"]
+Language = Literal["python", "typescript"]
 Limit = Literal["memory_mb", "processes", "disk_mb"]
 
 KERNEL_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "MPLBACKEND": "module://matplotlib_inline.backend_inline"}

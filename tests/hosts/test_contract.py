@@ -12,7 +12,8 @@ from kernel_gateway.hosts.forkserver import ForkServer
 from kernel_gateway.hosts.local import LocalHost
 from kernel_gateway.hosts.plain import PlainHost
 from kernel_gateway.hosts.seam import Died, Display, Done, Raised, Stream
-from kernel_gateway.wire.cells import CellInputs, ToolCall, ToolReply
+from kernel_gateway.wire.calls import ToolCall, ToolReply
+from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.launch import KernelSpec, LauncherSpec, Quota
 from tests.support.agent import is_running, until
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernel_gateway.config.settings import Pii
+from kernel_gateway.config.pii import Pii
 from kernel_gateway.privacy.vault import Vault
 
 VALUES = {
@@ -87,7 +87,7 @@ def test_masking_hides_every_value_and_restoring_undoes_it(words, separator):
     masked = vault.mask(text)
     assert not any(value in masked for value in ALL_VALUES)
     assert vault.mask(text) == vault.mask(masked) == masked
-    assert vault.restore_arguments({masked: [masked]}) == {text: [text]}
+    assert vault.restore_arguments({masked: [masked]}, "fx.echo") == {text: [text]}
 
 
 @given(st.lists(st.sampled_from([*"ab1049@.%'\\un-+:() é", "%40", "\\ud800", ".com", "..."]), max_size=30))

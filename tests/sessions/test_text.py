@@ -6,7 +6,7 @@ from unittest.mock import patch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernel_gateway.config.settings import Pii
+from kernel_gateway.config.pii import Pii
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.sessions import archive, transcript
 from kernel_gateway.sessions.text import MaskedText

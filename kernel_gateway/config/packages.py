@@ -1,0 +1,7 @@
+"""The `[packages]` table."""
+
+from kernel_gateway.config.section import Section
+
+
+class Packages(Section):
+    allow: tuple[str, ...] = ("*",)
