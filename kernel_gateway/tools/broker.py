@@ -41,6 +41,8 @@ class Broker:
 
     async def answer(self, call: ToolCall, origin: Origin) -> ToolReply:
         try:
+            if call.op == "mask":  # the kernel's own text, so there is nothing to admit
+                return ToolReply(call.id, msgspec.Raw(msgspec.json.encode(_mask(call, origin))))
             value = await (self._describe(call) if call.op == "describe" else self._call(call, origin))
         except CallError as error:
             return ToolReply(call.id, error=str(error))
@@ -95,6 +97,10 @@ def _binding(upstream: Upstream, connection: Connection, name: str | None) -> Bi
     if (original := connection.names.original(name or "")) is None:
         raise CallError(f"Server '{upstream.name}' has no tool '{name}'. {connection.names.suggest(name or '')}")
     return connection.bindings[original]
+
+
+def _mask(call: ToolCall, origin: Origin) -> list[str]:
+    return [origin.vault.mask(text) for text in msgspec.json.decode(call.arguments, type=dict[str, list[str]])["texts"]]
 
 
 def _decode(arguments: msgspec.Raw) -> dict[str, Any]:
