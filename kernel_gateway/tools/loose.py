@@ -2,6 +2,9 @@
 
 from typing import Any
 
+_HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
+_ANNOTATIONS: dict[str, type] = {"title": str, **dict.fromkeys(_HINTS, bool)}
+
 
 def repair(tools: list[Any]) -> list[dict[str, Any]]:
     """Keeps only what a binding uses."""
@@ -10,11 +13,16 @@ def repair(tools: list[Any]) -> list[dict[str, Any]]:
 
 def _tool(tool: dict[str, Any]) -> dict[str, Any]:
     repaired = {"name": tool["name"], "inputSchema": _object_schema(tool.get("inputSchema"))}
-    if isinstance(tool.get("description"), str):
-        repaired["description"] = tool["description"]
+    repaired |= _typed(tool, {"title": str, "description": str})
+    if isinstance(annotations := tool.get("annotations"), dict):
+        repaired["annotations"] = _typed(annotations, _ANNOTATIONS)
     if isinstance(output := tool.get("outputSchema"), dict) and output.get("type", "object") == "object":
         repaired["outputSchema"] = _object_schema(output)
     return repaired
+
+
+def _typed(fields: dict[str, Any], types: dict[str, type]) -> dict[str, Any]:
+    return {name: fields[name] for name, kind in types.items() if isinstance(fields.get(name), kind)}
 
 
 def _object_schema(schema: Any) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """The connection to one stdio server. One task owns it, because the SDK's client must close where it opened."""
 
 import logging
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,15 @@ from anyio.abc import ObjectReceiveStream
 from mcp import Client, StdioServerParameters, stdio_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 from mcp.shared.message import SessionMessage
-from mcp_types import CallToolResult, Implementation, JSONRPCResponse, Tool
+from mcp_types import (
+    CallToolResult,
+    Implementation,
+    JSONRPCResponse,
+    ReadResourceResult,
+    Resource,
+    ResourceTemplate,
+    Tool,
+)
 
 from kernel_gateway import __version__
 from kernel_gateway.config.servers import Server
@@ -22,6 +30,7 @@ from kernel_gateway.errors import CallError, first_error
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools import loose
 from kernel_gateway.tools.binding import Binding
+from kernel_gateway.tools.health import Health, UnknownOutcomeError
 from kernel_gateway.tools.names import Names
 
 logger = logging.getLogger(__name__)
@@ -56,6 +65,20 @@ class Upstream:
         self._attempt = _Attempt()
         self._wanted = anyio.Event()
 
+    @property
+    def current(self) -> Connection | None:
+        """None unless the server is ready. A new object whenever its tools change."""
+        return None if self._attempt.ended.is_set() else self._attempt.connection
+
+    @property
+    def health(self) -> Health:
+        if self._attempt.ended.is_set():
+            return Health("down", self._attempt.failure)
+        return Health("ready" if self.current else "starting")
+
+    async def settled(self) -> None:
+        await self._attempt.decided.wait()
+
     async def run(self) -> None:
         """Connect now, and again whenever a cell wants the server after it has ended."""
         while True:
@@ -83,18 +106,47 @@ class Upstream:
 
     async def call(self, connection: Connection, tool: str, arguments: dict[str, Any]) -> CallToolResult:
         """Never repeated: a call that got no answer may still have had its effect."""
-        try:
+        with self._translated():
             return await connection.client.call_tool(tool, arguments, self._settings.timeout)
+
+    async def list_resources(self, connection: Connection) -> list[Resource | ResourceTemplate]:
+        client = connection.client
+        found: list[Resource | ResourceTemplate] = []
+        if client.server_capabilities.resources is None:
+            return found
+        with self._translated():
+            for fetch, key in (
+                (client.list_resources, "resources"),
+                (client.list_resource_templates, "resource_templates"),
+            ):
+                cursor = None
+                for _ in range(_MAX_TOOL_PAGES):
+                    page = await fetch(cursor=cursor)
+                    found += getattr(page, key)
+                    if not (cursor := page.next_cursor):
+                        break
+        return found
+
+    async def read_resource(self, connection: Connection, uri: str) -> ReadResourceResult:
+        with self._translated():
+            return await connection.client.read_resource(uri)
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
         except ConnectionClosedError:
-            raise CallError(
+            raise UnknownOutcomeError(
                 "the server ended before it answered, so the outcome is unknown. The next call starts it again."
             ) from None
         except RequestTimeoutError:
-            raise CallError(f"no answer within {self._settings.timeout:g} s, so the outcome is unknown.") from None
+            raise UnknownOutcomeError(
+                f"no answer within {self._settings.timeout:g} s, so the outcome is unknown."
+            ) from None
         except MCPError as error:
             raise CallError(error.message) from None
         except (ValueError, RuntimeError) as error:
-            raise CallError(f"the server's answer is not a valid result ({type(error).__name__}).") from None
+            raise UnknownOutcomeError(f"the server's answer is not a valid result ({type(error).__name__}).") from None
 
     async def _hold(self, attempt: _Attempt) -> None:
         info = Implementation(name=APP_NAME, version=__version__)

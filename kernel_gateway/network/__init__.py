@@ -1,0 +1,1 @@
+"""Outbound connections, and the addresses that they may reach."""
