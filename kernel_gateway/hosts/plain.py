@@ -22,7 +22,7 @@ from kernel_gateway.hosts.link import START_SECONDS, JupyterLink
 from kernel_gateway.hosts.process import Emit, death
 from kernel_gateway.hosts.seam import Died, KernelLink
 from kernel_gateway.wire.cells import TOOL_PORT_VARIABLE
-from kernel_gateway.wire.launch import KERNEL_ENVIRONMENT, Exited, KernelSpec
+from kernel_gateway.wire.launch import KERNEL_ENVIRONMENT, PACKAGES_VARIABLE, Exited, KernelSpec
 
 _KERNEL_NAME = "kernel-gateway-plain"
 _POLL_SECONDS = 0.05
@@ -97,7 +97,8 @@ class PlainHost:
         async with await anyio.create_tcp_listener(local_host="127.0.0.1") as listeners:
             (listener,) = listeners.listeners
             assert isinstance(listener, SocketListener)
-            own = {"PWD": spec.workspace, TOOL_PORT_VARIABLE: str(listener.extra(SocketAttribute.local_port))}
+            port = str(listener.extra(SocketAttribute.local_port))
+            own = {"PWD": spec.workspace, PACKAGES_VARIABLE: spec.packages, TOOL_PORT_VARIABLE: port}
             environment = get_default_environment() | KERNEL_ENVIRONMENT | own
             with anyio.CancelScope(shield=True):
                 await manager.start_kernel(cwd=spec.workspace, env=environment, stdout=subprocess.DEVNULL)

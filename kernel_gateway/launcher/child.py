@@ -14,7 +14,7 @@ import zmq
 from kernel_gateway.kernel import tracebacks
 from kernel_gateway.kernel.kernel import Kernel
 from kernel_gateway.wire import frames
-from kernel_gateway.wire.launch import Descriptors, KernelSpec
+from kernel_gateway.wire.launch import PACKAGES_VARIABLE, Descriptors, KernelSpec
 
 if TYPE_CHECKING:
     from kernel_gateway.sandbox.confine import Sandbox
@@ -38,6 +38,7 @@ def start(
         for reseed in reseeders:
             reseed()
         os.environ.update(HOME=temp, TMPDIR=temp, PWD=os.getcwd())
+        os.environ[PACKAGES_VARIABLE] = packages
         tempfile.tempdir = None
         # Last, so that a file named like a library does not hide it.
         sys.path.append(os.getcwd())
@@ -56,6 +57,8 @@ def start(
             os.set_inheritable(descriptor, False)
         # Read here and not in the server, so that no kernel inherits a word about another.
         control = socket.socket(fileno=given.control)
-        sandbox.run(control, msgspec.json.decode(frames.receive(control), type=KernelSpec), main, given[1:])
+        spec = msgspec.json.decode(frames.receive(control), type=KernelSpec)
+        packages = spec.packages and os.path.realpath(spec.packages)
+        sandbox.run(control, spec, main, given[1:])
     finally:
         os._exit(1)

@@ -39,7 +39,7 @@ class Sandbox:
         try:
             os.setsid()
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            folders = Folders.create(spec.workspace)
+            folders = Folders.create(spec)
             report(control, self._supervise(control, folders, spec.quota, main, descriptors))
         except EOFError:
             pass
@@ -116,7 +116,8 @@ class Sandbox:
         libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL)
         with suppress(OSError):  # a preference, for when the whole machine runs out
             Path("/proc/self/oom_score_adj").write_text("1000")
-        temp, readable, writable = folders.temp, self.runtime.paths, [folders.workspace, folders.temp]
+        temp, writable = folders.temp, [folders.workspace, folders.temp]
+        readable = (*self.runtime.paths, *folders.read_only)
         if self.tier == "namespaces":
             namespaces.replace_root(self.runtime, folders)
             temp, readable = namespaces.TEMP, (*readable, "/proc")

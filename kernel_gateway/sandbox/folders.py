@@ -1,9 +1,11 @@
-"""The folders that one confined process tree may write to."""
+"""The folders of one confined process tree."""
 
 import os
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+
+from kernel_gateway.wire.launch import KernelSpec
 
 
 @dataclass(frozen=True)
@@ -12,10 +14,12 @@ class Folders:
 
     workspace: str
     scratch: str
+    read_only: tuple[str, ...]
 
     @classmethod
-    def create(cls, workspace: str) -> "Folders":
-        folders = cls(os.path.realpath(workspace), os.path.realpath(tempfile.mkdtemp(prefix="")))
+    def create(cls, spec: KernelSpec) -> "Folders":
+        read_only = (os.path.realpath(spec.packages),) if spec.packages else ()
+        folders = cls(os.path.realpath(spec.workspace), os.path.realpath(tempfile.mkdtemp(prefix="")), read_only)
         os.mkdir(folders.temp)
         os.mkdir(folders.shm)
         return folders
@@ -31,6 +35,7 @@ class Folders:
 
     @property
     def all(self) -> tuple[str, ...]:
+        """Those that it can write to."""
         return self.workspace, self.temp, self.shm
 
     def hold(self, real_path: str) -> bool:

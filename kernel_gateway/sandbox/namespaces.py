@@ -51,7 +51,7 @@ def replace_root(runtime: Runtime, folders: Folders) -> None:
     for link, target in (runtime.links | _DEVICE_LINKS).items():
         os.makedirs(root + os.path.dirname(link), exist_ok=True)
         os.symlink(target, root + link)
-    for path in (*runtime.paths, *DEVICES, "/proc", folders.workspace):
+    for path in (*runtime.paths, *DEVICES, "/proc", folders.workspace, *folders.read_only):
         _bind(path, root + path)
     _cover_host_facts(root)
     for path in (TEMP, SHM):

@@ -8,6 +8,7 @@ Tier = Literal["namespaces", "landlock"]
 Language = Literal["python", "typescript"]
 Limit = Literal["memory_mb", "processes", "disk_mb"]
 
+PACKAGES_VARIABLE = "KERNEL_GATEWAY_PACKAGES"  # `KernelSpec.packages`; empty if there is none
 KERNEL_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "MPLBACKEND": "module://matplotlib_inline.backend_inline"}
 
 
@@ -38,8 +39,12 @@ class Quota(Struct, frozen=True):
 
 
 class KernelSpec(Struct, frozen=True):
+    """The kernel can read and run `packages` but not write it. Change what is in that folder; never replace it."""
+
     workspace: str
     quota: Quota
+    packages: str = ""
+    language: Language = "python"
 
 
 class Interrupt(Struct, frozen=True, tag=True):
