@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+
+import msgspec
 
 from kernel_gateway.config.pii import Pii, PiiKind
 from kernel_gateway.errors import CallError
@@ -32,6 +34,7 @@ class Vault:
         self._values: dict[str, str] = {}
         self._counts = Counter[str]()
         self._foreign: set[str] = set()
+        self._saved = (0, 0)
 
     def mask(self, text: str) -> str:
         data = text.encode(errors="replace")
@@ -70,6 +73,23 @@ class Vault:
     def admit_text(self, text: str) -> str:
         self.admit(text.encode(errors="replace"))
         return text
+
+    def unsaved(self, *, learned: bool) -> bytes | None:
+        """What has changed since the last call, as a chunk for `load`."""
+        if (counts := (len(self._values), len(self._foreign))) == self._saved:
+            return None
+        issued, self._saved = list(self._values.items())[self._saved[0] :], counts
+        return msgspec.msgpack.encode([issued, list(self._foreign)])
+
+    def load(self, chunks: Iterable[bytes]) -> None:
+        for chunk in chunks:
+            issued, foreign = msgspec.msgpack.decode(chunk)
+            self._foreign.update(foreign)
+            for token, value in issued:
+                self._tokens[value], self._values[token] = token, value
+                kind, _, number = token[1:-1].rpartition("_")
+                self._counts[kind] = int(number)
+        self._saved = (len(self._values), len(self._foreign))
 
     def _restore_argument(self, match: re.Match[str]) -> str:
         token = match[0]
