@@ -1,70 +1,123 @@
 """One upstream tool as a cell sees it: its signature, its parameters and its value."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from mcp_types import CallToolResult, ContentBlock, TextContent, Tool
 
 from kernel_gateway.errors import CallError
+from kernel_gateway.tools.manual import FULL, SHORT, Manual, default
 from kernel_gateway.tools.names import Names
+from kernel_gateway.tools.schemas import model
+from kernel_gateway.tools.schemas.flatten import Schema, flatten, properties
+from kernel_gateway.tools.schemas.notation import PYTHON
+from kernel_gateway.tools.search.entry import Entry
 
-_TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
-_MAX_TYPE_DEPTH = 3
-_MAX_SUMMARY_CHARS = 160
+if TYPE_CHECKING:
+    from kernel_gateway.tools.schemas.checker import Checker
+
+_MAX_UNKNOWN = 5
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str  # in Python
+    type: str
+    required: bool
+    default: str | None  # as Python source
 
 
 class Binding:
+    """Nothing is read from the schemas until it is needed: most tools are never called or described."""
+
     def __init__(self, tool: Tool, python_name: str) -> None:
         self.name = tool.name
         self.python_name = python_name
         self._tool = tool
-        self._properties = _properties(tool.input_schema)
+        self._entry: Entry | None = None
 
-    @cached_property
-    def _parameters(self) -> Names:
-        return Names(self._properties)
+    def summary(self, language: str = "python") -> str:
+        return self._manual.summary(language)
 
-    def summary(self) -> str:
-        description = " ".join((self._tool.description or "").split())
-        if len(description) > _MAX_SUMMARY_CHARS:
-            description = description[:_MAX_SUMMARY_CHARS].rpartition(" ")[0] + " ..."
-        return f"{self.signature()}  # {description}" if description else self.signature()
+    def signature(self, language: str = "python") -> str:
+        return self._manual.signature(language, SHORT)
 
-    def documentation(self) -> str:
-        lines = [self.signature(), self._tool.description or ""]
-        for name, schema in self._properties.items():
-            if isinstance(schema, dict) and schema.get("description"):
-                lines.append(f"  {self._parameters.python[name]}: {schema['description']}")
-        return "\n".join(filter(None, lines))
+    def documentation(self, seen: model.Type | None = None, language: str = "python") -> str:
+        return self._manual.documentation(language, seen)
 
-    def signature(self) -> str:
-        required = self._tool.input_schema.get("required")
-        parameters = []
-        for name, schema in self._properties.items():
-            parameter = f"{self._parameters.python[name]}: {_type(schema, _MAX_TYPE_DEPTH)}"
-            if not (isinstance(required, list) and name in required):
-                parameter += (
-                    f" = {schema['default']!r}" if isinstance(schema, dict) and "default" in schema else " = ..."
-                )
-            parameters.append(parameter)
-        output = self._tool.output_schema
-        output = _properties(output)["result"] if self._wraps_result() else output
-        return f"{self.python_name}({', '.join(parameters)})" + (
-            f" -> {_type(output, _MAX_TYPE_DEPTH)}" if output else ""
-        )
+    def parameters(self) -> list[Parameter]:
+        return [
+            Parameter(self._names.python[one.name], PYTHON.text(one.type, FULL.type), one.required, default(one))
+            for one in self._fields
+        ]
+
+    def entry(self, server: str) -> Entry:
+        """What a search knows of the tool."""
+        if self._entry is None:
+            tool = self._tool
+            title = tool.title or (tool.annotations and tool.annotations.title) or ""
+            words = []
+            for name, schema in properties(tool.input_schema).items():
+                words.append(name)
+                if isinstance(schema, dict):
+                    choices = schema["enum"] if isinstance(schema.get("enum"), list) else ()
+                    words += (text for text in (schema.get("description"), *choices) if isinstance(text, str))
+            self._entry = Entry(server, self.name, title, tool.description or "", " ".join(words), self.python_name)
+        return self._entry
 
     def with_original_names(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        renamed = {self._parameters.original(name) or name: value for name, value in arguments.items()}
+        renamed = {self._names.original(name) or name: value for name, value in arguments.items()}
         if len(renamed) < len(arguments):
             raise CallError("a parameter was given twice, by its own name and by its Python name")
         return renamed
 
     def unknown_parameters(self, arguments: dict[str, Any]) -> list[str]:
-        schema = self._tool.input_schema
-        is_open = "properties" not in schema or schema.get("additionalProperties", False) is not False
-        return [] if is_open else [name for name in arguments if name not in self._properties]
+        return [] if self._is_open else [name for name in arguments if name not in self._names.python]
+
+    def problems(self, arguments: dict[str, Any]) -> list[str]:
+        """Each is a short clause, such as `n must be int, not str`. The arguments go by their original names."""
+        found = self._checker.problems(arguments)
+        if unknown := self.unknown_parameters(arguments):
+            from kernel_gateway.tools.schemas.checker import key
+
+            found.insert(0, f"there is no parameter {', '.join(map(key, unknown[:_MAX_UNKNOWN]))}")
+        return found
+
+    @cached_property
+    def _input(self) -> Schema:
+        return model.merged(flatten(self._tool.input_schema))
+
+    @cached_property
+    def _fields(self) -> tuple[model.Field, ...]:
+        return tuple(sorted(model.fields(self._input), key=lambda one: not one.required))
+
+    @cached_property
+    def _names(self) -> Names:
+        return Names(one.name for one in self._fields)
+
+    @cached_property
+    def _is_open(self) -> bool:
+        """A schema that lists its parameters is taken to list them all, unless it says otherwise."""
+        lists_them = "properties" in self._input or bool(self._fields)
+        return self._input.get("additionalProperties", not lists_them) is not False
+
+    @cached_property
+    def _checker(self) -> "Checker":
+        from kernel_gateway.tools.schemas.checker import Checker  # the validator is slow to import
+
+        return Checker(self._tool.input_schema)
+
+    @cached_property
+    def _manual(self) -> Manual:
+        result = None
+        if self._tool.output_schema:
+            output = flatten(self._tool.output_schema)
+            result = model.read(properties(output).get("result", {}) if self._wraps_result() else output)
+        description = self._tool.description or self._tool.title or ""
+        return Manual(self.python_name, description, self._fields, self._names.python, result)
 
     def value(self, result: CallToolResult) -> Any:
         """What the call returns in the cell."""
@@ -75,7 +128,7 @@ class Binding:
         return values if len(values) > 1 else values[0] if values else None
 
     def _wraps_result(self) -> bool:
-        return _properties(self._tool.output_schema).keys() == {"result"}
+        return properties(self._tool.output_schema).keys() == {"result"}
 
 
 def _block_value(block: ContentBlock) -> Any:
@@ -85,27 +138,3 @@ def _block_value(block: ContentBlock) -> Any:
         with suppress(ValueError, msgspec.DecodeError, RecursionError):
             return msgspec.json.decode(block.text)
     return block.text
-
-
-def _properties(schema: Any) -> dict[str, Any]:
-    properties = schema.get("properties") if isinstance(schema, dict) else None
-    return properties if isinstance(properties, dict) else {}
-
-
-def _type(schema: Any, depth: int) -> str:
-    """Any schema gives some type: real ones are loose, and a reference is never followed."""
-    match schema:
-        case {"enum": [_, *_] as choices}:
-            return " | ".join(map(repr, choices))
-        case {"anyOf": [_, *_] as options} | {"oneOf": [_, *_] as options} if depth:
-            return " | ".join(dict.fromkeys(_type(option, depth - 1) for option in options))
-        case {"type": [_, *_] as names} if depth:
-            return _type({"anyOf": [{**schema, "type": name} for name in names]}, depth)
-        case {"type": "array"}:
-            return f"list[{_type(schema['items'], depth - 1)}]" if depth and "items" in schema else "list"
-        case {"type": "object"}:
-            fields = [f"{name}: {_type(field, depth - 1)}" for name, field in _properties(schema).items() if depth]
-            return "{" + ", ".join(fields) + "}" if fields else "dict"
-        case {"type": str(name)}:
-            return _TYPES.get(name, "Any")
-    return "Any"

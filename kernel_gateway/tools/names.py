@@ -15,10 +15,10 @@ class Names:
     """A name that is valid in Python keeps it, so no alias ever hides an original."""
 
     def __init__(self, originals: Iterable[str]) -> None:
-        plain = {original: _identifier(original) for original in originals}
+        plain = {original: identifier(original) for original in originals}
         uses = Counter(plain.values())
         self.python = {
-            original: name if name == original or uses[name] == 1 else _identifier(f"{name}_{_digest(original)}")
+            original: name if name == original or uses[name] == 1 else identifier(f"{name}_{_digest(original)}")
             for original, name in plain.items()
         }
         self._originals = {name: original for original, name in self.python.items()} | {name: name for name in plain}
@@ -34,7 +34,7 @@ class Names:
         return f"There are: {', '.join(known[:_MAX_LISTED])}{more}." if known else "There are none."
 
 
-def _identifier(original: str) -> str:
+def identifier(original: str) -> str:
     name = re.sub(r"[^A-Za-z0-9_]", "_", original)
     if name.startswith("__"):  # Python keeps these for itself
         name = "_" + name.lstrip("_")

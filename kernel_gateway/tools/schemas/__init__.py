@@ -1,0 +1,1 @@
+"""JSON Schemas as servers really write them: shown as types, and used to check arguments."""
