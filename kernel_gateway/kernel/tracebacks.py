@@ -4,6 +4,7 @@ import os
 from traceback import FrameSummary, StackSummary, TracebackException
 
 CELL_PREFIX = "<cell "
+SKILL_PREFIX = "<skill "
 
 _MAX_FRAMES = 12
 _MAX_LINE_CHARS = 1000
@@ -24,7 +25,7 @@ def describe(error: BaseException) -> str:
 
 
 def _is_own(frame: FrameSummary) -> bool:
-    return frame.filename.startswith((CELL_PREFIX, os.path.join(os.environ.get("PWD", CELL_PREFIX), "")))
+    return frame.filename.startswith((CELL_PREFIX, SKILL_PREFIX, os.path.join(os.environ.get("PWD", CELL_PREFIX), "")))
 
 
 def _involves_cell(summary: TracebackException) -> bool:

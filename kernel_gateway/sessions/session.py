@@ -103,6 +103,9 @@ class Session:
             raise SessionError(f"Cell {cell} is still running.")
         raise SessionError(f"The output of cell {cell} is no longer kept. Print it again.")
 
+    def mask(self, text: str) -> str:
+        return self._vault.mask(text)
+
     async def status(self) -> str:
         heading = f"Session {self.handle}\nCells run: {self._cells}"
         if self._turn.locked():

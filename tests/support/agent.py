@@ -85,7 +85,8 @@ class Agent:
 
 def write_config(folder, settings):
     path = folder / "config.toml"
-    path.write_text("\n".join(f"{key} = {_toml(value)}" for key, value in {"state_dir": "state", **settings}.items()))
+    settings = {"state_dir": "state", "search": {"ranking": "lexical"}, **settings}  # no model is downloaded unasked
+    path.write_text("\n".join(f"{key} = {_toml(value)}" for key, value in settings.items()))
     return path
 
 
@@ -96,11 +97,11 @@ def _toml(value):
 
 
 @asynccontextmanager
-async def served(folder, settings=None, *, flags=(), prefix=(), env=None, mode="auto", command=COMMAND):
+async def served(folder, settings=None, *, flags=(), prefix=(), env=None, mode="auto", command=COMMAND, **options):
     program, *arguments = [*prefix, command, "serve", "--config", str(write_config(folder, settings or {})), *flags]
     parameters = StdioServerParameters(command=program, args=arguments, env=env, cwd=folder)
     with open(folder / "log", "w") as log:
-        async with Client(stdio_client(parameters, errlog=log), mode=mode) as client:
+        async with Client(stdio_client(parameters, errlog=log), mode=mode, **options) as client:
             yield Agent(client, folder)
     assert "Traceback" not in (folder / "log").read_text()
 
