@@ -1,0 +1,49 @@
+"""The arguments of the `install` operation, and the layout of a session's packages folder."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+SITE = "site-packages"
+RECORDS = "records"  # a `Record` for each distribution in SITE, named NAME==VERSION
+NODE_MODULES = "node_modules"
+
+MAX_NAMES = 200
+MAX_NAME_CHARS = 300
+_Names = Annotated[tuple[Annotated[str, Meta(max_length=MAX_NAME_CHARS)], ...], Meta(max_length=MAX_NAMES)]
+
+
+class Import(Struct, frozen=True, tag=True):
+    """A cell's import found nothing. `names` are the modules that it may mean, or one npm: or jsr: specifier."""
+
+    names: Annotated[_Names, Meta(min_length=1)]
+
+
+class Install(Struct, frozen=True, tag=True):
+    """`%pip install`."""
+
+    requirements: _Names
+    upgrade: bool = False
+
+
+class Explain(Struct, frozen=True, tag=True):
+    """A library needed one of these modules. The reply's value says what to do, and nothing is installed."""
+
+    names: Annotated[_Names, Meta(min_length=1)]
+
+
+class Clash(Struct, frozen=True, tag=True):
+    """Distributions installed while another version was loaded: by a cell, or before the kernel was forked."""
+
+    loaded: _Names
+    preloaded: _Names
+
+
+Request = Import | Install | Explain | Clash
+
+
+class Record(Struct, frozen=True):
+    """One unpacked wheel. Paths are relative, with forward slashes."""
+
+    size: int
+    files: tuple[str, ...]
