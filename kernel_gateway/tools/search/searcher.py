@@ -1,27 +1,76 @@
-"""Ranks entries for a query."""
+"""Ranks entries for a query: exact names first, then by their words and, with a model, their meaning."""
 
+import heapq
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 import anyio
+import anyio.lowlevel
 
 from kernel_gateway.config.search import Search
-from kernel_gateway.tools.search.entry import Entry
-from kernel_gateway.tools.search.lexical import Lexical, weigh
+from kernel_gateway.errors import ConfigError
+from kernel_gateway.tools.search.entry import MAX_INDEXED, Entry
+from kernel_gateway.tools.search.lexical import Lexical
+from kernel_gateway.tools.search.semantic import Semantic
+
+_EXTRA = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
+_MAX_QUERY_CHARS = 1000
+_WORDS_WEIGHT = 0.2  # what the best match of words adds to a cosine similarity
+_MIN_SIMILARITY = 0.2  # for an entry that shares no word with the query
 
 
 class Searcher:
     def __init__(self, settings: Search, state_dir: Path) -> None:
-        self._entries: dict[Entry, int] = {}
+        missing = [] if settings.ranking == "lexical" else [name for name in _EXTRA if not find_spec(name)]
+        if missing and settings.ranking == "semantic":
+            raise ConfigError(
+                f'search.ranking is "semantic", but {missing[0]} is not installed. '
+                'Install "mcp-kernel-gateway[semantic]", or set it to "lexical".'
+            )
+        self._semantic = None if missing or settings.ranking == "lexical" else Semantic(settings, state_dir)
         self._lexical = Lexical()
 
     async def run(self) -> None:
-        await anyio.sleep_forever()
+        """Serves the model, if there is one, until it is cancelled."""
+        if self._semantic:
+            await self._semantic.run()
+
+    async def prepare(self, entries: Sequence[Entry]) -> bool:
+        """Waits until the entries are fully indexed, and says whether they will be ranked by meaning."""
+        await self._indexed(entries)
+        return bool(entries and self._semantic and await self._semantic.similarities(entries, "", wait=True))
 
     async def rank(self, entries: Sequence[Entry], query: str, limit: int, server: str | None = None) -> list[Entry]:
-        for entry in entries:
-            if entry not in self._entries:
-                self._lexical.add(self._entries.setdefault(entry, len(self._entries)), weigh(entry))
-        among = {self._entries[entry]: entry for entry in entries if server in (None, entry.server)}
-        scores = self._lexical.scores(query, among.keys())
-        return [among[number] for number in sorted(scores, key=lambda number: -scores[number])[:limit]]
+        """The best of `entries`, first to last. They may differ from call to call; only new ones are indexed."""
+        if server is not None:
+            entries = [entry for entry in entries if entry.server == server]
+        query = query[:_MAX_QUERY_CHARS].strip().encode(errors="replace").decode()
+        if not query or not entries:
+            return list(entries[:limit])
+        lexical = await self._indexed(entries)
+        numbers = [lexical.numbers[entry] for entry in entries]
+        among = dict(zip(numbers, entries, strict=True))
+        scores = lexical.scores(query, among.keys())
+        if self._semantic and (similarities := await self._semantic.similarities(entries, query)):
+            scale = _WORDS_WEIGHT / max(scores.values(), default=1)
+            scores = {
+                number: similarity + scale * scores.get(number, 0)
+                for number, similarity in zip(numbers, similarities, strict=True)
+                if similarity >= _MIN_SIMILARITY or number in scores
+            }
+        name = query.strip("`'\"").removesuffix("()")
+        named = lexical.named(name, among.keys())
+        named.sort(key=lambda n: (name != among[n].name, name not in among[n].names(), -scores.get(n, 0)))
+        best = heapq.nlargest(limit, filter(scores.__contains__, among), key=scores.__getitem__)
+        return [among[number] for number in dict.fromkeys(named + best)][:limit]
+
+    async def _indexed(self, entries: Sequence[Entry]) -> Lexical:
+        if len(self._lexical.numbers) > max(MAX_INDEXED, 2 * len(entries)):
+            self._lexical = Lexical()
+        lexical = self._lexical
+        for entry in [entry for entry in entries if entry not in lexical.numbers]:
+            lexical.add(entry)
+            # Other sessions wait for one entry at most. A thread would hold the GIL for far longer at a time.
+            await anyio.lowlevel.checkpoint()
+        return lexical

@@ -9,6 +9,8 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\u0e00-\u0e7f"  # Japanese, 
 _WORD = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ACCENT = re.compile("[\u0300-\u036f]")
+_STEMMER = Stemmer.Stemmer("english")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|。|\n[ \t]*\n")
 _STOP_WORDS = frozenset(
     """a an and any are as at be been but by can could did do does for from had has have how i if in into is it its me
     my of on or our please s should so some such t than that the their them then there these they this those to us was
@@ -19,6 +21,10 @@ _STOP_WORDS = frozenset(
 def spaced(identifier: str) -> str:
     """`getUser_byID` as `get User by ID`."""
     return " ".join(_HUMP.sub(" ", "".join(word)) for word in _WORD.findall(identifier))
+
+
+def first_sentence(text: str) -> str:
+    return _SENTENCE_END.split(text.strip(), maxsplit=1)[0]
 
 
 def terms(text: str) -> list[str]:
@@ -32,6 +38,5 @@ def terms(text: str) -> list[str]:
             words.append(word.lower())
             if not word.islower() and len(parts := _HUMP.split(word)) > 1:  # GitHub is both one word and two
                 words += map(str.lower, parts)
-    # A stemmer must not be shared between threads, and is cheap to make.
-    stems: list[str] = Stemmer.Stemmer("english", 0).stemWords([word for word in words if word not in _STOP_WORDS])
+    stems: list[str] = _STEMMER.stemWords([word for word in words if word not in _STOP_WORDS])
     return stems
