@@ -124,14 +124,14 @@ class Binding:
         if (structured := result.structured_content) is not None:
             is_wrapped = self._wraps_result() and isinstance(structured, dict) and structured.keys() == {"result"}
             return structured["result"] if is_wrapped else structured
-        values = [_block_value(block) for block in result.content]
+        values = [block_value(block) for block in result.content]
         return values if len(values) > 1 else values[0] if values else None
 
     def _wraps_result(self) -> bool:
         return properties(self._tool.output_schema).keys() == {"result"}
 
 
-def _block_value(block: ContentBlock) -> Any:
+def block_value(block: ContentBlock) -> Any:
     if not isinstance(block, TextContent):
         return block.model_dump(mode="json", by_alias=True, exclude_none=True)
     if block.text.lstrip().startswith(("{", "[")):
