@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from kernel_gateway import __version__
-from kernel_gateway.config.file import find_config, load_settings
+from kernel_gateway.cli.options import settings_from
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.gateway import Gateway, open_gateway
 
@@ -29,15 +29,16 @@ class Findings:
 
 
 async def main(options: Namespace) -> int:
-    logging.disable(logging.WARNING)  # each would repeat a finding
     print(f"kernel-gateway {__version__}, Python {platform.python_version()}, {platform.system()} {platform.release()}")
     findings = Findings()
     if any(importlib.metadata.distributions(name="jupyter-kernel-gateway")):
         findings.show("FAIL", "jupyter-kernel-gateway installs a package of the same name. Use a venv without it.")
     try:
-        path = find_config(options.config)
-        settings = load_settings(path)
+        settings, path = settings_from(options)
+        logging.disable(logging.WARNING)  # from here on, each would repeat a finding
         findings.show("ok", f"Config: {path or 'no file, so the defaults'}")
+        for file in settings.imports:
+            findings.show("ok", f"Client file: {file}")
         async with open_gateway(
             settings, sandbox=not options.no_sandbox, config_file=path, keep_spare=False
         ) as gateway:
@@ -45,10 +46,16 @@ async def main(options: Namespace) -> int:
             _show_sandbox(gateway, findings)
             await _check_kernel(gateway, findings)
             if not gateway.broker.upstreams:
-                findings.show("note", "No servers are set up, so cells have no tools. Add [servers.NAME] to a config.")
+                findings.show(
+                    "note",
+                    "No servers are set up, so cells have no tools. Try --servers FILE.",
+                )
+            for name in (name for name, server in settings.servers.items() if server.disabled):
+                findings.show("note", f"Server '{name}' is disabled.")
             async with anyio.create_task_group() as tasks:
                 for upstream in gateway.broker.upstreams.values():
-                    tasks.start_soon(_check_server, upstream, findings)
+                    if not settings.servers[upstream.name].disabled:
+                        tasks.start_soon(_check_server, upstream, findings)
     except GatewayError as error:
         findings.show("FAIL", str(error))
     print(f"Problems: {findings.problems}" if findings.problems else "No problems found.")
@@ -81,14 +88,12 @@ async def _check_kernel(gateway: Gateway, findings: Findings) -> None:
 
 
 async def _check_server(upstream: "Upstream", findings: Findings) -> None:
-    try:
-        with anyio.fail_after(_SERVER_SECONDS):
-            connection = await upstream.connection()
-    except TimeoutError:
-        findings.show(
-            "FAIL", f"Server '{upstream.name}' did not answer in {_SERVER_SECONDS} s. Try its command by hand."
-        )
-    except GatewayError as error:
-        findings.show("FAIL", str(error))
-    else:
+    with anyio.move_on_after(_SERVER_SECONDS):
+        await upstream.settled()
+    if connection := upstream.current:
         findings.show("ok", f"Server '{upstream.name}': {len(connection.bindings)} tools")
+        return
+    health = upstream.health
+    reason = health.reason or f"it has not answered in {_SERVER_SECONDS} s; try its command or url by hand"
+    printed = [f"| {line}" for line in upstream.last_stderr]
+    findings.show("FAIL", "\n".join([f"Server '{upstream.name}' is {health.state}: {reason}.", *printed]))

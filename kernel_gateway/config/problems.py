@@ -20,11 +20,25 @@ def explain(error: ValidationError, model: type[BaseModel]) -> str:
             problems.append(f"'{where}' is required")
         else:
             message = problem["msg"].removeprefix("Value error, ").replace("a valid tuple", "a list")
-            problems.append(f"'{where}': {message}")
+            problems.append(f"'{where}': {message}" if where else message)
     return "\n".join(problems)
 
 
 def _keys_at(model: Any, path: Sequence[str | int]) -> list[str]:
     for step in path:
-        model = model.model_fields[step].annotation if hasattr(model, "model_fields") else get_args(model)[-1]
-    return list(model.model_fields)
+        model = _fields(model)[str(step)] if hasattr(model, "model_fields") else _inner(model)
+        if type(None) in get_args(model):
+            model = _inner(model)
+    return list(_fields(model))
+
+
+def _fields(model: type[BaseModel]) -> dict[str, Any]:
+    """Each field's type, under the name that a file gives it."""
+    return {
+        alias if isinstance(alias := field.validation_alias, str) else name: field.annotation
+        for name, field in model.model_fields.items()
+    }
+
+
+def _inner(container: Any) -> Any:
+    return [part for part in get_args(container) if part not in (Ellipsis, type(None))][-1]

@@ -1,17 +1,82 @@
 """One upstream server's settings."""
 
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from kernel_gateway.config.section import Seconds, Section
 
+# Set for a client file's servers. If one is this gateway behind a script, it must not import the file again.
+IMPORTED_MARK = "KERNEL_GATEWAY_IMPORTED"
+_STREAMABLE = ("streamablehttp", "streamable")
+
+
+class OAuth(Section):
+    """Only for an authorization server that does not register clients by itself, or to choose scopes."""
+
+    client_id: str | None = None
+    client_secret: str | None = None
+    issuer: str | None = None
+    scopes: tuple[str, ...] | None = None
+    callback_port: int | None = Field(default=None, ge=1, le=65535)
+
+    @model_validator(mode="after")
+    def _check_secret(self) -> Self:
+        if self.client_secret and not (self.client_id and self.issuer):
+            raise ValueError("client_secret needs client_id, and the issuer that alone may receive it")
+        return self
+
 
 class Server(Section):
-    command: str = Field(min_length=1)
+    command: str | None = Field(default=None, min_length=1)
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
+    env_file: str | None = Field(default=None, validation_alias="envFile")
     cwd: str | None = None
-    type: Literal["stdio"] = "stdio"
+    url: str | None = Field(default=None, min_length=1)
+    headers: dict[str, str] = {}
+    oauth: OAuth = Field(default_factory=OAuth)
+    allow_private_urls: bool = Field(default=False, validation_alias="allowPrivateUrls")
+    type: Literal["stdio", "http", "sse"] | None = None
     timeout: Seconds | None = None
+    startup_timeout: Seconds = 120  # npx and uvx may have to download the server first
+    max_result_mb: int = Field(strict=True, default=256, ge=1, le=2048)
+    enabled_tools: tuple[str, ...] | None = None
+    disabled_tools: tuple[str, ...] = ()
     disabled: bool = False
+
+    @field_validator("type", mode="before")
+    @classmethod
+    def _one_spelling(cls, name: Any) -> Any:
+        if not isinstance(name, str):
+            return name
+        name = "".join(filter(str.isalpha, name)).lower()
+        return "http" if name in _STREAMABLE else name
+
+    @field_validator("env", "headers", mode="before")
+    @classmethod
+    def _as_text(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return {name: str(value).lower() if isinstance(value, bool) else value for name, value in values.items()}
+
+    @model_validator(mode="after")
+    def _check_transport(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("give either 'command' or 'url'")
+        if self.type and (self.type == "stdio") != (self.url is None):
+            raise ValueError(f"type '{self.type}' needs '{'url' if self.command else 'command'}'")
+        return self
+
+    def offers(self, tool: str) -> bool:
+        return tool not in self.disabled_tools and (self.enabled_tools is None or tool in self.enabled_tools)
+
+
+class Listed(Server):
+    """A server with what its file adds to its own keys. `problem` is why the entry cannot be used."""
+
+    workspace: Path
+    imported: bool = False
+    inputs: dict[str, str] = {}
+    problem: str | None = None

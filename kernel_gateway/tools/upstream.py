@@ -1,215 +1,145 @@
-"""The connection to one stdio server. One task owns it, because the SDK's client must close where it opened."""
+"""One upstream server, as the broker uses it: its health, and requests that are never repeated once sent."""
 
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio
-from anyio.abc import ObjectReceiveStream
-from mcp import Client, StdioServerParameters, stdio_client
-from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
-from mcp.shared.message import SessionMessage
+from mcp import Client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp_types import (
+    CONNECTION_CLOSED,
+    METHOD_NOT_FOUND,
+    PARSE_ERROR,
     CallToolResult,
-    Implementation,
-    JSONRPCResponse,
     ReadResourceResult,
     Resource,
     ResourceTemplate,
-    Tool,
 )
 
-from kernel_gateway import __version__
 from kernel_gateway.config.servers import Server
-from kernel_gateway.config.settings import APP_NAME
-from kernel_gateway.config.variables import expand
-from kernel_gateway.errors import CallError, first_error
+from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.tools import loose
-from kernel_gateway.tools.binding import Binding
+from kernel_gateway.tools.connection import Connection, all_pages
 from kernel_gateway.tools.health import Health, UnknownOutcomeError
-from kernel_gateway.tools.names import Names
+from kernel_gateway.tools.supervisor import Supervisor
+from kernel_gateway.tools.transports.link import UNREADABLE, Link, TransportError
+from kernel_gateway.tools.transports.messages import LOST_ANSWER
+
+__all__ = ["Connection", "Upstream"]
 
 logger = logging.getLogger(__name__)
 
-_CONNECT_SECONDS = 120  # npx and uvx may have to download the server first
-_RETRY_SECONDS = 0.5
-_MAX_TOOL_PAGES = 1000
-
-
-@dataclass(frozen=True)
-class Connection:
-    client: Client
-    names: Names
-    bindings: dict[str, Binding]
-
-
-@dataclass
-class _Attempt:
-    decided: anyio.Event = field(default_factory=anyio.Event)
-    ended: anyio.Event = field(default_factory=anyio.Event)
-    connection: Connection | None = None
-    failure: str = "it was stopped"
+_T = TypeVar("_T")
+_WAIT_SECONDS = 25  # under a cell's default timeout, so that the cell learns why
+_RELIST_SECONDS = 5
 
 
 class Upstream:
-    def __init__(
-        self, name: str, python_name: str, settings: Server, state_dir: Path, credentials: Credentials
-    ) -> None:
+    def __init__(self, name: str, python_name: str, server: Server, state_dir: Path, credentials: Credentials) -> None:
         self.name = name
         self.python_name = python_name
-        self._settings = settings
-        self._attempt = _Attempt()
-        self._wanted = anyio.Event()
+        self._timeout = server.timeout
+        self._supervisor = Supervisor(name, python_name, server, state_dir, credentials)
 
     @property
     def current(self) -> Connection | None:
         """None unless the server is ready. A new object whenever its tools change."""
-        return None if self._attempt.ended.is_set() else self._attempt.connection
+        return self._supervisor.current
 
     @property
     def health(self) -> Health:
-        if self._attempt.ended.is_set():
-            return Health("down", self._attempt.failure)
-        return Health("ready" if self.current else "starting")
+        return self._supervisor.health
 
-    async def settled(self) -> None:
-        await self._attempt.decided.wait()
+    @property
+    def last_stderr(self) -> list[str]:
+        return self._supervisor.stderr.last_lines
 
     async def run(self) -> None:
-        """Connect now, and again whenever a cell wants the server after it has ended."""
-        while True:
-            attempt, self._wanted = self._attempt, anyio.Event()
-            try:
-                await self._hold(attempt)
-            except Exception as error:
-                attempt.failure = self._explain(first_error(error))
-            logger.warning("Server '%s' is down: %s", self.name, attempt.failure)
-            attempt.ended.set()
-            attempt.decided.set()
-            await self._wanted.wait()
-            if attempt.connection is None:
-                await anyio.sleep(_RETRY_SECONDS)
+        await self._supervisor.run()
+
+    async def settled(self) -> None:
+        if self.health.state == "starting":
+            await self._supervisor.next_outcome()
 
     async def connection(self) -> Connection:
-        if self._attempt.ended.is_set():
-            self._attempt = _Attempt()
-            self._wanted.set()
-        attempt = self._attempt
-        await attempt.decided.wait()
-        if attempt.connection is None:
-            raise CallError(f"Server '{self.name}' is not available: {attempt.failure}.")
-        return attempt.connection
+        """A server that is down is tried again at once."""
+        if (connection := self.current) and (relisted := connection.link.relisted):
+            with anyio.move_on_after(_RELIST_SECONDS):
+                await relisted.wait()  # a tool that the last call added can be called next
+        if self.current is None and self.health.state != "off":
+            with anyio.move_on_after(_WAIT_SECONDS):
+                await self._supervisor.next_outcome()
+        if (connection := self.current) is None:
+            reason = self.health.reason or f"it is still starting, and has not answered in {_WAIT_SECONDS} s"
+            raise CallError(f"Server '{self.name}' is not available: {reason}.")
+        return connection
 
     async def call(self, connection: Connection, tool: str, arguments: dict[str, Any]) -> CallToolResult:
-        """Never repeated: a call that got no answer may still have had its effect."""
-        with self._translated():
-            return await connection.client.call_tool(tool, arguments, self._settings.timeout)
-
-    async def list_resources(self, connection: Connection) -> list[Resource | ResourceTemplate]:
-        client = connection.client
-        found: list[Resource | ResourceTemplate] = []
-        if client.server_capabilities.resources is None:
-            return found
-        with self._translated():
-            for fetch, key in (
-                (client.list_resources, "resources"),
-                (client.list_resource_templates, "resource_templates"),
-            ):
-                cursor = None
-                for _ in range(_MAX_TOOL_PAGES):
-                    page = await fetch(cursor=cursor)
-                    found += getattr(page, key)
-                    if not (cursor := page.next_cursor):
-                        break
-        return found
+        return await self._request(connection, lambda client: client.call_tool(tool, arguments))
 
     async def read_resource(self, connection: Connection, uri: str) -> ReadResourceResult:
-        with self._translated():
-            return await connection.client.read_resource(uri)
+        return await self._request(connection, lambda client: client.read_resource(uri))
 
-    @contextmanager
-    def _translated(self) -> Iterator[None]:
+    async def list_resources(self, connection: Connection) -> list[Resource | ResourceTemplate]:
+        return await self._request(connection, _resources)
+
+    async def _request(self, connection: Connection, send: Callable[[Client], Awaitable[_T]]) -> _T:
+        """Sent a second time only if the first cannot have had an effect."""
+        for is_last in (False, True):
+            if connection.link.reason is not None:
+                connection = await self.connection()
+            link = connection.link
+            try:
+                if self._timeout is None:
+                    return await send(connection.client)
+                with anyio.fail_after(self._timeout):
+                    return await send(connection.client)
+            except TransportError as error:
+                if error.fate == "unknown":
+                    raise _unknown(str(error)) from None
+                if error.fate == "refused" or is_last:
+                    raise CallError(f"{error}.") from None
+            except TimeoutError:
+                link.doubt()
+                raise _unknown(f"no answer within {self._timeout:g} s") from None
+            except MCPError as error:
+                raise self._translate(error, link) from None
+            except (ValueError, RuntimeError) as error:
+                raise _unknown(f"the server's answer is not a valid result ({type(error).__name__})") from None
+        raise AssertionError("the last try returns or raises")
+
+    def _translate(self, error: MCPError, link: Link) -> CallError:
+        if error.code == LOST_ANSWER:
+            return _unknown(error.message)
+        # The SDK makes these three up, and marks them only by their words.
+        if error.code == PARSE_ERROR and error.message.startswith("Failed to parse "):
+            reason = UNREADABLE
+        elif error.code == CONNECTION_CLOSED and error.message.startswith("SSE stream failed"):
+            reason = link.too_large
+        elif error.message.startswith(("Unexpected content type", "server answered a request with 202")):
+            reason = UNREADABLE
+        elif isinstance(error, ConnectionClosedError):
+            link.doubt()
+            reason = link.reason or "the connection broke"
+        else:
+            return CallError(error.message)
+        logger.warning("Server '%s': a request failed: %s.", self.name, reason)
+        return _unknown(reason)
+
+
+def _unknown(reason: str) -> UnknownOutcomeError:
+    return UnknownOutcomeError(f"{reason}, so the outcome is unknown. The call was not repeated.")
+
+
+async def _resources(client: Client) -> list[Resource | ResourceTemplate]:
+    found: list[Resource | ResourceTemplate] = []
+    lists = {"resources": client.list_resources, "resource_templates": client.list_resource_templates}
+    for field, fetch in lists.items() if client.server_capabilities.resources is not None else ():
         try:
-            yield
-        except ConnectionClosedError:
-            raise UnknownOutcomeError(
-                "the server ended before it answered, so the outcome is unknown. The next call starts it again."
-            ) from None
-        except RequestTimeoutError:
-            raise UnknownOutcomeError(
-                f"no answer within {self._settings.timeout:g} s, so the outcome is unknown."
-            ) from None
+            found += await all_pages(fetch, field)
         except MCPError as error:
-            raise CallError(error.message) from None
-        except (ValueError, RuntimeError) as error:
-            raise UnknownOutcomeError(f"the server's answer is not a valid result ({type(error).__name__}).") from None
-
-    async def _hold(self, attempt: _Attempt) -> None:
-        info = Implementation(name=APP_NAME, version=__version__)
-        transport = _stdio(expand(self._settings), attempt.ended.set)
-        with anyio.fail_after(_CONNECT_SECONDS) as scope:
-            async with Client(transport, client_info=info, validate_tool_results=False, cache=None) as client:
-                tools = {tool.name: tool async for tool in _list_tools(client)}
-                scope.deadline = float("inf")
-                names = Names(tools)
-                bindings = {
-                    name: Binding(tool, f"tools.{self.python_name}.{names.python[name]}")
-                    for name, tool in tools.items()
-                }
-                attempt.connection = Connection(client, names, bindings)
-                attempt.decided.set()
-                await attempt.ended.wait()
-                attempt.failure = "its process ended"
-
-    def _explain(self, error: BaseException) -> str:
-        if isinstance(error, TimeoutError):
-            return f"it did not answer within {_CONNECT_SECONDS} s"
-        if isinstance(error, OSError):
-            return f"cannot start '{self._settings.command}' ({error.strerror}); check its command and cwd"
-        if isinstance(error, ConnectionClosedError):
-            return "its process ended while starting; the gateway's log has what it printed"
-        return str(error)
-
-
-async def _list_tools(client: Client) -> AsyncIterator[Tool]:
-    if client.server_capabilities.tools is None:
-        return
-    cursor = None
-    for _ in range(_MAX_TOOL_PAGES):
-        page = await client.list_tools(cursor=cursor)
-        for tool in page.tools:
-            yield tool
-        if not (cursor := page.next_cursor):
-            return
-    raise CallError(f"its tool list has more than {_MAX_TOOL_PAGES} pages")
-
-
-class _Watched(ObjectReceiveStream[Any]):
-    """A server's messages. The SDK tells nobody when they end, so the next call would be lost on a dead server."""
-
-    def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:
-        self._stream = stream
-        self._on_end = on_end
-
-    async def receive(self) -> Any:
-        item = await self._stream.receive()
-        match item:
-            case SessionMessage(message=JSONRPCResponse(result={"tools": list(tools)} as result)):
-                result["tools"] = loose.repair(tools)
-        return item
-
-    async def aclose(self) -> None:
-        self._on_end()
-        await self._stream.aclose()
-
-
-@asynccontextmanager
-async def _stdio(server: Server, on_end: Callable[[], None]) -> AsyncIterator[tuple[Any, Any]]:
-    # The SDK adds only HOME, LOGNAME, PATH, SHELL, TERM and USER to `env`.
-    parameters = StdioServerParameters(command=server.command, args=list(server.args), env=server.env, cwd=server.cwd)
-    async with stdio_client(parameters) as (reader, writer):
-        yield _Watched(reader, on_end), writer
+            if error.code != METHOD_NOT_FOUND:  # many servers have only one of the two
+                raise
+    return found

@@ -10,7 +10,7 @@ from kernel_gateway.errors import ConfigError
         ("[limts]", "unknown key 'limts'; the nearest valid key is 'limits'"),
         ("[limits]\nmemory = 5", "unknown key 'limits.memory'; the nearest valid key is 'memory_mb'"),
         ("[servers.a]\ncommand = 'x'\narg = []", "unknown key 'servers.a.arg'; the nearest valid key is 'args'"),
-        ("[servers.a]\nargs = []", "'servers.a.command' is required"),
+        ("[servers.a]\nargs = []", "'servers.a': give either 'command' or 'url'"),
         ("[servers.a]\ncommand = 'x'\nargs = 'hunter2'", "'servers.a.args': Input should be a list"),
         ("[limits]\ntimeout = -1", "'limits.timeout': Input should be greater than 0"),
         ("[limits]\ntimeout = 9\nmax_timeout = 5", "timeout is greater than max_timeout"),

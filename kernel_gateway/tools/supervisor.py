@@ -1,0 +1,171 @@
+"""Keeps one server connected. One task does it all, because the SDK's client must close where it opened."""
+
+import logging
+import math
+import random
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio
+from mcp import Client
+from mcp.shared.exceptions import MCPError
+from mcp_types import Implementation
+
+from kernel_gateway import __version__
+from kernel_gateway.config.secrets import secrets_of
+from kernel_gateway.config.servers import Listed, Server
+from kernel_gateway.config.settings import APP_NAME
+from kernel_gateway.config.variables import expand
+from kernel_gateway.errors import ConfigError, GatewayError, first_error
+from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.tools.connection import Connection, ToolList
+from kernel_gateway.tools.health import Health
+from kernel_gateway.tools.transports.link import Link, TransportError
+from kernel_gateway.tools.transports.routes import Route, local_routes, remote_routes
+from kernel_gateway.tools.transports.stderr import Stderr
+
+if TYPE_CHECKING:
+    from kernel_gateway.tools.transports.site import Site
+
+logger = logging.getLogger(__name__)
+
+_FIRST_DELAY_SECONDS = 1.0
+_MAX_DELAY_SECONDS = 60.0
+_LEAST_DELAY_SECONDS = 0.25  # between failed attempts, however often cells ask
+_DRAIN_SECONDS = 5
+_MAX_REASON_CHARS = 500
+
+
+class Supervisor:
+    def __init__(self, name: str, python_name: str, server: Server, state_dir: Path, credentials: Credentials) -> None:
+        self._name = name
+        self._python_name = python_name
+        self._state_dir = state_dir
+        self._credentials = credentials
+        self._server = server
+        self._secrets: list[str] = []
+        self._site: Site | None = None
+        self._decided = anyio.Event()
+        self._wanted = anyio.Event()
+        self.current: Connection | None = None
+        self.health = Health("starting")
+        self.stderr = Stderr(name, self._hide)
+
+    async def next_outcome(self) -> None:
+        """Waits for the attempt under way, or starts one."""
+        self._wanted.set()
+        await self._decided.wait()
+
+    async def run(self) -> None:
+        try:
+            routes = self._prepare()
+            delay = _FIRST_DELAY_SECONDS
+            while True:
+                logins, started = self._logins(), anyio.current_time()
+                was_up = await self._attempt(routes)
+                if was_up and anyio.current_time() - started > _MAX_DELAY_SECONDS:
+                    delay = _FIRST_DELAY_SECONDS
+                await anyio.sleep(0 if was_up else _LEAST_DELAY_SECONDS)
+                with anyio.move_on_after(delay * random.uniform(0.8, 1)):
+                    while not self._wanted.is_set() and self._logins() == logins:
+                        with anyio.move_on_after(1 if self._site else None):
+                            await self._wanted.wait()
+                delay = min(2 * delay, _MAX_DELAY_SECONDS)
+        except ConfigError as error:
+            self._decide(Health("off", str(error)))
+
+    def _prepare(self) -> list[Route]:
+        if self._server.disabled:
+            raise ConfigError("it is disabled")
+        self._server = server = expand(self._server)
+        self._secrets = sorted(secrets_of(server), key=len, reverse=True)
+        for secret in self._secrets:
+            self._credentials.add(secret)
+        if server.url is None:
+            return local_routes(self._name, server, self.stderr)
+        from kernel_gateway.tools.transports.site import Site
+
+        self._site = Site(self._name, server, self._state_dir, self._credentials)
+        return remote_routes(self._site, server)
+
+    def _logins(self) -> int:
+        return self._site.logins.stamp() if self._site else 0
+
+    async def _attempt(self, routes: list[Route]) -> bool:
+        """Returns, once the server is down, whether it was ever up."""
+        reasons = []
+        for route in routes:
+            link = Link(self._server, self._lost)
+            try:
+                await self._hold(route, link)
+            except Exception as error:
+                if isinstance(cause := first_error(error), ConfigError):
+                    raise cause from None
+                link.end(self._explain(cause, link))
+            if link.established:
+                return True
+            reasons.append(link.reason or "it closed the connection")
+            if not route.try_next(link):
+                del reasons[:-1]
+                break
+        self._decide(Health("down", self._hide(reasons[0])))
+        return False
+
+    async def _hold(self, route: Route, link: Link) -> None:
+        info = Implementation(name=APP_NAME, version=__version__)
+        client = Client(route.open(link), mode=route.mode, client_info=info, validate_tool_results=False, cache=None)
+        with anyio.fail_after(self._server.startup_timeout) as starting:
+            async with client, anyio.create_task_group() as tasks:
+                is_imported = isinstance(self._server, Listed) and self._server.imported
+                if is_imported and client.server_info and client.server_info.name == APP_NAME:
+                    raise ConfigError("it is this gateway itself")
+                tools = ToolList(self._name, self._python_name, self._server, client, link)
+                tasks.start_soon(tools.listen)
+                connection = await tools.first()
+                starting.deadline = math.inf
+                if link.reason is None:
+                    link.established = True
+                    self._publish(connection)
+                    tasks.start_soon(tools.follow, self._publish, lambda error: self._explain(error, link))
+                await link.ended.wait()
+                with anyio.move_on_after(_DRAIN_SECONDS):
+                    while link.calls:  # each may yet be answered, or learn that it was never sent
+                        await anyio.sleep(0.01)
+                tasks.cancel_scope.cancel()
+
+    def _publish(self, connection: Connection) -> None:
+        if connection.link.reason is None:
+            self.current = connection
+            self._decide(Health("ready"))
+
+    def _lost(self, link: Link) -> None:
+        if link.established:
+            self.current = None
+            self._decide(Health("down", self._hide(link.reason or "")))
+
+    def _decide(self, health: Health) -> None:
+        if health.state == "ready" and self.health.state == "down":
+            logger.warning("Server '%s' is connected again.", self._name)
+        elif health.state != "ready" and not self._server.disabled:
+            logger.warning("Server '%s' is %s: %s.", self._name, health.state, health.reason)
+        self.health = health
+        self._decided.set()
+        self._decided, self._wanted = anyio.Event(), anyio.Event()
+
+    def _explain(self, error: BaseException, link: Link) -> str:
+        if isinstance(error, TimeoutError):
+            if link.established:
+                return "it stopped answering"
+            return f"it did not answer within {self._server.startup_timeout:g} s, its startup_timeout"
+        if isinstance(error, TransportError | GatewayError):
+            return str(error)
+        if link.http_status:
+            return f"it answered HTTP {link.http_status}; check its url and headers"
+        if isinstance(error, MCPError):
+            return f"it answered with an error: {self._hide(error.message)[:_MAX_REASON_CHARS].rstrip('.')}"
+        return f"its answer is not valid MCP ({type(error).__name__}); check its {'url' if self._site else 'command'}"
+
+    def _hide(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[SECRET]")
+        return text

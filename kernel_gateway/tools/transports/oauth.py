@@ -1,0 +1,92 @@
+"""A server's OAuth tokens. The SDK files them under the server's exact URL, and refreshes them."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import httpx2
+from mcp.client.oauth import FileOAuthStore, OAuthApp, RegisteredClient, ServerSettings, StoreKey, UserAuth
+
+from kernel_gateway.config.servers import OAuth
+from kernel_gateway.config.settings import APP_NAME
+from kernel_gateway.errors import ConfigError
+from kernel_gateway.privacy.credentials import Credentials
+
+_SECRET_FIELDS = ("access_token", "refresh_token", "id_token", "client_secret", "registration_access_token")
+
+
+class Logins:
+    def __init__(
+        self,
+        url: str,
+        settings: OAuth,
+        state_dir: Path,
+        credentials: Credentials,
+        http: Callable[[], httpx2.AsyncClient],
+    ) -> None:
+        self._url = url
+        self._settings = settings
+        self._http = http
+        self._folder = state_dir / "oauth"
+        self._store = _Store(self._folder, credentials)
+
+    def auth(self, *, issuer: str | None = None) -> UserAuth:
+        """A request that needs a person fails: only `login` opens a browser."""
+        try:
+            settings = self._server_settings(self._settings.issuer or issuer)
+        except ValueError as error:
+            raise ConfigError(f"its oauth settings are not valid: {error}") from None
+        app = OAuthApp(
+            APP_NAME,
+            store=self._store,
+            server_settings={self._url: settings},
+            http_client_factory=self._http,
+        )
+        return app.auth(self._url, user_id="local")
+
+    def stamp(self) -> int:
+        """Changes when any process stores a token."""
+        try:
+            return self._folder.stat().st_mtime_ns  # each write makes a journal file
+        except OSError:
+            return 0
+
+    def _server_settings(self, issuer: str | None) -> ServerSettings:
+        given, client = self._settings, None
+        if given.client_id and issuer:
+            client = RegisteredClient(issuer=issuer, client_id=given.client_id, client_secret=given.client_secret)
+        return ServerSettings(
+            client=client,
+            issuer=given.issuer,
+            scopes=given.scopes,
+            redirect_uri=f"http://localhost:{given.callback_port}/callback" if given.callback_port else None,
+            allow_fixed_redirect_uri=given.callback_port is not None,
+        )
+
+
+class _Store(FileOAuthStore):
+    """Read on every request, so that a running gateway sees a later login. Every token is masked before it is used."""
+
+    def __init__(self, folder: Path, credentials: Credentials) -> None:
+        super().__init__(folder, encryption_key=None)
+        self._folder = folder
+        self._credentials = credentials
+
+    async def get(self, key: StoreKey) -> str | None:
+        value = await super().get(key) if self._folder.exists() else None
+        self._note(value)
+        return value
+
+    async def compare_and_set(self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None) -> bool:
+        self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._note(value)
+        return await super().compare_and_set(key, expected, value, ttl)
+
+    def _note(self, value: str | None) -> None:
+        def note(fields: dict[str, Any]) -> None:
+            for name in _SECRET_FIELDS:
+                if isinstance(secret := fields.get(name), str):
+                    self._credentials.add(secret)
+
+        json.loads(value or "null", object_hook=note)

@@ -1,0 +1,39 @@
+"""A server at a URL, over Streamable HTTP or the older SSE transport."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+
+from kernel_gateway.tools.transports.http import Http
+from kernel_gateway.tools.transports.link import Link
+from kernel_gateway.tools.transports.messages import Incoming, Outgoing
+from kernel_gateway.tools.transports.site import Site
+
+_CLOSED = "it closed the connection"
+
+# These log tracebacks that quote a server's messages. Each failure is logged here instead, with the server's name.
+for _module in ("mcp.client.sse", "mcp.client.streamable_http"):
+    logging.getLogger(_module).setLevel(logging.CRITICAL)
+
+
+@asynccontextmanager
+async def streamable(site: Site, link: Link) -> AsyncIterator[tuple[Incoming, Outgoing]]:
+    async with (
+        Http(site, link) as http,
+        streamable_http_client(
+            site.url, http_client=http, max_sse_event_size=link.max_bytes, keep_open_on_network_error=True
+        ) as (reader, writer),
+    ):
+        yield Incoming(site.name, reader, link, _CLOSED), Outgoing(writer, link)
+
+
+@asynccontextmanager
+async def sse(site: Site, link: Link) -> AsyncIterator[tuple[Incoming, Outgoing]]:
+    def http(headers: object = None, timeout: object = None, auth: object = None) -> Http:
+        return Http(site, link, is_old_transport=True)
+
+    async with sse_client(site.url, httpx_client_factory=http, max_sse_event_size=link.max_bytes) as (reader, writer):
+        yield Incoming(site.name, reader, link, _CLOSED), Outgoing(writer, link)

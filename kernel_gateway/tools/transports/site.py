@@ -1,0 +1,90 @@
+"""A server's URL, with how to reach it and sign in to it."""
+
+import os
+import shlex
+import socket
+import ssl
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import httpx2
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+
+from kernel_gateway.config.servers import Server
+from kernel_gateway.config.settings import APP_NAME
+from kernel_gateway.errors import ConfigError
+from kernel_gateway.network import guard
+from kernel_gateway.network.pinned import PinnedTransport
+from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.tools.transports.oauth import Logins
+
+_ALLOW = "if you trust it, set allowPrivateUrls to true on the server, or pass --allow-private-urls"
+_TRUST = "for a private authority, set SSL_CERT_FILE"
+
+
+class Site:
+    def __init__(self, name: str, server: Server, state_dir: Path, credentials: Credentials) -> None:
+        """Raises ConfigError if the server's settings cannot work."""
+        self.name = name
+        self.url = server.url or ""
+        self.headers = server.headers
+        self._allow_private = server.allow_private_urls
+        parsed = _parse(self.url)
+        self.host = parsed.netloc.decode()
+        self.looks_like_sse = parsed.path.rstrip("/").endswith("/sse")
+        self.logins = Logins(self.url, server.oauth, state_dir, credentials, self._plain_client)
+        has_own = parsed.userinfo or any(header.lower() == "authorization" for header in self.headers)
+        self.auth = None if has_own else self.logins.auth()
+
+    def transport(self) -> PinnedTransport:
+        return PinnedTransport(allow_private=self._allow_private, resolver=guard.system_resolver)
+
+    def explain(self, error: BaseException) -> str:
+        """Quotes neither the URL nor a library's message, since they can hold a credential."""
+        causes = list(_causes(error))
+        if isinstance(error, AuthorizationRequiredError):
+            return self._how_to_sign_in(error)
+        if isinstance(error, OAuthError):
+            return f"OAuth failed: {error}".rstrip(".")
+        for cause in causes:
+            match cause:
+                case guard.ReservedAddressError():
+                    return f"{cause}; {_ALLOW}"
+                case ssl.SSLCertVerificationError():
+                    return f"the certificate of {self.host} is not trusted ({cause.verify_message}); {_TRUST}"
+                case ssl.SSLError():
+                    return f"TLS with {self.host} failed ({cause.reason}); check its url"
+                case socket.gaierror():
+                    return f"the name in {self.host} was not found; check its url and your network"
+        if isinstance(error, httpx2.TimeoutException):
+            return f"the connection to {self.host} timed out"
+        detail = next(
+            (os.strerror(cause.errno) for cause in causes if isinstance(cause, OSError) and cause.errno), None
+        )
+        if isinstance(error, httpx2.ConnectError):
+            return f"cannot connect to {self.host} ({detail or 'no route'}); check that it is running, and its url"
+        return f"the connection to {self.host} broke ({detail or type(error).__name__})"
+
+    def _how_to_sign_in(self, error: AuthorizationRequiredError) -> str:
+        login = f"run `{APP_NAME} login {shlex.quote(self.name)}` with this gateway's --config and --servers"
+        if error.challenge and error.challenge.insufficient_scope:
+            return f"it wants more OAuth scopes; add {list(error.challenge.scopes)} to its oauth.scopes and {login}"
+        return f"it needs you to sign in; {login}, or give it a token in its headers"
+
+    def _plain_client(self) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(transport=self.transport())
+
+
+def _parse(url: str) -> httpx2.URL:
+    with suppress(httpx2.InvalidURL, ValueError):
+        parsed = httpx2.URL(url)
+        if parsed.scheme in ("http", "https") and parsed.host and 0 < (parsed.port or 1) < 2**16:
+            return parsed
+    raise ConfigError("its url is not a valid http:// or https:// address")
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__ or error.__context__

@@ -1,0 +1,71 @@
+"""A child's stderr, passed to the log in whole lines, so that no secret is split and slips past masking."""
+
+import logging
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+
+import anyio
+from anyio.abc import ByteReceiveStream
+
+logger = logging.getLogger(__name__)
+
+_MAX_LINE_BYTES = 4000
+_LINES_PER_MINUTE = 100
+_LAST_LINES = 20
+
+
+class Stderr:
+    def __init__(self, name: str, hide: Callable[[str], str]) -> None:
+        self._name = name
+        self._hide = hide
+        self._last: deque[bytes] = deque(maxlen=_LAST_LINES)
+        self._minute_ends = 0.0
+        self._allowance = 0
+        self._unlogged = 0
+        self.closed = anyio.Event()
+
+    @property
+    def last_lines(self) -> list[str]:
+        return list(map(self._text, self._last))
+
+    async def follow(self, stream: ByteReceiveStream) -> None:
+        self._last.clear()
+        self.closed = anyio.Event()
+        rest = b""
+        with anyio.CancelScope(shield=True), suppress(anyio.ClosedResourceError):  # ends when the process is closed
+            async for chunk in stream:
+                *lines, rest = (rest + chunk).split(b"\n")
+                rest = rest[: _MAX_LINE_BYTES + 1]
+                self._take(lines)
+        self._take([rest])
+        self._catch_up()
+        self.closed.set()
+
+    def _take(self, lines: list[bytes]) -> None:
+        if (now := anyio.current_time()) >= self._minute_ends:
+            self._catch_up()
+            self._minute_ends, self._allowance = now + 60, _LINES_PER_MINUTE
+        lines = list(filter(bytes.strip, lines))
+        shown = lines[: self._allowance]
+        self._allowance -= len(shown)
+        self._unlogged += len(lines) - len(shown)
+        self._last.extend(lines)
+        for line in shown:
+            self._log(self._text(line))
+
+    def _catch_up(self) -> None:
+        """The last lines are those that say why a server ended."""
+        if self._unlogged > _LAST_LINES:
+            self._log(f"({self._unlogged - _LAST_LINES} lines left out)")
+        for line in self.last_lines[-self._unlogged :] if self._unlogged else ():
+            self._log(line)
+        self._unlogged = 0
+
+    def _log(self, text: str) -> None:
+        logger.warning("[%s] %s", self._name, text)
+
+    def _text(self, line: bytes) -> str:
+        if len(line) > _MAX_LINE_BYTES:
+            return f"(a line of more than {_MAX_LINE_BYTES} bytes left out)"
+        return self._hide(line.decode(errors="replace").rstrip())
