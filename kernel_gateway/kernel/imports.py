@@ -1,0 +1,92 @@
+"""Asks for a missing package in the middle of the import that needs it, so that the cell runs only once."""
+
+import dis
+import re
+import sys
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from importlib.machinery import ModuleSpec, PathFinder
+from types import FrameType
+from typing import Any
+
+from kernel_gateway.kernel import tracebacks
+from kernel_gateway.kernel.channel import ToolError
+from kernel_gateway.wire.installs import MAX_NAME_CHARS, MAX_NAMES, Explain, Import, Request
+
+# What lies between an import and a finder. Loading a module is not here: a C module's own imports are a library's.
+_MACHINERY = {
+    *("_find_spec", "_find_and_load", "_find_and_load_unlocked", "_call_with_frames_removed"),
+    *("_gcd_import", "_handle_fromlist", "import_module", "__import__"),
+}
+_REMEMBERED_MISSES = 50
+
+
+class ImportHook:
+    def __init__(self, ask: Callable[[Request], str]) -> None:
+        self._ask = ask
+        self._missed: deque[str] = deque(maxlen=_REMEMBERED_MISSES)
+
+    def attach(self, shell: Any) -> None:
+        def show(shell: Any, kind: type, error: ImportError, traceback: Any, tb_offset: Any = None) -> None:
+            self._explain(error)
+            shell.showtraceback((kind, error, traceback))
+
+        sys.meta_path.append(self)
+        shell.set_custom_exc((ImportError,), show)
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        if isinstance(path, list):  # a part of an ordinary package; only a namespace is shared among several
+            return None
+        if not (wanted := _asked_by_own_code(name, sys._getframe(1))):
+            self._missed.append(name)
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        if name.partition(".")[0] in sys.stdlib_module_names or any(_finds(f, name, path) for f in later):
+            return None
+        try:
+            self._ask(Import(_bounded(wanted)))
+        except ToolError as error:
+            raise _Refused(f"No module named {name!r}. {error}", name=name) from None
+        return PathFinder.find_spec(name, path)
+
+    def _explain(self, error: ImportError) -> None:
+        """A library's advice is to use pip or conda, which a model would follow in vain."""
+        words = re.findall(r"[\w.-]+", str(error)[:10_000].lower().replace("-", "_"))
+        missed = {name.lower(): name for name in self._missed}
+        named = [missed[word] for word in (word.strip(".") for word in words) if word in missed]
+        if named and not isinstance(error, _Refused):
+            with suppress(ToolError, KeyboardInterrupt):
+                error.add_note(self._ask(Explain(_bounded(named))))
+
+
+class _Refused(ModuleNotFoundError):
+    __module__, __qualname__ = "builtins", "ModuleNotFoundError"
+
+
+def _asked_by_own_code(name: str, frame: FrameType | None) -> list[str]:
+    """The modules that the import may be after; none if a library, or a mere look with `find_spec`, is asking."""
+    is_explicit = False
+    while frame and frame.f_code.co_name in _MACHINERY and "importlib" in frame.f_code.co_filename:
+        if frame.f_code.co_name == "_find_and_load":
+            name = frame.f_locals["name"]
+        is_explicit |= frame.f_code.co_name == "import_module"
+        frame = frame.f_back
+    if not frame or not (frame.f_globals.get("__name__") == "__main__" or tracebacks.is_own(frame.f_code.co_filename)):
+        return []
+    members: Any = None
+    for instruction in dis.get_instructions(frame.f_code):
+        if instruction.offset == frame.f_lasti and instruction.opname == "IMPORT_NAME":
+            return [name, *(f"{name}.{member}" for member in members or ())]
+        if instruction.opname == "LOAD_CONST":
+            members = instruction.argval
+    # Any other call is to C code that imports for its own reasons.
+    return [name] if is_explicit or "__import__" in frame.f_code.co_names else []
+
+
+def _finds(finder: Any, name: str, path: Sequence[str] | None) -> bool:
+    return hasattr(finder, "find_spec") and finder.find_spec(name, path, None) is not None
+
+
+def _bounded(names: list[str]) -> tuple[str, ...]:
+    return tuple(name[:MAX_NAME_CHARS].encode(errors="replace").decode() for name in names[:MAX_NAMES])

@@ -1,0 +1,85 @@
+"""`%pip`, `%uv pip` and `!pip`, answered by the gateway, since a kernel has no network and nowhere to install."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from kernel_gateway.kernel.channel import ToolError
+from kernel_gateway.wire.installs import Install, Request
+
+_COMMAND = re.compile(r"""\s*(?:\S*python[\d.]*["']?\s+-m\s+)?(?:uv\s+)?pip[\d.]*\s+(?:-q+\s+)?(?=\w)""")
+# Without spaces around it, > is part of a requirement.
+_NEXT_COMMAND = re.compile(r"""((?:"[^"]*"|'[^']*'|[^"';&]|&(?!&))*)(?:&&|;)(.*)""", re.DOTALL)
+_REDIRECTION = re.compile(r"\s(?:[12&]?>>?\s*(?:&\d|/dev/null)|\||#).*", re.DOTALL)
+_UPGRADE = re.compile(r"--upgrade|-q*Uq*")
+_NEEDLESS = re.compile(
+    r"-q+|--(quiet|user|system|no-cache(-dir)?|no-input|break-system-packages|disable-pip-version-check"
+    r"|no-warn-script-location|prefer-binary|root-user-action=ignore|progress-bar=off)"
+)
+
+
+class PipError(Exception):
+    __module__ = "builtins"
+
+
+class Pip:
+    def __init__(self, ask: Callable[[Request], str]) -> None:
+        self._ask = ask
+
+    def attach(self, shell: Any) -> None:
+        def uv(line: str) -> None:
+            self.run(re.sub(r"^\s*(pip|(add))\b", lambda word: "install" if word[2] else "", line))
+
+        shell.register_magic_function(self.run, magic_name="pip")
+        shell.register_magic_function(uv, magic_name="uv")
+        shell.intercept = self.intercept
+
+    def intercept(self, command: str) -> str:
+        """Runs the pip commands that a shell line starts with, and gives the rest of it."""
+        while start := _COMMAND.match(command):
+            parts = _NEXT_COMMAND.fullmatch(line := command[start.end() :])
+            line, command = parts.groups() if parts else (line, "")
+            if not line.startswith("install") and (pipe := re.search(r"\s[|>].*", line)):
+                listing = shlex.quote(self._answer(line[: pipe.start()]))
+                return f"printf '%s\\n' {listing}{pipe[0]}; {command}"
+            self.run(line)
+        return command
+
+    def run(self, line: str) -> None:
+        print(self._answer(line))
+
+    def _answer(self, line: str) -> str:
+        try:
+            match shlex.split(_REDIRECTION.sub("", line)):
+                case ["install", *words] if wanted := list(_requirements(words)):
+                    return self._ask(Install(tuple(wanted), upgrade=any(map(_UPGRADE.fullmatch, words))))
+                case ["list" | "freeze", *_]:
+                    return "\n".join(f"{name}=={version}" for name, version in _versions().items())
+                case ["show", *names]:
+                    versions = _versions()
+                    return "\n".join(f"{name}: {versions.get(_normal(name), 'not installed')}" for name in names)
+        except (ToolError, OSError, ValueError) as error:
+            raise PipError(str(error)) from None
+        raise PipError("Here pip can only `install NAME...`, `list`, `freeze` and `show NAME`.")
+
+
+def _requirements(words: list[str]) -> Iterator[str]:
+    """Other options go to the gateway, which refuses them."""
+    for before, word in zip(["", *words], words, strict=False):
+        if before in ("-r", "--requirement"):
+            lines = Path(word).read_text(encoding="utf-8-sig").splitlines()
+            yield from filter(None, (re.sub(r"(^|\s)#.*", "", line).strip() for line in lines))
+        elif word not in ("-r", "--requirement") and not (_UPGRADE.fullmatch(word) or _NEEDLESS.fullmatch(word)):
+            yield word
+
+
+def _versions() -> dict[str, str]:
+    from importlib.metadata import distributions
+
+    return dict(sorted({_normal(one.name): one.version for one in reversed(list(distributions()))}.items()))
+
+
+def _normal(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()

@@ -1,0 +1,92 @@
+"""All that the rest of the gateway knows of packages. The modules that do the work load at the first install."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from kernel_gateway.config.settings import Settings
+from kernel_gateway.packages.errors import PackageError
+from kernel_gateway.packages.report import Report
+from kernel_gateway.wire.calls import ToolCall, ToolReply
+from kernel_gateway.wire.installs import Request
+
+if TYPE_CHECKING:
+    from kernel_gateway.packages.cache import Cache
+    from kernel_gateway.packages.folder import Folder
+
+__all__ = ["Installer", "Report", "SessionPackages"]
+
+_CACHED_SESSIONS = 4  # the cache may hold as much as this many full sessions
+_MAX_ALLOW_CHARS = 200
+
+
+class Installer:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings.packages
+        self._state_dir = settings.state_dir
+
+    def describe(self, typescript: bool) -> str:
+        if not (allow := self.settings.allow):
+            return "Packages cannot be installed."
+        examples = '"polars>=1", "npm:zod"' if typescript else '"polars>=1"'
+        if "*" in allow:
+            return f"Importing a well-known package installs it; name others in `packages` ({examples})."
+        listed = ", ".join(allow)
+        listed = listed if len(listed) <= _MAX_ALLOW_CHARS else f"{listed[:_MAX_ALLOW_CHARS].rpartition(', ')[0]}, ..."
+        return f"Only these packages can be installed, by naming them in `packages`: {listed}."
+
+    def session(self, folder: Path) -> "SessionPackages":
+        return SessionPackages(self, folder)
+
+    @cached_property
+    def cache(self) -> "Cache":
+        from kernel_gateway.packages.cache import Cache
+
+        max_bytes = _CACHED_SESSIONS * self.settings.max_mb << 20
+        return Cache(self.settings.cache(self._state_dir), max_bytes, self.settings.timeout)
+
+
+class SessionPackages:
+    """Everything it knows is in the folder, so a new one takes over after a hibernation or a restart."""
+
+    def __init__(self, installer: Installer, path: Path) -> None:
+        self._installer = installer
+        self._path = path
+
+    async def install(self, requirements: Sequence[str]) -> Report:
+        """Raises PackageError. Its `report` has the Python packages that were installed before an npm one failed."""
+        report = Report()
+        try:
+            if requirements:
+                await self._folder.install(requirements, report)
+        except PackageError as error:
+            failure = PackageError(" ".join([*report.notices, f"The packages could not be installed. {error}"]))
+            failure.report = report
+            raise failure from None
+        return report
+
+    async def answer(self, call: ToolCall) -> tuple[ToolReply, Report]:
+        from kernel_gateway.packages.answers import answer
+
+        report = Report()
+        try:
+            request: Request = msgspec.json.decode(call.arguments, type=Request)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            return ToolReply(call.id, error=f"That is not a request for packages: {str(error)[:200]}."), report
+        try:
+            value = await answer(request, self._folder, report)
+        except PackageError as error:
+            return ToolReply(call.id, error=str(error)), report
+        return ToolReply(call.id, msgspec.Raw(msgspec.json.encode(value))), report
+
+    async def copy_to(self, folder: Path) -> None:
+        await self._folder.copy_to(folder)
+
+    @cached_property
+    def _folder(self) -> "Folder":
+        from kernel_gateway.packages.folder import Folder
+
+        return Folder(self._path, self._installer.settings, self._installer.cache)

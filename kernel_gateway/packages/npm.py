@@ -1,0 +1,116 @@
+"""One session's npm and JSR packages, fetched with Deno, which runs no install script unless it is told to.
+
+In Deno's layout each version has a folder of its own under .deno, and links join them. So versions are only ever
+added, and one that is loaded stays whole.
+"""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import anyio
+
+from kernel_gateway.packages import indexes
+from kernel_gateway.packages.cache import Cache
+from kernel_gateway.packages.errors import PackageError, TooLarge
+from kernel_gateway.packages.programs import Job
+from kernel_gateway.packages.requirements import NpmRequirement, label_of
+from kernel_gateway.packages.trees import link_tree, names_in, size_of
+from kernel_gateway.wire.erase import erase
+from kernel_gateway.wire.installs import NODE_MODULES
+
+_MAX_PACKAGES = 3000
+_VERSIONS = ".deno"
+
+
+class NodeModules:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._tree = folder / NODE_MODULES
+        self._resolved: dict[NpmRequirement, str] = {}
+
+    def installed(self) -> dict[str, str]:
+        return _top_level(self._tree)
+
+    def size(self) -> int:
+        return size_of(self._tree)
+
+    def meets(self, requirement: NpmRequirement) -> bool:
+        """Only Deno can judge a range, so one that has not been seen counts as unmet."""
+        if (version := self.installed().get(requirement.name)) is None:
+            return False
+        plain = requirement.versions in ("", "*") or f"{version}.".startswith(f"{requirement.versions}.")
+        return plain or self._resolved.get(requirement) == version
+
+    async def add(self, wanted: Sequence[NpmRequirement], cache: Cache, job: Job, registry: str | None) -> list[str]:
+        """Gives those that changed. What is there is asked for again, so that new packages get it as their peer."""
+        before = self.installed()
+        dependencies = before | {one.name: one.versions or "latest" for one in wanted}
+        (job.folder / "package.json").write_text(json.dumps({"dependencies": dependencies}))
+        (job.folder / "deno.json").write_text(json.dumps({"nodeModulesDir": "auto", "workspace": []}))
+        environment, npmrc = indexes.deno_settings(registry)
+        (job.folder / ".npmrc").write_text(npmrc)
+        shared = cache.entry("deno", environment.get("NPM_CONFIG_REGISTRY"))
+        environment["DENO_DIR"] = str(shared)
+        command = _deno(), "install", "--config=deno.json", "--no-lock", "--node-modules-linker=isolated"
+        tree = job.folder / NODE_MODULES
+        try:
+            async with cache.downloading:
+                await job.run(command, environment)
+            await anyio.to_thread.run_sync(self._check, tree, job.room)
+        except TooLarge:
+            cache.discard(shared, job)
+            raise
+        after = _top_level(tree)
+        if absent := [one.label for one in wanted if one.name not in after]:
+            raise PackageError(f"Deno did not install {absent[0]}. Check the version that was asked for.")
+        await anyio.to_thread.run_sync(self._take, tree)
+        self._resolved |= {one: after[one.name] for one in wanted}
+        return [f"{label_of(name)}@{version}" for name, version in after.items() if before.get(name) != version]
+
+    def _check(self, tree: Path, room: int) -> None:
+        new = set(names_in(tree / _VERSIONS)).difference(old := names_in(self._tree / _VERSIONS))
+        if len(new) + len(old) > _MAX_PACKAGES:
+            raise PackageError(f"A session holds at most {_MAX_PACKAGES} npm packages, counting dependencies.")
+        if sum(size_of(tree / _VERSIONS / name) for name in new if not name.startswith(".")) > room:
+            raise TooLarge
+
+    def _take(self, tree: Path) -> None:
+        stage = self._folder / ".stage"
+        erase(stage)
+        try:
+            try:
+                tree.rename(stage)
+            except OSError:  # another file system
+                link_tree(tree, stage)
+            _merge(stage, self._tree)
+        finally:
+            erase(stage)
+
+
+def _merge(new: Path, old: Path) -> None:
+    """Sorted, so .deno is whole before a top-level link leads into it."""
+    if new.is_symlink() or not os.path.lexists(old):
+        os.replace(new, old)
+    elif new.is_dir() and not (new / "package.json").exists():
+        for name in names_in(new):
+            _merge(new / name, old / name)
+
+
+def _top_level(tree: Path) -> dict[str, str]:
+    """Versions are read from where the links lead, since a package's own files may say anything."""
+    entries = [name for name in names_in(tree) if not name.startswith(".")]
+    names = [name for name in entries if not name.startswith("@")]
+    names += [f"{scope}/{name}" for scope in entries if scope.startswith("@") for name in names_in(tree / scope)]
+    found = {name: re.search(r"\.deno[/\\].[^@]*@([^_/\\]+)", os.readlink(tree / name)) for name in names}
+    return {name: version[1] for name, version in found.items() if version}
+
+
+def _deno() -> str:
+    try:
+        from deno import find_deno_bin
+    except ImportError:
+        raise PackageError("npm and JSR packages need the gateway to be installed with its `js` extra.") from None
+    return str(find_deno_bin())

@@ -1,0 +1,79 @@
+"""Running uv, Deno and the bytecode compiler, within bounds."""
+
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+import psutil
+
+from kernel_gateway.packages.errors import PackageError, TooLarge
+
+_WATCH_SECONDS = 0.1
+_MAX_MEMORY_BYTES = 4 * 2**30
+_MAX_OUTPUT_BYTES = 2**20
+_MAX_REASON_CHARS = 1500
+_METADATA_BYTES = 64 * 2**20  # what programs write besides the packages
+_URL = re.compile(r"\b([a-z][a-z+]*://)(?:\S*@)?([\w.:\[\]-]*)[^\s`'\")]*", re.IGNORECASE)
+
+
+class Job:
+    """The programs of one install, which share a scratch folder and the room that the session has left."""
+
+    def __init__(self, folder: Path, room: int) -> None:
+        self.folder = folder
+        self.room = room
+        self._written: dict[int, int] = {}
+
+    async def run(self, command: Sequence[str | Path], environment: Mapping[str, str], *, check: bool = True) -> str:
+        """Gives what it printed. However this ends, the program and its children have ended."""
+        with tempfile.TemporaryFile(dir=self.folder) as output:
+            process = await anyio.open_process(
+                command,
+                cwd=self.folder,
+                env={**environment, "NO_COLOR": "1", "RUST_BACKTRACE": "0"},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+            try:
+                while process.returncode is None:
+                    with anyio.move_on_after(_WATCH_SECONDS):
+                        await process.wait()
+                    if process.returncode is None:
+                        self._watch(process.pid)
+            finally:
+                if process.returncode is None:
+                    with suppress(ProcessLookupError):
+                        os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()
+                with anyio.CancelScope(shield=True):
+                    await process.aclose()
+            output.seek(0)
+            text = output.read(_MAX_OUTPUT_BYTES).decode(errors="replace")
+        if check and process.returncode:
+            raise PackageError(reason(text) or f"{Path(command[0]).name} ended with code {process.returncode}.")
+        return text
+
+    def _watch(self, pid: int) -> None:
+        """Stops a download or an archive that has no end. The exact size is checked afterwards."""
+        with suppress(psutil.Error, AttributeError):  # not every system counts what a process writes
+            process = psutil.Process(pid)
+            if process.memory_info().rss > _MAX_MEMORY_BYTES:
+                raise PackageError(f"Installing took more than {_MAX_MEMORY_BYTES >> 30} GB of memory.")
+            self._written[pid] = process.io_counters().write_chars
+        if sum(self._written.values()) > self.room + _METADATA_BYTES:
+            raise TooLarge
+
+
+def reason(output: str) -> str:
+    """The error in a program's output. Of a URL only the host stays, since a token can be in any other part."""
+    start = re.search(r"^\s*(error\b|\N{MULTIPLICATION SIGN})", output, re.MULTILINE | re.IGNORECASE)
+    text = _URL.sub(r"\1\2", output[start.start() if start else 0 :])
+    text = re.sub(r"[\s\u2500-\u25ff\N{MULTIPLICATION SIGN}]+", " ", text).strip().removeprefix("error: ")
+    return text if len(text) <= _MAX_REASON_CHARS else f"{text[:_MAX_REASON_CHARS].rpartition(' ')[0]} ..."

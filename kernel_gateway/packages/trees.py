@@ -1,0 +1,54 @@
+"""Folders of hard links. Nothing here writes to a file that exists, because other sessions may share it."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+
+def link(source: str | Path, target: str | Path) -> None:
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        os.unlink(target)
+        link(source, target)
+    except OSError:  # another file system, or too many links
+        shutil.copy2(source, target)
+
+
+def link_files(source: Path, target: Path, files: Iterable[str]) -> None:
+    made = set()
+    for file in files:
+        if (folder := file.rpartition("/")[0]) not in made:
+            os.makedirs(f"{target}/{folder}", exist_ok=True)
+            made.add(folder)
+        link(f"{source}/{file}", f"{target}/{file}")
+
+
+def link_tree(source: Path, target: Path) -> None:
+    shutil.copytree(source, target, symlinks=True, copy_function=link, dirs_exist_ok=True)
+
+
+def files_below(root: Path, folder: str = "") -> Iterator[tuple[str, int]]:
+    """The path from `root` and the size of each regular file."""
+    waiting = [folder and f"{folder}/"]
+    while waiting:
+        prefix = waiting.pop()
+        with suppress(FileNotFoundError), os.scandir(f"{root}/{prefix}") as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(f"{prefix}{entry.name}/")
+                elif entry.is_file(follow_symlinks=False):
+                    yield prefix + entry.name, entry.stat().st_size
+
+
+def size_of(root: Path) -> int:
+    return sum(size for _, size in files_below(root))
+
+
+def names_in(folder: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except FileNotFoundError:
+        return []

@@ -1,0 +1,127 @@
+"""Packages as a model meets them: imports, `%pip` and the `packages` argument, in real kernels."""
+
+import pytest
+
+from tests.support.agent import served
+from tests.support.index import NO_USER_SETTINGS
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture(scope="module")
+async def gateway(anyio_backend, tmp_path_factory, index):
+    settings = {"packages": index.settings, "sandbox": {"preload": ["cloudpickle"]}}
+    async with served(tmp_path_factory.mktemp("gateway"), settings, env=NO_USER_SETTINGS) as agent:
+        yield agent
+
+
+async def test_a_well_known_import_installs_and_the_cell_runs_once(index, agent):
+    index.wheel("beautifulsoup4", "4.0", {"bs4/__init__.py": "", "bs4/element.py": "import sieve"}, ["sieve"])
+    index.wheel("sieve")
+    await agent.ok("runs = 0")
+    answer = await agent.run("runs += 1\nfrom bs4.element import sieve\nruns, sieve.VERSION")
+    assert answer.text == "(1, '1.0')"
+    assert "Installed beautifulsoup4==4.0, sieve==1.0." in answer.notices
+    assert answer.meta["tool_calls"] == 0
+
+
+@pytest.mark.parametrize(
+    ("package", "module", "code"),
+    [
+        ("humanize", "humanize", "import importlib; importlib.import_module('humanize')"),
+        ("emoji", "emoji", "__import__('emoji')"),
+        ("toolz", "toolz", "open('mine.py', 'w').write('import toolz')\nimport mine"),
+        ("arrow", "arrow", "def f():\n  import arrow\nimport asyncio\nawait asyncio.to_thread(f)"),
+        ("ruamel-yaml", "ruamel/yaml", "from ruamel import yaml"),
+        ("google-cloud-storage", "google/cloud/storage", "from google.cloud import storage"),
+    ],
+)
+async def test_every_way_that_own_code_imports(index, agent, package, module, code):
+    index.wheel(package, files={f"{module}/__init__.py": ""})
+    answer = await agent.run(code)
+    assert not answer.is_error and f"Installed {package}==1.0." in answer.notices
+
+
+async def test_another_name_is_not_guessed_at(index, agent):
+    index.wheel("reqeusts")
+    text = await agent.fails("import reqeusts")
+    assert "\nModuleNotFoundError: No module named 'reqeusts'." in text and "`packages`" in text
+    assert await agent.ok("try: import reqeusts\nexcept ImportError as error: print(error.name)") == "reqeusts\n"
+    assert not index.asked_for("reqeusts")
+    assert await agent.ok("import reqeusts; reqeusts.VERSION", packages=["reqeusts"]) == "'1.0'"
+
+
+async def test_a_librarys_imports_and_mere_looks_install_nothing(index, agent):
+    index.wheel("tabulate")
+    library = (
+        "try: import tabulate\nexcept ImportError: pass\n"
+        "def table():\n  try: import tabulate\n  except ImportError: raise ImportError('Use pip for Tabulate.')"
+    )
+    index.wheel("curious", files={"curious.py": library})
+    code = """
+        import contextlib, curious, importlib.util, pickle
+        with contextlib.suppress(ImportError): importlib.util.find_spec("tabulate.part")
+        with contextlib.suppress(ImportError): pickle.loads(b"ctabulate\\nVERSION\\n.")
+        print(importlib.util.find_spec("tabulate"))
+    """
+    assert await agent.ok(code, packages=["curious"]) == "None\n"
+    assert 'packages=["tabulate"]' in await agent.fails("curious.table()")
+    assert not index.asked_for("tabulate")
+    await agent.ok("curious.table()", packages=["tabulate"])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "%pip install -q magic>=1",
+        "%uv pip install 'magic >= 1'",
+        "%uv add magic  # a comment",
+        "!pip install -qU magic 2>&1 | tail -1",
+        "import sys\n!{sys.executable} -m pip install magic > /dev/null",
+        "!echo magic > needs.txt\n!pip3 install -r needs.txt && true",
+    ],
+)
+async def test_pip_goes_the_same_way(index, agent, line):
+    index.wheel("magic")
+    assert await agent.ok(f"{line}\nimport magic") == "Installed magic==1.0.\n"
+
+
+async def test_pip_lists_upgrades_and_refuses(index, agent):
+    index.wheel("moving", "1.0")
+    await agent.ok("%pip install moving")
+    index.wheel("moving", "2.0")
+    assert await agent.ok("%pip install moving") == "Already installed.\n"
+    await agent.ok("%pip install -U moving")
+    assert await agent.ok("!pip list 2>/dev/null | grep moving") == "moving==2.0\n"
+    assert "options are refused" in await agent.fails(f"%pip install -i {index.url} moving")
+    assert "can only" in await agent.fails("%pip uninstall moving")
+
+
+async def test_a_refused_argument_keeps_the_cell_from_running(agent):
+    answer = await agent.run("ran = True", packages=["./local"])
+    assert answer.is_error and "paths and options are refused" in answer.text
+    assert "NameError" in await agent.fails("ran")
+
+
+async def test_subprocesses_scripts_and_path_files_work(index, agent):
+    files = {"tool.py": "def main(): print('ran')", "tool.pth": "inner", "inner/hidden.py": ""}
+    index.wheel("tool", files=files, scripts="tool = tool:main")
+    code = "import hidden\n!tool\n!python -c 'import tool; tool.main()'"
+    assert await agent.ok(code, packages=["tool"]) == "ran\nran\n"
+
+
+async def test_a_clash_with_a_loaded_version_is_reported_and_reset_ends_it(index, agent):
+    index.wheel("twice", "1.0")
+    index.wheel("twice", "2.0")
+    assert "clash" not in (await agent.run("import twice", packages=["twice==1.0"])).notices
+    answer = await agent.run("twice.VERSION", packages=["twice==2.0"])
+    assert answer.text == "'1.0'" and "twice 2.0 is installed" in answer.notices and '"reset"' in answer.notices
+    await agent.manage("reset")
+    answer = await agent.run("import twice; twice.VERSION")
+    assert answer.text == "'2.0'" and "clash" not in answer.notices
+
+
+async def test_a_clash_with_a_preloaded_version_is_reported(index, agent):
+    index.wheel("cloudpickle", "0.1")
+    answer = await agent.run("%pip install cloudpickle==0.1\n!python -c 'import cloudpickle as c; print(c.VERSION)'")
+    assert answer.text.endswith("\n0.1\n") and "a reset will not help" in answer.notices
