@@ -2,14 +2,26 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from kernel_gateway.config.section import Section
+from kernel_gateway.config.section import Seconds, Section
 
 
 class Policy(Section):
     allow: tuple[str, ...] = ("*",)
     deny: tuple[str, ...] = ()
     ask: tuple[str, ...] = ()
+    ask_seconds: Seconds = 300
     validation: Literal["warn", "strict"] = "warn"
     max_calls_per_cell: int = Field(strict=True, default=10_000, ge=0)
+
+    @field_validator("allow", "deny", "ask")
+    @classmethod
+    def _check_patterns(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        for pattern in patterns:
+            if not set(pattern) & set(".*?"):
+                raise ValueError(
+                    f"'{pattern}' can match nothing, because patterns are matched against SERVER.TOOL. "
+                    f"Write '{pattern}.*' for a server, or '*.{pattern}' for a tool"
+                )
+        return patterns

@@ -1,5 +1,6 @@
 """`tools` and `call_tool`. They hold only names: the gateway resolves each call when it is made."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from functools import partial
@@ -9,7 +10,11 @@ import msgspec
 
 from kernel_gateway.kernel import arguments
 from kernel_gateway.kernel.channel import Channel, ToolError
+from kernel_gateway.kernel.discovery import DescribeTools, SearchTools
+from kernel_gateway.kernel.proxy import Proxy, Text, find, request, value
+from kernel_gateway.kernel.resources import Resources
 from kernel_gateway.kernel.rewrite import AWAITABLE_NAME
+from kernel_gateway.kernel.skills import SKILLS_MODULE, Skills
 from kernel_gateway.wire.calls import Description, Operation, ToolReply
 
 _MAP_WINDOW = 16
@@ -19,6 +24,10 @@ def preloaded(channel: Channel) -> dict[str, object]:
     return {
         "tools": Namespace(channel, None),
         "call_tool": CallTool(channel),
+        "search_tools": SearchTools(channel),
+        "describe_tools": DescribeTools(channel),
+        "resources": Resources(channel),
+        "skills": Skills(channel),
         "ToolError": ToolError,
         AWAITABLE_NAME: _awaitable,
     }
@@ -48,6 +57,12 @@ class Namespace:
     def __iter__(self) -> Any:
         return iter(dir(self))
 
+    def _ipython_key_completions_(self) -> Iterable[str]:
+        return dir(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return find, ("tools",) if self.__server is None else ("tools", self.__server)
+
     def __repr__(self) -> str:
         return _describe(self.__channel, self.__server, None).text
 
@@ -63,10 +78,10 @@ class Tool:
     def __init__(self, channel: Channel, server: str, name: str) -> None:
         self._channel = channel
         self._server = server
-        self._name = name
+        self._name = self.__name__ = name
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _value(self._send("call", args, kwargs).result())
+        return value(self._send("call", args, kwargs).result())
 
     async def aio(self, /, *args: Any, **kwargs: Any) -> Any:
         """The same call as a coroutine, for `asyncio.gather`."""
@@ -74,7 +89,7 @@ class Tool:
 
     def raw(self, /, *args: Any, **kwargs: Any) -> Any:
         """The whole MCP result as a dict, with `isError` set instead of an exception."""
-        return _value(self._send("raw", args, kwargs).result())
+        return value(self._send("raw", args, kwargs).result())
 
     def map(self, calls: Iterable[Mapping[str, Any]], /, *, return_exceptions: bool = False) -> list[Any]:
         """One call per dict of arguments, several at a time, with the results in order."""
@@ -91,7 +106,7 @@ class Tool:
                 f"{replies[failed[0]].error}\n(At item {failed[0]} of map(). The first {len(sent)} of {len(encoded)} "
                 f"calls were made and {len(failed)} failed. return_exceptions=True keeps the other results.)"
             )
-        return [_value(reply) if reply.error is None else ToolError(reply.error) for reply in replies]
+        return [value(reply) if reply.error is None else ToolError(reply.error) for reply in replies]
 
     def __repr__(self) -> str:
         return _describe(self._channel, self._server, self._name).text
@@ -100,8 +115,26 @@ class Tool:
     def __doc__(self) -> str:  # type: ignore[override]
         return repr(self)
 
+    @property
+    def __signature__(self) -> inspect.Signature:
+        described = _describe(self._channel, self._server, self._name)
+        parameters = [
+            inspect.Parameter(
+                each.name, inspect.Parameter.KEYWORD_ONLY, default=_shown(each.default), annotation=Text(each.type)
+            )
+            for each in described.parameters
+        ]
+        return inspect.Signature(parameters)
+
+    def __get__(self, *_: object) -> "Tool":
+        """Makes `help()` and `inspect` take a tool for a function."""
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return find, ("tools", self._server, self._name)
+
     async def _ask(self, op: Operation, /, *args: Any, **kwargs: Any) -> Any:
-        return _value(await self._channel.ask(op, self._server, self._name, self._encode(args, kwargs)))
+        return value(await self._channel.ask(op, self._server, self._name, self._encode(args, kwargs)))
 
     def _send(self, op: Operation, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Future[ToolReply]:
         return self._channel.send(op, self._server, self._name, self._encode(args, kwargs))
@@ -115,11 +148,10 @@ class Tool:
             raise ToolError(f"{self._server}.{self._name} was not called: {error}") from None
 
 
-class CallTool:
+class CallTool(Proxy):
     """call_tool(server, tool, arguments): call a tool whose names are in variables."""
 
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+    _preloaded_as = "call_tool"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._invoke(Tool.__call__, *args, **kwargs)
@@ -136,20 +168,21 @@ def _awaitable(function: Any) -> Any:
         return function.aio
     if getattr(function, "__func__", None) is Tool.raw:
         return partial(function.__self__._ask, "raw")
-    if getattr(function, "__func__", None) is Tool.map:
+    if isinstance(getattr(function, "__self__", function), Proxy) or getattr(function, "__func__", None) is Tool.map:
+        return partial(_as_coroutine, function)
+    if inspect.isfunction(function) and function.__module__ == SKILLS_MODULE:
         return partial(_as_coroutine, function)
     return function
 
 
 async def _as_coroutine(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return function(*args, **kwargs)
+    result = function(*args, **kwargs)
+    return await result if inspect.isawaitable(result) else result
 
 
-def _value(reply: ToolReply) -> Any:
-    if reply.error is not None:
-        raise ToolError(reply.error)
-    return msgspec.json.decode(reply.value)
+def _shown(text: str | None) -> object:
+    return inspect.Parameter.empty if text is None else Text(text)
 
 
 def _describe(channel: Channel, server: str | None, tool: str | None) -> Description:
-    return msgspec.convert(_value(channel.send("describe", server, tool, b"{}").result()), Description)
+    return msgspec.convert(request(channel, "describe", server, tool), Description)

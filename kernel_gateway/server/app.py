@@ -3,6 +3,7 @@
 import base64
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, assert_never
 
 import anyio
@@ -15,59 +16,97 @@ from mcp_types import (
     CallToolResult,
     ContentBlock,
     ImageContent,
+    InputRequiredResult,
     ListToolsResult,
     TextContent,
 )
-from pydantic import ValidationError
 
 from kernel_gateway import __version__
-from kernel_gateway.config.problems import explain
 from kernel_gateway.config.settings import APP_NAME
-from kernel_gateway.errors import GatewayError
+from kernel_gateway.errors import GatewayError, SessionError
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.server.arguments import ExecuteCode, ManageSession, ReadOutput
+from kernel_gateway.server.asking import Asker
 from kernel_gateway.server.listing import list_tools
 from kernel_gateway.sessions.gallery import Image
 from kernel_gateway.sessions.registry import Registry
+from kernel_gateway.sessions.session import Session
+from kernel_gateway.tools.origin import LOCAL_CALLER, Ask
+from kernel_gateway.tools.queries import DescribeTools, SearchTools
 
 PROGRESS_SECONDS = 2
 
-_MAX_ERROR_CHARS = 2000
-_TOOLS: dict[str, type[ExecuteCode | ReadOutput | ManageSession]] = {
+_Arguments = ExecuteCode | SearchTools | DescribeTools | ReadOutput | ManageSession
+_TOOLS: dict[str, type[_Arguments]] = {
     "execute_code": ExecuteCode,
+    "search_tools": SearchTools,
+    "describe_tools": DescribeTools,
     "read_output": ReadOutput,
     "manage_session": ManageSession,
 }
 
 
 def create_server(gateway: Gateway) -> Server[Any]:
+    @asynccontextmanager
+    async def lifespan(_: Server[Asker]) -> AsyncIterator[Asker]:
+        async with anyio.create_task_group() as tasks:
+            yield Asker(gateway.settings.policy, tasks)
+            tasks.cancel_scope.cancel()
+
     async def on_list_tools(*_: object) -> ListToolsResult:
         return ListToolsResult(tools=list_tools(gateway))
 
-    async def on_call_tool(ctx: ServerRequestContext[Any], params: CallToolRequestParams) -> CallToolResult:
+    async def on_call_tool(
+        ctx: ServerRequestContext[Asker], params: CallToolRequestParams
+    ) -> CallToolResult | InputRequiredResult:
         if (model := _TOOLS.get(params.name)) is None:
             raise MCPError(INVALID_PARAMS, f"Unknown tool. There are: {', '.join(_TOOLS)}.")
-        try:
-            arguments = model.model_validate(params.arguments or {})
-        except ValidationError as error:
-            return _result(f"{params.name}: {explain(error, model)}"[:_MAX_ERROR_CHARS], is_error=True)
         async with _progress(ctx):
             try:
-                return await _call(gateway.sessions, arguments)
+                arguments = model.of(params.name, params.arguments or {})
+                if isinstance(arguments, ExecuteCode):
+                    return await ctx.lifespan_context.run(ctx, params, partial(_execute, gateway.sessions, arguments))
+                return await _call(gateway, arguments)
             except GatewayError as error:
                 return _result(str(error), is_error=True)
 
-    return Server(APP_NAME, version=__version__, on_list_tools=on_list_tools, on_call_tool=on_call_tool)
+    return Server(
+        APP_NAME, version=__version__, lifespan=lifespan, on_list_tools=on_list_tools, on_call_tool=on_call_tool
+    )
 
 
-async def _call(sessions: Registry, arguments: ExecuteCode | ReadOutput | ManageSession) -> CallToolResult:
+async def _call(
+    gateway: Gateway, arguments: SearchTools | DescribeTools | ReadOutput | ManageSession
+) -> CallToolResult:
     if isinstance(arguments, ManageSession):
-        return await _manage(sessions, arguments)
+        return await _manage(gateway.sessions, arguments)
     if isinstance(arguments, ReadOutput):
-        session = sessions.get(arguments.session, create=False)
+        session = gateway.sessions.get(arguments.session, create=False)
         page = session.read(arguments.cell, arguments.offset, arguments.limit)
         return _result(page.text, notices=page.notice, session=session.handle, cell=arguments.cell)
-    reply = await sessions.get(arguments.session).execute(arguments.code, arguments.timeout, arguments.context)
+    broker = gateway.broker
+    existing = _existing(gateway.sessions, arguments.session)
+    shapes, mask = (existing.shapes, existing.mask) if existing else (None, broker.redact)
+    skills = broker.skills(LOCAL_CALLER)
+    if isinstance(arguments, DescribeTools):
+        return _result(mask(await broker.discovery.describe(arguments, skills, shapes)))
+    found = await broker.discovery.search(arguments, skills, shapes)
+    pairs = [[item["server"], item["tool"]] for item in found.items if "tool" in item]
+    return _result(mask(found.text), tools=pairs)
+
+
+def _existing(sessions: Registry, handle: str | None) -> Session | None:
+    try:
+        return sessions.get(handle, create=False)
+    except SessionError:
+        if handle is not None:
+            raise
+        return None
+
+
+async def _execute(sessions: Registry, arguments: ExecuteCode, ask: Ask | None) -> CallToolResult:
+    session = sessions.get(arguments.session)
+    reply = await session.execute(arguments.code, arguments.timeout, arguments.context, ask=ask)
     return _result(
         reply.text,
         images=reply.images,

@@ -3,24 +3,12 @@
 from typing import Any, Literal
 
 import msgspec
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator
+
+from kernel_gateway.tools.queries import Arguments
 
 MAX_CODE_CHARS = 1_000_000
 MAX_CONTEXT_BYTES = 32 * 2**20
-
-
-class Arguments(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    session: str | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _drop_nulls(cls, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Some clients send null, or an empty session, for an argument that they mean to leave out."""
-        return {
-            name: value for name, value in arguments.items() if value is not None and (name, value) != ("session", "")
-        }
 
 
 class ExecuteCode(Arguments):

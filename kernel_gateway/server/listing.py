@@ -7,8 +7,9 @@ from mcp_types import Tool, ToolAnnotations
 
 from kernel_gateway.gateway import Gateway
 
-_MAX_SERVER_LIST_CHARS = 2000
+_MAX_SERVER_LIST_CHARS = 1700
 _WELL_KNOWN = ("numpy", "pandas", "polars", "scipy", "sklearn", "matplotlib", "openpyxl", "yaml", "bs4")
+_HANDLE = {"type": "string"}
 _SESSION = {"type": "string", "description": "A session handle. Leave out for your default session."}
 
 
@@ -27,10 +28,33 @@ def list_tools(gateway: Gateway) -> list[Tool]:
             ),
         ),
         Tool(
+            name="search_tools",
+            description=(
+                "Find preloaded tools and saved skills by what they do; gives signatures, best first. "
+                "With no query: the servers and their status, or one server's tools."
+            ),
+            input_schema={
+                "type": "object",
+                "properties": {
+                    "query": {"type": "string"},
+                    "server": {"type": "string"},
+                    "limit": {"type": "integer"},
+                    "detail": {"type": "string", "enum": ["names", "summary", "full"]},
+                },
+            },
+            annotations=ToolAnnotations(read_only_hint=True),
+        ),
+        Tool(
+            name="describe_tools",
+            description="Full signatures and docs of tools named SERVER.TOOL, with the shape of results seen so far.",
+            input_schema=_schema(names={"type": "array", "items": {"type": "string"}}, session=_HANDLE),
+            annotations=ToolAnnotations(read_only_hint=True),
+        ),
+        Tool(
             name="read_output",
             description="Page through a cell's output that was cut. Offset and limit count characters.",
             input_schema=_schema(
-                cell={"type": "integer"}, session=_SESSION, offset={"type": "integer"}, limit={"type": "integer"}
+                cell={"type": "integer"}, session=_HANDLE, offset={"type": "integer"}, limit={"type": "integer"}
             ),
             annotations=ToolAnnotations(read_only_hint=True),
         ),
@@ -42,7 +66,7 @@ def list_tools(gateway: Gateway) -> list[Tool]:
                 "close: end the session and delete its files."
             ),
             input_schema=_schema(
-                action={"type": "string", "enum": ["new", "status", "reset", "close"]}, session=_SESSION
+                action={"type": "string", "enum": ["new", "status", "reset", "close"]}, session=_HANDLE
             ),
         ),
     ]
@@ -61,6 +85,7 @@ def _teach(gateway: Gateway) -> list[str | None]:
         f"the last expression and figures come back, cut to {limits.output_chars} characters: keep data in variables "
         "and print summaries.",
         _teach_tools(gateway),
+        "skills.save(function) keeps a function for later sessions, as skills.NAME(...); print(skills) lists them.",
         (
             "Sandbox: no network, no installing, no host files. The current folder is your workspace; tools cannot "
             f"see it. Subprocesses work. Limits: {limits.memory_mb} MB of memory, {limits.disk_mb} MB of disk."
@@ -79,10 +104,11 @@ def _teach_tools(gateway: Gateway) -> str | None:
     if not (servers := ", ".join(gateway.broker.python_names)):
         return None
     if len(servers) > _MAX_SERVER_LIST_CHARS:
-        servers = servers[:_MAX_SERVER_LIST_CHARS].rpartition(",")[0] + " and more (print(tools))"
+        servers = servers[:_MAX_SERVER_LIST_CHARS].rpartition(",")[0] + " and more"
     return (
         f"The tools of these MCP servers are preloaded: {servers}.\n"
-        "print(tools.SERVER)  # its tools and their signatures; print(tools.SERVER.TOOL) for details\n"
+        "Find them with search_tools and describe_tools, which are also functions in a cell.\n"
         "rows = tools.SERVER.TOOL(name=value)  # returns data; raises ToolError\n"
-        'tools.SERVER.TOOL.map([{"name": 1}, {"name": 2}])  # concurrent; or await asyncio.gather on TOOL.aio(...)'
-    )
+        'tools.SERVER.TOOL.map([{"name": 1}, {"name": 2}])  # concurrent; or await asyncio.gather on TOOL.aio(...)\n'
+        "resources.list(server); resources.read(server, uri)"
+    ) + ("\nSome calls pause until the user approves them." if gateway.settings.policy.ask else "")

@@ -1,4 +1,4 @@
-"""The one path for tool calls: resolve the names, restore the tokens, call, and shape the result."""
+"""The one path from a cell to the outside: resolve the names, apply the policy, restore the tokens, and call."""
 
 import logging
 from collections.abc import AsyncIterator
@@ -12,102 +12,132 @@ from mcp_types import CallToolResult, TextContent
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.privacy.vault import TOKEN, Vault
+from kernel_gateway.tools import introspection
+from kernel_gateway.tools.attempt import Attempt, decode, denied
 from kernel_gateway.tools.binding import Binding
-from kernel_gateway.tools.names import Names
+from kernel_gateway.tools.catalog import Catalog
+from kernel_gateway.tools.discovery import Discovery
 from kernel_gateway.tools.origin import Origin
-from kernel_gateway.tools.upstream import Connection, Upstream
-from kernel_gateway.wire.calls import MAX_NAME_CHARS, Description, ToolCall, ToolReply
+from kernel_gateway.tools.queries import DescribeTools, SearchTools
+from kernel_gateway.tools.resources import Resources
+from kernel_gateway.tools.skills import Skills
+from kernel_gateway.wire.calls import Found, ToolCall, ToolReply
 
 logger = logging.getLogger(__name__)
 
 
 class Broker:
     def __init__(self, settings: Settings, credentials: Credentials) -> None:
-        enabled = {name: server for name, server in settings.servers.items() if not server.disabled}
-        self._names = Names(enabled)
-        self.python_names = tuple(self._names.python.values())
-        self.upstreams = {
-            name: Upstream(name, self._names.python[name], server, settings.state_dir, credentials)
-            for name, server in enabled.items()
-        }
+        self._settings = settings
+        self._credentials = credentials
+        self.catalog = Catalog(settings, credentials)
+        self.python_names = self.catalog.python_names
+        self.upstreams = self.catalog.upstreams
+        self.discovery = Discovery(settings, self.catalog)
+        self._resources = Resources(self.catalog, settings.policy)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Broker"]:
         async with anyio.create_task_group() as tasks:
             for upstream in self.upstreams.values():
                 tasks.start_soon(upstream.run)
+            tasks.start_soon(self.discovery.searcher.run)
+            tasks.start_soon(self.catalog.warn)
             yield self
             tasks.cancel_scope.cancel()
 
+    def skills(self, caller: str) -> Skills:
+        return Skills(self._settings.state_dir, caller)
+
+    def redact(self, text: str) -> str:
+        """For text that reaches a model outside any session, where a token's number would stand for nothing."""
+        masked = Vault(self._settings.pii, self._credentials).mask(text)
+        return TOKEN.sub(lambda token: token[0].rpartition("_")[0] + "]", masked)
+
     async def answer(self, call: ToolCall, origin: Origin) -> ToolReply:
         try:
-            if call.op == "mask":  # the kernel's own text, so there is nothing to admit
-                return ToolReply(call.id, msgspec.Raw(msgspec.json.encode(_mask(call, origin))))
-            value = await (self._describe(call) if call.op == "describe" else self._call(call, origin))
+            return ToolReply(call.id, msgspec.Raw(await self._answer(call, origin)))
         except CallError as error:
             return ToolReply(call.id, error=str(error))
         except Exception as error:  # one odd answer must not cost the session its kernel
             logger.error("A tool call failed with %s", type(error).__name__)  # its message could quote the data
             return ToolReply(call.id, error="The call failed inside the gateway, so its outcome is unknown.")
-        return ToolReply(call.id, msgspec.Raw(origin.vault.admit(msgspec.json.encode(value))))
+
+    async def _answer(self, call: ToolCall, origin: Origin) -> bytes:
+        vault, encode = origin.vault, msgspec.json.encode
+        match call.op:
+            case "call" | "raw":
+                return vault.admit(encode(await self._call(call, origin)))
+            case "list_resources":
+                return vault.admit(encode(await self._resources.list_of(call.server, origin)))
+            case "read_resource":
+                return vault.admit(encode(await self._resources.read(call, origin)))
+            case "describe":
+                return encode(await introspection.describe(self.catalog, call, origin))
+            case "search_tools":
+                query = SearchTools.of(call.op, decode(call.arguments))
+                found = await self.discovery.search(query, self.skills(origin.caller), origin.shapes)
+                return encode(Found(vault.admit_text(found.text), found.items))
+            case "describe_tools":
+                names = DescribeTools.of(call.op, decode(call.arguments))
+                text = await self.discovery.describe(names, self.skills(origin.caller), origin.shapes)
+                return encode(vault.admit_text(text))
+            case "list_skills" | "load_skill" | "save_skill" | "remove_skill":
+                return encode(self.skills(origin.caller).answer(call, origin))
+            case "mask":
+                match decode(call.arguments):
+                    case {"texts": [*texts]} if all(isinstance(text, str) for text in texts):
+                        return encode([vault.mask(text) for text in texts])
+        raise CallError(f"This is not a valid `{call.op}` request.")
 
     async def _call(self, call: ToolCall, origin: Origin) -> Any:
-        vault, record = origin.vault, origin.record
-        upstream = self._upstream(call.server)
-        connection = await upstream.connection()
-        binding = _binding(upstream, connection, call.tool)
-        label = f"{upstream.name}.{binding.name}"
-        try:
-            arguments = vault.restore_arguments(binding.with_original_names(_decode(call.arguments)), label)
-        except CallError as error:
-            raise CallError(f"{label} was not called: {error}") from None
-        if unknown := binding.unknown_parameters(arguments):
-            named = ", ".join(name for name in unknown[:5] if len(name) <= MAX_NAME_CHARS)
-            record.warnings[label] = f"Warning: {label} has no parameter {named}. It is {binding.signature()}"
-        record.counts[label] += 1
-        try:
-            result = await upstream.call(connection, binding.name, arguments)
-            if result.is_error and call.op == "call":
+        catalog, budget = self.catalog, self._settings.policy.max_calls_per_cell
+        server, tool = catalog.original(call.server or ""), call.tool or ""
+        attempt = Attempt(origin, f"{server}.{tool}")
+        with attempt.checking():
+            attempt.arguments = decode(call.arguments)
+            if server in catalog.denied:
+                raise denied()
+            upstream = catalog.upstream(server)
+            if upstream.current is None and catalog.rules[server].forbids(tool, tool):
+                raise denied()  # without waiting for a server that is slow or down
+        with attempt.checking("error"):
+            offer = await catalog.offer(upstream)
+        with attempt.checking():
+            tool = offer.connection.names.original(tool) or tool
+            attempt.label = f"{server}.{tool}"
+            if offer.verdicts.get(tool) == "deny":
+                raise denied()
+            binding = offer.binding(tool)
+            attempt.arguments = origin.vault.restore_arguments(
+                binding.with_original_names(attempt.arguments), attempt.label
+            )
+            self._validate(binding, attempt, origin)
+        connection = offer.connection
+        if offer.verdicts[tool] == "ask":
+            await attempt.approve(budget)
+            with attempt.checking("error"):
+                connection = await upstream.connection()  # a person can take long enough for it to change
+        with attempt.calling(budget):
+            result = await upstream.call(connection, tool, attempt.arguments)
+            if call.op == "raw":
+                attempt.outcome = "error" if result.is_error else "ok"
+                return result.model_dump(mode="json", by_alias=True, exclude_none=True)
+            if result.is_error:
                 raise CallError(_error_text(result))
-        except CallError as error:
-            raise CallError(f"{label}: {vault.admit_text(str(error))}") from None
-        if call.op == "raw":
-            return result.model_dump(mode="json", by_alias=True, exclude_none=True)
-        return binding.value(result)
+        origin.shapes.note(attempt.label, value := binding.value(result))
+        return value
 
-    async def _describe(self, call: ToolCall) -> Description:
-        if call.server is None:
-            names = self.python_names
-            listed = ", ".join(f"tools.{name}" for name in names)
-            return Description(f"{listed}\nPrint one to see its tools." if names else "No servers are set up.", names)
-        upstream = self._upstream(call.server)
-        connection = await upstream.connection()
-        if call.tool is not None:
-            return Description(_binding(upstream, connection, call.tool).documentation())
-        text = "\n".join(binding.summary() for binding in connection.bindings.values())
-        return Description(text or f"Server '{upstream.name}' has no tools.", tuple(connection.names.python.values()))
-
-    def _upstream(self, name: str | None) -> Upstream:
-        if (original := self._names.original(name or "")) is None:
-            raise CallError(f"There is no server '{name}'. {self._names.suggest(name or '')}")
-        return self.upstreams[original]
-
-
-def _binding(upstream: Upstream, connection: Connection, name: str | None) -> Binding:
-    if (original := connection.names.original(name or "")) is None:
-        raise CallError(f"Server '{upstream.name}' has no tool '{name}'. {connection.names.suggest(name or '')}")
-    return connection.bindings[original]
-
-
-def _mask(call: ToolCall, origin: Origin) -> list[str]:
-    return [origin.vault.mask(text) for text in msgspec.json.decode(call.arguments, type=dict[str, list[str]])["texts"]]
-
-
-def _decode(arguments: msgspec.Raw) -> dict[str, Any]:
-    try:
-        return msgspec.json.decode(arguments, type=dict[str, Any])
-    except (ValueError, msgspec.DecodeError, RecursionError):
-        raise CallError("its arguments are not a JSON object") from None
+    def _validate(self, binding: Binding, attempt: Attempt, origin: Origin) -> None:
+        is_strict = self._settings.policy.validation == "strict"
+        if not is_strict and attempt.label in origin.record.warnings:
+            return
+        if problems := binding.problems(attempt.arguments):
+            text = f"{'; '.join(problems)}. It is {binding.signature()}"
+            if is_strict:
+                raise CallError(origin.vault.admit_text(text))
+            origin.record.warnings[attempt.label] = f"Warning: {attempt.label}: {text}"
 
 
 def _error_text(result: CallToolResult) -> str:

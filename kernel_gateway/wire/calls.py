@@ -1,19 +1,32 @@
 """What a kernel asks of the gateway during a cell, and the answers."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct
 
 MAX_OPEN_CALLS = 32
 MAX_NAME_CHARS = 1000
 
-Operation = Literal["call", "raw", "describe", "mask", "install", "cancel"]
+Operation = Literal[
+    "call",  # server, tool, its arguments -> its value
+    "raw",  # the same -> the whole MCP result
+    "describe",  # neither, a server, or a server and a tool -> Description
+    "search_tools",  # that tool's arguments -> Found
+    "describe_tools",  # that tool's arguments -> text
+    "list_resources",  # a server, or none for all -> MCP resources and templates, each with its `server`
+    "read_resource",  # server, {"uri"} -> its content
+    "list_skills",  # -> Description
+    "load_skill",  # tool: a skill's name -> its Python source
+    "save_skill",  # tool: its name, {"source"} -> null
+    "remove_skill",  # tool: its name -> null
+    "mask",  # {"texts"} -> those texts, masked
+    "install",  # answered by the session
+    "cancel",  # the call that has the same id
+]
 _Name = Annotated[str, Meta(max_length=MAX_NAME_CHARS)]
 
 
 class ToolCall(Struct, frozen=True):
-    """Asks for a tool's value, its `raw` result or a `Description`, or cancels the call that has the same id."""
-
     id: int
     cell: int
     op: Operation
@@ -28,8 +41,24 @@ class ToolReply(Struct, frozen=True):
     error: str | None = None
 
 
+class Parameter(Struct, frozen=True):
+    """`type` and `default` are text to show. A parameter that is required has no default."""
+
+    name: str
+    type: str
+    default: str | None
+
+
 class Description(Struct, frozen=True):
-    """All servers, one server or one tool: text to read, and the Python names directly below it."""
+    """Text to read, with the Python names directly below what it describes, or a tool's parameters."""
 
     text: str
     names: tuple[str, ...] = ()
+    parameters: tuple[Parameter, ...] = ()
+
+
+class Found(Struct, frozen=True):
+    """The answer to a search, as text to read and as data."""
+
+    text: str
+    items: list[dict[str, Any]]

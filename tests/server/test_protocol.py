@@ -16,8 +16,12 @@ async def test_both_protocol_eras(tmp_path, mode, version):
     async with served(tmp_path, {"servers": {"fx": FIXTURE}}, mode=mode) as agent:
         assert agent.client.protocol_version == version
         tools = (await agent.client.list_tools()).tools
-        assert [tool.name for tool in tools] == ["execute_code", "read_output", "manage_session"]
+        assert [
+            tool.name for tool in tools
+        ] == "execute_code search_tools describe_tools read_output manage_session".split()
         assert "preloaded: fx." in tools[0].description and "Sandbox: no network" in tools[0].description
+        assert (await agent.call("search_tools", query="echo")).meta["tools"][0] == ["fx", "echo"]
+        assert not (await agent.call("describe_tools", names=["fx.echo"])).is_error
         assert (await agent.call("read_output", cell=1)).text.startswith("There is no session yet")
         await agent.ok("x = tools.fx.echo(text='hi')")
         assert (await agent.run("x")).meta["cell"] == 2 and (await agent.call("read_output", cell=2)).text == "'hi'"
@@ -25,7 +29,7 @@ async def test_both_protocol_eras(tmp_path, mode, version):
 
 async def test_the_listing_stays_small_however_many_servers_there_are(tmp_path):
     servers = {f"a-server-with-quite-a-long-name-{number}": {"command": "no-such-program"} for number in range(200)}
-    async with served(tmp_path, {"servers": servers}) as agent:
+    async with served(tmp_path, {"servers": servers, "policy": {"ask": ["*"]}}) as agent:
         listing = (await agent.client.list_tools()).model_dump(mode="json", by_alias=True, exclude_none=True)
     assert len(json.dumps(listing)) < 6000
 

@@ -25,6 +25,10 @@ _SCHEMAS = {
     },
     **{name: {} for name in ("reply", "wrapped", "fail", "sleep", "die", "environment", "history", *_ODD_NAMES)},
 }
+_RESOURCES = {
+    "fx:rows": [{"text": '[{"email": "ann@example.com"}]'}],
+    "fx:parts": [{"text": "one"}, {"blob": "AAAA"}],
+}
 
 
 async def _serve():
@@ -32,7 +36,16 @@ async def _serve():
     from mcp.server.lowlevel import Server
     from mcp.server.runner import serve_loop
     from mcp.server.stdio import stdio_server
-    from mcp_types import CallToolResult, ListToolsResult, TextContent, Tool
+    from mcp.shared.exceptions import MCPError
+    from mcp_types import (
+        CallToolResult,
+        ListResourcesResult,
+        ListResourceTemplatesResult,
+        ListToolsResult,
+        ReadResourceResult,
+        TextContent,
+        Tool,
+    )
 
     wrapper = {"type": "object", "properties": {"result": {"type": "array"}}}
     tools = [
@@ -89,7 +102,25 @@ async def _serve():
                 return text(history)
         return text(params.name if params.name in _ODD_NAMES else arguments)
 
-    server = Server("fixture", on_list_tools=list_tools, on_call_tool=call_tool)
+    async def list_resources(*_):
+        return ListResourcesResult(resources=[{"uri": uri, "name": uri.partition(":")[2]} for uri in _RESOURCES])
+
+    async def list_templates(*_):
+        return ListResourceTemplatesResult(resource_templates=[{"uri_template": "echo:{text}", "name": "echo"}])
+
+    async def read_resource(_, params):
+        if (parts := [{"text": params.uri}] if params.uri.startswith("echo:") else _RESOURCES.get(params.uri)) is None:
+            raise MCPError(-32602, "no such resource")
+        return ReadResourceResult(contents=[{"uri": params.uri, **part} for part in parts])
+
+    server = Server(
+        "fixture",
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+        on_list_resources=list_resources,
+        on_list_resource_templates=list_templates,
+        on_read_resource=read_resource,
+    )
     async with stdio_server() as streams:
         if "legacy" in sys.argv:
             await serve_loop(server, *streams, lifespan_state={})

@@ -122,7 +122,7 @@ async def test_mistakes_get_clear_errors_and_call_nothing(agent, call, message):
 
 async def test_an_unknown_parameter_is_named_with_the_valid_ones(agent):
     assert (
-        "fx.echo has no parameter colour. It is tools.fx.echo(text: str)"
+        "fx.echo: there is no parameter colour; text is missing. It is tools.fx.echo(text: str)"
         in (await agent.run("tools.fx.echo(colour='red')")).notices
     )
 
@@ -213,3 +213,54 @@ async def test_cancelled_coroutines_make_no_more_calls_and_hold_up_no_others(age
 )
 async def test_common_mistakes_get_a_hint(agent, mistake, hint):
     assert hint in (await agent.run(mistake)).notices
+
+
+async def test_a_mismatch_is_a_warning_and_the_call_goes_ahead(agent):
+    answer = await agent.run("tools.fx.keywords(from_='x')")
+    assert answer.text == "{'from': 'x'}" and "Warning: fx.keywords: from must be int, not str" in answer.notices
+
+
+async def test_a_tool_has_a_real_signature_and_help(agent):
+    await agent.ok("import inspect")
+    assert await agent.ok("print(inspect.signature(tools.fx.echo))") == "(*, text: str)\n"
+    assert await agent.ok("list(inspect.signature(tools.fx.keywords).parameters)") == "['from_', 'max_age', 'self']"
+    assert "description: str = 'x'" in await agent.ok("inspect.signature(tools.fx.loose)")
+    for code in ("help(tools.fx.echo)", "tools.fx.echo?"):
+        assert "(*, text: str)" in await agent.ok(code)
+    for code in ("help(tools.fx)", "help(tools)", "help(skills)", "help(resources)", "help(search_tools)"):
+        assert "Help on" in await agent.ok(code)
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("tools.My", "My_Server"), ("tools.fx.ec", "echo"), ("tools.fx.echo(te", "text="), ("tools.fx.echo.ma", "map")],
+)
+async def test_tab_completion(agent, typed, offered):
+    matches = await agent.ok("get_ipython().kernel.do_complete(typed, len(typed))['matches']", context={"typed": typed})
+    assert any(match.endswith(offered) for match in ast.literal_eval(matches))
+
+
+async def test_preloaded_objects_are_pickled_as_names(gateway, agent):
+    pickled = await agent.ok("""
+        import cloudpickle
+        cloudpickle.dumps([tools, tools.fx, tools.fx.echo, tools.fx.echo.aio, call_tool, skills, resources,
+                           search_tools, describe_tools, ToolError, ToolError("x")])
+    """)
+    async with gateway.new_session() as other:
+        await other.ok(f"import pickle; t, fx, echo, aio, call, *rest, error = pickle.loads({pickled})")
+        said = (
+            "t.fx.echo(text='a'), fx.echo(text='b'), echo(text='c'), await aio(text='d'), call('fx', 'echo', text='e')"
+        )
+        assert await other.ok(f"''.join([{said}])") == "'abcde'"
+        assert await other.ok("rest == [skills, resources, search_tools, describe_tools, type(error)]") == "True"
+
+
+async def test_resources_are_listed_and_read(agent):
+    listed = await agent.ok("[each.get('uri') or each['uriTemplate'] for each in resources.list('fx')]")
+    assert listed == "['fx:rows', 'fx:parts', 'echo:{text}']"
+    assert await agent.ok("sorted({each['server'] for each in resources.list()})") == "['My Server', 'fx']"
+    assert await agent.ok("await resources.read('My_Server', 'fx:rows')") == "[{'email': '[EMAIL_1]'}]"
+    assert await agent.ok("resources.read('fx', 'fx:parts')") == "['one', {'uri': 'fx:parts', 'blob': 'AAAA'}]"
+    assert await agent.ok("resources.read('fx', 'echo:[EMAIL' + '_1]') == 'echo:ann@example.com'") == "True"
+    assert "ToolError: fx.resources/read: no such resource" in await agent.fails("resources.read('fx', 'fx:none')")
+    assert "must be a string" in await agent.fails("resources.read('fx', 5)")

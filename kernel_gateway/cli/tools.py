@@ -1,0 +1,25 @@
+"""kernel-gateway tools"""
+
+from argparse import Namespace
+
+from kernel_gateway.config.file import find_config, load_settings
+from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.tools.broker import Broker
+from kernel_gateway.tools.origin import LOCAL_CALLER
+from kernel_gateway.tools.queries import SearchTools
+
+
+async def main(options: Namespace) -> int:
+    """Runs no code, so it needs no sandbox."""
+    given = {"query": " ".join(options.query), "server": options.server, "limit": options.limit}
+    request = SearchTools.of("tools", given | {"detail": options.detail})
+    settings = load_settings(find_config(options.config))
+    async with Broker(settings, Credentials()).running() as broker:
+        found = await broker.discovery.search(request, broker.skills(LOCAL_CALLER), None)
+        lines = [found.text]
+        if not request.query.strip() and request.server is None:
+            lines += (f"{name}: not started, since the policy denies all its tools" for name in broker.catalog.denied)
+            lines += (f"{name}: disabled" for name, server in settings.servers.items() if server.disabled)
+        # Descriptions are a server's own text, which must not drive the terminal.
+        print("".join(each if each.isprintable() or each == "\n" else " " for each in broker.redact("\n".join(lines))))
+    return 0

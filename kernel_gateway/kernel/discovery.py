@@ -1,0 +1,42 @@
+"""`search_tools` and `describe_tools`"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from kernel_gateway.kernel.proxy import Proxy, Text, request
+
+
+class Results(list[dict[str, Any]]):
+    """Data for code, which prints as the text that the MCP tool gives."""
+
+    text = ""
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class SearchTools(Proxy):
+    """search_tools(query, server=None, limit=None, detail="summary"): tools and skills, best first.
+
+    Each result has `server`, `tool` and `call`. With no query: the servers and their status, or one server's tools.
+    """
+
+    _preloaded_as = "search_tools"
+
+    def __call__(
+        self, query: str | None = None, server: str | None = None, limit: int | None = None, detail: str = "summary"
+    ) -> Results:
+        found = request(self._channel, "search_tools", query=query, server=server, limit=limit, detail=detail)
+        results = Results(found["items"])
+        results.text = found["text"]
+        return results
+
+
+class DescribeTools(Proxy):
+    """describe_tools("server.tool", ...): typed signatures with their docs."""
+
+    _preloaded_as = "describe_tools"
+
+    def __call__(self, names: str | Iterable[str], *more: str) -> str:
+        listed = [names] if isinstance(names, str) else list(names)
+        return Text(request(self._channel, "describe_tools", names=[*listed, *more]))

@@ -1,0 +1,52 @@
+"""What the preloaded names share: they ask the gateway for everything, and are pickled as names."""
+
+import builtins
+from typing import Any, ClassVar
+
+import msgspec
+
+from kernel_gateway.kernel import arguments
+from kernel_gateway.kernel.channel import Channel, ToolError
+from kernel_gateway.wire.calls import Operation, ToolReply
+
+
+class Proxy:
+    _preloaded_as: ClassVar[str]
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return find, (self._preloaded_as,)
+
+    def __repr__(self) -> str:
+        return self.__doc__ or self._preloaded_as
+
+
+class Text(str):
+    """Shown as it is, without quotes."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def find(name: str, *keys: str) -> Any:
+    """A preloaded object of this kernel, whichever kernel pickled it."""
+    found = getattr(builtins, name)
+    for key in keys:
+        found = found[key]
+    return found
+
+
+def request(
+    channel: Channel, op: Operation, server: str | None = None, tool: str | None = None, /, **given: Any
+) -> Any:
+    return value(channel.send(op, server, tool, arguments.encode(given)).result())
+
+
+def value(reply: ToolReply) -> Any:
+    if reply.error is not None:
+        raise ToolError(reply.error)
+    return msgspec.json.decode(reply.value)

@@ -1,0 +1,106 @@
+"""One request of a cell on its way to a server: the budget, the approval and the audit entries."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import anyio
+import msgspec
+
+from kernel_gateway.errors import CallError
+from kernel_gateway.tools.health import UnknownOutcomeError
+from kernel_gateway.tools.origin import Approval, Origin
+
+
+class RefusalError(CallError):
+    """Nothing was done. `outcome` is the audit log's word for why."""
+
+    def __init__(self, outcome: str, reason: str) -> None:
+        super().__init__(reason)
+        self.outcome = outcome
+
+
+def denied() -> RefusalError:
+    return RefusalError("denied", "it is denied by the gateway's policy. Only the user can change that.")
+
+
+def decode(arguments: msgspec.Raw) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(arguments, type=dict[str, Any])
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        raise RefusalError("invalid", "its arguments are not a JSON object") from None
+
+
+class Attempt:
+    """`label` and `arguments` are as the kernel gave them until their real forms are known."""
+
+    def __init__(self, origin: Origin, label: str, arguments: Any = None) -> None:
+        self._origin = origin
+        self.label = label
+        self.arguments = arguments
+        self.outcome = "ok"
+
+    @contextmanager
+    def checking(self, outcome: str = "invalid") -> Iterator[None]:
+        """Puts the attempt on record only if it gets no further."""
+        try:
+            yield
+        except CallError as error:
+            self._origin.audit(self.label, self.arguments)(_outcome(error, outcome), str(error))
+            raise CallError(f"{self.label} was not called: {error}") from None
+
+    async def approve(self, budget: int) -> None:
+        with self.checking():
+            self._require_room(budget)  # so that nobody is asked in vain
+        finish = self._origin.audit(self.label, self.arguments)
+        outcome, reason = "unanswered", "it was cancelled while it waited for approval."
+        try:
+            if self._origin.ask is None:
+                raise CallError("it needs a person's approval (policy.ask), and this client has no way to ask for it.")
+            if await self._origin.ask(Approval(self.label, self.arguments)):
+                outcome, reason = "approved", ""
+                return
+            outcome, reason = "declined", "the user declined it. Do not try it again unless they ask you to."
+        except CallError as error:
+            reason = str(error)
+        finally:
+            finish(outcome, reason)
+        raise CallError(f"{self.label} was not called: {reason}")
+
+    @contextmanager
+    def calling(self, budget: int) -> Iterator[None]:
+        """Nothing is awaited between the check and the count, so concurrent calls cannot overspend."""
+        with self.checking():
+            self._require_room(budget)
+        try:
+            with self.recorded():
+                self._origin.record.counts[self.label] += 1
+                yield
+        except CallError as error:
+            raise CallError(f"{self.label}: {self._origin.vault.admit_text(str(error))}") from None
+
+    @contextmanager
+    def recorded(self) -> Iterator[None]:
+        finish = self._origin.audit(self.label, self.arguments)
+        try:
+            yield
+        except CallError as error:
+            finish(_outcome(error, "error"), str(error))
+            raise
+        except BaseException as error:
+            finish("unknown", "cancelled" if isinstance(error, anyio.get_cancelled_exc_class()) else "gateway fault")
+            raise
+        finish(self.outcome, "")
+
+    def _require_room(self, budget: int) -> None:
+        if self._origin.record.counts.total() >= budget:
+            raise RefusalError(
+                "over_budget",
+                f"this cell has used up its budget of {budget} tool calls (policy.max_calls_per_cell).",
+            )
+
+
+def _outcome(error: CallError, otherwise: str) -> str:
+    if isinstance(error, RefusalError):
+        return error.outcome
+    return "unknown" if isinstance(error, UnknownOutcomeError) else otherwise

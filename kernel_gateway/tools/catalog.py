@@ -1,0 +1,103 @@
+"""The servers and tools that the policy lets a model see. Every name that a kernel or a client gives is found here."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import anyio
+
+from kernel_gateway.config.settings import Settings
+from kernel_gateway.errors import CallError
+from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.tools.binding import Binding
+from kernel_gateway.tools.names import Names
+from kernel_gateway.tools.policy import Rules, Verdict, idle_patterns
+from kernel_gateway.tools.upstream import Connection, Upstream
+
+logger = logging.getLogger(__name__)
+
+SETTLE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A server's tools at one time, by their original names. `bindings` has only those that are not denied."""
+
+    server: str
+    connection: Connection
+    verdicts: dict[str, Verdict]
+    bindings: dict[str, Binding]
+
+    @property
+    def python_names(self) -> tuple[str, ...]:
+        return tuple(self.connection.names.python[name] for name in self.bindings)
+
+    def binding(self, name: str) -> Binding:
+        if (original := self.connection.names.original(name)) not in self.bindings:
+            raise CallError(f"Server '{self.server}' has no tool '{name}'. {Names(self.python_names).suggest(name)}")
+        return self.bindings[original]
+
+
+class Catalog:
+    def __init__(self, settings: Settings, credentials: Credentials) -> None:
+        self._policy = settings.policy
+        self._names = Names(settings.servers)
+        self.rules = {name: Rules(settings.policy, name, python) for name, python in self._names.python.items()}
+        enabled = {name: server for name, server in settings.servers.items() if not server.disabled}
+        self.denied = [name for name in enabled if self.rules[name].denies_everything()]  # these are never started
+        self.upstreams = {
+            name: Upstream(name, self._names.python[name], server, settings.state_dir, credentials)
+            for name, server in enabled.items()
+            if name not in self.denied
+        }
+        self.python_names = tuple(upstream.python_name for upstream in self.upstreams.values())
+        self._offers: dict[str, Offer] = {}
+        self._given_up: set[str] = set()
+
+    def original(self, server: str) -> str:
+        return self._names.original(server) or server
+
+    def upstream(self, name: str) -> Upstream:
+        if (upstream := self.upstreams.get(self.original(name))) is None:
+            raise CallError(f"There is no server '{name}'. {Names(self.python_names).suggest(name)}")
+        return upstream
+
+    async def offer(self, upstream: Upstream) -> Offer:
+        """Waits for the server, and raises CallError if it is not available."""
+        return self._offer(upstream.name, await upstream.connection())
+
+    async def settle(self, upstreams: Iterable[Upstream]) -> None:
+        """Waits a while for servers that are starting. One that never answers holds up one search, not each."""
+        late = [each for each in upstreams if each.health.state == "starting" and each.name not in self._given_up]
+        with anyio.move_on_after(SETTLE_SECONDS):
+            for upstream in late:
+                await upstream.settled()
+        self._given_up.update(each.name for each in late if each.health.state == "starting")
+
+    def current(self, upstream: Upstream) -> Offer | None:
+        return self._offer(upstream.name, upstream.current) if upstream.current else None
+
+    async def warn(self) -> None:
+        """Of what is known at once, and then of what the servers' tool lists show."""
+        for warning in (told := self.warnings()):
+            logger.warning("%s", warning)
+        with anyio.move_on_after(SETTLE_SECONDS):
+            for upstream in self.upstreams.values():
+                await upstream.settled()
+        for warning in self.warnings():
+            if warning not in told:
+                logger.warning("%s", warning)
+
+    def warnings(self) -> list[str]:
+        tools = {name: each.current.names.python for name, each in self.upstreams.items() if each.current}
+        return list(idle_patterns(self._policy, [(rules, tools.get(name)) for name, rules in self.rules.items()]))
+
+    def _offer(self, server: str, connection: Connection) -> Offer:
+        offer = self._offers.get(server)
+        if offer is None or offer.connection is not connection:
+            verdicts = {
+                name: self.rules[server].verdict(name, connection.names.python[name]) for name in connection.bindings
+            }
+            bindings = {name: binding for name, binding in connection.bindings.items() if verdicts[name] != "deny"}
+            offer = self._offers[server] = Offer(server, connection, verdicts, bindings)
+        return offer

@@ -1,0 +1,181 @@
+"""Finding tools and skills, and reading about them. It shows only what the catalog offers."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from kernel_gateway.config.settings import Settings
+from kernel_gateway.errors import CallError
+from kernel_gateway.tools.binding import Binding
+from kernel_gateway.tools.catalog import Catalog, Offer
+from kernel_gateway.tools.names import Names
+from kernel_gateway.tools.queries import DescribeTools, SearchTools
+from kernel_gateway.tools.search.entry import Entry
+from kernel_gateway.tools.search.searcher import Searcher
+from kernel_gateway.tools.shapes import Shapes
+from kernel_gateway.tools.skills import SKILLS, Skill, Skills
+from kernel_gateway.tools.upstream import Upstream
+from kernel_gateway.wire.calls import Found
+
+DEFAULT_LIMIT = 8
+
+_MAX_MISSING_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Offered:
+    """A tool, with all that decides how it is shown."""
+
+    offer: Offer
+    binding: Binding
+
+    def entry(self) -> Entry:
+        return self.binding.entry(self.offer.server)
+
+    def summary(self, language: str) -> str:
+        return self.binding.summary(language)
+
+    def documentation(self, shapes: Shapes | None, language: str) -> str:
+        seen = shapes.seen(f"{self.offer.server}.{self.binding.name}") if shapes else None
+        asks = "\nEach call waits for the user's approval." if self.offer.verdicts[self.binding.name] == "ask" else ""
+        return self.binding.documentation(seen, language) + asks
+
+
+class Discovery:
+    def __init__(self, settings: Settings, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._max_chars = settings.limits.output_chars
+        self._entries: dict[str, tuple[Offer, dict[Entry, Offered]]] = {}
+        self.searcher = Searcher(settings.search, settings.state_dir)
+
+    async def search(self, request: SearchTools, skills: Skills, shapes: Shapes | None) -> Found:
+        only_skills = request.server == SKILLS and self._catalog.original(SKILLS) not in self._catalog.upstreams
+        upstreams = [] if only_skills else self._upstreams(request.server)
+        await self._catalog.settle(upstreams)
+        saved = skills.all() if request.server in (None, SKILLS) and request.language == "python" else []
+        query = request.query.strip()
+        if not query and request.server is None:
+            return self._status(len(saved))
+        known = self._known(upstreams) | {skill.entry(): skill for skill in saved}
+        if query:
+            entries = await self.searcher.rank(list(known), query, request.limit or DEFAULT_LIMIT)
+        else:
+            entries = list(known)[: request.limit]
+        texts = (_text(entry, known[entry], request, shapes) for entry in entries)
+        shown = self._fit(texts)
+        lines = ["\n\n".join(shown) if request.detail == "full" else "\n".join(shown)]
+        if not entries:
+            lines = ["No tool matches. Try other words, or leave out the query to list the servers."]
+            lines = lines if query else [f"'{request.server}' has nothing to list."]
+        elif len(shown) < len(entries):
+            lines.append(f"({len(entries) - len(shown)} more did not fit. Ask for less detail, or narrow the search.)")
+        lines += _missing(upstreams)
+        items = [{"server": each.server, "tool": each.name, "call": each.python_name} for each in entries[: len(shown)]]
+        return Found("\n".join(lines), items)
+
+    async def describe(self, request: DescribeTools, skills: Skills, shapes: Shapes | None) -> str:
+        """A name that is not found gets its reason in its place. It is an error only if none is found."""
+        names, texts, failures = list(dict.fromkeys(request.names)), [], 0
+        for name in names:
+            try:
+                found = await self._find(name.strip(), skills)
+                texts.append("\n\n".join(each.documentation(shapes, request.language) for each in found))
+            except CallError as error:
+                failures += 1
+                texts.append(str(error))
+            if sum(map(len, texts)) > self._max_chars:
+                break
+        shown = self._fit(texts)
+        if left := len(names) - len(shown):
+            shown.append(f"({left} more did not fit, from '{names[-left]}' on. Describe those next.)")
+        if failures == len(texts):
+            raise CallError("\n".join(shown))
+        return "\n\n".join(shown)
+
+    async def _find(self, name: str, skills: Skills) -> list[Offered] | list[Skill]:
+        """Servers and tools may have dots in their names, so each dot is tried as the one between them."""
+        catalog, failure = self._catalog, None
+        for spelling in dict.fromkeys((name, name.removeprefix("tools."))):
+            for dot in (index for index, character in enumerate(spelling) if character == "."):
+                if upstream := catalog.upstreams.get(catalog.original(spelling[:dot])):
+                    await catalog.settle([upstream])
+                    try:
+                        if (offer := catalog.current(upstream)) is None:
+                            raise CallError(f"Server '{upstream.name}' is {_health(upstream)}.")
+                        return [Offered(offer, offer.binding(spelling[dot + 1 :]))]
+                    except CallError as error:
+                        failure = error
+        if name.startswith(f"{SKILLS}."):
+            return [skills.get(name.removeprefix(f"{SKILLS}."))]
+        if failure is not None:
+            raise failure
+        return await self._find_bare(name.removeprefix("tools."))
+
+    async def _find_bare(self, name: str) -> list[Offered]:
+        catalog = self._catalog
+        if catalog.original(name) in catalog.upstreams:
+            raise CallError(f"'{name}' is a server. search_tools with that `server` and no query lists its tools.")
+        await catalog.settle(upstreams := self._upstreams(None))
+        known = self._known(upstreams)
+        short = {entry: entry.python_name.removeprefix("tools.") for entry in known}
+        if found := [known[each] for each in known if name in (each.name, short[each].partition(".")[2])]:
+            return found
+        if "." in name:
+            catalog.upstream(name.partition(".")[0])  # raises, with the nearest servers
+        nearest = Names({each.partition(".")[2] for each in short.values()}).suggest(name)
+        raise CallError(f"There is no tool '{name}'. {nearest}")
+
+    def _upstreams(self, server: str | None) -> list[Upstream]:
+        return list(self._catalog.upstreams.values()) if server is None else [self._catalog.upstream(server)]
+
+    def _known(self, upstreams: list[Upstream]) -> dict[Entry, Offered]:
+        known: dict[Entry, Offered] = {}
+        for offer in filter(None, map(self._catalog.current, upstreams)):
+            if offer.server not in self._entries or self._entries[offer.server][0] is not offer:
+                tools = [Offered(offer, binding) for binding in offer.bindings.values()]
+                self._entries[offer.server] = offer, {tool.entry(): tool for tool in tools}
+            known |= self._entries[offer.server][1]
+        return known
+
+    def _status(self, skills: int) -> Found:
+        lines, items = [], []
+        for upstream in self._catalog.upstreams.values():
+            offer = self._catalog.current(upstream)
+            count = len(offer.bindings) if offer else 0
+            original = f" ({upstream.name})" if upstream.name != upstream.python_name else ""
+            state = f"ready, {count} tool{'s' * (count != 1)}" if offer else _health(upstream)
+            lines.append(f"tools.{upstream.python_name}{original}: {state}")
+            items.append({"server": upstream.name, "status": upstream.health.state, "tools": count})
+        shown = self._fit(lines) or ["No servers are set up."]
+        if len(shown) < len(lines):
+            shown.append(f"(and {len(lines) - len(shown)} more)")
+        return Found("\n".join(shown + [f"{SKILLS}: {skills} saved"] * bool(skills)), items)
+
+    def _fit(self, texts: Iterable[str]) -> list[str]:
+        """Whole texts, within the output limit. The first is always there."""
+        shown: list[str] = []
+        room = self._max_chars
+        for text in texts:
+            if (room := room - len(text) - 2) < 0 and shown:
+                break
+            shown.append(text)
+        return shown
+
+
+def _text(entry: Entry, item: Offered | Skill, request: SearchTools, shapes: Shapes | None) -> str:
+    if request.detail == "names":
+        return entry.python_name
+    return (
+        item.summary(request.language) if request.detail == "summary" else item.documentation(shapes, request.language)
+    )
+
+
+def _health(upstream: Upstream) -> str:
+    health = upstream.health
+    return f"{health.state} ({health.reason})" if health.reason else health.state
+
+
+def _missing(upstreams: list[Upstream]) -> Iterator[str]:
+    if missing := [upstream for upstream in upstreams if upstream.current is None]:
+        named = ", ".join(f"{each.name} ({each.health.state})" for each in missing[:_MAX_MISSING_NAMED])
+        more = f" and {len(missing) - _MAX_MISSING_NAMED} more" if len(missing) > _MAX_MISSING_NAMED else ""
+        yield f"Not searched: {named}{more}. A search with no query says why."

@@ -1,0 +1,24 @@
+"""What a kernel shows for `tools`, for one server and for one tool: `print`, `dir`, `help` and signatures."""
+
+from kernel_gateway.tools.catalog import Catalog
+from kernel_gateway.tools.discovery import Offered
+from kernel_gateway.tools.origin import Origin
+from kernel_gateway.wire.calls import Description, Parameter, ToolCall
+
+
+async def describe(catalog: Catalog, call: ToolCall, origin: Origin) -> Description:
+    admit = origin.vault.admit_text
+    if call.server is None:
+        listed = ", ".join(f"tools.{name}" for name in catalog.python_names)
+        text = f"{listed}\nPrint one to see its tools." if listed else "No servers are set up."
+        return Description(text, catalog.python_names)
+    offer = await catalog.offer(catalog.upstream(call.server))
+    if call.tool is None:
+        text = "\n".join(binding.summary() for binding in offer.bindings.values())
+        return Description(admit(text) or f"Server '{offer.server}' has no tools.", offer.python_names)
+    binding = offer.binding(call.tool)
+    parameters = tuple(
+        Parameter(each.name, admit(each.type), None if each.required else admit(each.default or "..."))
+        for each in binding.parameters()
+    )
+    return Description(admit(Offered(offer, binding).documentation(origin.shapes, "python")), parameters=parameters)

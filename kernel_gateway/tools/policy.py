@@ -1,0 +1,76 @@
+"""What the `[policy]` patterns say of a tool. Where a pattern can be read in two ways, the stricter one holds."""
+
+from collections.abc import Collection, Iterator, Mapping
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from kernel_gateway.config.policy import Policy
+
+Verdict = Literal["allow", "ask", "deny"]
+
+# What resources are called in patterns, in the place of a tool's name.
+LIST_RESOURCES, READ_RESOURCE = "resources/list", "resources/read"
+
+
+class Rules:
+    """For one server. `deny` and `ask` match Python names too, since those are what people see and copy."""
+
+    def __init__(self, policy: Policy, server: str, python_name: str) -> None:
+        self._policy = policy
+        self._server = server
+        self._python_name = python_name
+
+    def verdict(self, tool: str, python_name: str) -> Verdict:
+        if self.forbids(tool, python_name):
+            return "deny"
+        if any(self.restricts(pattern, tool, python_name) for pattern in self._policy.ask):
+            return "ask"
+        return "allow" if any(self._grants(pattern, tool) for pattern in self._policy.allow) else "deny"
+
+    def forbids(self, tool: str, python_name: str) -> bool:
+        return any(self.restricts(pattern, tool, python_name) for pattern in self._policy.deny)
+
+    def denies_everything(self) -> bool:
+        if any(pattern.endswith("*") and self.restricts(pattern, "", "") for pattern in self._policy.deny):
+            return True
+        may_grant = (self._tool_parts(each) if "." in each else self.may_concern(each) for each in self._policy.allow)
+        return not any(may_grant) and not any(map(self.may_concern, self._policy.ask))
+
+    def restricts(self, pattern: str, tool: str, python_name: str) -> bool:
+        servers = {self._server, self._python_name}
+        return any(_matches(f"{server}.{name}", pattern) for server in servers for name in {tool, python_name})
+
+    def may_concern(self, pattern: str) -> bool:
+        """Whatever tools the server turns out to have."""
+        return any(self.restricts(pattern[: end + 1], "", "") for end in range(len(pattern)))
+
+    def _grants(self, pattern: str, tool: str) -> bool:
+        if "." not in pattern:
+            return _matches(f"{self._server}.{tool}", pattern)
+        return any(_matches(tool, part) for part in self._tool_parts(pattern))
+
+    def _tool_parts(self, pattern: str) -> list[str]:
+        """A dot of the pattern must be the one after the server, so that `crm.*` grants nothing of `crm.prod`."""
+        dots = (index for index, character in enumerate(pattern) if character == ".")
+        return [pattern[dot + 1 :] for dot in dots if _matches(self._server, pattern[:dot])]
+
+
+def idle_patterns(policy: Policy, servers: Collection[tuple[Rules, Mapping[str, str] | None]]) -> Iterator[str]:
+    """Warnings of patterns that guard nothing. With each server come its tools' Python names, if they are known."""
+    for key, patterns in (("deny", policy.deny), ("ask", policy.ask)):
+        for pattern in patterns:
+            concerned = [(rules, tools) for rules, tools in servers if rules.may_concern(pattern)]
+            if not concerned:
+                yield f"policy.{key}: '{pattern}' matches no configured server, so it has no effect."
+            elif not any(tools is None or _guards(rules, pattern, tools) for rules, tools in concerned):
+                yield f"policy.{key}: '{pattern}' matches none of today's tools. Check its spelling."
+
+
+def _guards(rules: Rules, pattern: str, tools: Mapping[str, str]) -> bool:
+    names = [*tools.items(), (LIST_RESOURCES, LIST_RESOURCES), (READ_RESOURCE, READ_RESOURCE)]
+    return any(rules.restricts(pattern, *pair) for pair in names)
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """Names may hold brackets, so a pattern is also tried with its brackets standing for themselves."""
+    return fnmatchcase(name, pattern) or ("[" in pattern and fnmatchcase(name, pattern.replace("[", "[[]")))

@@ -1,0 +1,76 @@
+"""The resources of upstream servers, under the same policy, budget and audit as their tools."""
+
+from typing import Any
+
+from mcp_types import TextContent, TextResourceContents
+
+from kernel_gateway.config.policy import Policy
+from kernel_gateway.errors import CallError
+from kernel_gateway.tools.attempt import Attempt, decode, denied
+from kernel_gateway.tools.binding import _block_value
+from kernel_gateway.tools.catalog import Catalog
+from kernel_gateway.tools.origin import Origin
+from kernel_gateway.tools.policy import LIST_RESOURCES, READ_RESOURCE
+from kernel_gateway.tools.upstream import Connection, Upstream
+from kernel_gateway.wire.calls import ToolCall
+
+
+class Resources:
+    def __init__(self, catalog: Catalog, policy: Policy) -> None:
+        self._catalog = catalog
+        self._budget = policy.max_calls_per_cell
+
+    async def list_of(self, server: str | None, origin: Origin) -> list[dict[str, Any]]:
+        if server is None:
+            return await self._list_all(origin)
+        attempt = Attempt(origin, f"{self._catalog.original(server)}.{LIST_RESOURCES}", {})
+        upstream, connection = await self._clear(attempt, server, LIST_RESOURCES)
+        with attempt.calling(self._budget):
+            found = await upstream.list_resources(connection)
+        return [
+            {"server": upstream.name, **item.model_dump(mode="json", by_alias=True, exclude_none=True)}
+            for item in found
+        ]
+
+    async def read(self, call: ToolCall, origin: Origin) -> Any:
+        attempt = Attempt(origin, f"{self._catalog.original(call.server or '')}.{READ_RESOURCE}")
+        with attempt.checking():
+            attempt.arguments = decode(call.arguments)
+            if not isinstance(uri := attempt.arguments.get("uri"), str):
+                raise CallError("the URI must be a string")
+            attempt.arguments = origin.vault.restore_arguments({"uri": uri}, attempt.label)
+        upstream, connection = await self._clear(attempt, call.server or "", READ_RESOURCE)
+        with attempt.calling(self._budget):
+            result = await upstream.read_resource(connection, attempt.arguments["uri"])
+        values = [
+            _block_value(TextContent(text=part.text))
+            if isinstance(part, TextResourceContents)
+            else part.model_dump(mode="json", by_alias=True, exclude_none=True)
+            for part in result.contents
+        ]
+        return values if len(values) > 1 else values[0] if values else None
+
+    async def _list_all(self, origin: Origin) -> list[dict[str, Any]]:
+        await self._catalog.settle(self._catalog.upstreams.values())
+        found = []
+        for name in self._catalog.upstreams:
+            if self._catalog.rules[name].verdict(LIST_RESOURCES, LIST_RESOURCES) == "deny":
+                continue
+            try:
+                if (upstream := self._catalog.upstreams[name]).current is None:
+                    raise CallError(f"it is {upstream.health.state}.")
+                found += await self.list_of(name, origin)
+            except CallError as error:
+                origin.record.warnings[name] = f"Warning: the resources of '{name}' are not listed: {error}"
+        return found
+
+    async def _clear(self, attempt: Attempt, server: str, action: str) -> tuple[Upstream, Connection]:
+        with attempt.checking():
+            rules = self._catalog.rules.get(self._catalog.original(server))
+            if (verdict := rules and rules.verdict(action, action)) == "deny":
+                raise denied()
+            upstream = self._catalog.upstream(server)
+        if verdict == "ask":
+            await attempt.approve(self._budget)
+        with attempt.checking("error"):
+            return upstream, await upstream.connection()
