@@ -7,7 +7,7 @@ from mcp_types import TextContent, TextResourceContents
 from kernel_gateway.config.policy import Policy
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools.attempt import Attempt, decode, denied
-from kernel_gateway.tools.binding import _block_value
+from kernel_gateway.tools.binding import block_value
 from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.origin import Origin
 from kernel_gateway.tools.policy import LIST_RESOURCES, READ_RESOURCE
@@ -43,7 +43,7 @@ class Resources:
         with attempt.calling(self._budget):
             result = await upstream.read_resource(connection, attempt.arguments["uri"])
         values = [
-            _block_value(TextContent(text=part.text))
+            block_value(TextContent(text=part.text))
             if isinstance(part, TextResourceContents)
             else part.model_dump(mode="json", by_alias=True, exclude_none=True)
             for part in result.contents
