@@ -2,20 +2,22 @@
 
 from argparse import Namespace
 
-from kernel_gateway.config.file import find_config, load_settings
+from kernel_gateway.cli.options import settings_from
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.broker import Broker
 from kernel_gateway.tools.origin import LOCAL_CALLER
 from kernel_gateway.tools.queries import SearchTools
+
+_MODEL_SECONDS = 10  # so that the results are those that a running gateway gives
 
 
 async def main(options: Namespace) -> int:
     """Runs no code, so it needs no sandbox."""
     given = {"query": " ".join(options.query), "server": options.server, "limit": options.limit}
     request = SearchTools.of("tools", given | {"detail": options.detail})
-    settings = load_settings(find_config(options.config))
+    settings, _ = settings_from(options)
     async with Broker(settings, Credentials()).running() as broker:
-        found = await broker.discovery.search(request, broker.skills(LOCAL_CALLER), None)
+        found = await broker.discovery.search(request, broker.skills(LOCAL_CALLER), None, _MODEL_SECONDS)
         lines = [found.text]
         if not request.query.strip() and request.server is None:
             lines += (f"{name}: not started, since the policy denies all its tools" for name in broker.catalog.denied)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import anyio
+
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools.binding import Binding
@@ -47,7 +49,8 @@ class Discovery:
         self._entries: dict[str, tuple[Offer, dict[Entry, Offered]]] = {}
         self.searcher = Searcher(settings.search, settings.state_dir)
 
-    async def search(self, request: SearchTools, skills: Skills, shapes: Shapes | None) -> Found:
+    async def search(self, request: SearchTools, skills: Skills, shapes: Shapes | None, patience: float = 0) -> Found:
+        """`patience` is how many seconds it may wait for the model that ranks by meaning."""
         only_skills = request.server == SKILLS and self._catalog.original(SKILLS) not in self._catalog.upstreams
         upstreams = [] if only_skills else self._upstreams(request.server)
         await self._catalog.settle(upstreams)
@@ -56,10 +59,12 @@ class Discovery:
         if not query and request.server is None:
             return self._status(len(saved))
         known = self._known(upstreams) | {skill.entry(): skill for skill in saved}
-        if query:
-            entries = await self.searcher.rank(list(known), query, request.limit or DEFAULT_LIMIT)
-        else:
-            entries = list(known)[: request.limit]
+        if query and patience:
+            with anyio.move_on_after(patience):
+                await self.searcher.prepare(list(known))
+        entries = await self.searcher.rank(
+            list(known), query, request.limit or (DEFAULT_LIMIT if query else len(known))
+        )
         texts = (_text(entry, known[entry], request, shapes) for entry in entries)
         shown = self._fit(texts)
         lines = ["\n\n".join(shown) if request.detail == "full" else "\n".join(shown)]
