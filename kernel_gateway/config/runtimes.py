@@ -1,8 +1,10 @@
 """The `[runtimes]` table."""
 
+from pydantic import Field
+
 from kernel_gateway.config.section import Section
 from kernel_gateway.wire.launch import Language
 
 
 class Runtimes(Section):
-    languages: tuple[Language, ...] = ("python", "typescript")
+    languages: tuple[Language, ...] = Field(default=("python", "typescript"), min_length=1)

@@ -5,6 +5,7 @@ import codecs
 import fcntl
 import os
 import termios
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 
 import anyio
@@ -22,9 +23,12 @@ _REPORTS: msgspec.json.Decoder[Report] = msgspec.json.Decoder(Report)
 _BRIEF_CELL_SECONDS = 0.01
 _WARDEN_SECONDS = 5
 
+ServeNetwork = Callable[[Emit], Coroutine[None, None, None]]
+
 
 class ConfinedProcess:
-    def __init__(self, control: ByteStream, output: int) -> None:
+    def __init__(self, control: ByteStream, output: int, serve_network: ServeNetwork | None) -> None:
+        self._serve_network = serve_network
         self._control = Inbox(control)
         self._output = output
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -36,19 +40,12 @@ class ConfinedProcess:
         await self._send(spec)
 
     async def watch(self, emit: Emit) -> Died:
-        with suppress(*CLOSED):
-            while True:
-                match report := _REPORTS.decode(await self._control.frame()):
-                    case Settled():
-                        self._settled.set()
-                    case LimitHit():
-                        self._has_hit_limit = True
-                        await emit(report)
-                    case Exited():
-                        return death(report)
-                    case Failed(reason):
-                        return Died(f"could not be confined ({reason})")
-        return Died("lost its warden and was killed")
+        async with anyio.create_task_group() as tasks:
+            if self._serve_network is not None:
+                tasks.start_soon(self._serve_network, emit)
+            died = await self._read_reports(emit)
+            tasks.cancel_scope.cancel()
+        return died
 
     async def interrupt(self, age: float) -> None:
         await self._send(Interrupt(age))
@@ -80,6 +77,21 @@ class ConfinedProcess:
             await self.kill()
             while True:
                 await self._control.stream.receive()
+
+    async def _read_reports(self, emit: Emit) -> Died:
+        with suppress(*CLOSED):
+            while True:
+                match report := _REPORTS.decode(await self._control.frame()):
+                    case Settled():
+                        self._settled.set()
+                    case LimitHit():
+                        self._has_hit_limit = True
+                        await emit(report)
+                    case Exited():
+                        return death(report)
+                    case Failed(reason):
+                        return Died(f"could not be confined ({reason})")
+        return Died("lost its warden and was killed")
 
     async def _send(self, message: KernelSpec | Order) -> None:
         with suppress(*CLOSED):

@@ -11,6 +11,7 @@ import anyio
 import msgspec
 
 from kernel_gateway.errors import HostError
+from kernel_gateway.hosts.certificates import certificate_environment
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.launch import KERNEL_ENVIRONMENT, NO_SANDBOX, Descriptors, Failed, LauncherSpec, Proved
 
@@ -28,7 +29,8 @@ class ForkServer:
     def __init__(self, spec: LauncherSpec) -> None:
         if sys.platform != "linux":
             raise HostError(NO_SANDBOX.format(f"it needs Linux, and this is {sys.platform}"))
-        self._spec = spec
+        self.spec = spec
+        self._environment = _clean_environment() | (certificate_environment() if spec.network else {})
         self._lock = anyio.Lock(fast_acquire=True)
         self._start()
 
@@ -57,11 +59,11 @@ class ForkServer:
         self._proof = None
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(_EXIT_SECONDS)
-        self._socket.sendall(frames.pack(self._spec))
+        self._socket.sendall(frames.pack(self.spec))
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "kernel_gateway.launcher", str(theirs.fileno())],
-                env=_clean_environment(),
+                env=self._environment,
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,

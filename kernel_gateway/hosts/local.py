@@ -5,14 +5,18 @@ import socket
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from functools import partial
 
-from anyio.abc import ByteStream, UNIXSocketStream
+from anyio.abc import UNIXSocketStream
 
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.confined import ConfinedProcess
 from kernel_gateway.hosts.forkserver import ForkServer
+from kernel_gateway.hosts.languages import find_languages
 from kernel_gateway.hosts.link import JupyterLink, unsigned_session
 from kernel_gateway.hosts.seam import KernelLink
+from kernel_gateway.network.allowlist import Allowlist
+from kernel_gateway.network.proxy import Proxy
 from kernel_gateway.wire.launch import Descriptors, KernelSpec, Proved
 
 
@@ -20,25 +24,36 @@ class LocalHost:
     def __init__(self, forks: ForkServer, proof: Proved) -> None:
         self._forks = forks
         self.proof = proof
+        self.languages = find_languages(forks.spec.languages)
+        self._proxy = Proxy(Allowlist(forks.spec.network)) if forks.spec.network else None
 
     @asynccontextmanager
     async def open(self, spec: KernelSpec) -> AsyncIterator[KernelLink]:
+        self.languages.require(spec.language)
         async with AsyncExitStack() as ours:
             try:
-                control, shell, iopub, tools, output = await self._fork(ours)
+                (control, proxy, shell, iopub, tools), output = await self._fork(ours)
             except OSError as error:
                 raise HostError(f"Cannot start a kernel: {error}. Close sessions that are no longer needed.") from None
-            process = ConfinedProcess(control, output)
+            if self._proxy is None:
+                await proxy.aclose()
+            process = ConfinedProcess(control, output, partial(self._proxy.serve, proxy) if self._proxy else None)
             ours.push_async_callback(process.end)
             await process.start(spec)
             async with JupyterLink(process, unsigned_session(), shell, iopub, tools).running() as link:
                 yield link
 
-    async def _fork(self, ours: AsyncExitStack) -> tuple[ByteStream, ByteStream, ByteStream, ByteStream, int]:
+    async def _fork(self, ours: AsyncExitStack) -> tuple[list[UNIXSocketStream], int]:
         with ExitStack() as theirs:
-            streams: list[ByteStream] = []
+            streams: list[UNIXSocketStream] = []
             given: list[int] = []
-            for make_pair in (socket.socketpair, _listening_pair, _listening_pair, socket.socketpair):
+            for make_pair in (
+                socket.socketpair,
+                socket.socketpair,
+                _listening_pair,
+                _listening_pair,
+                socket.socketpair,
+            ):
                 near, far = make_pair()
                 given.append(theirs.enter_context(far).fileno())
                 streams.append(await ours.enter_async_context(await UNIXSocketStream.from_socket(near)))
@@ -50,8 +65,7 @@ class LocalHost:
             output = os.open(f"/proc/self/fd/{descriptors.output_reader}", os.O_RDONLY | os.O_NONBLOCK)
             ours.callback(os.close, output)
             await self._forks.fork(descriptors)
-        control, shell, iopub, tools = streams
-        return control, shell, iopub, tools, output
+        return streams, output
 
 
 def _listening_pair() -> tuple[socket.socket, socket.socket]:

@@ -18,14 +18,23 @@ from mcp.client.stdio import get_default_environment
 
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.inbox import CLOSED
+from kernel_gateway.hosts.languages import find_languages
 from kernel_gateway.hosts.link import START_SECONDS, JupyterLink
 from kernel_gateway.hosts.process import Emit, death
 from kernel_gateway.hosts.seam import Died, KernelLink
 from kernel_gateway.wire.cells import TOOL_PORT_VARIABLE
-from kernel_gateway.wire.launch import KERNEL_ENVIRONMENT, PACKAGES_VARIABLE, Exited, KernelSpec
+from kernel_gateway.wire.launch import (
+    KERNEL_ENVIRONMENT,
+    NO_MOVING,
+    PACKAGES_VARIABLE,
+    Exited,
+    KernelSpec,
+    LauncherSpec,
+)
 
 _KERNEL_NAME = "kernel-gateway-plain"
 _POLL_SECONDS = 0.05
+_DEFAULTS = LauncherSpec()
 
 
 class PlainProcess:
@@ -62,7 +71,13 @@ class PlainProcess:
 class PlainHost:
     proof = None
 
-    def __init__(self, transport: str = "ipc" if os.name == "posix" else "tcp") -> None:
+    def __init__(self, transport: str = "ipc" if os.name == "posix" else "tcp", spec: LauncherSpec = _DEFAULTS) -> None:
+        if spec.network and "*" not in spec.network:
+            raise HostError("sandbox.network cannot be enforced with --no-sandbox. Remove one or the other.")
+        for mount in spec.mounts:
+            if os.path.realpath(mount.target) != os.path.realpath(mount.source):
+                raise HostError(NO_MOVING.format(mount, "--no-sandbox does without them"))
+        self.languages = find_languages(spec.languages)
         self._transport = transport
         installed = importlib.metadata.files("mcp-kernel-gateway") or []
         folders = [str(Path(file.locate()).parents[1]) for file in installed if file.parent.name == _KERNEL_NAME]
@@ -70,6 +85,7 @@ class PlainHost:
 
     @asynccontextmanager
     async def open(self, spec: KernelSpec) -> AsyncIterator[KernelLink]:
+        self.languages.require(spec.language)
         async with AsyncExitStack() as stack:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="kg-"))
             manager = AsyncKernelManager(

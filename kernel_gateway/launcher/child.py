@@ -15,6 +15,7 @@ from kernel_gateway.kernel import tracebacks
 from kernel_gateway.kernel.kernel import Kernel
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.launch import PACKAGES_VARIABLE, Descriptors, KernelSpec
+from kernel_gateway.wire.network import PROXY_ENVIRONMENT
 
 if TYPE_CHECKING:
     from kernel_gateway.sandbox.confine import Sandbox
@@ -33,12 +34,14 @@ def start(
     reseeders: Iterable[Callable[[], object]],
     given: Descriptors,
     gateway: socket.socket,
+    *,
+    has_network: bool,
 ) -> NoReturn:
     def main(temp: str) -> None:
         for reseed in reseeders:
             reseed()
         os.environ.update(HOME=temp, TMPDIR=temp, PWD=os.getcwd())
-        os.environ[PACKAGES_VARIABLE] = packages
+        os.environ.update({PACKAGES_VARIABLE: packages}, **(PROXY_ENVIRONMENT if has_network else {}))
         tempfile.tempdir = None
         # Last, so that a file named like a library does not hide it.
         sys.path.append(os.getcwd())
@@ -59,6 +62,6 @@ def start(
         control = socket.socket(fileno=given.control)
         spec = msgspec.json.decode(frames.receive(control), type=KernelSpec)
         packages = spec.packages and os.path.realpath(spec.packages)
-        sandbox.run(control, spec, main, given[1:])
+        sandbox.run(control, spec, main, given[2:], socket.socket(fileno=given.proxy) if has_network else None)
     finally:
         os._exit(1)

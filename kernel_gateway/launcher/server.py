@@ -18,7 +18,7 @@ from kernel_gateway.launcher import child
 from kernel_gateway.launcher.randomness import find_generators
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.erase import erase
-from kernel_gateway.wire.launch import NO_SANDBOX, Descriptors, Failed, LauncherSpec, Proved
+from kernel_gateway.wire.launch import NO_MOVING, NO_SANDBOX, Descriptors, Failed, LauncherSpec, Proved
 
 if TYPE_CHECKING:
     from kernel_gateway.sandbox.confine import Sandbox
@@ -60,14 +60,16 @@ def _serve(gateway: socket.socket, spec: LauncherSpec, home: str) -> None:
         # If this fails, the gateway sees the control socket close.
         with suppress(OSError):
             if len(descriptors) == len(Descriptors._fields) and not os.fork():
-                child.start(sandbox, kernel, reseeders, Descriptors(*descriptors), gateway)
+                child.start(
+                    sandbox, kernel, reseeders, Descriptors(*descriptors), gateway, has_network=bool(spec.network)
+                )
         for descriptor in descriptors:
             os.close(descriptor)
 
 
 def _prove(spec: LauncherSpec) -> tuple["Sandbox", Proved]:
     try:
-        from kernel_gateway.sandbox import libc, probe
+        from kernel_gateway.sandbox import libc, mounts, probe
     except RuntimeError:  # how pyseccomp says that the library is missing
         raise RefusalError(NO_SANDBOX.format("libseccomp is not installed (the package libseccomp2)")) from None
     from kernel_gateway.sandbox.runtime import find_runtime
@@ -78,9 +80,17 @@ def _prove(spec: LauncherSpec) -> tuple["Sandbox", Proved]:
             raise RefusalError(f"{path} is inside {readable}, which every cell can read. Move it somewhere else.")
     libc.prctl(libc.PR_SET_CHILD_SUBREAPER, 1)  # in namespaces, a warden's parent exits
     try:
-        return probe.prove(runtime, spec.tiers, spec.max_landlock_abi)
+        runtime = mounts.share(runtime, spec, os.environ.get("TMPDIR", ""))
+        sandbox, proof = probe.prove(runtime, spec.tiers, spec.max_landlock_abi)
+    except mounts.MountError as reason:
+        raise RefusalError(reason) from None
     except probe.UnprovedError as reason:
         raise RefusalError(NO_SANDBOX.format(reason)) from None
+    for mount in runtime.mounts:
+        if proof.tier != "namespaces" and mount.target != mount.source:
+            why = f"they do not work here ({proof.rejected[0]})" if proof.rejected else "sandbox.tier rules them out"
+            raise RefusalError(NO_MOVING.format(mount, why))
+    return sandbox, proof
 
 
 def _preload(modules: tuple[str, ...]) -> None:

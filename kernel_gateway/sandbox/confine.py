@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from kernel_gateway.sandbox import landlock, libc, namespaces, processes, seccomp
+from kernel_gateway.sandbox import landlock, libc, namespaces, processes, proxies, seccomp
 from kernel_gateway.sandbox.folders import Folders
 from kernel_gateway.sandbox.meter import MB
 from kernel_gateway.sandbox.runtime import Runtime
 from kernel_gateway.sandbox.warden import Warden, report
 from kernel_gateway.wire.erase import erase
-from kernel_gateway.wire.launch import Exited, Failed, KernelSpec, Quota, Tier
+from kernel_gateway.wire.launch import Exited, Failed, KernelSpec, Mount, Quota, Tier
 
 _MAX_OPEN_FILES = 4096
 # Libraries and thread stacks reserve far more than they use, so this only stops absurd allocations at once.
@@ -32,15 +32,20 @@ class Sandbox:
     program: bytes
 
     def run(
-        self, control: socket.socket, spec: KernelSpec, main: Callable[[str], object], descriptors: Iterable[int]
+        self,
+        control: socket.socket,
+        spec: KernelSpec,
+        main: Callable[[str], object],
+        descriptors: Iterable[int],
+        proxy: socket.socket | None = None,
     ) -> NoReturn:
         """Call in a freshly forked process. `main` gets its temp folder, and is left as sole owner of `descriptors`."""
         folders = None
         try:
             os.setsid()
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            folders = Folders.create(spec)
-            report(control, self._supervise(control, folders, spec.quota, main, descriptors))
+            folders = Folders.create(spec, self._mounts())
+            report(control, self._supervise(control, proxy, folders, spec.quota, main, descriptors))
         except EOFError:
             pass
         except OSError as error:
@@ -55,9 +60,15 @@ class Sandbox:
             finally:
                 os._exit(0)
 
+    def _mounts(self) -> tuple[Mount, ...]:
+        if self.tier == "namespaces":
+            return self.runtime.mounts
+        return tuple(Mount(mount.source, mount.source, mount.writable) for mount in self.runtime.mounts)
+
     def _supervise(
         self,
         control: socket.socket,
+        proxy: socket.socket | None,
         folders: Folders,
         quota: Quota,
         main: Callable[[str], object],
@@ -67,7 +78,7 @@ class Sandbox:
             namespaces.become_init()
         else:
             libc.prctl(libc.PR_SET_CHILD_SUBREAPER, 1)
-            landlock.restrict_socket_files(folders.all)
+            landlock.restrict_socket_files(folders.all, folders.shared(writable=True))
         # Process 1 can be signalled from inside its namespace only where it has a handler.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         ours, theirs = socket.socketpair()
@@ -82,7 +93,8 @@ class Sandbox:
             reason, listeners, _, _ = socket.recv_fds(ours, 4096, 1)
         if not listeners:
             return Failed(reason.decode(errors="replace") or "the confined process ended while starting")
-        exited = Warden(control, kernel, listeners[0], folders, quota).watch()
+        handlers = proxies.handlers(self.tier, kernel, folders, proxy)
+        exited = Warden(control, kernel, listeners[0], folders, quota, handlers).watch()
         processes.kill_all()
         return exited
 
@@ -116,18 +128,20 @@ class Sandbox:
         libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL)
         with suppress(OSError):  # a preference, for when the whole machine runs out
             Path("/proc/self/oom_score_adj").write_text("1000")
-        temp, writable = folders.temp, [folders.workspace, folders.temp]
-        readable = (*self.runtime.paths, *folders.read_only)
+        temp, own = folders.temp, [folders.workspace, folders.temp]
+        readable = (*self.runtime.paths, *folders.shared(writable=False))
         if self.tier == "namespaces":
             namespaces.replace_root(self.runtime, folders)
             temp, readable = namespaces.TEMP, (*readable, "/proc")
-            writable = [folders.workspace, namespaces.TEMP, namespaces.SHM]
+            own = [folders.workspace, namespaces.TEMP, namespaces.SHM]
         os.chdir(folders.workspace)
         _lower_limit(resource.RLIMIT_CORE, 0)
         _lower_limit(resource.RLIMIT_NOFILE, _MAX_OPEN_FILES)
         _lower_limit(resource.RLIMIT_FSIZE, quota.disk_mb * MB)
         _lower_limit(resource.RLIMIT_DATA, (quota.memory_mb + _RESERVABLE_MB) * MB)
-        landlock.restrict(self.landlock_abi, readable, writable)
+        # Without namespaces the warden binds for it, and it must not link a mount's socket into its own folders.
+        sockets = own if self.tier == "namespaces" else []
+        landlock.restrict(self.landlock_abi, readable, (*own, *folders.shared(writable=True)), sockets)
         libc.drop_capabilities()
         return temp, seccomp.load(self.program)
 

@@ -3,9 +3,8 @@
 import os
 import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
-from kernel_gateway.wire.launch import KernelSpec
+from kernel_gateway.wire.launch import KernelSpec, Mount
 
 
 @dataclass(frozen=True)
@@ -14,12 +13,15 @@ class Folders:
 
     workspace: str
     scratch: str
-    read_only: tuple[str, ...]
+    mounts: tuple[Mount, ...]
 
     @classmethod
-    def create(cls, spec: KernelSpec) -> "Folders":
-        read_only = (os.path.realpath(spec.packages),) if spec.packages else ()
-        folders = cls(os.path.realpath(spec.workspace), os.path.realpath(tempfile.mkdtemp(prefix="")), read_only)
+    def create(cls, spec: KernelSpec, mounts: tuple[Mount, ...]) -> "Folders":
+        if packages := spec.packages and os.path.realpath(spec.packages):
+            mounts = (*mounts, Mount(packages, packages, writable=False))
+        for mount in mounts:
+            os.stat(mount.source)  # for an error that names one that has gone
+        folders = cls(os.path.realpath(spec.workspace), os.path.realpath(tempfile.mkdtemp(prefix="")), mounts)
         os.mkdir(folders.temp)
         os.mkdir(folders.shm)
         return folders
@@ -35,8 +37,9 @@ class Folders:
 
     @property
     def all(self) -> tuple[str, ...]:
-        """Those that it can write to."""
+        """Those that are its own, and count against its quota."""
         return self.workspace, self.temp, self.shm
 
-    def hold(self, real_path: str) -> bool:
-        return any(Path(real_path).is_relative_to(folder) for folder in self.all)
+    def shared(self, *, writable: bool) -> tuple[str, ...]:
+        """As the process sees them."""
+        return tuple(mount.target for mount in self.mounts if mount.writable == writable)

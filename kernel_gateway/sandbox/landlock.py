@@ -11,7 +11,7 @@ from kernel_gateway.sandbox.runtime import DEVICES, PROC_FACTS
 _READ_FILE = AccessFS.READ_FILE | AccessFS.EXECUTE
 _READ_FOLDER = _READ_FILE | AccessFS.READ_DIR
 _DEVICE = AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE
-_NEVER = AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK | AccessFS.IOCTL_DEV
+_NEVER = AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK | AccessFS.MAKE_SOCK | AccessFS.IOCTL_DEV
 
 _MACHINE_FACTS = (
     *(f"/proc/{name}" for name in PROC_FACTS),
@@ -21,8 +21,8 @@ _MACHINE_FACTS = (
 )
 
 
-def restrict(abi: int, readable: Iterable[str], writable: Iterable[str]) -> None:
-    """Enforce exactly the rights that `abi` defines, or raise."""
+def restrict(abi: int, readable: Iterable[str], writable: Iterable[str], sockets: Iterable[str]) -> None:
+    """Enforce exactly the rights that `abi` defines, or raise. Only in `sockets` can one be made, moved or linked."""
     handled = fs_for_abi(abi)
     with Ruleset(
         handled_fs=handled, handled_net=net_for_abi(abi), scoped=scope_for_abi(abi), best_effort=False
@@ -33,15 +33,20 @@ def restrict(abi: int, readable: Iterable[str], writable: Iterable[str]) -> None
         for path in DEVICES:
             rules.allow_path(path, _DEVICE)
         for path in writable:
-            rules.allow_path(path, handled & ~_NEVER)
+            rules.allow_path(path, handled & (~_NEVER if os.path.isdir(path) else _READ_FILE | _DEVICE))
+        for path in sockets:
+            rules.allow_path(path, AccessFS.MAKE_SOCK)
         rules.restrict()
 
 
-def restrict_socket_files(folders: Iterable[str]) -> None:
+def restrict_socket_files(folders: Iterable[str], mounts: Iterable[str]) -> None:
     """For the warden, which binds sockets to paths that a cell chose."""
     # Every ruleset forbids moving files between folders unless it grants that, and children inherit this one.
     rights = AccessFS.MAKE_SOCK | AccessFS.REFER
     with Ruleset(handled_fs=rights, handled_net=AccessNet.NONE, best_effort=False) as rules:
         for folder in folders:
             rules.allow_path(folder, rights)
+        # A folder cannot move to where it would gain a right, so none can bring the host's sockets out of a mount.
+        for folder in filter(os.path.isdir, mounts):
+            rules.allow_path(folder, AccessFS.REFER)
         rules.restrict()

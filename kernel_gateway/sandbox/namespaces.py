@@ -14,7 +14,7 @@ ALL_NAMESPACES = _NEWNS | _NEWCGROUP | _NEWUTS | _NEWIPC | _NEWUSER | _NEWPID | 
 
 _MS_NOSUID_NODEV_NOEXEC = 0xE
 _MS_BIND, _MS_REC, _MS_PRIVATE = 0x1000, 0x4000, 0x40000
-_MOUNT_ATTR_RDONLY, _MOUNT_ATTR_NOSUID = 1, 2
+_MOUNT_ATTR_RDONLY, _MOUNT_ATTR_NOSUID, _MOUNT_ATTR_NODEV = 1, 2, 4
 _AT_RECURSIVE = 0x8000
 _MNT_DETACH = 2
 
@@ -43,7 +43,7 @@ def become_init() -> None:
 
 
 def replace_root(runtime: Runtime, folders: Folders) -> None:
-    """Leave only the runtime, read-only, and the session's own folders in view."""
+    """Leave only the runtime, read-only, the mounts and the session's own folders in view."""
     syscall("unshare", _NEWNS)
     root = f"{folders.scratch}/root"
     os.mkdir(root)
@@ -51,17 +51,24 @@ def replace_root(runtime: Runtime, folders: Folders) -> None:
     for link, target in (runtime.links | _DEVICE_LINKS).items():
         os.makedirs(root + os.path.dirname(link), exist_ok=True)
         os.symlink(target, root + link)
-    for path in (*runtime.paths, *DEVICES, "/proc", folders.workspace, *folders.read_only):
+    for path in (*runtime.paths, *DEVICES, "/proc", folders.workspace):
         _bind(path, root + path)
+    for mount in folders.mounts:
+        _bind(mount.source, root + mount.target)
+        _set_attributes(root + mount.target, _AT_RECURSIVE, add=_MOUNT_ATTR_NODEV)
     _cover_host_facts(root)
     for path in (TEMP, SHM):
         os.makedirs(root + path, exist_ok=True)
     _set_attributes(root, _AT_RECURSIVE, add=_MOUNT_ATTR_RDONLY | _MOUNT_ATTR_NOSUID)
-    _set_attributes(root + folders.workspace, 0, remove=_MOUNT_ATTR_RDONLY)
+    for path in (folders.workspace, *folders.shared(writable=True)):
+        _set_attributes(root + path, 0, remove=_MOUNT_ATTR_RDONLY)
     for private, path in ((folders.temp, TEMP), (folders.shm, SHM)):
         # A venv or workspace below /tmp must stay in view once the session's own /tmp covers it.
         for name in os.listdir(root + path):
-            _bind(f"{root}{path}/{name}", f"{private}/{name}")
+            if os.path.islink(shown := f"{root}{path}/{name}"):
+                os.symlink(os.readlink(shown), f"{private}/{name}")
+            else:
+                _bind(shown, f"{private}/{name}")
         _bind(private, root + path)
     os.chdir(root)
     syscall("pivot_root", ".", ".")

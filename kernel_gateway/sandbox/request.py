@@ -84,7 +84,9 @@ class Request(NamedTuple):
             return base
         if not path:
             raise OSError(errno.ENOENT, "empty path")
-        return own + path.removeprefix("/proc/self") if path.startswith("/proc/self/") else os.path.join(base, path)
+        if path.startswith("/proc/self/"):
+            return own + path.removeprefix("/proc/self")
+        return f"{own}/root{path}" if path.startswith("/") else f"{base}/{path}"
 
     def give_file(self, path: str, flags: int) -> int:
         descriptor = os.open(path, flags & _OPEN_FLAGS, 0o600)

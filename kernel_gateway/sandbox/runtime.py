@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import kernel_gateway
+from kernel_gateway.wire.deno import find_deno
+from kernel_gateway.wire.launch import Mount
 
 # Not /usr or a Python prefix as a whole: people keep applications and their secrets in /usr/src and beside a venv.
 _PREFIX_FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include")
@@ -32,10 +34,11 @@ DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 
 @dataclass(frozen=True)
 class Runtime:
-    """`paths` are real and none is inside another; `links` are the symbolic links that lead to them."""
+    """`paths` are real and none is inside another; `links` are the symbolic links that lead to them and `mounts`."""
 
     paths: tuple[str, ...]
     links: dict[str, str]
+    mounts: tuple[Mount, ...] = ()
 
     def exposes(self, path: str) -> str | None:
         """The readable path that holds `path`, if there is one."""
@@ -54,22 +57,24 @@ def find_runtime() -> Runtime:
         sysconfig.get_path("stdlib"),
         os.path.join(sys.prefix, "pyvenv.cfg"),
         sys.executable,
+        find_deno(),
+        os.environ.get("SSL_CERT_FILE"),
     ]
     links: dict[str, str] = {}
-    real = {_follow(Path(path), links) for path in wanted if os.path.exists(path)}
+    real = {follow(path, links) for path in wanted if path and os.path.exists(path)}
     return Runtime(
         paths=tuple(sorted(str(path) for path in real if real.isdisjoint(path.parents))),
         links={link: target for link, target in links.items() if real.isdisjoint(Path(link).parents)},
     )
 
 
-def _follow(path: Path, links: dict[str, str]) -> Path:
+def follow(path: str | Path, links: dict[str, str]) -> Path:
     """Resolve `path`, noting each link on the way."""
     reached = Path("/")
-    for part in path.parts[1:]:
+    for part in Path(path).parts[1:]:
         step = Path(os.path.normpath(reached / part))
         if step.is_symlink():
             links[str(step)] = os.readlink(step)
-            step = _follow(reached / links[str(step)], links)
+            step = follow(reached / links[str(step)], links)
         reached = step
     return reached

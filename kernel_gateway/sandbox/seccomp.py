@@ -7,6 +7,7 @@ import os
 import resource
 import signal
 import socket
+import stat
 import struct
 import tempfile
 from collections.abc import Iterator
@@ -25,6 +26,8 @@ _INSTRUCTION_BYTES = 8
 _SOCKET_TYPE_MASK = 0xF
 _ACCESS_MODE_MASK = 3
 _RLIMIT_COUNT = 16
+_SETID = stat.S_ISUID | stat.S_ISGID
+_CREATING = os.O_CREAT | os.O_TMPFILE & ~os.O_DIRECTORY
 
 _Rule = tuple[int, str, tuple[Arg, ...]]
 
@@ -72,13 +75,22 @@ def _common_rules() -> Iterator[_Rule]:
         yield ALLOW, "prlimit64", (_is(0, 0), _is(1, limit), Arg(2, NE, 0))
 
     # No datagram sockets: even one from socketpair can send to any address.
-    yield ERRNO(errno.EACCES), "socket", (Arg(0, NE, socket.AF_UNIX),)
+    yield NOTIFY, "socket", (Arg(0, NE, socket.AF_UNIX),)
     for name, kind in (
         ("socket", socket.SOCK_STREAM),
         ("socketpair", socket.SOCK_STREAM),
         ("socketpair", socket.SOCK_SEQPACKET),
     ):
         yield ALLOW, name, (Arg(0, EQ, socket.AF_UNIX), Arg(1, MASKED_EQ, _SOCKET_TYPE_MASK, kind))
+    # Even in namespaces, since a read-only mount does not stop a connection to a socket in it.
+    yield NOTIFY, "connect", ()
+    # The socket that stands in for a TCP one has no such options, and clients give up if they cannot set them.
+    yield ERRNO(0), "setsockopt", (Arg(1, EQ, socket.IPPROTO_TCP),)
+    yield ALLOW, "setsockopt", (Arg(1, NE, socket.IPPROTO_TCP),)
+
+    # A setuid file in a writable mount would lend the gateway's user to anyone who can reach it.
+    for name, index in (("creat", 1), ("mknod", 1), ("mknodat", 2)):
+        yield ALLOW, name, (Arg(index, MASKED_EQ, _SETID, 0),)
 
     # clone3 hides its flags in memory; on ENOSYS, libc uses clone.
     yield NOTIFY, "clone", (Arg(0, MASKED_EQ, ALL_NAMESPACES, 0),)
@@ -90,13 +102,16 @@ def _common_rules() -> Iterator[_Rule]:
 
 def _tier_rules(tier: Tier) -> Iterator[_Rule]:
     action = ALLOW if tier == "namespaces" else NOTIFY
-    for name in (*syscalls.ON_PROCESS, *syscalls.METADATA, *syscalls.LINKS, *syscalls.SOCKETS):
+    for name in (*syscalls.ON_PROCESS, *syscalls.METADATA, *syscalls.LINKS, "bind"):
         yield action, name, ()
+    for (name, index), bits in itertools.product(syscalls.MODES.items(), (0, stat.S_ISUID, stat.S_ISGID, _SETID)):
+        yield NOTIFY if bits else action, name, (Arg(index, MASKED_EQ, _SETID, bits),)
     # Reads may be of /proc, and libc opens everything in /dev/shm with one of these flags.
     shm_flags = os.O_EXCL | os.O_NOFOLLOW
     # Access mode 3, neither reading nor writing, is left out: Landlock would let it open any device.
     for (name, index), mode, flags in itertools.product(
         (("open", 1), ("openat", 2)), (os.O_RDONLY, os.O_WRONLY, os.O_RDWR), (0, os.O_EXCL, os.O_NOFOLLOW, shm_flags)
     ):
-        condition = Arg(index, MASKED_EQ, shm_flags | _ACCESS_MODE_MASK, flags | mode)
-        yield action if flags or mode == os.O_RDONLY else ALLOW, name, (condition,)
+        verdict, mask = action if flags or mode == os.O_RDONLY else ALLOW, shm_flags | _ACCESS_MODE_MASK
+        yield verdict, name, (Arg(index, MASKED_EQ, mask | _CREATING, flags | mode),)
+        yield verdict, name, (Arg(index, MASKED_EQ, mask, flags | mode), Arg(index + 1, MASKED_EQ, _SETID, 0))

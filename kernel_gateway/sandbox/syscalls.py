@@ -3,13 +3,12 @@
 # These act on the caller, on descriptors that it holds, or on paths that Landlock checks.
 ALLOWED = """
     read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek sendfile splice tee copy_file_range
-    creat close close_range dup dup2 dup3 pipe pipe2 flock fsync fdatasync sync_file_range fadvise64 readahead
+    close close_range dup dup2 dup3 pipe pipe2 flock fsync fdatasync sync_file_range fadvise64 readahead
     stat lstat fstat newfstatat statx statfs fstatfs access faccessat faccessat2 readlink readlinkat getdents getdents64
-    getcwd chdir fchdir umask mkdir mkdirat rmdir rename renameat renameat2 symlink symlinkat mknod mknodat
-    truncate ftruncate
+    getcwd chdir fchdir umask mkdir mkdirat rmdir rename renameat renameat2 symlink symlinkat truncate ftruncate
     poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2
     eventfd eventfd2 signalfd signalfd4 timerfd_create timerfd_settime timerfd_gettime
-    listen accept accept4 shutdown getsockname getpeername getsockopt setsockopt
+    listen accept accept4 shutdown getsockname getpeername getsockopt
     sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg
     brk mmap munmap mremap mprotect madvise msync mincore mlock mlock2 munlock membarrier
     mbind get_mempolicy set_mempolicy pkey_alloc pkey_free pkey_mprotect map_shadow_stack
@@ -34,9 +33,9 @@ NOT_SUPPORTED = """
 ON_PROCESS = """
     kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo sched_setaffinity sched_setparam sched_setscheduler
 """.split()
-METADATA = "chmod fchmod fchmodat chown lchown fchown fchownat utimensat".split()
+MODES = {"chmod": 1, "fchmod": 1, "fchmodat": 2}  # with the place of the mode among the arguments
+METADATA = "chown lchown fchown fchownat utimensat".split()
 LINKS = "link linkat unlink unlinkat".split()
-SOCKETS = "bind connect".split()
 
 # Descriptor flags, locks, pipe size and seals. Not F_SETOWN, F_SETSIG or leases, which reach other processes.
 FCNTL_COMMANDS = (0, 1, 2, 3, 4, 5, 6, 7, 36, 37, 38, 1030, 1031, 1032, 1033, 1034)

@@ -10,11 +10,11 @@ from contextlib import suppress
 
 import msgspec
 
-from kernel_gateway.sandbox import libc, processes, proxies
+from kernel_gateway.sandbox import libc, processes
 from kernel_gateway.sandbox.folders import Folders
 from kernel_gateway.sandbox.forks import ForkGate
 from kernel_gateway.sandbox.meter import Meter
-from kernel_gateway.sandbox.request import NotYetError, Request, prefer_speed
+from kernel_gateway.sandbox.request import Handler, NotYetError, Request, prefer_speed
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.launch import Exited, Interrupt, Limit, LimitHit, Order, Quota, Report, Settled
 
@@ -24,7 +24,15 @@ _RETRY_SECONDS = 0.005
 
 
 class Warden:
-    def __init__(self, control: socket.socket, kernel: int, listener: int, folders: Folders, quota: Quota) -> None:
+    def __init__(
+        self,
+        control: socket.socket,
+        kernel: int,
+        listener: int,
+        folders: Folders,
+        quota: Quota,
+        handlers: dict[str, Handler],
+    ) -> None:
         self._control = control
         self._kernel = kernel
         self._listener = listener
@@ -33,8 +41,7 @@ class Warden:
         self._reported: dict[Limit, float] = {}
         self._meter = Meter(kernel, folders, quota, self._report_limit)
         gate = ForkGate(quota.processes, lambda: self._report_limit("processes"))
-        handlers = gate.handlers() | proxies.handlers(folders)
-        self._handlers = {libc.number(name): handler for name, handler in handlers.items()}
+        self._handlers = {libc.number(name): handler for name, handler in (gate.handlers() | handlers).items()}
 
     def watch(self) -> Exited:
         """Return when the kernel ends. Raises EOFError when the gateway closes the control socket or dies."""

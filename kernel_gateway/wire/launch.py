@@ -1,6 +1,6 @@
 """The gateway's messages to and from the fork server and each kernel's warden."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct
 
@@ -12,11 +12,23 @@ PACKAGES_VARIABLE = "KERNEL_GATEWAY_PACKAGES"  # `KernelSpec.packages`; empty if
 KERNEL_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "MPLBACKEND": "module://matplotlib_inline.backend_inline"}
 
 
+class Mount(Struct, frozen=True):
+    source: str
+    target: str
+    writable: bool
+
+
 class LauncherSpec(Struct, frozen=True):
-    preload: tuple[str, ...]
-    tiers: tuple[Tier, ...]
-    max_landlock_abi: int | None
-    private_paths: tuple[str, ...]
+    """No cell may read `private_paths`, or change `programs`."""
+
+    preload: tuple[str, ...] = ()
+    tiers: tuple[Tier, ...] = get_args(Tier)
+    max_landlock_abi: int | None = None
+    private_paths: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()
+    mounts: tuple[Mount, ...] = ()
+    network: tuple[str, ...] = ()
+    languages: tuple[Language, ...] = get_args(Language)
 
 
 class Proved(Struct, frozen=True, tag=True):
@@ -79,9 +91,10 @@ Report = Settled | LimitHit | Exited | Failed
 
 
 class Descriptors(NamedTuple):
-    """Passed to the fork server, in this order, to ask for a kernel. `shell` and `iopub` are listening sockets."""
+    """Passed to the fork server, in this order, to ask for a kernel. The first two are its warden's alone."""
 
     control: int
+    proxy: int
     shell: int
     iopub: int
     tools: int
@@ -89,6 +102,10 @@ class Descriptors(NamedTuple):
     output_writer: int
 
 
+NO_MOVING = (
+    "sandbox.mounts: cannot show {0.source} at {0.target}, because that needs user namespaces, and {1}. "
+    "Leave out `target`, and cells will find it at its own path."
+)
 NO_SANDBOX = (
     "No code will run, because the sandbox cannot be proved here: {}.\n"
     "Run the gateway on Linux 6.2 or later with Landlock and libseccomp; a stock Docker container or a VM will do. "

@@ -1,10 +1,20 @@
-"""Without namespaces: the calls that Landlock does not cover, checked or performed by the warden."""
+"""The calls that Landlock does not cover, checked or performed by the warden. Namespaces leave it only a few."""
 
+import socket
+
+from kernel_gateway.sandbox import namespaces
 from kernel_gateway.sandbox.folders import Folders
-from kernel_gateway.sandbox.proxies import metadata, opens, shm, signals, sockets
+from kernel_gateway.sandbox.proxies import metadata, opens, paths, shm, signals
+from kernel_gateway.sandbox.proxies.sockets import Sockets
 from kernel_gateway.sandbox.request import Handler
+from kernel_gateway.wire.launch import Tier
 
 
-def handlers(folders: Folders) -> dict[str, Handler]:
-    of_files = metadata.handlers(folders) | opens.handlers(folders) | shm.handlers(folders)
-    return of_files | sockets.handlers(folders) | signals.handlers()
+def handlers(tier: Tier, kernel: int, folders: Folders, proxy: socket.socket | None) -> dict[str, Handler]:
+    if tier == "namespaces":
+        own = folders.workspace, namespaces.TEMP, namespaces.SHM
+        sockets = Sockets(paths.mounted_at(kernel, own), proxy, has_own_network=True)
+        return sockets.handlers() | metadata.handlers(paths.mounted_at(kernel, (*own, *folders.shared(writable=True))))
+    sockets = Sockets(paths.below(folders.all), proxy, has_own_network=False)
+    of_files = metadata.handlers(paths.below((*folders.all, *folders.shared(writable=True))))
+    return sockets.handlers() | of_files | opens.handlers(folders) | shm.handlers(folders) | signals.handlers()

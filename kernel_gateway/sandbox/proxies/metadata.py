@@ -1,4 +1,4 @@
-"""Modes, times and owners change only inside the session's folders."""
+"""Modes, times and owners change only where the session can write, and no file becomes setuid."""
 
 import errno
 import os
@@ -6,9 +6,8 @@ import struct
 from functools import partial
 
 from kernel_gateway.sandbox import libc
-from kernel_gateway.sandbox.folders import Folders
 from kernel_gateway.sandbox.libc import AT_FDCWD
-from kernel_gateway.sandbox.proxies.paths import pinned
+from kernel_gateway.sandbox.proxies.paths import Area, pinned
 from kernel_gateway.sandbox.request import Handler, Request
 
 _AT_SYMLINK_NOFOLLOW = 0x100
@@ -16,9 +15,9 @@ _TIMES_BYTES = struct.calcsize("4q")
 _MODE_WITHOUT_SETID = 0o1777
 
 
-def handlers(folders: Folders) -> dict[str, Handler]:
+def handlers(area: Area) -> dict[str, Handler]:
     def chmod(path: str, mode: int) -> int:
-        with pinned(folders, path) as name:
+        with pinned(area, path) as name:
             os.chmod(name, mode & _MODE_WITHOUT_SETID)
         return 0
 
@@ -26,17 +25,17 @@ def handlers(folders: Folders) -> dict[str, Handler]:
         "chmod": lambda r: chmod(r.locate(AT_FDCWD, r.path(0)), r.args[1]),
         "fchmod": lambda r: chmod(r.locate(r.integer(0)), r.args[1]),
         "fchmodat": lambda r: chmod(r.locate(r.integer(0), r.path(1)), r.args[2]),
-        "utimensat": partial(_set_times, folders),
+        "utimensat": partial(_set_times, area),
         "fchownat": partial(_keep_owner, 2),
         **dict.fromkeys(("chown", "lchown", "fchown"), partial(_keep_owner, 1)),
     }
 
 
-def _set_times(folders: Folders, request: Request) -> int:
+def _set_times(area: Area, request: Request) -> int:
     path = request.path(1) if request.args[1] else None
     times = request.read(2, _TIMES_BYTES).ljust(_TIMES_BYTES, b"\0") if request.args[2] else None
     follow = path is None or not request.args[3] & _AT_SYMLINK_NOFOLLOW
-    with pinned(folders, request.locate(request.integer(0), path), follow=follow) as name:
+    with pinned(area, request.locate(request.integer(0), path), follow=follow) as name:
         return libc.syscall("utimensat", AT_FDCWD, name, times, 0)
 
 

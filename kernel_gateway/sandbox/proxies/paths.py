@@ -2,20 +2,53 @@
 
 import errno
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
-from kernel_gateway.sandbox.folders import Folders
+from kernel_gateway.sandbox import processes
+
+_MOUNT_ID = re.compile(rb"mnt_id:\s+(\d+)")
+
+# Whether the file behind one of the warden's descriptors is in certain folders.
+Area = Callable[[int], bool]
+
+
+def below(folders: Iterable[str]) -> Area:
+    """For a kernel that sees the warden's own file tree."""
+    tops = tuple(folders)
+    return lambda handle: any(map(Path(os.readlink(f"/proc/self/fd/{handle}")).is_relative_to, tops))
+
+
+def mounted_at(kernel: int, folders: Iterable[str]) -> Area:
+    """For a kernel with a tree of its own, where a path says nothing but each folder is a mount."""
+    mounts = set()
+    for folder in folders:
+        with _handle(f"/proc/{kernel}/root{folder}", os.O_PATH) as handle:
+            mounts.add(_mount_id(handle))
+    return lambda handle: _mount_id(handle) in mounts
 
 
 @contextmanager
-def pinned(folders: Folders, path: str, *, follow: bool = True) -> Iterator[str]:
-    """Yield a name that keeps meaning the same file, which is inside the session's folders."""
-    handle = os.open(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW))
+def pinned(area: Area, path: str, *, follow: bool = True) -> Iterator[str]:
+    """Yield a name that keeps meaning the same file, which is in `area` and is the session's user's."""
+    with _handle(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW)) as handle:
+        # The warden may be root with all its capabilities, and a mount may hold other users' files.
+        if not area(handle) or os.fstat(handle).st_uid != os.getuid():
+            raise OSError(errno.EACCES, "not one of the session's files")
+        yield f"/proc/self/fd/{handle}"
+
+
+@contextmanager
+def _handle(path: str, flags: int) -> Iterator[int]:
+    handle = os.open(path, flags)
     try:
-        name = f"/proc/self/fd/{handle}"
-        if not folders.hold(os.readlink(name)):
-            raise OSError(errno.EACCES, "outside the session's folders")
-        yield name
+        yield handle
     finally:
         os.close(handle)
+
+
+def _mount_id(handle: int) -> int:
+    (found,) = _MOUNT_ID.findall(processes.read(os.getpid(), f"fdinfo/{handle}"))
+    return int(found)

@@ -1,6 +1,7 @@
-"""Unix sockets inside the session's folders, which multiprocessing's managers use, and no others.
+"""Connections to unix sockets in the session's folders, and to the gateway's proxy, and no others.
 
 The warden makes the socket itself and swaps it for the caller's, so the address that it checked is the one used.
+What a cell takes for a TCP socket is a unix one too, so it never holds anything that could reach a network.
 """
 
 import errno
@@ -8,51 +9,93 @@ import os
 import re
 import socket
 import struct
-from collections.abc import Callable
 from contextlib import chdir
-from functools import partial
 
 from kernel_gateway.sandbox import processes
-from kernel_gateway.sandbox.folders import Folders
 from kernel_gateway.sandbox.libc import AT_FDCWD
-from kernel_gateway.sandbox.proxies.paths import pinned
+from kernel_gateway.sandbox.proxies.paths import Area, pinned
 from kernel_gateway.sandbox.request import Handler, NotYetError, Request
+from kernel_gateway.wire.network import PROXY_HOST, PROXY_PORT
 
 _UNIX_FAMILY = struct.pack("H", socket.AF_UNIX)
+_PROXY_ADDRESS = struct.pack("H", socket.AF_INET) + PROXY_PORT.to_bytes(2) + socket.inet_aton(PROXY_HOST)
 _MAX_ADDRESS_BYTES = 110
 _FLAGS = re.compile(rb"flags:\s+([0-7]+)")
 
 
-def handlers(folders: Folders) -> dict[str, Handler]:
-    def bind(request: Request, sock: socket.socket, path: str) -> None:
+class Sockets:
+    def __init__(self, area: Area, proxy: socket.socket | None, *, has_own_network: bool) -> None:
+        """`proxy` leads to the gateway, if it has any host to offer."""
+        self._area = area
+        self._proxy = proxy
+        self._has_own_network = has_own_network
+        if proxy is not None:
+            proxy.setblocking(False)
+
+    def handlers(self) -> dict[str, Handler]:
+        return {"socket": self._make, "bind": self._bind, "connect": self._connect}
+
+    def _make(self, request: Request) -> int:
+        if self._proxy is None or request.integer(0) != socket.AF_INET:
+            raise OSError(errno.EACCES, "no network")
+        kind = request.integer(1)
+        if kind & ~(socket.SOCK_NONBLOCK | socket.SOCK_CLOEXEC) != socket.SOCK_STREAM:
+            raise OSError(errno.EACCES, "only TCP")
+        with socket.socket(socket.AF_UNIX, kind) as sock:
+            return request.give(sock.fileno(), kind)
+
+    def _bind(self, request: Request) -> int:
+        name = self._name(_address(request))
         # Under its own name, which peers ask the socket for. The warden's Landlock rule checks the place.
-        with chdir(request.locate(AT_FDCWD)):
-            sock.bind(path)
+        with socket.socket(socket.AF_UNIX) as sock, chdir(request.locate(AT_FDCWD)):
+            sock.bind(name)
+            return _swap(request, sock, _flags(request))
 
-    def connect(request: Request, sock: socket.socket, path: str) -> None:
-        with pinned(folders, request.locate(AT_FDCWD, path)) as name:
-            sock.connect(name)
+    def _connect(self, request: Request) -> int:
+        address, flags = _address(request), _flags(request)
+        if self._proxy is not None and address.startswith(_PROXY_ADDRESS):
+            near, far = socket.socketpair()
+            with near, far:
+                try:
+                    socket.send_fds(self._proxy, [b"c"], [far.fileno()])
+                except BlockingIOError:
+                    raise NotYetError from None
+                return _swap(request, near, flags)
+        name = self._name(address)
+        with socket.socket(socket.AF_UNIX) as sock:
+            sock.setblocking(False)
+            try:
+                if name.startswith("\0"):
+                    sock.connect(name)
+                else:
+                    with pinned(self._area, request.locate(AT_FDCWD, name)) as path:
+                        sock.connect(path)
+            except BlockingIOError:  # the listener's backlog is full
+                if flags & os.O_NONBLOCK:
+                    raise
+                raise NotYetError from None
+            return _swap(request, sock, flags)
 
-    return {"bind": partial(_replace, bind), "connect": partial(_replace, connect)}
+    def _name(self, address: bytes) -> str:
+        name = address[len(_UNIX_FAMILY) :]
+        path = name.partition(b"\0")[0]
+        # A name that starts with a null is abstract, and is shared with the whole network namespace.
+        if not address.startswith(_UNIX_FAMILY) or not (path or self._has_own_network):
+            raise OSError(errno.EACCES, "not a socket file")
+        return os.fsdecode(path or name)
 
 
-def _replace(attach: Callable[[Request, socket.socket, str], None], request: Request) -> int:
-    address = request.read(1, min(request.args[2], _MAX_ADDRESS_BYTES))
-    path = address[len(_UNIX_FAMILY) :].partition(b"\0")[0]
-    if not address.startswith(_UNIX_FAMILY) or not path:  # abstract names are shared with the host
-        raise OSError(errno.EACCES, "not a socket file")
-    descriptor = request.integer(0)
-    if not (found := _FLAGS.search(processes.read(request.thread, f"fdinfo/{descriptor}"))):
+def _address(request: Request) -> bytes:
+    return request.read(1, min(request.args[2], _MAX_ADDRESS_BYTES))
+
+
+def _flags(request: Request) -> int:
+    if not (found := _FLAGS.search(processes.read(request.thread, f"fdinfo/{request.integer(0)}"))):
         raise OSError(errno.EBADF, "no such descriptor")
-    flags = int(found[1], 8)
-    with socket.socket(socket.AF_UNIX) as sock:
-        sock.setblocking(False)
-        try:
-            attach(request, sock, os.fsdecode(path))
-        except BlockingIOError:  # the listener's backlog is full
-            if flags & os.O_NONBLOCK:
-                raise
-            raise NotYetError from None
-        sock.setblocking(not flags & os.O_NONBLOCK)
-        request.give(sock.fileno(), flags, at=descriptor)
+    return int(found[1], 8)
+
+
+def _swap(request: Request, sock: socket.socket, flags: int) -> int:
+    sock.setblocking(not flags & os.O_NONBLOCK)
+    request.give(sock.fileno(), flags, at=request.integer(0))
     return 0

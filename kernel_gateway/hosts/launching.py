@@ -1,0 +1,60 @@
+"""From the settings to what a host is told: plain data that holds no secret."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import get_args
+
+import platformdirs
+
+from kernel_gateway.config import sandbox
+from kernel_gateway.config.settings import APP_NAME, Settings
+from kernel_gateway.errors import ConfigError
+from kernel_gateway.wire.launch import LauncherSpec, Mount, Tier
+
+_SCRIPT_SUFFIXES = (".py", ".pyz", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".php", ".jar", ".dll")
+
+
+def launcher_spec(settings: Settings, config_file: Path | None) -> LauncherSpec:
+    chosen = settings.sandbox
+    private = (
+        settings.state_dir,
+        config_file,
+        *settings.imports,
+        platformdirs.user_config_path(APP_NAME),
+        settings.packages.cache(settings.state_dir),
+        tempfile.gettempdir(),
+    )
+    return LauncherSpec(
+        preload=chosen.preload,
+        tiers=get_args(Tier) if chosen.tier == "auto" else (chosen.tier,),
+        max_landlock_abi=chosen.max_landlock_abi,
+        private_paths=tuple(str(Path(path).absolute()) for path in private if path),
+        programs=tuple(_programs(settings)) if any(mount.writable for mount in chosen.mounts) else (),
+        mounts=tuple(_mount(mount, config_file.parent if config_file else Path()) for mount in chosen.mounts),
+        network=chosen.network,
+        languages=settings.runtimes.languages,
+    )
+
+
+def _mount(mount: sandbox.Mount, config_folder: Path) -> Mount:
+    source = str((config_folder / os.path.expanduser(mount.source)).absolute())
+    target = source if mount.target in (None, mount.source) else os.path.expanduser(mount.target or "")
+    if not os.path.isabs(target):
+        raise ConfigError(f"sandbox.mounts: the target {target} is not an absolute path.")
+    if not os.path.exists(source):
+        raise ConfigError(f"sandbox.mounts: {source} does not exist, or is in a folder that this user cannot enter.")
+    return Mount(source, target, mount.writable)
+
+
+def _programs(settings: Settings) -> Iterator[str]:
+    """What the gateway runs unconfined, as far as its settings tell."""
+    yield from filter(os.path.isabs, os.get_exec_path())
+    for server in settings.servers.values():
+        if server.command:
+            scripts = [argument for argument in server.args if argument.endswith(_SCRIPT_SUFFIXES)]
+            for name in (shutil.which(server.command), server.command, *scripts):
+                if name and os.path.isfile(path := os.path.join(server.cwd or "", name)):
+                    yield str(Path(path).absolute())

@@ -1,0 +1,113 @@
+"""One connection to the proxy: a CONNECT tunnel, or a single plain HTTP request."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from http import HTTPStatus
+
+import anyio
+import h11
+from anyio.abc import ByteStream
+
+from kernel_gateway.config.destinations import Destination
+from kernel_gateway.network.peer import Peer
+
+HEAD_SECONDS = 30
+IDLE_SECONDS = 600
+
+_URL = re.compile(rb"http://(?:[^/?#]*@)?(?P<authority>[^/?#@]+)(?P<rest>[^#]*)", re.IGNORECASE)
+_HOP_BY_HOP = frozenset(b"connection keep-alive proxy-connection proxy-authorization te upgrade host".split())
+_CLOSE = b"Connection", b"close"
+
+
+class Exchange:
+    def __init__(self, stream: ByteStream) -> None:
+        self.scope = anyio.CancelScope(deadline=anyio.current_time() + HEAD_SECONDS)
+        self._client = Peer(stream, h11.SERVER, lambda: None)
+        self._request: h11.Request
+        self._url: re.Match[bytes] | None = None
+
+    async def destination(self) -> tuple[str, int]:
+        """Raises ValueError if the request names none."""
+        try:
+            request = await self._client.receive()
+        except h11.RemoteProtocolError:
+            request = None
+        if not isinstance(request, h11.Request):
+            raise ValueError("not HTTP")
+        self._request = request
+        self._put_off_deadline()
+        self._client.on_data = self._put_off_deadline
+        if request.method == b"CONNECT":
+            host, port = Destination.parse(request.target.decode())
+            return host, port or 443
+        if not (url := _URL.match(request.target)):
+            raise ValueError("not an http:// URL")
+        self._url = url
+        host, port = Destination.parse(url["authority"].decode())
+        return host, port or 80
+
+    async def refuse(self, status: HTTPStatus, reason: str) -> None:
+        """The reason is in the status line too, which is all that clients show of a tunnel that failed."""
+        body = reason.encode("ascii", "replace")
+        headers = [_CLOSE, (b"Content-Type", b"text/plain"), (b"Content-Length", b"%d" % len(body))]
+        await self._client.send(h11.Response(status_code=status, headers=headers, reason=body))
+        with suppress(h11.LocalProtocolError):  # the answer to HEAD has no body
+            await self._client.send(h11.Data(body), h11.EndOfMessage())
+        await self._linger()
+
+    async def relay(self, stream: ByteStream) -> None:
+        server = Peer(stream, h11.CLIENT, self._put_off_deadline)
+        await (self._tunnel(server) if self._url is None else self._forward(server, self._url))
+
+    async def _tunnel(self, server: Peer) -> None:
+        await self._client.send(h11.Response(status_code=200, headers=[], reason=b"Connection established"))
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._client.copy_bytes, server)
+            await server.copy_bytes(self._client)
+
+    async def _forward(self, server: Peer, url: re.Match[bytes]) -> None:
+        # Host comes from the URL that was checked, or one listed name could front for every site at its address.
+        headers = [(b"Host", url["authority"]), *_end_to_end(self._request), _CLOSE]
+        target = url["rest"] if url["rest"].startswith(b"/") else b"/" + url["rest"]
+        await server.send(h11.Request(method=self._request.method, target=target, headers=headers))
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._upload, server)
+            await self._download(server)
+            tasks.cancel_scope.cancel()
+        await self._linger()
+
+    async def _upload(self, server: Peer) -> None:
+        with suppress(anyio.BrokenResourceError):  # a server may answer without reading it all
+            await self._client.copy_body(server)
+            while await self._client.read():
+                pass
+            self.scope.cancel()  # the client has given up
+
+    async def _download(self, server: Peer) -> None:
+        while isinstance(head := await server.receive(), h11.InformationalResponse):
+            if head.status_code == HTTPStatus.CONTINUE:
+                await self._client.send(h11.InformationalResponse(status_code=head.status_code, headers=[]))
+        if not isinstance(head, h11.Response):
+            raise ConnectionError("The server sent no HTTP response.")
+        headers = [*_end_to_end(head), _CLOSE]
+        await self._client.send(h11.Response(status_code=head.status_code, headers=headers, reason=head.reason))
+        await server.copy_body(self._client)
+
+    async def _linger(self) -> None:
+        """A client that is still sending would meet a broken pipe, and never read the answer."""
+        await self._client.stream.send_eof()
+        self._client.on_data = lambda: None
+        self.scope.deadline = anyio.current_time() + HEAD_SECONDS
+        while await self._client.read():
+            pass
+
+    def _put_off_deadline(self) -> None:
+        self.scope.deadline = anyio.current_time() + IDLE_SECONDS
+
+
+def _end_to_end(head: h11.Request | h11.Response) -> Iterator[tuple[bytes, bytes]]:
+    # With both, the next parser could disagree with this one about where the body ends.
+    is_chunked = any(name == b"transfer-encoding" for name, _ in head.headers)
+    dropped = _HOP_BY_HOP | {b"content-length"} if is_chunked else _HOP_BY_HOP
+    return ((name, value) for name, value in head.headers.raw_items() if name.lower() not in dropped)

@@ -1,0 +1,20 @@
+"""The proxy, as a kernel and a session know it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+# Nothing listens here. The warden answers a connection to it with a socket whose other end the gateway holds.
+PROXY_HOST, PROXY_PORT = "127.0.0.1", 3128
+PROXY_ENVIRONMENT = dict.fromkeys(
+    ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), f"http://{PROXY_HOST}:{PROXY_PORT}"
+) | {"NODE_USE_ENV_PROXY": "1"}
+
+
+class Connection(Struct, frozen=True):
+    """One that a cell asked for. `detail` is the address that it reached, or else a sentence that says why not."""
+
+    host: str
+    port: int
+    outcome: Literal["connected", "refused", "failed"]
+    detail: str
