@@ -87,7 +87,7 @@ async def main(path: Path, folder: Path) -> None:
         read = await through(gateway)
         assert await value(gateway, f"tools.crm.list_sent() == {sent!r}"), "the two ways sent different e-mails"
         described = await value(gateway, DESCRIBE_ALL)
-    print(f"{len(catalog)} servers with {sum(map(len, catalog.values()))} tools, of which {described} bind and describe.")
+    print(f"{len(catalog)} servers with {sum(map(len, catalog.values()))} tools; {described} bind and describe.")
     print("\n| Characters | Direct | Gateway |\n|---|---|---|")
     for row in zip((*PARTS, "Total"), (*direct, sum(direct)), (*read, sum(read)), strict=True):
         print("| {} | {:,} | {:,} |".format(*row))

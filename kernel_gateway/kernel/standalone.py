@@ -31,29 +31,39 @@ def standalone(function: object) -> tuple[str, str]:
         raise ToolError("skills.save takes a function that a cell defined with `def`.")
     name, module = own.__code__.co_name, _Module()
     try:
-        module.add(own)
+        module.add(own, own is not function)
     except ValueError as error:
         raise ToolError(f"skills.{name} was not saved: {error}") from None
-    return name, "\n\n\n".join(filter(None, ["\n".join(sorted(module.imports)), *module.definitions])) + "\n"
+    imports = [each for each in module.imports if not any(other.startswith(f"{each}.") for other in module.imports)]
+    return name, "\n\n\n".join(filter(None, ["\n".join(sorted(imports)), *module.definitions])) + "\n"
 
 
 class _Module:
     def __init__(self) -> None:
         self.imports: set[str] = set()
         self.definitions: list[str] = []
-        self._functions: dict[str, FunctionType] = {}
+        self._added: set[FunctionType] = set()
+        self._meanings: dict[str, object] = {}
 
-    def add(self, function: FunctionType) -> None:
+    def add(self, function: FunctionType, is_wrapped: bool) -> None:
         name = function.__code__.co_name
-        if name in self._functions:
+        self._bind(name, function)
+        if function in self._added:
             return
-        self._functions[name] = function
+        self._added.add(function)
         if captured := function.__code__.co_freevars:
             raise ValueError(f"{name} uses `{captured[0]}` of the function around it. Make that a parameter.")
         source = _source(function)
-        for used in sorted(set(_global_names(symtable.symtable(source, name, "exec"))) - {name}):
-            self._provide(used, function.__globals__.get(used, _MISSING), name, source)
+        if is_wrapped and not source.startswith("@"):
+            raise ValueError(f"{name} was wrapped after it was defined. Write that as a decorator.")
+        for used in sorted(set(_global_names(symtable.symtable(source, name, "exec")))):
+            # While its decorators run, a function's own name is not yet bound to it.
+            self._provide(used, function if used == name else function.__globals__.get(used, _MISSING), name, source)
         self.definitions.append(source)  # after those that its decorators and defaults need
+
+    def _bind(self, name: str, value: object) -> None:
+        if self._meanings.setdefault(name, value) is not value:
+            raise ValueError(f"the functions that it uses mean different things by `{name}`. Rename one.")
 
     def _provide(self, name: str, value: Any, user: str, source: str) -> None:
         shell: Any = get_ipython()
@@ -64,10 +74,11 @@ class _Module:
             return
         if value is _MISSING:
             raise ValueError(f"{user} uses `{name}`, which is not defined.")
+        self._bind(name, _own_function(value) or value)
         if isinstance(value, ModuleType):
             self.imports.update(_module_imports(name, value, source))
         elif (helper := _own_function(value)) is not None and helper.__code__.co_name == name:
-            self.add(helper)
+            self.add(helper, helper is not value)
         elif statement := _import_of(name, value):
             self.imports.add(statement)
         else:
@@ -143,5 +154,6 @@ def _import_of(name: str, value: object) -> str | None:
 def _require_lasting(module: ModuleType) -> None:
     places = [getattr(module, "__file__", None) or "", *getattr(module, "__path__", ())]
     workspace = os.path.join(os.environ["PWD"], "")
-    if module.__name__ == "__main__" or any(place.startswith(workspace) for place in places):
+    is_importable = module.__name__ != "__main__" and module.__name__ in sys.modules
+    if not is_importable or any(place.startswith(workspace) for place in places):
         raise ValueError(f"it uses the module {module.__name__}, which only this session has.")

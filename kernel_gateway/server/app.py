@@ -65,7 +65,8 @@ def create_server(gateway: Gateway) -> Server[Any]:
             try:
                 arguments = model.of(params.name, params.arguments or {})
                 if isinstance(arguments, ExecuteCode):
-                    return await ctx.lifespan_context.run(ctx, params, partial(_execute, gateway.sessions, arguments))
+                    find = partial(gateway.sessions.get, arguments.session)
+                    return await ctx.lifespan_context.run(ctx, params, find, partial(_execute, arguments))
                 return await _call(gateway, arguments)
             except GatewayError as error:
                 return _result(str(error), is_error=True)
@@ -89,7 +90,8 @@ async def _call(
     shapes, mask = (existing.shapes, existing.mask) if existing else (None, broker.redact)
     skills = broker.skills(LOCAL_CALLER)
     if isinstance(arguments, DescribeTools):
-        return _result(mask(await broker.discovery.describe(arguments, skills, shapes)))
+        text, is_found = await broker.discovery.describe(arguments, skills, shapes)
+        return _result(mask(text), is_error=not is_found)
     found = await broker.discovery.search(arguments, skills, shapes)
     pairs = [[item["server"], item["tool"]] for item in found.items if "tool" in item]
     return _result(mask(found.text), tools=pairs)
@@ -104,8 +106,7 @@ def _existing(sessions: Registry, handle: str | None) -> Session | None:
         return None
 
 
-async def _execute(sessions: Registry, arguments: ExecuteCode, ask: Ask | None) -> CallToolResult:
-    session = sessions.get(arguments.session)
+async def _execute(arguments: ExecuteCode, session: Session, ask: Ask | None) -> CallToolResult:
     reply = await session.execute(arguments.code, arguments.timeout, arguments.context, ask=ask)
     return _result(
         reply.text,

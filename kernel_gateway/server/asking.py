@@ -1,10 +1,7 @@
 """Asking the person at the client while a cell waits, in both protocol eras."""
 
-import itertools
-import math
 import secrets
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import Any
 
 import anyio
@@ -16,7 +13,6 @@ from mcp_types import (
     CallToolResult,
     ClientCapabilities,
     ElicitationCapability,
-    ElicitRequest,
     FormElicitationCapability,
     InputRequiredResult,
 )
@@ -26,33 +22,39 @@ from pydantic import ValidationError
 from kernel_gateway.config.policy import Policy
 from kernel_gateway.errors import CallError, SessionError
 from kernel_gateway.server.approval import is_approved, question
-from kernel_gateway.tools.origin import Approval, Ask
-
-Work = Callable[[Ask | None], Awaitable[CallToolResult]]
+from kernel_gateway.server.job import Job, Work
+from kernel_gateway.sessions.session import Session
+from kernel_gateway.tools.origin import Approval
 
 _FORMS = ClientCapabilities(elicitation=ElicitationCapability(form=FormElicitationCapability()))
-_GATHER_SECONDS = 0.05  # clients allow few rounds, so calls made together are asked about together
+_OVERTAKEN_SECONDS = 30
 
 
 class Asker:
     def __init__(self, policy: Policy, tasks: TaskGroup) -> None:
         self._policy = policy
         self._tasks = tasks
-        self._parked: dict[str, _Job] = {}
+        self._parked: dict[str, Job] = {}
 
     async def run(
-        self, ctx: ServerRequestContext[Any], params: CallToolRequestParams, work: Work
+        self, ctx: ServerRequestContext[Any], params: CallToolRequestParams, find: Callable[[], Session], work: Work
     ) -> CallToolResult | InputRequiredResult:
         """Does the work, unless this request is the repeat of one whose work has begun."""
         if params.request_state is not None or params.input_responses:
-            job = self._rejoin(params)
-        elif not self._policy.ask or not ctx.session.check_client_capability(_FORMS):
-            return await work(None)
-        elif ctx.protocol_version not in MODERN_PROTOCOL_VERSIONS:
-            return await work(_Elicitor(ctx, self._policy.ask_seconds).ask)
-        else:
-            job = _Job(params.arguments)
-            self._tasks.start_soon(job.run, work)
+            return await self._follow(self._rejoin(params))
+        session = find()
+        if not self._policy.ask or not ctx.session.check_client_capability(_FORMS):
+            return await work(session, None)
+        if ctx.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            return await work(session, _Elicitor(ctx, self._policy.ask_seconds).ask)
+        for parked in self._parked.values():
+            if parked.session is session:  # a client that gives up on a question says nothing, and just carries on
+                parked.parking.deadline = min(parked.parking.deadline, anyio.current_time() + _OVERTAKEN_SECONDS)
+        job = Job(session, params.arguments)
+        self._tasks.start_soon(job.run, work)
+        return await self._follow(job)
+
+    async def _follow(self, job: Job) -> CallToolResult | InputRequiredResult:
         try:
             outcome = await job.next_outcome()
         except BaseException:
@@ -62,17 +64,16 @@ class Asker:
             return outcome
         state = secrets.token_urlsafe(32)
         self._parked[state] = job
-        job.parking = anyio.CancelScope()
+        job.parking = anyio.CancelScope(deadline=anyio.current_time() + self._policy.ask_seconds)
         self._tasks.start_soon(self._expire, state, job.parking)
         return InputRequiredResult(input_requests=dict(outcome), request_state=state)
 
-    def _rejoin(self, params: CallToolRequestParams) -> "_Job":
+    def _rejoin(self, params: CallToolRequestParams) -> Job:
         job = self._parked.get(params.request_state or "")
         if job is None or job.arguments != params.arguments:
             raise SessionError(
-                "No cell is waiting for this answer: it was answered already, or stopped after "
-                f"{self._policy.ask_seconds:g} s without one (policy.ask_seconds). Nothing was run now. "
-                "read_output has what the cell printed."
+                "No cell is waiting for this answer: it had one already, or was stopped because none came in time "
+                "(policy.ask_seconds). Nothing was run now. read_output has what the cell printed."
             )
         del self._parked[params.request_state or ""]
         job.parking.cancel()
@@ -82,9 +83,9 @@ class Asker:
 
     async def _expire(self, state: str, parking: anyio.CancelScope) -> None:
         with parking:
-            await anyio.sleep(self._policy.ask_seconds)
-            if job := self._parked.pop(state, None):
-                job.scope.cancel()
+            await anyio.sleep_forever()
+        if job := self._parked.pop(state, None):
+            job.scope.cancel()
 
 
 class _Elicitor:
@@ -108,61 +109,3 @@ class _Elicitor:
                     raise CallError("it needs a person's approval, and the client failed to ask for it.") from None
         self._is_unattended = True
         raise CallError(f"it needs approval, and nobody answered within {self._seconds:g} s (policy.ask_seconds).")
-
-
-@dataclass
-class _Question:
-    request: ElicitRequest
-    is_shown: bool = False
-    is_approved: bool = False
-    answered: anyio.Event = field(default_factory=anyio.Event)
-
-
-class _Job:
-    """From 2026-07-28, a question ends the request and the client repeats it, so the cell outlives its requests."""
-
-    def __init__(self, arguments: dict[str, Any] | None) -> None:
-        self.arguments = arguments
-        self.scope = anyio.CancelScope()
-        self.parking = anyio.CancelScope()
-        self._keys = itertools.count(1)
-        self._questions: dict[str, _Question] = {}
-        self._changed = anyio.Event()
-        self._result: CallToolResult | Exception | None = None
-
-    async def run(self, work: Work) -> None:
-        with self.scope:
-            try:
-                self._result = await work(self._ask)
-            except Exception as error:  # it belongs to a request, and must not end the server
-                self._result = error
-            self._changed.set()
-
-    async def next_outcome(self) -> CallToolResult | dict[str, ElicitRequest]:
-        while self._result is None:
-            self._changed = anyio.Event()
-            with anyio.move_on_after(_GATHER_SECONDS if self._questions else math.inf) as quiet:
-                await self._changed.wait()
-            if quiet.cancelled_caught and self._questions:
-                for waiting in self._questions.values():
-                    waiting.is_shown = True
-                return {key: waiting.request for key, waiting in self._questions.items()}
-        if isinstance(self._result, Exception):
-            raise self._result
-        return self._result
-
-    def answer(self, key: str, approved: bool) -> None:
-        if (waiting := self._questions.get(key)) and waiting.is_shown:
-            del self._questions[key]
-            waiting.is_approved = approved
-            waiting.answered.set()
-
-    async def _ask(self, approval: Approval) -> bool:
-        key = f"approval_{next(self._keys)}"
-        waiting = self._questions[key] = _Question(ElicitRequest(params=question(approval)))
-        self._changed.set()
-        try:
-            await waiting.answered.wait()
-        finally:
-            self._questions.pop(key, None)
-        return waiting.is_approved

@@ -41,13 +41,21 @@ class Attempt:
         self.outcome = "ok"
 
     @contextmanager
-    def checking(self, outcome: str = "invalid") -> Iterator[None]:
+    def checking(self) -> Iterator[None]:
         """Puts the attempt on record only if it gets no further."""
         try:
             yield
         except CallError as error:
-            self._origin.audit(self.label, self.arguments)(_outcome(error, outcome), str(error))
+            self._origin.audit(self.label, self.arguments)(_outcome(error, "invalid"), str(error))
             raise CallError(f"{self.label} was not called: {error}") from None
+
+    @contextmanager
+    def connecting(self) -> Iterator[None]:
+        with self.checking():
+            try:
+                yield
+            except CallError as error:  # it can quote the server
+                raise RefusalError("unavailable", self._origin.vault.admit_text(str(error))) from None
 
     async def approve(self, budget: int) -> None:
         with self.checking():

@@ -81,7 +81,9 @@ class Broker:
                 return encode(Found(vault.admit_text(found.text), found.items))
             case "describe_tools":
                 names = DescribeTools.of(call.op, decode(call.arguments))
-                text = await self.discovery.describe(names, self.skills(origin.caller), origin.shapes)
+                text, is_found = await self.discovery.describe(names, self.skills(origin.caller), origin.shapes)
+                if not is_found:
+                    raise CallError(vault.admit_text(text))
                 return encode(vault.admit_text(text))
             case "list_skills" | "load_skill" | "save_skill" | "remove_skill":
                 return encode(self.skills(origin.caller).answer(call, origin))
@@ -102,7 +104,7 @@ class Broker:
             upstream = catalog.upstream(server)
             if upstream.current is None and catalog.rules[server].forbids(tool, tool):
                 raise denied()  # without waiting for a server that is slow or down
-        with attempt.checking("error"):
+        with attempt.connecting():
             offer = await catalog.offer(upstream)
         with attempt.checking():
             tool = offer.connection.names.original(tool) or tool
@@ -117,7 +119,7 @@ class Broker:
         connection = offer.connection
         if offer.verdicts[tool] == "ask":
             await attempt.approve(budget)
-            with attempt.checking("error"):
+            with attempt.connecting():
                 connection = await upstream.connection()  # a person can take long enough for it to change
         with attempt.calling(budget):
             result = await upstream.call(connection, tool, attempt.arguments)

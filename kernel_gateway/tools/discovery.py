@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import anyio
+import anyio.lowlevel
 
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import CallError
@@ -77,10 +78,11 @@ class Discovery:
         items = [{"server": each.server, "tool": each.name, "call": each.python_name} for each in entries[: len(shown)]]
         return Found("\n".join(lines), items)
 
-    async def describe(self, request: DescribeTools, skills: Skills, shapes: Shapes | None) -> str:
-        """A name that is not found gets its reason in its place. It is an error only if none is found."""
+    async def describe(self, request: DescribeTools, skills: Skills, shapes: Shapes | None) -> tuple[str, bool]:
+        """The text, and whether any name was found. One that is not gets the reason in its place."""
         names, texts, failures = list(dict.fromkeys(request.names)), [], 0
         for name in names:
+            await anyio.lowlevel.checkpoint()  # looking for the nearest names takes a while
             try:
                 found = await self._find(name.strip(), skills)
                 texts.append("\n\n".join(each.documentation(shapes, request.language) for each in found))
@@ -92,9 +94,7 @@ class Discovery:
         shown = self._fit(texts)
         if left := len(names) - len(shown):
             shown.append(f"({left} more did not fit, from '{names[-left]}' on. Describe those next.)")
-        if failures == len(texts):
-            raise CallError("\n".join(shown))
-        return "\n\n".join(shown)
+        return "\n\n".join(shown), failures < len(texts)
 
     async def _find(self, name: str, skills: Skills) -> list[Offered] | list[Skill]:
         """Servers and tools may have dots in their names, so each dot is tried as the one between them."""

@@ -1,5 +1,6 @@
 """What a kernel shows for `tools`, for one server and for one tool: `print`, `dir`, `help` and signatures."""
 
+from kernel_gateway.errors import CallError
 from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.discovery import Offered
 from kernel_gateway.tools.origin import Origin
@@ -12,7 +13,10 @@ async def describe(catalog: Catalog, call: ToolCall, origin: Origin) -> Descript
         listed = ", ".join(f"tools.{name}" for name in catalog.python_names)
         text = f"{listed}\nPrint one to see its tools." if listed else "No servers are set up."
         return Description(text, catalog.python_names)
-    offer = await catalog.offer(catalog.upstream(call.server))
+    try:
+        offer = await catalog.offer(catalog.upstream(call.server))
+    except CallError as error:
+        raise CallError(admit(str(error))) from None
     if call.tool is None:
         text = "\n".join(binding.summary() for binding in offer.bindings.values())
         return Description(admit(text) or f"Server '{offer.server}' has no tools.", offer.python_names)

@@ -72,5 +72,5 @@ class Resources:
             upstream = self._catalog.upstream(server)
         if verdict == "ask":
             await attempt.approve(self._budget)
-        with attempt.checking("error"):
+        with attempt.connecting():
             return upstream, await upstream.connection()

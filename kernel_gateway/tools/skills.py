@@ -7,6 +7,7 @@ import keyword
 import os
 import re
 import tempfile
+import textwrap
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _RESERVED = ("list", "remove", "save", "source")
 _MAX_FOLDER_CHARS = 100
 _MAX_SUMMARY_CHARS = 160
+_MAX_SHOWN_CHARS = 4000
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,8 @@ class Skill:
         return Entry(SKILLS, self.name, "", self.description, self.signature.partition("(")[2], f"{SKILLS}.{self.name}")
 
     def summary(self, language: str = "python") -> str:
-        first = self.description.partition("\n")[0]
-        return f"{self.signature}  # {first}" if 0 < len(first) <= _MAX_SUMMARY_CHARS else self.signature
+        about = textwrap.shorten(self.description.partition("\n\n")[0], _MAX_SUMMARY_CHARS, placeholder=" ...")
+        return f"{self.signature}  # {about}" if about else self.signature
 
     def documentation(self, shapes: Shapes | None, language: str) -> str:
         return f"{self.signature}\n{self.description}".rstrip()
@@ -176,7 +178,8 @@ def _parse(name: str, source: str) -> Skill:
                 prefix = "await " if isinstance(node, ast.AsyncFunctionDef) else ""
                 returns = f" -> {ast.unparse(node.returns)}" if node.returns else ""
                 description = (ast.get_docstring(node) or "").encode(errors="replace").decode()
-                return Skill(name, f"{prefix}skills.{name}({ast.unparse(node.args)}){returns}", description)
+                signature = f"{prefix}skills.{name}({ast.unparse(node.args)}){returns}"
+                return Skill(name, signature[:_MAX_SHOWN_CHARS], description[:_MAX_SHOWN_CHARS])
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise _invalid(f"the source of '{name}' is not valid Python ({error}).") from None
     raise _invalid(f"the source of '{name}' defines no function of that name.")

@@ -27,7 +27,7 @@ async def test_a_skill_is_a_readable_file_that_later_sessions_use(gateway, agent
     await agent.ok(f"def upper(text): return f'\"{{text.upper()}}\"'\n{SHOUT}\nskills.save(shout)")
     assert saved(agent, "shout").read_text() == (
         "from math import floor\nfrom math import pi\nimport json as js\n"
-        "import xml\nimport xml.sax\nimport xml.sax.saxutils\n\n\n"
+        "import xml.sax.saxutils\n\n\n"
         f"def upper(text): return f'\"{{text.upper()}}\"'\n\n\n{SHOUT}\n"
     )
     async with gateway.new_session() as other:
@@ -89,6 +89,7 @@ async def test_functions_as_people_write_them(gateway, agent, code, call, value)
         ("def bad(): return nothing", "`nothing`, which is not defined"),
         ("def outer(n):\n    def bad(): return n\n    return bad\nbad = outer(1)", "`n` of the function around it"),
         ("open('own.py', 'w').close(); import own\ndef bad(): return own", "module own, which only this session has"),
+        ("import functools\ndef bad(): pass\nbad = functools.cache(bad)", "Write that as a decorator"),
         ("bad = lambda: 1", "defined with `def`"),
         ("bad = tools.fx.echo", "defined with `def`"),
         ("def bad(): return '[EMAIL_1]'", "the token [EMAIL_1]"),
