@@ -19,8 +19,6 @@ from kernel_gateway.tools.search.entry import Entry
 if TYPE_CHECKING:
     from kernel_gateway.tools.schemas.checker import Checker
 
-_MAX_UNKNOWN = 5
-
 
 @dataclass(frozen=True)
 class Parameter:
@@ -79,12 +77,7 @@ class Binding:
 
     def problems(self, arguments: dict[str, Any]) -> list[str]:
         """Each is a short clause, such as `n must be int, not str`. The arguments go by their original names."""
-        found = self._checker.problems(arguments)
-        if unknown := self.unknown_parameters(arguments):
-            from kernel_gateway.tools.schemas.checker import key
-
-            found.insert(0, f"there is no parameter {', '.join(map(key, unknown[:_MAX_UNKNOWN]))}")
-        return found
+        return self._checker.problems(arguments, self.unknown_parameters(arguments))
 
     @cached_property
     def _input(self) -> Schema:

@@ -19,6 +19,7 @@ from kernel_gateway.tools.schemas.notation import PYTHON, TYPESCRIPT, Notation
 
 _MAX_SUMMARY_CHARS = 160
 _MAX_DESCRIPTION_CHARS = 8000
+_MAX_PATH_CHARS = 200
 _MAX_NOTE_CHARS = 1000
 _MAX_NOTES_CHARS = 12_000
 _BOUNDS = {
@@ -84,12 +85,7 @@ class Manual:
             notes |= dict.fromkeys(_notes(name, one, notation, with_default=notation is not PYTHON))
         if self.result:
             notes |= dict.fromkeys(_inner_notes("result", self.result, notation))
-        left = _MAX_NOTES_CHARS
-        for index, note in enumerate(sorted(notes, key=lambda note: "." in note.partition(":")[0])):
-            if (left := left - len(note)) < 0:
-                lines.append(f"  ... {len(notes) - index} more fields")
-                break
-            lines.append(note)
+        lines += _fitted(list(notes))
         if seen and (self.result is None or is_vague(self.result)):
             lines.append(f"Results so far: {notation.text(seen, FULL.type)}")
         body, signature = "\n".join(filter(None, lines)), self.signature(language, FULL)
@@ -121,11 +117,24 @@ def clip(text: str, max_chars: int) -> str:
     ) + " ..."
 
 
+def _fitted(notes: list[str]) -> list[str]:
+    """Where there is no room for all, the most deeply nested go."""
+    left = _MAX_NOTES_CHARS
+    kept: set[str] = set()
+    for note in sorted(notes, key=lambda note: note.partition(":")[0].count(".")):
+        if (left := left - len(note)) < 0:
+            return [*(note for note in notes if note in kept), f"  ... {len(notes) - len(kept)} more fields"]
+        kept.add(note)
+    return notes
+
+
 def _notation(language: str) -> Notation:
     return PYTHON if language == "python" else TYPESCRIPT
 
 
 def _notes(path: str, field: Field, notation: Notation, with_default: bool = True) -> Iterator[str]:
+    if len(path) > _MAX_PATH_CHARS:
+        return
     schema = field.schema
     variants = (schema, *schema.get("anyOf", ()), schema.get("items", {}))
     description = next((one["description"] for one in variants if one.get("description")), "")

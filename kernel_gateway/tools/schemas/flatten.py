@@ -4,10 +4,15 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
+import msgspec
+
 Schema = dict[str, Any]
+NOTHING: Schema = {"not": {}}
 
 _MAX_NODES = 10_000
 _DEPTHS = (24, 12, 8, 6, 4, 3, 2, 1)
+_NODE_CHARS = 50  # names and choices count by their length
+_MAX_CHOICES_CHARS = 100_000
 _PATTERN_NODES = 50  # compiling one costs about as much as this many subschemas
 _TYPE_NAMES = ("string", "integer", "number", "boolean", "null", "array", "object")
 _NOTES = {"description", "default", "format", "deprecated"}
@@ -33,7 +38,7 @@ _IS_VALID: dict[str, Callable[[Any], bool]] = {
 }
 
 
-def flatten(root: Any, repeats: int = 1, can_match: Callable[[str], bool] = lambda pattern: False) -> Schema:
+def flatten(root: Any, repeats: int = 1, can_match: Callable[[str], bool] | None = None) -> Schema:
     """The result accepts whatever `root` does. A reference is followed `repeats` times inside itself."""
     for depth in _DEPTHS:
         try:
@@ -53,7 +58,7 @@ class _TooLarge(Exception):
 
 
 class _Walk:
-    def __init__(self, root: Any, repeats: int, can_match: Callable[[str], bool]) -> None:
+    def __init__(self, root: Any, repeats: int, can_match: Callable[[str], bool] | None) -> None:
         self._root = root
         self._repeats = repeats
         self._can_match = can_match
@@ -61,16 +66,19 @@ class _Walk:
 
     def schema(self, source: Any, depth: int, followed: tuple[str, ...]) -> Schema:
         self._spend(1)
+        if source is False or (isinstance(source, dict) and source.get("not") in ({}, True)):
+            return dict(NOTHING)
         if not isinstance(source, dict):
-            return {"not": {}} if source is False else {}
+            return {}
         flat = {key: source[key] for key, is_valid in _IS_VALID.items() if key in source and is_valid(source[key])}
-        self._spend(len(flat.get("enum", ())) // 10)
+        for key in ("enum", "const"):
+            if key in flat and not self._can_afford(flat[key]):
+                del flat[key]
         declared = source.get("type")
         names = declared if isinstance(declared, list) else [declared]
         if 0 < len(names) <= len(_TYPE_NAMES) and all(name in _TYPE_NAMES for name in names):
             flat["type"] = list(dict.fromkeys(names))
-        if isinstance(required := source.get("required"), list):
-            self._spend(len(required) // 10)
+        if isinstance(required := source.get("required"), list) and self._can_afford(required):
             flat["required"] = list(dict.fromkeys(name for name in required if isinstance(name, str)))
         if self._is_usable(source.get("pattern")):
             flat["pattern"] = source["pattern"]
@@ -86,6 +94,7 @@ class _Walk:
 
     def _add_parts(self, flat: Schema, source: Schema, walk: Callable[[Any], Schema]) -> None:
         if isinstance(source.get("properties"), dict):
+            self._spend(sum(map(len, source["properties"])) // _NODE_CHARS)
             flat["properties"] = {name: walk(part) for name, part in source["properties"].items()}
         patterned = source.get("patternProperties")
         if isinstance(patterned, dict) and patterned:  # which keys are additional then depends on the patterns
@@ -105,6 +114,8 @@ class _Walk:
         for key in ("allOf", "anyOf", "oneOf"):
             if isinstance(parts := source.get(key), list) and parts:
                 walked = [walk(part) for part in parts]
+                if key != "allOf":  # zod writes `undefined` as an option that nothing fits
+                    walked = [part for part in walked if part != NOTHING] or walked
                 if key == "oneOf" and "anyOf" in flat:
                     flat.setdefault("allOf", []).append({"anyOf": walked})
                 else:  # options that were cut short may overlap, so oneOf cannot stay exclusive
@@ -113,7 +124,7 @@ class _Walk:
     def _follow(self, reference: str, depth: int, followed: tuple[str, ...]) -> Schema:
         if reference != "#" and not reference.startswith("#/"):
             return {}
-        self._spend(len(reference) // 100)
+        self._spend(len(reference) // _NODE_CHARS)
         target = self._root
         for step in unquote(reference).split("/")[1:]:
             if isinstance(target, list) and step.isdecimal() and len(step) < 10 and int(step) < len(target):
@@ -125,10 +136,18 @@ class _Walk:
         return self.schema(target, depth if followed.count(reference) < self._repeats else 0, (*followed, reference))
 
     def _is_usable(self, pattern: Any) -> bool:
-        if not isinstance(pattern, str) or not self._can_match(pattern):
+        if not (isinstance(pattern, str) and self._can_match):
             return False
         self._spend(_PATTERN_NODES)
-        return True
+        return self._can_match(pattern)
+
+    def _can_afford(self, value: Any) -> bool:
+        try:
+            size = len(msgspec.json.encode(value))
+        except (ValueError, RecursionError):
+            size = _MAX_CHOICES_CHARS
+        self._spend(size // (_NODE_CHARS if size < _MAX_CHOICES_CHARS else 10 * _NODE_CHARS))
+        return size < _MAX_CHOICES_CHARS
 
     def _spend(self, nodes: int) -> None:
         self._nodes += nodes
