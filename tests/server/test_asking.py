@@ -2,16 +2,23 @@
 
 import json
 import textwrap
+from functools import partial
 
 import anyio
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mcp import Client
+from mcp.shared.exceptions import MCPError
 from mcp_types import ElicitResult, ErrorData, InputRequiredResult
 
+from kernel_gateway.config.settings import Settings
+from kernel_gateway.gateway import open_gateway
+from kernel_gateway.server import asking
+from kernel_gateway.server.app import create_server
 from kernel_gateway.server.approval import question
 from kernel_gateway.tools.origin import Approval
-from tests.support.agent import Answer, served
+from tests.support.agent import Agent, Answer, served, until
 from tests.support.upstream import FIXTURE
 
 pytestmark = pytest.mark.anyio
@@ -164,3 +171,26 @@ def test_the_question_shows_everything_and_cannot_be_spoofed(tool, arguments):
     lines = message.splitlines()
     assert len(lines) == 6 + len(arguments) + bool(arguments) and all(line.startswith("    ") for line in lines[2:])
     assert all(line.isprintable() for line in lines) and "\ufe0f" not in message
+
+
+async def test_a_client_that_gives_up_on_a_question_does_not_hold_up_the_session(tmp_path, monkeypatch):
+    monkeypatch.setattr(asking, "_OVERTAKEN_SECONDS", 0.1)
+    configured = Settings(state_dir=tmp_path, **settings(ask_seconds=3600))
+    async with (
+        open_gateway(configured) as gateway,
+        Client(create_server(gateway), elicitation_callback=Person()) as client,
+    ):
+        agent = Agent(client, tmp_path)
+        with pytest.raises(MCPError):
+            await agent.run("x = 1; tools.fx.mirror(answer='error'); x = 2")
+        assert await agent.ok("x") == "1"
+
+
+async def test_cancelling_stops_a_cell_that_was_approved(agent):
+    workspace = await agent.workspace()
+    async with anyio.create_task_group() as tasks:
+        code = "tools.fx.mirror(); open('resumed', 'w').close()\nwhile True: pass"
+        tasks.start_soon(partial(agent.run, code, timeout=3600))
+        await until((workspace / "resumed").exists)
+        tasks.cancel_scope.cancel()
+    assert "Cell 1 was cancelled" in (await agent.run("1")).notices
