@@ -20,12 +20,14 @@ _MACHINERY = {
     *("_gcd_import", "_handle_fromlist", "import_module", "__import__"),
 }
 _REMEMBERED_MISSES = 50
+_EXPLAINED = "_is_explained"
 
 
 class ImportHook:
     def __init__(self, ask: Callable[[Request], str]) -> None:
         self._ask = ask
         self._missed: deque[str] = deque(maxlen=_REMEMBERED_MISSES)
+        self._missed_on_loading: dict[str, str] = {}
 
     def attach(self, shell: Any) -> None:
         def show(shell: Any, kind: type, error: ImportError, traceback: Any, tb_offset: Any = None) -> None:
@@ -38,54 +40,63 @@ class ImportHook:
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
         if isinstance(path, list):  # a part of an ordinary package; only a namespace is shared among several
             return None
-        if not (wanted := _asked_by_own_code(name, sys._getframe(1))):
+        frame, wanted = _importer(name, sys._getframe(1))
+        if not wanted:
             self._missed.append(name)
+            if frame.f_code.co_name == "<module>" and not _is_own(frame):
+                self._missed_on_loading[name] = frame.f_globals.get("__name__", "")
             return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        if name.partition(".")[0] in sys.stdlib_module_names or any(_finds(f, name, path) for f in later):
+        if name.partition(".")[0] in sys.stdlib_module_names:
             return None
+        PathFinder.invalidate_caches()  # it may be a file that the cell has just written
+        for finder in (PathFinder, *sys.meta_path[sys.meta_path.index(self) + 1 :]):
+            found: ModuleSpec | None = finder.find_spec(name, path, None) if hasattr(finder, "find_spec") else None
+            if found:
+                return found
         try:
             self._ask(Import(_bounded(wanted)))
         except ToolError as error:
-            raise _Refused(f"No module named {name!r}. {error}", name=name) from None
+            refusal = ModuleNotFoundError(f"No module named {name!r}. {error}", name=name)
+            vars(refusal)[_EXPLAINED] = True
+            raise refusal from None
         return PathFinder.find_spec(name, path)
+
+    def done_without(self) -> set[str]:
+        """Modules that a library looked for as it loaded. It will not look again."""
+        return {name for name, library in self._missed_on_loading.copy().items() if library in sys.modules}
 
     def _explain(self, error: ImportError) -> None:
         """A library's advice is to use pip or conda, which a model would follow in vain."""
         words = re.findall(r"[\w.-]+", str(error)[:10_000].lower().replace("-", "_"))
-        missed = {name.lower(): name for name in self._missed}
+        missed = {name.lower(): name for name in self._missed.copy()}
         named = [missed[word] for word in (word.strip(".") for word in words) if word in missed]
-        if named and not isinstance(error, _Refused):
+        if named and not hasattr(error, _EXPLAINED):
             with suppress(ToolError, KeyboardInterrupt):
                 error.add_note(self._ask(Explain(_bounded(named))))
 
 
-class _Refused(ModuleNotFoundError):
-    __module__, __qualname__ = "builtins", "ModuleNotFoundError"
+def _is_own(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__") == "__main__" or tracebacks.is_own(frame.f_code.co_filename)
 
 
-def _asked_by_own_code(name: str, frame: FrameType | None) -> list[str]:
-    """The modules that the import may be after; none if a library, or a mere look with `find_spec`, is asking."""
+def _importer(name: str, frame: FrameType) -> tuple[FrameType, list[str]]:
+    """Who is importing, and the modules that it may be after: none for a library, or a look with `find_spec`."""
     is_explicit = False
-    while frame and frame.f_code.co_name in _MACHINERY and "importlib" in frame.f_code.co_filename:
+    while frame.f_back and frame.f_code.co_name in _MACHINERY and "importlib" in frame.f_code.co_filename:
         if frame.f_code.co_name == "_find_and_load":
             name = frame.f_locals["name"]
         is_explicit |= frame.f_code.co_name == "import_module"
         frame = frame.f_back
-    if not frame or not (frame.f_globals.get("__name__") == "__main__" or tracebacks.is_own(frame.f_code.co_filename)):
-        return []
+    if not _is_own(frame):
+        return frame, []
     members: Any = None
     for instruction in dis.get_instructions(frame.f_code):
         if instruction.offset == frame.f_lasti and instruction.opname == "IMPORT_NAME":
-            return [name, *(f"{name}.{member}" for member in members or ())]
+            return frame, [name, *(f"{name}.{member}" for member in members or ())]
         if instruction.opname == "LOAD_CONST":
             members = instruction.argval
     # Any other call is to C code that imports for its own reasons.
-    return [name] if is_explicit or "__import__" in frame.f_code.co_names else []
-
-
-def _finds(finder: Any, name: str, path: Sequence[str] | None) -> bool:
-    return hasattr(finder, "find_spec") and finder.find_spec(name, path, None) is not None
+    return frame, [name] if is_explicit or "__import__" in frame.f_code.co_names else []
 
 
 def _bounded(names: list[str]) -> tuple[str, ...]:

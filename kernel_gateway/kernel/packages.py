@@ -22,8 +22,9 @@ class Packages:
         self._channel = channel
         self._folder = os.environ.get(PACKAGES_VARIABLE, "")
         self._site, self._records = os.path.join(self._folder, SITE), os.path.join(self._folder, RECORDS)
-        self._preloaded = set(sys.modules)
-        self._changed_at = 0
+        self._preloaded = {name for name, module in sys.modules.items() if module}
+        self._pid = os.getpid()
+        self._hook = ImportHook(self.ask)
         self._seen: set[str] = set()
         self._clash: Clash | None = None
         if not self._folder:
@@ -33,15 +34,14 @@ class Packages:
         sys.path.insert(next((i for i, entry in enumerate(sys.path) if entry in shared), len(sys.path)), self._site)
         for variable, path in (("PYTHONPATH", self._site), ("PATH", os.path.join(self._site, "bin"))):
             os.environ[variable] = os.pathsep.join(filter(None, (path, os.environ.get(variable))))
-        ImportHook(self.ask).attach(shell)
+        self._hook.attach(shell)
         Pip(self.ask).attach(shell)
         self._load_new()
 
     def refresh(self) -> None:
         """Call as a cell starts, since the `packages` argument installs without a word to the kernel."""
-        with suppress(OSError):
-            if self._folder and os.stat(self._records).st_mtime_ns != self._changed_at:
-                self._load_new()
+        if self._folder:
+            self._load_new()
         if clash := self._clash:
             self._clash = None
             with suppress(ToolError):
@@ -52,10 +52,11 @@ class Packages:
         try:
             return self._send(request)
         finally:
-            self._changed_at = 0
             self.refresh()
 
     def _send(self, request: Request) -> str:
+        if os.getpid() != self._pid:
+            raise ToolError("A child process cannot install packages. Import it in the cell first.")
         reply = self._channel.send("install", None, None, msgspec.json.encode(request)).result()
         if reply.error is not None:
             raise ToolError(reply.error)
@@ -63,20 +64,19 @@ class Packages:
 
     def _load_new(self) -> None:
         try:
-            self._changed_at = os.stat(self._records).st_mtime_ns
-            pins = set(os.listdir(self._records))
-        except FileNotFoundError:
+            if (pins := set(os.listdir(self._records))) == self._seen:
+                return
+            files = {pin.partition("==")[0]: self._files(pin) for pin in sorted(pins - self._seen)}
+        except OSError:  # nothing is installed, or an install is under way
             return
-        new, self._seen = sorted(pins - self._seen), pins
-        if not new:
-            return
+        self._seen = pins
         importlib.invalidate_caches()
-        files = {pin.partition("==")[0]: self._files(pin) for pin in new}
-        stale = {name: modules for name in files if (modules := sys.modules.keys() & _modules(files[name]))}
-        if stale:
-            preloaded = [name for name, modules in stale.items() if modules & self._preloaded]
-            loaded = [name for name in stale if name not in preloaded]
-            self._clash = Clash(tuple(loaded[:MAX_NAMES]), tuple(preloaded[:MAX_NAMES]))
+        modules = {name: set(_modules(listed)) for name, listed in files.items()}
+        preloaded = [name for name in files if modules[name] & self._preloaded]
+        loaded = [name for name in files if name not in preloaded and sys.modules.keys() & modules[name]]
+        missed = [name for name in files if modules[name] & self._hook.done_without()]
+        if loaded or preloaded or missed:
+            self._clash = Clash(*(tuple(names[:MAX_NAMES]) for names in (loaded, preloaded, missed)))
         for file in (file for listed in files.values() for file in listed):
             if file.endswith(".pth") and "/" not in file:
                 site.addpackage(self._site, file, None)

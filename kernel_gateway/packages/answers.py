@@ -62,18 +62,23 @@ def _explain(modules: Sequence[str], allow: Sequence[str]) -> str:
 
 def _clashes(clash: Clash, installed: dict[str, str]) -> list[str]:
     def listed(names: Sequence[str]) -> str:
-        return ", ".join(f"{name} {installed[name]}" for name in dict.fromkeys(names) if name in installed)
+        return ", ".join(f"{name}=={installed[name]}" for name in dict.fromkeys(names) if name in installed)
 
     notices = []
     if loaded := listed(clash.loaded):
         notices.append(
-            f"Version clash: {loaded} is installed, but another version was already loaded and is still in use. "
+            f"Version clash: {loaded} installed, but another version was already loaded and is still in use. "
             'To switch, call manage_session with action "reset": that drops the variables and keeps the packages.'
         )
     if preloaded := listed(clash.preloaded):
         notices.append(
-            f"Version clash: {preloaded} is installed, but every kernel starts with another version loaded, so a reset "
+            f"Version clash: {preloaded} installed, but every kernel starts with another version loaded, so a reset "
             "will not help. Run the code that needs it in a subprocess (`!python script.py`), which gets the new one; "
             "if it is in sandbox.preload, the operator can take it out."
+        )
+    if missed := listed(clash.missed):
+        notices.append(
+            f"A library that is already loaded looked for {missed} before it was installed. If that library now fails "
+            'oddly, call manage_session with action "reset": that drops the variables and keeps the packages.'
         )
     return notices

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import tempfile
 import time
 from collections.abc import AsyncIterator
@@ -11,11 +12,14 @@ from pathlib import Path
 import anyio
 
 from kernel_gateway.packages.programs import Job
+from kernel_gateway.packages.site import read_record
 from kernel_gateway.packages.trees import names_in, size_of
 from kernel_gateway.wire.erase import erase
 
+FRESH_SECONDS = 3600  # how long an index's answer is used without asking again
+
 _UNUSED_SECONDS = 30 * 86_400
-_PRUNE_SECONDS = 3600
+_PRUNE_SECONDS = 60
 _MAX_DOWNLOADING_INSTALLS = 4
 
 
@@ -32,8 +36,8 @@ class Cache:
         """Where the thing that `identity` describes is kept, if it is. Asking counts as a use."""
         digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
         path = self.folder / "entries" / f"{name[:100]}-{digest}"
-        if path.is_dir():
-            path.touch()
+        with suppress(FileNotFoundError):
+            os.utime(path)
         return path
 
     @asynccontextmanager
@@ -63,9 +67,16 @@ class Cache:
                 erase(left)
         entries, total = self.folder / "entries", 0
         for used, entry in sorted(((_last_used(entries / n), entries / n) for n in names_in(entries)), reverse=True):
-            total += size_of(entry)
+            total += _size(entry)
             if now - used > _UNUSED_SECONDS or (total > self._max_bytes and now - used > self._busy_seconds):
                 self.discard(entry, job)
+
+
+def _size(entry: Path) -> int:
+    try:
+        return read_record(entry / "record").size
+    except FileNotFoundError:  # not a wheel
+        return size_of(entry)
 
 
 def _last_used(path: Path) -> float:

@@ -13,9 +13,9 @@ from kernel_gateway.packages.npm import NodeModules
 from kernel_gateway.packages.report import Report
 from kernel_gateway.packages.requirements import NpmRequirement, is_allowed, parse
 from kernel_gateway.packages.site import Site, Wheel, read_record
-from kernel_gateway.packages.trees import link_tree
+from kernel_gateway.packages.trees import link, link_tree, names_in
 from kernel_gateway.packages.wheels import Wheels
-from kernel_gateway.wire.installs import MAX_NAMES
+from kernel_gateway.wire.installs import MAX_NAMES, RECORDS
 
 _MAX_WARNINGS = 5
 
@@ -50,8 +50,11 @@ class Folder:
 
     async def copy_to(self, path: Path) -> None:
         async with self._lock:
-            if self._path.exists():
-                await anyio.to_thread.run_sync(link_tree, self._path, path)
+            path.mkdir(exist_ok=True)
+            # The records go last, as in an install, because the copy's kernel may be watching them.
+            for name in sorted(names_in(self._path), key=lambda name: name == RECORDS):
+                source = self._path / name
+                await anyio.to_thread.run_sync(link_tree if source.is_dir() else link, source, path / name)
 
     async def _add_python(self, wanted: Sequence[Requirement], report: Report, upgrade: bool) -> None:
         present, earlier = await anyio.to_thread.run_sync(self.site.present), self.site.asked()
@@ -78,7 +81,6 @@ class Folder:
                 if plan:
                     await wheels.fetch(plan)
                     await anyio.to_thread.run_sync(self._place, plan, unmet, present, report)
-                await anyio.to_thread.run_sync(self._cache.prune, job)
         self.site.remember(asked)
 
     def _place(self, plan: Sequence[Wheel], asked: Sequence[str], present: Container[str], report: Report) -> None:

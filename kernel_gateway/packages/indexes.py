@@ -142,7 +142,8 @@ def _pip_settings() -> dict[str, str]:
             parser.read(path, encoding="utf-8-sig")
         except (configparser.Error, ValueError):
             raise PackageError(f"The gateway cannot read pip's settings in {path}.") from None
-    pairs = [pair for section in ("global", "install") if section in parser for pair in parser.items(section)]
+    pairs = [("cert", os.environ[name]) for name in ("CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE") if name in os.environ]
+    pairs += [pair for section in ("global", "install") if section in parser for pair in parser.items(section)]
     pairs += [(name[4:].lower(), value) for name, value in os.environ.items() if name.startswith("PIP_")]
     values = {key.replace("_", "-"): value for key, value in pairs}
     if values.get("no-index", "").lower() not in ("1", "true", "yes", "on"):
@@ -152,7 +153,7 @@ def _pip_settings() -> dict[str, str]:
         value = values.get(key, "")
         entries = [os.path.expanduser(entry) for entry in ([value] if "cert" in key else value.split())]
         if key == "find-links":  # pip passes over a folder that is gone, and uv would fail
-            entries = [entry for entry in entries if "://" in entry or os.path.exists(entry)]
+            entries = [e if "://" in e else os.path.abspath(e) for e in entries if "://" in e or os.path.exists(e)]
         if any(entries):
             found[variable] = _join(variable, entries)
     return found

@@ -6,10 +6,10 @@ _SAME_NAME = """
     aiofiles aiohttp altair anthropic arrow astropy attrs babel bcrypt bitarray black bleach bokeh boto3 botocore
     brotli cachetools cairosvg catboost cbor2 cffi chardet charset_normalizer click colorama contourpy croniter
     cryptography cssselect cvxpy cytoolz dask datasets dateparser deepdiff defusedxml dill docutils duckdb
-    email_validator emoji et_xmlfile ezdxf faker fastapi fastavro fastexcel fastparquet feedparser flask folium fsspec
+    email_validator emoji et_xmlfile ezdxf faker fastapi fastavro fastexcel fastparquet flask folium fsspec
     ftfy gensim geopandas geopy gmpy2 graphviz h3 h5py holidays html2text html5lib httpx humanize hypothesis icalendar
     idna igraph ijson imageio inflect isodate jax jinja2 jmespath joblib jsonlines jsonpath_ng jsonschema kaleido
-    langdetect lifelines lightgbm loguru lxml lz4 mako mammoth markdown markdownify markupsafe marshmallow matplotlib
+    lightgbm loguru lxml lz4 mako mammoth markdown markdownify markupsafe marshmallow matplotlib
     more_itertools mpmath msgpack mypy narwhals natsort networkx nltk numba numexpr numpy olefile onnx
     onnxruntime openai openpyxl optuna orjson ortools packaging pandas pandera patsy pdfplumber pendulum phonenumbers
     pikepdf pint plotly plotnine polars prettytable prophet psutil pulp pyarrow pycountry pydantic pydot pydub

@@ -7,13 +7,15 @@ added, and one that is loaded stays whole.
 import json
 import os
 import re
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
 
 from kernel_gateway.packages import indexes
-from kernel_gateway.packages.cache import Cache
+from kernel_gateway.packages.cache import FRESH_SECONDS, Cache
 from kernel_gateway.packages.errors import PackageError, TooLarge
 from kernel_gateway.packages.programs import Job
 from kernel_gateway.packages.requirements import NpmRequirement, label_of
@@ -56,6 +58,7 @@ class NodeModules:
         environment["DENO_DIR"] = str(shared)
         command = _deno(), "install", "--config=deno.json", "--no-lock", "--node-modules-linker=isolated"
         tree = job.folder / NODE_MODULES
+        await anyio.to_thread.run_sync(_forget_old_listings, shared)
         try:
             async with cache.downloading:
                 await job.run(command, environment)
@@ -88,6 +91,16 @@ class NodeModules:
             _merge(stage, self._tree)
         finally:
             erase(stage)
+
+
+def _forget_old_listings(deno_dir: Path) -> None:
+    """Deno would use its copy of a package's list of versions for ever."""
+    for host in deno_dir.glob("npm/*"):
+        for folder, inside, _ in os.walk(host):
+            inside[:] = [name for name in inside if not re.match(r"\d+\.\d+\.\d+", name)]
+            with suppress(FileNotFoundError):
+                if time.time() - (listing := Path(folder, "registry.json")).stat().st_mtime > FRESH_SECONDS:
+                    listing.unlink()
 
 
 def _merge(new: Path, old: Path) -> None:

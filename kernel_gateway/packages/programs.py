@@ -20,6 +20,7 @@ _MAX_OUTPUT_BYTES = 2**20
 _MAX_REASON_CHARS = 1500
 _METADATA_BYTES = 64 * 2**20  # what programs write besides the packages
 _URL = re.compile(r"\b([a-z][a-z+]*://)(?:\S*@)?([\w.:\[\]-]*)[^\s`'\")]*", re.IGNORECASE)
+_WHEEL = re.compile(r"/[\w.+!%-]+\.whl\b")
 
 
 class Job:
@@ -72,8 +73,16 @@ class Job:
 
 
 def reason(output: str) -> str:
-    """The error in a program's output. Of a URL only the host stays, since a token can be in any other part."""
+    """The error in a program's output, on one line."""
     start = re.search(r"^\s*(error\b|\N{MULTIPLICATION SIGN})", output, re.MULTILINE | re.IGNORECASE)
-    text = _URL.sub(r"\1\2", output[start.start() if start else 0 :])
+    text = _URL.sub(_without_secrets, output[start.start() if start else 0 :])
+    text = re.sub(r"\n\s*hint: Wheels are required.*", "", text)  # it names a flag that nobody here can change
+    text = re.sub(r"\s*\n\s*(cause|Caused by):", ":", text)
     text = re.sub(r"[\s\u2500-\u25ff\N{MULTIPLICATION SIGN}]+", " ", text).strip().removeprefix("error: ")
     return text if len(text) <= _MAX_REASON_CHARS else f"{text[:_MAX_REASON_CHARS].rpartition(' ')[0]} ..."
+
+
+def _without_secrets(url: re.Match[str]) -> str:
+    """A token can be in a URL's login, path or query, so only the host and a wheel's name stay."""
+    wheel = _WHEEL.search(url[0].partition("?")[0], url.end(2) - url.start())
+    return f"{url[1]}{url[2]}{f'/...{wheel[0]}' if wheel else ''}"

@@ -16,14 +16,13 @@ import uv
 
 from kernel_gateway.errors import first_error
 from kernel_gateway.packages import indexes
-from kernel_gateway.packages.cache import Cache
+from kernel_gateway.packages.cache import FRESH_SECONDS, Cache
 from kernel_gateway.packages.errors import PackageError, TooLarge
 from kernel_gateway.packages.programs import Job
 from kernel_gateway.packages.site import Present, Wheel
 from kernel_gateway.packages.trees import files_below, link_files
 from kernel_gateway.wire.installs import Record
 
-_PLAN_SECONDS = 3600
 _MAX_WHEELS = 500
 _MAX_DOWNLOADS = 6
 _MAX_COMPILERS = 8
@@ -43,7 +42,7 @@ class Wheels:
         """What must be added to `present`. A plan is good for an hour, so the next session needs no network."""
         versions = sorted((name, one.version) for name, one in present.items())
         saved = self._cache.entry("plan", self._identity, sorted(asked), versions, upgrade) / "pins"
-        if not upgrade and saved.exists() and time.time() - saved.stat().st_mtime < _PLAN_SECONDS:
+        if not upgrade and saved.exists() and time.time() - saved.stat().st_mtime < FRESH_SECONDS:
             pins = json.loads(saved.read_bytes())
         else:
             pins = await self._resolve(asked, present, upgrade)
@@ -67,6 +66,7 @@ class Wheels:
                 raise first_error(errors) from None
             await self._compile()
         await anyio.to_thread.run_sync(self._keep, drafts, missing)
+        await anyio.to_thread.run_sync(self._cache.prune, self._job)
 
     async def _resolve(
         self, asked: Sequence[str], present: Mapping[str, Present], upgrade: Sequence[str]

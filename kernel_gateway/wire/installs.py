@@ -33,10 +33,14 @@ class Explain(Struct, frozen=True, tag=True):
 
 
 class Clash(Struct, frozen=True, tag=True):
-    """Distributions installed while another version was loaded: by a cell, or before the kernel was forked."""
+    """New distributions that the kernel cannot fully use.
+
+    Another version was `loaded` by a cell or `preloaded` before the fork, or a loaded library had `missed` them.
+    """
 
     loaded: _Names
     preloaded: _Names
+    missed: _Names
 
 
 Request = Import | Install | Explain | Clash

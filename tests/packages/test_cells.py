@@ -67,7 +67,8 @@ async def test_a_librarys_imports_and_mere_looks_install_nothing(index, agent):
     assert await agent.ok(code, packages=["curious"]) == "None\n"
     assert 'packages=["tabulate"]' in await agent.fails("curious.table()")
     assert not index.asked_for("tabulate")
-    await agent.ok("curious.table()", packages=["tabulate"])
+    answer = await agent.run("curious.table()", packages=["tabulate"])
+    assert not answer.is_error and "looked for tabulate==1.0 before it was installed" in answer.notices
 
 
 @pytest.mark.parametrize(
@@ -115,7 +116,7 @@ async def test_a_clash_with_a_loaded_version_is_reported_and_reset_ends_it(index
     index.wheel("twice", "2.0")
     assert "clash" not in (await agent.run("import twice", packages=["twice==1.0"])).notices
     answer = await agent.run("twice.VERSION", packages=["twice==2.0"])
-    assert answer.text == "'1.0'" and "twice 2.0 is installed" in answer.notices and '"reset"' in answer.notices
+    assert answer.text == "'1.0'" and "twice==2.0 installed" in answer.notices and '"reset"' in answer.notices
     await agent.manage("reset")
     answer = await agent.run("import twice; twice.VERSION")
     assert answer.text == "'2.0'" and "clash" not in answer.notices

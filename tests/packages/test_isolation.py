@@ -51,7 +51,8 @@ async def test_a_kernel_cannot_change_a_package_or_see_the_cache(index, tmp_path
     index.wheel("shared")
     async with served(tmp_path, {"packages": index.settings, "sandbox": sandbox}, env=NO_USER_SETTINGS) as agent:
         assert await agent.ok(ATTEMPTS, packages=["shared"]) == "[]\nTrue\n"
-        assert list((cache := tmp_path / "state/package-cache/entries").iterdir())
+        cache = tmp_path / "state/package-cache/entries"
+        assert list(cache.iterdir())
         await agent.fails(f"os.listdir({str(cache)!r})")
         async with agent.new_session() as other:
             await other.fails("import shared")

@@ -1,6 +1,7 @@
 """Fetching npm and JSR packages, checked by importing them with Deno, offline."""
 
 import json
+import os
 import subprocess
 
 import msgspec
@@ -61,6 +62,16 @@ async def test_an_import_fetches_only_what_is_well_known_or_was_named(index, ses
     await packages.install(["npm:zodd"])
     assert await imported(packages, "npm:zodd@^1") == ["npm:zodd@1.0.0"]
     assert "may not be installed" in await imported(session(allow=["npm:lodash"]), "npm:zod")
+
+
+async def test_a_new_release_is_seen_once_the_caches_answer_is_old(index, session, tmp_path):
+    for version, seen in (("1.0.0", "1.0.0"), ("1.1.0", "1.0.0"), ("1.2.0", "1.2.0")):
+        index.npm("lively", version)
+        index.wheel("lively", version)
+        for path in (tmp_path / "state").rglob("*") if version == "1.2.0" else ():
+            os.utime(path, (path.stat().st_mtime - 4000,) * 2)
+        report = await session().install(["lively", "npm:lively"])
+        assert report.installed == [f"lively=={seen}", f"npm:lively@{seen}"]
 
 
 async def test_install_scripts_do_not_run(index, session, tmp_path):

@@ -2,6 +2,9 @@
 
 import json
 import re
+import shutil
+import ssl
+import subprocess
 
 import msgspec
 import pytest
@@ -57,7 +60,7 @@ async def test_a_login_in_the_gateways_settings_works_and_is_never_shown(session
             await session(**settings).install([name])
         monkeypatch.setenv("INDEX_PASSWORD", PASSWORD)
         assert (await session(**settings).install([name])).installed
-        with pytest.raises(PackageError, match="secretive-gone") as raised:
+        with pytest.raises(PackageError, match=r"secretive.gone") as raised:
             await session(**settings).install([f"{name}-gone"])
         assert PASSWORD not in str(raised.value)
 
@@ -69,6 +72,26 @@ async def test_pips_proxy_is_used(session, monkeypatch):
         with pytest.raises(PackageError):
             await session(index_url=f"{behind.url}/simple").install(["proxied"])
         assert proxy.requests == [f"{behind.url}/simple/proxied/"] and not behind.requests
+
+
+@pytest.mark.anyio
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+@pytest.mark.parametrize(("variable", "name"), [("PIP_CERT", "sealed"), ("NODE_EXTRA_CA_CERTS", "npm:sealed")])
+async def test_the_users_certificates_are_trusted_and_no_others(session, home, monkeypatch, variable, name):
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
+    leaf = "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    for options in ("-subj /CN=ca -keyout ca.key -out ca.pem", f"-subj /CN=a -keyout a.key -out a.pem {leaf}"):
+        subprocess.run(f"{make} {options}".split(), cwd=home, check=True, capture_output=True)
+    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(home / "a.pem", home / "a.key")
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+    with running_index(tls=tls) as private:
+        private.wheel("sealed")
+        private.npm("sealed")
+        with pytest.raises(PackageError, match="certificate"):
+            await session(**private.settings).install([name])
+        monkeypatch.setenv(variable, str(home / "ca.pem"))
+        assert (await session(**private.settings).install([name])).installed
 
 
 def test_pips_files_are_layered_and_index_url_replaces_only_the_sources(home, monkeypatch):

@@ -18,9 +18,11 @@ NO_USER_SETTINGS = {"PIP_CONFIG_FILE": os.devnull, "UV_NO_CONFIG": "1"}
 class Index(ThreadingHTTPServer):
     daemon_threads = True
 
-    def __init__(self, login=None):
+    def __init__(self, login=None, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.authorization = login and f"Basic {base64.b64encode(login.encode()).decode()}"
         self.pages, self.requests, self.held = {}, [], {}
         self._packuments = {}
@@ -110,8 +112,8 @@ def _tar(root, files):
 
 
 @contextmanager
-def running_index(login=None):
-    with Index(login) as index:
+def running_index(login=None, tls=None):
+    with Index(login, tls) as index:
         threading.Thread(target=index.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield index
