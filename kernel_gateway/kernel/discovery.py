@@ -33,10 +33,11 @@ class SearchTools(Proxy):
 
 
 class DescribeTools(Proxy):
-    """describe_tools("server.tool", ...): typed signatures with their docs."""
+    """describe_tools("server.tool", ...): typed signatures with their docs. It also takes a search's results."""
 
     _preloaded_as = "describe_tools"
 
-    def __call__(self, names: str | Iterable[str], *more: str) -> str:
-        listed = [names] if isinstance(names, str) else list(names)
+    def __call__(self, names: str | Iterable[str | dict[str, Any]], *more: str) -> str:
+        given = [names] if isinstance(names, str | dict) else names
+        listed = [each.get("call") if isinstance(each, dict) else each for each in given]
         return Text(request(self._channel, "describe_tools", names=[*listed, *more]))

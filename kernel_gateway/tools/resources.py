@@ -53,13 +53,14 @@ class Resources:
     async def _list_all(self, origin: Origin) -> list[dict[str, Any]]:
         await self._catalog.settle(self._catalog.upstreams.values())
         found = []
-        for name in self._catalog.upstreams:
+        for name, upstream in self._catalog.upstreams.items():
             if self._catalog.rules[name].verdict(LIST_RESOURCES, LIST_RESOURCES) == "deny":
                 continue
             try:
-                if (upstream := self._catalog.upstreams[name]).current is None:
+                if upstream.current is None:
                     raise CallError(f"it is {upstream.health.state}.")
-                found += await self.list_of(name, origin)
+                if upstream.current.client.server_capabilities.resources is not None:  # others cost no budget
+                    found += await self.list_of(name, origin)
             except CallError as error:
                 origin.record.warnings[name] = f"Warning: the resources of '{name}' are not listed: {error}"
         return found

@@ -29,6 +29,7 @@ async def test_a_search_gives_signatures_and_says_what_it_missed(agent):
     assert await agent.ok("(await search_tools('echo', server='fx'))[0]") == str(
         {"server": "fx", "tool": "echo", "call": "tools.fx.echo"}
     )
+    assert "What to say." in await agent.ok("describe_tools(search_tools('echo', limit=1))")
 
 
 async def test_the_levels_of_detail(agent):
