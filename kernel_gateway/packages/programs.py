@@ -65,7 +65,7 @@ class Job:
         """Stops a download or an archive that has no end. The exact size is checked afterwards."""
         with suppress(psutil.Error, AttributeError):  # not every system counts what a process writes
             process = psutil.Process(pid)
-            if process.memory_info().rss > _MAX_MEMORY_BYTES:
+            if sum(one.memory_info().rss for one in (process, *process.children(recursive=True))) > _MAX_MEMORY_BYTES:
                 raise PackageError(f"Installing took more than {_MAX_MEMORY_BYTES >> 30} GB of memory.")
             self._written[pid] = process.io_counters().write_chars
         if sum(self._written.values()) > self.room + _METADATA_BYTES:

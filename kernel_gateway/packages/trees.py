@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+_BLOCK_BYTES = 4096  # so that a limit on size also limits the number of files
+
 
 def link(source: str | Path, target: str | Path) -> None:
     try:
@@ -31,7 +33,7 @@ def link_tree(source: Path, target: Path) -> None:
 
 
 def files_below(root: Path, folder: str = "") -> Iterator[tuple[str, int]]:
-    """The path from `root` and the size of each regular file."""
+    """The path from `root` of each regular file, and the space that it takes."""
     waiting = [folder and f"{folder}/"]
     while waiting:
         prefix = waiting.pop()
@@ -40,7 +42,7 @@ def files_below(root: Path, folder: str = "") -> Iterator[tuple[str, int]]:
                 if entry.is_dir(follow_symlinks=False):
                     waiting.append(f"{prefix}{entry.name}/")
                 elif entry.is_file(follow_symlinks=False):
-                    yield prefix + entry.name, entry.stat().st_size
+                    yield prefix + entry.name, max(entry.stat().st_size, _BLOCK_BYTES)
 
 
 def size_of(root: Path) -> int:

@@ -163,6 +163,8 @@ async def test_size_is_bounded_whether_or_not_it_is_cached(index, session):
     packages = session(max_mb=1)
     await packages.install(["large"])
     assert "packages.max_mb" in await refusal(packages, "larger")
+    index.wheel("many", files={f"many/{number}": "" for number in range(300)})
+    assert "packages.max_mb" in await refusal(packages, "many")
     await session().install(["larger"])
     assert "packages.max_mb" in await refusal(packages, "larger")
 
