@@ -42,7 +42,7 @@ def describe(bindings):
         print(f"{label}: {len(sizes)} tools in {seconds:.2f} s; median {median} characters, at most {max(sizes)}")
 
 
-async def score(searcher, entries, path):
+async def score(searcher, entries, path, is_labelled):
     places, seconds = [], []
     for case in map(json.loads, path.read_text().splitlines()):
         start = time.perf_counter()
@@ -51,13 +51,11 @@ async def score(searcher, entries, path):
         places.append([[entry.server, entry.name] in case["relevant"] for entry in found])
     first, top = (statistics.mean(any(hits[:count]) for hits in places) for count in (1, 5))
     median, slow = statistics.median(seconds), statistics.quantiles(seconds, n=20)[-1]
-    print(
-        f"  {path.name} ({len(places)}): first {first:.1%}, top five {top:.1%}; "
-        f"median {median * 1000:.1f} ms, 95th percentile {slow * 1000:.1f} ms"
-    )
+    hits = f"first {first:.1%}, top five {top:.1%}; " if is_labelled else ""
+    print(f"  {path.name} ({len(places)}): {hits}median {median * 1000:.1f} ms, 95th percentile {slow * 1000:.1f} ms")
 
 
-async def search(label, ranking, entries, state_dir, query_files):
+async def search(label, ranking, entries, state_dir, query_files, is_labelled=True):
     searcher = Searcher(Search(ranking=ranking), state_dir)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(searcher.run)
@@ -66,7 +64,7 @@ async def search(label, ranking, entries, state_dir, query_files):
         if is_semantic == (ranking == "semantic"):
             print(f"{label}: {len(entries)} tools ready in {time.perf_counter() - start:.2f} s")
             for path in query_files:
-                await score(searcher, entries, path)
+                await score(searcher, entries, path, is_labelled)
         else:
             print(f"{label}: the model did not load")
         tasks.cancel_scope.cancel()
@@ -82,9 +80,9 @@ async def main(folder):
         for ranking in ("lexical", "semantic"):
             await search(ranking, ranking, entries, Path(state_dir), query_files)
         await search("semantic, restarted", "semantic", entries, Path(state_dir), [])
-        print("Seven copies of the catalogue, for their times only:")
+        print("Seven copies of the catalogue:")
         for ranking in ("lexical", "semantic"):
-            await search(ranking, ranking, copies, Path(state_dir), query_files[:1])
+            await search(ranking, ranking, copies, Path(state_dir), query_files[:1], is_labelled=False)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Ranks entries for a query: exact names first, then by their words and, with a model, their meaning."""
 
 import heapq
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,6 +18,9 @@ from kernel_gateway.tools.search.semantic import Semantic
 _EXTRA = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
 _MAX_QUERY_CHARS = 1000
 _WORDS_WEIGHT = 0.2  # what the best match of words adds to a cosine similarity
+_SERVER_WEIGHT = 0.3
+_CROWDING = 0.92  # for each better match on the same server
+_MAX_CROWDED = 5
 _MIN_SIMILARITY = 0.2  # for an entry that shares no word with the query
 
 
@@ -59,6 +63,8 @@ class Searcher:
                 for number, similarity in zip(numbers, similarities, strict=True)
                 if similarity >= _MIN_SIMILARITY or number in scores
             }
+        else:
+            scores = _weighed_by_server(scores, among)
         name = query.strip("`'\"").removesuffix("()")
         named = lexical.named(name, among.keys())
         named.sort(key=lambda n: (name != among[n].name, name not in among[n].names(), -scores.get(n, 0)))
@@ -74,3 +80,18 @@ class Searcher:
             # Other sessions wait for one entry at most. A thread would hold the GIL for far longer at a time.
             await anyio.lowlevel.checkpoint()
         return lexical
+
+
+def _weighed_by_server(scores: dict[int, float], among: dict[int, Entry]) -> dict[int, float]:
+    """Words alone miss the topic, which a server's other tools supply. Yet no one server should fill the list."""
+    sizes = Counter(entry.server for entry in among.values())
+    matches: defaultdict[str, list[int]] = defaultdict(list)
+    for number, entry in among.items():
+        if number in scores:
+            matches[entry.server].append(number)
+    weighed = {}
+    for server, numbers in matches.items():
+        topic = _SERVER_WEIGHT * sum(map(scores.__getitem__, numbers)) / sizes[server]
+        for place, number in enumerate(sorted(numbers, key=scores.__getitem__, reverse=True)):
+            weighed[number] = (scores[number] + topic) * _CROWDING ** min(place, _MAX_CROWDED)
+    return weighed
