@@ -1,29 +1,67 @@
-"""An MCP server written without an SDK, whose tool list no validator would accept."""
+"""An MCP server written without an SDK, whose tool list no validator would accept and whose answers can be anything.
+
+Arguments: `brittle` exits on a method that it does not know; `wait=FILE` starts only once FILE exists.
+"""
 
 import json
+import os
 import sys
+import time
 
+SLOPPY = {"command": sys.executable, "args": [__file__]}
 TOOLS = [
     {"name": "no_schema"},
     {"name": "empty", "inputSchema": {}, "description": None},
     {"name": "wrong", "inputSchema": {"type": "string", "properties": [], "required": True}, "annotations": 5},
     {"name": "odd_parts", "inputSchema": {"properties": {"a": "string"}}, "outputSchema": {"type": "array"}},
     "not a tool",
+    {"name": "act", "title": "Act", "annotations": {"readOnlyHint": True, "destructiveHint": "no", "title": 5}},
 ]
-RESULTS = {
-    "initialize": {
-        "protocolVersion": "2025-06-18",
-        "capabilities": {"tools": {}},
-        "serverInfo": {"name": "sloppy", "version": "0"},
-    },
-    "tools/list": {"tools": TOOLS},
-    "tools/call": {"content": [{"type": "text", "text": "called"}]},
+_INITIALIZED = {
+    "protocolVersion": "2025-06-18",
+    "capabilities": {"tools": {"listChanged": True}, "resources": {}},
+    "serverInfo": {"name": "sloppy", "version": "0"},
 }
+_CHANGED = json.dumps({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"})
+
+
+def answer(request, tools):
+    """The lines to send. A call's arguments say what it does: raw, size, add, stderr or exit."""
+    if "id" not in request:
+        return []
+    params, before = request.get("params", {}), []
+    arguments = params.get("arguments", {})
+    match request["method"]:
+        case "initialize":
+            result = _INITIALIZED
+        case "tools/list":
+            result = {"tools": tools}
+        case "resources/list":
+            page = params.get("cursor", "a")
+            result = {"resources": [{"name": page, "uri": f"note://{page}"}], "nextCursor": "b"}
+        case "resources/read":
+            result = {"contents": [{"uri": params["uri"], "text": "noted"}]}
+        case "tools/call":
+            sys.stderr.write(arguments.get("stderr", ""))
+            if "exit" in arguments:
+                sys.exit(arguments["exit"])
+            if "raw" in arguments:
+                return [arguments["raw"].replace("ID", str(request["id"]))]
+            if "add" in arguments:
+                tools.append({"name": arguments["add"]})
+                before.append(_CHANGED)
+            result = {"content": [{"type": "text", "text": "x" * arguments.get("size", 0) or "called"}]}
+        case _:
+            if "brittle" in sys.argv:
+                sys.exit(1)
+            return [json.dumps({"jsonrpc": "2.0", "id": request["id"], "error": {"code": -32601, "message": "what?"}})]
+    return [*before, json.dumps({"result": result, "jsonrpc": "2.0", "id": request["id"]})]
+
 
 if __name__ == "__main__":
+    while any(word.startswith("wait=") and not os.path.exists(word[5:]) for word in sys.argv):
+        time.sleep(0.02)
     print("Starting up for ann@example.com", flush=True)
     for request in map(json.loads, sys.stdin):
-        if "id" in request:
-            result = RESULTS.get(request["method"])
-            answer = {"result": result} if result else {"error": {"code": -32601, "message": "unknown"}}
-            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
+        for line in answer(request, TOOLS):
+            print(line, flush=True)

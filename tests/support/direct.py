@@ -1,0 +1,23 @@
+"""An Upstream in the test's own process, for what a cell cannot see or replace, such as the resolver."""
+
+from contextlib import asynccontextmanager
+
+import anyio
+
+from kernel_gateway.config.servers import Server
+from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.tools.upstream import Upstream
+
+
+@asynccontextmanager
+async def running(settings, state_dir, credentials=None):
+    upstream = Upstream("it", "it", Server.model_validate(settings), state_dir, credentials or Credentials())
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(upstream.run)
+        await upstream.settled()
+        yield upstream
+        tasks.cancel_scope.cancel()
+
+
+async def act(upstream, **arguments):
+    return (await upstream.call(await upstream.connection(), "act", arguments)).content[0].text
