@@ -15,7 +15,7 @@ _SECRET_ENDINGS = ("token", "secret", "password", "passwd", "passphrase", "apike
 # AUTH_MODE and TOKEN_FILE say something about a credential without holding it.
 _ABOUT = frozenset(
     "id ids file path dir url uri endpoint host port type mode method name user username email header prefix region "
-    "scope scopes provider domain enabled timeout ttl limit".split()
+    "scope scopes provider domain enabled timeout ttl limit version agent".split()
 )
 _SWITCHES = frozenset("true false yes no on off none null auto required optional disabled enabled".split())
 _SCHEME = re.compile(r"\b(?:Bearer|Basic|Token|ApiKey) +([\w.~+/=:-]{8,})", re.IGNORECASE)
@@ -23,12 +23,16 @@ _PAIR = re.compile(r"""(?<![\w-])([\w-]+)["']?\s*[=:]\s*["']?(?=([^\s"';&,]{1,40
 _URL = re.compile(r"(?<![\w+])[\w+]+://[^\s\"']+")
 _ISSUED = re.compile(r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|[sr]k[-_]|ntn_|hf_|eyJ)[\w.-]{16,}")
 _OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.+=-]{20,}")
+_PLAIN = re.compile(r"[A-Za-z ,_-]{0,19}|[a-z]+(,[a-z_]+)+|.{0,7}")  # a header that is a few words, or short
 _MAX_SPELT_WORD = 16  # a longer run of letters and digits is not part of a name such as claude-sonnet-4-20250514
 
 
 def is_secret_name(name: str) -> bool:
     words = [word.lower() for word in _WORD.findall(name)]
-    return not _is_about(name) and any(word in _SECRET_WORDS or word.endswith(_SECRET_ENDINGS) for word in words)
+    is_switch = words[:1] in (["no"], ["use"], ["skip"], ["disable"], ["enable"])
+    return not (is_switch or _is_about(name)) and any(
+        word in _SECRET_WORDS or word.endswith(_SECRET_ENDINGS) for word in words
+    )
 
 
 def secrets_of(server: Server) -> set[str]:
@@ -40,7 +44,7 @@ def secrets_of(server: Server) -> set[str]:
         if _is_secret(name, value) and not value.startswith("--"):
             found.update((value, *value.splitlines()))  # a server's stderr is logged a line at a time
     for name, value in server.headers.items():
-        if _OPAQUE.fullmatch(value) and not _is_about(name):
+        if not (_PLAIN.fullmatch(value) or _is_about(name) or name.lower().startswith("accept")):
             found.add(value)
         if name.lower() == "cookie":
             found.update(pair[2] for pair in _PAIR.finditer(value) if len(pair[2]) >= 8)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import anyio
 from mcp import Client
 from mcp.shared.exceptions import MCPError
-from mcp_types import Implementation
+from mcp_types import PARSE_ERROR, Implementation
 
 from kernel_gateway import __version__
 from kernel_gateway.config.secrets import secrets_of
@@ -20,7 +20,7 @@ from kernel_gateway.errors import ConfigError, GatewayError, first_error
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.connection import Connection, ToolList
 from kernel_gateway.tools.health import Health
-from kernel_gateway.tools.transports.link import Link, TransportError
+from kernel_gateway.tools.transports.link import UNREADABLE, Link, TransportError
 from kernel_gateway.tools.transports.routes import Route, local_routes, remote_routes
 from kernel_gateway.tools.transports.stderr import Stderr
 
@@ -161,9 +161,12 @@ class Supervisor:
             return str(error)
         if link.http_status:
             return f"it answered HTTP {link.http_status}; check its url and headers"
+        check = f"check its {'url' if self._site else 'command'}"
         if isinstance(error, MCPError):
-            return f"it answered with an error: {self._hide(error.message)[:_MAX_REASON_CHARS].rstrip('.')}"
-        return f"its answer is not valid MCP ({type(error).__name__}); check its {'url' if self._site else 'command'}"
+            # The SDK's account of a parse error quotes the answer.
+            said = UNREADABLE if error.code == PARSE_ERROR else self._hide(error.message)[:_MAX_REASON_CHARS]
+            return f"it did not list its tools ({said.rstrip('.')}); {check}"
+        return f"its answer is not valid MCP ({type(error).__name__}); {check}"
 
     def _hide(self, text: str) -> str:
         for secret in self._secrets:

@@ -8,9 +8,13 @@ import pytest
 import trustme
 from hypothesis import given
 from hypothesis import strategies as st
+from mcp.client.oauth import OAuthError
 
+from kernel_gateway.config.servers import Server
 from kernel_gateway.network import guard, pinned
 from kernel_gateway.network.guard import ReservedAddressError, checked_addresses, is_public
+from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.tools.transports.site import Site
 from tests.support.direct import act, running
 from tests.support.web import Web
 
@@ -102,3 +106,14 @@ async def test_a_name_that_is_not_found_is_tried_again(monkeypatch, tmp_path):
             assert "was not found" in it.health.reason
             is_known = True
             assert await act(it) == "called"
+
+
+async def test_an_oauth_endpoint_that_a_server_names_is_guarded_too(monkeypatch, tmp_path):
+    monkeypatch.setattr(guard, "is_public", lambda address: str(address) == "127.0.0.1")
+    monkeypatch.setattr(guard, "system_resolver", resolving_to("127.0.0.2"))
+    with Web() as web:
+        web.metadata = {"registration_endpoint": f"https://auth.example:{web.port}/register"}
+        site = Site("it", Server(url=web.url("/private")), tmp_path, Credentials())
+        with pytest.raises(OAuthError) as caught:
+            await site.auth.start_authorization(session_id="s", redirect_uri="http://127.0.0.1:1/{issuer_hash}/back")
+    assert "auth.example resolves to 127.0.0.2, a loopback address" in site.explain(caught.value)

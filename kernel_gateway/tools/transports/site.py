@@ -45,8 +45,6 @@ class Site:
         causes = list(_causes(error))
         if isinstance(error, AuthorizationRequiredError):
             return self._how_to_sign_in(error)
-        if isinstance(error, OAuthError):
-            return f"OAuth failed: {error}".rstrip(".")
         for cause in causes:
             match cause:
                 case guard.ReservedAddressError():
@@ -57,6 +55,8 @@ class Site:
                     return f"TLS with {self.host} failed ({cause.reason}); check its url"
                 case socket.gaierror():
                     return f"the name in {self.host} was not found; check its url and your network"
+        if isinstance(error, OAuthError):
+            return f"OAuth failed: {error}".rstrip(".")
         if isinstance(error, httpx2.TimeoutException):
             return f"the connection to {self.host} timed out"
         detail = next(
