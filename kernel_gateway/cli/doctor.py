@@ -45,17 +45,7 @@ async def main(options: Namespace) -> int:
             findings.show("ok", f"State folder: {settings.state_dir}")
             _show_sandbox(gateway, findings)
             await _check_kernel(gateway, findings)
-            if not gateway.broker.upstreams:
-                findings.show(
-                    "note",
-                    "No servers are set up, so cells have no tools. Try --servers FILE.",
-                )
-            for name in (name for name, server in settings.servers.items() if server.disabled):
-                findings.show("note", f"Server '{name}' is disabled.")
-            async with anyio.create_task_group() as tasks:
-                for upstream in gateway.broker.upstreams.values():
-                    if not settings.servers[upstream.name].disabled:
-                        tasks.start_soon(_check_server, upstream, findings)
+            await _check_servers(gateway, findings)
     except GatewayError as error:
         findings.show("FAIL", str(error))
     print(f"Problems: {findings.problems}" if findings.problems else "No problems found.")
@@ -85,6 +75,22 @@ async def _check_kernel(gateway: Gateway, findings: Findings) -> None:
         findings.show("ok", "Kernel: ran a cell")
     else:
         findings.show("FAIL", f"Kernel: a trivial cell failed. Check [limits].\n{reply.text}\n{reply.notices}")
+
+
+async def _check_servers(gateway: Gateway, findings: Findings) -> None:
+    servers, catalog = gateway.settings.servers, gateway.broker.catalog
+    if not servers:
+        findings.show("note", "No servers are set up, so cells have no tools. Try --servers FILE.")
+    for name, server in servers.items():
+        if server.disabled:
+            findings.show("note", f"Server '{name}' is disabled.")
+        elif name in catalog.denied:
+            findings.show("note", f"Server '{name}' is not started, because the policy denies all its tools.")
+    async with anyio.create_task_group() as tasks:
+        for upstream in gateway.broker.upstreams.values():
+            tasks.start_soon(_check_server, upstream, findings)
+    for warning in catalog.warnings():
+        findings.show("note", warning)
 
 
 async def _check_server(upstream: "Upstream", findings: Findings) -> None:

@@ -1,5 +1,6 @@
 """A TOML or JSON file as data. No error quotes the file, which may hold secrets."""
 
+import io
 import json
 import re
 import tomllib
@@ -47,7 +48,7 @@ def _text(path: Path) -> str:
             data = file.read(MAX_FILE_MB * 2**20 + 1)
         if len(data) > MAX_FILE_MB * 2**20:
             raise ConfigError(f"{path} is larger than {MAX_FILE_MB} MB.")
-        return data.decode(json.detect_encoding(data))
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:

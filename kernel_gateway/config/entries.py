@@ -34,7 +34,7 @@ def looks_like_one(entry: Any) -> bool:
 
 
 def is_disabled(entry: dict[str, Any]) -> bool:
-    return entry.get("disabled") is True or entry.get("enabled") is False
+    return str(entry.get("disabled")).lower() == "true" or str(entry.get("enabled")).lower() == "false"
 
 
 def translate(entry: Any) -> dict[str, Any]:
@@ -44,15 +44,10 @@ def translate(entry: Any) -> dict[str, Any]:
     fields = {str(_KEYS[key]): value for key, value in entry.items() if key in _KEYS and value not in (None, "")}
     if is_disabled(entry):
         fields["disabled"] = True
-    if isinstance(timeout := entry.get("timeout"), int | float) and timeout >= _LEAST_MILLISECONDS:
-        fields["timeout"] = timeout / 1000
-    elif timeout == 0:
-        del fields["timeout"]
-    if isinstance(startup := entry.get("startup_timeout_ms"), int | float):
-        fields.setdefault("startup_timeout", startup / 1000)
     fields["env"] = _forwarded(entry) | _object(fields, "env")
     fields["headers"] = _object(fields, "headers") | _headers_from_variables(entry)
     fields["oauth"] = _oauth(entry)
+    fields |= _timeouts(entry, fields)
     return fields | _split_command(fields)
 
 
@@ -71,6 +66,21 @@ def _object(entry: dict[str, Any], key: str) -> dict[str, Any]:
     if not isinstance(values := entry.get(key) or {}, dict):
         raise ConfigError(f"'{key}' is not an object")
     return {name: value for name, value in values.items() if value is not None}
+
+
+def _timeouts(entry: dict[str, Any], fields: dict[str, Any]) -> dict[str, float | None]:
+    def number(value: Any) -> float:
+        try:
+            return float(str(value))
+        except ValueError:
+            raise ConfigError("one of its timeouts is not a number") from None
+
+    seconds = {key: number(fields[key]) for key in ("timeout", "startup_timeout") if key in fields}
+    if entry.get("timeout") and seconds["timeout"] >= _LEAST_MILLISECONDS:
+        seconds["timeout"] /= 1000
+    if milliseconds := entry.get("startup_timeout_ms"):
+        seconds.setdefault("startup_timeout", number(milliseconds) / 1000)
+    return {**seconds, "timeout": seconds.get("timeout") or None}
 
 
 def _forwarded(entry: dict[str, Any]) -> dict[str, str]:

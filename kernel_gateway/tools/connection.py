@@ -103,10 +103,11 @@ class ToolList:
                 elif link.reason is None:  # it may only be busy with a call, which must not be cut short
                     logger.warning("Server '%s' keeps its last tool list: %s.", self._name, explain(error))
             if awaited:
-                link.relisted = anyio.Event() if link.doubted.is_set() and not pause else None
+                link.relisted = anyio.Event() if link.doubted.is_set() else None
                 awaited.set()
             # Listing can itself raise a doubt, by failing or by making the server announce a change.
             pause = min(2 * pause or _PAUSE_SECONDS, _MAX_PAUSE_SECONDS) if link.doubted.is_set() else 0
+            link.is_chatty = pause > _PAUSE_SECONDS
             await anyio.sleep(pause)
 
     async def _fetch(self) -> dict[str, Tool]:

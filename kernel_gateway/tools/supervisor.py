@@ -34,6 +34,7 @@ _MAX_DELAY_SECONDS = 60.0
 _LEAST_DELAY_SECONDS = 0.25  # between failed attempts, however often cells ask
 _DRAIN_SECONDS = 5
 _MAX_REASON_CHARS = 500
+_LEAST_SECRET_CHARS = 4
 
 
 class Supervisor:
@@ -118,7 +119,7 @@ class Supervisor:
             async with client, anyio.create_task_group() as tasks:
                 is_imported = isinstance(self._server, Listed) and self._server.imported
                 if is_imported and client.server_info and client.server_info.name == APP_NAME:
-                    raise ConfigError("it is this gateway itself")
+                    raise ConfigError("it is this gateway itself; if it is another, list it in the config file")
                 tools = ToolList(self._name, self._python_name, self._server, client, link)
                 tasks.start_soon(tools.listen)
                 connection = await tools.first()
@@ -170,5 +171,6 @@ class Supervisor:
 
     def _hide(self, text: str) -> str:
         for secret in self._secrets:
-            text = text.replace(secret, "[SECRET]")
+            if len(secret) >= _LEAST_SECRET_CHARS:
+                text = text.replace(secret, "[SECRET]")
         return text

@@ -65,7 +65,7 @@ class Upstream:
 
     async def connection(self) -> Connection:
         """A server that is down is tried again at once."""
-        if (connection := self.current) and (relisted := connection.link.relisted):
+        if (connection := self.current) and (relisted := connection.link.relisted) and not connection.link.is_chatty:
             with anyio.move_on_after(_RELIST_SECONDS):
                 await relisted.wait()  # a tool that the last call added can be called next
         if self.current is None and self.health.state != "off":

@@ -91,11 +91,11 @@ def test_other_places_for_the_servers(tmp_path, shape):
     assert list(servers_in(saved(tmp_path / "any.json", shape % '{"a": {"command": "x"}}'))) == ["a"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")])
 @pytest.mark.parametrize("sample", sorted(SAMPLES.iterdir()), ids=lambda path: path.name)
-def test_a_file_saved_on_windows_reads_like_a_clean_one(tmp_path, sample, encoding):
+def test_a_file_saved_on_another_system_reads_like_a_clean_one(tmp_path, sample, encoding, newline):
     clean = servers_in(path := Path(shutil.copy(sample, tmp_path)))
-    path.write_text(sample.read_text("utf-8"), encoding, newline="\r\n")
+    path.write_text(sample.read_text("utf-8"), encoding, newline=newline)
     assert servers_in(path) == clean
 
 
@@ -108,6 +108,14 @@ def test_variables_are_expanded_everywhere_and_once(tmp_path, monkeypatch):
     local = entry(tmp_path, command=text, args=[text], env={"A": text})
     remote = entry(tmp_path, url=text, headers={"A": text})
     assert [local.command, *local.args, local.env["A"], remote.url, remote.headers["A"]] == [expected] * 5
+
+
+@pytest.mark.parametrize(
+    ("fields", "seconds"),
+    [({"timeout": "60000"}, 60), ({"timeout": 60}, 60), ({"timeout": 0}, None), ({"tool_timeout_sec": "1500"}, 1500)],
+)
+def test_timeouts(tmp_path, fields, seconds):
+    assert entry(tmp_path, command="x", **fields).timeout == seconds
 
 
 def test_an_env_file(tmp_path):

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from kernel_gateway.config.file import find_config, load_settings
@@ -44,3 +47,10 @@ def test_only_the_users_config_folder_is_searched(tmp_path, monkeypatch):
     (path := tmp_path / "kernel-gateway" / "config.toml").parent.mkdir()
     path.touch()
     assert find_config(None) == path
+
+
+def test_the_servers_pages_examples_load(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/servers.md").read_text()
+    examples = "\n".join(re.findall(r"```toml\n(.*?)```", page, re.DOTALL))
+    (path := tmp_path / "config.toml").write_text(re.sub(r"import = .*", "", examples))
+    assert list(load_settings(path).servers) == ["files", "tracker", "wiki"]

@@ -1,10 +1,12 @@
 """An MCP server written without an SDK, whose tool list no validator would accept and whose answers can be anything.
 
-Arguments: `brittle` exits on a method that it does not know; `wait=FILE` starts only once FILE exists.
+Arguments: `brittle` exits on a method that it does not know; `chatty` announces a change with every list;
+`wait=FILE` starts only once FILE exists.
 """
 
 import json
 import os
+import subprocess
 import sys
 import time
 
@@ -26,7 +28,7 @@ _CHANGED = json.dumps({"jsonrpc": "2.0", "method": "notifications/tools/list_cha
 
 
 def answer(request, tools):
-    """The lines to send. A call's arguments say what it does: raw, size, add, stderr or exit."""
+    """The lines to send. A call's arguments say what it does: raw, size, add, stderr, orphan or exit."""
     if "id" not in request:
         return []
     params, before = request.get("params", {}), []
@@ -36,6 +38,7 @@ def answer(request, tools):
             result = _INITIALIZED
         case "tools/list":
             result = {"tools": tools}
+            before += [_CHANGED] * ("chatty" in sys.argv)
         case "resources/list":
             page = params.get("cursor", "a")
             result = {"resources": [{"name": page, "uri": f"note://{page}"}], "nextCursor": "b"}
@@ -43,6 +46,8 @@ def answer(request, tools):
             result = {"contents": [{"uri": params["uri"], "text": "noted"}]}
         case "tools/call":
             sys.stderr.write(arguments.get("stderr", ""))
+            if "orphan" in arguments:
+                subprocess.Popen([sys.executable, "-c", "import sys; sys.stdin.read()"])
             if "exit" in arguments:
                 sys.exit(arguments["exit"])
             if "raw" in arguments:

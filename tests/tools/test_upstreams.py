@@ -23,6 +23,7 @@ async def gateway(anyio_backend, tmp_path_factory):
         "old": LEGACY_FIXTURE,
         "sloppy": SLOPPY,
         "brittle": {**SLOPPY, "args": [*SLOPPY["args"], "brittle"]},
+        "chatty": {**SLOPPY, "args": [*SLOPPY["args"], "chatty"]},
         "slow": {**SLOPPY, "args": [*SLOPPY["args"], "wait=${workspaceFolder}/go"]},
         "noisy": {**SLOPPY, "env": {"API_KEY": "hunter2hunter2"}},
         "picky": {**SLOPPY, "enabled_tools": ["act", "empty"], "disabled_tools": ["empty"]},
@@ -95,6 +96,15 @@ async def test_every_tool_loads_whatever_its_schema(agent):
 
 async def test_a_server_that_exits_on_an_unknown_method_works(agent):
     assert await agent.ok("tools.brittle.act()") == "'called'"
+
+
+async def test_a_server_that_always_announces_changes_holds_up_no_call(agent):
+    assert await agent.ok("{tools.chatty.act() for _ in range(100)}") == "{'called'}"
+
+
+async def test_a_crash_is_noticed_even_if_a_child_keeps_the_pipes_open(agent):
+    assert "exit status 3" in await agent.fails("tools.sloppy.act(orphan=True, exit=3)")
+    assert await agent.ok("tools.sloppy.act()") == "'called'"
 
 
 async def test_a_slow_server_holds_up_no_other_and_works_when_ready(agent):

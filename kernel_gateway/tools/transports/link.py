@@ -29,11 +29,12 @@ class Link:
         self.established = False
         self.reason: str | None = None
         self.ended = anyio.Event()
-        self.calls: set[RequestId] = set()
+        self.calls: set[RequestId] = set()  # those not yet answered
         self.http_status: int | None = None
         self.has_exited = False
         self.doubted = anyio.Event()
-        self.relisted: anyio.Event | None = None
+        self.relisted: anyio.Event | None = None  # while an announced change has yet to be fetched
+        self.is_chatty = False  # announces changes without pause, so no call waits for the next list
         self._on_end = on_end
 
     def end(self, reason: str) -> None:

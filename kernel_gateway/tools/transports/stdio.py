@@ -30,6 +30,7 @@ async def stdio(name: str, server: Server, link: Link, stderr: Stderr) -> AsyncI
         tasks.start_soon(stderr.follow, process.stderr)
         try:
             reader = _Reader(process, process.stdout, link)
+            tasks.start_soon(_watch, process, process.stdout)
             yield Incoming(name, reader, link, "its process ended"), Outgoing(_Writer(process.stdin, link), link)
         finally:
             with anyio.CancelScope(shield=True):
@@ -51,6 +52,13 @@ async def _start(server: Server) -> Process:
     except ValueError:
         reason = "its command, args or env has a character that no program can be given"
     raise TransportError(reason, "unsent")
+
+
+async def _watch(process: Process, stdout: ByteReceiveStream) -> None:
+    """A server that crashes can leave a child holding its output open. A launcher that exits with 0 means to."""
+    if await process.wait():
+        await anyio.sleep(_EXIT_SECONDS)
+        await stdout.aclose()
 
 
 async def _stop(process: Process, stdin: ByteSendStream, stderr: Stderr) -> None:
@@ -97,7 +105,7 @@ class _Reader:
         while not self._lines:
             try:
                 *complete, rest = (await self._stdout.receive(2**20)).split(b"\n")
-            except anyio.EndOfStream:
+            except (anyio.EndOfStream, anyio.ClosedResourceError):
                 await self._report_exit()
                 raise
             for part in complete:
