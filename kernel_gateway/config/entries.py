@@ -75,7 +75,7 @@ def _timeouts(entry: dict[str, Any], fields: dict[str, Any]) -> dict[str, float 
         except ValueError:
             raise ConfigError("one of its timeouts is not a number") from None
 
-    seconds = {key: number(fields[key]) for key in ("timeout", "startup_timeout") if key in fields}
+    seconds: dict[str, float] = {key: number(fields[key]) for key in ("timeout", "startup_timeout") if key in fields}
     if entry.get("timeout") and seconds["timeout"] >= _LEAST_MILLISECONDS:
         seconds["timeout"] /= 1000
     if milliseconds := entry.get("startup_timeout_ms"):

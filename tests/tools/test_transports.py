@@ -96,8 +96,18 @@ async def test_an_answer_that_cannot_be_read_fails_its_call(agent, server):
 
 async def test_stray_output_costs_no_call(agent):
     stray = '{"id": ID, "level": "info"}\n{"jsonrpc": "2.0", "id": null, "result": null}\nworking... '
+    stray = (
+        'Got: {"jsonrpc": "2.0", "id": ID, "method": "tools/call"}\n'
+        'Sending: {"jsonrpc": "2.0", "id": ID, "result": {"con...\n' + stray
+    )
     raw = stray + '{"jsonrpc": "2.0", "id": ID, "result": {"content": [{"type": "text", "text": "done"}]}}'
     assert await agent.ok("tools.stdio.act(raw=raw)", context={"raw": raw}) == "'done'"
+
+
+@pytest.mark.parametrize("server", SLOPPY_ONES)
+async def test_an_error_with_no_id_fails_the_call(agent, server):
+    raw = '{"jsonrpc": "2.0", "id": null, "error": {"code": -32600, "message": "rejected"}}'
+    assert "rejected" in await agent.fails(f"tools.{server}.act(raw=raw)", context={"raw": raw})
 
 
 @pytest.mark.parametrize("server", ["stdio", "events", "sse", "modern_stdio"])

@@ -32,6 +32,7 @@ class Link:
         self.calls: set[RequestId] = set()  # those not yet answered
         self.http_status: int | None = None
         self.has_exited = False
+        self.has_cancelled = False
         self.doubted = anyio.Event()
         self.relisted: anyio.Event | None = None  # while an announced change has yet to be fetched
         self.is_chatty = False  # announces changes without pause, so no call waits for the next list

@@ -78,8 +78,9 @@ class Incoming(ObjectReceiveStream[Any]):
                 if isinstance(tools := message.result.get("tools"), list):
                     message.result["tools"] = loose.repair(tools)
             case JSONRPCError(id=None):
-                if message.error.code == PARSE_ERROR:
-                    self._fail(list(self._link.calls), "the server could not parse a request, and did not say which")
+                may_answer_a_notification = self._link.has_cancelled and message.error.code != PARSE_ERROR
+                if not may_answer_a_notification:
+                    self._fail(list(self._link.calls), "the server rejected a request, and did not say which")
             case JSONRPCError():
                 self._link.calls.discard(message.id)
             case JSONRPCNotification(method="notifications/tools/list_changed"):
@@ -99,7 +100,8 @@ class Incoming(ObjectReceiveStream[Any]):
         return None
 
     def _fail(self, ids: list[Any], reason: str) -> None:
-        logger.warning("Server '%s': %s.", self._name, reason)
+        if ids:
+            logger.warning("Server '%s': %s.", self._name, reason)
         self._link.calls.difference_update(ids)
         error = ErrorData(code=LOST_ANSWER, message=reason)
         self._failures.extend(SessionMessage(JSONRPCError(jsonrpc="2.0", id=id_, error=error)) for id_ in ids)
@@ -108,14 +110,15 @@ class Incoming(ObjectReceiveStream[Any]):
 class Outgoing(ObjectSendStream[SessionMessage]):
     def __init__(self, stream: Any, link: Link) -> None:
         self._stream = stream
-        self._calls = link.calls
+        self._link = link
 
     async def send(self, item: SessionMessage) -> None:
         match item.message:
             case JSONRPCRequest(method="tools/call" | "resources/read") as request:
-                self._calls.add(request.id)
+                self._link.calls.add(request.id)
             case JSONRPCNotification(method="notifications/cancelled", params={"requestId": cancelled}):
-                self._calls.discard(cancelled)
+                self._link.calls.discard(cancelled)
+                self._link.has_cancelled = True
         await self._stream.send(item)
 
     async def aclose(self) -> None:

@@ -11,7 +11,7 @@ from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 from mcp.client.stdio import get_default_environment
 from mcp.os.posix.utilities import terminate_posix_process_tree
 from mcp.shared.message import SessionMessage
-from mcp_types import jsonrpc_message_adapter
+from mcp_types import JSONRPCError, JSONRPCResponse, jsonrpc_message_adapter
 
 from kernel_gateway.config.servers import IMPORTED_MARK, Listed, Server
 from kernel_gateway.tools.transports.link import Link, TransportError
@@ -148,9 +148,11 @@ def _status(code: int | None) -> str:
 
 
 def _parse(line: str) -> SessionMessage | Unreadable:
-    # A stray print with no newline runs into the next message.
+    """A stray print with no newline runs into the next answer. But text before a brace may also be a log of one."""
     start = max(line.find("{", 0, EDGE_CHARS), 0)
-    try:
-        return SessionMessage(jsonrpc_message_adapter.validate_json(line[start:], by_name=False))
-    except ValueError:
-        return Unreadable.of(line[start:])
+    is_after_text = bool(line[:start].strip("\ufeff \t["))
+    with suppress(ValueError):
+        message = jsonrpc_message_adapter.validate_json(line[start:], by_name=False)
+        if not is_after_text or isinstance(message, JSONRPCResponse | JSONRPCError):
+            return SessionMessage(message)
+    return Unreadable.of(line[:start] if is_after_text else line)
