@@ -17,6 +17,10 @@ class SessionError(GatewayError):
     """A request does not fit the session that it names."""
 
 
+class JournalError(GatewayError):
+    """A session's record cannot be read or written."""
+
+
 class CallError(GatewayError):
     """A tool call failed or was refused. The cell sees it as `ToolError`."""
 

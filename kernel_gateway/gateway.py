@@ -1,22 +1,22 @@
 """The composition root, and the only place that picks a host."""
 
 import logging
-import os
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.hosts.forkserver import ForkServer
+from kernel_gateway.hosts.launching import launcher_spec
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.sessions.workspaces import Workspaces
-from kernel_gateway.wire.launch import LauncherSpec, Proved, Tier
+from kernel_gateway.wire.launch import Language, LauncherSpec, Mount, Proved
 
 if TYPE_CHECKING:
     from kernel_gateway.hosts.seam import KernelHost
+    from kernel_gateway.packages.installer import Installer
     from kernel_gateway.sessions.registry import Registry
     from kernel_gateway.tools.broker import Broker
 
@@ -28,7 +28,10 @@ class Gateway:
     settings: Settings
     sessions: "Registry"
     broker: "Broker"
+    installer: "Installer"
     proof: Proved | None
+    mounts: tuple[Mount, ...]
+    languages: tuple[Language, ...]
 
 
 @asynccontextmanager
@@ -37,31 +40,26 @@ async def open_gateway(
 ) -> AsyncIterator[Gateway]:
     """Raises HostError, before any server is started, if the sandbox cannot be proved."""
     async with AsyncExitStack() as stack:
-        forks = stack.enter_context(closing(ForkServer(_launcher_spec(settings, config_file)))) if sandbox else None
+        spec = launcher_spec(settings, config_file)
+        forks = stack.enter_context(closing(ForkServer(spec))) if sandbox else None
         # Imported only now, so that the MCP SDK loads while the fork server does.
+        from kernel_gateway.journal.store import Store
+        from kernel_gateway.packages.installer import Installer
         from kernel_gateway.sessions.registry import Registry
+        from kernel_gateway.sessions.services import Services
         from kernel_gateway.tools.broker import Broker
 
-        host = await _host(forks)
-        workspaces = Workspaces(settings.state_dir, settings.limits.retention_days)
+        host = await _host(forks, spec)
+        store = Store(settings.state_dir, settings.limits.retention_days)
         credentials = Credentials()
         broker = await stack.enter_async_context(Broker(settings, credentials).running())
-        registry = Registry.running(settings, host, broker, credentials, workspaces, keep_spare=keep_spare)
-        yield Gateway(settings, await stack.enter_async_context(registry), broker, host.proof)
+        installer = Installer(settings)
+        services = partial(Services, settings, host, broker, credentials, installer, store)
+        sessions = await stack.enter_async_context(Registry.running(services, keep_spare=keep_spare))
+        yield Gateway(settings, sessions, broker, installer, host.proof, spec.mounts, host.languages.available)
 
 
-def _launcher_spec(settings: Settings, config_file: Path | None) -> LauncherSpec:
-    sandbox = settings.sandbox
-    private = settings.state_dir, config_file, *settings.imports, tempfile.gettempdir()
-    return LauncherSpec(
-        preload=sandbox.preload,
-        tiers=get_args(Tier) if sandbox.tier == "auto" else (sandbox.tier,),
-        max_landlock_abi=sandbox.max_landlock_abi,
-        private_paths=tuple(os.path.realpath(path) for path in private if path),
-    )
-
-
-async def _host(forks: ForkServer | None) -> "KernelHost":
+async def _host(forks: ForkServer | None, spec: LauncherSpec) -> "KernelHost":
     if forks is None:
         from kernel_gateway.hosts.plain import PlainHost
 
@@ -69,7 +67,7 @@ async def _host(forks: ForkServer | None) -> "KernelHost":
             "NO SANDBOX (--no-sandbox): any code that a model sends can read your files and credentials, use the "
             "network and run programs as you, with no memory, process or disk limit."
         )
-        return PlainHost()
+        return PlainHost(spec=spec)
 
     from kernel_gateway.hosts.local import LocalHost
 
@@ -78,7 +76,7 @@ async def _host(forks: ForkServer | None) -> "KernelHost":
 
 
 def _allow_more_open_files() -> None:
-    """A session takes six, and the usual soft limit is 1,024."""
+    """A session takes about a dozen, and the usual soft limit is 1,024."""
     import resource
 
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -11,7 +11,7 @@ from pathlib import Path
 from kernel_gateway import __version__
 from kernel_gateway.errors import GatewayError, first_error
 
-_COMMANDS = ("serve", "demo", "run", "tools", "doctor", "login")
+_COMMANDS = ("serve", "demo", "run", "tools", "doctor", "login", "sessions", "notebook", "replay", "audit")
 _INTERRUPTED = 130
 _OBJECTS_PER_COLLECTION = 50_000  # at Python's default, collecting slows imports and large results
 
@@ -28,7 +28,6 @@ def main(argv: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a cell can print any character, whatever the locale
     logging.basicConfig(stream=sys.stderr, format="kernel-gateway: %(message)s")
-    logging.getLogger("mcp.client.stdio").addFilter(_drop_traceback)
 
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
 
@@ -44,12 +43,6 @@ def main(argv: list[str] | None = None) -> int:
     return status
 
 
-def _drop_traceback(record: logging.LogRecord) -> bool:
-    """The SDK's traceback for a server's stray line would quote that line, unmasked."""
-    record.exc_info = None
-    return True
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="kernel-gateway", description="An MCP server that runs an agent's Python with your MCP tools preloaded."
@@ -57,7 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def add(name: str, summary: str, *, configured: bool = True) -> argparse.ArgumentParser:
+    def add(name: str, summary: str, *, configured: bool = True, runs_code: bool = True) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if configured:
             command.add_argument(
@@ -76,9 +69,10 @@ def _parser() -> argparse.ArgumentParser:
                 action="store_true",
                 help="let every server's URL be on this machine or a private network",
             )
-        command.add_argument(
-            "--no-sandbox", action="store_true", help="run code unconfined, with your files and your network"
-        )
+        if runs_code:
+            command.add_argument(
+                "--no-sandbox", action="store_true", help="run code unconfined, with your files and your network"
+            )
         return command
 
     add("serve", "Serve MCP on standard input and output (the default).")
@@ -87,18 +81,42 @@ def _parser() -> argparse.ArgumentParser:
     source = run.add_mutually_exclusive_group(required=True)
     source.add_argument("file", nargs="?", metavar="FILE", help="a Python file, a notebook, or - for standard input")
     source.add_argument("-c", dest="code", metavar="CODE", help="the code itself")
-    run.add_argument("--language", choices=["python"], default="python")
+    run.add_argument("--session", metavar="HANDLE", help="carry on in this session, not a new one")
+    run.add_argument("--language", choices=["python", "typescript", "javascript"], help="default: by the file's name")
+    run.add_argument("--package", dest="packages", action="append", default=[], metavar="REQUIREMENT")
     run.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="for each cell (default: limits.timeout)")
     tools = add("tools", "Show each server's health, or search their tools.")
     tools.add_argument("query", nargs="*", metavar="QUERY")
     tools.add_argument("--server", metavar="NAME", help="only this server's tools")
-    tools.add_argument("--limit", type=int, metavar="N")
+    tools.add_argument("--limit", type=_count, metavar="N")
     tools.add_argument("--detail", choices=["names", "summary", "full"], default="summary")
-    login = add("login", "Sign in to a server with OAuth.")
+    login = add("login", "Sign in to a server with OAuth.", runs_code=False)
     login.add_argument("server", metavar="SERVER")
     login.add_argument("--no-browser", action="store_true", help="print the address instead of opening it")
     add("doctor", "Prove the sandbox on this machine and check the set-up.")
+    sessions = add("sessions", "List the sessions in the state folder, or erase some.", runs_code=False)
+    sessions.add_argument("action", nargs="?", choices=["rm"], help="erase these sessions with all their data")
+    sessions.add_argument("handles", nargs="*", metavar="HANDLE")
+    sessions.add_argument("--json", action="store_true")
+    notebook = add("notebook", "Write a session as a notebook, masked.", runs_code=False)
+    notebook.add_argument("handle", metavar="HANDLE")
+    notebook.add_argument("-o", dest="output", type=Path, metavar="FILE", help="default: standard output")
+    replay = add("replay", "Run a session again against its recorded tool results. Exits 1 if a cell differs.")
+    replay.add_argument("handle", metavar="HANDLE")
+    replay.add_argument("--until", type=_count, metavar="N", help="stop after cell N, and keep that session")
+    audit = add("audit", "Show the calls, refusals and approvals on record, oldest first.", runs_code=False)
+    audit.add_argument("--session", metavar="HANDLE")
+    audit.add_argument("--caller", metavar="NAME")
+    audit.add_argument("--tool", default="*", metavar="GLOB", help="such as 'crm.*'")
+    audit.add_argument("--limit", type=_count, metavar="N", help="only the last N")
+    audit.add_argument("--json", action="store_true", help="one object a line")
     return parser
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError("must be a whole number greater than 0")
+    return int(text)
 
 
 def _seconds(text: str) -> float:

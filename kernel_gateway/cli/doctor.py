@@ -12,6 +12,7 @@ from kernel_gateway import __version__
 from kernel_gateway.cli.options import settings_from
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.gateway import Gateway, open_gateway
+from kernel_gateway.journal.records import Reply, Request
 
 if TYPE_CHECKING:
     from kernel_gateway.tools.upstream import Upstream
@@ -67,7 +68,7 @@ def _show_sandbox(gateway: Gateway, findings: Findings) -> None:
 
 async def _check_kernel(gateway: Gateway, findings: Findings) -> None:
     try:
-        reply = await gateway.sessions.new().execute("6 * 7")
+        reply = await _try_cell(gateway)
     except GatewayError as error:
         findings.show("FAIL", str(error))
         return
@@ -103,3 +104,11 @@ async def _check_server(upstream: "Upstream", findings: Findings) -> None:
     reason = health.reason or f"it has not answered in {_SERVER_SECONDS} s; try its command or url by hand"
     printed = [f"| {line}" for line in upstream.last_stderr]
     findings.show("FAIL", "\n".join([f"Server '{upstream.name}' is {health.state}: {reason}.", *printed]))
+
+
+async def _try_cell(gateway: Gateway) -> Reply:
+    session = gateway.sessions.new()
+    try:
+        return (await session.execute(Request("6 * 7"))).reply
+    finally:
+        await session.erase()

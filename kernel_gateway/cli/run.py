@@ -3,37 +3,46 @@
 import importlib.util
 import sys
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from kernel_gateway.cli.options import gateway_from
 from kernel_gateway.errors import GatewayError
-from kernel_gateway.server.arguments import MAX_CODE_CHARS
+from kernel_gateway.server.arguments import MAX_CODE_CHARS, ExecuteCode
+
+_SUFFIXES = {".ts": "typescript", ".mts": "typescript", ".js": "javascript", ".mjs": "javascript"}
+_TYPESCRIPT = "%%typescript\n"  # how a notebook marks such a cell
 
 
 async def main(options: Namespace) -> int:
     cells = _read_cells(options)
     failed = False
     async with gateway_from(options, keep_spare=False) as gateway:
-        session = gateway.sessions.new()
-        for code in cells:
-            reply = await session.execute(code, options.timeout)
+        sessions = gateway.sessions
+        session = sessions.get(options.session, caller=None) if options.session else sessions.new()
+        for code, language in cells:
+            arguments = ExecuteCode(code=code, timeout=options.timeout, language=language, packages=options.packages)
+            answered = await session.execute(arguments.request())
+            reply = answered.reply
             print(reply.text, end="\n" if reply.text and not reply.text.endswith("\n") else "", flush=True)
-            # The handle is of no use here: the session ends with this command.
-            notices = [line for line in reply.notices.splitlines() if session.handle not in line]
-            if f"read_output(cell={reply.cell}," in reply.text:
+            notices = reply.notices.splitlines()
+            if f"read_output(cell={answered.cell}," in reply.text:
                 notices.append("To see more here, raise limits.output_chars or write the output to a file.")
             if reply.images:
-                notices.append(f"Images not shown: {len(reply.images)}. Save them as files to keep them.")
+                notices.append(f"Images not shown: {len(reply.images)}. `kernel-gateway notebook` has them.")
             for notice in notices:
                 print(notice, file=sys.stderr)
             if failed := reply.status != "ok":
                 break
-    if session.workspace.exists():
-        print(f"Files are in {session.workspace}", file=sys.stderr)
+    with suppress(OSError):
+        if any(session.folder.workspace.iterdir()):
+            print(f"Files are in {session.folder.workspace}", file=sys.stderr)
     return int(failed)
 
 
-def _read_cells(options: Namespace) -> list[str]:
+def _read_cells(options: Namespace) -> list[tuple[str, Any]]:
+    """Each with its language."""
     name = "The code" if options.file in (None, "-") else options.file
     try:
         if options.code is not None:
@@ -51,7 +60,11 @@ def _read_cells(options: Namespace) -> list[str]:
         raise GatewayError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
     if any(len(cell) > MAX_CODE_CHARS for cell in cells):
         raise GatewayError(f"{name} has more than {MAX_CODE_CHARS:,} characters in one cell.")
-    return cells
+    language = options.language or _SUFFIXES.get(Path(options.file or "").suffix.lower(), "python")
+    return [
+        (cell.removeprefix(_TYPESCRIPT), "typescript") if cell.startswith(_TYPESCRIPT) else (cell, language)
+        for cell in cells
+    ]
 
 
 def _notebook_cells(path: Path) -> list[str]:

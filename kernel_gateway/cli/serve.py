@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 from argparse import Namespace
 
@@ -19,4 +20,5 @@ async def main(options: Namespace) -> int:
             )
         gc.freeze()  # what is loaded by now is never garbage, and would make every full collection slow
         await serve_stdio(create_server(gateway))
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # an impatient client must not cut the last checkpoints short
     return 0

@@ -28,6 +28,8 @@ class Limits(Section):
     processes: int = Field(strict=True, default=256, ge=1)
     disk_mb: int = Field(strict=True, default=2048, ge=1, le=2**30)
     live_sessions: int = Field(strict=True, default=200, ge=1)
+    idle_seconds: Seconds = 900
+    journal_mb: int = Field(strict=True, default=2048, ge=1, le=2**23)
     retention_days: Seconds = 7
 
     @model_validator(mode="after")

@@ -103,7 +103,8 @@ class Message:
                 shown = decode(self.content, _Display)
                 is_update = self.kind == "update_display_data"
                 data = {mime: _text(form) for mime, form in shown.data.items()}
-                return Display(data, shown.transient.display_id, is_update, shown.metadata.kernel_gateway.saved)
+                saved = shown.metadata.kernel_gateway.saved
+                return Display(data, shown.transient.display_id, is_update, saved, self.kind == "execute_result")
         return None
 
 

@@ -4,9 +4,12 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
+from kernel_gateway.hosts.languages import Languages
 from kernel_gateway.wire.calls import ToolCall, ToolReply
 from kernel_gateway.wire.cells import CellInputs
+from kernel_gateway.wire.chores import Chunk
 from kernel_gateway.wire.launch import KernelSpec, Limit, LimitHit, Proved
+from kernel_gateway.wire.network import Connection
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Display:
     display_id: str | None = None
     is_update: bool = False
     saved: str | None = None
+    is_result: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class Died:
 
 
 Output = Stream | Display | Raised | Cleared
-Event = Output | ToolCall | LimitHit | Done | Died
+Event = Output | ToolCall | Chunk | LimitHit | Connection | Done | Died
 
 
 class KernelLink(Protocol):
@@ -68,6 +72,9 @@ class KernelLink(Protocol):
     async def reply(self, reply: ToolReply) -> None:
         """Every `ToolCall` must get one: the link lets only so many wait."""
 
+    async def feed(self, chunk: Chunk) -> None:
+        """To the chore that is running. Waits while the kernel is behind."""
+
     async def receive(self) -> Event: ...
 
 
@@ -75,6 +82,9 @@ class KernelHost(Protocol):
     @property
     def proof(self) -> Proved | None:
         """How its kernels are confined; None if they are not."""
+
+    @property
+    def languages(self) -> Languages: ...
 
     def open(self, spec: KernelSpec) -> AbstractAsyncContextManager[KernelLink]:
         """Raises HostError if no kernel starts. Leaving the block ends the kernel and its processes."""

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import os
+import queue
 import socket
 import threading
 from collections.abc import Callable
@@ -15,8 +16,10 @@ from kernel_gateway.kernel.interrupts import Interrupts
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.calls import MAX_NAME_CHARS, MAX_OPEN_CALLS, Operation, ToolCall, ToolReply
 from kernel_gateway.wire.cells import MAX_MESSAGE_BYTES
+from kernel_gateway.wire.chores import Chunk
 
 _MAX_AWAITED_CALLS = MAX_OPEN_CALLS * 3 // 4  # leaves the gateway room to read their cancellations
+_CHUNKS_READ_AHEAD = 16
 _REPLIES = msgspec.json.Decoder(ToolReply)
 
 
@@ -29,6 +32,7 @@ class ToolError(Exception):
 class Channel:
     def __init__(self, sock: socket.socket, interrupts: Interrupts, on_close: Callable[[], object]) -> None:
         self.cell = 0
+        self.chunks = queue.Queue[Chunk](_CHUNKS_READ_AHEAD)
         self._socket = sock
         self._interrupts = interrupts
         self._on_close = on_close
@@ -55,6 +59,9 @@ class Channel:
                 self._start(call_id, "cancel", None, None, b"{}")
                 raise
 
+    def send_chunk(self, chunk: Chunk) -> None:
+        self._write(frames.pack(chunk))
+
     def _start(
         self, call_id: int, op: Operation, server: str | None, tool: str | None, arguments: bytes
     ) -> Future[ToolReply]:
@@ -66,14 +73,21 @@ class Channel:
         if len(frame) > MAX_MESSAGE_BYTES:
             raise ToolError(f"The arguments take more than {MAX_MESSAGE_BYTES >> 20} MB as JSON. Send them in parts.")
         reply = self._waiting[call_id] = Future[ToolReply]()
+        self._write(frame)
+        return reply
+
+    def _write(self, frame: bytes) -> None:
         with self._interrupts, self._lock:
             self._socket.sendall(frame)
-        return reply
 
     def _read(self) -> None:
         with suppress(EOFError):
             while True:
-                reply = _REPLIES.decode(frames.receive(self._socket))
+                frame = frames.receive(self._socket)
+                if (chunk := Chunk.parse(frame)) is not None:
+                    self.chunks.put(chunk)
+                    continue
+                reply = _REPLIES.decode(frame)
                 with suppress(InvalidStateError, KeyError):  # the caller cancelled it
                     self._waiting.pop(reply.id).set_result(reply)
         self._on_close()

@@ -16,26 +16,36 @@ _SAMPLE = 20
 _SAMPLE_DEPTH = 3
 
 
-def show() -> None:
-    with redirect_stdout(sys.__stdout__):
-        _show()
+def namespace() -> dict[str, Any]:
+    shell: Any = get_ipython()
+    names: dict[str, Any] = shell.user_ns
+    return names
 
 
-def _show() -> None:
+def variables() -> dict[str, Any]:
+    """Those that cells have defined."""
     shell: Any = get_ipython()
     hidden = shell.user_ns_hidden
-    names = {
+    return {
         name: value
         for name, value in list(shell.user_ns.items())
-        if not str(name).startswith("_") and not (name in hidden and hidden[name] is value)
+        if isinstance(name, str) and not name.startswith("__") and not (name in hidden and hidden[name] is value)
     }
+
+
+def show(workspace: str) -> None:
+    with redirect_stdout(sys.__stdout__):
+        _show(workspace)
+
+
+def _show(workspace: str) -> None:
+    names = {name: value for name, value in variables().items() if not name.startswith("_")}
     modules = [name for name, value in names.items() if isinstance(value, types.ModuleType)]
     _section(
         "Variables", [name for name in names if name not in modules], lambda name: f"{name}: {_summary(names[name])}"
     )
     if modules:
         print("Modules:", ", ".join(modules))
-    workspace = os.environ["PWD"]
     _section(f"Workspace {workspace}", sorted(itertools.islice(_files(workspace), _MAX_FILES_COUNTED)))
 
 

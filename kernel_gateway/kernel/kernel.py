@@ -30,8 +30,10 @@ from traitlets.config import Config
 
 from kernel_gateway.kernel import bindings, displays
 from kernel_gateway.kernel.channel import Channel
+from kernel_gateway.kernel.chores import Chores
 from kernel_gateway.kernel.interrupts import Interrupts, stop_threads
 from kernel_gateway.kernel.iopub import IOPub
+from kernel_gateway.kernel.packages import Packages
 from kernel_gateway.kernel.pictures import Pictures
 from kernel_gateway.kernel.pipe import OutputPipe
 from kernel_gateway.kernel.shell import CellCompiler, CellLoop, Shell, is_clean_exit
@@ -91,6 +93,8 @@ class Kernel(IPythonKernel):
 
         self._interrupts = Interrupts()
         self._channel = Channel(tools, self._interrupts, on_orphaned)
+        self._packages = Packages(self._channel, self.shell)
+        self._chores = Chores(self._channel, self._interrupts)
         self._pictures = Pictures(0)
         self.iopub_socket = IOPub(iopub, self.session, self._pipe, self._interrupts)
         for publisher in (self.shell.displayhook, self.shell.display_pub):
@@ -114,16 +118,28 @@ class Kernel(IPythonKernel):
         self, code: str, silent: bool, *args: Any, cell_meta: Any = None, **kwargs: Any
     ) -> dict[str, Any]:
         inputs = msgspec.json.decode(cell_meta[METADATA_KEY], type=CellInputs)
+        self._pipe.forget()
+        self.iopub_socket.parent = self.get_parent("shell")["header"]
+        failed = False
+        if inputs.chore is None:
+            failed = self._run(code, inputs)
+        else:
+            self._chores.do(inputs.chore)
+        self._pipe.flush()
+        self._pipe.restore(after_failure=failed)
+        return {"status": "error" if failed else "ok", "execution_count": inputs.number, "ename": ""}
+
+    def _run(self, code: str, inputs: CellInputs) -> bool:
+        """Returns whether the cell failed."""
         shell, threads, pid = self.shell, set(threading.enumerate()), os.getpid()
         shell.execution_count, shell.tokens = inputs.number, inputs.tokens
         shell.user_ns.update(inputs.context)
         self._pictures = Pictures(inputs.number)
-        self._pipe.forget()
-        self.iopub_socket.parent = self.get_parent("shell")["header"]
         self._channel.cell = inputs.number
         failed = True
         with suppress(KeyboardInterrupt), self._interrupts.armed():
-            result = shell.run_cell(code, silent=silent)
+            self._packages.refresh()
+            result = shell.run_cell(code)
             failed = not (result.success or is_clean_exit(result.error_in_exec))
             failed |= shell._last_traceback_during_displayhook
         if os.getpid() != pid:  # a forked child has reached the end of the cell
@@ -133,10 +149,8 @@ class Kernel(IPythonKernel):
         if self._interrupts.happened:
             stop_threads(set(threading.enumerate()) - threads)
             shell.loop_runner.cancel_new_tasks()
-        self._pipe.flush()
-        self._pipe.restore(after_failure=failed)
         shell.payload_manager.clear_payload()
-        return {"status": "error" if failed else "ok", "execution_count": inputs.number, "ename": ""}
+        return failed
 
 
 def _no_input(*_: object, **__: object) -> NoReturn:

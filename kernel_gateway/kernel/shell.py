@@ -2,9 +2,11 @@
 
 import ast
 import asyncio
+import io
+import linecache
 import subprocess
 import sys
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
@@ -22,6 +24,12 @@ _MAX_ERROR_VALUE_CHARS = 200
 class CellCompiler(CachingCompiler):
     def get_code_name(self, raw_code: str, transformed_code: str, number: int) -> str:
         return f"{tracebacks.CELL_PREFIX}{number}>"
+
+    def cache(self, transformed_code: str, number: int = 0, raw_code: str | None = None) -> str:
+        """IPython would also end a line at a form feed or a Unicode separator, where Python does not."""
+        name = str(super().cache(transformed_code, number, raw_code))
+        linecache.cache[name] = len(transformed_code), None, io.StringIO(transformed_code, None).readlines(), name
+        return name
 
 
 class CellLoop:
@@ -55,6 +63,7 @@ class CellLoop:
 class Shell(ZMQInteractiveShell):
     displayhook_class = Type(ResultHook)
     tokens: Mapping[str, str] = {}
+    intercept: Callable[[str], str] = str  # does what it can of a `!command`, and gives the rest
 
     def init_environment(self) -> None:
         """Nothing: ipykernel would ask every program for colour."""
@@ -69,8 +78,9 @@ class Shell(ZMQInteractiveShell):
 
     def system(self, cmd: str) -> None:
         """`!command`, without the terminal that IPython would open for it."""
+        cmd = self.intercept(self.var_expand(cmd, depth=1))
         sys.stdout.flush()
-        self.user_ns["_exit_code"] = subprocess.call(self.var_expand(cmd, depth=1), shell=True)
+        self.user_ns["_exit_code"] = subprocess.call(cmd, shell=True)
 
     def transform_cell(self, raw_cell: str) -> str:
         hook: Any = self.displayhook

@@ -24,19 +24,20 @@ def describe(error: BaseException) -> str:
     return "".join(summary.format()).rstrip("\n").encode(errors="backslashreplace").decode()
 
 
-def _is_own(frame: FrameSummary) -> bool:
-    return frame.filename.startswith((CELL_PREFIX, SKILL_PREFIX, os.path.join(os.environ.get("PWD", CELL_PREFIX), "")))
+def is_own(filename: str) -> bool:
+    """A cell, a skill or a file in the workspace."""
+    return filename.startswith((CELL_PREFIX, SKILL_PREFIX, os.path.join(os.environ.get("PWD", CELL_PREFIX), "")))
 
 
 def _involves_cell(summary: TracebackException) -> bool:
-    return any(map(_is_own, summary.stack))
+    return any(is_own(frame.filename) for frame in summary.stack)
 
 
 def _shorten(stack: StackSummary) -> StackSummary:
-    frames = [frame for frame in stack if _is_own(frame)]
+    frames = [frame for frame in stack if is_own(frame.filename)]
     if len(frames) > _MAX_FRAMES:
         frames[_MAX_FRAMES // 2 : -_MAX_FRAMES // 2] = [FrameSummary("...", None, f"{len(frames) - _MAX_FRAMES} more")]
-    if stack and not _is_own(stack[-1]) and not any(part in stack[-1].filename for part in _PLUMBING):
+    if stack and not is_own(stack[-1].filename) and not any(part in stack[-1].filename for part in _PLUMBING):
         frames.append(stack[-1])
     # Built anew without column numbers, which would add a line of carets each.
     return StackSummary.from_list([(_short_path(f), f.lineno or 0, f.name, _line(f)) for f in frames])

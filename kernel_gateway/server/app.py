@@ -25,10 +25,10 @@ from kernel_gateway import __version__
 from kernel_gateway.config.settings import APP_NAME
 from kernel_gateway.errors import GatewayError, SessionError
 from kernel_gateway.gateway import Gateway
+from kernel_gateway.journal.records import Image
 from kernel_gateway.server.arguments import ExecuteCode, ManageSession, ReadOutput
 from kernel_gateway.server.asking import Asker
 from kernel_gateway.server.listing import list_tools
-from kernel_gateway.sessions.gallery import Image
 from kernel_gateway.sessions.registry import Registry
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.tools.origin import LOCAL_CALLER, Ask
@@ -87,14 +87,18 @@ async def _call(
         return _result(page.text, notices=page.notice, session=session.handle, cell=arguments.cell)
     broker = gateway.broker
     existing = _existing(gateway.sessions, arguments.session)
-    shapes, mask = (existing.shapes, existing.mask) if existing else (None, broker.redact)
+    shapes = (await existing.memory()).shapes if existing else None
+
+    async def mask(text: str) -> str:
+        return (await existing.memory()).mask(text) if existing else broker.redact(text)
+
     skills = broker.skills(LOCAL_CALLER)
     if isinstance(arguments, DescribeTools):
         text, is_found = await broker.discovery.describe(arguments, skills, shapes)
-        return _result(mask(text), is_error=not is_found)
+        return _result(await mask(text), is_error=not is_found)
     found = await broker.discovery.search(arguments, skills, shapes)
     pairs = [[item["server"], item["tool"]] for item in found.items if "tool" in item]
-    return _result(mask(found.text), tools=pairs)
+    return _result(await mask(found.text), tools=pairs)
 
 
 def _existing(sessions: Registry, handle: str | None) -> Session | None:
@@ -107,14 +111,15 @@ def _existing(sessions: Registry, handle: str | None) -> Session | None:
 
 
 async def _execute(arguments: ExecuteCode, session: Session, ask: Ask | None) -> CallToolResult:
-    reply = await session.execute(arguments.code, arguments.timeout, arguments.context, ask=ask)
+    answered = await session.execute(arguments.request(), ask)
+    reply = answered.reply
     return _result(
         reply.text,
         images=reply.images,
         notices=reply.notices,
         is_error=reply.status != "ok",
-        session=reply.session,
-        cell=reply.cell,
+        session=answered.session,
+        cell=answered.cell,
         status=reply.status,
         state=reply.state,
         tool_calls=reply.tool_calls,
@@ -123,7 +128,9 @@ async def _execute(arguments: ExecuteCode, session: Session, ask: Ask | None) ->
 
 async def _manage(sessions: Registry, arguments: ManageSession) -> CallToolResult:
     action = arguments.action
-    session = sessions.new() if action == "new" else sessions.get(arguments.session, create=action != "close")
+    session = (
+        sessions.new() if action == "new" else sessions.get(arguments.session, create=action not in ("close", "fork"))
+    )
     match action:
         case "new":
             text = f"Started session {session.handle}. Pass that as `session` to use it."
@@ -132,8 +139,12 @@ async def _manage(sessions: Registry, arguments: ManageSession) -> CallToolResul
         case "reset":
             await session.reset()
             text = f"Reset session {session.handle}. Its variables are gone; its files and tokens are kept."
+        case "fork":
+            handle, unread = await session.fork()
+            text = f"Forked session {handle}, with a copy of the variables, files and tokens. Pass it as `session`."
+            return _result(text, notices=unread, session=handle)
         case "close":
-            await sessions.close(session)
+            await session.close()
             text = f"Closed session {session.handle} and deleted its workspace."
         case _:
             assert_never(action)

@@ -5,7 +5,9 @@ from typing import Any, Literal
 import msgspec
 from pydantic import Field, field_validator
 
+from kernel_gateway.journal.records import Request
 from kernel_gateway.tools.queries import Arguments
+from kernel_gateway.wire.launch import Language
 
 MAX_CODE_CHARS = 1_000_000
 MAX_CONTEXT_BYTES = 32 * 2**20
@@ -13,9 +15,10 @@ MAX_CONTEXT_BYTES = 32 * 2**20
 
 class ExecuteCode(Arguments):
     code: str = Field(max_length=MAX_CODE_CHARS)
-    timeout: float | None = Field(None, gt=0, allow_inf_nan=False)
+    timeout: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     context: dict[str, Any] = {}
-    language: Literal["python"] = "python"
+    language: Literal["python", "typescript", "javascript"] = "python"
+    packages: tuple[str, ...] = ()
 
     @field_validator("context")
     @classmethod
@@ -23,6 +26,10 @@ class ExecuteCode(Arguments):
         if len(msgspec.json.encode(context)) > MAX_CONTEXT_BYTES:
             raise ValueError(f"it takes more than {MAX_CONTEXT_BYTES // 2**20} MB as JSON")
         return context
+
+    def request(self) -> Request:
+        language: Language = "python" if self.language == "python" else "typescript"
+        return Request(self.code, self.timeout, self.context, language, self.packages)
 
 
 class ReadOutput(Arguments):
@@ -32,4 +39,4 @@ class ReadOutput(Arguments):
 
 
 class ManageSession(Arguments):
-    action: Literal["new", "status", "reset", "close"]
+    action: Literal["new", "status", "reset", "fork", "close"]

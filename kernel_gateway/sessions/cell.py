@@ -1,60 +1,64 @@
-"""One cell while it runs: all that it has produced so far."""
+"""One cell while it runs: its clock, and all that it has produced so far."""
 
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import anyio
 
-from kernel_gateway.hosts.seam import Cleared, Died, Display, Done, Output, Raised, Stream
-from kernel_gateway.sessions.gallery import Gallery
-from kernel_gateway.sessions.transcript import Transcript
-from kernel_gateway.tools.origin import CallRecord
+from kernel_gateway.hosts.seam import Died, Done
+from kernel_gateway.sessions.outputs import Outputs
+from kernel_gateway.tools.origin import Ask, CallRecord
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.launch import Limit
 
-_RICH_TEXT = ("text/markdown", "text/latex", "application/json", "text/html", "image/svg+xml")
-_PLACEHOLDER = re.compile(r"<IPython\.[\w.]+ object>")
+GRACE_SECONDS = 2
 
 
 class Cell:
-    def __init__(self, code: str, inputs: CellInputs, timeout: float) -> None:
+    # Interrupts are repeated, because a signal that comes just before the code starts is lost.
+    interrupt_seconds = GRACE_SECONDS / 4
+    grace_seconds: float = GRACE_SECONDS
+
+    def __init__(self, code: str, inputs: CellInputs, timeout: float, max_pause: float = 0) -> None:
         self.code = code
         self.inputs = inputs
         self.timeout = timeout
-        self.transcript = Transcript()
-        self.gallery = Gallery()
+        self.ask: Ask | None = None
+        self.outputs = Outputs()
         self.calls = CallRecord()
+        self.entries = 0  # in the audit log
+        self.notices: list[str] = []
         self.limits_hit: set[Limit] = set()
-        self.error: Raised | None = None
+        self.clock = anyio.CancelScope()
         self.timed_out = False
+        self.was_stopped = False
         self.outcome: Done | Died | None = None
         self.ended = anyio.Event()
-        self._clears_at_next_output = False
+        self._spare_seconds = max_pause
+        self._pauses = 0
+        self._paused_at = 0.0
 
     def end(self, outcome: Done | Died) -> None:
         if self.outcome is None:
             self.outcome = outcome
             self.ended.set()
 
-    def add(self, output: Output) -> None:
-        if self._clears_at_next_output or output == Cleared(wait=False):
-            self.transcript, self.gallery = Transcript(), Gallery()
-        self._clears_at_next_output = output == Cleared(wait=True)
-        match output:
-            case Stream():
-                self.transcript.write(output.text)
-            case Raised():
-                self.transcript.write_block(output.traceback)
-                self.error = output
-            case Display() if not self.gallery.add(output):
-                if output.is_update and output.display_id is not None:
-                    self.transcript.update_block(_text(output.data), output.display_id)
-                else:
-                    self.transcript.write_block(_text(output.data), output.display_id)
+    def stop(self) -> None:
+        """As a timeout would."""
+        self.was_stopped = True
+        self.clock.cancel()
 
-
-def _text(data: dict[str, str]) -> str:
-    """The plain form, unless that is only the name of a wrapper such as `Markdown`."""
-    plain = data.get("text/plain", "")
-    if plain and not _PLACEHOLDER.fullmatch(plain):
-        return plain
-    return next((data[mime] for mime in _RICH_TEXT if mime in data), plain)
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """The clock stands still meanwhile, for `max_pause` in all: other threads of the cell run on."""
+        if not self._pauses:
+            self._paused_at = anyio.current_time()
+            self.clock.deadline += self._spare_seconds
+        self._pauses += 1
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            if not self._pauses:
+                self._spare_seconds = max(0, self._spare_seconds - (anyio.current_time() - self._paused_at))
+                self.clock.deadline -= self._spare_seconds

@@ -1,19 +1,13 @@
 """A cell's pictures, within what a client and a model accept. The gateway never decodes one."""
 
 import base64
-from dataclasses import dataclass
 
 from kernel_gateway.hosts.seam import Display
+from kernel_gateway.journal.records import Image
 from kernel_gateway.wire.cells import IMAGE_TYPES, MAX_IMAGE_BYTES, MAX_IMAGES
 
 _SIGNATURES = {"image/png": b"\x89PNG\r\n\x1a\n", "image/jpeg": b"\xff\xd8\xff"}
 _MAX_PATH_CHARS = 100
-
-
-@dataclass(frozen=True)
-class Image:
-    mime_type: str
-    data: bytes
 
 
 class Gallery:

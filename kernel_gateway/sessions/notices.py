@@ -2,18 +2,18 @@
 
 import errno
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from kernel_gateway.hosts.seam import Died, Raised
 from kernel_gateway.sessions.cell import Cell
+from kernel_gateway.sessions.interpreter import Recovery
 from kernel_gateway.wire.launch import Limit, Quota
 
 UNCONFINED = "NO SANDBOX: this code runs with the user's own access to files, programs and the network."
 
-_MAX_TOOLS_NAMED = 10
+_MAX_NAMED = 10
 _QUOTED = re.compile(r"'(\w+)'")
 _AWAITING = re.compile(r"'await'|awaitable|be awaited|coroutine was expected|, in gather")
-_LOST = "All variables are lost; workspace files and tokens are kept."
 _ADVICE: dict[Limit, str] = {
     "memory_mb": "Work in smaller pieces, and delete what is no longer needed.",
     "processes": "Wait for processes and threads to end before starting more.",
@@ -21,31 +21,53 @@ _ADVICE: dict[Limit, str] = {
 }
 
 
-def about_calls(cell: Cell) -> Iterator[str]:
-    if called := [name if count == 1 else f"{name} x{count}" for name, count in cell.calls.counts.items()]:
-        more = " and others" if len(called) > _MAX_TOOLS_NAMED else ""
-        yield f"Tools called: {', '.join(called[:_MAX_TOOLS_NAMED])}{more}."
+def about_calls(counts: Mapping[str, int]) -> str:
+    called = [name if count == 1 else f"{name} x{count}" for name, count in counts.items()]
+    return f"Tools called: {listed(called)}." if called else ""
 
 
 def about_cell(cell: Cell, quota: Quota | None, servers: Collection[str]) -> list[str]:
-    notices = [*about_calls(cell), *cell.calls.warnings.values(), *cell.gallery.notices(), *_hints(cell, servers)]
+    error = cell.outputs.error
+    notices = [about_calls(cell.calls.counts), *cell.calls.warnings.values(), *cell.outputs.gallery.notices()]
+    notices += [*cell.notices, *_hints(cell, servers)]
     if quota is not None:
-        notices += [_limit(limit, quota) for limit in sorted(cell.limits_hit.union(_limits_met(cell.error)))]
+        notices += [_limit(limit, quota) for limit in sorted(cell.limits_hit.union(_limits_met(error)))]
     if cell.timed_out:
         kept = "" if isinstance(cell.outcome, Died) else " Variables are kept."
         notices.append(f"Timeout: the cell was interrupted after {cell.timeout:g} s.{kept} `timeout` allows longer.")
-    if isinstance(cell.outcome, Died):
-        notices.append(about_death(cell.outcome, quota, ""))
     return notices
 
 
-def about_death(death: Died, quota: Quota | None, when: str) -> str:
+def about_death(death: Died, quota: Quota | None, when: str = "") -> str:
     limit = f" {_limit(death.limit, quota)}" if death.limit and quota else ""
-    return f"The kernel {death.cause}{when}.{limit} {_LOST}"
+    return f"The kernel {death.cause}{when}.{limit}"
+
+
+def about_recovery(recovery: Recovery) -> str:
+    if recovery.cell is None:
+        which = "All variables" if recovery.language == "python" else "The TypeScript variables"
+        why = f" Their checkpoint could not be loaded, because {recovery.failure}." if recovery.failure else ""
+        return f"{which} are lost; workspace files and tokens are kept.{why}"
+    parts = [f"Variables were restored as they were after cell {recovery.cell}."]
+    if missing := recovery.missing:
+        cells = f"cell {missing[0]}" if len(missing) == 1 else f"cells {missing[0]} to {missing[-1]}"
+        parts.append(f"What {cells} did to them is missing, but tool calls and file writes were not undone.")
+    if recovery.skipped:
+        parts.append(f"These could not be kept: {listed(recovery.skipped, 3 * _MAX_NAMED)}.")
+    return " ".join([*parts, "Library settings, threads, processes and temp files start afresh."])
+
+
+def about_uncopied(paths: Iterable[str]) -> str:
+    return f"These files could not be copied: {listed(paths)}."
+
+
+def listed(names: Iterable[str], most: int = _MAX_NAMED) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def _hints(cell: Cell, servers: Collection[str]) -> Iterator[str]:
-    match cell.error:
+    match cell.outputs.error:
         case Raised("NameError" | "ModuleNotFoundError", value) if name := _QUOTED.search(value):
             if name[1] in servers:
                 yield f"Hint: that server is tools.{name[1]}."

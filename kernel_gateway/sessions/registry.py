@@ -1,94 +1,126 @@
-"""The sessions of one gateway, by handle."""
+"""The sessions that one gateway serves, by handle."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from weakref import WeakValueDictionary
 
 import anyio
+from anyio.abc import TaskGroup
 
-from kernel_gateway.config.settings import Settings
-from kernel_gateway.errors import SessionError
-from kernel_gateway.hosts.seam import KernelHost
-from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.sessions.session import Services, Session
-from kernel_gateway.sessions.workspaces import TOUCH_SECONDS, Workspaces
-from kernel_gateway.tools.broker import Broker
-from kernel_gateway.wire.erase import erase
+from kernel_gateway.errors import JournalError, SessionError
+from kernel_gateway.journal.records import Header
+from kernel_gateway.journal.store import UnknownSessionError
+from kernel_gateway.sessions.places import Places
+from kernel_gateway.sessions.services import Services
+from kernel_gateway.sessions.session import Session
+from kernel_gateway.tools.origin import LOCAL_CALLER
+
+_SWEEP_SECONDS = 600
+_FIRST_SWEEP_SECONDS = 2  # not while the first cell is waiting
+_SHUTDOWN_SECONDS = 30
 
 
 class Registry:
     def __init__(self, services: Services, keep_spare: bool) -> None:
-        self._services = services
-        self._sessions: dict[str, Session] = {}
+        self.services = services
+        self._places = Places(services.settings.limits.live_sessions)
+        # One that is awake is held by its own task. One that is asleep is nothing but its folder.
+        self._sessions = WeakValueDictionary[str, Session]()
         self._default: str | None = None
-        # A kernel is confined to its workspace as it starts, so the spare is a whole session that nobody knows of.
-        self._spare = Session(services) if keep_spare else None
         self._keep_spare = keep_spare
+        # A kernel is confined to its workspace as it starts, so the spare is a whole session that nobody knows of.
+        self._spare: Session | None = None
+        self._replace_spare()
 
-    def new(self) -> Session:
-        if len(self._sessions) >= (limit := self._services.settings.limits.live_sessions):
-            raise SessionError(f"There are already {limit} sessions (limits.live_sessions). Close one first.")
-        session, self._spare = self._spare or Session(self._services), None
-        self._sessions[session.handle] = session
-        if self._keep_spare:
-            with suppress(SessionError):
-                self._spare = Session(self._services)
+    def new(self, caller: str = LOCAL_CALLER) -> Session:
+        if self._spare is not None and self._places.try_take(self._spare):
+            session, self._spare = self._spare, None
+        else:
+            session = self._create()
+        self._replace_spare()
+        session.assign(caller)
         return session
 
-    def get(self, handle: str | None, *, create: bool = True) -> Session:
-        """Without a handle, the process's own session, which its first use creates."""
-        if handle is None:
-            if self._default not in self._sessions:
-                if not create:
-                    raise SessionError("There is no session yet. execute_code starts one.")
-                self._default = self.new().handle
-            handle = self._default
-        if handle not in self._sessions:
-            raise SessionError(
-                "Unknown session: it was closed, or its gateway has ended. Leave `session` out, or start one with "
-                "manage_session(action='new')."
-            )
-        return self._sessions[handle]
+    def get(self, handle: str | None, *, create: bool = True, caller: str | None = LOCAL_CALLER) -> Session:
+        """Without a handle, the process's own session, which its first use creates. No `caller` means the operator."""
+        if handle is not None:
+            return self._find(handle, caller)
+        with suppress(UnknownSessionError):
+            if self._default is not None:
+                return self._find(self._default, caller)
+        if not create:
+            raise SessionError("There is no session yet. execute_code starts one.")
+        session = self.new()
+        self._default = session.handle
+        return session
 
-    async def close(self, session: Session) -> None:
-        """Erases its workspace."""
-        self._sessions.pop(session.handle, None)
-        with anyio.CancelScope(shield=True):
-            await session.close()
-            await anyio.to_thread.run_sync(erase, session.workspace)
+    def awake(self) -> list[Session]:
+        return [session for session in self._sessions.values() if session.live and session.header.caller]
 
-    def _all(self) -> list[Session]:
-        return [*self._sessions.values(), *filter(None, [self._spare])]
+    def _find(self, handle: str, caller: str | None) -> Session:
+        session = self._sessions.get(handle)
+        if session is None or (session.live is None and not session.is_busy):
+            folder, header = self.services.store.find(handle)  # another process may have closed or erased it
+            session = self._sessions[handle] = session or Session(self.services, self._places, folder, header)
+            session.header = header
+        if session.header.closed or not session.header.caller or caller not in (None, session.header.caller):
+            raise UnknownSessionError
+        return session
+
+    def _create(self) -> Session:
+        handle, folder = self.services.store.create()
+        session = self._sessions[handle] = Session(self.services, self._places, folder, Header(handle, "", 0))
+        return session
+
+    def _replace_spare(self) -> None:
+        if self._keep_spare and self._spare is None:
+            with suppress(JournalError):  # the next `new` says why
+                self._spare = self._create()
+                self.services.tasks.start_soon(self._spare.warm)
 
     async def _sweep(self) -> None:
+        await anyio.sleep(_FIRST_SWEEP_SECONDS)
         while True:
-            in_use = [session.workspace for session in self._all()]
-            await anyio.to_thread.run_sync(self._services.workspaces.sweep, in_use)
-            await anyio.sleep(TOUCH_SECONDS)
+            with suppress(OSError):
+                await anyio.to_thread.run_sync(self.services.store.sweep, abandon_on_cancel=True)
+            await anyio.sleep(_SWEEP_SECONDS)
 
-    async def _release(self, session: Session) -> None:
-        await session.close()
-        self._services.workspaces.release(session.workspace)
+    async def _stop(self) -> None:
+        self._keep_spare = False
+        with anyio.move_on_after(_SHUTDOWN_SECONDS, shield=True):
+            async with anyio.create_task_group() as saving:
+                for session in list(self._sessions.values()):
+                    saving.start_soon(self._put_away, session)
+
+    async def _put_away(self, session: Session) -> None:
+        await session.hibernate(regardless=True)
+        if session is self._spare:
+            session.folder.erase()
 
     @classmethod
     @asynccontextmanager
-    async def running(
-        cls,
-        settings: Settings,
-        host: KernelHost,
-        broker: Broker,
-        credentials: Credentials,
-        workspaces: Workspaces,
-        *,
-        keep_spare: bool,
-    ) -> AsyncIterator["Registry"]:
-        async with anyio.create_task_group() as tasks:
-            registry = cls(Services(settings, host, broker, credentials, workspaces, tasks), keep_spare)
-            tasks.start_soon(registry._sweep)
+    async def running(cls, services: Callable[[TaskGroup], Services], *, keep_spare: bool) -> AsyncIterator["Registry"]:
+        """Leaving the block saves every session, even if it is left by cancellation."""
+        registry: Registry | None = None
+        ready, leaving = anyio.Event(), anyio.Event()
+
+        async def hold() -> None:
+            nonlocal registry
+            # Shielded, since the kernels have to outlive a cancellation for long enough to be saved.
+            with anyio.CancelScope(shield=True):
+                async with anyio.create_task_group() as tasks:
+                    registry = cls(services(tasks), keep_spare)
+                    tasks.start_soon(registry._sweep)
+                    ready.set()
+                    await leaving.wait()
+                    await registry._stop()
+                    tasks.cancel_scope.cancel()
+
+        async with anyio.create_task_group() as holder:
+            holder.start_soon(hold)
             try:
+                await ready.wait()
+                assert registry is not None
                 yield registry
             finally:
-                with anyio.CancelScope(shield=True):
-                    async with anyio.create_task_group() as closing:
-                        for session in registry._all():
-                            closing.start_soon(registry._release, session)
-                tasks.cancel_scope.cancel()
+                leaving.set()

@@ -1,34 +1,30 @@
 """One kernel from start to death: runs its cells, routes its events, and stops it when it will not stop."""
 
 import logging
-from collections.abc import Awaitable, Callable
 
 import anyio
 
-from kernel_gateway.errors import GatewayError, HostError
+from kernel_gateway.errors import GatewayError, HostError, ProtocolError
 from kernel_gateway.hosts.seam import Died, Done, KernelHost, KernelLink
-from kernel_gateway.sessions.cell import Cell
-from kernel_gateway.tools.origin import CallRecord
+from kernel_gateway.sessions.cell import GRACE_SECONDS, Cell
+from kernel_gateway.sessions.chores import ChoreCell
+from kernel_gateway.sessions.desk import Desk
 from kernel_gateway.wire.calls import ToolCall, ToolReply
+from kernel_gateway.wire.chores import Chunk
 from kernel_gateway.wire.launch import KernelSpec, Limit, LimitHit
+from kernel_gateway.wire.network import Connection
 
 logger = logging.getLogger(__name__)
 
-GRACE_SECONDS = 2
-
-_INTERRUPTS = 4
 _REFUSAL_SECONDS = 0.02
-
-Answer = Callable[[ToolCall, CallRecord], Awaitable[ToolReply]]
 
 
 class Runner:
-    def __init__(self, host: KernelHost, spec: KernelSpec, answer: Answer) -> None:
+    def __init__(self, host: KernelHost, spec: KernelSpec, desk: Desk) -> None:
         self._host = host
         self._spec = spec
-        self._answer = answer
+        self._desk = desk
         self.death: Died | None = None
-        self.has_run_code = False
         self.gone = anyio.Event()
         self._link: KernelLink | None = None
         self._failure = "The session was reset or closed while its kernel was starting."
@@ -73,30 +69,35 @@ class Runner:
         if self._link is None or self.death is not None:
             cell.end(self.death or Died("has not started"))
             return
-        self._cell, self._takes_calls = cell, True
+        self._cell, self._takes_calls = cell, not isinstance(cell, ChoreCell)
         try:
+            cell.clock.deadline = anyio.current_time() + cell.timeout
             await self._link.execute(cell.code, cell.inputs)
-            with anyio.move_on_after(cell.timeout):
+            with cell.clock:
                 await cell.ended.wait()
-            cell.timed_out = cell.outcome is None
+            cell.timed_out = cell.outcome is None and not cell.was_stopped
         finally:
             if cell.outcome is None:
                 with anyio.CancelScope(shield=True):
                     await self._stop(self._link, cell)
             self._cell = None
-            cell.limits_hit |= self._limits_hit
-            self._limits_hit.clear()
+            if not isinstance(cell, ChoreCell):
+                cell.limits_hit |= self._limits_hit
+                self._limits_hit.clear()
+
+    async def feed(self, chunk: Chunk) -> None:
+        if self._link is not None:
+            await self._link.feed(chunk)
 
     async def _stop(self, link: KernelLink, cell: Cell) -> None:
-        # Repeated, because a signal that comes just before the cell's code starts is lost.
-        for _ in range(_INTERRUPTS):
-            with anyio.move_on_after(GRACE_SECONDS / _INTERRUPTS):
+        for _ in range(round(cell.grace_seconds / cell.interrupt_seconds)):
+            with anyio.move_on_after(cell.interrupt_seconds):
                 self._takes_calls = False
                 await link.interrupt()
                 self._end_calls()
                 await cell.ended.wait()
                 return
-        self.death = Died(f"was killed, because it did not stop within {GRACE_SECONDS} s of an interrupt")
+        self.death = Died(f"was killed, because it did not stop within {cell.grace_seconds:g} s of an interrupt")
         with anyio.move_on_after(GRACE_SECONDS):
             await link.kill()
             await cell.ended.wait()
@@ -108,6 +109,10 @@ class Runner:
                 match event := await link.receive():
                     case ToolCall():
                         calls.start_soon(self._serve, link, event)
+                    case Chunk():
+                        self._take(event)
+                    case Connection():
+                        self._desk.note_connection(event, self._cell)
                     case LimitHit():
                         self._limits_hit.add(event.limit)
                     case Died():
@@ -117,7 +122,15 @@ class Runner:
                         self._end_calls()
                         self._cell.end(self.death or event)
                     case _ if self._cell is not None and not isinstance(event, Done):
-                        self._cell.add(event)
+                        self._cell.outputs.add(event)
+
+    def _take(self, chunk: Chunk) -> None:
+        try:
+            if not isinstance(self._cell, ChoreCell):
+                raise ProtocolError("a malformed message")
+            self._cell.take(chunk)
+        except ProtocolError as error:
+            self.kill(Died(f"was killed for sending {error}"))
 
     def _end_calls(self) -> None:
         self._takes_calls = False
@@ -136,7 +149,7 @@ class Runner:
             with anyio.CancelScope() as scope:
                 self._open_calls[scope] = call.id
                 try:
-                    reply = await self._answer(call, cell.calls)
+                    reply = await self._desk.answer(call, cell)
                 finally:
                     del self._open_calls[scope]
         if reply is None:

@@ -1,216 +1,268 @@
-"""One session: a kernel, a workspace, a vault and the output of its cells."""
+"""One session over its whole life: callers take turns, and it is saved, hibernated and woken between them."""
 
-import keyword
 import logging
-import secrets
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from typing import Any
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import anyio
-from anyio.abc import TaskGroup
+from msgspec.structs import replace
 
-from kernel_gateway.config.settings import Settings
-from kernel_gateway.errors import CallError, SessionError
-from kernel_gateway.hosts.seam import Died, Done, KernelHost
-from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.privacy.vault import Vault
-from kernel_gateway.sessions import notices
-from kernel_gateway.sessions.archive import Archive
-from kernel_gateway.sessions.cell import Cell
-from kernel_gateway.sessions.reply import Reply, State, Status
-from kernel_gateway.sessions.runner import Runner
+from kernel_gateway.errors import GatewayError, JournalError, SessionError
+from kernel_gateway.hosts.seam import Died
+from kernel_gateway.journal.journal import Journal
+from kernel_gateway.journal.records import Header, Request
+from kernel_gateway.journal.store import Folder, UnknownSessionError
+from kernel_gateway.sessions.chores import ChoreError
+from kernel_gateway.sessions.live import Live
+from kernel_gateway.sessions.places import Places
+from kernel_gateway.sessions.recorder import Recorder
+from kernel_gateway.sessions.replies import Answered
+from kernel_gateway.sessions.services import Services
 from kernel_gateway.sessions.text import MaskedText, Page
-from kernel_gateway.sessions.workspaces import Workspaces
-from kernel_gateway.tools.broker import Broker
-from kernel_gateway.tools.origin import LOCAL_CALLER, Ask, Origin
-from kernel_gateway.tools.shapes import Shapes
-from kernel_gateway.wire.cells import CellInputs
-from kernel_gateway.wire.launch import KernelSpec, Quota
+from kernel_gateway.tools.origin import Ask
 
 logger = logging.getLogger(__name__)
 
 MAX_WAITING_CELLS = 100
+QUIET_SECONDS = 1
 
-_NOTICE_CHARS = 2000
-_INLINE_MASK_CHARS = 50_000
-_STATUS_SECONDS = 5
-_STATUS_CODE = '__import__("importlib").import_module("kernel_gateway.kernel.inventory").show()'
-
-
-@dataclass(frozen=True)
-class Services:
-    settings: Settings
-    host: KernelHost
-    broker: Broker
-    credentials: Credentials
-    workspaces: Workspaces
-    tasks: TaskGroup
+_HANDOVER_SECONDS = 10  # a gateway that was just told to stop may still be saving
+_HANDOVER_POLL_SECONDS = 0.05
 
 
 class Session:
-    def __init__(self, services: Services) -> None:
-        """Starts its kernel in the background."""
-        self.handle = f"s_{secrets.token_hex(16)}"
-        self.workspace = services.workspaces.create()
+    def __init__(self, services: Services, places: Places, folder: Folder, header: Header) -> None:
+        """Asleep, until something needs it. A spare's header has no caller, and is not on record."""
+        self.header = header
+        self.handle = header.handle
+        self.folder = folder
+        self.last_used = anyio.current_time()
+        self.live: Live | None = None
         self._services = services
-        self._limits = limits = services.settings.limits
-        self._spec = KernelSpec(str(self.workspace), Quota(limits.memory_mb, limits.processes, limits.disk_mb))
-        self._quota = self._spec.quota if services.host.proof else None
-        self._vault = Vault(services.settings.pii, services.credentials)
-        self.shapes = Shapes()
-        self._ask: Ask | None = None
-        self._archive = Archive(self.workspace.parent)
+        self._places = places
+        self._limits = services.settings.limits
         self._turn = anyio.Lock(fast_acquire=True)
-        self._cells = 0
-        self._is_closed = False
-        self._loss: str | None = None  # of the variables, not yet told with a cell
-        self._untold = [f"Session {self.handle}"] + ([] if services.host.proof else [notices.UNCONFINED])
-        self._runner = self._start_kernel()
+        self._callers = 0
+        self._is_hibernating = False
+        self._used = anyio.Event()
+        self._saving = anyio.CancelScope()
+        self._keeping = anyio.CancelScope()
+        self._quiet_seconds: float = QUIET_SECONDS
 
-    async def execute(
-        self, code: str, timeout: float | None = None, context: dict[str, Any] | None = None, *, ask: Ask | None = None
-    ) -> Reply:
-        variables = self._variables(context or {})
-        async with self._kernel() as runner:
-            seconds = min(timeout or self._limits.timeout, self._limits.max_timeout)
-            if timeout is not None and timeout > seconds:
-                self._untold.append(f"The timeout was lowered to {seconds:g} s (limits.max_timeout).")
-            self._cells += 1
-            self._ask = ask
-            cell = Cell(code, CellInputs(self._cells, variables, self._vault.values_in(code)), seconds)
-            runner.has_run_code = True
-            try:
-                await runner.run(cell)
-            except anyio.get_cancelled_exc_class():
-                # Its reply is never sent, and a model that knew nothing of its tool calls might repeat them.
-                about = " ".join(notices.about_calls(cell))
-                self._untold.append(
-                    f"Cell {self._cells} was cancelled; read_output has what it printed. {about}".strip()
-                )
-                raise
-            finally:
-                text = await self._record(cell)
-            return self._reply(cell, text)
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._callers) or self._is_hibernating
+
+    def assign(self, caller: str) -> None:
+        self.header = replace(self.header, caller=caller, created=time.time())
+        self.folder.write_header(self.header)
+        self._note_use()
+
+    async def warm(self) -> None:
+        """Start a spare's kernel."""
+        with suppress(GatewayError):  # its first cell will try again, and say what is wrong
+            async with self._awake(takes_place=False) as live:
+                await live.ready("python")
+
+    async def execute(self, request: Request, ask: Ask | None = None) -> Answered:
+        async with self._awake() as live:
+            return await live.run(request, ask)
 
     def read(self, cell: int, offset: int = 0, limit: int | None = None) -> Page:
-        if (text := self._archive.get(cell)) is not None:
-            return text.page(cell, offset, min(limit or self._limits.output_chars, self._limits.output_chars))
-        if cell > self._cells:
-            raise SessionError(f"There is no cell {cell}: this session has run {self._cells}.")
-        if cell == self._cells and self._turn.locked():
+        with self._journal() as journal:
+            journal.commit()
+            if (output := journal.output(cell, MaskedText)) is not None:
+                text = MaskedText(output) if isinstance(output, str) else output
+                return text.page(cell, offset, min(limit or self._limits.output_chars, self._limits.output_chars))
+            cells, _ = journal.latest()
+        if cell > cells:
+            raise SessionError(f"There is no cell {cell}: this session has run {cells}.")
+        if cell == cells and self.live and self.live.running:
             raise SessionError(f"Cell {cell} is still running.")
         raise SessionError(f"The output of cell {cell} is no longer kept. Print it again.")
 
-    def mask(self, text: str) -> str:
-        return self._vault.mask(text)
+    async def memory(self) -> Recorder:
+        """Its vault and the shapes that it has seen. Use it at once. Starts no kernel, and waits for no cell."""
+        if self.live is not None:
+            return self.live.recorder
+        async with self._awake() as live:
+            return live.recorder
 
     async def status(self) -> str:
-        heading = f"Session {self.handle}\nCells run: {self._cells}"
-        if self._turn.locked():
-            return f"{heading}\nA cell is running. Variables and files can be listed when it ends; reset stops it."
-        async with self._kernel() as runner:
-            # As cell 0 it takes no number, and its text goes the way of all output.
-            await runner.run(cell := Cell(_STATUS_CODE, CellInputs(0), _STATUS_SECONDS))
-            listing = (await self._mask(cell)).cut(self._limits.output_chars, None)
-            return "\n".join(filter(None, [heading, listing.rstrip(), self._tell(self._notices(cell))]))
+        heading = f"Session {self.handle}\nCells run: "
+        if self.live and self.live.running:
+            advice = "Variables and files can be listed when it ends; reset stops it."
+            return f"{heading}{self.live.cells}\nA cell is running. {advice}"
+        async with self._awake() as live:
+            return f"{heading}{live.cells}\n{await live.status()}"
+
+    async def fork(self) -> tuple[str, str]:
+        """The copy's handle, and a notice of any files that could not be copied. The copy starts asleep."""
+        async with self._awake() as live:
+            handle, target = self._services.store.create()
+            target.take()
+            try:
+                unread = await live.copy_to(target)
+                target.write_header(Header(handle, self.header.caller, time.time(), inherited=live.cells))
+            except BaseException:
+                target.erase()
+                raise
+            target.release()
+        return handle, unread
 
     async def reset(self) -> None:
         """Does not wait its turn: a stuck cell is one reason to reset."""
-        if not self._turn.locked():
-            self._runner.has_run_code, self._loss = False, None
-        self._runner.kill(Died("was reset"))
-        await self._runner.gone.wait()
+        if self.live is not None and not self._is_hibernating:
+            await self.live.reset()
+        else:
+            async with self._awake() as live:
+                await live.reset()
 
     async def close(self) -> None:
-        self._is_closed = True
-        self._runner.kill(Died("was ended, because its session was closed"))
+        """Erases its workspace and variables. Its journal stays, for its notebook and the audit log."""
+        if self.live is not None:
+            self.live.kill(Died("was ended, because its session was closed"))
         with anyio.CancelScope(shield=True):
-            await self._runner.gone.wait()
-            async with self._turn:
-                self._archive.close()
+            async with self._awake(takes_place=False, jumps_queue=True) as live:
+                self.header = replace(self.header, closed=True)
+                live.journal.set_header(self.header)
+                await self._sleep(erases=True)
 
-    def _start_kernel(self) -> Runner:
-        services = self._services
-        runner = Runner(
-            services.host,
-            self._spec,
-            lambda call, record: services.broker.answer(
-                call, Origin(LOCAL_CALLER, self._vault, self.shapes, record, lambda *_: lambda *_: None, self._ask)
-            ),
-        )
-        services.tasks.start_soon(runner.own)
-        return runner
+    async def erase(self) -> None:
+        await self.close()
+        if self.folder.take():
+            await anyio.to_thread.run_sync(self.folder.erase)
+
+    async def hibernate(self, *, regardless: bool = False) -> bool:
+        """False if its variables could not be saved, or it is needed again; `regardless` goes ahead even so."""
+        self._is_hibernating = True
+        try:
+            if regardless and self.live and self.live.running:
+                self.live.running.stop()
+            is_saved = await self._save()
+            if not regardless and (not is_saved or self._callers):
+                return False
+            async with self._turn:
+                await self._sleep()
+            return True
+        finally:
+            self._is_hibernating = False
 
     @asynccontextmanager
-    async def _kernel(self) -> AsyncIterator[Runner]:
-        """Wait for this caller's turn, and replace a dead kernel."""
-        if self._turn.locked() and self._turn.statistics().tasks_waiting >= MAX_WAITING_CELLS:
+    async def _awake(self, *, takes_place: bool = True, jumps_queue: bool = False) -> AsyncIterator[Live]:
+        if self._callers > MAX_WAITING_CELLS and not jumps_queue:
             raise SessionError(f"{MAX_WAITING_CELLS} cells are already waiting in this session. Let them finish.")
-        async with self._turn:
-            if (death := self._runner.death) is not None:
-                await self._runner.gone.wait()
-            if self._is_closed:
-                raise SessionError("The session was closed before this could run.")
-            if death is not None:
-                if self._runner.has_run_code:
-                    self._loss = notices.about_death(death, self._quota, f" (after cell {self._cells} began)")
-                self._services.workspaces.repair(self.workspace)
-                self._runner = self._start_kernel()
-            await self._runner.started()
-            yield self._runner
-
-    def _variables(self, context: dict[str, Any]) -> Any:
-        if invalid := [name for name in context if not name.isidentifier() or keyword.iskeyword(name)]:
-            raise SessionError(f"The keys of `context` become variables, and {invalid[0]!r} is not a valid name.")
+        self._callers += 1
+        self._saving.cancel()
         try:
-            return self._vault.restore_context(context)
-        except CallError as error:
-            raise SessionError(f"`context` was refused: {error}.") from None
+            async with self._turn:
+                if self.header.closed:
+                    raise SessionError("The session was closed before this could run.")
+                if takes_place and self.live is not None:
+                    await self._places.take(self)
+                live = self.live or await self._wake(takes_place)
+                live.header = self.header
+                yield live
+        finally:
+            self._callers -= 1
+            self._note_use()
 
-    async def _mask(self, cell: Cell) -> MaskedText:
-        head, gap, tail = cell.transcript.finish()
+    def _note_use(self) -> None:
+        self.last_used = anyio.current_time()
+        self._used.set()
+
+    @contextmanager
+    def _journal(self) -> Iterator[Journal]:
+        if self.live is not None:
+            yield self.live.journal
+        else:
+            with self.folder.read() as journal:
+                yield journal
+
+    async def _wake(self, takes_place: bool) -> Live:
+        deadline = anyio.current_time() + _HANDOVER_SECONDS
+        while not self.folder.take():
+            if anyio.current_time() > deadline:
+                raise SessionError(
+                    "This session is open in another gateway process. Use it there, or try again once that process "
+                    "has ended or has let the session hibernate."
+                )
+            await anyio.sleep(_HANDOVER_POLL_SECONDS)
         try:
-            if len(head) <= _INLINE_MASK_CHARS:
-                return MaskedText.of(head, gap, tail, self._vault.mask)
+            if takes_place:
+                await self._places.take(self)
             with anyio.CancelScope(shield=True):
-                return await anyio.to_thread.run_sync(MaskedText.of, head, gap, tail, self._vault.mask)
-        except Exception as error:
-            logger.error("Masking failed with %s", type(error).__name__)  # its message could quote the output
-        return MaskedText("(The output was withheld, because masking it failed.)")
+                self.live = live = await anyio.to_thread.run_sync(self._open)
+        except BaseException:
+            self._places.leave(self)
+            self.folder.release()
+            raise
+        self._keeping = anyio.CancelScope()
+        self._services.tasks.start_soon(self._keep, self._keeping)
+        return live
 
-    async def _record(self, cell: Cell) -> MaskedText:
-        text = await self._mask(cell)
+    def _open(self) -> Live:
+        live = Live(self._services, self.folder, self.header)
+        if (header := live.journal.header()) and header.closed:  # by another process
+            live.journal.close()
+            raise UnknownSessionError
+        return live
+
+    async def _sleep(self, *, erases: bool = False) -> None:
+        live, self.live = self.live, None
+        if live is None:
+            return
+        self._keeping.cancel()
+        with anyio.CancelScope(shield=True):
+            try:
+                await live.end()
+            except JournalError as error:
+                logger.error("%s", error)
+            finally:
+                if erases:
+                    await anyio.to_thread.run_sync(self.folder.erase_all_but_journal)
+                self.folder.release()
+                self._places.leave(self)
+
+    async def _save(self) -> bool:
+        """Gives way at once to anyone who wants the session."""
+        if (live := self.live) is None:
+            return True
         try:
-            self._archive.add(cell.inputs.number, text)
-        except OSError as error:
-            self._untold.append(f"This output could not be kept for read_output: {error}.")
-        return text
+            await live.recorder.settle()
+            async with self._turn:
+                with anyio.CancelScope() as self._saving:
+                    if self.live is live and live.interpreter("python").needs_saving:
+                        if self._callers:
+                            return False
+                        started = anyio.current_time()
+                        await live.interpreter("python").save()
+                        # So that large variables do not keep a core busy between an agent's cells.
+                        self._quiet_seconds = max(QUIET_SECONDS, 2 * (anyio.current_time() - started))
+                    return True
+        except (ChoreError, JournalError) as error:
+            why = f"because {error}." if isinstance(error, ChoreError) else f"for this reason: {error}"
+            if self.live is live and live.interpreter("python").is_ready:
+                live.mailbox.add(f"Warning: the variables could not be saved against a crash, {why}")
+        return False
 
-    def _tell(self, lines: list[str]) -> str:
-        """Notices can quote a kernel, so they are masked and cut too."""
-        return MaskedText(self._vault.mask("\n".join(filter(None, [self._loss, *lines])))).cut(_NOTICE_CHARS, None)
-
-    def _notices(self, cell: Cell) -> list[str]:
-        return notices.about_cell(cell, self._quota, self._services.broker.python_names)
-
-    def _reply(self, cell: Cell, text: MaskedText) -> Reply:
-        state: State = "lost" if self._loss else "kept"
-        if isinstance(cell.outcome, Died):
-            state, self._runner.has_run_code = "lost", False  # told now, so not again with the next cell
-        status: Status = (
-            "ok" if cell.outcome == Done(ok=True) else "error" if isinstance(cell.outcome, Done) else "died"
-        )
-        told = self._tell(self._untold + self._notices(cell))
-        self._untold, self._loss = [], None
-        return Reply(
-            session=self.handle,
-            cell=cell.inputs.number,
-            status="timeout" if cell.timed_out else status,
-            state=state,
-            text=text.cut(self._limits.output_chars, cell.inputs.number),
-            images=cell.gallery.images,
-            notices=told,
-            tool_calls=cell.calls.counts.total(),
-        )
+    async def _keep(self, scope: anyio.CancelScope) -> None:
+        """Saves the session when it goes quiet, and hibernates it when it has been idle."""
+        idle_seconds = self._limits.idle_seconds
+        with scope:
+            while True:
+                last_used = self.last_used
+                await anyio.sleep_until(last_used + min(self._quiet_seconds, idle_seconds))
+                if self.last_used != last_used:
+                    continue
+                self._used = anyio.Event()
+                if self._callers or not self.header.caller:
+                    await self._used.wait()
+                    continue
+                await self._save()
+                with anyio.move_on_at(last_used + idle_seconds):
+                    await self._used.wait()
+                    continue
+                if self.is_busy or not await self.hibernate():
+                    self.last_used = anyio.current_time()

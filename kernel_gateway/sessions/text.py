@@ -41,9 +41,12 @@ class MaskedText:
     def __len__(self) -> int:
         return len(self.head) + self.gap + len(self.tail)
 
+    def fits(self, budget: int) -> bool:
+        return len(self) <= budget and not self.gap
+
     def cut(self, budget: int, cell: int | None) -> str:
         """At most `budget` characters, the marker included."""
-        if len(self) <= budget and not self.gap:
+        if self.fits(budget):
             return self.head
         room = budget - len(_marker(len(self), cell, budget))
         start = self.head[: _boundary(self.head, min(room // 2, len(self.head)), -room // 10)]
@@ -68,6 +71,14 @@ class MaskedText:
         end = offset + len(text)
         notice += f"Characters {offset} to {end} of {len(self)}."
         return Page(text, f"{notice} Next: read_output(cell={cell}, offset={end})" if end < len(self) else notice)
+
+
+def excerpt(text: str, budget: int, mask: Callable[[str], str]) -> str:
+    """Masked and cut, at a cost that does not grow with the text."""
+    part = budget // 2 + _GAP_MARGIN
+    if len(text) <= 2 * part:
+        return MaskedText(mask(text)).cut(budget, None)
+    return MaskedText.of(text[:part], len(text) - 2 * part, text[-part:], mask).cut(budget, None)
 
 
 def _mask_affordable(mask_part: Callable[[int], str], total: int) -> tuple[str, int]:

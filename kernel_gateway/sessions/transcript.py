@@ -3,6 +3,7 @@
 import io
 import re
 from collections import deque
+from dataclasses import dataclass
 
 from kernel_gateway.config.settings import MAX_OUTPUT_CHARS
 
@@ -10,11 +11,20 @@ HEAD_CHARS = 7_000_000
 TAIL_CHARS = MAX_OUTPUT_CHARS
 
 _MAX_LINE_CHARS = 65_536
-_MAX_UPDATABLE = 1000
+_MAX_BLOCKS = 1000
 _ANSI = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[()][0-~]|[0-Z\\^-~])")
 _UNFINISHED_ANSI = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}|\][^\x07\x1b\n]{0,2048}\x1b?|[()])?\Z")
 _MAX_ESCAPE_CHARS = 2100
 _BACKSPACES = re.compile("(\x08+)")
+
+
+@dataclass
+class Place:
+    """Where a block is in the head. `finish` moves it, if a block before it was updated."""
+
+    start: int
+    end: int
+    update: str | None = None
 
 
 class Transcript:
@@ -29,8 +39,8 @@ class Transcript:
         self._escape = ""  # the start of an escape code, waiting for its end
         self._ends_in_newline = True
         self._after_block = False
-        self._blocks: dict[str, tuple[int, int]] = {}
-        self._updates: dict[str, str] = {}
+        self._places: list[Place] = []
+        self._updated_chars = 0
 
     def write(self, text: str) -> None:
         if not text:
@@ -53,32 +63,41 @@ class Transcript:
             self._keep(self._line[:-1])  # the last may be a carriage return
             self._line = self._line[-1:]
 
-    def write_block(self, text: str, display_id: str | None = None) -> None:
+    def write_block(self, text: str) -> Place | None:
         """Text that starts on a line of its own: a display or a traceback."""
         if not text:
-            return
+            return None
         self._end_line()
         start = self._head.tell()
         self._keep(_plain(text))
         self._after_block = True
-        if display_id is not None and len(display_id) < 1000 and len(self._blocks) < _MAX_UPDATABLE and not self._tail:
-            self._blocks[display_id] = start, self._head.tell()
+        if len(self._places) == _MAX_BLOCKS or self._tail:
+            return None
+        self._places.append(Place(start, self._head.tell()))
+        return self._places[-1]
 
-    def update_block(self, text: str, display_id: str) -> None:
-        if display_id in self._blocks and len(text) + sum(map(len, self._updates.values())) <= TAIL_CHARS:
-            self._updates[display_id] = _plain(text)
-        else:
-            self.write_block(text)
+    def update_block(self, text: str, place: Place) -> bool:
+        """False if there is no room."""
+        growth = len(text := _plain(text)) - len(place.update or "")
+        if fits := self._updated_chars + growth <= TAIL_CHARS:
+            place.update = text
+            self._updated_chars += growth
+        return fits
 
     def finish(self) -> tuple[str, int, str]:
         """The head, how many characters are missing after it, and the tail. Without a gap, all is in the head."""
         self._keep(self._line.removesuffix("\r"))
         self._line = ""
-        written, done = self._head.getvalue(), 0
+        written, done, shift = self._head.getvalue(), 0, 0
         parts: list[str] = []
-        for (start, end), text in sorted((self._blocks[key], text) for key, text in self._updates.items()):
-            parts += written[done:start], text
-            done = end
+        for place in self._places:
+            start, end = place.start, place.end
+            place.start += shift
+            if place.update is not None:
+                parts += written[done:start], place.update
+                done = end
+                shift += len(place.update) - (end - start)
+            place.end += shift
         head, tail = "".join([*parts, written[done:]]), "".join(part.getvalue() for part in self._tail)
         return (head, self._gap, tail) if self._gap else (head + tail, 0, "")
 

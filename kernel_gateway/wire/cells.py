@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from kernel_gateway.wire.chores import Chore
+
 METADATA_KEY = "kernel_gateway"
 TOOL_PORT_VARIABLE = "KERNEL_GATEWAY_TOOL_PORT"  # for unconfined kernels, which inherit no socket
 
@@ -24,3 +26,4 @@ class CellInputs(Struct, frozen=True):
     number: int
     context: dict[str, Any] = {}
     tokens: dict[str, str] = {}
+    chore: Chore | None = None  # done in place of any code

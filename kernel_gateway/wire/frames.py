@@ -5,10 +5,14 @@ import struct
 
 import msgspec
 
+from kernel_gateway.wire.chores import Chunk
+
 HEADER = struct.Struct("!I")
 
 
 def pack(message: msgspec.Struct) -> bytes:
+    if isinstance(message, Chunk):
+        return b"".join([HEADER.pack(1 + len(message.data)), message.prefix, message.data])
     body = msgspec.json.encode(message)
     return HEADER.pack(len(body)) + body
 
@@ -24,7 +28,7 @@ def _receive_exactly(sock: socket.socket, size: int) -> bytearray:
     rest = memoryview(data)
     while rest:
         try:
-            count = sock.recv_into(rest)
+            count = sock.recv_into(rest, 0, socket.MSG_WAITALL)
         except ConnectionError:
             raise EOFError from None
         if not count:

@@ -50,7 +50,7 @@ async def test_outputs_come_up_in_order_and_state_lasts(kernel, tmp_path):
         assert await until_end(link) == [
             Stream("stdout", "a\n"),
             Stream("stderr", "b\n"),
-            Display({"text/plain": "3"}),
+            Display({"text/plain": "3"}, is_result=True),
             Done(ok=True),
         ]
         await link.execute("open('file', 'w').close(); raise OSError(given)", CellInputs(2))
@@ -66,7 +66,7 @@ async def test_tool_calls_come_up_and_replies_go_down(kernel):
         assert isinstance(call, ToolCall)
         assert (call.cell, call.server, call.tool, json.loads(bytes(call.arguments))) == (7, "a", "b", {"c": 1})
         await link.reply(ToolReply(call.id, msgspec.Raw(b"[2]")))
-        assert await until_end(link) == [Display({"text/plain": "[2]"}), Done(ok=True)]
+        assert await until_end(link) == [Display({"text/plain": "[2]"}, is_result=True), Done(ok=True)]
 
 
 async def test_an_interrupt_stops_a_cell(kernel):

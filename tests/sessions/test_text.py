@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.privacy.vault import Vault
-from kernel_gateway.sessions import archive, transcript
+from kernel_gateway.sessions import transcript
 from kernel_gateway.sessions.text import MaskedText
 
 
@@ -56,18 +56,6 @@ def test_no_part_of_a_value_shows_at_the_edges_of_a_gap(end, start):
     text = "zz.qq@example.com 4111 1111 1111 1111 " * 200
     masked = MaskedText.of(text[: len(text) - end], 5, text[start:], Vault(Pii()).mask)
     assert not re.search(r"z|q|@|example|111", masked.head + masked.tail) and "[EMAIL_1]" in masked.tail
-
-
-@given(st.lists(st.text(max_size=100), max_size=60))
-def test_the_archive_is_bounded_and_never_returns_another_cells_text(tmp_path_factory, texts):
-    with patch.object(archive, "MAX_BYTES", 1000):
-        store = archive.Archive(tmp_path_factory.getbasetemp())
-        for cell, text in enumerate(texts):
-            store.add(cell, MaskedText(text))
-            assert store.get(cell) == MaskedText(text)
-        kept = {cell: found.head for cell in range(len(texts)) if (found := store.get(cell)) is not None}
-        store.close()
-    assert all(texts[cell] == text for cell, text in kept.items()) and sum(map(len, kept.values())) <= 1000
 
 
 def test_text_that_is_too_slow_to_mask_keeps_its_ends():

@@ -1,0 +1,61 @@
+"""kernel-gateway replay"""
+
+import difflib
+import itertools
+import sys
+from argparse import Namespace
+
+from kernel_gateway.cli.stored import find, open_store
+from kernel_gateway.config.file import find_config
+from kernel_gateway.config.settings import Settings
+from kernel_gateway.errors import SessionError
+from kernel_gateway.gateway import open_gateway
+from kernel_gateway.sessions.replay import Difference, replaying
+
+_MAX_DIFF_LINES = 40
+_MAX_LINE_CHARS = 300
+_LINES_COMPARED = 2000
+
+
+async def main(options: Namespace) -> int:
+    settings, store = open_store(options)
+    folder, header = find(store, options.handle)
+    config, difference, number = find_config(options.config), None, 0
+    with folder.read() as source:
+        total, _ = source.latest()
+        if (last := total if options.until is None else options.until) > total:
+            raise SessionError(f"There is no cell {last}: this session has run {total}.")
+        opening = open_gateway(_offline(settings), sandbox=not options.no_sandbox, config_file=config, keep_spare=False)
+        async with opening as gateway, replaying(gateway.sessions.services, source, header.caller) as replay:
+            for cell in itertools.islice(source.cells(), last):
+                print(f"Cell {cell.number} of {last}: ", end="", file=sys.stderr, flush=True)
+                found = await replay.run(cell)
+                is_compared = cell.reply is not None and cell.reply.status != "cancelled"
+                same = "same" if is_compared else "not compared, since it was cut short"
+                print("differs" if found else same, file=sys.stderr)
+                if found and difference is None:
+                    difference, number = found, cell.number
+                    if options.until is None:
+                        break
+            replay.is_kept = options.until is not None
+    print(_report(number, difference) if difference else f"All {last} cells gave the recorded output.")
+    if options.until is not None:
+        print(f"Session {replay.handle} is as it was after cell {last}. Its later calls go to the real servers.")
+    return int(difference is not None)
+
+
+def _offline(settings: Settings) -> Settings:
+    """Nothing outside the new session is changed."""
+    mounts = tuple(mount.model_copy(update={"writable": False}) for mount in settings.sandbox.mounts)
+    sandbox = settings.sandbox.model_copy(update={"network": (), "mounts": mounts})
+    return settings.model_copy(update={"servers": {}, "sandbox": sandbox, "policy": type(settings.policy)()})
+
+
+def _report(number: int, difference: Difference) -> str:
+    before, after = difference.recorded.splitlines(), difference.replayed.splitlines()
+    # difflib is quadratic, so it gets only the part where they begin to differ.
+    same = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(before, after, strict=False)))
+    part = slice(start := max(0, same - 2), start + _LINES_COMPARED)
+    diff = difflib.unified_diff(before[part], after[part], "recorded", "replayed", lineterm="", n=2)
+    lines = [line[:_MAX_LINE_CHARS] for line in itertools.islice(diff, _MAX_DIFF_LINES) if not line.startswith("@@")]
+    return "\n".join([f"Cell {number} is the first that differs: it {difference.what}.", *lines])

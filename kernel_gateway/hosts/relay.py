@@ -1,0 +1,141 @@
+"""What a KernelLink does in any language: it relays tool calls, and follows the kernel's process."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Self
+
+import anyio
+from anyio.abc import ByteStream, TaskGroup
+
+from kernel_gateway.errors import HostError, ProtocolError
+from kernel_gateway.hosts.inbox import CLOSED, Inbox
+from kernel_gateway.hosts.messages import decode
+from kernel_gateway.hosts.process import KernelProcess
+from kernel_gateway.hosts.seam import Died, Done, Event, Stream
+from kernel_gateway.wire import frames
+from kernel_gateway.wire.calls import MAX_OPEN_CALLS, ToolCall, ToolReply
+from kernel_gateway.wire.cells import CellInputs
+from kernel_gateway.wire.chores import Chunk
+
+START_SECONDS = 30
+
+_EXIT_SECONDS = 2
+_MAX_QUEUED_EVENTS = 4
+_BYTES_PER_SLOT = 2**20  # a large call takes the place of several
+
+
+class Relay(ABC):
+    def __init__(self, process: KernelProcess, tools: ByteStream) -> None:
+        self._process = process
+        self._tools = Inbox(tools)
+        self._sender, self._events = anyio.create_memory_object_stream[Event](_MAX_QUEUED_EVENTS)
+        self._open_calls = anyio.Semaphore(MAX_OPEN_CALLS, fast_acquire=True)
+        self._weights: deque[int] = deque()  # not by id, which the kernel chooses
+        self._replying = anyio.Lock(fast_acquire=True)
+        self._following = anyio.Lock(fast_acquire=True)
+        self._started = 0.0
+        self._interrupted = False
+        self._tasks: TaskGroup
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[Self]:
+        with self._sender, self._events:
+            await self._connect()
+            async with anyio.create_task_group() as self._tasks:
+                self._tasks.start_soon(self._watch)
+                self._tasks.start_soon(self._guard, self._read_calls)
+                yield self
+                self._tasks.cancel_scope.cancel()
+
+    async def execute(self, code: str, inputs: CellInputs) -> None:
+        self._started, self._interrupted = anyio.current_time(), False
+        self._tasks.start_soon(self._guard, self._follow, code, inputs)
+
+    async def interrupt(self) -> None:
+        self._interrupted = True
+        await self._process.interrupt(anyio.current_time() - self._started)
+
+    async def kill(self) -> None:
+        await self._process.kill()
+
+    async def reply(self, reply: ToolReply) -> None:
+        await self._send(reply)
+        for _ in range(self._weights.popleft()):
+            self._open_calls.release()
+
+    async def feed(self, chunk: Chunk) -> None:
+        await self._send(chunk)
+
+    async def receive(self) -> Event:
+        return await self._events.receive()
+
+    @abstractmethod
+    async def _shake_hands(self) -> None:
+        """Return when the kernel can take a cell."""
+
+    @abstractmethod
+    async def _run(self, code: str, inputs: CellInputs) -> bool:
+        """Send a cell and emit its output. Returns whether it succeeded."""
+
+    async def _send(self, message: ToolReply | Chunk) -> None:
+        with suppress(*CLOSED):
+            async with self._replying:
+                await self._tools.stream.send(frames.pack(message))
+
+    async def _emit(self, event: Event) -> None:
+        try:
+            self._sender.send_nowait(event)  # saves a turn of the event loop
+        except anyio.WouldBlock:
+            await self._sender.send(event)
+
+    async def _connect(self) -> None:
+        try:
+            with anyio.fail_after(START_SECONDS):
+                await self._shake_hands()
+        except TimeoutError:
+            raise HostError(f"The kernel did not start within {START_SECONDS} s. Is the machine overloaded?") from None
+        except CLOSED:
+            died = Died("closed its sockets")
+            with anyio.move_on_after(_EXIT_SECONDS):
+                died = await self._process.watch(self._emit)
+            words = self._process.unsent_output(only_if_stuck=False)
+            raise HostError(f"The kernel {died.cause} while starting. Try `kernel-gateway doctor`.\n{words}") from None
+
+    async def _guard(self, reader: Callable[..., Awaitable[None]], *args: object) -> None:
+        try:
+            await reader(*args)
+        except ProtocolError as error:
+            await self._emit(Died(f"was killed for sending {error}"))
+        except CLOSED:
+            await anyio.sleep(_EXIT_SECONDS)  # if it is exiting, `_watch` has the better explanation
+            await self._emit(Died("was killed for closing its sockets"))
+
+    async def _watch(self) -> None:
+        died = await self._process.watch(self._emit)
+        with anyio.move_on_after(_EXIT_SECONDS):
+            await self._following.acquire()
+        if text := self._process.unsent_output(only_if_stuck=False):
+            await self._emit(Stream("stdout", text))
+        await self._emit(died)
+
+    async def _read_calls(self) -> None:
+        while True:
+            frame = await self._tools.frame()
+            if (chunk := Chunk.parse(frame)) is not None:
+                await self._emit(chunk)
+                continue
+            weight = 1 + len(frame) // _BYTES_PER_SLOT
+            for _ in range(weight):
+                await self._open_calls.acquire()
+            self._weights.append(weight)
+            await self._emit(decode(frame, ToolCall))
+            del frame
+
+    async def _follow(self, code: str, inputs: CellInputs) -> None:
+        async with self._following:
+            ok = await self._run(code, inputs)
+        age = anyio.current_time() - self._started
+        await self._process.settle(age, failed=not ok, interrupted=self._interrupted)
+        await self._emit(Done(ok))

@@ -1,0 +1,1 @@
+"""What the state folder keeps of each session, and the notebooks made from it."""

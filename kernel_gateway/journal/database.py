@@ -1,0 +1,174 @@
+"""One session's SQLite file, with large values in files beside it."""
+
+import os
+import sqlite3
+from collections import deque
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from kernel_gateway.errors import JournalError
+
+FORMAT = 1
+FILE = "journal.db"
+
+_LARGE = "large"
+_INLINE_BYTES = 2**16
+_PAGE_BYTES = 4096
+_SCHEMA = f"""
+PRAGMA page_size = {_PAGE_BYTES};
+PRAGMA synchronous = OFF;
+PRAGMA journal_mode = WAL;
+BEGIN;
+CREATE TABLE notes (key TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
+CREATE TABLE cells (
+    number INTEGER PRIMARY KEY, language TEXT NOT NULL, started REAL NOT NULL, seconds REAL, base INTEGER,
+    request BLOB NOT NULL, reply BLOB, whole BLOB
+);
+CREATE TABLE audit (
+    id INTEGER PRIMARY KEY, cell INTEGER NOT NULL, started REAL NOT NULL, seconds REAL, tool TEXT NOT NULL,
+    arguments TEXT NOT NULL, outcome TEXT, detail TEXT NOT NULL
+);
+CREATE TABLE exchanges (id INTEGER PRIMARY KEY, cell INTEGER NOT NULL, body BLOB NOT NULL);
+CREATE TABLE vault (id INTEGER PRIMARY KEY, chunk BLOB NOT NULL);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class Droppable(bytes):
+    """If large, it is stored as a file whose number is in its column, and goes when newer ones need the room."""
+
+
+class Database:
+    """Only the holder of the session's lock may write. Any process may read, at any time."""
+
+    def __init__(self, folder: Path, *, create: bool = False, limit_mb: int | None = None) -> None:
+        """`limit_mb` is given by a writer. It bounds the SQLite file, and the large values apart from that."""
+        self._folder = folder
+        self._limit = (limit_mb or 0) * 2**20
+        self._pending: list[tuple[str, tuple[Any, ...]]] = []
+        self._files: deque[tuple[int, int]] = deque()  # number and size, oldest first
+        with self.guard("opened"):
+            if create:
+                (folder / FILE).touch(0o600)
+            uri = f"{(folder / FILE).as_uri()}?mode=rw"
+            self._connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+            try:
+                self._prepare(create)
+            except BaseException:
+                self._connection.close()
+                raise
+        self._file_bytes = sum(size for _, size in self._files)
+
+    def write(self, statement: str, *values: Any) -> None:
+        """Takes effect with the next `commit` that succeeds."""
+        self._pending.append((statement, values))
+
+    def commit(self) -> None:
+        """Once this returns, the writes survive the gateway being killed."""
+        if not self._pending:
+            return
+        with self.guard("written"):
+            for index, (statement, values) in enumerate(self._pending):
+                if Droppable in map(type, values):
+                    self._pending[index] = statement, tuple(map(self._store, values))
+            self._connection.execute("BEGIN")
+            with self._connection:
+                for statement, values in self._pending:
+                    self._connection.execute(statement, values)
+        self._pending.clear()
+
+    def commit_or_forget(self, statement: str, *values: Any) -> None:
+        """For something that will not be done unless it is on record."""
+        self.write(statement, *values)
+        try:
+            self.commit()
+        except JournalError:
+            self._pending.pop()
+            raise
+
+    def rows(self, query: str, *values: Any) -> Iterator[Any]:
+        with self.guard("read"), closing(self._connection.execute(query, values)) as cursor:
+            yield from cursor
+
+    def one(self, query: str, *values: Any) -> Any:
+        with self.guard("read"):
+            return next(iter(self._connection.execute(query, values).fetchall()), None)
+
+    def decode(self, stored: bytes | int | None, kind: Any) -> Any:
+        """None for a value that has been dropped."""
+        with self.guard("read"), suppress(FileNotFoundError):
+            data = self._path(stored).read_bytes() if isinstance(stored, int) else stored
+            return None if data is None else msgspec.msgpack.decode(data, type=kind)
+
+    def copy_to(self, folder: Path) -> None:
+        with self.guard("copied"), closing(sqlite3.connect(folder / FILE)) as copy:
+            self._connection.backup(copy)
+            (folder / _LARGE).mkdir(0o700, exist_ok=True)
+            for number, _ in self._stored_files():
+                os.link(self._path(number), folder / _LARGE / str(number))  # they never change
+
+    def close(self) -> None:
+        with suppress(JournalError):
+            self.commit()
+        self._connection.close()
+
+    @contextmanager
+    def guard(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError, msgspec.DecodeError) as error:
+            raise JournalError(f"The session's journal cannot be {verb}: {self._explain(error)}.") from None
+
+    def _prepare(self, create: bool) -> None:
+        if create:
+            self._connection.executescript(_SCHEMA)
+            return
+        (version,) = self._connection.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT:
+            raise JournalError(f"The session is stored in format {version}. Upgrade this gateway, which has {FORMAT}.")
+        self._connection.execute("PRAGMA synchronous = NORMAL")
+        if self._limit:
+            self._connection.execute(f"PRAGMA max_page_count = {self._limit // _PAGE_BYTES}")
+            self._files += self._stored_files()
+
+    def _stored_files(self) -> list[tuple[int, int]]:
+        return sorted((int(file.name), file.stat().st_size) for file in self._folder.glob(f"{_LARGE}/[0-9]*"))
+
+    def _store(self, value: Any) -> Any:
+        if type(value) is not Droppable:
+            return value
+        if len(value) <= _INLINE_BYTES:
+            return bytes(value)
+        path = self._path(number := self._files[-1][0] + 1 if self._files else 1)
+        path.parent.mkdir(0o700, exist_ok=True)
+        path.touch(0o600)
+        try:
+            path.write_bytes(value)
+        except OSError:
+            path.unlink()
+            raise
+        self._files.append((number, len(value)))
+        self._file_bytes += len(value)
+        while self._file_bytes > self._limit and len(self._files) > 1:
+            oldest, size = self._files.popleft()
+            self._path(oldest).unlink(missing_ok=True)
+            self._file_bytes -= size
+        return number
+
+    def _path(self, number: int) -> Path:
+        return self._folder / _LARGE / str(number)
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, OSError):
+            return f"{error.strerror} in {self._folder}"
+        match getattr(error, "sqlite_errorname", "").split("_")[1:2]:
+            case ["FULL"]:
+                return f"the disk that holds {self._folder} is full, or the journal has reached limits.journal_mb"
+            case ["IOERR" | "CANTOPEN" | "READONLY" | "BUSY" | "PERM"]:
+                return f"{error} in {self._folder}. Check that the disk has room and the folder is yours"
+        return f"{self._folder / FILE} is damaged. Start a new session; `kernel-gateway sessions rm` erases this one"

@@ -1,0 +1,125 @@
+"""One session's record: its cells, what they asked of tools, its vault, and where its checkpoints are."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from msgspec import json
+from msgspec.msgpack import encode
+
+from kernel_gateway.journal.database import Database, Droppable
+from kernel_gateway.journal.records import AuditEntry, CellRecord, Checkpoint, Exchange, Header, Reply, Request
+from kernel_gateway.wire.launch import Language
+
+T = TypeVar("T")
+
+
+class Journal:
+    """Writes wait for `commit`, unless their docstring says otherwise."""
+
+    def __init__(self, folder: Path, *, create: bool = False, limit_mb: int | None = None) -> None:
+        self.folder = folder
+        self._db = db = Database(folder, create=create, limit_mb=limit_mb)
+        self.commit, self.close, self.copy_to, self.guard = db.commit, db.close, db.copy_to, db.guard
+        self._last_ids: dict[str, int] = {}
+
+    def note(self, key: str, kind: type[T]) -> T | None:
+        row = self._db.one("SELECT value FROM notes WHERE key = ?", key)
+        value: T | None = row and self._db.decode(row[0], kind)
+        return value
+
+    def set_note(self, key: str, value: object) -> None:
+        self._db.write("REPLACE INTO notes VALUES (?, ?)", key, encode(value))
+
+    def header(self) -> Header | None:
+        """None for a spare, which belongs to nobody yet."""
+        return self.note("header", Header)
+
+    def set_header(self, header: Header) -> None:
+        self.set_note("header", header)
+
+    def checkpoint(self, language: Language) -> Checkpoint:
+        return self.note(f"checkpoint {language}", Checkpoint) or Checkpoint()
+
+    def set_checkpoint(self, language: Language, checkpoint: Checkpoint) -> None:
+        self.set_note(f"checkpoint {language}", checkpoint)
+
+    def latest(self) -> tuple[int, float]:
+        """The number of the last cell and when it ended, or zeros."""
+        row = self._db.one("SELECT number, started + ifnull(seconds, 0) FROM cells ORDER BY number DESC LIMIT 1")
+        number, ended = row or (0, 0)
+        return number, ended
+
+    def begin_cell(self, number: int, request: Request, base: int | None) -> None:
+        """Commits. The request is stored as JSON, since its context may hold integers of any size."""
+        statement = "INSERT INTO cells (number, language, started, base, request) VALUES (?, ?, ?, ?, ?)"
+        self._db.commit_or_forget(statement, number, request.language, time.time(), base, json.encode(request))
+
+    def end_cell(self, number: int, seconds: float, reply: Reply, whole: object | None) -> None:
+        """`whole` is the output before it was cut, if it was."""
+        statement = "UPDATE cells SET seconds = ?, reply = ?, whole = ? WHERE number = ?"
+        self._db.write(statement, seconds, encode(reply), None if whole is None else Droppable(encode(whole)), number)
+
+    def cells(self, after: int = 0) -> Iterator[CellRecord]:
+        query = "SELECT number, started, seconds, base, request, reply FROM cells WHERE number > ? ORDER BY number"
+        for *numbers, request, reply in self._db.rows(query, after):
+            with self.guard("read"):
+                asked = json.decode(request, type=Request)
+            yield CellRecord(*numbers, asked, self._db.decode(reply, Reply))  # type: ignore[call-arg]
+
+    def cell_numbers(self, language: Language, after: int) -> list[int]:
+        query = "SELECT number FROM cells WHERE number > ? AND language = ? ORDER BY number"
+        return [number for (number,) in self._db.rows(query, after, language)]
+
+    def bases(self) -> set[int]:
+        """The cells whose checkpoints a later kernel started from."""
+        return {base for (base,) in self._db.rows("SELECT DISTINCT base FROM cells WHERE base > 0")}
+
+    def output(self, number: int, kind: type[T]) -> T | str | None:
+        """The `whole` of a cell that was cut, else its text. None if it has none yet, or it has been dropped."""
+        reply, whole = self._db.one("SELECT reply, whole FROM cells WHERE number = ?", number) or (None, None)
+        output: T | str | None = (
+            self._db.decode(whole, kind) if whole is not None else reply and self._db.decode(reply, Reply).text
+        )
+        return output
+
+    def begin_entry(self, cell: int, tool: str, arguments: str) -> int:
+        """Commits."""
+        entry = self._next_id("audit")
+        statement = "INSERT INTO audit VALUES (?, ?, ?, NULL, ?, ?, NULL, '')"
+        self._db.commit_or_forget(statement, entry, cell, time.time(), tool, arguments)
+        return entry
+
+    def end_entry(self, entry: int, seconds: float, outcome: str, detail: str) -> None:
+        statement = "UPDATE audit SET seconds = ?, outcome = ?, detail = ? WHERE id = ?"
+        self._db.write(statement, seconds, outcome, detail, entry)
+
+    def entries(self, after_cell: int = 0) -> Iterator[AuditEntry]:
+        query = "SELECT cell, started, seconds, tool, arguments, outcome, detail FROM audit WHERE cell > ? ORDER BY id"
+        return (AuditEntry(*row) for row in self._db.rows(query, after_cell))
+
+    def add_exchange(self, cell: int, exchange: Exchange) -> int:
+        number = self._next_id("exchanges")
+        self._db.write("INSERT INTO exchanges VALUES (?, ?, ?)", number, cell, Droppable(encode(exchange)))
+        return number
+
+    def exchanges(self, after: int = 0) -> Iterator[tuple[int, int, Exchange | None]]:
+        """Each with its own number and its cell's. None stands for one that has been dropped."""
+        for number, cell, body in self._db.rows("SELECT * FROM exchanges WHERE id > ? ORDER BY id", after):
+            yield number, cell, self._db.decode(body, Exchange)
+
+    def add_vault_chunk(self, chunk: bytes) -> None:
+        self._db.write("INSERT INTO vault (chunk) VALUES (?)", chunk)
+
+    def vault_chunks(self) -> Iterator[bytes]:
+        return (chunk for (chunk,) in self._db.rows("SELECT chunk FROM vault ORDER BY id"))
+
+    def last_id(self, table: Literal["audit", "exchanges"]) -> int:
+        if table not in self._last_ids:
+            self._last_ids[table] = self._db.one(f"SELECT ifnull(max(id), 0) FROM {table}")[0]
+        return self._last_ids[table]
+
+    def _next_id(self, table: Literal["audit", "exchanges"]) -> int:
+        self._last_ids[table] = self.last_id(table) + 1
+        return self._last_ids[table]

@@ -1,0 +1,143 @@
+"""A session as a notebook: what the model saw, with its code masked too."""
+
+import base64
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from kernel_gateway.journal.journal import Journal
+from kernel_gateway.journal.records import AuditEntry, Block, CellRecord, Reply
+from kernel_gateway.wire.cells import METADATA_KEY
+
+Node = dict[str, Any]
+Mask = Callable[[str], str]
+
+KERNELSPEC = {"name": "kernel-gateway", "display_name": "Kernel Gateway", "language": "python"}
+
+_MAX_CALLS_SHOWN = 50
+_MAX_SHOWN_CHARS = 300
+_MAX_CONTEXT_CHARS = 20_000
+
+
+def notebook(journal: Journal, mask: Mask) -> Node:
+    """nbformat 4.5. It holds no handle, and nothing in it is signed or marked as trusted."""
+    entries: dict[int, list[AuditEntry]] = defaultdict(list)
+    for entry in journal.entries():
+        entries[entry.cell].append(entry)
+    cells: list[Node] = []
+    for record in journal.cells():
+        cells += _code_cell(record, entries[record.number], mask), _caption(record, entries[record.number])
+    metadata = {"kernelspec": KERNELSPEC, "language_info": {"name": "python"}}
+    return {"nbformat": 4, "nbformat_minor": 5, "metadata": metadata, "cells": cells}
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def outputs(number: int, reply: Reply) -> Iterator[Node]:
+    """Their text, joined, is the reply's."""
+    lines, done = reply.text.split("\n"), 0
+    for block in reply.blocks:
+        if block.first_line > done:
+            yield _stream("\n".join(lines[done : block.first_line]) + "\n")
+        done = block.first_line + block.lines
+        yield _block(number, block, lines[block.first_line : done], reply.error)
+    if rest := "\n".join(lines[done:]):
+        yield _stream(rest)
+    if reply.error and all(block.kind != "error" for block in reply.blocks):  # its traceback is in the cut text
+        yield {"output_type": "error", "ename": reply.error, "evalue": "", "traceback": []}
+    for image in reply.images:
+        data = {image.mime_type: base64.b64encode(image.data).decode()}
+        yield {"output_type": "display_data", "data": data, "metadata": {}}
+
+
+def _stream(text: str) -> Node:
+    return {"output_type": "stream", "name": "stdout", "text": text}
+
+
+def _block(number: int, block: Block, lines: list[str], error: str) -> Node:
+    if block.kind == "error":
+        return {"output_type": "error", "ename": error, "evalue": lines[-1].partition(": ")[2], "traceback": lines}
+    data: Node = {"text/plain": "\n".join(lines), **block.forms}
+    if form := data.pop("application/json", None):
+        with suppress(ValueError, RecursionError):
+            data["application/json"] = json.loads(form, parse_constant=str)
+    if block.kind == "result":
+        return {"output_type": "execute_result", "execution_count": number, "data": data, "metadata": {}}
+    return {"output_type": "display_data", "data": data, "metadata": {}}
+
+
+def _code_cell(record: CellRecord, entries: list[AuditEntry], mask: Mask) -> Node:
+    request, reply = record.request, record.reply
+    own: Node = {
+        "author": request.author,
+        "language": request.language,
+        "status": reply.status if reply else "unfinished",
+        "seconds": record.seconds,
+        "tool_calls": [describe(entry) for entry in entries],
+    }
+    if request.packages:
+        own["packages"] = list(map(mask, request.packages))
+    if request.context:
+        text = json.dumps(request.context, ensure_ascii=False)
+        own["context"] = mask(text if len(text) <= _MAX_CONTEXT_CHARS else json.dumps(dict.fromkeys(request.context)))
+    execution = {"iopub.status.busy": timestamp(record.started)}
+    if record.seconds is not None:
+        execution["iopub.status.idle"] = timestamp(record.started + record.seconds)
+    magic = "" if request.language == "python" else f"%%{request.language}\n"
+    return {
+        "cell_type": "code",
+        "id": f"cell-{record.number}",
+        "execution_count": record.number,
+        "metadata": {METADATA_KEY: own, "execution": execution},
+        "source": magic + mask(request.code),
+        "outputs": list(outputs(record.number, reply)) if reply else [],
+    }
+
+
+def describe(entry: AuditEntry) -> Node:
+    return {
+        "time": timestamp(entry.started),
+        "tool": entry.tool,
+        "arguments": entry.arguments,
+        "outcome": entry.outcome or "unfinished",
+        "detail": entry.detail,
+        "seconds": entry.seconds,
+    }
+
+
+def _caption(record: CellRecord, entries: list[AuditEntry]) -> Node:
+    reply = record.reply
+    took = f" in {duration(record.seconds)}" if record.seconds else ""
+    who = "the agent" if record.request.author == "agent" else "a person"
+    parts = [f"*Cell {record.number}, run by {who}: {reply.status if reply else 'unfinished'}{took}*"]
+    lines = [call_line(entry) for entry in entries[:_MAX_CALLS_SHOWN]]
+    if len(entries) > _MAX_CALLS_SHOWN:
+        lines.append(f"... and {len(entries) - _MAX_CALLS_SHOWN} more, in the cell's metadata")
+    notices = reply.notices.splitlines() if reply else []
+    lines += [line for line in notices if not line.startswith(("Session s_", "Tools called: "))]
+    if text := "\n".join(lines):
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+        parts.append(f"{fence}text\n{text}\n{fence}")
+    return {"cell_type": "markdown", "id": f"about-{record.number}", "metadata": {}, "source": "\n\n".join(parts)}
+
+
+def call_line(entry: AuditEntry) -> str:
+    """On one line, with no character that a terminal would act on."""
+    took = "" if entry.seconds is None else f", {duration(entry.seconds)}"
+    detail = f": {_short(entry.detail)}" if entry.detail else ""
+    return f"{_short(entry.tool)} {_short(entry.arguments)} -> {entry.outcome or 'unfinished'}{took}{detail}"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
+
+
+def _short(text: str) -> str:
+    shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text[:_MAX_SHOWN_CHARS])
+    return shown + "..." * (len(text) > _MAX_SHOWN_CHARS)

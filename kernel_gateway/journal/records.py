@@ -1,0 +1,121 @@
+"""What a journal holds. These are stored as MessagePack maps, so a new field needs a default."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from kernel_gateway.wire.launch import Language
+
+Author = Literal["agent", "person"]
+State = Literal["kept", "restored", "lost"]
+Status = Literal["ok", "error", "timeout", "died", "cancelled"]
+
+
+class Header(Struct, frozen=True):
+    """The first `inherited` cells were run by the session that this one was forked from."""
+
+    handle: str
+    caller: str
+    created: float
+    inherited: int = 0
+    closed: bool = False
+
+
+class Request(Struct, frozen=True, omit_defaults=True):
+    """A cell as it was asked for: not masked, and with its tokens not yet restored."""
+
+    code: str
+    timeout: float | None = None
+    context: dict[str, Any] = {}
+    language: Language = "python"
+    packages: tuple[str, ...] = ()
+    author: Author = "agent"
+
+
+class Image(Struct, frozen=True):
+    mime_type: str
+    data: bytes
+
+
+class Block(Struct, frozen=True, omit_defaults=True):
+    """Lines of a reply's text that were one display or traceback, and the display's other forms by MIME type."""
+
+    kind: Literal["result", "display", "error"]
+    first_line: int
+    lines: int
+    forms: dict[str, str] = {}
+
+
+class Reply(Struct, frozen=True, omit_defaults=True):
+    """What a session answered, with every text masked and cut. `error` is the name of the exception."""
+
+    status: Status
+    state: State
+    text: str
+    blocks: tuple[Block, ...] = ()
+    images: tuple[Image, ...] = ()
+    error: str = ""
+    notices: str = ""
+    tool_calls: int = 0
+
+
+class CellRecord(Struct, frozen=True):
+    """`base` is set for the first cell in a kernel: the cell whose checkpoint it started from, or 0 for none.
+
+    A cell has no reply while it runs, or if its gateway was killed.
+    """
+
+    number: int
+    started: float
+    seconds: float | None
+    base: int | None
+    request: Request
+    reply: Reply | None
+
+
+class AuditEntry(Struct, frozen=True):
+    """A tool call, refusal, approval, installation or connection, masked. It has no outcome while it is under way."""
+
+    cell: int
+    started: float
+    seconds: float | None
+    tool: str
+    arguments: str
+    outcome: str | None
+    detail: str
+
+    @property
+    def is_call(self) -> bool:
+        """Whether it may have reached a server."""
+        return self.outcome in (None, "ok", "error", "unknown")
+
+
+class Exchange(Struct, frozen=True, omit_defaults=True):
+    """What a kernel asked and what it was given, as JSON and not masked. With neither `value` nor `error`, nothing."""
+
+    op: str
+    server: str | None
+    tool: str | None
+    arguments: bytes
+    value: bytes | None = None
+    error: str | None = None
+
+
+class Checkpoint(Struct, frozen=True):
+    """A kernel's variables as they were after `cell`. With no `file`, there were none.
+
+    The loss of later cells' effects has been told, up to the cell `told`.
+    """
+
+    cell: int = 0
+    file: str | None = None
+    crc: int = 0
+    skipped: tuple[str, ...] = ()
+    told: int = 0
+
+
+class Untold(Struct, frozen=True):
+    """What the next reply has to say."""
+
+    notices: tuple[str, ...] = ()
+    state: State = "kept"

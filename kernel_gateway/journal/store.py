@@ -1,0 +1,197 @@
+"""The sessions in a state folder, which several gateways may share."""
+
+import hashlib
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock, Timeout
+
+from kernel_gateway.errors import ConfigError, JournalError, SessionError
+from kernel_gateway.journal.database import FILE
+from kernel_gateway.journal.journal import Journal
+from kernel_gateway.journal.records import Header
+from kernel_gateway.wire.erase import erase
+
+_CHECKPOINT = "checkpoint-"
+_DAY = 86_400
+_ABANDONED_SECONDS = 60  # a spare or a half-made fork that nobody holds
+_OWN_NAMES = {"sessions", "skills", "oauth", "package-cache", "embeddings.sqlite3"}
+
+
+class UnknownSessionError(SessionError):
+    def __init__(self) -> None:
+        super().__init__(
+            "Unknown session: it was closed, erased or has expired. Leave `session` out, or start one with "
+            "manage_session(action='new')."
+        )
+
+
+class Folder:
+    """Not named for the handle, which is a secret, while a cell can see its own path."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.workspace = path / "workspace"
+        self.packages = path / "packages"
+        self.parcel = path / "workspace.tar"  # files that the next kernel is to unpack
+        self._lock = FileLock(path / "lock", mode=0o600, thread_local=False, fallback_to_soft=False)
+
+    def take(self) -> bool:
+        """False while anyone else holds it, in this process or another. It is let go when its process ends."""
+        if not self.path.exists():
+            raise UnknownSessionError
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            return False
+        except OSError as error:
+            raise JournalError(f"Cannot lock {self.path}: {error.strerror}.") from None
+        return True
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def prepare(self) -> None:
+        """For a kernel. A cell can take away its own access to the workspace."""
+        try:
+            for folder in (self.workspace, self.packages):
+                folder.mkdir(0o700, exist_ok=True)
+                folder.chmod(0o700)
+        except OSError as error:
+            raise JournalError(f"Cannot make a workspace in {self.path}: {error.strerror}.") from None
+
+    def read(self) -> closing[Journal]:
+        return closing(Journal(self.path))
+
+    def write_header(self, header: Header) -> None:
+        with self.read() as journal:
+            journal.set_header(header)
+            journal.commit()
+
+    def erase_all_but_journal(self) -> None:
+        for folder in (self.workspace, self.packages):
+            erase(folder)
+        for file in (self.parcel, *self.checkpoints()):
+            file.unlink(missing_ok=True)
+
+    def checkpoints(self) -> Iterator[Path]:
+        return self.path.glob(f"{_CHECKPOINT}*")
+
+    def new_checkpoint(self) -> Path:
+        return self.path / (_CHECKPOINT + secrets.token_hex(4))
+
+    def erase(self) -> None:
+        """By whoever has taken it. The journal goes first, so that nobody finds half a session."""
+        with suppress(OSError):
+            (self.path / FILE).unlink()
+        erase(self.path)
+        self.release()
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A damaged session has no header, only a `problem`."""
+
+    folder: Folder
+    header: Header | None
+    cells: int
+    last_used: float
+    problem: str | None = None
+
+    def state(self) -> Literal["live", "hibernated", "closed", "damaged"]:
+        if self.header is None or self.header.closed:
+            return "closed" if self.header else "damaged"
+        if not self.folder.take():
+            return "live"
+        self.folder.release()
+        return "hibernated"
+
+
+class Store:
+    def __init__(self, state_dir: Path, retention_days: float) -> None:
+        state_dir = state_dir.resolve()
+        self.root = state_dir / "sessions"
+        self._retention = retention_days * _DAY
+        try:
+            state_dir.mkdir(0o700, parents=True, exist_ok=True)
+            if set(os.listdir(state_dir)) <= _OWN_NAMES:  # not a folder that has other uses
+                state_dir.chmod(0o700)
+            self.root.mkdir(0o700, exist_ok=True)
+            self.root.chmod(0o700)
+        except OSError as error:
+            raise ConfigError(f"Cannot use the state folder {state_dir}: {error.strerror}. Set state_dir.") from None
+
+    def create(self) -> tuple[str, Folder]:
+        """A new handle, and its folder with a journal that has no header yet."""
+        folder = self.folder(handle := f"s_{secrets.token_hex(16)}")
+        try:
+            folder.path.mkdir(0o700)
+            Journal(folder.path, create=True).close()
+        except (OSError, JournalError) as error:
+            erase(folder.path)
+            reason = error.strerror if isinstance(error, OSError) else str(error).partition(": ")[2].rstrip(".")
+            raise JournalError(f"Cannot make a session in {self.root}: {reason}.") from None
+        return handle, folder
+
+    def folder(self, handle: str) -> Folder:
+        return Folder(self.root / self._name(handle))
+
+    def folder_named(self, name: str) -> Folder | None:
+        return next((folder for folder in self._folders() if folder.path.name == name), None)
+
+    def find(self, handle: str) -> tuple[Folder, Header]:
+        """Closed sessions too."""
+        summary = self._summary(self.folder(handle))
+        if summary and summary.problem:
+            raise JournalError(summary.problem)
+        if summary is None or summary.header is None:
+            raise UnknownSessionError
+        if self._has_expired(summary) and summary.state() != "live":
+            raise UnknownSessionError
+        return summary.folder, summary.header
+
+    def summaries(self) -> Iterator[Summary]:
+        return filter(None, map(self._summary, self._folders()))
+
+    def sweep(self) -> None:
+        """Erases what has expired or was abandoned, unless it is held."""
+        for folder in self._folders():
+            with suppress(OSError, SessionError, JournalError):
+                if self._is_garbage(folder) and folder.take():
+                    if self._is_garbage(folder):
+                        folder.erase()
+                    folder.release()
+
+    def _name(self, handle: str) -> str:
+        return hashlib.sha256(handle.encode(errors="replace")).hexdigest()[:32]
+
+    def _folders(self) -> Iterator[Folder]:
+        return (Folder(Path(entry)) for entry in list(os.scandir(self.root)) if entry.is_dir(follow_symlinks=False))
+
+    def _summary(self, folder: Folder) -> Summary | None:
+        try:
+            with folder.read() as journal:
+                # A fork has its source's header until it is complete.
+                if (header := journal.header()) is None or self._name(header.handle) != folder.path.name:
+                    return None
+                cells, ended = journal.latest()
+            return Summary(folder, header, cells, max(ended, header.created))
+        except JournalError as error:
+            with suppress(OSError):
+                return Summary(folder, None, 0, (folder.path / FILE).stat().st_mtime, str(error))
+        return None
+
+    def _is_garbage(self, folder: Folder) -> bool:
+        if (summary := self._summary(folder)) is not None:
+            return self._has_expired(summary)
+        changed = min((entry.stat(follow_symlinks=False).st_mtime for entry in os.scandir(folder.path)), default=None)
+        return (changed or folder.path.stat().st_mtime) < time.time() - _ABANDONED_SECONDS
+
+    def _has_expired(self, summary: Summary) -> bool:
+        return summary.last_used < time.time() - self._retention

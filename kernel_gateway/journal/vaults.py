@@ -1,0 +1,23 @@
+"""A session's vault, from its journal."""
+
+from kernel_gateway.config.pii import Pii
+from kernel_gateway.journal.journal import Journal
+from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.privacy.vault import Vault
+
+LEARNED = "learned"  # a note: the last exchange whose lessons are all in the vault's chunks
+
+_FROM_UPSTREAM = ("call", "raw", "list_resources", "read_resource")
+
+
+def load_vault(journal: Journal, settings: Pii, credentials: Credentials) -> Vault:
+    vault = Vault(settings, credentials)
+    with journal.guard("read"):
+        vault.load(journal.vault_chunks())
+    for _, _, exchange in journal.exchanges(after=journal.note(LEARNED, int) or 0):
+        if exchange is not None and exchange.op in _FROM_UPSTREAM:
+            if exchange.value is not None:
+                vault.admit(exchange.value)
+            elif exchange.error is not None:
+                vault.admit_text(exchange.error)
+    return vault

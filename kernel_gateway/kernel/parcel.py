@@ -1,0 +1,37 @@
+"""A workspace as one tar stream. It is read and written in the sandbox, so its links can lead nowhere."""
+
+import os
+from typing import Any
+
+
+def pack(sink: Any, workspace: str) -> list[str]:
+    """Returns the paths that could not be read."""
+    import tarfile
+
+    skipped: list[str] = []
+    with tarfile.open(fileobj=sink, mode="w|", bufsize=2**16) as parcel:
+        for folder, folders, files in os.walk(workspace, onerror=lambda error: skipped.append(error.filename)):
+            for path in (os.path.join(folder, name) for name in folders + files):
+                try:
+                    parcel.add(path, os.path.relpath(path, workspace), recursive=False)
+                except (PermissionError, FileNotFoundError):
+                    skipped.append(path)
+    return [os.path.relpath(path, workspace) for path in skipped]
+
+
+def unpack(source: Any, workspace: str) -> list[str]:
+    """Returns the paths that could not be made."""
+    import tarfile
+
+    skipped: list[str] = []
+
+    def keep(member: tarfile.TarInfo, _: str) -> tarfile.TarInfo | None:
+        if member.isdev():
+            skipped.append(member.name)
+            return None
+        unowned: Any = dict.fromkeys(("uid", "gid", "uname", "gname"))
+        return member.replace(**unowned)
+
+    with tarfile.open(fileobj=source, mode="r|", bufsize=2**16) as parcel:
+        parcel.extractall(workspace, filter=keep)
+    return skipped

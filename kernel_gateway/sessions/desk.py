@@ -1,0 +1,87 @@
+"""Where a session's kernels bring their requests. Each is answered, and put on record."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from kernel_gateway.errors import CallError, JournalError
+from kernel_gateway.packages.errors import PackageError
+from kernel_gateway.packages.report import Report
+from kernel_gateway.sessions.cell import Cell
+from kernel_gateway.sessions.recorder import Recorder
+from kernel_gateway.sessions.services import Services
+from kernel_gateway.tools.origin import Approval, Ask, Finish, Origin
+from kernel_gateway.wire.calls import ToolCall, ToolReply
+from kernel_gateway.wire.network import Connection
+
+_SPARE_ENTRIES = 1000
+_MAX_NOTICES = 10
+
+
+class Desk:
+    def __init__(self, services: Services, recorder: Recorder, packages: Path) -> None:
+        self.caller = ""
+        self.broker: Callable[[ToolCall, Origin], Awaitable[ToolReply]] = services.broker.answer
+        self.packages = services.installer.session(packages)
+        self._recorder = recorder
+        # A call may have an approval before it. Refusals spend no budget, so they need a bound of their own.
+        self._max_entries = 2 * services.settings.policy.max_calls_per_cell + _SPARE_ENTRIES
+
+    async def answer(self, call: ToolCall, cell: Cell) -> ToolReply:
+        if call.op == "install":
+            with cell.paused():
+                answer, report = await self.packages.answer(call)
+            self._note_installed(cell.inputs.number, report)
+            _tell(cell, *report.notices)
+            return answer
+        recorder, reply = self._recorder, None
+        ask = cell.ask and partial(_ask, cell, cell.ask)
+        origin = Origin(self.caller, recorder.vault, recorder.shapes, cell.calls, partial(self._audit, cell), ask)
+        try:
+            reply = await self.broker(call, origin)
+        finally:
+            recorder.exchange(cell.inputs.number, call, reply)
+        return reply
+
+    async def install(self, requirements: Sequence[str], cell: int) -> list[str]:
+        """Before that cell runs. Returns notices."""
+        try:
+            report = await self.packages.install(requirements)
+        except PackageError as error:
+            self._note_installed(cell, error.report or Report())
+            raise PackageError(self._recorder.vault.mask(str(error))) from None
+        self._note_installed(cell, report)
+        return report.notices
+
+    def note_connection(self, connection: Connection, cell: Cell | None) -> None:
+        where = {"host": connection.host, "port": connection.port}
+        self._note(self._recorder.cells, "sandbox.network", where, connection.outcome, connection.detail)
+        if cell is not None and connection.outcome != "connected":
+            _tell(cell, connection.detail)
+
+    def _note_installed(self, cell: int, report: Report) -> None:
+        if report.installed:
+            self._note(cell, "packages", report.installed, "installed", "")
+
+    def _note(self, cell: int, what: str, arguments: Any, outcome: str, detail: str) -> None:
+        """Of something that has happened already, so there is nothing left to refuse."""
+        with suppress(CallError, JournalError):
+            self._recorder.audit(cell, what, arguments)(outcome, detail)
+            self._recorder.commit()
+
+    def _audit(self, cell: Cell, tool: str, arguments: Any) -> Finish:
+        cell.entries += 1
+        if cell.entries > self._max_entries:
+            raise CallError(f"This cell has made or been refused {self._max_entries} calls, and can make no more.")
+        return self._recorder.audit(cell.inputs.number, tool, arguments)
+
+
+async def _ask(cell: Cell, ask: Ask, approval: Approval) -> bool:
+    with cell.paused():
+        return await ask(approval)
+
+
+def _tell(cell: Cell, *notices: str) -> None:
+    cell.notices = list(dict.fromkeys([*cell.notices, *notices]))[:_MAX_NOTICES]

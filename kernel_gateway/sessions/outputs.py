@@ -1,0 +1,93 @@
+"""All that a cell has shown: its text, its pictures, and which of its lines were displays."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from kernel_gateway.hosts.seam import Cleared, Display, Output, Raised, Stream
+from kernel_gateway.journal.records import Block
+from kernel_gateway.sessions.gallery import Gallery
+from kernel_gateway.sessions.transcript import Place, Transcript
+
+MAX_RICH_CHARS = 200_000  # of one cell, kept for its notebook
+
+_RICH_TEXT = ("text/markdown", "text/latex", "application/json", "text/html", "image/svg+xml")
+_PLACEHOLDER = re.compile(r"<IPython\.[\w.]+ object>")
+_MAX_ID_CHARS = 1000
+
+
+@dataclass
+class _Shown:
+    kind: Literal["result", "display", "error"]
+    place: Place
+    forms: dict[str, str]
+
+
+class Outputs:
+    def __init__(self) -> None:
+        self.error: Raised | None = None
+        self._clears_at_next_output = False
+        self._clear()
+
+    def add(self, output: Output) -> None:
+        if self._clears_at_next_output or output == Cleared(wait=False):
+            self._clear()
+        self._clears_at_next_output = output == Cleared(wait=True)
+        match output:
+            case Stream():
+                self.transcript.write(output.text)
+            case Raised():
+                self.error = output
+                if place := self.transcript.write_block(output.traceback):
+                    self._shown.append(_Shown("error", place, {}))
+            case Display() if not self.gallery.add(output):
+                self._display(output)
+
+    def blocks(self, text: str, masked: str, mask: Callable[[str], str]) -> tuple[Block, ...]:
+        """Takes the finished text. A display keeps its other forms only if nothing in any of them needs masking."""
+        if not self._shown or text.count("\n") != masked.count("\n"):
+            return ()
+        blocks, line, done = [], 0, 0
+        lines = masked.split("\n") if self._rich_chars else []
+        for shown in self._shown:
+            line += text.count("\n", done, shown.place.start)
+            done = shown.place.start
+            if own := text[done : shown.place.end].removesuffix("\n"):
+                count = own.count("\n") + 1
+                is_clean = "\n".join(lines[line : line + count]) == own
+                is_clean = is_clean and all(mask(form) == form for form in shown.forms.values())
+                blocks.append(Block(shown.kind, line, count, shown.forms if is_clean else {}))
+        return tuple(blocks)
+
+    def _clear(self) -> None:
+        self.transcript, self.gallery = Transcript(), Gallery()
+        self._shown: list[_Shown] = []
+        self._by_id: dict[str | None, _Shown] = {}
+        self._rich_chars = 0
+
+    def _display(self, display: Display) -> None:
+        text = _text(display.data)
+        shown = self._by_id.get(display.display_id) if display.is_update else None
+        if shown is None or not self.transcript.update_block(text, shown.place):
+            if (place := self.transcript.write_block(text)) is None:
+                return
+            self._shown.append(shown := _Shown("result" if display.is_result else "display", place, {}))
+            if display.display_id is not None and len(display.display_id) < _MAX_ID_CHARS:
+                self._by_id[display.display_id] = shown
+        self._rich_chars -= _size(shown.forms)
+        forms = {mime: display.data[mime] for mime in _RICH_TEXT if mime in display.data}
+        shown.forms = forms if self._rich_chars + _size(forms) <= MAX_RICH_CHARS else {}
+        self._rich_chars += _size(shown.forms)
+
+
+def _size(forms: dict[str, str]) -> int:
+    return sum(map(len, forms.values()))
+
+
+def _text(data: dict[str, str]) -> str:
+    """The plain form, unless that is only the name of a wrapper such as `Markdown`."""
+    plain = data.get("text/plain", "")
+    if plain and not _PLACEHOLDER.fullmatch(plain):
+        return plain
+    return next((data[mime] for mime in _RICH_TEXT if mime in data), plain)

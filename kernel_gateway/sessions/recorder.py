@@ -1,0 +1,86 @@
+"""Puts on record what cells ask of the gateway, and what the vault learns from the answers."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+import anyio
+import msgspec
+
+from kernel_gateway.errors import CallError, JournalError
+from kernel_gateway.journal.journal import Journal
+from kernel_gateway.journal.records import Exchange
+from kernel_gateway.journal.vaults import LEARNED
+from kernel_gateway.privacy.vault import Vault
+from kernel_gateway.sessions.text import excerpt
+from kernel_gateway.tools.origin import Finish
+from kernel_gateway.tools.shapes import Shapes
+from kernel_gateway.wire.calls import ToolCall, ToolReply
+
+SHAPES = "shapes"
+
+_MAX_ENTRY_CHARS = 2000
+
+
+class Recorder:
+    def __init__(self, journal: Journal, vault: Vault) -> None:
+        self.vault = vault
+        self.shapes = Shapes(journal.note(SHAPES, bytes))
+        self.cells, _ = journal.latest()
+        self._journal = journal
+        self._last_exchange = journal.last_id("exchanges")
+        self._learned = journal.note(LEARNED, int) or 0
+        self._learning = anyio.Lock(fast_acquire=True)
+
+    def audit(self, cell: int, tool: str, arguments: Any) -> Finish:
+        masked = self._excerpt(tool), self._excerpt(msgspec.json.encode(arguments).decode())
+        self._note_tokens()
+        try:
+            entry = self._journal.begin_entry(cell, *masked)
+        except JournalError as error:
+            raise CallError(f"Nothing is done that cannot be put on record. {error}") from None
+        started = time.monotonic()
+
+        def finish(outcome: str, detail: str) -> None:
+            self._journal.end_entry(entry, time.monotonic() - started, outcome, detail and self._excerpt(detail))
+
+        return finish
+
+    def exchange(self, cell: int, call: ToolCall, reply: ToolReply | None) -> None:
+        error = None if reply is None else reply.error
+        value = None if reply is None or error is not None else bytes(reply.value)
+        exchange = Exchange(call.op, call.server, call.tool, bytes(call.arguments), value, error)
+        self._last_exchange = self._journal.add_exchange(cell, exchange)
+        with suppress(JournalError):  # the call has been made, so the cell gets its result; the write stays pending
+            self.commit()
+
+    def mask(self, text: str) -> str:
+        """For text that is shown outside a reply."""
+        masked = self.vault.mask(text)
+        self.commit()
+        return masked
+
+    def commit(self) -> None:
+        self._note_tokens()
+        self._journal.commit()
+
+    def _note_tokens(self) -> None:
+        """Before any token is shown: one that a restart forgot would be issued again, for another value."""
+        if chunk := self.vault.unsaved(learned=False):
+            self._journal.add_vault_chunk(chunk)
+
+    async def settle(self) -> None:
+        """The slow part, for when the session is quiet. It spares the next wake from reading the results again."""
+        with anyio.CancelScope(shield=True):
+            async with self._learning:
+                if (last := self._last_exchange) > self._learned:
+                    if chunk := await anyio.to_thread.run_sync(lambda: self.vault.unsaved(learned=True)):
+                        self._journal.add_vault_chunk(chunk)
+                    self._journal.set_note(LEARNED, last)
+                    self._learned = last
+                if self.shapes.changed:
+                    self._journal.set_note(SHAPES, self.shapes.dump())
+                self.commit()
+
+    def _excerpt(self, text: str) -> str:
+        return excerpt(text, _MAX_ENTRY_CHARS, self.vault.mask)

@@ -1,0 +1,170 @@
+"""Running a session's cells again in a new one, with tool calls answered from the record."""
+
+import re
+import time
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+import anyio
+import msgspec
+from msgspec.structs import replace
+
+from kernel_gateway.hosts.seam import Died
+from kernel_gateway.journal.journal import Journal
+from kernel_gateway.journal.records import CellRecord, Exchange, Header, Reply
+from kernel_gateway.journal.store import Folder
+from kernel_gateway.sessions.chores import ChoreError
+from kernel_gateway.sessions.live import Live
+from kernel_gateway.sessions.services import Services
+from kernel_gateway.sessions.text import MaskedText
+from kernel_gateway.tools.origin import Origin
+from kernel_gateway.wire.calls import ToolCall, ToolReply
+
+# What differs between any two runs.
+_ACCIDENTS = re.compile(r"(?<= at )0x[0-9a-fA-F]{4,16}\b|(?<=sessions[/\\])[0-9a-f]{32}\b")
+_MIN_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`what` completes the sentence "The cell ..."."""
+
+    what: str
+    recorded: str = ""
+    replayed: str = ""
+
+
+class _Answers:
+    """One cell's exchanges. Calls are matched by what they ask, since threads make them in any order."""
+
+    def __init__(self, exchanges: list[Exchange | None]) -> None:
+        self.unrecorded: list[str] = []
+        self.is_whole = None not in exchanges
+        self._left: dict[object, deque[Exchange]] = defaultdict(deque)
+        for exchange in filter(None, exchanges):
+            self._left[_key(exchange)].append(exchange)
+
+    def unasked(self) -> list[str]:
+        return [_name(each) for left in self._left.values() for each in left if each.op in ("call", "raw")]
+
+    async def answer(self, call: ToolCall, origin: Origin) -> ToolReply:
+        if not (left := self._left[_key(call)]):
+            self.unrecorded.append(_name(call))
+            return ToolReply(call.id, error=f"{_name(call)}: a call with these arguments is not in the record.")
+        exchange = left.popleft()
+        if call.op in ("call", "raw"):
+            origin.record.counts[_name(call)] += 1
+        if exchange.error is not None:
+            return ToolReply(call.id, error=origin.vault.admit_text(exchange.error))
+        if exchange.value is None:  # it was cancelled, and will be again
+            await anyio.sleep_forever()
+        assert exchange.value is not None
+        origin.vault.admit(exchange.value)
+        return ToolReply(call.id, msgspec.Raw(exchange.value))
+
+
+def _key(call: ToolCall | Exchange) -> object:
+    arguments = bytes(call.arguments)
+    with suppress(msgspec.DecodeError, ValueError, RecursionError):
+        arguments = msgspec.json.encode(msgspec.json.decode(arguments), order="sorted")
+    return call.op, call.server, call.tool, arguments
+
+
+def _name(call: ToolCall | Exchange) -> str:
+    return ".".join(filter(None, [call.server, call.tool])) or call.op
+
+
+class Replay:
+    def __init__(self, source: Journal, live: Live) -> None:
+        self.handle = live.header.handle
+        self.is_kept = False
+        self._source = source
+        self._live = live
+        self._exchanges = source.exchanges()
+        self._next = next(self._exchanges, None)
+        self._bases = source.bases()
+
+    async def run(self, cell: CellRecord) -> Difference | None:
+        """Cells must come in order."""
+        live, was_cut_short = self._live, cell.reply is None or cell.reply.status == "cancelled"
+        answers = _Answers(list(self._exchanges_of(cell.number)))
+        live.desk.broker = answers.answer
+        interpreter = live.interpreter(cell.request.language)
+        if cell.base == 0 and cell.number > 1:
+            interpreter.forget(live.cells)
+        elif cell.base and cell.base != interpreter.base:
+            interpreter.kill(Died("was started again, as in the record"))
+        timeout = max(cell.seconds or 0, _MIN_SECONDS) if was_cut_short and cell.seconds else cell.request.timeout
+        reply = (await live.run(replace(cell.request, timeout=timeout))).reply
+        if cell.number in self._bases:
+            with suppress(ChoreError):  # the cells that need it will differ
+                await interpreter.save()
+        if cell.reply is None or was_cut_short:
+            return None
+        if answers.unrecorded:
+            why = "" if answers.is_whole else " (some of its results were dropped, to keep within limits.journal_mb)"
+            return Difference(f"made a call that is not in the record: {self._mask(answers.unrecorded[0])}{why}")
+        return self._compare(cell.number, cell.reply, reply, answers)
+
+    def _compare(self, number: int, recorded: Reply, replayed: Reply, answers: _Answers) -> Difference | None:
+        before, after = (_whole_text(journal, number) for journal in (self._source, self._live.journal))
+        if before is None or after is None:
+            before, after = recorded.text, replayed.text
+        # The vault knows from the start what the session learned only later.
+        if before != after and (before := _ACCIDENTS.sub("…", self._mask(before))) != (
+            after := _ACCIDENTS.sub("…", after)
+        ):
+            return Difference("gave other output", before, after)
+        if recorded.status != replayed.status:
+            return Difference(f"ended with the status {replayed.status}, not {recorded.status}")
+        if recorded.images != replayed.images:
+            return Difference("showed other images")
+        if unasked := answers.unasked():
+            return Difference(f"left out a call that is in the record: {self._mask(unasked[0])}")
+        return None
+
+    def _mask(self, text: str) -> str:
+        return self._live.recorder.vault.mask(text)
+
+    def _exchanges_of(self, cell: int) -> Iterator[Exchange | None]:
+        while self._next is not None and self._next[1] <= cell:
+            yield self._next[2]
+            self._next = next(self._exchanges, None)
+
+
+def _whole_text(journal: Journal, number: int) -> str | None:
+    output = journal.output(number, MaskedText)
+    return f"{output.head}\n{output.tail}" if isinstance(output, MaskedText) else output
+
+
+@asynccontextmanager
+async def replaying(services: Services, source: Journal, caller: str) -> AsyncIterator[Replay]:
+    """The new session is erased afterwards, unless `is_kept` is set."""
+    handle, folder = services.store.create()
+    folder.take()
+    header, replay = Header(handle, caller, time.time()), None
+    try:
+        _copy_vault(source, folder)
+        live = Live(services, folder, header)
+        try:
+            yield (replay := Replay(source, live))
+            if replay.is_kept:
+                await live.interpreter("python").save()
+                live.journal.set_header(header)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await live.end()
+    finally:
+        if replay is None or not replay.is_kept:
+            folder.erase()
+        folder.release()
+
+
+def _copy_vault(source: Journal, folder: Folder) -> None:
+    """So that the tokens in the recorded code mean what they meant."""
+    with folder.read() as journal:
+        for chunk in source.vault_chunks():
+            journal.add_vault_chunk(chunk)
+        journal.commit()

@@ -1,0 +1,52 @@
+"""From a finished cell to its reply, by the one path for text: join, mask, then cut."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import anyio
+
+from kernel_gateway.hosts.seam import Done
+from kernel_gateway.journal.records import Block, Reply, Status
+from kernel_gateway.sessions.cell import Cell
+from kernel_gateway.sessions.outputs import Outputs
+from kernel_gateway.sessions.text import MaskedText
+
+logger = logging.getLogger(__name__)
+
+_INLINE_MASK_CHARS = 50_000
+
+
+@dataclass(frozen=True)
+class Answered:
+    session: str
+    cell: int
+    reply: Reply
+
+
+async def mask_outputs(
+    outputs: Outputs, mask: Callable[[str], str], budget: int
+) -> tuple[MaskedText, tuple[Block, ...]]:
+    """Not cancellable. There are blocks only if the text fits the budget."""
+    head, gap, tail = outputs.transcript.finish()
+
+    def work() -> tuple[MaskedText, tuple[Block, ...]]:
+        text = MaskedText.of(head, gap, tail, mask)
+        return text, outputs.blocks(head, text.head, mask) if text.fits(budget) else ()
+
+    try:
+        if len(head) <= _INLINE_MASK_CHARS:
+            return work()
+        with anyio.CancelScope(shield=True):
+            return await anyio.to_thread.run_sync(work)
+    except Exception as error:
+        logger.error("Masking failed with %s", type(error).__name__)  # its message could quote the output
+    return MaskedText("(The output was withheld, because masking it failed.)"), ()
+
+
+def status_of(cell: Cell) -> Status:
+    if cell.timed_out:
+        return "timeout"
+    if isinstance(cell.outcome, Done):
+        return "ok" if cell.outcome.ok else "error"
+    return "died"

@@ -1,0 +1,23 @@
+"""What all the sessions of one gateway share."""
+
+from dataclasses import dataclass
+
+from anyio.abc import TaskGroup
+
+from kernel_gateway.config.settings import Settings
+from kernel_gateway.hosts.seam import KernelHost
+from kernel_gateway.journal.store import Store
+from kernel_gateway.packages.installer import Installer
+from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.tools.broker import Broker
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings
+    host: KernelHost
+    broker: Broker
+    credentials: Credentials
+    installer: Installer
+    store: Store
+    tasks: TaskGroup
