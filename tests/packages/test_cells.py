@@ -42,6 +42,13 @@ async def test_every_way_that_own_code_imports(index, agent, package, module, co
     assert not answer.is_error and f"Installed {package}==1.0." in answer.notices
 
 
+async def test_a_skills_import_installs_in_the_session_that_uses_it(index, agent):
+    index.wheel("pint")
+    await agent.ok("def units():\n  import pint\n  return pint.VERSION\nskills.save(units)")
+    async with agent.new_session() as other:
+        assert await other.ok("skills.units()") == "'1.0'"
+
+
 async def test_another_name_is_not_guessed_at(index, agent):
     index.wheel("reqeusts")
     text = await agent.fails("import reqeusts")
