@@ -1,10 +1,5 @@
 """A confined kernel's process, as seen through its warden."""
 
-import array
-import codecs
-import fcntl
-import os
-import termios
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 
@@ -13,10 +8,10 @@ import msgspec
 from anyio.abc import ByteStream
 
 from kernel_gateway.hosts.inbox import CLOSED, Inbox
+from kernel_gateway.hosts.output import OutputReader
 from kernel_gateway.hosts.process import Emit, death
 from kernel_gateway.hosts.seam import Died
 from kernel_gateway.wire import frames
-from kernel_gateway.wire.cells import STDERR_END, STDERR_START
 from kernel_gateway.wire.launch import Exited, Failed, Interrupt, KernelSpec, LimitHit, Order, Report, Settle, Settled
 
 _REPORTS: msgspec.json.Decoder[Report] = msgspec.json.Decoder(Report)
@@ -27,11 +22,10 @@ ServeNetwork = Callable[[Emit], Coroutine[None, None, None]]
 
 
 class ConfinedProcess:
-    def __init__(self, control: ByteStream, output: int, serve_network: ServeNetwork | None) -> None:
+    def __init__(self, control: ByteStream, output: OutputReader, serve_network: ServeNetwork | None) -> None:
         self._serve_network = serve_network
         self._control = Inbox(control)
         self._output = output
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._sending = anyio.Lock(fast_acquire=True)
         self._settled = anyio.Event()
         self._has_hit_limit = False
@@ -59,13 +53,7 @@ class ConfinedProcess:
         await self._settled.wait()  # or, if the kernel has ended, until the link closes
 
     def unsent_output(self, *, only_if_stuck: bool) -> str:
-        waiting = array.array("i", [0])
-        fcntl.ioctl(self._output, termios.FIONREAD, waiting)
-        if only_if_stuck and waiting[0] < fcntl.fcntl(self._output, fcntl.F_GETPIPE_SZ) // 2:
-            return ""
-        with suppress(BlockingIOError):
-            return self._decoder.decode(os.read(self._output, waiting[0]).translate(None, STDERR_START + STDERR_END))
-        return ""
+        return self._output.take(only_if_stuck=only_if_stuck)
 
     async def kill(self) -> None:
         """The warden takes the end of its orders as the order to kill, and closes its side once all is gone."""

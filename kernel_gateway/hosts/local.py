@@ -11,13 +11,15 @@ from anyio.abc import UNIXSocketStream
 
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.confined import ConfinedProcess
+from kernel_gateway.hosts.deno import DenoLink
 from kernel_gateway.hosts.forkserver import ForkServer
 from kernel_gateway.hosts.languages import find_languages
 from kernel_gateway.hosts.link import JupyterLink, unsigned_session
+from kernel_gateway.hosts.output import OutputReader
 from kernel_gateway.hosts.seam import KernelLink
 from kernel_gateway.network.allowlist import Allowlist
 from kernel_gateway.network.proxy import Proxy
-from kernel_gateway.wire.launch import Descriptors, KernelSpec, Proved
+from kernel_gateway.wire.launch import Descriptors, KernelSpec, Language, Proved
 
 
 class LocalHost:
@@ -32,7 +34,7 @@ class LocalHost:
         self.languages.require(spec.language)
         async with AsyncExitStack() as ours:
             try:
-                (control, proxy, shell, iopub, tools), output = await self._fork(ours)
+                (control, proxy, shell, iopub, tools), output = await self._fork(ours, spec.language)
             except OSError as error:
                 raise HostError(f"Cannot start a kernel: {error}. Close sessions that are no longer needed.") from None
             if self._proxy is None:
@@ -40,20 +42,20 @@ class LocalHost:
             process = ConfinedProcess(control, output, partial(self._proxy.serve, proxy) if self._proxy else None)
             ours.push_async_callback(process.end)
             await process.start(spec)
-            async with JupyterLink(process, unsigned_session(), shell, iopub, tools).running() as link:
+            link = (
+                JupyterLink(process, unsigned_session(), shell, iopub, tools)
+                if spec.language == "python"
+                else DenoLink(process, output, shell, tools)
+            )
+            async with link.running():
                 yield link
 
-    async def _fork(self, ours: AsyncExitStack) -> tuple[list[UNIXSocketStream], int]:
+    async def _fork(self, ours: AsyncExitStack, language: Language) -> tuple[list[UNIXSocketStream], OutputReader]:
+        jupyter_pair = _listening_pair if language == "python" else socket.socketpair
         with ExitStack() as theirs:
             streams: list[UNIXSocketStream] = []
             given: list[int] = []
-            for make_pair in (
-                socket.socketpair,
-                socket.socketpair,
-                _listening_pair,
-                _listening_pair,
-                socket.socketpair,
-            ):
+            for make_pair in (socket.socketpair, socket.socketpair, jupyter_pair, jupyter_pair, socket.socketpair):
                 near, far = make_pair()
                 given.append(theirs.enter_context(far).fileno())
                 streams.append(await ours.enter_async_context(await UNIXSocketStream.from_socket(near)))
@@ -65,7 +67,7 @@ class LocalHost:
             output = os.open(f"/proc/self/fd/{descriptors.output_reader}", os.O_RDONLY | os.O_NONBLOCK)
             ours.callback(os.close, output)
             await self._forks.fork(descriptors)
-        return streams, output
+        return streams, OutputReader(output)
 
 
 def _listening_pair() -> tuple[socket.socket, socket.socket]:

@@ -6,7 +6,7 @@ import os
 import subprocess
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import anyio
@@ -84,9 +84,16 @@ class PlainHost:
         folders = [str(Path(file.locate()).parents[1]) for file in installed if file.parent.name == _KERNEL_NAME]
         self._kernelspecs = KernelSpecManager(kernel_dirs=folders)
 
-    @asynccontextmanager
-    async def open(self, spec: KernelSpec) -> AsyncIterator[KernelLink]:
+    def open(self, spec: KernelSpec) -> AbstractAsyncContextManager[KernelLink]:
         self.languages.require(spec.language)
+        if spec.language == "python":
+            return self._open_python(spec)
+        from kernel_gateway.hosts.plaindeno import open_deno  # Windows cannot import it
+
+        return open_deno(spec, _environment(spec))
+
+    @asynccontextmanager
+    async def _open_python(self, spec: KernelSpec) -> AsyncIterator[KernelLink]:
         async with AsyncExitStack() as stack:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="kg-"))
             manager = AsyncKernelManager(
@@ -115,8 +122,7 @@ class PlainHost:
             (listener,) = listeners.listeners
             assert isinstance(listener, SocketListener)
             port = str(listener.extra(SocketAttribute.local_port))
-            own = {"PWD": spec.workspace, PACKAGES_VARIABLE: spec.packages, TOOL_PORT_VARIABLE: port}
-            environment = get_default_environment() | KERNEL_ENVIRONMENT | own
+            environment = _environment(spec) | {TOOL_PORT_VARIABLE: port}
             with anyio.CancelScope(shield=True):
                 await manager.start_kernel(cwd=spec.workspace, env=environment, stdout=subprocess.DEVNULL)
             stack.push_async_callback(process.end)
@@ -133,3 +139,7 @@ class PlainHost:
                     return await stack.enter_async_context(await anyio.connect_unix(f"{manager.ip}-{port}"))
                 return await stack.enter_async_context(await anyio.connect_tcp(manager.ip, port))
             await anyio.sleep(_POLL_SECONDS / 5)
+
+
+def _environment(spec: KernelSpec) -> dict[str, str]:
+    return get_default_environment() | KERNEL_ENVIRONMENT | {"PWD": spec.workspace, PACKAGES_VARIABLE: spec.packages}

@@ -13,7 +13,7 @@ import zmq
 
 from kernel_gateway.kernel import tracebacks
 from kernel_gateway.kernel.kernel import Kernel
-from kernel_gateway.wire import frames
+from kernel_gateway.wire import deno, frames
 from kernel_gateway.wire.launch import PACKAGES_VARIABLE, Descriptors, KernelSpec
 from kernel_gateway.wire.network import PROXY_ENVIRONMENT
 
@@ -38,10 +38,12 @@ def start(
     has_network: bool,
 ) -> NoReturn:
     def main(temp: str) -> None:
-        for reseed in reseeders:
-            reseed()
         os.environ.update(HOME=temp, TMPDIR=temp, PWD=os.getcwd())
         os.environ.update({PACKAGES_VARIABLE: packages}, **(PROXY_ENVIRONMENT if has_network else {}))
+        if spec.language == "typescript":
+            _become_deno(program or "deno", spec, given, temp)
+        for reseed in reseeders:
+            reseed()
         tempfile.tempdir = None
         # Last, so that a file named like a library does not hide it.
         sys.path.append(os.getcwd())
@@ -62,6 +64,16 @@ def start(
         control = socket.socket(fileno=given.control)
         spec = msgspec.json.decode(frames.receive(control), type=KernelSpec)
         packages = spec.packages and os.path.realpath(spec.packages)
+        program = deno.find_deno() if spec.language == "typescript" else None
         sandbox.run(control, spec, main, given[2:], socket.socket(fileno=given.proxy) if has_network else None)
     finally:
         os._exit(1)
+
+
+def _become_deno(program: str, spec: KernelSpec, given: Descriptors, temp: str) -> NoReturn:
+    for stream in (1, 2):
+        os.dup2(given.output_writer, stream)
+    for descriptor in (given.shell, given.tools):
+        os.set_inheritable(descriptor, True)
+    command, variables = deno.prepare(program, spec, temp, given.shell, given.tools, is_confined=True)
+    os.execve(program, command, {**os.environ, **variables})

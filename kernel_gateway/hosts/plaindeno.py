@@ -1,0 +1,83 @@
+"""Unconfined TypeScript kernels, for --no-sandbox."""
+
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+
+import anyio
+from anyio.abc import Process, UNIXSocketStream
+
+from kernel_gateway.errors import HostError
+from kernel_gateway.hosts.deno import DenoLink
+from kernel_gateway.hosts.output import OutputReader
+from kernel_gateway.hosts.process import Emit, death
+from kernel_gateway.hosts.seam import Died, KernelLink
+from kernel_gateway.wire import deno
+from kernel_gateway.wire.launch import Exited, KernelSpec
+
+
+class _Process:
+    def __init__(self, process: Process, output: OutputReader) -> None:
+        self._process = process
+        self._output = output
+
+    async def watch(self, emit: Emit) -> Died:
+        return death(Exited(await self._process.wait()))
+
+    async def interrupt(self, age: float) -> None:
+        self._signal(signal.SIGINT)
+
+    async def kill(self) -> None:
+        self._signal(signal.SIGKILL)
+
+    async def settle(self, age: float, *, failed: bool, interrupted: bool) -> None:
+        """Nothing: there is no quota."""
+
+    def unsent_output(self, *, only_if_stuck: bool) -> str:
+        return self._output.take()
+
+    async def end(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await self.kill()
+            await self._process.aclose()
+
+    def _signal(self, number: signal.Signals) -> None:
+        with suppress(OSError):
+            os.killpg(self._process.pid, number)
+
+
+@asynccontextmanager
+async def open_deno(spec: KernelSpec, environment: dict[str, str]) -> AsyncIterator[KernelLink]:
+    async with AsyncExitStack() as ours:
+        try:
+            with ExitStack() as theirs, anyio.CancelScope(shield=True):
+                temp = ours.enter_context(tempfile.TemporaryDirectory(prefix="kg-"))
+                streams, given = [], []
+                for near, far in (socket.socketpair(), socket.socketpair()):
+                    given.append(theirs.enter_context(far).fileno())
+                    streams.append(await ours.enter_async_context(await UNIXSocketStream.from_socket(near)))
+                reader, writer = os.pipe()
+                ours.callback(os.close, reader)
+                theirs.callback(os.close, writer)
+                os.set_blocking(reader, False)
+                command, variables = deno.prepare(deno.find_deno() or "deno", spec, temp, *given, is_confined=False)
+                started = await anyio.open_process(
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    stdout=writer,
+                    stderr=writer,
+                    cwd=spec.workspace,
+                    env=environment | variables,
+                    pass_fds=given,
+                    start_new_session=True,
+                )
+                process = _Process(started, output := OutputReader(reader))
+                ours.push_async_callback(process.end)
+        except OSError as error:
+            raise HostError(f"Cannot start a TypeScript kernel: {error}.") from None
+        async with DenoLink(process, output, *streams).running() as link:
+            yield link

@@ -1,0 +1,100 @@
+/** Importing packages, workspace files and Deno's own modules. */
+
+import { createRequire, registerHooks, type RegisterHooksOptions } from "node:module";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { type Channel, ToolError } from "./channel.ts";
+import type { Import } from "./imports.ts";
+import { Package } from "./packages.ts";
+import { define } from "./variables.ts";
+
+/** The imports that the variables of these names came from. */
+export const imported = new Map<string, { from: Import; value: unknown }>();
+
+export class Modules {
+  readonly #packagesURL: string;
+  readonly #met = new Set<string>();
+
+  constructor(readonly channel: Channel, readonly packages: string) {
+    this.#packagesURL = pathToFileURL(`${packages}/`).href;
+  }
+
+  async import(specifier: string, options?: ImportCallOptions, mayInstall = true): Promise<Record<string, unknown>> {
+    const wanted = Package.parse(specifier = String(specifier));
+    if (wanted && mayInstall) await this.#install(wanted);
+    // Only for now, since a `load` hook changes how every package loads what it needs later. Without that hook, Deno
+    // would go to the registries for a workspace file's imports before it called the other.
+    const isFile = /^(\.{0,2}\/|file:)/.test(specifier);
+    const hooks = registerHooks({ resolve: this.#resolve, ...(isFile ? { load: this.#load } : {}) });
+    try {
+      return await import(
+        isFile && !specifier.startsWith("file:") ? pathToFileURL(specifier).href : specifier,
+        options
+      );
+    } finally {
+      hooks.deregister();
+    }
+  }
+
+  async bind(from: Import, mayInstall = true): Promise<void> {
+    const module = await this.import(from.specifier, { with: from.attributes }, mayInstall);
+    for (const [local, name] of from.names) {
+      // Many a CommonJS package has exports that Deno cannot see without running it.
+      const holder = name in module ? module : Object(module["module.exports"]);
+      if (name === "*" || name in holder) {
+        const value = name === "*" ? module : holder[name];
+        define(local, value);
+        imported.set(local, { from: { ...from, names: [[local, name]] }, value });
+      } else {
+        missing(local, `${from.specifier} has no export named ${name}`);
+      }
+    }
+  }
+
+  require(specifier: string): unknown {
+    const [name, parent] = Package.parse(specifier)?.locate(this.packages) ?? [specifier, `${Deno.cwd()}/cell.js`];
+    return createRequire(parent)(name);
+  }
+
+  async #install({ requirement, hasVersion }: Package): Promise<void> {
+    if (this.#met.has(requirement)) return;
+    try {
+      await this.channel.ask("install", null, null, JSON.stringify({ type: "Import", names: [requirement] }));
+    } catch (error) {
+      throw error instanceof ToolError ? new Error(`Cannot import ${requirement}: ${error.message}`) : error;
+    }
+    if (!hasVersion) this.#met.add(requirement); // a version can lose its place to another
+  }
+
+  #resolve: RegisterHooksOptions["resolve"] = (specifier, context, next) => {
+    if (context.parentURL?.startsWith(this.#packagesURL)) return next(specifier, context);
+    const [name, parentURL] = Package.parse(specifier)?.locate(this.packages) ?? [specifier, context.parentURL];
+    const found = next(name, { ...context, parentURL });
+    return { ...found, url: this.#versioned(found.url) };
+  };
+
+  #load: RegisterHooksOptions["load"] = (url, context, next) => {
+    const loaded = next(url, context);
+    return url.startsWith(this.#packagesURL) && url.endsWith(".json") ? { ...loaded, format: "json" } : loaded;
+  };
+
+  /** A file that has changed is loaded again. */
+  #versioned(url: string): string {
+    if (!url.startsWith("file:") || url.startsWith(this.#packagesURL) || !/\.(m?[jt]sx?|json)$/.test(url)) return url;
+    try {
+      const { mtime, size } = Deno.statSync(fileURLToPath(url));
+      return `${url}?${mtime?.getTime()}-${size}`;
+    } catch {
+      return url;
+    }
+  }
+}
+
+/** It may be a type, so it is an error only once it is used as a value. */
+function missing(name: string, message: string): void {
+  const get = () => {
+    throw new SyntaxError(message);
+  };
+  const set = (value: unknown) => define(name, value);
+  if (!Object.hasOwn(globalThis, name)) Object.defineProperty(globalThis, name, { get, set, configurable: true });
+  else if (imported.delete(name)) define(name, undefined);
+}

@@ -1,0 +1,70 @@
+/** A cell's top level. Its declarations become `var`s, which a later cell can declare again in any other way. */
+
+import { type Edit, insert, keyword, replace, type Token } from "./tokens.ts";
+
+const NOT_EXPRESSIONS = new Set(
+  "catch class debugger do else finally for function if return switch throw try using var while"
+    .split(" "),
+);
+
+/** `tokens` are the compiler's output, where a statement ends with a semicolon, or with a bracket and its line. */
+export function* editStatements(tokens: Token[]): Iterable<Edit> {
+  const statements = split(tokens);
+  for (let statement of statements) {
+    const isLast = statement === statements.at(-1);
+    if (keyword(statement, 0) === "export") {
+      const count = statement[1].kind === "{" || statement[1].text === "default" ? 2 : 1;
+      yield replace({ start: statement[0].start, end: statement[count].start }, "");
+      statement = statement.slice(count);
+    }
+    const first = keyword(statement, 0), end = statement.at(-1)!;
+    if (first === "let" || first === "const") {
+      yield replace(statement[0], "var");
+      yield* resetUninitialised(statement);
+    } else if (first === "class" && statement[1].kind === "word") {
+      yield insert(statement[0].start, `var ${statement[1].text} = `);
+      yield insert(end.end, ";");
+    } else if (isLast && first === "return" && statement.length > 2) {
+      yield replace(statement[0], "__kernel.show((");
+      yield insert(end.start, "))");
+    } else if (isLast && isWorthShowing(statement)) {
+      yield insert(statement[0].start, "__kernel.show((");
+      yield replace(end, "));");
+    }
+  }
+}
+
+function split(tokens: Token[]): Token[][] {
+  const statements: Token[][] = [];
+  let current: Token[] = [];
+  tokens.forEach((token, index) => {
+    const before = tokens[index - 1];
+    const endsWithBracket = token.startsLine && (before?.kind === "{" || before?.kind === "(") && isBlock(current);
+    if (!before || before.text === ";" || endsWithBracket) statements.push(current = []);
+    current.push(token);
+  });
+  return statements.filter((statement) => statement[0].text !== ";");
+}
+
+/** Whether a statement that starts like this can end without a semicolon. */
+function isBlock(statement: Token[]): boolean {
+  const [first, second] = statement.slice(0, 4).filter(({ text }) => !["export", "default", "async"].includes(text));
+  const isDeclaration = ["const", "let", "var", "throw"].includes(first?.text);
+  return !isDeclaration && (first?.kind === "{" || NOT_EXPRESSIONS.has(first?.text) || second?.text === ":");
+}
+
+/** `let best;` must forget the last run's value, and `var best;` would not. */
+function* resetUninitialised(statement: Token[]): Iterable<Edit> {
+  for (let index = 1; index < statement.length; index++) {
+    const startsDeclarator = index === 1 || statement[index - 1].text === ",";
+    if (startsDeclarator && [",", ";"].includes(statement[index + 1]?.text)) {
+      yield insert(statement[index].end, " = undefined");
+    }
+  }
+}
+
+/** As in Python, an assignment shows nothing. */
+function isWorthShowing(statement: Token[]): boolean {
+  const isStatement = isBlock(statement) || NOT_EXPRESSIONS.has(keyword(statement, 0));
+  return !isStatement && statement.at(-1)!.text === ";" && !statement.some(({ text }) => text === "=");
+}

@@ -1,0 +1,45 @@
+/** A session's variables, which are properties of the global object. */
+
+import { types } from "node:util";
+
+const MAX_ROWS = 100;
+const own = new Map<string, unknown>();
+
+export function define(name: string, value: unknown): void {
+  const isFixed = Object.getOwnPropertyDescriptor(globalThis, name)?.configurable === false;
+  const open = { writable: true, enumerable: true, configurable: true };
+  Object.defineProperty(globalThis, name, { value, ...(isFixed ? {} : open) });
+}
+
+/** Call once the kernel's own globals are there. It lets cells use names such as `location` and `name`. */
+export function settle(): void {
+  for (const [name, property] of Object.entries(Object.getOwnPropertyDescriptors(globalThis))) {
+    own.set(name, property.value);
+    if (!property.configurable) continue;
+    const change = "value" in property ? { writable: true } : { set: (value: unknown) => define(name, value) };
+    Object.defineProperty(globalThis, name, change);
+  }
+}
+
+/** Those that cells have defined. */
+export function variables(): [string, unknown][] {
+  return Object.entries(Object.getOwnPropertyDescriptors(globalThis))
+    .filter(([name, { value, writable }]) => writable && !(own.has(name) && Object.is(own.get(name), value)))
+    .filter(([name]) => !name.startsWith("__"))
+    .map(([name, { value }]) => [name, value]);
+}
+
+export function inventory(): string {
+  const rows = variables().map(([name, value]) => `  ${name}: ${summary(value)}\n`);
+  const more = rows.length > MAX_ROWS ? `  and ${rows.length - MAX_ROWS} more\n` : "";
+  return `TypeScript variables:${rows.length ? "" : " none"}\n${rows.slice(0, MAX_ROWS).join("")}${more}`;
+}
+
+function summary(value: unknown): string {
+  if (typeof value === "string") return `string, length ${value.length}`;
+  if (value === null) return "null";
+  if (typeof value !== "object" || types.isProxy(value)) return typeof value;
+  const kind = types.isModuleNamespaceObject(value) ? "module" : Object.getPrototypeOf(value)?.constructor?.name;
+  if (Array.isArray(value) || types.isTypedArray(value)) return `${kind}, length ${value.length}`;
+  return types.isMap(value) || types.isSet(value) ? `${kind}, size ${value.size}` : kind ?? "object";
+}
