@@ -1,0 +1,194 @@
+"""Everything that an operator can do, over all the gateways and stored sessions of one state folder."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, Self
+
+import anyio
+
+from kernel_gateway.control import requests
+from kernel_gateway.control.connection import Connection, ControlError, ask, requested
+from kernel_gateway.control.directory import Address
+from kernel_gateway.control.gateways import Gateways
+from kernel_gateway.control.launch import Launch
+from kernel_gateway.control.shelf import Shelf
+from kernel_gateway.control.views import (
+    ApprovalView,
+    CallView,
+    CellView,
+    Completions,
+    FileView,
+    GatewayView,
+    Listing,
+    ServerView,
+    SessionView,
+    ToolView,
+    VariableView,
+    Window,
+)
+from kernel_gateway.journal.notebook import Node
+from kernel_gateway.journal.records import Request
+
+_in_thread = anyio.to_thread.run_sync
+
+
+class Control:
+    """Any method may raise a GatewayError, whose message is for the person.
+
+    Where a hibernated session's kernel is needed, it is woken in a gateway with the options that it last ran under.
+    If there is none, a standby is started, which ends with `aclose` or with this process.
+    """
+
+    def __init__(self, launch: Launch | None = None) -> None:
+        self.launch = launch or Launch.from_environment()
+        self._shelf = Shelf(self.launch)
+        self._gateways = Gateways(self._shelf.store.root)
+        self.state_dir = self._shelf.store.root.parent
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await self._gateways.aclose()
+
+    async def gateways(self) -> list[GatewayView]:
+        return [address.gateway for address, _ in await self._gateways.awake()]
+
+    async def sessions(self) -> list[SessionView]:
+        """The most recently used first."""
+        awake = {view.handle: view for _, views in await self._gateways.awake() for view in views}
+        views = {view.handle: view for view in await _in_thread(self._shelf.sessions)} | awake
+        return sorted(views.values(), key=lambda view: -view.last_used)
+
+    async def is_awake(self, handle: str) -> bool:
+        return await self._gateways.holder(handle) is not None
+
+    async def new(self) -> str:
+        """In a gateway with this client's own options."""
+        handle: str = await ask(await self._launched_as(self.launch), requests.NewSession(), str)
+        return handle
+
+    async def interrupt(self, handle: str) -> bool:
+        """False if no cell was running."""
+        holder = await self._holder(handle)
+        return holder is not None and bool(await ask(holder, requests.Interrupt(handle), bool))
+
+    async def fork(self, handle: str) -> str:
+        copy: str = await ask(await self._waker(handle), requests.Fork(handle), str)
+        return copy
+
+    async def close(self, handle: str) -> None:
+        """Its workspace and variables go; its record stays."""
+        if holder := await self._holder(handle):
+            await ask(holder, requests.Close(handle), None)
+        else:
+            await _in_thread(self._shelf.close, handle)
+
+    async def erase(self, handle: str) -> None:
+        if holder := await self._gateways.holder(handle):
+            await ask(holder, requests.Close(handle, erase=True), None)
+        else:
+            await _in_thread(self._shelf.erase, handle)
+
+    async def cells(self, handle: str, after: int | None = None, limit: int = 50) -> Window[CellView]:
+        """Those after that number, or without one the last. A running cell has its output so far."""
+        if holder := await self._gateways.holder(handle):
+            window: Window[CellView] = await ask(holder, requests.ReadCells(handle, after, limit), Window[CellView])
+            return window
+        return await _in_thread(self._shelf.cells, handle, after, limit)
+
+    async def calls(self, handle: str, after: int | None = None, limit: int = 200) -> Window[CallView]:
+        return await _in_thread(self._shelf.calls, handle, after, limit)
+
+    async def notebook(self, handle: str, *, attached: bool = True) -> Node:
+        """As `kernel-gateway notebook` writes it. If `attached`, its first cell is `%attach HANDLE`."""
+        if holder := await self._gateways.holder(handle):
+            made: Node = await ask(holder, requests.ReadNotebook(handle), Node)
+        else:
+            made = await _in_thread(self._shelf.notebook, handle)
+        if attached:
+            cell = {"cell_type": "code", "id": "attach", "execution_count": None, "metadata": {}, "outputs": []}
+            made["cells"].insert(0, cell | {"source": f"%attach {handle}"})
+        return made
+
+    async def variables(self, handle: str, *, wake: bool = False) -> Listing[VariableView]:
+        """Never waits for a cell. Asking often is cheap, and keeps no session awake."""
+        return await self._list(requests.ListVariables(handle), Listing[VariableView], wake)
+
+    async def files(self, handle: str, *, wake: bool = False) -> Listing[FileView]:
+        return await self._list(requests.ListFiles(handle), Listing[FileView], wake)
+
+    @asynccontextmanager
+    async def download(self, handle: str, file_id: str) -> AsyncIterator[AsyncIterator[bytes]]:
+        """Waits its turn behind cells. If the file cannot be read, the first piece raises."""
+        async with requested(await self._waker(handle), requests.Download(handle, file_id)) as connection:
+            yield connection.answers(bytes)
+
+    @asynccontextmanager
+    async def execute(self, handle: str, cell: Request, *, reveal: bool = False) -> AsyncIterator[Connection]:
+        """As a person's cell. The connection's answers are `Progress`."""
+        async with requested(await self._waker(handle), requests.Execute(handle, cell, reveal)) as connection:
+            yield connection
+
+    async def complete(self, handle: str, code: str, cursor: int, *, reveal: bool = False) -> Completions:
+        request = requests.Complete(handle, code, cursor, reveal)
+        found: Completions = await ask(await self._waker(handle), request, Completions)
+        return found
+
+    async def inspect(self, handle: str, code: str, cursor: int, detail: int = 0, *, reveal: bool = False) -> str:
+        """Empty if there is nothing at the cursor."""
+        text: str = await ask(await self._waker(handle), requests.Inspect(handle, code, cursor, detail, reveal), str)
+        return text
+
+    async def approvals(self) -> list[ApprovalView]:
+        """Oldest first. Calling this at least once a minute tells the gateways that there is somebody to ask."""
+        self._gateways.directory.note_watcher()
+        found = await self._gateways.ask_all(requests.ListApprovals(), list[ApprovalView])
+        return sorted((view for _, views in found for view in views), key=lambda view: view.asked)
+
+    async def decide(self, approval_id: str, *, approve: bool) -> None:
+        if not any(took for _, took in await self._gateways.ask_all(requests.Decide(approval_id, approve), bool)):
+            raise ControlError("That call is not waiting: it was answered, ran out of time, or its cell was stopped.")
+
+    async def servers(self, handle: str | None = None) -> list[ServerView]:
+        """Those of that session's gateway; without one, of a running gateway, or else of this client's options."""
+        views: list[ServerView] = await ask(await self._any(handle), requests.ListServers(), list[ServerView])
+        return views
+
+    async def tools(
+        self, query: str = "", *, server: str | None = None, limit: int = 30, handle: str | None = None
+    ) -> list[ToolView]:
+        """Best first. With no query, in their servers' order."""
+        views: list[ToolView] = await ask(
+            await self._any(handle), requests.FindTools(query, server, limit), list[ToolView]
+        )
+        return views
+
+    async def _list(self, request: requests.ListVariables | requests.ListFiles, kind: Any, wake: bool) -> Listing[Any]:
+        address = await (self._waker if wake else self._holder)(request.handle)
+        return await ask(address, request, kind) if address else Listing("hibernated")
+
+    async def _holder(self, handle: str) -> Address | None:
+        if (holder := await self._gateways.holder(handle)) is None:
+            self._shelf.find(handle)
+        return holder
+
+    async def _waker(self, handle: str) -> Address:
+        if holder := await self._gateways.holder(handle):
+            return holder
+        home = self._shelf.home(handle)
+        return await self._launched_as(home.launch, home.id) if home else await self._launched_as(self.launch)
+
+    async def _any(self, handle: str | None) -> Address:
+        if handle is not None:
+            return await self._waker(handle)
+        running = [address for address, _ in await self._gateways.awake()]
+        best = min(running, key=lambda each: (each.gateway.standby, each.gateway.launch != self.launch), default=None)
+        return best or await self._launched_as(self.launch)
+
+    async def _launched_as(self, launch: Launch, prefer: str | None = None) -> Address:
+        return await self._gateways.launched_as(launch, may_start_unconfined=not self.launch.sandbox, prefer=prefer)

@@ -1,0 +1,100 @@
+"""One connection to a control socket, from either end."""
+
+import os
+import socket
+import struct
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import anyio
+import msgspec
+from anyio.abc import SocketAttribute, SocketStream
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from kernel_gateway.control.directory import Address
+from kernel_gateway.control.requests import VERSION, Answer, Envelope, Request
+from kernel_gateway.errors import GatewayError
+from kernel_gateway.wire import frames
+
+LOST = (anyio.EndOfStream, anyio.IncompleteRead, anyio.BrokenResourceError, anyio.ClosedResourceError)
+
+_MAX_FRAME_BYTES = 2**30
+
+
+class ControlError(GatewayError):
+    """A gateway refused an operator's request, or could not be asked."""
+
+
+class GoneError(ControlError):
+    """The gateway has ended. Nothing was asked of it."""
+
+
+class Connection:
+    def __init__(self, stream: SocketStream) -> None:
+        self._stream = stream
+        self._reader = BufferedByteReceiveStream(stream)
+        self._sending = anyio.Lock(fast_acquire=True)
+
+    def is_own_user(self) -> bool:
+        """Elsewhere than on Linux, the mode of the socket's folder sees to it."""
+        if sys.platform != "linux":
+            return True
+        layout = struct.Struct("iII")
+        sock = self._stream.extra(SocketAttribute.raw_socket)
+        _, user, _ = layout.unpack(sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, layout.size))
+        return bool(user == os.geteuid())
+
+    async def send(self, message: msgspec.Struct) -> None:
+        async with self._sending:
+            await self._stream.send(frames.pack(message))
+
+    async def receive(self, max_bytes: int = _MAX_FRAME_BYTES) -> bytes:
+        (size,) = frames.HEADER.unpack(await self._reader.receive_exactly(frames.HEADER.size))
+        if size > max_bytes:
+            raise ControlError(f"A message on the control socket may have {max_bytes >> 20} MB at most.")
+        return await self._reader.receive_exactly(size)
+
+    async def answers(self, kind: Any) -> AsyncIterator[Any]:
+        while True:
+            try:
+                answer = msgspec.json.decode(await self.receive(), type=Answer)
+            except LOST:
+                raise ControlError("The gateway ended before it had answered.") from None
+            if answer.error is not None:
+                raise ControlError(answer.error)
+            if answer.is_last:
+                return
+            yield msgspec.json.decode(answer.value, type=kind)
+
+    async def interrupt(self) -> None:
+        """The cell that this connection asked for, whether it runs or waits."""
+        with suppress(*LOST):
+            await self.send(Answer())
+
+
+@asynccontextmanager
+async def requested(address: Address, request: Request) -> AsyncIterator[Connection]:
+    try:
+        stream = await anyio.connect_unix(address.socket)
+    except (FileNotFoundError, ConnectionRefusedError):
+        raise GoneError("The gateway has ended.") from None
+    except OSError as error:
+        raise ControlError(f"The gateway with process id {address.gateway.pid} cannot be reached: {error}.") from None
+    async with stream:
+        connection = Connection(stream)
+        if not connection.is_own_user():
+            raise GoneError("Another user has put a socket where the gateway's was.")
+        try:
+            await connection.send(Envelope(VERSION, address.key, msgspec.Raw(msgspec.json.encode(request))))
+        except LOST:
+            raise GoneError("The gateway has ended.") from None
+        yield connection
+
+
+async def ask(address: Address, request: Request, kind: Any) -> Any:
+    """For a request that has one answer."""
+    async with requested(address, request) as connection:
+        (value,) = [value async for value in connection.answers(kind)]
+    return value

@@ -1,0 +1,89 @@
+"""The running gateways of a state folder, and the standbys that are started when none of them will do."""
+
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import anyio
+from msgspec.structs import replace
+
+from kernel_gateway.control.connection import ControlError, GoneError, ask
+from kernel_gateway.control.directory import Address, Directory
+from kernel_gateway.control.launch import Launch
+from kernel_gateway.control.requests import ListSessions, Request
+from kernel_gateway.control.views import SessionView
+
+_POLL_SECONDS = 5
+_STOP_SECONDS = 40
+
+
+class Gateways:
+    def __init__(self, sessions: Path) -> None:
+        """`sessions` is the store's root."""
+        self.directory = Directory(sessions)
+        self._state_dir = sessions.parent
+        self._standbys: list[subprocess.Popen[bytes]] = []
+        self._starting = anyio.Lock()
+
+    async def ask_all(self, request: Request, kind: Any) -> list[tuple[Address, Any]]:
+        """Of those that answer in good time, newest first. The traces of one that has died are removed."""
+        addresses, answers = self.directory.addresses(), {}
+
+        async def poll(address: Address) -> None:
+            with anyio.move_on_after(_POLL_SECONDS), suppress(ControlError):
+                try:
+                    answers[address] = await ask(address, request, kind)
+                except GoneError:
+                    self.directory.remove(address)
+
+        async with anyio.create_task_group() as tasks:
+            for address in addresses:
+                tasks.start_soon(poll, address)
+        return [(address, answers[address]) for address in addresses if address in answers]
+
+    async def awake(self) -> list[tuple[Address, list[SessionView]]]:
+        return await self.ask_all(ListSessions(), list[SessionView])
+
+    async def holder(self, handle: str) -> Address | None:
+        held = (address for address, views in await self.awake() if any(view.handle == handle for view in views))
+        return next(held, None)
+
+    async def launched_as(self, launch: Launch, *, may_start_unconfined: bool, prefer: str | None = None) -> Address:
+        """One that has those options, so that a session stays under its own policy. `prefer` is a gateway's id."""
+        startable = launch if may_start_unconfined else replace(launch, sandbox=True)
+        async with self._starting:
+            fitting = [address for address, _ in await self.awake() if address.gateway.launch in (launch, startable)]
+            if fitting:
+                return min(fitting, key=lambda address: (address.gateway.id != prefer, address.gateway.standby))
+            return await self._start(startable)
+
+    async def aclose(self) -> None:
+        """The standbys save their sessions, and end."""
+        standbys, self._standbys = self._standbys, []
+        for process in standbys:
+            assert process.stdin is not None
+            process.stdin.close()
+        for process in standbys:
+            with suppress(subprocess.TimeoutExpired):
+                await anyio.to_thread.run_sync(process.wait, _STOP_SECONDS)
+
+    async def _start(self, launch: Launch) -> Address:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "kernel_gateway.server.control", str(self._state_dir)],
+            env=os.environ | launch.environment(),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,  # out of reach of the signals that Jupyter sends to a kernel's group
+        )
+        self._standbys.append(process)
+        assert process.stdout is not None
+        with process.stdout:
+            await anyio.wait_readable(process.stdout)
+            said = process.stdout.read().decode(errors="replace").strip()
+        for address in self.directory.addresses():
+            if address.gateway.id == said:
+                return address
+        raise ControlError(f"No gateway could be started. {said or 'The log says why.'}")

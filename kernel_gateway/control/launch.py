@@ -1,0 +1,53 @@
+"""How a gateway is started: what Jupyter has to be told, and what a session remembers so that it can be woken."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+
+import msgspec
+
+from kernel_gateway.config.file import find_config, load_settings
+from kernel_gateway.config.settings import Settings
+from kernel_gateway.errors import ConfigError
+
+VARIABLE = "KERNEL_GATEWAY_LAUNCH"
+CONFIG_VARIABLE = "KERNEL_GATEWAY_CONFIG"
+
+
+class Launch(msgspec.Struct, frozen=True):
+    """The command line's options, with absolute paths."""
+
+    config: str | None = None
+    servers: tuple[str, ...] = ()
+    allow_private_urls: bool = False
+    sandbox: bool = True
+
+    @classmethod
+    def of(cls, options: Namespace) -> "Launch":
+        config = find_config(options.config)
+        servers = tuple(os.path.abspath(os.path.expanduser(file)) for file in options.servers)
+        return cls(config and str(config), servers, options.allow_private_urls, not vars(options).get("no_sandbox"))
+
+    @classmethod
+    def from_environment(cls) -> "Launch":
+        """As `kernel-gateway lab` set it; else the file in $KERNEL_GATEWAY_CONFIG; else the user's own."""
+        if text := os.environ.get(VARIABLE):
+            try:
+                return msgspec.json.decode(text, type=cls)
+            except msgspec.DecodeError:
+                raise ConfigError(f"${VARIABLE} is for `kernel-gateway lab` to set. Use ${CONFIG_VARIABLE}.") from None
+        given = os.environ.get(CONFIG_VARIABLE)
+        config = find_config(Path(given) if given else None)
+        return cls(config and str(config))
+
+    def environment(self) -> dict[str, str]:
+        """For a Jupyter server, which passes it on to its kernels."""
+        return {VARIABLE: msgspec.json.encode(self).decode()}
+
+    @property
+    def config_file(self) -> Path | None:
+        return Path(self.config) if self.config else None
+
+    def settings(self) -> Settings:
+        servers = [Path(file) for file in self.servers]
+        return load_settings(self.config_file, servers, allow_private_urls=self.allow_private_urls)

@@ -1,0 +1,46 @@
+"""A session's record, a window at a time. A gateway reads it for its own sessions, and a client for the rest."""
+
+from itertools import islice
+
+from kernel_gateway.control.requests import MAX_WINDOW
+from kernel_gateway.control.views import CallView, CellView, Window
+from kernel_gateway.journal.journal import Journal
+from kernel_gateway.journal.notebook import Mask, outputs
+from kernel_gateway.journal.records import CellRecord
+
+
+def cells(journal: Journal, mask: Mask, after: int | None, limit: int) -> Window[CellView]:
+    total, _ = journal.latest()
+    after, limit = _bounds(after, limit, total)
+    return Window([_cell(record, mask) for record in islice(journal.cells(after), limit)], total)
+
+
+def calls(journal: Journal, after: int | None, limit: int) -> Window[CallView]:
+    total = journal.last_id("audit")
+    after, limit = _bounds(after, limit, total)
+    items = [
+        CallView(number, each.cell, each.started, each.seconds, each.tool, each.arguments, each.outcome, each.detail)
+        for number, each in enumerate(journal.numbered_entries(after, limit), after + 1)
+    ]
+    return Window(items, total)
+
+
+def _bounds(after: int | None, limit: int, total: int) -> tuple[int, int]:
+    limit = max(0, min(limit, MAX_WINDOW))
+    return max(0, total - limit if after is None else min(after, total)), limit
+
+
+def _cell(record: CellRecord, mask: Mask) -> CellView:
+    request, reply = record.request, record.reply
+    return CellView(
+        number=record.number,
+        author=request.author,
+        language=request.language,
+        status=reply.status if reply else "unfinished",
+        started=record.started,
+        seconds=record.seconds,
+        source=mask(request.code),
+        outputs=list(outputs(record.number, reply)) if reply else [],
+        notices=reply.notices if reply else "",
+        tool_calls=reply.tool_calls if reply else 0,
+    )

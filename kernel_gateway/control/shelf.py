@@ -1,0 +1,126 @@
+"""The sessions in the state folder, as far as they can be read and changed with no gateway. Every method blocks."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from kernel_gateway.config.file import load_settings
+from kernel_gateway.control import record
+from kernel_gateway.control.launch import Launch
+from kernel_gateway.control.views import CallView, CellView, GatewayView, SessionState, SessionView, Window
+from kernel_gateway.errors import ConfigError, SessionError
+from kernel_gateway.journal.database import FILE
+from kernel_gateway.journal.notebook import Mask, Node, notebook
+from kernel_gateway.journal.records import Header
+from kernel_gateway.journal.store import Folder, Store, Summary, UnknownSessionError
+from kernel_gateway.journal.vaults import load_vault
+from kernel_gateway.privacy.credentials import Credentials
+
+HOME = "home"  # a note: the gateway that last ran the session for its agent
+
+_VAULTS_KEPT = 4
+
+
+class Shelf:
+    def __init__(self, launch: Launch) -> None:
+        self._settings = settings = load_settings(launch.config_file)
+        self.store = Store(settings.state_dir, settings.limits.retention_days)
+        self._views: dict[tuple[object, ...], SessionView | None] = {}
+        self._mask = lru_cache(_VAULTS_KEPT)(self._load_mask)
+
+    def sessions(self) -> list[SessionView]:
+        """As if none were awake. Only the journals that have changed are opened."""
+        known, views = self._views, {}
+        for path in map(Path, list(os.scandir(self.store.root))):
+            version = path, *_version(path)
+            views[version] = known[version] if version in known else _view(self.store.summary(Folder(path)))
+        self._views = views
+        return list(filter(None, views.values()))
+
+    def find(self, handle: str) -> tuple[Folder, Header]:
+        try:
+            return self.store.find(handle)
+        except UnknownSessionError:
+            raise SessionError(
+                f"There is no such session in {self.store.root}. `kernel-gateway sessions` lists them."
+            ) from None
+
+    def home(self, handle: str) -> GatewayView | None:
+        """For a session that is to be woken."""
+        folder, header = self.find(handle)
+        if header.closed:
+            raise SessionError("That session was closed, so only its record is left.")
+        with folder.read() as journal:
+            return journal.note(HOME, GatewayView)
+
+    def cells(self, handle: str, after: int | None, limit: int) -> Window[CellView]:
+        folder, _ = self.find(handle)
+        with folder.read() as journal:
+            return record.cells(journal, self._mask(folder.path, journal.latest()), after, limit)
+
+    def calls(self, handle: str, after: int | None, limit: int) -> Window[CallView]:
+        with self.find(handle)[0].read() as journal:
+            return record.calls(journal, after, limit)
+
+    def notebook(self, handle: str) -> Node:
+        folder, _ = self.find(handle)
+        with folder.read() as journal:
+            return notebook(journal, self._mask(folder.path, journal.latest()))
+
+    def close(self, handle: str) -> None:
+        folder, header = self.find(handle)
+        with _taken(folder):
+            folder.write_header(replace(header, closed=True))
+            folder.erase_all_but_journal()
+
+    def erase(self, name: str) -> None:
+        """By its handle, or a damaged one by its folder's name."""
+        folder = self.store.folder_named(name) or self.store.folder(name)
+        if not folder.path.exists():
+            raise SessionError(f"There is no session {name} in {self.store.root}.")
+        with _taken(folder):
+            folder.erase()
+        if folder.path.exists():
+            raise SessionError(f"Some files in {folder.path} could not be erased.")
+
+    def _load_mask(self, path: Path, _version: object) -> Mask:
+        """By the session's own settings, which may mask more than this client's."""
+        pii = self._settings.pii
+        with Folder(path).read() as journal:
+            if home := journal.note(HOME, GatewayView):
+                with suppress(ConfigError):
+                    pii = load_settings(home.launch.config_file).pii
+            return load_vault(journal, pii, Credentials()).mask
+
+
+@contextmanager
+def _taken(folder: Folder) -> Iterator[None]:
+    if not folder.take():
+        raise SessionError("The session is open in a gateway that does not answer. Try again, or stop that gateway.")
+    try:
+        yield
+    finally:
+        folder.release()
+
+
+def _version(folder: Path) -> Iterator[tuple[int, int]]:
+    for name in (FILE, f"{FILE}-wal"):
+        with suppress(OSError):
+            status = os.stat(f"{folder}/{name}")
+            yield status.st_mtime_ns, status.st_size
+
+
+def _view(summary: Summary | None) -> SessionView | None:
+    if summary is None:
+        return None
+    header, path = summary.header, summary.folder.path
+    if header is None:
+        return SessionView(path.name, "damaged", 0, summary.last_used, folder=str(path), problem=summary.problem)
+    state: SessionState = "closed" if header.closed else "hibernated"
+    return SessionView(
+        header.handle, state, summary.cells, summary.last_used, header.created, header.caller, folder=str(path)
+    )

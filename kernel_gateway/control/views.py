@@ -1,0 +1,169 @@
+"""What an operator is shown. Times are seconds since 1970. All is masked, but for an approval's arguments."""
+
+from typing import Any, Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+from kernel_gateway.control.launch import Launch
+
+T = TypeVar("T")
+
+SessionState = Literal["running", "waiting", "idle", "hibernated", "closed", "damaged"]
+
+
+class GatewayView(Struct, frozen=True):
+    """One that is a `standby` serves no agent: a client of the socket started it, and it ends with that client."""
+
+    id: str
+    pid: int
+    launch: Launch
+    standby: bool = False
+
+
+class SessionView(Struct, frozen=True):
+    """`waiting` is for an approval. A damaged session has a `problem`, and its folder's name as its handle."""
+
+    handle: str
+    state: SessionState
+    cells: int
+    last_used: float
+    created: float | None = None
+    caller: str | None = None
+    memory: int | None = None  # bytes
+    gateway: str | None = None  # that has it awake
+    folder: str = ""
+    problem: str | None = None
+
+
+class CellView(Struct, frozen=True):
+    """`status` is a reply's, or `running`, or `unfinished` if its gateway was killed. `outputs` are nbformat's."""
+
+    number: int
+    author: str
+    language: str
+    status: str
+    started: float
+    seconds: float | None
+    source: str
+    outputs: list[dict[str, Any]]
+    notices: str = ""
+    tool_calls: int = 0
+
+
+class CallView(Struct, frozen=True):
+    """An entry of the audit log. It has no `seconds` or `outcome` while it is under way."""
+
+    number: int
+    cell: int
+    started: float
+    seconds: float | None
+    tool: str
+    arguments: str
+    outcome: str | None
+    detail: str
+
+
+class Window(Struct, Generic[T], frozen=True):
+    """Some of the items numbered 1 to `total`, oldest first."""
+
+    items: list[T]
+    total: int
+
+
+class Listing(Struct, Generic[T], frozen=True):
+    """Unless it is `current`, the items are the last that were seen, if any. `more` did not fit."""
+
+    state: Literal["current", "busy", "hibernated"]
+    items: list[T] = []
+    more: int = 0
+
+
+class VariableView(Struct, frozen=True):
+    name: str
+    type: str
+    shape: str  # such as "3x4", or a length; may be empty
+    size: int | None  # bytes, estimated
+    preview: str
+
+
+class FileView(Struct, frozen=True):
+    """`path` is masked, so a download names the file by its `id`."""
+
+    id: str
+    path: str
+    size: int
+    modified: float
+
+
+class ApprovalView(Struct, frozen=True):
+    """`arguments` is JSON text with the real values, in which every character can be seen."""
+
+    id: str
+    session: str
+    caller: str
+    cell: int
+    tool: str
+    arguments: str
+    asked: float
+    expires: float
+
+
+class ServerView(Struct, frozen=True):
+    name: str
+    state: Literal["starting", "ready", "down", "off"]
+    reason: str
+    tools: int
+
+
+class ToolView(Struct, frozen=True):
+    """`call` is Python to put in a cell, with the required parameters."""
+
+    server: str
+    tool: str
+    name: str  # in Python
+    summary: str
+    documentation: str
+    call: str
+    needs_approval: bool
+
+
+class Completions(Struct, frozen=True):
+    """Each match takes the place of the code from `start` to `end`. `types` has one for each."""
+
+    matches: list[str]
+    types: list[str]
+    start: int
+    end: int
+
+
+class Shown(Struct, frozen=True, tag=True):
+    """A piece of a running cell's output, as the type and content of a Jupyter message."""
+
+    kind: str
+    content: dict[str, Any]
+
+
+class Queued(Struct, frozen=True, tag=True):
+    """The cell waits for another."""
+
+
+class Started(Struct, frozen=True, tag=True):
+    cell: int
+
+
+class Asked(Struct, frozen=True, tag=True):
+    approval: ApprovalView
+
+
+class Finished(Struct, frozen=True, tag=True):
+    """`text` is as the model would get it."""
+
+    cell: int
+    status: str
+    text: str
+    error: str
+    notices: str
+    images: int
+
+
+Progress = Queued | Started | Shown | Asked | Finished
