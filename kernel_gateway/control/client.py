@@ -111,7 +111,7 @@ class Control:
         else:
             made = await _in_thread(self._shelf.notebook, handle)
         if attached:
-            cell = {"cell_type": "code", "id": "attach", "execution_count": None, "metadata": {}, "outputs": []}
+            cell: Node = {"cell_type": "code", "id": "attach", "execution_count": None, "metadata": {}, "outputs": []}
             made["cells"].insert(0, cell | {"source": f"%attach {handle}"})
         return made
 

@@ -26,7 +26,9 @@ class Launch(msgspec.Struct, frozen=True):
     def of(cls, options: Namespace) -> "Launch":
         config = find_config(options.config)
         servers = tuple(os.path.abspath(os.path.expanduser(file)) for file in options.servers)
-        return cls(config and str(config), servers, options.allow_private_urls, not vars(options).get("no_sandbox"))
+        return cls(
+            str(config) if config else None, servers, options.allow_private_urls, not vars(options).get("no_sandbox")
+        )
 
     @classmethod
     def from_environment(cls) -> "Launch":
@@ -38,7 +40,7 @@ class Launch(msgspec.Struct, frozen=True):
                 raise ConfigError(f"${VARIABLE} is for `kernel-gateway lab` to set. Use ${CONFIG_VARIABLE}.") from None
         given = os.environ.get(CONFIG_VARIABLE)
         config = find_config(Path(given) if given else None)
-        return cls(config and str(config))
+        return cls(str(config) if config else None)
 
     def environment(self) -> dict[str, str]:
         """For a Jupyter server, which passes it on to its kernels."""

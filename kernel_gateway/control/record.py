@@ -20,7 +20,7 @@ def calls(journal: Journal, after: int | None, limit: int) -> Window[CallView]:
     after, limit = _bounds(after, limit, total)
     items = [
         CallView(number, each.cell, each.started, each.seconds, each.tool, each.arguments, each.outcome, each.detail)
-        for number, each in enumerate(journal.numbered_entries(after, limit), after + 1)
+        for number, each in journal.numbered_entries(after, limit)
     ]
     return Window(items, total)
 
