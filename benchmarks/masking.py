@@ -14,7 +14,7 @@ from pathlib import Path
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.privacy.vault import Vault
 
-KINDS = ("EMAIL", "PHONE", "SSN", "CARD", "IP")
+KINDS = ("EMAIL", "PHONE", "SSN", "CARD", "IBAN", "IP")
 PIECE_CHARS = 4
 MEGABYTE = 10**6
 

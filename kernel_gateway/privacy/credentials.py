@@ -1,9 +1,36 @@
 """The secrets that the gateway itself has given to upstream servers."""
 
+import re
+from collections.abc import Iterator
+
+from kernel_gateway.privacy.escapes import Unescaped
+from kernel_gateway.privacy.spans import Span
+
+_MIN_CHARS = 6  # anything shorter is all over ordinary output
+_SCHEME = re.compile(r"(?:bearer|basic|token) +", re.IGNORECASE)
+
 
 class Credentials:
     def __init__(self) -> None:
-        self.values: set[str] = set()
+        self.values: frozenset[str] = frozenset()  # replaced, never changed, since other threads read it
 
     def add(self, value: str) -> None:
-        self.values.add(value)
+        value = value.strip()
+        value = value[scheme.end() :] if (scheme := _SCHEME.match(value)) else value
+        if len(value) >= _MIN_CHARS:
+            self.values |= {value, Unescaped(value).text}
+
+    def are_in(self, text: str) -> bool:
+        return any(map(text.__contains__, self.values))
+
+    def places_in(self, text: str) -> Iterator[Span]:
+        for value in self.values:
+            end = 0
+            while (start := text.find(value, end)) >= 0:
+                yield Span(start, end := start + len(value), "SECRET")
+            # Clipped, by pandas for one.
+            head, end = value[: 2 * _MIN_CHARS], 0
+            while (start := text.find(head, end)) >= 0:
+                end = start + len(head)
+                if (stop := text.find("...", end, start + len(value) + 2)) >= 0 and value.startswith(text[start:stop]):
+                    yield Span(start, stop + 3, "SECRET", whole=False)

@@ -1,49 +1,41 @@
-"""E-mail addresses, also as URLs and JSON spell them."""
+"""E-mail addresses."""
 
 import re
 from collections.abc import Iterator
-from urllib.parse import unquote
 
-from kernel_gateway.privacy.spans import Candidate, Span, candidates
+from kernel_gateway.privacy.spans import Span, Subject
 
-_LETTER = r"(?:[A-Za-z0-9\x{C0}-\x{D6}\x{D8}-\x{F6}\x{F8}-\x{52F}\x{1E00}-\x{1FFF}]|\\u[0-9a-fA-F]{4})"
-_ADDRESS = (
-    rf"(?:(?:{_LETTER}|[._%+'-])+|\p{{Han}}+)(?:@|%40)(?:{_LETTER}|-)+(?:(?:\.(?:{_LETTER}|-)+)+(?:\.\.\.)?|\.?\.\.\.)"
-)
-_MAX_CHARS = 400
-_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
-# What is not part of the address at its start: quotes, and in a URL, all up to an encoded separator.
-_LEAD = re.compile(r"(?:.*%(?:0[9AD]|2[02CF67]|3[ACDF]))?(?:[a-z]?'(?=.*'$))?['.-]*", re.IGNORECASE)
-_TRAIL = re.compile(
-    r"\.(?:\.\.|png|jpe?g|gif|webp|svg|ico|css|js|ts|json|txt|csv|pdf|eml|service|socket)$", re.IGNORECASE
-)
-_COMPLETE = re.compile(r"\.(?:com|org|net|edu|gov)(?:\.\.\.)?$")
-_NOT_A_DOMAIN = re.compile(r"\d+\.\d+\.|(?:self|np)\.")  # a package's version; matrix multiplication
+_MAX_LOCAL_CHARS = 400
+_LETTERS = r"A-Za-z0-9\xc0-\xd6\xd8-\xf6\xf8-\u052f\u1e00-\u1fff"
+# Each of these starts with a literal or is anchored, and is bounded, so the search takes linear time.
+_DOMAIN = re.compile(rf"@([{_LETTERS}-]{{1,63}}+(?:\.[{_LETTERS}-]{{1,63}}+){{0,8}}+|(?=\.\.\.))")
+_REVERSED_LOCAL = re.compile(rf"[{_LETTERS}._%+'-]*[{_LETTERS}_]|[^\W{_LETTERS}]+")
+_FILE_ENDING = re.compile(r"\.(?:png|jpe?g|gif|webp|svg|ico|css|js|ts|json|txt|csv|pdf|eml|service|socket)$", re.I)
+_WELL_KNOWN = (".com", ".org", ".net", ".edu", ".gov")
+_COUNTRY = re.compile(r"[^.]{3}\.(?:\w{2,3}\.)?(?!to)[a-z]{2}$")
+_DOMAIN_NAME = re.compile(r"(?!\d+\.\d+\.|(?:self|np)\.).*\.[^\W\d]{2}[^.]*")  # not a version, nor X@self.weights
 
 
-def find(data: bytes) -> Iterator[Span]:
-    if b"@" in data or b"%40" in data:
-        yield from filter(None, map(_check, candidates(_ADDRESS, data)))
-
-
-def _check(found: Candidate) -> Span | None:
-    whole = found.text
-    text = whole[-_MAX_CHARS:]
-    backslashes = len(found.before) - len(found.before.rstrip(b"\\"))
-    if backslashes % 2 and text[0] in "ntr":
-        text = text[1:]
-    # A quote at the end as well tells the prefix of b'ann@example.com' from the name in o'neil@example.com.
-    is_prefixed = found.after.startswith(b"'") and not found.before.endswith(b"'") and text[0] in "bfru"
-    lead = _LEAD.match(text + "'" if is_prefixed else text)
-    text = text[lead.end() if lead else 0 :]
-    start = found.end - len(text.encode())
-    if text.endswith("...") and not _COMPLETE.search(text):
-        return Span(start, found.end, "")  # clipped, by pandas for one: a token would stand for a wrong address
-    text = _TRAIL.sub("", text)
-    value = _ESCAPE.sub(lambda match: chr(int(match[1], 16)), text if "@" in text else unquote(text))
-    local, _, domain = value.encode(errors="replace").decode().rpartition("@")
-    ending = domain.rpartition(".")[2]
-    is_domain = "." in domain and len(ending) > 1 and ending[:2].isalpha() and not _NOT_A_DOMAIN.match(domain)
-    if not local or local == "git" or not is_domain or (found.after.startswith(b"(") and not _COMPLETE.search(text)):
-        return None
-    return Span(start, start + len(text.encode()), f"{local}@{domain}")
+def find(subject: Subject) -> Iterator[Span]:
+    text, done = subject.text, 0
+    for match in _DOMAIN.finditer(text) if "@" in text else ():
+        at, end = match.span()
+        if not (reversed_local := _REVERSED_LOCAL.match(text[max(done, at - _MAX_LOCAL_CHARS) : at][::-1])):
+            continue
+        local, domain = reversed_local[0][::-1], match[1]
+        # A quote at the end as well tells the prefix of b'ann@example.com' from the name in o'neil@example.com.
+        if "'" in local and text.startswith("'", end) and not text.endswith("'", 0, at - len(local)):
+            local = local.partition("'")[2]
+        start = at - len(local)
+        if local == "git" or not local:
+            continue
+        if not domain.endswith(_WELL_KNOWN):
+            if text.startswith("...", end):
+                yield Span(start, end + 3 + text.startswith("....", end), "EMAIL", whole=False)
+                continue
+            domain = _FILE_ENDING.sub("", domain)
+            is_call = text.startswith("(", end) and not _COUNTRY.search(domain)  # as in X@w.reshape(4)
+            if is_call or not _DOMAIN_NAME.fullmatch(domain):
+                continue
+        done = at + 1 + len(domain)
+        yield Span(start, done, "EMAIL")

@@ -1,102 +1,158 @@
-"""Phone, card and social security numbers: by their shape, their checksum, or the words before them."""
+"""Phone, card and social security numbers: by their shape, their checksum, the words near them, or having been seen."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-import phonenumbers
-from stdnum import luhn
-from stdnum.us import ssn
+from kernel_gateway.privacy import phones
+from kernel_gateway.privacy.spans import Span, Subject
 
-from kernel_gateway.privacy.spans import Candidate, Span, candidates
+# Given its digits, the kind of a number that the session has seen.
+Seen = Callable[[str], str | None]
 
-_GAP = r"""(?:[ _-]?(?:number|num|no\.?|#))?(?: is| at| on| (?:me|us) (?:at|on))?[\s"'*:=|>-]+"""
-_EXTENSION = r"(?: ?(?:x|ext\.? ?)\d{1,6})?"
-
-_SSN = r"\d{3}-\d\d-\d{4}"
-_LABELLED_SSN = rf"(?i)(?:ssn|social[ _]security){_GAP}(\d{{3}}[ -]?\d\d[ -]?\d{{4}})"
-
-_CARD = r"[1-6]\d{12,}|\d{4}(?: \d{4}){3,}|[1-6]\d{3}(?:-\d{4}-\d{4}-\d{4}| \d{6} \d{4,5}|-\d{6}-\d{4,5})"
-_LABELLED_CARD = (
-    rf"(?i)(?:(?:\b|_|credit|debit|master)card|\bcc|\bpan|\bvisa|\bamex){_GAP}(\d{{12,19}}|\d{{4}}(?:[ -]\d{{4}}){{3}})"
+_GAP = r"(?:[ -]|\)[ -]?| ?\()"
+_FIRST_GROUPS = (r"\d", r"\d{2}", r"\d{3}", r"(?:[03-9]\d{3}|1[0-8]\d\d|2[1-9]\d\d)", r"\d{5}", r"\d{6}")
+# At least seven digits. Dates and decimals are left out here, since ordinary output has thousands of them.
+_GROUPED = "|".join(
+    rf"\(?{first}{_GAP}\d(?:{_GAP}?\d){{{max(0, 5 - index)},}}" for index, first in enumerate(_FIRST_GROUPS)
 )
-_ISSUED = re.compile(
-    r"4\d{15}(?:\d{3})?|4\d{12}|(?:5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[0689]\d{12}|(?:2131|1800)\d{11}"
+_DOTTED = r"(?:1[. -])?\(?\d{2,4}(?:\.|\) ?)\d{2,4}(?:\.\d{2,4}){1,3}"
+_INTERNATIONAL = r"\(?\+[1-9](?:(?:[ .-]|\)[ .-]?|[ .-]?\()?\d){6,}"
+_ISSUED = r"4\d{15}(?:\d{3})?|4\d{12}|(?:5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[0689]\d{12}|(?:2131|1800)\d{11}"
+_START = r"(?:^|[^\d.:+-]|(?:^|\D)[.:-])"
+_RUN = rf"{_START}(?:{_GROUPED}|{_DOTTED}|\d{{4}} \d(?:{_GAP}?\d){{2,}}|(?:{_ISSUED})\b)|{_INTERNATIONAL}"
+_BARE = rf"{_START}(?:\d{{7,}}|\d{{4}}\.\d{{4}}|0\d{{2,4}}/\d{{5,8}})"
+_ANY_LABEL = rf"(?i){phones.WORDS}|ssn|social|national|card|cc|\bpan\b|visa|amex|express|number|\?\?"
+_RUN_START = re.compile(r"\(?\+?\d")
+
+_SHAPES = re.compile(
+    r"(?<![\d.])(?:(?P<SSN>(?!000|666|9)\d{3}-(?!00)\d\d-(?!0000)\d{4})"
+    r"|(?P<PHONE>(?:(?:001|1)[ .-]?(?=\()|(?:001|1)[.-]|(?<![\d ] )(?:001|1) )?"
+    r"(?:\(\d{3}\)[ -]?\d{3}[ .-]?\d{4}|\d{3}-\d{3}-\d{4}|\d{3}\.\d{3}\.\d{4}))"
+    r"|(?=(?P<CREDIT_CARD>[1-6]\d{3}(?:([ -])\d{4}\4\d{4}\4\d{4}|([ -])\d{6}\5\d{4,5}|\d{9,15}))))(?=\d?)"
 )
-_SPACED_CARD_CHARS = 19
-_ARRAY_ROW = re.compile(rb"\[([ \d]*)$")
-_NOT_A_CARD = re.compile(
-    rb"""(?<![a-z])(?:id|ids|order|invoice|size|bytes|hash|seed)["']?[\s:=#]+["']?$""", re.IGNORECASE
+_IS_ISSUED = re.compile(_ISSUED).fullmatch
+_NOT_A_CARD = re.compile(r"(?:.*[\W_])?(?:ids?|order|invoice|size|bytes|hash|seed)|.*[a-z](?-i:Ids?)", re.IGNORECASE)
+_CARD_WORD = re.compile(r"\b(?:card|visa|amex|mastercard)\b[^\d.\n]*$", re.IGNORECASE)
+_CARD_GROUPS = re.compile(r"\d{12,19}|\d{4}(?:[ -]\d{3,6}){2,4}")
+_SSN_GROUPS = re.compile(r"\d{3}[ .-]?\d\d[ .-]?\d{4}")
+_CLIPPED = re.compile(
+    r"(?P<PHONE>\(?\+.*|\(\d{3}\).*|\d{3}-\d{3}-\d+)|(?P<SSN>\d{3}-\d\d-\d+)|\d{4}(?:[ -]\d{4})+[ -]?\d*"
 )
-
-_INTERNATIONAL = rf"\+[1-9](?:[ .-]?(?:\(\d{{1,4}}\)|\d)){{6,15}}{_EXTENSION}"
-_NATIONAL = (
-    r"(?:(?:(?:001|1)[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]?\d{4}|\d{3}-\d{3}-\d{4}|\d{3}\.\d{3}\.\d{4})"
-    rf"|\(0\d{{1,4}}\)[ -]?\d{{3,4}}[ -]?\d{{3,4}}){_EXTENSION}"
-)
-_LABELLED_PHONE = (
-    r"(?i)(?:phone|\btel\.?|mobile|\bcell|\bfax|whatsapp|\bcall(?: me| us)?|reached (?:at|on)|contact (?:me|us))"
-    rf"{_GAP}(\(?\d(?:\)?[ .-]?\(?\d){{6,14}}{_EXTENSION})"
-)
-_DATE_OR_AMOUNT = re.compile(r"\d{4}-\d\d-\d\d.*|\d+\.\d+|\d\d?[.-]\d\d?[.-]\d{4}")
-_COUNT = re.compile(r"[1-9]\d{,8}")  # as in {"mobile": 1250000, "desktop": 3400000}
-_LAST_GROUP = re.compile(r" [^ ]*$")
-_PHONE_TRIES = 3
+_ELLIPSIS = re.compile(r"[ -]?\.\.\.")
+_ARRAY_ROW = re.compile(r"\[[-\d\s]*$")
+_MAX_RUN_CHARS = 48
 
 
-def find_ssns(data: bytes) -> Iterator[Span]:
-    yield from (c.span() for c in candidates(_SSN, data) if c.stands_alone() and ssn.is_valid(c.text))
-    yield from (c.span() for c in candidates(_LABELLED_SSN, data, 1) if c.ends_alone())
+def find(subject: Subject, seen: Seen) -> Iterator[Span]:
+    if subject.digit_count < phones.MIN_DIGITS:
+        return
+    runs = dict(_runs(subject, _RUN))
+    if subject.fields.added or subject.has(_ANY_LABEL):
+        runs = dict(_runs(subject, _BARE)) | runs
+    text = subject.text
+    for start, end in runs.items():
+        is_found = False
+        if "+" in text[start : start + 2]:
+            bracket = text[start] == "("
+            if not text[start - 1 : start].isdigit() and (
+                size := phones.international_length(text[start + bracket : end])
+            ):
+                is_found, stop = True, start + bracket + size
+                yield _phone(subject, start + (bracket and ")" not in text[start:stop]), stop)
+                start = stop
+        for span in _shaped(subject, start, end) if start < end else ():
+            is_found = True
+            yield span
+        if (
+            not is_found
+            and end - start <= _MAX_RUN_CHARS
+            and (found := _in_context(subject, start, end, seen) or _within(subject, start, end, seen))
+        ):
+            yield found
 
 
-def find_cards(data: bytes) -> Iterator[Span]:
-    for run in candidates(_CARD, data):
-        for found in _readings(run):
-            digits = _digits(found.text)
-            could_be = _ISSUED.fullmatch(digits) and found.stands_alone() and luhn.is_valid(digits)
-            if could_be and not _NOT_A_CARD.search(found.before):
-                yield found.span()
-    yield from (c.span() for c in candidates(_LABELLED_CARD, data, 1) if c.ends_alone())
+def _runs(subject: Subject, pattern: str) -> Iterator[tuple[int, int]]:
+    """Without the characters before a run, which RE2 has to match in order to look at them."""
+    for start, end in subject.scan(pattern):
+        if first := _RUN_START.search(subject.text, start):
+            yield first.start(), end
 
 
-def find_phones(data: bytes) -> Iterator[Span]:
-    yield from filter(None, map(_check_international, candidates(_INTERNATIONAL, data)))
-    yield from (c.span() for c in candidates(_NATIONAL, data) if c.stands_alone())
-    for found in candidates(_LABELLED_PHONE, data, 1):
-        if found.ends_alone() and not (_DATE_OR_AMOUNT.fullmatch(found.text) or _COUNT.fullmatch(found.text)):
-            yield found.span()
+def _phone(subject: Subject, start: int, end: int) -> Span:
+    extension = phones.EXTENSION.match(subject.text, end)
+    return Span(start, extension.end() if extension else end, "PHONE")
 
 
-def _readings(run: Candidate) -> list[Candidate]:
-    """A card in groups of four may have a year or an id beside it, unless they all make up a row of an array."""
-    if not run.text.startswith(" ", 4) or not run.text.startswith(" ", 9):
-        return [run]
-    starts = range(run.start, run.end - _SPACED_CARD_CHARS + 1, 5)
-    row = _ARRAY_ROW.search(run.before)
-    if row and (len(starts) > 1 or row[1].strip() or run.after.lstrip()[:1].isdigit()):
-        return []
-    return [Candidate(run.data, start, start + _SPACED_CARD_CHARS) for start in starts]
+def _shaped(subject: Subject, start: int, end: int) -> Iterator[Span]:
+    """The forms that need no label. One may have a year or an id beside it in the run."""
+    for match in _SHAPES.finditer(subject.text, start, end):
+        if match["PHONE"]:
+            if subject.stands_alone(*(span := _phone(subject, *match.span()))[:2]):
+                yield span
+        elif match["SSN"]:
+            if subject.stands_alone(*match.span()) or subject.role(*match.span()) == "SSN":
+                yield Span(*match.span(), "SSN")
+        elif _is_card(subject, *(place := match.span("CREDIT_CARD")), is_whole_run=place == (start, end)):
+            yield Span(*place, "CREDIT_CARD")
 
 
-def _check_international(found: Candidate) -> Span | None:
-    """The pattern may have run on into the next column, so shorter readings are tried too."""
-    text = found.text
-    if found.before[-1:].isdigit() or _DATE_OR_AMOUNT.fullmatch(text[1:].partition(" ")[0]):
+def _is_card(subject: Subject, start: int, end: int, *, is_whole_run: bool) -> bool:
+    from stdnum import luhn
+
+    digits = phones.digits_of(subject.text[start:end])
+    if not (_IS_ISSUED(digits) and subject.stands_alone(start, end) and luhn.is_valid(digits)):
+        return False
+    if not is_whole_run and _in_array(subject, start):
+        return False
+    return not any(map(_NOT_A_CARD.fullmatch, (subject.label(start), subject.heading(start, end))))
+
+
+def _in_array(subject: Subject, start: int) -> bool:
+    before = subject.before(start, 80)
+    return "[" in before and bool(_ARRAY_ROW.search(before))
+
+
+def _in_context(subject: Subject, start: int, end: int, seen: Seen) -> Span | None:
+    text = subject.text
+    start += text[start] == "(" and ")" not in text[start:end]
+    run = text[start:end]
+    if (
+        (ellipsis := _ELLIPSIS.match(text, end))
+        and (clipped := _CLIPPED.fullmatch(run))
+        and not _in_array(subject, start)
+    ):
+        return Span(start, ellipsis.end(), clipped.lastgroup or "CREDIT_CARD", whole=False)
+    phone = _phone(subject, start, end)
+    if not subject.ends_alone(phone.end) or (" " in run and _in_array(subject, start)):
         return None
-    possible = None
-    for _ in range(_PHONE_TRIES):
-        try:
-            number = phonenumbers.parse(text)
-        except phonenumbers.NumberParseException:
-            break
-        span = Span(found.start, found.start + len(text), text)
-        if phonenumbers.is_valid_number(number):
-            return span
-        if phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.IS_POSSIBLE:
-            possible = possible or span
-        if text == (text := _LAST_GROUP.sub("", text)):
-            break
-    return possible
+    role = subject.role(start, end)
+    if role == "SSN" and _SSN_GROUPS.fullmatch(run):
+        return Span(start, end, role)
+    if not subject.stands_alone(start, phone.end):
+        return None
+    if (
+        _CARD_GROUPS.fullmatch(run)
+        and len(run) > 11
+        and (role == "CREDIT_CARD" or _CARD_WORD.search(subject.before(start)))
+    ):
+        return Span(start, end, "CREDIT_CARD")
+    if not run.isdigit() and (kind := seen(phones.digits_of(run))):
+        return phone._replace(kind=kind)
+    return phone if phones.is_national(subject, start, end, role) else None
 
 
-def _digits(text: str) -> str:
-    return text.replace(" ", "").replace("-", "")
+def _within(subject: Subject, start: int, end: int, seen: Seen) -> Span | None:
+    """`print(id, phone, date)` leaves only a space between them."""
+    run = subject.text[start:end]
+    if run.count(" ") < 2 or _in_array(subject, start):
+        return None
+    second, last = start + run.index(" ") + 1, start + run.rindex(" ")
+    for low, high in ((start, last), (second, end), (second, last)):
+        if len(digits := phones.digits_of(part := subject.text[low:high])) < phones.SURE_DIGITS or part.isdigit():
+            continue
+        if subject.stands_alone(low, high):
+            if kind := seen(digits):
+                return Span(low, high, kind)
+            if phones.is_national(subject, low, high, subject.role(low, high), is_crowded=True):
+                return Span(low, high, "PHONE")
+    return None

@@ -1,70 +1,95 @@
-"""What a detector finds, and what it looks at."""
+"""What a detector looks at, and what it finds."""
 
+import re
+from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import re2
 
-_CONTEXT_BYTES = 48
+from kernel_gateway.privacy import labels
+from kernel_gateway.privacy.escapes import Unescaped
+from kernel_gateway.privacy.fields import Fields
+from kernel_gateway.privacy.tables import Tables
+
+_LOOKALIKES = {"\xa0": " ", "\u2009": " ", "\u202f": " ", "\u2010": "-", "\u2011": "-", "\u2013": "-"}
+_DIGITS = b"0123456789"
 
 
 class Span(NamedTuple):
-    """Offsets in UTF-8. `value` is what the text there means, once any escaping is undone; empty if that is unknown."""
+    """A value that is not `whole` was clipped, so no token can stand for it."""
 
     start: int
     end: int
-    value: str
+    kind: str
+    whole: bool = True
 
 
-@dataclass(frozen=True, slots=True)
-class Candidate:
-    data: bytes
-    start: int
-    end: int
+class Subject:
+    """A text to be searched. All offsets are into `text`, which has no escapes."""
 
-    @property
-    def text(self) -> str:
-        return self.data[self.start : self.end].decode()
+    def __init__(self, raw: str, fields: Fields) -> None:
+        self.raw = raw
+        self.fields = fields
+        unescaped = Unescaped(raw)
+        self.raw_offset = unescaped.raw_offset
+        self.value_text = text = unescaped.text
+        if not text.isascii():
+            for lookalike, plain in _LOOKALIKES.items():
+                text = text.replace(lookalike, plain)
+        self.text = text
+        # RE2 is much faster on bytes. With one byte for each character, offsets hold for both.
+        self.ascii = text.encode("ascii", "replace")
+        self.digit_count = len(text) - len(self.ascii.translate(None, _DIGITS))
 
-    @property
-    def before(self) -> bytes:
-        return self.data[max(0, self.start - _CONTEXT_BYTES) : self.start]
+    def scan(self, pattern: str, group: int = 0) -> Iterator[tuple[int, int]]:
+        """In time linear in the text, whatever it holds."""
+        for match in compiled(pattern).finditer(self.ascii):
+            yield match.span(group)
 
-    @property
-    def after(self) -> bytes:
-        return self.data[self.end : self.end + _CONTEXT_BYTES]
+    def has(self, pattern: str) -> bool:
+        return compiled(pattern).search(self.ascii) is not None
 
-    def stands_alone(self) -> bool:
+    def before(self, start: int, count: int = 48) -> str:
+        return self.text[max(0, start - count) : start]
+
+    def line(self, offset: int) -> int:
+        return bisect_left(self._line_ends, offset)
+
+    def label(self, start: int) -> str:
+        return labels.before(self.text, start)
+
+    def heading(self, start: int, end: int) -> str:
+        """The name of the table column that this lies in."""
+        return self._tables.heading(self.raw_offset(start), self.raw_offset(end))
+
+    def role(self, start: int, end: int) -> str | None:
+        """What its label or its column says that a value is."""
+        return self.fields.role(self.label(start)) or self.fields.role(self.heading(start, end))
+
+    def stands_alone(self, start: int, end: int) -> bool:
         """False inside a longer word, number, version or identifier."""
-        before = b"" if self.before[-2:] in (b"\\n", b"\\t", b"\\r") else self.before
-        return self.ends_alone() and not (
-            before[-1:].isalnum()
-            or (before[-1:] == b"." and before[-2:-1].isdigit())
-            or (before[-1:] == b"-" and before[-2:-1].isalnum())
-        )
+        last, other = self.ascii[start - 1 : start], self.ascii[max(0, start - 2) : max(0, start - 1)]
+        continues = last.isalnum() or (last == b"." and other.isdigit()) or (last == b"-" and other.isalnum())
+        return not continues and self.ends_alone(end)
 
-    def ends_alone(self) -> bool:
-        after = self.after
-        goes_on = after[:1] in (b".", b"-") and after[1:2].isdigit() and not _is_float_suffix(after)
-        return not (after[:1].isalnum() or goes_on)
+    def ends_alone(self, end: int) -> bool:
+        after = self.ascii[end : end + 3]
+        if after[:1] in b".-" and after[1:2].isdigit():
+            # pandas shows a whole number as 123.0 when its column has gaps.
+            return after[:2] == b".0" and not after[2:].isdigit()
+        return not after[:1].isalnum()
 
-    def span(self) -> Span:
-        return Span(self.start, self.end, self.text)
+    @cached_property
+    def _line_ends(self) -> list[int]:
+        return [match.start() for match in re.finditer("\n", self.text)]
+
+    @cached_property
+    def _tables(self) -> Tables:
+        return Tables(self.raw, self.fields)
 
 
-def _is_float_suffix(after: bytes) -> bool:
-    """pandas shows a whole number as 123.0 when its column has gaps."""
-    return after.startswith(b".0") and not after[2:3].isdigit()
-
-
-@cache
-def _compiled(pattern: str) -> Any:
+@lru_cache(256)
+def compiled(pattern: str) -> Any:
     return re2.compile(pattern.encode())
-
-
-def candidates(pattern: str, data: bytes, group: int = 0) -> Iterator[Candidate]:
-    """In time linear in `data`, whatever it holds."""
-    for match in _compiled(pattern).finditer(data):
-        yield Candidate(data, *match.span(group))

@@ -1,123 +1,185 @@
-"""One session's tokens and the values that they stand for."""
+"""One session's masking: what it has seen, its tokens, and the ways between them and real values."""
 
+import hashlib
 import re
-from collections import Counter
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import msgspec
 
-from kernel_gateway.config.pii import Pii, PiiKind
+from kernel_gateway.config.pii import KINDS, Pii
 from kernel_gateway.errors import CallError
-from kernel_gateway.privacy import addresses, emails, numbers
+from kernel_gateway.privacy import chunks
+from kernel_gateway.privacy.backlog import Backlog
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.privacy.spans import Span, candidates
+from kernel_gateway.privacy.detection import MAX_TOKEN_CHARS, TOKEN, Detector
+from kernel_gateway.privacy.known import Known
+from kernel_gateway.privacy.records import MAX_DEPTH
+from kernel_gateway.privacy.sealing import Sealer
+from kernel_gateway.privacy.spans import Subject
+from kernel_gateway.privacy.study import Study
+from kernel_gateway.privacy.tokens import MAX_TOKENS, Tokens
 
-MAX_VALUES = 1_000_000
-MAX_DEPTH = 100
+__all__ = ["MAX_TOKEN_CHARS", "TOKEN", "Vault"]
 
-_DETECTORS: dict[PiiKind, Callable[[bytes], Iterator[Span]]] = {
-    "EMAIL": emails.find,
-    "CREDIT_CARD": numbers.find_cards,
-    "SSN": numbers.find_ssns,
-    "IP_ADDRESS": addresses.find,
-    "PHONE": numbers.find_phones,
-}
-TOKEN = re.compile(rf"\[(?:{'|'.join(_DETECTORS)})_[0-9]{{1,9}}\]")
+# In sealed mode, stands for a tool's text that looks like one of the session's tokens.
+_TEXT = "TEXT"
+_TOKEN_BYTES = re.compile(TOKEN.pattern.encode())
+_ESCAPED_ASCII = re.compile(rb"\\u00[3-5]")
+_FULL = "this session has seen too many personal values to mask more. Start a new session."
+
+_Item = TypeVar("_Item")
 
 
 class Vault:
+    """Any thread may call any method."""
+
     def __init__(self, settings: Pii, credentials: Credentials | None = None) -> None:
-        self._kinds = [kind for kind in _DETECTORS if kind in settings.masked_kinds]
-        self._keep = settings.keep
-        self._tokens: dict[str, str] = {}
-        self._values: dict[str, str] = {}
-        self._counts = Counter[str]()
-        self._foreign: set[str] = set()
-        self._saved = (0, 0)
+        credentials = credentials or Credentials()
+        self._settings = settings
+        self._is_on = bool(settings.masked_kinds)
+        self._is_sealed = settings.mode == "sealed"
+        self._kinds = {*KINDS, *settings.added_kinds, _TEXT}
+        self._known = Known()
+        self._tokens = Tokens(credentials)
+        self._detector = Detector(settings, credentials, self._known)
+        self._study = Study(settings, credentials, self._known)
+        self._backlog = Backlog(self._study.read)
+        self._sealer = Sealer(self._detector.fields, self._study, self.mask, self._tokens.token_for)
+        self._sealed_now, self._sealed_before = deque[bytes](), set[bytes]()
 
     def mask(self, text: str) -> str:
-        data = text.encode(errors="replace")
-        found = [(span, kind) for kind in self._kinds for span in _DETECTORS[kind](data)]
-        found = [(span, kind) for span, kind in found if span.value not in self._keep]
-        if not found:
+        if not self._is_on or not text:
             return text
-        found.sort(key=lambda item: (item[0].start, -item[0].end))
-        parts: list[bytes] = []
-        done = 0
-        for span, kind in found:
-            if span.end > done:  # of two values that overlap, neither is left readable
-                parts += data[done : span.start], self._token(kind, span.value).encode()
-                done = span.end
-        return b"".join([*parts, data[done:]]).decode()
+        subject = Subject(text, self._detector.fields)
+        if self._backlog.results:
+            self._backlog.clear_for(subject)
+        token_for: Callable[[str, str], str] = self._tokens.token_for
+        if "[" in text and (shown := set(TOKEN.findall(text))):
+            token_for = partial(self._tokens.token_for, avoided=shown)
+        return self._detector.replace(subject, token_for, self._remember)
 
     def values_in(self, code: str) -> dict[str, str]:
-        return {token: self._values[token] for token in TOKEN.findall(code) if token in self._values}
+        tokens = () if self._is_sealed else TOKEN.findall(code)
+        return {token: value for token in tokens if (value := self._tokens.value_of(token))}
 
     def restore_context(self, context: dict[str, Any]) -> Any:
         """The model wrote this, so every token that it was given is meant as one."""
-        return _substitute(context, lambda match: self._values.get(match[0], match[0]), MAX_DEPTH)
+        return context if self._is_sealed else _substitute(context, lambda token: self._tokens.value_of(token) or token)
 
     def restore_arguments(self, arguments: dict[str, Any], tool: str) -> Any:
-        """Literals are real already. What is left was either built by the code, or is text from a tool."""
-        return _substitute(arguments, self._restore_argument, MAX_DEPTH)
+        """Outside sealed mode literals are real already: a token here was built by the code, or is a tool's text."""
+        self._backlog.expect_tool(tool)
+        return _substitute(arguments, partial(self._restore_argument, tool))
 
     def admit(self, result: bytes) -> bytes:
-        """Token-shaped text from a tool is data: it must never turn into someone's address."""
-        if self._kinds:
-            for found in candidates(TOKEN.pattern, result):
-                if len(self._foreign) < MAX_VALUES:
-                    self._foreign.add(found.text)
+        """Takes JSON from a tool, and returns what the kernel may have. Raises CallError if it may have nothing."""
+        if not self._is_on:
+            return result
+        if b"\\" in result and _ESCAPED_ASCII.search(result):
+            result = msgspec.json.encode(msgspec.json.decode(result))
+        if self._is_sealed:
+            return self._seal(result)
+        if shaped := _TOKEN_BYTES.findall(result):
+            self._tokens.add_foreign({token.decode() for token in shaped})
+        if b'"' in result:
+            if self._study.is_full and self._study.finds_any(result):
+                raise CallError(f"The result was withheld: {_FULL}")
+            self._backlog.add(result)
         return result
 
     def admit_text(self, text: str) -> str:
-        self.admit(text.encode(errors="replace"))
-        return text
+        if not self._is_on:
+            return text
+        admitted = self.admit(msgspec.json.encode(text.encode(errors="replace").decode()))
+        return msgspec.json.decode(admitted, type=str) if self._is_sealed else text
 
     def unsaved(self, *, learned: bool) -> bytes | None:
-        """What has changed since the last call, as a chunk for `load`."""
-        if (counts := (len(self._values), len(self._foreign))) == self._saved:
+        """What has changed since the last call, as a chunk for `load`. `chunks.Chunk` describes the format.
+
+        With `learned`, it is what admitting the recorded results again would teach. Without, it is everything else.
+        """
+        if learned:
+            if self._backlog.results:
+                self._backlog.clear()
+            chunk, lessons = None, self._study.repeatable
+        else:
+            chunk, lessons = self._tokens.unsaved(), self._study.unrepeatable
+        if chunk is None and not lessons and (learned or not self._sealed_now):
             return None
-        issued, self._saved = list(self._values.items())[self._saved[0] :], counts
-        return msgspec.msgpack.encode([issued, list(self._foreign)])
+        chunk = chunk or chunks.Chunk()
+        chunk.add_lessons(_drain(lessons))
+        chunk.sealed = [] if learned else list(_drain(self._sealed_now))
+        return chunks.encode(chunk)
 
-    def load(self, chunks: Iterable[bytes]) -> None:
-        for chunk in chunks:
-            issued, foreign = msgspec.msgpack.decode(chunk)
-            self._foreign.update(foreign)
-            for token, value in issued:
-                self._tokens[value], self._values[token] = token, value
-                kind, _, number = token[1:-1].rpartition("_")
-                self._counts[kind] = int(number)
-        self._saved = (len(self._values), len(self._foreign))
+    def load(self, stored: Iterable[bytes]) -> None:
+        for chunk in map(chunks.decode, stored):
+            self._tokens.load(chunk)
+            self._known.absorb(chunk.read_lessons())
+            self._sealed_before.update(chunk.sealed)
 
-    def _restore_argument(self, match: re.Match[str]) -> str:
-        token = match[0]
-        if not self._kinds or token in self._foreign or len(self._foreign) == MAX_VALUES:
+    def _remember(self, values: dict[str, list[str]]) -> None:
+        new = {kind: [value for value in found if value not in self._tokens] for kind, found in values.items()}
+        if any(new.values()):
+            self._study.remember(new)
+
+    def _seal(self, result: bytes) -> bytes:
+        if self._sealed_before and _digest(result) in self._sealed_before:
+            return result  # the journal's record of one that was sealed before a restart
+        try:
+            sealed = self._sealer.seal(_TOKEN_BYTES.sub(self._disarm, result))
+        except RecursionError:
+            raise CallError(f"The result was withheld: it is nested more than {MAX_DEPTH} levels deep.") from None
+        if (self._tokens.is_full or self._study.is_full) and sealed != result:
+            raise CallError(f"The result was withheld: {_FULL}")
+        if _TOKEN_BYTES.search(sealed):
+            self._sealed_now.append(_digest(sealed))
+        return sealed
+
+    def _disarm(self, match: re.Match[bytes]) -> bytes:
+        """A tool may hand back a token that it was given. Any other must never turn into someone's address."""
+        token = match[0].decode()
+        if token not in self._tokens.values:
+            self._tokens.add_foreign({token})
+        elif token not in self._tokens.lent:
+            return self._tokens.token_for(_TEXT, token).encode()
+        return match[0]
+
+    def _restore_argument(self, tool: str, token: str) -> str:
+        tokens, kind = self._tokens, token[1:].rpartition("_")[0]
+        if token in tokens.foreign or len(tokens.foreign) >= MAX_TOKENS:
             return token
-        if token not in self._values:
-            raise CallError(f"{token} is not a token of this session. Use one from its output, or the real value.")
-        return self._values[token]
-
-    def _token(self, kind: str, value: str) -> str:
-        if value not in self._tokens:
-            if not value or len(self._tokens) == MAX_VALUES:
-                return f"[{kind}]"
-            while True:
-                self._counts[kind] += 1
-                if (token := f"[{kind}_{self._counts[kind]}]") not in self._foreign:
-                    break
-            self._tokens[value], self._values[token] = token, value
-        return self._tokens[value]
+        if token not in tokens.values:
+            if self._is_on and kind in self._kinds and kind != _TEXT:
+                raise CallError(f"{token} is not a token of this session. Use one from its output, or the real value.")
+            return token
+        if kind != _TEXT and not self._settings.reveals_to(tool):
+            tokens.lend(token)
+            return token
+        if (value := tokens.value_of(token)) is None:
+            raise CallError(f"{token} stands for one of the gateway's own credentials, which are never passed on.")
+        return value
 
 
-def _substitute(data: Any, replace: Callable[[re.Match[str]], str], depth: int) -> Any:
+def _digest(result: bytes) -> bytes:
+    return hashlib.blake2b(result, digest_size=8).digest()
+
+
+def _drain(queue: deque[_Item]) -> Iterator[_Item]:
+    """Other threads may be adding to it."""
+    while queue:
+        yield queue.popleft()
+
+
+def _substitute(data: Any, replace: Callable[[str], str], depth: int = MAX_DEPTH) -> Any:
     if isinstance(data, str):
-        return TOKEN.sub(replace, data) if "[" in data else data
+        return TOKEN.sub(lambda match: replace(match[0]), data) if "[" in data else data
     if not isinstance(data, dict | list):
         return data
     if not depth:
         raise CallError(f"the data is nested more than {MAX_DEPTH} levels deep")
     if isinstance(data, list):
         return [_substitute(item, replace, depth - 1) for item in data]
-    return {TOKEN.sub(replace, key): _substitute(value, replace, depth - 1) for key, value in data.items()}
+    return {_substitute(key, replace): _substitute(value, replace, depth - 1) for key, value in data.items()}

@@ -1,15 +1,25 @@
 """Tokens on their way out of a session and back in."""
 
 import json
+import re
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from kernel_gateway.config.pii import Pii
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.gateway import open_gateway
+from kernel_gateway.journal.records import Request
 from kernel_gateway.privacy import emails
+from kernel_gateway.privacy.vault import Vault
+from kernel_gateway.sessions.text import MaskedText, excerpt
+from tests.support.agent import served
+from tests.support.upstream import FIXTURE
 
 pytestmark = pytest.mark.anyio
 
+_SHOWN = ("qq.qq@qqq.com", "+1 415 555 0132", "4111 1111 1111 1111", "Qqqaq Qqqqoqq", "QQQQOQQ")
 _LEARN = "import sys, time; real = \"o'neil\" + chr(64) + 'example.com'; print(real)"
 
 
@@ -89,11 +99,46 @@ async def test_a_token_means_nothing_in_another_session(gateway, agent):
 
 
 async def test_output_is_withheld_if_masking_fails(tmp_path, monkeypatch, caplog):
-    def fail(found):
-        raise ValueError(found.text)
+    def fail(subject):
+        if "@" in subject.text:
+            raise ValueError(subject.text)
+        return ()
 
-    monkeypatch.setattr(emails, "_check", fail)
+    monkeypatch.setattr(emails, "find", fail)
     async with open_gateway(Settings(state_dir=tmp_path)) as gateway:
         session = gateway.sessions.new()
-        reply = await session.execute(_LEARN)
-        assert "withheld" in reply.text and "neil" not in reply.text + session.read(1).text + caplog.text
+        reply = (await session.execute(Request(_LEARN))).reply
+        assert "withheld" in reply.text and "neil" not in reply.text + (await session.read(1)).text + caplog.text
+
+
+async def test_names_from_a_tool_are_masked_and_restored(agent):
+    rows = [{"name": "Zadie Okonkwo", "email": "z@example.com", "mobile": 4155550132, "spent": 12}]
+    await agent.ok("import pandas as pd; df = pd.DataFrame(tools.fx.mirror(rows=rows)['rows'])", context={"rows": rows})
+    assert (await agent.ok("print(*df.iloc[0])")).split() == ["[NAME_1]", "[EMAIL_1]", "[PHONE_1]", "12"]
+    assert await agent.ok("int(df[df.name == '[NAME_1]'].spent.sum())") == "12"
+    assert "Okonkwo" not in await agent.fails("{}[df.name[0].split()[1]]")
+
+
+async def test_a_sealed_kernel_never_holds_a_real_value(tmp_path):
+    settings = {"servers": {"fx": FIXTURE}, "pii": {"mode": "sealed", "reveal_to": ["fx.mirror"]}}
+    async with served(tmp_path, settings) as agent:
+        await agent.ok("(row,) = resources.read('fx', 'fx:rows')")
+        shown = await agent.ok("print(*{row['email'][::-1], '[EMAIL_1]'[::-1], a[::-1]})", context={"a": "[EMAIL_1]"})
+        assert shown == "]1_LIAME[\n"
+        for tool, sent in [("echo", "[EMAIL_1]"), ("mirror", "ann@example.com")]:
+            record = tmp_path / tool
+            code = f"'[EMAIL_1]' in str(tools.fx.{tool}(text=row['email'], record={str(record)!r}))"
+            assert await agent.ok(code) == "True" and json.loads(record.read_text())["text"] == sent
+
+
+@given(st.lists(st.sampled_from([*_SHOWN, "word", "12"]), min_size=20, max_size=60), st.integers(120, 400), st.data())
+def test_no_cut_or_page_shows_a_part_of_a_value(words, budget, data):
+    vault, text = Vault(Pii()), ", ".join(words * 12)
+    vault.admit(b'{"full_name": "Qqqaq Qqqqoqq"}')
+    gap_start = data.draw(st.integers(0, len(text)))
+    gap = data.draw(st.integers(0, len(text) - gap_start))
+    head, tail = (text[:gap_start], text[gap_start + gap :]) if gap else (text, "")
+    masked = MaskedText.of(head, gap, tail, vault.mask)
+    pages = [masked.page(1, offset, budget).text for offset in range(0, len(masked), budget)]
+    for shown in (masked.cut(budget, None), excerpt(text, budget, vault.mask), *pages):
+        assert not re.search(r"(?i)q|555|0132|4111", re.sub(r"\d+ characters", "", shown))

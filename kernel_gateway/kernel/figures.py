@@ -1,0 +1,118 @@
+"""Masks the text of a matplotlib figure while it is drawn. The figure itself keeps the real text."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import wraps
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+from typing import Any
+
+import msgspec
+
+from kernel_gateway.kernel.channel import Channel
+
+_MODULE = "matplotlib.figure"
+_DOCUMENTS = ("pdf", "ps", "eps")  # for people: a model cannot be shown these
+_LIST_BREAK = '"\n"'
+
+
+class _Drawing(threading.local):
+    shown: Callable[[str], str] | None = None
+
+
+class Figures:
+    """Also an import hook, so that a kernel which draws nothing never loads matplotlib."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._pid = os.getpid()
+        self._drawing = _Drawing()
+
+    def install(self) -> None:
+        if _MODULE in sys.modules:
+            self._patch()
+        else:
+            sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name != _MODULE or not (spec := PathFinder.find_spec(name, path, target)):
+            return None
+        loader: Any = spec.loader
+        load = loader.exec_module
+
+        def load_and_patch(module: ModuleType) -> None:
+            load(module)
+            self._patch()
+
+        loader.exec_module = load_and_patch
+        return spec
+
+    def _patch(self) -> None:
+        figure, text = sys.modules[_MODULE].Figure, sys.modules["matplotlib.text"].Text
+        canvas = sys.modules["matplotlib.backend_bases"].FigureCanvasBase
+        draw, get_text, print_figure = figure.draw, text.get_text, canvas.print_figure
+
+        @wraps(get_text)
+        def get_shown_text(artist: Any) -> Any:
+            return self._drawing.shown(get_text(artist)) if self._drawing.shown else get_text(artist)
+
+        @wraps(draw)
+        def draw_masked(artist: Any, *args: Any, **options: Any) -> Any:
+            with self._masking(artist):
+                return draw(artist, *args, **options)
+
+        # Around the drawing as well, because the margins are measured from the text.
+        @wraps(print_figure)
+        def print_masked(artist: Any, filename: Any, *args: Any, **options: Any) -> Any:
+            form = options.get("format") or str(filename).rpartition(".")[2]
+            with self._masking(artist.figure, is_document=form.lower() in _DOCUMENTS):
+                return print_figure(artist, filename, *args, **options)
+
+        figure.draw, text.get_text, canvas.print_figure = draw_masked, get_shown_text, print_masked
+
+    @contextmanager
+    def _masking(self, figure: Any, *, is_document: bool = False) -> Iterator[None]:
+        # A forked child has no channel. What it saves is like any other program's picture.
+        if self._drawing.shown or os.getpid() != self._pid:
+            yield
+            return
+        self._drawing.shown = str if is_document else self._masker(figure)
+        try:
+            yield
+        finally:
+            self._drawing.shown = None
+
+    def _masker(self, figure: Any) -> Callable[[str], str]:
+        """Asks for all the text that there is now at once, and for what drawing adds as it comes."""
+        lists = [[label.get_text() for label in labels] for labels in _lists(figure)]
+        texts = list({text.get_text() for text in figure.findobj(sys.modules["matplotlib.text"].Text)})
+        answers = self._ask([*texts, *map(_LIST_BREAK.join, lists)])
+        masked = dict(zip(texts, answers, strict=False))
+        # Among other surnames, "Brown" is one too.
+        for real, answer in zip(lists, answers[len(texts) :], strict=True):
+            if len(shown := answer.split(_LIST_BREAK)) == len(real):
+                masked.update((text, other) for text, other in zip(real, shown, strict=True) if text != other)
+
+        def mask(text: str) -> str:
+            if text not in masked:
+                (masked[text],) = self._ask([text])
+            return masked[text]
+
+        return mask
+
+    def _ask(self, texts: list[str]) -> list[str]:
+        request = msgspec.json.encode({"texts": [text.encode(errors="replace").decode() for text in texts]})
+        reply = self._channel.send("mask", None, None, request).result()
+        if reply.error is not None:
+            raise RuntimeError(f"The figure was withheld, because masking its text failed: {reply.error}")
+        return msgspec.json.decode(reply.value, type=list[str])
+
+
+def _lists(figure: Any) -> Iterator[list[Any]]:
+    for axis in figure.findobj(sys.modules["matplotlib.axis"].Axis):
+        yield axis.get_ticklabels()
+    for legend in figure.findobj(sys.modules["matplotlib.legend"].Legend):
+        yield legend.get_texts()

@@ -1,0 +1,29 @@
+"""The form in which seen values are compared with text: words in lower case, with no punctuation."""
+
+import re
+import unicodedata
+
+# Scripts that put no space between words, or between a name and its particle.
+UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
+
+_TABLE = bytes(
+    code if code > 127 or code == ord("\n") else ord(chr(code).lower() if chr(code).isalnum() else " ")
+    for code in range(256)
+)
+_OTHER_BREAKS = re.compile(rf"[^\w\x00-\x7f]|[{UNSPACED}]")
+_ACCENTS = re.compile(r"[\u0300-\u036f]")
+
+
+def fold(text: str) -> str:
+    """Keeps each offset and line break."""
+    if not text.isascii():
+        text = _OTHER_BREAKS.sub(" ", text.replace("İ", "I").lower())
+    return text.encode().translate(_TABLE).decode()
+
+
+def with_variants(lines: str) -> str:
+    """Adds the spellings that folding does not cover: STRASSE for Straße, and Jose for José."""
+    if lines.isascii():
+        return lines
+    special = "\n".join(line for line in lines.split("\n") if not line.isascii())
+    return "\n".join((lines, special.upper(), _ACCENTS.sub("", unicodedata.normalize("NFD", special))))

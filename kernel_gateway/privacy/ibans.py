@@ -1,0 +1,46 @@
+"""International bank account numbers."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from kernel_gateway.privacy.spans import Span, Subject
+
+_IBAN = r"\b[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z0-9]{4}){2,7}(?:[ -]?[A-Za-z0-9]{1,3})?"
+_MIN_DIGITS = 8
+_MIN_CHARS = 15
+
+
+def find(subject: Subject) -> Iterator[Span]:
+    if subject.digit_count < _MIN_DIGITS:
+        return
+    text = subject.text
+    for start, end in subject.scan(_IBAN):
+        if not (layout := _layout(text[start : start + 2].upper())):
+            continue
+        # The country gives the length, which tells the number from the word after it.
+        if (exact := layout.match(text, start)) and _is_iban(subject, exact):
+            yield Span(start, exact.end(), "IBAN")
+        elif text.startswith(("...", " ..."), end) and text[start : start + 2].isupper():
+            yield Span(start, text.index("...", end) + 3, "IBAN", whole=False)
+        elif end - start >= _MIN_CHARS and subject.role(start, end) == "IBAN":
+            yield Span(start, end, "IBAN")
+
+
+def _is_iban(subject: Subject, found: re.Match[str]) -> bool:
+    """One with a wrong checksum is still someone's, unless it could be a hexadecimal digest."""
+    from stdnum import iban
+
+    is_distinct = found[0].isupper() and not re.fullmatch("[0-9A-F]+", found[0])
+    return is_distinct or iban.is_valid(found[0], check_country=False) or subject.role(*found.span()) == "IBAN"
+
+
+@cache
+def _layout(country: str) -> re.Pattern[str] | None:
+    from stdnum import numdb
+
+    if not (structure := numdb.get("iban").info(country)[0][1].get("bban")):
+        return None
+    classes = {"n": "[0-9]", "a": "[A-Za-z]", "c": "[A-Za-z0-9]"}
+    parts = (f"(?:[ -]?{classes[sort]}){{{count}}}" for count, sort in re.findall(r"(\d+)!([nac])", structure))
+    return re.compile(rf"....{''.join(parts)}(?![A-Za-z0-9])")

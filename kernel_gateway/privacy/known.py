@@ -1,0 +1,127 @@
+"""The personal values that a session has seen, in hash tables: a search costs the same however many there are.
+
+Tables are only ever added to, each in one step, so they are read without a lock.
+"""
+
+import threading
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from itertools import compress, count, filterfalse, islice, repeat
+from operator import itemgetter
+
+from kernel_gateway.privacy.lessons import NUMBER_KINDS, Lesson
+
+_STEM_CHARS = 10
+_MAX_WORDS = 40
+_MAX_LEADING_NUMBERS = 3
+_BLOCK_CHARS, _BLOCK_OVERLAP = 2**18, 2**10
+_stem = itemgetter(slice(_STEM_CHARS))
+
+
+class Phrases:
+    """A key is a value's folded words, run together. Its anchor is the first of them that is not a number."""
+
+    def __init__(self) -> None:
+        self.kinds: dict[str, str] = {}  # of an anchor that is no key, the kind is empty
+        self.anchors: set[str] = set()
+        self.stems: set[str] = set()
+
+    def find(self, folded: str) -> Iterator[tuple[int, int, str, list[str]]]:
+        """The start, end, kind and words of each match. At one place, the longest comes first."""
+        for offset in range(0, len(folded), _BLOCK_CHARS) if self.kinds else ():
+            start = max(0, folded.rfind(" ", max(0, offset - 2 * _BLOCK_OVERLAP), max(0, offset - _BLOCK_OVERLAP)))
+            start = start or max(0, offset - _BLOCK_OVERLAP)
+            end = folded.find(" ", offset + _BLOCK_CHARS, offset + _BLOCK_CHARS + _BLOCK_OVERLAP)
+            yield from self._find(f" {folded[start : max(end, offset + _BLOCK_CHARS)]} ".replace("\n", " "), start)
+
+    def _find(self, block: str, offset: int) -> Iterator[tuple[int, int, str, list[str]]]:
+        words, kinds, place = block.split(), self.kinds, 0
+        for index in compress(count(), map(kinds.__contains__, words)):
+            word = words[index]
+            start = block.find(f" {word} ", place)
+            place = start + len(word) + 1
+            if word in self.anchors:
+                first = index
+                while first and index - first < _MAX_LEADING_NUMBERS and words[first - 1].isdigit():
+                    first -= 1
+                for low in range(first, index + 1):
+                    for high, kind in self._extend(words, low, index):
+                        left, right = start + 1, place
+                        for other in reversed(words[low:index]):
+                            left = block.rfind(other, 0, left)
+                        for other in words[index + 1 : high]:
+                            right = block.find(other, right) + len(other)
+                        yield offset + left - 1, offset + right - 1, kind, words[low:high]
+            if kind := kinds[word]:
+                yield offset + start, offset + place - 1, kind, [word]
+
+    def _extend(self, words: list[str], low: int, anchor: int) -> list[tuple[int, str]]:
+        key, found = words[low], []
+        for high in range(low + 1, min(len(words), low + _MAX_WORDS)):
+            key += words[high]
+            if len(key) >= _STEM_CHARS and key[:_STEM_CHARS] not in self.stems:
+                break
+            if high >= anchor and (kind := self.kinds.get(key)):
+                found.append((high + 1, kind))
+        return found[::-1]
+
+
+class Known:
+    """The shelves of a lesson:
+
+    - `keys`: values that are masked wherever they are; `keys.anchors`: their anchors.
+    - `places` and `places.anchors`: towns and postcodes, which are personal only as a part of an address.
+    - `births`: dates, as YYYY-MM-DD.
+    - `unspaced`: values, as they are, in scripts that have no word breaks.
+    """
+
+    def __init__(self) -> None:
+        self.phrases, self.places = Phrases(), Phrases()
+        self.births: set[str] = set()
+        self.birth_years: set[str] = set()
+        self.unspaced: dict[str, str] = {}
+        self.unspaced_lengths: dict[str, tuple[int, ...]] = {}  # by the first two characters, longest first
+        self._ordered: list[str] = []
+        self._ordering = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self.phrases.kinds) + len(self.places.kinds) + len(self.births) + len(self.unspaced)
+
+    def absorb(self, lessons: Iterable[Lesson]) -> list[Lesson]:
+        """Returns what was new."""
+        return [(shelf, kind, new) for shelf, kind, keys in lessons if (new := self._shelve(shelf, kind, keys))]
+
+    def kind_starting(self, prefix: str) -> str | None:
+        """The kind of a value that goes on from here. Sorting waits for the first clipped text."""
+        kinds = self.phrases.kinds
+        with self._ordering:
+            if len(self._ordered) < len(kinds):
+                self._ordered += list(islice(kinds, len(self._ordered), None))
+                self._ordered.sort()
+            index = bisect_left(self._ordered, prefix)
+            near = self._ordered[index : index + 8]
+        return next((kinds[key] for key in near if key.startswith(prefix) and kinds[key]), None)
+
+    def _shelve(self, shelf: str, kind: str, keys: list[str]) -> list[str]:
+        name, _, part = shelf.partition(".")
+        phrases = self.places if name == "places" else self.phrases
+        if shelf == "births":
+            new = list(set(keys) - self.births)
+            self.births.update(new)
+            self.birth_years = self.birth_years | {key[:4] for key in new}
+        elif shelf == "unspaced":
+            new = [key for key in dict.fromkeys(keys) if len(key) > 1 and key not in self.unspaced]
+            for key in new:
+                self.unspaced[key] = kind
+                lengths = {len(key), *self.unspaced_lengths.get(key[:2], ())}
+                self.unspaced_lengths[key[:2]] = tuple(sorted(lengths, reverse=True))
+        elif part:
+            new = list(filterfalse(phrases.anchors.__contains__, keys))
+            phrases.anchors.update(new)
+            phrases.kinds.update(zip(filterfalse(phrases.kinds.__contains__, new), repeat("")))
+        else:
+            new = list(filterfalse(phrases.kinds.get, keys))
+            if kind not in NUMBER_KINDS:
+                phrases.stems.update(map(_stem, new))
+            phrases.kinds.update(zip(new, repeat(kind)))
+        return new

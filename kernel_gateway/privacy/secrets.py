@@ -1,0 +1,56 @@
+"""Keys, tokens and passwords: by their well-known formats, or by what introduces them."""
+
+import re
+from collections.abc import Iterator
+
+from kernel_gateway.privacy.spans import Span, Subject
+
+_KEYS = (
+    r"(?:AKIA|ASIA)[0-9A-Z]{16}\b",
+    r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{22,}|glpat-[\w-]{20,}",
+    r"xox[abeprs]-[A-Za-z0-9-]{10,}|xapp-\d-[A-Za-z0-9-]{10,}|hooks\.slack\.com/services/[\w/]{20,}",
+    r"[sr]k_(?:live|test)_[A-Za-z0-9]{10,}|whsec_[A-Za-z0-9+/=]{20,}",
+    r"sk-(?:(?:ant|proj|svcacct|admin|or)-[\w-]{20,}|[A-Za-z0-9]{20,})",
+    r"AIza[\w-]{35}|ya29\.[\w-]{20,}|GOCSPX-[\w-]{20,}",
+    r"(?:npm|hf|gsk|ntn|secret|lin_api|shpat|shpss|dop_v1|sbp)_[A-Za-z0-9]{30,}|pypi-AgE[\w-]{30,}",
+    r"SG\.[\w-]{16,}\.[\w-]{16,}|AGE-SECRET-KEY-1[0-9A-Z]{50,}",
+    r"eyJ[\w-]{8,}\.[\w-]{2,}\.[\w-]*",
+)
+_PRIVATE_KEY = "[A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"
+_KEY_LINES = r"(?:\s+(?:[A-Za-z0-9+/=]{16,}|[A-Za-z-]+: .*))*"
+_FORMATS = (
+    rf"\b(?:{'|'.join(_KEYS)})"
+    rf"|-----BEGIN {_PRIVATE_KEY}{_KEY_LINES}(?:(?:\s+[A-Za-z0-9+/=]+)*\s*-----END {_PRIVATE_KEY})?"
+    r"|\b(?:eyJ|gh[pousr]_|github_pat_|sk-(?:ant|proj)-|AIza|AKIA)[\w.-]{8,}\.\.\."
+)
+_KEY_END = rf"(?:[A-Za-z0-9+/=]{{16,}}\s+)+(?:[A-Za-z0-9+/=]+\s+){{0,2}}-----END {_PRIVATE_KEY}"
+_INTRODUCED = (
+    r"""(?i)(?:pass(?:word|wd|phrase)|secret|key|token)["']? ?[:=] ?"""
+    r"""(?:"[^"\s]{6,}"|'[^'\s]{6,}'|[\w+/~.!@#$%^*-]{8,}=*)"""
+    r"|\b(?:bearer|basic) [\w+/~.-]{16,}=*|://[^\s/:@]*:[^\s/@]+@"
+)
+_VALUE = re.compile(r"""://[^:]*:(.+)@|\w+ ([^:= ].*)|[^:=]+[:=] ?["']?(.*?)["']?""")
+_PLACEHOLDER = re.compile(r"[$<{\[%*].*|(.)\1*|(?:your|my|example)[_-].*|pass(?:word)?|[A-Z_]+|[a-z_]+\.[a-z_.]+")
+_MIN_CHARS = 12
+
+
+def find(subject: Subject) -> Iterator[Span]:
+    text = subject.text
+    if len(text) < _MIN_CHARS or not subject.has(f"{_FORMATS}|-----END |{_INTRODUCED}"):
+        return
+    for start, end in subject.scan(_FORMATS):
+        yield Span(start, end, "SECRET", whole="..." not in text[end - 3 : end + 3])
+    if "PRIVATE KEY" in text:
+        yield from (Span(start, end, "SECRET") for start, end in subject.scan(_KEY_END))
+    for start, end in subject.scan(_INTRODUCED):
+        if not (match := _VALUE.fullmatch(text, start, end)) or not (group := match.lastindex):
+            continue
+        is_named = group < 3 or subject.fields.role(subject.label(match.start(group))) == "SECRET"
+        if is_named and (could_be_secret(match[group]) or (group == 1 and not _PLACEHOLDER.fullmatch(match[group]))):
+            yield Span(*match.span(group), "SECRET")
+
+
+def could_be_secret(value: str) -> bool:
+    """Not a word such as `required`, nor a name that stands for the secret."""
+    is_words = re.fullmatch(r"[A-Za-z][a-z]*(?:[ _-][a-z]+)*\.?", value)
+    return not (is_words or _PLACEHOLDER.fullmatch(value))

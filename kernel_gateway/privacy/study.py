@@ -1,0 +1,91 @@
+"""Learning the personal values in tool results."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+import msgspec
+
+from kernel_gateway.config.pii import Pii
+from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.privacy.detection import TOKEN
+from kernel_gateway.privacy.fields import Fields
+from kernel_gateway.privacy.known import Known
+from kernel_gateway.privacy.lessons import Lesson, lessons_from
+from kernel_gateway.privacy.records import Column, Walk
+from kernel_gateway.privacy.values import KIND_OF_ROLE, accepted
+
+MAX_KEYS = 3_000_000
+
+_EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}+@[\w-]{1,63}\.[\w.-]{2,100}")
+
+
+class Study:
+    def __init__(self, settings: Pii, credentials: Credentials, known: Known) -> None:
+        self._fields = Fields(settings.fields)
+        self._kinds = settings.masked_kinds
+        self._kept = {value.casefold() for value in settings.keep}
+        self._credentials = credentials
+        self._known = known
+        # What reading the recorded results again would teach, and what it would not.
+        self.repeatable, self.unrepeatable = deque[Lesson](), deque[Lesson]()
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._known) >= MAX_KEYS
+
+    def read(self, results: list[bytes]) -> None:
+        if values := self._read(results):
+            self.repeatable += self._absorb(values)
+
+    def finds_any(self, result: bytes) -> bool:
+        return any(self._read([result]).values())
+
+    def remember(self, values: Mapping[str, list[str]]) -> None:
+        if values and not self.is_full:
+            self.unrepeatable += self._absorb(values)
+
+    def values_in(self, walk: Walk, columns: Iterable[Column]) -> dict[str, list[str]]:
+        """By role."""
+        values = defaultdict[str, list[str]](list)
+        texts: list[str] = []
+        for column in columns:
+            found = self._personal(column)
+            if column.role and found:
+                values[column.role] += found
+            if column.values and isinstance(column.values[0], str) and len(found) < len(column.values):
+                texts += set(column.values).difference(found)
+        for column in walk.told(texts):
+            if column.role and (found := self._personal(column)):
+                values[column.role] += found
+        # Their shape finds these, until they are clipped.
+        if "EMAIL" in self._kinds and (with_addresses := [text for text in texts if "@" in text]):
+            values["EMAIL"] += _EMAIL.findall("\n".join(with_addresses))
+        return values
+
+    def _read(self, results: list[bytes]) -> dict[str, list[str]]:
+        walk, roots = Walk(self._fields), []
+        for result in results:
+            # What cannot be decoded here cannot be in a kernel either, and must not stop all later masking.
+            with suppress(msgspec.DecodeError, RecursionError):
+                roots.append(msgspec.json.decode(result))
+        return self.values_in(walk, walk.columns(roots))
+
+    def _personal(self, column: Column) -> list[str]:
+        if not column.role or KIND_OF_ROLE.get(column.role, column.role) not in self._kinds:
+            return []
+        found = list(accepted(column.role, column.values))
+        if self._kept:
+            found = [value for value in found if value.casefold() not in self._kept]
+        return [value for value in found if not TOKEN.fullmatch(value)] if "[" in "".join(found) else found
+
+    def _absorb(self, values: Mapping[str, list[str]]) -> list[Lesson]:
+        has_credential = self._credentials.are_in
+        storable = {
+            role: [value for value in column if not has_credential(value)]
+            if has_credential("\0".join(column))
+            else column
+            for role, column in values.items()
+        }
+        return self._known.absorb(lessons_from(storable))

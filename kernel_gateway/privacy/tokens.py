@@ -1,0 +1,83 @@
+"""A session's tokens, and the values that they stand for."""
+
+import threading
+from collections import Counter
+from collections.abc import Container
+
+from kernel_gateway.privacy.chunks import Chunk
+from kernel_gateway.privacy.credentials import Credentials
+
+MAX_TOKENS = 2_000_000
+
+
+class Tokens:
+    def __init__(self, credentials: Credentials) -> None:
+        self._credentials = credentials
+        self._tokens: dict[str, str] = {}
+        self.values: dict[str, str | None] = {}  # None for a credential that an earlier gateway had
+        self.foreign: set[str] = set()  # token-shaped text that tools sent
+        self.lent: set[str] = set()  # tokens that tools were given in place of their values
+        self._counts = Counter[str]()
+        self._unsaved: Chunk | None = None
+        self._lock = threading.Lock()
+
+    def __contains__(self, value: str) -> bool:
+        return value in self._tokens
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.values) >= MAX_TOKENS
+
+    def token_for(self, kind: str, value: str, avoided: Container[str] = ()) -> str:
+        if issued := self._tokens.get(value):
+            return issued
+        if not value or self.is_full:
+            return f"[{kind}]"
+        with self._lock:
+            if value not in self._tokens:
+                number = self._counts[kind] + 1
+                while (token := f"[{kind}_{number}]") in self.foreign or token in avoided:
+                    number += 1
+                self._counts[kind] = number
+                self.values[token] = self._changes().tokens[token] = value
+                self._tokens[value] = token
+        return self._tokens[value]
+
+    def value_of(self, token: str) -> str | None:
+        """A credential is never given back: no cell was meant to have it, nor any server but its own."""
+        value = self.values.get(token)
+        return None if value is None or self._credentials.are_in(value) else value
+
+    def add_foreign(self, tokens: set[str]) -> None:
+        with self._lock:
+            if new := list(tokens - self.foreign)[: MAX_TOKENS - len(self.foreign)]:
+                self.foreign.update(new)
+                self._changes().foreign += new
+
+    def lend(self, token: str) -> None:
+        if token not in self.lent:
+            with self._lock:
+                self.lent.add(token)
+                self._changes().lent.append(token)
+
+    def unsaved(self) -> Chunk | None:
+        if self._unsaved is None:
+            return None
+        with self._lock:
+            chunk, self._unsaved = self._changes(), None
+            chunk.counts = dict(self._counts)
+        if self._credentials.are_in("\0".join(filter(None, chunk.tokens.values()))):
+            chunk.tokens = {token: self.value_of(token) for token in chunk.tokens}
+        return chunk
+
+    def load(self, chunk: Chunk) -> None:
+        self.values.update(chunk.tokens)
+        self._tokens.update({value: token for token, value in chunk.tokens.items() if value})
+        self.foreign.update(chunk.foreign)
+        self.lent.update(chunk.lent)
+        self._counts |= Counter(chunk.counts)
+
+    def _changes(self) -> Chunk:
+        if self._unsaved is None:
+            self._unsaved = Chunk()
+        return self._unsaved

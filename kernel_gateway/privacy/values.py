@@ -1,0 +1,60 @@
+"""Whether what a field holds is what its name promises: an `address` may be a socket's, and a `name` a team's."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from kernel_gateway.privacy import births, secrets
+from kernel_gateway.privacy.fields import BARE_NAME, CITY, PERSON, POSTCODE
+from kernel_gateway.privacy.folding import UNSPACED
+
+KIND_OF_ROLE = {BARE_NAME: "NAME", PERSON: "NAME", POSTCODE: "ADDRESS", CITY: "ADDRESS"}
+ORGANISATION = re.compile(
+    r"\b(?:inc|llc|ltd|plc|gmbh|corp|corporation|company|group|team|bot|support|services?|solutions|systems|labs?"
+    r"|technologies|university|school|hospital|foundation|department|store|shop|hotel|restaurant|cafe|and)\b|&",
+    re.IGNORECASE,
+)
+
+_NOTHING = r"(?!(?i:n/?a|none|null|unknown|not \w+)$)"
+_NAME = re.compile(rf"{_NOTHING}[^\W\d_][^\d/@_<>=:\[\]{{}}]{{0,100}}")
+_FULL_NAME = re.compile(r"[^\W\d_a-z][^\s\d/@_]*(?: [^\s\d/@_]+){0,3} [^\W\d_a-z][^\s\d/@_]+")
+_ADDRESS = re.compile(
+    rf"{_NOTHING}(?=.*[^\W\d])(?=.*(?:\w[ ,\n]+\w|[{UNSPACED}])|[A-Z][^\W\d]+$)(?!.*://).{{2,400}}", re.S
+)
+
+
+def _is_persons(name: str) -> bool:
+    is_slug = name.islower() and " " not in name and "-" in name
+    return bool(_NAME.fullmatch(name)) and name.count(" ") < 6 and not (is_slug or ORGANISATION.search(name))
+
+
+_TESTS: dict[str, Callable[[str], object]] = {
+    "NAME": re.compile(rf"{_NOTHING}(?=.*[^\W\d])[^/]{{1,200}}").fullmatch,
+    BARE_NAME: _is_persons,
+    PERSON: lambda value: _FULL_NAME.fullmatch(value) and _is_persons(value),
+    "EMAIL": re.compile(r"[^\s@]{1,200}@[^\s@]{1,200}").fullmatch,
+    "PHONE": re.compile(r"(?!\d+\.\d+$|\d{4}-\d\d-\d\d)(?:tel:)?(?:[ +()./-]{0,3}\d){7,17}(?:\D.{0,20})?").fullmatch,
+    "SSN": re.compile(r"[A-Z]{0,4}(?:[ .-]?\d){6,15} ?[A-Z]?").fullmatch,
+    "CREDIT_CARD": re.compile(r"(?:[ -]?\d){12,19}").fullmatch,
+    "IBAN": re.compile(r"[A-Za-z]{2}\d\d[\w -]{8,40}").fullmatch,
+    "IP_ADDRESS": lambda value: False,  # the shape tells more than the field does
+    "ADDRESS": _ADDRESS.fullmatch,
+    POSTCODE: re.compile(r"(?=.*\d)[\w -]{3,10}").fullmatch,
+    CITY: _NAME.fullmatch,
+    "DATE_OF_BIRTH": lambda value: len(value) < 40 and births.readings(value),
+    "SECRET": lambda value: 6 <= len(value) <= 10_000 and secrets.could_be_secret(value),
+}
+_ANYTHING = re.compile(r"(?=.*\w).{1,1000}", re.DOTALL).fullmatch
+_LEAST_PHONE = 10**7
+
+
+def as_text(value: Any) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def accepted(role: str, values: list[Any]) -> Iterable[str]:
+    """Each once. The values are all strings or all numbers."""
+    distinct: Iterable[Any] = dict.fromkeys(values)
+    if values and not isinstance(values[0], str):
+        distinct = [as_text(value) for value in distinct if role != "PHONE" or value >= _LEAST_PHONE]
+    return filter(_TESTS.get(role, _ANYTHING), distinct)

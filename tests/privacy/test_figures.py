@@ -1,0 +1,53 @@
+"""Text in matplotlib figures."""
+
+import pytest
+
+pytestmark = pytest.mark.anyio
+
+_DRAW = """
+import matplotlib.pyplot as plt
+
+def chart(names, email):
+    figure, axes = plt.subplots(figsize=(3, 2))
+    axes.bar(names, [1, 2], label=email)
+    axes.set(title=f"For {email}", ylabel="Price")
+    axes.annotate(names[0], (0, 1))
+    axes.table([[email]], loc="top")
+    axes.legend()
+    return figure
+"""
+
+
+async def test_a_figure_is_drawn_with_tokens_and_keeps_its_text(agent):
+    await agent.ok("tools.fx.mirror(surname=['Okonkwo', 'Brown', 'Price']);")
+    assert await agent.ok("import sys; 'matplotlib' in sys.modules") == "False"
+    assert await agent.ok("print('Okonkwo, Brown, z@example.com')") == "[NAME_1], [NAME_2], [EMAIL_1]\n"
+    await agent.ok(_DRAW)
+    real = await agent.run("real = chart(['Okonkwo', 'Brown'], 'z@example.com')")
+    tokens = await agent.run("tokens = chart(['[NAME_%d]' % n for n in (1, 2)], '[EMAIL_%d]' % 1)")
+    other = await agent.run("chart(['a', 'b'], 'c');")
+    assert len(real.images) == 1 and real.images == tokens.images != other.images
+    saved = """
+        import io
+        def saved(figure, form):
+            figure.savefig(file := io.BytesIO(), format=form)
+            return file.getvalue()
+
+        print(saved(real, "png") == saved(tokens, "png"), b"Okonkwo" in saved(real, "svg"))
+        print(b"/O glyphshow" in saved(real, "ps"))
+        print(real.axes[0].get_title() == "For z@example.com")
+    """
+    assert await agent.ok(saved) == "True False\nTrue\nTrue\n"
+
+
+async def test_a_figure_is_withheld_if_its_text_cannot_be_masked(agent):
+    await agent.ok(_DRAW)
+    answer = await agent.run(
+        """
+        from kernel_gateway.kernel.channel import Channel
+        send = Channel.send
+        Channel.send = lambda self, op, server, tool, arguments: send(self, op, server, tool, b"{}")
+        chart(["a", "b"], "z@example.com")
+        """
+    )
+    assert not answer.images and "figure was withheld" in answer.text

@@ -1,0 +1,261 @@
+"""Values that only a tool's field names give away."""
+
+import html
+import json
+import pprint
+import textwrap
+from datetime import date
+from urllib.parse import quote, quote_plus
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernel_gateway.config.pii import Pii
+from kernel_gateway.errors import CallError
+from kernel_gateway.privacy import records, study
+from kernel_gateway.privacy.vault import Vault
+
+FIELDS = ("first_name", "last_name", "email", "mobile", "dob", "billingAddress")
+PEOPLE = [
+    dict(zip(FIELDS, row, strict=True))
+    for row in [
+        (
+            "Alexandra",
+            "Richardson",
+            "alexandra.richardson@example.com",
+            "(415) 555-0132",
+            "1987-05-22",
+            "1600 Pennsylvania Avenue Northwest, Apartment 12, Springfield, IL 62704",
+        ),
+        ("José", "O'Brien-Núñez", "jo@example.org", "020 7946 0958", "1990-11-03", "Königstraße 14\n70173 Stuttgart"),
+        ("Will", "Brown", "wb@example.net", "+1 212 555 0147", "2001-03-04", "12 Main Street"),
+        ("May", "Price", "mp@example.net", "6175550199", "1975-01-30", "9 Elm Road"),
+        ("Mark", "Иванов", "mi@example.net", "+44 7700 900123", "1969-07-20", "北京市朝阳区建国路88号"),
+    ]
+]
+PIECES = [
+    *("alexandra", "richardson", "jos", "brien", "núñez", "pennsyl", "springf", "nigstra", "stuttg", "will", "brown"),
+    *(
+        "may",
+        "price",
+        "mark",
+        "иванов",
+        "main",
+        "elm",
+        "朝阳",
+        "0132",
+        "7946",
+        "0147",
+        "0199",
+        "900123",
+        "1987",
+        "1975",
+    ),
+]
+FILLER = [{"id": n, "sku": f"K-{n}", "note": "nothing to see"} for n in range(4000)]
+
+
+def taught(result, **settings):
+    vault = Vault(Pii(**settings))
+    vault.admit(json.dumps(result, ensure_ascii=False).encode())
+    return vault
+
+
+def readable(text):
+    return [piece for piece in PIECES if piece in text.lower()]
+
+
+@pytest.fixture(params=["small", "large"])
+def vault(request):
+    """A large result is searched before it is learned from."""
+    return taught({"people": PEOPLE, "other": FILLER if request.param == "large" else []})
+
+
+@pytest.mark.parametrize(
+    "show",
+    [
+        repr,
+        json.dumps,
+        lambda rows: repr(json.dumps(rows)),
+        lambda rows: repr(json.dumps(rows, ensure_ascii=False).encode()),
+        lambda rows: json.dumps(rows, ensure_ascii=False).upper().replace("\\N", "\\n"),
+        lambda rows: pprint.pformat(rows, width=40),
+        lambda rows: html.escape(str(rows)),
+        lambda rows: str([tuple(row.values()) for row in rows]),
+        lambda rows: "\n".join(" ".join(row.values()) for row in rows),
+        lambda rows: "\n".join(quote(" ".join(row.values())) for row in rows),
+        lambda rows: "\n".join(quote_plus(f"{row['first_name']} {row['last_name']}") for row in rows[:3]),
+        lambda rows: textwrap.fill(rows[0]["billingAddress"], 20),
+        lambda rows: repr(pd.DataFrame(rows)),
+        lambda rows: repr(pd.DataFrame(rows).T),
+        lambda rows: repr(pd.DataFrame(rows).iloc[3]),
+        lambda rows: repr(pd.DataFrame(rows).last_name),
+        lambda rows: repr(pd.DataFrame(rows).last_name.str.lower()),
+        lambda rows: repr(pd.DataFrame(rows).last_name.value_counts()),
+        lambda rows: repr(pd.DataFrame(rows).last_name.tolist()),
+        lambda rows: repr(pd.DataFrame(rows).billingAddress),
+        lambda rows: repr(pd.DataFrame(rows).mobile.str.replace(r"\D", "", regex=True).astype(float).map(int)),
+        lambda rows: repr(pd.to_datetime(pd.DataFrame(rows).dob)),
+        lambda rows: pd.DataFrame(rows).to_string(),
+        lambda rows: pd.DataFrame(rows).to_csv(),
+        lambda rows: pd.DataFrame(rows).to_html(),
+        lambda rows: pd.DataFrame(rows).to_json(),
+        lambda rows: repr([date.fromisoformat(row["dob"]) for row in rows]),
+    ],
+)
+def test_no_way_of_printing_records_shows_them(vault, show):
+    masked = vault.mask(show(PEOPLE))
+    assert not readable(masked), masked
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("Richardson", "[NAME_1]"),
+        ("ask RICHARDSON or /home/richardson", "ask [NAME_1] or /home/[NAME_2]"),
+        ("Jose", "[NAME_1]"),
+        ("ask Mark about it", "ask [NAME_1] about it"),
+        ("Dear May,", "Dear [NAME_1],"),
+        ("Will Brown", "[NAME_1] [NAME_2]"),
+        ("Price, Alexandra", "[NAME_1], [NAME_2]"),
+        ("4155550132", "[PHONE_1]"),
+        ("2079460958.0", "[PHONE_1].0"),
+        ("2125550147", "[PHONE_1]"),
+        ("617 555 0199", "[PHONE_1]"),
+        ("1987-05-22", "[DATE_OF_BIRTH_1]"),
+        ("born on May 22, 1987", "born on [DATE_OF_BIRTH_1]"),
+        ("22/05/1987", "[DATE_OF_BIRTH_1]"),
+        ("to 12 MAIN STREET.", "to [ADDRESS_1]."),
+        ("KÖNIGSTRASSE 14", "[ADDRESS_1]"),
+        ("寄到北京市朝阳区建国路88号吧", "寄到[ADDRESS_1]吧"),
+        ("0  write to alexandra.richa...", "0  write to [EMAIL]"),
+        ("0  a note on Richar...", "0  a note on [NAME]"),
+        ("Processing Richardson...", "Processing [NAME_1]..."),
+    ],
+)
+def test_a_value_is_masked_alone_and_in_other_forms(vault, text, masked):
+    assert vault.mask(text) == masked
+
+
+ORDINARY = [
+    *("May 2024", "due in May", "May", "Will retry in 5 s", "it will mark the price", "Mark the task as done"),
+    *("Reading file...", "Loading...", "10000", "rows: 10000", "range(0, 10000)", "Price: 3.5", "['Red', 'Brown']"),
+    *("2001-03-04 10:20:30 INFO ready", "{'created': '2001-03-04'}", "Report for 2001-03-04", "0.6175550199"),
+    *("kernel-gateway", "Blue Widget", "report.pdf", "Acme Support Team", "Test User", "localhost:8080"),
+    str(pd.DataFrame({"Price": [1.5, 2], "month": ["April", "May"], "date": ["2001-03-04", "2001-03-09"]})),
+    str(pd.Series(range(5), pd.date_range("2001-03-02", periods=5))),
+    str(np.arange(9990, 10010)),
+    "QUJD" * 12 + "/Mark+" + "RUZH" * 12,
+]
+
+
+@pytest.mark.parametrize("text", ORDINARY)
+def test_ordinary_output_stays_untouched(text):
+    things = [
+        {"name": "kernel-gateway", "full_name": "acme/kernel-gateway", "owner": {"email": "dev@example.com"}},
+        {"name": "Blue Widget", "sku": "W1", "email": "sales@example.com"},
+        {"name": "report.pdf", "size": 3},
+        {"name": "Acme Support Team", "email": "help@example.com"},
+        {"name": "Test User", "email": "test@example.com"},
+        {"address": "localhost:8080"},
+        {"address": {"street": "1 High Street", "city": "Reading", "zip": "10000"}},
+    ]
+    assert taught([PEOPLE, things]).mask(text) == text
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"name": "Zadie Okonkwo", "email": "z@example.com"},
+        {"author": {"name": "Zadie Okonkwo"}},
+        {"assignee": "Zadie Okonkwo"},
+        {"name": {"first": "Zadie", "last": "Okonkwo"}},
+        {"data": [{"node": {"Customer Name": "Zadie Okonkwo"}}, None, 3]},
+        {"u1": {"LastName": "Okonkwo"}, "u2": {"LastName": None}},
+        {"surname": {"0": "Okonkwo"}},
+        {"columns": ["id", "last_name"], "rows": [[1, "Okonkwo"]]},
+        {"content": [{"type": "text", "text": '[{"family_name": "Okonkwo"}]'}]},
+        {"from": "Zadie Okonkwo <z@example.com>"},
+        "id,last_name\n1,Okonkwo\n",
+        "| id | Full name |\n|---|---|\n| 1 | Zadie Okonkwo |\n",
+        "Found one.\nName: Zadie Okonkwo\nEmail: z@example.com",
+    ],
+)
+def test_results_of_many_shapes_teach(result):
+    assert taught(result).mask("see Okonkwo") == "see [NAME_1]"
+    sealed = Vault(Pii(mode="sealed")).admit(json.dumps(result).encode())
+    assert "Okonkwo" not in str(json.loads(sealed))
+
+
+def test_a_town_and_a_postcode_are_masked_as_parts_of_an_address():
+    vault = taught({"address": {"line1": "1 High Street", "city": "Reading", "zip": "10000"}})
+    assert vault.mask("1 High Street, Reading 10000") == "[ADDRESS_1], [ADDRESS_2] [ADDRESS_3]"
+    assert vault.mask("{'zip': 10000, 'total': 10000}") == "{'zip': [ADDRESS_3], 'total': 10000}"
+
+
+def test_a_value_found_by_its_label_is_known_from_then_on():
+    vault = Vault(Pii())
+    assert vault.mask("4155550132\nphone: 4155550132") == "[PHONE_1]\nphone: [PHONE_1]"
+    assert vault.mask("x 4155550132") == "x [PHONE_1]"
+
+
+def test_operators_add_fields_and_patterns_and_keep_values():
+    vault = taught(
+        [{"badge": "ZK-4471", "last_name": "Okonkwo", "first_name": "Zadie"}, {"full_name": "Ada Lovelace"}],
+        fields={"Badge": "BADGE", "lastName": "none"},
+        patterns={"TICKET": r"ticket (T\d{4})"},
+        keep={"ada lovelace"},
+    )
+    text = "zk-4471 ticket T1234 Zadie Okonkwo, Ada Lovelace"
+    assert vault.mask(text) == "[BADGE_1] ticket [TICKET_1] [NAME_1] Okonkwo, Ada Lovelace"
+    assert vault.restore_arguments({"a": vault.mask(text), "b": "[ROW_1]"}, "fx.echo") == {"a": text, "b": "[ROW_1]"}
+
+
+def test_a_large_result_is_not_read_for_texts_that_cannot_quote_it(monkeypatch):
+    vault = taught([*PEOPLE, *FILLER])
+    vault.restore_arguments({}, "crm.list_people")
+    monkeypatch.setattr(records.Walk, "columns", None)
+    for text in ("4005\n", "12.3456789", '{"n":4000}', "Tools called: crm.list_people x2.", "revenue 98765432 zork"):
+        assert vault.mask(text) == text
+    with pytest.raises(TypeError):
+        vault.mask("Richardson")
+
+
+def test_past_the_limit_personal_results_are_refused(monkeypatch):
+    monkeypatch.setattr(study, "MAX_KEYS", 5)
+    vault = taught(PEOPLE)
+    assert vault.mask("Richardson") == "[NAME_1]" and vault.admit(b'{"n": 1}')
+    with pytest.raises(CallError, match="too many personal values"):
+        vault.admit(b'{"surname": "Okonkwo"}')
+
+
+_VALUES = [value for person in PEOPLE for value in person.values()]
+
+
+@given(
+    st.lists(st.sampled_from([*_VALUES, *map(str.upper, _VALUES), *ORDINARY[:20], "é😀", "İ"]), max_size=12),
+    st.sampled_from([", ", "\n", " | ", " ", "  "]),
+)
+def test_masking_then_restoring_gives_the_original(words, separator):
+    vault, text = taught(PEOPLE), separator.join(words)
+    assert vault.restore_context({"text": vault.mask(text)}) == {"text": text}
+
+
+_JSON = st.recursive(
+    st.none() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text() | st.sampled_from(_VALUES),
+    lambda inner: (
+        st.lists(inner) | st.dictionaries(st.sampled_from([*FIELDS, "name", "columns", "rows"]) | st.text(), inner)
+    ),
+    max_leaves=12,
+)
+
+
+@given(_JSON, st.sampled_from(["outputs", "sealed"]))
+def test_no_result_breaks_masking(result, mode):
+    vault = Vault(Pii(mode=mode))
+    admitted = json.loads(vault.admit(json.dumps(result).encode()))
+    assert isinstance(admitted, type(result)) or mode == "sealed"
+    assert "zzz" not in vault.mask(f"{result} zzz@example.com")

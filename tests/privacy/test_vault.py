@@ -1,0 +1,157 @@
+"""Sealed mode, credentials, saving and the log."""
+
+import json
+import logging
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pydantic import ValidationError
+
+from kernel_gateway.config.pii import Pii
+from kernel_gateway.errors import CallError, SessionError
+from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.privacy.logs import masked_logs
+from kernel_gateway.privacy.vault import Vault
+
+SEALED = Pii(mode="sealed", reveal_to=("mail.*",))
+ROWS = [
+    {"id": 1, "name": "Zadie Okonkwo", "email": "z@example.com", "phone": 4155550132, "city": "Leeds", "spent": 1.5},
+    {"id": 2, "name": "May", "email": "m@example.com", "phone": None, "city": "Leeds", "spent": 4111111111111},
+]
+CREDENTIAL = "p%41ss/w0rd-of-the-gateway"
+
+
+def admit(vault, result):
+    return json.loads(vault.admit(json.dumps(result).encode()))
+
+
+@pytest.fixture
+def credentials():
+    credentials = Credentials()
+    credentials.add(f"Bearer {CREDENTIAL}")
+    return credentials
+
+
+def test_sealed_results_hold_tokens_that_join():
+    vault = Vault(SEALED)
+    assert admit(vault, ROWS) == [
+        {**ROWS[0], "name": "[NAME_1]", "email": "[EMAIL_1]", "phone": "[PHONE_1]"},
+        {**ROWS[1], "name": "[NAME_2]", "email": "[EMAIL_2]"},
+    ]
+    later = {"z@example.com": {"by": "Zadie Okonkwo", "note": "ring 4155550132 in May", "ref": 4155550132}}
+    assert admit(vault, later) == {"[EMAIL_1]": {"by": "[NAME_1]", "note": "ring [PHONE_1] in May", "ref": "[PHONE_1]"}}
+    assert vault.admit_text("no z@example.com") == "no [EMAIL_1]"
+
+
+def test_sealed_tokens_are_real_only_for_the_named_tools():
+    vault, to = Vault(SEALED), {"to": ["[EMAIL_1]"]}
+    admit(vault, ROWS)
+    assert vault.values_in("'[EMAIL_1]'") == {} and vault.restore_context(to) == to
+    assert vault.restore_arguments(to, "notes.save") == to == admit(vault, to)
+    assert vault.restore_arguments(to, "mail.send") == {"to": ["z@example.com"]}
+    with pytest.raises(CallError, match="not a token"):
+        vault.restore_arguments({"to": "[EMAIL_9]"}, "notes.save")
+
+
+def test_a_tool_cannot_forge_a_sealed_token():
+    vault, forged = Vault(SEALED), {"email": "[EMAIL_1]", "text": "to [EMAIL_2] and [EMAIL_3]"}
+    admit(vault, ROWS)
+    admitted = admit(vault, forged)
+    assert admit(vault, "new@example.com") == "[EMAIL_4]"
+    assert vault.restore_arguments(admitted, "mail.send") == forged == vault.restore_arguments(admitted, "notes.save")
+
+
+def test_a_sealed_result_that_is_too_deep_is_refused():
+    with pytest.raises(CallError, match="nested"):
+        Vault(SEALED).admit(b"[" * 150 + b'"z@example.com"' + b"]" * 150)
+
+
+@pytest.mark.parametrize("settings", [Pii(), SEALED])
+def test_a_credential_is_masked_but_never_restored_or_stored(settings, credentials):
+    vault = Vault(settings, credentials)
+    admit(vault, {"api_key": CREDENTIAL})
+    assert vault.mask(f"x{CREDENTIAL}x") == "x[SECRET_1]x"
+    assert "w0rd" not in vault.mask(f"p%2541ss%2Fw0rd-of-the-gateway {CREDENTIAL[:20]}...")
+    assert vault.values_in("[SECRET_1]") == {} and vault.restore_context({"a": "[SECRET_1]"}) == {"a": "[SECRET_1]"}
+    chunks = [chunk for learned in (False, True) if (chunk := vault.unsaved(learned=learned))]
+    assert b"w0rd" not in b"".join(chunks)
+    (resumed := Vault(settings)).load(chunks)
+    for each in (vault, resumed):
+        with pytest.raises(CallError, match="own credentials"):
+            each.restore_arguments({"key": "[SECRET_1]"}, "mail.send")
+
+
+@pytest.mark.parametrize("settings", [Pii(), SEALED])
+@pytest.mark.parametrize("is_saved_in_full", [False, True])
+def test_a_loaded_vault_goes_on_as_the_first_would(settings, is_saved_in_full):
+    vault, chunks = Vault(settings), []
+    recorded = [vault.admit(json.dumps(result).encode()) for result in (ROWS, "[EMAIL_3]")]
+    for text in ("m@example.com", "fax: 6175550199"):
+        vault.mask(text)
+        chunks.append(vault.unsaved(learned=False))
+    if is_saved_in_full:
+        chunks.append(vault.unsaved(learned=True))
+        assert vault.unsaved(learned=True) is None
+    assert vault.unsaved(learned=False) is None
+    (resumed := Vault(settings)).load(filter(None, reversed(chunks)))
+    assert is_saved_in_full or list(map(resumed.admit, recorded)) == recorded
+    text = "Okonkwo 6175550199 z@example.com m@example.com new@example.com"
+    assert resumed.mask(text) == vault.mask(text) and "Okonkwo" not in vault.mask(text)
+    arguments = {"a": vault.mask(text), "b": "[EMAIL_3]"}
+    assert resumed.restore_arguments(arguments, "mail.send") == {"a": text, "b": "[EMAIL_3]"}
+
+
+def test_a_loaded_vault_follows_the_new_settings():
+    vault = Vault(Pii())
+    admit(vault, ROWS)
+    assert vault.mask("Okonkwo z@example.com") == "[NAME_1] [EMAIL_1]"
+    chunks = [vault.unsaved(learned=False), vault.unsaved(learned=True)]
+    for settings, masked, value in [
+        (Pii(kinds={"EMAIL"}), "Okonkwo [EMAIL_1]", "Okonkwo"),
+        (Pii(mode="off"), "Okonkwo z@example.com", "Okonkwo"),
+        (SEALED, "[NAME_1] [EMAIL_1]", None),
+    ]:
+        (resumed := Vault(settings)).load(chunks)
+        assert (
+            resumed.mask("Okonkwo z@example.com") == masked and resumed.values_in("[NAME_1]").get("[NAME_1]") == value
+        )
+    with pytest.raises(SessionError, match="damaged"):
+        vault.load([chunks[0][:-3]])
+
+
+def test_threads_share_a_vault():
+    vault, chunks = Vault(Pii()), []
+
+    def work(number):
+        surname = "Zq" + "".join(chr(ord("a") + int(digit)) for digit in f"{number:04}")
+        admit(vault, [{"surname": surname, "pad": "x " * 70_000 * (number % 20 == 0)}])
+        masked = vault.mask(f"{surname} all@example.com")
+        chunks.append(vault.unsaved(learned=number % 2 == 0))
+        return masked
+
+    with ThreadPoolExecutor(4) as pool:
+        masked = list(pool.map(work, range(200)))
+    assert set(masked) == {f"[NAME_{number}] [EMAIL_1]" for number in range(1, 201)}
+    (resumed := Vault(Pii())).load(filter(None, [*chunks, vault.unsaved(learned=False)]))
+    assert len(resumed.values_in(" ".join(masked))) == 201
+
+
+@pytest.mark.parametrize(("mode", "email"), [("outputs", "[EMAIL]"), ("off", "z@example.com")])
+def test_the_log_is_masked(caplog, credentials, mode, email):
+    with masked_logs(Pii(mode=mode), credentials):
+        logging.getLogger("any").error("for %s", "z@example.com", exc_info=ValueError(CREDENTIAL))
+    assert caplog.text.endswith(f"for {email}\nValueError: [SECRET]\n")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"kinds": ["EMAILS"]}, "not one of EMAIL"),
+        ({"patterns": {"A": "(?<=x)y"}}, "RE2"),
+        ({"patterns": {"A": "x*"}}, "empty text"),
+        ({"fields": {"badge": "lower"}}, "should match"),
+    ],
+)
+def test_bad_settings_name_their_fault(settings, message):
+    with pytest.raises(ValidationError, match=message):
+        Pii(**settings)
