@@ -7,13 +7,13 @@ from pydantic import Field, field_validator
 from kernel_gateway.config.section import Seconds, Section
 
 
-class Policy(Section):
+class Narrowing(Section):
+    """The part of a policy that a caller can have its own of. Its defaults take nothing away."""
+
     allow: tuple[str, ...] = ("*",)
     deny: tuple[str, ...] = ()
     ask: tuple[str, ...] = ()
-    ask_seconds: Seconds = 300
-    validation: Literal["warn", "strict"] = "warn"
-    max_calls_per_cell: int = Field(strict=True, default=10_000, ge=0)
+    max_calls_per_cell: int | None = Field(strict=True, default=None, ge=0)
 
     @field_validator("allow", "deny", "ask")
     @classmethod
@@ -25,3 +25,9 @@ class Policy(Section):
                     f"Write '{pattern}.*' for a server, or '*.{pattern}' for a tool"
                 )
         return patterns
+
+
+class Policy(Narrowing):
+    ask_seconds: Seconds = 300
+    validation: Literal["warn", "strict"] = "warn"
+    max_calls_per_cell: int = Field(strict=True, default=10_000, ge=0)

@@ -1,0 +1,122 @@
+"""The `[http]` table: who may call the service, and how much."""
+
+import ipaddress
+import re
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator, model_validator
+
+from kernel_gateway.config.policy import Narrowing
+from kernel_gateway.config.section import Seconds, Section
+
+# A token's name has no colon, so it can never be taken for a subject.
+JWT_PREFIX = "jwt:"
+GENERATED_CALLER, ANONYMOUS_CALLER, OTHER_CALLERS = "default", "anonymous", "*"
+
+AUTHORITY = r"(?P<host>[a-z0-9_.-]+|\[[0-9a-f:.]+\])(?::(?P<port>[0-9]{1,5}|\*))?"
+
+_NAME = r"[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}"
+_RESERVED = ("local", ANONYMOUS_CALLER)
+_Count = Annotated[int, Field(strict=True, ge=1, le=10**9)]
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+class Jwt(Section):
+    issuer: str = Field(min_length=1)
+    audience: str = Field(min_length=1)
+    jwks_url: str
+    claim: str = Field(default="sub", min_length=1)
+
+    @field_validator("jwks_url")
+    @classmethod
+    def _check_url(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if not parts.hostname or parts.scheme not in (("https", "http") if is_loopback(parts.hostname) else ("https",)):
+            raise ValueError("it must be an https URL, unless it is on this machine: its keys decide who gets in")
+        return url
+
+
+class CallerLimits(Section):
+    live_sessions: _Count | None = None
+    new_sessions_per_minute: _Count = 1200
+    running_cells: _Count = 64
+    requests_per_second: Seconds = 200
+    open_requests: _Count = 256
+    request_mb: int = Field(strict=True, default=16, ge=1, le=64)
+
+
+class Caller(Section):
+    policy: Narrowing | None = None
+    limits: CallerLimits = Field(default_factory=CallerLimits)
+    metrics: bool | None = Field(strict=True, default=None)
+
+
+class Http(Section):
+    tokens: dict[str, str] = Field(default={}, repr=False)
+    jwt: Jwt | None = None
+    allowed_hosts: tuple[str, ...] = ()
+    allowed_origins: tuple[str, ...] = ()
+    drain_seconds: float = Field(strict=True, default=30, ge=0, allow_inf_nan=False)
+    limits: CallerLimits = Field(default_factory=CallerLimits)
+    callers: dict[str, Caller] = {}
+
+    def entry_for(self, caller: str) -> str | None:
+        """The key in `callers` that applies to a remote caller."""
+        return next((key for key in (caller, OTHER_CALLERS) if key in self.callers), None)
+
+    def limits_for(self, caller: str) -> CallerLimits:
+        key = self.entry_for(caller)
+        return self.limits.model_copy(update=self.callers[key].limits.model_dump(exclude_unset=True) if key else {})
+
+    def shows_metrics(self, caller: str) -> bool:
+        """They name every server, so by default not to a caller from whom some may be hidden."""
+        entry = self.callers[key] if (key := self.entry_for(caller)) else Caller()
+        return entry.policy is None if entry.metrics is None else entry.metrics
+
+    @property
+    def has_many_callers(self) -> bool:
+        return self.jwt is not None or len(self.tokens) > 1
+
+    @field_validator("tokens")
+    @classmethod
+    def _check_names(cls, tokens: dict[str, str]) -> dict[str, str]:
+        if not all(re.fullmatch(_NAME, name) for name in tokens):  # unquoted, in case the two were swapped
+            raise ValueError("a name has up to 64 letters, digits and _ . @ -, and starts with a letter or digit")
+        if taken := [name for name in tokens if name.lower() in _RESERVED]:
+            raise ValueError(f"the name '{taken[0]}' is the gateway's own. Choose another")
+        return tokens
+
+    @field_validator("allowed_hosts")
+    @classmethod
+    def _check_hosts(cls, hosts: tuple[str, ...]) -> tuple[str, ...]:
+        return _matching(hosts, AUTHORITY, "a host, such as gateway.example.com or gateway.example.com:8443")
+
+    @field_validator("allowed_origins")
+    @classmethod
+    def _check_origins(cls, origins: tuple[str, ...]) -> tuple[str, ...]:
+        bare = tuple(origin.removesuffix("/") for origin in origins)
+        return _matching(bare, rf"[a-z][a-z0-9+.-]*://{AUTHORITY}", "an origin, such as https://app.example.com")
+
+    @model_validator(mode="after")
+    def _check_callers(self) -> Self:
+        """A misspelt name would leave the real caller with the whole policy."""
+        known = [*(self.tokens or ([] if self.jwt else [GENERATED_CALLER])), ANONYMOUS_CALLER, OTHER_CALLERS]
+        for name in self.callers:
+            if name not in known and not (self.jwt and name.startswith(JWT_PREFIX) and "*" not in name):
+                choices = ", ".join(known + [f"{JWT_PREFIX}SUBJECT"] * bool(self.jwt))
+                raise ValueError(f"callers has '{name}', but nobody can call by that name. There are: {choices}")
+        return self
+
+
+def _matching(values: tuple[str, ...], pattern: str, what: str) -> tuple[str, ...]:
+    for value in values:
+        if not re.fullmatch(pattern, value.lower()):
+            raise ValueError(f"'{value}' is not {what}")
+    return tuple(value.lower() for value in values)
