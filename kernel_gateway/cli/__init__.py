@@ -11,7 +11,7 @@ from pathlib import Path
 from kernel_gateway import __version__
 from kernel_gateway.errors import GatewayError, first_error
 
-_COMMANDS = ("serve", "demo", "run", "tools", "doctor", "login", "sessions", "notebook", "replay", "audit")
+_COMMANDS = ("serve", "demo", "run", "tools", "doctor", "login", "sessions", "notebook", "replay", "audit", "lab")
 _INTERRUPTED = 130
 _OBJECTS_PER_COLLECTION = 50_000  # at Python's default, collecting slows imports and large results
 
@@ -24,7 +24,10 @@ def main(argv: list[str] | None = None) -> int:
         arguments.insert(0, command)
     elif not arguments or (arguments[0].startswith("--") and arguments[0] not in ("--help", "--version")):
         arguments.insert(0, "serve")
-    options = _parser().parse_args(arguments)
+    options, rest = (parser := _parser()).parse_known_args(arguments)
+    if rest and options.command != "lab":
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    options.rest = rest
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a cell can print any character, whatever the locale
     logging.basicConfig(stream=sys.stderr, format="kernel-gateway: %(message)s")
@@ -110,6 +113,7 @@ def _parser() -> argparse.ArgumentParser:
     audit.add_argument("--tool", default="*", metavar="GLOB", help="such as 'crm.*'")
     audit.add_argument("--limit", type=_count, metavar="N", help="only the last N")
     audit.add_argument("--json", action="store_true", help="one object a line")
+    add("lab", "Open JupyterLab with the panel. Other options, such as --port, go to `jupyter lab`.")
     return parser
 
 

@@ -41,18 +41,15 @@ def test_the_demo_shows_the_whole_idea(command, flags):
 
 def test_run_prints_masked_output_and_exits_by_the_cell(command, tmp_path):
     done = command("run", "-c", "tools.fx.echo(text='ann@example.com')", settings={"servers": {"fx": FIXTURE}})
-    assert (done.returncode, done.stdout, done.stderr) == (0, "'[EMAIL_1]'\n", "Tools called: fx.echo.\n")
+    assert (done.returncode, done.stdout) == (0, "'[EMAIL_1]'\n")
+    handle = re.fullmatch(r"Session (s_\w+)\nTools called: fx.echo.\n", done.stderr)[1]
+    assert command("run", "-c", "len('[EMAIL_1]')", "--session", handle, settings={}).stdout == "15\n"
     assert command("run", "-c", "1/0").returncode == 1
     assert command("run", "-c", "while True: pass", "--timeout", "0.1").returncode == 1
     assert command("run", "-c", "print('\\xe9')", prefix=["env", "PYTHONIOENCODING=ascii"]).stdout == "é\n"
     assert command("run", "-", stdin="6 * 7").stdout == "42\n"
     (script := tmp_path / "script.py").write_bytes("\ufeffif 1:\r\n    open('é', 'w').close()".encode())
-    assert (Path(command("run", script).stderr.removeprefix("Files are in ").strip()) / "é").exists()
-
-
-def test_the_example_notebook_runs(command):
-    done = command("run", ROOT / "notebooks" / "overdue_invoices.ipynb", "--config", ROOT / "notebooks" / "crm.toml")
-    assert done.returncode == 0 and "Sent to [EMAIL_" in done.stdout and "@" not in done.stdout
+    assert (Path(command("run", script).stderr.partition("Files are in ")[2].strip()) / "é").exists()
 
 
 @pytest.mark.parametrize(

@@ -28,12 +28,12 @@ def frame(body):
         ("publish('display_data', b'{\"data\": {\"a\": ' + b'[' * 10**6)", "malformed"),
         ("tool_socket.sendall(struct.pack('!I', 2**31))", "more than 16 MB"),
         ("frame(b'\\xff\\xfe')", "malformed"),
+        ("frame(b'\\0a chunk that nobody asked for')", "malformed"),
         ("tool_socket.shutdown(socket.SHUT_WR)", "closing its sockets"),
     ],
 )
 async def test_a_broken_protocol_ends_the_kernel(agent, attack, cause):
-    await agent.ok(_HANDLES)
-    answer = await agent.run(f"{attack}\ntime.sleep(20)")
+    answer = await agent.run(f"{_HANDLES}{attack}\ntime.sleep(20)")
     assert answer.outcome == ("died", "lost") and cause in answer.notices
     assert await agent.ok("1") == "1"
 

@@ -1,27 +1,13 @@
 """Making, listing, resetting and ending sessions."""
 
-import os
-import stat
 from contextlib import nullcontext
 
 import pytest
 from mcp import Client, StdioServerParameters, stdio_client
 
-from kernel_gateway.config.settings import Settings
-from kernel_gateway.gateway import open_gateway
-from kernel_gateway.server.app import create_server
 from tests.support.agent import COMMAND, Agent, is_running, served, until, write_config
 
 pytestmark = pytest.mark.anyio
-
-
-async def test_a_handle_outlives_its_connection(tmp_path):
-    async with open_gateway(Settings(state_dir=tmp_path)) as gateway:
-        async with Client(create_server(gateway), mode="legacy") as client:
-            handle = (await Agent(client, tmp_path).manage("new")).meta["session"]
-            await Agent(client, tmp_path, handle).ok("x = 41")
-        async with Client(create_server(gateway)) as client:
-            assert await Agent(client, tmp_path, handle).ok("x + 1") == "42"
 
 
 async def test_a_second_client_of_the_running_command_can_use_the_handle(tmp_path):
@@ -81,13 +67,6 @@ async def test_reset_clears_variables_and_keeps_files_and_tokens(agent):
     assert (answer.text, answer.outcome, answer.notices) == ("(False, True)", ("ok", "kept"), "")
 
 
-async def test_sessions_are_limited(tmp_path):
-    async with served(tmp_path, {"limits": {"live_sessions": 1}}) as gateway:
-        async with gateway.new_session():
-            assert "limits.live_sessions" in (await gateway.manage("new")).text
-        assert await gateway.ok("1") == "1"
-
-
 async def test_preloaded_modules_are_shared_but_their_random_numbers_are_not(tmp_path):
     async with served(
         tmp_path, {"sandbox": {"preload": ["numpy.random", "matplotlib.pyplot", "email.utils"]}}
@@ -135,22 +114,3 @@ async def test_sessions_survive_the_fork_server_and_new_ones_still_start(tmp_pat
         for _ in range(2):
             async with gateway.new_session() as agent:
                 assert await agent.ok("2") == "2"
-
-
-@pytest.mark.parametrize("ending", ["stdin", "SIGTERM"])
-async def test_files_outlive_the_gateway_until_retention_ends(tmp_path, ending):
-    async with served(tmp_path) as gateway:
-        await gateway.ok("open('result', 'w').close()")
-        workspace, process = await gateway.workspace(), gateway.process
-        processes = [process, *process.children(recursive=True)]
-        if ending == "SIGTERM":
-            process.terminate()
-            await until(lambda: not is_running(process))
-    assert not any(map(is_running, processes))
-    assert list(workspace.parent.iterdir()) == [workspace] and (workspace / "result").exists()
-    assert stat.S_IMODE((tmp_path / "state").stat().st_mode) == 0o700
-    (recent := workspace.with_name("recent")).mkdir()
-    os.utime(workspace, (0, 0))
-    async with served(tmp_path):
-        await until(lambda: not workspace.exists())
-    assert recent.exists()

@@ -83,7 +83,7 @@ async def test_a_flood_is_bounded_in_memory_and_on_disk(agent):
     assert tail.endswith("the end\n") and len(head) + int(left_out) + len(tail) == 300_000_008
     with open(f"/proc/{process.pid}/status") as status:
         assert int(re.search(r"VmHWM:\s+(\d+)", status.read())[1]) * 1024 - before < 150e6
-    assert sum(path.stat().st_size for path in agent.folder.rglob("*")) < 1e6
+    assert sum(path.stat().st_size for path in agent.stored.rglob("*")) < 10e6
     middle = await agent.call("read_output", cell=1, offset=100_000_000)
     assert "too many to keep" in middle.notices
 

@@ -2,15 +2,20 @@
 
 import json
 import re
+import subprocess
 import sys
 import textwrap
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import anyio
+import nbformat
 import psutil
 from mcp import Client, StdioServerParameters, stdio_client
+
+from kernel_gateway.journal.journal import Journal
+from kernel_gateway.journal.store import Store
 
 COMMAND = str(Path(sys.executable).with_name("kernel-gateway"))
 
@@ -69,9 +74,39 @@ class Agent:
 
     @asynccontextmanager
     async def new_session(self):
-        agent = replace(self, session=(await self.manage("new")).meta["session"])
+        agent = await self.started()
         yield agent
         await agent.manage("close")
+
+    async def command(self, *arguments, status=0):
+        """Another `kernel-gateway` process, with the same config."""
+        line = [COMMAND, *map(str, arguments), "--config", str(self.folder / "config.toml")]
+        done = await anyio.to_thread.run_sync(lambda: subprocess.run(line, capture_output=True, text=True))
+        assert done.returncode == status and "Traceback" not in done.stderr, done
+        return done
+
+    async def notebook(self):
+        made = nbformat.reads((await self.command("notebook", self.session)).stdout, as_version=4)
+        nbformat.validate(made)
+        return made
+
+    @property
+    def stored(self):
+        """The session's folder."""
+        return Store(self.folder / "state", 1).folder(self.session).path
+
+    async def saved(self, cell):
+        """Waits for the checkpoint that follows that cell."""
+
+        def is_saved():
+            with closing(Journal(self.stored)) as journal:
+                return journal.checkpoint("python").cell >= cell
+
+        await until(is_saved, 60)
+
+    async def started(self):
+        """A session that stays open."""
+        return replace(self, session=(await self.manage("new")).meta["session"])
 
     @property
     def log(self):

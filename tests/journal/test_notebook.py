@@ -1,0 +1,85 @@
+"""`kernel-gateway notebook`"""
+
+import json
+
+import nbformat
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from nbformat.sign import MemorySignatureStore, NotebookNotary
+
+from kernel_gateway.hosts.seam import Cleared, Display, Raised, Stream
+from kernel_gateway.journal.notebook import outputs
+from kernel_gateway.journal.records import Reply
+from kernel_gateway.sessions.outputs import Outputs
+
+pytestmark = pytest.mark.anyio
+
+
+def code_cells(notebook):
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+async def test_it_holds_what_the_model_saw_with_its_calls(agent):
+    await agent.ok("import pandas as pd\nprint('before')\npd.DataFrame({'n': [1, 2]})")
+    await agent.ok("import matplotlib.pyplot as plt; plt.plot([1, 2]);")
+    await agent.fails("tools.fx.echo(text='a'); print('then'); tools.fx.fail()")
+    cut = await agent.ok("print('y' * 50_000)", context={"given": 2**70})
+    await agent.run("import os; os._exit(1)")
+    notebook = await agent.notebook()
+    table, plot, failed, long, died = code_cells(notebook)
+    assert [output.output_type for output in table.outputs] == ["stream", "execute_result"]
+    assert "<table" in table.outputs[1].data["text/html"] and "image/png" in plot.outputs[-1].data
+    assert (failed.outputs[0].text, failed.outputs[1].ename) == ("then\n", "ToolError")
+    own = failed.metadata.kernel_gateway
+    assert (own.author, own.status) == ("agent", "error") and 0 < own.seconds < 60
+    assert [(call.tool, call.outcome) for call in own.tool_calls] == [("fx.echo", "ok"), ("fx.fail", "error")]
+    assert 'fx.echo {"text":"a"} -> ok' in notebook.cells[notebook.cells.index(failed) + 1].source
+    assert long.outputs[0].text == cut and json.loads(long.metadata.kernel_gateway.context) == {"given": 2**70}
+    assert died.metadata.kernel_gateway.status == "died" and "exited with code 1" in notebook.cells[-1].source
+
+
+async def test_it_is_masked_everywhere_and_never_trusted(gateway, tmp_path):
+    async with gateway.new_session() as agent:
+        await agent.ok(
+            """
+            import pandas as pd
+            from IPython.display import HTML
+            row = tools.fx.mirror(to="ann@example.com", note="```\\n<script>")
+            display(pd.DataFrame([row]), HTML("<script>alert(1)</script>"))
+            display({"text/plain": "harmless", "text/html": "<b>bob@example.com</b>"}, raw=True)
+            """,
+            context={"who": "cid@example.com"},
+        )
+        await agent.fails("tools.fx.fail(message='no dee@example.com')")
+    await agent.command("notebook", agent.session, "-o", path := tmp_path / "closed.ipynb")
+    text = path.read_text()
+    assert "@example" not in text and "[EMAIL_1]" in text and agent.session not in text and "trusted" not in text
+    notebook = nbformat.reads(text, as_version=4)
+    notary = NotebookNotary(secret=b"k", store_factory=MemorySignatureStore)
+    assert "<script>alert" in text and not notary.check_signature(notebook) and not notary.check_cells(notebook)
+    assert "\n````text\n" in notebook.cells[1].source
+
+
+_TEXT = st.text("ab\n", max_size=6)
+_IDS = st.sampled_from([None, "x", "y"])
+
+
+@given(
+    st.lists(
+        st.builds(Stream, st.just("stdout"), _TEXT)
+        | st.builds(Display, st.fixed_dictionaries({"text/plain": _TEXT}), _IDS, st.booleans())
+        | st.builds(Raised, st.just("E"), st.just(""), _TEXT)
+        | st.builds(Cleared, st.booleans())
+    )
+)
+def test_the_outputs_are_the_replys_text_in_pieces(events):
+    shown = Outputs()
+    for event in events:
+        shown.add(event)
+    text, _, _ = shown.transcript.finish()
+    pieces = [
+        output.get("text") or "\n".join(output.get("traceback") or [output["data"]["text/plain"]]) + "\n"
+        for output in outputs(1, Reply("ok", "kept", text, shown.blocks(text, text, str)))
+    ]
+    assert "".join(pieces) in (text, text + "\n")

@@ -1,0 +1,155 @@
+"""What comes back after a kernel has died."""
+
+import pytest
+
+from tests.support.agent import served, until
+
+pytestmark = pytest.mark.anyio
+
+CRASH = "import os; os._exit(3)"
+
+
+async def crash_after_saving(agent):
+    await agent.saved((await agent.run("")).meta["cell"])
+    answer = await agent.run(CRASH)
+    assert answer.outcome == ("died", "restored"), answer
+    return answer
+
+
+async def test_variables_functions_classes_and_imports_come_back(agent):
+    await agent.ok("""
+        import dataclasses, enum, os, xml.etree.ElementTree
+        import numpy as np, pandas as pd
+        from collections import namedtuple
+        rate = 2
+        def scaled(x): return x * rate
+        def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+        class Colour(enum.Enum): RED = 1
+        @dataclasses.dataclass
+        class Point:
+            x: int
+            def double(self): return Point(scaled(self.x))
+        Pair = namedtuple("Pair", "a b")
+        point, pair, colour, _hidden = Point(1), Pair(1, 2), Colour.RED, 7
+        rows = [{"n": 1}]; alias = rows; holder = {"rows": rows}
+        frame, grid = pd.DataFrame({"a": range(5)}), np.asfortranarray(np.ones((2000, 300)))
+        echo = tools.fx.echo
+        os.environ["MODE"] = "test"; os.mkdir("sub"); os.chdir("sub")
+    """)
+    notices = (await crash_after_saving(agent)).notices
+    assert "exited with code 3" in notices and "after cell 2" in notices and "could not be kept" not in notices
+    following = await agent.run("""
+        rate = 10
+        rows.append(2); grid[0, 0] = 0
+        assert scaled(1) == 10 and fib(10) == 55 and point.double() == Point(10) and isinstance(point, Point)
+        assert alias is rows is holder["rows"] and colour is Colour.RED and pair.b == 2 and _hidden == 7
+        assert frame.a.sum() == 10 and grid.sum() == 599_999 and xml.etree.ElementTree.fromstring("<a/>").tag == "a"
+        assert os.environ["MODE"] == "test" and os.getcwd().endswith("sub") and echo(text="a") == "a"
+    """)
+    assert following.outcome == ("ok", "kept") and "restored" not in following.notices, following
+    assert "return x * rate" in await agent.fails("scaled(None)")
+
+
+async def test_the_reply_names_what_is_missing_and_repeats_no_call(agent, tmp_path):
+    await agent.ok("""
+        import sqlite3, threading
+        x, db, lock, numbers, file = 1, sqlite3.connect(":memory:"), threading.Lock(), (n for n in "ab"), open("f", "w")
+        both = [lock]; again = [both]
+        def query(): return db.execute("select 1").fetchall()
+    """)
+    await agent.saved(1)
+    record = tmp_path / "calls"
+    answer = await agent.run(f"x = 2; tools.fx.mirror(record={str(record)!r}); {CRASH}")
+    assert "after cell 1. What cell 2 did to them is missing" in answer.notices
+    assert "could not be kept: db, lock, numbers, file, both, again." in answer.notices
+    assert await agent.ok("db = sqlite3.connect(':memory:'); x, query()") == "(1, [(1,)])"
+    assert len(record.read_text().splitlines()) == 1
+
+
+async def test_what_cannot_be_loaded_costs_only_the_names_that_hold_it(agent):
+    await agent.ok("""
+        import os
+        open("gone.py", "w").write("class Thing: pass")
+        import gone
+        class Odd(Exception):
+            def __init__(self, a, b): super().__init__(a)
+        class Moody:
+            def __setstate__(self, state): raise ValueError
+        rows = [1, 2]
+        odd, thing, moody = Odd(1, 2), gone.Thing(), Moody()
+        moody.rows = rows
+        nested, same, last = {"a": [moody]}, rows, "fine"
+    """)
+    await agent.saved(1)
+    answer = await agent.run(f"os.remove('gone.py'); {CRASH}")
+    assert "could not be kept: gone, odd, thing, moody, nested." in answer.notices, answer
+    assert await agent.ok("same is rows, rows, last, Odd.__name__") == "(True, [1, 2], 'fine', 'Odd')"
+
+
+async def test_a_killed_cell_comes_back_too(agent):
+    await agent.ok("x = 1")
+    await agent.saved(1)
+    answer = await agent.run("x = 2; sum(range(10**12))", timeout=0.1)
+    assert answer.outcome == ("timeout", "restored") and "What cell 2 did" in answer.notices
+    assert await agent.ok("x") == "1"
+
+
+async def test_a_cell_does_not_wait_for_a_save_and_the_last_good_one_stays(agent):
+    await agent.ok("x = 1")
+    await agent.saved(1)
+    await agent.ok("""
+        import time
+        class Slow:
+            def __reduce__(self):
+                open("saving", "w").close(); time.sleep(600)
+        x, slow = 2, Slow()
+    """)
+    await until((agent.stored / "workspace" / "saving").exists)
+    assert (await agent.run("x")).outcome == ("ok", "kept")
+    assert "after cell 1. What cells 2 to 4 did" in (await agent.run(CRASH)).notices
+    assert await agent.ok("x") == "1" and len(list(agent.stored.glob("checkpoint-*"))) == 1
+
+
+async def test_a_checkpoint_runs_only_in_the_sandbox(agent, tmp_path):
+    await agent.ok(f"""
+        import os
+        class Trap:
+            def __reduce__(self): return os.system, ("touch {tmp_path}/outside inside",)
+        trap = Trap()
+    """)
+    await crash_after_saving(agent)
+    assert (agent.stored / "workspace" / "inside").exists() and not (tmp_path / "outside").exists()
+
+
+@pytest.mark.parametrize("harm", ["damage", "delete", "crash"])
+async def test_a_checkpoint_that_does_not_load_is_reported(agent, harm):
+    await agent.ok("import os; x = 'a' * 1000")
+    if harm == "crash":
+        await agent.ok("class Trap:\n    def __reduce__(self): return os._exit, (9,)\ntrap = Trap()")
+    await agent.saved((await agent.run("")).meta["cell"])
+    (file,) = agent.stored.glob("checkpoint-*")
+    if harm == "damage":
+        file.write_bytes(file.read_bytes().replace(b"aaaa", b"aaab", 1))
+    elif harm == "delete":
+        file.unlink()
+    answer = await agent.run(CRASH)
+    assert answer.outcome == ("died", "lost") and "checkpoint could not be loaded" in answer.notices
+    assert await agent.ok("'x' in dir()") == "False"
+
+
+async def test_a_reset_is_not_undone_by_a_crash(agent):
+    await agent.ok("x = 1")
+    await agent.saved(1)
+    await agent.manage("reset")
+    assert (await agent.run(CRASH)).outcome == ("died", "lost")
+    assert await agent.ok("'x' in dir()") == "False"
+
+
+async def test_saving_never_takes_a_kernel_over_its_memory_limit(tmp_path):
+    async with served(tmp_path, {"limits": {"memory_mb": 300}}) as gateway:
+        agent = await gateway.started()
+        await agent.ok("small = 1; big = [[] for _ in range(3_000_000)]")
+        await agent.saved(1)
+        assert (await agent.run("len(big)")).outcome == ("ok", "kept")
+        assert "could not be kept: big." in (await agent.run(CRASH)).notices
+        assert await agent.ok("small") == "1"

@@ -1,0 +1,181 @@
+"""Sessions without a kernel: idle, crowded out, forked, or left by their gateway."""
+
+import json
+import os
+import stat
+from dataclasses import replace
+
+import anyio
+import pytest
+
+from tests.support.agent import is_running, served, until
+from tests.support.upstream import FIXTURE
+
+pytestmark = pytest.mark.anyio
+
+_SET_UP = "x = 41; open('file', 'w').write('kept'); print('ann@example.com')"
+_CHECK = "x + 1, open('file').read(), '[EMAIL_1]' == 'ann@' + 'example.com', 'bob@' + 'example.com'"
+_RIGHT = "(42, 'kept', True, '[EMAIL_2]')"
+
+
+def kernels(gateway):
+    """Not counting the fork server, or the spare and its warden."""
+    return (len(gateway.process.children(recursive=True)) - 3) / 2
+
+
+async def test_an_idle_session_frees_its_kernel_and_its_next_cell_wakes_it(tmp_path):
+    async with served(tmp_path, {"limits": {"idle_seconds": 0.3}}) as gateway:
+        first = await gateway.run(f"{_SET_UP}; import time; time.sleep(0.6)")
+        assert first.outcome == ("ok", "kept")
+        await anyio.sleep(0.1)
+        await until(lambda: kernels(gateway) == 0)
+        assert (await gateway.call("read_output", cell=1)).text == "[EMAIL_1]\n" and kernels(gateway) == 0
+        answer = await gateway.run(_CHECK)
+        assert (answer.text, answer.outcome, answer.meta["session"]) == (
+            _RIGHT,
+            ("ok", "restored"),
+            first.meta["session"],
+        )
+        assert "as they were after cell 1" in answer.notices and "missing" not in answer.notices
+
+
+async def test_the_least_recently_used_session_makes_room(tmp_path):
+    async with served(tmp_path, {"limits": {"live_sessions": 2}}) as gateway:
+        agents = [await gateway.started() for _ in range(3)]
+        for number in (0, 1, 0, 2):
+            await agents[number].ok(f"x = {number}")
+        await until(lambda: kernels(gateway) == 2)
+        states = [(await agents[number].run("x")) for number in (0, 2, 1)]
+        assert [(answer.text, answer.outcome[1]) for answer in states] == [
+            ("0", "kept"),
+            ("2", "kept"),
+            ("1", "restored"),
+        ]
+
+        async with anyio.create_task_group() as tasks:
+            for agent in agents[:2]:
+                tasks.start_soon(
+                    agent.ok, "import os, time\n!touch busy\nwhile os.path.exists('busy'): time.sleep(0.01)"
+                )
+            busy = [agent.stored / "workspace" / "busy" for agent in agents[:2]]
+            await until(lambda: all(path.exists() for path in busy))
+            assert "limits.live_sessions" in (await agents[2].run("x")).text
+            for path in busy:
+                path.unlink()
+        assert await agents[2].ok("x") == "2"
+
+
+@pytest.mark.parametrize(("ending", "flags"), [("stdin", ()), ("SIGTERM", ()), ("stdin", ("--no-sandbox",))])
+async def test_a_handle_resumes_after_a_restart(tmp_path, ending, flags):
+    async with served(tmp_path, flags=flags) as gateway:
+        agent = await gateway.started()
+        await agent.ok(_SET_UP)
+        processes = [gateway.process, *gateway.process.children(recursive=True)]
+        if ending == "SIGTERM":
+            processes[0].terminate()
+            await until(lambda: not is_running(processes[0]))
+    await until(lambda: not any(map(is_running, processes)))
+    assert list(agent.stored.parent.iterdir()) == [agent.stored]
+    for path in [tmp_path / "state", *(tmp_path / "state").rglob("*")]:
+        assert "workspace" in path.parent.parts or not stat.S_IMODE(path.stat().st_mode) & 0o077, path
+    async with served(tmp_path, flags=flags) as gateway:
+        answer = await replace(gateway, session=agent.session).run(_CHECK)
+        assert (answer.text, answer.outcome, answer.meta["cell"]) == (_RIGHT, ("ok", "restored"), 2)
+
+
+async def test_the_next_gateway_tells_of_the_cell_that_was_running(tmp_path):
+    settings = {"servers": {"fx": FIXTURE}}
+    async with served(tmp_path, settings) as gateway:
+        agent = await gateway.started()
+        await agent.ok(_SET_UP)
+        await agent.saved(1)
+        async with anyio.create_task_group() as tasks:
+
+            async def run():
+                with pytest.raises(Exception, match="closed"):
+                    await agent.run("""
+                        x = 0; row = tools.fx.mirror(first_name="Wilhelmina", email="w@example.com")
+                        open("name", "w").write(row["first_name"]); open("ready", "w").close()
+                        tools.fx.sleep(seconds=100)
+                    """)
+
+            tasks.start_soon(run)
+            await until((agent.stored / "workspace" / "ready").exists)
+            gateway.process.kill()
+    async with served(tmp_path, settings) as gateway:
+        answer = await replace(gateway, session=agent.session).run("x, open('name').read()")
+        assert answer.outcome == ("ok", "restored") and answer.text.startswith("(41, '[NAME_")
+        assert "gateway ended while cell 2 ran. Tools called: fx.mirror" in answer.notices
+        assert "What cell 2 did to them is missing" in answer.notices
+
+
+async def test_two_gateways_share_a_folder_but_never_run_one_session_at_once(tmp_path):
+    (other := tmp_path / "other").mkdir()
+    async with served(other, {"state_dir": "../state"}) as second, anyio.create_task_group() as tasks:
+        answers = []
+
+        async def run_there():
+            answers.append(await replace(second, session=agent.session).run("x += 1; x"))
+
+        async with served(tmp_path) as first:
+            agent = await first.started()
+            await agent.ok("x = 1")
+            tasks.start_soon(run_there)
+            assert await second.ok("2") == "2"
+            await agent.ok("x += 1")
+        await until(lambda: answers)
+    assert answers[0].text == "3"
+
+
+async def test_a_fork_is_an_independent_copy(gateway, agent, tmp_path):
+    (secret := tmp_path / "secret").write_text("of the host")
+    await agent.ok(f"""
+        import os, threading
+        {_SET_UP}; lock = threading.Lock()
+        os.makedirs("a/b"); os.symlink({str(secret)!r}, "a/link"); open("a/b/run", "w").close(); os.chmod("a/b/run", 0o755)
+        os.chdir("a"); os.chdir(".."); os.mkfifo("pipe")
+    """)
+    fork = replace(agent, session=(await agent.manage("fork")).meta["session"])
+    await agent.ok("x = 0; open('file', 'w').write('changed')")
+    answer = await fork.run(_CHECK)
+    assert (answer.text, answer.meta["cell"]) == (_RIGHT, 2) and fork.session in answer.notices
+    assert "could not be kept: lock" in answer.notices and "could not be copied: pipe" in answer.notices
+    workspace = fork.stored / "workspace"
+    assert os.readlink(workspace / "a/link") == str(secret) and os.access(workspace / "a/b/run", os.X_OK)
+    await fork.ok("x = 7")
+    assert await agent.ok("x") == "0"
+    await agent.manage("close")
+    assert (await fork.call("read_output", cell=1)).text == "[EMAIL_1]\n"
+    assert (await fork.run("import os; os._exit(0)")).outcome == ("died", "restored")
+
+
+async def test_sessions_are_listed_and_erased(tmp_path):
+    async with served(tmp_path) as gateway:
+        asleep = await gateway.started()
+        await asleep.ok(f"{_SET_UP}; print('y' * 100_000)")
+        async with gateway.new_session() as closed:
+            await closed.ok("1")
+    async with served(tmp_path) as gateway:
+        live = await gateway.started()
+        rows = json.loads((await gateway.command("sessions", "--json")).stdout)
+        assert {row["session"]: (row["state"], row["cells"]) for row in rows} == {
+            asleep.session: ("hibernated", 1),
+            closed.session: ("closed", 1),
+            live.session: ("live", 0),
+        }
+        assert asleep.session in (await gateway.command("sessions")).stdout
+        await gateway.command("sessions", "rm", asleep.session, closed.session)
+        assert not asleep.stored.exists() and not closed.stored.exists()
+        assert "Unknown session" in (await replace(gateway, session=asleep.session).run("1")).text
+        assert "no session" in (await gateway.command("sessions", "rm", "..", status=2)).stderr
+
+
+async def test_retention_erases_all_that_is_not_held(tmp_path):
+    async with served(tmp_path) as gateway:
+        old = await gateway.started()
+        await old.ok(_SET_UP)
+    async with served(tmp_path, {"limits": {"retention_days": 1e-9}}) as gateway:
+        assert "Unknown session" in (await replace(gateway, session=old.session).run("1")).text
+        await gateway.ok("x = 1")
+        await until(lambda: not old.stored.exists())
+        assert await gateway.ok("x") == "1"
