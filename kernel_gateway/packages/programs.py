@@ -19,7 +19,9 @@ _MAX_MEMORY_BYTES = 4 * 2**30
 _MAX_OUTPUT_BYTES = 2**20
 _MAX_REASON_CHARS = 1500
 _METADATA_BYTES = 64 * 2**20  # what programs write besides the packages
-_URL = re.compile(r"\b([a-z][a-z+]*://)(?:\S*@)?([\w.:\[\]-]*)[^\s`'\")]*", re.IGNORECASE)
+_URL = re.compile(
+    r"\b([a-z][a-z+]*://)(?:[^\s/]*@)?((?:[\w.-]+|\[[\w:]+\])(?::\d+)?(?![\w.:-]))?[^\s`\"]*(?<![).,'])", re.IGNORECASE
+)
 _WHEEL = re.compile(r"/[\w.+!%-]+\.whl\b")
 
 
@@ -84,5 +86,5 @@ def reason(output: str) -> str:
 
 def _without_secrets(url: re.Match[str]) -> str:
     """A token can be in a URL's login, path or query, so only the host and a wheel's name stay."""
-    wheel = _WHEEL.search(url[0].partition("?")[0], url.end(2) - url.start())
-    return f"{url[1]}{url[2]}{f'/...{wheel[0]}' if wheel else ''}"
+    wheel = _WHEEL.search(url[0].partition("?")[0], url.end(1) - url.start())
+    return f"{url[1]}{url[2] or '...'}{f'/...{wheel[0]}' if wheel else ''}"

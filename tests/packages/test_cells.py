@@ -49,6 +49,18 @@ async def test_a_skills_import_installs_in_the_session_that_uses_it(index, agent
         assert await other.ok("skills.units()") == "'1.0'"
 
 
+async def test_typescript_imports_follow_the_same_rules(index, agent):
+    pytest.importorskip("deno")
+    for name in ("zod", "zodd", "@jsr/std__csv"):
+        index.npm(name)
+    code = 'import { version as a } from "npm:zod"; import { version as b } from "jsr:@std/csv@^1"; console.log(a, b)'
+    answer = await agent.run(code, language="typescript")
+    assert answer.text == "1.0.0 1.0.0\n" and "npm:zod@1.0.0" in answer.notices
+    assert "well-known" in await agent.fails('import "npm:zodd"', language="typescript")
+    assert not index.asked_for("zodd")
+    await agent.ok('import "npm:zodd"', language="typescript", packages=["npm:zodd"])
+
+
 async def test_another_name_is_not_guessed_at(index, agent):
     index.wheel("reqeusts")
     text = await agent.fails("import reqeusts")

@@ -110,9 +110,18 @@ def test_pips_files_are_layered_and_index_url_replaces_only_the_sources(home, mo
     assert found["SSL_CERT_FILE"] == "/my certs/ca.pem"
 
 
-def test_only_the_host_of_a_url_is_shown():
-    output = "Using /opt/python\nerror: Failed: `https://a:p@ss@h.example:81/TOKEN/x?k=v` (http://h.example/TOKEN)"
-    assert reason(output) == "Failed: `https://h.example:81` (http://h.example)"
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("https://a:p@ss@h.example:81/TOKEN/x?k=v", "https://h.example:81"),
+        ("https://h.example/@scope%2fname?k=a@TOKEN", "https://h.example"),
+        ("https://h.example/TO)K'EN/a-1.0-py3-none-any.whl?k=v", "https://h.example/.../a-1.0-py3-none-any.whl"),
+        ("https://ann:pass/word@h.example/simple", "https://..."),
+        ("http://[::1]:81/TOKEN", "http://[::1]:81"),
+    ],
+)
+def test_only_the_host_of_a_url_is_shown(url, shown):
+    assert reason(f"Using /opt/python\nerror: Failed: `{url}` ({url}).") == f"Failed: `{shown}` ({shown})."
 
 
 @pytest.mark.parametrize(
