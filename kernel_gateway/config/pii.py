@@ -56,5 +56,5 @@ class Pii(Section):
     @model_validator(mode="after")
     def _require_known_kinds(self) -> Self:
         if unknown := sorted(self.kinds - {*KINDS, *self.added_kinds}):
-            raise ValueError(f"kinds has {unknown[0]!r}, which is not one of {', '.join(KINDS)}")
+            raise ValueError(f"kinds has {unknown[0]!r}, which is not one of {', '.join(map(repr, KINDS))}")
         return self

@@ -27,7 +27,7 @@ _RULES = {
     rf"|телефон|тел|.*[电電][话話].*|.*手机.*){_NUMBER}"
     r"|(?:contact|caller|from|to|sms)_?number|e164",
     "SSN": rf"(?:ssn|social_?security|social_?insurance|national_?(?:id|insurance)){_NUMBER}",
-    "CREDIT_CARD": rf"(?:(?:credit|debit|master)?card|cc|pan|visa|amex|american_express|maestro|tarjeta|carte){_NUMBER}",
+    "CREDIT_CARD": rf"(?:(?:credit|debit|master)?card|cc|pan|visa|amex|american_express|tarjeta|carte){_NUMBER}",
     "IBAN": rf"iban{_NUMBER}",
     "IP_ADDRESS": r"ip(?:_?v[46])?(?:_?addr(?:ess)?)?",
     "DATE_OF_BIRTH": r"dob|d_o_b|(?:date_?of_?)?birth(?:_?(?:date|day))?|born|geburtsdatum|naissance|nac?s?cimi?ento",

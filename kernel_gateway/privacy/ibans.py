@@ -8,7 +8,7 @@ from kernel_gateway.privacy.spans import Span, Subject
 
 _IBAN = r"\b[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z0-9]{4}){2,7}(?:[ -]?[A-Za-z0-9]{1,3})?"
 _MIN_DIGITS = 8
-_MIN_CHARS = 15
+_LOOSE = re.compile(r"[A-Z]{2}\d\d(?:[A-Z0-9]{11,30}|(?: [A-Z0-9]{4}){3,7}(?: \d{1,3})?)\b")
 
 
 def find(subject: Subject) -> Iterator[Span]:
@@ -16,23 +16,29 @@ def find(subject: Subject) -> Iterator[Span]:
         return
     text = subject.text
     for start, end in subject.scan(_IBAN):
-        if not (layout := _layout(text[start : start + 2].upper())):
-            continue
+        layout = _layout(text[start : start + 2].upper())
         # The country gives the length, which tells the number from the word after it.
-        if (exact := layout.match(text, start)) and _is_iban(subject, exact):
+        if layout and (exact := layout.match(text, start)) and _is_iban(subject, exact):
             yield Span(start, exact.end(), "IBAN")
-        elif text.startswith(("...", " ..."), end) and text[start : start + 2].isupper():
+        elif layout and text.startswith(("...", " ..."), end) and text[start : start + 2].isupper():
             yield Span(start, text.index("...", end) + 3, "IBAN", whole=False)
-        elif end - start >= _MIN_CHARS and subject.role(start, end) == "IBAN":
-            yield Span(start, end, "IBAN")
+        elif (loose := _LOOSE.match(text, start)) and (
+            subject.role(*loose.span()) == "IBAN" or (layout and _has_checksum(loose[0]))
+        ):
+            yield Span(start, loose.end(), "IBAN")
 
 
 def _is_iban(subject: Subject, found: re.Match[str]) -> bool:
     """One with a wrong checksum is still someone's, unless it could be a hexadecimal digest."""
-    from stdnum import iban
-
     is_distinct = found[0].isupper() and not re.fullmatch("[0-9A-F]+", found[0])
-    return is_distinct or iban.is_valid(found[0], check_country=False) or subject.role(*found.span()) == "IBAN"
+    return is_distinct or _has_checksum(found[0]) or subject.role(*found.span()) == "IBAN"
+
+
+def _has_checksum(number: str) -> bool:
+    from stdnum.iso7064 import mod_97_10
+
+    compact = number.replace(" ", "").replace("-", "").upper()
+    return mod_97_10.is_valid(compact[4:] + compact[:4])
 
 
 @cache

@@ -3,9 +3,11 @@
 import re
 
 _REACH = 96
+_WRAPPERS = ("datetime.datetime", "datetime.date", "Timestamp", "np.int64", "np.float64", "np.str_")
 # Matched on reversed text, since a pattern that is anchored at its end would be tried from every start.
 _LABEL = re.compile(
-    r"""(?:>[dh]t/?<|>"[^"<]*"=\w+ |[\s"'`*:=|>#(\[-])*+"""
+    rf"(?:\((?:{'|'.join(re.escape(name[::-1]) for name in _WRAPPERS)})"
+    r"""|>[dh]t/?<|>"[^"<]*"=\w+ |[\s"'`*:=|>#(\[-])*+"""
     r"""([^\W\d]\w*(?:(?:[ -]|\. ?)[^\W\d]\w*){0,3}|\.[^\W\d]+(?: \w+)?|\w+)?"""
 )
 _LINK = re.compile(r"(?: (?:is|was|are|at|on|to|me|us|ist|est|es|é))+$|\.$")

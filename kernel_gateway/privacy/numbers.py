@@ -15,18 +15,20 @@ _FIRST_GROUPS = (r"\d", r"\d{2}", r"\d{3}", r"(?:[03-9]\d{3}|1[0-8]\d\d|2[1-9]\d
 _GROUPED = "|".join(
     rf"\(?{first}{_GAP}\d(?:{_GAP}?\d){{{max(0, 5 - index)},}}" for index, first in enumerate(_FIRST_GROUPS)
 )
-_DOTTED = r"(?:1[. -])?\(?\d{2,4}(?:\.|\) ?)\d{2,4}(?:\.\d{2,4}){1,3}"
+_DOTTED = r"(?:1[. -])?\(?\d{2,4}(?:\.|\)[ .]?)\d{2,4}(?:\.\d{2,4}){1,3}"
 _INTERNATIONAL = r"\(?\+[1-9](?:(?:[ .-]|\)[ .-]?|[ .-]?\()?\d){6,}"
 _ISSUED = r"4\d{15}(?:\d{3})?|4\d{12}|(?:5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[0689]\d{12}|(?:2131|1800)\d{11}"
 _START = r"(?:^|[^\d.:+-]|(?:^|\D)[.:-])"
-_RUN = rf"{_START}(?:{_GROUPED}|{_DOTTED}|\d{{4}} \d(?:{_GAP}?\d){{2,}}|(?:{_ISSUED})\b)|{_INTERNATIONAL}"
+_RUN = (
+    rf"{_START}(?:{_GROUPED}|{_DOTTED}|\d{{4}} \d(?:{_GAP}?\d){{2,}})|(?:^|[^\d.]|\D\.)(?:{_ISSUED})\b|{_INTERNATIONAL}"
+)
 _BARE = rf"{_START}(?:\d{{7,}}|\d{{4}}\.\d{{4}}|0\d{{2,4}}/\d{{5,8}})"
-_ANY_LABEL = rf"(?i){phones.WORDS}|ssn|social|national|card|cc|\bpan\b|visa|amex|express|number|\?\?"
+_ANY_LABEL = rf"(?i){phones.WORDS}|ssn|social|national|card|cc|\bpan\b|visa|amex|express|\bnumber|\?\?"
 _RUN_START = re.compile(r"\(?\+?\d")
 
 _SHAPES = re.compile(
     r"(?<![\d.])(?:(?P<SSN>(?!000|666|9)\d{3}-(?!00)\d\d-(?!0000)\d{4})"
-    r"|(?P<PHONE>(?:(?:001|1)[ .-]?(?=\()|(?:001|1)[.-]|(?<![\d ] )(?:001|1) )?"
+    r"|(?P<PHONE>(?:(?:001|1|8)[ .-]?(?=\()|(?:001|1)[.-]|(?<![\d ] )(?:001|1) )?"
     r"(?:\(\d{3}\)[ -]?\d{3}[ .-]?\d{4}|\d{3}-\d{3}-\d{4}|\d{3}\.\d{3}\.\d{4}))"
     r"|(?=(?P<CREDIT_CARD>[1-6]\d{3}(?:([ -])\d{4}\4\d{4}\4\d{4}|([ -])\d{6}\5\d{4,5}|\d{9,15}))))(?=\d?)"
 )

@@ -15,9 +15,12 @@ WORDS = (
 
 MIN_DIGITS, MAX_DIGITS = 7, 15
 SURE_DIGITS = 9
-_WORDS_BEFORE = re.compile(
-    rf"(?:{WORDS})(?:[^\W\d]*(?: [^\s\d.]+){{0,5}} (?:at|on|to|is|me|us|under|unter|au|al)|[^\W\d]{{0,4}})[\s*:]+$"
+_LEADS_UP = re.compile(
+    rf"(?:(?:{WORDS})[^\W\d]*(?: [^\s\d.]+){{0,5}} (?:at|on|to|is|me|us|under|unter|au|al)"
+    r"|\b(?:my|his|her|your|our|their) (?:new )?number(?: is)?|\b(?:call|dial|ring|desk|hotline|sms|registered))[\s*:]+$"
 )
+_WEAK_LABEL = re.compile(r"\b(?:office|home|work|contact|text)[\s*:]+$")
+_UNIT = re.compile(r" ?(?:%|[kmg]i?b\b|bytes|rows|items|records|times|[mnu]?s\b)", re.IGNORECASE)
 _WORD_AFTER = re.compile(r"[ -]\(?(?:office|fax|mobile|cell|home|work)\b(?! ?[:=])", re.IGNORECASE)
 _ALSO_COUNTED = re.compile(r"(?:mobile?|cell|call|contact)s?", re.IGNORECASE)  # as in {"mobile": 1250000, "desktop": 9}
 _DATE_OR_AMOUNT = re.compile(
@@ -56,17 +59,20 @@ def is_national(subject: Subject, start: int, end: int, role: str | None, *, is_
     digits = digits_of(run)
     if not MIN_DIGITS <= len(digits) <= MAX_DIGITS or _DATE_OR_AMOUNT.fullmatch(run):
         return False
-    is_long = len(digits) >= SURE_DIGITS
+    is_long, is_plain = len(digits) >= SURE_DIGITS, run.replace(".", "", 1).isdigit()
     if role == "PHONE":
-        is_plain = run.replace(".", "").isdigit()
         return is_long or not is_plain or not _is_counted(subject, start, end)
     if is_crowded and len(run.split()[0]) == 2:
         return False  # a row of bytes, or of small numbers
     if is_long and len(digits) < 13 and _has_national_shape(subject, start, end):
         return True
-    if (not is_long and "-" not in run) or _TIMESTAMP.fullmatch(run):
+    if (len(digits) == MIN_DIGITS and "-" not in run) or _TIMESTAMP.fullmatch(run) or _UNIT.match(subject.text, end):
         return False
-    return bool(_WORD_AFTER.match(subject.text, end) or _WORDS_BEFORE.search(subject.before(start, 64).lower()))
+    before = subject.before(start, 64).lower()
+    if _LEADS_UP.search(before):
+        return True
+    is_quantity = is_plain and run[0] != "0" and len(digits) != 10
+    return not is_quantity and bool(_WORD_AFTER.match(subject.text, end) or _WEAK_LABEL.search(before))
 
 
 def _is_counted(subject: Subject, start: int, end: int) -> bool:

@@ -11,7 +11,7 @@ import msgspec
 
 from kernel_gateway.config.pii import KINDS, Pii
 from kernel_gateway.errors import CallError
-from kernel_gateway.privacy import chunks
+from kernel_gateway.privacy import chunks, streams
 from kernel_gateway.privacy.backlog import Backlog
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.detection import MAX_TOKEN_CHARS, TOKEN, Detector
@@ -37,7 +37,7 @@ class Vault:
     """Any thread may call any method."""
 
     def __init__(self, settings: Pii, credentials: Credentials | None = None) -> None:
-        credentials = credentials or Credentials()
+        self._credentials = credentials = credentials or Credentials()
         self._settings = settings
         self._is_on = bool(settings.masked_kinds)
         self._is_sealed = settings.mode == "sealed"
@@ -60,6 +60,18 @@ class Vault:
         if "[" in text and (shown := set(TOKEN.findall(text))):
             token_for = partial(self._tokens.token_for, avoided=shown)
         return self._detector.replace(subject, token_for, self._remember)
+
+    def settled(self, text: str) -> int:
+        """The length of the start of `text` that nothing written after it can make a part of a value."""
+        if not self._is_on:
+            return len(text)
+        if self._backlog.results:
+            self._backlog.clear_for(Subject(text[-2 * streams.REACH :], self._detector.fields))
+        return streams.settled_length(text, self._known, self._credentials)
+
+    def reveal(self, text: str) -> str:
+        """A sealed kernel's output as a person may see it. Any other kernel's has the real values already."""
+        return TOKEN.sub(lambda match: self._tokens.value_of(match[0]) or match[0], text) if self._is_sealed else text
 
     def values_in(self, code: str) -> dict[str, str]:
         tokens = () if self._is_sealed else TOKEN.findall(code)

@@ -13,7 +13,7 @@ def chart(names, email):
     axes.set(title=f"For {email}", ylabel="Price")
     axes.annotate(names[0], (0, 1))
     axes.table([[email]], loc="top")
-    axes.legend()
+    axes.legend(framealpha=1)
     return figure
 """
 

@@ -108,7 +108,7 @@ async def test_output_is_withheld_if_masking_fails(tmp_path, monkeypatch, caplog
     async with open_gateway(Settings(state_dir=tmp_path)) as gateway:
         session = gateway.sessions.new()
         reply = (await session.execute(Request(_LEARN))).reply
-        assert "withheld" in reply.text and "neil" not in reply.text + (await session.read(1)).text + caplog.text
+        assert "withheld" in reply.text and "neil" not in reply.text + session.read(1).text + caplog.text
 
 
 async def test_names_from_a_tool_are_masked_and_restored(agent):

@@ -2,9 +2,12 @@
 
 import json
 import logging
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from kernel_gateway.config.pii import Pii
@@ -18,6 +21,10 @@ ROWS = [
     {"id": 1, "name": "Zadie Okonkwo", "email": "z@example.com", "phone": 4155550132, "city": "Leeds", "spent": 1.5},
     {"id": 2, "name": "May", "email": "m@example.com", "phone": None, "city": "Leeds", "spent": 4111111111111},
 ]
+_STREAMED = (
+    *("qq@qq.com", "+1 415 555 5555", "qq|qq]qq", "Qq Qqq\nQqqq 55555"),
+    "-----BEGIN PRIVATE KEY-----\n" + "qqqqqqqqqqqqqqqqqqqq\n" * 2 + "qq==\n-----END PRIVATE KEY-----",
+)
 CREDENTIAL = "p%41ss/w0rd-of-the-gateway"
 
 
@@ -69,8 +76,8 @@ def test_a_sealed_result_that_is_too_deep_is_refused():
 @pytest.mark.parametrize("settings", [Pii(), SEALED])
 def test_a_credential_is_masked_but_never_restored_or_stored(settings, credentials):
     vault = Vault(settings, credentials)
-    admit(vault, {"api_key": CREDENTIAL})
     assert vault.mask(f"x{CREDENTIAL}x") == "x[SECRET_1]x"
+    admit(vault, {"api_key": CREDENTIAL})
     assert "w0rd" not in vault.mask(f"p%2541ss%2Fw0rd-of-the-gateway {CREDENTIAL[:20]}...")
     assert vault.values_in("[SECRET_1]") == {} and vault.restore_context({"a": "[SECRET_1]"}) == {"a": "[SECRET_1]"}
     chunks = [chunk for learned in (False, True) if (chunk := vault.unsaved(learned=learned))]
@@ -155,3 +162,25 @@ def test_the_log_is_masked(caplog, credentials, mode, email):
 def test_bad_settings_name_their_fault(settings, message):
     with pytest.raises(ValidationError, match=message):
         Pii(**settings)
+
+
+@given(st.permutations(_STREAMED))
+def test_no_chunk_of_a_stream_shows_a_part_of_a_value(values):
+    (credentials := Credentials()).add("qq|qq]qq")
+    vault, text = Vault(Pii(), credentials), "".join(f"see {value}\n" for value in values) + "end\n"
+    admit(vault, {"address": "Qq Qqq\nQqqq 55555"})
+    for length in range(len(text) + 1):
+        assert not re.search("[qQ5]", vault.mask(text[: vault.settled(text[:length])]))
+    assert vault.settled(text) == len(text)
+
+
+@pytest.mark.parametrize("text", ["line 1\n", ".....", " 40%|####  | 4/10 [00:01<00:02]", "step 1\r"])
+def test_progress_is_not_held_back(text):
+    vault = Vault(Pii())
+    admit(vault, {"address": "1 High Street"})
+    assert vault.settled(text) == len(text)
+
+
+def test_a_person_can_be_shown_a_sealed_kernels_values():
+    vault = Vault(SEALED)
+    assert vault.reveal(vault.admit_text("to z@example.com [ROW_1]")) == "to z@example.com [ROW_1]"

@@ -1,0 +1,55 @@
+"""How much of a text that is still being written can be shown."""
+
+import re
+
+from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.privacy.folding import fold
+from kernel_gateway.privacy.known import Known
+
+REACH = 400
+
+# No value has a bar or a closing bracket in it, and none starts with a dot. Progress lines are made of these.
+_STOP = re.compile(r".*(?:[\n\r|\]]|\A)(?:[.#*=> -]*\Z)?", re.DOTALL)
+_OPEN_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?!.*-----END [A-Z0-9 ]+-----)", re.DOTALL)
+_WRAPPED = re.compile(r"""(?:[^\n]*(?: |\\n)['"]\n *)+\Z""")
+_WORD = re.compile(r"\w+")
+_KEY_CHARS = 20_000
+
+
+def settled_length(text: str, known: Known, credentials: Credentials) -> int:
+    stop = _STOP.match(text)
+    end = stop.end() if stop else 0
+    if text.endswith("-", 0, end):  # perhaps of a key's first line
+        end = len(text[:end].rstrip("-"))
+    if key := _OPEN_KEY.search(text, max(0, end - _KEY_CHARS), end):
+        end = key.start()
+    if text.endswith(("'\n", '"\n'), 0, len(text[:end].rstrip(" "))) and (
+        wrapped := _WRAPPED.search(text, max(0, end - REACH), end)
+    ):
+        end = text.rfind("\n", 0, wrapped.start()) + 1
+    starts = [_start_of_seen(text, end, known), *(_start_of(value, text, end) for value in credentials.values)]
+    return end if min(starts) == end else text.rfind("\n", 0, min(starts)) + 1
+
+
+def _start_of_seen(text: str, end: int, known: Known) -> int:
+    """Of the first lines of an address, say."""
+    offset = max(0, end - REACH)
+    words = list(_WORD.finditer(fold(text[offset:end]))) if known.phrases.anchors else []
+    for index, first in enumerate(words):
+        if first[0] in known.phrases.anchors and not first[0].isdigit():
+            low = index
+            while low and index - low < 3 and words[low - 1][0].isdigit():
+                low -= 1
+            for start in range(low, index + 1):
+                if known.kind_starting("".join(word[0] for word in words[start:])) not in (None, "NAME", "EMAIL"):
+                    return offset + words[start].start()
+    return end
+
+
+def _start_of(credential: str, text: str, end: int) -> int:
+    """Where the credential starts, if it may go on past `end`."""
+    start = max(0, end - len(credential) + 1) - 1
+    while (start := text.find(credential[0], start + 1, end)) >= 0:
+        if credential.startswith(text[start:end]):
+            return start
+    return end
