@@ -144,6 +144,9 @@ def _import_of(name: str, value: object) -> str | None:
         for alias in node.names
         if (alias.asname or alias.name) in (name, "*")
     ]
+    # A kernel that was restored has the value, but not the cell that imported it.
+    if (inspect.isclass(value) or inspect.isroutine(value)) and getattr(value, "__module__", "__main__") != "__main__":
+        candidates.insert(0, (value.__module__, value.__name__))
     for origin, attribute in reversed(candidates):
         if (module := sys.modules.get(origin or "")) and getattr(module, attribute, _MISSING) is value:
             _require_lasting(module)

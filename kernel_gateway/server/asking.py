@@ -48,7 +48,7 @@ class Asker:
         if ctx.protocol_version not in MODERN_PROTOCOL_VERSIONS:
             return await work(session, _Elicitor(ctx, self._policy.ask_seconds).ask)
         for parked in self._parked.values():
-            if parked.session is session:  # a client that gives up on a question says nothing, and just carries on
+            if parked.session.handle == session.handle:  # a client that gives up on a question just carries on
                 parked.parking.deadline = min(parked.parking.deadline, anyio.current_time() + _OVERTAKEN_SECONDS)
         job = Job(session, params.arguments)
         self._tasks.start_soon(job.run, work)

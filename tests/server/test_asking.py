@@ -18,7 +18,7 @@ from kernel_gateway.server import asking
 from kernel_gateway.server.app import create_server
 from kernel_gateway.server.approval import question
 from kernel_gateway.tools.origin import Approval
-from tests.support.agent import Agent, Answer, served, until
+from tests.support.agent import COMMAND, Agent, Answer, served, until
 from tests.support.upstream import FIXTURE
 
 pytestmark = pytest.mark.anyio
@@ -194,3 +194,23 @@ async def test_cancelling_stops_a_cell_that_was_approved(agent):
         await until((workspace / "resumed").exists)
         tasks.cancel_scope.cancel()
     assert "Cell 1 was cancelled" in (await agent.run("1")).notices
+
+
+async def test_the_audit_log_has_calls_refusals_and_approvals_without_real_values(agent):
+    await agent.ok("""
+        to = "ann@" + "example.com"
+        for call in (
+            lambda: tools.fx.mirror(to=to),
+            lambda: tools.fx.mirror(to=to, answer={"action": "decline"}),
+            lambda: tools.fx.fail(message=to),
+            lambda: tools.fx[to](),
+        ):
+            with __import__("contextlib").suppress(ToolError):
+                call()
+    """)
+    command = [COMMAND, "audit", "--json", "--config", agent.folder / "config.toml", "--session", agent.session]
+    text = (await anyio.run_process(command)).stdout.decode()
+    rows = [json.loads(line) for line in text.splitlines()]
+    assert [row["outcome"] for row in rows] == ["approved", "ok", "declined", "error", "invalid"]
+    assert {(row["caller"], row["session"], row["cell"]) for row in rows} == {("local", agent.session, 1)}
+    assert "ann@" not in text and all("[EMAIL_1]" in line for line in text.splitlines())

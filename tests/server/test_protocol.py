@@ -29,7 +29,15 @@ async def test_both_protocol_eras(tmp_path, mode, version):
 
 async def test_the_listing_stays_small_however_many_servers_there_are(tmp_path):
     servers = {f"a-server-with-quite-a-long-name-{number}": {"command": "no-such-program"} for number in range(200)}
-    async with served(tmp_path, {"servers": servers, "policy": {"ask": ["*"]}}) as agent:
+    names = [f"{'много-' * 5}{number}" for number in range(30)]
+    settings = {
+        "servers": servers,
+        "policy": {"ask": ["*"]},
+        "sandbox": {"network": [f"host-{number}.a-long-name.example" for number in range(100)]},
+        "packages": {"allow": [f"package-{number}" for number in range(100)]},
+        "pii": {"mode": "sealed", "reveal_to": [f"{name}.*" for name in names]},
+    }
+    async with served(tmp_path, settings) as agent:
         listing = (await agent.client.list_tools()).model_dump(mode="json", by_alias=True, exclude_none=True)
     assert len(json.dumps(listing)) < 6000
 
@@ -44,7 +52,7 @@ async def test_the_listing_stays_small_however_many_servers_there_are(tmp_path):
         ("execute_code", {"code": "1", "language": "ruby"}, "'python'"),
         ("execute_code", {"code": "#" * 1_000_001}, "at most 1000000"),
         ("execute_code", {"code": "1", "context": {"a": json.loads("[" * 120 + "]" * 120)}}, "nested more than 100"),
-        ("manage_session", {"action": "explode"}, "'new', 'status', 'reset' or 'close'"),
+        ("manage_session", {"action": "explode"}, "'new', 'status', 'reset', 'fork' or 'close'"),
     ],
 )
 async def test_bad_arguments_are_tool_errors_that_name_the_cause(agent, tool, arguments, message):
@@ -74,3 +82,18 @@ async def test_no_sandbox_works_and_says_so_everywhere(tmp_path):
         processes = agent.process.children(recursive=True)
         agent.process.kill()
     await until(lambda: not any(map(is_running, processes)))
+
+
+async def test_the_listing_says_what_this_gateway_allows(tmp_path, tmp_path_factory):
+    shared = tmp_path_factory.mktemp("shared")
+    settings = {
+        "sandbox": {"network": ["api.example.com"], "mounts": [{"source": str(shared)}]},
+        "packages": {"allow": []},
+        "runtimes": {"languages": ["python"]},
+        "pii": {"mode": "sealed", "reveal_to": ["crm.send"]},
+    }
+    async with served(tmp_path, settings) as agent:
+        tool = (await agent.client.list_tools()).tools[0]
+    for fact in ("only, to api.example.com;", f"{shared} (read-only)", "cannot be installed", "these tools: crm.send"):
+        assert fact in tool.description
+    assert "typescript" not in str(tool) and "packages" not in tool.input_schema["properties"]

@@ -1,5 +1,7 @@
 """Functions that outlive their session."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -139,3 +141,13 @@ def test_a_callers_skills_are_their_own(tmp_path_factory, caller):
     state = tmp_path_factory.mktemp("state")
     Skills(state, caller).save("f", "def f(): pass", Vault(Pii()))
     assert len(list(state.glob("skills/*/f.py"))) == 1 and not Skills(state, caller + ".").all()
+
+
+async def test_a_function_can_be_saved_from_a_restored_kernel(gateway, agent):
+    await agent.ok("import json\nfrom collections import Counter as Tally")
+    await agent.ok("echo, kept = tools.fx.echo, skills\ndef tally(text): return json.dumps(Tally(text))")
+    fork = replace(agent, session=(await agent.manage("fork")).meta["session"])
+    assert await fork.ok("kept.save(tally); skills.tally(echo(text='aa'))") == """'{"a": 2}'"""
+    assert await fork.ok("loaded = skills.tally; loaded('')") == "'{}'"
+    again = replace(agent, session=(await fork.manage("fork")).meta["session"])
+    assert await again.ok("loaded('b')") == """'{"b": 1}'"""

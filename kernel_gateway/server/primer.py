@@ -1,0 +1,79 @@
+"""The description of `execute_code`. It teaches a model that has read nothing else what this gateway really does."""
+
+import json
+from collections.abc import Sequence
+from importlib.util import find_spec
+
+from kernel_gateway.config.pii import Pii
+from kernel_gateway.gateway import Gateway
+
+_MAX_SERVER_LIST_CHARS = 1400
+_MAX_LIST_CHARS = 200
+_WELL_KNOWN = ("numpy", "pandas", "polars", "scipy", "sklearn", "matplotlib", "openpyxl", "yaml", "bs4")
+
+
+def primer(gateway: Gateway) -> str:
+    settings, has_typescript = gateway.settings, "typescript" in gateway.languages
+    installed = "".join(f", {name}" for name in _WELL_KNOWN if find_spec(name))
+    paragraphs = [
+        "Run Python in a persistent IPython kernel. Variables and files last from call to call. Only what you print, "
+        f"the last expression and figures come back, cut to {settings.limits.output_chars} characters: keep data in "
+        "variables and print summaries.",
+        _tools(gateway),
+        "skills.save(function) keeps a function for later sessions, as skills.NAME(...); print(skills) lists them.",
+        'language="typescript" runs Deno, with its own variables and the same files: '
+        "await tools.SERVER.TOOL({name: value})"
+        if has_typescript
+        else "",
+        f"{_sandbox(gateway)} Libraries: the standard library{installed}. {gateway.installer.describe(has_typescript)}",
+        _tokens(settings.pii),
+    ]
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _tools(gateway: Gateway) -> str:
+    if not (servers := gateway.broker.python_names):
+        return ""
+    return (
+        f"The tools of these MCP servers are preloaded: {_listed(servers, _MAX_SERVER_LIST_CHARS)}.\n"
+        "Find them with search_tools and describe_tools, which are also functions in a cell.\n"
+        "rows = tools.SERVER.TOOL(name=value)  # returns data; raises ToolError\n"
+        'tools.SERVER.TOOL.map([{"name": 1}, {"name": 2}])  # concurrent; or await asyncio.gather on TOOL.aio(...)\n'
+        "resources.list(server); resources.read(server, uri)"
+    ) + ("\nSome calls pause until the user approves them." if gateway.settings.policy.ask else "")
+
+
+def _sandbox(gateway: Gateway) -> str:
+    if not gateway.proof:
+        return "NO SANDBOX: code has the user's own access to files and the network. Stay in the current folder."
+    limits, hosts = gateway.settings.limits, gateway.settings.sandbox.network
+    mounts = [f"{mount.target} ({'writable' if mount.writable else 'read-only'})" for mount in gateway.mounts]
+    network = f"HTTP(S) only, to {'public hosts' if hosts == ('*',) else _listed(hosts)}" if hosts else "no network"
+    files = f"no host files except {_listed(mounts)}" if mounts else "no host files"
+    return (
+        f"Sandbox: {network}; {files}. The current folder is your workspace; tools cannot see it. Subprocesses work. "
+        f"Limits: {limits.memory_mb} MB of memory, {limits.disk_mb} MB of disk."
+    )
+
+
+def _tokens(pii: Pii) -> str:
+    if not pii.masked_kinds:
+        return ""
+    if pii.mode == "sealed":
+        tools = f"only for these tools: {_listed(pii.reveal_to)}" if pii.reveal_to else "for no tool"
+        return (
+            "Personal data reaches your code only as tokens such as [EMAIL_1]; equal values have equal tokens. "
+            f"A token in tool arguments becomes its real value {tools}."
+        )
+    return (
+        "Personal data in output is shown as tokens such as [EMAIL_1]. Variables hold the real values. A token that "
+        "you write in a string, in context or in tool arguments becomes its real value; use it as it is."
+    )
+
+
+def _listed(names: Sequence[str], room: int = _MAX_LIST_CHARS) -> str:
+    """As many as fit in that many characters of JSON."""
+    for count, name in enumerate(names):
+        if (room := room - len(json.dumps(name))) < 0:
+            return f"{', '.join(names[:count])} and {len(names) - count} more".lstrip()
+    return ", ".join(names)
