@@ -62,8 +62,8 @@ def _tokens(pii: Pii) -> str:
     if pii.mode == "sealed":
         tools = f"only for these tools: {_listed(pii.reveal_to)}" if pii.reveal_to else "for no tool"
         return (
-            "Personal data reaches your code only as tokens such as [EMAIL_1]; equal values have equal tokens. "
-            f"A token in tool arguments becomes its real value {tools}."
+            "Personal data reaches your code only as tokens such as [EMAIL_1]. Equal values have equal tokens, so "
+            f"compare and group on them. A token in tool arguments becomes its real value {tools}; others get the text."
         )
     return (
         "Personal data in output is shown as tokens such as [EMAIL_1]. Variables hold the real values. A token that "

@@ -26,6 +26,8 @@ from kernel_gateway.wire.calls import Found, ToolCall, ToolReply
 
 logger = logging.getLogger(__name__)
 
+_INLINE_ADMIT_BYTES = 2**17
+
 
 class Broker:
     def __init__(self, settings: Settings, credentials: Credentials) -> None:
@@ -68,11 +70,11 @@ class Broker:
         vault, encode = origin.vault, msgspec.json.encode
         match call.op:
             case "call" | "raw":
-                return vault.admit(encode(await self._call(call, origin)))
+                return await _admit(vault, await self._call(call, origin))
             case "list_resources":
-                return vault.admit(encode(await self._resources.list_of(call.server, origin)))
+                return await _admit(vault, await self._resources.list_of(call.server, origin))
             case "read_resource":
-                return vault.admit(encode(await self._resources.read(call, origin)))
+                return await _admit(vault, await self._resources.read(call, origin))
             case "describe":
                 return encode(await introspection.describe(self.catalog, call, origin))
             case "search_tools":
@@ -90,7 +92,7 @@ class Broker:
             case "mask":
                 match decode(call.arguments):
                     case {"texts": [*texts]} if all(isinstance(text, str) for text in texts):
-                        return encode([vault.mask(text) for text in texts])
+                        return encode(await anyio.to_thread.run_sync(lambda: list(map(vault.mask, texts))))
         raise CallError(f"This is not a valid `{call.op}` request.")
 
     async def _call(self, call: ToolCall, origin: Origin) -> Any:
@@ -122,6 +124,10 @@ class Broker:
             with attempt.connecting():
                 connection = await upstream.connection()  # a person can take long enough for it to change
         with attempt.calling(budget):
+            if not self._settings.pii.reveals_to(attempt.label) and TOKEN.search(bytes(call.arguments).decode()):
+                origin.record.warnings[f"tokens for {attempt.label}"] = (
+                    f"Warning: {attempt.label} was given tokens as text, not their real values (pii.reveal_to)."
+                )
             result = await upstream.call(connection, tool, attempt.arguments)
             if call.op == "raw":
                 attempt.outcome = "error" if result.is_error else "ok"
@@ -140,6 +146,16 @@ class Broker:
             if is_strict:
                 raise CallError(origin.vault.admit_text(text))
             origin.record.warnings[attempt.label] = f"Warning: {attempt.label}: {text}"
+
+
+async def _admit(vault: Vault, value: Any) -> bytes:
+    data = msgspec.json.encode(value)
+    try:
+        return (
+            vault.admit(data) if len(data) <= _INLINE_ADMIT_BYTES else await anyio.to_thread.run_sync(vault.admit, data)
+        )
+    except CallError as error:
+        raise CallError(f"The call was made. {error}") from None
 
 
 def _error_text(result: CallToolResult) -> str:

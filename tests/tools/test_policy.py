@@ -151,3 +151,12 @@ def test_no_reading_of_a_pattern_is_looser_than_the_plain_one(server, tool, allo
 
     assert verdict == "deny" or not (matches(deny) or rules.denies_everything())
     assert verdict != "allow" or (matches(allow) and not matches(ask))
+
+
+async def test_sealed_mode_covers_resources_and_says_when_a_tool_got_tokens(tmp_path):
+    settings = {"servers": {"fx": FIXTURE}, "pii": {"mode": "sealed", "reveal_to": ["fx.echo"]}}
+    async with served(tmp_path, settings) as agent:
+        assert await agent.ok("to = resources.read('fx', 'fx:rows')[0]['email']; '@' in to") == "False"
+        assert "Warning: fx.mirror was given tokens" in (await agent.run("tools.fx.mirror(to=to)")).notices
+        answer = await agent.run("'@' in tools.fx.echo(text=to + ' x' * 100_000)")
+        assert answer.text == "False" and "Warning" not in answer.notices
