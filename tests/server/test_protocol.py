@@ -5,6 +5,9 @@ import json
 import pytest
 from mcp.shared.exceptions import MCPError
 
+from kernel_gateway.config.settings import Settings
+from kernel_gateway.gateway import open_gateway
+from kernel_gateway.server.listing import list_tools
 from tests.support.agent import is_running, served, until
 from tests.support.upstream import FIXTURE
 
@@ -92,8 +95,8 @@ async def test_the_listing_says_what_this_gateway_allows(tmp_path, tmp_path_fact
         "runtimes": {"languages": ["python"]},
         "pii": {"mode": "sealed", "reveal_to": ["crm.send"]},
     }
-    async with served(tmp_path, settings) as agent:
-        tool = (await agent.client.list_tools()).tools[0]
+    async with open_gateway(Settings(state_dir=tmp_path, **settings), keep_spare=False) as gateway:
+        tool = list_tools(gateway)[0]
     for fact in ("only, to api.example.com;", f"{shared} (read-only)", "cannot be installed", "these tools: crm.send"):
         assert fact in tool.description
     assert "typescript" not in str(tool) and "packages" not in tool.input_schema["properties"]
