@@ -12,6 +12,7 @@ from kernel_gateway.config.settings import Settings
 from kernel_gateway.hosts.forkserver import ForkServer
 from kernel_gateway.hosts.launching import launcher_spec
 from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.privacy.logs import masked_logs
 from kernel_gateway.wire.launch import Language, LauncherSpec, Mount, Proved
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ async def open_gateway(
         host = await _host(forks, spec)
         store = Store(settings.state_dir, settings.limits.retention_days)
         credentials = Credentials()
+        stack.enter_context(masked_logs(settings.pii, credentials))
         broker = await stack.enter_async_context(Broker(settings, credentials).running())
         installer = Installer(settings)
         services = partial(Services, settings, host, broker, credentials, installer, store)

@@ -11,7 +11,20 @@ from pathlib import Path
 from kernel_gateway import __version__
 from kernel_gateway.errors import GatewayError, first_error
 
-_COMMANDS = ("serve", "demo", "run", "tools", "doctor", "login", "sessions", "notebook", "replay", "audit", "lab")
+_COMMANDS = (
+    "serve",
+    "demo",
+    "run",
+    "tools",
+    "doctor",
+    "login",
+    "sessions",
+    "notebook",
+    "replay",
+    "audit",
+    "approve",
+    "lab",
+)
 _INTERRUPTED = 130
 _OBJECTS_PER_COLLECTION = 50_000  # at Python's default, collecting slows imports and large results
 
@@ -42,7 +55,7 @@ def main(argv: list[str] | None = None) -> int:
     except* (KeyboardInterrupt, BrokenPipeError):
         status = _INTERRUPTED
     except* (GatewayError, OSError) as group:
-        print(f"kernel-gateway: {first_error(group)}", file=sys.stderr)
+        logging.getLogger(__name__).error("%s", first_error(group))
     return status
 
 
@@ -78,7 +91,10 @@ def _parser() -> argparse.ArgumentParser:
             )
         return command
 
-    add("serve", "Serve MCP on standard input and output (the default).")
+    serve = add("serve", "Serve MCP on standard input and output (the default), or over HTTP.")
+    serve.add_argument("--http", metavar="[HOST:]PORT", help="serve Streamable HTTP at /mcp (default host: 127.0.0.1)")
+    serve.add_argument("--no-auth", action="store_true", help="with --http on loopback: ask for no token")
+    serve.add_argument("--log-format", choices=["text", "json"], default="text")
     add("demo", "Show the whole idea against a built-in server, as a model would see it.", configured=False)
     run = add("run", "Run code as execute_code does. Exits 1 if it fails.")
     source = run.add_mutually_exclusive_group(required=True)
@@ -113,6 +129,11 @@ def _parser() -> argparse.ArgumentParser:
     audit.add_argument("--tool", default="*", metavar="GLOB", help="such as 'crm.*'")
     audit.add_argument("--limit", type=_count, metavar="N", help="only the last N")
     audit.add_argument("--json", action="store_true", help="one object a line")
+    approve = add("approve", "Answer the tool calls that wait for a person.", runs_code=False)
+    approve.add_argument("ids", nargs="*", metavar="ID", help="default: ask about each call as it comes")
+    approve.add_argument("--deny", action="store_true", help="refuse these calls")
+    approve.add_argument("--list", action="store_true", help="show what is waiting, and end")
+    approve.add_argument("--json", action="store_true", help="as --list, in JSON")
     add("lab", "Open JupyterLab with the panel. Other options, such as --port, go to `jupyter lab`.")
     return parser
 

@@ -43,6 +43,11 @@ def expand(server: Server) -> Server:
     )
 
 
+def expand_text(text: str) -> str:
+    """For a setting that is not a server's. Raises ConfigError."""
+    return _REFERENCE.sub(partial(_value, Listed.model_construct(workspace=Path.cwd())), text)
+
+
 def _value(place: Listed, reference: re.Match[str]) -> str:
     if reference["source"]:
         return _input(place, reference)

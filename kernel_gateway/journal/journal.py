@@ -99,6 +99,11 @@ class Journal:
         query = "SELECT cell, started, seconds, tool, arguments, outcome, detail FROM audit WHERE cell > ? ORDER BY id"
         return (AuditEntry(*row) for row in self._db.rows(query, after_cell))
 
+    def numbered_entries(self, after: int, limit: int) -> Iterator[tuple[int, AuditEntry]]:
+        columns = "id, cell, started, seconds, tool, arguments, outcome, detail"
+        rows = self._db.rows(f"SELECT {columns} FROM audit WHERE id > ? ORDER BY id LIMIT ?", after, limit)
+        return ((number, AuditEntry(*row)) for number, *row in rows)
+
     def add_exchange(self, cell: int, exchange: Exchange) -> int:
         number = self._next_id("exchanges")
         self._db.write("INSERT INTO exchanges VALUES (?, ?, ?)", number, cell, Droppable(encode(exchange)))

@@ -21,7 +21,7 @@ from kernel_gateway.wire.erase import erase
 _CHECKPOINT = "checkpoint-"
 _DAY = 86_400
 _ABANDONED_SECONDS = 60  # a spare or a half-made fork that nobody holds
-_OWN_NAMES = {"sessions", "skills", "oauth", "package-cache", "embeddings.sqlite3"}
+_OWN_NAMES = {"sessions", "http-token", "gateways", "skills", "oauth", "package-cache", "embeddings.sqlite3"}
 
 
 class UnknownSessionError(SessionError):
@@ -80,11 +80,11 @@ class Folder:
         for file in (self.parcel, *self.checkpoints()):
             file.unlink(missing_ok=True)
 
-    def checkpoints(self) -> Iterator[Path]:
-        return self.path.glob(f"{_CHECKPOINT}*")
+    def checkpoints(self, language: str = "") -> Iterator[Path]:
+        return self.path.glob(f"{_CHECKPOINT}{language}*")
 
-    def new_checkpoint(self) -> Path:
-        return self.path / (_CHECKPOINT + secrets.token_hex(4))
+    def new_checkpoint(self, language: str) -> Path:
+        return self.path / f"{_CHECKPOINT}{language}-{secrets.token_hex(4)}"
 
     def erase(self) -> None:
         """By whoever has taken it. The journal goes first, so that nobody finds half a session."""
@@ -147,7 +147,7 @@ class Store:
 
     def find(self, handle: str) -> tuple[Folder, Header]:
         """Closed sessions too."""
-        summary = self._summary(self.folder(handle))
+        summary = self.summary(self.folder(handle))
         if summary and summary.problem:
             raise JournalError(summary.problem)
         if summary is None or summary.header is None:
@@ -157,7 +157,7 @@ class Store:
         return summary.folder, summary.header
 
     def summaries(self) -> Iterator[Summary]:
-        return filter(None, map(self._summary, self._folders()))
+        return filter(None, map(self.summary, self._folders()))
 
     def sweep(self) -> None:
         """Erases what has expired or was abandoned, unless it is held."""
@@ -174,7 +174,7 @@ class Store:
     def _folders(self) -> Iterator[Folder]:
         return (Folder(Path(entry)) for entry in list(os.scandir(self.root)) if entry.is_dir(follow_symlinks=False))
 
-    def _summary(self, folder: Folder) -> Summary | None:
+    def summary(self, folder: Folder) -> Summary | None:
         try:
             with folder.read() as journal:
                 # A fork has its source's header until it is complete.
@@ -188,7 +188,7 @@ class Store:
         return None
 
     def _is_garbage(self, folder: Folder) -> bool:
-        if (summary := self._summary(folder)) is not None:
+        if (summary := self.summary(folder)) is not None:
             return self._has_expired(summary)
         changed = min((entry.stat(follow_symlinks=False).st_mtime for entry in os.scandir(folder.path)), default=None)
         return (changed or folder.path.stat().st_mtime) < time.time() - _ABANDONED_SECONDS

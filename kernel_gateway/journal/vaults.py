@@ -1,7 +1,11 @@
 """A session's vault, from its journal."""
 
+from contextlib import suppress
+
 from kernel_gateway.config.pii import Pii
+from kernel_gateway.errors import CallError
 from kernel_gateway.journal.journal import Journal
+from kernel_gateway.journal.records import Exchange
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.vault import Vault
 
@@ -15,9 +19,15 @@ def load_vault(journal: Journal, settings: Pii, credentials: Credentials) -> Vau
     with journal.guard("read"):
         vault.load(journal.vault_chunks())
     for _, _, exchange in journal.exchanges(after=journal.note(LEARNED, int) or 0):
-        if exchange is not None and exchange.op in _FROM_UPSTREAM:
+        if exchange is not None:
+            relearn(vault, exchange)
+    return vault
+
+
+def relearn(vault: Vault, exchange: Exchange) -> None:
+    if exchange.op in _FROM_UPSTREAM:
+        with suppress(CallError):  # the vault is full, as it was then
             if exchange.value is not None:
                 vault.admit(exchange.value)
             elif exchange.error is not None:
                 vault.admit_text(exchange.error)
-    return vault

@@ -31,6 +31,7 @@ from traitlets.config import Config
 from kernel_gateway.kernel import bindings, displays
 from kernel_gateway.kernel.channel import Channel
 from kernel_gateway.kernel.chores import Chores
+from kernel_gateway.kernel.figures import Figures
 from kernel_gateway.kernel.interrupts import Interrupts, stop_threads
 from kernel_gateway.kernel.iopub import IOPub
 from kernel_gateway.kernel.packages import Packages
@@ -100,6 +101,7 @@ class Kernel(IPythonKernel):
         for publisher in (self.shell.displayhook, self.shell.display_pub):
             publisher.session, publisher.pub_socket = self.session, self.iopub_socket
             publisher.register_hook(lambda message: displays.fit(message, self._pictures))
+        Figures(self._channel).install()
         names = bindings.preloaded(self._channel)
         vars(builtins).update(names)
         self.shell.push(names, interactive=False)

@@ -53,7 +53,7 @@ class Interpreter:
 
     @property
     def needs_saving(self) -> bool:
-        return self._unsaved_cell is not None and self.spec.language == "python" and self.is_ready
+        return self._unsaved_cell is not None and self.is_ready
 
     async def start(self) -> Recovery | None:
         """Replaces the kernel with one that has the last checkpoint. None if no variables came or went."""
@@ -96,10 +96,15 @@ class Interpreter:
 
     async def save(self) -> None:
         """The last checkpoint stays until this one is whole and on record. Raises ChoreError or JournalError."""
-        if (cell := self._unsaved_cell) is None:
+        if (cell := self._unsaved_cell) is None or not self.is_ready:
             return
-        path = self._folder.new_checkpoint()
-        skipped, crc = await self._upload("save", path, 2 * self.spec.quota.memory_mb)
+        path = self._folder.new_checkpoint(self.spec.language)
+        try:
+            skipped, crc = await self._upload("save", path, 2 * self.spec.quota.memory_mb)
+        except ChoreError:
+            if self.is_ready:
+                raise
+            return  # the kernel is gone, and its successor says what was lost
         if self.is_ready:  # else it was reset meanwhile
             self._set(Checkpoint(cell, path.name, crc, skipped))
 
@@ -126,17 +131,16 @@ class Interpreter:
         self._journal.set_checkpoint(self.spec.language, checkpoint)
         self._journal.commit()
         self._unsaved_cell = None
-        if self.spec.language == "python":
-            for path in self._folder.checkpoints():
-                if path.name != checkpoint.file:
-                    with suppress(OSError):
-                        path.unlink()
+        for path in self._folder.checkpoints(self.spec.language):
+            if path.name != checkpoint.file:
+                with suppress(OSError):
+                    path.unlink()
 
     async def _replace_kernel(self) -> None:
         self.kill(Died("was replaced"))
         await self.gone()
         self._folder.prepare()
-        self._runner = Runner(self._services.host, self.spec, self._desk)
+        self._runner = Runner(self._services.host, self.spec, self._desk, self._services.deaths)
         self._services.tasks.start_soon(self._runner.own)
         await self._runner.started()
 

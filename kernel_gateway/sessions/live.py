@@ -4,7 +4,7 @@ import keyword
 import os
 import time
 from collections import Counter
-from typing import Any
+from typing import Any, get_args
 
 import anyio
 
@@ -87,11 +87,25 @@ class Live:
 
     async def status(self) -> str:
         """Its text goes the way of all output."""
-        cell = await (await self.ready("python")).chore("status", _STATUS_SECONDS)
-        text, _ = await mask_outputs(cell.outputs, self.recorder.vault.mask, 0)
-        told = self.mailbox.peek(["The listing took too long, and was stopped."] if cell.timed_out else [])
+        parts, more = [], []
+        for language in self._services.host.languages.available:
+            if language == "python" or self.journal.cell_numbers(language, after=0):
+                cell = await (await self.ready(language)).chore("status", _STATUS_SECONDS)
+                text, _ = await mask_outputs(cell.outputs, self.recorder.vault.mask, 0)
+                parts.append(text.cut(self._limits.output_chars, None).rstrip())
+                more += ["The listing took too long, and was stopped."] * cell.timed_out
+        parts.append(self.mailbox.peek(more))
         self.recorder.commit()
-        return "\n".join(filter(None, [text.cut(self._limits.output_chars, None).rstrip(), told]))
+        return "\n".join(filter(None, parts))
+
+    @property
+    def needs_saving(self) -> bool:
+        return any(interpreter.needs_saving for interpreter in self._interpreters.values())
+
+    async def save(self) -> None:
+        """Raises ChoreError or JournalError."""
+        for interpreter in list(self._interpreters.values()):
+            await interpreter.save()
 
     def interpreter(self, language: Language) -> Interpreter:
         if language not in self._interpreters:
@@ -110,7 +124,7 @@ class Live:
         """Returns a notice, if some files could not be read."""
         python = await self.ready("python")
         try:
-            await python.save()
+            await self.save()
             unread = await python.pack(target.parcel)
         except ChoreError as error:
             raise SessionError(f"The session could not be copied, because {error}.") from None
@@ -118,13 +132,13 @@ class Live:
         target.prepare()
         await self.desk.packages.copy_to(target.packages)
         with self.journal.guard("copied"), self._folder.read() as source:
-            if name := source.checkpoint("python").file:
-                os.link(self._folder.path / name, target.path / name)  # it never changes
+            for path in self._folder.checkpoints():
+                os.link(path, target.path / path.name)  # it never changes
             await anyio.to_thread.run_sync(source.copy_to, target.path)
         return self.recorder.mask(notices.about_uncopied(unread)) if unread else ""
 
     async def reset(self) -> None:
-        interpreters = [self.interpreter(language) for language in self._services.settings.runtimes.languages]
+        interpreters = [self.interpreter(language) for language in get_args(Language)]
         for interpreter in interpreters:
             interpreter.forget(self.cells)
         for interpreter in interpreters:
@@ -175,7 +189,7 @@ class Live:
         self.mailbox.add(notices.about_death(death, self._quota(interpreter)))
         try:
             if not await self._start(interpreter, is_death_told=True):
-                self.mailbox.add("All variables are lost; workspace files and tokens are kept.", "lost")
+                self.mailbox.add(notices.about_loss(interpreter.spec.language), "lost")
         except GatewayError as error:
             self.mailbox.add("No kernel was started in its place." + ("" if self._is_ending else f" {error}"), "lost")
 

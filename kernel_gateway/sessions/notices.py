@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from kernel_gateway.hosts.seam import Died, Raised
 from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.interpreter import Recovery
-from kernel_gateway.wire.launch import Limit, Quota
+from kernel_gateway.wire.launch import Language, Limit, Quota
 
 UNCONFINED = "NO SANDBOX: this code runs with the user's own access to files, programs and the network."
 
@@ -43,12 +43,17 @@ def about_death(death: Died, quota: Quota | None, when: str = "") -> str:
     return f"The kernel {death.cause}{when}.{limit}"
 
 
+def about_loss(language: Language) -> str:
+    which = "" if language == "python" else "TypeScript "
+    return f"All {which}variables are lost; workspace files and tokens are kept."
+
+
 def about_recovery(recovery: Recovery) -> str:
+    which = "Variables" if recovery.language == "python" else "TypeScript variables"
     if recovery.cell is None:
-        which = "All variables" if recovery.language == "python" else "The TypeScript variables"
         why = f" Their checkpoint could not be loaded, because {recovery.failure}." if recovery.failure else ""
-        return f"{which} are lost; workspace files and tokens are kept.{why}"
-    parts = [f"Variables were restored as they were after cell {recovery.cell}."]
+        return about_loss(recovery.language) + why
+    parts = [f"{which} were restored as they were after cell {recovery.cell}."]
     if missing := recovery.missing:
         cells = f"cell {missing[0]}" if len(missing) == 1 else f"cells {missing[0]} to {missing[-1]}"
         parts.append(f"What {cells} did to them is missing, but tool calls and file writes were not undone.")

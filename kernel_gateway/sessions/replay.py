@@ -15,6 +15,7 @@ from kernel_gateway.hosts.seam import Died
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import CellRecord, Exchange, Header, Reply
 from kernel_gateway.journal.store import Folder
+from kernel_gateway.journal.vaults import relearn
 from kernel_gateway.sessions.chores import ChoreError
 from kernel_gateway.sessions.live import Live
 from kernel_gateway.sessions.services import Services
@@ -53,15 +54,14 @@ class _Answers:
         if not (left := self._left[_key(call)]):
             self.unrecorded.append(_name(call))
             return ToolReply(call.id, error=f"{_name(call)}: a call with these arguments is not in the record.")
-        exchange = left.popleft()
+        relearn(origin.vault, exchange := left.popleft())
         if call.op in ("call", "raw"):
             origin.record.counts[_name(call)] += 1
         if exchange.error is not None:
-            return ToolReply(call.id, error=origin.vault.admit_text(exchange.error))
+            return ToolReply(call.id, error=exchange.error)
         if exchange.value is None:  # it was cancelled, and will be again
             await anyio.sleep_forever()
         assert exchange.value is not None
-        origin.vault.admit(exchange.value)
         return ToolReply(call.id, msgspec.Raw(exchange.value))
 
 
@@ -151,7 +151,7 @@ async def replaying(services: Services, source: Journal, caller: str) -> AsyncIt
         try:
             yield (replay := Replay(source, live))
             if replay.is_kept:
-                await live.interpreter("python").save()
+                await live.save()
                 live.journal.set_header(header)
         finally:
             with anyio.CancelScope(shield=True):

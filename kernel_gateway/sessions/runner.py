@@ -1,6 +1,7 @@
 """One kernel from start to death: runs its cells, routes its events, and stops it when it will not stop."""
 
 import logging
+from collections import Counter
 
 import anyio
 
@@ -20,10 +21,11 @@ _REFUSAL_SECONDS = 0.02
 
 
 class Runner:
-    def __init__(self, host: KernelHost, spec: KernelSpec, desk: Desk) -> None:
+    def __init__(self, host: KernelHost, spec: KernelSpec, desk: Desk, deaths: Counter[str]) -> None:
         self._host = host
         self._spec = spec
         self._desk = desk
+        self._deaths = deaths
         self.death: Died | None = None
         self.gone = anyio.Event()
         self._link: KernelLink | None = None
@@ -116,6 +118,7 @@ class Runner:
                     case LimitHit():
                         self._limits_hit.add(event.limit)
                     case Died():
+                        self._deaths[self._spec.language] += 1
                         self.kill(event)
                         return
                     case Done() if self._cell is not None:
@@ -130,6 +133,7 @@ class Runner:
                 raise ProtocolError("a malformed message")
             self._cell.take(chunk)
         except ProtocolError as error:
+            self._deaths[self._spec.language] += 1
             self.kill(Died(f"was killed for sending {error}"))
 
     def _end_calls(self) -> None:

@@ -1,6 +1,7 @@
 """What all the sessions of one gateway share."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 
 from anyio.abc import TaskGroup
 
@@ -21,3 +22,4 @@ class Services:
     installer: Installer
     store: Store
     tasks: TaskGroup
+    deaths: Counter[str] = field(default_factory=Counter)  # by language, of kernels that nobody meant to end

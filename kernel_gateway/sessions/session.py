@@ -233,17 +233,17 @@ class Session:
             await live.recorder.settle()
             async with self._turn:
                 with anyio.CancelScope() as self._saving:
-                    if self.live is live and live.interpreter("python").needs_saving:
+                    if self.live is live and live.needs_saving:
                         if self._callers:
                             return False
                         started = anyio.current_time()
-                        await live.interpreter("python").save()
+                        await live.save()
                         # So that large variables do not keep a core busy between an agent's cells.
                         self._quiet_seconds = max(QUIET_SECONDS, 2 * (anyio.current_time() - started))
                     return True
         except (ChoreError, JournalError) as error:
             why = f"because {error}." if isinstance(error, ChoreError) else f"for this reason: {error}"
-            if self.live is live and live.interpreter("python").is_ready:
+            if self.live is live:
                 live.mailbox.add(f"Warning: the variables could not be saved against a crash, {why}")
         return False
 

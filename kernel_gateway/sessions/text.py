@@ -5,11 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from kernel_gateway.errors import SessionError
-from kernel_gateway.privacy.vault import TOKEN
+from kernel_gateway.privacy.vault import MAX_TOKEN_CHARS, TOKEN
 
 # Longer than any value. One that the gap has cut in two cannot be recognised, so this much more is dropped.
 _GAP_MARGIN = 512
-_MAX_TOKEN_CHARS = 24
 _FIRST_PART_CHARS, _GROWTH = 250_000, 4
 _MASK_SECONDS = 1
 
@@ -103,7 +102,7 @@ def _boundary(text: str, position: int, reach: int) -> int:
     newline = text.rfind("\n", position + reach, position) if reach < 0 else text.find("\n", position, position + reach)
     if 0 <= newline < len(text) - 1:
         return newline + 1
-    for token in TOKEN.finditer(text, max(0, position - _MAX_TOKEN_CHARS), position + _MAX_TOKEN_CHARS):
+    for token in TOKEN.finditer(text, max(0, position - MAX_TOKEN_CHARS), position + MAX_TOKEN_CHARS):
         if token.start() < position < token.end():
             return token.start() if reach < 0 else token.end()
     return position

@@ -132,8 +132,9 @@ async def test_a_fork_is_an_independent_copy(gateway, agent, tmp_path):
     await agent.ok(f"""
         import os, threading
         {_SET_UP}; lock = threading.Lock()
-        os.makedirs("a/b"); os.symlink({str(secret)!r}, "a/link"); open("a/b/run", "w").close(); os.chmod("a/b/run", 0o755)
-        os.chdir("a"); os.chdir(".."); os.mkfifo("pipe")
+        os.makedirs("a/b"); os.symlink({str(secret)!r}, "a/link")
+        open("a/b/run", "w").close(); os.chmod("a/b/run", 0o755)
+        os.mkfifo("pipe")
     """)
     fork = replace(agent, session=(await agent.manage("fork")).meta["session"])
     await agent.ok("x = 0; open('file', 'w').write('changed')")
@@ -179,3 +180,17 @@ async def test_retention_erases_all_that_is_not_held(tmp_path):
         await gateway.ok("x = 1")
         await until(lambda: not old.stored.exists())
         assert await gateway.ok("x") == "1"
+
+
+async def test_both_languages_come_back_and_fork(tmp_path):
+    async with served(tmp_path) as gateway:
+        agent = await gateway.started()
+        await agent.ok("x = 1")
+        await agent.ok("const x = 2; function twice(n: number) { return 2 * n }", language="typescript")
+    async with served(tmp_path) as gateway:
+        agent = replace(gateway, session=agent.session)
+        fork = replace(gateway, session=(await agent.manage("fork")).meta["session"])
+        answer = await fork.run("twice(x)", language="typescript")
+        assert (answer.text, answer.outcome) == ("4", ("ok", "restored")) and "TypeScript variables" in answer.notices
+        status = (await agent.manage("status")).text
+        assert "x: int" in status and "twice" in status
