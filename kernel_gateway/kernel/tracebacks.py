@@ -29,6 +29,10 @@ def is_own(filename: str) -> bool:
     return filename.startswith((CELL_PREFIX, SKILL_PREFIX, os.path.join(os.environ.get("PWD", CELL_PREFIX), "")))
 
 
+def is_plumbing(filename: str) -> bool:
+    return not is_own(filename) and any(part in filename for part in _PLUMBING)
+
+
 def _involves_cell(summary: TracebackException) -> bool:
     return any(is_own(frame.filename) for frame in summary.stack)
 
@@ -37,7 +41,7 @@ def _shorten(stack: StackSummary) -> StackSummary:
     frames = [frame for frame in stack if is_own(frame.filename)]
     if len(frames) > _MAX_FRAMES:
         frames[_MAX_FRAMES // 2 : -_MAX_FRAMES // 2] = [FrameSummary("...", None, f"{len(frames) - _MAX_FRAMES} more")]
-    if stack and not is_own(stack[-1].filename) and not any(part in stack[-1].filename for part in _PLUMBING):
+    if stack and not is_own(stack[-1].filename) and not is_plumbing(stack[-1].filename):
         frames.append(stack[-1])
     # Built anew without column numbers, which would add a line of carets each.
     return StackSummary.from_list([(_short_path(f), f.lineno or 0, f.name, _line(f)) for f in frames])
