@@ -1,15 +1,21 @@
 """How much the detectors find, how much they alter, and how fast they are.
 
-    .venv/bin/python benchmarks/masking.py DATA
+    .venv/bin/python benchmarks/masking.py [DATA] [--megabytes 1 10 100]
 
 DATA is a folder with pii.jsonl ({"text", "spans": [{"start", "end", "kind"}]}) and not_pii.jsonl ({"text"}).
+Without it, only speed is measured. Times are CPU time.
 """
 
 import argparse
 import json
+import random
+import statistics
 import time
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
+
+import msgspec
 
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.privacy.vault import Vault
@@ -17,6 +23,9 @@ from kernel_gateway.privacy.vault import Vault
 KINDS = ("EMAIL", "PHONE", "SSN", "CARD", "IBAN", "IP")
 PIECE_CHARS = 4
 MEGABYTE = 10**6
+REPLY_CHARS = 20_000
+ROWS = 100_000
+FIELDS = 5
 
 
 def records(path: Path) -> list[dict]:
@@ -24,12 +33,46 @@ def records(path: Path) -> list[dict]:
 
 
 def is_hidden(value: str, text: str, masked: str) -> bool:
-    """Neither end of the value is left, beyond what the rest of the text happens to hold."""
+    """No piece of the value is left, beyond what the rest of the text happens to hold."""
     rest = text.replace(value, " ")
-    return all(masked.count(piece) <= rest.count(piece) for piece in (value[:PIECE_CHARS], value[-PIECE_CHARS:]))
+    pieces = (value[start : start + PIECE_CHARS] for start in range(max(1, len(value) - PIECE_CHARS + 1)))
+    return all(masked.count(piece) <= rest.count(piece) for piece in pieces)
 
 
-def main(data: Path) -> None:
+def people(count: int) -> list[dict]:
+    chance = random.Random(0)
+
+    def word() -> str:
+        return "".join(chance.choice("bdfgklmnprstvz") + chance.choice("aeiou") for _ in range(4)).title()
+
+    return [
+        {
+            "id": number,
+            "name": (name := f"{word()} {word()}"),
+            "email": f"{name.lower().replace(' ', '.')}@example.com",
+            "phone": f"+1 {chance.randrange(200, 999)} 555 {chance.randrange(10_000):04}",
+            "address": f"{chance.randrange(1, 9999)} {word()} Street",
+            "dob": f"{chance.randrange(1940, 2006)}-{chance.randrange(1, 13):02}-{chance.randrange(1, 29):02}",
+            "spent": round(chance.random() * 1000, 2),
+        }
+        for number in range(count)
+    ]
+
+
+def seconds(work: Callable[..., object], *arguments: object, **options: object) -> float:
+    started = time.process_time()
+    work(*arguments, **options)
+    return time.process_time() - started
+
+
+def taught(result: bytes) -> Vault:
+    vault = Vault(Pii())
+    vault.admit(result)
+    vault.unsaved(learned=True)
+    return vault
+
+
+def accuracy(data: Path, learned: Vault) -> None:
     labelled, hidden = Counter[str](), Counter[str]()
     for record in records(data / "pii.jsonl"):
         text = record["text"]
@@ -38,30 +81,71 @@ def main(data: Path) -> None:
             labelled[span["kind"]] += 1
             hidden[span["kind"]] += is_hidden(text[span["start"] : span["end"]], text, masked)
     for kind in KINDS:
-        print(f"{kind:6} hidden: {hidden[kind]:4} of {labelled[kind]:4} ({hidden[kind] / labelled[kind]:.0%})")
-
+        print(f"{kind:6} hidden: {hidden[kind]:4} of {labelled[kind]:4} ({hidden[kind] / labelled[kind]:.1%})")
     ordinary = [record["text"] for record in records(data / "not_pii.jsonl")]
-    altered = sum(Vault(Pii()).mask(text) != text for text in ordinary)
-    print(f"Ordinary outputs altered: {altered} of {len(ordinary)}")
+    print(f"Ordinary outputs altered: {sum(Vault(Pii()).mask(text) != text for text in ordinary)} of {len(ordinary)}")
+    print(f"The same, with {ROWS:,} values learned: {sum(learned.mask(text) != text for text in ordinary)}")
 
-    inputs = {
-        "ordinary outputs": "\n".join(ordinary),
-        "an address a line": "".join(f"{n} person{n}@example.com\n" for n in range(200_000)),
-        "a phone number a line": "".join(f"{n} +1 415 55{n:05}\n" for n in range(100_000)),
-        "a.a.a. and one @": "a." * 1000 + "@ ",
-        "digits": "4",
+
+def replies(data: Path | None, vault: Vault, rows: list[dict]) -> None:
+    chance = random.Random(0)
+    table = [f"{n:5}  SKU-{chance.randrange(10**5):05}  north  {chance.random() * 999:8.2f}  open" for n in range(600)]
+    texts = {
+        "a table with no personal value": "\n".join(table),
+        "the same and 10 people's records": "\n".join([*map(str, rows[:10]), *table]),
+        "nothing but people's records": "\n".join(map(str, rows[:200])),
     }
+    if data:
+        ordinary = [record["text"] for record in records(data / "not_pii.jsonl")]
+        texts["mixed ordinary outputs"] = "\n".join(chance.sample(ordinary, len(ordinary)))
+    print(f"\nA reply of {REPLY_CHARS:,} characters, with {ROWS:,} values learned")
+    for name, text in texts.items():
+        median = statistics.median(seconds(vault.mask, text[:REPLY_CHARS]) for _ in range(100))
+        print(f"{name:36} {median * 1e3:6.2f} ms")
+
+
+def fetching(rows: list[dict]) -> None:
+    result, vault = msgspec.json.encode(rows), Vault(Pii())
+    vault.restore_arguments({}, "crm.list_customers")
+    print(f"\nFetching {len(rows):,} rows of {FIELDS} personal fields ({len(result) / MEGABYTE:.0f} MB)")
+    print(f"{'admitting them':36} {seconds(vault.admit, result) * 1e3:9.3f} ms")
+    for text in ("100000", '{"n":100000}', "Tools called: crm.list_customers.", "mean spend 499.5", rows[0]["name"]):
+        print(f"{'then masking ' + text[:22]:36} {seconds(vault.mask, text) * 1e3:9.3f} ms")
+    chunks = [vault.unsaved(learned=False), vault.unsaved(learned=True)]
+    print(f"{'loading the saved vault':36} {seconds(Vault(Pii()).load, chunks) * 1e3:9.3f} ms")
+    print(f"{'admitting them in sealed mode':36} {seconds(Vault(Pii(mode='sealed')).admit, result) * 1e3:9.3f} ms")
+
+
+def scaling(result: bytes, rows: list[dict], megabytes: list[int]) -> None:
+    inputs = {
+        "log lines": "2026-08-03 00:37:44,843 INFO GET /api/v2/items/81640 200 53179 24.9ms\n",
+        "an e-mail address a line": "".join(f"{row['id']} {row['email']}\n" for row in rows),
+        "a phone number a line": "".join(f"{row['id']}  {row['phone']}\n" for row in rows),
+        "a name a line": "".join(f"{row['id']} {row['name']}\n" for row in rows),
+        "a.a.a. and an @": "a." * 1000 + "@ ",
+        "a.a.a.": "a.",
+        "one run of digits": "4",
+        "digits and spaces": "4 ",
+    }
+    print(f"\nMB/s on {', '.join(map(str, megabytes))} MB, with {ROWS:,} values learned")
     for name, unit in inputs.items():
-        rates = []
-        for size in (MEGABYTE, 8 * MEGABYTE):
-            text = (unit * (size // len(unit) + 1))[:size]
-            started = time.perf_counter()
-            Vault(Pii()).mask(text)
-            rates.append(size / MEGABYTE / (time.perf_counter() - started))
-        print(f"{name:22} {rates[0]:6.1f} MB/s on 1 MB, {rates[1]:6.1f} MB/s on 8 MB")
+        texts = ((unit * (size * MEGABYTE // len(unit) + 1))[: size * MEGABYTE] for size in megabytes)
+        print(f"{name:36}", *(f"{len(text) / MEGABYTE / seconds(taught(result).mask, text):6.1f}" for text in texts))
+
+
+def main(data: Path | None, megabytes: list[int]) -> None:
+    rows = people(ROWS)
+    known = rows[: ROWS // FIELDS]
+    result = msgspec.json.encode(known)
+    if data:
+        accuracy(data, taught(result))
+    replies(data, taught(result), known)
+    fetching(rows)
+    scaling(result, known, megabytes)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
-    main(parser.parse_args().data)
+    parser.add_argument("data", type=Path, nargs="?")
+    parser.add_argument("--megabytes", type=int, nargs="+", default=[1, 10, 100])
+    main(**vars(parser.parse_args()))

@@ -52,6 +52,10 @@ class Backlog:
         if self._bytes > MAX_BYTES or len(self.results) > _MAX_RESULTS:
             self.clear()
 
+    @property
+    def is_large(self) -> bool:
+        return self._bytes >= _SEARCHED_BYTES
+
     def expect_tool(self, name: str) -> None:
         """Notices name the tools that were called, which is no sign of anything personal."""
         if name not in self._tool_words and len(self._tool_words) < _MAX_TOOL_WORDS:

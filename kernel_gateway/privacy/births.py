@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Container, Iterator
+from contextlib import suppress
 from datetime import date
+from functools import lru_cache
 from itertools import pairwise
 
 from kernel_gateway.privacy import labels
@@ -11,11 +13,12 @@ from kernel_gateway.privacy.spans import Span, Subject
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*\.?"
-_YEAR, _DAY = r"(?:19|20)\d\d", r"\d\d?(?:st|nd|rd|th)?"
-_DATE = (
-    rf"(?i)\b(?:{_YEAR}[/.-]\d\d?[/.-]\d\d?|\d\d?[/.-]\d\d?[/.-]{_YEAR}|{_YEAR}[01]\d[0-3]\d\b"
-    rf"|{_MONTH} {_DAY},? {_YEAR}|{_DAY}[ -]{_MONTH},?[ -]{_YEAR})|\({_YEAR}, \d\d?, \d\d?"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_DATE_IN = (
+    rf"(?i)\b(?:YEAR[/.-]\d\d?[/.-]\d\d?|\d\d?[/.-]\d\d?[/.-]YEAR|YEAR[01]\d[0-3]\d\b"
+    rf"|{_MONTH} {_DAY},? YEAR|{_DAY}[ -]{_MONTH},?[ -]YEAR)|\(YEAR, \d\d?, \d\d?"
 )
+_DATE = _DATE_IN.replace("YEAR", r"(?:19|20)\d\d")
 _BIRTH = r"(?i)birth|\bborn\b|dob\b|d\.o\.b|geburt|naissance|nac?s?cimi?ento"
 _PARTS = re.compile(rf"\d+|{'|'.join(_MONTHS)}")
 _TIME = re.compile(r"[T ,]+(?!00:00|0, 0\))\d\d?[:,]")
@@ -26,6 +29,9 @@ _MIN_DIGITS = 5
 
 def readings(text: str) -> list[str]:
     """As YYYY-MM-DD. There are two when the day and the month could be either way round."""
+    if text[4:5] == "-" == text[7:8]:
+        with suppress(ValueError):
+            return [date.fromisoformat(text[:10]).isoformat()]
     parts = _PARTS.findall(text.lower())[:3]
     if parts and len(parts[0]) == 8:
         parts = [parts[0][:4], parts[0][4:6], parts[0][6:]]
@@ -48,27 +54,28 @@ def could_be_in(subject: Subject) -> bool:
     return subject.digit_count >= _MIN_DIGITS and subject.has(_DATE)
 
 
-def find(subject: Subject, seen: Container[str], years: set[str], personal_lines: Container[int]) -> Iterator[Span]:
+def find(
+    subject: Subject, seen: Container[str], years: frozenset[str], personal_lines: Container[int]
+) -> Iterator[Span]:
     text = subject.text
     if subject.digit_count < _MIN_DIGITS:
         return
     is_mentioned = bool(subject.fields.added) or subject.has(_BIRTH)
-    if not is_mentioned and not (years and _has_year(subject, years)):
+    if not is_mentioned and not years:
         return
     unexplained: list[tuple[Span, str]] = []
-    others = 0
-    for start, end in subject.scan(_DATE):
+    matches = 0
+    for start, end in subject.scan(_DATE if is_mentioned else _dates_in(years)):
         span = Span(start + (text[start] == "("), end, "DATE_OF_BIRTH")
         start = span.start
         if text[end : end + 1].isdigit() or not (dates := readings(text[start:end])):
             continue
         is_seen = any(map(seen.__contains__, dates))
+        matches += is_seen
         role = subject.role(start, end) if is_mentioned or is_seen else None
         if role == span.kind or (is_seen and role != OTHER and _BIRTH_WORD.search(subject.before(start, 32))):
             yield span
-        elif not is_seen:
-            others += 1
-        elif _TIME.match(text, end) or role == OTHER:
+        elif not is_seen or _TIME.match(text, end) or role == OTHER:
             continue
         elif subject.line(start) in personal_lines:
             yield span
@@ -76,14 +83,19 @@ def find(subject: Subject, seen: Container[str], years: set[str], personal_lines
             continue
         elif labels.is_cell(text, start, end) or text.startswith(("T00:00", " 00:00", ", 0, 0)"), end):
             unexplained.append((span, dates[0]))
-    if len(unexplained) > others and not _is_calendar([found for _, found in unexplained]):
+    # In a list of dates that are mostly nobody's, the rest are chance.
+    if (
+        unexplained
+        and len(unexplained) > len(list(subject.scan(_DATE))) - matches
+        and not _is_calendar([found for _, found in unexplained])
+    ):
         yield from (span for span, _ in unexplained)
 
 
-def _has_year(subject: Subject, years: set[str]) -> bool:
-    """Spares a log of today's dates from being read date by date."""
-    decades = "|".join(sorted({year[:3] for year in years}))
-    return subject.has(rf"\b(?:{decades})\d(?:\b|\d{{4}}\b)")
+@lru_cache(64)
+def _dates_in(years: frozenset[str]) -> str:
+    """Spares a log of this year's dates from being read date by date."""
+    return _DATE_IN.replace("YEAR", f"(?:{'|'.join(sorted(years))})")
 
 
 def _is_calendar(dates: list[str]) -> bool:

@@ -7,15 +7,13 @@ import threading
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import compress, count, filterfalse, islice, repeat
-from operator import itemgetter
 
-from kernel_gateway.privacy.lessons import NUMBER_KINDS, Lesson
+from kernel_gateway.privacy.lessons import Lesson
 
-_STEM_CHARS = 10
+_STEM_CHARS = (10, 20, 40)
 _MAX_WORDS = 40
 _MAX_LEADING_NUMBERS = 3
 _BLOCK_CHARS, _BLOCK_OVERLAP = 2**18, 2**10
-_stem = itemgetter(slice(_STEM_CHARS))
 
 
 class Phrases:
@@ -24,7 +22,7 @@ class Phrases:
     def __init__(self) -> None:
         self.kinds: dict[str, str] = {}  # of an anchor that is no key, the kind is empty
         self.anchors: set[str] = set()
-        self.stems: set[str] = set()
+        self.stems: set[str] = set()  # the starts of keys, which tell when to stop adding words
 
     def find(self, folded: str) -> Iterator[tuple[int, int, str, list[str]]]:
         """The start, end, kind and words of each match. At one place, the longest comes first."""
@@ -56,10 +54,11 @@ class Phrases:
                 yield offset + start, offset + place - 1, kind, [word]
 
     def _extend(self, words: list[str], low: int, anchor: int) -> list[tuple[int, str]]:
-        key, found = words[low], []
+        key, found, (short, medium, long) = words[low], [], _STEM_CHARS
         for high in range(low + 1, min(len(words), low + _MAX_WORDS)):
             key += words[high]
-            if len(key) >= _STEM_CHARS and key[:_STEM_CHARS] not in self.stems:
+            size = len(key)
+            if size >= short and key[: short if size < medium else medium if size < long else long] not in self.stems:
                 break
             if high >= anchor and (kind := self.kinds.get(key)):
                 found.append((high + 1, kind))
@@ -70,6 +69,7 @@ class Known:
     """The shelves of a lesson:
 
     - `keys`: values that are masked wherever they are; `keys.anchors`: their anchors.
+    - `words`: keys that need no anchor, since only one word or number can match them.
     - `places` and `places.anchors`: towns and postcodes, which are personal only as a part of an address.
     - `births`: dates, as YYYY-MM-DD.
     - `unspaced`: values, as they are, in scripts that have no word breaks.
@@ -78,11 +78,11 @@ class Known:
     def __init__(self) -> None:
         self.phrases, self.places = Phrases(), Phrases()
         self.births: set[str] = set()
-        self.birth_years: set[str] = set()
+        self.birth_years = frozenset[str]()
         self.unspaced: dict[str, str] = {}
         self.unspaced_lengths: dict[str, tuple[int, ...]] = {}  # by the first two characters, longest first
         self._ordered: list[str] = []
-        self._ordering = threading.Lock()
+        self._lock = threading.Lock()
 
     def __len__(self) -> int:
         return len(self.phrases.kinds) + len(self.places.kinds) + len(self.births) + len(self.unspaced)
@@ -94,7 +94,7 @@ class Known:
     def kind_starting(self, prefix: str) -> str | None:
         """The kind of a value that goes on from here. Sorting waits for the first clipped text."""
         kinds = self.phrases.kinds
-        with self._ordering:
+        with self._lock:
             if len(self._ordered) < len(kinds):
                 self._ordered += list(islice(kinds, len(self._ordered), None))
                 self._ordered.sort()
@@ -108,7 +108,8 @@ class Known:
         if shelf == "births":
             new = list(set(keys) - self.births)
             self.births.update(new)
-            self.birth_years = self.birth_years | {key[:4] for key in new}
+            with self._lock:
+                self.birth_years |= {key[:4] for key in new}
         elif shelf == "unspaced":
             new = [key for key in dict.fromkeys(keys) if len(key) > 1 and key not in self.unspaced]
             for key in new:
@@ -121,7 +122,9 @@ class Known:
             phrases.kinds.update(zip(filterfalse(phrases.kinds.__contains__, new), repeat("")))
         else:
             new = list(filterfalse(phrases.kinds.get, keys))
-            if kind not in NUMBER_KINDS:
-                phrases.stems.update(map(_stem, new))
+            longer = new if shelf != "words" else []
+            for size in _STEM_CHARS:
+                longer = [key for key in longer if len(key) >= size]
+                phrases.stems.update([key[:size] for key in longer])
             phrases.kinds.update(zip(new, repeat(kind)))
         return new

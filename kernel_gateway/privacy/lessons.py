@@ -8,7 +8,7 @@ from kernel_gateway.privacy import births, phones
 from kernel_gateway.privacy.escapes import Unescaped
 from kernel_gateway.privacy.fields import CITY, POSTCODE
 from kernel_gateway.privacy.folding import UNSPACED, fold, with_variants
-from kernel_gateway.privacy.values import KIND_OF_ROLE, ORGANISATION
+from kernel_gateway.privacy.values import KIND_OF_ROLE, is_organisation
 
 # A shelf, a kind, and keys. `Known` says what each shelf holds.
 Lesson = tuple[str, str, list[str]]
@@ -40,8 +40,8 @@ def lessons_from(values: Mapping[str, Collection[str]]) -> Iterator[Lesson]:
         elif kind in NUMBER_KINDS:
             yield from _numbers(kind, lines)
         elif kind == "EMAIL":
-            yield "keys", kind, fold(lines).replace(" ", "").split()
             yield from _phrases("keys", kind, "\n".join(["", *_ODD_EMAIL.findall(lines)]))
+            yield "words", kind, fold(lines).replace(" ", "").split()
         else:
             yield from _phrases("keys", kind, "\n".join([lines, *_parts(kind, lines)]))
 
@@ -54,8 +54,8 @@ def _parts(kind: str, lines: str) -> Collection[str]:
         return [Unescaped(lines).text]
     if kind != "NAME":
         return ()
-    if ORGANISATION.search(" ".join(parts := set(lines.replace(",", " ").split()))):
-        parts = set(" ".join(filterfalse(ORGANISATION.search, lines.split("\n"))).replace(",", " ").split())
+    if is_organisation(" ".join(parts := set(lines.replace(",", " ").split()))):
+        parts = set(" ".join(filterfalse(is_organisation, lines.split("\n"))).replace(",", " ").split())
     return parts.union(" ".join(parts).replace("-", " ").split())
 
 
@@ -68,7 +68,7 @@ def _numbers(kind: str, lines: str) -> Iterator[Lesson]:
     if "\n0" in lines:
         keys += [key.lstrip("0") for key in keys if key[0] == "0"]
     keys += _NATIONAL_PART.findall(lines) if kind == "PHONE" else ()
-    yield "keys", kind, [key for key in keys if len(key) >= phones.MIN_DIGITS]
+    yield "words", kind, [key for key in keys if len(key) >= phones.MIN_DIGITS]
 
 
 def _phrases(shelf: str, kind: str, lines: str) -> Iterator[Lesson]:

@@ -23,7 +23,8 @@ _RUN = (
     rf"{_START}(?:{_GROUPED}|{_DOTTED}|\d{{4}} \d(?:{_GAP}?\d){{2,}})|(?:^|[^\d.]|\D\.)(?:{_ISSUED})\b|{_INTERNATIONAL}"
 )
 _BARE = rf"{_START}(?:\d{{7,}}|\d{{4}}\.\d{{4}}|0\d{{2,4}}/\d{{5,8}})"
-_ANY_LABEL = rf"(?i){phones.WORDS}|ssn|social|national|card|cc|\bpan\b|visa|amex|express|\bnumber|\?\?"
+_ROUNDED = r"\d\.\d{5,17}e\+(?:0[89]|1\d)"
+_ANY_LABEL = rf"(?i){phones.WORDS}|ssn|social|national|card|(?:\b|_)cc|\bpan\b|visa|amex|express|\bnumber|\?\?"
 _RUN_START = re.compile(r"\(?\+?\d")
 
 _SHAPES = re.compile(
@@ -41,6 +42,7 @@ _CLIPPED = re.compile(
     r"(?P<PHONE>\(?\+.*|\(\d{3}\).*|\d{3}-\d{3}-\d+)|(?P<SSN>\d{3}-\d\d-\d+)|\d{4}(?:[ -]\d{4})+[ -]?\d*"
 )
 _ELLIPSIS = re.compile(r"[ -]?\.\.\.")
+_TELLING_GROUPS = re.compile(r"\b(?:0\d|\d{3} \d{3} \d{4}\b|\d{4} \d{4} \d{4}\b|\d{4} \d{6} |\d{13})|\.\.\.")
 _ARRAY_ROW = re.compile(r"\[[-\d\s]*$")
 _MAX_RUN_CHARS = 48
 
@@ -49,10 +51,13 @@ def find(subject: Subject, seen: Seen) -> Iterator[Span]:
     if subject.digit_count < phones.MIN_DIGITS:
         return
     runs = dict(_runs(subject, _RUN))
-    if subject.fields.added or subject.has(_ANY_LABEL):
+    if has_labels := bool(subject.fields.added) or subject.has(_ANY_LABEL):
         runs = dict(_runs(subject, _BARE)) | runs
+        yield from _rounded(subject)
     text = subject.text
     for start, end in runs.items():
+        if not has_labels and _are_quantities(text, start, end, seen):
+            continue
         is_found = False
         if "+" in text[start : start + 2]:
             bracket = text[start] == "("
@@ -73,11 +78,31 @@ def find(subject: Subject, seen: Seen) -> Iterator[Span]:
             yield found
 
 
+def _rounded(subject: Subject) -> Iterator[Span]:
+    """pandas shows a column of long numbers as 4.155550e+09 when it has gaps."""
+    for start, end in subject.scan(_ROUNDED) if "e+" in subject.text else ():
+        if (role := subject.role(start, end)) in ("PHONE", "SSN", "CREDIT_CARD"):
+            yield Span(start, end, role, whole=False)
+
+
 def _runs(subject: Subject, pattern: str) -> Iterator[tuple[int, int]]:
     """Without the characters before a run, which RE2 has to match in order to look at them."""
     for start, end in subject.scan(pattern):
         if first := _RUN_START.search(subject.text, start):
             yield first.start(), end
+
+
+def _are_quantities(text: str, start: int, end: int, seen: Seen) -> bool:
+    """A quick way out for the rows of arrays and logs."""
+    if text.startswith("]", end) and text[start:end].count(" ") > 4:
+        return "-" not in text[start:end] and "(" not in text[start:end]
+    groups = text[start:end].split(" ")
+    if len(groups) < 2 or not (digits := "".join(groups)).isdigit() or _TELLING_GROUPS.search(text, start, end + 4):
+        return False
+    if end - start > _MAX_RUN_CHARS:
+        return True
+    low, high = len(groups[0]), -len(groups[-1])
+    return not any(map(seen, (digits, digits[low:], digits[:high], digits[low:high])))
 
 
 def _phone(subject: Subject, start: int, end: int) -> Span:
@@ -146,7 +171,7 @@ def _in_context(subject: Subject, start: int, end: int, seen: Seen) -> Span | No
 def _within(subject: Subject, start: int, end: int, seen: Seen) -> Span | None:
     """`print(id, phone, date)` leaves only a space between them."""
     run = subject.text[start:end]
-    if run.count(" ") < 2 or _in_array(subject, start):
+    if not 2 <= run.count(" ") <= 7 or _in_array(subject, start):
         return None
     second, last = start + run.index(" ") + 1, start + run.rindex(" ")
     for low, high in ((start, last), (second, end), (second, last)):

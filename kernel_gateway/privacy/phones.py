@@ -15,11 +15,13 @@ WORDS = (
 
 MIN_DIGITS, MAX_DIGITS = 7, 15
 SURE_DIGITS = 9
+_LINKS = ("at", "on", "to", "is", "me", "us", "under", "unter", "au", "al")
+_LAST_WORDS = ("call", "dial", "ring", "desk", "hotline", "sms", "registered")
 _LEADS_UP = re.compile(
-    rf"(?:(?:{WORDS})[^\W\d]*(?: [^\s\d.]+){{0,5}} (?:at|on|to|is|me|us|under|unter|au|al)"
-    r"|\b(?:my|his|her|your|our|their) (?:new )?number(?: is)?|\b(?:call|dial|ring|desk|hotline|sms|registered))[\s*:]+$"
+    rf"(?:(?:{WORDS})[^\W\d]*(?: [^\s\d.]+){{0,5}} (?:{'|'.join(_LINKS)})"
+    rf"|\b(?:my|his|her|your|our|their) (?:new )?number(?: is)?|\b(?:{'|'.join(_LAST_WORDS)}))$"
 )
-_WEAK_LABEL = re.compile(r"\b(?:office|home|work|contact|text)[\s*:]+$")
+_WEAK_LABEL = re.compile(r"\b(?:office|home|work|contact|text)$")
 _UNIT = re.compile(r" ?(?:%|[kmg]i?b\b|bytes|rows|items|records|times|[mnu]?s\b)", re.IGNORECASE)
 _WORD_AFTER = re.compile(r"[ -]\(?(?:office|fax|mobile|cell|home|work)\b(?! ?[:=])", re.IGNORECASE)
 _ALSO_COUNTED = re.compile(r"(?:mobile?|cell|call|contact)s?", re.IGNORECASE)  # as in {"mobile": 1250000, "desktop": 9}
@@ -68,11 +70,11 @@ def is_national(subject: Subject, start: int, end: int, role: str | None, *, is_
         return True
     if (len(digits) == MIN_DIGITS and "-" not in run) or _TIMESTAMP.fullmatch(run) or _UNIT.match(subject.text, end):
         return False
-    before = subject.before(start, 64).lower()
-    if _LEADS_UP.search(before):
+    before = subject.before(start, 64).lower().rstrip(" *:\t\n")
+    if before.endswith((*_LINKS, *_LAST_WORDS, "number")) and _LEADS_UP.search(before):
         return True
     is_quantity = is_plain and run[0] != "0" and len(digits) != 10
-    return not is_quantity and bool(_WORD_AFTER.match(subject.text, end) or _WEAK_LABEL.search(before))
+    return not is_quantity and bool(_WORD_AFTER.match(subject.text, end) or _WEAK_LABEL.search(before[-8:]))
 
 
 def _is_counted(subject: Subject, start: int, end: int) -> bool:

@@ -46,11 +46,13 @@ def find(subject: Subject) -> Iterator[Span]:
         if not (match := _VALUE.fullmatch(text, start, end)) or not (group := match.lastindex):
             continue
         is_named = group < 3 or subject.fields.role(subject.label(match.start(group))) == "SECRET"
+        if group == 3 and match[group].isalpha() and text.startswith(" ", end):
+            continue  # as in `api_key: OpenAI key to use`
         if is_named and (could_be_secret(match[group]) or (group == 1 and not _PLACEHOLDER.fullmatch(match[group]))):
             yield Span(*match.span(group), "SECRET")
 
 
 def could_be_secret(value: str) -> bool:
     """Not a word such as `required`, nor a name that stands for the secret."""
-    is_words = re.fullmatch(r"[A-Za-z][a-z]*(?:[ _-][a-z]+)*\.?", value)
+    is_words = re.fullmatch(r"[A-Za-z][a-z]*(?:[ _-][a-z]+|[A-Z][a-z]{2,}(?![a-z]))*\.?", value)
     return not (is_words or _PLACEHOLDER.fullmatch(value))

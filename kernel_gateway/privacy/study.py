@@ -18,6 +18,9 @@ from kernel_gateway.privacy.values import KIND_OF_ROLE, accepted
 
 MAX_KEYS = 3_000_000
 
+_SMALL_BYTES = 2000
+_TEXT_SIGN = re.compile(rb'[\\@]|:[ *]|"columns"')
+_KEY = re.compile(r'"([^"]*)"\s*:')
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}+@[\w-]{1,63}\.[\w.-]{2,100}")
 
 
@@ -66,11 +69,17 @@ class Study:
 
     def _read(self, results: list[bytes]) -> dict[str, list[str]]:
         walk, roots = Walk(self._fields), []
-        for result in results:
+        for result in filter(self._may_teach, results):
             # What cannot be decoded here cannot be in a kernel either, and must not stop all later masking.
             with suppress(msgspec.DecodeError, RecursionError):
                 roots.append(msgspec.json.decode(result))
-        return self.values_in(walk, walk.columns(roots))
+        return self.values_in(walk, walk.columns(roots)) if roots else {}
+
+    def _may_teach(self, result: bytes) -> bool:
+        """A quick way out for the usual small result."""
+        if len(result) > _SMALL_BYTES or _TEXT_SIGN.search(result):
+            return True
+        return any(map(self._fields.role, _KEY.findall(result.decode(errors="replace"))))
 
     def _personal(self, column: Column) -> list[str]:
         if not column.role or KIND_OF_ROLE.get(column.role, column.role) not in self._kinds:

@@ -9,12 +9,15 @@ from kernel_gateway.privacy.fields import BARE_NAME, CITY, PERSON, POSTCODE
 from kernel_gateway.privacy.folding import UNSPACED
 
 KIND_OF_ROLE = {BARE_NAME: "NAME", PERSON: "NAME", POSTCODE: "ADDRESS", CITY: "ADDRESS"}
-ORGANISATION = re.compile(
-    r"\b(?:inc|llc|ltd|plc|gmbh|corp|corporation|company|group|team|bot|support|services?|solutions|systems|labs?"
-    r"|technologies|university|school|hospital|foundation|department|store|shop|hotel|restaurant|cafe|and)\b|&",
-    re.IGNORECASE,
-)
 
+_ORGANISATIONS = frozenset(
+    word + ending
+    for ending in ("", ".", ",")
+    for word in """
+    inc llc ltd plc gmbh corp corporation company group team bot support service services solutions systems lab labs
+    technologies university school hospital foundation department store shop hotel restaurant cafe and &
+    """.split()
+)
 _NOTHING = r"(?!(?i:n/?a|none|null|unknown|not \w+)$)"
 _NAME = re.compile(rf"{_NOTHING}[^\W\d_][^\d/@_<>=:\[\]{{}}]{{0,100}}")
 _FULL_NAME = re.compile(r"[^\W\d_a-z][^\s\d/@_]*(?: [^\s\d/@_]+){0,3} [^\W\d_a-z][^\s\d/@_]+")
@@ -23,9 +26,13 @@ _ADDRESS = re.compile(
 )
 
 
+def is_organisation(name: str) -> bool:
+    return not _ORGANISATIONS.isdisjoint(name.lower().split())
+
+
 def _is_persons(name: str) -> bool:
     is_slug = name.islower() and " " not in name and "-" in name
-    return bool(_NAME.fullmatch(name)) and name.count(" ") < 6 and not (is_slug or ORGANISATION.search(name))
+    return bool(_NAME.fullmatch(name)) and name.count(" ") < 6 and not (is_slug or is_organisation(name))
 
 
 _TESTS: dict[str, Callable[[str], object]] = {

@@ -50,6 +50,11 @@ class Vault:
         self._sealer = Sealer(self._detector.fields, self._study, self.mask, self._tokens.token_for)
         self._sealed_now, self._sealed_before = deque[bytes](), set[bytes]()
 
+    @property
+    def may_be_slow(self) -> bool:
+        """Whether masking even a short text may have to learn from a large result first."""
+        return self._backlog.is_large
+
     def mask(self, text: str) -> str:
         if not self._is_on or not text:
             return text

@@ -153,7 +153,7 @@ def test_the_log_is_masked(caplog, credentials, mode, email):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"kinds": ["EMAILS"]}, "not one of EMAIL"),
+        ({"kinds": ["EMAILS"]}, "not one of .EMAIL"),
         ({"patterns": {"A": "(?<=x)y"}}, "RE2"),
         ({"patterns": {"A": "x*"}}, "empty text"),
         ({"fields": {"badge": "lower"}}, "should match"),
