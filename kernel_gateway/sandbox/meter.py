@@ -23,6 +23,7 @@ class Meter:
         self._max_memory, self._max_disk = quota.memory_mb * MB, quota.disk_mb * MB
         self._on_limit = on_limit
         self.killed_for: Limit | None = None
+        self.memory = 0
         self._memory_due = self._disk_due = 0.0
         self._sweep: Iterator[int] | None = None
         self._swept = 0
@@ -63,8 +64,8 @@ class Meter:
             largest = max(used, key=used.__getitem__)
             self._kill(largest, "memory_mb")
             del used[largest]
-        now = time.monotonic()
-        self._memory_due = now + _pause(self._max_memory - sum(used.values()), now - started)
+        now, self.memory = time.monotonic(), sum(used.values())
+        self._memory_due = now + _pause(self._max_memory - self.memory, now - started)
 
     def _check_disk(self) -> None:
         started = time.monotonic()

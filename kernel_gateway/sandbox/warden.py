@@ -16,6 +16,7 @@ from kernel_gateway.sandbox.forks import ForkGate
 from kernel_gateway.sandbox.meter import Meter
 from kernel_gateway.sandbox.request import Handler, NotYetError, Request, prefer_speed
 from kernel_gateway.wire import frames
+from kernel_gateway.wire.gauge import Gauge
 from kernel_gateway.wire.launch import Exited, Interrupt, Limit, LimitHit, Order, Quota, Report, Settled
 
 _ORDERS: msgspec.json.Decoder[Order] = msgspec.json.Decoder(Order)
@@ -40,6 +41,7 @@ class Warden:
         self._waiting: list[Request] = []
         self._reported: dict[Limit, float] = {}
         self._meter = Meter(kernel, folders, quota, self._report_limit)
+        self._gauge = Gauge()
         gate = ForkGate(quota.processes, lambda: self._report_limit("processes"))
         self._handlers = {libc.number(name): handler for name, handler in (gate.handlers() | handlers).items()}
 
@@ -53,6 +55,8 @@ class Warden:
             poller.register(descriptor, select.POLLIN)
         while (code := self._reap()) is None:
             self._meter.check_if_due()
+            if usage := self._gauge.read(lambda: self._meter.memory):
+                report(self._control, usage)
             waiting, self._waiting = self._waiting, []
             for request in waiting:
                 self._answer(request)

@@ -79,6 +79,12 @@ class LimitHit(Struct, frozen=True, tag=True):
     limit: Limit
 
 
+class Usage(Struct, frozen=True, tag=True):
+    """Sent when it has changed. `memory` is in bytes."""
+
+    memory: int
+
+
 class Exited(Struct, frozen=True, tag=True):
     """The kernel and all its processes are gone. A negative code is a signal; `limit` is what it was killed for."""
 
@@ -87,7 +93,7 @@ class Exited(Struct, frozen=True, tag=True):
 
 
 Order = Interrupt | Settle
-Report = Settled | LimitHit | Exited | Failed
+Report = Settled | LimitHit | Usage | Exited | Failed
 
 
 class Descriptors(NamedTuple):
