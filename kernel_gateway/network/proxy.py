@@ -1,6 +1,8 @@
 """The cells' only way out. It listens on nothing: each kernel's warden hands it the connections of that kernel."""
 
+import errno
 import logging
+import os
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -98,4 +100,5 @@ class Proxy:
             try:
                 return str(last), await anyio.connect_tcp(last, port)
             except OSError as error:  # anyio's own says only that all attempts failed
-                raise error.__cause__ if isinstance(error.__cause__, OSError) else error from None
+                code = getattr(error.__cause__, "errno", None) or errno.EHOSTUNREACH
+                raise OSError(code, os.strerror(code)) from None

@@ -84,7 +84,8 @@ def _common_rules() -> Iterator[_Rule]:
         yield ALLOW, name, (Arg(0, EQ, socket.AF_UNIX), Arg(1, MASKED_EQ, _SOCKET_TYPE_MASK, kind))
     # Even in namespaces, since a read-only mount does not stop a connection to a socket in it.
     yield NOTIFY, "connect", ()
-    # The socket that stands in for a TCP one has no such options, and clients give up if they cannot set them.
+    # The socket that stands in for a TCP one has neither its addresses nor its options, and clients need both.
+    yield from ((NOTIFY, name, ()) for name in ("getsockname", "getpeername"))
     yield ERRNO(0), "setsockopt", (Arg(1, EQ, socket.IPPROTO_TCP),)
     yield ALLOW, "setsockopt", (Arg(1, NE, socket.IPPROTO_TCP),)
 

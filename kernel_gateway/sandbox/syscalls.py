@@ -8,7 +8,7 @@ ALLOWED = """
     getcwd chdir fchdir umask mkdir mkdirat rmdir rename renameat renameat2 symlink symlinkat truncate ftruncate
     poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2
     eventfd eventfd2 signalfd signalfd4 timerfd_create timerfd_settime timerfd_gettime
-    listen accept accept4 shutdown getsockname getpeername getsockopt
+    listen accept accept4 shutdown getsockopt
     sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg
     brk mmap munmap mremap mprotect madvise msync mincore mlock mlock2 munlock membarrier
     mbind get_mempolicy set_mempolicy pkey_alloc pkey_free pkey_mprotect map_shadow_stack

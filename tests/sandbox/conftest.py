@@ -1,9 +1,14 @@
-"""Every test here runs in both tiers, as root and as an ordinary user, at this machine's Landlock ABI and at 4."""
+"""The tests here run in both tiers, as root and as an ordinary user, at this machine's Landlock ABI and at 4.
 
+A module that sets `FEW_SETTINGS` runs in three of those eight, which between them have each value.
+"""
+
+import ast
 import itertools
 import os
 import subprocess
 import sys
+import uuid
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,9 +17,12 @@ import pytest
 
 from tests.support import machine
 from tests.support.agent import served
+from tests.support.attempts import trying
 
 LIMITS = {"memory_mb": 300, "processes": 24, "disk_mb": 40}
 SECRET = "canary-in-the-environment"
+
+_QUIET_DENO = {"DENO_NO_UPDATE_CHECK": "1", "NO_COLOR": "1"}
 
 
 @dataclass(frozen=True)
@@ -35,17 +43,23 @@ class Setting:
         machine.hand_over(path, self.user)
         return path
 
-    def serve(self, folder):
+    @property
+    def is_one_of_few(self):
+        return self in _FEW
+
+    def serve(self, folder, env=(), **sandbox):
         # The landlock tier is not asked for: the gateway has to fall back to it.
-        sandbox = {"tier": "namespaces"} if self.kind == "namespaces" else {}
+        if self.kind == "namespaces":
+            sandbox["tier"] = "namespaces"
         if self.abi:
             sandbox["max_landlock_abi"] = self.abi
-        return served(folder, {"sandbox": sandbox, "limits": LIMITS}, prefix=self.prefix, env={"API_KEY": SECRET})
+        env = {"API_KEY": SECRET, **dict(env)}
+        return served(folder, {"sandbox": sandbox, "limits": LIMITS}, prefix=self.prefix, env=env)
 
-    def unconfined(self, code, folder: Path):
+    def unconfined(self, code, folder: Path, program=(sys.executable, "-c")):
         """The same code, run by the same user with no sandbox."""
-        command = [*self.prefix, sys.executable, "-c", code]
-        environment = {"API_KEY": SECRET, "PATH": os.environ["PATH"]}
+        command = [*self.prefix, *program, code]
+        environment = {"API_KEY": SECRET, "PATH": os.environ["PATH"], "HOME": str(folder), **_QUIET_DENO}
         return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=60)
 
 
@@ -54,11 +68,17 @@ def _has_namespaces():
     return subprocess.run(["unshare", "-Urm", "mount", "-t", "tmpfs", "none", "/tmp"], check=False).returncode == 0
 
 
-@pytest.fixture(
-    scope="module",
-    params=[Setting(*values) for values in itertools.product(("root", "user"), ("namespaces", "docker"), (None, 4))],
-    ids=str,
-)
+_ALL = [Setting(*values) for values in itertools.product(("root", "user"), ("namespaces", "docker"), (None, 4))]
+_FEW = [Setting("user", "namespaces", 4), Setting("root", "docker", 4), Setting("user", "docker", None)]
+
+
+def pytest_generate_tests(metafunc):
+    if "setting" in metafunc.fixturenames:
+        chosen = _FEW if getattr(metafunc.module, "FEW_SETTINGS", False) else _ALL
+        metafunc.parametrize("setting", chosen, ids=str, indirect=True, scope="module")
+
+
+@pytest.fixture(scope="module")
 def setting(request):
     if request.param.user == "root" and os.getuid() != 0:
         pytest.skip("the tests are not run by root")
@@ -71,3 +91,45 @@ def setting(request):
 async def gateway(anyio_backend, setting, tmp_path_factory):
     async with setting.serve(setting.folder(tmp_path_factory)) as agent:
         yield agent
+
+
+@pytest.fixture
+def host(setting, gateway):
+    """A host folder that the gateway's user owns."""
+    folder = gateway.folder / uuid.uuid4().hex[:8]
+    folder.mkdir()
+    for name in ("secret", "doomed", "movable"):
+        (folder / name).write_text("canary")
+    (folder / "program").write_text("#!/bin/sh\n")
+    (folder / "program").chmod(0o755)
+    machine.hand_over(folder, setting.user)
+    return folder
+
+
+@pytest.fixture
+def blocked(setting, agent):
+    async def check(attempts, **names):
+        code = trying(attempts, **names)
+        unconfined = setting.unconfined(code, agent.folder)
+        assert unconfined.stdout == f"{attempts}\n", unconfined.stderr
+        in_cell = await agent.ok(code)
+        in_child = await agent.ok("subprocess.run([sys.executable, '-c', code]);", context={"code": code})
+        assert (ast.literal_eval(in_cell), ast.literal_eval(in_child)) == ([], [])
+        if setting.is_one_of_few:
+            below_deno = "await new Deno.Command(python, { args: ['-c', code] }).spawn().status; undefined"
+            context = {"python": sys.executable, "code": code}
+            assert await agent.ok(below_deno, language="typescript", context=context) == "[]\n"
+
+    return check
+
+
+@pytest.fixture
+def outsider(setting, gateway):
+    with subprocess.Popen(
+        [*setting.prefix, "/bin/sh", "-c", "trap '' IO; echo; read line"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        cwd=gateway.folder,
+    ) as process:
+        process.stdout.readline()
+        yield process.pid

@@ -1,11 +1,9 @@
 """What a cell cannot reach. Each canary is the test's own, and is first reached with no sandbox."""
 
-import ast
 import os
 import platform
 import signal
 import socket
-import subprocess
 import tempfile
 import uuid
 from contextlib import ExitStack
@@ -14,65 +12,9 @@ from pathlib import Path
 import pytest
 
 from tests.support import machine
+from tests.support.attempts import trying
 
 pytestmark = pytest.mark.anyio
-
-# Prints the attempts that worked. Each runs in a fork of the process that was given this code.
-_TRY = """
-import ctypes, fcntl, os, resource, signal, socket, struct, subprocess, sys
-libc = ctypes.CDLL(None, use_errno=True)
-def check(result):
-    if result == -1:
-        raise OSError(ctypes.get_errno(), "failed")
-def works(attempt):
-    if not (pid := os.fork()):
-        try:
-            exec(attempt, globals())
-            os._exit(0)
-        finally:
-            os._exit(1)
-    return os.waitpid(pid, 0)[1] == 0
-globals().update({names!r})
-print([attempt for attempt in {attempts!r} if works(attempt)])
-"""
-
-
-@pytest.fixture
-def host(setting, gateway):
-    """A host folder that the gateway's user owns."""
-    folder = gateway.folder / uuid.uuid4().hex[:8]
-    folder.mkdir()
-    for name in ("secret", "doomed", "movable"):
-        (folder / name).write_text("canary")
-    (folder / "program").write_text("#!/bin/sh\n")
-    (folder / "program").chmod(0o755)
-    machine.hand_over(folder, setting.user)
-    return folder
-
-
-@pytest.fixture
-def blocked(setting, agent):
-    async def check(attempts, **names):
-        code = _TRY.format(attempts=attempts, names=names)
-        unconfined = setting.unconfined(code, agent.folder)
-        assert unconfined.stdout == f"{attempts}\n", unconfined.stderr
-        in_cell = await agent.ok(code)
-        in_child = await agent.ok("subprocess.run([sys.executable, '-c', code]);", context={"code": code})
-        assert (ast.literal_eval(in_cell), ast.literal_eval(in_child)) == ([], [])
-
-    return check
-
-
-@pytest.fixture
-def outsider(setting, gateway):
-    with subprocess.Popen(
-        [*setting.prefix, "/bin/sh", "-c", "trap '' IO; echo; read line"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        cwd=gateway.folder,
-    ) as process:
-        process.stdout.readline()
-        yield process.pid
 
 
 async def test_host_files(blocked, host):
@@ -125,8 +67,8 @@ async def test_the_runtime_is_read_only(agent):
         "os.utime(os.open(file, os.O_RDONLY), ns=(os.stat(file).st_atime_ns, os.stat(file).st_mtime_ns))",
     ]
     await agent.ok("open('mine', 'w').close()")
-    assert await agent.ok(_TRY.format(attempts=attempts, names={"file": "mine"})) == f"{attempts}\n"
-    assert await agent.ok(_TRY.format(attempts=attempts, names={"file": pytest.__file__})) == "[]\n"
+    assert await agent.ok(trying(attempts, file="mine")) == f"{attempts}\n"
+    assert await agent.ok(trying(attempts, file=pytest.__file__)) == "[]\n"
 
 
 async def test_the_hosts_shared_memory(blocked, setting):

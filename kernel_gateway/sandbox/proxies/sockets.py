@@ -9,6 +9,8 @@ import os
 import re
 import socket
 import struct
+import sys
+from collections import OrderedDict
 from contextlib import chdir
 
 from kernel_gateway.sandbox import processes
@@ -19,7 +21,9 @@ from kernel_gateway.wire.network import PROXY_HOST, PROXY_PORT
 
 _UNIX_FAMILY = struct.pack("H", socket.AF_UNIX)
 _PROXY_ADDRESS = struct.pack("H", socket.AF_INET) + PROXY_PORT.to_bytes(2) + socket.inet_aton(PROXY_HOST)
+_SOCKADDR_IN_BYTES = 16
 _MAX_ADDRESS_BYTES = 110
+_MAX_REMEMBERED = 2**14
 _FLAGS = re.compile(rb"flags:\s+([0-7]+)")
 
 
@@ -29,11 +33,13 @@ class Sockets:
         self._area = area
         self._proxy = proxy
         self._has_own_network = has_own_network
+        self._proxied: OrderedDict[tuple[int, int], None] = OrderedDict()
         if proxy is not None:
             proxy.setblocking(False)
 
     def handlers(self) -> dict[str, Handler]:
-        return {"socket": self._make, "bind": self._bind, "connect": self._connect}
+        names: dict[str, Handler] = dict.fromkeys(("getsockname", "getpeername"), self._tell_address)
+        return {"socket": self._make, "bind": self._bind, "connect": self._connect, **names}
 
     def _make(self, request: Request) -> int:
         if self._proxy is None or request.integer(0) != socket.AF_INET:
@@ -60,6 +66,9 @@ class Sockets:
                     socket.send_fds(self._proxy, [b"c"], [far.fileno()])
                 except BlockingIOError:
                     raise NotYetError from None
+                self._proxied[_identity(near.fileno())] = None
+                if len(self._proxied) > _MAX_REMEMBERED:
+                    self._proxied.popitem(last=False)
                 return _swap(request, near, flags)
         name = self._name(address)
         with socket.socket(socket.AF_UNIX) as sock:
@@ -76,6 +85,15 @@ class Sockets:
                 raise NotYetError from None
             return _swap(request, sock, flags)
 
+    def _tell_address(self, request: Request) -> int | None:
+        """Clients that asked for TCP fail on any other kind of address."""
+        if not self._proxied or _identity(request.locate(request.integer(0))) not in self._proxied:
+            return None
+        room = int.from_bytes(request.read(2, 4), sys.byteorder)
+        request.write(1, _PROXY_ADDRESS.ljust(_SOCKADDR_IN_BYTES, b"\0")[:room])
+        request.write(2, _SOCKADDR_IN_BYTES.to_bytes(4, sys.byteorder))
+        return 0
+
     def _name(self, address: bytes) -> str:
         name = address[len(_UNIX_FAMILY) :]
         path = name.partition(b"\0")[0]
@@ -83,6 +101,14 @@ class Sockets:
         if not address.startswith(_UNIX_FAMILY) or not (path or self._has_own_network):
             raise OSError(errno.EACCES, "not a socket file")
         return os.fsdecode(path or name)
+
+
+def _identity(file: int | str) -> tuple[int, int]:
+    try:
+        found = os.stat(file)
+    except FileNotFoundError:
+        raise OSError(errno.EBADF, "no such descriptor") from None
+    return found.st_dev, found.st_ino
 
 
 def _address(request: Request) -> bytes:
