@@ -1,0 +1,88 @@
+"""A session's place on the cluster."""
+
+import hashlib
+import logging
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import AbstractAsyncContextManager, suppress
+
+import anyio
+from msgspec.structs import replace
+
+from kernel_gateway.errors import HostError
+from kernel_gateway.hosts.cluster.link import RemoteLink
+from kernel_gateway.hosts.cluster.mirror import Mirror
+from kernel_gateway.hosts.cluster.peer import NodeLostError, Peer
+from kernel_gateway.wire.launch import KernelSpec
+
+logger = logging.getLogger(__name__)
+
+_RELEASE_SECONDS = 10
+
+Choose = Callable[[Collection[Peer]], Awaitable[Peer]]
+
+
+class RayBerth:
+    def __init__(self, spec: KernelSpec, choose: Choose) -> None:
+        """`choose` gives a node other than those named."""
+        # The same on every node, so that a path that is held in a variable still leads to its file.
+        self._name = hashlib.sha256(spec.workspace.encode(errors="replace")).hexdigest()[:32]
+        self._spec = spec
+        self._choose = choose
+        self._peer: Peer | None = None
+        self._mirror: Mirror | None = None
+
+    def open(self, spec: KernelSpec) -> AbstractAsyncContextManager[RemoteLink]:
+        return RemoteLink(self._held()).running(self._name, spec)
+
+    async def is_held(self) -> bool:
+        with suppress(NodeLostError):
+            return bool(await self._held().call("holds", self._name))
+        return False
+
+    async def move(self) -> None:
+        await self.release()
+        tried: list[Peer] = []
+        failure: HostError | None = None
+        while True:
+            try:
+                self._peer = peer = await self._choose(tried)
+            except HostError as error:
+                raise failure or error from None
+            peer.berths += 1
+            try:
+                await peer.call("claim", self._name)
+            except HostError as error:
+                await self.release()
+                tried.append(peer)
+                if not isinstance(error, NodeLostError):
+                    logger.warning("%s took no session: %s", peer.name, failure := error)
+            else:
+                self._mirror = Mirror(self._spec.packages, peer, self._name) if self._spec.packages else None
+                return
+
+    async def send_packages(self) -> None:
+        try:
+            if self._mirror is not None:
+                await self._mirror.update()
+        except NodeLostError:
+            pass  # its next node is sent them all
+        except OSError as error:
+            raise HostError(f"The gateway could not read the session's packages: {error.strerror}.") from None
+
+    async def digest(self) -> bytes:
+        if await self._held().call("is_empty", self._name):
+            return b""
+        async with self.open(replace(self._spec, packages="", language="python")) as link:
+            return await link.digest()
+
+    async def release(self) -> None:
+        peer, self._peer, self._mirror = self._peer, None, None
+        if peer is not None:
+            peer.berths -= 1
+            with anyio.move_on_after(_RELEASE_SECONDS, shield=True), suppress(HostError):
+                await peer.call("release", self._name)
+
+    def _held(self) -> Peer:
+        if self._peer is None:
+            raise NodeLostError("it has none")
+        return self._peer

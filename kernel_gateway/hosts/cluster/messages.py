@@ -1,0 +1,69 @@
+"""What crosses between the gateway and a node. It goes as bytes, so Ray pickles nothing that a kernel made."""
+
+import platform
+import site
+import sys
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+from msgspec import Struct
+
+from kernel_gateway import __version__
+from kernel_gateway.hosts.languages import Languages
+from kernel_gateway.hosts.seam import Event
+from kernel_gateway.wire.chores import Chunk
+from kernel_gateway.wire.launch import LauncherSpec, Proved
+
+BATCH_BYTES = 2**21  # a batch ends with the message that takes it past this
+
+_EVENTS: dict[str, Any] = {kind.__name__: kind for kind in get_args(Event)}
+
+
+class Charter(Struct, frozen=True):
+    """All that a node is told of the settings."""
+
+    launcher: LauncherSpec
+    node_dir: str | None
+
+
+class Fitness(Struct, frozen=True):
+    proof: Proved
+    languages: Languages
+    distributions: dict[str, str]
+
+
+class Piece(Struct, frozen=True, array_like=True):
+    """Part of a file in the packages folder, or a link to `data`. The last piece of a file has its `mode`."""
+
+    path: bytes
+    data: bytes
+    offset: int = 0
+    mode: int | None = None
+    modified_ns: int = 0
+    is_link: bool = False
+
+
+def build() -> str:
+    """Checkpoints and wheels go from one machine to another, so this must be the same on all of them."""
+    return f"kernel-gateway {__version__} on {platform.system()} {platform.machine()}"
+
+
+def encode_event(event: Event) -> tuple[str, bytes]:
+    """As JSON, because that is what the arguments of a tool call are left in."""
+    encode = msgspec.msgpack.encode if isinstance(event, Chunk) else msgspec.json.encode
+    return type(event).__name__, encode(event)
+
+
+def decode_event(kind: str, body: bytes) -> Event:
+    if kind == Chunk.__name__:
+        return Chunk(**msgspec.msgpack.decode(body))
+    event: Event = msgspec.json.decode(body, type=_EVENTS[kind])
+    return event
+
+
+def distributions() -> dict[str, str]:
+    """Each one's version by its name, as their folders spell them."""
+    folders = (Path(entry) for entry in sys.path if entry in (*site.getsitepackages(), site.getusersitepackages()))
+    pins = (info.stem.lower().partition("-") for folder in folders for info in folder.glob("*.dist-info"))
+    return {name: version for name, _, version in pins}

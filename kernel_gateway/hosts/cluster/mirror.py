@@ -1,0 +1,87 @@
+"""Keeping a node's copy of a session's packages equal to the gateway's. No kernel can write to either."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import anyio
+import msgspec
+
+from kernel_gateway.hosts.cluster.messages import BATCH_BYTES, Piece
+from kernel_gateway.hosts.cluster.peer import Peer
+from kernel_gateway.wire.installs import RECORDS
+
+_PIECE_OVERHEAD = 1024
+
+
+class _Version(NamedTuple):
+    mode: int
+    inode: int
+    size: int
+    modified_ns: int
+
+
+_UNKNOWN = _Version(0, 0, 0, 0)
+
+
+class Mirror:
+    def __init__(self, folder: str, peer: Peer, berth: str) -> None:
+        self._folder = os.fsencode(folder)
+        self._peer = peer
+        self._berth = berth
+        self._sent: dict[bytes, _Version] = {}
+        self._lock = anyio.Lock()
+
+    async def update(self) -> None:
+        """If it is cancelled, the next one finishes the work."""
+        async with self._lock:
+            files = await anyio.to_thread.run_sync(lambda: dict(self._scan(b"")))
+            gone = [path for path in self._sent if path not in files]
+            changed = [path for path in files if self._sent.get(path) != files[path]]
+            # Records come last, as in an install, because a kernel takes one to mean that its files are there.
+            changed.sort(key=lambda path: path.startswith(os.fsencode(f"{RECORDS}/")))
+            self._sent |= dict.fromkeys(gone + changed, _UNKNOWN)
+            if gone:
+                await self._peer.call("remove", self._berth, msgspec.msgpack.encode(gone))
+            pieces = (piece for path in changed for piece in self._pieces(path, files[path]))
+            while changed and (batch := await anyio.to_thread.run_sync(_batch, pieces)):
+                await self._peer.call("write", self._berth, msgspec.msgpack.encode(batch))
+                self._sent |= {piece.path: files[piece.path] for piece in batch if piece.mode is not None}
+            for path in gone:
+                del self._sent[path]
+
+    def _scan(self, prefix: bytes) -> Iterator[tuple[bytes, _Version]]:
+        """What another install takes away meanwhile is left to the update that follows that one."""
+        with suppress(FileNotFoundError), os.scandir(os.path.join(self._folder, prefix)) as entries:
+            for entry in entries:
+                if not prefix and entry.name.startswith(b"."):  # an install that is under way
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    yield from self._scan(prefix + entry.name + b"/")
+                else:
+                    found = entry.stat(follow_symlinks=False)
+                    yield prefix + entry.name, _Version(found.st_mode, found.st_ino, found.st_size, found.st_mtime_ns)
+
+    def _pieces(self, path: bytes, version: _Version) -> Iterator[Piece]:
+        source = os.path.join(self._folder, path)
+        with suppress(FileNotFoundError):
+            if stat.S_ISLNK(version.mode):
+                yield Piece(path, os.readlink(source), mode=0, is_link=True)
+                return
+            with open(source, "rb") as file:
+                offset = 0
+                while len(data := file.read(BATCH_BYTES)) == BATCH_BYTES:
+                    yield Piece(path, data, offset)
+                    offset += len(data)
+                # With its time, or Python would take the compiled files for stale.
+                yield Piece(path, data, offset, version.mode & 0o777, version.modified_ns)
+
+
+def _batch(pieces: Iterator[Piece]) -> list[Piece]:
+    batch, size = [], 0
+    while size < BATCH_BYTES and (piece := next(pieces, None)) is not None:
+        batch.append(piece)
+        size += len(piece.data) + _PIECE_OVERHEAD
+    return batch

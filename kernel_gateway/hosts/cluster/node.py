@@ -1,0 +1,138 @@
+"""The actor on each node: the local host, behind calls that take and give plain data."""
+
+import resource
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+import msgspec
+from msgspec.structs import replace
+
+from kernel_gateway.errors import GatewayError, HostError
+from kernel_gateway.hosts.cluster import fence, folders
+from kernel_gateway.hosts.cluster.messages import Charter, Fitness, Piece, build, distributions
+from kernel_gateway.hosts.cluster.resident import HeldKernel, Resident
+from kernel_gateway.hosts.forkserver import ForkServer
+from kernel_gateway.hosts.local import LocalHost
+from kernel_gateway.wire.calls import ToolReply
+from kernel_gateway.wire.cells import CellInputs
+from kernel_gateway.wire.chores import Chunk
+from kernel_gateway.wire.launch import KernelSpec
+
+
+class Node:
+    """`call("build")` has to stay as it is: that is how a gateway finds a node of another version."""
+
+    _host: LocalHost
+    _root: Path
+
+    def __init__(self) -> None:
+        self._residents: dict[str, Resident] = {}
+        self._kernels: dict[int, HeldKernel] = {}
+
+    async def call(self, method: str, *arguments: bytes | str | int) -> bytes | str:
+        """Text is the message of a HostError."""
+        try:
+            return await getattr(self, f"_{method}")(*arguments) or b""
+        except GatewayError as error:
+            return str(error)
+        except OSError as error:
+            return f"A cluster node could not use its folder (cluster.node_dir): {error}."
+
+    async def _build(self) -> bytes:
+        return build().encode()
+
+    async def _start(self, data: bytes) -> bytes:
+        charter = msgspec.json.decode(data, type=Charter)
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 65_536), hard))
+        self._root = await anyio.to_thread.run_sync(folders.prepare_root, charter.node_dir)
+        await anyio.to_thread.run_sync(folders.start_sweeper, self._root)
+        # So that the kernels' temp folders are swept too.
+        tempfile.tempdir = str(folders.Claim(self._root / f"temp-{secrets.token_hex(4)}").path)
+        spec = charter.launcher
+        spec = replace(
+            spec,
+            private_paths=(*spec.private_paths, str(self._root), *fence.private_paths()),
+            languages=(*spec.languages, "python"),  # it moves workspaces, whatever cells may use
+        )
+        forks = ForkServer(spec)
+        self._host = host = LocalHost(forks, await forks.ready(), fence.ClusterAllowlist(spec.network))
+        return msgspec.json.encode(Fitness(host.proof, host.languages, distributions()))
+
+    async def _claim(self, berth: str) -> None:
+        self._residents[berth] = Resident(await anyio.to_thread.run_sync(folders.Claim, self._root / berth))
+
+    async def _holds(self, berth: str) -> bytes:
+        return b"yes" if berth in self._residents else b""
+
+    async def _is_empty(self, berth: str) -> bytes:
+        return b"yes" if self._resident(berth).is_empty() else b""
+
+    async def _release(self, berth: str) -> None:
+        if (resident := self._residents.pop(berth, None)) is not None:
+            for number in list(resident.kernels):
+                await self._close(number)
+            async with resident.writing:
+                await anyio.to_thread.run_sync(resident.claim.release)
+
+    async def _write(self, berth: str, data: bytes) -> None:
+        async with (resident := self._resident(berth)).writing:
+            await anyio.to_thread.run_sync(resident.write, msgspec.msgpack.decode(data, type=list[Piece]))
+
+    async def _remove(self, berth: str, data: bytes) -> None:
+        async with (resident := self._resident(berth)).writing:
+            await anyio.to_thread.run_sync(folders.remove_files, resident.packages, msgspec.msgpack.decode(data))
+
+    async def _open(self, number: int, berth: str, data: bytes) -> None:
+        resident = self._resident(berth)
+        spec = resident.localize(msgspec.json.decode(data, type=KernelSpec))
+        self._kernels[number] = kernel = HeldKernel(self._host, spec, resident)
+        resident.kernels.add(number)
+        try:
+            await kernel.opened()
+        except BaseException:
+            await self._close(number)
+            raise
+
+    async def _close(self, number: int) -> None:
+        if (kernel := self._kernels.get(number)) is not None:
+            await kernel.close()
+            kernel.resident.kernels.discard(number)
+            self._kernels.pop(number, None)
+
+    async def _execute(self, number: int, cells: int, data: bytes) -> None:
+        (kernel := self._kernel(number)).cells = cells
+        await kernel.link.execute(*msgspec.json.decode(data, type=tuple[str, CellInputs]))
+
+    async def _interrupt(self, number: int, cells: int) -> None:
+        if (kernel := self._kernel(number)).cells == cells:  # else it was meant for another cell
+            await kernel.link.interrupt()
+
+    async def _kill(self, number: int) -> None:
+        await self._kernel(number).link.kill()
+
+    async def _reply(self, number: int, data: bytes) -> None:
+        await self._kernel(number).link.reply(msgspec.json.decode(data, type=ToolReply))
+
+    async def _feed(self, number: int, data: bytes, is_last: bool) -> None:
+        await self._kernel(number).link.feed(Chunk(data, is_last))
+
+    async def _receive(self, number: int) -> bytes:
+        return await self._kernel(number).batch()
+
+    async def _digest(self, number: int) -> bytes:
+        return await self._kernel(number).digest()
+
+    def _resident(self, berth: str) -> Resident:
+        if berth not in self._residents:
+            raise HostError("The session has left its node.")
+        return self._residents[berth]
+
+    def _kernel(self, number: int) -> HeldKernel:
+        if number not in self._kernels:
+            raise HostError("The kernel has ended.")
+        return self._kernels[number]

@@ -1,0 +1,123 @@
+"""On a node: one session's folders, and the kernels that run in them."""
+
+import asyncio
+import hashlib
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+import anyio
+import msgspec
+from msgspec.structs import replace
+
+from kernel_gateway.errors import HostError
+from kernel_gateway.hosts.cluster.folders import Claim
+from kernel_gateway.hosts.cluster.messages import BATCH_BYTES, Piece, encode_event
+from kernel_gateway.hosts.seam import Died, Event, KernelHost, KernelLink, Output
+from kernel_gateway.wire.cells import CellInputs
+from kernel_gateway.wire.chores import Chore, Chunk
+from kernel_gateway.wire.launch import KernelSpec
+
+_LINGER_SECONDS = 0.002  # output is usually followed by more, or by the end of its cell
+_EVENT_OVERHEAD = 4096
+
+
+class Resident:
+    def __init__(self, claim: Claim) -> None:
+        self.claim = claim
+        self.workspace, self.packages = claim.path / "workspace", claim.path / "packages"
+        self.kernels: set[int] = set()
+        self.writing = anyio.Lock()
+        self.prepare()
+
+    def prepare(self) -> None:
+        """A cell can take away its own access to the workspace."""
+        for folder in (self.workspace, self.packages):
+            folder.mkdir(0o700, exist_ok=True)
+            folder.chmod(0o700)
+
+    def localize(self, spec: KernelSpec) -> KernelSpec:
+        self.prepare()
+        return replace(spec, workspace=str(self.workspace), packages=spec.packages and str(self.packages))
+
+    def is_empty(self) -> bool:
+        with suppress(OSError), os.scandir(self.workspace) as entries:
+            return next(entries, None) is None
+        return False
+
+    def write(self, pieces: Iterable[Piece]) -> None:
+        """Each file is renamed into place, because a kernel may have the old one mapped."""
+        draft = self.claim.path / "draft"
+        for piece in pieces:
+            if not piece.offset:
+                draft.unlink(missing_ok=True)
+            if piece.is_link:
+                os.symlink(piece.data, draft)
+            else:
+                with open(draft, "ab") as file:
+                    file.write(piece.data)
+                if piece.mode is None:
+                    continue
+                draft.chmod(piece.mode)
+                os.utime(draft, ns=(piece.modified_ns, piece.modified_ns))
+            target = self.packages / os.fsdecode(piece.path)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft.replace(target)
+
+
+class HeldKernel:
+    """A task holds it open from one of the gateway's calls to the next."""
+
+    link: KernelLink
+
+    def __init__(self, host: KernelHost, spec: KernelSpec, resident: Resident) -> None:
+        self.resident = resident
+        self.cells = 0
+        self._spec = spec
+        self._scope = anyio.CancelScope()
+        self._opened = asyncio.get_running_loop().create_future()
+        self._task = asyncio.create_task(self._hold(host))
+
+    async def opened(self) -> None:
+        await asyncio.wait([self._opened, self._task], return_when=asyncio.FIRST_COMPLETED)
+        if not self._opened.done():
+            self._task.result()
+            raise HostError("The kernel was ended while it started.")
+
+    async def close(self) -> None:
+        self._scope.cancel()
+        await asyncio.wait([self._task])
+
+    async def batch(self) -> bytes:
+        event = await self._receive()
+        events = [encode_event(event)]
+        room = BATCH_BYTES
+        with anyio.move_on_after(_LINGER_SECONDS):
+            while (room := room - len(events[-1][1]) - _EVENT_OVERHEAD) > 0 and isinstance(event, Output | Chunk):
+                events.append(encode_event(event := await self._receive()))
+        return msgspec.msgpack.encode(events)
+
+    async def digest(self) -> bytes:
+        """In a kernel that has run no cell."""
+        await self.link.execute("", CellInputs(0, chore=Chore("pack", self._spec.quota.memory_mb)))
+        digest = hashlib.sha256()
+        while True:
+            match await self._receive():
+                case Chunk(data, is_last=False):
+                    digest.update(data)
+                case Chunk():
+                    return digest.digest()
+                case Died(cause):
+                    raise HostError(f"The kernel that read the workspace {cause}.")
+
+    async def _receive(self) -> Event:
+        try:
+            return await self.link.receive()
+        except (anyio.EndOfStream, anyio.ClosedResourceError):
+            return Died("was ended")
+
+    async def _hold(self, host: KernelHost) -> None:
+        with self._scope:
+            async with host.open(self._spec) as self.link:
+                self._opened.set_result(None)
+                await anyio.sleep_forever()

@@ -1,0 +1,134 @@
+"""The cluster's nodes: each is tried as it joins, and takes kernels only if it passes."""
+
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import anyio
+import msgspec
+import ray
+from anyio.abc import TaskGroup
+
+from kernel_gateway.errors import HostError
+from kernel_gateway.hosts.cluster.messages import Charter, Fitness, build, distributions
+from kernel_gateway.hosts.cluster.peer import NodeLostError, Peer
+from kernel_gateway.hosts.cluster.seam import NodeReport
+from kernel_gateway.wire.launch import Language
+
+logger = logging.getLogger(__name__)
+
+_SURVEY_SECONDS = 2
+_RETRY_SECONDS = 60
+_TRIAL_SECONDS = 180
+_MAX_NAMED = 5
+_NO_CPUS = "None has CPUs, and one that was started with --num-cpus=0 takes no kernels."
+
+
+@dataclass
+class _Entry:
+    """On trial until it has a report."""
+
+    peer: Peer
+    since: float = field(default_factory=anyio.current_time)
+    fitness: Fitness | None = None
+    report: NodeReport | None = None
+
+    @property
+    def is_due(self) -> bool:
+        has_waited = self.fitness is not None or anyio.current_time() > self.since + _RETRY_SECONDS
+        return self.report is not None and self.peer.is_lost and has_waited
+
+
+class Roster:
+    def __init__(self, charter: Charter, tasks: TaskGroup) -> None:
+        self.needed: tuple[Language, ...] = ()  # what has been offered to models
+        self._charter = charter
+        self._tasks = tasks
+        self._entries: dict[str, _Entry] = {}
+        self._changed = anyio.Event()
+        self._surveying = anyio.Lock()
+
+    @property
+    def fit(self) -> dict[Peer, Fitness]:
+        return {each.peer: each.fitness for each in self._entries.values() if each.fitness and not each.peer.is_lost}
+
+    async def choose(self, other_than: Collection[Peer] = ()) -> Peer:
+        """The one with the fewest sessions for its CPUs. Waits if the only hope is one that is on trial."""
+        if not self.fit.keys() - other_than:
+            await self._survey()
+        while not (peers := [peer for peer in self.fit if peer not in other_than]):
+            if not self._has_trials():
+                refusals = [report.text for report in await self.reports() if report.is_refused]
+                why = refusals[:_MAX_NAMED] if self._entries else [_NO_CPUS]
+                raise HostError("\n".join(["No node of the Ray cluster can take a kernel.", *why]))
+            await self._changed.wait()
+        return min(peers, key=lambda peer: (peer.berths + 1) / peer.cpus)
+
+    async def reports(self) -> list[NodeReport]:
+        while self._has_trials():
+            await self._changed.wait()
+        return [entry.report for entry in self._entries.values() if entry.report]
+
+    async def watch(self) -> None:
+        while True:
+            await anyio.sleep(_SURVEY_SECONDS)
+            await self._survey()
+
+    def _has_trials(self) -> bool:
+        return any(entry.report is None for entry in self._entries.values())
+
+    async def _survey(self) -> None:
+        async with self._surveying:
+            try:
+                nodes = await anyio.to_thread.run_sync(ray.nodes, abandon_on_cancel=True)
+            except Exception as error:  # Ray's have no common base
+                logger.warning("Cannot list the cluster's nodes: %s", error)
+                return
+            alive = {node["NodeID"]: node for node in nodes if node["Alive"] and node["Resources"].get("CPU")}
+            for node_id in self._entries.keys() - alive:
+                peer = self._entries.pop(node_id).peer
+                peer.drop()
+                logger.warning("%s has left the cluster.", peer.name)
+            for node_id, node in alive.items():
+                if (last := self._entries.get(node_id)) is None or last.is_due:
+                    name = f"Node {node_id[:8]} at {node['NodeManagerAddress']}"
+                    self._entries[node_id] = entry = _Entry(Peer(node_id, name, node["Resources"]["CPU"]))
+                    self._tasks.start_soon(self._try, entry, last.report if last else None)
+
+    async def _try(self, entry: _Entry, last: NodeReport | None) -> None:
+        peer = entry.peer
+        try:
+            entry.fitness = fitness = await self._examine(peer)
+        except HostError as error:
+            peer.drop()
+            why = f"Its actor did not start ({error.detail})." if isinstance(error, NodeLostError) else error
+            entry.report, level = NodeReport(True, f"{peer.name} takes no kernels. {why}"), logging.WARNING
+        else:
+            unlike = _differences(fitness.distributions)
+            text = f"{peer.name} has proved the {fitness.proof.tier} tier, and takes kernels.{unlike}"
+            entry.report, level = NodeReport(False, text), logging.WARNING if unlike else logging.INFO
+        if entry.report != last:
+            logger.log(level, "%s", entry.report.text)
+        self._changed.set()
+        self._changed = anyio.Event()
+
+    async def _examine(self, peer: Peer) -> Fitness:
+        try:
+            with anyio.fail_after(_TRIAL_SECONDS):
+                if (theirs := (await peer.call("build")).decode()) != build():
+                    raise HostError(f"It has {theirs}, and the gateway is {build()}.")
+                fitness = msgspec.json.decode(
+                    await peer.call("start", msgspec.json.encode(self._charter)), type=Fitness
+                )
+        except TimeoutError:
+            raise HostError(f"It did not prove its sandbox within {_TRIAL_SECONDS} s.") from None
+        for language in self.needed:
+            fitness.languages.require(language)
+        return fitness
+
+
+def _differences(theirs: dict[str, str]) -> str:
+    unlike = sorted(name for name, version in distributions().items() if theirs.get(name) != version)
+    more = f" and {len(unlike) - _MAX_NAMED} more" if len(unlike) > _MAX_NAMED else ""
+    named = ", ".join(unlike[:_MAX_NAMED])
+    return named and f" Cells may fail there, because it lacks the gateway's version of {named}{more}."
