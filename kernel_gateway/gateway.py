@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kernel_gateway.config.settings import Settings
+from kernel_gateway.errors import ConfigError
 from kernel_gateway.hosts.forkserver import ForkServer
 from kernel_gateway.hosts.launching import launcher_spec
 from kernel_gateway.privacy.credentials import Credentials
@@ -42,7 +43,10 @@ async def open_gateway(
     """Raises HostError, before any server is started, if the sandbox cannot be proved."""
     async with AsyncExitStack() as stack:
         spec = launcher_spec(settings, config_file)
-        forks = stack.enter_context(closing(ForkServer(spec))) if sandbox else None
+        is_cluster = settings.cluster.ray_address is not None
+        if is_cluster and not sandbox:
+            raise ConfigError("--no-sandbox cannot be used with cluster.ray_address: a cell could take the cluster.")
+        forks = stack.enter_context(closing(ForkServer(spec))) if sandbox and not is_cluster else None
         # Imported only now, so that the MCP SDK loads while the fork server does.
         from kernel_gateway.journal.store import Store
         from kernel_gateway.packages.installer import Installer
@@ -50,7 +54,7 @@ async def open_gateway(
         from kernel_gateway.sessions.services import Services
         from kernel_gateway.tools.broker import Broker
 
-        host = await _host(forks, spec)
+        host = await (stack.enter_async_context(_cluster(settings, spec)) if is_cluster else _host(forks, spec))
         store = Store(settings.state_dir, settings.limits.retention_days)
         credentials = Credentials()
         stack.enter_context(masked_logs(settings.pii, credentials))
@@ -59,6 +63,12 @@ async def open_gateway(
         services = partial(Services, settings, host, broker, credentials, installer, store)
         sessions = await stack.enter_async_context(Registry.running(services, keep_spare=keep_spare))
         yield Gateway(settings, sessions, broker, installer, host.proof, spec.mounts, host.languages.available)
+
+
+def _cluster(settings: Settings, spec: LauncherSpec) -> AbstractAsyncContextManager["KernelHost"]:
+    from kernel_gateway.hosts.cluster.host import ray_host
+
+    return ray_host(settings.cluster, spec)
 
 
 async def _host(forks: ForkServer | None, spec: LauncherSpec) -> "KernelHost":

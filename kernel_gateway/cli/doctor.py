@@ -12,6 +12,7 @@ from kernel_gateway import __version__
 from kernel_gateway.cli.options import settings_from
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.gateway import Gateway, open_gateway
+from kernel_gateway.hosts.cluster.seam import RemoteHost
 from kernel_gateway.journal.records import Reply, Request
 
 if TYPE_CHECKING:
@@ -45,6 +46,9 @@ async def main(options: Namespace) -> int:
         ) as gateway:
             findings.show("ok", f"State folder: {settings.state_dir}")
             _show_sandbox(gateway, findings)
+            if isinstance(host := gateway.sessions.services.host, RemoteHost):
+                for node in await host.nodes():
+                    findings.show("FAIL" if node.is_refused else "ok", node.text)
             await _check_kernel(gateway, findings)
             await _check_servers(gateway, findings)
     except GatewayError as error:

@@ -7,6 +7,7 @@ from typing import Self
 import platformdirs
 from pydantic import Field, model_validator
 
+from kernel_gateway.config.cluster import Cluster
 from kernel_gateway.config.http import Http
 from kernel_gateway.config.packages import Packages
 from kernel_gateway.config.pii import Pii
@@ -55,4 +56,5 @@ class Settings(Section):
     search: Search = Field(default_factory=Search)
     runtimes: Runtimes = Field(default_factory=Runtimes)
     packages: Packages = Field(default_factory=Packages)
+    cluster: Cluster = Field(default_factory=Cluster)
     http: Http = Field(default_factory=Http)

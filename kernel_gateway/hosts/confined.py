@@ -12,7 +12,18 @@ from kernel_gateway.hosts.output import OutputReader
 from kernel_gateway.hosts.process import Emit, death
 from kernel_gateway.hosts.seam import Died
 from kernel_gateway.wire import frames
-from kernel_gateway.wire.launch import Exited, Failed, Interrupt, KernelSpec, LimitHit, Order, Report, Settle, Settled
+from kernel_gateway.wire.launch import (
+    Exited,
+    Failed,
+    Interrupt,
+    KernelSpec,
+    LimitHit,
+    Order,
+    Report,
+    Settle,
+    Settled,
+    Usage,
+)
 
 _REPORTS: msgspec.json.Decoder[Report] = msgspec.json.Decoder(Report)
 _BRIEF_CELL_SECONDS = 0.01
@@ -74,6 +85,8 @@ class ConfinedProcess:
                         self._settled.set()
                     case LimitHit():
                         self._has_hit_limit = True
+                        await emit(report)
+                    case Usage():
                         await emit(report)
                     case Exited():
                         return death(report)

@@ -14,13 +14,14 @@ from anyio.abc import ByteStream, SocketAttribute, SocketListener
 from anyio.streams.buffered import BufferedByteReceiveStream
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
+from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 from mcp.client.stdio import get_default_environment
 
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.inbox import CLOSED
 from kernel_gateway.hosts.languages import find_languages
 from kernel_gateway.hosts.link import JupyterLink
-from kernel_gateway.hosts.process import Emit, death
+from kernel_gateway.hosts.process import POLL_SECONDS, Emit, watch_unconfined
 from kernel_gateway.hosts.relay import START_SECONDS
 from kernel_gateway.hosts.seam import Died, KernelLink
 from kernel_gateway.wire.cells import TOOL_PORT_VARIABLE
@@ -28,13 +29,11 @@ from kernel_gateway.wire.launch import (
     KERNEL_ENVIRONMENT,
     NO_MOVING,
     PACKAGES_VARIABLE,
-    Exited,
     KernelSpec,
     LauncherSpec,
 )
 
 _KERNEL_NAME = "kernel-gateway-plain"
-_POLL_SECONDS = 0.05
 _DEFAULTS = LauncherSpec()
 
 
@@ -43,10 +42,9 @@ class PlainProcess:
         self._manager = manager
 
     async def watch(self, emit: Emit) -> Died:
-        assert self._manager.provisioner is not None
-        while (code := await self._manager.provisioner.poll()) is None:
-            await anyio.sleep(_POLL_SECONDS)
-        return death(Exited(code))
+        provisioner = self._manager.provisioner
+        assert isinstance(provisioner, LocalProvisioner) and provisioner.pid
+        return await watch_unconfined(provisioner.pid, provisioner.poll, emit)
 
     async def interrupt(self, age: float) -> None:
         with suppress(OSError, RuntimeError):
@@ -138,7 +136,7 @@ class PlainHost:
                 if self._transport == "ipc":
                     return await stack.enter_async_context(await anyio.connect_unix(f"{manager.ip}-{port}"))
                 return await stack.enter_async_context(await anyio.connect_tcp(manager.ip, port))
-            await anyio.sleep(_POLL_SECONDS / 5)
+            await anyio.sleep(POLL_SECONDS / 5)
 
 
 def _environment(spec: KernelSpec) -> dict[str, str]:

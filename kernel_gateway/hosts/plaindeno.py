@@ -14,10 +14,10 @@ from anyio.abc import Process, UNIXSocketStream
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.deno import DenoLink
 from kernel_gateway.hosts.output import OutputReader
-from kernel_gateway.hosts.process import Emit, death
+from kernel_gateway.hosts.process import Emit, watch_unconfined
 from kernel_gateway.hosts.seam import Died, KernelLink
 from kernel_gateway.wire import deno
-from kernel_gateway.wire.launch import Exited, KernelSpec
+from kernel_gateway.wire.launch import KernelSpec
 
 
 class _Process:
@@ -26,7 +26,10 @@ class _Process:
         self._output = output
 
     async def watch(self, emit: Emit) -> Died:
-        return death(Exited(await self._process.wait()))
+        async def poll() -> int | None:
+            return self._process.returncode
+
+        return await watch_unconfined(self._process.pid, poll, emit)
 
     async def interrupt(self, age: float) -> None:
         self._signal(signal.SIGINT)

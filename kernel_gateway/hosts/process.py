@@ -2,17 +2,23 @@
 
 import signal
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Protocol
 
+import anyio
+
 from kernel_gateway.hosts.seam import Died, Event
+from kernel_gateway.wire.gauge import Gauge
 from kernel_gateway.wire.launch import Exited
+
+POLL_SECONDS = 0.05
 
 Emit = Callable[[Event], Awaitable[None]]
 
 
 class KernelProcess(Protocol):
     async def watch(self, emit: Emit) -> Died:
-        """Emit each limit that is hit, and return when the kernel has ended."""
+        """Emit each limit that is hit, each connection and the memory in use, and return when the kernel has ended."""
 
     async def interrupt(self, age: float) -> None:
         """`age` is how long the cell has run."""
@@ -24,6 +30,19 @@ class KernelProcess(Protocol):
 
     def unsent_output(self, *, only_if_stuck: bool) -> str:
         """What the kernel printed and has not put on iopub."""
+
+
+async def watch_unconfined(pid: int, poll: Callable[[], Awaitable[int | None]], emit: Emit) -> Died:
+    """With no warden, only the kernel's own process is measured. `poll` gives its exit code, once it has one."""
+    import psutil
+
+    gauge = Gauge()
+    while (code := await poll()) is None:
+        with suppress(psutil.Error):
+            if usage := gauge.read(lambda: psutil.Process(pid).memory_info().rss):
+                await emit(usage)
+        await anyio.sleep(POLL_SECONDS)
+    return death(Exited(code))
 
 
 def death(exited: Exited) -> Died:

@@ -8,7 +8,7 @@ from kernel_gateway.hosts.languages import Languages
 from kernel_gateway.wire.calls import ToolCall, ToolReply
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chunk
-from kernel_gateway.wire.launch import KernelSpec, Limit, LimitHit, Proved
+from kernel_gateway.wire.launch import KernelSpec, Limit, LimitHit, Proved, Usage
 from kernel_gateway.wire.network import Connection
 
 
@@ -55,7 +55,7 @@ class Died:
 
 
 Output = Stream | Display | Raised | Cleared
-Event = Output | ToolCall | Chunk | LimitHit | Connection | Done | Died
+Event = Output | ToolCall | Chunk | LimitHit | Usage | Connection | Done | Died
 
 
 class KernelLink(Protocol):

@@ -40,6 +40,7 @@ class Folder:
         self.workspace = path / "workspace"
         self.packages = path / "packages"
         self.parcel = path / "workspace.tar"  # files that the next kernel is to unpack
+        self.draft = path / "workspace.tar.new"
         self._lock = FileLock(path / "lock", mode=0o600, thread_local=False, fallback_to_soft=False)
 
     def take(self) -> bool:
@@ -77,7 +78,7 @@ class Folder:
     def erase_all_but_journal(self) -> None:
         for folder in (self.workspace, self.packages):
             erase(folder)
-        for file in (self.parcel, *self.checkpoints()):
+        for file in (self.parcel, self.draft, *self.checkpoints()):
             file.unlink(missing_ok=True)
 
     def checkpoints(self, language: str = "") -> Iterator[Path]:

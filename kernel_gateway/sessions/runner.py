@@ -12,7 +12,7 @@ from kernel_gateway.sessions.chores import ChoreCell
 from kernel_gateway.sessions.desk import Desk
 from kernel_gateway.wire.calls import ToolCall, ToolReply
 from kernel_gateway.wire.chores import Chunk
-from kernel_gateway.wire.launch import KernelSpec, Limit, LimitHit
+from kernel_gateway.wire.launch import KernelSpec, Limit, LimitHit, Usage
 from kernel_gateway.wire.network import Connection
 
 logger = logging.getLogger(__name__)
@@ -27,6 +27,7 @@ class Runner:
         self._desk = desk
         self._deaths = deaths
         self.death: Died | None = None
+        self.memory: int | None = None
         self.gone = anyio.Event()
         self._link: KernelLink | None = None
         self._failure = "The session was reset or closed while its kernel was starting."
@@ -115,6 +116,8 @@ class Runner:
                         self._take(event)
                     case Connection():
                         self._desk.note_connection(event, self._cell)
+                    case Usage():
+                        self.memory = event.memory
                     case LimitHit():
                         self._limits_hit.add(event.limit)
                     case Died():

@@ -14,7 +14,7 @@ from kernel_gateway.hosts.plain import PlainHost
 from kernel_gateway.hosts.seam import Died, Display, Done, Raised, Stream
 from kernel_gateway.wire.calls import ToolCall, ToolReply
 from kernel_gateway.wire.cells import CellInputs
-from kernel_gateway.wire.launch import KernelSpec, LauncherSpec, Quota
+from kernel_gateway.wire.launch import KernelSpec, LauncherSpec, Quota, Usage
 from tests.support.agent import is_running, until
 
 pytestmark = pytest.mark.anyio
@@ -34,10 +34,16 @@ def kernel(host, tmp_path):
     return host.open(KernelSpec(str(tmp_path), Quota(1024, 32, 64)))
 
 
+async def receive(link):
+    while isinstance(event := await link.receive(), Usage):
+        pass
+    return event
+
+
 async def until_end(link):
     events = []
     with anyio.fail_after(30):
-        while not isinstance(event := await link.receive(), Done | Died):
+        while not isinstance(event := await receive(link), Done | Died):
             events.append(event)
     return [*events, event]
 
@@ -62,7 +68,7 @@ async def test_outputs_come_up_in_order_and_state_lasts(kernel, tmp_path):
 async def test_tool_calls_come_up_and_replies_go_down(kernel):
     async with kernel as link:
         await link.execute("tools.a.b(c=1)", CellInputs(7))
-        call = await link.receive()
+        call = await receive(link)
         assert isinstance(call, ToolCall)
         assert (call.cell, call.server, call.tool, json.loads(bytes(call.arguments))) == (7, "a", "b", {"c": 1})
         await link.reply(ToolReply(call.id, msgspec.Raw(b"[2]")))
@@ -72,7 +78,7 @@ async def test_tool_calls_come_up_and_replies_go_down(kernel):
 async def test_an_interrupt_stops_a_cell(kernel):
     async with kernel as link:
         await link.execute("print('started')\nwhile True: pass", CellInputs(1))
-        await link.receive()
+        await receive(link)
         await link.interrupt()
         raised, done = await until_end(link)
         assert (raised.name, done) == ("KeyboardInterrupt", Done(ok=False))
@@ -92,3 +98,12 @@ async def test_leaving_ends_every_process(kernel):
         (child,) = (process for process in descendants if process.cmdline() == ["sleep", "59"])
         processes = child, child.parent()
     await until(lambda: not any(map(is_running, processes)))
+
+
+async def test_memory_in_use_comes_up(kernel):
+    async with kernel as link:
+        await link.execute("held = b'x' * 200 * 2**20", CellInputs(1))
+        with anyio.fail_after(30):
+            while not (isinstance(event := await link.receive(), Usage) and event.memory > 200 * 2**20):
+                pass
+        assert event.memory < 400 * 2**20

@@ -135,12 +135,13 @@ async def test_a_fork_is_an_independent_copy(gateway, agent, tmp_path):
         os.makedirs("a/b"); os.symlink({str(secret)!r}, "a/link")
         open("a/b/run", "w").close(); os.chmod("a/b/run", 0o755)
         os.mkfifo("pipe")
+        open("own.py", "w").write("class Thing: pass"); import own; thing = own.Thing()
     """)
     fork = replace(agent, session=(await agent.manage("fork")).meta["session"])
     await agent.ok("x = 0; open('file', 'w').write('changed')")
     answer = await fork.run(_CHECK)
     assert (answer.text, answer.meta["cell"]) == (_RIGHT, 2) and fork.session in answer.notices
-    assert "could not be kept: lock" in answer.notices and "could not be copied: pipe" in answer.notices
+    assert "could not be kept: lock." in answer.notices and "could not be copied: pipe" in answer.notices
     workspace = fork.stored / "workspace"
     assert os.readlink(workspace / "a/link") == str(secret) and os.access(workspace / "a/b/run", os.X_OK)
     await fork.ok("x = 7")
