@@ -23,11 +23,11 @@ from kernel_gateway.wire.launch import Descriptors, KernelSpec, Language, Proved
 
 
 class LocalHost:
-    def __init__(self, forks: ForkServer, proof: Proved) -> None:
+    def __init__(self, forks: ForkServer, proof: Proved, allowlist: Allowlist | None = None) -> None:
         self._forks = forks
         self.proof = proof
         self.languages = find_languages(forks.spec.languages)
-        self._proxy = Proxy(Allowlist(forks.spec.network)) if forks.spec.network else None
+        self._proxy = Proxy(allowlist or Allowlist(forks.spec.network)) if forks.spec.network else None
 
     @asynccontextmanager
     async def open(self, spec: KernelSpec) -> AsyncIterator[KernelLink]:
