@@ -12,8 +12,9 @@ from dataclasses import dataclass, field
 import re2
 
 from kernel_gateway.privacy import births, phones
+from kernel_gateway.privacy.clipped import ELLIPSIS
 from kernel_gateway.privacy.folding import fold
-from kernel_gateway.privacy.mentions import ELLIPSIS, POSTCODE_LABEL
+from kernel_gateway.privacy.mentions import POSTCODE_LABEL
 from kernel_gateway.privacy.names import LONG_WORD_CHARS
 from kernel_gateway.privacy.spans import Subject
 from kernel_gateway.privacy.words import PLAIN

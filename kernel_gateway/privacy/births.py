@@ -1,7 +1,7 @@
 """Dates of birth. Any date can be someone's, so one that was seen as such is masked only where it reads as one."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
 from datetime import date
 from functools import lru_cache
@@ -24,6 +24,8 @@ _PARTS = re.compile(rf"\d+|{'|'.join(_MONTHS)}")
 _TIME = re.compile(r"[T ,]+(?!00:00|0, 0\))\d\d?[:,]")
 _BIRTH_WORD = re.compile(_BIRTH)
 _KEYED = re.compile(r"""[^\W\d]["']? ?[:=] ?["']?$""")
+_EPOCHS = ("1900-01-01", "1970-01-01", "2000-01-01")
+_FEW, _ADULT_YEARS = 100, 18
 _MIN_DIGITS = 5
 
 
@@ -55,7 +57,7 @@ def could_be_in(subject: Subject) -> bool:
 
 
 def find(
-    subject: Subject, seen: Container[str], years: frozenset[str], personal_lines: Container[int]
+    subject: Subject, seen: Collection[str], years: frozenset[str], personal_lines: Container[int]
 ) -> Iterator[Span]:
     text = subject.text
     if subject.digit_count < _MIN_DIGITS:
@@ -71,25 +73,35 @@ def find(
         if text[end : end + 1].isdigit() or not (dates := readings(text[start:end])):
             continue
         is_seen = any(map(seen.__contains__, dates))
-        matches += is_seen
         role = subject.role(start, end) if is_mentioned or is_seen else None
         if role == span.kind or (is_seen and role != OTHER and _BIRTH_WORD.search(subject.before(start, 32))):
+            matches += 1
             yield span
         elif not is_seen or _TIME.match(text, end) or role == OTHER:
             continue
         elif subject.line(start) in personal_lines:
+            matches += 1
             yield span
-        elif subject.heading(start, end) or _KEYED.search(subject.before(start, 8)):
+        elif (
+            subject.heading(start, end)
+            or _KEYED.search(subject.before(start, 8))
+            or _is_likely_chance(dates[0], len(seen))
+        ):
             continue
         elif labels.is_cell(text, start, end) or text.startswith(("T00:00", " 00:00", ", 0, 0)"), end):
             unexplained.append((span, dates[0]))
     # In a list of dates that are mostly nobody's, the rest are chance.
     if (
         unexplained
-        and len(unexplained) > len(list(subject.scan(_DATE))) - matches
+        and 2 * len(unexplained) > len(list(subject.scan(_DATE))) - matches
         and not _is_calendar([found for _, found in unexplained])
     ):
         yield from (span for span, _ in unexplained)
+
+
+def _is_likely_chance(day: str, seen_count: int) -> bool:
+    """Among many people, any recent date is some child's birthday."""
+    return day in _EPOCHS or (seen_count > _FEW and date.today().year - int(day[:4]) < _ADULT_YEARS)
 
 
 @lru_cache(64)

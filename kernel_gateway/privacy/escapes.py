@@ -15,9 +15,10 @@ _ESCAPE = re.compile(
     r"""|\\n(?=[A-Z0-9+(])|[\\ntr/'"])"""  # the first is a line break in the repr of JSON
     rf"|{_PERCENT}(?:[cdCD]{_HEX}{_PERCENT}{_TAIL}|[eE]{_HEX}(?:{_PERCENT}{_TAIL}){{2}}|0[9aAdD]|[2-7]{_HEX})"
     rf"|&(?:amp;)?(?:#\d{{2,6}}|#[xX]{_HEX}{{2,5}}|[a-zA-Z]{{2,8}});"
+    r"|'\n {1,200}b'"
     r"""|'(?:(?<= ')|(?<=\\n'))\n {1,200}['"]|"(?:(?<= ")|(?<=\\n"))\n {1,200}['"]"""  # where pprint wraps a string
 )
-_SIGNS = ("\\", "%", "&", " '\n", ' "\n')
+_SIGNS = ("\\", "%", "&", "'\n ", ' "\n')
 _CONTROLS = {"n": "\n", "t": "\t", "r": "\r"}
 
 

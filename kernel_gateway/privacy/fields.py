@@ -17,7 +17,7 @@ _MAX_NAME_CHARS = 80
 _NUMBER = r"(?:_?(?:number|num|nummer|no|nr))?"
 _PEOPLE = (
     "customer|client|contact|person|people|employee|patient|author|committer|owner|assignee|reporter|recipient|sender"
-    "|member|student|guest|passenger|buyer|manager|applicant|candidate|attendee|organizer|holder|cardholder|driver"
+    "|member|student|guest|passenger|buyer|manager|applicant|candidate|attendee|organizer|holder|cardholder"
     "|beneficiary|spouse|mother|father|guardian|reviewer|requester|creator|subscriber|payee|payer|tenant|lead|staff"
 )
 _RULES = {

@@ -111,10 +111,10 @@ class Known:
             with self._lock:
                 self.birth_years |= {key[:4] for key in new}
         elif shelf == "unspaced":
-            new = [key for key in dict.fromkeys(keys) if len(key) > 1 and key not in self.unspaced]
+            new = [key for key in dict.fromkeys(keys) if key not in self.unspaced]
             for key in new:
                 self.unspaced[key] = kind
-                lengths = {len(key), *self.unspaced_lengths.get(key[:2], ())}
+                lengths = {len(key), *self.unspaced_lengths.get(key[:2], ())} - {1}
                 self.unspaced_lengths[key[:2]] = tuple(sorted(lengths, reverse=True))
         elif part:
             new = list(filterfalse(phrases.anchors.__contains__, keys))

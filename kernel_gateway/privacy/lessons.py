@@ -15,7 +15,9 @@ Lesson = tuple[str, str, list[str]]
 
 NUMBER_KINDS = ("PHONE", "SSN", "CREDIT_CARD")
 _ANCHOR = re.compile(r"\n *(?:\d+ +){0,3}(\w+)")
-_STREET = re.compile(r"\n((?=[^\n,\0]*\d)[^\n,\0]*[^\W\d]{3}[^\n,\0]*)[,\0]")
+_UNIT = r"(?:(?i:flat|apt\.?|apartment|suite|studio|unit|room) )?\d+\w?[,\0]"
+_STREET = re.compile(rf"\n(?:{_UNIT} ?|(?!{_UNIT})(?=[^\n,\0]*\d))([^\n,\0]*[^\W\d]{{3}}[^\n,\0]*)[,\0]")
+_NOT_A_DIGIT = re.compile(r"[^\d\n]+")
 _NATIONAL_PART = re.compile(r"\n(?:\+|00|(?=1\d{10}\b))\d{1,3}?(\d{10})\b")
 _HAS_UNSPACED = re.compile(f"[{UNSPACED}]").search
 _PHONE_NOISE = str.maketrans("", "", " .-()/")
@@ -61,10 +63,10 @@ def _parts(kind: str, lines: str) -> Collection[str]:
 
 def _numbers(kind: str, lines: str) -> Iterator[Lesson]:
     """Also as an integer, which has no leading zeros, and without the country code."""
-    if "x" in lines or "X" in lines:
-        lines = phones.EXTENSION.sub("", lines)
+    keys = _NOT_A_DIGIT.sub("", lines).split() if "(0)" in lines or "x" in lines else []
+    lines = phones.EXTENSION.sub("", lines) if "x" in lines or "X" in lines else lines
     lines = lines.replace("(0)", "").translate(_PHONE_NOISE)
-    keys = fold(lines).split()
+    keys += fold(lines).split()
     if "\n0" in lines:
         keys += [key.lstrip("0") for key in keys if key[0] == "0"]
     keys += _NATIONAL_PART.findall(lines) if kind == "PHONE" else ()

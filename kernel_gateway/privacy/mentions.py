@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from kernel_gateway.privacy import births, labels, names, phones
-from kernel_gateway.privacy.fields import POSTCODE
+from kernel_gateway.privacy import births, clipped, labels, names, phones
+from kernel_gateway.privacy.fields import BARE_NAME, POSTCODE
 from kernel_gateway.privacy.folding import UNSPACED, fold
 from kernel_gateway.privacy.known import Known
 from kernel_gateway.privacy.lessons import NUMBER_KINDS
@@ -12,13 +12,10 @@ from kernel_gateway.privacy.spans import Span, Subject
 from kernel_gateway.privacy.words import ORDINARY, PLAIN
 
 POSTCODE_LABEL = r"(?i)zip|post.?code|postal|plz"
-ELLIPSIS = re.compile(r"\.\.\.|…")
 
 _UNSPACED_RUN = re.compile(rf"[\w -]{{0,12}}?[{UNSPACED}]+(?:[\w -]{{1,12}}?[{UNSPACED}]+)*")
-_WIDE_GAP = re.compile(r'[^\w\s]{4}|["|\t\0]|[^\n ]  {2,}\S')
-_CLIPPED_CELL = re.compile(r"(?:(?!  )[^\"|\t\0])*")
-_WORD = re.compile(r"\w+")
-_CLIPPED_REACH = 100
+_SHORT_NAMES = re.compile(rf"(?<!\w)([{UNSPACED}]{{1,2}}?)(?: ?([{UNSPACED}]{{1,2}}))?(?!\w)")
+_WIDE_GAP = re.compile(r'[^\w\s]{4}|["|\t\0\[\]={}]|: |[^\n ]  {2,}\S')
 
 
 class _Lines:
@@ -43,9 +40,9 @@ def add_mentions(subject: Subject, known: Known, spans: list[Span]) -> None:
         folded = fold(subject.text)
         maybe_names = _add_phrases(subject, known, folded, spans)
         spans += list(names.resolve(subject, maybe_names, lines))
-        spans += _clipped(subject, known, folded)
+        spans += clipped.find(subject, known, folded)
         if known.unspaced and not subject.text.isascii():
-            spans += _unspaced(subject.text, known)
+            spans += _unspaced(subject, known)
         if known.places.kinds:
             spans += list(_places(subject, known, folded, [span for span in spans if span.kind == "ADDRESS"]))
     spans += list(births.find(subject, known.births, known.birth_years, lines))
@@ -104,43 +101,22 @@ def _is_value(subject: Subject, start: int, end: int, kind: str, word: str) -> b
     return len(word) >= phones.MIN_DIGITS and is_unexplained and labels.is_cell(text, start, end)
 
 
-def _clipped(subject: Subject, known: Known, folded: str) -> Iterator[Span]:
-    text = subject.text
-    for ellipsis in ELLIPSIS.finditer(text) if "..." in text or "…" in text else ():
-        stop = ellipsis.start()
-        if not folded[max(0, stop - 3) : stop].strip() or text[stop - 1] == "\n":
-            continue
-        cell = _CLIPPED_CELL.match(subject.before(stop, _CLIPPED_REACH)[::-1])
-        words = list(_WORD.finditer(folded, stop - (cell.end() if cell else 0), stop))
-        for index, first in enumerate(words):
-            key = "".join(word[0] for word in words[index:])
-            if known.phrases.kinds.get(key):
-                break
-            shown = text[first.start() : stop]
-            if not _gives_away(shown, key) or not (kind := known.kind_starting(key)):
-                continue
-            if " " not in shown if kind == "EMAIL" else not shown.islower() or len(key) >= 10:
-                yield Span(first.start(), ellipsis.end() + text.startswith("....", stop), kind, whole=False)
-                break
-
-
-def _gives_away(shown: str, key: str) -> bool:
-    """`Loading...` starts some surname, and `3.14159...` some phone number."""
-    if key.isdigit():
-        return bool(re.fullmatch(r"\d{8,}|\d{2,4}(?:(?:[ -]|\) ?)\d{2,4}){2,}[ -]?\d?", shown))
-    if key in PLAIN or key in ORDINARY or shown.endswith("ing"):
-        return False
-    return len(key) >= (4 if shown.isalpha() and shown.istitle() else 8 if shown.isalpha() else 6)
-
-
-def _unspaced(text: str, known: Known) -> Iterator[Span]:
-    lengths = known.unspaced_lengths
+def _unspaced(subject: Subject, known: Known) -> Iterator[Span]:
+    text, values, lengths = subject.text, known.unspaced, known.unspaced_lengths
     for run in _UNSPACED_RUN.finditer(text):
         for start in range(*run.span()):
             for length in lengths.get(text[start : start + 2], ()):
-                if kind := known.unspaced.get(text[start : start + length]):
+                if kind := values.get(text[start : start + length]):
                     yield Span(start, min(len(text), start + length), kind)
                     break
+    # Many names are one character, which is a word too. It counts in a name's place, or as a half of a full name.
+    for short in _SHORT_NAMES.finditer(text):
+        first, second = short.groups()
+        is_full = second and values.get(second) == "NAME"
+        if values.get(first) == "NAME" and (
+            is_full or (not second and subject.role(*short.span()) in ("NAME", BARE_NAME))
+        ):
+            yield Span(*short.span(), "NAME")
 
 
 def _places(subject: Subject, known: Known, folded: str, streets: list[Span]) -> Iterator[Span]:

@@ -18,6 +18,7 @@ _TITLE = re.compile(r"\b(?:Mrs?|Ms|Miss|Dr|Prof|Dear|Hi|Hello|Herr|Frau|Mme)\.? 
 _IN_SENTENCE = re.compile(r"(?<=[a-z] )\w+\b(?! [A-Z])|\w+['\u2019]s\b")
 _BESIDE = re.compile(r"""[ \t,'"|_.+-]*|</td>\s*<td>""")
 _BELOW = re.compile(r"""[\d\s,'"|:.()\[\]]*""")
+_IS_KEY = re.compile(r"""["']:|=""")
 _DATED = re.compile(r",? \d")
 _ENCODED = re.compile(r"[A-Za-z0-9+/_-]*")
 _ENCODED_CHARS = 60
@@ -28,7 +29,7 @@ def likelihood(word: str, shown: str) -> int:
     if word in ORDINARY:
         return UNLIKELY
     if shown.islower():
-        return UNLIKELY if word in ALSO_NAMES or len(word) < 4 else SURE if len(word) >= LONG_WORD_CHARS else LIKELY
+        return UNLIKELY if word in ALSO_NAMES or len(word) < 5 else SURE if len(word) >= LONG_WORD_CHARS else LIKELY
     size = len(word) - shown.isupper()
     return UNLIKELY if size < 2 else LIKELY if size < 3 or word in ALSO_NAMES else SURE
 
@@ -36,7 +37,7 @@ def likelihood(word: str, shown: str) -> int:
 def is_phrase(subject: Subject, start: int, end: int, words: list[str]) -> bool:
     """A first name in one column and a surname in the next are two values, and `to ny` is not Tony."""
     shown = subject.text[start:end]
-    if not _PHRASE.fullmatch(shown) or PLAIN.issuperset(words):
+    if not _PHRASE.fullmatch(shown) or PLAIN.issuperset(words) or max(map(len, words)) < 2:
         return False
     if shown.istitle() or shown.isupper() or labels.is_cell(subject.text, start, end):
         return True
@@ -98,6 +99,8 @@ def _vouches(
     shown, neighbour = text[start:end], text[other[0] : other[1]]
     gap = text[other[1] : start] if other[0] < start else text[end : other[0]]
     if len(gap) > 60 or (shown.islower(), shown.isupper()) != (neighbour.islower(), neighbour.isupper()):
+        return False
+    if _IS_KEY.match(text, end) and not _IS_KEY.match(text, other[1]):
         return False
     if level == UNLIKELY and _DATED.match(text, end) and other[0] < start and gap != " ":
         return False

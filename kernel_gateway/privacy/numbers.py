@@ -20,7 +20,8 @@ _INTERNATIONAL = r"\(?\+[1-9](?:(?:[ .-]|\)[ .-]?|[ .-]?\()?\d){6,}"
 _ISSUED = r"4\d{15}(?:\d{3})?|4\d{12}|(?:5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[0689]\d{12}|(?:2131|1800)\d{11}"
 _START = r"(?:^|[^\d.:+-]|(?:^|\D)[.:-])"
 _RUN = (
-    rf"{_START}(?:{_GROUPED}|{_DOTTED}|\d{{4}} \d(?:{_GAP}?\d){{2,}})|(?:^|[^\d.]|\D\.)(?:{_ISSUED})\b|{_INTERNATIONAL}"
+    rf"{_START}(?:(?:{_GROUPED}|\d{{4}} \d(?:{_GAP}?\d){{2,}})(?:(?:\.\d{{2,4}}){{2,4}})?|{_DOTTED})"
+    rf"|(?:^|[^\d.]|\D\.)(?:{_ISSUED})\b|{_INTERNATIONAL}"
 )
 _BARE = rf"{_START}(?:\d{{7,}}|\d{{4}}\.\d{{4}}|0\d{{2,4}}/\d{{5,8}})"
 _ROUNDED = r"\d\.\d{5,17}e\+(?:0[89]|1\d)"
@@ -58,24 +59,27 @@ def find(subject: Subject, seen: Seen) -> Iterator[Span]:
     for start, end in runs.items():
         if not has_labels and _are_quantities(text, start, end, seen):
             continue
-        is_found = False
-        if "+" in text[start : start + 2]:
-            bracket = text[start] == "("
-            if not text[start - 1 : start].isdigit() and (
-                size := phones.international_length(text[start + bracket : end])
-            ):
-                is_found, stop = True, start + bracket + size
-                yield _phone(subject, start + (bracket and ")" not in text[start:stop]), stop)
-                start = stop
-        for span in _shaped(subject, start, end) if start < end else ():
-            is_found = True
-            yield span
-        if (
-            not is_found
-            and end - start <= _MAX_RUN_CHARS
-            and (found := _in_context(subject, start, end, seen) or _within(subject, start, end, seen))
+        found = [phone] if "+" in text[start : start + 2] and (phone := _international(subject, start, end)) else []
+        if (rest := found[0].end if found else start) < end:
+            found += _shaped(subject, rest, end)
+        if found:
+            yield from found
+        elif end - start <= _MAX_RUN_CHARS and (
+            span := _in_context(subject, start, end, seen) or _within(subject, start, end, seen)
         ):
-            yield found
+            yield span
+
+
+def _international(subject: Subject, start: int, end: int) -> Span | None:
+    text = subject.text
+    plus = text.index("+", start)
+    if text[start - 1 : start].isdigit() or not (size := phones.international_length(text[plus:end])):
+        return None
+    end = plus + size
+    start = start if ")" in text[start:end] else plus
+    if text.startswith("...", end) and not phones.is_valid(text[start:end]):
+        return Span(start, end + 3, "PHONE", whole=False)
+    return _phone(subject, start, end)
 
 
 def _rounded(subject: Subject) -> Iterator[Span]:
@@ -89,7 +93,12 @@ def _runs(subject: Subject, pattern: str) -> Iterator[tuple[int, int]]:
     """Without the characters before a run, which RE2 has to match in order to look at them."""
     for start, end in subject.scan(pattern):
         if first := _RUN_START.search(subject.text, start):
-            yield first.start(), end
+            start = first.start()
+            # A bracket that does not close within the run is around a number of its own.
+            if (bracket := subject.text.rfind("(", start + 1, end)) > subject.text.rfind(")", start, end):
+                yield start, bracket - (subject.text[bracket - 1] == " ")
+                start = bracket
+            yield start, end
 
 
 def _are_quantities(text: str, start: int, end: int, seen: Seen) -> bool:

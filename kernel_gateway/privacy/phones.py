@@ -73,8 +73,18 @@ def is_national(subject: Subject, start: int, end: int, role: str | None, *, is_
     before = subject.before(start, 64).lower().rstrip(" *:\t\n")
     if before.endswith((*_LINKS, *_LAST_WORDS, "number")) and _LEADS_UP.search(before):
         return True
-    is_quantity = is_plain and run[0] != "0" and len(digits) != 10
+    is_quantity = is_plain and run[0] != "0" and len(digits) not in (10, 11)
     return not is_quantity and bool(_WORD_AFTER.match(subject.text, end) or _WEAK_LABEL.search(before[-8:]))
+
+
+def is_valid(number: str) -> bool:
+    """Slow, so it only settles doubts."""
+    import phonenumbers
+
+    try:
+        return phonenumbers.is_valid_number(phonenumbers.parse(number, "US"))
+    except phonenumbers.NumberParseException:
+        return False
 
 
 def _is_counted(subject: Subject, start: int, end: int) -> bool:
@@ -89,12 +99,10 @@ def _has_national_shape(subject: Subject, start: int, end: int) -> bool:
         groups = run.split()
         return len(groups) < 5 or groups != sorted(groups)
     if _SPACED.fullmatch(run):
-        import phonenumbers
-
         before = subject.before(start, 4)
         is_set_apart = before.endswith(("'", '"', "  ", "| ", ">", ",")) and labels.is_cell(subject.text, start, end)
         is_placed = is_set_apart or before.endswith((" at ", " on "))
-        return is_placed and phonenumbers.is_valid_number(phonenumbers.parse(run, "US"))
+        return is_placed and is_valid(run)
     return bool(_BRACKETED.fullmatch(run))
 
 

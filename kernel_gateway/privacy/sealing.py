@@ -1,5 +1,6 @@
 """A tool's result with tokens in place of its personal values, for a kernel that must never hold them."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -48,22 +49,21 @@ class Sealer:
             for value in dict.fromkeys(column.values)
             if (text := as_text(value)) in personal and not ("[" in text and TOKEN.search(text))
         }
-        _put(column, tokens)
+        for value, holder, key in zip(*column[1:], strict=True):
+            holder[key] = tokens.get(value, value)
 
     def _seal_the_rest(self, columns: list[Column]) -> None:
-        texts: dict[Any, str] = {}
+        """Each goes with its field's name, which tells an id from a card, and a colour from a surname."""
+        places = defaultdict[str, list[tuple[Any, Any]]](list)
         for column in columns:
             for value, holder, key in zip(*column[1:], strict=True):
                 if holder[key] is value and (isinstance(value, str) or (value >= _LEAST_NUMBER and value % 1 == 0)):
-                    # A number goes with its field's name, which tells an id from a card.
-                    texts[value] = value if isinstance(value, str) else f"{key}: {as_text(value)}"
-        changed = {
-            value: masked if isinstance(value, str) else masked.rpartition(": ")[2]
-            for (value, text), masked in zip(texts.items(), self._mask_all(list(texts.values())), strict=True)
-            if masked != text and (isinstance(value, str) or masked.endswith("]"))
-        }
-        for column in columns if changed else ():
-            _put(column, changed)
+                    label = key if isinstance(key, str) and key.isidentifier() else ""
+                    places[f"{label}: {as_text(value)}"].append((holder, key))
+        for text, masked in zip(places, self._mask_all(list(places)), strict=True):
+            if masked != text and (value := masked.partition(": ")[2]) != text.partition(": ")[2]:
+                for holder, key in places[text]:
+                    holder[key] = value
 
     def _seal_keys(self, groups: list[list[dict[str, Any]]]) -> None:
         names = list(dict.fromkeys(name for records in groups for name in records[0]))
@@ -83,9 +83,3 @@ class Sealer:
     def _mask_all(self, texts: list[str]) -> list[str]:
         masked = self._mask(_BREAK.join(texts)).split(_BREAK)
         return masked if len(masked) == len(texts) else list(map(self._mask, texts))
-
-
-def _put(column: Column, replacements: dict[Any, str]) -> None:
-    for value, holder, key in zip(*column[1:], strict=True):
-        if value in replacements and holder[key] is value:
-            holder[key] = replacements[value]

@@ -27,7 +27,7 @@ _KEY_END = rf"(?:[A-Za-z0-9+/=]{{16,}}\s+)+(?:[A-Za-z0-9+/=]+\s+){{0,2}}-----END
 _INTRODUCED = (
     r"""(?i)(?:pass(?:word|wd|phrase)|secret|key|token)["']? ?[:=] ?"""
     r"""(?:"[^"\s]{6,}"|'[^'\s]{6,}'|[\w+/~.!@#$%^*-]{8,}=*)"""
-    r"|\b(?:bearer|basic) [\w+/~.-]{16,}=*|://[^\s/:@]*:[^\s/@]+@"
+    r"|\b(?:bearer|basic) [\w+/~.-]{16,}=*|://[^\s/:@]*:[^\s/\"',]+@"
 )
 _VALUE = re.compile(r"""://[^:]*:(.+)@|\w+ ([^:= ].*)|[^:=]+[:=] ?["']?(.*?)["']?""")
 _PLACEHOLDER = re.compile(r"[$<{\[%*].*|(.)\1*|(?:your|my|example)[_-].*|pass(?:word)?|[A-Z_]+|[a-z_]+\.[a-z_.]+")
@@ -46,13 +46,14 @@ def find(subject: Subject) -> Iterator[Span]:
         if not (match := _VALUE.fullmatch(text, start, end)) or not (group := match.lastindex):
             continue
         is_named = group < 3 or subject.fields.role(subject.label(match.start(group))) == "SECRET"
-        if group == 3 and match[group].isalpha() and text.startswith(" ", end):
-            continue  # as in `api_key: OpenAI key to use`
+        after = text[end : end + 1]
+        if group == 3 and (after in ("(", "[") or (after == " " and match[group].isalpha())):
+            continue  # code, or a sentence such as `api_key: OpenAI key to use`
         if is_named and (could_be_secret(match[group]) or (group == 1 and not _PLACEHOLDER.fullmatch(match[group]))):
             yield Span(*match.span(group), "SECRET")
 
 
 def could_be_secret(value: str) -> bool:
     """Not a word such as `required`, nor a name that stands for the secret."""
-    is_words = re.fullmatch(r"[A-Za-z][a-z]*(?:[ _-][a-z]+|[A-Z][a-z]{2,}(?![a-z]))*\.?", value)
+    is_words = re.fullmatch(r"_?[A-Za-z][a-z]*(?:[ _-][a-z]+|[A-Z][a-z]{2,}(?![a-z]))*\.?", value)
     return not (is_words or _PLACEHOLDER.fullmatch(value))

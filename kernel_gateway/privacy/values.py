@@ -36,7 +36,7 @@ def _is_persons(name: str) -> bool:
 
 
 _TESTS: dict[str, Callable[[str], object]] = {
-    "NAME": re.compile(rf"{_NOTHING}(?=.*[^\W\d])[^/]{{1,200}}").fullmatch,
+    "NAME": re.compile(rf"{_NOTHING}(?=.*[^\W\d])(?!.*\w\.[a-z])[^/]{{1,200}}").fullmatch,
     BARE_NAME: _is_persons,
     PERSON: lambda value: _FULL_NAME.fullmatch(value) and _is_persons(value),
     "EMAIL": re.compile(r"[^\s@]{1,200}@[^\s@]{1,200}").fullmatch,

@@ -5,80 +5,87 @@ PLAIN = frozenset(
     """
     about access account accounts active add added address addresses admin administrator after again agent all allow
     allows also and anonymous any api app apps are args arguments array assistant attribute auth author automation
-    available average avg bar base been before being between billing body bool both bot build business but bytes call
-    called calls can cannot cell cells change characters check class client close closed code column columns com
-    command company config contact content context count create created csv current cursor customer customers data
-    database dataframe date default delete deleted demo description desk detail details dev developer dict did does
-    done dtype each echo email emails empty end engineering enterprise error errors event events example exception
-    expired external failed false fetch fetched file files filter find finance finished first float foo for format
-    found frame from full function general get github global group guest had has have hello help here hint how html
-    http https ids import inactive inc index info input install installed int internal into invalid invoice item items
-    its jr json kept kernel keys label last left length level limit line lines list llc loaded loading local log login
-    lost ltd mail main manager marketing mean median member message messages method miss missing mobile mode model
-    module more most mr mrs ms mx name names nan nat next noreply not note notes notifications now null number numbers
-    object off office offset old one only open operations order orders other others our out output owner package
-    packages pass path pending person phd phone print private processing prof product project public python query read
-    records redacted reply report request response restored result results return revenue root row rows run running
-    sample saved search security send sent series server service services session sessions set shape size some sort
-    source sr staff start started state status std step str string success support sync system table task team test
-    testing text than that the their them then there these they this those time timeout title token tokens tool tools
-    total traceback true two type undefined unknown unnamed update updated url use used user users using valid value
-    values variable variables version waiting warning was web were what when where which while who why with without
-    workspace would write yes you your none dr dott dra herr frau mme mlle sra srta sir ing dipl univ md dds dvm esq
-    del della der den des dos das von van ter ten bin ibn
+    available average avg bar base been before being between billing bin body bool bot both build business but bytes
+    call called calls can cannot cell cells change characters check class client close closed code column columns com
+    command company config contact content context count create created csv current cursor customer customers das data
+    database dataframe date dds default del delete deleted della demo den der des description desk detail details dev
+    developer dict did dipl does done dos dott dr dra dtype dvm each echo email emails empty end engineering
+    enterprise error errors esq event events example exception expired external failed false fetch fetched file files
+    filter finance find finished first float foo for format found frame frau from full function general get github
+    global group guest had has have hello help here herr hint how html http https ibn ids import inactive inc index
+    info ing input install installed int internal into invalid invoice item items its jr json kept kernel keys label
+    last left length level limit line lines list llc loaded loading local log login lost ltd mail main manager
+    marketing md mean median member message messages method miss missing mlle mme mobile mode model module more most
+    mr mrs ms mx name names nan nat next none noreply not note notes notifications now null number numbers object off
+    office offset old one only open operations order orders other others our out output owner package packages pass
+    path pending person phd phone print private processing product prof project public python query read records
+    redacted reply report request response restored result results return revenue root row rows run running sample
+    saved search security send sent series server service services session sessions set shape sir size some sort
+    source sr sra srta staff start started state status std step str string success support sync system table task
+    team ten ter test testing text than that the their them then there these they this those time timeout title token
+    tokens tool tools total traceback true two type undefined univ unknown unnamed update updated url use used user
+    users using valid value values variable variables version von waiting warning was web were what when where which
+    while who why with without workspace would write yes you your
     """.split()
 )
 
 # Names too, but more often just words: masked where a label, a heading or a neighbouring name says so.
 ORDINARY = frozenset(
     """
-    january february march april may june july august september october november december jan feb mar apr jun jul aug
-    sep sept oct nov dec monday tuesday wednesday thursday friday saturday sunday mon tue wed thu fri sat sun mai juni
-    juli avril mars abril mayo julio spring summer autumn fall winter north south east west northern southern eastern
-    western black white gray grey green blue red gold golden silver orange pink purple yellow violet amber olive ruby
-    coral jade scarlet indigo ivory brown able air alpha apple arch area arm art back bacon bad bag ball band bank
-    banks bare barn base basic bass batch bay beach beam bean bear beer bell berry best beta better big bill bird block
-    board boat bond bone book books boss bottom box branch brand bridge bridges bright brick broad brook bull burn bus
-    bush buy cable camp cap car card care cargo carrier case cash castle cat center chain chance channel chart cherry
-    child chip church city clay clean clear click cliff clock cloud coffee cold cone cook cool cope copper core corn
-    corner cost cotton court cover craft credit creek cross crown curl dark dash dawn day days deal dear deep delta
-    dial diamond dock dollar door dot down draft drain dream drew drive drop duty eagle early earth easy edge elder else
-    even ever face fair faith fan far farm fast fee field fields fine fire fish flag flash flat fleet flood floor flow
-    flower flowers fly folk food foot force forest fork form fort fortune fox free fresh friend frost fry fuel gain game
-    garden gate gates gay gift glass glad good goods grace grade grain grand grant grass great gross grove guard guess
-    guy half hall ham hand happy hard hash hay head heap heart heat high hill hills hold home honey hood hook hope horn
-    horse host hot house hub hunt ice iron island jet job jobs join joy judge just key kind lake lamb land lane large
-    late law lay lead leaf lean lemon less life light link lion little live load loan lock long look loop lord lot love
-    low luck lucky mace made major man manual map maps marker market mask mass master masters match max may meta miles
-    mill mills min minor mock money moon morning mount mountain much near net new nice night noble node noon normal oak
-    ocean oh pace pack pad page pain pan paper parent park parks part patch pay peace peak pearl pen penny pepper per
-    pick pine ping pipe place plan plant play plum point pool poor pop port post pot pound power powers press price
-    pride prime prior pure quick race rain ram range rank rate ray ready real reading rest rice rich ridge right ring
-    rise river rivers road rock roll roof room rose round rule rush rust safe sage sale sales salt sand say scale score
-    sea seal season second see self sell share sharp shell shields ship shop shore short show side sign silk simple
-    sky slack slow small smart snow soft son song speed spark square stack stage stamp stand star stark steel still
-    stock stone store storm story strange stream street strong sum summit sunny sweet swift tab tag tall tan tax tea
-    temple till tip top tower town trace track trade train tree trip trust turn unit upper urban valley van view wait
-    walk wall walls war ward warm wash watch water waters watt watts wave way weather week weeks well wells wild win
-    wind wine wing wise wolf wood woods word work world worth yard year young zero
-    america asia austin berlin boston brazil carolina chad charlotte china christian cleveland columbia dakota dallas
-    denver dutch england english florence france francisco french georgia german holland houston india ireland israel
-    jersey kenya lincoln london madison milan montana orlando paris phoenix portland rome santa san sydney victoria
-    virginia wales washington york diego angeles
-    am an as at be by da de di do du el go he hi id if in is it la le me my no of ok on or so to up us we
+    able abril africa age air alpha am amber america among an angeles anon apple apr april arch area arm art as asia
+    at aud aug august austin autumn avril baby back bacon bad bag bail ball band bank banks bare barn basic bass batch
+    bay be beach beam bean bear beat beer bell berlin berry best beta better big bill bins bird black block blue board
+    boat bond bone book books boss boston bottom box brain branch brand brazil brick bridge bridges bright broad brook
+    brown bull burn bus bush buy by cable cal camp cant cap car card care cargo carolina carrier carry case cases cash
+    castle cat ceil center chad chain chance channel char charlotte chart cherry child china chip christian church
+    city clay clean clear cleveland click cliff clock cloud coffee cold colon columbia comfort comment con cone conn
+    constant convey cook cool cope copper coral core corn corner corr cost cotton court cover craft credit creek cross
+    crown cuda curl da dag dakota dallas dam dark darwin dash dawn day days de deal dear dec december deep delta
+    denver di dial diamond die diego do doc dock doctor dollar dom door dot dow down draft drain dream drew drive drop
+    du dutch duty eagle early earth east eastern easy edge edit edu el elder else ema emit england english era eta
+    europe even ever face fair faith fall fan fancy far farm fast fate feb february fed fee field fields fine fire
+    fish flag flash flat fleet flood floor florence flow flower flowers fly folk font food foot force forest forget
+    fork form fort fortune forum fox france francisco free freely french fresh fri friday friend frost fry fuel gain
+    game garden gate gates gauge gay geo georgia german gift glad glass go gold golden good goods grace grade grain
+    grand grant grass gray great green greet grey gross grove guard guess gun guy half hall ham hammer hand handler
+    handy happy hard harm hash haven hay he head heap heart heat held hence hi high hill hills hold holder holland
+    home honey hood hook hope horn horse host hot house houston hub hung hunt hurt ice id if in india indigo ireland
+    iron is isin island israel it ivory jade jan january jersey jet job jobs join journey joy judge jul juli julio
+    july jun june juni junk just kenya key kick kind la lake lamb land lane lang large late law lawyer lay le lead
+    leaf lean lemon len less lie lies life light lincoln link lion little live load loan lock london lone long look
+    loop lord lot love low lower luck lucky mac mace mad made madison mai major male man manual map maps mar march
+    marker market mars mask mass master masters match math max maxima may mayo me media meta milan miles mill mills
+    min minor mock mon monday money montana monte moon morning mount mountain much must my near net new nice night nil
+    no noble node noon normal north northern nov november oak ocean oct octave october odd of oh ok olive on or orange
+    org orlando pace pack pad page pages pain pan paper parent pareto paris park parks part parts patch pay peace peak
+    pearl peer pen penny pepper per phoenix pick pine ping pink pipe place plan plant play plum point pole pool poor
+    pop port portland post pot pound power powers press price pride prime prior pure purple put quick race rain ram
+    rand range rank rate ravel ray reader reading ready real reason red relu renders repo rest rice rich ridge right
+    ring rise river rivers road rock roll rome roof room roots rose round ruby rule rush rust safe sage said sale
+    sales salt san sand sane sans santa sat saturday say scale scarlet score sea seal season second see self sell sep
+    sept september seven sha share sharp shell shields ship shop shore short show side sign silk silver simple sine
+    sing sister skip sky slack slow small smart snow so soft solar sole son song soon south southern spark speed
+    spring square stack stage stamp stand star stark steel still stock stone store storm story strange stream street
+    strong suits sum summer summit sun sunday sunny sweet swift sydney sys tab tag tall tan tax tea temple theta thu
+    thursday ties tilde till tiny tip to too top tower town toy trace track trade train tree trip trust tue tuesday
+    turn unique unit up upper urban us val valley van ver victoria view violet virginia wait wales walk wall walls war
+    ward warm wash washington watch water waters watt watts wave way we weather wed wednesday week weeks well wells
+    west western white wild win wind wine wing winter wise wolf wood woods word work world worth yard year yellow york
+    young zero zeta
     """.split()
 )
 
 # Words too, but names when they are capitalised and stand alone or within a sentence.
 ALSO_NAMES = frozenset(
     """
-    angel archer ash baker barber bishop bob booth brewer brooks browning buck burns butcher butler cannon carol
-    carpenter carter chambers chandler chapman charity chase christy clement cooper crane crystal curry daisy dale dean
-    destiny dick don duke earl ernest farmer fisher fletcher ford foster frank freeman fuller gardener gene ginger glen
-    goodman graves harmony harper hazel heath heather herb holly hunter iris ivy jack jasmine jean jimmy kendall king
-    knight lance lily manning mark marks marsh marshall mason matt meadows melody mercy merchant mike miller misty moody
-    moss nick pat patience patty pearson pierce pope porter potter precious prince randy reed rob robin rod rusty sally
-    sandy savage sawyer serenity sexton shepherd singer singleton skinner smith sparks spearman sterling sue tanner
-    terry trinity tucker turner victor wade walker warren weaver wheeler will willow winters workman wright
+    angel archer ash baker barber bartlett bishop bob booth brewer brooks browning buck burns butcher butler cannon
+    carol carpenter carter chambers chandler chapman charity chase christy claude clement cooper crane crystal curry
+    daisy dale dean destiny dick don duke earl ernest farmer fisher fletcher ford foster frank freeman fuller gardener
+    gene ginger glen goodman graves harmony harper hazel heath heather herb holly hunter iris ivy jack jasmine jean
+    jimmy julia kendall king knight lance legendre lily manning mark marks marsh marshal marshall mason matt meadows
+    melody merchant mercy mike miller misty moody moss nick pascal pat patience patty pearson pierce pope porter
+    potter precious prince randy reed rob robin rod roman rusty sally sandy savage sawyer serenity sexton shepherd
+    singer singleton skinner smith sparks spearman sterling sue tanner terry trinity tucker turner victor wade walker
+    warren weaver wheeler will willow winters workman wright
     """.split()
 )

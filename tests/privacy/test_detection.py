@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,11 +8,27 @@ from kernel_gateway.privacy.vault import Vault
 
 VALUES = {
     "EMAIL": ["ann@example.com", "josé@example.com", "o'neil+tag@mail.example.co.uk", "A_B@EXAMPLE.ORG"],
-    "PHONE": ["(415)5550132", "+44 20 7946 0958", "415-555-0132", "+14155550132", "1-415-555-0132 x12", "415.555.0132"],
+    "PHONE": [
+        "(415)5550132",
+        "+44 20 7946 0958",
+        "415-555-0132",
+        "+14155550132",
+        "1-415-555-0132 x12",
+        "415.555.0132",
+        "020 7946 0958",
+    ],
     "SSN": ["536-90-4399"],
     "CREDIT_CARD": ["378282246310005", "4111 1111 1111 1111", "5555-5555-5555-4444", "4111111111111111"],
+    "IBAN": ["DE89 3704 0044 0532 0130 00", "GB82WEST12345698765432"],
+    "SECRET": [
+        "ghp_" + "a1B2" * 9,
+        "AKIA" + "Q7" * 8,
+        "sk-ant-" + "x9Y-" * 8 + "z",
+        "eyJhbGciOiJub25lIn0.eyJhIjoxfQ.c2ln",
+    ],
     "IP_ADDRESS": ["203.0.113.7", "10.1.2.3", "2001:db8::1", "2001:0db8:85a3:0000:0000:8a2e:0370:7334"],
 }
+_PEM = "-----BEGIN EC PRIVATE KEY-----\n" + "QUJD" * 16 + "\nQQ==\n-----END EC PRIVATE KEY-----"
 ALL_VALUES = [value for values in VALUES.values() for value in values]
 
 
@@ -44,6 +61,20 @@ def test_a_value_becomes_one_token_wherever_it_stands(kind, value, around):
         (f"phone{' ' * 30}4155550132", f"phone{' ' * 30}[PHONE_1]", "4155550132"),
         ('{"phone": "020 7946 0958"}', '{"phone": "[PHONE_1]"}', "020 7946 0958"),
         ("+44 20 7946 0958 12", "[PHONE_1] 12", "+44 20 7946 0958"),
+        ("ann@example.de(work)", "[EMAIL_1](work)", "ann@example.de"),
+        ("&lt;o&#x27;neil&#64;example.com&gt;", "&lt;[EMAIL_1]&gt;", "o'neil@example.com"),
+        ("?tel=%2B44%2020%207946%200958", "?tel=[PHONE_1]", "+44 20 7946 0958"),
+        ("('ring +44 20 '\n '7946 0958')", "('ring [PHONE_1]')", "+44 20 7946 0958"),
+        ("try me at 415 555 0132", "try me at [PHONE_1]", "415 555 0132"),
+        ("7 020 7946 0958 1990-11-03", "7 [PHONE_1] 1990-11-03", "020 7946 0958"),
+        ("IL 62704 (020 7946 0958)", "IL 62704 ([PHONE_1])", "020 7946 0958"),
+        ("AZ 60766 (415.555.0132)", "AZ 60766 ([PHONE_1])", "415.555.0132"),
+        ("(b'to ann@exa'\n b'mple.com')", "(b'to [EMAIL_1]')", "ann@example.com"),
+        ("my date of birth is 22 May 1987", "my date of birth is [DATE_OF_BIRTH_1]", "22 May 1987"),
+        ("postgres://app:s3%40cret@db.example.com/x", "postgres://app:[SECRET_1]@db.example.com/x", "s3%40cret"),
+        ("{'password': 'hunter22'}", "{'password': '[SECRET_1]'}", "hunter22"),
+        ("Authorization: Bearer a1b2c3d4e5f6a7b8c9", "Authorization: Bearer [SECRET_1]", "a1b2c3d4e5f6a7b8c9"),
+        (repr(_PEM), "'[SECRET_1]'", _PEM),
         ("SSN: 536904399", "SSN: [SSN_1]", "536904399"),
         ("1001 4111 1111 1111 1111 2029", "1001 [CREDIT_CARD_1] 2029", "4111 1111 1111 1111"),
         ("4111111111111111.0", "[CREDIT_CARD_1].0", "4111111111111111"),
@@ -73,6 +104,12 @@ def test_escaped_and_labelled_values(text, masked, value):
             "{'mobile': 1250000}",
             "discard 1700000000000",
             "Chrome/120.0.1.2",
+            "api_key: AlphaGenome API key",
+            "password = os.environ['PASSWORD']",
+            "next_page_token: a1b2c3d4e5f6",
+            "reached 123456789 bytes",
+            "256 512 1024",
+            "de12ab34cd56ef7890ab12",
             "[7349 4111 1111 1111 1111 4396]",
         ),
     ],
@@ -105,3 +142,20 @@ def test_settings_choose_what_is_masked():
 
 def test_a_clipped_address_is_hidden_but_gets_no_token():
     assert Vault(Pii()).mask("0  alexandra.richardson@exa...  ann@example.c...") == "0  [EMAIL]  [EMAIL]"
+
+
+@pytest.mark.parametrize("text", ["+44 20 7946 09...", "4111 1111 1111 1...", "415-555-01...", "DE89 3704 0044 05..."])
+def test_so_is_a_clipped_number(text):
+    assert Vault(Pii()).mask(f"0  {text}") in ("0  [PHONE]", "0  [CREDIT_CARD]", "0  [IBAN]")
+
+
+@pytest.mark.parametrize("show", [repr, pd.DataFrame.to_csv, pd.DataFrame.to_html, lambda df: f"{df.ssn}\n{df.id}"])
+@pytest.mark.parametrize("gap", [[], [None]])
+def test_a_heading_gives_bare_digits_away(show, gap):
+    columns = {"id": [7000000001, 7000000002], "Phone Number": [4155550132, 6175550199], "ssn": [536555399, 536555398]}
+    masked = Vault(Pii()).mask(
+        show(
+            pd.DataFrame({name: values + (gap if name != "id" else [7] * len(gap)) for name, values in columns.items()})
+        )
+    )
+    assert "555" not in masked and "7000000001" in masked, masked

@@ -119,6 +119,7 @@ def test_no_way_of_printing_records_shows_them(vault, show):
         ("Jose", "[NAME_1]"),
         ("ask Mark about it", "ask [NAME_1] about it"),
         ("Dear May,", "Dear [NAME_1],"),
+        ("{'by': 'Richardson', 'Price': 3}", "{'by': '[NAME_1]', 'Price': 3}"),
         ("Will Brown", "[NAME_1] [NAME_2]"),
         ("Price, Alexandra", "[NAME_1], [NAME_2]"),
         ("4155550132", "[PHONE_1]"),
@@ -259,3 +260,11 @@ def test_no_result_breaks_masking(result, mode):
     admitted = json.loads(vault.admit(json.dumps(result).encode()))
     assert isinstance(admitted, type(result)) or mode == "sealed"
     assert "zzz" not in vault.mask(f"{result} zzz@example.com")
+
+
+def test_a_name_of_one_character_needs_its_other_half_or_a_label():
+    vault = taught({"last_name": "高", "first_name": "明"})
+    assert (
+        vault.mask("高明, 高 明, 很高, 高, {'last_name': '高'}")
+        == "[NAME_1], [NAME_2], 很高, 高, {'last_name': '[NAME_3]'}"
+    )

@@ -1,0 +1,42 @@
+"""The start of a seen value, cut off with an ellipsis."""
+
+import re
+from collections.abc import Iterator
+
+from kernel_gateway.privacy.known import Known
+from kernel_gateway.privacy.spans import Span, Subject
+from kernel_gateway.privacy.words import ORDINARY, PLAIN
+
+ELLIPSIS = re.compile(r"\.\.\.|…")
+_CELL = re.compile(r"(?:(?!  |\.\.\.)[^\"|\t\0])*")
+_WORD = re.compile(r"\w+")
+_REACH = 100
+
+
+def find(subject: Subject, known: Known, folded: str) -> Iterator[Span]:
+    text = subject.text
+    for ellipsis in ELLIPSIS.finditer(text) if "..." in text or "…" in text else ():
+        stop = ellipsis.start()
+        if not folded[max(0, stop - 3) : stop].strip() or text[stop - 1] == "\n":
+            continue
+        cell = _CELL.match(subject.before(stop, _REACH)[::-1])
+        words = list(_WORD.finditer(folded, stop - (cell.end() if cell else 0), stop))
+        for index, first in enumerate(words):
+            key = "".join(word[0] for word in words[index:])
+            if known.phrases.kinds.get(key):
+                break
+            shown = text[first.start() : stop]
+            if not _gives_away(shown, key) or not (kind := known.kind_starting(key)):
+                continue
+            if " " not in shown if kind == "EMAIL" else not shown.islower() or len(key) >= 10:
+                yield Span(first.start(), ellipsis.end() + text.startswith("....", stop), kind, whole=False)
+                break
+
+
+def _gives_away(shown: str, key: str) -> bool:
+    """`Loading...` starts some surname, and `3.14159...` some phone number."""
+    if key.isdigit():
+        return bool(re.fullmatch(r"\d{8,}|\d{2,4}(?:(?:[ -]|\) ?)\d{2,4}){2,}[ -]?\d?", shown))
+    if key in PLAIN or key in ORDINARY or shown.endswith("ing"):
+        return False
+    return len(key) >= (4 if shown.isalpha() and shown.istitle() else 8 if shown.isalpha() else 6)
