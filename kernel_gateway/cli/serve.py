@@ -5,20 +5,51 @@ import os
 import signal
 import sys
 from argparse import Namespace
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from functools import partial
 
-from kernel_gateway.cli.options import gateway_from
+from kernel_gateway.cli.options import settings_from
+from kernel_gateway.config.settings import Settings
+from kernel_gateway.errors import ConfigError
+from kernel_gateway.gateway import Gateway, open_gateway
+
+_Transport = Callable[[Gateway], Awaitable[None]]
 
 
 async def main(options: Namespace) -> int:
-    async with gateway_from(options, keep_spare=True) as gateway:
-        from kernel_gateway.server.app import create_server
-        from kernel_gateway.server.stdio import serve_stdio
+    if options.log_format == "json":
+        from kernel_gateway.cli.logs import log_as_json
 
-        if os.isatty(0):
-            print(
-                "Waiting for an MCP client on standard input; Ctrl-D ends. Try `kernel-gateway demo`.", file=sys.stderr
-            )
-        gc.freeze()  # what is loaded by now is never garbage, and would make every full collection slow
-        await serve_stdio(create_server(gateway))
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # an impatient client must not cut the last checkpoints short
+        log_as_json()
+    if options.no_auth and options.http is None:
+        raise ConfigError("--no-auth goes with --http.")
+    settings, path = settings_from(options)
+    with ExitStack() as stack:
+        serve = _stdio if options.http is None else _http(options, settings, stack)
+        async with open_gateway(settings, sandbox=not options.no_sandbox, config_file=path) as gateway:
+            await serve(gateway)
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # impatience must not cut the last checkpoints short
     return 0
+
+
+async def _stdio(gateway: Gateway) -> None:
+    from kernel_gateway.server.app import create_server
+    from kernel_gateway.server.stdio import serve_stdio
+
+    if os.isatty(0):
+        print("Waiting for an MCP client on standard input; Ctrl-D ends. Try `kernel-gateway demo`.", file=sys.stderr)
+    gc.freeze()  # what is loaded by now is never garbage, and would make every full collection slow
+    await serve_stdio(create_server(gateway))
+
+
+def _http(options: Namespace, settings: Settings, stack: ExitStack) -> _Transport:
+    """A bad token or a port that is taken is reported before any server is started."""
+    from kernel_gateway.server.http.address import Address
+    from kernel_gateway.server.http.auth import Auth
+    from kernel_gateway.server.http.service import serve_http
+
+    address = Address.of(options.http)
+    auth = Auth(settings, address, is_off=options.no_auth)
+    gc.freeze()
+    return partial(serve_http, address=address, listener=stack.enter_context(address.listen()), auth=auth)

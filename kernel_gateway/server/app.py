@@ -1,6 +1,5 @@
 """The gateway's tools as an MCP server."""
 
-import base64
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -14,24 +13,21 @@ from mcp_types import (
     INVALID_PARAMS,
     CallToolRequestParams,
     CallToolResult,
-    ContentBlock,
-    ImageContent,
     InputRequiredResult,
     ListToolsResult,
-    TextContent,
 )
 
 from kernel_gateway import __version__
 from kernel_gateway.config.settings import APP_NAME
 from kernel_gateway.errors import GatewayError, SessionError
 from kernel_gateway.gateway import Gateway
-from kernel_gateway.journal.records import Image
 from kernel_gateway.server.arguments import ExecuteCode, ManageSession, ReadOutput
 from kernel_gateway.server.asking import Asker
+from kernel_gateway.server.caller import Caller, Context
 from kernel_gateway.server.listing import list_tools
-from kernel_gateway.sessions.registry import Registry
+from kernel_gateway.server.results import failure, reply_with
 from kernel_gateway.sessions.session import Session
-from kernel_gateway.tools.origin import LOCAL_CALLER, Ask
+from kernel_gateway.tools.origin import Ask
 from kernel_gateway.tools.queries import DescribeTools, SearchTools
 
 PROGRESS_SECONDS = 2
@@ -46,74 +42,96 @@ _TOOLS: dict[str, type[_Arguments]] = {
 }
 
 
-def create_server(gateway: Gateway) -> Server[Any]:
+def create_server(gateway: Gateway, remote: Caller | None = None) -> Server[Any]:
+    """For one caller alone, by default the local one."""
+    caller = remote or Caller(gateway)
+
     @asynccontextmanager
     async def lifespan(_: Server[Asker]) -> AsyncIterator[Asker]:
         async with anyio.create_task_group() as tasks:
-            yield Asker(gateway.settings.policy, tasks)
+            yield Asker(caller.view.policy, tasks)
             tasks.cancel_scope.cancel()
 
-    async def on_list_tools(*_: object) -> ListToolsResult:
-        return ListToolsResult(tools=list_tools(gateway))
+    async def on_list_tools(ctx: Context, _: object) -> ListToolsResult:
+        return ListToolsResult(tools=list_tools(gateway, caller.view, caller.has_default_session(ctx)))
 
     async def on_call_tool(
         ctx: ServerRequestContext[Asker], params: CallToolRequestParams
     ) -> CallToolResult | InputRequiredResult:
         if (model := _TOOLS.get(params.name)) is None:
             raise MCPError(INVALID_PARAMS, f"Unknown tool. There are: {', '.join(_TOOLS)}.")
+        started = anyio.current_time()
         async with _progress(ctx):
             try:
                 arguments = model.of(params.name, params.arguments or {})
                 if isinstance(arguments, ExecuteCode):
-                    find = partial(gateway.sessions.get, arguments.session)
-                    return await ctx.lifespan_context.run(ctx, params, find, partial(_execute, arguments))
-                return await _call(gateway, arguments)
+                    find = partial(_session_for_cell, caller, ctx, arguments.session)
+                    result = await ctx.lifespan_context.run(ctx, params, find, partial(_execute, caller, arguments))
+                else:
+                    result = await _call(gateway, caller, ctx, arguments)
             except GatewayError as error:
-                return _result(str(error), is_error=True)
+                result = failure(error)
+        if isinstance(result, CallToolResult):
+            caller.replying(ctx, params.name, result, anyio.current_time() - started)
+        return result
 
     return Server(
-        APP_NAME, version=__version__, lifespan=lifespan, on_list_tools=on_list_tools, on_call_tool=on_call_tool
+        APP_NAME,
+        version=__version__,
+        lifespan=lifespan,
+        on_list_tools=on_list_tools,
+        on_call_tool=on_call_tool,
+        get_tool_input_schema=lambda _: None,  # no argument is mirrored in a header, so there is no need to list them
     )
 
 
 async def _call(
-    gateway: Gateway, arguments: SearchTools | DescribeTools | ReadOutput | ManageSession
+    gateway: Gateway, caller: Caller, ctx: Context, arguments: SearchTools | DescribeTools | ReadOutput | ManageSession
 ) -> CallToolResult:
     if isinstance(arguments, ManageSession):
-        return await _manage(gateway.sessions, arguments)
+        return await _manage(caller, ctx, arguments)
     if isinstance(arguments, ReadOutput):
-        session = gateway.sessions.get(arguments.session, create=False)
+        session = caller.session(ctx, arguments.session, create=False)
         page = session.read(arguments.cell, arguments.offset, arguments.limit)
-        return _result(page.text, notices=page.notice, session=session.handle, cell=arguments.cell)
-    broker = gateway.broker
-    existing = _existing(gateway.sessions, arguments.session)
+        return reply_with(page.text, notices=page.notice, session=session.handle, cell=arguments.cell)
+    broker, discovery = gateway.broker, caller.view.discovery
+    existing = _existing(caller, ctx, arguments.session)
     shapes = (await existing.memory()).shapes if existing else None
 
     async def mask(text: str) -> str:
         return (await existing.memory()).mask(text) if existing else broker.redact(text)
 
-    skills = broker.skills(LOCAL_CALLER)
+    skills = broker.skills(caller.name)
     if isinstance(arguments, DescribeTools):
-        text, is_found = await broker.discovery.describe(arguments, skills, shapes)
-        return _result(await mask(text), is_error=not is_found)
-    found = await broker.discovery.search(arguments, skills, shapes)
+        text, is_found = await discovery.describe(arguments, skills, shapes)
+        return reply_with(await mask(text), is_error=not is_found)
+    found = await discovery.search(arguments, skills, shapes)
     pairs = [[item["server"], item["tool"]] for item in found.items if "tool" in item]
-    return _result(await mask(found.text), tools=pairs)
+    return reply_with(await mask(found.text), tools=pairs)
 
 
-def _existing(sessions: Registry, handle: str | None) -> Session | None:
+def _existing(caller: Caller, ctx: Context, handle: str | None) -> Session | None:
     try:
-        return sessions.get(handle, create=False)
+        return caller.session(ctx, handle, create=False)
     except SessionError:
         if handle is not None:
             raise
         return None
 
 
-async def _execute(arguments: ExecuteCode, session: Session, ask: Ask | None) -> CallToolResult:
-    answered = await session.execute(arguments.request(), ask)
+def _session_for_cell(caller: Caller, ctx: Context, handle: str | None) -> Session:
+    caller.admit_cell()  # first, so that a refusal leaves no new session behind
+    return caller.session(ctx, handle, create=True)
+
+
+async def _execute(caller: Caller, arguments: ExecuteCode, session: Session, ask: Ask | None) -> CallToolResult:
+    try:
+        with caller.running_cell():
+            answered = await session.execute(arguments.request(), ask)
+    except GatewayError as error:
+        return failure(error, session=session.handle)
     reply = answered.reply
-    return _result(
+    return reply_with(
         reply.text,
         images=reply.images,
         notices=reply.notices,
@@ -126,11 +144,11 @@ async def _execute(arguments: ExecuteCode, session: Session, ask: Ask | None) ->
     )
 
 
-async def _manage(sessions: Registry, arguments: ManageSession) -> CallToolResult:
-    action = arguments.action
-    session = (
-        sessions.new() if action == "new" else sessions.get(arguments.session, create=action not in ("close", "fork"))
-    )
+async def _manage(caller: Caller, ctx: Context, arguments: ManageSession) -> CallToolResult:
+    if (action := arguments.action) == "new":
+        session = caller.new_session()
+    else:
+        session = caller.session(ctx, arguments.session, create=action not in ("close", "fork"))
     match action:
         case "new":
             text = f"Started session {session.handle}. Pass that as `session` to use it."
@@ -140,25 +158,16 @@ async def _manage(sessions: Registry, arguments: ManageSession) -> CallToolResul
             await session.reset()
             text = f"Reset session {session.handle}. Its variables are gone; its files and tokens are kept."
         case "fork":
+            caller.admit_session()
             handle, unread = await session.fork()
             text = f"Forked session {handle}, with a copy of the variables, files and tokens. Pass it as `session`."
-            return _result(text, notices=unread, session=handle)
+            return reply_with(text, notices=unread, session=handle)
         case "close":
             await session.close()
             text = f"Closed session {session.handle} and deleted its workspace."
         case _:
             assert_never(action)
-    return _result(text, session=session.handle)
-
-
-def _result(
-    text: str, *, images: tuple[Image, ...] = (), notices: str = "", is_error: bool = False, **meta: object
-) -> CallToolResult:
-    content: list[ContentBlock] = [TextContent(text=text or "(no output)")]
-    content += [ImageContent(data=base64.b64encode(image.data).decode(), mime_type=image.mime_type) for image in images]
-    if notices:
-        content.append(TextContent(text=notices))
-    return CallToolResult(content=content, is_error=is_error, _meta={"kernel_gateway": meta} if meta else None)
+    return reply_with(text, session=session.handle)
 
 
 @asynccontextmanager

@@ -6,13 +6,14 @@ from mcp_types import Tool, ToolAnnotations
 
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.server.primer import primer
+from kernel_gateway.tools.view import View
 
 _STRINGS = {"type": "array", "items": {"type": "string"}}
 _HANDLE = {"type": "string"}
-_SESSION = {"type": "string", "description": "A session handle. Leave out for your default session."}
 
 
-def list_tools(gateway: Gateway) -> list[Tool]:
+def list_tools(gateway: Gateway, view: View, has_default_session: bool) -> list[Tool]:
+    absent = "for your default session" if has_default_session else "to start a new, empty session"
     limits = gateway.settings.limits
     timeout = f"Seconds; default {min(limits.timeout, limits.max_timeout):g}, at most {limits.max_timeout:g}."
     languages = [*gateway.languages, "javascript"] if "typescript" in gateway.languages else []
@@ -21,10 +22,10 @@ def list_tools(gateway: Gateway) -> list[Tool]:
     return [
         Tool(
             name="execute_code",
-            description=primer(gateway),
+            description=primer(gateway, view, has_default_session),
             input_schema=_schema(
                 code={"type": "string"},
-                session=_SESSION,
+                session={"type": "string", "description": f"A session handle. Leave out {absent}."},
                 timeout={"type": "number", "description": timeout},
                 context={"type": "object", "description": "JSON data; each key becomes a variable."},
                 **language,

@@ -6,20 +6,22 @@ from importlib.util import find_spec
 
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.gateway import Gateway
+from kernel_gateway.tools.view import View
 
 _MAX_SERVER_LIST_CHARS = 1400
 _MAX_LIST_CHARS = 200
 _WELL_KNOWN = ("numpy", "pandas", "polars", "scipy", "sklearn", "matplotlib", "openpyxl", "yaml", "bs4")
 
 
-def primer(gateway: Gateway) -> str:
+def primer(gateway: Gateway, view: View, has_default_session: bool) -> str:
     settings, has_typescript = gateway.settings, "typescript" in gateway.languages
     installed = "".join(f", {name}" for name in _WELL_KNOWN if find_spec(name))
+    condition = "" if has_default_session else " if you pass the `session` that the reply names"
     paragraphs = [
-        "Run Python in a persistent IPython kernel. Variables and files last from call to call. Only what you print, "
-        f"the last expression and figures come back, cut to {settings.limits.output_chars} characters: keep data in "
-        "variables and print summaries.",
-        _tools(gateway),
+        f"Run Python in a persistent IPython kernel. Variables and files last from call to call{condition}. Only what "
+        f"you print, the last expression and figures come back, cut to {settings.limits.output_chars} characters: keep "
+        "data in variables and print summaries.",
+        _tools(view),
         "skills.save(function) keeps a function for later sessions, as skills.NAME(...); print(skills) lists them.",
         'language="typescript" runs Deno, with its own variables and the same files: '
         "await tools.SERVER.TOOL({name: value})"
@@ -31,8 +33,8 @@ def primer(gateway: Gateway) -> str:
     return "\n\n".join(filter(None, paragraphs))
 
 
-def _tools(gateway: Gateway) -> str:
-    if not (servers := gateway.broker.python_names):
+def _tools(view: View) -> str:
+    if not (servers := view.python_names):
         return ""
     return (
         f"The tools of these MCP servers are preloaded: {_listed(servers, _MAX_SERVER_LIST_CHARS)}.\n"
@@ -40,7 +42,7 @@ def _tools(gateway: Gateway) -> str:
         "rows = tools.SERVER.TOOL(name=value)  # returns data; raises ToolError\n"
         'tools.SERVER.TOOL.map([{"name": 1}, {"name": 2}])  # concurrent; or await asyncio.gather on TOOL.aio(...)\n'
         "resources.list(server); resources.read(server, uri)"
-    ) + ("\nSome calls pause until the user approves them." if gateway.settings.policy.ask else "")
+    ) + ("\nSome calls pause until the user approves them." if view.policy.ask else "")
 
 
 def _sandbox(gateway: Gateway) -> str:

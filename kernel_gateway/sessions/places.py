@@ -1,11 +1,26 @@
-"""Which sessions are awake, within limits.live_sessions."""
+"""Which sessions are awake, within limits.live_sessions and each caller's share of it."""
 
+from collections import Counter
 from typing import Protocol
 
+from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import SessionError
+from kernel_gateway.journal.records import Header
+from kernel_gateway.tools.origin import LOCAL_CALLER
+
+_RETRY_SECONDS = 2
+
+
+class OverloadError(SessionError):
+    """Nothing was done, and the same request may succeed later."""
+
+    def __init__(self, reason: str, seconds: int) -> None:
+        super().__init__(f"{reason} Try again in {seconds} s.")
+        self.seconds = seconds
 
 
 class Sleeper(Protocol):
+    header: Header
     last_used: float
 
     @property
@@ -15,26 +30,51 @@ class Sleeper(Protocol):
 
 
 class Places:
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._taken: set[Sleeper] = set()
+    def __init__(self, settings: Settings) -> None:
+        self._limit = settings.limits.live_sessions
+        self._http = settings.http
+        self._taken: dict[Sleeper, str] = {}
+        self._held = Counter[str]()
+        self._stubborn: set[Sleeper] = set()  # failing to save can be slow, so these are tried last
 
-    def try_take(self, session: Sleeper) -> bool:
-        if len(self._taken) < self._limit:
-            self._taken.add(session)
+    def try_take(self, session: Sleeper, caller: str) -> bool:
+        if session not in self._taken and len(self._taken) < self._limit and self._held[caller] < self._share(caller):
+            self._taken[session] = caller
+            self._held[caller] += 1
         return session in self._taken
 
     async def take(self, session: Sleeper) -> None:
-        """Hibernates the least recently used session if it must."""
+        """Hibernates another if it must: the least recently used, of the caller who has most."""
+        caller = session.header.caller
         refused: set[Sleeper] = set()
-        while not self.try_take(session):
-            if not (idle := [other for other in self._taken - refused if not other.is_busy]):
-                raise SessionError(
-                    f"All {self._limit} live sessions (limits.live_sessions) are busy. Try again in a few seconds."
+        self._stubborn.discard(session)
+        while not self.try_take(session, caller):
+            has_its_share = self._held[caller] >= (share := self._share(caller)) and share < self._limit
+            rivals = (other for other, owner in self._taken.items() if owner == caller or not has_its_share)
+            if not (idle := [other for other in rivals if not other.is_busy and other not in refused]):
+                places = (
+                    f"your {share} live sessions (http.limits.live_sessions)"
+                    if has_its_share
+                    else f"{self._limit} live sessions (limits.live_sessions)"
                 )
-            oldest = min(idle, key=lambda other: other.last_used)
-            if not await oldest.hibernate():
-                refused.add(oldest)
+                unsaved = ", or hold variables that cannot be saved: close some" if refused else ""
+                raise OverloadError(f"All {places} are busy{unsaved}.", _RETRY_SECONDS)
+            chosen = min(idle, key=self._claim)
+            if not await chosen.hibernate():
+                refused.add(chosen)
+                self._stubborn |= {chosen} & self._taken.keys()
 
     def leave(self, session: Sleeper) -> None:
-        self._taken.discard(session)
+        self._stubborn.discard(session)
+        if (caller := self._taken.pop(session, None)) is not None:
+            self._held[caller] -= 1
+
+    def _claim(self, session: Sleeper) -> tuple[bool, int, float]:
+        return session in self._stubborn, -self._held[self._taken[session]], session.last_used
+
+    def _share(self, caller: str) -> int:
+        """By default half, because a session that is busy or cannot be saved gives its place to nobody."""
+        if caller == LOCAL_CALLER:
+            return self._limit
+        default = max(1, self._limit // 2) if self._http.has_many_callers else self._limit
+        return self._http.limits_for(caller).live_sessions or default

@@ -23,7 +23,7 @@ _SHUTDOWN_SECONDS = 30
 class Registry:
     def __init__(self, services: Services, keep_spare: bool) -> None:
         self.services = services
-        self._places = Places(services.settings.limits.live_sessions)
+        self._places = Places(services.settings)
         # One that is awake is held by its own task. One that is asleep is nothing but its folder.
         self._sessions = WeakValueDictionary[str, Session]()
         self._default: str | None = None
@@ -33,7 +33,7 @@ class Registry:
         self._replace_spare()
 
     def new(self, caller: str = LOCAL_CALLER) -> Session:
-        if self._spare is not None and self._places.try_take(self._spare):
+        if self._spare is not None and self._places.try_take(self._spare, caller):
             session, self._spare = self._spare, None
         else:
             session = self._create()

@@ -1,8 +1,11 @@
 """The one path from a cell to the outside: resolve the names, apply the policy, restore the tokens, and call."""
 
 import logging
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import anyio
@@ -17,11 +20,11 @@ from kernel_gateway.tools import introspection
 from kernel_gateway.tools.attempt import Attempt, decode, denied
 from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.catalog import Catalog
-from kernel_gateway.tools.discovery import Discovery
-from kernel_gateway.tools.origin import Origin
+from kernel_gateway.tools.origin import LOCAL_CALLER, Audit, Finish, Origin
 from kernel_gateway.tools.queries import DescribeTools, SearchTools
-from kernel_gateway.tools.resources import Resources
+from kernel_gateway.tools.search.searcher import Searcher
 from kernel_gateway.tools.skills import Skills
+from kernel_gateway.tools.view import View
 from kernel_gateway.wire.calls import Found, ToolCall, ToolReply
 
 logger = logging.getLogger(__name__)
@@ -34,10 +37,15 @@ class Broker:
         self._settings = settings
         self._credentials = credentials
         self.catalog = Catalog(settings, credentials)
-        self.python_names = self.catalog.python_names
+        self._whole = whole = View(
+            settings, settings.policy, self.catalog, Searcher(settings.search, settings.state_dir)
+        )
+        self._views = {name: whole.narrowed(it.policy) for name, it in settings.http.callers.items() if it.policy}
+        self.python_names = whole.python_names
         self.upstreams = self.catalog.upstreams
-        self.discovery = Discovery(settings, self.catalog)
-        self._resources = Resources(self.catalog, settings.policy)
+        self.discovery = whole.discovery
+        # Told of each call's and approval's server (empty if there is none such), outcome and seconds.
+        self.observer: Callable[[str, str, float], None] | None = None
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Broker"]:
@@ -48,6 +56,10 @@ class Broker:
             tasks.start_soon(self.catalog.warn)
             yield self
             tasks.cancel_scope.cancel()
+
+    def view(self, caller: str) -> View:
+        entry = None if caller == LOCAL_CALLER else self._settings.http.entry_for(caller)
+        return self._whole if entry is None else self._views.get(entry, self._whole)
 
     def skills(self, caller: str) -> Skills:
         return Skills(self._settings.state_dir, caller)
@@ -67,23 +79,27 @@ class Broker:
             return ToolReply(call.id, error="The call failed inside the gateway, so its outcome is unknown.")
 
     async def _answer(self, call: ToolCall, origin: Origin) -> bytes:
-        vault, encode = origin.vault, msgspec.json.encode
+        view, vault, encode = self.view(origin.caller), origin.vault, msgspec.json.encode
+        if self.observer and call.op in ("call", "raw", "list_resources", "read_resource"):
+            server = self.catalog.original(call.server or "")
+            observe = partial(self.observer, server if server in self.catalog.rules else "")
+            origin = replace(origin, audit=partial(_observed, origin.audit, observe))
         match call.op:
             case "call" | "raw":
-                return await _admit(vault, await self._call(call, origin))
+                return await _admit(vault, await self._call(view, call, origin))
             case "list_resources":
-                return await _admit(vault, await self._resources.list_of(call.server, origin))
+                return await _admit(vault, await view.resources.list_of(call.server, origin))
             case "read_resource":
-                return await _admit(vault, await self._resources.read(call, origin))
+                return await _admit(vault, await view.resources.read(call, origin))
             case "describe":
-                return encode(await introspection.describe(self.catalog, call, origin))
+                return encode(await introspection.describe(view.catalog, call, origin))
             case "search_tools":
                 query = SearchTools.of(call.op, decode(call.arguments))
-                found = await self.discovery.search(query, self.skills(origin.caller), origin.shapes)
+                found = await view.discovery.search(query, self.skills(origin.caller), origin.shapes)
                 return encode(Found(vault.admit_text(found.text), found.items))
             case "describe_tools":
                 names = DescribeTools.of(call.op, decode(call.arguments))
-                text, is_found = await self.discovery.describe(names, self.skills(origin.caller), origin.shapes)
+                text, is_found = await view.discovery.describe(names, self.skills(origin.caller), origin.shapes)
                 if not is_found:
                     raise CallError(vault.admit_text(text))
                 return encode(vault.admit_text(text))
@@ -95,8 +111,8 @@ class Broker:
                         return encode(await anyio.to_thread.run_sync(lambda: list(map(vault.mask, texts))))
         raise CallError(f"This is not a valid `{call.op}` request.")
 
-    async def _call(self, call: ToolCall, origin: Origin) -> Any:
-        catalog, budget = self.catalog, self._settings.policy.max_calls_per_cell
+    async def _call(self, view: View, call: ToolCall, origin: Origin) -> Any:
+        catalog, budget = view.catalog, view.policy.max_calls_per_cell
         server, tool = catalog.original(call.server or ""), call.tool or ""
         attempt = Attempt(origin, f"{server}.{tool}")
         with attempt.checking():
@@ -156,6 +172,16 @@ async def _admit(vault: Vault, value: Any) -> bytes:
         )
     except CallError as error:
         raise CallError(f"The call was made. {error}") from None
+
+
+def _observed(audit: Audit, observe: Callable[[str, float], None], tool: str, arguments: Any) -> Finish:
+    record, started = audit(tool, arguments), time.monotonic()
+
+    def finish(outcome: str, detail: str) -> None:
+        observe(outcome, time.monotonic() - started)
+        record(outcome, detail)
+
+    return finish
 
 
 def _error_text(result: CallToolResult) -> str:

@@ -1,11 +1,13 @@
 """The servers and tools that the policy lets a model see. Every name that a kernel or a client gives is found here."""
 
+import copy
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import anyio
 
+from kernel_gateway.config.policy import Narrowing
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
@@ -40,7 +42,10 @@ class Offer:
 
 class Catalog:
     def __init__(self, settings: Settings, credentials: Credentials) -> None:
-        self._policy = settings.policy
+        self._policies: dict[str, Narrowing] = {"": settings.policy}  # by where they are in the config file
+        self._policies |= {
+            f"http.callers.{name}.": it.policy for name, it in settings.http.callers.items() if it.policy
+        }
         self._names = Names(settings.servers)
         self.rules = {name: Rules(settings.policy, name, python) for name, python in self._names.python.items()}
         enabled = {name: server for name, server in settings.servers.items() if not server.disabled}
@@ -50,9 +55,21 @@ class Catalog:
             for name, server in enabled.items()
             if name not in self.denied
         }
-        self.python_names = tuple(upstream.python_name for upstream in self.upstreams.values())
         self._offers: dict[str, Offer] = {}
         self._given_up: set[str] = set()
+
+    @property
+    def python_names(self) -> tuple[str, ...]:
+        return tuple(upstream.python_name for upstream in self.upstreams.values())
+
+    def narrowed(self, policy: Narrowing) -> "Catalog":
+        """Less of the same servers, over the same connections."""
+        part = copy.copy(self)
+        part.rules = {name: rules.narrowed(policy) for name, rules in self.rules.items()}
+        part.denied = [name for name in (*self.denied, *self.upstreams) if part.rules[name].denies_everything()]
+        part.upstreams = {name: upstream for name, upstream in self.upstreams.items() if name not in part.denied}
+        part._offers = {}
+        return part
 
     def original(self, server: str) -> str:
         return self._names.original(server) or server
@@ -90,7 +107,8 @@ class Catalog:
 
     def warnings(self) -> list[str]:
         tools = {name: each.current.names.python for name, each in self.upstreams.items() if each.current}
-        return list(idle_patterns(self._policy, [(rules, tools.get(name)) for name, rules in self.rules.items()]))
+        servers = [(rules, tools.get(name)) for name, rules in self.rules.items()]
+        return [where + text for where, policy in self._policies.items() for text in idle_patterns(policy, servers)]
 
     def _offer(self, server: str, connection: Connection) -> Offer:
         offer = self._offers.get(server)

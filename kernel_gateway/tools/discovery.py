@@ -44,11 +44,11 @@ class Offered:
 
 
 class Discovery:
-    def __init__(self, settings: Settings, catalog: Catalog) -> None:
+    def __init__(self, settings: Settings, catalog: Catalog, searcher: Searcher) -> None:
         self._catalog = catalog
         self._max_chars = settings.limits.output_chars
         self._entries: dict[str, tuple[Offer, dict[Entry, Offered]]] = {}
-        self.searcher = Searcher(settings.search, settings.state_dir)
+        self.searcher = searcher
 
     async def search(self, request: SearchTools, skills: Skills, shapes: Shapes | None, patience: float = 0) -> Found:
         """`patience` is how many seconds it may wait for the model that ranks by meaning."""

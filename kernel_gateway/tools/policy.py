@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from kernel_gateway.config.policy import Policy
+from kernel_gateway.config.policy import Narrowing
 
 Verdict = Literal["allow", "ask", "deny"]
 
@@ -15,22 +15,32 @@ LIST_RESOURCES, READ_RESOURCE = "resources/list", "resources/read"
 class Rules:
     """For one server. `deny` and `ask` match Python names too, since those are what people see and copy."""
 
-    def __init__(self, policy: Policy, server: str, python_name: str) -> None:
+    def __init__(self, policy: Narrowing, server: str, python_name: str, within: "Rules | None" = None) -> None:
         self._policy = policy
         self._server = server
         self._python_name = python_name
+        self._within = within
+
+    def narrowed(self, policy: Narrowing) -> "Rules":
+        """Rules that give the stricter of two verdicts, so that a caller's own patterns can grant nothing."""
+        return Rules(policy, self._server, self._python_name, self)
 
     def verdict(self, tool: str, python_name: str) -> Verdict:
-        if self.forbids(tool, python_name):
+        outer = self._within.verdict(tool, python_name) if self._within else "allow"
+        if outer == "deny" or self.forbids(tool, python_name):
             return "deny"
         if any(self.restricts(pattern, tool, python_name) for pattern in self._policy.ask):
             return "ask"
-        return "allow" if any(self._grants(pattern, tool) for pattern in self._policy.allow) else "deny"
+        return outer if any(self._grants(pattern, tool) for pattern in self._policy.allow) else "deny"
 
     def forbids(self, tool: str, python_name: str) -> bool:
+        if self._within and self._within.forbids(tool, python_name):
+            return True
         return any(self.restricts(pattern, tool, python_name) for pattern in self._policy.deny)
 
     def denies_everything(self) -> bool:
+        if self._within and self._within.denies_everything():
+            return True
         if any(pattern.endswith("*") and self.restricts(pattern, "", "") for pattern in self._policy.deny):
             return True
         may_grant = (self._tool_parts(each) if "." in each else self.may_concern(each) for each in self._policy.allow)
@@ -55,7 +65,7 @@ class Rules:
         return [pattern[dot + 1 :] for dot in dots if _matches(self._server, pattern[:dot])]
 
 
-def idle_patterns(policy: Policy, servers: Collection[tuple[Rules, Mapping[str, str] | None]]) -> Iterator[str]:
+def idle_patterns(policy: Narrowing, servers: Collection[tuple[Rules, Mapping[str, str] | None]]) -> Iterator[str]:
     """Warnings of patterns that guard nothing. With each server come its tools' Python names, if they are known."""
     for key, patterns in (("deny", policy.deny), ("ask", policy.ask)):
         for pattern in patterns:

@@ -96,7 +96,7 @@ async def test_the_listing_says_what_this_gateway_allows(tmp_path, tmp_path_fact
         "pii": {"mode": "sealed", "reveal_to": ["crm.send"]},
     }
     async with open_gateway(Settings(state_dir=tmp_path, **settings), keep_spare=False) as gateway:
-        tool = list_tools(gateway)[0]
+        tool = list_tools(gateway, gateway.broker.view("local"), True)[0]
     for fact in ("only, to api.example.com;", f"{shared} (read-only)", "cannot be installed", "these tools: crm.send"):
         assert fact in tool.description
     assert "typescript" not in str(tool) and "packages" not in tool.input_schema["properties"]

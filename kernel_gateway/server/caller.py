@@ -1,0 +1,42 @@
+"""Whom an MCP server serves. This one is the user's own client on stdio, which has no quota."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from mcp.server.context import ServerRequestContext
+from mcp_types import CallToolResult
+
+from kernel_gateway.gateway import Gateway
+from kernel_gateway.sessions.session import Session
+from kernel_gateway.tools.origin import LOCAL_CALLER
+
+Context = ServerRequestContext[Any]
+
+
+class Caller:
+    def __init__(self, gateway: Gateway, name: str = LOCAL_CALLER) -> None:
+        self.name = name
+        self.view = gateway.broker.view(name)
+        self._sessions = gateway.sessions
+
+    def has_default_session(self, ctx: Context) -> bool:
+        return True
+
+    def session(self, ctx: Context, handle: str | None, *, create: bool) -> Session:
+        return self._sessions.get(handle, create=create, caller=self.name)
+
+    def new_session(self) -> Session:
+        self.admit_session()
+        return self._sessions.new(self.name)
+
+    def admit_session(self) -> None:
+        """Raises OverloadError if the caller may not start one now."""
+
+    def admit_cell(self) -> None:
+        """Likewise. It reserves nothing."""
+
+    def running_cell(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def replying(self, ctx: Context, tool: str, result: CallToolResult, seconds: float) -> None:
+        """Sees each result before it is sent, and may add to it."""

@@ -1,0 +1,74 @@
+"""From a request to the name of its caller."""
+
+import hashlib
+import logging
+
+import jwt
+from starlette.requests import Request
+
+from kernel_gateway.config.http import ANONYMOUS_CALLER, GENERATED_CALLER, JWT_PREFIX
+from kernel_gateway.config.settings import Settings
+from kernel_gateway.errors import ConfigError
+from kernel_gateway.server.http import tokens
+from kernel_gateway.server.http.address import Address
+from kernel_gateway.server.http.issuer import Issuer
+from kernel_gateway.server.http.refusal import RefusalError
+
+logger = logging.getLogger(__name__)
+
+METADATA_PATH = "/.well-known/oauth-protected-resource"
+
+
+class Auth:
+    def __init__(self, settings: Settings, address: Address, *, is_off: bool) -> None:
+        http = settings.http
+        self._is_off = is_off
+        self.issuer = Issuer(http.jwt) if http.jwt and not is_off else None
+        callers: dict[str, str] = {}
+        if is_off and not address.is_loopback:
+            raise ConfigError(f"--no-auth is for loopback only, and {address.host} can be reached from elsewhere.")
+        if is_off:
+            logger.warning("NO AUTHENTICATION (--no-auth): any user or program on this machine can call your tools.")
+        elif http.tokens or http.jwt:
+            callers = tokens.configured(http.tokens, is_loopback=address.is_loopback)
+        else:
+            callers = {tokens.generated(settings.state_dir): GENERATED_CALLER}
+        self.secrets = [token for token in callers if len(token) >= tokens.MIN_CHARS]
+        self._callers = {_digest(token): name for token, name in callers.items()}
+
+    async def caller(self, request: Request) -> str:
+        if self._is_off:
+            return ANONYMOUS_CALLER
+        match " ".join(request.headers.getlist("authorization")).split():
+            case [scheme, token] if scheme.lower() == "bearer":
+                if name := self._callers.get(_digest(token)):
+                    return name
+                if self.issuer is None or token.count(".") != 2:
+                    raise self._challenge(request, "The bearer token is not valid.", 'error="invalid_token"')
+                try:
+                    return JWT_PREFIX + await self.issuer.subject(token)
+                except jwt.PyJWTError as error:
+                    raise self._challenge(request, f"The JWT is not valid: {error}.", 'error="invalid_token"') from None
+        raise self._challenge(request, "This gateway needs the header 'Authorization: Bearer TOKEN'.")
+
+    def metadata(self, request: Request) -> dict[str, object] | None:
+        """RFC 9728: where a client that does OAuth can get a JWT."""
+        if self.issuer is None:
+            return None
+        audience = self.issuer.settings.audience
+        return {
+            "resource": audience if audience.startswith(str(request.base_url)[:-1]) else f"{request.base_url}mcp",
+            "authorization_servers": [self.issuer.settings.issuer],
+            "bearer_methods_supported": ["header"],
+        }
+
+    def _challenge(self, request: Request, message: str, *details: str) -> RefusalError:
+        if self.issuer is not None:
+            details += (f'resource_metadata="{str(request.base_url)[:-1]}{METADATA_PATH}/mcp"',)
+        challenge = ", ".join(('Bearer realm="kernel-gateway"', *details))
+        return RefusalError(401, "auth", message, {"WWW-Authenticate": challenge})
+
+
+def _digest(token: str) -> bytes:
+    """Looking this up takes a time that says nothing of how close a guess was."""
+    return hashlib.sha256(token.encode()).digest()

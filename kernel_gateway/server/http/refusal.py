@@ -1,0 +1,26 @@
+"""An HTTP request that is turned away before it reaches MCP."""
+
+import math
+
+from mcp_types import INVALID_REQUEST
+from starlette.responses import JSONResponse
+
+
+class RefusalError(Exception):
+    """`reason` is the word for it in the metrics."""
+
+    def __init__(self, status: int, reason: str, message: str, headers: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.reason = reason
+        self.headers = headers or {}
+
+    def response(self) -> JSONResponse:
+        """A JSON-RPC error, since that is the body whose message clients pass on."""
+        error = {"code": INVALID_REQUEST, "message": str(self)}
+        return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, self.status, self.headers)
+
+
+def later(reason: str, message: str, seconds: float = 1, status: int = 429) -> RefusalError:
+    whole = math.ceil(seconds)
+    return RefusalError(status, reason, f"{message} Try again in {whole} s.", {"Retry-After": str(whole)})

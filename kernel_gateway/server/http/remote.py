@@ -1,0 +1,87 @@
+"""A caller over HTTP: what an absent `session` means for it, its quota, and the handle in each of its replies."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import anyio
+from mcp.server.streamable_http import MCP_SESSION_ID_HEADER
+from mcp_types import CallToolResult, TextContent
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from kernel_gateway.errors import SessionError
+from kernel_gateway.gateway import Gateway
+from kernel_gateway.journal.store import UnknownSessionError
+from kernel_gateway.server.caller import Caller, Context
+from kernel_gateway.server.http.metrics import Metrics
+from kernel_gateway.server.http.quota import Quota
+from kernel_gateway.sessions.places import OverloadError
+from kernel_gateway.sessions.session import Session
+
+calls = logging.getLogger("kernel_gateway.calls")
+
+_RESTART_SECONDS = 5
+
+
+class RemoteCaller(Caller):
+    def __init__(self, gateway: Gateway, name: str, metrics: Metrics, draining: anyio.Event) -> None:
+        super().__init__(gateway, name)
+        self.quota = Quota(gateway.settings.http.limits_for(name))
+        self.defaults: dict[str, str] = {}  # a protocol session's id, and the handle of its session
+        self._metrics = metrics
+        self._draining = draining
+
+    def has_default_session(self, ctx: Context) -> bool:
+        return ctx.protocol_version not in MODERN_PROTOCOL_VERSIONS
+
+    def session(self, ctx: Context, handle: str | None, *, create: bool) -> Session:
+        if handle is not None:
+            return super().session(ctx, handle, create=False)
+        # On a stateless request, the SDK passes that header on unchecked.
+        key = ctx.request.headers.get(MCP_SESSION_ID_HEADER) if ctx.request and self.has_default_session(ctx) else None
+        if key in self.defaults:
+            with suppress(UnknownSessionError):
+                return super().session(ctx, self.defaults[key], create=False)
+        if not create:
+            raise SessionError("Pass `session`: the handle is at the end of each reply from execute_code.")
+        session = self.new_session()
+        if key is not None:
+            self.defaults[key] = session.handle
+        return session
+
+    def admit_session(self) -> None:
+        self._require_service()
+        self.quota.admit_session()
+
+    def admit_cell(self) -> None:
+        self._require_service()
+        self.quota.admit_cell()
+
+    @contextmanager
+    def running_cell(self) -> Iterator[None]:
+        self.admit_cell()
+        with self.quota.running_cell(), self._metrics.cell():
+            yield
+
+    def replying(self, ctx: Context, tool: str, result: CallToolResult, seconds: float) -> None:
+        meta = (result.meta or {}).get("kernel_gateway", {})
+        outcome = "overload" if "retry_after" in meta else meta.get("status", "failed" if result.is_error else "ok")
+        self._metrics.answered(tool, outcome, seconds, is_cell="status" in meta)
+        if handle := meta.get("session"):
+            _name_session(result, handle, self.has_default_session(ctx))
+        if calls.isEnabledFor(logging.INFO):
+            # Its folder's name, since a handle is a secret.
+            session = handle and self._sessions.services.store.folder(handle).path.name
+            fields = {"caller": self.name, "tool": tool, "outcome": outcome, "seconds": round(seconds, 4)}
+            calls.info("call", extra={"fields": fields | {"session": session, "cell": meta.get("cell")}})
+
+    def _require_service(self) -> None:
+        if self._draining.is_set():
+            raise OverloadError("Nothing was run: the gateway is shutting down. Sessions are kept.", _RESTART_SECONDS)
+
+
+def _name_session(result: CallToolResult, handle: str, is_default: bool) -> None:
+    content, named = result.content, f"Session {handle}"
+    last = content.pop() if len(content) > 1 and isinstance(content[-1], TextContent) else None
+    lines = [line for line in last.text.split("\n") if line != named] if isinstance(last, TextContent) else []
+    content.append(TextContent(text="\n".join([named if is_default else f"{named} (pass it as `session`)", *lines])))

@@ -1,0 +1,101 @@
+"""The service from its first connection to its last: SIGTERM lets running cells end before anything is closed."""
+
+import logging
+import signal
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any, cast
+
+import anyio
+import uvicorn
+
+from kernel_gateway.gateway import Gateway
+from kernel_gateway.server.http.address import Address, Names
+from kernel_gateway.server.http.auth import Auth
+from kernel_gateway.server.http.connection import KEEP_ALIVE_SECONDS, Connection
+from kernel_gateway.server.http.front import Front
+
+logger = logging.getLogger(__name__)
+
+_STOP_SECONDS = 6  # for a cell that has to be killed
+_SEND_SECONDS = 3
+_POLL_SECONDS = 0.02
+_STOPPED = "The gateway is shutting down, so it stopped this cell. The session is kept."
+
+
+class _Server(uvicorn.Server):
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        """Its own handlers would cut every event stream at once."""
+        return nullcontext()
+
+
+async def serve_http(gateway: Gateway, address: Address, listener: socket.socket, auth: Auth) -> None:
+    """Until SIGTERM or SIGINT. A second one ends the wait for running cells."""
+    for secret in auth.secrets:
+        gateway.sessions.services.credentials.add(secret)
+    logger.setLevel(logging.INFO)
+    logging.getLogger("uvicorn").setLevel(logging.ERROR)  # or anyone could fill the log with malformed requests
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        async with anyio.create_task_group() as tasks:
+            if auth.issuer is not None:
+                tasks.start_soon(auth.issuer.run)
+            front = Front(gateway, Names(gateway.settings.http, address), auth, tasks)
+            server = _Server(_config(front))
+            async with anyio.create_task_group() as serving:
+                serving.start_soon(server.serve, [listener])
+                logger.info("Serving MCP at %s", address.url(listener.getsockname()[1]))
+                await anext(signals)
+                await _drain(gateway, front, signals)
+                for connection in list(server.server_state.connections):
+                    connection.transport.close()
+                server.should_exit = True
+            tasks.cancel_scope.cancel()
+
+
+def _config(front: Front) -> uvicorn.Config:
+    return uvicorn.Config(
+        front,
+        http=cast(Any, partial(Connection, {})),
+        ws="none",
+        lifespan="off",
+        interface="asgi3",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_SEND_SECONDS,
+    )
+
+
+async def _drain(gateway: Gateway, front: Front, signals: AsyncIterator[signal.Signals]) -> None:
+    """The port stays open meanwhile, because approvals and cancellations arrive as new requests."""
+    front.draining.set()
+    seconds = gateway.settings.http.drain_seconds
+    logger.info("Stopping. Waiting up to %g s for %d running cells.", seconds, front.cells)
+    async with anyio.create_task_group() as waiting:
+
+        async def hurry() -> None:
+            await anext(signals)
+            waiting.cancel_scope.cancel()
+
+        waiting.start_soon(hurry)
+        await _until(lambda: not front.cells, seconds)
+        waiting.cancel_scope.cancel()
+
+    def stop_cells() -> bool:
+        for session in gateway.sessions.awake():
+            if (cell := session.live and session.live.running) and not cell.was_stopped:
+                cell.notices.append(_STOPPED)
+                cell.stop()
+        return not front.cells
+
+    await _until(stop_cells, _STOP_SECONDS)
+    await _until(lambda: not front.requests, _SEND_SECONDS)
+
+
+async def _until(condition: Callable[[], bool], seconds: float) -> None:
+    with anyio.move_on_after(seconds):
+        while not condition():
+            await anyio.sleep(_POLL_SECONDS)

@@ -1,0 +1,61 @@
+"""Named bearer tokens: those in the settings, or the one that is made when there is no other way in."""
+
+import logging
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from kernel_gateway.config.variables import expand_text
+from kernel_gateway.errors import ConfigError
+
+logger = logging.getLogger(__name__)
+
+FILE = "http-token"
+MIN_CHARS = 16
+
+
+def configured(tokens: dict[str, str], *, is_loopback: bool) -> dict[str, str]:
+    """Each token's caller. No message quotes a token."""
+    callers: dict[str, str] = {}
+    for name, text in tokens.items():
+        try:
+            token = expand_text(text).strip()
+        except ConfigError as error:
+            raise ConfigError(f"http.tokens.{name}: {error}.") from None
+        if not _is_token(token) or token.startswith("$"):
+            raise ConfigError(f"http.tokens.{name}: a token is ASCII with no spaces, and a variable is ${{NAME}}.")
+        if len(token) < MIN_CHARS:
+            problem = f"http.tokens.{name}: under {MIN_CHARS} characters can be guessed. Use `openssl rand -hex 32`."
+            if not is_loopback:
+                raise ConfigError(problem)
+            logger.warning("%s", problem)
+        if callers.setdefault(token, name) != name:
+            raise ConfigError(f"http.tokens: {callers[token]} and {name} have the same token.")
+    return callers
+
+
+def generated(state_dir: Path) -> str:
+    path = state_dir / FILE
+    try:
+        if not path.exists():
+            state_dir.mkdir(0o700, parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile("w", dir=state_dir) as draft, suppress(FileExistsError):
+                print(secrets.token_hex(32), file=draft, flush=True)
+                os.link(draft.name, path)  # whole or not at all, and the first of two gateways wins
+        path.chmod(0o600)
+        token = path.read_text("utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise ConfigError(f"Cannot keep a token in {path}: {error.strerror}.") from None
+    if not _is_token(token) or len(token) < MIN_CHARS:
+        raise ConfigError(f"{path} holds no token of {MIN_CHARS} characters or more. Delete it to get a new one.")
+    logger.warning(
+        "No http.tokens or http.jwt are set, so callers must send 'Authorization: Bearer TOKEN' with the token in %s",
+        path,
+    )
+    return token
+
+
+def _is_token(text: str) -> bool:
+    return bool(text) and text.isascii() and text.isprintable() and " " not in text

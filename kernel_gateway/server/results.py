@@ -1,0 +1,27 @@
+"""The form of every reply: text, then images, then the gateway's notices."""
+
+import base64
+from typing import Any
+
+from mcp_types import CallToolResult, ContentBlock, ImageContent, TextContent
+
+from kernel_gateway.errors import GatewayError
+from kernel_gateway.journal.records import Image
+from kernel_gateway.sessions.places import OverloadError
+
+
+def failure(error: GatewayError, session: str | None = None) -> CallToolResult:
+    meta: dict[str, Any] = {"session": session} if session else {}
+    if isinstance(error, OverloadError):
+        meta["retry_after"] = error.seconds
+    return reply_with(str(error), is_error=True, **meta)
+
+
+def reply_with(
+    text: str, *, images: tuple[Image, ...] = (), notices: str = "", is_error: bool = False, **meta: object
+) -> CallToolResult:
+    content: list[ContentBlock] = [TextContent(text=text or "(no output)")]
+    content += [ImageContent(data=base64.b64encode(image.data).decode(), mime_type=image.mime_type) for image in images]
+    if notices:
+        content.append(TextContent(text=notices))
+    return CallToolResult(content=content, is_error=is_error, _meta={"kernel_gateway": meta} if meta else None)

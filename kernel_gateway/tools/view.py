@@ -1,0 +1,25 @@
+"""The tools as one caller has them. Nothing is searched, described or called except through the caller's view."""
+
+from kernel_gateway.config.policy import Narrowing, Policy
+from kernel_gateway.config.settings import Settings
+from kernel_gateway.tools.catalog import Catalog
+from kernel_gateway.tools.discovery import Discovery
+from kernel_gateway.tools.resources import Resources
+from kernel_gateway.tools.search.searcher import Searcher
+
+
+class View:
+    """`catalog` gives the verdicts. `policy` is for the budget, and for whether any call can need approval."""
+
+    def __init__(self, settings: Settings, policy: Policy, catalog: Catalog, searcher: Searcher) -> None:
+        self._settings = settings
+        self.policy = policy
+        self.catalog = catalog
+        self.python_names = catalog.python_names
+        self.discovery = Discovery(settings, catalog, searcher)
+        self.resources = Resources(catalog, policy)
+
+    def narrowed(self, by: Narrowing) -> "View":
+        budgets = (budget for budget in (self.policy.max_calls_per_cell, by.max_calls_per_cell) if budget is not None)
+        policy = self.policy.model_copy(update={"ask": self.policy.ask + by.ask, "max_calls_per_cell": min(budgets)})
+        return View(self._settings, policy, self.catalog.narrowed(by), self.discovery.searcher)
