@@ -4,13 +4,14 @@ import json
 import sys
 from functools import cache
 
+SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 RESULTS = {
     "initialize": {
         "protocolVersion": "2025-11-25",
         "capabilities": {"tools": {}},
         "serverInfo": {"name": "upstream", "version": "0"},
     },
-    "tools/list": {"tools": [{"name": "rows", "inputSchema": {"type": "object"}}]},
+    "tools/list": {"tools": [{"name": "rows", "inputSchema": SCHEMA}]},
 }
 
 
