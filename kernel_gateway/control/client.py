@@ -16,7 +16,6 @@ from kernel_gateway.control.views import (
     ApprovalView,
     CallView,
     CellView,
-    Completions,
     FileView,
     GatewayView,
     Listing,
@@ -28,6 +27,7 @@ from kernel_gateway.control.views import (
 )
 from kernel_gateway.journal.notebook import Node
 from kernel_gateway.journal.records import Request
+from kernel_gateway.wire.chores import Completions
 
 _in_thread = anyio.to_thread.run_sync
 

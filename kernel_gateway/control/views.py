@@ -127,15 +127,6 @@ class ToolView(Struct, frozen=True):
     needs_approval: bool
 
 
-class Completions(Struct, frozen=True):
-    """Each match takes the place of the code from `start` to `end`. `types` has one for each."""
-
-    matches: list[str]
-    types: list[str]
-    start: int
-    end: int
-
-
 class Shown(Struct, frozen=True, tag=True):
     """A piece of a running cell's output, as the type and content of a Jupyter message."""
 

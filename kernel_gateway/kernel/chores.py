@@ -1,13 +1,15 @@
 """The kernel's side of a chore: picks the work, and gives it the gateway as a file."""
 
 import io
+import json
 import os
+import shutil
 from contextlib import suppress
 from typing import Any, assert_never
 
 import msgspec
 
-from kernel_gateway.kernel import checkpoint, inventory, parcel
+from kernel_gateway.kernel import assist, checkpoint, inventory, parcel
 from kernel_gateway.kernel.channel import Channel
 from kernel_gateway.kernel.interrupts import Interrupts
 from kernel_gateway.wire.chores import CHUNK_BYTES, Chore, ChoreReport, Chunk
@@ -85,8 +87,26 @@ class Chores:
                     if chore.name == "unpack":
                         return parcel.unpack(source, self._workspace)
                     return checkpoint.load(source, self._workspace, salvage=chore.name == "salvage")
+            case "read":
+                with inventory.open_file(self._workspace, chore.subject) as file:
+                    shutil.copyfileobj(file, _Upload(self._channel), CHUNK_BYTES)
+                return []
+            case "variables":
+                return self._send(inventory.variable_rows())
+            case "files":
+                return self._send(inventory.file_rows(self._workspace))
+            case "complete":
+                return self._send(assist.complete(chore.subject, chore.cursor))
+            case "inspect":
+                return self._send(assist.inspect(chore.subject, chore.cursor, chore.detail))
             case _:
                 assert_never(chore.name)
+
+    def _send(self, findings: msgspec.Struct) -> list[str]:
+        # By way of json, which can write the lone surrogates that a name or a repr may hold.
+        text = json.dumps(msgspec.to_builtins(findings), ensure_ascii=False)
+        _Upload(self._channel).write(text.encode(errors="replace"))
+        return []
 
 
 def _text(name: str) -> str:

@@ -1,16 +1,24 @@
 """What a session holds: its variables and its workspace."""
 
+import hashlib
 import itertools
 import os
+import stat
 import sys
+import time
 import types
 from collections.abc import Callable, Iterator, Sized
 from contextlib import redirect_stdout, suppress
-from typing import Any
+from typing import Any, BinaryIO
 
 from IPython.core.getipython import get_ipython
 
+from kernel_gateway.kernel.previews import preview
+from kernel_gateway.wire.chores import File, Rows, Variable
+
 _MAX_ROWS = 100
+_MAX_VARIABLES, _MAX_FILES = 500, 2000  # for an operator
+_PREVIEW_SECONDS = 1
 _MAX_FILES_COUNTED = 100_000
 _SAMPLE = 20
 _SAMPLE_DEPTH = 3
@@ -33,13 +41,40 @@ def variables() -> dict[str, Any]:
     }
 
 
+def variable_rows() -> Rows[Variable]:
+    """Modules come last."""
+    named = sorted(_public().items(), key=lambda pair: isinstance(pair[1], types.ModuleType))
+    deadline = time.monotonic() + _PREVIEW_SECONDS
+    rows = []
+    for name, value in named[:_MAX_VARIABLES]:
+        shape, size = _measure(value)
+        shown = preview(value) if time.monotonic() < deadline else ""
+        rows.append(Variable(name, type(value).__name__, shape.partition(" ")[2], size, shown))
+    return Rows(rows, len(named) - len(rows))
+
+
+def file_rows(workspace: str) -> Rows[File]:
+    found = itertools.islice(_walk(workspace), _MAX_FILES_COUNTED)
+    files = [(path, status) for path, status in found if stat.S_ISREG(status.st_mode)]
+    files.sort(key=lambda pair: (pair[0].count(os.sep), pair[0]))
+    rows = [File(_file_id(path), path, status.st_size, status.st_mtime) for path, status in files[:_MAX_FILES]]
+    return Rows(rows, len(files) - len(rows))
+
+
+def open_file(workspace: str, file_id: str) -> BinaryIO:
+    for path, status in _walk(workspace):
+        if stat.S_ISREG(status.st_mode) and _file_id(path) == file_id:
+            return open(os.path.join(workspace, path), "rb")
+    raise FileNotFoundError
+
+
 def show(workspace: str) -> None:
     with redirect_stdout(sys.__stdout__):
         _show(workspace)
 
 
 def _show(workspace: str) -> None:
-    names = {name: value for name, value in variables().items() if not name.startswith("_")}
+    names = _public()
     modules = [name for name, value in names.items() if isinstance(value, types.ModuleType)]
     _section(
         "Variables", [name for name in names if name not in modules], lambda name: f"{name}: {_summary(names[name])}"
@@ -47,6 +82,10 @@ def _show(workspace: str) -> None:
     if modules:
         print("Modules:", ", ".join(modules))
     _section(f"Workspace {workspace}", sorted(itertools.islice(_files(workspace), _MAX_FILES_COUNTED)))
+
+
+def _public() -> dict[str, Any]:
+    return {name: value for name, value in variables().items() if not name.startswith("_")}
 
 
 def _section(title: str, rows: list[str], describe: Callable[[str], str] = str) -> None:
@@ -58,15 +97,20 @@ def _section(title: str, rows: list[str], describe: Callable[[str], str] = str) 
 
 
 def _summary(value: Any) -> str:
-    parts = [type(value).__name__]
-    if not callable(value):
+    shape, size = _measure(value)
+    return ", ".join(filter(None, [type(value).__name__, shape, None if size is None else _readable(size)]))
+
+
+def _measure(value: Any) -> tuple[str, int | None]:
+    extent, size = "", None
+    if not callable(value) and not isinstance(value, types.ModuleType):
         with suppress(Exception):
             if isinstance(shape := getattr(value, "shape", None), tuple) and shape:
-                parts.append("shape " + "x".join(map(str, shape)))
+                extent = "shape " + "x".join(map(str, shape))
             elif isinstance(value, Sized):
-                parts.append(f"length {len(value):,}")
-            parts.append(_readable(_estimate(value, _SAMPLE_DEPTH)))
-    return ", ".join(parts)
+                extent = f"length {len(value):,}"
+            size = round(_estimate(value, _SAMPLE_DEPTH))
+    return extent, size
 
 
 def _estimate(value: Any, depth: int) -> float:
@@ -79,10 +123,18 @@ def _estimate(value: Any, depth: int) -> float:
 
 
 def _files(workspace: str) -> Iterator[str]:
+    return (f"{path}, {_readable(status.st_size)}" for path, status in _walk(workspace))
+
+
+def _walk(workspace: str) -> Iterator[tuple[str, os.stat_result]]:
     for folder, _, names in os.walk(workspace):
         for path in (os.path.join(folder, name) for name in names):
             with suppress(OSError):
-                yield f"{os.path.relpath(path, workspace)}, {_readable(os.lstat(path).st_size)}"
+                yield os.path.relpath(path, workspace), os.lstat(path)
+
+
+def _file_id(path: str) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
 
 
 def _readable(size: float) -> str:

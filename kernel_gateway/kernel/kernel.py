@@ -37,6 +37,7 @@ from kernel_gateway.kernel.iopub import IOPub
 from kernel_gateway.kernel.packages import Packages
 from kernel_gateway.kernel.pictures import Pictures
 from kernel_gateway.kernel.pipe import OutputPipe
+from kernel_gateway.kernel.postmortem import PostMortem
 from kernel_gateway.kernel.shell import CellCompiler, CellLoop, Shell, is_clean_exit
 from kernel_gateway.wire.cells import METADATA_KEY, CellInputs
 
@@ -49,6 +50,7 @@ class Kernel(IPythonKernel):
     shell_class = Type(Shell)
     compiler_class: Any = Type(CellCompiler)
     shell_stream: Any = AnyTrait()
+    _postmortem: PostMortem
 
     @classmethod
     def build(cls, home: str) -> "Kernel":
@@ -67,6 +69,7 @@ class Kernel(IPythonKernel):
         warnings.filterwarnings("ignore", message="To exit: use")
         kernel.shell.displayhook.do_full_cache = False
         kernel.shell.loop_runner = CellLoop()
+        kernel._postmortem = PostMortem(kernel.shell)
         sys.argv = [""]
         if sys.platform == "linux":
             # Only a fork has the functions that cells define. Unlike set_start_method, this leaves cells the choice.
@@ -144,6 +147,8 @@ class Kernel(IPythonKernel):
             result = shell.run_cell(code)
             failed = not (result.success or is_clean_exit(result.error_in_exec))
             failed |= shell._last_traceback_during_displayhook
+            if failed:
+                self._postmortem.note(result.error_in_exec, inputs)
         if os.getpid() != pid:  # a forked child has reached the end of the cell
             self._pipe.flush()
             os._exit(failed)

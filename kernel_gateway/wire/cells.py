@@ -27,3 +27,4 @@ class CellInputs(Struct, frozen=True):
     context: dict[str, Any] = {}
     tokens: dict[str, str] = {}
     chore: Chore | None = None  # done in place of any code
+    by_person: bool = False

@@ -1,22 +1,35 @@
 """Work that the gateway gives a kernel between cells, and the stream of bytes that goes with it."""
 
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
+
+T = TypeVar("T")
 
 CHUNK_BYTES = 2**21
 
 # A frame on the tool socket that starts with one of these is a chunk. Any other is JSON.
 _MORE, _LAST = 0, 1
 
-ChoreName = Literal["status", "save", "load", "salvage", "pack", "unpack"]
+MAX_PREVIEW_CHARS = 1500
+
+ChoreName = Literal[
+    "status", "save", "load", "salvage", "pack", "unpack", "variables", "files", "read", "complete", "inspect"
+]
 
 
 class Chore(Struct, frozen=True):
-    """`save` and `pack` send the variables or the workspace up; `load`, `salvage` and `unpack` take them back."""
+    """`save` and `pack` send the variables or the workspace up; `load`, `salvage` and `unpack` take them back.
+
+    `read` sends up the file whose id is `subject`. `complete` and `inspect` look at the code in `subject`. They,
+    `variables` and `files` send up their findings as JSON.
+    """
 
     name: ChoreName
-    memory_mb: int
+    memory_mb: int = 0
+    subject: str = ""
+    cursor: int = 0
+    detail: int = 0
 
 
 class Chunk(Struct, frozen=True):
@@ -39,3 +52,39 @@ class ChoreReport(Struct, frozen=True):
 
     error: str | None = None
     skipped: tuple[str, ...] = ()
+
+
+class Rows(Struct, Generic[T], frozen=True):
+    items: list[T]
+    more: int
+
+
+class Variable(Struct, frozen=True):
+    """A preview of `MAX_PREVIEW_CHARS` has been cut off, perhaps inside a personal value."""
+
+    name: str
+    type: str
+    shape: str
+    size: int | None
+    preview: str
+
+
+class File(Struct, frozen=True):
+    id: str
+    path: str
+    size: int
+    modified: float
+
+
+class Completions(Struct, frozen=True):
+    """Each match takes the place of the code from `start` to `end`. `types` has one for each."""
+
+    matches: list[str]
+    types: list[str]
+    start: int
+    end: int
+
+
+class Inspection(Struct, frozen=True):
+    text: str = ""
+    preview: str = ""

@@ -1,0 +1,82 @@
+"""`%debug`, one command a cell. Nothing waits for input, so a person at the prompt never holds the agent up."""
+
+import os
+import pdb
+import sys
+from types import FrameType, TracebackType
+from typing import Any
+
+from IPython.core.error import UsageError
+from IPython.core.magic import no_var_expand
+
+from kernel_gateway.kernel import tracebacks
+from kernel_gateway.wire.cells import CellInputs
+
+_OWN = "--mine"
+
+
+class _Debugger(pdb.Pdb):
+    def __init__(self, traceback: TracebackType | None) -> None:
+        super().__init__(nosigint=True, readrc=False)
+        self.reset()
+        self.setup(None, traceback)
+
+    def get_stack(self, f: FrameType | None, t: TracebackType | None) -> tuple[list[tuple[FrameType, int]], int]:
+        """Without the kernel's own frames. It starts in the last one that a cell wrote."""
+        whole, _ = super().get_stack(f, t)
+        stack = [entry for entry in whole if not tracebacks.is_plumbing(entry[0].f_code.co_filename)] or whole
+        own = [index for index, (frame, _) in enumerate(stack) if tracebacks.is_own(frame.f_code.co_filename)]
+        return stack, own[-1] if own else len(stack) - 1
+
+    def format_stack_entry(self, frame_lineno: tuple[FrameType, int], lprefix: str = ": ") -> str:
+        return super().format_stack_entry(frame_lineno, lprefix).replace(os.environ["PWD"] + os.sep, "")
+
+    def obey(self, line: str) -> None:
+        self.stdout = sys.stdout
+        self.cmdqueue = [line]
+        while self.cmdqueue:
+            self.onecmd(self.precmd(self.cmdqueue.pop(0)))
+
+    def _cannot_run(self, _: str) -> None:
+        self.error("The code has ended, so it cannot be run on from here.")
+
+    # All of these would trace the kernel, or wait for input.
+    do_continue = do_c = do_cont = do_next = do_n = do_step = do_s = do_return = do_r = _cannot_run
+    do_until = do_unt = do_jump = do_j = do_run = do_restart = do_debug = do_interact = do_commands = _cannot_run
+    do_quit = do_q = do_exit = do_EOF = _cannot_run
+
+
+class PostMortem:
+    def __init__(self, shell: Any) -> None:
+        self._failures: dict[bool, tuple[int, BaseException]] = {}  # by whether a person ran the cell
+        self._debugger: _Debugger | None = None
+
+        @no_var_expand
+        def debug(line: str) -> None:
+            """Look into the agent's last exception: `%debug` to begin, then `%debug COMMAND` with pdb's commands.
+
+            `%debug --mine` begins with the last exception in a person's cell.
+            """
+            self._debug(line.strip())
+
+        shell.register_magic_function(debug)
+
+    def note(self, error: BaseException | None, inputs: CellInputs) -> None:
+        if error is not None and not isinstance(error, UsageError):
+            self._failures[inputs.by_person] = inputs.number, error
+
+    def _debug(self, line: str) -> None:
+        if line in ("", _OWN) or self._debugger is None:
+            self._debugger = self._begin(is_own=line == _OWN)
+        if line not in ("", _OWN):
+            self._debugger.obey(line)
+
+    def _begin(self, *, is_own: bool) -> _Debugger:
+        by_person = is_own or False not in self._failures
+        if by_person not in self._failures:
+            raise UsageError("No cell has raised an exception since this kernel started. Hibernating keeps none.")
+        number, error = self._failures[by_person]
+        print(f"{type(error).__name__} in cell {number}, run by {'a person' if by_person else 'the agent'}")
+        debugger = _Debugger(error.__traceback__)
+        debugger.print_stack_entry(debugger.stack[debugger.curindex])
+        return debugger
