@@ -3,42 +3,70 @@
 import importlib.util
 import sys
 from argparse import Namespace
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from kernel_gateway.cli.options import gateway_from
+from kernel_gateway.control.client import Control
+from kernel_gateway.control.launch import Launch
+from kernel_gateway.control.views import Finished, Progress
 from kernel_gateway.errors import GatewayError
+from kernel_gateway.journal.records import Request
 from kernel_gateway.server.arguments import MAX_CODE_CHARS, ExecuteCode
+from kernel_gateway.server.control.listener import control_socket
 
 _SUFFIXES = {".ts": "typescript", ".mts": "typescript", ".js": "javascript", ".mjs": "javascript"}
 _TYPESCRIPT = "%%typescript\n"  # how a notebook marks such a cell
 
 
 async def main(options: Namespace) -> int:
-    cells = _read_cells(options)
-    failed = False
-    async with gateway_from(options, keep_spare=False) as gateway:
+    cells = [
+        ExecuteCode(code=code, timeout=options.timeout, language=language, packages=options.packages).request()
+        for code, language in _read_cells(options)
+    ]
+    launch = Launch.of(options)
+    if options.session and await (control := Control(launch)).is_awake(options.session):
+        async with control:
+            return await _run_all(cells, partial(_in_other_gateway, control, options.session))
+    async with gateway_from(options, keep_spare=False) as gateway, control_socket(gateway, launch):
         sessions = gateway.sessions
         session = sessions.get(options.session, caller=None) if options.session else sessions.new()
-        for code, language in cells:
-            arguments = ExecuteCode(code=code, timeout=options.timeout, language=language, packages=options.packages)
-            answered = await session.execute(arguments.request())
-            reply = answered.reply
-            print(reply.text, end="\n" if reply.text and not reply.text.endswith("\n") else "", flush=True)
-            notices = reply.notices.splitlines()
-            if f"read_output(cell={answered.cell}," in reply.text:
-                notices.append("To see more here, raise limits.output_chars or write the output to a file.")
-            if reply.images:
-                notices.append(f"Images not shown: {len(reply.images)}. `kernel-gateway notebook` has them.")
-            for notice in notices:
-                print(notice, file=sys.stderr)
-            if failed := reply.status != "ok":
-                break
+
+        async def run(cell: Request) -> Finished:
+            answered = await session.execute(cell)
+            return Finished.of(answered.cell, answered.reply)
+
+        status = await _run_all(cells, run)
     with suppress(OSError):
         if any(session.folder.workspace.iterdir()):
             print(f"Files are in {session.folder.workspace}", file=sys.stderr)
-    return int(failed)
+    return status
+
+
+async def _run_all(cells: list[Request], run: Callable[[Request], Awaitable[Finished]]) -> int:
+    for cell in cells:
+        reply = await run(cell)
+        print(reply.text, end="\n" if reply.text and not reply.text.endswith("\n") else "", flush=True)
+        notices = reply.notices.splitlines()
+        if f"read_output(cell={reply.cell}," in reply.text:
+            notices.append("To see more here, raise limits.output_chars or write the output to a file.")
+        if reply.images:
+            notices.append(f"Images not shown: {reply.images}. `kernel-gateway notebook` has them.")
+        for notice in notices:
+            print(notice, file=sys.stderr)
+        if reply.status != "ok":
+            return 1
+    return 0
+
+
+async def _in_other_gateway(control: Control, handle: str, cell: Request) -> Finished:
+    """As a person's cell, under that gateway's settings."""
+    async with control.execute(handle, cell) as connection:
+        (finished,) = [event async for event in connection.answers(Progress) if isinstance(event, Finished)]
+    return finished
 
 
 def _read_cells(options: Namespace) -> list[tuple[str, Any]]:

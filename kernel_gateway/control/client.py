@@ -67,6 +67,10 @@ class Control:
     async def is_awake(self, handle: str) -> bool:
         return await self._gateways.holder(handle) is not None
 
+    async def gateway_for(self, handle: str) -> GatewayView:
+        """The one that has the session, or that would wake it."""
+        return (await self._waker(handle)).gateway
+
     async def new(self) -> str:
         """In a gateway with this client's own options."""
         handle: str = await ask(await self._launched_as(self.launch), requests.NewSession(), str)
@@ -78,7 +82,8 @@ class Control:
         return holder is not None and bool(await ask(holder, requests.Interrupt(handle), bool))
 
     async def fork(self, handle: str) -> str:
-        copy: str = await ask(await self._waker(handle), requests.Fork(handle), str)
+        copy: str
+        copy, _ = await ask(await self._waker(handle), requests.Fork(handle), tuple[str, str])
         return copy
 
     async def close(self, handle: str) -> None:
@@ -164,7 +169,7 @@ class Control:
     ) -> list[ToolView]:
         """Best first. With no query, in their servers' order."""
         views: list[ToolView] = await ask(
-            await self._any(handle), requests.FindTools(query, server, limit), list[ToolView]
+            await self._any(handle), requests.FindTools(query, server, limit, handle), list[ToolView]
         )
         return views
 

@@ -50,6 +50,9 @@ class Connection:
         async with self._sending:
             await self._stream.send(frames.pack(message))
 
+    async def answer(self, value: Any) -> None:
+        await self.send(Answer(msgspec.Raw(msgspec.json.encode(value))))
+
     async def receive(self, max_bytes: int = _MAX_FRAME_BYTES) -> bytes:
         (size,) = frames.HEADER.unpack(await self._reader.receive_exactly(frames.HEADER.size))
         if size > max_bytes:

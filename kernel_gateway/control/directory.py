@@ -13,7 +13,7 @@ from kernel_gateway.control.views import GatewayView
 SOCKET_FOLDER_PREFIX = "kernel-gateway-control-"
 
 _WATCHED = "watched"
-_WATCH_SECONDS = 75  # a browser lets a hidden tab poll once a minute
+_WATCH_SECONDS = 90  # a browser lets a hidden tab poll once a minute
 
 
 class Address(msgspec.Struct, frozen=True):

@@ -41,6 +41,7 @@ class FindTools(_Request, frozen=True):
     query: str
     server: str | None
     limit: int
+    handle: str | None = None  # for its caller's policy
 
 
 class Interrupt(SessionRequest, frozen=True):
@@ -102,7 +103,7 @@ class Inspect(SessionRequest, frozen=True):
     reveal: bool = False
 
 
-Request = (
+Query = (  # these have one answer
     ListSessions
     | NewSession
     | ListApprovals
@@ -117,11 +118,10 @@ Request = (
     | ReadNotebook
     | ListVariables
     | ListFiles
-    | Download
-    | Execute
     | Complete
     | Inspect
 )
+Request = Query | Download | Execute
 
 
 class Envelope(Struct, frozen=True):

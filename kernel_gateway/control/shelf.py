@@ -19,8 +19,7 @@ from kernel_gateway.journal.records import Header
 from kernel_gateway.journal.store import Folder, Store, Summary, UnknownSessionError
 from kernel_gateway.journal.vaults import load_vault
 from kernel_gateway.privacy.credentials import Credentials
-
-HOME = "home"  # a note: the gateway that last ran the session for its agent
+from kernel_gateway.sessions.operators import HOME
 
 _VAULTS_KEPT = 4
 

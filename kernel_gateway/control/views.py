@@ -5,6 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 from msgspec import Struct
 
 from kernel_gateway.control.launch import Launch
+from kernel_gateway.journal.records import Reply
 
 T = TypeVar("T")
 
@@ -155,6 +156,10 @@ class Finished(Struct, frozen=True, tag=True):
     error: str
     notices: str
     images: int
+
+    @classmethod
+    def of(cls, cell: int, reply: Reply) -> "Finished":
+        return cls(cell, reply.status, reply.text, reply.error, reply.notices, len(reply.images))
 
 
 Progress = Queued | Started | Shown | Asked | Finished

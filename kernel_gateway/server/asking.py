@@ -23,6 +23,7 @@ from kernel_gateway.config.policy import Policy
 from kernel_gateway.errors import CallError, SessionError
 from kernel_gateway.server.approval import is_approved, question
 from kernel_gateway.server.job import Job, Work
+from kernel_gateway.sessions.operators import unanswered
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.tools.origin import Approval
 
@@ -108,4 +109,4 @@ class _Elicitor:
                 except (MCPError, ValidationError):
                     raise CallError("it needs a person's approval, and the client failed to ask for it.") from None
         self._is_unattended = True
-        raise CallError(f"it needs approval, and nobody answered within {self._seconds:g} s (policy.ask_seconds).")
+        raise unanswered(self._seconds)

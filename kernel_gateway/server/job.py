@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
-from mcp_types import CallToolResult, ElicitRequest
+from mcp_types import CallToolResult, ElicitRequest, TextContent
 
 from kernel_gateway.server.approval import question
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.tools.origin import Approval, Ask
+from kernel_gateway.wire.cells import METADATA_KEY
 
 Work = Callable[[Session, Ask | None], Awaitable[CallToolResult]]
 
@@ -36,16 +37,23 @@ class Job:
         self._questions: dict[str, _Question] = {}
         self._changed = anyio.Event()
         self._result: CallToolResult | Exception | None = None
+        self._is_parked = False
+        self._notice = ""
 
     async def run(self, work: Work) -> None:
         with self.scope:
             try:
                 self._result = await work(self.session, self._ask)
+                if self._is_parked:
+                    self._leave_word(self._result)
             except Exception as error:  # it belongs to a request, and must not end the server
                 self._result = error
             self._changed.set()
 
     async def next_outcome(self) -> CallToolResult | dict[str, ElicitRequest]:
+        self._is_parked = False
+        if self.session.live is not None:
+            self.session.live.mailbox.withdraw(self._notice)
         while self._result is None:
             self._changed = anyio.Event()
             with anyio.move_on_after(_GATHER_SECONDS if self._questions else math.inf) as quiet:
@@ -53,6 +61,7 @@ class Job:
             if quiet.cancelled_caught and self._questions:
                 for waiting in self._questions.values():
                     waiting.is_shown = True
+                self._is_parked = True
                 return {key: waiting.request for key, waiting in self._questions.items()}
         if isinstance(self._result, Exception):
             raise self._result
@@ -63,6 +72,15 @@ class Job:
             del self._questions[key]
             waiting.is_approved = approved
             waiting.answered.set()
+
+    def _leave_word(self, result: CallToolResult) -> None:
+        """The client may never come back for this reply, and a model that knew nothing of it might repeat its calls."""
+        if (live := self.session.live) is not None and result.meta:
+            meta = result.meta[METADATA_KEY]
+            notices = [block.text for block in result.content[1:] if isinstance(block, TextContent)]
+            opening = f"Cell {meta['cell']} ended ({meta['status']}) while a question was open; read_output has it."
+            self._notice = "\n".join([opening, *notices])
+            live.mailbox.add(self._notice, meta["state"])
 
     async def _ask(self, approval: Approval) -> bool:
         key = f"approval_{next(self._keys)}"

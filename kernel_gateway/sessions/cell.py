@@ -2,16 +2,26 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
 import anyio
 
-from kernel_gateway.hosts.seam import Died, Done
+from kernel_gateway.hosts.seam import Died, Done, Output
 from kernel_gateway.sessions.outputs import Outputs
+from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.tools.origin import Ask, CallRecord
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.launch import Limit
 
 GRACE_SECONDS = 2
+
+
+class Watcher(Protocol):
+    """Follows a cell as it runs. Its outputs come as the kernel sent them."""
+
+    def begin(self, cell: "Cell", recorder: Recorder) -> None: ...
+
+    def add(self, output: Output) -> None: ...
 
 
 class Cell:
@@ -24,6 +34,7 @@ class Cell:
         self.inputs = inputs
         self.timeout = timeout
         self.ask: Ask | None = None
+        self.watcher: Watcher | None = None
         self.outputs = Outputs()
         self.calls = CallRecord()
         self.entries = 0  # in the audit log
@@ -38,13 +49,23 @@ class Cell:
         self._pauses = 0
         self._paused_at = 0.0
 
+    def may_ask_for(self, op: str) -> bool:
+        return True
+
+    def show(self, output: Output) -> None:
+        self.outputs.add(output)
+        if self.watcher is not None:
+            self.watcher.add(output)
+
     def end(self, outcome: Done | Died) -> None:
         if self.outcome is None:
             self.outcome = outcome
             self.ended.set()
 
-    def stop(self) -> None:
+    def stop(self, notice: str = "") -> None:
         """As a timeout would."""
+        if notice and not self.was_stopped:
+            self.notices.append(notice)
         self.was_stopped = True
         self.clock.cancel()
 

@@ -17,7 +17,10 @@ from kernel_gateway.wire.chores import CHUNK_BYTES, Chore, ChoreReport, Chunk
 
 CHORE_SECONDS = 300
 
+Sink = Callable[[Chunk], None]
+
 _MAX_REPORT_BYTES = 2**20
+_ABOUT_CODE = ("complete", "inspect", "variables")
 
 
 class ChoreError(SessionError):
@@ -36,10 +39,14 @@ class ChoreCell(Cell):
 
     def __init__(self, chore: Chore, timeout: float = CHORE_SECONDS) -> None:
         super().__init__("", CellInputs(0, chore=chore), timeout)
-        self.sink: Callable[[Chunk], None] | None = None
+        self.sink: Sink | None = None
         self._failure: str | None = None
         self._report: ChoreReport | None = None
         self._done: Done | None = None
+
+    def may_ask_for(self, op: str) -> bool:
+        """The names and signatures of tools, for a person who is typing."""
+        return op == "describe" and self.inputs.chore is not None and self.inputs.chore.name in _ABOUT_CODE
 
     def take(self, chunk: Chunk) -> None:
         if chunk.is_last:

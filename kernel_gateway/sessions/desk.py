@@ -42,7 +42,8 @@ class Desk:
         try:
             reply = await self.broker(call, origin)
         finally:
-            recorder.exchange(cell.inputs.number, call, reply)
+            if cell.inputs.chore is None:
+                recorder.exchange(cell.inputs.number, call, reply)
         return reply
 
     async def install(self, requirements: Sequence[str], cell: int) -> list[str]:

@@ -12,7 +12,7 @@ from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Checkpoint
 from kernel_gateway.journal.store import Folder
 from kernel_gateway.sessions.cell import Cell
-from kernel_gateway.sessions.chores import CHORE_SECONDS, ChoreCell, ChoreError, Download, Upload, reason
+from kernel_gateway.sessions.chores import CHORE_SECONDS, ChoreCell, ChoreError, Download, Sink, Upload, reason
 from kernel_gateway.sessions.desk import Desk
 from kernel_gateway.sessions.runner import Runner
 from kernel_gateway.sessions.services import Services
@@ -52,6 +52,10 @@ class Interpreter:
         return self._is_filled and self._runner is not None and self._runner.death is None
 
     @property
+    def memory(self) -> int | None:
+        return self._runner.memory if self._runner is not None and self._runner.death is None else None
+
+    @property
     def needs_saving(self) -> bool:
         return self._unsaved_cell is not None and self.is_ready
 
@@ -87,10 +91,10 @@ class Interpreter:
         self.base, self._unsaved_cell = None, cell.inputs.number
         await self._runner.run(cell)
 
-    async def chore(self, name: ChoreName, timeout: float = CHORE_SECONDS, upload: Upload | None = None) -> ChoreCell:
+    async def chore(self, chore: Chore, timeout: float = CHORE_SECONDS, sink: Sink | None = None) -> ChoreCell:
         assert self._runner is not None
-        cell = ChoreCell(Chore(name, self.spec.quota.memory_mb), timeout)
-        cell.sink = upload.write if upload else None
+        cell = ChoreCell(chore, timeout)
+        cell.sink = sink
         await self._runner.run(cell)
         return cell
 
@@ -98,9 +102,9 @@ class Interpreter:
         """The last checkpoint stays until this one is whole and on record. Raises ChoreError or JournalError."""
         if (cell := self._unsaved_cell) is None or not self.is_ready:
             return
-        path = self._folder.new_checkpoint(self.spec.language)
+        path, memory_mb = self._folder.new_checkpoint(self.spec.language), self.spec.quota.memory_mb
         try:
-            skipped, crc = await self._upload("save", path, 2 * self.spec.quota.memory_mb)
+            skipped, crc = await self.upload(Chore("save", memory_mb), path, 2 * memory_mb)
         except ChoreError:
             if self.is_ready:
                 raise
@@ -110,7 +114,7 @@ class Interpreter:
 
     async def pack(self, path: Path) -> tuple[str, ...]:
         """The workspace. Returns the paths that could not be read."""
-        return (await self._upload("pack", path, 2 * self.spec.quota.disk_mb))[0]
+        return (await self.upload(Chore("pack"), path, 2 * self.spec.quota.disk_mb))[0]
 
     async def unpack(self, path: Path) -> tuple[str, ...]:
         return await self._download("unpack", path, None)
@@ -155,10 +159,11 @@ class Interpreter:
                 raise
         return await self._download("salvage", path, saved.crc)
 
-    async def _upload(self, name: ChoreName, path: Path, max_mb: int) -> tuple[tuple[str, ...], int]:
+    async def upload(self, chore: Chore, path: Path, max_mb: int) -> tuple[tuple[str, ...], int]:
+        """Returns what was skipped, and the file's checksum."""
         try:
             with Upload(path, max_mb) as upload:
-                skipped = (await self.chore(name, upload=upload)).skipped()
+                skipped = (await self.chore(chore, sink=upload.write)).skipped()
                 await upload.finish()
         except OSError as error:
             raise ChoreError(reason(error)) from None

@@ -15,17 +15,19 @@ from kernel_gateway.journal.records import Header, Reply, Request, State
 from kernel_gateway.journal.store import Folder
 from kernel_gateway.journal.vaults import load_vault
 from kernel_gateway.sessions import notices
-from kernel_gateway.sessions.cell import Cell
+from kernel_gateway.sessions.cell import Cell, Watcher
 from kernel_gateway.sessions.chores import ChoreError, reason
 from kernel_gateway.sessions.desk import Desk
 from kernel_gateway.sessions.interpreter import Interpreter
 from kernel_gateway.sessions.mailbox import Mailbox
+from kernel_gateway.sessions.operators import HOME, Approver
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.replies import Answered, mask_outputs, status_of
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.sessions.text import excerpt
 from kernel_gateway.tools.origin import Ask
 from kernel_gateway.wire.cells import CellInputs
+from kernel_gateway.wire.chores import Chore
 from kernel_gateway.wire.launch import Language, Quota
 
 _NOTHING_TOLD: tuple[str, State] = "", "kept"
@@ -39,6 +41,8 @@ class Live:
         self.header = header
         self.journal = journal = Journal(folder.path, limit_mb=services.settings.limits.journal_mb)
         self.running: Cell | None = None
+        self.has_agent = False  # whether one has run a cell since it woke
+        self._has_home = False
         self._services = services
         self._folder = folder
         self._limits = services.settings.limits
@@ -57,11 +61,18 @@ class Live:
     def cells(self) -> int:
         return self.recorder.cells
 
-    async def run(self, request: Request, ask: Ask | None = None) -> Answered:
+    @property
+    def memory(self) -> int | None:
+        """Bytes, if its kernels' wardens have said."""
+        return sum(interpreter.memory or 0 for interpreter in self._interpreters.values()) or None
+
+    async def run(self, request: Request, ask: Ask | None = None, watcher: Watcher | None = None) -> Answered:
         vault, limits = self.recorder.vault, self._limits
         variables = self._variables(request.context)
         if self.cells == self.header.inherited:
             self.mailbox.add(f"Session {self.header.handle}")
+        by_person, earlier = request.author == "person", self.mailbox.notices
+        self.has_agent |= not by_person
         self._services.host.languages.require(request.language)
         if request.packages:
             self._folder.prepare()
@@ -69,11 +80,18 @@ class Live:
                 self.mailbox.add(notice)
         interpreter = await self.ready(request.language)
         seconds = min(request.timeout or limits.timeout, limits.max_timeout)
-        inputs = CellInputs(self.cells + 1, variables, vault.values_in(request.code))
+        inputs = CellInputs(self.cells + 1, variables, vault.values_in(request.code), by_person=by_person)
+        self._note_home()
         self.journal.begin_cell(inputs.number, request, interpreter.base)
         self.recorder.cells, started, is_cancelled = inputs.number, time.monotonic(), True
         self.running = cell = Cell(request.code, inputs, seconds, limits.max_timeout)
-        cell.ask, self.desk.caller = ask, self.header.caller
+        patience = self._services.settings.policy.ask_seconds
+        cell.ask = Approver(self._services.operators, self.header, inputs.number, patience, ask).ask
+        cell.watcher, self.desk.caller = watcher, self.header.caller
+        if by_person:
+            self.mailbox.add_persons_cell(inputs.number)
+        if watcher is not None:
+            watcher.begin(cell, self.recorder)
         if (request.timeout or 0) > seconds:
             self.mailbox.add(f"The timeout was lowered to {seconds:g} s (limits.max_timeout).")
         try:
@@ -82,7 +100,7 @@ class Live:
                 await self._recover(interpreter, cell.outcome)
             is_cancelled = False
         finally:
-            reply = await self._finish(cell, interpreter, started, is_cancelled)
+            reply = await self._finish(cell, interpreter, started, is_cancelled, earlier)
         return Answered(self.header.handle, inputs.number, reply)
 
     async def status(self) -> str:
@@ -90,7 +108,7 @@ class Live:
         parts, more = [], []
         for language in self._services.host.languages.available:
             if language == "python" or self.journal.cell_numbers(language, after=0):
-                cell = await (await self.ready(language)).chore("status", _STATUS_SECONDS)
+                cell = await (await self.ready(language)).chore(Chore("status"), _STATUS_SECONDS)
                 text, _ = await mask_outputs(cell.outputs, self.recorder.vault.mask, 0)
                 parts.append(text.cut(self._limits.output_chars, None).rstrip())
                 more += ["The listing took too long, and was stopped."] * cell.timed_out
@@ -193,7 +211,10 @@ class Live:
         except GatewayError as error:
             self.mailbox.add("No kernel was started in its place." + ("" if self._is_ending else f" {error}"), "lost")
 
-    async def _finish(self, cell: Cell, interpreter: Interpreter, started: float, is_cancelled: bool) -> Reply:
+    async def _finish(
+        self, cell: Cell, interpreter: Interpreter, started: float, is_cancelled: bool, earlier: tuple[str, ...]
+    ) -> Reply:
+        """`earlier` are the notices that were waiting before the cell."""
         number, budget, mask = cell.inputs.number, self._limits.output_chars, self.recorder.vault.mask
         text, blocks = await mask_outputs(cell.outputs, mask, budget)
         self.running = None
@@ -202,7 +223,10 @@ class Live:
             calls = notices.about_calls(cell.calls.counts)
             self.mailbox.add(f"Cell {number} was cancelled; read_output has what it printed. {calls}".strip())
         about = notices.about_cell(cell, self._quota(interpreter), self._services.broker.python_names)
-        told, state = _NOTHING_TOLD if is_cancelled else self.mailbox.take(about)
+        is_for_model = not (is_cancelled or cell.inputs.by_person)
+        told, state = self.mailbox.take(about) if is_for_model else _NOTHING_TOLD
+        if cell.inputs.by_person:
+            told = self.mailbox.word([*(notice for notice in self.mailbox.notices if notice not in earlier), *about])
         reply = Reply(
             status="cancelled" if is_cancelled else status_of(cell),
             state=state,
@@ -217,13 +241,19 @@ class Live:
         try:
             self.recorder.commit()
         except JournalError as error:
-            self.mailbox.add(told, state)
+            if is_for_model:
+                self.mailbox.add(told, state)
             if not is_cancelled:
                 raise JournalError(
                     f"Cell {number} ran ({reply.status}), but its reply is held back until it is on record. {error} "
                     f"Once there is room, use read_output(cell={number})."
                 ) from None
         return reply
+
+    def _note_home(self) -> None:
+        if not self._has_home and (door := self._services.operators.door):
+            self.journal.set_note(HOME, door.home)
+            self._has_home = True
 
     def _close_abandoned_cell(self) -> None:
         for cell in list(self.journal.cells(after=self.cells - 1)):

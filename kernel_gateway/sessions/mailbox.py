@@ -7,6 +7,7 @@ from kernel_gateway.journal.records import State, Untold
 from kernel_gateway.sessions.text import excerpt
 
 _NOTE = "untold"
+_BY_PERSON = "untold cells"
 _MAX_KEPT = 20
 _MAX_CHARS = 3000
 _WORST_FIRST: tuple[State, ...] = ("lost", "restored", "kept")
@@ -17,22 +18,49 @@ class Mailbox:
         self._journal = journal
         self._mask = mask
         self._untold = journal.note(_NOTE, Untold) or Untold()
+        self._by_person: list[int] = journal.note(_BY_PERSON, list[int]) or []  # the first and the last
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        return self._untold.notices
+
+    def add_persons_cell(self, number: int) -> None:
+        self._by_person = [*self._by_person[:1], number]
+        self._journal.set_note(_BY_PERSON, self._by_person)
 
     def add(self, notice: str, state: State = "kept") -> None:
         notices = tuple(dict.fromkeys([*self._untold.notices, notice]))[-_MAX_KEPT:]
         self._set(Untold(notices, min(state, self._untold.state, key=_WORST_FIRST.index)))
 
+    def withdraw(self, notice: str) -> None:
+        if notice in self._untold.notices:
+            rest = tuple(other for other in self._untold.notices if other != notice)
+            self._set(Untold(rest, self._untold.state if rest else "kept"))
+
     def peek(self, more: list[str]) -> str:
+        return self.word([_about_person(self._by_person), *self._untold.notices, *more])
+
+    def word(self, notices: list[str]) -> str:
         """Notices can quote a kernel, so they are masked and cut too."""
-        text = "\n".join(filter(None, [*self._untold.notices, *more]))
+        text = "\n".join(filter(None, notices))
         return text and excerpt(text, _MAX_CHARS, self._mask)
 
     def take(self, more: list[str]) -> tuple[str, State]:
         told = self.peek(more), self._untold.state
         if self._untold.notices:
             self._set(Untold())
+        if self._by_person:
+            self._by_person = []
+            self._journal.set_note(_BY_PERSON, [])
         return told
 
     def _set(self, untold: Untold) -> None:
         self._untold = untold
         self._journal.set_note(_NOTE, untold)
+
+
+def _about_person(numbers: list[int]) -> str:
+    if not numbers:
+        return ""
+    cells = f"cell {numbers[0]}" if len(numbers) == 1 else f"cells {numbers[0]} to {numbers[-1]}"
+    return f"A person ran {cells} in this session, so variables and files may have changed. read_output has the output."

@@ -67,7 +67,7 @@ class Outputs:
         self._rich_chars = 0
 
     def _display(self, display: Display) -> None:
-        text = _text(display.data)
+        text = text_of(display.data)
         shown = self._by_id.get(display.display_id) if display.is_update else None
         if shown is None or not self.transcript.update_block(text, shown.place):
             if (place := self.transcript.write_block(text)) is None:
@@ -76,16 +76,20 @@ class Outputs:
             if display.display_id is not None and len(display.display_id) < _MAX_ID_CHARS:
                 self._by_id[display.display_id] = shown
         self._rich_chars -= _size(shown.forms)
-        forms = {mime: display.data[mime] for mime in _RICH_TEXT if mime in display.data}
+        forms = rich_forms(display.data)
         shown.forms = forms if self._rich_chars + _size(forms) <= MAX_RICH_CHARS else {}
         self._rich_chars += _size(shown.forms)
+
+
+def rich_forms(data: dict[str, str]) -> dict[str, str]:
+    return {mime: data[mime] for mime in _RICH_TEXT if mime in data}
 
 
 def _size(forms: dict[str, str]) -> int:
     return sum(map(len, forms.values()))
 
 
-def _text(data: dict[str, str]) -> str:
+def text_of(data: dict[str, str]) -> str:
     """The plain form, unless that is only the name of a wrapper such as `Markdown`."""
     plain = data.get("text/plain", "")
     if plain and not _PLACEHOLDER.fullmatch(plain):

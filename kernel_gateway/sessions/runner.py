@@ -72,7 +72,7 @@ class Runner:
         if self._link is None or self.death is not None:
             cell.end(self.death or Died("has not started"))
             return
-        self._cell, self._takes_calls = cell, not isinstance(cell, ChoreCell)
+        self._cell, self._takes_calls = cell, True
         try:
             cell.clock.deadline = anyio.current_time() + cell.timeout
             await self._link.execute(cell.code, cell.inputs)
@@ -128,7 +128,7 @@ class Runner:
                         self._end_calls()
                         self._cell.end(self.death or event)
                     case _ if self._cell is not None and not isinstance(event, Done):
-                        self._cell.outputs.add(event)
+                        self._cell.show(event)
 
     def _take(self, chunk: Chunk) -> None:
         try:
@@ -151,7 +151,7 @@ class Runner:
             for scope, call_id in self._open_calls.items():
                 if call_id == call.id:
                     scope.cancel()
-        elif cell is not None and self._takes_calls and call.cell == cell.inputs.number:
+        elif cell is not None and self._takes_calls and call.cell == cell.inputs.number and cell.may_ask_for(call.op):
             error = "The call was cancelled because its cell ended, so its outcome is unknown."
             with anyio.CancelScope() as scope:
                 self._open_calls[scope] = call.id

@@ -10,6 +10,7 @@ from kernel_gateway.hosts.seam import KernelHost
 from kernel_gateway.journal.store import Store
 from kernel_gateway.packages.installer import Installer
 from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.sessions.operators import Operators
 from kernel_gateway.tools.broker import Broker
 
 
@@ -23,3 +24,4 @@ class Services:
     store: Store
     tasks: TaskGroup
     deaths: Counter[str] = field(default_factory=Counter)  # by language, of kernels that nobody meant to end
+    operators: Operators = field(default_factory=Operators)

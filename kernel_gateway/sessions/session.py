@@ -3,9 +3,10 @@
 import logging
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 
 import anyio
+import anyio.lowlevel
 from msgspec.structs import replace
 
 from kernel_gateway.errors import GatewayError, JournalError, SessionError
@@ -13,6 +14,7 @@ from kernel_gateway.hosts.seam import Died
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Header, Request
 from kernel_gateway.journal.store import Folder, UnknownSessionError
+from kernel_gateway.sessions.cell import Watcher
 from kernel_gateway.sessions.chores import ChoreError
 from kernel_gateway.sessions.live import Live
 from kernel_gateway.sessions.places import Places
@@ -46,7 +48,7 @@ class Session:
         self._callers = 0
         self._is_hibernating = False
         self._used = anyio.Event()
-        self._saving = anyio.CancelScope()
+        self._yielding = anyio.CancelScope()
         self._keeping = anyio.CancelScope()
         self._quiet_seconds: float = QUIET_SECONDS
 
@@ -65,9 +67,43 @@ class Session:
             async with self._awake(takes_place=False) as live:
                 await live.ready("python")
 
-    async def execute(self, request: Request, ask: Ask | None = None) -> Answered:
+    async def execute(self, request: Request, ask: Ask | None = None, watcher: Watcher | None = None) -> Answered:
         async with self._awake() as live:
-            return await live.run(request, ask)
+            return await live.run(request, ask, watcher)
+
+    def turn(self) -> AbstractAsyncContextManager[Live]:
+        """For an operator's work that waits in the queue as a cell does."""
+        return self._awake()
+
+    @asynccontextmanager
+    async def glance(self, patience: float) -> AsyncIterator[Live | None]:
+        """The session with its Python kernel, if it is free that soon.
+
+        It does not count as use, and the block is cancelled as soon as a caller wants the session.
+        """
+        if not self.is_busy and not (self.live and self.live.interpreter("python").is_ready):
+            async with self._awake() as live:
+                await live.ready("python")
+        has_turn = False
+        with anyio.move_on_after(patience):
+            await self._turn.acquire()
+            has_turn = True
+        if not has_turn:
+            yield None
+            return
+        try:
+            is_free = not self._callers and self.live is not None and self.live.interpreter("python").is_ready
+            with anyio.CancelScope() as self._yielding:
+                yield self.live if is_free else None
+        finally:
+            self._turn.release()
+
+    async def hand_over(self) -> None:
+        """To another gateway, once its cells are done; but not while an agent has it here."""
+        while self.live is not None and not self.live.has_agent:
+            if not await self.hibernate() and not self.is_busy and self.live and not self.live.has_agent:
+                await self.hibernate(regardless=True)
+            await anyio.lowlevel.checkpoint()
 
     def read(self, cell: int, offset: int = 0, limit: int | None = None) -> Page:
         with self._journal() as journal:
@@ -154,7 +190,7 @@ class Session:
         if self._callers > MAX_WAITING_CELLS and not jumps_queue:
             raise SessionError(f"{MAX_WAITING_CELLS} cells are already waiting in this session. Let them finish.")
         self._callers += 1
-        self._saving.cancel()
+        self._yielding.cancel()
         try:
             async with self._turn:
                 if self.header.closed:
@@ -183,6 +219,10 @@ class Session:
     async def _wake(self, takes_place: bool) -> Live:
         deadline = anyio.current_time() + _HANDOVER_SECONDS
         while not self.folder.take():
+            if door := self._services.operators.door:
+                await door.reclaim(self.handle)
+                if self.folder.take():
+                    break
             if anyio.current_time() > deadline:
                 raise SessionError(
                     "This session is open in another gateway process. Use it there, or try again once that process "
@@ -232,7 +272,7 @@ class Session:
         try:
             await live.recorder.settle()
             async with self._turn:
-                with anyio.CancelScope() as self._saving:
+                with anyio.CancelScope() as self._yielding:
                     if self.live is live and live.needs_saving:
                         if self._callers:
                             return False

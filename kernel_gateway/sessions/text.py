@@ -80,6 +80,14 @@ def excerpt(text: str, budget: int, mask: Callable[[str], str]) -> str:
     return MaskedText.of(text[:part], len(text) - 2 * part, text[-part:], mask).cut(budget, None)
 
 
+def opening(text: str, budget: int, mask: Callable[[str], str], *, is_cut: bool) -> str:
+    """The start of a text, masked. One that `is_cut` already may end inside a value."""
+    masked = mask(text)[:-_GAP_MARGIN] if is_cut else mask(text)
+    if len(masked) <= budget and not is_cut:
+        return masked
+    return masked[: _boundary(masked, min(budget, len(masked)), -1)] + "..."
+
+
 def _mask_affordable(mask_part: Callable[[int], str], total: int) -> tuple[str, int]:
     """As many characters as can be masked in good time. Millions of personal values would hold the reply up."""
     count = _FIRST_PART_CHARS

@@ -69,7 +69,7 @@ class Transcript:
             return None
         self._end_line()
         start = self._head.tell()
-        self._keep(_plain(text))
+        self._keep(plain(text))
         self._after_block = True
         if len(self._places) == _MAX_BLOCKS or self._tail:
             return None
@@ -78,11 +78,15 @@ class Transcript:
 
     def update_block(self, text: str, place: Place) -> bool:
         """False if there is no room."""
-        growth = len(text := _plain(text)) - len(place.update or "")
+        growth = len(text := plain(text)) - len(place.update or "")
         if fits := self._updated_chars + growth <= TAIL_CHARS:
             place.update = text
             self._updated_chars += growth
         return fits
+
+    def so_far(self) -> str:
+        """Without the updates to blocks. If there is a gap, it is closed up, a million characters from either end."""
+        return "".join([self._head.getvalue(), *(part.getvalue() for part in self._tail), self._line.removesuffix("\r")])
 
     def finish(self) -> tuple[str, int, str]:
         """The head, how many characters are missing after it, and the tail. Without a gap, all is in the head."""
@@ -123,7 +127,7 @@ class Transcript:
             self._gap += dropped
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     return _ANSI.sub("", text)
 
 

@@ -1,0 +1,77 @@
+"""kernel-gateway approve"""
+
+import os
+import sys
+import textwrap
+import time
+from argparse import Namespace
+from contextlib import suppress
+
+import anyio
+import msgspec
+
+from kernel_gateway.control.client import Control
+from kernel_gateway.control.connection import ControlError
+from kernel_gateway.control.launch import Launch
+from kernel_gateway.control.views import ApprovalView
+
+_POLL_SECONDS = 0.25
+
+
+async def main(options: Namespace) -> int:
+    if options.deny and not options.ids:
+        raise ControlError("Name the calls to refuse: kernel-gateway approve --deny ID")
+    async with Control(Launch.of(options)) as control:
+        if options.ids:
+            for approval_id in options.ids:
+                await control.decide(approval_id, approve=not options.deny)
+                print(f"{'Denied' if options.deny else 'Approved'} {approval_id}.", file=sys.stderr)
+        elif options.json:
+            print(msgspec.json.format(msgspec.json.encode(await control.approvals())).decode())
+        elif options.list or not sys.stdin.isatty():
+            waiting = await control.approvals()
+            for approval in waiting:
+                print(_describe(approval))
+            advice = "Answer with: kernel-gateway approve [--deny] ID"
+            print(advice if waiting else "No call is waiting for approval.", file=sys.stderr)
+        else:
+            await _attend(control)
+    return 0
+
+
+async def _attend(control: Control) -> None:
+    print("Waiting for calls that need approval. Ctrl-C ends.", file=sys.stderr)
+    while True:
+        if not (waiting := await control.approvals()):
+            await anyio.sleep(_POLL_SECONDS)
+            continue
+        if (line := await _ask(control, waiting[0])) == b"":
+            return
+        if line is None:
+            print("\nIt was answered elsewhere, or is no longer waiting.")
+            continue
+        try:
+            await control.decide(waiting[0].id, approve=(approve := line.strip().lower() in (b"y", b"yes")))
+            print("Approved." if approve else "Denied.")
+        except ControlError as error:
+            print(error)
+
+
+async def _ask(control: Control, approval: ApprovalView) -> bytes | None:
+    """None if the call stops waiting first."""
+    import termios
+
+    with suppress(termios.error):
+        termios.tcflush(0, termios.TCIFLUSH)  # what was typed before this call was shown is no answer to it
+    print(f"\n{_describe(approval)}\nAllow this call? [y/N] ", end="", flush=True)
+    while approval in await control.approvals():
+        with anyio.move_on_after(_POLL_SECONDS):
+            await anyio.wait_readable(0)
+            return os.read(0, 4096)
+    return None
+
+
+def _describe(approval: ApprovalView) -> str:
+    left = max(0, round(approval.expires - time.time()))
+    origin = f"cell {approval.cell} of {approval.session}, caller {approval.caller!r}"
+    return f"{approval.id}  {approval.tool}  ({origin}; {left} s left)\n{textwrap.indent(approval.arguments, '    ')}"

@@ -1,0 +1,6 @@
+from ipykernel.kernelapp import IPKernelApp
+
+from kernel_gateway.jupyter.attach.kernel import AttachKernel
+
+# Its own standard streams stay the Jupyter server's, which is where a standby gateway's log belongs.
+IPKernelApp.launch_instance(kernel_class=AttachKernel, outstream_class=None)

@@ -1,0 +1,160 @@
+"""The Jupyter protocol's side of the attach kernel."""
+
+import asyncio
+import platform
+import re
+import signal
+from collections import deque
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any
+
+import anyio
+from ipykernel.kernelbase import Kernel
+from IPython.core.inputtransformer2 import TransformerManager
+
+from kernel_gateway import __version__
+from kernel_gateway.errors import GatewayError, first_error
+from kernel_gateway.jupyter.attach.prompt import prompt
+from kernel_gateway.jupyter.attach.visit import MAGICS, Front, Visit, language_of
+from kernel_gateway.wire.chores import Completions
+
+_MAX_HISTORY = 1000
+_TYPED_HANDLE = re.compile(r"(?:\A|\n)%attach +(\w*)\Z")
+_TYPED_MAGIC = re.compile(r"(?:\A|\n)(%%?\w*)\Z")
+_FAILURES = {"timeout": "Timeout", "died": "KernelDied"}
+
+
+class AttachKernel(Kernel):
+    implementation = "kernel-gateway"
+    implementation_version = __version__
+    banner = "Kernel Gateway: a sandbox with your MCP tools in `tools`. %attach HANDLE joins an agent's session."
+    language_info = {
+        "name": "python",
+        "version": platform.python_version(),
+        "mimetype": "text/x-python",
+        "file_extension": ".py",
+        "codemirror_mode": {"name": "ipython", "version": 3},
+        "pygments_lexer": "ipython3",
+    }
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._visit = Visit()
+        self._history: deque[tuple[int, str]] = deque(maxlen=_MAX_HISTORY)
+        self._interrupted = anyio.Event()
+        for kind in ("comm_open", "comm_msg", "comm_close"):  # front ends send these unasked
+            self.shell_handlers[kind] = lambda *_: None
+
+    @property
+    def kernel_info(self) -> dict[str, Any]:
+        """A session has one queue, and Jupyter's debugger would be debugging this process."""
+        return {**super().kernel_info, "supported_features": []}
+
+    def pre_handler_hook(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._interrupted = interrupted = anyio.Event()
+        self.saved_sigint_handler = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(interrupted.set))
+
+    async def do_execute(
+        self,
+        code: str,
+        silent: bool,
+        store_history: bool = True,
+        user_expressions: Any = None,
+        allow_stdin: bool = False,
+        **_: Any,
+    ) -> dict[str, Any]:
+        errors: list[dict[str, Any]] = []
+
+        def publish(kind: str, content: dict[str, Any]) -> None:
+            if kind == "error":
+                errors.append(content)
+            if kind == "execute_result":
+                content["execution_count"] = self.execution_count
+            if not silent:
+                self.send_response(self.iopub_socket, kind, content)
+
+        if store_history and not silent:
+            self._history.append((self.execution_count, code))
+        reply = {"execution_count": self.execution_count, "user_expressions": {}, "payload": []}
+        name, value = "KeyboardInterrupt", ""
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._pass_on_interrupt, tasks.cancel_scope)
+                finished = await self._visit.run(code, Front(publish, partial(prompt, self) if allow_stdin else None))
+                tasks.cancel_scope.cancel()
+                if finished is None or finished.status == "ok":
+                    return {"status": "ok", **reply}
+                name = _FAILURES.get(finished.status) or finished.error or "Error"
+                return {"status": "error", **reply, **(errors[-1] if errors else _error(name, ""))}
+        except Exception as group:
+            if not isinstance(error := first_error(group), GatewayError | OSError):
+                self.log.exception("A cell could not be passed on")
+            name, value = "GatewayError", str(error)
+        publish("error", failure := _error(name, value))
+        return {"status": "error", **reply, **failure}
+
+    async def do_complete(self, code: str, cursor_pos: int) -> dict[str, Any]:
+        found = Completions([], [], cursor_pos, cursor_pos)
+        with suppress(GatewayError, OSError):
+            found = await self._complete(code, cursor_pos)
+        types = [
+            {"text": match, "type": kind, "start": found.start, "end": found.end}
+            for match, kind in zip(found.matches, found.types, strict=True)
+        ]
+        place = {"cursor_start": found.start, "cursor_end": found.end}
+        return {"status": "ok", "matches": found.matches, **place, "metadata": {"_jupyter_types_experimental": types}}
+
+    async def do_inspect(self, code: str, cursor_pos: int, detail_level: int = 0, *_: Any) -> dict[str, Any]:  # type: ignore[override]
+        visit, text = self._visit, ""
+        with suppress(GatewayError, OSError):
+            if language_of(code)[0] == "python":
+                handle = await visit.handle()
+                text = await visit.control.inspect(handle, code, cursor_pos, detail_level, reveal=visit.reveals)
+        return {"status": "ok", "found": bool(text), "data": {"text/plain": text} if text else {}, "metadata": {}}
+
+    async def do_is_complete(self, code: str) -> dict[str, Any]:
+        status, indent = TransformerManager().check_complete(code)
+        return {"status": status, **({"indent": " " * (indent or 0)} if status == "incomplete" else {})}
+
+    async def do_history(self, hist_access_type: str, output: bool, raw: bool, **asked: Any) -> dict[str, Any]:  # type: ignore[override]
+        """Only this notebook's input, and only in memory."""
+        entries = list(self._history)
+        if hist_access_type == "range":
+            start, stop = asked.get("start") or 0, asked.get("stop") or self.execution_count + 1
+            entries = [(number, code) for number, code in entries if start <= number < stop]
+        elif hist_access_type == "search":
+            entries = [(number, code) for number, code in entries if fnmatchcase(code, asked.get("pattern") or "*")]
+            if asked.get("unique"):
+                entries = sorted({code: (number, code) for number, code in entries}.values())
+        entries = entries[-(asked.get("n") or len(entries)) :]
+        return {"status": "ok", "history": [(1, number, (code, None) if output else code) for number, code in entries]}
+
+    async def do_shutdown(self, restart: bool) -> dict[str, Any]:
+        """The session lives on. A standby sees this process end, and saves it."""
+        return {"status": "ok", "restart": restart}
+
+    async def _complete(self, code: str, cursor: int) -> Completions:
+        visit, before = self._visit, code[:cursor]
+        if typed := _TYPED_HANDLE.search(before):
+            views = await visit.control.sessions()
+            handles = [it.handle for it in views if it.handle.startswith(typed[1]) and it.state != "closed"]
+            return Completions(handles, ["instance"] * len(handles), typed.start(1), cursor)
+        if (typed := _TYPED_MAGIC.search(before)) and (own := [it for it in MAGICS if it.startswith(typed[1])]):
+            return Completions(own, ["magic"] * len(own), typed.start(1), cursor)
+        if language_of(code)[0] != "python":
+            return Completions([], [], cursor, cursor)
+        return await visit.control.complete(await visit.handle(), code, cursor, reveal=visit.reveals)
+
+    async def _pass_on_interrupt(self, request: anyio.CancelScope) -> None:
+        await self._interrupted.wait()
+        if self._visit.running is None:
+            request.cancel()
+        else:
+            await self._visit.running.interrupt()
+
+
+def _error(name: str, value: str) -> dict[str, Any]:
+    return {"ename": name, "evalue": value, "traceback": [value or name]}

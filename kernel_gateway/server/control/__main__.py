@@ -1,0 +1,58 @@
+"""A standby: a gateway with no agent, for a client of the control socket that found none to wake a session in.
+
+It prints its id, or why it could not start. It ends when its standard input does, which is when that client has gone.
+"""
+
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import TextIO
+
+import anyio
+
+from kernel_gateway.control.launch import Launch
+from kernel_gateway.errors import GatewayError, first_error
+from kernel_gateway.gateway import open_gateway
+from kernel_gateway.server.control.listener import ControlSocket, control_socket
+
+_POLL_SECONDS = 0.05
+
+
+async def _serve(state_dir: Path, parent: TextIO) -> None:
+    launch = Launch.from_environment()
+    settings = launch.settings().model_copy(update={"state_dir": state_dir})
+    async with (
+        open_gateway(settings, sandbox=launch.sandbox, config_file=launch.config_file, keep_spare=False) as gateway,
+        control_socket(gateway, launch, standby=True) as door,
+        anyio.create_task_group() as tasks,
+    ):
+        if door is None:
+            raise GatewayError("It has no control socket.")
+        with parent:
+            parent.write(door.home.id)
+        tasks.start_soon(_until_unneeded, door, tasks.cancel_scope)
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+            await anext(signals)
+        tasks.cancel_scope.cancel()
+
+
+async def _until_unneeded(door: ControlSocket, serving: anyio.CancelScope) -> None:
+    await anyio.wait_readable(0)
+    while door.requests:  # another notebook's cell
+        await anyio.sleep(_POLL_SECONDS)
+    serving.cancel()
+
+
+def main() -> None:
+    logging.basicConfig(stream=sys.stderr, format="kernel-gateway: %(message)s")
+    with os.fdopen(os.dup(1), "w") as parent:
+        os.dup2(2, 1)
+        try:
+            anyio.run(_serve, Path(sys.argv[1]), parent)
+        except* (GatewayError, OSError) as group:
+            print(first_error(group), file=sys.stderr if parent.closed else parent)
+
+
+main()

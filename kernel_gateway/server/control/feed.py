@@ -1,0 +1,174 @@
+"""A person's cell: it runs in the session's queue, and its output goes to their connection and nowhere else."""
+
+import hashlib
+import json
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import anyio
+from msgspec.structs import replace
+
+from kernel_gateway.control.connection import LOST, Connection
+from kernel_gateway.control.requests import Execute
+from kernel_gateway.control.views import ApprovalView, Asked, Finished, Queued, Shown, Started
+from kernel_gateway.gateway import Gateway
+from kernel_gateway.hosts.seam import Cleared, Display, Output, Raised, Stream
+from kernel_gateway.server.arguments import ExecuteCode
+from kernel_gateway.sessions.cell import Cell
+from kernel_gateway.sessions.operators import Question
+from kernel_gateway.sessions.outputs import rich_forms, text_of
+from kernel_gateway.sessions.recorder import Recorder
+from kernel_gateway.sessions.session import Session
+from kernel_gateway.sessions.streaming import Lens, Passage
+from kernel_gateway.sessions.text import excerpt
+from kernel_gateway.sessions.transcript import plain
+from kernel_gateway.wire.cells import IMAGE_TYPES
+
+_PAUSE_SECONDS = 0.03
+_PAUSE_PER_WORK = 3
+_MAX_WAITING_CHARS = 2**25  # of output that the connection has yet to take
+_CHARS_PER_OUTPUT = 500
+_MAX_TEXT_CHARS = 2**20
+_MAX_NAME_CHARS = 200
+
+
+def approval_view(question: Question) -> ApprovalView:
+    session, expires = question.session, question.asked + question.seconds
+    return ApprovalView(
+        question.id,
+        session.handle,
+        session.caller,
+        question.cell,
+        question.tool,
+        question.arguments,
+        question.asked,
+        expires,
+    )
+
+
+class Feed:
+    def __init__(self, gateway: Gateway, session: Session, request: Execute, connection: Connection) -> None:
+        self._gateway = gateway
+        self._session = session
+        self._request = request
+        self._connection = connection
+        self._begun, self._ended = anyio.Event(), anyio.Event()
+        self._cell: Cell | None = None
+        self._waiting: deque[Output] = deque()
+        self._waiting_chars = 0
+        self._is_overrun = False
+        self._asked: set[str] = set()
+
+    async def run(self) -> None:
+        given = self._request.cell
+        seconds = given.timeout or self._gateway.settings.limits.max_timeout  # the person can interrupt it
+        arguments = {"code": given.code, "timeout": seconds, "language": given.language, "packages": given.packages}
+        request = replace(ExecuteCode.of("The cell", arguments).request(), author="person")
+        if self._session.live and self._session.live.running:
+            await self._connection.answer(Queued())
+        async with anyio.create_task_group() as listening:
+            listening.start_soon(self._listen, listening.cancel_scope)
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._pump)
+                answered = await self._session.execute(request, None, self)
+                self._ended.set()
+            await self._connection.answer(Finished.of(answered.cell, answered.reply))
+            listening.cancel_scope.cancel()
+
+    def begin(self, cell: Cell, recorder: Recorder) -> None:
+        self._cell, self._recorder = cell, recorder
+        self._lens = Lens(recorder.vault, reveals=self._request.reveal)
+        self._passage = Passage(self._lens)
+        self._begun.set()
+
+    def add(self, output: Output) -> None:
+        self._waiting_chars += _size(output)
+        self._is_overrun |= self._waiting_chars > _MAX_WAITING_CHARS
+        if not self._is_overrun:  # for good: text on either side of a gap could hold half a value
+            self._waiting.append(output)
+
+    async def _listen(self, everything: anyio.CancelScope) -> None:
+        """A cell that is still waiting its turn is given up; the agent's is not disturbed."""
+        with suppress(*LOST):
+            while True:
+                await self._connection.receive(_CHARS_PER_OUTPUT)
+                if self._cell is None:
+                    break
+                self._cell.stop()
+        everything.cancel()
+
+    async def _pump(self) -> None:
+        await self._begun.wait()
+        assert self._cell is not None
+        await self._connection.answer(Started(self._cell.inputs.number))
+        is_last, pause = False, _PAUSE_SECONDS
+        while not is_last:
+            with anyio.move_on_after(pause):
+                await self._ended.wait()
+            is_last, started = self._ended.is_set(), anyio.current_time()
+            if self._waiting or is_last:
+                batch, self._waiting, self._waiting_chars = self._waiting, deque(), 0
+                pieces = await anyio.to_thread.run_sync(list, self._render(batch, is_last))
+                self._recorder.commit()
+                for piece in pieces:
+                    await self._connection.answer(piece)
+            pause = max(_PAUSE_SECONDS, _PAUSE_PER_WORK * (anyio.current_time() - started))
+            await self._pass_on_questions()
+
+    async def _pass_on_questions(self) -> None:
+        for question in list(self._gateway.sessions.services.operators.questions.values()):
+            is_own = question.session.handle == self._session.handle and not self._ended.is_set()
+            if is_own and question.id not in self._asked:
+                self._asked.add(question.id)
+                await self._connection.answer(Asked(approval_view(question)))
+
+    def _render(self, batch: deque[Output], is_last: bool) -> Iterator[Shown]:
+        for output in batch:
+            if isinstance(output, Stream):
+                self._passage.write(output)
+            else:
+                yield from map(_stream, self._passage.finish())
+                self._passage = Passage(self._lens)
+                yield self._shown(output)
+        is_whole = is_last and not self._is_overrun
+        yield from map(_stream, self._passage.finish() if is_whole else self._passage.advance())
+        if is_last and self._is_overrun:
+            yield _stream(Stream("stderr", "\n[... the rest came too fast to show here; the panel has its end ...]\n"))
+
+    def _shown(self, output: Display | Raised | Cleared) -> Shown:
+        show = self._lens.show
+        if isinstance(output, Cleared):
+            return Shown("clear_output", {"wait": output.wait})
+        if isinstance(output, Raised):
+            lines = excerpt(plain(output.traceback), _MAX_TEXT_CHARS, show).split("\n")
+            name = excerpt(output.name, _MAX_NAME_CHARS, show)
+            return Shown("error", {"ename": name, "evalue": lines[-1].partition(": ")[2], "traceback": lines})
+        content: dict[str, Any] = {"data": self._forms(output.data), "metadata": {}}
+        if output.is_result:
+            return Shown("execute_result", content)
+        if output.display_id is not None:
+            content["transient"] = {"display_id": hashlib.sha256(output.display_id.encode()).hexdigest()[:32]}
+        return Shown("update_display_data" if output.is_update else "display_data", content)
+
+    def _forms(self, data: dict[str, str]) -> dict[str, Any]:
+        """As in the exported notebook, the other forms are kept only if nothing in any of them needs masking."""
+        show, text = self._lens.show, plain(text_of(data))
+        forms: dict[str, Any] = {"text/plain": excerpt(text, _MAX_TEXT_CHARS, show)}
+        rich = {mime: form for mime, form in rich_forms(data).items() if len(form) <= _MAX_TEXT_CHARS}
+        if forms["text/plain"] == text and all(show(form) == form for form in rich.values()):
+            forms |= rich
+        if form := forms.pop("application/json", None):
+            with suppress(ValueError, RecursionError):
+                forms["application/json"] = json.loads(form, parse_constant=str)
+        return forms | {mime: data[mime] for mime in IMAGE_TYPES if mime in data}
+
+
+def _stream(stream: Stream) -> Shown:
+    return Shown("stream", {"name": stream.name, "text": stream.text})
+
+
+def _size(output: Output) -> int:
+    texts = output.data.values() if isinstance(output, Display) else vars(output).values()
+    return _CHARS_PER_OUTPUT + sum(len(text) for text in texts if isinstance(text, str))

@@ -1,0 +1,142 @@
+"""The control socket: where it is, who may use it, and how a request's failure is told."""
+
+import hmac
+import logging
+import os
+import secrets
+import socket
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import anyio
+import msgspec
+from anyio.abc import SocketListener, SocketStream, TaskGroup
+
+from kernel_gateway.control.connection import LOST, Connection, ControlError, ask
+from kernel_gateway.control.directory import SOCKET_FOLDER_PREFIX, Address, Directory
+from kernel_gateway.control.launch import Launch
+from kernel_gateway.control.requests import VERSION, Answer, Envelope, Release, Request
+from kernel_gateway.control.views import GatewayView
+from kernel_gateway.errors import GatewayError, first_error
+from kernel_gateway.gateway import Gateway
+
+if TYPE_CHECKING:
+    from kernel_gateway.server.control.office import Office
+
+logger = logging.getLogger(__name__)
+
+_MAX_REQUEST_BYTES = 64 * 2**20
+_REQUEST_SECONDS = 30
+_MAX_TEMP_BYTES = 50  # a socket's whole path may have 103
+_RETRY_SECONDS = 1
+_RECLAIM_SECONDS = 30
+
+
+class ControlSocket:
+    def __init__(self, gateway: Gateway, directory: Directory, address: Address) -> None:
+        self.home = address.gateway
+        self.is_watched = directory.is_watched
+        self.requests = 0  # under way
+        self._gateway = gateway
+        self._directory = directory
+        self._address = address
+
+    async def reclaim(self, handle: str) -> None:
+        async def release(address: Address) -> None:
+            with suppress(ControlError):
+                await ask(address, Release(handle), None)
+
+        with anyio.move_on_after(_RECLAIM_SECONDS):
+            async with anyio.create_task_group() as tasks:
+                for address in set(self._directory.addresses()) - {self._address}:
+                    tasks.start_soon(release, address)
+
+    async def accept(self, listener: SocketListener, tasks: TaskGroup) -> None:
+        while True:
+            try:
+                tasks.start_soon(self._serve, await listener.accept())
+            except (OSError, anyio.BrokenResourceError):  # out of descriptors, for now
+                await anyio.sleep(_RETRY_SECONDS)
+
+    @cached_property
+    def _office(self) -> "Office":
+        from kernel_gateway.server.control.office import Office  # most gateways are never asked anything
+
+        return Office(self._gateway, self.home.id)
+
+    async def _serve(self, stream: SocketStream) -> None:
+        self.requests += 1
+        try:
+            with suppress(*LOST, TimeoutError):
+                async with stream:
+                    if (connection := Connection(stream)).is_own_user():
+                        await connection.send(await self._answer(connection))
+        finally:
+            self.requests -= 1
+
+    async def _answer(self, connection: Connection) -> Answer:
+        try:
+            with anyio.fail_after(_REQUEST_SECONDS):
+                request = self._admit(await connection.receive(_MAX_REQUEST_BYTES))
+            await self._office.serve(request, connection)
+            return Answer(is_last=True)
+        except Exception as group:
+            error = first_error(group)
+        if not isinstance(error, (GatewayError, TimeoutError, *LOST)):
+            logger.error("An operator's request failed with %s", type(error).__name__)  # its message could quote data
+        return Answer(error=str(error) if isinstance(error, GatewayError) else "The request failed in the gateway.")
+
+    def _admit(self, frame: bytes) -> Request:
+        try:
+            envelope = msgspec.json.decode(frame, type=Envelope)
+            if not hmac.compare_digest(envelope.key.encode(), self._address.key.encode()):
+                raise ControlError("That is not this gateway's key.")
+            if envelope.version != VERSION:
+                raise ControlError("The gateway is of another version than this program. Restart the older one.")
+            request: Request = msgspec.json.decode(envelope.request, type=Request)
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
+            raise ControlError(f"That is not a valid request: {error}.") from None
+        return request
+
+
+@asynccontextmanager
+async def control_socket(
+    gateway: Gateway, launch: Launch, *, standby: bool = False
+) -> AsyncIterator[ControlSocket | None]:
+    """A gateway that cannot have one serves its agent all the same."""
+    services = gateway.sessions.services
+    directory = Directory(services.store.root)
+    view = GatewayView(secrets.token_hex(8), os.getpid(), launch, standby)
+    with ExitStack() as stack:
+        if (opened := _listen(stack, directory, view)) is None:
+            yield None
+            return
+        sock, address = opened
+        async with await SocketListener.from_socket(sock) as listener, anyio.create_task_group() as tasks:
+            services.operators.door = door = ControlSocket(gateway, directory, address)
+            tasks.start_soon(door.accept, listener, tasks)
+            yield door
+            tasks.cancel_scope.cancel()
+
+
+def _listen(stack: ExitStack, directory: Directory, view: GatewayView) -> tuple[socket.socket, Address] | None:
+    """No mount may hold the temp folder or the state folder, so no kernel sees the socket or its key."""
+    if os.name != "posix":
+        return None
+    try:
+        temp = tempfile.gettempdir()
+        folder = tempfile.mkdtemp("", SOCKET_FOLDER_PREFIX, temp if len(os.fsencode(temp)) <= _MAX_TEMP_BYTES else "/tmp")
+        address = Address(view, os.path.join(folder, "socket"), secrets.token_hex(16))
+        stack.callback(directory.remove, address)
+        sock = stack.enter_context(socket.socket(socket.AF_UNIX))
+        sock.bind(address.socket)
+        os.chmod(address.socket, 0o600)
+        sock.listen(socket.SOMAXCONN)
+        directory.add(address)
+    except OSError as error:
+        logger.warning("No control socket, so the panel and `approve` cannot see this gateway: %s", error)
+        return None
+    return sock, address

@@ -1,0 +1,53 @@
+"""A gateway's servers and tools, as an operator sees them."""
+
+from kernel_gateway.control.requests import MAX_WINDOW, FindTools
+from kernel_gateway.control.views import ServerView, ToolView
+from kernel_gateway.gateway import Gateway
+from kernel_gateway.tools.binding import Binding
+from kernel_gateway.tools.broker import Broker
+from kernel_gateway.tools.discovery import Offered
+from kernel_gateway.tools.queries import SearchTools
+from kernel_gateway.tools.skills import SKILLS
+
+_BLANKS = {"str": '""', "int": "0", "float": "0.0", "bool": "False", "list": "[]", "dict": "{}"}
+
+
+def servers(gateway: Gateway) -> list[ServerView]:
+    catalog, views = gateway.broker.catalog, []
+    for name in gateway.settings.servers:
+        if (upstream := catalog.upstreams.get(name)) is None:
+            reason = "the policy denies all its tools" if name in catalog.denied else "it is disabled"
+            views.append(ServerView(name, "off", reason, 0))
+        else:
+            offer, health = catalog.current(upstream), upstream.health
+            reason = gateway.broker.redact(health.reason)
+            views.append(ServerView(name, health.state, reason, len(offer.bindings) if offer else 0))
+    return views
+
+
+async def find(broker: Broker, caller: str, request: FindTools) -> list[ToolView]:
+    view, limit = broker.view(caller), max(1, min(request.limit, MAX_WINDOW))
+    catalog = view.catalog
+    if request.query.strip() or request.server:
+        given = {"query": request.query, "server": request.server, "limit": limit, "detail": "names"}
+        found = await view.discovery.search(SearchTools.of("The search", given), broker.skills(caller), None)
+        names = [(item["server"], item["tool"]) for item in found.items if not item["call"].startswith(f"{SKILLS}.")]
+    else:
+        await catalog.settle(catalog.upstreams.values())
+        offers = filter(None, map(catalog.current, catalog.upstreams.values()))
+        names = [(offer.server, tool) for offer in offers for tool in offer.bindings][:limit]
+    views = []
+    for server, tool in names:
+        if (offer := catalog.current(catalog.upstream(server))) and (binding := offer.bindings.get(tool)):
+            texts = binding.summary(), Offered(offer, binding).documentation(None, "python")
+            summary, documentation = map(broker.redact, texts)
+            asks = offer.verdicts[tool] == "ask"
+            views.append(ToolView(server, tool, binding.python_name, summary, documentation, _call(binding), asks))
+    return views
+
+
+def _call(binding: Binding) -> str:
+    """Only names that the gateway made, and blanks: no text of a server's becomes code."""
+    required = (each for each in binding.parameters() if each.required)
+    arguments = (f"{each.name}={_BLANKS.get(each.type.partition('[')[0], '...')}" for each in required)
+    return f"{binding.python_name}({', '.join(arguments)})"

@@ -1,0 +1,84 @@
+"""An operator's looks into a kernel. They are not cells, and what they find is masked as output is."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import anyio
+from msgspec.structs import replace
+
+from kernel_gateway.errors import ProtocolError, SessionError
+from kernel_gateway.hosts.messages import decode
+from kernel_gateway.sessions.chores import ChoreError
+from kernel_gateway.sessions.interpreter import Interpreter
+from kernel_gateway.sessions.text import excerpt, opening
+from kernel_gateway.sessions.transcript import plain
+from kernel_gateway.wire.chores import MAX_PREVIEW_CHARS, Chore, Chunk, Completions, File, Inspection, Rows, Variable
+
+T = TypeVar("T")
+Show = Callable[[str], str]
+
+_ID = re.compile("[0-9a-f]{32}")
+_SECONDS = 5
+_MAX_BYTES = 2**22
+_MAX_ROWS = 2000
+_MAX_NAME_CHARS = 1000
+_PREVIEW_CHARS = 200
+_INSPECTION_CHARS = 50_000
+
+
+async def variables(kernel: Interpreter, show: Show) -> Rows[Variable]:
+    rows = await _look(kernel, Chore("variables"), Rows[Variable])
+    items = (
+        Variable(_name(it.name, show), _name(it.type, show), _name(it.shape, show), it.size, _preview(it.preview, show))
+        for it in rows.items[:_MAX_ROWS]
+    )
+    return Rows(await _masked(items), rows.more)
+
+
+async def files(kernel: Interpreter, show: Show) -> Rows[File]:
+    rows = await _look(kernel, Chore("files"), Rows[File])
+    items = (replace(it, path=_name(it.path, show)) for it in rows.items[:_MAX_ROWS] if _ID.fullmatch(it.id))
+    return Rows(await _masked(items), rows.more)
+
+
+async def complete(kernel: Interpreter, show: Show, code: str, cursor: int) -> Completions:
+    found = await _look(kernel, Chore("complete", subject=code, cursor=cursor), Completions)
+    pairs = list(zip(found.matches[:_MAX_ROWS], found.types, strict=False))
+    types = [kind if kind.replace(" ", "").isalpha() else "" for _, kind in pairs]
+    return Completions(await _masked(_name(match, show) for match, _ in pairs), types, found.start, found.end)
+
+
+async def inspect(kernel: Interpreter, show: Show, code: str, cursor: int, detail: int) -> str:
+    found = await _look(kernel, Chore("inspect", subject=code, cursor=cursor, detail=detail), Inspection)
+    value = found.preview and f"Value: {_preview(found.preview, show)}\n"
+    return value + excerpt(plain(found.text), _INSPECTION_CHARS, show)
+
+
+async def _look(kernel: Interpreter, chore: Chore, kind: Any) -> Any:
+    data = bytearray()
+
+    def keep(chunk: Chunk) -> None:
+        if len(data) + len(chunk.data) > _MAX_BYTES:
+            raise ChoreError("its answer was too long")
+        data.extend(chunk.data)
+
+    try:
+        (await kernel.chore(chore, _SECONDS, keep)).skipped()
+        return decode(data, kind)
+    except ChoreError as error:
+        raise SessionError(show(f"The kernel gave no answer, because {error}.")) from None
+    except ProtocolError as error:
+        raise SessionError(f"The kernel answered with {error}.") from None
+
+
+async def _masked(items: Iterator[T]) -> list[T]:
+    return await anyio.to_thread.run_sync(lambda: list(items), abandon_on_cancel=True)
+
+
+def _name(text: str, show: Show) -> str:
+    return excerpt(text, _MAX_NAME_CHARS, show)
+
+
+def _preview(text: str, show: Show) -> str:
+    return opening(text[:MAX_PREVIEW_CHARS], _PREVIEW_CHARS, show, is_cut=len(text) >= MAX_PREVIEW_CHARS)

@@ -1,0 +1,90 @@
+"""A running cell's text for a person: masked as a whole each time, and sent as far as it can no longer change."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator
+
+from kernel_gateway.config.settings import MAX_OUTPUT_CHARS
+from kernel_gateway.hosts.seam import Stream
+from kernel_gateway.privacy.vault import MAX_TOKEN_CHARS, Vault
+from kernel_gateway.sessions.text import MaskedText
+from kernel_gateway.sessions.transcript import Transcript
+
+_LAST_CHARS = 10_000
+_OPEN_TOKEN = re.compile(r"\[[A-Z0-9_]*\Z")
+_FLOOD = "\n[... too much output to show here; its end follows ...]\n"
+
+
+class Lens:
+    """How text is made fit for a person: masked, or as it really is."""
+
+    def __init__(self, vault: Vault, *, reveals: bool) -> None:
+        self._vault = vault
+        self._reveals = reveals
+        self.show: Callable[[str], str] = vault.reveal if reveals else vault.mask
+
+    def settled(self, text: str) -> int:
+        if not self._reveals:
+            return self._vault.settled(text)
+        token = _OPEN_TOKEN.search(text, max(0, len(text) - MAX_TOKEN_CHARS))
+        return token.start() if token else len(text)
+
+
+class Passage:
+    """What is printed between two displays. Masking needs it all: a table's heading says what its rows hold."""
+
+    def __init__(self, lens: Lens) -> None:
+        self._lens = lens
+        self._transcript = Transcript()
+        self._lines_written = 0
+        self._error_lines: set[int] = set()
+        self._covered = ""  # the whole lines that have been sent, before masking
+        self._sent = ""  # and after
+        self._line = ""  # what has been sent of the next
+        self._is_flooded = False
+
+    def write(self, stream: Stream) -> None:
+        self._transcript.write(stream.text)
+        first = self._lines_written
+        self._lines_written += stream.text.count("\n")
+        if stream.name == "stderr" and first < MAX_OUTPUT_CHARS:
+            self._error_lines.update(range(first, self._lines_written + (not stream.text.endswith("\n"))))
+
+    def advance(self) -> list[Stream]:
+        if self._is_flooded:
+            return []
+        text = self._transcript.so_far()
+        self._is_flooded = len(text) > MAX_OUTPUT_CHARS
+        text = text[:MAX_OUTPUT_CHARS]
+        return self._send(text[: self._lens.settled(text)]) + [Stream("stderr", _FLOOD)] * self._is_flooded
+
+    def finish(self) -> list[Stream]:
+        head, gap, tail = self._transcript.finish()
+        if len(head) <= MAX_OUTPUT_CHARS and not self._is_flooded:
+            return self._send(head)
+        whole = MaskedText.of(head, gap, tail, self._lens.show)
+        return [*self.advance(), Stream("stdout", (whole.tail or whole.head)[-_LAST_CHARS:])]
+
+    def _send(self, text: str) -> list[Stream]:
+        if not text.startswith(self._covered):  # more is held back than was
+            return []
+        shown, first = self._lens.show(text), self._covered.count("\n")
+        if shown.startswith(self._sent):
+            new = shown[len(self._sent) :]
+        else:  # a value has been learned since
+            new = shown.split("\n", self._lens.show(self._covered).count("\n"))[-1]
+        line, newline, rest = new.partition("\n")
+        if line.startswith(self._line):
+            change = line[len(self._line) :]
+        elif line or newline:
+            change = "\r" + line.ljust(len(self._line))
+        else:
+            return []
+        self._covered = text[: text.rfind("\n") + 1]
+        self._sent, self._line = shown[: shown.rfind("\n") + 1], new.rpartition("\n")[2]
+        return list(self._by_stream(change + newline + rest, first))
+
+    def _by_stream(self, text: str, first: int) -> Iterator[Stream]:
+        lines = enumerate(re.findall(r"[^\n]*\n|[^\n]+", text), first)
+        for is_error, run in itertools.groupby(lines, lambda pair: pair[0] in self._error_lines):
+            yield Stream("stderr" if is_error else "stdout", "".join(line for _, line in run))
