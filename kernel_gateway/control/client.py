@@ -82,9 +82,8 @@ class Control:
         return holder is not None and bool(await ask(holder, requests.Interrupt(handle), bool))
 
     async def fork(self, handle: str) -> str:
-        copy: str
-        copy, _ = await ask(await self._waker(handle), requests.Fork(handle), tuple[str, str])
-        return copy
+        forked: tuple[str, str] = await ask(await self._waker(handle), requests.Fork(handle), tuple[str, str])
+        return forked[0]
 
     async def close(self, handle: str) -> None:
         """Its workspace and variables go; its record stays."""

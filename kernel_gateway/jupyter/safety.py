@@ -27,6 +27,7 @@ def safe_data(data: dict[str, Any]) -> dict[str, Any]:
     """Plain text, JSON, pictures, and HTML with nothing but structure. Markdown becomes such HTML; SVG an image."""
     safe = {mime: data[mime] for mime in _AS_THEY_ARE if mime in data}
     safe |= {mime: data[mime] for mime in _PICTURES if _BASE64.fullmatch(str(data.get(mime, "?")))}
+    html: str | None
     if isinstance(svg := data.get("image/svg+xml"), str):
         # A browser runs no script of an SVG that is an image, and loads nothing for it.
         html = f'<img src="data:image/svg+xml;base64,{base64.b64encode(svg.encode(errors="replace")).decode()}">'

@@ -13,6 +13,8 @@ from kernel_gateway.kernel import tracebacks
 from kernel_gateway.wire.cells import CellInputs
 
 _OWN = "--mine"
+# These would trace the kernel, or wait for input.
+_NEED_RUNNING_CODE = "continue next step return until jump run debug interact commands quit EOF break tbreak".split()
 
 
 class _Debugger(pdb.Pdb):
@@ -37,13 +39,12 @@ class _Debugger(pdb.Pdb):
         while self.cmdqueue:
             self.onecmd(self.precmd(self.cmdqueue.pop(0)))
 
-    def _cannot_run(self, _: str) -> None:
-        self.error("The code has ended, so it cannot be run on from here.")
-
-    # All of these would trace the kernel, or wait for input.
-    do_continue = do_c = do_cont = do_next = do_n = do_step = do_s = do_return = do_r = _cannot_run
-    do_until = do_unt = do_jump = do_j = do_run = do_restart = do_debug = do_interact = do_commands = _cannot_run
-    do_quit = do_q = do_exit = do_EOF = _cannot_run
+    def onecmd(self, line: str) -> bool:
+        handler = getattr(self, f"do_{self.parseline(line)[0]}", None)
+        if getattr(handler, "__name__", "").removeprefix("do_") in _NEED_RUNNING_CODE:
+            self.error("The code has ended, so it can only be looked at. To use that word as a name, start with !")
+            return False
+        return bool(super().onecmd(line))
 
 
 class PostMortem:

@@ -9,7 +9,7 @@ from typing import Any
 
 from kernel_gateway.wire.chores import MAX_PREVIEW_CHARS
 
-_BRACKETS = {list: "[]", tuple: "()", set: "{}", dict: "{}"}
+_BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", dict: "{}"}
 _MAX_DEPTH = 10
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+(?=>)")
 

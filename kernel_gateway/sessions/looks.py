@@ -28,7 +28,7 @@ _INSPECTION_CHARS = 50_000
 
 
 async def variables(kernel: Interpreter, show: Show) -> Rows[Variable]:
-    rows = await _look(kernel, Chore("variables"), Rows[Variable])
+    rows = await _look(kernel, show, Chore("variables"), Rows[Variable])
     items = (
         Variable(_name(it.name, show), _name(it.type, show), _name(it.shape, show), it.size, _preview(it.preview, show))
         for it in rows.items[:_MAX_ROWS]
@@ -37,25 +37,25 @@ async def variables(kernel: Interpreter, show: Show) -> Rows[Variable]:
 
 
 async def files(kernel: Interpreter, show: Show) -> Rows[File]:
-    rows = await _look(kernel, Chore("files"), Rows[File])
+    rows = await _look(kernel, show, Chore("files"), Rows[File])
     items = (replace(it, path=_name(it.path, show)) for it in rows.items[:_MAX_ROWS] if _ID.fullmatch(it.id))
     return Rows(await _masked(items), rows.more)
 
 
 async def complete(kernel: Interpreter, show: Show, code: str, cursor: int) -> Completions:
-    found = await _look(kernel, Chore("complete", subject=code, cursor=cursor), Completions)
+    found = await _look(kernel, show, Chore("complete", subject=code, cursor=cursor), Completions)
     pairs = list(zip(found.matches[:_MAX_ROWS], found.types, strict=False))
     types = [kind if kind.replace(" ", "").isalpha() else "" for _, kind in pairs]
     return Completions(await _masked(_name(match, show) for match, _ in pairs), types, found.start, found.end)
 
 
 async def inspect(kernel: Interpreter, show: Show, code: str, cursor: int, detail: int) -> str:
-    found = await _look(kernel, Chore("inspect", subject=code, cursor=cursor, detail=detail), Inspection)
+    found = await _look(kernel, show, Chore("inspect", subject=code, cursor=cursor, detail=detail), Inspection)
     value = found.preview and f"Value: {_preview(found.preview, show)}\n"
     return value + excerpt(plain(found.text), _INSPECTION_CHARS, show)
 
 
-async def _look(kernel: Interpreter, chore: Chore, kind: Any) -> Any:
+async def _look(kernel: Interpreter, show: Show, chore: Chore, kind: Any) -> Any:
     data = bytearray()
 
     def keep(chunk: Chunk) -> None:

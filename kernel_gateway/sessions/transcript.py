@@ -86,7 +86,9 @@ class Transcript:
 
     def so_far(self) -> str:
         """Without the updates to blocks. If there is a gap, it is closed up, a million characters from either end."""
-        return "".join([self._head.getvalue(), *(part.getvalue() for part in self._tail), self._line.removesuffix("\r")])
+        return "".join(
+            [self._head.getvalue(), *(part.getvalue() for part in self._tail), self._line.removesuffix("\r")]
+        )
 
     def finish(self) -> tuple[str, int, str]:
         """The head, how many characters are missing after it, and the tail. Without a gap, all is in the head."""

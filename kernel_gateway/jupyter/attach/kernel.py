@@ -107,7 +107,7 @@ class AttachKernel(Kernel):
         place = {"cursor_start": found.start, "cursor_end": found.end}
         return {"status": "ok", "matches": found.matches, **place, "metadata": {"_jupyter_types_experimental": types}}
 
-    async def do_inspect(self, code: str, cursor_pos: int, detail_level: int = 0, *_: Any) -> dict[str, Any]:  # type: ignore[override]
+    async def do_inspect(self, code: str, cursor_pos: int, detail_level: int = 0, *_: Any) -> dict[str, Any]:
         visit, text = self._visit, ""
         with suppress(GatewayError, OSError):
             if language_of(code)[0] == "python":

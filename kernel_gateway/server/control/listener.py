@@ -128,7 +128,9 @@ def _listen(stack: ExitStack, directory: Directory, view: GatewayView) -> tuple[
         return None
     try:
         temp = tempfile.gettempdir()
-        folder = tempfile.mkdtemp("", SOCKET_FOLDER_PREFIX, temp if len(os.fsencode(temp)) <= _MAX_TEMP_BYTES else "/tmp")
+        folder = tempfile.mkdtemp(
+            "", SOCKET_FOLDER_PREFIX, temp if len(os.fsencode(temp)) <= _MAX_TEMP_BYTES else "/tmp"
+        )
         address = Address(view, os.path.join(folder, "socket"), secrets.token_hex(16))
         stack.callback(directory.remove, address)
         sock = stack.enter_context(socket.socket(socket.AF_UNIX))

@@ -1,0 +1,247 @@
+"""What an operator sees of sessions and does to them, through the client and the commands."""
+
+import json
+import os
+import stat
+import subprocess
+import sys
+
+import anyio
+import msgspec
+import nbformat
+import pytest
+from msgspec.structs import replace
+
+from kernel_gateway.control.connection import ControlError, GoneError, ask
+from kernel_gateway.control.directory import Directory
+from kernel_gateway.control.requests import ListSessions
+from kernel_gateway.errors import GatewayError
+from kernel_gateway.wire.frames import HEADER
+from tests.support import machine
+from tests.support.agent import is_running, served, until
+from tests.support.operator import command, eventually, operator
+
+pytestmark = pytest.mark.anyio
+
+EMAIL = "ann.lee@example.com"
+SPIN = "import time\nwhile True: time.sleep(0.01)"
+
+
+@pytest.fixture(scope="module")
+async def control(gateway):
+    async with operator(gateway.folder) as control:
+        yield control
+
+
+def addresses(agent):
+    return Directory(agent.folder / "state" / "sessions").addresses()
+
+
+async def view_of(control, handle):
+    return next((view for view in await control.sessions() if view.handle == handle), None)
+
+
+async def current(listing, handle):
+    async def ask():
+        return (found := await listing(handle)).state == "current" and found
+
+    return (await eventually(ask)).items
+
+
+async def test_a_running_cell_is_seen_as_it_prints_and_can_be_interrupted(agent, control):
+    await agent.ok(f"tools.fx.echo(text='{EMAIL}')")
+
+    async def watch():
+        async def printed():
+            return [cell for cell in (await control.cells(agent.session, after=1)).items if cell.outputs]
+
+        (cell,) = await eventually(printed)
+        assert (cell.number, cell.status, cell.outputs[0]["text"]) == (2, "running", "to [EMAIL_1]\n")
+        view = await view_of(control, agent.session)
+        assert (view.state, view.cells, view.caller) == ("running", 2, "local") and view.memory > 2**20
+        assert (await control.variables(agent.session)).state == "busy"
+        assert await control.interrupt(agent.session)
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(watch)
+        answer = await agent.run(f"print('to {EMAIL}\\nand bob@exam', end='')\n{SPIN}")
+    assert answer.outcome == ("error", "kept") and "A person interrupted the cell." in answer.notices
+    assert not await control.interrupt(agent.session)
+    first, second = (await control.cells(agent.session)).items
+    assert (first.source, second.status) == ("tools.fx.echo(text='[EMAIL_1]')", "error")
+    assert [cell.number for cell in (await control.cells(agent.session, limit=1)).items] == [2]
+
+
+async def test_the_timeline_has_durations_and_errors_a_window_at_a_time(agent, control):
+    await agent.fails(f"for n in range(5): tools.fx.mirror(n=n, to='{EMAIL}')\ntools.fx.fail()")
+    last = await control.calls(agent.session, limit=2)
+    assert last.total == 6 and [(call.number, call.outcome) for call in last.items] == [(5, "ok"), (6, "error")]
+    assert last.items[0].arguments == '{"n":4,"to":"[EMAIL_1]"}' and last.items[0].seconds > 0
+    assert last.items[1].detail == "no such row"
+    assert [call.number for call in (await control.calls(agent.session, 1, 2)).items] == [2, 3]
+
+
+async def test_variables_are_masked_and_no_cut_shows_part_of_a_value(agent, control):
+    await agent.ok(f"""
+        import os
+        rows = [{{'email': '{EMAIL}', 'n': n}} for n in range(100_000)]
+        globals().update({{f'pad{{n}}': ' ' * n + '{EMAIL} ' * 200 for n in range(180, 205)}})
+        odd, loop = '\\ud800', []
+        loop.append(loop)
+        class Broken:
+            def __repr__(self): raise ValueError
+        broken = Broken()
+    """)
+    found = {variable.name: variable for variable in await current(control.variables, agent.session)}
+    assert (found["rows"].type, found["rows"].shape) == ("list", "100,000") and found["rows"].size > 10**6
+    assert found["rows"].preview.startswith("[{'email': '[EMAIL_1]', 'n': 0}, ")
+    assert found["broken"].preview == "(its repr raised ValueError)" and list(found)[-1] == "os"
+    assert b"ann" not in msgspec.json.encode(found) and all(len(each.preview) < 250 for each in found.values())
+    assert (await agent.run("1")).meta["cell"] == 2
+
+
+async def test_a_look_that_hangs_gives_way_to_the_agent(agent, control):
+    await agent.ok("""
+        import time
+        class Slow:
+            def __repr__(self): open('looking', 'w').close(); time.sleep(600)
+        slow = Slow()
+    """)
+    looking = (await agent.workspace()) / "looking"
+
+    async def look():
+        while not looking.exists():
+            assert (await control.variables(agent.session)).state == "busy"
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(look)
+        await until(looking.exists)
+        assert (await agent.run("type(slow).__name__")).outcome == ("ok", "kept")
+
+
+async def test_files_are_listed_and_downloaded_but_no_link_is_followed(agent, control):
+    await agent.ok(f"""
+        import os
+        os.mkdir('out')
+        open('out/{EMAIL} é.bin', 'wb').write(bytes(range(256)) * 20_000)
+        open('empty', 'w').close()
+        os.symlink('{agent.folder}/config.toml', 'link'); os.symlink('{agent.folder}', 'up'); os.mkfifo('pipe')
+    """)
+
+    async def fetch(file):
+        async with control.download(agent.session, file.id) as pieces:
+            return b"".join([piece async for piece in pieces])
+
+    empty, large = await current(control.files, agent.session)
+    assert (empty.path, large.path, large.size) == ("empty", "out/[EMAIL_1] é.bin", 5_120_000)
+    assert (await fetch(empty), await fetch(large)) == (b"", bytes(range(256)) * 20_000)
+    await agent.ok(f"os.remove('empty'); os.symlink('{agent.folder}/config.toml', 'empty')")
+    with pytest.raises(ControlError, match="no longer there"):
+        await fetch(empty)
+
+
+async def test_fork_close_and_erase(agent, control):
+    await agent.ok(f"x = '{EMAIL}'")
+    copy = await control.fork(agent.session)
+    assert (await view_of(control, copy)).state == "hibernated"
+    assert (await control.variables(copy)).state == "hibernated"
+    assert [each.preview for each in (await control.variables(copy, wake=True)).items] == ["'[EMAIL_1]'"]
+    await control.close(copy)
+    assert (await view_of(control, copy)).state == "closed"
+    assert (await control.cells(copy)).items[0].source == "x = '[EMAIL_1]'"
+    with pytest.raises(GatewayError, match="closed"):
+        await control.fork(copy)
+    await control.erase(copy)
+    assert await view_of(control, copy) is None
+    with pytest.raises(GatewayError, match="no such session"):
+        await control.cells(copy)
+
+
+async def test_the_notebook_attaches_itself(agent, control):
+    await agent.ok(f"'{EMAIL}'")
+    made = await control.notebook(agent.session)
+    nbformat.validate(made)
+    assert [cell["source"] for cell in made["cells"][:2]] == [f"%attach {agent.session}", "'[EMAIL_1]'"]
+
+
+async def test_servers_and_tools_with_a_call_that_runs(agent, control):
+    echo, *_ = await control.tools("echo", server="My Server", handle=agent.session)
+    assert (echo.tool, echo.call) == ("echo", 'tools.My_Server.echo(text="")') and "What to say." in echo.documentation
+    await agent.ok(echo.call)
+    assert len(await control.tools(limit=7)) == 7
+    assert [(each.name, each.state, each.tools > 5) for each in await control.servers()] == [
+        ("fx", "ready", True),
+        ("My Server", "ready", True),
+    ]
+
+
+async def test_the_commands_reach_a_session_that_a_gateway_holds(gateway):
+    handle = (await gateway.manage("new")).meta["session"]
+    await gateway.ok("import threading; lock = threading.Lock()", session=handle)
+    status, printed, _ = await command(gateway.folder, "run", "--session", handle, "-c", "x = 5; lock.locked()")
+    assert (status, printed) == (0, "False\n")
+    assert "A person ran cell 2" in (await gateway.run("x", session=handle)).notices
+    _, printed, _ = await command(gateway.folder, "sessions", "--json")
+    (row,) = [row for row in json.loads(printed) if row["session"] == handle]
+    assert (row["state"], row["activity"], row["cells"]) == ("live", "idle", 3)
+    assert (await command(gateway.folder, "sessions", "rm", handle))[0] == 0
+    assert not os.path.exists(row["folder"]) and "Unknown session" in (await gateway.run("x", session=handle)).text
+
+
+async def test_only_the_key_opens_the_socket_and_bad_requests_harm_nothing(gateway):
+    (address,) = addresses(gateway)
+    assert [stat.S_IMODE(os.stat(path).st_mode) for path in (os.path.dirname(address.socket), address.socket)] == [
+        0o700,
+        0o600,
+    ]
+    with pytest.raises(ControlError, match="not this gateway's key"):
+        await ask(replace(address, key="é"), ListSessions(), list)
+    for frame in (HEADER.pack(2) + b"{]", HEADER.pack(2**31), HEADER.pack(100_000) + b"[" * 100_000):
+        async with await anyio.connect_unix(address.socket) as stream:
+            await stream.send(frame)
+            assert b'"error"' in await stream.receive()
+    assert isinstance(await ask(address, ListSessions(), list), list)
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="needs root, to be another user")
+async def test_another_user_gets_no_answer_even_with_the_key_and_open_modes(gateway):
+    (address,) = addresses(gateway)
+    envelope = json.dumps({"version": 1, "key": address.key, "request": {"type": "ListSessions"}}).encode()
+    script = f"""
+import os, socket, sys
+os.setuid(int(sys.argv[1]))
+sock = socket.socket(socket.AF_UNIX)
+sock.connect({address.socket!r})
+try:
+    sock.sendall({HEADER.pack(len(envelope)) + envelope!r})
+    print(len(sock.recv(100)))
+except ConnectionError:
+    print(0)
+"""
+    folder = os.path.dirname(address.socket)
+    os.chmod(folder, 0o711), os.chmod(address.socket, 0o666)
+    try:
+        sizes = [
+            int(subprocess.check_output([sys.executable, "-c", script, str(user)])) for user in (0, machine.NOBODY)
+        ]
+    finally:
+        os.chmod(folder, 0o700), os.chmod(address.socket, 0o600)
+    assert sizes[0] > 0 and sizes[1] == 0
+
+
+async def test_gateways_share_a_long_state_folder_and_a_dead_one_is_cleared_away(tmp_path):
+    settings = {"state_dir": "long-name-" * 15}
+    directory = Directory(tmp_path / settings["state_dir"] / "sessions")
+    async with served(tmp_path, settings) as first, served(tmp_path, settings) as second, operator(tmp_path) as control:
+        handles = [(await agent.run("1")).meta["session"] for agent in (first, second)]
+        views = await control.sessions()
+        assert {view.handle for view in views} == set(handles) and len({view.gateway for view in views}) == 2
+        (process := first.process).kill()
+        await until(lambda: not is_running(process))
+        (dead,) = [address for address in directory.addresses() if address.gateway.pid == process.pid]
+        with pytest.raises(GoneError):
+            await ask(dead, ListSessions(), list)
+        assert sorted(view.state for view in await control.sessions()) == ["hibernated", "idle"]
+        (alive,) = directory.addresses()
+        assert not os.path.exists(dead.socket)
+    assert directory.addresses() == [] and not os.path.exists(os.path.dirname(alive.socket))
