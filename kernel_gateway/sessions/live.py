@@ -9,6 +9,7 @@ from typing import Any, get_args
 import anyio
 
 from kernel_gateway.errors import CallError, GatewayError, JournalError, SessionError
+from kernel_gateway.hosts.cluster.seam import RemoteHost
 from kernel_gateway.hosts.seam import Died
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Header, Reply, Request, State
@@ -22,6 +23,7 @@ from kernel_gateway.sessions.interpreter import Interpreter
 from kernel_gateway.sessions.mailbox import Mailbox
 from kernel_gateway.sessions.operators import HOME, Approver
 from kernel_gateway.sessions.recorder import Recorder
+from kernel_gateway.sessions.remote import RemoteFiles
 from kernel_gateway.sessions.replies import Answered, mask_outputs, status_of
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.sessions.text import excerpt
@@ -53,6 +55,8 @@ class Live:
             self.mailbox = Mailbox(journal, self.recorder.vault.mask)
             self.desk = Desk(services, self.recorder, folder.packages)
             self._close_abandoned_cell()
+            is_remote = isinstance(services.host, RemoteHost)
+            self._remote = RemoteFiles(services, folder, journal, self.mailbox, self.desk) if is_remote else None
         except BaseException:
             journal.close()
             raise
@@ -118,10 +122,14 @@ class Live:
 
     @property
     def needs_saving(self) -> bool:
-        return any(interpreter.needs_saving for interpreter in self._interpreters.values())
+        """On a node, a process can write files at any time."""
+        return bool(self._remote) or any(interpreter.needs_saving for interpreter in self._interpreters.values())
 
     async def save(self) -> None:
         """Raises ChoreError or JournalError."""
+        await (self._remote.save(self.cells, self._save_variables) if self._remote else self._save_variables())
+
+    async def _save_variables(self) -> None:
         for interpreter in list(self._interpreters.values()):
             await interpreter.save()
 
@@ -133,7 +141,7 @@ class Live:
     async def ready(self, language: Language) -> Interpreter:
         """With a running kernel. If that had to be started, the mailbox says what became of the variables."""
         if not (interpreter := self.interpreter(language)).is_ready:
-            if language != "python" and self._folder.parcel.exists():
+            if language != "python" and not self._remote and self._folder.parcel.exists():
                 await self.ready("python")
             await self._start(interpreter)
         return interpreter
@@ -143,7 +151,7 @@ class Live:
         python = await self.ready("python")
         try:
             await self.save()
-            unread = await python.pack(target.parcel)
+            unread = self._remote.unread if self._remote else await python.pack(target.parcel)
         except ChoreError as error:
             raise SessionError(f"The session could not be copied, because {error}.") from None
         await self.recorder.settle()
@@ -152,6 +160,8 @@ class Live:
         with self.journal.guard("copied"), self._folder.read() as source:
             for path in self._folder.checkpoints():
                 os.link(path, target.path / path.name)  # it never changes
+            if self._remote:
+                os.link(self._folder.parcel, target.parcel)  # it is only ever replaced
             await anyio.to_thread.run_sync(source.copy_to, target.path)
         return self.recorder.mask(notices.about_uncopied(unread)) if unread else ""
 
@@ -167,11 +177,15 @@ class Live:
         self._is_ending = True
         for interpreter in self._interpreters.values():
             interpreter.kill(death)
+        if self._remote:
+            self._remote.porter.kill(death)
 
     async def end(self) -> None:
         self.kill(Died("was ended"))
         for interpreter in self._interpreters.values():
             await interpreter.gone()
+        if self._remote:
+            await self._remote.release()
         try:
             await self.recorder.settle()
         finally:
@@ -183,12 +197,14 @@ class Live:
             raise SessionError("The session was closed before this could run.")
         if not self._services.host.proof:
             self.mailbox.add(notices.UNCONFINED)
+        if self._remote:
+            await self._remote.bring(self.cells)
         if (recovery := await interpreter.start()) is not None:
-            text = notices.about_recovery(recovery)
+            text = notices.about_recovery(recovery, not self._remote or self._remote.has_writes_of(recovery.missing))
             if recovery.death is not None and not is_death_told:
                 text = f"{notices.about_death(recovery.death, self._quota(interpreter), ' between cells')} {text}"
             self.mailbox.add(text, "lost" if recovery.cell is None else "restored")
-        if interpreter.spec.language == "python" and self._folder.parcel.exists():
+        if interpreter.spec.language == "python" and not self._remote and self._folder.parcel.exists():
             await self._unpack(interpreter)
         return recovery is not None
 

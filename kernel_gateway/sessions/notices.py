@@ -43,20 +43,22 @@ def about_death(death: Died, quota: Quota | None, when: str = "") -> str:
     return f"The kernel {death.cause}{when}.{limit}"
 
 
-def about_loss(language: Language) -> str:
+def about_loss(language: Language, keeps_files: bool = True) -> str:
     which = "" if language == "python" else "TypeScript "
-    return f"All {which}variables are lost; workspace files and tokens are kept."
+    return f"All {which}variables are lost; {'workspace files and ' if keeps_files else ''}tokens are kept."
 
 
-def about_recovery(recovery: Recovery) -> str:
+def about_recovery(recovery: Recovery, keeps_files: bool = True) -> str:
+    """Files that were lost with a cluster node have a notice of their own."""
     which = "Variables" if recovery.language == "python" else "TypeScript variables"
     if recovery.cell is None:
         why = f" Their checkpoint could not be loaded, because {recovery.failure}." if recovery.failure else ""
-        return about_loss(recovery.language) + why
+        return about_loss(recovery.language, keeps_files) + why
     parts = [f"{which} were restored as they were after cell {recovery.cell}."]
     if missing := recovery.missing:
         cells = f"cell {missing[0]}" if len(missing) == 1 else f"cells {missing[0]} to {missing[-1]}"
-        parts.append(f"What {cells} did to them is missing, but tool calls and file writes were not undone.")
+        effects = "tool calls and file writes" if keeps_files else "tool calls"
+        parts.append(f"What {cells} did to them is missing, but {effects} were not undone.")
     if recovery.skipped:
         parts.append(f"These could not be kept: {listed(recovery.skipped, 3 * _MAX_NAMED)}.")
     return " ".join([*parts, "Library settings, threads, processes and temp files start afresh."])

@@ -106,21 +106,21 @@ class Approver:
             raise failure
 
     async def _wait(self, question: Question) -> None:
-        door = self._operators.door
-        with anyio.move_on_after(0 if self._is_unattended else self._seconds):
-            if door is not None and not door.is_watched() and not self._has_waited_for_anyone:
-                with anyio.move_on_after(_UNWATCHED_SECONDS):
-                    await question.answered.wait()
-            if not question.answered.is_set() and (door is None or not door.is_watched()):
-                self._has_waited_for_anyone = True
-                raise CallError(
-                    "it needs a person's approval (policy.ask), and this client has no way to ask for it. It can be "
-                    "tried again once the user has `kernel-gateway approve` or `kernel-gateway lab` running."
-                )
-            await question.answered.wait()
-        if not question.answered.is_set():
-            self._is_unattended = True
-            raise unanswered(self._seconds)
+        door, deadline = self._operators.door, anyio.current_time() + self._seconds
+        if door is not None and not door.is_watched() and not self._has_waited_for_anyone:
+            self._has_waited_for_anyone = True
+            with anyio.move_on_after(min(_UNWATCHED_SECONDS, self._seconds)):
+                return await question.answered.wait()
+        if door is None or not door.is_watched():
+            raise CallError(
+                "it needs a person's approval (policy.ask), and this client has no way to ask for it. It can be "
+                "tried again once the user has `kernel-gateway approve` or `kernel-gateway lab` running."
+            )
+        if not self._is_unattended:
+            with anyio.move_on_at(deadline):
+                return await question.answered.wait()
+        self._is_unattended = True
+        raise unanswered(self._seconds)
 
 
 def unanswered(seconds: float) -> CallError:

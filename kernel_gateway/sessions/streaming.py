@@ -38,8 +38,8 @@ class Passage:
         self._transcript = Transcript()
         self._lines_written = 0
         self._error_lines: set[int] = set()
-        self._covered = ""  # the whole lines that have been sent, before masking
-        self._sent = ""  # and after
+        self._settled = ""  # what has been sent, before masking
+        self._sent = ""  # its whole lines, after masking
         self._line = ""  # what has been sent of the next
         self._is_flooded = False
 
@@ -56,7 +56,9 @@ class Passage:
         text = self._transcript.so_far()
         self._is_flooded = len(text) > MAX_OUTPUT_CHARS
         text = text[:MAX_OUTPUT_CHARS]
-        return self._send(text[: self._lens.settled(text)]) + [Stream("stderr", _FLOOD)] * self._is_flooded
+        settled = text[: self._lens.settled(text)]
+        pieces = [] if self._settled.startswith(settled) else self._send(settled)  # more may be held back than was
+        return pieces + [Stream("stderr", _FLOOD)] * self._is_flooded
 
     def finish(self) -> list[Stream]:
         head, gap, tail = self._transcript.finish()
@@ -66,21 +68,15 @@ class Passage:
         return [*self.advance(), Stream("stdout", (whole.tail or whole.head)[-_LAST_CHARS:])]
 
     def _send(self, text: str) -> list[Stream]:
-        if not text.startswith(self._covered):  # more is held back than was
-            return []
-        shown, first = self._lens.show(text), self._covered.count("\n")
+        covered = self._settled[: self._settled.rfind("\n") + 1]
+        shown, first = self._lens.show(text), covered.count("\n")
         if shown.startswith(self._sent):
             new = shown[len(self._sent) :]
         else:  # a value has been learned since
-            new = shown.split("\n", self._lens.show(self._covered).count("\n"))[-1]
+            new = shown.split("\n", self._lens.show(covered).count("\n"))[-1]
         line, newline, rest = new.partition("\n")
-        if line.startswith(self._line):
-            change = line[len(self._line) :]
-        elif line or newline:
-            change = "\r" + line.ljust(len(self._line))
-        else:
-            return []
-        self._covered = text[: text.rfind("\n") + 1]
+        change = line[len(self._line) :] if line.startswith(self._line) else "\r" + line.ljust(len(self._line))
+        self._settled = text
         self._sent, self._line = shown[: shown.rfind("\n") + 1], new.rpartition("\n")[2]
         return list(self._by_stream(change + newline + rest, first))
 

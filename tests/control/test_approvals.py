@@ -11,7 +11,7 @@ from mcp_types import ElicitResult
 
 from kernel_gateway.control.connection import ControlError
 from tests.support.agent import COMMAND, served, until
-from tests.support.operator import command, eventually, operator
+from tests.support.person import command, eventually, operator
 from tests.support.upstream import FIXTURE
 
 pytestmark = pytest.mark.anyio

@@ -19,7 +19,7 @@ from kernel_gateway.errors import GatewayError
 from kernel_gateway.wire.frames import HEADER
 from tests.support import machine
 from tests.support.agent import is_running, served, until
-from tests.support.operator import command, eventually, operator
+from tests.support.person import command, eventually, operator
 
 pytestmark = pytest.mark.anyio
 

@@ -9,7 +9,7 @@ import pytest
 
 from kernel_gateway.wire.deno import find_deno
 from tests.support.agent import is_running, served, until, write_config
-from tests.support.operator import command, eventually, notebook, operator
+from tests.support.person import command, eventually, notebook, operator
 from tests.support.upstream import FIXTURE
 
 pytestmark = pytest.mark.anyio
@@ -142,7 +142,7 @@ async def test_an_interrupt_stops_only_the_persons_own_cell(agent, person):
 
 
 async def test_a_post_mortem_of_the_agents_last_exception_does_not_hold_the_agent_up(agent, person):
-    assert "No cell has raised" in (await person.run("%debug", typed=[])).stream("stderr")
+    assert "No cell has raised" in (await person.run("%debug", typed=[])).reply["evalue"]
     await agent.fails(f"def send(to, n):\n    tools.fx.fail()\ndef run(n):\n    send('{EMAIL}', n + 1)\nrun(41)")
     await agent.ok("later = 1")
     await person.run("a_typo")

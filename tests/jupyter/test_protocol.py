@@ -10,7 +10,7 @@ import pytest
 
 from kernel_gateway.control.launch import CONFIG_VARIABLE
 from tests.support.agent import write_config
-from tests.support.operator import KERNELSPECS
+from tests.support.person import KERNELSPECS
 
 
 @pytest.fixture(scope="module", autouse=True)
