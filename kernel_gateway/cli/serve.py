@@ -28,8 +28,12 @@ async def main(options: Namespace) -> int:
     with ExitStack() as stack:
         serve = _stdio if options.http is None else _http(options, settings, stack)
         async with open_gateway(settings, sandbox=not options.no_sandbox, config_file=path) as gateway:
-            await serve(gateway)
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # impatience must not cut the last checkpoints short
+            from kernel_gateway.control.launch import Launch
+            from kernel_gateway.server.control.listener import control_socket
+
+            async with control_socket(gateway, Launch.of(options)):
+                await serve(gateway)
+                signal.signal(signal.SIGTERM, signal.SIG_IGN)  # impatience must not cut the last checkpoints short
     return 0
 
 

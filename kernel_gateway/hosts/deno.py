@@ -46,7 +46,7 @@ class DenoLink(Relay):
         if isinstance(outcome, Exception):
             raise outcome
         if outcome.text is not None:
-            await self._emit(Display({"text/plain": outcome.text}))
+            await self._emit(Display({"text/plain": outcome.text}, is_result=True))
         if raised := outcome.raised:
             await self._emit(Raised(raised.name, raised.value, raised.traceback))
         return raised is None

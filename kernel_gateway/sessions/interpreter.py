@@ -1,5 +1,6 @@
 """A session's variables in one language: the kernel that has them now, and the checkpoint that outlives it."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,13 +60,14 @@ class Interpreter:
     def needs_saving(self) -> bool:
         return self._unsaved_cell is not None and self.is_ready
 
-    async def start(self) -> Recovery | None:
+    async def start(self, unpack: Callable[["Interpreter"], Awaitable[None]]) -> Recovery | None:
         """Replaces the kernel with one that has the last checkpoint. None if no variables came or went."""
         language = self.spec.language
         if self._is_filled and self._runner is not None:
             self._death = self._runner.death
         self._is_filled, self._unsaved_cell = False, None
         await self._replace_kernel()
+        await unpack(self)  # first, since variables can need a module or a folder of the workspace
         saved, failure = self._journal.checkpoint(language), None
         skipped: tuple[str, ...] = ()
         try:

@@ -113,7 +113,7 @@ class Live:
         for language in self._services.host.languages.available:
             if language == "python" or self.journal.cell_numbers(language, after=0):
                 cell = await (await self.ready(language)).chore(Chore("status"), _STATUS_SECONDS)
-                text, _ = await mask_outputs(cell.outputs, self.recorder.vault.mask, 0)
+                text, _ = await mask_outputs(cell.outputs, self.recorder.vault, 0)
                 parts.append(text.cut(self._limits.output_chars, None).rstrip())
                 more += ["The listing took too long, and was stopped."] * cell.timed_out
         parts.append(self.mailbox.peek(more))
@@ -199,16 +199,16 @@ class Live:
             self.mailbox.add(notices.UNCONFINED)
         if self._remote:
             await self._remote.bring(self.cells)
-        if (recovery := await interpreter.start()) is not None:
+        if (recovery := await interpreter.start(self._unpack)) is not None:
             text = notices.about_recovery(recovery, not self._remote or self._remote.has_writes_of(recovery.missing))
             if recovery.death is not None and not is_death_told:
                 text = f"{notices.about_death(recovery.death, self._quota(interpreter), ' between cells')} {text}"
             self.mailbox.add(text, "lost" if recovery.cell is None else "restored")
-        if interpreter.spec.language == "python" and not self._remote and self._folder.parcel.exists():
-            await self._unpack(interpreter)
         return recovery is not None
 
     async def _unpack(self, interpreter: Interpreter) -> None:
+        if interpreter.spec.language != "python" or self._remote or not self._folder.parcel.exists():
+            return
         try:
             if skipped := await interpreter.unpack(self._folder.parcel):
                 self.mailbox.add(notices.about_uncopied(skipped))
@@ -232,13 +232,15 @@ class Live:
     ) -> Reply:
         """`earlier` are the notices that were waiting before the cell."""
         number, budget, mask = cell.inputs.number, self._limits.output_chars, self.recorder.vault.mask
-        text, blocks = await mask_outputs(cell.outputs, mask, budget)
+        text, blocks = await mask_outputs(cell.outputs, self.recorder.vault, budget)
         self.running = None
         if is_cancelled:
             # Its reply is never sent, and a model that knew nothing of its tool calls might repeat them.
             calls = notices.about_calls(cell.calls.counts)
             self.mailbox.add(f"Cell {number} was cancelled; read_output has what it printed. {calls}".strip())
-        about = notices.about_cell(cell, self._quota(interpreter), self._services.broker.python_names)
+        about = notices.about_cell(
+            cell, self._quota(interpreter), self._services.broker.view(self.header.caller).python_names
+        )
         is_for_model = not (is_cancelled or cell.inputs.by_person)
         told, state = self.mailbox.take(about) if is_for_model else _NOTHING_TOLD
         if cell.inputs.by_person:

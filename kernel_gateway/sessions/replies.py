@@ -1,13 +1,13 @@
 """From a finished cell to its reply, by the one path for text: join, mask, then cut."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import anyio
 
 from kernel_gateway.hosts.seam import Done
 from kernel_gateway.journal.records import Block, Reply, Status
+from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.outputs import Outputs
 from kernel_gateway.sessions.text import MaskedText
@@ -24,18 +24,16 @@ class Answered:
     reply: Reply
 
 
-async def mask_outputs(
-    outputs: Outputs, mask: Callable[[str], str], budget: int
-) -> tuple[MaskedText, tuple[Block, ...]]:
+async def mask_outputs(outputs: Outputs, vault: Vault, budget: int) -> tuple[MaskedText, tuple[Block, ...]]:
     """Not cancellable. There are blocks only if the text fits the budget."""
     head, gap, tail = outputs.transcript.finish()
 
     def work() -> tuple[MaskedText, tuple[Block, ...]]:
-        text = MaskedText.of(head, gap, tail, mask)
-        return text, outputs.blocks(head, text.head, mask) if text.fits(budget) else ()
+        text = MaskedText.of(head, gap, tail, vault.mask)
+        return text, outputs.blocks(head, text.head, vault.mask) if text.fits(budget) else ()
 
     try:
-        if len(head) <= _INLINE_MASK_CHARS:
+        if len(head) <= _INLINE_MASK_CHARS and not vault.may_be_slow:
             return work()
         with anyio.CancelScope(shield=True):
             return await anyio.to_thread.run_sync(work)

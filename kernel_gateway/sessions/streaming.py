@@ -1,6 +1,7 @@
 """A running cell's text for a person: masked as a whole each time, and sent as far as it can no longer change."""
 
 import itertools
+import os
 import re
 from collections.abc import Callable, Iterator
 
@@ -11,6 +12,7 @@ from kernel_gateway.sessions.text import MaskedText
 from kernel_gateway.sessions.transcript import Transcript
 
 _LAST_CHARS = 10_000
+_MAX_STEPS_BACK = 20
 _OPEN_TOKEN = re.compile(r"\[[A-Z0-9_]*\Z")
 _FLOOD = "\n[... too much output to show here; its end follows ...]\n"
 
@@ -24,10 +26,14 @@ class Lens:
         self.show: Callable[[str], str] = vault.reveal if reveals else vault.mask
 
     def settled(self, text: str) -> int:
-        if not self._reveals:
-            return self._vault.settled(text)
-        token = _OPEN_TOKEN.search(text, max(0, len(text) - MAX_TOKEN_CHARS))
-        return token.start() if token else len(text)
+        if self._reveals:
+            token = _OPEN_TOKEN.search(text, max(0, len(text) - MAX_TOKEN_CHARS))
+            return token.start() if token else len(text)
+        for _ in range(_MAX_STEPS_BACK):  # the line that one value starts on may hold the end of another
+            if (length := self._vault.settled(text)) == len(text):
+                return length
+            text = text[:length]
+        return 0
 
 
 class Passage:
@@ -72,8 +78,9 @@ class Passage:
         shown, first = self._lens.show(text), covered.count("\n")
         if shown.startswith(self._sent):
             new = shown[len(self._sent) :]
-        else:  # a value has been learned since
-            new = shown.split("\n", self._lens.show(covered).count("\n"))[-1]
+        else:  # a value has been learned since, or has turned out to go on
+            alike = os.path.commonprefix([self._lens.show(covered), shown])
+            new = shown[alike.rfind("\n") + 1 :]
         line, newline, rest = new.partition("\n")
         change = line[len(self._line) :] if line.startswith(self._line) else "\r" + line.ljust(len(self._line))
         self._settled = text

@@ -18,7 +18,7 @@ from kernel_gateway.control.requests import ListSessions
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.wire.frames import HEADER
 from tests.support import machine
-from tests.support.agent import is_running, served, until
+from tests.support.agent import served, until
 from tests.support.person import command, eventually, operator
 
 pytestmark = pytest.mark.anyio
@@ -237,7 +237,7 @@ async def test_gateways_share_a_long_state_folder_and_a_dead_one_is_cleared_away
         views = await control.sessions()
         assert {view.handle for view in views} == set(handles) and len({view.gateway for view in views}) == 2
         (process := first.process).kill()
-        await until(lambda: not is_running(process))
+        await until(lambda: not process.is_running())  # and not just a zombie, whose other threads may live
         (dead,) = [address for address in directory.addresses() if address.gateway.pid == process.pid]
         with pytest.raises(GoneError):
             await ask(dead, ListSessions(), list)

@@ -60,7 +60,7 @@ class Notebook:
     client: object
 
     async def run(self, code, typed=None, on_output=lambda _: None):
-        """`typed` answers the prompts; an item may be a coroutine function. Without it, the front end takes no input."""
+        """`typed` answers the prompts; an item may be a coroutine function. Without it, there is no input."""
         outputs, prompts, lines = [], [], iter(typed or ())
 
         def keep(message):

@@ -17,6 +17,7 @@ from kernel_gateway.server.control import toolbox
 from kernel_gateway.server.control.feed import Feed, approval_view
 from kernel_gateway.server.control.glances import Glances, download
 from kernel_gateway.sessions.session import Session
+from kernel_gateway.sessions.streaming import Lens
 from kernel_gateway.sessions.text import excerpt
 from kernel_gateway.tools.origin import LOCAL_CALLER
 
@@ -106,7 +107,7 @@ class Office:
             with session.folder.read() as journal:
                 window = record.cells(journal, vault.mask, request.after, request.limit)
             if window.items and (last := window.items[-1]).status == "unfinished" and last.number >= begun:
-                shown = excerpt(text[: vault.settled(text)], budget, vault.mask)
+                shown = excerpt(text[: Lens(vault, reveals=False).settled(text)], budget, vault.mask)
                 so_far = outputs(last.number, Reply("ok", "kept", shown, images=images)) if last.number == begun else ()
                 window.items[-1] = replace(last, status="running", outputs=list(so_far))
             return window

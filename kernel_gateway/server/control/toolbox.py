@@ -26,7 +26,7 @@ def servers(gateway: Gateway) -> list[ServerView]:
 
 
 async def find(broker: Broker, caller: str, request: FindTools) -> list[ToolView]:
-    view, limit = broker, max(1, min(request.limit, MAX_WINDOW))
+    view, limit = broker.view(caller), max(1, min(request.limit, MAX_WINDOW))
     catalog = view.catalog
     if request.query.strip() or request.server:
         given = {"query": request.query, "server": request.server, "limit": limit, "detail": "names"}
