@@ -79,7 +79,7 @@ class Passage:
         if shown.startswith(self._sent):
             new = shown[len(self._sent) :]
         else:  # a value has been learned since, or has turned out to go on
-            alike = os.path.commonprefix([self._lens.show(covered), shown])
+            alike = os.path.commonprefix([self._lens.show(covered), shown])  # noqa: RUF071 (these are not paths)
             new = shown[alike.rfind("\n") + 1 :]
         line, newline, rest = new.partition("\n")
         change = line[len(self._line) :] if line.startswith(self._line) else "\r" + line.ljust(len(self._line))
