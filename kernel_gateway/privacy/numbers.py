@@ -8,6 +8,7 @@ from kernel_gateway.privacy.spans import Span, Subject
 
 # Given its digits, the kind of a number that the session has seen.
 Seen = Callable[[str], str | None]
+_Role = Callable[[int, int], str | None]
 
 _GAP = r"(?:[ -]|\)[ -]?| ?\()"
 _FIRST_GROUPS = (r"\d", r"\d{2}", r"\d{3}", r"(?:[03-9]\d{3}|1[0-8]\d\d|2[1-9]\d\d)", r"\d{5}", r"\d{6}")
@@ -25,7 +26,12 @@ _RUN = (
 )
 _BARE = rf"{_START}(?:\d{{7,}}|\d{{4}}\.\d{{4}}|0\d{{2,4}}/\d{{5,8}})"
 _ROUNDED = r"\d\.\d{5,17}e\+(?:0[89]|1\d)"
-_ANY_LABEL = rf"(?i){phones.WORDS}|ssn|social|national|card|(?:\b|_)cc|\bpan\b|visa|amex|express|\bnumber|\?\?"
+# A part of each name that `fields` knows for these kinds. `?` stands for any letter outside ASCII.
+_ANY_FIELD = (
+    r"(?i)phon|t.l.f|(?:\b|_)(?:tel|cc|pan)|cell|mobil|m.vil|celular|handy|fax|whatsapp|msisdn|landline|e164|number"
+    r"|ssn|social|national|card|visa|amex|express|tarjeta|carte|\?\?"
+)
+_ANY_LABEL = f"{_ANY_FIELD}|{phones.WORDS}"
 _RUN_START = re.compile(r"\(?\+?\d")
 
 _SHAPES = re.compile(
@@ -52,7 +58,9 @@ def find(subject: Subject, seen: Seen) -> Iterator[Span]:
     if subject.digit_count < phones.MIN_DIGITS:
         return
     runs = dict(_runs(subject, _RUN))
-    if has_labels := bool(subject.fields.added) or subject.has(_ANY_LABEL):
+    has_fields = bool(subject.fields.added) or subject.has(_ANY_FIELD)
+    role_of: _Role = subject.role if has_fields else lambda start, end: None
+    if has_labels := has_fields or subject.has(_ANY_LABEL):
         runs = dict(_runs(subject, _BARE)) | runs
         yield from _rounded(subject)
     text = subject.text
@@ -65,7 +73,7 @@ def find(subject: Subject, seen: Seen) -> Iterator[Span]:
         if found:
             yield from found
         elif end - start <= _MAX_RUN_CHARS and (
-            span := _in_context(subject, start, end, seen) or _within(subject, start, end, seen)
+            span := _in_context(subject, start, end, seen, role_of) or _within(subject, start, end, seen, role_of)
         ):
             yield span
 
@@ -140,7 +148,7 @@ def _is_card(subject: Subject, start: int, end: int, *, is_whole_run: bool) -> b
         return False
     if not is_whole_run and _in_array(subject, start):
         return False
-    return not any(map(_NOT_A_CARD.fullmatch, (subject.label(start), subject.heading(start, end))))
+    return not (_NOT_A_CARD.fullmatch(subject.label(start)) or _NOT_A_CARD.fullmatch(subject.heading(start, end)))
 
 
 def _in_array(subject: Subject, start: int) -> bool:
@@ -148,7 +156,7 @@ def _in_array(subject: Subject, start: int) -> bool:
     return "[" in before and bool(_ARRAY_ROW.search(before))
 
 
-def _in_context(subject: Subject, start: int, end: int, seen: Seen) -> Span | None:
+def _in_context(subject: Subject, start: int, end: int, seen: Seen, role_of: _Role) -> Span | None:
     text = subject.text
     start += text[start] == "(" and ")" not in text[start:end]
     run = text[start:end]
@@ -161,7 +169,7 @@ def _in_context(subject: Subject, start: int, end: int, seen: Seen) -> Span | No
     phone = _phone(subject, start, end)
     if not subject.ends_alone(phone.end) or (" " in run and _in_array(subject, start)):
         return None
-    role = subject.role(start, end)
+    role = role_of(start, end)
     if role == "SSN" and _SSN_GROUPS.fullmatch(run):
         return Span(start, end, role)
     if not subject.stands_alone(start, phone.end):
@@ -177,7 +185,7 @@ def _in_context(subject: Subject, start: int, end: int, seen: Seen) -> Span | No
     return phone if phones.is_national(subject, start, end, role) else None
 
 
-def _within(subject: Subject, start: int, end: int, seen: Seen) -> Span | None:
+def _within(subject: Subject, start: int, end: int, seen: Seen, role_of: _Role) -> Span | None:
     """`print(id, phone, date)` leaves only a space between them."""
     run = subject.text[start:end]
     if not 2 <= run.count(" ") <= 7 or _in_array(subject, start):
@@ -189,6 +197,6 @@ def _within(subject: Subject, start: int, end: int, seen: Seen) -> Span | None:
         if subject.stands_alone(low, high):
             if kind := seen(digits):
                 return Span(low, high, kind)
-            if phones.is_national(subject, low, high, subject.role(low, high), is_crowded=True):
+            if phones.is_national(subject, low, high, role_of(low, high), is_crowded=True):
                 return Span(low, high, "PHONE")
     return None

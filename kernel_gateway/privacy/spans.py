@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import re2
@@ -42,6 +42,9 @@ class Subject:
         # RE2 is much faster on bytes. With one byte for each character, offsets hold for both.
         self.ascii = text.encode("ascii", "replace")
         self.digit_count = len(text) - len(self.ascii.translate(None, _DIGITS))
+        # Not cached properties: in Python 3.11 those share one lock, and a long text would hold up every other.
+        self._line_ends: list[int] | None = None
+        self._tables: Tables | None = None
 
     def scan(self, pattern: str, group: int = 0) -> Iterator[tuple[int, int]]:
         """In time linear in the text, whatever it holds."""
@@ -55,6 +58,8 @@ class Subject:
         return self.text[max(0, start - count) : start]
 
     def line(self, offset: int) -> int:
+        if self._line_ends is None:
+            self._line_ends = [match.start() for match in re.finditer("\n", self.text)]
         return bisect_left(self._line_ends, offset)
 
     def label(self, start: int) -> str:
@@ -62,6 +67,7 @@ class Subject:
 
     def heading(self, start: int, end: int) -> str:
         """The name of the table column that this lies in."""
+        self._tables = self._tables or Tables(self.raw, self.fields)
         return self._tables.heading(self.raw_offset(start), self.raw_offset(end))
 
     def role(self, start: int, end: int) -> str | None:
@@ -80,14 +86,6 @@ class Subject:
             # pandas shows a whole number as 123.0 when its column has gaps.
             return after[:2] == b".0" and not after[2:].isdigit()
         return not after[:1].isalnum()
-
-    @cached_property
-    def _line_ends(self) -> list[int]:
-        return [match.start() for match in re.finditer("\n", self.text)]
-
-    @cached_property
-    def _tables(self) -> Tables:
-        return Tables(self.raw, self.fields)
 
 
 @lru_cache(256)
