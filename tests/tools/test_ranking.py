@@ -11,9 +11,15 @@ import pytest
 from pydantic import ValidationError
 
 from kernel_gateway.config.search import Search
+from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import ConfigError
+from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.tools import warmup
+from kernel_gateway.tools.broker import Broker
 from kernel_gateway.tools.search.entry import MAX_INDEXED, Entry
 from kernel_gateway.tools.search.searcher import Searcher
+from tests.support.agent import until
+from tests.support.sloppy import SLOPPY
 
 pytestmark = pytest.mark.anyio
 
@@ -28,6 +34,8 @@ ENTRIES = [
     Entry("news", "hot", "", "获取微博热搜榜"),
     Entry("charts", "word_cloud"),
     Entry("misc", "do"),
+    Entry("youtube", "top"),
+    Entry("index", "list_packages"),
 ]
 
 
@@ -61,6 +69,8 @@ def lexical(tmp_path):
         ("attachment", "sendMessage"),
         ("repo", "list_repositories"),
         ("remove a customer", "delete_customer"),
+        ("client libraries", "list_packages"),
+        ("you tube", "top"),
         ("forcast", "forecast"),
         ("zurich", "forecast"),
         ("微博热搜", "hot"),
@@ -138,6 +148,14 @@ async def test_the_model_loads_at_the_first_search_and_then_ranks_by_meaning(tmp
         assert await searcher.prepare(ENTRIES)
         assert (await names(searcher, "will it rain"))[0] == "forecast"
     assert not embedders()
+
+
+async def test_a_gateway_that_serves_starts_the_model_before_any_search(tmp_path, monkeypatch):
+    pytest.importorskip("onnxruntime")
+    monkeypatch.setattr(warmup, "_DELAY_SECONDS", 0)
+    settings = Settings.model_validate({"state_dir": tmp_path, "servers": {"it": SLOPPY}})
+    async with Broker(settings, Credentials()).running() as broker, warmup.warming(broker):
+        await until(embedders)
 
 
 async def test_a_model_that_cannot_load_is_logged_once_and_words_still_work(tmp_path, caplog):

@@ -1,8 +1,10 @@
 """Ranking by shared words: BM25 over weighted fields."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Set
+from itertools import pairwise
 
 from kernel_gateway.tools.search.entry import Entry
 from kernel_gateway.tools.search.vocabulary import Vocabulary
@@ -42,7 +44,7 @@ class Lexical:
     def scores(self, query: str, among: Set[int]) -> dict[int, float]:
         scores: defaultdict[int, float] = defaultdict(float)
         corrected = 0
-        for term, count in Counter(terms(query)).most_common(_MAX_QUERY_TERMS):
+        for term, count in Counter(terms(query) + self._compounds(query)).most_common(_MAX_QUERY_TERMS):
             readings = [self._vocabulary.relatives(term) | {term: 1.0}]
             having = len(self._having(term, among))
             if not having and (corrected := corrected + 1) <= _MAX_CORRECTED:
@@ -53,6 +55,11 @@ class Lexical:
                 for number, score in self._best(reading, having, among).items():
                     scores[number] += emphasis * score
         return dict(scores)
+
+    def _compounds(self, query: str) -> list[str]:
+        """Names run words together, as in `hackernews` and `email`, that a query may keep apart."""
+        joined = (first + second for first, second in pairwise(re.findall("[a-z]+", query.lower())))
+        return [term for term in terms(" ".join(joined)) if term in self._postings]
 
     def _best(self, reading: dict[str, float], having: int, among: Set[int]) -> dict[int, float]:
         """An entry counts once for a term. A stand-in is taken to be no rarer than the term itself."""

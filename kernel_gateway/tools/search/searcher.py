@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -39,6 +39,11 @@ class Searcher:
         """Serves the model, if there is one, until it is cancelled."""
         if self._semantic:
             await self._semantic.run()
+
+    def expect(self, entries: Iterable[Entry]) -> None:
+        """Starts the model on entries that are likely to be searched. Without a model they are not even read."""
+        if self._semantic:
+            self._semantic.want(list(entries))
 
     async def prepare(self, entries: Sequence[Entry]) -> bool:
         """Waits until the entries are fully indexed, and says whether they will be ranked by meaning."""

@@ -1,4 +1,4 @@
-"""Ranking by meaning: the gateway's side of the embedding process, which starts at the first search."""
+"""Ranking by meaning: the gateway's side of the embedding process, which starts when it is first wanted."""
 
 import logging
 import os
@@ -53,15 +53,20 @@ class Semantic:
         self._is_loaded = False
         self._has_failed = False
 
+    def want(self, entries: Sequence[Entry]) -> None:
+        """Has them embedded whenever no search is waiting."""
+        if not self._has_failed:
+            self._wanted |= dict.fromkeys(self._missing(entries))
+            self._work.set()
+
     async def similarities(self, entries: Sequence[Entry], query: str, wait: bool = False) -> list[float] | None:
         """None while the model or the entries are not ready, unless told to wait, and if the model has failed."""
         if self._has_failed:
             return None
-        self._work.set()
-        missing = self._missing(entries)
-        if not wait and (not self._is_loaded or len(missing) > _BATCH):
-            self._wanted |= dict.fromkeys(missing)
+        if not wait and (not self._is_loaded or len(self._missing(entries)) > _BATCH):
+            self.want(entries)
             return None
+        self._work.set()
         self._questions.append(question := _Question(entries, query))
         with anyio.move_on_after(None if wait else _PATIENCE_SECONDS):
             await question.answered.wait()

@@ -2,12 +2,9 @@
 
 import difflib
 
+from kernel_gateway.tools.search.thesaurus import SYNONYMS
 from kernel_gateway.tools.search.words import terms
 
-# The verbs that APIs use for the same operation.
-_VERBS = """get fetch retrieve read, create add new make insert, delete remove erase, update edit modify change,
-    search find lookup query, run execute start launch, stop kill terminate cancel, write save store, list show"""
-_SYNONYMS = {term: group for group in map(terms, _VERBS.split(",")) for term in group}
 _SYNONYM = 0.6
 _PREFIX = 0.4
 _CORRECTION = 0.7
@@ -32,7 +29,7 @@ class Vocabulary:
             return {}
         longer = sorted((word for word in self._neighbours(term) if word.startswith(term)), key=lambda w: (len(w), w))
         shorter = [term[:end] for end in range(_MIN_PART_CHARS, len(term))]
-        return dict.fromkeys(longer[:_MAX_LONGER] + shorter, _PREFIX) | dict.fromkeys(_SYNONYMS.get(term, ()), _SYNONYM)
+        return dict.fromkeys(longer[:_MAX_LONGER] + shorter, _PREFIX) | dict.fromkeys(SYNONYMS.get(term, ()), _SYNONYM)
 
     def corrections(self, term: str) -> list[dict[str, float]]:
         """For a term that nothing has: its near spellings, or else each of two words that were run together."""
