@@ -10,6 +10,11 @@ import uuid
 from collections.abc import Iterator, Mapping, Set, ValuesView
 from typing import Any
 
+_HINTS = {
+    "DataFrame": '; pass .to_dict("records")',
+    "bytes": "; pass .decode(), or base64.b64encode(data).decode()",
+}
+
 
 def encode(arguments: Mapping[str, Any]) -> bytes:
     """Raises TypeError or ValueError for what has no JSON form."""
@@ -51,5 +56,5 @@ def _simplify(value: Any) -> Any:
         return (
             value.astype("datetime64[us]") if str(getattr(value, "dtype", "")) == "datetime64[ns]" else value
         ).tolist()
-    hint = '; pass .to_dict("records")' if type(value).__name__ == "DataFrame" else ""
-    raise TypeError(f"the type {type(value).__name__} has no JSON form{hint}")
+    kind = type(value).__name__
+    raise TypeError(f"the type {kind} has no JSON form{_HINTS.get(kind, '')}")

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
-from functools import partial
+from functools import cache, partial
 from typing import Any, NoReturn
 
 import msgspec
@@ -71,7 +71,10 @@ class Namespace:
         return repr(self)
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:
-        raise TypeError(f"Call a tool as tools.SERVER.TOOL(...). The servers: {Namespace(self.__channel, None)!r}")
+        found = SearchTools(self.__channel)(self.__server, limit=3) if self.__server else None
+        nearest = f"\nThe nearest tools:\n{found!r}" if found else ""
+        servers = Namespace(self.__channel, None)
+        raise TypeError(f"Call a tool as tools.SERVER.TOOL(...). The servers: {servers!r}{nearest}")
 
 
 class Tool:
@@ -79,6 +82,7 @@ class Tool:
         self._channel = channel
         self._server = server
         self._name = self.__name__ = name
+        self.__qualname__ = f"{server}.{name}"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return value(self._send("call", args, kwargs).result())
@@ -91,9 +95,12 @@ class Tool:
         """The whole MCP result as a dict, with `isError` set instead of an exception."""
         return value(self._send("raw", args, kwargs).result())
 
-    def map(self, calls: Iterable[Mapping[str, Any]], /, *, return_exceptions: bool = False) -> list[Any]:
+    def map(self, calls: Iterable[Any], /, *, return_exceptions: bool = False) -> list[Any]:
         """One call per dict of arguments, several at a time, with the results in order."""
-        encoded = [self._encode((call,), {}) for call in calls]
+        if isinstance(calls, Mapping | str):
+            raise TypeError(f"map takes a list with one dict of arguments for each call: {self._usage()}")
+        sole = cache(self._sole_parameter)
+        encoded = [self._encode((call if isinstance(call, Mapping) else {sole(): call},), {}) for call in calls]
         sent: list[Future[ToolReply]] = []
         for index, call in enumerate(encoded):
             if index >= _MAP_WINDOW and sent[index - _MAP_WINDOW].result().error and not return_exceptions:
@@ -141,11 +148,27 @@ class Tool:
 
     def _encode(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
         if len(args) > 1 or (args and not isinstance(args[0], Mapping)):
-            raise TypeError(f"Give a tool its arguments by name, or as one dict: {self!r}")
+            if len(args) > 1 or (name := self._sole_parameter()) in kwargs:
+                raise self._unnamed()
+            args = ({name: args[0]},)
         try:
             return arguments.encode({**args[0], **kwargs} if args else kwargs)
         except (TypeError, ValueError, RecursionError) as error:
             raise ToolError(f"{self._server}.{self._name} was not called: {error}") from None
+
+    def _sole_parameter(self) -> str:
+        """A schema's order means nothing, so an argument goes without a name only where there is no doubt."""
+        parameters = _describe(self._channel, self._server, self._name).parameters
+        candidates = [each for each in parameters if each.default is None] or parameters
+        if len(candidates) != 1:
+            raise self._unnamed()
+        return candidates[0].name
+
+    def _unnamed(self) -> TypeError:
+        return TypeError(f"Give a tool its arguments by name, or as one dict: {self._usage()}")
+
+    def _usage(self) -> str:
+        return repr(self).partition("\n")[0]
 
 
 class CallTool(Proxy):
@@ -159,8 +182,12 @@ class CallTool(Proxy):
     async def aio(self, *args: Any, **kwargs: Any) -> Any:
         return await self._invoke(Tool.aio, *args, **kwargs)
 
-    def _invoke(self, method: Callable[..., Any], /, server: str, tool: str, arguments: Any = None, **more: Any) -> Any:
-        return method(Tool(self._channel, str(server), str(tool)), arguments or {}, **more)
+    def _invoke(
+        self, method: Callable[..., Any], /, server: str, tool: Any = None, arguments: Any = None, **more: Any
+    ) -> Any:
+        if not isinstance(tool, str):
+            raise TypeError('Give the server and the tool apart: call_tool("crm", "echo", {"text": "a"}).')
+        return method(Tool(self._channel, str(server), tool), {} if arguments is None else arguments, **more)
 
 
 def _awaitable(function: Any) -> Any:

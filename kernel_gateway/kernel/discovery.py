@@ -33,11 +33,14 @@ class SearchTools(Proxy):
 
 
 class DescribeTools(Proxy):
-    """describe_tools("server.tool", ...): typed signatures with their docs. It also takes a search's results."""
+    """describe_tools("server.tool", ...): typed signatures with their docs. It also takes tools, or search results."""
 
     _preloaded_as = "describe_tools"
 
-    def __call__(self, names: str | Iterable[str | dict[str, Any]], *more: str) -> str:
-        given = [names] if isinstance(names, str | dict) else names
-        listed = [each.get("call") if isinstance(each, dict) else each for each in given]
-        return Text(request(self._channel, "describe_tools", names=[*listed, *more]))
+    def __call__(self, names: Any, *more: Any) -> str:
+        given = names if isinstance(names, Iterable) and not isinstance(names, str | dict) else [names]
+        return Text(request(self._channel, "describe_tools", names=[_name(each) for each in (*given, *more)]))
+
+
+def _name(item: Any) -> Any:
+    return item.get("call") if isinstance(item, dict) else getattr(item, "__qualname__", item)

@@ -3,7 +3,7 @@
 import difflib
 import hashlib
 import keyword
-import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
@@ -35,10 +35,11 @@ class Names:
 
 
 def identifier(original: str) -> str:
-    name = re.sub(r"[^A-Za-z0-9_]", "_", original)
+    normal = unicodedata.normalize("NFKC", original)  # as Python reads a name in code
+    name = "".join(each if each.isalnum() and f"_{each}".isidentifier() else "_" for each in normal)
     if name.startswith("__"):  # Python keeps these for itself
         name = "_" + name.lstrip("_")
-    if not name or name[0].isdigit():
+    if not name.isidentifier():
         name = "_" + name
     return name + "_" if keyword.iskeyword(name) else name
 

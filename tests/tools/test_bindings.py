@@ -104,7 +104,14 @@ async def test_printing_shows_signatures(agent):
         ("tools.fy.echo()", "no server 'fy'. Did you mean fx?"),
         ("tools.echo(text='a')", "as tools.SERVER.TOOL(...). The servers: tools.fx"),
         ("tools.fx['x' * 2000]()", "more than 1000 characters"),
-        ("tools.fx.echo('a')", "by name, or as one dict: tools.fx.echo(text: str)"),
+        ("tools.echo(text='a')", "The nearest tools:\ntools.fx.echo(text: str)"),
+        ("tools.fx.echo('a', 'b')", "by name, or as one dict: tools.fx.echo(text: str)"),
+        ("tools.fx.echo('a', text='b')", "by name, or as one dict"),
+        ("tools.fx.keywords(1)", "by name, or as one dict: tools.fx.keywords("),
+        ("tools.fx.keywords.map([{}, 1])", "by name, or as one dict"),
+        ("tools.fx.echo.map({'text': 'a'})", "one dict of arguments for each call"),
+        ("call_tool('fx.echo', {'text': 'a'})", "the server and the tool apart"),
+        ("tools.fx.mirror(a=b'')", "base64"),
         ("tools.fx.mirror(a=object())", "not called: the type object has no JSON form"),
         ("tools.fx.mirror(a=float('nan'))", "not called: JSON has no NaN"),
         ("tools.fx.mirror(a='\\ud800')", "not called"),
@@ -264,3 +271,13 @@ async def test_resources_are_listed_and_read(agent):
     assert await agent.ok("resources.read('fx', 'echo:[EMAIL' + '_1]') == 'echo:ann@example.com'") == "True"
     assert "ToolError: fx.resources/read: no such resource" in await agent.fails("resources.read('fx', 'fx:none')")
     assert "must be a string" in await agent.fails("resources.read('fx', 5)")
+
+
+async def test_a_sole_argument_needs_no_name(agent):
+    forms = "tools.fx.echo('a'), await tools.fx.echo('b'), call_tool('fx', 'echo', ''), tools.fx.echo.map(['c', 'd'])"
+    assert await agent.ok(forms) == "('a', 'b', '', ['c', 'd'])"
+
+
+async def test_describe_takes_the_tools_themselves(agent):
+    text = await agent.ok("describe_tools(tools.fx.echo, tools['My Server']['get-row'])")
+    assert text.startswith("tools.fx.echo(text: str)") and "tools.My_Server.get_row_" in text

@@ -1,4 +1,5 @@
 import keyword
+import unicodedata
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,12 +7,13 @@ from hypothesis import strategies as st
 from kernel_gateway.tools.names import Names
 
 
-@given(st.sets(st.text("ab-._ 1é", max_size=4) | st.sampled_from(["if", "if_", "None"])))
+@given(st.sets(st.text("ab-._ 1é天²٣\uff41\u0301", max_size=4) | st.sampled_from(["if", "if_", "None"])))
 def test_names_are_valid_distinct_and_independent_of_order(originals):
     names = Names(sorted(originals))
     assert names.python == Names(sorted(originals, reverse=True)).python
     for original, name in names.python.items():
         assert name.isidentifier() and not keyword.iskeyword(name) and not name.startswith("__")
+        assert unicodedata.normalize("NFKC", name) == name  # or Python would ask for another
         assert names.original(name) == names.original(original) == original
 
 
@@ -24,3 +26,7 @@ def test_tools_whose_names_collide_each_keep_one():
 
 def test_a_misspelt_name_gets_the_nearest():
     assert Names(["list-customers", "echo"]).suggest("list_costumers") == "Did you mean list_customers?"
+
+
+def test_names_in_other_scripts_stay_readable():
+    assert list(Names(["天气", "café-crème"]).python.values()) == ["天气", "café_crème"]
