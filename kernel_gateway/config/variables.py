@@ -22,6 +22,7 @@ def expand(server: Server) -> Server:
     place = server if isinstance(server, Listed) else Listed.model_construct(workspace=Path.cwd())
     if place.problem:
         raise ConfigError(place.problem)
+    _require_values(place, server.command, *server.args, *server.env.values(), server.url, *server.headers.values())
     text = partial(_REFERENCE.sub, partial(_value, place))
 
     def path(value: str) -> str:
@@ -46,6 +47,18 @@ def expand(server: Server) -> Server:
 def expand_text(text: str) -> str:
     """For a setting that is not a server's. Raises ConfigError."""
     return _REFERENCE.sub(partial(_value, Listed.model_construct(workspace=Path.cwd())), text)
+
+
+def _require_values(place: Listed, *texts: str | None) -> None:
+    """Names all that are missing, so that one restart is enough."""
+    problems: dict[str, None] = {}
+    for reference in (found for text in texts for found in _REFERENCE.finditer(text or "")):
+        try:
+            _value(place, reference)
+        except ConfigError as error:
+            problems[str(error)] = None
+    if problems:
+        raise ConfigError("; ".join(problems))
 
 
 def _value(place: Listed, reference: re.Match[str]) -> str:

@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 _MAX_PAGES = 1000
 _LIST_SECONDS = 30
+_MAX_SILENCES = 4  # a restart costs a local server its state, and it may be finishing a call that was given up
 _CHECK_SECONDS = 300  # a remote server can vanish, or change its tools, without a word
 _PAUSE_SECONDS = 0.2
 _LISTEN_SECONDS = 2
@@ -86,7 +87,7 @@ class ToolList:
 
     async def follow(self, publish: Callable[[Connection], None], explain: Callable[[Exception], str]) -> None:
         link, is_remote = self._link, self._server.url is not None
-        pause = 0.0
+        pause, silences = 0.0, 0
         while True:
             with anyio.move_on_after(_CHECK_SECONDS if is_remote else None):
                 await link.doubted.wait()
@@ -94,14 +95,18 @@ class ToolList:
             try:
                 with anyio.fail_after(_LIST_SECONDS):
                     tools = await self._fetch()
+                silences = 0
                 if tools != self._tools:
                     publish(self._bind(tools))
             except Exception as error:
                 is_refusal = isinstance(error, TransportError) and error.fate == "refused"
-                if is_remote and not is_refusal and not link.calls:
+                silences = silences + 1 if isinstance(error, TimeoutError) and not link.calls else 0
+                if (is_remote and not is_refusal and not link.calls) or silences >= _MAX_SILENCES:
                     link.end(explain(error))
                 elif link.reason is None:  # it may only be busy with a call, which must not be cut short
                     logger.warning("Server '%s' keeps its last tool list: %s.", self._name, explain(error))
+                    if isinstance(error, TimeoutError):
+                        link.doubt()
             if awaited:
                 link.relisted = anyio.Event() if link.doubted.is_set() else None
                 awaited.set()

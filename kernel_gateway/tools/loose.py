@@ -16,7 +16,11 @@ def _tool(tool: dict[str, Any]) -> dict[str, Any]:
     repaired |= _typed(tool, {"title": str, "description": str})
     if isinstance(annotations := tool.get("annotations"), dict):
         repaired["annotations"] = _typed(annotations, _ANNOTATIONS)
-    if isinstance(output := tool.get("outputSchema"), dict) and output.get("type", "object") == "object":
+    if isinstance(output := tool.get("outputSchema"), dict):
+        if output.get("type", "object") != "object":  # only the 2026 protocol allows it; a binding unwraps `result`
+            output = {key: output[key] for key in ("$defs", "definitions") if key in output} | {
+                "properties": {"result": output}
+            }
         repaired["outputSchema"] = _object_schema(output)
     return repaired
 

@@ -105,7 +105,9 @@ class Supervisor:
                 link.end(self._explain(cause, link))
             if link.established:
                 return True
-            reasons.append(link.reason or "it closed the connection")
+            # Only a server that never served a call is quoted: later lines could hold any caller's data.
+            said = f"; it printed: {line.rstrip('.')}" if link.has_exited and (line := self.stderr.complaint) else ""
+            reasons.append((link.reason or "it closed the connection") + said)
             if not route.try_next(link):
                 del reasons[:-1]
                 break

@@ -1,5 +1,6 @@
 """One upstream server, as the broker uses it: its health, and requests that are never repeated once sent."""
 
+import json
 import logging
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -103,11 +104,14 @@ class Upstream:
                     raise CallError(f"{error}.") from None
             except TimeoutError:
                 link.doubt()
-                raise _unknown(f"no answer within {self._timeout:g} s") from None
+                raise self._failed(f"no answer within {self._timeout:g} s") from None
+            except anyio.get_cancelled_exc_class():
+                link.doubt()  # the cell may have run out of time because the server hangs
+                raise
             except MCPError as error:
                 raise self._translate(error, link) from None
             except (ValueError, RuntimeError) as error:
-                raise _unknown(f"the server's answer is not a valid result ({type(error).__name__})") from None
+                raise self._failed(f"the server's answer is not a valid result ({type(error).__name__})") from None
         raise AssertionError("the last try returns or raises")
 
     def _translate(self, error: MCPError, link: Link) -> CallError:
@@ -124,7 +128,11 @@ class Upstream:
             link.doubt()
             reason = link.reason or "the connection broke"
         else:
-            return CallError(error.message)
+            details = "" if error.data in (None, "", {}) else f" {json.dumps(error.data, ensure_ascii=False)}"
+            return CallError(error.message + details)
+        return self._failed(reason)
+
+    def _failed(self, reason: str) -> UnknownOutcomeError:
         logger.warning("Server '%s': a request failed: %s.", self.name, reason)
         return _unknown(reason)
 

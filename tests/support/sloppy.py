@@ -28,7 +28,7 @@ _CHANGED = json.dumps({"jsonrpc": "2.0", "method": "notifications/tools/list_cha
 
 
 def answer(request, tools):
-    """The lines to send. A call's arguments say what it does: raw, size, add, stderr, orphan or exit."""
+    """The lines to send. A call's arguments say what it does: raw, size, add, stderr, hang, orphan or exit."""
     if "id" not in request:
         return []
     params, before = request.get("params", {}), []
@@ -46,6 +46,7 @@ def answer(request, tools):
             result = {"contents": [{"uri": params["uri"], "text": "noted"}]}
         case "tools/call":
             sys.stderr.write(arguments.get("stderr", ""))
+            time.sleep(arguments.get("hang", 0))
             if "orphan" in arguments:
                 subprocess.Popen([sys.executable, "-c", "import sys; sys.stdin.read()"])
             if "exit" in arguments:

@@ -94,6 +94,25 @@ async def test_an_answer_that_cannot_be_read_fails_its_call(agent, server):
     assert "ann@" not in agent.log
 
 
+@pytest.mark.parametrize("server", ["stdio", "json", "sse"])
+@pytest.mark.parametrize("wrong", ["0", "987654", '"other"'])
+async def test_an_answer_with_the_wrong_id_fails_its_call_alone(agent, server, wrong):
+    raw = '{"jsonrpc": "2.0", "id": ' + wrong + ', "result": {"content": []}}'
+    code = f"print(*tools.{server}.act.map([{{}}, {{'raw': raw}}, {{}}], return_exceptions=True))"
+    text = await agent.ok(code, context={"raw": raw})
+    assert text.startswith("called ") and text.endswith(" called\n") and f"wrong id, so {UNKNOWN}" in text
+
+
+async def test_a_wrong_id_in_a_requests_own_stream_does_no_harm(agent):
+    raw = '{"jsonrpc": "2.0", "id": 987654, "result": {"content": []}}'
+    assert await agent.ok("tools.events.act(raw=raw) is None", context={"raw": raw}) == "True"
+
+
+async def test_an_errors_data_is_shown(agent):
+    raw = '{"jsonrpc": "2.0", "id": ID, "error": {"code": -32602, "message": "Invalid", "data": {"missing": "q"}}}'
+    assert 'Invalid {"missing": "q"}' in await agent.fails("tools.stdio.act(raw=raw)", context={"raw": raw})
+
+
 async def test_stray_output_costs_no_call(agent):
     stray = '{"id": ID, "level": "info"}\n{"jsonrpc": "2.0", "id": null, "result": null}\nworking... '
     stray = (

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 
+import anyio
 import psutil
 import pytest
 
@@ -14,6 +15,9 @@ from tests.support.sloppy import SLOPPY
 from tests.support.upstream import FIXTURE, LEGACY_FIXTURE
 
 pytestmark = pytest.mark.anyio
+_COMPLAIN = (
+    "import os, sys; sys.exit(f'starting\\n  at error.js\\nError: bad key {os.environ[\"API_KEY\"]}\\nNode v20')"
+)
 
 
 @pytest.fixture(scope="module")
@@ -32,8 +36,9 @@ async def gateway(anyio_backend, tmp_path_factory):
         "hasty": {**FIXTURE, "timeout": 0.2},
         "silent": {"command": sys.executable, "args": ["-c", "import sys; sys.stdin.read()"]},
         "crashing": {"command": sys.executable, "args": ["-c", "pass"]},
+        "keyless": {"command": sys.executable, "args": ["-c", _COMPLAIN], "env": {"API_KEY": "hunter2hunter2"}},
         "missing": {"command": "no-such-program"},
-        "unset": {**FIXTURE, "env": {"TOKEN": "${UNSET}"}},
+        "unset": {**FIXTURE, "env": {"TOKEN": "${UNSET}", "TEAM": "${ALSO}"}},
         "off": {**FIXTURE, "disabled": True},
     }
     environment = {"SOURCE": "declared", "OTHER_KEY": "undeclared"}
@@ -57,9 +62,10 @@ async def test_a_server_of_the_older_protocol_works(agent):
     [
         ("missing", "cannot start 'no-such-program'"),
         ("crashing", "ended while starting"),
+        ("keyless", "(exit status 1); it printed: Error: bad key [SECRET]."),
         ("mute", "did not answer within 0.2 s"),
         ("homeless", "nowhere is not a folder"),
-        ("unset", "variable UNSET is not set"),
+        ("unset", "variable UNSET is not set; the environment variable ALSO is not set"),
         ("off", "no server 'off'"),
     ],
 )
@@ -83,6 +89,22 @@ async def test_a_server_that_died_while_idle_costs_no_call(agent):
 
 async def test_a_servers_own_timeout(agent):
     assert "no answer within 0.2 s" in await agent.fails("tools.hasty.sleep(seconds=100)")
+    assert "Server 'hasty': a request failed: no answer" in agent.log
+
+
+async def test_a_local_server_that_hangs_is_restarted(tmp_path, monkeypatch):
+    monkeypatch.setattr("kernel_gateway.tools.transports.stdio._EXIT_SECONDS", 0.1)
+    async with running(SLOPPY, tmp_path) as upstream:
+        monkeypatch.setattr("kernel_gateway.tools.connection._LIST_SECONDS", 0.05)
+        link = upstream.current.link
+        with anyio.move_on_after(0.2):
+            await act(upstream, hang=60)
+        await until(lambda: link.reason == "it stopped answering")
+        assert await act(upstream) == "called"
+
+
+async def test_an_output_schema_need_not_be_an_object(agent):
+    assert "odd_parts(a: Any = ...) -> list" in await agent.ok("tools.sloppy.odd_parts")
 
 
 async def test_large_arguments_and_results(agent):

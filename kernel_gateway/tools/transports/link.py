@@ -30,6 +30,7 @@ class Link:
         self.reason: str | None = None
         self.ended = anyio.Event()
         self.calls: set[RequestId] = set()  # those not yet answered
+        self.last_id = 0  # the SDK numbers its requests from 1
         self.http_status: int | None = None
         self.has_exited = False
         self.has_cancelled = False

@@ -9,8 +9,17 @@ from typing import Any
 
 import anyio
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
+from mcp.shared.dispatcher import coerce_request_id
 from mcp.shared.message import SessionMessage
-from mcp_types import PARSE_ERROR, ErrorData, JSONRPCError, JSONRPCNotification, JSONRPCRequest, JSONRPCResponse
+from mcp_types import (
+    PARSE_ERROR,
+    ErrorData,
+    JSONRPCError,
+    JSONRPCNotification,
+    JSONRPCRequest,
+    JSONRPCResponse,
+    RequestId,
+)
 from pydantic import ValidationError
 
 from kernel_gateway.tools import loose
@@ -50,6 +59,8 @@ class Incoming(ObjectReceiveStream[Any]):
         self._end_reason = end_reason
         self._failures: deque[SessionMessage] = deque()
         self._warned = False
+        self._misnumbered = 0
+        self._suspects: set[RequestId] = set()
 
     async def receive(self) -> SessionMessage:
         while not self._failures:
@@ -74,17 +85,30 @@ class Incoming(ObjectReceiveStream[Any]):
     def _observe(self, message: Any) -> None:
         match message:
             case JSONRPCResponse():
-                self._link.calls.discard(message.id)
+                self._answered(message.id, "content" in message.result or "contents" in message.result)
                 if isinstance(tools := message.result.get("tools"), list):
                     message.result["tools"] = loose.repair(tools)
             case JSONRPCError(id=None):
                 may_answer_a_notification = self._link.has_cancelled and message.error.code != PARSE_ERROR
                 if not may_answer_a_notification:
                     self._fail(list(self._link.calls), "the server rejected a request, and did not say which")
-            case JSONRPCError():
-                self._link.calls.discard(message.id)
+            case JSONRPCError(id=int() | str() as id_):
+                self._answered(id_, isinstance(id_, int) and not self._link.has_cancelled)
             case JSONRPCNotification(method="notifications/tools/list_changed"):
                 self._link.tools_changed()
+
+    def _answered(self, id_: RequestId, is_to_a_call: bool) -> None:
+        """An answer under an id that was never sent is some call's. Which, shows once the others have theirs."""
+        link, id_ = self._link, coerce_request_id(id_)
+        link.calls.discard(id_)
+        self._suspects.discard(id_)
+        if not self._suspects or not self._suspects <= link.calls:  # one that was given up may have been the one
+            self._suspects, self._misnumbered = set(), 0
+        if is_to_a_call and not (isinstance(id_, int) and 0 < id_ <= link.last_id):
+            self._suspects |= link.calls
+            self._misnumbered += 1
+        if 0 < len(self._suspects) <= self._misnumbered:
+            self._fail(list(self._suspects), "the server answered with the wrong id")
 
     def _give_up(self, item: Unreadable) -> None:
         kind = _KIND.search(item.head)
@@ -113,6 +137,8 @@ class Outgoing(ObjectSendStream[SessionMessage]):
         self._link = link
 
     async def send(self, item: SessionMessage) -> None:
+        if isinstance(item.message, JSONRPCRequest) and isinstance(item.message.id, int):
+            self._link.last_id = max(self._link.last_id, item.message.id)
         match item.message:
             case JSONRPCRequest(method="tools/call" | "resources/read") as request:
                 self._link.calls.add(request.id)

@@ -1,6 +1,7 @@
 """A child's stderr, passed to the log in whole lines, so that no secret is split and slips past masking."""
 
 import logging
+import re
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +14,8 @@ logger = logging.getLogger(__name__)
 _MAX_LINE_BYTES = 4000
 _LINES_PER_MINUTE = 100
 _LAST_LINES = 20
+_MAX_QUOTED_CHARS = 500  # a longer line is not cut, since half a secret would not be recognised
+_COMPLAINT = re.compile(r"(?!\s).*(error|exception|fatal)", re.IGNORECASE)
 
 
 class Stderr:
@@ -28,6 +31,12 @@ class Stderr:
     @property
     def last_lines(self) -> list[str]:
         return list(map(self._text, self._last))
+
+    @property
+    def complaint(self) -> str | None:
+        """The line that best says why the process ended. Stack frames are indented, and Node ends with its version."""
+        lines = [line for line in self.last_lines if len(line) <= _MAX_QUOTED_CHARS]
+        return next(filter(_COMPLAINT.match, lines), lines[-1] if lines else None)
 
     async def follow(self, stream: ByteReceiveStream) -> None:
         self._last.clear()
