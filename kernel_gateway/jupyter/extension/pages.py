@@ -1,0 +1,60 @@
+"""A session's cells and calls, as the pages that the panel shows."""
+
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from kernel_gateway.control.client import Control
+from kernel_gateway.control.requests import MAX_WINDOW
+from kernel_gateway.control.views import CallView, CellView
+from kernel_gateway.jupyter.extension.handler import Query
+from kernel_gateway.jupyter.safety import safe_data
+
+T = TypeVar("T")
+
+_MAX_CALLS_SEARCHED = 100_000
+_NOT_FAILED = (None, "ok", "approved", "installed", "connected")
+
+
+class Page(Struct, Generic[T], frozen=True):
+    """Of `total` items, those that follow the first `after`."""
+
+    items: list[T]
+    after: int
+    total: int
+
+
+async def cells(control: Control, query: Query, handle: str) -> Page[CellView]:
+    """Those up to `known` are left out, since the panel has them."""
+    asked = max(query.after or 0, query.known) if query.known else query.after
+    window = await control.cells(handle, asked, query.limit)
+    after = _start(query, window.total)
+    if asked is not None and asked < after:  # more than a page has come since it last asked
+        window = await control.cells(handle, after, query.limit)
+    shown = [cell for cell in window.items if cell.number <= after + query.limit]
+    return Page([replace(cell, outputs=list(map(_safe, cell.outputs))) for cell in shown], after, window.total)
+
+
+async def calls(control: Control, query: Query, handle: str) -> Page[CallView]:
+    if not query.query and not query.failed:
+        window = await control.calls(handle, query.after, query.limit)
+        return Page(window.items, _start(query, window.total), window.total)
+    total, words = (await control.calls(handle, limit=0)).total, query.query.lower().split()
+    found: list[CallView] = []
+    for start in range(max(0, total - _MAX_CALLS_SEARCHED), total, MAX_WINDOW):
+        for call in (await control.calls(handle, start, MAX_WINDOW)).items:
+            text = f"{call.tool} {call.arguments} {call.outcome or ''} {call.detail}".lower()
+            if not (query.failed and call.outcome in _NOT_FAILED) and all(word in text for word in words):
+                found.append(call)
+    after = _start(query, len(found))
+    return Page(found[after : after + query.limit], after, len(found))
+
+
+def _start(query: Query, total: int) -> int:
+    return max(0, total - query.limit) if query.after is None else min(query.after, total)
+
+
+def _safe(output: dict[str, Any]) -> dict[str, Any]:
+    """Lab's own sanitiser would let an output load a remote image, and so send data out of the sandbox."""
+    return output | {"data": safe_data(output["data"])} if "data" in output else output

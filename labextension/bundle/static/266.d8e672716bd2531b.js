@@ -1,0 +1,637 @@
+"use strict";(self.rspackChunkmcp_kernel_gateway=self.rspackChunkmcp_kernel_gateway||[]).push([[266],{646(o,e,r){var a=r(601),t=r.n(a),n=r(314),i=r.n(n),l=r(764),p=r(938),d=r(978),s=i()(t());s.i(l.A),s.i(p.A),s.i(d.A),s.push([o.id,`
+`,""]),r.d(e,{},{A:s})},764(o,e,r){var a=r(601),t=r.n(a),n=r(314),i=(r.n(n))()(t());i.push([o.id,`.kg-View {
+  display: flex;
+  flex-direction: column;
+  min-height: 0;
+  color: var(--jp-ui-font-color1);
+  font-size: var(--jp-ui-font-size1);
+}
+
+.kg-Scroll {
+  flex: 1 1 0;
+  min-height: 0;
+  overflow: auto;
+}
+
+.kg-View :is(.kg-Scroll, .kg-Link, [data-row]):focus-visible {
+  outline: 2px solid var(--jp-brand-color1);
+  outline-offset: -2px;
+}
+
+.kg-mod-good {
+  --kg-tone: var(--jp-success-color1);
+}
+.kg-mod-busy {
+  --kg-tone: var(--jp-brand-color1);
+}
+.kg-mod-warn {
+  --kg-tone: var(--jp-warn-color1);
+}
+.kg-mod-bad {
+  --kg-tone: var(--jp-error-color1);
+}
+.kg-mod-quiet {
+  --kg-tone: var(--jp-ui-font-color3);
+}
+
+.kg-Dot {
+  box-sizing: border-box;
+  width: 8px;
+  height: 8px;
+  border-radius: 50%;
+  background: var(--kg-tone);
+}
+
+.kg-Dot.kg-mod-quiet {
+  border: 1.5px solid var(--kg-tone);
+  background: none;
+}
+
+.kg-Tag {
+  padding: 0 7px;
+  border-radius: 9px;
+  background: color-mix(in srgb, var(--kg-tone) 22%, transparent);
+  color: var(--jp-ui-font-color1);
+  font: 11px / 18px var(--jp-ui-font-family);
+  white-space: nowrap;
+}
+
+.kg-Quiet,
+.kg-More {
+  color: var(--jp-ui-font-color2);
+  font-size: 12px;
+  font-weight: normal;
+}
+
+.kg-Link {
+  padding: 0;
+  border: none;
+  background: none;
+  color: var(--jp-content-link-color);
+  font: inherit;
+  text-align: left;
+  cursor: pointer;
+}
+
+.kg-Link:hover {
+  text-decoration: underline;
+}
+
+.kg-More {
+  margin: 0;
+  padding: 8px 12px;
+}
+
+.kg-Number {
+  font-variant-numeric: tabular-nums;
+  text-align: right;
+  white-space: nowrap;
+}
+
+.kg-Search {
+  padding: 8px;
+}
+
+.kg-Search .jp-FilterBox {
+  width: 100%;
+}
+
+.kg-Notice {
+  display: flex;
+  flex: 1 1 auto;
+  flex-direction: column;
+  align-items: center;
+  justify-content: safe center;
+  gap: 6px;
+  padding: 12px;
+  overflow: auto;
+  color: var(--jp-ui-font-color2);
+  text-align: center;
+}
+
+.kg-Notice > * {
+  flex: none;
+}
+
+.kg-Notice :is(h3, p) {
+  max-width: min(100%, 30em);
+  margin: 0;
+  line-height: 1.45;
+  overflow-wrap: anywhere;
+}
+
+.kg-Notice h3 {
+  color: var(--jp-ui-font-color1);
+  font-size: var(--jp-ui-font-size1);
+  font-weight: 600;
+}
+
+.kg-Notice-icon {
+  opacity: 0.6;
+}
+
+.kg-View :is(.kg-Notice, .kg-Approval, .kg-Tool, .kg-Call) pre {
+  margin: 0;
+  padding: 6px 8px;
+  border: var(--jp-border-width) solid var(--jp-border-color2);
+  border-radius: var(--jp-border-radius);
+  background: var(--jp-cell-editor-background);
+  color: var(--jp-content-font-color1);
+  font: 12px / 1.4 var(--jp-code-font-family);
+  text-align: left;
+  white-space: pre-wrap;
+  overflow-wrap: anywhere;
+  user-select: text;
+}
+
+.kg-Notice code {
+  font-size: 12px;
+  white-space: nowrap;
+}
+
+.kg-View button.jp-Button.jp-mod-styled {
+  height: 26px;
+  padding: 0 12px;
+  letter-spacing: normal;
+  line-height: 26px;
+  cursor: pointer;
+}
+
+.kg-View button.jp-Button.jp-mod-styled:disabled {
+  opacity: 0.5;
+  cursor: default;
+}
+
+/* A quick load shows no flash of this. */
+.kg-mod-loading {
+  animation: kg-appear 0.2s 0.3s backwards;
+}
+
+.kg-Spinner {
+  width: 16px;
+  height: 16px;
+  border: 2px solid var(--jp-border-color2);
+  border-top-color: var(--jp-brand-color1);
+  border-radius: 50%;
+}
+
+@media (prefers-reduced-motion: no-preference) {
+  .kg-Spinner {
+    animation: kg-spin 0.9s linear infinite;
+  }
+}
+
+@keyframes kg-spin {
+  to {
+    transform: rotate(1turn);
+  }
+}
+
+@keyframes kg-appear {
+  from {
+    opacity: 0;
+  }
+}
+
+.kg-Banner {
+  padding: 6px 12px;
+  border-left: 3px solid var(--kg-tone);
+  background: color-mix(in srgb, var(--kg-tone) 14%, transparent);
+  font-size: 12px;
+  overflow-wrap: anywhere;
+}
+
+.kg-Pager {
+  display: flex;
+  align-items: center;
+  gap: 4px;
+  min-height: 28px;
+  padding: 0 8px 0 12px;
+  border-top: var(--jp-border-width) solid var(--jp-border-color2);
+  color: var(--jp-ui-font-color2);
+  font-size: 12px;
+}
+
+.kg-Pager-range {
+  flex: 1;
+}
+
+.kg-Pager input {
+  width: 5em;
+  padding: 2px 6px;
+  border: var(--jp-border-width) solid var(--jp-border-color1);
+  border-radius: var(--jp-border-radius);
+  background: var(--jp-layout-color1);
+  color: var(--jp-ui-font-color1);
+  font: inherit;
+}
+`,""]),r.d(e,{},{A:i})},978(o,e,r){var a=r(601),t=r.n(a),n=r(314),i=(r.n(n))()(t());i.push([o.id,`.kg-Session {
+  display: flex;
+  flex-direction: column;
+  min-width: 360px;
+  color: var(--jp-ui-font-color1);
+  background: var(--jp-layout-color1);
+  font-size: var(--jp-ui-font-size1);
+}
+
+.kg-Session > .lm-TabPanel {
+  flex: 1;
+}
+
+.kg-Header {
+  display: flex;
+  align-items: center;
+  gap: 10px;
+  height: 42px;
+  padding: 0 8px 0 16px;
+  white-space: nowrap;
+}
+
+.kg-Header h2 {
+  margin: 0;
+  font-size: var(--jp-ui-font-size2);
+  font-weight: 600;
+}
+
+.kg-Header > .kg-Quiet {
+  flex: 1;
+  overflow: hidden;
+  text-overflow: ellipsis;
+}
+
+.kg-Header-actions {
+  display: flex;
+  gap: 2px;
+}
+
+.kg-Header-actions .jp-ToolbarButtonComponent-label {
+  margin-left: 4px;
+}
+
+.kg-Session .lm-TabPanel-tabBar {
+  min-height: 30px;
+  padding: 0 4px;
+  box-shadow: inset 0 -1px var(--jp-border-color2);
+}
+
+.kg-Session .lm-TabPanel-tabBar .lm-TabBar-tab {
+  padding: 0 12px;
+  color: var(--jp-ui-font-color2);
+  line-height: 30px;
+  cursor: pointer;
+}
+
+.kg-Session .lm-TabPanel-tabBar .lm-TabBar-tab:is(:hover, .lm-mod-current) {
+  color: var(--jp-ui-font-color0);
+}
+
+.kg-Session .lm-TabPanel-tabBar .lm-TabBar-tab.lm-mod-current {
+  box-shadow: inset 0 -2px var(--jp-brand-color1);
+}
+
+.kg-Session .lm-TabPanel-tabBar .lm-TabBar-tab:focus-visible {
+  outline: 2px solid var(--jp-brand-color1);
+  outline-offset: -2px;
+}
+
+.kg-Controls {
+  display: flex;
+  align-items: center;
+  gap: 8px;
+  padding: 0 8px;
+}
+
+.kg-Controls .kg-Search {
+  flex: 0 1 300px;
+}
+
+.kg-Controls label {
+  display: flex;
+  align-items: center;
+  gap: 4px;
+  white-space: nowrap;
+}
+
+.kg-Cell {
+  display: grid;
+  grid-template-columns: 68px minmax(0, 1fr);
+  gap: 2px 6px;
+  padding: 8px 16px 0 0;
+}
+
+.kg-Cell:first-child {
+  padding-top: 14px;
+}
+
+.kg-Cell:last-child {
+  padding-bottom: 10px;
+}
+
+.kg-Cell > :not(.kg-Cell-prompt) {
+  grid-column: 2;
+}
+
+.kg-Cell-prompt {
+  padding-top: 6px;
+  color: var(--jp-ui-font-color2);
+  font: var(--jp-code-font-size) / var(--jp-code-line-height) var(--jp-code-font-family);
+  text-align: right;
+}
+
+.kg-Cell .kg-Cell-source {
+  max-height: 40em;
+  margin: 0;
+  padding: 5px 8px;
+  border: var(--jp-border-width) solid var(--jp-cell-editor-border-color);
+  overflow: auto;
+  background: var(--jp-cell-editor-background);
+  color: var(--jp-content-font-color1);
+  font: var(--jp-code-font-size) / var(--jp-code-line-height) var(--jp-code-font-family);
+  white-space: pre-wrap;
+  overflow-wrap: anywhere;
+}
+
+.kg-Cell-source code {
+  font: inherit;
+}
+
+.kg-Cell[data-status="running"] .kg-Cell-source {
+  box-shadow: inset 3px 0 var(--jp-brand-color1);
+}
+
+/* Nothing in an output can be drawn over the rest of the page. */
+.kg-Cell-outputs {
+  contain: paint;
+}
+
+.kg-Cell-notices {
+  margin: 2px 0;
+  padding: 2px 8px;
+  border-left: 2px solid var(--jp-border-color1);
+  color: var(--jp-ui-font-color2);
+  font-size: 12px;
+  white-space: pre-wrap;
+  overflow-wrap: anywhere;
+}
+
+.kg-Cell > footer {
+  display: flex;
+  align-items: center;
+  justify-content: flex-end;
+  gap: 6px;
+  font-size: 11px;
+}
+
+.kg-Calls h4 {
+  position: sticky;
+  top: 0;
+  z-index: 1;
+  display: flex;
+  align-items: baseline;
+  gap: 8px;
+  margin: 0;
+  padding: 8px 16px 4px;
+  border-bottom: var(--jp-border-width) solid var(--jp-border-color2);
+  background: var(--jp-layout-color1);
+  font-size: inherit;
+  font-weight: 600;
+}
+
+.kg-Calls h4 > :last-child {
+  margin-left: auto;
+}
+
+.kg-Call > summary {
+  display: grid;
+  grid-template-columns: minmax(0, 3fr) minmax(0, 5fr) 84px 72px minmax(0, 4fr);
+  align-items: center;
+  gap: 10px;
+  padding: 3px 16px;
+  scroll-margin-top: 30px;
+  cursor: pointer;
+}
+
+.kg-Call > summary:hover {
+  background: var(--jp-layout-color2);
+}
+
+.kg-Call .kg-Tag {
+  justify-self: start;
+}
+
+.kg-Call-tool,
+.kg-Call-arguments {
+  overflow: hidden;
+  text-overflow: ellipsis;
+  white-space: nowrap;
+}
+
+.kg-Call-arguments {
+  color: var(--jp-ui-font-color2);
+  font: 12px var(--jp-code-font-family);
+}
+
+.kg-Call-track {
+  position: relative;
+  height: 10px;
+}
+
+.kg-Call-track > span {
+  position: absolute;
+  min-width: 2px;
+  height: 100%;
+  border-radius: 2px;
+  background: var(--kg-tone);
+}
+
+.kg-View details.kg-Call pre {
+  margin: 2px 16px 8px;
+}
+
+.kg-Table table {
+  table-layout: fixed;
+}
+
+.kg-Table td,
+.kg-Table td code {
+  overflow: hidden;
+  text-overflow: ellipsis;
+  white-space: nowrap;
+}
+
+.kg-Table :is(td, th):first-child {
+  padding-left: 16px;
+}
+
+.kg-Table td code {
+  font-size: 12px;
+}
+
+.kg-Table .kg-Link span {
+  margin-right: 6px;
+  vertical-align: -3px;
+}
+
+.kg-Table th[data-id="Name"] {
+  width: 18%;
+}
+
+.kg-Table th:is([data-id="Type"]) {
+  width: 13%;
+}
+
+.kg-Table th:is([data-id="Shape"], [data-id="Size"]) {
+  width: 72px;
+}
+
+.kg-Table th[data-id="Modified"] {
+  width: 190px;
+}
+`,""]),r.d(e,{},{A:i})},938(o,e,r){var a=r(601),t=r.n(a),n=r(314),i=(r.n(n))()(t());i.push([o.id,`.kg-Section {
+  display: flex;
+  flex-direction: column;
+  min-height: 60px;
+}
+
+.kg-Section > .kg-View {
+  flex: 1;
+}
+
+.lm-TabBar-tab.kg-mod-waiting::after {
+  content: "";
+  position: absolute;
+  top: 6px;
+  right: 3px;
+  width: 9px;
+  height: 9px;
+  border-radius: 50%;
+  background: var(--jp-warn-color1);
+}
+
+.kg-List {
+  margin: 0;
+  padding: 0;
+  list-style: none;
+}
+
+.kg-Row {
+  --kg-row-color: var(--jp-layout-color1);
+
+  position: relative;
+  background: var(--kg-row-color);
+}
+
+.kg-Row[aria-current="true"] {
+  --kg-row-color: color-mix(in srgb, var(--jp-brand-color1) 14%, var(--jp-layout-color1));
+}
+
+.kg-Row:hover {
+  --kg-row-color: var(--jp-layout-color2);
+}
+
+.kg-Row > [data-row] {
+  display: grid;
+  grid-template-columns: 8px minmax(0, 1fr) auto;
+  align-items: center;
+  gap: 1px 8px;
+  width: 100%;
+  padding: 5px 12px;
+  border: none;
+  background: none;
+  color: inherit;
+  font: inherit;
+  line-height: 18px;
+  text-align: left;
+  cursor: pointer;
+}
+
+.kg-Row-name,
+.kg-Row-detail {
+  overflow: hidden;
+  text-overflow: ellipsis;
+  white-space: nowrap;
+}
+
+.kg-Row-name {
+  grid-column: 2;
+}
+
+.kg-Row-aside,
+.kg-Row-detail {
+  color: var(--jp-ui-font-color2);
+  font-size: 12px;
+}
+
+.kg-Row-aside,
+.kg-Row-aside span {
+  display: flex;
+  align-items: center;
+}
+
+.kg-Row-detail {
+  grid-column: 2 / 4;
+}
+
+.kg-Row-detail.kg-mod-whole {
+  white-space: normal;
+  overflow-wrap: anywhere;
+}
+
+.kg-Row-actions {
+  position: absolute;
+  top: 2px;
+  right: 6px;
+  display: flex;
+  background: var(--kg-row-color);
+}
+
+.kg-Row:not(.kg-Tool, :hover, :focus-within) .kg-Row-actions {
+  display: none;
+}
+
+.kg-Row-actions .jp-ToolbarButtonComponent {
+  min-width: 22px;
+  height: 22px;
+}
+
+.kg-Tool > [data-row] {
+  padding-right: 34px;
+}
+
+.kg-View .kg-Row.kg-Tool pre {
+  margin: 0 12px 0 28px;
+}
+
+.kg-Tool:has(pre) {
+  padding-bottom: 8px;
+}
+
+.kg-Approval {
+  display: flex;
+  flex-direction: column;
+  gap: 4px;
+  margin: 8px;
+  padding: 8px;
+  border: var(--jp-border-width) solid var(--jp-border-color2);
+  border-left: 3px solid var(--jp-warn-color1);
+  border-radius: var(--jp-border-radius);
+}
+
+.kg-Approval h4 {
+  margin: 0;
+  font-size: inherit;
+  font-weight: 600;
+  overflow-wrap: anywhere;
+}
+
+.kg-Approval footer {
+  display: flex;
+  align-items: center;
+  gap: 6px;
+  margin-top: 2px;
+}
+
+.kg-Approval footer > span {
+  flex: 1;
+}
+`,""]),r.d(e,{},{A:i})},314(o){o.exports=function(o){var e=[];return e.toString=function(){return this.map(function(e){var r="",a=void 0!==e[5];return e[4]&&(r+="@supports (".concat(e[4],") {")),e[2]&&(r+="@media ".concat(e[2]," {")),a&&(r+="@layer".concat(e[5].length>0?" ".concat(e[5]):""," {")),r+=o(e),a&&(r+="}"),e[2]&&(r+="}"),e[4]&&(r+="}"),r}).join("")},e.i=function(o,r,a,t,n){"string"==typeof o&&(o=[[null,o,void 0]]);var i={};if(a)for(var l=0;l<this.length;l++){var p=this[l][0];null!=p&&(i[p]=!0)}for(var d=0;d<o.length;d++){var s=[].concat(o[d]);a&&i[s[0]]||(void 0!==n&&(void 0===s[5]||(s[1]="@layer".concat(s[5].length>0?" ".concat(s[5]):""," {").concat(s[1],"}")),s[5]=n),r&&(s[2]&&(s[1]="@media ".concat(s[2]," {").concat(s[1],"}")),s[2]=r),t&&(s[4]?(s[1]="@supports (".concat(s[4],") {").concat(s[1],"}"),s[4]=t):s[4]="".concat(t)),e.push(s))}},e}},601(o){o.exports=function(o){return o[1]}},665(o,e,r){r.r(e);var a=r(72),t=r.n(a),n=r(825),i=r.n(n),l=r(659),p=r.n(l),d=r(56),s=r.n(d),g=r(540),c=r.n(g),u=r(113),f=r.n(u),x=r(646),k={};k.styleTagTransform=f(),k.setAttributes=s(),k.insert=p().bind(null,"head"),k.domAPI=i(),k.insertStyleElement=c(),t()(x.A,k);let h=x.A&&x.A.locals?x.A.locals:void 0;r.d(e,{},{default:h})},72(o){var e=[];function r(o){for(var r=-1,a=0;a<e.length;a++)if(e[a].identifier===o){r=a;break}return r}function a(o,a){for(var t={},n=[],i=0;i<o.length;i++){var l=o[i],p=a.base?l[0]+a.base:l[0],d=t[p]||0,s="".concat(p," ").concat(d);t[p]=d+1;var g=r(s),c={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==g)e[g].references++,e[g].updater(c);else{var u=function(o,e){var r=e.domAPI(e);return r.update(o),function(e){e?(e.css!==o.css||e.media!==o.media||e.sourceMap!==o.sourceMap||e.supports!==o.supports||e.layer!==o.layer)&&r.update(o=e):r.remove()}}(c,a);a.byIndex=i,e.splice(i,0,{identifier:s,updater:u,references:1})}n.push(s)}return n}o.exports=function(o,t){var n=a(o=o||[],t=t||{});return function(o){o=o||[];for(var i=0;i<n.length;i++){var l=r(n[i]);e[l].references--}for(var p=a(o,t),d=0;d<n.length;d++){var s=r(n[d]);0===e[s].references&&(e[s].updater(),e.splice(s,1))}n=p}}},659(o){var e={};o.exports=function(o,r){var a=function(o){if(void 0===e[o]){var r=document.querySelector(o);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(o){r=null}e[o]=r}return e[o]}(o);if(!a)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");a.appendChild(r)}},540(o){o.exports=function(o){var e=document.createElement("style");return o.setAttributes(e,o.attributes),o.insert(e,o.options),e}},56(o,e,r){o.exports=function(o){var e=r.nc;e&&o.setAttribute("nonce",e)}},825(o){o.exports=function(o){if("u"<typeof document)return{update:function(){},remove:function(){}};var e=o.insertStyleElement(o);return{update:function(r){var a,t,n;a="",r.supports&&(a+="@supports (".concat(r.supports,") {")),r.media&&(a+="@media ".concat(r.media," {")),(t=void 0!==r.layer)&&(a+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),a+=r.css,t&&(a+="}"),r.media&&(a+="}"),r.supports&&(a+="}"),(n=r.sourceMap)&&"u">typeof btoa&&(a+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(n))))," */")),o.styleTagTransform(a,e,o.options)},remove:function(){var o;null===(o=e).parentNode||o.parentNode.removeChild(o)}}}},113(o){o.exports=function(o,e){if(e.styleSheet)e.styleSheet.cssText=o;else{for(;e.firstChild;)e.removeChild(e.firstChild);e.appendChild(document.createTextNode(o))}}}}]);

@@ -1,0 +1,90 @@
+/** Calls that wait for a person's yes or no. */
+
+import { Button } from '@jupyterlab/ui-components';
+import React from 'react';
+import { attempt, OPEN } from '../actions';
+import { type Approval, now, post } from '../api';
+import { useFeed } from '../feed';
+import { short, span, visible } from '../format';
+import type { Model } from '../model';
+import { Await, Notice } from '../parts/states';
+
+const SETTLE_MS = 600;
+const MAX_SHOWN = 20;
+
+export function Approvals({ model }: { model: Model }): React.ReactElement {
+  return (
+    <Await what="approvals" from={useFeed(model.approvals)}>
+      {(waiting) =>
+        waiting.length ? (
+          <div className="kg-Scroll">
+            {waiting.slice(0, MAX_SHOWN).map((approval, place) => (
+              // A card that moves is made anew, so that it has to settle again and does not keep the focus.
+              <Card key={`${approval.id} ${String(place)}`} model={model} approval={approval} />
+            ))}
+            {waiting.length > MAX_SHOWN && (
+              <p className="kg-More">{waiting.length - MAX_SHOWN} more come after these.</p>
+            )}
+          </div>
+        ) : (
+          <Notice title="Nothing to approve">
+            <p>
+              Calls to the tools in <code>policy.ask</code> wait here for your answer.
+            </p>
+          </Notice>
+        )
+      }
+    </Await>
+  );
+}
+
+function Card({ model, approval }: { model: Model; approval: Approval }): React.ReactElement {
+  // Else a click that was meant for the card that was here a moment ago would approve this one.
+  const [isSettled, setSettled] = React.useState(false);
+  const [isAnswered, setAnswered] = React.useState(false);
+  React.useEffect(() => {
+    const timer = setTimeout(() => setSettled(true), SETTLE_MS);
+    return () => clearTimeout(timer);
+  }, []);
+
+  const answer = async (verb: 'approve' | 'deny') => {
+    setAnswered(true);
+    await attempt('Answering', () =>
+      post(`approvals/${approval.id}/${verb}`).catch((error) => {
+        setAnswered(false);
+        throw error;
+      }),
+    );
+    model.approvals.refresh();
+  };
+  const tool = visible(approval.tool);
+  const open = () => model.commands.execute(OPEN, { handle: approval.session });
+
+  return (
+    <section className="kg-Approval" aria-label={`Approve ${tool}?`}>
+      <h4>{tool}</h4>
+      <div className="kg-Quiet">
+        <button type="button" className="kg-Link" onClick={open}>
+          {short(approval.session)}
+        </button>
+        {` · cell ${approval.cell} · ${visible(approval.caller)}`}
+      </div>
+      <pre>{approval.arguments}</pre>
+      <footer>
+        <span className="kg-Quiet" title="With no answer by then, the call is refused">
+          {span(approval.expires - now())} left
+        </span>
+        <Button className="jp-mod-styled jp-mod-reject" disabled={isAnswered} onClick={() => answer('deny')}>
+          Deny
+        </Button>
+        <Button
+          className="jp-mod-styled jp-mod-accept"
+          disabled={isAnswered || !isSettled}
+          onClick={() => answer('approve')}
+        >
+          Approve
+        </Button>
+      </footer>
+    </section>
+  );
+}

@@ -1,0 +1,95 @@
+"""`kernel-gateway lab` on loopback, with folders of its own, and a browser on it."""
+
+import json
+import os
+import shutil
+import subprocess
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from tests.support.agent import COMMAND, until
+
+ROOT = Path(__file__).parents[2]
+TOKEN = "a-token-for-tests"
+
+_OFFLINE = [
+    "--LabApp.news_url=None",
+    "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    "--LabApp.extension_manager=readonly",
+]
+_QUIET = {
+    "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
+    "@jupyterlab/extensionmanager-extension:plugin": {"enabled": False},
+    "@jupyterlab/apputils-extension:themes": {"adaptive-theme": True},
+}
+_CHROMIUM = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+
+
+@dataclass(frozen=True)
+class Lab:
+    url: str
+    folder: Path
+    process: subprocess.Popen
+
+    def client(self, token=TOKEN):
+        headers = {"Authorization": f"token {token}"} if token else {}
+        return httpx2.AsyncClient(base_url=f"{self.url}kernel-gateway/", headers=headers, trust_env=False, timeout=60)
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text()
+
+
+@asynccontextmanager
+async def running_lab(folder, config, *flags, command=COMMAND, env=None):
+    """An editable install keeps a copy of the bundle as it was then, so the checkout's own is put ahead of it."""
+    for name in ("root", "runtime", "data", "config"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    if command == COMMAND:
+        shutil.copytree(ROOT / "labextension/bundle", folder / "data/labextensions/mcp-kernel-gateway")
+    for plugin, values in _QUIET.items():
+        path = folder / "config/lab/user-settings" / f"{plugin.replace(':', '/')}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(values))
+    own = {f"JUPYTER_{name.upper()}_DIR": str(folder / name) for name in ("runtime", "data", "config")}
+    own |= {"JUPYTER_PATH": str(folder / "data"), "JUPYTER_TOKEN": TOKEN, **(env or {})}
+    arguments = ["--config", config, "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", *_OFFLINE, *flags]
+    with open(folder / "log", "w") as log:
+        process = subprocess.Popen(
+            [command, "lab", *arguments],
+            cwd=folder / "root",
+            env=os.environ | own,
+            stdin=subprocess.DEVNULL,
+            stderr=log,
+        )
+    try:
+        await until(lambda: process.poll() is not None or "is running at" in (folder / "log").read_text(), 90)
+        assert process.poll() is None, (folder / "log").read_text()
+        (info,) = folder.glob("runtime/jpserver-*.json")
+        yield Lab(json.loads(info.read_text())["url"], folder, process)
+    finally:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(30)
+        process.kill()
+        process.wait()
+
+
+@asynccontextmanager
+async def open_page(lab, **options):
+    from playwright.async_api import async_playwright, expect
+
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    expect.set_options(timeout=30_000)
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=program, args=_CHROMIUM)
+        page = await browser.new_page(viewport={"width": 1280, "height": 800}, locale="en-US", **options)
+        await page.goto(f"{lab.url}lab?token={TOKEN}", timeout=90_000)
+        await expect(page.locator(".kg-Sidebar")).to_be_visible(timeout=90_000)
+        yield page
+        await browser.close()
