@@ -64,18 +64,18 @@ class PanelHandler(APIHandler):
     @web.authenticated
     async def get(self, *groups: str) -> None:
         self.check_xsrf_cookie()  # Jupyter checks only other methods by itself
-        await (self._read if self._route.is_masked else self._execute)(self._route.get, groups)
+        await (self._as_reader if self._route.is_masked else self._as_operator)(self._route.get, groups)
 
     @web.authenticated
     async def post(self, *groups: str) -> None:
-        await self._execute(self._route.post, groups)
+        await self._as_operator(self._route.post, groups)
 
     @authorized  # as a GET, `read`
-    async def _read(self, operation: Operation | None, groups: tuple[str, ...]) -> None:
+    async def _as_reader(self, operation: Operation | None, groups: tuple[str, ...]) -> None:
         await self._answer(operation, groups)
 
     @authorized("execute")  # type: ignore[untyped-decorator]
-    async def _execute(self, operation: Operation | None, groups: tuple[str, ...]) -> None:
+    async def _as_operator(self, operation: Operation | None, groups: tuple[str, ...]) -> None:
         await self._answer(operation, groups)
 
     async def _answer(self, operation: Operation | None, groups: tuple[str, ...]) -> None:
