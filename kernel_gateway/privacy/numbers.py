@@ -28,10 +28,11 @@ _BARE = rf"{_START}(?:\d{{7,}}|\d{{4}}\.\d{{4}}|0\d{{2,4}}/\d{{5,8}})"
 _ROUNDED = r"\d\.\d{5,17}e\+(?:0[89]|1\d)"
 # A part of each name that `fields` knows for these kinds. `?` stands for any letter outside ASCII.
 _ANY_FIELD = (
-    r"(?i)phon|t.l.f|(?:\b|_)(?:tel|cc|pan)|cell|mobil|m.vil|celular|handy|fax|whatsapp|msisdn|landline|e164|number"
+    r"(?i)phon|t.l.f|(?:\b|_)(?:tel|cc|pan)s?(?:\b|_|\d\b|n[uor])|cell|mobil|m.vil|celular|handy|fax|whatsapp"
+    r"|(?-i:[a-z](?:Tel|Cc|Pan)\b)|msisdn|landline|e164|(?:contact|caller|from|to|sms).?number"
     r"|ssn|social|national|card|visa|amex|express|tarjeta|carte|\?\?"
 )
-_ANY_LABEL = f"{_ANY_FIELD}|{phones.WORDS}"
+_ANY_LABEL = f"{_ANY_FIELD}|{phones.WORDS}|number"
 _RUN_START = re.compile(r"\(?\+?\d")
 
 _SHAPES = re.compile(

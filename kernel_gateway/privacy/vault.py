@@ -72,7 +72,10 @@ class Vault:
             return len(text)
         if self._backlog.results:
             self._backlog.clear_for(Subject(text[-2 * streams.REACH :], self._detector.fields))
-        return streams.settled_length(text, self._known, self._credentials)
+        # Holding one value back can cut into another that ends on the same line.
+        while (length := streams.settled_length(text, self._known, self._credentials)) < len(text):
+            text = text[:length]
+        return length
 
     def reveal(self, text: str) -> str:
         """A sealed kernel's output as a person may see it. Any other kernel's has the real values already."""
