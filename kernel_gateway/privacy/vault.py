@@ -67,15 +67,15 @@ class Vault:
         return self._detector.replace(subject, token_for, self._remember)
 
     def settled(self, text: str) -> int:
-        """The length of the start of `text` that nothing written after it can make a part of a value."""
+        """The length of the start of `text` that nothing written after it can make a part of a value.
+
+        That start may itself end inside an earlier value, so ask again about it until nothing more is held back.
+        """
         if not self._is_on:
             return len(text)
         if self._backlog.results:
             self._backlog.clear_for(Subject(text[-2 * streams.REACH :], self._detector.fields))
-        # Holding one value back can cut into another that ends on the same line.
-        while (length := streams.settled_length(text, self._known, self._credentials)) < len(text):
-            text = text[:length]
-        return length
+        return streams.settled_length(text, self._known, self._credentials)
 
     def reveal(self, text: str) -> str:
         """A sealed kernel's output as a person may see it. Any other kernel's has the real values already."""

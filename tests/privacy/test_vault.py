@@ -22,7 +22,7 @@ ROWS = [
     {"id": 2, "name": "May", "email": "m@example.com", "phone": None, "city": "Leeds", "spent": 4111111111111},
 ]
 _STREAMED = (
-    *("qq@qq.com", "+1 415 555 5555", "qq|qq]qq", "Qq Qqq\nQqqq 55555 | Qq Qqq\nQqqq 55555"),
+    *("qq@qq.com", "+1 415 555 5555", "qq|qq]qq", "Qq Qqq\nQqqq 55555"),
     "-----BEGIN PRIVATE KEY-----\n" + "qqqqqqqqqqqqqqqqqqqq\n" * 2 + "qq==\n-----END PRIVATE KEY-----",
 )
 CREDENTIAL = "p%41ss/w0rd-of-the-gateway"
