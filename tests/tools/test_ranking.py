@@ -37,6 +37,7 @@ ENTRIES = [
     Entry("youtube", "top"),
     Entry("index", "list_packages"),
 ]
+CRM = [entry for entry in ENTRIES if entry.server == "crm"]
 
 
 @asynccontextmanager
@@ -48,8 +49,8 @@ async def running(state_dir, **settings):
         tasks.cancel_scope.cancel()
 
 
-async def names(searcher, query, entries=ENTRIES, limit=3, server=None):
-    return [entry.name for entry in await searcher.rank(entries, query, limit, server)]
+async def names(searcher, query, entries=ENTRIES, limit=3):
+    return [entry.name for entry in await searcher.rank(entries, query, limit)]
 
 
 def embedders():
@@ -93,7 +94,7 @@ async def test_an_exact_name_beats_one_that_differs_in_case(lexical):
 
 async def test_only_what_is_given_and_matches_is_found(lexical):
     assert await names(lexical, "xylophone") == []
-    assert await names(lexical, "get-row", server="crm", limit=1) == ["get_row_of_row"]
+    assert await names(lexical, "get-row", CRM, limit=1) == ["get_row_of_row"]
     assert await names(lexical, "forecast", ENTRIES[:3]) == []
     assert await names(lexical, "tides", [ENTRIES[6]._replace(description="Tides.")]) == ["forecast"]
     assert await names(lexical, "tides") == []
@@ -124,7 +125,7 @@ async def test_the_model_loads_at_the_first_search_and_then_ranks_by_meaning(tmp
             pytest.skip("needs the model hub")
         assert (await names(searcher, "will it rain"))[0] == "forecast"
         assert (await names(searcher, "get-row"))[0] == "get-row"
-        assert await names(searcher, "will it rain", server="crm") == []
+        assert await names(searcher, "will it rain", CRM) == []
         with anyio.move_on_after(0):
             await names(searcher, "a client")
         added = [*ENTRIES, Entry("skills", "book_flight", "", "Buys an airline ticket. \ud800")]

@@ -50,10 +50,8 @@ class Searcher:
         await self._indexed(entries)
         return bool(entries and self._semantic and await self._semantic.similarities(entries, "", wait=True))
 
-    async def rank(self, entries: Sequence[Entry], query: str, limit: int, server: str | None = None) -> list[Entry]:
+    async def rank(self, entries: Sequence[Entry], query: str, limit: int) -> list[Entry]:
         """The best of `entries`, first to last. They may differ from call to call; only new ones are indexed."""
-        if server is not None:
-            entries = [entry for entry in entries if entry.server == server]
         query = query[:_MAX_QUERY_CHARS].strip().encode(errors="replace").decode()
         if not query or not entries:
             return list(entries[:limit])
