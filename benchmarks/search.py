@@ -1,7 +1,8 @@
 """Describing and searching a real catalogue: python benchmarks/search.py DATA_FOLDER
 
 The folder holds catalog.json, `{server: [tool, ...]}`, and queries.jsonl, `{"query", "relevant": [[server, tool]]}`.
-search_queries.jsonl, next to this file, holds more queries for it: model-labelled, and not used in tuning.
+Next to this file are more queries for it, all model-labelled. The misses of those in search_held_out.jsonl were never
+looked at in tuning.
 """
 
 import argparse
@@ -74,7 +75,7 @@ async def main(folder):
     bound = list(bind(json.loads((folder / "catalog.json").read_text())))
     describe([binding for _, binding in bound])
     entries = [binding.entry(server) for server, binding in bound]
-    query_files = [folder / "queries.jsonl", Path(__file__).with_name("search_queries.jsonl")]
+    query_files = [folder / "queries.jsonl", *sorted(Path(__file__).parent.glob("search_*.jsonl"))]
     copies = [entry._replace(server=entry.server + " " * copy) for copy in range(7) for entry in entries]
     with tempfile.TemporaryDirectory() as state_dir:
         for ranking in ("lexical", "semantic"):
