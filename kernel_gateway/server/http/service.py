@@ -16,6 +16,7 @@ from kernel_gateway.server.http.address import Address, Names
 from kernel_gateway.server.http.auth import Auth
 from kernel_gateway.server.http.connection import KEEP_ALIVE_SECONDS, Connection
 from kernel_gateway.server.http.front import Front
+from kernel_gateway.server.http.memory import release_after_peaks
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +42,7 @@ async def serve_http(gateway: Gateway, address: Address, listener: socket.socket
         async with anyio.create_task_group() as tasks:
             if auth.issuer is not None:
                 tasks.start_soon(auth.issuer.run)
+            tasks.start_soon(release_after_peaks, gateway.sessions)
             front = Front(gateway, Names(gateway.settings.http, address), auth, tasks)
             server = _Server(_config(front))
             async with anyio.create_task_group() as serving:
@@ -73,7 +75,7 @@ async def _drain(gateway: Gateway, front: Front, signals: AsyncIterator[signal.S
     """The port stays open meanwhile, because approvals and cancellations arrive as new requests."""
     front.draining.set()
     seconds = gateway.settings.http.drain_seconds
-    logger.info("Stopping. Waiting up to %g s for %d running cells.", seconds, front.cells)
+    logger.info("Stopping%s.", f". Running cells ({front.cells}) get up to {seconds:g} s" if front.cells else "")
     async with anyio.create_task_group() as waiting:
 
         async def hurry() -> None:
