@@ -30,8 +30,9 @@ async def main(options: Namespace) -> int:
         async with open_gateway(settings, sandbox=not options.no_sandbox, config_file=path) as gateway:
             from kernel_gateway.control.launch import Launch
             from kernel_gateway.server.control.listener import control_socket
+            from kernel_gateway.tools.warmup import warming
 
-            async with control_socket(gateway, Launch.of(options)):
+            async with control_socket(gateway, Launch.of(options)), warming(gateway.broker):
                 await serve(gateway)
                 signal.signal(signal.SIGTERM, signal.SIG_IGN)  # impatience must not cut the last checkpoints short
     return 0

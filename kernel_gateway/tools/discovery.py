@@ -180,7 +180,10 @@ def _health(upstream: Upstream) -> str:
 
 
 def _missing(upstreams: list[Upstream]) -> Iterator[str]:
-    if missing := [upstream for upstream in upstreams if upstream.current is None]:
+    missing = [upstream for upstream in upstreams if upstream.current is None]
+    if len(missing) == len(upstreams) == 1:
+        yield f"Not searched: {missing[0].name} is {_health(missing[0])}."
+    elif missing:
         named = ", ".join(f"{each.name} ({each.health.state})" for each in missing[:_MAX_MISSING_NAMED])
         more = f" and {len(missing) - _MAX_MISSING_NAMED} more" if len(missing) > _MAX_MISSING_NAMED else ""
         yield f"Not searched: {named}{more}. A search with no query says why."
