@@ -21,7 +21,7 @@ export class Script {
 
   constructor(readonly name: string, readonly source: string) {
     let rest: string;
-    [rest, this.imports] = takeImports(source);
+    [rest, this.imports] = takeImports(source.replace(/^#!/, "//"));
     const output = compile(rest, name), mapStart = output.lastIndexOf(MAP_COMMENT);
     this.#compiled = output.slice(0, mapStart);
     this.#encodedMap = output.slice(mapStart + MAP_COMMENT.length);

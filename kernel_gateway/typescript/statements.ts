@@ -10,18 +10,31 @@ const NOT_EXPRESSIONS = new Set(
 /** `tokens` are the compiler's output, where a statement ends with a semicolon, or with a bracket and its line. */
 export function* editStatements(tokens: Token[]): Iterable<Edit> {
   const statements = split(tokens);
+  // The compiler declares a namespace's variable at the very end.
+  const last = statements.findLast((statement) => statement[0].text !== "var" || statement.length > 3);
   for (let statement of statements) {
-    const isLast = statement === statements.at(-1);
+    const isLast = statement === last;
     if (keyword(statement, 0) === "export") {
-      const count = statement[1].kind === "{" || statement[1].text === "default" ? 2 : 1;
-      yield replace({ start: statement[0].start, end: statement[count].start }, "");
-      statement = statement.slice(count);
+      const [word, next] = statement;
+      if (statement.some(({ text }, index) => text === "from" && statement[index + 1]?.kind === "string")) {
+        throw new SyntaxError("A cell cannot export from another module. Import from it instead.");
+      }
+      if (next.kind === "{") {
+        yield replace({ start: word.start, end: next.end }, "");
+        continue;
+      }
+      statement = statement.slice(next.text === "default" ? 2 : 1);
+      yield replace({ start: word.start, end: statement[0].start }, "");
+      if (isNameless(statement)) {
+        yield* [insert(statement[0].start, "void "), insert(statement.at(-1)!.end, ";")];
+        continue;
+      }
     }
     const first = keyword(statement, 0), end = statement.at(-1)!;
     if (first === "let" || first === "const") {
       yield replace(statement[0], "var");
       yield* resetUninitialised(statement);
-    } else if (first === "class" && statement[1].kind === "word") {
+    } else if (first === "class") {
       yield insert(statement[0].start, `var ${statement[1].text} = `);
       yield insert(end.end, ";");
     } else if (isLast && first === "return" && statement.length > 2) {
@@ -51,6 +64,12 @@ function isBlock(statement: Token[]): boolean {
   const [first, second] = statement.slice(0, 4).filter(({ text }) => !["export", "default", "async"].includes(text));
   const isDeclaration = ["const", "let", "var", "throw"].includes(first?.text);
   return !isDeclaration && (first?.kind === "{" || NOT_EXPRESSIONS.has(first?.text) || second?.text === ":");
+}
+
+/** Only a default export can start so. */
+function isNameless(statement: Token[]): boolean {
+  const next = statement.find(({ text }) => !["async", "function", "*", "class"].includes(text))!;
+  return next.kind !== "word" || next.text === "extends";
 }
 
 /** `let best;` must forget the last run's value, and `var best;` would not. */

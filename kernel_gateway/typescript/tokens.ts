@@ -16,7 +16,7 @@ export interface Edit {
   text: string;
 }
 
-const BLANK = /(?:\s+|\/\/.*|\/\*[^]*?\*\/|^#!.*)*/y;
+const BLANK = /(?:\s+|\/\/.*|\/\*[^]*?(?:\*\/|$))*/y;
 const TEMPLATE_TEXT = /(?:[^`\\$]+|\\[^]|\$(?!\{))*/y;
 const REGEX = /\/(?:[^/\\[\n]|\\.|\[(?:[^\]\\\n]|\\.)*\])+\/\w*/y;
 const SIMPLE: [Token["kind"], RegExp][] = [
