@@ -20,20 +20,24 @@ interface Saved {
 }
 
 const sourceOf = Function.prototype.toString;
-const CONTAINERS = new Set([null, Object.prototype, Array.prototype, Map.prototype, Set.prototype]);
-const LEAVES = new Set<unknown>([Date.prototype, RegExp.prototype, ArrayBuffer.prototype]);
+const ITEM_BYTES = 8, OBJECT_BYTES = 64, RUNTIME_BYTES = 50 * 2 ** 20;
 const restored = new Set<string>();
 
-export function save(): [Uint8Array, string[]] {
+export function save(memoryMB: number): [Uint8Array, string[]] {
   const saved: Saved = { data: new Map(), imports: [], tools: [], functions: [], tokens: values };
-  const skipped = [];
+  const skipped = [], { heapTotal, external } = Deno.memoryUsage();
+  // The bytes are built in memory, and copied once. That must not take the kernel past its limit.
+  let room = (memoryMB * 2 ** 20 - heapTotal - external - RUNTIME_BYTES) / 2, bytes;
   for (const [name, value] of variables()) {
     const origin = imported.get(name), path = paths.get(value as object);
     if (origin && origin.value === value) saved.imports.push(origin.from);
     else if (path) saved.tools.push([name, path]);
     else if (isGlobalFunction(name, value)) saved.functions.push([name, sourceOf.call(value)]);
-    else if (isData(value)) saved.data.set(name, value);
-    else skipped.push(name);
+    else if ((bytes = weigh(value, room)) === Infinity) skipped.push(name);
+    else {
+      saved.data.set(name, value);
+      room -= bytes;
+    }
   }
   return [serialize(saved), skipped];
 }
@@ -66,17 +70,28 @@ function isGlobalFunction(name: string, value: unknown): boolean {
   return restored.has(source) || scripts.values().some(({ code }) => forms.some((form) => `\n${code}`.includes(form)));
 }
 
-/** V8 would also accept an instance of a class, and give back a plain object. */
-function isData(root: unknown): boolean {
-  const seen = new Set([root]);
+/** About the bytes that saving takes. Infinite past `most`, and for what V8 would refuse or turn into a plain object. */
+function weigh(root: unknown, most: number): number {
+  const seen = new Set<object>();
+  let bytes = 0;
+  const count = (value: unknown) => {
+    if (typeof value === "function" || typeof value === "symbol") bytes = Infinity;
+    else if (typeof value === "object" && value !== null) seen.add(value);
+    bytes += typeof value === "string" ? ITEM_BYTES + 2 * value.length : ITEM_BYTES;
+  };
+  count(root);
   for (const value of seen) {
-    if (typeof value === "function" || typeof value === "symbol" || types.isProxy(value)) return false;
-    if (typeof value !== "object" || value === null) continue;
+    if (bytes > most || types.isProxy(value) || types.isModuleNamespaceObject(value)) return Infinity;
     const prototype = Object.getPrototypeOf(value);
-    if (LEAVES.has(prototype) || types.isTypedArray(value)) continue;
-    if (!CONTAINERS.has(prototype) || types.isModuleNamespaceObject(value)) return false;
-    const items = types.isMap(value) ? [...value].flat() : types.isSet(value) ? value : Object.values(value);
-    for (const item of items) if (Object(item) === item || typeof item === "symbol") seen.add(item);
+    bytes += OBJECT_BYTES;
+    if (types.isTypedArray(value) || types.isArrayBuffer(value)) bytes += value.byteLength;
+    else if (Array.isArray(value) && prototype === Array.prototype) value.forEach(count);
+    else if (prototype === Set.prototype) (value as Set<unknown>).forEach(count);
+    else if (prototype === Map.prototype) {
+      (value as Map<unknown, unknown>).forEach((item, key) => (count(key), count(item)));
+    } else if (prototype === Object.prototype || prototype === null) {
+      for (const key in value) count(key), count(value[key as keyof object]);
+    } else if (prototype !== Date.prototype && prototype !== RegExp.prototype) return Infinity;
   }
-  return true;
+  return bytes > most ? Infinity : bytes;
 }

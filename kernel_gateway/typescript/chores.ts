@@ -1,6 +1,7 @@
 /** Work that the gateway asks for between cells: see wire/chores.py. */
 
 import { Buffer } from "node:buffer";
+import { original } from "./aliases.ts";
 import type { Channel } from "./channel.ts";
 import { load, save } from "./checkpoint.ts";
 import type { Evaluator } from "./evaluator.ts";
@@ -12,6 +13,11 @@ import { inventory } from "./variables.ts";
 
 const CHUNK_BYTES = 2 ** 21;
 const MAX_SKIPPED = 1000, MAX_NAME_CHARS = 200;
+
+export interface Chore {
+  name: string;
+  memory_mb: number;
+}
 
 export class Chores {
   /** Each stream from the gateway, which can arrive before the chore that it is for. */
@@ -25,21 +31,23 @@ export class Chores {
     };
   }
 
-  async do(name: string): Promise<void> {
-    const report = await interruptible(() => this.#do(name)).then(
-      (skipped) => ({ skipped: skipped.filter((name) => name.length <= MAX_NAME_CHARS).slice(0, MAX_SKIPPED) }),
+  async do(chore: Chore): Promise<void> {
+    const report = await interruptible(() => this.#do(chore)).then(
+      (skipped) => ({
+        skipped: skipped.map(original).filter((name) => name.length <= MAX_NAME_CHARS).slice(0, MAX_SKIPPED),
+      }),
       (error) => ({ error: String(error?.name) }), // its message could be clipped inside a value
     );
     await this.channel.sendChunk(encode(report), true);
   }
 
-  async #do(name: string): Promise<string[]> {
+  async #do({ name, memory_mb }: Chore): Promise<string[]> {
     if (name === "status") {
       print(inventory());
       return [];
     }
     if (name === "save") {
-      const [bytes, skipped] = save();
+      const [bytes, skipped] = save(memory_mb);
       for (let start = 0; start < bytes.length; start += CHUNK_BYTES) {
         await this.channel.sendChunk(bytes.subarray(start, start + CHUNK_BYTES), false);
       }

@@ -2,10 +2,11 @@
 
 import { Buffer } from "node:buffer";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { alias } from "./aliases.ts";
 import { describe, paths, preloaded } from "./bindings.ts";
 import { type Bounds, Channel } from "./channel.ts";
 import { withoutChecks } from "./checks.ts";
-import { Chores } from "./chores.ts";
+import { type Chore, Chores } from "./chores.ts";
 import { Evaluator, handover } from "./evaluator.ts";
 import { decode, encode, Frames } from "./frames.ts";
 import { check, Interrupted, interruptible, listen, tick } from "./interrupts.ts";
@@ -24,7 +25,7 @@ interface Setup extends Bounds {
 
 interface Cell {
   code: string;
-  inputs: { number: number; context: object; tokens: Record<string, string>; chore?: { name: string } };
+  inputs: { number: number; context: object; tokens: Record<string, string>; chore?: Chore };
 }
 
 const MAX_DISPLAY_CHARS = 2 ** 20, MAX_ERROR_VALUE_CHARS = 200;
@@ -43,7 +44,7 @@ async function serve(frame: Buffer): Promise<void> {
   const { code, inputs } = decode<Cell>(frame);
   let outcome = {};
   if (inputs.chore) {
-    await chores.do(inputs.chore.name);
+    await chores.do(inputs.chore);
   } else {
     channel.cell = inputs.number;
     outcome = await interruptible(() => run(code, inputs)).catch((error) => ({ raised: report(error) }));
@@ -54,7 +55,7 @@ async function serve(frame: Buffer): Promise<void> {
 
 async function run(code: string, { number, context, tokens }: Cell["inputs"]): Promise<object> {
   for (const [token, value] of Object.entries(tokens)) values.set(token, value);
-  for (const [name, value] of Object.entries(context)) define(name, value);
+  for (const [name, value] of Object.entries(context)) define(alias(name), value);
   const script = new Script(`<cell-${number}>`, code);
   scripts.set(script.name, script);
   for (const from of script.imports) check(await modules.bind(from));

@@ -2,6 +2,7 @@
 
 import { createRequire, registerHooks, type RegisterHooksOptions } from "node:module";
 import { fileURLToPath, pathToFileURL } from "node:url";
+import { alias } from "./aliases.ts";
 import { type Channel, ToolError } from "./channel.ts";
 import type { Import } from "./imports.ts";
 import { Package } from "./packages.ts";
@@ -37,7 +38,8 @@ export class Modules {
 
   async bind(from: Import, mayInstall = true): Promise<void> {
     const module = await this.import(from.specifier, { with: from.attributes }, mayInstall);
-    for (const [local, name] of from.names) {
+    for (const [given, name] of from.names) {
+      const local = alias(given);
       // Many a CommonJS package has exports that Deno cannot see without running it.
       const holder = name in module ? module : Object(module["module.exports"]);
       if (name === "*" || name in holder) {

@@ -2,10 +2,11 @@
 
 import { SourceMap, stripTypeScriptTypes } from "node:module";
 import { Buffer } from "node:buffer";
+import { type Place, placeOf, rename, taken } from "./aliases.ts";
 import { addChecks } from "./checks.ts";
 import { type Import, takeImports } from "./imports.ts";
 import { restoreTokens } from "./literals.ts";
-import { editStatements } from "./statements.ts";
+import { declaredNames, editStatements } from "./statements.ts";
 import { apply, type Edit, keyword, replace, type Token, tokenize } from "./tokens.ts";
 
 const MAP_COMMENT = "//# sourceMappingURL=data:application/json;base64,";
@@ -17,6 +18,7 @@ export class Script {
   readonly #compiled: string;
   readonly #encodedMap: string;
   #map?: SourceMap;
+  readonly #taken: Set<string>;
   readonly #edits: Edit[];
 
   constructor(readonly name: string, readonly source: string) {
@@ -26,8 +28,12 @@ export class Script {
     this.#compiled = output.slice(0, mapStart);
     this.#encodedMap = output.slice(mapStart + MAP_COMMENT.length);
     const tokens = tokenize(this.#compiled);
+    this.#taken = taken([
+      ...declaredNames(tokens),
+      ...this.imports.flatMap(({ names }) => names.map(([local]) => local)),
+    ]);
     this.#edits = [...editStatements(tokens)];
-    this.#editExpressions(tokens, false);
+    this.#editExpressions(tokens, "other");
     this.code = apply(this.#compiled, this.#edits);
   }
 
@@ -44,16 +50,17 @@ export class Script {
     return "originalLine" in entry ? entry.originalLine + 1 : undefined;
   }
 
-  #editExpressions(tokens: Token[], isInBraces: boolean): void {
+  #editExpressions(tokens: Token[], place: Place): void {
     tokens.forEach((token, index) => {
       this.#edits.push(...addChecks(this.#compiled, tokens, index));
-      for (const edit of restoreTokens(tokens, index, isInBraces)) this.#edits.push(edit);
+      for (const edit of restoreTokens(tokens, index, place === "object")) this.#edits.push(edit);
+      if (this.#taken.has(keyword(tokens, index))) this.#edits.push(...rename(this.#compiled, tokens, index, place));
       const next = tokens[index + 1];
       const isCall = next?.kind === "(" && !this.#compiled.startsWith(" {", next.end);
       if (keyword(tokens, index) === "import" && (isCall || next?.text === ".")) {
         this.#edits.push(replace(token, "__kernel.import"));
       }
-      this.#editExpressions(token.inner, token.kind === "{");
+      this.#editExpressions(token.inner, placeOf(tokens, index));
     });
   }
 }

@@ -1,9 +1,10 @@
 /** A cell's top level. Its declarations become `var`s, which a later cell can declare again in any other way. */
 
+import { alias } from "./aliases.ts";
 import { type Edit, insert, keyword, replace, type Token } from "./tokens.ts";
 
 const NOT_EXPRESSIONS = new Set(
-  "catch class debugger do else finally for function if return switch throw try using var while"
+  "catch class debugger do else finally for function if return switch throw try var while"
     .split(" "),
 );
 
@@ -31,11 +32,14 @@ export function* editStatements(tokens: Token[]): Iterable<Edit> {
       }
     }
     const first = keyword(statement, 0), end = statement.at(-1)!;
+    if (statement.slice(0, 2).some(({ text }, index) => text === "using" && statement[index + 1]?.kind === "word")) {
+      throw new SyntaxError("Top-level variables outlive their cell, so put `using` inside a block: { ... }");
+    }
     if (first === "let" || first === "const") {
       yield replace(statement[0], "var");
       yield* resetUninitialised(statement);
     } else if (first === "class") {
-      yield insert(statement[0].start, `var ${statement[1].text} = `);
+      yield insert(statement[0].start, `var ${alias(statement[1].text)} = `);
       yield insert(end.end, ";");
     } else if (isLast && first === "return" && statement.length > 2) {
       yield replace(statement[0], "__kernel.show((");
@@ -44,6 +48,23 @@ export function* editStatements(tokens: Token[]): Iterable<Edit> {
       yield insert(statement[0].start, "__kernel.show((");
       yield replace(end, "));");
     }
+  }
+}
+
+export function* declaredNames(tokens: Token[]): Iterable<string> {
+  for (const statement of split(tokens)) {
+    const [first, ...rest] = statement.filter(({ text }) => !["export", "default", "async", "*"].includes(text));
+    if (["var", "let", "const"].includes(first?.text)) yield* boundNames(rest);
+    else if (["function", "class"].includes(first?.text) && rest[0]) yield rest[0].text;
+  }
+}
+
+/** Of a list of declarators, or of the inside of a destructuring pattern. */
+function* boundNames(tokens: Token[]): Iterable<string> {
+  let isValue = false;
+  for (const [index, { text, inner }] of tokens.entries()) {
+    if (text === "," || text === "=") isValue = text === "=";
+    else if (!isValue && tokens[index + 1]?.text !== ":") yield* [text, ...boundNames(inner)];
   }
 }
 

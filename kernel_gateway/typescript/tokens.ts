@@ -100,11 +100,12 @@ export function replace({ start, end }: { start: number; end: number }, text: st
   return { start, end, text };
 }
 
-/** Sorts `edits`. Insertions at one place keep their order. */
+/** Sorts `edits`. Insertions at one place keep their order, and an edit inside text that was replaced is dropped. */
 export function apply(source: string, edits: Edit[]): string {
   edits.sort((a, b) => a.start - b.start || a.end - b.end);
   let result = "", at = 0;
   for (const edit of edits) {
+    if (edit.start < at) continue;
     result += source.slice(at, edit.start) + edit.text;
     at = edit.end;
   }

@@ -1,6 +1,7 @@
 /** A session's variables, which are properties of the global object. */
 
 import { types } from "node:util";
+import { original } from "./aliases.ts";
 
 const MAX_ROWS = 100;
 const own = new Map<string, unknown>();
@@ -30,7 +31,7 @@ export function variables(): [string, unknown][] {
 }
 
 export function inventory(): string {
-  const rows = variables().map(([name, value]) => `  ${name}: ${summary(value)}\n`);
+  const rows = variables().map(([name, value]) => `  ${original(name)}: ${summary(value)}\n`);
   const more = rows.length > MAX_ROWS ? `  and ${rows.length - MAX_ROWS} more\n` : "";
   return `TypeScript variables:${rows.length ? "" : " none"}\n${rows.slice(0, MAX_ROWS).join("")}${more}`;
 }

@@ -5,6 +5,7 @@ import os
 import socket
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 
 import deno
 import pytest
@@ -116,6 +117,20 @@ async def test_memory(agent, block):
     answer = await agent.run(code, **TS)
     assert answer.outcome == ("died", "lost") and "limits.memory_mb = 300" in answer.notices
     assert await agent.ok("1 + 1", **TS) == "2"
+
+
+async def test_saving_the_variables_does_not_break_the_memory_limit(agent):
+    await agent.ok("const large = new Uint8Array(170 * 2 ** 20).fill(1), small = [1]", **TS)
+    forked = await agent.manage("fork")
+    fork = replace(agent, session=forked.meta["session"])
+    assert await fork.ok("[typeof large, small]", **TS) == "[ 'undefined', [ 1 ] ]"
+    assert await agent.ok("large.length >> 20", **TS) == "170"
+    await fork.manage("close")
+
+
+async def test_a_kernel_starts_in_a_full_workspace(agent):
+    await agent.run("for name in 'ab': open(name, 'wb').write(bytes(25 * 2**20))")
+    assert await agent.ok("Deno.removeSync('a'); 1", **TS) == "1"
 
 
 async def test_processes(agent):

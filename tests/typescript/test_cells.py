@@ -3,11 +3,12 @@
 import base64
 import json
 
+import psutil
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.support.agent import served
+from tests.support.agent import is_running, served, until
 
 pytestmark = pytest.mark.anyio
 
@@ -43,7 +44,8 @@ NOTHING = "(no output)"
         ("let s = 0; for await (const v of (async function* () { yield 1; yield 2 })()) s += v; s", "3"),
         ("[null].map(x => x ?? 1).map(x => y => x + y)[0](1)", "2"),
         ("String((n) => { for (;;) return n }).includes('kernel')", "false"),
-        ("const name = 'a', location = 'b', closed = 'c', navigator = 'd'; name + location + closed + navigator", "'abcd'"),
+        ("const name = 'a', location = 'b', closed = 'c', navigator = 'd'; name + location + closed + navigator",
+         "'abcd'"),
         ("""import { join as j2, type ParsedPath } from "node:path"\nimport * as os from 'node:os'\nj2("a", os.EOL)""",
          "a/\n"),
         ("""import type { X } from "nowhere"; import P2, { sep, ParsedPath } from "path"; P2.sep + sep""", "'//'"),
@@ -74,6 +76,27 @@ async def test_a_name_can_be_declared_again_in_any_way(ts):
     assert await ts.ok("const broken = 1; broken") == "1"
 
 
+async def test_a_built_in_name_can_be_declared_without_harm_to_the_kernel(ts):
+    await ts.ok("""
+        const URL = 1, { a: JSON, b: [Promise = 3] } = { a: 2, b: [] };
+        async function process(n: number) { return n + URL }
+        class Error { URL = URL; static process() { return 5 } get JSON() { return JSON } }
+        import { sep as Buffer } from "node:path";
+    """)
+    code = """
+        function inner() { let a, URL = 7;
+            const { JSON = 0, Promise: b } = { JSON: 8, Promise }; return [URL, JSON, b] }
+        const object = { URL, JSON: true ? JSON : 0, process() { return 6 }, get Error() { return Error } };
+        console.log(await process(3), new Error(), new Error().JSON, Error.process(), object.process(), inner());
+        [object.URL, object.JSON, typeof object.Error, Buffer, Map, require("node:path").sep,
+            await tools.fx.mirror({ URL })]
+    """
+    assert await ts.ok(code, context={"Map": 9}) == (
+        "4 Error$ { URL: 1 } 2 5 6 [ 7, 8, 3 ]\n[ 1, 2, 'function', '/', 9, '/', { URL: 1 } ]"
+    )
+    assert "inside a block" in await ts.fails("using held = null")
+
+
 async def test_errors_quote_the_cells_own_lines(ts):
     await ts.ok("enum E { A }\n\nfunction f(n: number) {\n  for (;;) throw new RangeError('bad');\n}")
     assert (await ts.fails("type T = 1;\nawait 1;\n[1]\n  .map((n) =>\n    f(n));")).splitlines() == [
@@ -93,8 +116,12 @@ async def test_errors_quote_the_cells_own_lines(ts):
 
 
 async def test_an_error_that_nothing_catches_is_shown_and_ends_nothing(shared):
-    code = "setTimeout(() => { throw new Error('late') }); await new Promise((r) => setTimeout(r, 9)); Promise.reject(5); 1"
-    text = await shared.ok(code)
+    text = await shared.ok("""
+        setTimeout(() => { throw new Error("late") });
+        await new Promise((resolve) => setTimeout(resolve, 9));
+        Promise.reject(5);
+        1
+    """)
     assert text.startswith("Uncaught Error: late") and text.endswith("Uncaught 5\n1")
 
 
@@ -132,7 +159,9 @@ async def test_context_is_data(shared, value):
 
 
 async def test_a_workspace_module_is_loaded_again_when_it_changes(ts):
-    await ts.ok("""open('m.ts', 'w').write('export { default } from "./d.json" with { type: "json" }')""", language="python")
+    await ts.ok(
+        """open('m.ts', 'w').write('export { default } from "./d.json" with { type: "json" }')""", language="python"
+    )
     for value in ("1", "22"):
         await ts.ok(f"open('d.json', 'w').write('{value}')", language="python")
         assert await ts.ok("import data from './d.json' with { type: 'json' }; data") == value
@@ -151,6 +180,15 @@ async def test_without_a_sandbox(tmp_path, typescript):
         assert await ts.ok("const x: number = 1; console.log(x); x + 1") == "1\n2"
         assert (await ts.run("while (x);", timeout=0.3)).outcome == ("timeout", "kept")
         assert (await ts.run("Deno.exit(3)")).outcome[0] == "died"
+
+
+async def test_a_busy_unconfined_kernel_does_not_outlive_its_gateway(tmp_path, typescript):
+    async with served(tmp_path, flags=["--no-sandbox"]) as agent:
+        busy = "setTimeout(() => { for (const end = Date.now() + 40_000; Date.now() < end;); }, 200); Deno.pid"
+        kernel = psutil.Process(int(await typescript(agent).ok(busy)))
+        await until(lambda: kernel.status() == psutil.STATUS_RUNNING)
+        agent.process.kill()
+    await until(lambda: not is_running(kernel))
 
 
 async def test_it_can_be_turned_off(tmp_path, typescript):

@@ -14,7 +14,8 @@ _VARIABLES = """
     class A { static of() { return new this() } get v() { return rows.length } }
     class C extends A {}
     async function total(n: number) { for (const row of rows) n += await row.id; return n }
-    const twice = (n: number) => n * 2;
+    const twice = (n: number) => n * URL;
+    const URL = 2;
     const echo = tools.fx.echo;
     const address = () => "[EMAIL_1]";
     const instance = new C(), counter = ((n) => () => n++)(0), nested = { promise: Promise.resolve() };

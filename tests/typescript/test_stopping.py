@@ -26,7 +26,9 @@ async def test_the_variables_are_kept(shared, code):
 
 
 async def test_a_stopped_cell_never_wakes_and_an_earlier_one_goes_on(ts):
-    await ts.ok("let ticks = 0, open; const woke = [], gate = new Promise(r => open = r); setInterval(() => ticks++, 1)")
+    await ts.ok(
+        "let ticks = 0, open; const woke = [], gate = new Promise(r => open = r); setInterval(() => ticks++, 1)"
+    )
     code = """
         gate.then(() => tools.fx.echo({ text: "late" }));
         gate.then(() => Promise.reject()).catch(() => {});

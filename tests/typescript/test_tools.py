@@ -76,7 +76,11 @@ async def test_packages(tmp_path, typescript):
     with running_index() as index:
         index.npm("leaf", "1.0.0")
         index.npm("leaf", "2.0.0")
-        files = {"index.js": "Object.assign(exports, require('./data'))", "data.json": '{"a": 1}', "sub.js": "exports.b=2"}
+        files = {
+            "index.js": "Object.assign(exports, require('./data'))",
+            "data.json": '{"a": 1}',
+            "sub.js": "exports.b=2",
+        }
         index.npm("older", files=files, type="commonjs")
         index.npm("@jsr/my__lib", "3.0.0")
         async with served(tmp_path, {"packages": index.settings}, env=NO_USER_SETTINGS) as agent:
