@@ -1,6 +1,6 @@
 """TypeScript cells beside Python cells, through MCP with default settings.
 
-    .venv/bin/python benchmarks/typescript.py
+.venv/bin/python benchmarks/typescript.py
 """
 
 import argparse
@@ -50,7 +50,9 @@ async def main(rounds: int, cells: int) -> None:
                     samples[_FIRST][language].append(1000 * (time.perf_counter() - started))
                     for name, cell in _CELLS.items():
                         for _ in range(cells):
-                            samples[name][language].append(await _timed(client, session, language, cell[index], cell[2]))
+                            samples[name][language].append(
+                                await _timed(client, session, language, cell[index], cell[2])
+                            )
                     await client.call_tool("manage_session", {"action": "close", "session": session})
     print("| Median (95th percentile) | TypeScript | Python |\n|---|---|---|")
     for name, by_language in samples.items():

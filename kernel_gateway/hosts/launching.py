@@ -10,7 +10,9 @@ from typing import get_args
 import platformdirs
 
 from kernel_gateway.config import sandbox
+from kernel_gateway.config.servers import Server
 from kernel_gateway.config.settings import APP_NAME, Settings
+from kernel_gateway.config.variables import expand
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.wire.launch import LauncherSpec, Mount, Tier
 
@@ -19,10 +21,12 @@ _SCRIPT_SUFFIXES = (".py", ".pyz", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", 
 
 def launcher_spec(settings: Settings, config_file: Path | None) -> LauncherSpec:
     chosen = settings.sandbox
+    servers = [_expanded(server) for server in settings.servers.values()] if chosen.mounts else []
     private = (
         settings.state_dir,
         config_file,
         *settings.imports,
+        *(server.env_file for server in servers),
         platformdirs.user_config_path(APP_NAME),
         settings.packages.cache(settings.state_dir),
         tempfile.gettempdir(),
@@ -32,7 +36,7 @@ def launcher_spec(settings: Settings, config_file: Path | None) -> LauncherSpec:
         tiers=get_args(Tier) if chosen.tier == "auto" else (chosen.tier,),
         max_landlock_abi=chosen.max_landlock_abi,
         private_paths=tuple(str(Path(path).absolute()) for path in private if path),
-        programs=tuple(_programs(settings)) if any(mount.writable for mount in chosen.mounts) else (),
+        programs=tuple(_programs(servers)) if any(mount.writable for mount in chosen.mounts) else (),
         mounts=tuple(_mount(mount, config_file.parent if config_file else Path()) for mount in chosen.mounts),
         network=chosen.network,
         languages=settings.runtimes.languages,
@@ -49,10 +53,17 @@ def _mount(mount: sandbox.Mount, config_folder: Path) -> Mount:
     return Mount(source, target, mount.writable)
 
 
-def _programs(settings: Settings) -> Iterator[str]:
+def _expanded(server: Server) -> Server:
+    try:
+        return expand(server)
+    except ConfigError:  # it will stay off, and say why
+        return server
+
+
+def _programs(servers: list[Server]) -> Iterator[str]:
     """What the gateway runs unconfined, as far as its settings tell."""
     yield from filter(os.path.isabs, os.get_exec_path())
-    for server in settings.servers.values():
+    for server in servers:
         if server.command:
             scripts = [argument for argument in server.args if argument.endswith(_SCRIPT_SUFFIXES)]
             for name in (shutil.which(server.command), server.command, *scripts):

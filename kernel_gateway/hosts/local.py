@@ -18,7 +18,6 @@ from kernel_gateway.hosts.link import JupyterLink, unsigned_session
 from kernel_gateway.hosts.output import OutputReader
 from kernel_gateway.hosts.seam import KernelLink
 from kernel_gateway.network.allowlist import Allowlist
-from kernel_gateway.network.proxy import Proxy
 from kernel_gateway.wire.launch import Descriptors, KernelSpec, Language, Proved
 
 
@@ -27,7 +26,11 @@ class LocalHost:
         self._forks = forks
         self.proof = proof
         self.languages = find_languages(forks.spec.languages)
-        self._proxy = Proxy(allowlist or Allowlist(forks.spec.network)) if forks.spec.network else None
+        self._proxy = None
+        if forks.spec.network:
+            from kernel_gateway.network.proxy import Proxy  # slow to load, and seldom needed
+
+            self._proxy = Proxy(allowlist or Allowlist(forks.spec.network))
 
     @asynccontextmanager
     async def open(self, spec: KernelSpec) -> AsyncIterator[KernelLink]:

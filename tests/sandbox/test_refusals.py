@@ -23,6 +23,7 @@ def mounting(tmp_path, monkeypatch):
         "etc",
         "var/state/sessions",
         "temp/data",
+        "keys",
         "home/settings",
         "data/in",
         "other",
@@ -31,7 +32,7 @@ def mounting(tmp_path, monkeypatch):
         "bin",
     ):
         (tmp_path / name).mkdir(parents=True)
-    for name in ("etc/config.toml", "other/server.py"):
+    for name in ("etc/config.toml", "other/server.py", "keys/env"):
         (tmp_path / name).touch()
     for name, target in {"links/etc": "../etc", "links/data": "../data", "shortcut": "var"}.items():
         (tmp_path / name).symlink_to(target)
@@ -40,11 +41,13 @@ def mounting(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "temp"))
 
+    paths = {"cwd": str(tmp_path / "other"), "envFile": str(tmp_path / "keys/env")}
+
     def mounting(*mounts):
         settings = Settings(
             state_dir=tmp_path / "var/state",
             packages={"cache_dir": tmp_path / "cache"},
-            servers={"mine": {"command": "python", "args": ["server.py"], "cwd": str(tmp_path / "other")}},
+            servers={"mine": {"command": "python", "args": ["server.py"], **paths}},
             sandbox={"mounts": [mount | {"source": str(tmp_path / mount["source"])} for mount in mounts]},
         )
         spec = launcher_spec(settings, tmp_path / "links/etc/config.toml")
@@ -65,7 +68,7 @@ def writable(source):
     ("mounts", "reason"),
     [
         *(([shared(name)], "private") for name in ("/", "var", "shortcut", "var/state/sessions", "data/../var")),
-        *(([shared(name)], "private") for name in ("etc", "etc/config.toml", "home", "cache", "temp")),
+        *(([shared(name)], "private") for name in ("etc", "etc/config.toml", "home", "cache", "temp", "keys")),
         *(([shared(name)], "devices or processes") for name in ("/dev", "/proc/self", "/sys/kernel")),
         ([shared("pipe")], "not a folder or a regular file"),
         *(([writable(name)], "runs outside") for name in (sys.prefix, Path(pytest.__file__).parent, "other", "bin")),
