@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from kernel_gateway.cli.options import gateway_from
 from kernel_gateway.control.client import Control
 from kernel_gateway.control.launch import Launch
@@ -30,13 +32,15 @@ async def main(options: Namespace) -> int:
     launch = Launch.of(options)
     if options.session and await (control := Control(launch)).is_awake(options.session):
         async with control:
+            if not (await control.gateway_for(options.session)).launch.sandbox:
+                print("NO SANDBOX: the gateway that has this session runs code unconfined.", file=sys.stderr)
             return await _run_all(cells, partial(_in_other_gateway, control, options.session))
     async with gateway_from(options, keep_spare=False) as gateway, control_socket(gateway, launch):
         sessions = gateway.sessions
         session = sessions.get(options.session, caller=None) if options.session else sessions.new()
 
         async def run(cell: Request) -> Finished:
-            answered = await session.execute(cell)
+            answered = await session.execute(replace(cell, author="person") if options.session else cell)
             return Finished.of(answered.cell, answered.reply)
 
         status = await _run_all(cells, run)

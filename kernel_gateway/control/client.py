@@ -135,7 +135,8 @@ class Control:
     @asynccontextmanager
     async def execute(self, handle: str, cell: Request, *, reveal: bool = False) -> AsyncIterator[Connection]:
         """As a person's cell. The connection's answers are `Progress`."""
-        async with requested(await self._waker(handle), requests.Execute(handle, cell, reveal)) as connection:
+        await self._gateways.stay_in(address := await self._waker(handle))
+        async with requested(address, requests.Execute(handle, cell, reveal)) as connection:
             yield connection
 
     async def complete(self, handle: str, code: str, cursor: int, *, reveal: bool = False) -> Completions:

@@ -3,21 +3,22 @@
 import os
 import subprocess
 import sys
-from contextlib import suppress
+import threading
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import anyio
 from msgspec.structs import replace
 
-from kernel_gateway.control.connection import ControlError, GoneError, ask
+from kernel_gateway.control.connection import ControlError, GoneError, ask, requested
 from kernel_gateway.control.directory import Address, Directory
 from kernel_gateway.control.launch import Launch
-from kernel_gateway.control.requests import ListSessions, Request
+from kernel_gateway.control.requests import ListSessions, Request, Stay
 from kernel_gateway.control.views import SessionView
 
 _POLL_SECONDS = 5
-_STOP_SECONDS = 40
+_STOP_SECONDS = 10
 
 
 class Gateways:
@@ -27,6 +28,8 @@ class Gateways:
         self._state_dir = sessions.parent
         self._standbys: list[subprocess.Popen[bytes]] = []
         self._starting = anyio.Lock()
+        self._stays = AsyncExitStack()
+        self._staying_in: Address | None = None
 
     async def ask_all(self, request: Request, kind: Any) -> list[tuple[Address, Any]]:
         """Of those that answer in good time, newest first. The traces of one that has died are removed."""
@@ -60,8 +63,17 @@ class Gateways:
                 return min(fitting, key=lambda address: (address.gateway.id != prefer, address.gateway.standby))
             return await self._start(startable)
 
+    async def stay_in(self, address: Address) -> None:
+        """Keeps a standby that another client started from ending with it."""
+        if address != self._staying_in:
+            await self._stays.aclose()
+            self._staying_in = address
+            if address.gateway.standby:
+                await self._stays.enter_async_context(requested(address, Stay()))
+
     async def aclose(self) -> None:
-        """The standbys save their sessions, and end."""
+        """The standbys save their sessions and end, unless another client is staying in them."""
+        await self._stays.aclose()
         standbys, self._standbys = self._standbys, []
         for process in standbys:
             assert process.stdin is not None
@@ -79,6 +91,7 @@ class Gateways:
             start_new_session=True,  # out of reach of the signals that Jupyter sends to a kernel's group
         )
         self._standbys.append(process)
+        threading.Thread(target=process.wait, daemon=True).start()  # so that it leaves no zombie, whenever it ends
         assert process.stdout is not None
         with process.stdout:
             await anyio.wait_readable(process.stdout)

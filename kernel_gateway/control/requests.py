@@ -24,6 +24,10 @@ class NewSession(_Request, frozen=True):
     pass
 
 
+class Stay(_Request, frozen=True):
+    """Never answered. A standby does not end while any request is open."""
+
+
 class ListApprovals(_Request, frozen=True):
     pass
 
@@ -121,7 +125,7 @@ Query = (  # these have one answer
     | Complete
     | Inspect
 )
-Request = Query | Download | Execute
+Request = Query | Stay | Download | Execute
 
 
 class Envelope(Struct, frozen=True):

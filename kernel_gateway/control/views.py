@@ -139,10 +139,6 @@ class Queued(Struct, frozen=True, tag=True):
     """The cell waits for another."""
 
 
-class Started(Struct, frozen=True, tag=True):
-    cell: int
-
-
 class Asked(Struct, frozen=True, tag=True):
     approval: ApprovalView
 
@@ -162,4 +158,4 @@ class Finished(Struct, frozen=True, tag=True):
         return cls(cell, reply.status, reply.text, reply.error, reply.notices, len(reply.images))
 
 
-Progress = Queued | Started | Shown | Asked | Finished
+Progress = Queued | Shown | Asked | Finished

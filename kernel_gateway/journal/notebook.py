@@ -9,6 +9,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
+
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import AuditEntry, Block, CellRecord, Reply
 from kernel_gateway.wire.cells import METADATA_KEY
@@ -17,6 +19,7 @@ Node = dict[str, Any]
 Mask = Callable[[str], str]
 
 KERNELSPEC = {"name": "kernel-gateway", "display_name": "Kernel Gateway", "language": "python"}
+ROUTINE = ("Session s_", "Tools called: ")  # how the notices begin that a notebook does not need
 
 _MAX_CALLS_SHOWN = 50
 _MAX_SHOWN_CHARS = 300
@@ -56,6 +59,15 @@ def outputs(number: int, reply: Reply) -> Iterator[Node]:
         yield {"output_type": "display_data", "data": data, "metadata": {}}
 
 
+def bundle(text: str, forms: dict[str, str]) -> Node:
+    """A display's data. JSON that is not valid, and so could not be written out again, is left out."""
+    data: Node = {"text/plain": text, **forms}
+    if form := data.pop("application/json", None):
+        with suppress(ValueError, RecursionError, msgspec.DecodeError):
+            data["application/json"] = msgspec.json.decode(form)
+    return data
+
+
 def _stream(text: str) -> Node:
     return {"output_type": "stream", "name": "stdout", "text": text}
 
@@ -63,10 +75,7 @@ def _stream(text: str) -> Node:
 def _block(number: int, block: Block, lines: list[str], error: str) -> Node:
     if block.kind == "error":
         return {"output_type": "error", "ename": error, "evalue": lines[-1].partition(": ")[2], "traceback": lines}
-    data: Node = {"text/plain": "\n".join(lines), **block.forms}
-    if form := data.pop("application/json", None):
-        with suppress(ValueError, RecursionError):
-            data["application/json"] = json.loads(form, parse_constant=str)
+    data = bundle("\n".join(lines), block.forms)
     if block.kind == "result":
         return {"output_type": "execute_result", "execution_count": number, "data": data, "metadata": {}}
     return {"output_type": "display_data", "data": data, "metadata": {}}
@@ -120,7 +129,7 @@ def _caption(record: CellRecord, entries: list[AuditEntry]) -> Node:
     if len(entries) > _MAX_CALLS_SHOWN:
         lines.append(f"... and {len(entries) - _MAX_CALLS_SHOWN} more, in the cell's metadata")
     notices = reply.notices.splitlines() if reply else []
-    lines += [line for line in notices if not line.startswith(("Session s_", "Tools called: "))]
+    lines += [line for line in notices if not line.startswith(ROUTINE)]
     if text := "\n".join(lines):
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
         parts.append(f"{fence}text\n{text}\n{fence}")

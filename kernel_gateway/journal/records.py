@@ -57,6 +57,7 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     error: str = ""
     notices: str = ""
     tool_calls: int = 0
+    was_stopped: bool = False  # by a person, or because its gateway was ending
 
 
 class CellRecord(Struct, frozen=True):

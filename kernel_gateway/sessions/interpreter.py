@@ -106,7 +106,7 @@ class Interpreter:
             return
         path, memory_mb = self._folder.new_checkpoint(self.spec.language), self.spec.quota.memory_mb
         try:
-            skipped, crc = await self.upload(Chore("save", memory_mb), path, 2 * memory_mb)
+            skipped, crc = await self._upload(Chore("save", memory_mb), path, 2 * memory_mb)
         except ChoreError:
             if self.is_ready:
                 raise
@@ -116,7 +116,7 @@ class Interpreter:
 
     async def pack(self, path: Path) -> tuple[str, ...]:
         """The workspace. Returns the paths that could not be read."""
-        return (await self.upload(Chore("pack"), path, 2 * self.spec.quota.disk_mb))[0]
+        return (await self._upload(Chore("pack"), path, 2 * self.spec.quota.disk_mb))[0]
 
     async def unpack(self, path: Path) -> tuple[str, ...]:
         return await self._download("unpack", path, None)
@@ -161,7 +161,7 @@ class Interpreter:
                 raise
         return await self._download("salvage", path, saved.crc)
 
-    async def upload(self, chore: Chore, path: Path, max_mb: int) -> tuple[tuple[str, ...], int]:
+    async def _upload(self, chore: Chore, path: Path, max_mb: int) -> tuple[tuple[str, ...], int]:
         """Returns what was skipped, and the file's checksum."""
         try:
             with Upload(path, max_mb) as upload:

@@ -75,7 +75,7 @@ class Live:
         variables = self._variables(request.context)
         if self.cells == self.header.inherited:
             self.mailbox.add(f"Session {self.header.handle}")
-        by_person, earlier = request.author == "person", self.mailbox.notices
+        by_person = request.author == "person"
         self.has_agent |= not by_person
         self._services.host.languages.require(request.language)
         if request.packages:
@@ -104,18 +104,17 @@ class Live:
                 await self._recover(interpreter, cell.outcome)
             is_cancelled = False
         finally:
-            reply = await self._finish(cell, interpreter, started, is_cancelled, earlier)
+            reply = await self._finish(cell, interpreter, started, is_cancelled)
         return Answered(self.header.handle, inputs.number, reply)
 
     async def status(self) -> str:
         """Its text goes the way of all output."""
         parts, more = [], []
-        for language in self._services.host.languages.available:
-            if language == "python" or self.journal.cell_numbers(language, after=0):
-                cell = await (await self.ready(language)).chore(Chore("status"), _STATUS_SECONDS)
-                text, _ = await mask_outputs(cell.outputs, self.recorder.vault, 0)
-                parts.append(text.cut(self._limits.output_chars, None).rstrip())
-                more += ["The listing took too long, and was stopped."] * cell.timed_out
+        for interpreter in self.interpreters_in_use():
+            cell = await (await self.ready(interpreter.spec.language)).chore(Chore("status"), _STATUS_SECONDS)
+            text, _ = await mask_outputs(cell.outputs, self.recorder.vault, 0)
+            parts.append(text.cut(self._limits.output_chars, None).rstrip())
+            more += ["The listing took too long, and was stopped."] * cell.timed_out
         parts.append(self.mailbox.peek(more))
         self.recorder.commit()
         return "\n".join(filter(None, parts))
@@ -137,6 +136,11 @@ class Live:
         if language not in self._interpreters:
             self._interpreters[language] = Interpreter(self._services, self._folder, self.journal, language, self.desk)
         return self._interpreters[language]
+
+    def interpreters_in_use(self) -> list[Interpreter]:
+        """Python's always, since it lists the workspace."""
+        available = self._services.host.languages.available
+        return [self.interpreter(it) for it in available if it == "python" or self.journal.cell_numbers(it, after=0)]
 
     async def ready(self, language: Language) -> Interpreter:
         """With a running kernel. If that had to be started, the mailbox says what became of the variables."""
@@ -227,10 +231,7 @@ class Live:
         except GatewayError as error:
             self.mailbox.add("No kernel was started in its place." + ("" if self._is_ending else f" {error}"), "lost")
 
-    async def _finish(
-        self, cell: Cell, interpreter: Interpreter, started: float, is_cancelled: bool, earlier: tuple[str, ...]
-    ) -> Reply:
-        """`earlier` are the notices that were waiting before the cell."""
+    async def _finish(self, cell: Cell, interpreter: Interpreter, started: float, is_cancelled: bool) -> Reply:
         number, budget, mask = cell.inputs.number, self._limits.output_chars, self.recorder.vault.mask
         text, blocks = await mask_outputs(cell.outputs, self.recorder.vault, budget)
         self.running = None
@@ -244,7 +245,7 @@ class Live:
         is_for_model = not (is_cancelled or cell.inputs.by_person)
         told, state = self.mailbox.take(about) if is_for_model else _NOTHING_TOLD
         if cell.inputs.by_person:
-            told = self.mailbox.word([*(notice for notice in self.mailbox.notices if notice not in earlier), *about])
+            told = self.mailbox.tell_person(about)
         reply = Reply(
             status="cancelled" if is_cancelled else status_of(cell),
             state=state,
@@ -254,6 +255,7 @@ class Live:
             error=excerpt(cell.outputs.error.name, _MAX_ERROR_NAME_CHARS, mask) if cell.outputs.error else "",
             notices=told,
             tool_calls=cell.calls.counts.total(),
+            was_stopped=cell.was_stopped,
         )
         self.journal.end_cell(number, time.monotonic() - started, reply, None if text.fits(budget) else text)
         try:

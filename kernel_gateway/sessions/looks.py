@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import anyio
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from kernel_gateway.errors import ProtocolError, SessionError
 from kernel_gateway.hosts.messages import decode
 from kernel_gateway.sessions.chores import ChoreError
 from kernel_gateway.sessions.interpreter import Interpreter
+from kernel_gateway.sessions.live import Live
 from kernel_gateway.sessions.text import excerpt, opening
 from kernel_gateway.sessions.transcript import plain
 from kernel_gateway.wire.chores import MAX_PREVIEW_CHARS, Chore, Chunk, Completions, File, Inspection, Rows, Variable
@@ -27,19 +28,37 @@ _PREVIEW_CHARS = 200
 _INSPECTION_CHARS = 50_000
 
 
-async def variables(kernel: Interpreter, show: Show) -> Rows[Variable]:
-    rows = await _look(kernel, show, Chore("variables"), Rows[Variable])
+async def variables(live: Live) -> Rows[Variable]:
+    show = live.recorder.vault.mask
+    found = [await _look(kernel, show, Chore("variables"), Rows[Variable]) for kernel in live.interpreters_in_use()]
     items = (
         Variable(_name(it.name, show), _name(it.type, show), _name(it.shape, show), it.size, _preview(it.preview, show))
+        for rows in found
         for it in rows.items[:_MAX_ROWS]
     )
-    return Rows(await _masked(items), rows.more)
+    return Rows(await _masked(items), sum(rows.more for rows in found))
 
 
-async def files(kernel: Interpreter, show: Show) -> Rows[File]:
-    rows = await _look(kernel, show, Chore("files"), Rows[File])
+async def files(live: Live) -> Rows[File]:
+    show = live.recorder.vault.mask
+    rows = await _look(live.interpreter("python"), show, Chore("files"), Rows[File])
     items = (replace(it, path=_name(it.path, show)) for it in rows.items[:_MAX_ROWS] if _ID.fullmatch(it.id))
     return Rows(await _masked(items), rows.more)
+
+
+async def read(live: Live, file_id: str, target: BinaryIO) -> None:
+    kernel = await live.ready("python")
+
+    def keep(chunk: Chunk) -> None:
+        if target.tell() + len(chunk.data) > kernel.spec.quota.disk_mb * 2**20:
+            raise ChoreError("it is larger than limits.disk_mb")
+        target.write(chunk.data)
+
+    try:
+        (await kernel.chore(Chore("read", subject=file_id), sink=keep)).skipped()
+    except ChoreError as error:
+        why = "it is no longer there" if FileNotFoundError.__name__ in str(error) else error
+        raise SessionError(live.recorder.mask(f"The file could not be read, because {why}.")) from None
 
 
 async def complete(kernel: Interpreter, show: Show, code: str, cursor: int) -> Completions:

@@ -1,5 +1,6 @@
 """What the model has yet to be told. It is kept in the journal, so hibernating loses none of it."""
 
+from collections import deque
 from collections.abc import Callable
 
 from kernel_gateway.journal.journal import Journal
@@ -19,16 +20,14 @@ class Mailbox:
         self._mask = mask
         self._untold = journal.note(_NOTE, Untold) or Untold()
         self._by_person: list[int] = journal.note(_BY_PERSON, list[int]) or []  # the first and the last
-
-    @property
-    def notices(self) -> tuple[str, ...]:
-        return self._untold.notices
+        self._news: deque[str] = deque(maxlen=_MAX_KEPT)  # since the last reply to anyone
 
     def add_persons_cell(self, number: int) -> None:
         self._by_person = [*self._by_person[:1], number]
         self._journal.set_note(_BY_PERSON, self._by_person)
 
     def add(self, notice: str, state: State = "kept") -> None:
+        self._news.append(notice)
         notices = tuple(dict.fromkeys([*self._untold.notices, notice]))[-_MAX_KEPT:]
         self._set(Untold(notices, min(state, self._untold.state, key=_WORST_FIRST.index)))
 
@@ -38,21 +37,28 @@ class Mailbox:
             self._set(Untold(rest, self._untold.state if rest else "kept"))
 
     def peek(self, more: list[str]) -> str:
-        return self.word([_about_person(self._by_person), *self._untold.notices, *more])
+        return self._word([_about_person(self._by_person), *self._untold.notices, *more])
 
-    def word(self, notices: list[str]) -> str:
-        """Notices can quote a kernel, so they are masked and cut too."""
-        text = "\n".join(filter(None, notices))
-        return text and excerpt(text, _MAX_CHARS, self._mask)
+    def tell_person(self, more: list[str]) -> str:
+        """The model has yet to be told all the same."""
+        told = self._word([*dict.fromkeys(self._news), *more])
+        self._news.clear()
+        return told
 
     def take(self, more: list[str]) -> tuple[str, State]:
         told = self.peek(more), self._untold.state
+        self._news.clear()
         if self._untold.notices:
             self._set(Untold())
         if self._by_person:
             self._by_person = []
             self._journal.set_note(_BY_PERSON, [])
         return told
+
+    def _word(self, notices: list[str]) -> str:
+        """Notices can quote a kernel, so they are masked and cut too."""
+        text = "\n".join(filter(None, notices))
+        return text and excerpt(text, _MAX_CHARS, self._mask)
 
     def _set(self, untold: Untold) -> None:
         self._untold = untold

@@ -77,13 +77,14 @@ class Session:
 
     @asynccontextmanager
     async def glance(self, patience: float) -> AsyncIterator[Live | None]:
-        """The session with its Python kernel, if it is free that soon.
+        """The session with its kernels, if it is free that soon.
 
         It does not count as use, and the block is cancelled as soon as a caller wants the session.
         """
-        if not self.is_busy and not (self.live and self.live.interpreter("python").is_ready):
+        if not self.is_busy and not self._has_kernels():
             async with self._awake() as live:
-                await live.ready("python")
+                for interpreter in live.interpreters_in_use():
+                    await live.ready(interpreter.spec.language)
         has_turn = False
         with anyio.move_on_after(patience):
             await self._turn.acquire()
@@ -92,9 +93,8 @@ class Session:
             yield None
             return
         try:
-            is_free = not self._callers and self.live is not None and self.live.interpreter("python").is_ready
             with anyio.CancelScope() as self._yielding:
-                yield self.live if is_free else None
+                yield self.live if not self._callers and self._has_kernels() else None
         finally:
             self._turn.release()
 
@@ -203,6 +203,9 @@ class Session:
         finally:
             self._callers -= 1
             self._note_use()
+
+    def _has_kernels(self) -> bool:
+        return self.live is not None and all(interpreter.is_ready for interpreter in self.live.interpreters_in_use())
 
     def _note_use(self) -> None:
         self.last_used = anyio.current_time()

@@ -16,6 +16,7 @@ from kernel_gateway.control.connection import ControlError, GoneError, ask
 from kernel_gateway.control.directory import Directory
 from kernel_gateway.control.requests import ListSessions
 from kernel_gateway.errors import GatewayError
+from kernel_gateway.wire.deno import find_deno
 from kernel_gateway.wire.frames import HEADER
 from tests.support import machine
 from tests.support.agent import served, until
@@ -70,6 +71,7 @@ async def test_a_running_cell_is_seen_as_it_prints_and_can_be_interrupted(agent,
     first, second = (await control.cells(agent.session)).items
     assert (first.source, second.status) == ("tools.fx.echo(text='[EMAIL_1]')", "error")
     assert [cell.number for cell in (await control.cells(agent.session, limit=1)).items] == [2]
+    assert (await command(agent.folder, "replay", agent.session))[0] == 0
 
 
 async def test_the_timeline_has_durations_and_errors_a_window_at_a_time(agent, control):
@@ -91,13 +93,24 @@ async def test_variables_are_masked_and_no_cut_shows_part_of_a_value(agent, cont
         class Broken:
             def __repr__(self): raise ValueError
         broken = Broken()
+        import collections, types
+        counts, holder = collections.Counter(range(2000)), types.SimpleNamespace(rows=rows)
     """)
     found = {variable.name: variable for variable in await current(control.variables, agent.session)}
     assert (found["rows"].type, found["rows"].shape) == ("list", "100,000") and found["rows"].size > 10**6
     assert found["rows"].preview.startswith("[{'email': '[EMAIL_1]', 'n': 0}, ")
-    assert found["broken"].preview == "(its repr raised ValueError)" and list(found)[-1] == "os"
+    assert found["broken"].preview == "(its repr raised ValueError)" and list(found)[-1] == "types"
+    assert found["counts"].preview.startswith("Counter(0: 1, 1: 1") and "too large" in found["holder"].preview
     assert b"ann" not in msgspec.json.encode(found) and all(len(each.preview) < 250 for each in found.values())
     assert (await agent.run("1")).meta["cell"] == 2
+
+
+@pytest.mark.skipif(find_deno() is None, reason="needs Deno")
+async def test_typescript_variables_are_listed_too(agent, control):
+    await agent.ok(f"const to = ['{EMAIL}'], long = ' '.repeat(190) + '{EMAIL} '.repeat(200)", language="typescript")
+    found = {variable.name: variable for variable in await current(control.variables, agent.session)}
+    assert (found["to"].type, found["to"].shape, found["to"].preview) == ("Array (TypeScript)", "1", '[ "[EMAIL_1]" ]')
+    assert "ann" not in found["long"].preview
 
 
 async def test_a_look_that_hangs_gives_way_to_the_agent(agent, control):

@@ -202,3 +202,15 @@ async def test_a_session_is_woken_under_its_own_policy_and_handed_back(tmp_path)
             await until(lambda: not is_running(process))
             await person.client.wait_for_ready(60)
             assert (await agent.run("x, lock.locked()")).text == "(3, False)"
+
+
+async def test_a_standby_lasts_as_long_as_any_notebook_that_uses_it(tmp_path):
+    write_config(tmp_path, {})
+    async with notebook(tmp_path) as second, operator(tmp_path) as control:
+        async with notebook(tmp_path) as first:
+            await first.run("1")
+            assert (await second.run("import threading; lock = threading.Lock()")).outputs == []
+            (standby,) = await control.gateways()
+            process = psutil.Process(standby.pid)
+        assert (await second.run("lock.locked()")).result == "False"
+    await until(lambda: not is_running(process))

@@ -43,7 +43,7 @@ class AttachKernel(Kernel):
         super().__init__(**options)
         self._visit = Visit()
         self._history: deque[tuple[int, str]] = deque(maxlen=_MAX_HISTORY)
-        self._interrupted = anyio.Event()
+        self._interrupted = asyncio.Event()
         for kind in ("comm_open", "comm_msg", "comm_close"):  # front ends send these unasked
             self.shell_handlers[kind] = lambda *_: None
 
@@ -54,7 +54,7 @@ class AttachKernel(Kernel):
 
     def pre_handler_hook(self) -> None:
         loop = asyncio.get_running_loop()
-        self._interrupted = interrupted = anyio.Event()
+        self._interrupted = interrupted = asyncio.Event()
         self.saved_sigint_handler = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(interrupted.set))
 
     async def do_execute(
@@ -149,11 +149,10 @@ class AttachKernel(Kernel):
         return await visit.control.complete(await visit.handle(), code, cursor, reveal=visit.reveals)
 
     async def _pass_on_interrupt(self, request: anyio.CancelScope) -> None:
-        await self._interrupted.wait()
-        if self._visit.running is None:
-            request.cancel()
-        else:
+        while await self._interrupted.wait() and self._visit.running is not None:
+            self._interrupted.clear()
             await self._visit.running.interrupt()
+        request.cancel()
 
 
 def _error(name: str, value: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A standby: a gateway with no agent, for a client of the control socket that found none to wake a session in.
 
-It prints its id, or why it could not start. It ends when its standard input does, which is when that client has gone.
+It prints its id, or why it could not start. It ends once its standard input has, which is when that client has gone,
+and no other client has a request open.
 """
 
 import logging
@@ -40,7 +41,7 @@ async def _serve(state_dir: Path, parent: TextIO) -> None:
 
 async def _until_unneeded(door: ControlSocket, serving: anyio.CancelScope) -> None:
     await anyio.wait_readable(0)
-    while door.requests:  # another notebook's cell
+    while door.requests:
         await anyio.sleep(_POLL_SECONDS)
     serving.cancel()
 

@@ -1,7 +1,6 @@
 """A person's cell: it runs in the session's queue, and its output goes to their connection and nowhere else."""
 
 import hashlib
-import json
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,9 +11,10 @@ from msgspec.structs import replace
 
 from kernel_gateway.control.connection import LOST, Connection
 from kernel_gateway.control.requests import Execute
-from kernel_gateway.control.views import ApprovalView, Asked, Finished, Queued, Shown, Started
+from kernel_gateway.control.views import ApprovalView, Asked, Finished, Queued, Shown
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.hosts.seam import Cleared, Display, Output, Raised, Stream
+from kernel_gateway.journal.notebook import bundle
 from kernel_gateway.server.arguments import ExecuteCode
 from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.operators import Question
@@ -101,8 +101,6 @@ class Feed:
 
     async def _pump(self) -> None:
         await self._begun.wait()
-        assert self._cell is not None
-        await self._connection.answer(Started(self._cell.inputs.number))
         is_last, pause = False, _PAUSE_SECONDS
         while not is_last:
             with anyio.move_on_after(pause):
@@ -155,14 +153,10 @@ class Feed:
     def _forms(self, data: dict[str, str]) -> dict[str, Any]:
         """As in the exported notebook, the other forms are kept only if nothing in any of them needs masking."""
         show, text = self._lens.show, plain(text_of(data))
-        forms: dict[str, Any] = {"text/plain": excerpt(text, _MAX_TEXT_CHARS, show)}
+        shown = excerpt(text, _MAX_TEXT_CHARS, show)
         rich = {mime: form for mime, form in rich_forms(data).items() if len(form) <= _MAX_TEXT_CHARS}
-        if forms["text/plain"] == text and all(show(form) == form for form in rich.values()):
-            forms |= rich
-        if form := forms.pop("application/json", None):
-            with suppress(ValueError, RecursionError):
-                forms["application/json"] = json.loads(form, parse_constant=str)
-        return forms | {mime: data[mime] for mime in IMAGE_TYPES if mime in data}
+        is_clean = shown == text and all(show(form) == form for form in rich.values())
+        return bundle(shown, rich if is_clean else {}) | {mime: data[mime] for mime in IMAGE_TYPES if mime in data}
 
 
 def _stream(stream: Stream) -> Shown:

@@ -36,6 +36,8 @@ class Office:
         match request:
             case requests.Execute():
                 await Feed(self._gateway, self._session(request), request, connection).run()
+            case requests.Stay():
+                await connection.receive()
             case requests.Download():
                 await download(self._session(request), request.id, connection)
             case _:
