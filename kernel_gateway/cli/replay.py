@@ -10,7 +10,7 @@ from kernel_gateway.config.file import find_config
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import SessionError
 from kernel_gateway.gateway import open_gateway
-from kernel_gateway.sessions.replay import Difference, replaying
+from kernel_gateway.sessions.replay import Difference, replaying, was_cut_short
 
 _MAX_DIFF_LINES = 40
 _MAX_LINE_CHARS = 300
@@ -30,8 +30,7 @@ async def main(options: Namespace) -> int:
             for cell in itertools.islice(source.cells(), last):
                 print(f"Cell {cell.number} of {last}: ", end="", file=sys.stderr, flush=True)
                 found = await replay.run(cell)
-                is_compared = cell.reply is not None and cell.reply.status != "cancelled"
-                same = "same" if is_compared else "not compared, since it was cut short"
+                same = "not compared, since it was cut short" if was_cut_short(cell) else "same"
                 print("differs" if found else same, file=sys.stderr)
                 if found and difference is None:
                     difference, number = found, cell.number

@@ -65,6 +65,11 @@ class _Answers:
         return ToolReply(call.id, msgspec.Raw(exchange.value))
 
 
+def was_cut_short(cell: CellRecord) -> bool:
+    """By something outside it, so that it cannot be expected to end the same way again."""
+    return cell.reply is None or cell.reply.status == "cancelled" or cell.reply.was_stopped
+
+
 def _key(call: ToolCall | Exchange) -> object:
     arguments = bytes(call.arguments)
     with suppress(msgspec.DecodeError, ValueError, RecursionError):
@@ -88,7 +93,7 @@ class Replay:
 
     async def run(self, cell: CellRecord) -> Difference | None:
         """Cells must come in order."""
-        live, was_cut_short = self._live, cell.reply is None or cell.reply.status == "cancelled"
+        live, is_whole = self._live, not was_cut_short(cell)
         answers = _Answers(list(self._exchanges_of(cell.number)))
         live.desk.broker = answers.answer
         interpreter = live.interpreter(cell.request.language)
@@ -96,12 +101,12 @@ class Replay:
             interpreter.forget(live.cells)
         elif cell.base and cell.base != interpreter.base:
             interpreter.kill(Died("was started again, as in the record"))
-        timeout = max(cell.seconds or 0, _MIN_SECONDS) if was_cut_short and cell.seconds else cell.request.timeout
+        timeout = cell.request.timeout if is_whole or not cell.seconds else max(cell.seconds, _MIN_SECONDS)
         reply = (await live.run(replace(cell.request, timeout=timeout))).reply
         if cell.number in self._bases:
             with suppress(ChoreError):  # the cells that need it will differ
                 await interpreter.save()
-        if cell.reply is None or was_cut_short:
+        if cell.reply is None or not is_whole:
             return None
         if answers.unrecorded:
             why = "" if answers.is_whole else " (some of its results were dropped, to keep within limits.journal_mb)"
