@@ -9,7 +9,7 @@ import { encode } from "./frames.ts";
 import { interruptible } from "./interrupts.ts";
 import type { Modules } from "./modules.ts";
 import { print } from "./output.ts";
-import { inventory } from "./variables.ts";
+import { inventory, variableRows } from "./variables.ts";
 
 const CHUNK_BYTES = 2 ** 21;
 const MAX_SKIPPED = 1000, MAX_NAME_CHARS = 200;
@@ -44,6 +44,10 @@ export class Chores {
   async #do({ name, memory_mb }: Chore): Promise<string[]> {
     if (name === "status") {
       print(inventory());
+      return [];
+    }
+    if (name === "variables") {
+      await this.channel.sendChunk(encode(variableRows()), false);
       return [];
     }
     if (name === "save") {

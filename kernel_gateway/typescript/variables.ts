@@ -4,6 +4,7 @@ import { types } from "node:util";
 import { original } from "./aliases.ts";
 
 const MAX_ROWS = 100;
+const MAX_OPERATOR_ROWS = 500, MAX_PREVIEW_CHARS = 1500;
 const own = new Map<string, unknown>();
 
 export function define(name: string, value: unknown): void {
@@ -34,6 +35,18 @@ export function inventory(): string {
   const rows = variables().map(([name, value]) => `  ${original(name)}: ${summary(value)}\n`);
   const more = rows.length > MAX_ROWS ? `  and ${rows.length - MAX_ROWS} more\n` : "";
   return `TypeScript variables:${rows.length ? "" : " none"}\n${rows.slice(0, MAX_ROWS).join("")}${more}`;
+}
+
+/** `Rows[Variable]` of wire/chores.py. A string is never cut before its preview is, so masking knows where that was. */
+export function variableRows(): object {
+  const all = variables();
+  const brief = { depth: 2, iterableLimit: 10, strAbbreviateSize: MAX_PREVIEW_CHARS, breakLength: Infinity };
+  const items = all.slice(0, MAX_OPERATOR_ROWS).map(([name, value]) => {
+    const [type, shape = ""] = summary(value).split(/, \w+ /);
+    const preview = Array.from(Deno.inspect(value, brief).slice(0, 2 * MAX_PREVIEW_CHARS)).slice(0, MAX_PREVIEW_CHARS);
+    return { name: original(name), type: `${type} (TypeScript)`, shape, size: null, preview: preview.join("") };
+  });
+  return { items, more: all.length - items.length };
 }
 
 function summary(value: unknown): string {
