@@ -1,6 +1,8 @@
-"""What every KernelHost must do."""
+"""What every KernelHost must do. test_cluster.py runs this file again, inside its cluster."""
 
 import json
+import os
+import secrets
 from contextlib import closing
 
 import anyio
@@ -8,30 +10,44 @@ import msgspec
 import psutil
 import pytest
 
+from kernel_gateway.config.cluster import Cluster
+from kernel_gateway.hosts.cluster.host import ray_host
 from kernel_gateway.hosts.forkserver import ForkServer
 from kernel_gateway.hosts.local import LocalHost
 from kernel_gateway.hosts.plain import PlainHost
 from kernel_gateway.hosts.seam import Died, Display, Done, Raised, Stream
 from kernel_gateway.wire.calls import ToolCall, ToolReply
 from kernel_gateway.wire.cells import CellInputs
+from kernel_gateway.wire.chores import Chore, Chunk
 from kernel_gateway.wire.launch import KernelSpec, LauncherSpec, Quota, Usage
 from tests.support.agent import is_running, until
+from tests.support.cluster import ADDRESS, INSIDE_VARIABLE, require_isolation
 
 pytestmark = pytest.mark.anyio
 
 
-@pytest.fixture(scope="module", params=["local", "ipc", "tcp"])
+@pytest.fixture(scope="module", params=["ray"] if INSIDE_VARIABLE in os.environ else ["local", "ipc", "tcp"])
 async def host(anyio_backend, request):
-    if request.param != "local":
+    if request.param == "ray":
+        require_isolation()
+        async with ray_host(Cluster(ray_address=ADDRESS, node_dir=os.environ[INSIDE_VARIABLE]), LauncherSpec()) as host:
+            assert [node.is_refused for node in await host.nodes()] == [False, False]
+            yield host
+    elif request.param == "local":
+        with closing(ForkServer(LauncherSpec())) as forks:
+            yield LocalHost(forks, await forks.ready())
+    else:
         yield PlainHost(request.param)
-        return
-    with closing(ForkServer(LauncherSpec((), ("namespaces", "landlock"), None, ()))) as forks:
-        yield LocalHost(forks, await forks.ready())
 
 
 @pytest.fixture
-def kernel(host, tmp_path):
-    return host.open(KernelSpec(str(tmp_path), Quota(1024, 32, 64)))
+def spec(tmp_path):
+    return KernelSpec(str(tmp_path), Quota(1024, 32, 64))
+
+
+@pytest.fixture
+def kernel(host, spec):
+    return host.open(spec)
 
 
 async def receive(link):
@@ -48,7 +64,7 @@ async def until_end(link):
     return [*events, event]
 
 
-async def test_outputs_come_up_in_order_and_state_lasts(kernel, tmp_path):
+async def test_outputs_come_up_in_order_and_state_lasts(kernel):
     async with kernel as link:
         await link.execute(
             "import os, sys; print(given); print('b', file=sys.stderr); 3", CellInputs(1, {"given": "a"})
@@ -59,10 +75,9 @@ async def test_outputs_come_up_in_order_and_state_lasts(kernel, tmp_path):
             Display({"text/plain": "3"}, is_result=True),
             Done(ok=True),
         ]
-        await link.execute("open('file', 'w').close(); raise OSError(given)", CellInputs(2))
+        await link.execute("raise OSError(given)", CellInputs(2))
         raised, done = await until_end(link)
         assert (type(raised), raised.name, raised.value, done) == (Raised, "OSError", "a", Done(ok=False))
-    assert (tmp_path / "file").exists()
 
 
 async def test_tool_calls_come_up_and_replies_go_down(kernel):
@@ -73,6 +88,83 @@ async def test_tool_calls_come_up_and_replies_go_down(kernel):
         assert (call.cell, call.server, call.tool, json.loads(bytes(call.arguments))) == (7, "a", "b", {"c": 1})
         await link.reply(ToolReply(call.id, msgspec.Raw(b"[2]")))
         assert await until_end(link) == [Display({"text/plain": "[2]"}, is_result=True), Done(ok=True)]
+
+
+async def test_values_cross_unchanged(kernel):
+    values = {"large": 2**70 + 1, "small": 1e-320, "whole": 1.0, "text": "\0é😀", "nested": [{"": None}, True]}
+    async with kernel as link:
+        await link.execute("print(tools.a.b(**given) == given, given)", CellInputs(1, {"given": values}))
+        call = await receive(link)
+        await link.reply(ToolReply(call.id, call.arguments))
+        *printed, done = await until_end(link)
+        assert ("".join(stream.text for stream in printed), done) == (f"True {values}\n", Done(ok=True))
+
+
+async def test_replies_may_come_in_any_order(kernel):
+    async with kernel as link:
+        await link.execute("sum(n * r['n'] for n, r in enumerate(tools.a.b.map([{'n': 1}, {'n': 2}])))", CellInputs(1))
+        for call in reversed([await receive(link), await receive(link)]):
+            await link.reply(ToolReply(call.id, call.arguments))
+        assert await until_end(link) == [Display({"text/plain": "2"}, is_result=True), Done(ok=True)]
+
+
+async def test_kernels_of_one_workspace_share_its_files(host, spec):
+    async with host.open(spec) as first, host.open(spec) as second:
+        await first.execute("open('file', 'w').write('shared');", CellInputs(1))
+        await until_end(first)
+        await second.execute("open('file').read()", CellInputs(1))
+        assert await until_end(second) == [Display({"text/plain": "'shared'"}, is_result=True), Done(ok=True)]
+
+
+async def test_a_kernel_waits_for_a_slow_reader_and_nothing_is_dropped(host, spec):
+    flood = "for n in range(600):\n    print(f'{n:099999}')\n    open('printed', 'a').write('.')"
+    async with host.open(spec) as link, host.open(spec) as watcher:
+        await link.execute(flood, CellInputs(1))
+        events = [await receive(link)]
+        await watcher.execute("import time; time.sleep(1); open('printed', 'a').tell()", CellInputs(1))
+        assert int((await until_end(watcher))[0].data["text/plain"]) < 300
+        *events, done = events + await until_end(link)
+    assert done == Done(ok=True)
+    assert [int(line[-9:]) for line in "".join(event.text for event in events).splitlines()] == list(range(600))
+
+
+async def test_a_cancelled_receive_loses_nothing(kernel):
+    async with kernel as link:
+        await link.execute("import time\nfor n in range(50): print(n); time.sleep(0.002)", CellInputs(1))
+        events = []
+        while Done(ok=True) not in events:
+            with anyio.move_on_after(0.0005):
+                events.append(await receive(link))
+    assert "".join(event.text for event in events[:-1]).split() == [str(n) for n in range(50)]
+
+
+async def test_variables_stream_from_one_kernel_to_another(host, spec):
+    async def chunks_of(link):
+        events = []
+        while not (Done(ok=True) in events and any(isinstance(each, Chunk) and each.is_last for each in events)):
+            events.append(await receive(link))
+        return [event for event in events if isinstance(event, Chunk) and not event.is_last]
+
+    async with host.open(spec) as first, host.open(spec) as second:
+        await first.execute("import os, zlib; data = os.urandom(9_000_000); zlib.crc32(data)", CellInputs(1))
+        expected = await until_end(first)
+        await first.execute("", CellInputs(0, chore=Chore("save", 1024)))
+        await second.execute("", CellInputs(0, chore=Chore("load", 1024)))
+        for chunk in (*await chunks_of(first), Chunk(b"", is_last=True)):
+            await second.feed(chunk)
+        await chunks_of(second)
+        await second.execute("zlib.crc32(data)", CellInputs(1))
+        assert await until_end(second) == expected
+
+
+async def test_a_killed_kernel_is_reported_and_then_ignores_calls(kernel):
+    async with kernel as link:
+        await link.execute("print('started')\nwhile True: pass", CellInputs(1))
+        await receive(link)
+        await link.kill()
+        assert isinstance((await until_end(link))[-1], Died)
+        await link.interrupt()
+        await link.feed(Chunk(b"late"))
 
 
 async def test_an_interrupt_stops_a_cell(kernel):
@@ -92,10 +184,10 @@ async def test_death_is_reported(kernel):
 
 async def test_leaving_ends_every_process(kernel):
     async with kernel as link:
-        await link.execute("import subprocess; subprocess.Popen(['sleep', '59']);", CellInputs(1))
+        command = ["sleep", f"59.{secrets.randbelow(10**9)}"]
+        await link.execute(f"import subprocess; subprocess.Popen({command});", CellInputs(1))
         await until_end(link)
-        descendants = filter(is_running, psutil.Process().children(recursive=True))
-        (child,) = (process for process in descendants if process.cmdline() == ["sleep", "59"])
+        (child,) = (process for process in psutil.process_iter(["cmdline"]) if process.info["cmdline"] == command)
         processes = child, child.parent()
     await until(lambda: not any(map(is_running, processes)))
 

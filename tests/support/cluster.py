@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 ADDRESS = "127.0.0.1:6379"
+INSIDE_VARIABLE = "KERNEL_GATEWAY_TEST_NODE_DIR"  # set for a pytest that runs in the cluster's namespaces
 
 _RAY = str(Path(sys.executable).with_name("ray"))
 _OWN_PROCESSES = ("--pid", "--fork", "--kill-child", "--mount-proc")
@@ -37,6 +38,7 @@ sockets = dict(raylet_socket_name=sys.argv[2] + "-raylet", plasma_store_socket_n
 given = RayParams(gcs_address="{ADDRESS}", include_log_monitor=False, **ports, **sizes, **sockets)
 Node(given, head=False, shutdown_at_exit=False, spawn_reaper=False)
 """
+_SEND_SOCKET = "from socket import *; send_fds(socket(fileno=0), [b'.'], [socket().detach()])"
 
 
 def obstacle():
@@ -74,6 +76,10 @@ class Held:
     def path(self, path):
         """As its processes see it."""
         return Path(f"/proc/{self.first.pid}/root{path}")
+
+    @property
+    def is_alive(self):
+        return self._process.poll() is None
 
     def kill(self):
         """Linux sends SIGKILL to every process in the namespace."""
@@ -118,6 +124,17 @@ class Cluster:
         apart = (*self._enter, "unshare", *_OWN_PROCESSES, *_GUARD, *map(str, self._hidden), "--")
         command = [*prefix, sys.executable, "-c", _NODE, str(self.folder), str(self.folder / "ray" / name)]
         return self._hold(name, apart, command)
+
+    def adopt(self, server):
+        """Moves a socketserver that is not yet serving into the cluster's network, at the same address."""
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            subprocess.run([*self.prefix, sys.executable, "-S", "-c", _SEND_SOCKET], stdin=theirs, check=True)
+            (descriptor,) = socket.recv_fds(ours, 1, 1)[1]
+        server.socket.close()
+        server.socket = socket.socket(fileno=descriptor)
+        server.server_bind()
+        server.server_activate()
 
     def _hold(self, name, prefix, command):
         held = Held(prefix, command, self.folder / f"{name}.log")
