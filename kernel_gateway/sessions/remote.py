@@ -117,7 +117,8 @@ class RemoteFiles:
                 raise SessionError(f"The workspace could not be sent to a node, because {reason(error)}.") from None
             self._is_filled = True
             if cells > max(stored.cell, stored.undone) or (was_lost and cells):
-                self._mailbox.add(_about_files(stored.cell, cells), "restored")
+                moved = "The session has moved, because its node was lost. " if was_lost else ""
+                self._mailbox.add(moved + _about_files(stored.cell, cells), "restored")
             if left_out := (*stored.skipped, *unmade):
                 self._mailbox.add(notices.about_uncopied(left_out))
             self._set(replace(stored, skipped=(), undone=cells if cells > stored.cell else stored.undone))

@@ -128,7 +128,8 @@ async def test_a_cell_cannot_reach_ray(cluster, agent):
     await agent.fails(f"open({str(cluster.token_file)!r}).read()")
     assert "RAY_" not in await agent.ok("import os, socket, urllib.request; print(dict(os.environ))")
     await agent.fails("socket.create_connection(('127.0.0.1', 6379))")
-    assert (sockets := list(cluster.folder.glob("ray/*-raylet")))
+    sockets = list(cluster.folder.glob("ray/*-raylet"))
+    assert sockets
     for path in sockets:
         await agent.fails(f"socket.socket(socket.AF_UNIX).connect({str(path)!r})")
     for port, reason in ((6379, "the cluster's own ports"), (10_002, "a machine of the cluster")):

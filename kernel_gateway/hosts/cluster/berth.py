@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.cluster.link import RemoteLink
 from kernel_gateway.hosts.cluster.mirror import Mirror
-from kernel_gateway.hosts.cluster.peer import NodeLostError, Peer
+from kernel_gateway.hosts.cluster.peer import Call, NodeLostError, Peer
 from kernel_gateway.wire.launch import KernelSpec
 
 logger = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ class RayBerth:
         self._spec = spec
         self._choose = choose
         self._peer: Peer | None = None
+        self._claim: Call | None = None
         self._mirror: Mirror | None = None
 
     def open(self, spec: KernelSpec) -> AbstractAsyncContextManager[RemoteLink]:
@@ -49,8 +50,9 @@ class RayBerth:
             except HostError as error:
                 raise failure or error from None
             peer.berths += 1
+            self._claim = peer.start("claim", self._name)
             try:
-                await peer.call("claim", self._name)
+                await self._claim.result()
             except HostError as error:
                 await self.release()
                 tried.append(peer)
@@ -77,9 +79,10 @@ class RayBerth:
 
     async def release(self) -> None:
         peer, self._peer, self._mirror = self._peer, None, None
-        if peer is not None:
+        if peer is not None and self._claim is not None:
             peer.berths -= 1
             with anyio.move_on_after(_RELEASE_SECONDS, shield=True), suppress(HostError):
+                await self._claim.result()  # it may still be under way
                 await peer.call("release", self._name)
 
     def _held(self) -> Peer:

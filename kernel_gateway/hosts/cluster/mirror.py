@@ -9,8 +9,9 @@ from typing import NamedTuple
 import anyio
 import msgspec
 
+from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.cluster.messages import BATCH_BYTES, Piece
-from kernel_gateway.hosts.cluster.peer import Peer
+from kernel_gateway.hosts.cluster.peer import Call, Peer
 from kernel_gateway.wire.installs import RECORDS
 
 _PIECE_OVERHEAD = 1024
@@ -32,6 +33,7 @@ class Mirror:
         self._peer = peer
         self._berth = berth
         self._sent: dict[bytes, _Version] = {}
+        self._last: Call | None = None
         self._lock = anyio.Lock()
 
     async def update(self) -> None:
@@ -44,13 +46,20 @@ class Mirror:
             changed.sort(key=lambda path: path.startswith(os.fsencode(f"{RECORDS}/")))
             self._sent |= dict.fromkeys(gone + changed, _UNKNOWN)
             if gone:
-                await self._peer.call("remove", self._berth, msgspec.msgpack.encode(gone))
+                await self._send("remove", gone)
             pieces = (piece for path in changed for piece in self._pieces(path, files[path]))
             while changed and (batch := await anyio.to_thread.run_sync(_batch, pieces)):
-                await self._peer.call("write", self._berth, msgspec.msgpack.encode(batch))
+                await self._send("write", batch)
                 self._sent |= {piece.path: files[piece.path] for piece in batch if piece.mode is not None}
             for path in gone:
                 del self._sent[path]
+
+    async def _send(self, method: str, items: list[bytes] | list[Piece]) -> None:
+        if self._last is not None:
+            with suppress(HostError):
+                await self._last.result()  # that of a cancelled update must not be overtaken
+        self._last = self._peer.start(method, self._berth, msgspec.msgpack.encode(items))
+        await self._last.result()
 
     def _scan(self, prefix: bytes) -> Iterator[tuple[bytes, _Version]]:
         """What another install takes away meanwhile is left to the update that follows that one."""

@@ -2,6 +2,7 @@
 
 import resource
 import secrets
+import signal
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -46,6 +47,8 @@ class Node:
 
     async def _start(self, data: bytes) -> bytes:
         charter = msgspec.json.decode(data, type=Charter)
+        # Ray blocks some in this thread, and kernels would inherit that and never be interrupted.
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
         _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 65_536), hard))

@@ -47,6 +47,8 @@ class Roster:
         self._entries: dict[str, _Entry] = {}
         self._changed = anyio.Event()
         self._surveying = anyio.Lock()
+        self._own_node = ray.get_runtime_context().get_node_id()
+        self._is_cut_off = False
 
     @property
     def fit(self) -> dict[Peer, Fitness]:
@@ -70,9 +72,11 @@ class Roster:
         return [entry.report for entry in self._entries.values() if entry.report]
 
     async def watch(self) -> None:
-        while True:
+        """Raises HostError if the gateway's own node is lost: Ray would then fail only at the next large message."""
+        while not self._is_cut_off:
             await anyio.sleep(_SURVEY_SECONDS)
             await self._survey()
+        raise HostError("The Ray node on this machine has left the cluster. Start it again, and then the gateway.")
 
     def _has_trials(self) -> bool:
         return any(entry.report is None for entry in self._entries.values())
@@ -84,6 +88,7 @@ class Roster:
             except Exception as error:  # Ray's have no common base
                 logger.warning("Cannot list the cluster's nodes: %s", error)
                 return
+            self._is_cut_off = not any(node["Alive"] for node in nodes if node["NodeID"] == self._own_node)
             alive = {node["NodeID"]: node for node in nodes if node["Alive"] and node["Resources"].get("CPU")}
             for node_id in self._entries.keys() - alive:
                 peer = self._entries.pop(node_id).peer
