@@ -179,12 +179,16 @@ class RemoteFiles:
         return self._stored or _Stored(cells)
 
     async def _unpack(self) -> tuple[str, ...]:
-        with self._folder.parcel.open("rb") as parcel:
-            self._digest = None if any(parcel.read(tarfile.BLOCKSIZE)) else b""
+        self._digest = None if has_files(self._folder.parcel) else b""
         if self._digest is not None:
             return ()
         async with self.porter.started(_UNPACKED_ROOM):
             return await self.porter.unpack(self._folder.parcel)
+
+
+def has_files(parcel: Path) -> bool:
+    with parcel.open("rb") as file:
+        return any(file.read(tarfile.BLOCKSIZE))
 
 
 def _about_files(saved: int, cells: int) -> str:

@@ -183,6 +183,18 @@ async def test_a_workspace_that_has_not_changed_stays_where_it_is(agent):
     await copy.manage("close")
 
 
+async def test_a_save_has_what_was_written_between_cells(cluster, agent):
+    await agent.ok("open('a', 'w').write('text')")
+    _, workspace = await place_of(cluster, agent)
+    await saved(agent, "a")
+    before = (workspace / "a").stat()
+    (workspace / "a").write_text("late")
+    os.utime(workspace / "a", ns=(before.st_atime_ns, before.st_mtime_ns))  # as a write through a mapping can leave it
+    copy = replace(agent, session=(await agent.manage("fork")).meta["session"])
+    assert await copy.ok("open('a').read()") == "'late'"
+    await copy.manage("close")
+
+
 async def test_a_workspace_over_its_limit_comes_back_whole(cluster, agent):
     _, workspace = await place_of(cluster, agent)
     for name in "abc":
@@ -301,6 +313,14 @@ def test_a_mount_that_holds_the_token_is_refused_at_start(cluster, folder):
 def test_a_gateway_that_cannot_use_the_cluster_says_why(cluster, folder, address, env, flags, reason):
     result = command(cluster, folder, "serve", *flags, settings={"cluster": {"ray_address": address}}, env=env)
     assert (bool(result.returncode), result.stdout) == (True, "") and reason in result.stderr, result.stderr
+
+
+async def test_a_gateway_stops_when_its_own_node_is_lost(cluster, gateway):
+    """The last to use the cluster."""
+    process = gateway.process
+    cluster.head_raylet.kill()
+    await until(lambda: not is_running(process), 120)
+    assert "The Ray node on this machine has left the cluster." in gateway.log
 
 
 @pytest.mark.parametrize("address", ["local", "", "head", "ray://head:10001", " auto", "head:0"])

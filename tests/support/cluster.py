@@ -77,10 +77,6 @@ class Held:
         """As its processes see it."""
         return Path(f"/proc/{self.first.pid}/root{path}")
 
-    @property
-    def is_alive(self):
-        return self._process.poll() is None
-
     def kill(self):
         """Linux sends SIGKILL to every process in the namespace."""
         self._process.stdin.close()
@@ -102,7 +98,12 @@ class Cluster:
         (folder / "home/ray_bootstrap_config.yaml").touch()
         self._environment = (
             *("env", "-u", "RAY_ADDRESS", f"HOME={folder / 'home'}", "RAY_AUTH_MODE=token"),
-            *("RAY_USAGE_STATS_ENABLED=0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0", "RAY_enable_worker_prestart=0"),
+            *(
+                "RAY_USAGE_STATS_ENABLED=0",
+                "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0",
+                "RAY_enable_worker_prestart=0",
+                "RAY_worker_niceness=0",
+            ),
             *(
                 "RAY_health_check_initial_delay_ms=0",
                 "RAY_health_check_period_ms=500",
@@ -110,6 +111,7 @@ class Cluster:
             ),
         )
         network = self._hold("network", [*_UNSHARE, *_GUARD, "--"], ["ip", "link", "set", "lo", "up"]).started()
+        self._network = network
         self._enter = ("nsenter", f"--target={network.first.pid}", "--user", "--preserve-credentials")
         self._enter += ("--net", "--pid", "--mount", *self._environment)
         self.prefix = (*self._enter, *_GUARD, "--")
@@ -124,6 +126,10 @@ class Cluster:
         apart = (*self._enter, "unshare", *_OWN_PROCESSES, *_GUARD, *map(str, self._hidden), "--")
         command = [*prefix, sys.executable, "-c", _NODE, str(self.folder), str(self.folder / "ray" / name)]
         return self._hold(name, apart, command)
+
+    @property
+    def head_raylet(self):
+        return next(each for each in self._network.processes if each.name() == "raylet" and "--head" in each.cmdline())
 
     def adopt(self, server):
         """Moves a socketserver that is not yet serving into the cluster's network, at the same address."""

@@ -4,15 +4,17 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
 import msgspec
 
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.cluster.messages import BATCH_BYTES, Piece
-from kernel_gateway.hosts.cluster.peer import Call, Peer
 from kernel_gateway.wire.installs import RECORDS
+
+if TYPE_CHECKING:
+    from kernel_gateway.hosts.cluster.peer import Call, Peer
 
 _PIECE_OVERHEAD = 1024
 
@@ -28,7 +30,7 @@ _UNKNOWN = _Version(0, 0, 0, 0)
 
 
 class Mirror:
-    def __init__(self, folder: str, peer: Peer, berth: str) -> None:
+    def __init__(self, folder: str, peer: "Peer", berth: str) -> None:
         self._folder = os.fsencode(folder)
         self._peer = peer
         self._berth = berth

@@ -13,6 +13,7 @@ from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.cluster.messages import Charter, Fitness, build, distributions
 from kernel_gateway.hosts.cluster.peer import NodeLostError, Peer
 from kernel_gateway.hosts.cluster.seam import NodeReport
+from kernel_gateway.hosts.languages import find_languages
 from kernel_gateway.wire.launch import Language
 
 logger = logging.getLogger(__name__)
@@ -110,6 +111,9 @@ class Roster:
             entry.report, level = NodeReport(True, f"{peer.name} takes no kernels. {why}"), logging.WARNING
         else:
             unlike = _differences(fitness.distributions)
+            for language in find_languages(self._charter.launcher.languages).available:
+                if why_not := fitness.languages.refused.get(language):
+                    unlike += f" It cannot run {language}, so that is not offered. {why_not}"
             text = f"{peer.name} has proved the {fitness.proof.tier} tier, and takes kernels.{unlike}"
             entry.report, level = NodeReport(False, text), logging.WARNING if unlike else logging.INFO
         if entry.report != last:
