@@ -4,7 +4,8 @@
 
 Each client is a caller with a token and sessions of its own, and sends its next cell as soon as the last is answered.
 A cell prints its session's mark and count, so an output that went astray is seen. Every tenth also calls a tool.
-Settings are the defaults, except that limits.live_sessions has room for all. Exits 1 if a check fails.
+Settings are the defaults, except that limits.live_sessions has room for all and no ranking model is loaded.
+Exits 1 on any error, or if more is held at the end than after a warm-up that opened and closed as many sessions.
 """
 
 import argparse
@@ -35,7 +36,7 @@ ENVELOPE = {"io.modelcontextprotocol/protocolVersion": VERSION, "io.modelcontext
 NUISANCES = {"flood": "while True: print('x' * 99)", "spin": "while True: pass"}
 NUISANCE_SECONDS = 5
 SETTLE_SECONDS = 3
-MEMORY_SLACK = 1.2  # an allocator keeps some of what is freed
+MEMORY_SLACK = 1.1
 
 
 class Client:
@@ -104,7 +105,7 @@ class Client:
 def gateway(tokens: list[str], live_sessions: int) -> Iterator[tuple[psutil.Process, int]]:
     with tempfile.TemporaryDirectory() as folder:
         (config := Path(folder, "config.toml")).write_text(
-            f"state_dir = 'state'\nlimits.live_sessions = {live_sessions}\n"
+            f"state_dir = 'state'\nsearch.ranking = 'lexical'\nlimits.live_sessions = {live_sessions}\n"
             f"servers.up = {{command = '{sys.executable}', args = ['{UPSTREAM}']}}\n"
             + "".join(f"http.tokens.caller{number} = '{token}'\n" for number, token in enumerate(tokens))
         )
@@ -127,7 +128,7 @@ def holdings(process: psutil.Process) -> Counter[str]:
     for each in (process, *process.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
             held.update({"Processes": 1, "Descriptors": each.num_fds(), "PSS (MB)": each.memory_full_info().pss / 1e6})
-    held["Of that, the gateway's own"] = process.memory_full_info().pss / 1e6
+    held["The gateway's own PSS (MB)"] = process.memory_full_info().pss / 1e6
     return held
 
 
@@ -150,15 +151,15 @@ def main(options: argparse.Namespace) -> list[str]:
     with gateway(tokens, options.sessions + len(NUISANCES)) as (process, port):
         everyone = [Client(port, token) for token in tokens]
         clients, nuisances = everyone[: options.clients], everyone[options.clients :]
-        # So that what is loaded on first use is not taken for a leak.
+        held = {"At start": holdings(process)}
+        # Python loads some things on first use, and its allocator keeps room for as many sessions as it has seen.
+        together(Client.open, clients, options.sessions)
+        together(Client.work, clients, 10 * options.clients)
         _, meta = clients[0].call("execute_code", code=NUISANCES["flood"], timeout=1)
         clients[0].call("manage_session", action="close", session=meta["session"])
-        for client in everyone:
-            client.open(1)
-            client.work(10)
-            client.live_sessions()
-            client.close()
-        held = {"Before": holdings(process)}
+        clients[0].live_sessions()
+        together(lambda client, _: client.close(), everyone, 0)
+        held["Warmed up"] = holdings(process)
         together(Client.open, clients, options.sessions)
         print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
         print(f"{'':32}{'Cells':>8}{'Cells/s':>9}{'p50 ms':>9}{'p99 ms':>9}{'Gateway CPU ms':>18}")
@@ -181,9 +182,9 @@ def main(options: argparse.Namespace) -> list[str]:
         held["After"] = holdings(process)
     print(f"\n{'':32}" + "".join(f"{name:>12}" for name in held))
     faults = [f"{fault} (x{count})" for fault, count in sum((each.faults for each in everyone), Counter()).items()]
-    for name, before in held["Before"].items():
+    for name, before in held["Warmed up"].items():
         print(f"{name:32}" + "".join(f"{each[name]:12.0f}" for each in held.values()))
-        if held["After"][name] > before * (MEMORY_SLACK if name == "PSS (MB)" else 1):
+        if held["After"][name] > before * (MEMORY_SLACK if "PSS" in name else 1):
             faults.append(f"{name} did not return to where it began")
     return faults + [f"Only {live:g} sessions were live"] * (live < options.sessions)
 
