@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 import anyio
+import anyio.lowlevel
 from starlette.requests import Request
 
 from kernel_gateway.config.http import CallerLimits
@@ -46,6 +47,7 @@ class Quota:
         self.cells = self.requests = 0
         self._limits = limits
         self._bytes = 0
+        self._turn = anyio.Lock(fast_acquire=True)
         self._rate = Bucket(limits.requests_per_second, limits.requests_per_second * BURST_SECONDS)
         self._sessions = Bucket(limits.new_sessions_per_minute / 60, limits.new_sessions_per_minute)
 
@@ -55,11 +57,9 @@ class Quota:
         limits, body = self._limits, bytearray()
         if self.requests >= limits.open_requests:
             raise later("open_requests", f"You have {self.requests} requests open (http.limits.open_requests).")
-        if wait := self._rate.take():
-            rate = f"{limits.requests_per_second:g} requests a second (http.limits.requests_per_second)"
-            raise later("rate", f"You have sent more than {rate}.", wait)
         self.requests += 1
         try:
+            await self._admit_request()
             with anyio.move_on_after(_BODY_SECONDS) as reading:
                 self._require_size(int(request.headers.get("content-length", 0)))
                 async for chunk in request.stream():
@@ -100,6 +100,14 @@ class Quota:
             yield
         finally:
             self.cells -= 1
+
+    async def _admit_request(self) -> None:
+        """One at a time, so that a caller's share of the event loop does not grow with its connections."""
+        async with self._turn:
+            await anyio.lowlevel.checkpoint()
+        if wait := self._rate.take():
+            rate = f"{self._limits.requests_per_second:g} requests a second (http.limits.requests_per_second)"
+            raise later("rate", f"You have sent more than {rate}.", wait)
 
     def _require_size(self, size: int) -> None:
         if size > self._limits.request_mb * 2**20:
