@@ -7,18 +7,20 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from kernel_gateway.cli.options import gateway_from
-from kernel_gateway.control.client import Control
 from kernel_gateway.control.launch import Launch
 from kernel_gateway.control.views import Finished, Progress
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.journal.records import Request
 from kernel_gateway.server.arguments import MAX_CODE_CHARS, ExecuteCode
 from kernel_gateway.server.control.listener import control_socket
+
+if TYPE_CHECKING:
+    from kernel_gateway.control.client import Control
 
 _SUFFIXES = {".ts": "typescript", ".mts": "typescript", ".js": "javascript", ".mjs": "javascript"}
 _TYPESCRIPT = "%%typescript\n"  # how a notebook marks such a cell
@@ -30,11 +32,14 @@ async def main(options: Namespace) -> int:
         for code, language in _read_cells(options)
     ]
     launch = Launch.of(options)
-    if options.session and await (control := Control(launch)).is_awake(options.session):
-        async with control:
-            if not (await control.gateway_for(options.session)).launch.sandbox:
-                print("NO SANDBOX: the gateway that has this session runs code unconfined.", file=sys.stderr)
-            return await _run_all(cells, partial(_in_other_gateway, control, options.session))
+    if options.session:
+        from kernel_gateway.control.client import Control  # not before a new session's fork server has started
+
+        async with Control(launch) as control:
+            if await control.is_awake(options.session):
+                if not (await control.gateway_for(options.session)).launch.sandbox:
+                    print("NO SANDBOX: the gateway that has this session runs code unconfined.", file=sys.stderr)
+                return await _run_all(cells, partial(_in_other_gateway, control, options.session))
     async with gateway_from(options, keep_spare=False) as gateway, control_socket(gateway, launch):
         sessions = gateway.sessions
         session = sessions.get(options.session, caller=None) if options.session else sessions.new()
@@ -66,7 +71,7 @@ async def _run_all(cells: list[Request], run: Callable[[Request], Awaitable[Fini
     return 0
 
 
-async def _in_other_gateway(control: Control, handle: str, cell: Request) -> Finished:
+async def _in_other_gateway(control: "Control", handle: str, cell: Request) -> Finished:
     """As a person's cell, under that gateway's settings."""
     async with control.execute(handle, cell) as connection:
         (finished,) = [event async for event in connection.answers(Progress) if isinstance(event, Finished)]

@@ -64,7 +64,7 @@ class Connection:
             try:
                 answer = msgspec.json.decode(await self.receive(), type=Answer)
             except LOST:
-                raise ControlError("The gateway ended before it had answered.") from None
+                raise ControlError("The gateway ended before it had answered. Its sessions can be woken.") from None
             if answer.error is not None:
                 raise ControlError(answer.error)
             if answer.is_last:
@@ -78,7 +78,7 @@ class Connection:
 
 
 @asynccontextmanager
-async def requested(address: Address, request: Request) -> AsyncIterator[Connection]:
+async def connected(address: Address) -> AsyncIterator[Connection]:
     try:
         stream = await anyio.connect_unix(address.socket)
     except (FileNotFoundError, ConnectionRefusedError):
@@ -89,6 +89,12 @@ async def requested(address: Address, request: Request) -> AsyncIterator[Connect
         connection = Connection(stream)
         if not connection.is_own_user():
             raise GoneError("Another user has put a socket where the gateway's was.")
+        yield connection
+
+
+@asynccontextmanager
+async def requested(address: Address, request: Request) -> AsyncIterator[Connection]:
+    async with connected(address) as connection:
         try:
             await connection.send(Envelope(VERSION, address.key, msgspec.Raw(msgspec.json.encode(request))))
         except LOST:

@@ -1,7 +1,8 @@
-"""Where a state folder's gateways say how to reach them. A socket's path is too short to be in that folder itself."""
+"""Where a state folder's gateways say how to reach them."""
 
 import os
-import shutil
+import socket
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -10,8 +11,8 @@ import msgspec
 
 from kernel_gateway.control.views import GatewayView
 
-SOCKET_FOLDER_PREFIX = "kernel-gateway-control-"
-
+_TEMP_PREFIX = "kernel-gateway-control-"
+_MAX_TEMP_BYTES = 50  # a socket's whole path may have 103
 _WATCHED = "watched"
 _WATCH_SECONDS = 90  # a browser lets a hidden tab poll once a minute
 
@@ -37,9 +38,19 @@ class Directory:
                 found.append((path.stat().st_mtime, msgspec.json.decode(path.read_bytes(), type=Address)))
         return [address for _, address in sorted(found, key=lambda pair: -pair[0])]
 
+    def bind(self, sock: socket.socket, gateway_id: str) -> str:
+        """Returns the path. No mount may hold the state folder or the temp folder, so no kernel sees either place."""
+        self._prepare()
+        try:
+            sock.bind(path := str(self._folder / f"{gateway_id}.sock"))  # a service may have a /tmp of its own
+        except OSError:  # the path is too long, or the file system has no sockets
+            is_short = len(os.fsencode(tempfile.gettempdir())) <= _MAX_TEMP_BYTES
+            sock.bind(path := os.path.join(tempfile.mkdtemp("", _TEMP_PREFIX, None if is_short else "/tmp"), "socket"))
+        os.chmod(path, 0o600)
+        return path
+
     def add(self, address: Address) -> None:
         """Once its socket is listening."""
-        self._prepare()
         draft = self._path(address).with_suffix(".new")
         draft.touch(0o600)
         draft.write_bytes(msgspec.json.encode(address))
@@ -47,9 +58,10 @@ class Directory:
 
     def remove(self, address: Address) -> None:
         with suppress(OSError):
-            self._path(address).unlink()
-        if (folder := Path(address.socket).parent).name.startswith(SOCKET_FOLDER_PREFIX):
-            shutil.rmtree(folder, ignore_errors=True)
+            self._path(address).unlink(missing_ok=True)
+            (path := Path(address.socket)).unlink()
+            if path.parent != self._folder:
+                path.parent.rmdir()
 
     def note_watcher(self) -> None:
         """Somebody is looking for calls to approve. It is in the folder so that a gateway that starts later knows."""

@@ -222,9 +222,10 @@ async def test_another_user_gets_no_answer_even_with_the_key_and_open_modes(gate
     envelope = json.dumps({"version": 1, "key": address.key, "request": {"type": "ListSessions"}}).encode()
     script = f"""
 import os, socket, sys
+os.chdir({os.path.dirname(address.socket)!r})
 os.setuid(int(sys.argv[1]))
 sock = socket.socket(socket.AF_UNIX)
-sock.connect({address.socket!r})
+sock.connect({os.path.basename(address.socket)!r})
 try:
     sock.sendall({HEADER.pack(len(envelope)) + envelope!r})
     print(len(sock.recv(100)))
@@ -258,3 +259,12 @@ async def test_gateways_share_a_long_state_folder_and_a_dead_one_is_cleared_away
         (alive,) = directory.addresses()
         assert not os.path.exists(dead.socket)
     assert directory.addresses() == [] and not os.path.exists(os.path.dirname(alive.socket))
+
+
+async def test_a_new_gateway_clears_away_a_dead_one(tmp_path, gateway):
+    (tmp_path / "state" / "gateways").mkdir(parents=True)
+    (address,) = addresses(gateway)
+    Directory(tmp_path / "state" / "sessions").add(dead := replace(address, socket=str(tmp_path / "gone")))
+    async with served(tmp_path) as agent:
+        await until(lambda: dead not in addresses(agent))
+        assert len(addresses(agent)) == 1

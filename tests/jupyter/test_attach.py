@@ -33,7 +33,7 @@ async def front(gateway):
 
 @pytest.fixture
 async def person(front, agent):
-    assert "Attached" in (await front.run(f"%attach {agent.session}")).stream("stdout")
+    assert "Attached" in (await front.run(f"# join\n%attach {agent.session}")).stream("stdout")
     return front
 
 

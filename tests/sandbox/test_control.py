@@ -1,6 +1,7 @@
 """No kernel can reach a control socket or its key."""
 
 import os
+import tempfile
 
 import anyio
 import pytest
@@ -28,14 +29,20 @@ async def test_a_cell_can_neither_connect_nor_read_the_key(agent, address, block
     await blocked(attempts, path=address.socket, key=f"{agent.folder}/state/gateways/{address.gateway.id}.json")
 
 
-async def test_no_mount_leads_to_the_socket(setting, address, tmp_path_factory):
-    folder = setting.folder(tmp_path_factory)
-    sockets = os.path.dirname(address.socket)
-    config = write_config(folder, {"sandbox": {"mounts": [{"source": os.path.dirname(sockets)}]}})
-    machine.hand_over(folder, setting.user)
-    command = [*setting.prefix, COMMAND, "run", "--config", str(config), "-c", "1"]
-    assert b"cannot share" in (await anyio.run_process(command, check=False, cwd=folder)).stderr
-    # Only by naming another gateway's own socket folder can a mount show a socket, and even then it is shut.
-    async with setting.serve(folder, mounts=[{"source": sockets, "writable": True}]) as agent:
-        assert await agent.ok(f"import os, socket; os.path.exists({address.socket!r})") == "True"
-        assert "PermissionError" in await agent.fails(f"socket.socket(socket.AF_UNIX).connect({address.socket!r})")
+async def test_no_mount_leads_to_the_socket(setting, gateway, address):
+    (folder := gateway.folder / "other").mkdir()
+    code = f"import os, socket; path = {address.socket!r}\n"
+    code += "print(os.path.exists(path)); socket.socket(socket.AF_UNIX).connect(path)"
+
+    async def sharing(source, state_dir="../state"):
+        mounts = [{"source": source, "writable": True}]
+        config = write_config(folder, {"state_dir": state_dir, "sandbox": {"mounts": mounts}})
+        machine.hand_over(folder, setting.user)
+        command = [*setting.prefix, COMMAND, "run", "--config", str(config), "-c", code]
+        return await anyio.run_process(command, check=False, cwd=gateway.folder)
+
+    for source in ("../state/gateways", tempfile.gettempdir()):
+        assert b"private to the gateway" in (await sharing(source)).stderr
+    # Only a gateway with another state folder can be made to show the socket, and even then it is shut.
+    printed = (await sharing(os.path.dirname(address.socket), "own")).stdout
+    assert printed.startswith(b"True\n") and b"PermissionError" in printed

@@ -1,6 +1,16 @@
-from ipykernel.kernelapp import IPKernelApp
+import sys
 
-from kernel_gateway.jupyter.attach.kernel import AttachKernel
+# Without this, ipykernel would load a debugger that has nothing to debug here.
+sys.modules["debugpy"] = None  # type: ignore[assignment]
 
-# Its own standard streams stay the Jupyter server's, which is where a standby gateway's log belongs.
-IPKernelApp.launch_instance(kernel_class=AttachKernel, outstream_class=None)
+
+def main() -> None:
+    from ipykernel.kernelapp import IPKernelApp
+
+    from kernel_gateway.jupyter.attach.kernel import AttachKernel
+
+    # Its own standard streams stay the Jupyter server's, which is where a standby gateway's log belongs.
+    IPKernelApp.launch_instance(kernel_class=AttachKernel, outstream_class=None)
+
+
+main()

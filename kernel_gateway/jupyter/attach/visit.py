@@ -19,7 +19,7 @@ from kernel_gateway.wire.launch import Language
 
 MAGICS = ("%attach", "%detach", "%reveal", "%mask", "%debug", "%%typescript", "%%javascript")
 
-_OWN_MAGIC = re.compile(r"\s*%(attach|detach|reveal|mask)(?:[ \t]+([^\n]*))?(?:\r?\n|\Z)")
+_OWN_MAGIC = re.compile(r"(?:\s|#[^\n]*\n)*+%(attach|detach|reveal|mask)(?:[ \t]+([^\n]*))?(?:\r?\n|\Z)")
 _TYPESCRIPT = re.compile(r"\s*%%(?:typescript|javascript|ts|js)[ \t]*(?:\r?\n|\Z)")
 _DEBUG = re.compile(r"\s*%debug(?: +--mine)?\s*")
 _LEAVING = ("q", "quit", "exit", "c", "cont", "continue")

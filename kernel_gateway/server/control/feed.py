@@ -126,6 +126,8 @@ class Feed:
         for output in batch:
             if isinstance(output, Stream):
                 self._passage.write(output)
+            elif isinstance(output, Display) and output.is_update:  # it ends no line
+                yield self._shown(output)
             else:
                 yield from map(_stream, self._passage.finish())
                 self._passage = Passage(self._lens)

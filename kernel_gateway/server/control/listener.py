@@ -5,7 +5,6 @@ import logging
 import os
 import secrets
 import socket
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import cached_property
@@ -15,8 +14,8 @@ import anyio
 import msgspec
 from anyio.abc import SocketListener, SocketStream, TaskGroup
 
-from kernel_gateway.control.connection import LOST, Connection, ControlError, ask
-from kernel_gateway.control.directory import SOCKET_FOLDER_PREFIX, Address, Directory
+from kernel_gateway.control.connection import LOST, Connection, ControlError, GoneError, ask, connected
+from kernel_gateway.control.directory import Address, Directory
 from kernel_gateway.control.launch import Launch
 from kernel_gateway.control.requests import VERSION, Answer, Envelope, Release, Request
 from kernel_gateway.control.views import GatewayView
@@ -30,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 _MAX_REQUEST_BYTES = 64 * 2**20
 _REQUEST_SECONDS = 30
-_MAX_TEMP_BYTES = 50  # a socket's whole path may have 103
+_CLEARING_SECONDS = 2  # not while the first cell is waiting
 _RETRY_SECONDS = 1
 _RECLAIM_SECONDS = 30
 
@@ -53,6 +52,17 @@ class ControlSocket:
             async with anyio.create_task_group() as tasks:
                 for address in set(self._directory.addresses()) - {self._address}:
                     tasks.start_soon(release, address)
+
+    async def clear_away_the_dead(self) -> None:
+        """Clients do this too, but many users never run one."""
+        await anyio.sleep(_CLEARING_SECONDS)
+        for address in set(self._directory.addresses()) - {self._address}:
+            with suppress(ControlError):
+                try:
+                    async with connected(address):
+                        pass
+                except GoneError:
+                    self._directory.remove(address)
 
     async def accept(self, listener: SocketListener, tasks: TaskGroup) -> None:
         while True:
@@ -118,24 +128,18 @@ async def control_socket(
         async with await SocketListener.from_socket(sock) as listener, anyio.create_task_group() as tasks:
             services.operators.door = door = ControlSocket(gateway, directory, address)
             tasks.start_soon(door.accept, listener, tasks)
+            tasks.start_soon(door.clear_away_the_dead)
             yield door
             tasks.cancel_scope.cancel()
 
 
 def _listen(stack: ExitStack, directory: Directory, view: GatewayView) -> tuple[socket.socket, Address] | None:
-    """No mount may hold the temp folder or the state folder, so no kernel sees the socket or its key."""
     if os.name != "posix":
         return None
     try:
-        temp = tempfile.gettempdir()
-        folder = tempfile.mkdtemp(
-            "", SOCKET_FOLDER_PREFIX, temp if len(os.fsencode(temp)) <= _MAX_TEMP_BYTES else "/tmp"
-        )
-        address = Address(view, os.path.join(folder, "socket"), secrets.token_hex(16))
-        stack.callback(directory.remove, address)
         sock = stack.enter_context(socket.socket(socket.AF_UNIX))
-        sock.bind(address.socket)
-        os.chmod(address.socket, 0o600)
+        address = Address(view, directory.bind(sock, view.id), secrets.token_hex(16))
+        stack.callback(directory.remove, address)
         sock.listen(socket.SOMAXCONN)
         directory.add(address)
     except OSError as error:
