@@ -41,6 +41,8 @@ async def main(options: Namespace) -> int:
                     print("NO SANDBOX: the gateway that has this session runs code unconfined.", file=sys.stderr)
                 return await _run_all(cells, partial(_in_other_gateway, control, options.session))
     async with gateway_from(options, keep_spare=False) as gateway, control_socket(gateway, launch):
+        from kernel_gateway.sessions.remote import has_files
+
         sessions = gateway.sessions
         session = sessions.get(options.session, caller=None) if options.session else sessions.new()
 
@@ -52,6 +54,8 @@ async def main(options: Namespace) -> int:
     with suppress(OSError):
         if any(session.folder.workspace.iterdir()):
             print(f"Files are in {session.folder.workspace}", file=sys.stderr)
+        elif has_files(session.folder.parcel):
+            print(f"Files are in {session.folder.parcel}", file=sys.stderr)
     return status
 
 

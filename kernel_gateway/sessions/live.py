@@ -197,12 +197,12 @@ class Live:
 
     async def _start(self, interpreter: Interpreter, *, is_death_told: bool = False) -> bool:
         """Returns whether there was something to tell."""
+        if self._remote and not self._is_ending:
+            await self._remote.bring(self.cells)
         if self._is_ending:
             raise SessionError("The session was closed before this could run.")
         if not self._services.host.proof:
             self.mailbox.add(notices.UNCONFINED)
-        if self._remote:
-            await self._remote.bring(self.cells)
         if (recovery := await interpreter.start(self._unpack)) is not None:
             text = notices.about_recovery(recovery, not self._remote or self._remote.has_writes_of(recovery.missing))
             if recovery.death is not None and not is_death_told:

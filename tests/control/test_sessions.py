@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import stat
 import subprocess
 import sys
@@ -19,7 +20,7 @@ from kernel_gateway.errors import GatewayError
 from kernel_gateway.wire.deno import find_deno
 from kernel_gateway.wire.frames import HEADER
 from tests.support import machine
-from tests.support.agent import served, until
+from tests.support.agent import served, until, write_config
 from tests.support.person import command, eventually, operator
 
 pytestmark = pytest.mark.anyio
@@ -268,3 +269,12 @@ async def test_a_new_gateway_clears_away_a_dead_one(tmp_path, gateway):
     async with served(tmp_path) as agent:
         await until(lambda: dead not in addresses(agent))
         assert len(addresses(agent)) == 1
+
+
+async def test_a_session_that_ran_unconfined_is_woken_in_the_sandbox(tmp_path):
+    write_config(tmp_path, {})
+    _, _, notices = await command(tmp_path, "run", "--no-sandbox", "-c", "x = 1")
+    handle = re.search(r"s_\w+", notices)[0]
+    async with operator(tmp_path) as control:
+        assert [each.name for each in (await control.variables(handle, wake=True)).items] == ["x"]
+        assert [(each.standby, each.launch.sandbox) for each in await control.gateways()] == [(True, True)]
