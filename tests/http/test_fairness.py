@@ -8,10 +8,13 @@ import anyio
 import pytest
 import uvicorn
 from mcp.shared.exceptions import MCPError
+from starlette.requests import Request
 from starlette.responses import Response
 
+from kernel_gateway.config.http import CallerLimits
 from kernel_gateway.server.arguments import MAX_CODE_CHARS
-from kernel_gateway.server.http import connection
+from kernel_gateway.server.http import connection, quota
+from kernel_gateway.server.http.refusal import RefusalError
 from tests.support.agent import until
 from tests.support.service import ERAS, INITIALIZE, modern_call, serving, token_of, tokens
 
@@ -175,3 +178,28 @@ async def test_connections_that_ask_nothing_are_dropped(monkeypatch):
         assert b"200 OK" in await asking.receive()
         await streams.aclose()
         await until(lambda: not state.connections)
+
+
+async def test_a_request_does_not_wait_behind_another_callers_flood():
+    async def receive():
+        return {"type": "http.request"}
+
+    async def ask(whose, name):
+        async with whose.request(Request({"type": "http", "headers": []}, receive)):
+            order.append(name)
+
+    order, flooding = [], quota.Quota(CallerLimits())
+    async with anyio.create_task_group() as tasks:
+        for _ in range(100):
+            tasks.start_soon(ask, flooding, "flood")
+        tasks.start_soon(ask, quota.Quota(CallerLimits()), "other")
+    assert len(order) == 101 and order.index("other") <= 2
+
+
+async def test_a_body_that_never_arrives_gives_its_place_back(monkeypatch):
+    monkeypatch.setattr(quota, "_BODY_SECONDS", 0.01)
+    own = quota.Quota(CallerLimits(open_requests=1))
+    for _ in range(2):
+        with pytest.raises(RefusalError, match="did not arrive"):
+            async with own.request(Request({"type": "http", "headers": []}, anyio.sleep_forever)):
+                pass

@@ -1,5 +1,6 @@
 """The ASGI application. A request passes the check of its names, then authentication, then its caller's quota."""
 
+import logging
 from contextlib import suppress
 
 import anyio
@@ -17,6 +18,8 @@ from kernel_gateway.server.http.metrics import Metrics
 from kernel_gateway.server.http.refusal import RefusalError
 from kernel_gateway.server.http.remote import RemoteCaller
 from kernel_gateway.server.http.tenant import Tenant
+
+logger = logging.getLogger(__name__)
 
 _FORGET_SECONDS = 86_400
 _SWEEP_SECONDS = 600
@@ -95,8 +98,15 @@ class Front:
     def _tenant(self, name: str) -> Tenant:
         if name not in self._tenants:
             self._tenants[name] = Tenant(self._gateway, RemoteCaller(self._gateway, name, self._metrics, self.draining))
-            self._tasks.start_soon(self._tenants[name].run)
+            self._tasks.start_soon(self._host, name, self._tenants[name])
         return self._tenants[name]
+
+    async def _host(self, name: str, tenant: Tenant) -> None:
+        try:
+            await tenant.run()
+        except Exception:  # it must not end the service for other callers; this one's next request starts another
+            logger.exception("The MCP server of caller '%s' failed", name)
+            self._tenants.pop(name, None)
 
     async def _forget_absent_callers(self) -> None:
         """An issuer can have any number of subjects. Their sessions are on disk."""

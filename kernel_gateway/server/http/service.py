@@ -89,8 +89,7 @@ async def _drain(gateway: Gateway, front: Front, signals: AsyncIterator[signal.S
     def stop_cells() -> bool:
         for session in gateway.sessions.awake():
             if (cell := session.live and session.live.running) and not cell.was_stopped:
-                cell.notices.append(_STOPPED)
-                cell.stop()
+                cell.stop(_STOPPED)
         return not front.cells
 
     await _until(stop_cells, _STOP_SECONDS)
