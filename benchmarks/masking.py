@@ -1,9 +1,10 @@
 """How much the detectors find, how much they alter, and how fast they are.
 
-    .venv/bin/python benchmarks/masking.py [DATA] [--megabytes 1 10 100]
+    .venv/bin/python benchmarks/masking.py [DATA] [--megabytes 1 10 100] [--whole]
 
 DATA is a folder with pii.jsonl ({"text", "spans": [{"start", "end", "kind"}]}) and not_pii.jsonl ({"text"}).
-Without it, only speed is measured. Times are CPU time.
+Without it, only speed is measured. Times are CPU time. Inputs that are dense with candidates stop at 10 MB, unless
+--whole is given, which takes several minutes.
 """
 
 import argparse
@@ -24,6 +25,7 @@ KINDS = ("EMAIL", "PHONE", "SSN", "CARD", "IBAN", "IP")
 PIECE_CHARS = 4
 MEGABYTE = 10**6
 REPLY_CHARS = 20_000
+DENSE_MEGABYTES = 10
 ROWS = 100_000
 FIELDS = 5
 
@@ -95,6 +97,9 @@ def replies(data: Path | None, vault: Vault, rows: list[dict]) -> None:
         "the same and 10 people's records": "\n".join([*map(str, rows[:10]), *table]),
         "nothing but people's records": "\n".join(map(str, rows[:200])),
     }
+    rows_of_six = (" ".join(str(chance.randrange(10, 99)) for _ in range(6)) for _ in range(1000))
+    texts["an array of integers"] = "[[" + "]\n [".join(rows_of_six) + "]]"
+    texts["four-part versions"] = "".join(f"opencv-python==4.{n % 12}.0.{n % 99}\n" for n in range(1000))
     if data:
         ordinary = [record["text"] for record in records(data / "not_pii.jsonl")]
         texts["mixed ordinary outputs"] = "\n".join(chance.sample(ordinary, len(ordinary)))
@@ -109,31 +114,36 @@ def fetching(rows: list[dict]) -> None:
     vault.restore_arguments({}, "crm.list_customers")
     print(f"\nFetching {len(rows):,} rows of {FIELDS} personal fields ({len(result) / MEGABYTE:.0f} MB)")
     print(f"{'admitting them':36} {seconds(vault.admit, result) * 1e3:9.3f} ms")
-    for text in ("100000", '{"n":100000}', "Tools called: crm.list_customers.", "mean spend 499.5", rows[0]["name"]):
-        print(f"{'then masking ' + text[:22]:36} {seconds(vault.mask, text) * 1e3:9.3f} ms")
+    print(f"{'admitting the same again':36} {seconds(vault.admit, bytes(bytearray(result))) * 1e3:9.3f} ms")
+    for text in ("100000", '{"n":1000}', "Tools called: crm.list_customers."):
+        vault.mask(text)
+        each = seconds(lambda text: [vault.mask(text) for _ in range(1000)], text) / 1000
+        print(f"{'masking, again, ' + text[:20]:36} {each * 1e3:9.3f} ms")
+    quotes = {"mean spend 499.5": "mean spend 499.5", "one name": rows[500]["name"], "a whole row": str(rows[0])}
+    for name, text in quotes.items():
+        print(f"{'then masking ' + name:36} {seconds(vault.mask, text) * 1e3:9.3f} ms")
     chunks = [vault.unsaved(learned=False), vault.unsaved(learned=True)]
     print(f"{'loading the saved vault':36} {seconds(Vault(Pii()).load, chunks) * 1e3:9.3f} ms")
     print(f"{'admitting them in sealed mode':36} {seconds(Vault(Pii(mode='sealed')).admit, result) * 1e3:9.3f} ms")
 
 
-def scaling(result: bytes, rows: list[dict], megabytes: list[int]) -> None:
-    inputs = {
+def scaling(result: bytes, rows: list[dict], megabytes: list[int], is_whole: bool) -> None:
+    dense = {
         "log lines": "2026-08-03 00:37:44,843 INFO GET /api/v2/items/81640 200 53179 24.9ms\n",
         "an e-mail address a line": "".join(f"{row['id']} {row['email']}\n" for row in rows),
         "a phone number a line": "".join(f"{row['id']}  {row['phone']}\n" for row in rows),
         "a name a line": "".join(f"{row['id']} {row['name']}\n" for row in rows),
-        "a.a.a. and an @": "a." * 1000 + "@ ",
-        "a.a.a.": "a.",
-        "one run of digits": "4",
         "digits and spaces": "4 ",
     }
+    sparse = {"a.a.a. and an @": "a." * 1000 + "@ ", "a.a.a.": "a.", "one run of digits": "4"}
     print(f"\nMB/s on {', '.join(map(str, megabytes))} MB, with {ROWS:,} values learned")
-    for name, unit in inputs.items():
-        texts = ((unit * (size * MEGABYTE // len(unit) + 1))[: size * MEGABYTE] for size in megabytes)
+    for name, unit in (sparse | dense).items():
+        sizes = [size for size in megabytes if is_whole or name in sparse or size <= DENSE_MEGABYTES]
+        texts = ((unit * (size * MEGABYTE // len(unit) + 1))[: size * MEGABYTE] for size in sizes)
         print(f"{name:36}", *(f"{len(text) / MEGABYTE / seconds(taught(result).mask, text):6.1f}" for text in texts))
 
 
-def main(data: Path | None, megabytes: list[int]) -> None:
+def main(data: Path | None, megabytes: list[int], whole: bool) -> None:
     rows = people(ROWS)
     known = rows[: ROWS // FIELDS]
     result = msgspec.json.encode(known)
@@ -141,11 +151,12 @@ def main(data: Path | None, megabytes: list[int]) -> None:
         accuracy(data, taught(result))
     replies(data, taught(result), known)
     fetching(rows)
-    scaling(result, known, megabytes)
+    scaling(result, known, megabytes, whole)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--megabytes", type=int, nargs="+", default=[1, 10, 100])
+    parser.add_argument("--whole", action="store_true")
     main(**vars(parser.parse_args()))

@@ -10,38 +10,41 @@ _V4 = r"\d{1,3}\.\d{1,3}\.\d{1,3}\.\d{1,3}"
 _GROUP = r"[0-9A-Fa-f]{1,4}"
 _V6 = rf"{_GROUP}(?::{_GROUP}){{7}}|[0-9A-Fa-f]{{4}}(?::{_GROUP}){{0,6}}::{_GROUP}(?::{_GROUP}){{0,5}}"
 _CLIPPED_V6 = rf"[0-9A-Fa-f]{{4}}(?::{_GROUP}){{2,7}}:?\.\.\."
+_OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_IS_HOST = re.compile(rf"(?!(?:0|127|255)\.)(?:{_OCTET}\.){{3}}{_OCTET}").fullmatch
+# Matched on reversed text, since a pattern that is anchored at its end would be tried from every start.
 _VERSION = re.compile(
-    r"""(?:(?<!ip)(?<!addr)(?<!address)(?<!host)[=<>~!]="""  # a requirement
-    r"""|(?:version|(?<![a-z])(?:ver|release|build|firmware|section))[\s"':=_]*"""
-    r"""|(?<![\w/.])(?-i:[A-Z][A-Za-z]+)/)$""",  # a product, as in a user agent
+    r"=[=<>~!](?!pi|rdda|sserdda|tsoh)"  # a requirement, but not ip==
+    r"|/(?-i:[A-Za-z]+[A-Z])(?![\w/.])"  # a product, as in a user agent
+    rf"""|[\s"':=_(]*+(?:{"version"[::-1]}|(?:{"ver|release|build|firmware|section"[::-1]})(?![a-z]))""",
     re.IGNORECASE,
 )
 _VERSION_REACH = 24
-_RANGE_START, _RANGE_END = re.compile(rf"{_V4}-$"), re.compile(rf"-{_V4}")
+_RANGE_START, _RANGE_END = re.compile(rf"(?:{_V4}|(?i:\bip))-$"), re.compile(rf"-{_V4}")
+_ANY = f"{_V4}|{_V6}|{_CLIPPED_V6}"
 
 
 def find(subject: Subject) -> Iterator[Span]:
     if not subject.digit_count:
         return
     text = subject.text
-    for start, end in subject.scan(f"{_V4}|{_V6}|{_CLIPPED_V6}"):
+    for start, end in subject.scan(_ANY):
         found = text[start:end]
-        if found.endswith("..."):
+        if ":" not in found:
+            before = text[start - _VERSION_REACH if start > _VERSION_REACH else 0 : start]
+            if not _VERSION.match(before[::-1]) and _IS_HOST(found) and _is_v4(subject, start, end, before):
+                yield Span(start, end, "IP_ADDRESS")
+        elif found.endswith("..."):
             yield Span(start, end, "IP_ADDRESS", whole=False)
-        elif (_is_v6 if ":" in found else _is_v4)(subject, start, end):
-            yield Span(start, end, "IP_ADDRESS", whole=":" not in found or not text.startswith("...", end))
+        elif _is_v6(subject, start, end):
+            yield Span(start, end, "IP_ADDRESS", whole=not text.startswith("...", end))
 
 
-def _is_v4(subject: Subject, start: int, end: int) -> bool:
-    text, before = subject.text, subject.before(start, _VERSION_REACH)
-    parts = text[start:end].split(".")
-    if parts[0] in ("0", "127", "255") or any(int(part) > 255 or part != str(int(part)) for part in parts):
-        return False
+def _is_v4(subject: Subject, start: int, end: int, before: str) -> bool:
+    text = subject.text
     if not (subject.stands_alone(start, end) or _RANGE_START.search(before) or _RANGE_END.match(text, end)):
         return False
-    return not (
-        text.startswith(".0", end) or _VERSION.search(before) or "version" in subject.heading(start, end).lower()
-    )
+    return not (text.startswith(".0", end) or "version" in subject.heading(start, end).lower())
 
 
 def _is_v6(subject: Subject, start: int, end: int) -> bool:

@@ -1,129 +1,126 @@
 """Tool results that have not been learned from yet.
 
-Most are never printed, so a result is read only when a text could be quoting it. For a large one, a single search of
-its bytes for the text's unusual words settles that.
+Most are never printed, so they wait until the session is quiet, or until a text could be quoting them. Then only the
+pieces that have one of the text's unusual words are read.
 """
 
-import re
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 
-import re2
+import msgspec
 
-from kernel_gateway.privacy import births, phones
-from kernel_gateway.privacy.clipped import ELLIPSIS
-from kernel_gateway.privacy.folding import fold
-from kernel_gateway.privacy.mentions import POSTCODE_LABEL
-from kernel_gateway.privacy.names import LONG_WORD_CHARS
-from kernel_gateway.privacy.spans import Subject
-from kernel_gateway.privacy.words import PLAIN
+from kernel_gateway.privacy.clues import searcher
 
 MAX_BYTES = 64 * 2**20
-_MAX_RESULTS = 2000
-_SEARCHED_BYTES = 2**17
-_MAX_SEARCHES, _MAX_CLUES, _MAX_TEXT_CHARS, _MAX_TOOL_WORDS = 3, 24, 20_000, 10_000
-
-# A session's handle, a count of calls, and short JSON keys.
-_NO_CLUE = re.compile(rf'\bs_[\w-]{{20,}}|\bx\d+\b|"[a-z]{{1,{LONG_WORD_CHARS - 1}}}":|\b[a-z]{{1,2}}\b')
-_NUMBER = re.compile(rf"(?<![\d.])(?!\d+\.\d+(?![\d.]))\d(?:[ ().-]{{0,2}}\d){{{phones.MIN_DIGITS - 1},}}")
-_BETWEEN = r"[ '\x{2019}.,_+()/-]*"
+_MAX_RESULTS, _MAX_SEEN = 10_000, 100_000
+_PIECE_BYTES = 2**17
+_MAX_SEARCHES = 20  # together they cost about what reading does
+_MAX_WRAPPER_BYTES, _MAX_WRAPPERS = 2**12, 6
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Result:
     data: bytes
-    lacks: set[str] = field(default_factory=set)
+    pieces: list["_Result"] | None = None  # made when a search first finds something in a large one
+    lacks: frozenset[str] = frozenset()
     searches: int = 0
+    is_learned: bool = False
 
 
 class Backlog:
+    """A result stays listed until it is learned, so that another thread never masks without it."""
+
     def __init__(self, learn: Callable[[list[bytes]], None]) -> None:
         self._learn = learn
-        self.results: list[_Result] = []
+        self.results: dict[_Result, None] = {}  # oldest first
         self._bytes = 0
-        self._tool_words: set[str] = set()
+        self._seen: set[int] = set()
         self._lock = threading.Lock()
-        self._learning_much = threading.Lock()
-
-    def add(self, data: bytes) -> None:
-        with self._lock:
-            self.results.append(_Result(data))
-            self._bytes += len(data)
-        if self._bytes > MAX_BYTES or len(self.results) > _MAX_RESULTS:
-            self.clear()
 
     @property
     def is_large(self) -> bool:
-        return self._bytes >= _SEARCHED_BYTES
+        return self._bytes >= _PIECE_BYTES
 
-    def expect_tool(self, name: str) -> None:
-        """Notices name the tools that were called, which is no sign of anything personal."""
-        if name not in self._tool_words and len(self._tool_words) < _MAX_TOOL_WORDS:
-            self._tool_words.add(name)
+    def add(self, data: bytes) -> None:
+        digest, result = hash(data), _Result(data)  # 64 bits, under a key that is random for each process
+        with self._lock:
+            if digest in self._seen:
+                return
+            if len(self._seen) >= _MAX_SEEN:
+                self._seen.clear()
+            self._seen.add(digest)
+            self.results[result] = None
+            self._bytes += len(data)
+        # Past the limit each pays for itself, so a small result never waits for a large one.
+        if self._bytes > MAX_BYTES or len(self.results) > _MAX_RESULTS:
+            self._take([result])
 
     def clear(self) -> None:
-        self._take(self.results[:])
+        self._take(list(self.results))
 
-    def clear_for(self, subject: Subject) -> None:
-        """Learns from every result that this text might quote."""
-        clues = self._clues(subject)
-        if clues is None:
+    def clear_for(self, clues: set[str] | None) -> None:
+        """Learns from all that might have one of these. None stands for anything."""
+        if clues is None or (clues and not self.is_large):
             self.clear()
         elif clues:
-            self._take([result for result in self.results[:] if _might_have(result, clues)])
+            is_needed = partial(_is_needed, frozenset(clues), searcher(clues))
+            self._take(list(filter(is_needed, list(self.results))), is_needed)
 
-    def _take(self, results: list[_Result]) -> None:
-        """A result stays listed until it is learned, so that another thread never masks without it."""
-        if small := [result for result in results if len(result.data) < _SEARCHED_BYTES]:
-            self._take_now(small)
+    def _take(self, results: list[_Result], is_needed: Callable[[_Result], bool] = bool) -> None:
+        """Threads that need the same pieces share the work, and at worst both read one."""
+        batch, size = list[_Result](), 0
         for result in results:
-            if len(result.data) >= _SEARCHED_BYTES:
-                with self._learning_much:
-                    if result in self.results:
-                        self._take_now([result])
-
-    def _take_now(self, results: list[_Result]) -> None:
-        self._learn([result.data for result in results])
-        taken = set(results)
+            if result.pieces is None and len(result.data) > 2 * _PIECE_BYTES:
+                pieces = list(map(_Result, _cut(result.data)))
+                with self._lock:
+                    result.pieces = result.pieces or pieces
+            for piece in filter(is_needed, result.pieces) if result.pieces else [result]:
+                if not piece.is_learned:
+                    batch.append(piece)
+                    size += len(piece.data)
+                if size >= _PIECE_BYTES:
+                    self._read(batch)
+                    batch, size = [], 0
+        self._read(batch)
         with self._lock:
-            self.results = [result for result in self.results if result not in taken]
-            self._bytes = sum(len(result.data) for result in self.results)
+            for result in results:
+                if result in self.results and all(piece.is_learned for piece in result.pieces or [result]):
+                    del self.results[result]
+                    self._bytes -= len(result.data)
 
-    def _clues(self, subject: Subject) -> set[str] | None:
-        """Any seen value in the text has one of these in it. None if they cannot be listed."""
-        text = subject.text
-        if len(text) > _MAX_TEXT_CHARS or not text.isascii() or ELLIPSIS.search(text):
-            return None
-        if births.could_be_in(subject) or (subject.digit_count and subject.has(POSTCODE_LABEL)):
-            return None
-        rest = " ".join(word for word in text.split() if word.rstrip(".,:") not in self._tool_words)
-        clues = set(fold(_NO_CLUE.sub(" ", rest)).split()) - PLAIN
-        if not subject.fields.added:
-            clues = {clue for clue in clues if not clue.isdigit()}
-        if subject.digit_count >= phones.MIN_DIGITS:
-            clues.update(phones.digits_of(number).lstrip("0")[-9:] for number in _NUMBER.findall(text))
-            clues.update(number[-9:] for number in re.findall(r"(?<![\d.])\d{7,}", text))
-        return None if len(clues) > _MAX_CLUES else clues
+    def _read(self, pieces: list[_Result]) -> None:
+        self._learn([piece.data for piece in pieces])
+        for piece in pieces:
+            piece.is_learned = True
 
 
-def _might_have(result: _Result, clues: set[str]) -> bool:
-    data = result.data
-    if len(data) < _SEARCHED_BYTES:
-        return True
-    if not (clues := clues - result.lacks):
+def _is_needed(clues: frozenset[str], might_have: Callable[[bytes], bool], result: _Result) -> bool:
+    if result.is_learned or clues <= result.lacks:
         return False
+    if result.pieces:
+        return True  # each answers for itself
     result.searches += 1
-    if result.searches > _MAX_SEARCHES or (b"\\" in data and b"\\u" in data):
+    if result.searches > _MAX_SEARCHES or might_have(result.data):
         return True
-    if any("ss" in clue for clue in clues) and "ß".encode() in data:
-        return True
-    letter = "{}" if data.isascii() else r"[{}\x{{C0}}-\x{{24F}}\x{{1E00}}-\x{{1EFF}}][\x{{300}}-\x{{36F}}]*"
-    patterns = [_BETWEEN.join(clue) for clue in clues if clue.isdigit()]
-    if words := [_BETWEEN.join(map(letter.format, clue)) for clue in clues if not clue.isdigit()]:
-        # A whole word, in a string that is not a key.
-        patterns.append(rf'(?:[^a-z0-9]|\\[nrt])(?:{"|".join(words)})(?:[^a-z0-9"][^"]*)?"(?:[^:]|$)')
-    if re2.search(f"(?i){'|'.join(patterns)}".encode(), data):
-        return True
-    result.lacks |= clues
+    result.lacks = result.lacks | clues if result.lacks else clues
     return False
+
+
+def _cut(data: bytes, wrappers: int = _MAX_WRAPPERS) -> list[bytes]:
+    """The long array in some JSON, a run of items at a time. Each keeps what was around it, which gives it meaning."""
+    encode, decode = msgspec.json.encode, msgspec.json.decode
+    with suppress(msgspec.DecodeError, RecursionError):
+        if data.startswith(b"[") and len(items := decode(data, type=list[msgspec.Raw])) > 1:
+            step = max(1, len(items) * _PIECE_BYTES // len(data))
+            headings = items[:1] if len(items[0]) < _MAX_WRAPPER_BYTES and data.startswith(b"[[") else []
+            return [encode(headings + items[start : start + step]) for start in range(len(headings), len(items), step)]
+        if data.startswith(b"{") and wrappers and (members := decode(data, type=dict[str, msgspec.Raw])):
+            name = max(members, key=lambda name: len(members[name]))
+            if len(data) - len(members[name]) < _MAX_WRAPPER_BYTES:
+                return [
+                    encode({**members, name: msgspec.Raw(part)}) for part in _cut(bytes(members[name]), wrappers - 1)
+                ]
+    return [data]

@@ -56,6 +56,10 @@ def could_be_in(subject: Subject) -> bool:
     return subject.digit_count >= _MIN_DIGITS and subject.has(_DATE)
 
 
+def dates_in(subject: Subject) -> list[str]:
+    return [found for start, end in subject.scan(_DATE) for found in readings(subject.text[start:end])]
+
+
 def find(
     subject: Subject, seen: Collection[str], years: frozenset[str], personal_lines: Container[int]
 ) -> Iterator[Span]:
@@ -68,11 +72,11 @@ def find(
     unexplained: list[tuple[Span, str]] = []
     matches = 0
     for start, end in subject.scan(_DATE if is_mentioned else _dates_in(years)):
-        span = Span(start + (text[start] == "("), end, "DATE_OF_BIRTH")
-        start = span.start
-        if text[end : end + 1].isdigit() or not (dates := readings(text[start:end])):
+        start += text[start] == "("
+        span, shown = Span(start, end, "DATE_OF_BIRTH"), text[start:end]
+        if text[end : end + 1].isdigit() or not (dates := [shown] if shown in seen else readings(shown)):
             continue
-        is_seen = any(map(seen.__contains__, dates))
+        is_seen = dates[0] in seen or dates[-1] in seen
         role = subject.role(start, end) if is_mentioned or is_seen else None
         if role == span.kind or (is_seen and role != OTHER and _BIRTH_WORD.search(subject.before(start, 32))):
             matches += 1

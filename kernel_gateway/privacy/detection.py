@@ -1,16 +1,20 @@
 """All the detectors, run over one text."""
 
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import accumulate
+from operator import itemgetter
 
 import re2
 
 from kernel_gateway.config.pii import KIND_PATTERN, Pii
-from kernel_gateway.privacy import addresses, emails, ibans, numbers, secrets
+from kernel_gateway.privacy import addresses, births, emails, ibans, numbers, secrets, wraps
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.fields import Fields
-from kernel_gateway.privacy.known import Known
+from kernel_gateway.privacy.folding import fold
+from kernel_gateway.privacy.known import Known, in_use
 from kernel_gateway.privacy.lessons import NUMBER_KINDS
 from kernel_gateway.privacy.mentions import add_mentions
 from kernel_gateway.privacy.spans import Span, Subject
@@ -30,7 +34,7 @@ class Detector:
         self._known = known
         self._patterns = [(kind, re2.compile(pattern)) for kind, pattern in settings.patterns.items()]
         kept = sorted(filter(None, settings.keep), key=len, reverse=True)
-        self._kept = re.compile("|".join(map(re.escape, kept)), re.IGNORECASE) if kept else None
+        self._spared = [TOKEN, re.compile("|".join(map(re.escape, kept)), re.IGNORECASE)] if kept else [TOKEN]
 
     def replace(
         self,
@@ -40,6 +44,8 @@ class Detector:
     ) -> str:
         """`token_for` is given a kind and a value, which is empty if the text shows only a part of it."""
         spans = self._wanted(subject, list(self._by_shape(subject)))
+        if "\n" in subject.text:
+            spans += self._wanted(subject, list(wraps.find(subject, spans, self._by_shape, self._known)))
         if remember and spans:
             remember(_by_kind(subject, spans))
         shaped = len(spans)
@@ -48,16 +54,20 @@ class Detector:
             return subject.raw
         spans[shaped:] = self._wanted(subject, spans[shaped:])
         if remember and (dates := [span for span in spans[shaped:] if span.kind == "DATE_OF_BIRTH"]):
+            dates = [span for span in dates if subject.text[span.start : span.end] not in self._known.births]
             remember(_by_kind(subject, [span for span in dates if subject.role(*span[:2]) == span.kind]))
-        spans.sort(key=lambda span: (span.start, -span.end))
-        raw, raw_offset, done, raw_done = subject.raw, subject.raw_offset, 0, 0
+        text, raw, raw_offset, done, raw_done = subject.value_text, subject.raw, subject.raw_offset, 0, 0
         parts: list[str] = []
+        spans.sort(key=itemgetter(1), reverse=True)
+        spans.sort(key=itemgetter(0))
         for start, end, kind, whole in spans:
             if end > done:  # of two values that overlap, neither is left readable
-                start = max(start, done)
-                raw_start, raw_end = raw_offset(start), raw_offset(end)
-                value = subject.value_text[start:end] if whole else ""
-                if value and kind == "SECRET" and not self._credentials.are_in(value):
+                start = start if start > done else done
+                raw_start, raw_end = (raw_offset(start), raw_offset(end)) if text is not raw else (start, end)
+                value = text[start:end] if whole else ""
+                if "\n" in value:
+                    value = wraps.rejoined(value, kind)
+                elif value and kind == "SECRET" and not self._credentials.are_in(value):
                     shown = raw[raw_start:raw_end]
                     value = value if "\\" in shown else shown  # a password may have a % of its own
                 parts += raw[raw_done:raw_start], token_for(kind, value)
@@ -90,9 +100,30 @@ class Detector:
         if not spans:
             return spans
         spans = [span for span in spans if span.kind in self._kinds]
-        spared = [*TOKEN.finditer(subject.text), *(self._kept.finditer(subject.text) if self._kept else ())]
-        ends = {offset: match.end() for match in spared for offset in range(*match.span())}
-        return [span for span in spans if ends.get(span.start, 0) < span.end] if ends else spans
+        spared = [match.span() for pattern in self._spared for match in pattern.finditer(subject.text)]
+        if not spared:
+            return spans
+        spared.sort()
+        starts, ends = [start for start, _ in spared], [0, *accumulate((end for _, end in spared), max)]
+        return [span for span in spans if ends[bisect_right(starts, span.start)] < span.end]
+
+
+def mask_for_all(text: str, settings: Pii, credentials: Credentials) -> str:
+    """Outside any session: by shape, and by what every session that is awake has learned. A token is a kind alone."""
+    subject = Subject(text, Fields(settings.fields))
+    words = {*fold(subject.text).split(), *numbers.digit_runs(subject.text)}
+    dates = births.dates_in(subject)
+    concerned = [
+        known
+        for known in in_use()
+        if not (known.phrases.kinds.keys().isdisjoint(words) and known.births.isdisjoint(dates))
+        or (known.unspaced and not text.isascii())
+    ]
+    for known in concerned or [Known()]:
+        # Numbered for now, since a later pass spares only what looks like a token.
+        text = Detector(settings, credentials, known).replace(subject, lambda kind, _: f"[{kind}_0]")
+        subject = Subject(text, subject.fields)
+    return TOKEN.sub(lambda token: token[0].replace("_0]", "]"), text)
 
 
 def _by_kind(subject: Subject, spans: list[Span]) -> dict[str, list[str]]:

@@ -9,6 +9,7 @@ from kernel_gateway.config.pii import NOT_PERSONAL
 # Roles that are not kinds, because they depend on the record or the value.
 BARE_NAME = "name"
 PERSON = "person"
+PARTY = "party"  # holds a person's name, but is none itself
 POSTCODE = "postcode"
 CITY = "city"
 OTHER = "other"
@@ -27,7 +28,8 @@ _RULES = {
     rf"|телефон|тел|.*[电電][话話].*|.*手机.*){_NUMBER}"
     r"|(?:contact|caller|from|to|sms)_?number|e164",
     "SSN": rf"(?:ssn|social_?security|social_?insurance|national_?(?:id|insurance)){_NUMBER}",
-    "CREDIT_CARD": rf"(?:(?:credit|debit|master)?card|cc|pan|visa|amex|american_express|tarjeta|carte){_NUMBER}",
+    "CREDIT_CARD": rf"(?:(?:credit|debit|master)?card|cc|pan|visa|amex|american_express|tarjeta|carte){_NUMBER}"
+    r"|\w*kartennummer|kreditkarte|(?:tarjeta|carte|carta|cartão)_d[ei]_cr[eé]dito?",
     "IBAN": rf"iban{_NUMBER}",
     "IP_ADDRESS": r"ip(?:_?v[46])?(?:_?addr(?:ess)?)?",
     "DATE_OF_BIRTH": r"dob|d_o_b|(?:date_?of_?)?birth(?:_?(?:date|day))?|born|geburtsdatum|naissance|nac?s?cimi?ento",
@@ -37,6 +39,7 @@ _RULES = {
     rf"|(?:{_PEOPLE}|billing|shipping)_?name|vorname|nachname|pr[eé]nom|apellido|cognome|sobrenome|姓名|氏名",
     BARE_NAME: r"^(?:display_?name|name|nom|nombre|nome|naam|first|last|middle|given|family)",
     PERSON: rf"{_PEOPLE}|user|(?:created|updated|modified)_by|assigned_to",
+    PARTY: r"(?:shipping|billing)(?:_(?:details|info))?|(?:ship|bill|sold)_?to",
     OTHER: r"(?:mac|web|wallet|contract|memory|server|host|bind|listen|remote|base)_?address"
     r"|country|state|region|colou?r|month|day|status|type|category|brand|product|method|language|unit"
     r"|version|date|time|timestamp|created|updated|modified|due|signup|joined|since|start|end|expires|\w+ed_(?:at|on)",
@@ -47,7 +50,7 @@ _RULES = {
 }
 _COMPILED = [(role, re.compile(rf"(?:.*_)?(?:{rule})s?(?:_?\d+)?")) for role, rule in _RULES.items()]
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[\W_]+")
-_QUALIFIER = re.compile(r"(?:_(?:c|home|work|primary|secondary|raw|formatted|value|text))+$")
+_QUALIFIER = re.compile(r"(?:_(?:c|home|work|office|primary|secondary|raw|formatted|value|text))+$")
 _NOT_THE_VALUE = re.compile(r"(?:is|has|num|n|count|total)_")
 
 

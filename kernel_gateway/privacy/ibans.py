@@ -8,6 +8,8 @@ from kernel_gateway.privacy.spans import Span, Subject
 
 _IBAN = r"\b[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z0-9]{4}){2,7}(?:[ -]?[A-Za-z0-9]{1,3})?"
 _MIN_DIGITS = 8
+_is_hexadecimal = re.compile("[0-9A-F]+").fullmatch
+_UNLISTED = re.compile(r"(?![0-9A-F]+$)[A-Z]{2}\d\d[A-Z]{0,4}\d{12,}").fullmatch  # of a country that has no IBANs yet
 _LOOSE = re.compile(r"[A-Z]{2}\d\d(?:[A-Z0-9]{11,30}|(?: [A-Z0-9]{4}){3,7}(?: \d{1,3})?)\b")
 
 
@@ -23,14 +25,14 @@ def find(subject: Subject) -> Iterator[Span]:
         elif layout and text.startswith(("...", " ..."), end) and text[start : start + 2].isupper():
             yield Span(start, text.index("...", end) + 3, "IBAN", whole=False)
         elif (loose := _LOOSE.match(text, start)) and (
-            subject.role(*loose.span()) == "IBAN" or (layout and _has_checksum(loose[0]))
+            subject.role(*loose.span()) == "IBAN" or ((layout or _UNLISTED(loose[0])) and _has_checksum(loose[0]))
         ):
             yield Span(start, loose.end(), "IBAN")
 
 
 def _is_iban(subject: Subject, found: re.Match[str]) -> bool:
     """One with a wrong checksum is still someone's, unless it could be a hexadecimal digest."""
-    is_distinct = found[0].isupper() and not re.fullmatch("[0-9A-F]+", found[0])
+    is_distinct = found[0].isupper() and not _is_hexadecimal(found[0])
     return is_distinct or _has_checksum(found[0]) or subject.role(*found.span()) == "IBAN"
 
 

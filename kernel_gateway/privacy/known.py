@@ -4,8 +4,9 @@ Tables are only ever added to, each in one step, so they are read without a lock
 """
 
 import threading
+import weakref
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import compress, count, filterfalse, islice, repeat
 
 from kernel_gateway.privacy.lessons import Lesson
@@ -14,6 +15,9 @@ _STEM_CHARS = (10, 20, 40)
 _MAX_WORDS = 40
 _MAX_LEADING_NUMBERS = 3
 _BLOCK_CHARS, _BLOCK_OVERLAP = 2**18, 2**10
+
+# Given a match's start, end, kind and words, tells whether it is taken. Nothing within one that is comes after it.
+Offer = Callable[[int, int, str, list[str]], bool]
 
 
 class Phrases:
@@ -24,34 +28,42 @@ class Phrases:
         self.anchors: set[str] = set()
         self.stems: set[str] = set()  # the starts of keys, which tell when to stop adding words
 
-    def find(self, folded: str) -> Iterator[tuple[int, int, str, list[str]]]:
-        """The start, end, kind and words of each match. At one place, the longest comes first."""
+    def find(self, folded: str, offer: Offer) -> None:
+        """At one place, the longest match comes first."""
         for offset in range(0, len(folded), _BLOCK_CHARS) if self.kinds else ():
             start = max(0, folded.rfind(" ", max(0, offset - 2 * _BLOCK_OVERLAP), max(0, offset - _BLOCK_OVERLAP)))
             start = start or max(0, offset - _BLOCK_OVERLAP)
             end = folded.find(" ", offset + _BLOCK_CHARS, offset + _BLOCK_CHARS + _BLOCK_OVERLAP)
-            yield from self._find(f" {folded[start : max(end, offset + _BLOCK_CHARS)]} ".replace("\n", " "), start)
+            self._find(f" {folded[start : max(end, offset + _BLOCK_CHARS)]} ".replace("\n", " "), start, offer)
 
-    def _find(self, block: str, offset: int) -> Iterator[tuple[int, int, str, list[str]]]:
-        words, kinds, place = block.split(), self.kinds, 0
+    def _find(self, block: str, offset: int, offer: Offer) -> None:
+        words, kinds, anchors, place, done = block.split(), self.kinds, self.anchors, 0, 0
         for index in compress(count(), map(kinds.__contains__, words)):
             word = words[index]
             start = block.find(f" {word} ", place)
             place = start + len(word) + 1
-            if word in self.anchors:
-                first = index
-                while first and index - first < _MAX_LEADING_NUMBERS and words[first - 1].isdigit():
-                    first -= 1
-                for low in range(first, index + 1):
+            if word in anchors:
+                for low in self._starts(words, index) if index and words[index - 1].isdigit() else (index,):
                     for high, kind in self._extend(words, low, index):
-                        left, right = start + 1, place
-                        for other in reversed(words[low:index]):
-                            left = block.rfind(other, 0, left)
-                        for other in words[index + 1 : high]:
-                            right = block.find(other, right) + len(other)
-                        yield offset + left - 1, offset + right - 1, kind, words[low:high]
-            if kind := kinds[word]:
-                yield offset + start, offset + place - 1, kind, [word]
+                        if high > done:
+                            left, right = start + 1, place
+                            for other in reversed(words[low:index]):
+                                left = block.rfind(other, 0, left)
+                            for other in words[index + 1 : high]:
+                                right = block.find(other, right) + len(other)
+                            done = high if offer(offset + left - 1, offset + right - 1, kind, words[low:high]) else done
+            if index >= done and (kind := kinds[word]):
+                offer(offset + start, offset + place - 1, kind, [word])
+
+    def _starts(self, words: list[str], anchor: int) -> list[int]:
+        """The anchor, and before it those numbers that a key could start with."""
+        starts, key, low, short = [anchor], words[anchor], anchor - 1, _STEM_CHARS[0]
+        while low >= 0 and anchor - low <= _MAX_LEADING_NUMBERS and words[low].isdigit():
+            key = words[low] + key
+            if len(key) < short or key[:short] in self.stems:
+                starts.insert(0, low)
+            low -= 1
+        return starts
 
     def _extend(self, words: list[str], low: int, anchor: int) -> list[tuple[int, str]]:
         key, found, (short, medium, long) = words[low], [], _STEM_CHARS
@@ -81,6 +93,7 @@ class Known:
         self.birth_years = frozenset[str]()
         self.unspaced: dict[str, str] = {}
         self.unspaced_lengths: dict[str, tuple[int, ...]] = {}  # by the first two characters, longest first
+        self.version = 0  # goes up after each change
         self._ordered: list[str] = []
         self._lock = threading.Lock()
 
@@ -89,7 +102,12 @@ class Known:
 
     def absorb(self, lessons: Iterable[Lesson]) -> list[Lesson]:
         """Returns what was new."""
-        return [(shelf, kind, new) for shelf, kind, keys in lessons if (new := self._shelve(shelf, kind, keys))]
+        added = [(shelf, kind, new) for shelf, kind, keys in lessons if (new := self._shelve(shelf, kind, keys))]
+        if added:
+            with _in_use_lock:
+                self.version += 1
+                _in_use.add(self)
+        return added
 
     def kind_starting(self, prefix: str) -> str | None:
         """The kind of a value that goes on from here. Sorting waits for the first clipped text."""
@@ -128,3 +146,12 @@ class Known:
                 phrases.stems.update([key[:size] for key in longer])
             phrases.kinds.update(zip(new, repeat(kind)))
         return new
+
+
+_in_use, _in_use_lock = weakref.WeakSet[Known](), threading.Lock()
+
+
+def in_use() -> list[Known]:
+    """What each session that is awake has learned."""
+    with _in_use_lock:
+        return list(_in_use)

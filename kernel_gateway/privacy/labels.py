@@ -1,23 +1,38 @@
 """The words that introduce a value, as in `'phone': '…'`, `<phone>…` or `my phone number is …`."""
 
 import re
+from functools import lru_cache
 
-_REACH = 96
+_REACH, _MAX_ROW_CHARS = 96, 400
 _WRAPPERS = ("datetime.datetime", "datetime.date", "Timestamp", "np.int64", "np.float64", "np.str_")
 # Matched on reversed text, since a pattern that is anchored at its end would be tried from every start.
 _LABEL = re.compile(
     rf"(?:\((?:{'|'.join(re.escape(name[::-1]) for name in _WRAPPERS)})"
-    r"""|>[dh]t/?<|>"[^"<]*"=\w+ |[\s"'`*:=|>#(\[-])*+"""
+    r"""|[\s"'`*:=|#\[-]++|\(|>[dh]t/?<|>"[^"<]*"=\w+ |>|(?<=:)\)[a-z]+\( )*+"""
     r"""([^\W\d]\w*(?:(?:[ -]|\. ?)[^\W\d]\w*){0,3}|\.[^\W\d]+(?: \w+)?|\w+)?"""
 )
 _LINK = re.compile(r"(?: (?:is|was|are|at|on|to|me|us|ist|est|es|é))+$|\.$")
+_ROW_HEAD = re.compile(r"([^\W\d][\w.]{0,60}+(?: \w{1,20}+){0,2})  ")
 _CELL_START = re.compile(r"""(?:^|[\n\t"'|,;>\[(]|  |[|,:=] )$""")
 _CELL_END = re.compile(r"""$|[\r\n\t"'|,;<\])]|  | \|""")
 
 
 def before(text: str, start: int) -> str:
     match = _LABEL.match(text[max(0, start - _REACH) : start][::-1])
-    return _LINK.sub("", match[1][::-1]) if match and match[1] else ""
+    return _without_link(match[1]) if match and match[1] else ""
+
+
+@lru_cache(1024)
+def _without_link(reversed_label: str) -> str:
+    return _LINK.sub("", reversed_label[::-1])
+
+
+def of_row(text: str, start: int, end: int) -> str:
+    """The first cell of an aligned row, as in a transposed DataFrame."""
+    if start < 2 or not text.startswith("  ", start - 2):
+        return ""
+    match = _ROW_HEAD.match(text, text.rfind("\n", max(0, start - _MAX_ROW_CHARS), start) + 1, start)
+    return match[1] if match and start - match.end() < _MAX_ROW_CHARS and _CELL_END.match(text, end) else ""
 
 
 def is_cell(text: str, start: int, end: int) -> bool:

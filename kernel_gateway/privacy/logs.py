@@ -22,13 +22,10 @@ class _MaskingFormatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         # Imported at the first line, since most runs log nothing and start faster without.
-        from kernel_gateway.privacy.detection import Detector
-        from kernel_gateway.privacy.known import Known
-        from kernel_gateway.privacy.spans import Subject
+        from kernel_gateway.privacy.detection import mask_for_all
 
         try:
-            detector = Detector(self._settings, self._credentials, Known())
-            return detector.replace(Subject(self._inner.format(record), detector.fields), lambda kind, _: f"[{kind}]")
+            return mask_for_all(self._inner.format(record), self._settings, self._credentials)
         except Exception as error:  # logging would print the record's arguments
             return f"A line from {record.name} was withheld, because masking it failed with {type(error).__name__}."
 

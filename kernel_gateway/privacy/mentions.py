@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from kernel_gateway.privacy import births, clipped, labels, names, phones
-from kernel_gateway.privacy.fields import BARE_NAME, POSTCODE
+from kernel_gateway.privacy.fields import BARE_NAME, CITY, POSTCODE
 from kernel_gateway.privacy.folding import UNSPACED, fold
 from kernel_gateway.privacy.known import Known
 from kernel_gateway.privacy.lessons import NUMBER_KINDS
@@ -38,51 +38,61 @@ def add_mentions(subject: Subject, known: Known, spans: list[Span]) -> None:
     lines = _Lines(subject, spans)
     if len(known):
         folded = fold(subject.text)
-        maybe_names = _add_phrases(subject, known, folded, spans)
-        spans += list(names.resolve(subject, maybe_names, lines))
+        maybe_names = _add_phrases(subject, known, _without_emails(subject, folded, spans), spans)
+        spans += list(names.resolve(subject, maybe_names, lines, spans))
+        spans += names.run_together(subject, known.phrases.kinds)
         spans += clipped.find(subject, known, folded)
         if known.unspaced and not subject.text.isascii():
-            spans += _unspaced(subject, known)
+            spans += list(_unspaced(subject, known, lines))
         if known.places.kinds:
-            spans += list(_places(subject, known, folded, [span for span in spans if span.kind == "ADDRESS"]))
+            _add_places(subject, known, folded, spans)
     spans += list(births.find(subject, known.births, known.birth_years, lines))
 
 
+def _without_emails(subject: Subject, folded: str, spans: list[Span]) -> str:
+    """The names in them need no finding. A seen address may start earlier than its shape says, as a!b@c.de does."""
+    parts, done = list[str](), 0
+    for start, end, kind, _ in spans:
+        if kind == "EMAIL" and start >= done and subject.text[start - 1 : start] in " \n'\",":
+            parts += folded[done:start], "_".center(end - start)
+            done = end
+    return "".join([*parts, folded[done:]])
+
+
 def _add_phrases(subject: Subject, known: Known, folded: str, spans: list[Span]) -> list[names.Found]:
-    text, done = subject.text, 0
+    text = subject.text
     maybe_names: list[names.Found] = []
     taken = bytearray(len(text))
-    for span in spans:
-        taken[span.start : span.end] = b"\1" * (span.end - span.start)
-    for start, end, kind, words in known.phrases.find(folded):
-        if end <= done or (taken[start] and taken[end - 1]):
-            continue
-        word = words[0]
+    for start, end, _, _ in spans:
+        taken[start:end] = b"\1" * (end - start)
+
+    def offer(start: int, end: int, kind: str, words: list[str]) -> bool:
+        if taken[start] and taken[end - 1]:
+            return True
         if kind == "NAME":
-            if len(words) > 1:
-                if not names.is_phrase(subject, start, end, words):
-                    continue
-                level = names.SURE
-            elif word in PLAIN or len(word) < 2 or word.isdigit() or names.is_encoded(text, start, end):
-                continue
-            else:
-                level = names.likelihood(word, text[start:end])
+            if (level := names.likelihood(subject, start, end, words)) is None:
+                return False
             maybe_names.append((start, end, level))
-        elif len(words) > 1:
-            is_number = all(map(str.isdigit, words))
-            if kind in NUMBER_KINDS and is_number:
-                continue  # `numbers` knows how these are grouped
-            if _WIDE_GAP.search(text, start, end) and kind != "SECRET":
-                continue
-            if PLAIN.issuperset(words) or (is_number and not _is_value(subject, start, end, kind, "".join(words))):
-                continue
-            spans.append(Span(start, end, kind))
-        elif _is_value(subject, start, end, kind, word):
+        elif (
+            _is_phrase(subject, start, end, kind, words)
+            if len(words) > 1
+            else _is_value(subject, start, end, kind, words[0])
+        ):
             spans.append(Span(start - (kind == "PHONE" and text[start - 1 : start] == "+"), end, kind))
         else:
-            continue
-        done = end
+            return False
+        return True
+
+    known.phrases.find(folded, offer)
     return maybe_names
+
+
+def _is_phrase(subject: Subject, start: int, end: int, kind: str, words: list[str]) -> bool:
+    if kind != "SECRET" and _WIDE_GAP.search(subject.text, start, end):
+        return False
+    if (key := "".join(words)).isdigit():  # `numbers` knows how its own kinds are grouped
+        return kind not in NUMBER_KINDS and _is_value(subject, start, end, kind, key)
+    return not PLAIN.issuperset(words)
 
 
 def _is_value(subject: Subject, start: int, end: int, kind: str, word: str) -> bool:
@@ -101,7 +111,7 @@ def _is_value(subject: Subject, start: int, end: int, kind: str, word: str) -> b
     return len(word) >= phones.MIN_DIGITS and is_unexplained and labels.is_cell(text, start, end)
 
 
-def _unspaced(subject: Subject, known: Known) -> Iterator[Span]:
+def _unspaced(subject: Subject, known: Known, personal_lines: _Lines) -> Iterator[Span]:
     text, values, lengths = subject.text, known.unspaced, known.unspaced_lengths
     for run in _UNSPACED_RUN.finditer(text):
         for start in range(*run.span()):
@@ -111,32 +121,40 @@ def _unspaced(subject: Subject, known: Known) -> Iterator[Span]:
                     break
     # Many names are one character, which is a word too. It counts in a name's place, or as a half of a full name.
     for short in _SHORT_NAMES.finditer(text):
-        first, second = short.groups()
-        is_full = second and values.get(second) == "NAME"
-        if values.get(first) == "NAME" and (
-            is_full or (not second and subject.role(*short.span()) in ("NAME", BARE_NAME))
-        ):
-            yield Span(*short.span(), "NAME")
+        (first, second), (start, end) = short.groups(), short.span()
+        if values.get(first) != "NAME":
+            continue
+        if second:
+            is_name = values.get(second) == "NAME"
+        else:
+            is_listed = text[start - 1 : start] in ("'", '"') and subject.line(start) in personal_lines
+            is_name = is_listed or subject.role(start, end) in ("NAME", BARE_NAME)
+        if is_name:
+            yield Span(start, end, "NAME")
 
 
-def _places(subject: Subject, known: Known, folded: str, streets: list[Span]) -> Iterator[Span]:
-    if not streets and not subject.has(POSTCODE_LABEL):
-        return
+def _add_places(subject: Subject, known: Known, folded: str, spans: list[Span]) -> None:
+    streets = [span for span in spans if span.kind == "ADDRESS"]
     lines = _Lines(subject, streets)
-    for start, end, kind, words in known.places.find(folded):
+
+    def offer(start: int, end: int, kind: str, words: list[str]) -> bool:
         if len(words) > 1 and _WIDE_GAP.search(subject.text, start, end):
-            continue
+            return False
         if not subject.stands_alone(start, end) or subject.text[start:end].islower():
-            continue
+            return False
         if not any(map(str.isdigit, "".join(words))):
-            is_place = subject.line(start) in lines
+            is_place = subject.line(start) in lines or bool(streets and subject.role(start, end) == CITY)
         elif (role := subject.role(start, end)) or subject.heading(start, end):
             is_place = role == POSTCODE
         else:
             is_place = subject.line(start) in lines and not subject.before(start, 3).rstrip("'\" ").endswith((":", "="))
             is_place = is_place and not _starts_line(subject, start)
         if is_place:
-            yield Span(start, end, kind)
+            spans.append(Span(start, end, kind))
+        return is_place
+
+    if streets or subject.has(POSTCODE_LABEL):
+        known.places.find(folded, offer)
 
 
 def _starts_line(subject: Subject, start: int) -> bool:

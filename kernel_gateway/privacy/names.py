@@ -1,7 +1,8 @@
 """Whether a word that is someone's name is being used as one."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
+from itertools import compress
 
 from kernel_gateway.privacy import labels
 from kernel_gateway.privacy.fields import BARE_NAME, CITY, OTHER, PERSON
@@ -10,6 +11,7 @@ from kernel_gateway.privacy.words import ALSO_NAMES, ORDINARY, PLAIN
 
 SURE, LIKELY, UNLIKELY = 2, 1, 0
 LONG_WORD_CHARS = 7
+WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 Found = tuple[int, int, int]  # a start, an end and a likelihood
 
@@ -19,13 +21,22 @@ _IN_SENTENCE = re.compile(r"(?<=[a-z] )\w+\b(?! [A-Z])|\w+['\u2019]s\b")
 _BESIDE = re.compile(r"""[ \t,'"|_.+-]*|</td>\s*<td>""")
 _BELOW = re.compile(r"""[\d\s,'"|:.()\[\]]*""")
 _IS_KEY = re.compile(r"""["']:|=""")
+_NEAR, _NEAR_CHARS = re.compile(r"(?:[^\w\n]*[\w.]+){0,2}"), 40
+_VARYING = re.compile(r"\b[^\Wa-z][\w.]*")
+_BEFORE_CONTACT = re.compile(r",? +[<(]?")
+_TWO_WORDS = r"\b[A-Z][a-z]+[A-Z][a-z]+\b"
 _DATED = re.compile(r",? \d")
 _ENCODED = re.compile(r"[A-Za-z0-9+/_-]*")
 _ENCODED_CHARS = 60
 
 
-def likelihood(word: str, shown: str) -> int:
-    """By the word and its case alone."""
+def likelihood(subject: Subject, start: int, end: int, words: list[str]) -> int | None:
+    """By the words and their case alone. None if they are no name."""
+    if len(words) > 1:
+        return SURE if _is_phrase(subject, start, end, words) else None
+    word, shown = words[0], subject.text[start:end]
+    if word in PLAIN or len(word) < 2 or word.isdigit() or _is_encoded(subject.text, start, end):
+        return None
     if word in ORDINARY:
         return UNLIKELY
     if shown.islower():
@@ -34,7 +45,7 @@ def likelihood(word: str, shown: str) -> int:
     return UNLIKELY if size < 2 else LIKELY if size < 3 or word in ALSO_NAMES else SURE
 
 
-def is_phrase(subject: Subject, start: int, end: int, words: list[str]) -> bool:
+def _is_phrase(subject: Subject, start: int, end: int, words: list[str]) -> bool:
     """A first name in one column and a surname in the next are two values, and `to ny` is not Tony."""
     shown = subject.text[start:end]
     if not _PHRASE.fullmatch(shown) or PLAIN.issuperset(words) or max(map(len, words)) < 2:
@@ -46,7 +57,7 @@ def is_phrase(subject: Subject, start: int, end: int, words: list[str]) -> bool:
     )
 
 
-def is_encoded(text: str, start: int, end: int) -> bool:
+def _is_encoded(text: str, start: int, end: int) -> bool:
     """Base64 spells every short name sooner or later."""
     if text[start - 1 : start] not in "+/_-" or text[end : end + 1] not in "+/_-":
         return False
@@ -55,17 +66,60 @@ def is_encoded(text: str, start: int, end: int) -> bool:
     return len(run) >= _ENCODED_CHARS and sum(map(str.isupper, run)) > len(run) / 4
 
 
-def resolve(subject: Subject, found: list[Found], personal_lines: Container[int]) -> Iterator[Span]:
+def resolve(subject: Subject, found: list[Found], personal_lines: Container[int], others: list[Span]) -> Iterator[Span]:
     """`found` is in the order of the text."""
     verdicts = [_verdict(subject, *item, personal_lines) for item in found]
     if None in verdicts:
+        _follow_contacts(subject.text, found, verdicts, others)
         forwards = [(index, index - 1) for index in range(1, len(found))]
         for index, other in forwards + [(other, index) for index, other in reversed(forwards)]:
             if verdicts[index] is None and _vouches(
                 subject, found[other], verdicts[other], found[index], personal_lines
             ):
                 verdicts[index] = True
+    if None in verdicts and True in verdicts:
+        _follow_templates(subject, found, verdicts)
     return (Span(start, end, "NAME") for (start, end, _), verdict in zip(found, verdicts, strict=True) if verdict)
+
+
+def run_together(subject: Subject, kinds: Mapping[str, str]) -> Iterator[Span]:
+    """As in AlexandraRichardson, but not MaxPrice."""
+    for start, end in subject.scan(_TWO_WORDS):
+        words = WORD_START.sub(" ", subject.text[start:end]).lower().split()
+        if all(kinds.get(word) == "NAME" and word not in PLAIN for word in words) and not ORDINARY.issuperset(words):
+            yield Span(start, end, "NAME")
+
+
+def _follow_contacts(text: str, found: list[Found], verdicts: list[bool | None], others: list[Span]) -> None:
+    """As in `Brown <wb@example.net>`."""
+    starts = {span.start for span in others if span.kind in ("EMAIL", "PHONE", "ADDRESS", "SSN")}
+    for index, (start, end, _) in enumerate(found) if starts else ():
+        if verdicts[index] is None and not text[start:end].islower() and (gap := _BEFORE_CONTACT.match(text, end)):
+            verdicts[index] = gap.end() in starts or gap.end() - 1 in starts or None
+
+
+def _follow_templates(subject: Subject, found: list[Found], verdicts: list[bool | None]) -> None:
+    """Lines from one format string have their names in the same places: `Richardson owes 3`, then `Brown owes 5`."""
+    text = subject.text
+    doubtful = {
+        index: _template(subject, start, end)
+        for index, (start, end, _) in enumerate(found)
+        if verdicts[index] is None and not text[start:end].islower()
+    }
+    if any(doubtful.values()):
+        sure = {_template(subject, start, end) for start, end, _ in compress(found, verdicts)}
+        for index, template in doubtful.items():
+            verdicts[index] = bool(template) and template in sure
+
+
+def _template(subject: Subject, start: int, end: int) -> str:
+    """What is around a word, with the parts that vary left out. Empty if it has no words of its own."""
+    left, right = (
+        _NEAR.match(subject.before(start, _NEAR_CHARS)[::-1]),
+        _NEAR.match(subject.text[end : end + _NEAR_CHARS]),
+    )
+    template = _VARYING.sub("_", f"{left[0][::-1]}\0{right[0]}") if left and right else ""
+    return template if sum(map(str.isalpha, template)) > 2 else ""
 
 
 def _verdict(subject: Subject, start: int, end: int, level: int, personal_lines: Container[int]) -> bool | None:

@@ -20,8 +20,11 @@ _DOTTED = r"(?:1[. -])?\(?\d{2,4}(?:\.|\)[ .]?)\d{2,4}(?:\.\d{2,4}){1,3}"
 _INTERNATIONAL = r"\(?\+[1-9](?:(?:[ .-]|\)[ .-]?|[ .-]?\()?\d){6,}"
 _ISSUED = r"4\d{15}(?:\d{3})?|4\d{12}|(?:5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[0689]\d{12}|(?:2131|1800)\d{11}"
 _START = r"(?:^|[^\d.:+-]|(?:^|\D)[.:-])"
+# NumPy's rows are matched only to be passed over. One short row could be a number in brackets.
+_ROW = r"\[+\s*(?:(?:-?\d{1,7}|\.\.\.)\s+)COUNT-?\d{1,7}\]+\s*"
+_ARRAY = rf"(?:{_ROW.replace('COUNT', '+')}){{2,}}|{_ROW.replace('COUNT', '{4,}')}"
 _RUN = (
-    rf"{_START}(?:(?:{_GROUPED}|\d{{4}} \d(?:{_GAP}?\d){{2,}})(?:(?:\.\d{{2,4}}){{2,4}})?|{_DOTTED})"
+    rf"{_ARRAY}|{_START}(?:(?:{_GROUPED}|\d{{4}} \d(?:{_GAP}?\d){{2,}})(?:(?:\.\d{{2,4}}){{2,4}})?|{_DOTTED})"
     rf"|(?:^|[^\d.]|\D\.)(?:{_ISSUED})\b|{_INTERNATIONAL}"
 )
 _BARE = rf"{_START}(?:\d{{7,}}|\d{{4}}\.\d{{4}}|0\d{{2,4}}/\d{{5,8}})"
@@ -30,7 +33,7 @@ _ROUNDED = r"\d\.\d{5,17}e\+(?:0[89]|1\d)"
 _ANY_FIELD = (
     r"(?i)phon|t.l.f|(?:\b|_)(?:tel|cc|pan)s?(?:\b|_|\d\b|n[uor])|cell|mobil|m.vil|celular|handy|fax|whatsapp"
     r"|(?-i:[a-z](?:Tel|Cc|Pan)\b)|msisdn|landline|e164|(?:contact|caller|from|to|sms).?number"
-    r"|ssn|social|national|card|visa|amex|express|tarjeta|carte|\?\?"
+    r"|ssn|social|national|card|visa|amex|express|tarjeta|[ck]art[ea?]|\?\?"
 )
 _ANY_LABEL = f"{_ANY_FIELD}|{phones.WORDS}|number"
 _RUN_START = re.compile(r"\(?\+?\d")
@@ -43,16 +46,19 @@ _SHAPES = re.compile(
 )
 _IS_ISSUED = re.compile(_ISSUED).fullmatch
 _NOT_A_CARD = re.compile(r"(?:.*[\W_])?(?:ids?|order|invoice|size|bytes|hash|seed)|.*[a-z](?-i:Ids?)", re.IGNORECASE)
-_CARD_WORD = re.compile(r"\b(?:card|visa|amex|mastercard)\b[^\d.\n]*$", re.IGNORECASE)
+_CARD_WORD = re.compile(r"\b(?:card|cc|visa|amex|mastercard|maestro|tarjeta|carte)\b[^\d.\n]*$", re.IGNORECASE)
 _CARD_GROUPS = re.compile(r"\d{12,19}|\d{4}(?:[ -]\d{3,6}){2,4}")
-_SSN_GROUPS = re.compile(r"\d{3}[ .-]?\d\d[ .-]?\d{4}")
+_SSN_GROUPS = re.compile(r"(?!\d+\.\d+$|\d{4}-\d\d-\d\d)\d(?:[.-]?\d){8,14}|\d{3} (?:\d\d \d{4}|\d{3} \d{3})")
 _CLIPPED = re.compile(
     r"(?P<PHONE>\(?\+.*|\(\d{3}\).*|\d{3}-\d{3}-\d+)|(?P<SSN>\d{3}-\d\d-\d+)|\d{4}(?:[ -]\d{4})+[ -]?\d*"
 )
 _ELLIPSIS = re.compile(r"[ -]?\.\.\.")
 _TELLING_GROUPS = re.compile(r"\b(?:0\d|\d{3} \d{3} \d{4}\b|\d{4} \d{4} \d{4}\b|\d{4} \d{6} |\d{13})|\.\.\.")
 _ARRAY_ROW = re.compile(r"\[[-\d\s]*$")
+_LISTED = re.compile(r"""[\d\s,'"]*""")
 _MAX_RUN_CHARS = 48
+_SEPARATED = re.compile(rf"(?<![\d.])(?!\d+\.\d+(?![\d.]))\d(?:[ \n().-]{{0,2}}\d){{{phones.MIN_DIGITS - 1},}}")
+_UNBROKEN = re.compile(rf"(?<![\d.])\d{{{phones.MIN_DIGITS},}}")
 
 
 def find(subject: Subject, seen: Seen) -> Iterator[Span]:
@@ -66,6 +72,9 @@ def find(subject: Subject, seen: Seen) -> Iterator[Span]:
         yield from _rounded(subject)
     text = subject.text
     for start, end in runs.items():
+        if text[start] == "+" and seen(phones.digits_of(text[start:end])) == "PHONE":
+            yield _phone(subject, start, end)
+            continue
         if not has_labels and _are_quantities(text, start, end, seen):
             continue
         found = [phone] if "+" in text[start : start + 2] and (phone := _international(subject, start, end)) else []
@@ -77,6 +86,12 @@ def find(subject: Subject, seen: Seen) -> Iterator[Span]:
             span := _in_context(subject, start, end, seen, role_of) or _within(subject, start, end, seen, role_of)
         ):
             yield span
+
+
+def digit_runs(text: str) -> list[str]:
+    """Whatever could be a seen number, as an integer would show it."""
+    runs = [phones.digits_of(run.replace("\n", "")) for run in _SEPARATED.findall(text)] + _UNBROKEN.findall(text)
+    return [run.lstrip("0") or run for run in runs]
 
 
 def _international(subject: Subject, start: int, end: int) -> Span | None:
@@ -101,7 +116,7 @@ def _rounded(subject: Subject) -> Iterator[Span]:
 def _runs(subject: Subject, pattern: str) -> Iterator[tuple[int, int]]:
     """Without the characters before a run, which RE2 has to match in order to look at them."""
     for start, end in subject.scan(pattern):
-        if first := _RUN_START.search(subject.text, start):
+        if subject.text[end - 1].isdigit() and (first := _RUN_START.search(subject.text, start)):
             start = first.start()
             # A bracket that does not close within the run is around a number of its own.
             if (bracket := subject.text.rfind("(", start + 1, end)) > subject.text.rfind(")", start, end):
@@ -111,9 +126,7 @@ def _runs(subject: Subject, pattern: str) -> Iterator[tuple[int, int]]:
 
 
 def _are_quantities(text: str, start: int, end: int, seen: Seen) -> bool:
-    """A quick way out for the rows of arrays and logs."""
-    if text.startswith("]", end) and text[start:end].count(" ") > 4:
-        return "-" not in text[start:end] and "(" not in text[start:end]
+    """A quick way out for the rows of logs and tables."""
     groups = text[start:end].split(" ")
     if len(groups) < 2 or not (digits := "".join(groups)).isdigit() or _TELLING_GROUPS.search(text, start, end + 4):
         return False
@@ -142,14 +155,28 @@ def _shaped(subject: Subject, start: int, end: int) -> Iterator[Span]:
 
 
 def _is_card(subject: Subject, start: int, end: int, *, is_whole_run: bool) -> bool:
-    from stdnum import luhn
-
-    digits = phones.digits_of(subject.text[start:end])
-    if not (_IS_ISSUED(digits) and subject.stands_alone(start, end) and luhn.is_valid(digits)):
+    if not (subject.stands_alone(start, end) and _is_valid_card(phones.digits_of(subject.text[start:end]))):
         return False
     if not is_whole_run and _in_array(subject, start):
         return False
+    if _is_among_ids(subject, start, end):
+        return subject.role(start, end) == "CREDIT_CARD"
     return not (_NOT_A_CARD.fullmatch(subject.label(start)) or _NOT_A_CARD.fullmatch(subject.heading(start, end)))
+
+
+def _is_valid_card(digits: str) -> bool:
+    from stdnum import luhn
+
+    return bool(_IS_ISSUED(digits) and luhn.is_valid(digits))
+
+
+def _is_among_ids(subject: Subject, start: int, end: int) -> bool:
+    """One long id in thirty passes for a card. The rest of its list do not."""
+    run = subject.text[start:end]
+    left, right = _LISTED.match(subject.before(start, 80)[::-1]), _LISTED.match(subject.text, end, end + 80)
+    others = re.findall(r"\d+", f"{left[0][::-1]} {right[0]}") if left and right and run.isdigit() else []
+    alike = [other for other in others if len(other) == len(run)]
+    return len(alike) > 1 and not any(map(_is_valid_card, alike))
 
 
 def _in_array(subject: Subject, start: int) -> bool:

@@ -10,7 +10,7 @@ EXTENSION = re.compile(r" ?(?:x|ext\.? ?)\d{1,6}\b", re.IGNORECASE)
 WORDS = (
     r"phone|\btel|t.l.(?:f|ph)o|mobil|\bcell|celular|fax|whatsapp|msisdn|landline|hotline|\bsms|\bcall|\bdial|\bring\b"
     r"|reach|contact|answering|\btext(?:ed)? |messages|voicemail|\bdesk\b|\boffice\b|\bhome\b|\bwork\b|registered"
-    r"|\banruf|erreich|\bappel|\bllam|\bchiam|\bligue"
+    r"|\bph\b|\banruf|erreich|\bappel|\bllam|\bchiam|\bligue"
 )
 
 MIN_DIGITS, MAX_DIGITS = 7, 15
@@ -19,9 +19,9 @@ _LINKS = ("at", "on", "to", "is", "me", "us", "under", "unter", "au", "al")
 _LAST_WORDS = ("call", "dial", "ring", "desk", "hotline", "sms", "registered")
 _LEADS_UP = re.compile(
     rf"(?:(?:{WORDS})[^\W\d]*(?: [^\s\d.]+){{0,5}} (?:{'|'.join(_LINKS)})"
-    rf"|\b(?:my|his|her|your|our|their) (?:new )?number(?: is)?|\b(?:{'|'.join(_LAST_WORDS)}))$"
+    rf"|\b(?:my|his|her|your|our|their) (?:new )?number(?: is|'s)?|\b(?:{'|'.join(_LAST_WORDS)}))$"
 )
-_WEAK_LABEL = re.compile(r"\b(?:office|home|work|contact|text)$")
+_WEAK_LABEL = re.compile(r"\b(?:office|home|work|contact|text|ph|(?:tele)?phone(?: [^\s\d.]+){1,4})$")
 _UNIT = re.compile(r" ?(?:%|[kmg]i?b\b|bytes|rows|items|records|times|[mnu]?s\b)", re.IGNORECASE)
 _WORD_AFTER = re.compile(r"[ -]\(?(?:office|fax|mobile|cell|home|work)\b(?! ?[:=])", re.IGNORECASE)
 _ALSO_COUNTED = re.compile(r"(?:mobile?|cell|call|contact)s?", re.IGNORECASE)  # as in {"mobile": 1250000, "desktop": 9}
@@ -71,10 +71,10 @@ def is_national(subject: Subject, start: int, end: int, role: str | None, *, is_
     if (len(digits) == MIN_DIGITS and "-" not in run) or _TIMESTAMP.fullmatch(run) or _UNIT.match(subject.text, end):
         return False
     before = subject.before(start, 64).lower().rstrip(" *:\t\n")
-    if before.endswith((*_LINKS, *_LAST_WORDS, "number")) and _LEADS_UP.search(before):
+    if before.endswith((*_LINKS, *_LAST_WORDS, "number", "'s")) and _LEADS_UP.search(before):
         return True
     is_quantity = is_plain and run[0] != "0" and len(digits) not in (10, 11)
-    return not is_quantity and bool(_WORD_AFTER.match(subject.text, end) or _WEAK_LABEL.search(before[-8:]))
+    return not is_quantity and bool(_WORD_AFTER.match(subject.text, end) or _WEAK_LABEL.search(before))
 
 
 def is_valid(number: str) -> bool:
@@ -88,7 +88,7 @@ def is_valid(number: str) -> bool:
 
 
 def _is_counted(subject: Subject, start: int, end: int) -> bool:
-    name = subject.label(start) if subject.fields.role(subject.label(start)) else subject.heading(start, end)
+    name = subject.field(start, end)
     return bool(_ALSO_COUNTED.fullmatch(name)) and not (name.istitle() and subject.before(start, 2) == ": ")
 
 

@@ -1,6 +1,5 @@
 """The personal fields in a tool's result. Like records are read a column at a time, which keeps the loops in C."""
 
-import csv
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -11,20 +10,19 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from kernel_gateway.privacy.fields import BARE_NAME, CITY, OTHER, PERSON, POSTCODE, Fields, normal
+from kernel_gateway.privacy.fields import BARE_NAME, CITY, OTHER, PARTY, PERSON, POSTCODE, Fields, normal
+from kernel_gateway.privacy.texts import records_in
 
 # A field that takes its meaning from the one around it, as in {"phone": {"number": …}} or {"dob": {"0": …}}.
-_INHERITS = re.compile(r"\d+|values?|number|text|content|raw|formatted|full|home|work|primary|line_?\d|lines|e164|date")
+_INHERITS = re.compile(
+    r"\d+|values?|number|(?:rich_|plain_)?text|content|raw|formatted|full|home|work|primary|line_?\d|lines|e164|date"
+)
 _OWN_CONTACT = re.compile(
     r"(?:(?:work|home|personal|primary|user|cell|mobile)_?)?(?:e?_?mail(?:_?address)?|(?:tele)?phone(?:_?number)?)s?"
-    r"|mobile|ssn|dob|(?:date_of_)?birth_?(?:date|day)?|(?:first|last|given|family)_?name"
+    r"|mobile|ssn|dob|(?:date_of_)?birth_?(?:date|day)?|(?:first|last|given|family)_?name|last_?4"
 )
 _OF_A_THING = re.compile(
     r"sku|price|version|size|path|mime_?type|stars|stargazers_count|default_branch|industry|opening_hours|subject"
-)
-_LABELLED_LINE = re.compile(r"^[ \t*-]*([^\W\d][\w ]{0,40}?)\**: ?\**[ \t]*(\S[^\n]{0,200})$", re.MULTILINE)
-_TABLE_HEADER = re.compile(
-    r"""^\|? ?"?[^\W\d][\w ]{0,40}"? ?([,\t|;])(?: ?"?[\w ]{1,40}"? ?\1)*+[\w "]{0,42}\r?$""", re.M
 )
 _SENDER = re.compile(r"""(?:^|[,:"] ?)([^\W\d][^\n\0<>@,:"]{2,60}?)"? <[^\s<>@]{1,64}@""", re.MULTILINE)
 MAX_DEPTH = 100
@@ -55,27 +53,12 @@ class Walk:
         yield from self._split(Column(None, [root], [None], [None]), 0)
 
     def told(self, texts: list[str]) -> Iterator[Column]:
-        """What text says in CSV, a Markdown table, `Name: value` lines or a mail header. Only the values are real."""
+        """What text says in a mail header, or in records of its own. Only the values are real."""
         if "<" in (joined := "\n".join(texts)) and "@" in joined:
             yield Column(BARE_NAME, _SENDER.findall(joined), [], [])
-        if ":" not in joined and joined.count("\n") < len(texts):
-            return
-        records: list[Any] = []
-        for text in texts:
-            if "\n" in text:
-                records += self._table(text)
-            if ": " in text or ":*" in text:
-                records += _labelled(text)
-        yield from (column for column in Walk(self._fields).columns(records) if column.role)
-
-    def _table(self, text: str) -> list[dict[str, str]]:
-        for header in _TABLE_HEADER.finditer(text):
-            if any(map(self._fields.role, header[0].split(header[1]))):
-                with suppress(csv.Error):
-                    names, *rows = csv.reader(text[header.start() :].splitlines(True), delimiter=header[1])
-                    return [dict(zip(names, map(str.strip, row), strict=False)) for row in rows]
-                break
-        return []
+        if any(map(joined.__contains__, (":", "=", "</"))) or joined.count("\n") >= len(texts):
+            records = [record for text in texts for record in records_in(text, self._fields) if record]
+            yield from (column for column in Walk(self._fields).columns(records) if column.role)
 
     def _split(self, column: Column, depth: int) -> Iterator[Column]:
         if depth > MAX_DEPTH:
@@ -87,6 +70,7 @@ class Walk:
             if sort is dict:
                 yield from self._objects(part.values, part.role, depth + 1)
             elif sort is list:
+                yield from self._sheets(part.values)
                 sizes = list(map(len, part.values))
                 holders, keys = chain(*map(repeat, part.values, sizes)), chain(*map(range, sizes))
                 yield from self._split(
@@ -105,7 +89,7 @@ class Walk:
         for value, holder, key in zip(*column[1:], strict=True):
             root = None
             if value.startswith(("{", "[")):
-                with suppress(msgspec.DecodeError):
+                with suppress(msgspec.DecodeError, RecursionError):
                     roots.append(root := [msgspec.json.decode(value)])
                     self.embedded.append((holder, key, value, root))
             is_text.append(root is None)
@@ -122,7 +106,11 @@ class Walk:
             for name, role in zip(names, self._roles(names, outer), strict=True):
                 by_role[role].append(name)
             if "columns" in names:
-                yield from self._grids(records, depth)
+                for record in records:
+                    rows = next(filter(None, map(record.get, ("rows", "data", "values"))), None)
+                    yield from self._grid(record["columns"], rows)
+            if "value" in names:
+                yield from self._entries(records)
             for role, fields in by_role.items():
                 # One record with many keys is a mapping from ids, whose values are alike.
                 for group in [fields] if len(fields) > len(records) else [[name] for name in fields]:
@@ -130,17 +118,32 @@ class Walk:
                     keys = list(chain(*(repeat(name, len(records)) for name in group)))
                     yield from self._split(Column(role, values, records * len(group), keys), depth)
 
-    def _grids(self, records: list[dict[str, Any]], depth: int) -> Iterator[Column]:
-        """A query's result, as {"columns": […], "rows": [[…], …]}. Its cells come again later, with no role."""
-        for record in records:
-            heads, rows = record["columns"], next(filter(None, map(record.get, ("rows", "data", "values"))), None)
-            if isinstance(heads, list) and isinstance(rows, list):
-                names = tuple(str(head.get("name") if isinstance(head, dict) else head) for head in heads)
-                rows = [row for row in rows if isinstance(row, list) and len(row) == len(names)]
-                for index, role in enumerate(self._roles(names, None)):
-                    if role:
-                        cells = list(map(itemgetter(index), rows))
-                        yield from self._split(Column(role, cells, rows, [index] * len(rows)), depth)
+    def _grid(self, heads: Any, rows: Any) -> Iterator[Column]:
+        """Rows that are arrays. Like those of `_entries`, its cells come again later, with no role."""
+        if isinstance(heads, list) and isinstance(rows, list):
+            names = tuple(str(head.get("name") if isinstance(head, dict) else head) for head in heads)
+            for index, role in enumerate(self._roles(names, None)):
+                if role:
+                    yield from _cells(role, [row for row in rows if isinstance(row, list) and len(row) > index], index)
+
+    def _sheets(self, arrays: list[list[Any]]) -> Iterator[Column]:
+        """A spreadsheet's first row is its headings. A schema's fields, or a list of pairs, run downwards."""
+        role = self._fields.role
+        for rows in arrays:
+            if len(rows) > 1 and isinstance(heads := rows[0], list) and all(map(_is_heading, heads)):
+                firsts = [str(row[0]) for row in rows[1:20] if isinstance(row, list) and row]
+                if not any(role(first) not in (None, OTHER, PERSON) for first in firsts):
+                    yield from self._grid(heads, rows[1:])
+
+    def _entries(self, records: list[dict[str, Any]]) -> Iterator[Column]:
+        """A form's answers or custom fields, as {"name": "Surname", "value": …}."""
+        if key := next(filter(records[0].__contains__, ("name", "key", "label", "field", "title")), None):
+            by_role = defaultdict[str | None, list[dict[str, Any]]](list)
+            for record in records:
+                by_role[self._fields.role(record[key]) if isinstance(record[key], str) else None].append(record)
+            for role, holders in by_role.items():
+                if role not in (None, OTHER, BARE_NAME, CITY):
+                    yield from _cells(role, holders, "value")
 
     def _roles(self, names: tuple[str, ...], outer: str | None) -> Iterator[str | None]:
         roles = [None if name.isdigit() else self._fields.role(name) for name in names]
@@ -149,7 +152,7 @@ class Walk:
             return any(map(is_such, map(normal, names)))
 
         is_person = BARE_NAME in roles and (
-            outer in (PERSON, "NAME", BARE_NAME, "EMAIL")
+            outer in (PERSON, PARTY, "NAME", BARE_NAME, "EMAIL")
             or {"first", "last"} <= {*names}
             or has(_OWN_CONTACT.fullmatch)
             or (outer == "ADDRESS" and "ADDRESS" in roles)
@@ -170,11 +173,12 @@ class Walk:
                 yield None if role == OTHER else role
 
 
-def _labelled(text: str) -> Iterator[dict[str, str]]:
-    record: dict[str, str] = {}
-    for label, value in _LABELLED_LINE.findall(text):
-        if label in record:
-            yield record
-            record = {}
-        record[label] = value.strip()
-    yield record
+def _cells(role: str | None, holders: list[Any], key: Any) -> Iterator[Column]:
+    """Strings and numbers only: anything nested would be walked twice at each level."""
+    for sort in (str, int, float):
+        if chosen := [holder for holder in holders if type(holder[key]) is sort]:
+            yield Column(role, list(map(itemgetter(key), chosen)), chosen, [key] * len(chosen))
+
+
+def _is_heading(cell: Any) -> bool:
+    return isinstance(cell, str) and "@" not in cell and not cell[:1].isdigit()

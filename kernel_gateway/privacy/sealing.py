@@ -24,12 +24,12 @@ class Sealer:
     ) -> None:
         self._fields, self._study, self._mask, self._token_for = fields, study, mask, token_for
 
-    def seal(self, result: bytes) -> bytes:
+    def seal(self, result: bytes, teaches: bool) -> bytes:
         root, walk = [msgspec.json.decode(result)], Walk(self._fields)
         columns = list(walk.columns(root))
         if walk.is_too_deep:
             raise RecursionError
-        values = self._study.values_in(walk, columns)
+        values = self._study.values_in(walk, columns) if teaches else {}
         self._study.remember(values)
         personal = {role: set(found) for role, found in values.items()}
         for column in columns:
@@ -50,7 +50,8 @@ class Sealer:
             if (text := as_text(value)) in personal and not ("[" in text and TOKEN.search(text))
         }
         for value, holder, key in zip(*column[1:], strict=True):
-            holder[key] = tokens.get(value, value)
+            if value in tokens:
+                holder[key] = tokens[value]
 
     def _seal_the_rest(self, columns: list[Column]) -> None:
         """Each goes with its field's name, which tells an id from a card, and a colour from a surname."""

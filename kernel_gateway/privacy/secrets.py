@@ -29,6 +29,7 @@ _INTRODUCED = (
     r"""(?:"[^"\s]{6,}"|'[^'\s]{6,}'|[\w+/~.!@#$%^*-]{8,}=*)"""
     r"|\b(?:bearer|basic) [\w+/~.-]{16,}=*|://[^\s/:@]*:[^\s/\"',]+@"
 )
+_ANY = f"{_FORMATS}|-----END |{_INTRODUCED}"
 _VALUE = re.compile(r"""://[^:]*:(.+)@|\w+ ([^:= ].*)|[^:=]+[:=] ?["']?(.*?)["']?""")
 _PLACEHOLDER = re.compile(r"[$<{\[%*].*|(.)\1*|(?:your|my|example)[_-].*|pass(?:word)?|[A-Z_]+|[a-z_]+\.[a-z_.]+")
 _MIN_CHARS = 12
@@ -36,7 +37,7 @@ _MIN_CHARS = 12
 
 def find(subject: Subject) -> Iterator[Span]:
     text = subject.text
-    if len(text) < _MIN_CHARS or not subject.has(f"{_FORMATS}|-----END |{_INTRODUCED}"):
+    if len(text) < _MIN_CHARS or not subject.has(_ANY):
         return
     for start, end in subject.scan(_FORMATS):
         yield Span(start, end, "SECRET", whole="..." not in text[end - 3 : end + 3])

@@ -4,17 +4,22 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import lru_cache
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import re2
 
 from kernel_gateway.privacy import labels
 from kernel_gateway.privacy.escapes import Unescaped
-from kernel_gateway.privacy.fields import Fields
+from kernel_gateway.privacy.fields import OTHER, Fields
 from kernel_gateway.privacy.tables import Tables
 
 _LOOKALIKES = {"\xa0": " ", "\u2009": " ", "\u202f": " ", "\u2010": "-", "\u2011": "-", "\u2013": "-"}
+_CELL_BREAKS = ("  ", ",", ";", "\t", "| ", "|")
+_SPAN = methodcaller("span")
 _DIGITS = b"0123456789"
+_CONTINUES = re.compile(rb"(?<=[^\W_])|(?<=\d\.)|(?<=[^\W_]-)").match
+_GOES_ON = re.compile(rb"[^\W_]|-\d|\.(?!0(?!\d))\d").match  # pandas shows 123 as 123.0 when its column has gaps
 
 
 class Span(NamedTuple):
@@ -46,10 +51,9 @@ class Subject:
         self._line_ends: list[int] | None = None
         self._tables: Tables | None = None
 
-    def scan(self, pattern: str, group: int = 0) -> Iterator[tuple[int, int]]:
+    def scan(self, pattern: str) -> Iterator[tuple[int, int]]:
         """In time linear in the text, whatever it holds."""
-        for match in compiled(pattern).finditer(self.ascii):
-            yield match.span(group)
+        return map(_SPAN, compiled(pattern).finditer(self.ascii))
 
     def has(self, pattern: str) -> bool:
         return compiled(pattern).search(self.ascii) is not None
@@ -68,24 +72,30 @@ class Subject:
     def heading(self, start: int, end: int) -> str:
         """The name of the table column that this lies in."""
         self._tables = self._tables or Tables(self.raw, self.fields)
-        return self._tables.heading(self.raw_offset(start), self.raw_offset(end))
+        if self.value_text is not self.raw:
+            start, end = self.raw_offset(start), self.raw_offset(end)
+        return self._tables.heading(start, end)
+
+    def field(self, start: int, end: int) -> str:
+        """Of its label, its column's heading and its row's, the first that says what a value is."""
+        role, text = self.fields.role, self.text
+        # In a table, what stands before a cell is another cell.
+        heading = self.heading(start, end) if text.endswith(_CELL_BREAKS, 0, start) else None
+        if heading and role(heading) not in (None, OTHER):
+            return heading
+        if role(name := labels.before(text, start)) or role(name := heading or self.heading(start, end)):
+            return name
+        return name if role(name := labels.of_row(text, start, end)) else ""
 
     def role(self, start: int, end: int) -> str | None:
-        """What its label or its column says that a value is."""
-        return self.fields.role(self.label(start)) or self.fields.role(self.heading(start, end))
+        return self.fields.role(self.field(start, end))
 
     def stands_alone(self, start: int, end: int) -> bool:
         """False inside a longer word, number, version or identifier."""
-        last, other = self.ascii[start - 1 : start], self.ascii[max(0, start - 2) : max(0, start - 1)]
-        continues = last.isalnum() or (last == b"." and other.isdigit()) or (last == b"-" and other.isalnum())
-        return not continues and self.ends_alone(end)
+        return not _CONTINUES(self.ascii, start) and not _GOES_ON(self.ascii, end)
 
     def ends_alone(self, end: int) -> bool:
-        after = self.ascii[end : end + 3]
-        if after[:1] in b".-" and after[1:2].isdigit():
-            # pandas shows a whole number as 123.0 when its column has gaps.
-            return after[:2] == b".0" and not after[2:].isdigit()
-        return not after[:1].isalnum()
+        return not _GOES_ON(self.ascii, end)
 
 
 @lru_cache(256)

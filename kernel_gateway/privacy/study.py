@@ -8,20 +8,21 @@ from contextlib import suppress
 import msgspec
 
 from kernel_gateway.config.pii import Pii
+from kernel_gateway.privacy import emails
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.detection import TOKEN
 from kernel_gateway.privacy.fields import Fields
 from kernel_gateway.privacy.known import Known
 from kernel_gateway.privacy.lessons import Lesson, lessons_from
 from kernel_gateway.privacy.records import Column, Walk
+from kernel_gateway.privacy.spans import Subject
 from kernel_gateway.privacy.values import KIND_OF_ROLE, accepted
 
 MAX_KEYS = 3_000_000
 
 _SMALL_BYTES = 2000
-_TEXT_SIGN = re.compile(rb'[\\@]|:[ *]|"columns"')
+_TEXT_SIGN = re.compile(rb'[\\@<=]|:[ *]|"columns"|"value"|\[\[')
 _KEY = re.compile(r'"([^"]*)"\s*:')
-_EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}+@[\w-]{1,63}\.[\w.-]{2,100}")
 
 
 class Study:
@@ -64,7 +65,8 @@ class Study:
                 values[column.role] += found
         # Their shape finds these, until they are clipped.
         if "EMAIL" in self._kinds and (with_addresses := [text for text in texts if "@" in text]):
-            values["EMAIL"] += _EMAIL.findall("\n".join(with_addresses))
+            subject = Subject("\n".join(with_addresses), self._fields)
+            values["EMAIL"] += (subject.text[start:end] for start, end, _, whole in emails.find(subject) if whole)
         return values
 
     def _read(self, results: list[bytes]) -> dict[str, list[str]]:

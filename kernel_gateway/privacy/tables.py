@@ -12,6 +12,7 @@ _HEADER = re.compile(r"\n((?:[^\d\n:=(){}\[\]<]|(?<=[a-z_])\d(?!\d)){3,4000}+)(?
 _HTML_HEADER = re.compile(r"<tr[^<>]{0,200}>((?:\s*+<th[^<>]{0,200}>[^<>]{0,200}</th>){1,500}+)\s*+</tr>")
 _HTML_CELL = re.compile(r">([^<>]*)</th>")
 _SERIES_FOOTER = re.compile(r"\nName: ([^,\n]{1,80}), (?:Length: \d+, )?dtype")
+_ENDS = [re.compile(end) for end in (r"\n\r?\n", "</table>", r"dtype: \w")]
 _ALIGNED_CELL = re.compile(r"\S+(?: \S+)*")
 _WORD = re.compile(r"\S+")
 _QUOTED = re.compile(r'"[^"]*"')
@@ -31,9 +32,11 @@ class Tables:
         self._columns = [columns for _, columns in tables]
         self._footers = list(_SERIES_FOOTER.finditer(text))
         self._footer_starts = [footer.start() for footer in self._footers]
-        self._breaks = [match.start() for match in re.finditer(r"\n\r?\n|</table>", text)]
+        self._breaks = sorted(match.end() - 1 for pattern in _ENDS for match in pattern.finditer(text))
 
     def heading(self, start: int, end: int) -> str:
+        if not self._starts and not self._footers:
+            return ""
         breaks = bisect_right(self._breaks, start)
         if (index := bisect_right(self._starts, start)) and bisect_right(
             self._breaks, self._starts[index - 1]
@@ -66,7 +69,8 @@ class Tables:
         return any(map(self._fields.role, names))
 
     def _line_before(self, start: int) -> str:
-        return self._text[max(0, start - _MAX_LINE_CHARS) : start].rpartition("\n")[2]
+        low = max(0, start - _MAX_LINE_CHARS)
+        return self._text[max(low, self._text.rfind("\n", low, start) + 1) : start]
 
     def _delimited(self, delimiter: str, names: list[str], start: int, end: int) -> str:
         index = _QUOTED.sub("", self._line_before(start)).partition('"')[0].count(delimiter)

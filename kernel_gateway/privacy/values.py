@@ -18,8 +18,14 @@ _ORGANISATIONS = frozenset(
     technologies university school hospital foundation department store shop hotel restaurant cafe and &
     """.split()
 )
-_NOTHING = r"(?!(?i:n/?a|none|null|unknown|not \w+)$)"
+# No value, or the description of a field, as in `last_name: the surname to look for`.
+_NOTHING = (
+    r"(?!(?i:n/?a|none|null|unknown|not \w+|string|varchar|required|optional)$)"
+    r"(?!\D{0,200}(?:\b(?:[Tt]he [a-z]|for |to [a-z]|(?:is|if|or|be|of) [a-z]| (?:name|address)\b)|[=|\[]))"
+)
 _NAME = re.compile(rf"{_NOTHING}[^\W\d_][^\d/@_<>=:\[\]{{}}]{{0,100}}")
+_SENTENCE = re.compile(r" [a-z]+(?: [a-z]+){3}").search
+_USUAL_NAME = re.compile(r"(?!Not )[A-Z][a-z]{1,40}+ [A-Z][a-z]{1,40}+").fullmatch
 _FULL_NAME = re.compile(r"[^\W\d_a-z][^\s\d/@_]*(?: [^\s\d/@_]+){0,3} [^\W\d_a-z][^\s\d/@_]+")
 _ADDRESS = re.compile(
     rf"{_NOTHING}(?=.*[^\W\d])(?=.*(?:\w[ ,\n]+\w|[{UNSPACED}])|[A-Z][^\W\d]+$)(?!.*://).{{2,400}}", re.S
@@ -31,6 +37,8 @@ def is_organisation(name: str) -> bool:
 
 
 def _is_persons(name: str) -> bool:
+    if _USUAL_NAME(name):
+        return not is_organisation(name)
     is_slug = name.islower() and " " not in name and "-" in name
     return bool(_NAME.fullmatch(name)) and name.count(" ") < 6 and not (is_slug or is_organisation(name))
 
@@ -49,7 +57,7 @@ _TESTS: dict[str, Callable[[str], object]] = {
     POSTCODE: re.compile(r"(?=.*\d)[\w -]{3,10}").fullmatch,
     CITY: _NAME.fullmatch,
     "DATE_OF_BIRTH": lambda value: len(value) < 40 and births.readings(value),
-    "SECRET": lambda value: 6 <= len(value) <= 10_000 and secrets.could_be_secret(value),
+    "SECRET": lambda value: 6 <= len(value) <= 10_000 and secrets.could_be_secret(value) and not _SENTENCE(value),
 }
 _ANYTHING = re.compile(r"(?=.*\w).{1,1000}", re.DOTALL).fullmatch
 _LEAST_PHONE = 10**7

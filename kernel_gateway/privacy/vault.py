@@ -13,6 +13,7 @@ from kernel_gateway.config.pii import KINDS, Pii
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy import chunks, streams
 from kernel_gateway.privacy.backlog import Backlog
+from kernel_gateway.privacy.clues import SHORT_KEY, clues_in
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.detection import MAX_TOKEN_CHARS, TOKEN, Detector
 from kernel_gateway.privacy.known import Known
@@ -29,6 +30,9 @@ _TEXT = "TEXT"
 _TOKEN_BYTES = re.compile(TOKEN.pattern.encode())
 _ESCAPED_ASCII = re.compile(rb"\\u00[3-5]")
 _FULL = "this session has seen too many personal values to mask more. Start a new session."
+# Most tool calls' arguments. No value is as short as these numbers, save a postcode.
+_ARE_COUNTS = re.compile(rf"\{{(?:(?!.(?:zip|plz)){SHORT_KEY}(?:\d{{1,4}}|true|false|null),?){{0,8}}\}}").fullmatch
+_SHORT_CHARS, _MAX_SHORT_TEXTS, _MAX_TOOL_NAMES = 200, 256, 10_000
 
 _Item = TypeVar("_Item")
 
@@ -47,7 +51,9 @@ class Vault:
         self._detector = Detector(settings, credentials, self._known)
         self._study = Study(settings, credentials, self._known)
         self._backlog = Backlog(self._study.read)
-        self._sealer = Sealer(self._detector.fields, self._study, self.mask, self._tokens.token_for)
+        self._is_custom = bool(settings.fields or settings.patterns)
+        self._tool_names: set[str] = set()  # notices name them, which is no sign of anything personal
+        self._untouched: dict[str, object] = {}  # short texts that can quote no result, and when that was found
         self._sealed_now, self._sealed_before = deque[bytes](), set[bytes]()
 
     @property
@@ -58,13 +64,25 @@ class Vault:
     def mask(self, text: str) -> str:
         if not self._is_on or not text:
             return text
+        if is_short := len(text) <= _SHORT_CHARS:
+            now = self._known.version, self._credentials.values
+            if self._untouched.get(text) == now or (
+                _ARE_COUNTS(text) and not self._is_custom and not self._credentials.are_in(text)
+            ):
+                return text
         subject = Subject(text, self._detector.fields)
+        clues = clues_in(subject, self._tool_names) if is_short or self._backlog.results else None
         if self._backlog.results:
-            self._backlog.clear_for(subject)
+            self._backlog.clear_for(clues)
         token_for: Callable[[str, str], str] = self._tokens.token_for
         if "[" in text and (shown := set(TOKEN.findall(text))):
             token_for = partial(self._tokens.token_for, avoided=shown)
-        return self._detector.replace(subject, token_for, self._remember)
+        masked = self._detector.replace(subject, token_for, self._remember)
+        if is_short and masked is text and clues == set():
+            if len(self._untouched) >= _MAX_SHORT_TEXTS:
+                self._untouched.clear()
+            self._untouched[text] = now
+        return masked
 
     def settled(self, text: str) -> int:
         """The length of the start of `text` that nothing written after it can make a part of a value.
@@ -74,7 +92,7 @@ class Vault:
         if not self._is_on:
             return len(text)
         if self._backlog.results:
-            self._backlog.clear_for(Subject(text[-2 * streams.REACH :], self._detector.fields))
+            self._backlog.clear_for(clues_in(Subject(text[-2 * streams.REACH :], self._detector.fields), ()))
         return streams.settled_length(text, self._known, self._credentials)
 
     def reveal(self, text: str) -> str:
@@ -91,29 +109,31 @@ class Vault:
 
     def restore_arguments(self, arguments: dict[str, Any], tool: str) -> Any:
         """Outside sealed mode literals are real already: a token here was built by the code, or is a tool's text."""
-        self._backlog.expect_tool(tool)
+        if len(self._tool_names) < _MAX_TOOL_NAMES:
+            self._tool_names.add(tool)
         return _substitute(arguments, partial(self._restore_argument, tool))
 
-    def admit(self, result: bytes) -> bytes:
+    def admit(self, result: bytes, *, teaches: bool = True) -> bytes:
         """Takes JSON from a tool, and returns what the kernel may have. Raises CallError if it may have nothing."""
         if not self._is_on:
             return result
         if b"\\" in result and _ESCAPED_ASCII.search(result):
             result = msgspec.json.encode(msgspec.json.decode(result))
         if self._is_sealed:
-            return self._seal(result)
+            return self._seal(result, teaches)
         if shaped := _TOKEN_BYTES.findall(result):
             self._tokens.add_foreign({token.decode() for token in shaped})
-        if b'"' in result:
+        if teaches and b'"' in result:
             if self._study.is_full and self._study.finds_any(result):
                 raise CallError(f"The result was withheld: {_FULL}")
             self._backlog.add(result)
         return result
 
-    def admit_text(self, text: str) -> str:
+    def admit_text(self, text: str, *, teaches: bool = True) -> str:
+        """Documentation teaches nothing: in `address: up to 100 lines` the field has a description, not a value."""
         if not self._is_on:
             return text
-        admitted = self.admit(msgspec.json.encode(text.encode(errors="replace").decode()))
+        admitted = self.admit(msgspec.json.encode(text.encode(errors="replace").decode()), teaches=teaches)
         return msgspec.json.decode(admitted, type=str) if self._is_sealed else text
 
     def unsaved(self, *, learned: bool) -> bytes | None:
@@ -145,11 +165,13 @@ class Vault:
         if any(new.values()):
             self._study.remember(new)
 
-    def _seal(self, result: bytes) -> bytes:
+    def _seal(self, result: bytes, teaches: bool) -> bytes:
         if self._sealed_before and _digest(result) in self._sealed_before:
             return result  # the journal's record of one that was sealed before a restart
+        # Not kept, since a vault that referred to itself would hold its values until a full garbage collection.
+        sealer = Sealer(self._detector.fields, self._study, self.mask, self._tokens.token_for)
         try:
-            sealed = self._sealer.seal(_TOKEN_BYTES.sub(self._disarm, result))
+            sealed = sealer.seal(_TOKEN_BYTES.sub(self._disarm, result), teaches)
         except RecursionError:
             raise CallError(f"The result was withheld: it is nested more than {MAX_DEPTH} levels deep.") from None
         if (self._tokens.is_full or self._study.is_full) and sealed != result:

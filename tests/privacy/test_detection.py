@@ -1,3 +1,6 @@
+import textwrap
+
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -75,6 +78,15 @@ def test_a_value_becomes_one_token_wherever_it_stands(kind, value, around):
         ("{'password': 'hunter22'}", "{'password': '[SECRET_1]'}", "hunter22"),
         ("Authorization: Bearer a1b2c3d4e5f6a7b8c9", "Authorization: Bearer [SECRET_1]", "a1b2c3d4e5f6a7b8c9"),
         (repr(_PEM), "'[SECRET_1]'", _PEM),
+        ("SSN: 735 387 482", "SSN: [SSN_1]", "735 387 482"),
+        ("IP-203.0.113.7", "IP-[IP_ADDRESS_1]", "203.0.113.7"),
+        ("Phone (home): 8260910323", "Phone (home): [PHONE_1]", "8260910323"),
+        ("Phone numbers to block: 6153 9336", "Phone numbers to block: [PHONE_1]", "6153 9336"),
+        ("Kreditkartennummer: 639071795483", "Kreditkartennummer: [CREDIT_CARD_1]", "639071795483"),
+        ("[4111 1111 1111 1111]", "[[CREDIT_CARD_1]]", "4111 1111 1111 1111"),
+        ("to ann@example-\ncorp.com now", "to [EMAIL_1] now", "ann@example-corp.com"),
+        ("phone: 4155550132\n12 Main St", "phone: [PHONE_1]\n12 Main St", "4155550132"),
+        ("All our contacts\nann@example.com\nend", "All our contacts\n[EMAIL_1]\nend", "ann@example.com"),
         ("SSN: 536904399", "SSN: [SSN_1]", "536904399"),
         ("1001 4111 1111 1111 1111 2029", "1001 [CREDIT_CARD_1] 2029", "4111 1111 1111 1111"),
         ("4111111111111111.0", "[CREDIT_CARD_1].0", "4111111111111111"),
@@ -110,6 +122,10 @@ def test_escaped_and_labelled_values(text, masked, value):
             "reached 123456789 bytes",
             "256 512 1024",
             "de12ab34cd56ef7890ab12",
+            "[7313273387551649, 4111111111111111, 1828786839148425]",
+            str(np.array([[9397, 7037, 8194, 7201], [4111, 1111, 1111, 1111]])),
+            str(np.array([*range(1000, 1027), 4111, 1111, 1111, 1111, 5, 6, 7])),
+            "took 415\n555 rows",
             "[7349 4111 1111 1111 1111 4396]",
         ),
     ],
@@ -131,6 +147,23 @@ def test_masking_hides_every_value_and_restoring_undoes_it(words, separator):
 def test_no_text_around_a_value_hides_it_or_breaks_masking(noise):
     noise = "".join(noise)
     assert "zzz" not in Vault(Pii()).mask(f"{noise} zzz@example.com {noise}")
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["(415) 555-0132", "4111 1111 1111 1111", "DE89 3704 0044 0532 0130 00", "020 7946 0958", "+1 415 555 0132"],
+)
+def test_a_number_that_is_wrapped_is_one_token(value):
+    for padding in range(30):
+        vault = Vault(Pii())
+        masked = vault.mask(textwrap.fill(f"{'x' * padding} it was {value} all along", 40))
+        assert list(vault.values_in(masked).values()) == [value], masked
+
+
+def test_so_is_a_key_that_fills_several_lines():
+    vault, key = Vault(Pii()), f"eyJ{'a1B2' * 9}.eyJ{'c3D4' * 30}.{'e5F6' * 10}"
+    masked = vault.mask(textwrap.fill(f"use {key} today"))
+    assert masked.split() == ["use", "[SECRET_1]", "today"] and vault.values_in(masked) == {"[SECRET_1]": key}
 
 
 def test_settings_choose_what_is_masked():

@@ -1,6 +1,7 @@
 """Values that only a tool's field names give away."""
 
 import html
+import itertools
 import json
 import pprint
 import textwrap
@@ -15,7 +16,7 @@ from hypothesis import strategies as st
 
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.errors import CallError
-from kernel_gateway.privacy import records, study
+from kernel_gateway.privacy import backlog, records, study
 from kernel_gateway.privacy.vault import Vault
 
 FIELDS = ("first_name", "last_name", "email", "mobile", "dob", "billingAddress")
@@ -89,6 +90,14 @@ def vault(request):
         lambda rows: "\n".join(quote(" ".join(row.values())) for row in rows),
         lambda rows: "\n".join(quote_plus(f"{row['first_name']} {row['last_name']}") for row in rows[:3]),
         lambda rows: textwrap.fill(rows[0]["billingAddress"], 20),
+        lambda rows: "\n".join(
+            f"{row['first_name']} owes {n}.5 to {row['last_name']} now" for n, row in enumerate(rows)
+        ),
+        lambda rows: "\n".join(f"{row['last_name']} <{row['email']}>" for row in rows[2:4]),
+        lambda rows: pd.DataFrame(rows).assign(email="United States").to_string(columns=["email", "dob", "last_name"]),
+        lambda rows: f"{pd.Series(['x'], ['y']).rename_axis('city')}\n" + "\n".join(row["last_name"] for row in rows),
+        lambda rows: pd.DataFrame(rows[2:4])[["dob"]].assign(created="2024-01-01").T.to_string(),
+        lambda rows: rows[0]["first_name"] + rows[0]["last_name"],
         lambda rows: repr(pd.DataFrame(rows)),
         lambda rows: repr(pd.DataFrame(rows).T),
         lambda rows: repr(pd.DataFrame(rows).iloc[3]),
@@ -149,6 +158,7 @@ ORDINARY = [
     str(pd.DataFrame({"Price": [1.5, 2], "month": ["April", "May"], "date": ["2001-03-04", "2001-03-09"]})),
     str(pd.Series(range(5), pd.date_range("2001-03-02", periods=5))),
     str(np.arange(9990, 10010)),
+    *("react@18.2.0", "logo@2x.png", "git@example.com:a/b.git", "MarkdownPrice MayPrice", "the recipient of an amount"),
     "QUJD" * 12 + "/Mark+" + "RUZH" * 12,
 ]
 
@@ -162,6 +172,11 @@ def test_ordinary_output_stays_untouched(text):
         {"name": "Acme Support Team", "email": "help@example.com"},
         {"name": "Test User", "email": "test@example.com"},
         {"address": "localhost:8080"},
+        {"needs": ["react@18.2.0", "logo@2x.png"], "ssh_url": "git@example.com:a/b.git"},
+        {
+            "last_name": "Surname of the recipient",
+            "schema": [["first_name", "TEXT"], ["email", "TEXT"], ["amount", "INT"]],
+        },
         {"address": {"street": "1 High Street", "city": "Reading", "zip": "10000"}},
     ]
     assert taught([PEOPLE, things]).mask(text) == text
@@ -182,6 +197,22 @@ def test_ordinary_output_stays_untouched(text):
         {"from": "Zadie Okonkwo <z@example.com>"},
         "id,last_name\n1,Okonkwo\n",
         "| id | Full name |\n|---|---|\n| 1 | Zadie Okonkwo |\n",
+        {"shipping": {"name": "Zadie Okonkwo"}},
+        {"card": {"last4": "4242", "name": "Zadie Okonkwo"}},
+        {"fields": [{"name": "Size", "value": 3}, {"name": "Last name", "value": "Okonkwo"}]},
+        {"Surname": {"rich_text": [{"plain_text": "Okonkwo"}]}},
+        {"values": [["Name", "E-mail", "Note"], ["Zadie Okonkwo", "z@example.com"]]},
+        '\ufeffName;E-mail;Total (EUR)\r\n"Okonkwo, Zadie";z@example.com;3\r\n',
+        ",user.last_name\n0,Okonkwo\n",
+        "| id | email |\n|---|---|\n| 1 | |\n\n| **Surname** | n |\n|---|---|\n| Okonkwo | 2 |",
+        " id | last_name\n----+-----------\n  1 | Okonkwo\n(1 row)",
+        "id  last_name  n\n--  ---------  --\n1   Okonkwo    2",
+        "[{'id': 1, 'name': 'Zadie Okonkwo', 'email': 'z@example.com'}]",
+        "[User(id=1, last_name='Okonkwo')]",
+        '<users><user><lastName type="str">Okonkwo</lastName></user></users>',
+        'Found:\n```json\n[{"author": {"name": "Zadie Okonkwo"}}]\n```',
+        '{"id": 1}\n{"author": {"name": "Zadie Okonkwo"}}\n',
+        "1. **Name:** Zadie Okonkwo\r\n   **E-mail:** z@example.com\r\n",
         "Found one.\nName: Zadie Okonkwo\nEmail: z@example.com",
     ],
 )
@@ -225,6 +256,60 @@ def test_a_large_result_is_not_read_for_texts_that_cannot_quote_it(monkeypatch):
         vault.mask("Richardson")
 
 
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda names: [{"surname": name} for name in names],
+        lambda names: {"data": {"total": 3, "surnames": names}},
+        lambda names: {"columns": ["surname"], "rows": [[name] for name in names]},
+        lambda names: [["surname"], *([name] for name in names)],
+    ],
+)
+def test_only_the_quoted_piece_of_a_large_result_is_read(monkeypatch, wrap):
+    monkeypatch.setattr(backlog, "_PIECE_BYTES", 500)
+    names = ["Zq" + "".join(letters) for letters in itertools.product("abcdefghij", repeat=3)]
+    vault = taught(wrap(names))
+    assert vault.mask(names[700]) == "[NAME_1]"
+    assert 0 < len(vault._known) < 200
+    assert vault.mask(names[5]) == "[NAME_2]" and "Zq" not in vault.mask(" ".join(names))
+    assert not vault.may_be_slow
+
+
+def test_a_result_that_comes_again_is_not_read_again(monkeypatch):
+    vault = taught(PEOPLE)
+    vault.mask("Richardson")
+    monkeypatch.setattr(records.Walk, "columns", None)
+    vault.admit(json.dumps(PEOPLE, ensure_ascii=False).encode())
+    assert vault.mask("Richardson") == "[NAME_1]"
+
+
+def test_a_full_backlog_still_misses_nothing(monkeypatch):
+    monkeypatch.setattr(backlog, "MAX_BYTES", 30)
+    vault = taught({"surname": "Okonkwo"})
+    vault.admit(b'{"surname": "Adeyemi"}')
+    assert len(vault._backlog.results) == 1 and vault.mask("Okonkwo Adeyemi") == "[NAME_1] [NAME_2]"
+
+
+def test_a_text_that_was_untouched_is_masked_once_it_is_known():
+    vault = Vault(Pii())
+    assert [vault.mask(text) for text in ("Okonkwo", '{"zip":1010}')] == ["Okonkwo", '{"zip":1010}']
+    vault.admit(b'{"surname": "Okonkwo", "zip": 1010, "email": null}')
+    assert [vault.mask(text) for text in ("Okonkwo", '{"zip":1010}')] == ["[NAME_1]", '{"zip":[ADDRESS_1]}']
+
+
+@pytest.mark.parametrize("mode", ["outputs", "sealed"])
+def test_documentation_teaches_nothing(mode):
+    vault, text = Vault(Pii(mode=mode)), "address: max 100 lines"
+    assert vault.mask(vault.admit_text(text, teaches=False)) == text
+
+
+@pytest.mark.parametrize("width", range(20, 50))
+def test_a_seen_value_that_is_wrapped_keeps_its_token(vault, width):
+    values = [PEOPLE[0]["email"], *(person["mobile"] for person in PEOPLE)]
+    masked = vault.mask(textwrap.fill(" or else ".join(values), width))
+    assert list(vault.values_in(masked).values()) == values and not readable(masked), masked
+
+
 def test_past_the_limit_personal_results_are_refused(monkeypatch):
     monkeypatch.setattr(study, "MAX_KEYS", 5)
     vault = taught(PEOPLE)
@@ -260,6 +345,18 @@ def test_no_result_breaks_masking(result, mode):
     admitted = json.loads(vault.admit(json.dumps(result).encode()))
     assert isinstance(admitted, type(result)) or mode == "sealed"
     assert "zzz" not in vault.mask(f"{result} zzz@example.com")
+
+
+@pytest.mark.parametrize("text", ['{"a":' * 5000, "[" * 5000 + '"', 'x {"a":' + "[" * 5000 + "]", '{"a": 1e999}'])
+@pytest.mark.parametrize("mode", ["outputs", "sealed"])
+def test_nor_does_json_in_a_string_that_cannot_be_read(text, mode):
+    assert taught([text, {"surname": "Okonkwo"}], mode=mode).mask("Okonkwo") == "[NAME_1]"
+
+
+@given(st.lists(st.sampled_from([*"|,;\n'\"{}[]=:- \r\t", "--", "email", "surname", "Zq", "</a>", "<a>", "\\", "\0"])))
+def test_nor_does_any_text(pieces):
+    text = "".join(pieces)
+    assert "zzz" not in taught(text).mask(f"{text} zzz@example.com")
 
 
 def test_a_name_of_one_character_needs_its_other_half_or_a_label():

@@ -150,6 +150,18 @@ def test_the_log_is_masked(caplog, credentials, mode, email):
     assert caplog.text.endswith(f"for {email}\nValueError: [SECRET]\n")
 
 
+def test_the_log_is_masked_by_what_every_waking_session_has_learned(caplog, credentials):
+    vaults = Vault(SEALED), Vault(SEALED)
+    admit(vaults[0], {"surname": "Thistlewood"})
+    admit(vaults[1], {"street": "9 Quince Walk", "mobile": "0655 50 199"})
+    with masked_logs(Pii(), credentials):
+        logging.getLogger("any").error("Thistlewood of 9 Quince Walk, 65550199, [EMAIL_1]")
+        del vaults
+        logging.getLogger("any").error("Thistlewood")
+    first, second = caplog.text.splitlines()
+    assert first.endswith("[NAME] of [ADDRESS], [PHONE], [EMAIL_1]") and second.endswith("Thistlewood")
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

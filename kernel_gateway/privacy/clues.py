@@ -1,0 +1,61 @@
+"""Whether a text could be quoting a tool's result, told from the result's bytes without decoding them."""
+
+import re
+from collections.abc import Callable, Container, Iterable
+from functools import cache
+
+import re2
+
+from kernel_gateway.privacy import births, numbers, phones
+from kernel_gateway.privacy.clipped import ELLIPSIS
+from kernel_gateway.privacy.folding import fold
+from kernel_gateway.privacy.mentions import POSTCODE_LABEL
+from kernel_gateway.privacy.names import LONG_WORD_CHARS, WORD_START
+from kernel_gateway.privacy.spans import Subject
+from kernel_gateway.privacy.words import PLAIN
+
+# No seen value is masked as such a key.
+SHORT_KEY = rf'"[a-z]{{1,{LONG_WORD_CHARS - 1}}}":'
+
+_MAX_CLUES, _MAX_TEXT_CHARS = 24, 20_000
+_NO_CLUE = re.compile(rf"\bs_[\w-]{{20,}}|\bx\d+\b|{SHORT_KEY}|\b[a-z]{{1,2}}\b")  # a handle, a count of calls
+_BETWEEN = r"[ '\x{2019}.,_+()/-]*"
+_LETTER = r"[{}\x{{C0}}-\x{{24F}}\x{{1E00}}-\x{{1EFF}}][\x{{300}}-\x{{36F}}]*"
+
+
+def clues_in(subject: Subject, tool_names: Container[str]) -> set[str] | None:
+    """Any seen value in the text has one of these in it. None if they cannot be listed."""
+    text = subject.text
+    if len(text) > _MAX_TEXT_CHARS or not text.isascii() or ELLIPSIS.search(text):
+        return None
+    if births.could_be_in(subject) or (subject.digit_count and subject.has(POSTCODE_LABEL)):
+        return None
+    rest = " ".join(word for word in text.split() if word.rstrip(".,:") not in tool_names)
+    rest = _NO_CLUE.sub(" ", rest)
+    clues = set(fold(f"{rest} {WORD_START.sub(' ', rest)}").split()) - PLAIN
+    if not subject.fields.added:
+        clues = {clue for clue in clues if not clue.isdigit()}
+    if subject.digit_count >= phones.MIN_DIGITS:
+        clues.update(digits[-9:] for digits in numbers.digit_runs(text))
+    return None if len(clues) > _MAX_CLUES else clues
+
+
+def searcher(clues: set[str]) -> Callable[[bytes], bool]:
+    """Tells whether some JSON might have one of them in a value."""
+    has_double_s = any("ss" in clue for clue in clues)
+    search = cache(lambda is_ascii: re2.compile(_pattern(clues, "{}" if is_ascii else _LETTER)).search)
+
+    def might_have(data: bytes) -> bool:
+        if (b"\\" in data and b"\\u" in data) or (has_double_s and "ß".encode() in data):
+            return True
+        return search(data.isascii())(data) is not None
+
+    return might_have
+
+
+def _pattern(clues: Iterable[str], letter: str) -> bytes:
+    patterns = [_BETWEEN.join(clue) for clue in clues if clue.isdigit()]
+    if words := [_BETWEEN.join(map(letter.format, clue)) for clue in clues if not clue.isdigit()]:
+        # A whole word, in a string that is not a key.
+        patterns.append(rf'(?:[^a-z0-9]|\\[nrt])(?:{"|".join(words)})(?:[^a-z0-9"][^"]*)?"(?:[^:]|$)')
+    return f"(?i){'|'.join(patterns)}".encode()
