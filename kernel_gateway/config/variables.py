@@ -19,16 +19,12 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 def expand(server: Server) -> Server:
     """The settings to connect with. Raises ConfigError, which quotes no value, if the server has to stay off."""
-    place = server if isinstance(server, Listed) else Listed.model_construct(workspace=Path.cwd())
+    place = _place(server)
     if place.problem:
         raise ConfigError(place.problem)
     _require_values(place, server.command, *server.args, *server.env.values(), server.url, *server.headers.values())
     text = partial(_REFERENCE.sub, partial(_value, place))
-
-    def path(value: str) -> str:
-        return str(place.workspace / os.path.expanduser(text(value)))
-
-    env = _read_env_file(path(server.env_file)) if server.env_file else {}
+    env = _read_env_file(expand_path(server, server.env_file)) if server.env_file else {}
     env |= {name: text(value) for name, value in server.env.items()}
     oauth = {name: text(value) for name, value in server.oauth if isinstance(value, str)}
     return server.model_copy(
@@ -36,7 +32,7 @@ def expand(server: Server) -> Server:
             "command": server.command and os.path.expanduser(text(server.command)),
             "args": tuple(map(text, server.args)),
             "env": {name: value for name, value in env.items() if value or not is_secret_name(name)},
-            "cwd": path(server.cwd) if server.cwd else None,
+            "cwd": expand_path(server, server.cwd) if server.cwd else None,
             "url": server.url and text(server.url).strip(),
             "headers": _checked({name.strip(): text(value).strip() for name, value in server.headers.items()}),
             "oauth": server.oauth.model_copy(update=oauth),
@@ -44,9 +40,19 @@ def expand(server: Server) -> Server:
     )
 
 
+def expand_path(server: Server, path: str) -> str:
+    """Where one of that server's paths leads. Raises ConfigError."""
+    place = _place(server)
+    return str(place.workspace / os.path.expanduser(_REFERENCE.sub(partial(_value, place), path)))
+
+
 def expand_text(text: str) -> str:
     """For a setting that is not a server's. Raises ConfigError."""
-    return _REFERENCE.sub(partial(_value, Listed.model_construct(workspace=Path.cwd())), text)
+    return _REFERENCE.sub(partial(_value, _place(None)), text)
+
+
+def _place(server: Server | None) -> Listed:
+    return server if isinstance(server, Listed) else Listed.model_construct(workspace=Path.cwd())
 
 
 def _require_values(place: Listed, *texts: str | None) -> None:

@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
@@ -12,7 +13,7 @@ import platformdirs
 from kernel_gateway.config import sandbox
 from kernel_gateway.config.servers import Server
 from kernel_gateway.config.settings import APP_NAME, Settings
-from kernel_gateway.config.variables import expand
+from kernel_gateway.config.variables import expand, expand_path
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.wire.launch import LauncherSpec, Mount, Tier
 
@@ -21,12 +22,12 @@ _SCRIPT_SUFFIXES = (".py", ".pyz", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", 
 
 def launcher_spec(settings: Settings, config_file: Path | None) -> LauncherSpec:
     chosen = settings.sandbox
-    servers = [_expanded(server) for server in settings.servers.values()] if chosen.mounts else []
+    servers = list(settings.servers.values()) if chosen.mounts else []
     private = (
         settings.state_dir,
         config_file,
         *settings.imports,
-        *(server.env_file for server in servers),
+        *_env_files(servers),
         platformdirs.user_config_path(APP_NAME),
         settings.packages.cache(settings.state_dir),
         tempfile.gettempdir(),
@@ -53,6 +54,14 @@ def _mount(mount: sandbox.Mount, config_folder: Path) -> Mount:
     return Mount(source, target, mount.writable)
 
 
+def _env_files(servers: list[Server]) -> Iterator[str]:
+    """Those of servers that are off too: they hold the same secrets."""
+    for server in servers:
+        if server.env_file:
+            with suppress(ConfigError):  # with a variable missing, it names no file
+                yield expand_path(server, server.env_file)
+
+
 def _expanded(server: Server) -> Server:
     try:
         return expand(server)
@@ -63,7 +72,7 @@ def _expanded(server: Server) -> Server:
 def _programs(servers: list[Server]) -> Iterator[str]:
     """What the gateway runs unconfined, as far as its settings tell."""
     yield from filter(os.path.isabs, os.get_exec_path())
-    for server in servers:
+    for server in map(_expanded, servers):
         if server.command:
             scripts = [argument for argument in server.args if argument.endswith(_SCRIPT_SUFFIXES)]
             for name in (shutil.which(server.command), server.command, *scripts):

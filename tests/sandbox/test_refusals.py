@@ -1,12 +1,15 @@
 """Settings that the sandbox cannot honour stop the gateway at start."""
 
+import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
+from kernel_gateway.config.file import load_settings
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.hosts.launching import launcher_spec
@@ -85,6 +88,22 @@ def writable(source):
 def test_a_dangerous_mount(mounting, mounts, reason):
     with pytest.raises(MountError, match=reason):
         mounting(*mounts)
+
+
+@pytest.mark.parametrize("written", ["~/keys/env", "${KEYS}/env", "../keys/env", "${workspaceFolder}/../keys/env"])
+@pytest.mark.parametrize("more", [{}, {"disabled": True}, {"args": ["${NOT_SET}"]}], ids=["on", "off", "broken"])
+def test_an_env_file_however_it_is_written(tmp_path, monkeypatch, written, more):
+    for name in ("keys", "project/.vscode"):
+        (tmp_path / name).mkdir(parents=True)
+    (tmp_path / "keys/env").touch()
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("KEYS", str(tmp_path / "keys"))
+    client = tmp_path / "project/.vscode/mcp.json"
+    client.write_text(json.dumps({"servers": {"mine": {"command": "python", "envFile": written, **more}}}))
+    config = write_config(tmp_path, {"sandbox": {"mounts": [{"source": "keys"}]}})
+    spec = launcher_spec(load_settings(config, [client]), config)
+    with pytest.raises(MountError, match="keys/env, which is private"):
+        share(find_runtime(), spec, tempfile.gettempdir())
 
 
 def test_their_harmless_neighbours(mounting):
