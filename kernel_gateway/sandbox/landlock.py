@@ -18,6 +18,7 @@ _MACHINE_FACTS = (
     "/sys/devices/system/cpu",
     # joblib and others fail if these exist and cannot be read.
     *(f"/sys/fs/cgroup/{name}" for name in ("cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")),
+    *(f"/sys/fs/cgroup/{name}" for name in ("memory.max", "memory/memory.limit_in_bytes")),
 )
 
 

@@ -1,5 +1,6 @@
 """The host paths that every kernel may read: Python, its packages and the system's programs."""
 
+import mimetypes
 import os
 import site
 import sys
@@ -25,7 +26,6 @@ _SYSTEM_PATHS = (
     "/etc/localtime",
     "/etc/lsb-release",
     "/etc/magic",
-    "/etc/mime.types",
     "/etc/os-release",
 )
 PROC_FACTS = ("cpuinfo", "filesystems", "loadavg", "meminfo", "stat", "uptime")
@@ -51,6 +51,7 @@ def find_runtime() -> Runtime:
     wanted = [
         *(os.path.join(prefix, folder) for prefix in prefixes for folder in _PREFIX_FOLDERS),
         *_SYSTEM_PATHS,
+        *map(str, mimetypes.knownfiles),  # Python fails on one that exists and cannot be read
         *zoneinfo.TZPATH,
         *(entry for entry in (*site.getsitepackages(), site.getusersitepackages()) if entry in sys.path),
         *kernel_gateway.__path__,

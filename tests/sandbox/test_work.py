@@ -95,6 +95,16 @@ async def test_joblib_whose_workers_read_about_themselves(agent):
     assert text == "(True, [True, True])"
 
 
+async def test_files_that_libraries_read_if_they_exist(agent):
+    await agent.ok("""
+        import mimetypes, os
+        limits = ["cpu.max", "memory.max", "cpu/cpu.cfs_quota_us", "memory/memory.limit_in_bytes"]
+        for path in "/proc/self/cgroup", *mimetypes.knownfiles, *(f"/sys/fs/cgroup/{name}" for name in limits):
+            if os.path.exists(path):
+                open(path).read()
+    """)
+
+
 async def test_git(agent):
     commit = "git -c user.name=a -c user.email=a commit -qm first"
     assert await agent.ok(f"!git init -q -b main && touch a && git add a && {commit} && git ls-files") == "a\n"
