@@ -1,7 +1,11 @@
-"""`%pip`, `%uv pip` and `!pip`, answered by the gateway, since a kernel has no network and nowhere to install."""
+"""pip, however a cell runs it, answered by the gateway, since a kernel has no network and nowhere to install."""
 
+import functools
+import os
 import re
 import shlex
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -35,8 +39,16 @@ class Pip:
         shell.register_magic_function(self.run, magic_name="pip")
         shell.register_magic_function(uv, magic_name="uv")
         shell.intercept = self.intercept
+        start, system = subprocess.Popen.__init__, os.system
 
-    def intercept(self, command: str) -> str:
+        @functools.wraps(start)
+        def popen(process: Any, args: Any, *more: Any, **options: Any) -> None:
+            start(process, self._replace(args), *more, **options)
+
+        subprocess.Popen.__init__ = popen  # type: ignore[method-assign, assignment]
+        os.system = functools.wraps(system)(lambda command: system(self._replace(command)))
+
+    def intercept(self, command: str, say: Callable[[str], None] = print) -> str:
         """Runs the pip commands that a shell line starts with, and gives the rest of it."""
         while start := _COMMAND.match(command):
             parts = _NEXT_COMMAND.fullmatch(line := command[start.end() :])
@@ -44,7 +56,23 @@ class Pip:
             if not line.startswith("install") and (pipe := re.search(r"\s[|>].*", line)):
                 listing = shlex.quote(self._answer(line[: pipe.start()]))
                 return f"printf '%s\\n' {listing}{pipe[0]}; {command}"
-            self.run(line)
+            say(self._answer(line))
+        return command
+
+    def _replace(self, command: Any) -> Any:
+        """Installs what a program's arguments or a shell line ask pip for, and gives a command that says so."""
+        if isinstance(command, str):
+            if not _is_install(command):
+                return command
+            answers: list[str] = []
+            rest = self.intercept(command, answers.append)
+            return f"echo {shlex.quote(' '.join(answers))}; {rest}"
+        # An environment that the cell has made keeps its own pip.
+        if isinstance(command, list | tuple) and "install" in command:
+            program, *words = map(os.fsdecode, command)
+            line = shlex.join(["python" if program == sys.executable else program, *words])
+            if _is_install(line) and (program == sys.executable or not os.path.dirname(program)):
+                return [sys.executable, "-ISc", f"print({self._answer(_COMMAND.sub('', line, 1))!r})"]
         return command
 
     def run(self, line: str) -> None:
@@ -63,6 +91,11 @@ class Pip:
         except (ToolError, OSError, ValueError) as error:
             raise PipError(str(error)) from None
         raise PipError("Here pip can only `install NAME...`, `list`, `freeze` and `show NAME`.")
+
+
+def _is_install(command: str) -> bool:
+    start = _COMMAND.match(command)
+    return start is not None and command.startswith("install", start.end())
 
 
 def _requirements(words: list[str]) -> Iterator[str]:

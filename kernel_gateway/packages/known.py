@@ -1,6 +1,7 @@
 """The packages that an import alone installs. Any other name may be a slip that a stranger has registered."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 
 _SAME_NAME = """
     aiofiles aiohttp altair anthropic arrow astropy attrs babel bcrypt bitarray black bleach bokeh boto3 botocore
@@ -46,6 +47,8 @@ _MODULES = {name: name.replace("_", "-") for name in _SAME_NAME.split()} | {
     module: package for module, _, package in (pair.partition("=") for pair in _OTHER_NAME.split())
 }
 _LABELS = {f"npm:{name}" for name in _NPM.split()}
+_PACKAGES = {module.lower(): package for module, package in _MODULES.items()}
+_AS_FOR_NPM = re.compile(r"(@?[\w./-]+)(@.+)?")
 
 
 def providers(modules: Iterable[str]) -> list[str]:
@@ -57,3 +60,18 @@ def providers(modules: Iterable[str]) -> list[str]:
 def is_known(label: str) -> bool:
     """Only Deno's makers can publish under @std."""
     return label in _LABELS or label.startswith("jsr:@std/")
+
+
+def package_meant(name: str) -> str:
+    """A module's name, such as sklearn, is on the index as a trap for this mistake, if at all."""
+    return _PACKAGES.get(name.lower(), name)
+
+
+def in_language(requirements: Sequence[str], language: str) -> Sequence[str]:
+    """With a TypeScript cell, "dayjs" means npm's, and not whatever a stranger has put on PyPI under that name."""
+
+    def is_npm(text: str) -> bool:
+        found = _AS_FOR_NPM.fullmatch(text)
+        return found is not None and (is_known(f"npm:{found[1]}") or text not in _MODULES.values())
+
+    return requirements if language == "python" else [f"npm:{text}" if is_npm(text) else text for text in requirements]

@@ -1,6 +1,7 @@
 """What may be asked for: a name, a version and extras, and never an address, a path or an option."""
 
 import re
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -9,6 +10,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from kernel_gateway.packages.errors import PackageError
+from kernel_gateway.packages.known import package_meant
 from kernel_gateway.wire.installs import MAX_NAME_CHARS
 
 SCHEMES = ("npm:", "jsr:")
@@ -33,7 +35,7 @@ class NpmRequirement:
 
 
 def parse(text: str) -> Requirement | NpmRequirement | None:
-    """None if its marker excludes this machine. The result is rebuilt from its parts, so it is safe to write out."""
+    """None if there is nothing to install. The result is rebuilt from its parts, so it is safe to write out."""
     text = text.strip()
     if len(text) > MAX_NAME_CHARS:
         raise PackageError(f"A requirement has at most {MAX_NAME_CHARS} characters.")
@@ -53,8 +55,12 @@ def _parse_python(text: str) -> Requirement | None:
         raise ValueError(text)
     if given.marker and not given.marker.evaluate():
         return None
+    # A version says that this very package is wanted.
+    if not given.specifier and given.name in sys.stdlib_module_names:
+        return None
+    name = given.name if given.specifier else package_meant(given.name)
     extras = ",".join(map(canonicalize_name, given.extras))
-    return Requirement(f"{canonicalize_name(given.name)}[{extras}]{given.specifier}")
+    return Requirement(f"{canonicalize_name(name)}[{extras}]{given.specifier}")
 
 
 def _parse_npm(text: str) -> NpmRequirement:
