@@ -1,6 +1,8 @@
 /** The TypeScript kernel. Its one argument, and its messages, are described in wire/deno.py. */
 
 import { Buffer } from "node:buffer";
+import { Readable } from "node:stream";
+import { finished } from "node:stream/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { alias } from "./aliases.ts";
 import { describe, paths, preloaded } from "./bindings.ts";
@@ -12,7 +14,7 @@ import { decode, encode, Frames } from "./frames.ts";
 import { check, Interrupted, interruptible, listen, tick } from "./interrupts.ts";
 import { fill, values } from "./literals.ts";
 import { Modules } from "./modules.ts";
-import { explain, format, print, scripts, takeOverConsole, takeOverStacks } from "./output.ts";
+import { explain, format, print, scripts, sources, takeOverConsole, takeOverStacks, withoutClips } from "./output.ts";
 import { Script } from "./script.ts";
 import { define, settle } from "./variables.ts";
 
@@ -56,12 +58,14 @@ async function serve(frame: Buffer): Promise<void> {
 async function run(code: string, { number, context, tokens }: Cell["inputs"]): Promise<object> {
   for (const [token, value] of Object.entries(tokens)) values.set(token, value);
   for (const [name, value] of Object.entries(context)) define(alias(name), value);
+  sources.set(`<cell-${number}>`, code);
   const script = new Script(`<cell-${number}>`, code);
   scripts.set(script.name, script);
   for (const from of script.imports) check(await modules.bind(from));
+  check(await modules.prepare(script.required));
   last = undefined;
   await evaluator.run(script.code, script.name);
-  const shown = last;
+  const shown = awaitable(last);
   last = undefined;
   // Boxed, or any object with a `then` method would be taken for a promise.
   const [value] = shown instanceof Promise ? [await shown] : [shown];
@@ -72,11 +76,20 @@ async function run(code: string, { number, context, tokens }: Cell["inputs"]): P
   return { text: fit(path ? await describe(channel, path) : format(value)) };
 }
 
+/** A cell that ends in `stream.on("end", ...)` means to wait for it. */
+function awaitable(value: unknown): unknown {
+  return value instanceof Readable && value.readableFlowing ? finished(value, { writable: false }) : value;
+}
+
 function report(error: unknown): object {
   try {
     const [name, value] = error instanceof Error ? [String(error.name), String(error.message)] : ["Error", ""];
     const isShort = value.length <= MAX_ERROR_VALUE_CHARS;
-    return { name: name.slice(0, 100), value: isShort ? value : "", traceback: fit(explain(error)) ?? "" };
+    return {
+      name: name.slice(0, 100),
+      value: isShort ? withoutClips(value) : "",
+      traceback: fit(explain(error)) ?? "",
+    };
   } catch {
     return { name: "Error", value: "", traceback: "The cell threw a value that cannot be shown." };
   }
@@ -84,7 +97,7 @@ function report(error: unknown): object {
 
 /** What is too long for a message is printed. */
 function fit(text: string): string | undefined {
-  if (text.length <= MAX_DISPLAY_CHARS) return text;
+  if (text.length <= MAX_DISPLAY_CHARS) return withoutClips(text);
   print(`${text}\n`);
 }
 
@@ -118,9 +131,13 @@ const show = (value: unknown) => last = value;
 Object.defineProperty(globalThis, "__kernel", {
   value: Object.freeze({ tick, check, fill, show, handover, import: load }),
 });
+const module = { exports: {} };
 Object.assign(globalThis, preloaded(channel), {
   display: (value: unknown) => void (showPicture(value) || print(`${format(value)}\n`)),
-  require: (specifier: string) => modules.require(specifier),
+  require: Object.assign((specifier: string) => modules.require(specifier), { main: module }),
+  module,
+  __dirname: meta.dirname,
+  __filename: `${meta.dirname}/cell.ts`,
 });
 takeOverConsole();
 takeOverStacks();

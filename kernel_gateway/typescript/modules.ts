@@ -1,6 +1,6 @@
 /** Importing packages, workspace files and Deno's own modules. */
 
-import { createRequire, registerHooks, type RegisterHooksOptions } from "node:module";
+import Module, { createRequire, type ModuleHooks, registerHooks, type RegisterHooksOptions } from "node:module";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { alias } from "./aliases.ts";
 import { type Channel, ToolError } from "./channel.ts";
@@ -14,25 +14,40 @@ export const imported = new Map<string, { from: Import; value: unknown }>();
 export class Modules {
   readonly #packagesURL: string;
   readonly #met = new Set<string>();
+  readonly #refusals = new Map<string, string>();
+  readonly #hooks = new Set<ModuleHooks>();
 
   constructor(readonly channel: Channel, readonly packages: string) {
     this.#packagesURL = pathToFileURL(`${packages}/`).href;
+    // Under a hook, Deno cannot `require` an ES module. Once a package is running, all imports have been found.
+    const loader = Module as unknown as { _load(name: string, parent?: Module): unknown }, load = loader._load;
+    loader._load = (...given) => {
+      if (given[1]?.filename?.startsWith(packages)) {
+        for (const hooks of this.#hooks) hooks.deregister();
+        this.#hooks.clear();
+      }
+      return load.apply(Module, given);
+    };
   }
 
   async import(specifier: string, options?: ImportCallOptions, mayInstall = true): Promise<Record<string, unknown>> {
     const wanted = Package.parse(specifier = String(specifier));
+    if (/^https?:/.test(specifier)) {
+      throw new Error(`Cannot import ${specifier}: URLs are refused. Import "npm:NAME" or "jsr:@SCOPE/NAME".`);
+    }
     if (wanted && mayInstall) await this.#install(wanted);
     // Only for now, since a `load` hook changes how every package loads what it needs later. Without that hook, Deno
     // would go to the registries for a workspace file's imports before it called the other.
     const isFile = /^(\.{0,2}\/|file:)/.test(specifier);
     const hooks = registerHooks({ resolve: this.#resolve, ...(isFile ? { load: this.#load } : {}) });
+    this.#hooks.add(hooks);
     try {
       return await import(
         isFile && !specifier.startsWith("file:") ? pathToFileURL(specifier).href : specifier,
         options
       );
     } finally {
-      hooks.deregister();
+      if (this.#hooks.delete(hooks)) hooks.deregister();
     }
   }
 
@@ -52,7 +67,17 @@ export class Modules {
     }
   }
 
+  /** `require` cannot wait for an install. The cell may never reach that call, so a refusal is kept until it does. */
+  async prepare(specifiers: string[]): Promise<void> {
+    this.#refusals.clear();
+    for (const specifier of specifiers) {
+      const wanted = Package.parse(specifier);
+      if (wanted) await this.#install(wanted).catch((error) => this.#refusals.set(specifier, error.message));
+    }
+  }
+
   require(specifier: string): unknown {
+    if (this.#refusals.has(specifier)) throw new Error(this.#refusals.get(specifier));
     const [name, parent] = Package.parse(specifier)?.locate(this.packages) ?? [specifier, `${Deno.cwd()}/cell.js`];
     return createRequire(parent)(name);
   }

@@ -7,18 +7,30 @@ import { inspect } from "node:util";
 import type { Script } from "./script.ts";
 
 const OPTIONS = { depth: 20, maxArrayLength: 100_000, maxStringLength: Infinity, breakLength: Infinity, compact: true };
-const CELL_FRAME = /^( +)at (?:\S+ \()?(<cell-\d+>):(\d+).*/gm;
+const CELL_FRAME = /^( +)at (?:\S+ \()?(<cell-\d+>):(\d+)\)?( \{$)?/gm;
 const REPEATED_FRAME = /^( +at .*)(?:\n\1$)+/gm;
 const NO_FRAME = "<kernel>"; // `inspect` puts brackets round an error that has none
 const INTERNAL = [new URL(".", import.meta.url).href, "ext:", "node:"];
+// V8 and Node cut the values that they quote in these errors, and masking cannot recognise half an address.
+const CLIPPED_JSON = /(?:\.{3}"[^]{1,60}?"(?:\.{3})?|"[^]{1,30}?"\.{3})(?= is not valid JSON)/g;
+const CLIPPED_ARGUMENT = /(?<=Received type string) \(['"`].{1,40}?\.{3}['"`]?\)/g;
 const MAX_QUOTED_CHARS = 200;
 const { stdout } = Deno;
 
 export const scripts = new Map<string, Script>();
+/** Those that did not compile are here too. */
+export const sources = new Map<string, string>();
 
 /** Into the pipe that child processes write to as well, which keeps the order. */
 export function print(text: string): void {
-  for (let rest: Uint8Array = Buffer.from(text); rest.length;) rest = rest.subarray(stdout.writeSync(rest));
+  for (let rest: Uint8Array = Buffer.from(withoutClips(text)); rest.length;) {
+    rest = rest.subarray(stdout.writeSync(rest));
+  }
+}
+
+export function withoutClips(text: string): string {
+  if (text.includes(" is not valid JSON")) text = text.replace(CLIPPED_JSON, "the text");
+  return text.includes("Received type string") ? text.replace(CLIPPED_ARGUMENT, "") : text;
 }
 
 export function takeOverConsole(): void {
@@ -36,21 +48,24 @@ export function format(value: unknown): string {
 export function takeOverStacks(): void {
   Error.prepareStackTrace = (error, sites) => {
     const frames = sites.flatMap(frame);
-    return [String(error), ...(frames.length ? frames : [NO_FRAME])].join("\n    at ");
+    return [Error.prototype.toString.call(error), ...(frames.length ? frames : [NO_FRAME])].join("\n    at ");
   };
 }
 
 export function explain(error: unknown): string {
   if (!(error instanceof Error)) return `Uncaught ${inspect(error, OPTIONS)}`;
   const text = inspect(error, { ...OPTIONS, compact: 3 }).replaceAll(`\n    at ${NO_FRAME}`, "");
-  return text.replace(REPEATED_FRAME, "$1").replace(CELL_FRAME, (frame, indent, name, line) => {
-    const quoted = scripts.get(name)?.source.split("\n", line)[line - 1]?.trim();
-    return quoted && quoted.length <= MAX_QUOTED_CHARS ? `${frame}\n${indent}    ${quoted}` : frame;
+  return text.replace(REPEATED_FRAME, "$1").replace(CELL_FRAME, (frame, indent, name, line, brace) => {
+    const quoted = sources.get(name)?.split("\n", line)[line - 1]?.trim();
+    if (!quoted || quoted.length > MAX_QUOTED_CHARS) return frame;
+    return `${brace ? frame.slice(0, -brace.length) : frame}\n${indent}    ${quoted}${brace ? "\n{" : ""}`;
   });
 }
 
 function frame(site: NodeJS.CallSite): string[] {
   const file = site.getScriptNameOrSourceURL(), script = scripts.get(file!), name = site.getFunctionName();
+  // The proxy agent that axios uses looks for this frame to learn that a request is secure.
+  if (name === "node:https:request") return [name];
   if (!file || INTERNAL.some((prefix) => file.startsWith(prefix))) return [];
   // The evaluator adds a first line.
   const line = script ? script.lineOf(site.getLineNumber()! - 1, site.getColumnNumber()!) : site.getLineNumber();

@@ -14,6 +14,8 @@ const PROBLEM = /^(?:SyntaxError: )?(.*)(?:[^]*?stripTypeScriptTypes\.ts:(\d+))?
 
 export class Script {
   readonly imports: Import[];
+  /** What it passes to `require` as a literal. */
+  readonly required: string[] = [];
   readonly code: string;
   readonly #compiled: string;
   readonly #encodedMap: string;
@@ -21,7 +23,7 @@ export class Script {
   readonly #taken: Set<string>;
   readonly #edits: Edit[];
 
-  constructor(readonly name: string, readonly source: string) {
+  constructor(readonly name: string, source: string) {
     let rest: string;
     [rest, this.imports] = takeImports(source.replace(/^#!/, "//"));
     const output = compile(rest, name), mapStart = output.lastIndexOf(MAP_COMMENT);
@@ -59,6 +61,9 @@ export class Script {
       const isCall = next?.kind === "(" && !this.#compiled.startsWith(" {", next.end);
       if (keyword(tokens, index) === "import" && (isCall || next?.text === ".")) {
         this.#edits.push(replace(token, "__kernel.import"));
+      }
+      if (keyword(tokens, index) === "require" && isCall && next.inner[0]?.kind === "string") {
+        this.required.push(next.inner[0].text.slice(1, -1));
       }
       this.#editExpressions(token.inner, placeOf(tokens, index));
     });

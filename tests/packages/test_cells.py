@@ -16,12 +16,12 @@ async def gateway(anyio_backend, tmp_path_factory, index):
 
 
 async def test_a_well_known_import_installs_and_the_cell_runs_once(index, agent):
-    index.wheel("beautifulsoup4", "4.0", {"bs4/__init__.py": "", "bs4/element.py": "import sieve"}, ["sieve"])
+    index.wheel("python-docx", "4.0", {"docx/__init__.py": "", "docx/element.py": "import sieve"}, ["sieve"])
     index.wheel("sieve")
     await agent.ok("runs = 0")
-    answer = await agent.run("runs += 1\nfrom bs4.element import sieve\nruns, sieve.VERSION")
+    answer = await agent.run("runs += 1\nfrom docx.element import sieve\nruns, sieve.VERSION")
     assert answer.text == "(1, '1.0')"
-    assert "Installed beautifulsoup4==4.0, sieve==1.0." in answer.notices
+    assert "Installed python-docx==4.0, sieve==1.0." in answer.notices
     assert answer.meta["tool_calls"] == 0
 
 
@@ -31,7 +31,7 @@ async def test_a_well_known_import_installs_and_the_cell_runs_once(index, agent)
         ("humanize", "humanize", "import importlib; importlib.import_module('humanize')"),
         ("emoji", "emoji", "__import__('emoji')"),
         ("toolz", "toolz", "open('mine.py', 'w').write('import toolz')\nimport mine"),
-        ("arrow", "arrow", "def f():\n  import arrow\nimport asyncio\nawait asyncio.to_thread(f)"),
+        ("ftfy", "ftfy", "def f():\n  import ftfy\nimport asyncio\nawait asyncio.to_thread(f)"),
         ("ruamel-yaml", "ruamel/yaml", "from ruamel import yaml"),
         ("google-cloud-storage", "google/cloud/storage", "from google.cloud import storage"),
     ],
@@ -98,12 +98,43 @@ async def test_a_librarys_imports_and_mere_looks_install_nothing(index, agent):
         "%uv add magic  # a comment",
         "!pip install -qU magic 2>&1 | tail -1",
         "import sys\n!{sys.executable} -m pip install magic > /dev/null",
+        "import subprocess, sys; subprocess.check_call([sys.executable, '-m', 'pip', 'install', 'magic>=1'])",
+        "import subprocess; print(subprocess.check_output('pip install magic', shell=True, text=True), end='')",
+        "import os; os.system('python3 -m pip install -q magic')",
         "!echo magic > needs.txt\n!pip3 install -r needs.txt && true",
     ],
 )
 async def test_pip_goes_the_same_way(index, agent, line):
     index.wheel("magic")
     assert await agent.ok(f"{line}\nimport magic") == "Installed magic==1.0.\n"
+
+
+async def test_another_environments_pip_is_left_alone(agent):
+    code = """
+        import os, subprocess
+        os.mkdir("own"), os.symlink("/bin/echo", "own/python")
+        subprocess.run(["own/python", "-m", "pip", "install", "."]), subprocess.run(["echo", "pip", "install", "a"]);
+    """
+    assert await agent.ok(code) == "-m pip install .\npip install a\n"
+
+
+async def test_a_modules_name_stands_for_its_package_unless_it_has_a_version(index, agent):
+    for name in ("sklearn", "scikit-learn", "json"):
+        index.wheel(name, files={f"of_{name[:2]}.py": ""})
+    assert "Installed scikit-learn==1.0." in (await agent.run("1", packages=["sklearn", "json"])).notices
+    assert "Installed sklearn==1.0." in (await agent.run("1", packages=["sklearn==1.0"])).notices
+
+
+async def test_require_installs_and_a_package_can_require_an_es_module(index, agent):
+    pytest.importorskip("deno")
+    index.npm("modern", files={"index.js": 'export { n } from "./part.js";', "part.js": "export const n = 7;"})
+    old = {"files": {"index.js": 'exports.n = require("modern").n;'}, "type": "commonjs"}
+    for name in ("jsdom", "papaparse"):
+        index.npm(name, dependencies={"modern": "*"}, **old)
+    assert await agent.ok('import { n } from "jsdom"; n', language="typescript") == "7"
+    assert await agent.ok('if (!n) require("slip"); require("papaparse").n', language="typescript") == "7"
+    assert 'packages=["npm:slip"]' in await agent.fails('require("slip")', language="typescript")
+    assert not index.asked_for("slip")
 
 
 async def test_pip_lists_upgrades_and_refuses(index, agent):

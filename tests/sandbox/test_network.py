@@ -52,6 +52,19 @@ async def test_clients_work_unchanged(agent, sites):
             assert text == "a,b\n1,2\n", (client, site.url)
 
 
+async def test_a_node_client_can_address_the_proxy_itself(agent, sites):
+    """As axios does, whose tunnelling agent also reads the stack to learn whether a request is secure."""
+    code = """
+        import http from "node:http"; import https from "node:https";
+        const { hostname, port } = new URL(process.env.HTTP_PROXY);
+        const reply = await new Promise((done) => http.get({ hostname, port, path: url }, done));
+        let stack;
+        try { https.request({ agent: { addRequest() {}, get protocol() { throw stack = Error().stack } } }) } catch {}
+        console.log(reply.statusCode, stack.includes("node:https:"));
+    """
+    assert await agent.ok(code, context={"url": sites.plain.url}, language="typescript") == "200 true\n"
+
+
 async def test_large_bodies_and_many_connections(agent, sites):
     code = """
         const body = new Uint8Array(5_000_000).map((_, index) => index % 251);
