@@ -3,7 +3,7 @@
     .venv/bin/python benchmarks/masking.py [DATA] [--megabytes 1 10 100] [--whole]
 
 DATA is a folder with pii.jsonl ({"text", "spans": [{"start", "end", "kind"}]}) and not_pii.jsonl ({"text"}).
-Without it, only speed is measured. Times are CPU time. Inputs that are dense with candidates stop at 10 MB, unless
+Without it, only speed is measured. Times are CPU time. Inputs that are dense with values stop at 10 MB, unless
 --whole is given, which takes several minutes.
 """
 
@@ -118,7 +118,7 @@ def fetching(rows: list[dict]) -> None:
     for text in ("100000", '{"n":1000}', "Tools called: crm.list_customers."):
         vault.mask(text)
         each = seconds(lambda text: [vault.mask(text) for _ in range(1000)], text) / 1000
-        print(f"{'masking, again, ' + text[:20]:36} {each * 1e3:9.3f} ms")
+        print(f"{'masking, again, ' + text[:20]:36} {each * 1e6:9.3f} µs")
     quotes = {"mean spend 499.5": "mean spend 499.5", "one name": rows[500]["name"], "a whole row": str(rows[0])}
     for name, text in quotes.items():
         print(f"{'then masking ' + name:36} {seconds(vault.mask, text) * 1e3:9.3f} ms")
@@ -129,13 +129,17 @@ def fetching(rows: list[dict]) -> None:
 
 def scaling(result: bytes, rows: list[dict], megabytes: list[int], is_whole: bool) -> None:
     dense = {
-        "log lines": "2026-08-03 00:37:44,843 INFO GET /api/v2/items/81640 200 53179 24.9ms\n",
         "an e-mail address a line": "".join(f"{row['id']} {row['email']}\n" for row in rows),
         "a phone number a line": "".join(f"{row['id']}  {row['phone']}\n" for row in rows),
         "a name a line": "".join(f"{row['id']} {row['name']}\n" for row in rows),
-        "digits and spaces": "4 ",
     }
-    sparse = {"a.a.a. and an @": "a." * 1000 + "@ ", "a.a.a.": "a.", "one run of digits": "4"}
+    sparse = {
+        "a.a.a. and an @": "a." * 1000 + "@ ",
+        "a.a.a.": "a.",
+        "one run of digits": "4",
+        "digits and spaces": "4 ",
+        "log lines": "2026-08-03 00:37:44,843 INFO GET /api/v2/items/81640 200 53179 24.9ms\n",
+    }
     print(f"\nMB/s on {', '.join(map(str, megabytes))} MB, with {ROWS:,} values learned")
     for name, unit in (sparse | dense).items():
         sizes = [size for size in megabytes if is_whole or name in sparse or size <= DENSE_MEGABYTES]

@@ -70,6 +70,7 @@ def find(
     if not is_mentioned and not years:
         return
     unexplained: list[tuple[Span, str]] = []
+    chance: list[Span] = []
     matches = 0
     for start, end in subject.scan(_DATE if is_mentioned else _dates_in(years)):
         start += text[start] == "("
@@ -86,21 +87,21 @@ def find(
         elif subject.line(start) in personal_lines:
             matches += 1
             yield span
-        elif (
-            subject.heading(start, end)
-            or _KEYED.search(subject.before(start, 8))
-            or _is_likely_chance(dates[0], len(seen))
-        ):
+        elif (not role and subject.heading(start, end)) or _KEYED.search(subject.before(start, 8)):
             continue
         elif labels.is_cell(text, start, end) or text.startswith(("T00:00", " 00:00", ", 0, 0)"), end):
-            unexplained.append((span, dates[0]))
-    # In a list of dates that are mostly nobody's, the rest are chance.
+            if _is_likely_chance(dates[0], len(seen)):
+                chance.append(span)
+            else:
+                unexplained.append((span, dates[0]))
+    # In a list of dates that are mostly nobody's, the rest are chance. In one that is mostly births, so are the rest.
     if (
         unexplained
-        and 2 * len(unexplained) > len(list(subject.scan(_DATE))) - matches
+        and 2 * len(unexplained) >= len(list(subject.scan(_DATE))) - matches + (not chance)
         and not _is_calendar([found for _, found in unexplained])
     ):
         yield from (span for span, _ in unexplained)
+        yield from chance
 
 
 def _is_likely_chance(day: str, seen_count: int) -> bool:

@@ -17,7 +17,8 @@ def find(subject: Subject, known: Known, folded: str) -> Iterator[Span]:
     text = subject.text
     for ellipsis in ELLIPSIS.finditer(text) if "..." in text or "…" in text else ():
         stop = ellipsis.start()
-        if not folded[max(0, stop - 3) : stop].strip() or text[stop - 1] == "\n":
+        # pandas escapes a value's own line breaks.
+        if not folded[max(0, stop - 3) : stop].strip() or subject.raw[subject.raw_offset(stop) - 1] == "\n":
             continue
         cell = _CELL.match(subject.before(stop, _REACH)[::-1])
         words = list(_WORD.finditer(folded, stop - (cell.end() if cell else 0), stop))

@@ -15,6 +15,7 @@ POSTCODE_LABEL = r"(?i)zip|post.?code|postal|plz"
 
 _UNSPACED_RUN = re.compile(rf"[\w -]{{0,12}}?[{UNSPACED}]+(?:[\w -]{{1,12}}?[{UNSPACED}]+)*")
 _SHORT_NAMES = re.compile(rf"(?<!\w)([{UNSPACED}]{{1,2}}?)(?: ?([{UNSPACED}]{{1,2}}))?(?!\w)")
+_ABBREVIATIONS = frozenset("jr sr esq phd mba sc eng inc ltd co st str ave rd dr ln ct pl blvd".split())
 _WIDE_GAP = re.compile(r'[^\w\s]{4}|["|\t\0\[\]={}]|: |[^\n ]  {2,}\S')
 
 
@@ -69,6 +70,8 @@ def _add_phrases(subject: Subject, known: Known, folded: str, spans: list[Span])
     def offer(start: int, end: int, kind: str, words: list[str]) -> bool:
         if taken[start] and taken[end - 1]:
             return True
+        if len(words) > 1 and text[end : end + 1] in ".)":
+            end += _closes(text, start, end, words[-1])
         if kind == "NAME":
             if (level := names.likelihood(subject, start, end, words)) is None:
                 return False
@@ -85,6 +88,14 @@ def _add_phrases(subject: Subject, known: Known, folded: str, spans: list[Span])
 
     known.phrases.find(folded, offer)
     return maybe_names
+
+
+def _closes(text: str, start: int, end: int, last: str) -> bool:
+    """Keys have no punctuation, but a token must have all of `Ann Lee Jr.` to find her row."""
+    if text.startswith(")", end):
+        return text.count("(", start, end) > text.count(")", start, end)
+    is_short = len(last) == 1 or last in _ABBREVIATIONS
+    return is_short and not last.isdigit() and text.startswith(".", end) and labels.is_cell(text, start, end + 1)
 
 
 def _is_phrase(subject: Subject, start: int, end: int, kind: str, words: list[str]) -> bool:

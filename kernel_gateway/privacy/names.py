@@ -15,7 +15,7 @@ WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 Found = tuple[int, int, int]  # a start, an end and a likelihood
 
-_PHRASE = re.compile(r"[^\W_]+(?:(?:[ _+'\u2019.-]|[.,] |\.? ?\r?\n *|[^\x00-\x7f]{1,2} ?)[^\W_]+)+")
+_PHRASE = re.compile(r"[^\W_]+(?:(?:[ _+'\u2019.-]|[.,] |\.-|\.? ?\r?\n *|[^\x00-\x7f]{1,2} ?)[^\W_]+)+\.?")
 _TITLE = re.compile(r"\b(?:Mrs?|Ms|Miss|Dr|Prof|Dear|Hi|Hello|Herr|Frau|Mme)\.? $")
 _IN_SENTENCE = re.compile(r"(?<=[a-z] )\w+\b(?! [A-Z])|\w+['\u2019]s\b")
 _BESIDE = re.compile(r"""[ \t,'"|_.+-]*|</td>\s*<td>""")
@@ -25,6 +25,8 @@ _NEAR, _NEAR_CHARS = re.compile(r"(?:[^\w\n]*[\w.]+){0,2}"), 40
 _VARYING = re.compile(r"\b[^\Wa-z][\w.]*")
 _BEFORE_CONTACT = re.compile(r",? +[<(]?")
 _TWO_WORDS = r"\b[A-Z][a-z]+[A-Z][a-z]+\b"
+_STARTS_PLACE = ("Saint ", "San ", "Santa ", "São ", "Puerto ", "Sri ", "El ", "Los ", "Las ")
+_ENDS_PLACE = (" Island", " Republic", " County", " Rica", " Leone", " Kong", " Guiana", " Polynesia", " Faso")
 _DATED = re.compile(r",? \d")
 _ENCODED = re.compile(r"[A-Za-z0-9+/_-]*")
 _ENCODED_CHARS = 60
@@ -37,6 +39,8 @@ def likelihood(subject: Subject, start: int, end: int, words: list[str]) -> int 
     word, shown = words[0], subject.text[start:end]
     if word in PLAIN or len(word) < 2 or word.isdigit() or _is_encoded(subject.text, start, end):
         return None
+    if subject.text.endswith(_STARTS_PLACE, 0, start) or subject.text.startswith(_ENDS_PLACE, end):
+        return UNLIKELY
     if word in ORDINARY:
         return UNLIKELY
     if shown.islower():

@@ -216,7 +216,7 @@ def _in_context(subject: Subject, start: int, end: int, seen: Seen, role_of: _Ro
 def _within(subject: Subject, start: int, end: int, seen: Seen, role_of: _Role) -> Span | None:
     """`print(id, phone, date)` leaves only a space between them."""
     run = subject.text[start:end]
-    if not 2 <= run.count(" ") <= 7 or _in_array(subject, start):
+    if not 1 <= run.count(" ") <= 7 or _in_array(subject, start):
         return None
     second, last = start + run.index(" ") + 1, start + run.rindex(" ")
     for low, high in ((start, last), (second, end), (second, last)):

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from functools import partial
 
-from kernel_gateway.privacy.fields import Fields
+from kernel_gateway.privacy.fields import OTHER, Fields
 
 _MAX_LINE_CHARS = 4000
 _HEADER = re.compile(r"\n((?:[^\d\n:=(){}\[\]<]|(?<=[a-z_])\d(?!\d)){3,4000}+)(?=\n)")
@@ -74,7 +74,13 @@ class Tables:
 
     def _delimited(self, delimiter: str, names: list[str], start: int, end: int) -> str:
         index = _QUOTED.sub("", self._line_before(start)).partition('"')[0].count(delimiter)
-        return names[index] if index < len(names) else ""
+        if index >= len(names):
+            return ""
+        if self._fields.role(names[index]) not in (None, OTHER):
+            return names[index]
+        # Any other heading makes a value less likely to be masked, so the line must be one of this table's.
+        rest = self._text[end : end + _MAX_LINE_CHARS].partition("\n")[0]
+        return names[index] if index + _QUOTED.sub("", rest).count(delimiter) == len(names) - 1 else ""
 
     def _aligned(self, lefts: dict[int, str], rights: dict[int, str], start: int, end: int) -> str:
         left = len(self._line_before(start))

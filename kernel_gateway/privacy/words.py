@@ -87,5 +87,7 @@ ALSO_NAMES = frozenset(
     potter precious prince randy reed rob robin rod roman rusty sally sandy savage sawyer serenity sexton shepherd
     singer singleton skinner smith sparks spearman sterling sue tanner terry trinity tucker turner victor wade walker
     warren weaver wheeler will willow winters workman wright
+    argentina armenia chile cuba cyprus dominica guadeloupe guinea jamaica jordan mali malta monaco montenegro
+    montserrat niger oman peru poland portugal spain togo trinidad
     """.split()
 )

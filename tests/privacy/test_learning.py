@@ -143,6 +143,8 @@ def test_no_way_of_printing_records_shows_them(vault, show):
         ("寄到北京市朝阳区建国路88号吧", "寄到[ADDRESS_1]吧"),
         ("0  write to alexandra.richa...", "0  write to [EMAIL]"),
         ("0  a note on Richar...", "0  a note on [NAME]"),
+        ("0  Königstraße 14\\n701...", "0  [ADDRESS]"),
+        ("x,day,street\n1987-05-22,1975-01-30", "x,day,street\n[DATE_OF_BIRTH_1],[DATE_OF_BIRTH_2]"),
         ("Processing Richardson...", "Processing [NAME_1]..."),
     ],
 )
@@ -220,6 +222,39 @@ def test_results_of_many_shapes_teach(result):
     assert taught(result).mask("see Okonkwo") == "see [NAME_1]"
     sealed = Vault(Pii(mode="sealed")).admit(json.dumps(result).encode())
     assert "Okonkwo" not in str(json.loads(sealed))
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("full_name", "Zadie Okonkwo Jr."),
+        ("full_name", "Dipl.-Ing. Zadie Okonkwo"),
+        ("address", "9 Quince St."),
+        ("address", "9 Quince Walk (rear)"),
+    ],
+)
+@pytest.mark.parametrize("show", [repr, lambda row: repr(pd.DataFrame([row]))])
+def test_a_token_has_all_of_its_value(field, value, show):
+    vault = taught({field: value})
+    assert list(vault.values_in(vault.mask(show({field: value}))).values()) == [value]
+
+
+@pytest.mark.parametrize("mode", ["outputs", "sealed"])
+def test_a_country_is_not_its_namesake(mode):
+    vault = taught({"surnames": ["Costa", "Marino", "Jordan"]}, mode=mode)
+    text = json.dumps([{"country": name} for name in ("Costa Rica", "San Marino", "Jordan")], separators=",:")
+    assert vault.mask(vault.admit(text.encode()).decode()) == text and "Jordan" not in vault.mask("Jordan")
+
+
+def test_a_childs_birthday_is_masked_among_others():
+    recent = f"{date.today().year - 3}-02-03"
+    vault = taught({"dob": [recent, *(f"19{n}-0{month}-17" for n in range(40, 99) for month in (1, 5))]})
+    assert vault.mask(recent) == recent and "-" not in vault.mask(f"1950-01-17, {recent}, 1941-05-17")
+
+
+def test_an_address_is_hidden_if_clipped_at_its_own_line_break():
+    vault = taught({"address": "Praça das Flores, 6\nVila Formosa\n42818 Pereira"})
+    assert vault.mask("0  Praça das Flores, 6\\nVila Formosa\\n...") == "0  [ADDRESS]"
 
 
 def test_a_town_and_a_postcode_are_masked_as_parts_of_an_address():
