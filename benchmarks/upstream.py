@@ -1,5 +1,6 @@
 """An MCP server that costs next to nothing, so that a benchmark times its caller."""
 
+import itertools
 import json
 import sys
 from functools import cache
@@ -16,14 +17,17 @@ RESULTS = {
 
 
 @cache
-def rows(count: int) -> str:
+def rows(count: int) -> list[str]:
+    """In two parts, around the first row's id: no two results are the same, so none can come from a cache."""
     made = [{"id": n, "email": f"person{n}@example.com", "plan": "team", "overdue": n % 977} for n in range(count)]
-    return json.dumps({"content": [{"type": "text", "text": json.dumps(made)}]})
+    return json.dumps({"content": [{"type": "text", "text": json.dumps(made)}]}).split("0", 1)
 
 
+calls = itertools.count()
 for request in map(json.loads, sys.stdin):
     if request.get("method") == "tools/call":
-        answer = f'"result":{rows(request["params"]["arguments"]["n"])}'
+        before, after = rows(request["params"]["arguments"]["n"])
+        answer = f'"result":{before}{next(calls)}{after}'
     elif request.get("method") in RESULTS:
         answer = f'"result":{json.dumps(RESULTS[request["method"]])}'
     else:

@@ -6,10 +6,12 @@ import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from functools import partial
+from typing import Any
 
 from anyio.abc import UNIXSocketStream
 
 from kernel_gateway.errors import HostError
+from kernel_gateway.hosts.conduit import Conduit
 from kernel_gateway.hosts.confined import ConfinedProcess
 from kernel_gateway.hosts.deno import DenoLink
 from kernel_gateway.hosts.forkserver import ForkServer
@@ -53,15 +55,21 @@ class LocalHost:
             async with link.running():
                 yield link
 
-    async def _fork(self, ours: AsyncExitStack, language: Language) -> tuple[list[UNIXSocketStream], OutputReader]:
+    async def _fork(self, ours: AsyncExitStack, language: Language) -> tuple[list[Any], OutputReader]:
         jupyter_pair = _listening_pair if language == "python" else socket.socketpair
         with ExitStack() as theirs:
-            streams: list[UNIXSocketStream] = []
+            streams: list[Any] = []
             given: list[int] = []
-            for make_pair in (socket.socketpair, socket.socketpair, jupyter_pair, jupyter_pair, socket.socketpair):
+            for make_pair, kind in (
+                (socket.socketpair, UNIXSocketStream),  # control
+                (socket.socketpair, UNIXSocketStream),  # proxy, which passes descriptors
+                (jupyter_pair, Conduit),
+                (jupyter_pair, Conduit),
+                (socket.socketpair, Conduit),
+            ):
                 near, far = make_pair()
                 given.append(theirs.enter_context(far).fileno())
-                streams.append(await ours.enter_async_context(await UNIXSocketStream.from_socket(near)))
+                streams.append(await ours.enter_async_context(await kind.from_socket(near)))
             for end in os.pipe():
                 theirs.callback(os.close, end)
                 given.append(end)
