@@ -36,7 +36,7 @@ class Relay(ABC):
         self._replying = anyio.Lock(fast_acquire=True)
         self._following = anyio.Lock(fast_acquire=True)
         self._started = 0.0
-        self._interrupted = False
+        self._interrupted = self._is_running = False
         self._tasks: TaskGroup
 
     @asynccontextmanager
@@ -50,12 +50,13 @@ class Relay(ABC):
                 self._tasks.cancel_scope.cancel()
 
     async def execute(self, code: str, inputs: CellInputs) -> None:
-        self._started, self._interrupted = anyio.current_time(), False
+        self._started, self._interrupted, self._is_running = anyio.current_time(), False, True
         self._tasks.start_soon(self._guard, self._follow, code, inputs)
 
     async def interrupt(self) -> None:
-        self._interrupted = True
-        await self._process.interrupt(anyio.current_time() - self._started)
+        if self._is_running:  # any later, nothing would wait for the signal, and it could land in the next cell
+            self._interrupted = True
+            await self._process.interrupt(anyio.current_time() - self._started)
 
     async def kill(self) -> None:
         await self._process.kill()
@@ -136,6 +137,7 @@ class Relay(ABC):
     async def _follow(self, code: str, inputs: CellInputs) -> None:
         async with self._following:
             ok = await self._run(code, inputs)
+        self._is_running = False
         age = anyio.current_time() - self._started
         await self._process.settle(age, failed=not ok, interrupted=self._interrupted)
         await self._emit(Done(ok))

@@ -1,14 +1,13 @@
 """One upstream tool as a cell sees it: its signature, its parameters and its value."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 from mcp_types import CallToolResult, ContentBlock, TextContent, Tool
 
 from kernel_gateway.errors import CallError
+from kernel_gateway.tools import verbatim
 from kernel_gateway.tools.manual import FULL, SHORT, Manual, default
 from kernel_gateway.tools.names import Names
 from kernel_gateway.tools.schemas import model
@@ -127,7 +126,4 @@ class Binding:
 def block_value(block: ContentBlock) -> Any:
     if not isinstance(block, TextContent):
         return block.model_dump(mode="json", by_alias=True, exclude_none=True)
-    if block.text.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, msgspec.DecodeError, RecursionError):
-            return msgspec.json.decode(block.text)
-    return block.text
+    return verbatim.parse(block.text) if block.text.lstrip().startswith(("{", "[")) else block.text

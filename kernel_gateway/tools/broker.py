@@ -96,13 +96,13 @@ class Broker:
             case "search_tools":
                 query = SearchTools.of(call.op, decode(call.arguments))
                 found = await view.discovery.search(query, self.skills(origin.caller), origin.shapes)
-                return encode(Found(vault.admit_text(found.text), found.items))
+                return encode(Found(vault.admit_text(found.text, teaches=False), found.items))
             case "describe_tools":
                 names = DescribeTools.of(call.op, decode(call.arguments))
                 text, is_found = await view.discovery.describe(names, self.skills(origin.caller), origin.shapes)
                 if not is_found:
-                    raise CallError(vault.admit_text(text))
-                return encode(vault.admit_text(text))
+                    raise CallError(vault.admit_text(text, teaches=False))
+                return encode(vault.admit_text(text, teaches=False))
             case "list_skills" | "load_skill" | "save_skill" | "remove_skill":
                 return encode(self.skills(origin.caller).answer(call, origin))
             case "mask":

@@ -1,5 +1,7 @@
 """What a kernel shows for `tools`, for one server and for one tool: `print`, `dir`, `help` and signatures."""
 
+from functools import partial
+
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.discovery import Offered
@@ -8,7 +10,7 @@ from kernel_gateway.wire.calls import Description, Parameter, ToolCall
 
 
 async def describe(catalog: Catalog, call: ToolCall, origin: Origin) -> Description:
-    admit = origin.vault.admit_text
+    admit = partial(origin.vault.admit_text, teaches=False)
     if call.server is None:
         listed = ", ".join(f"tools.{name}" for name in catalog.python_names)
         text = f"{listed}\nPrint one to see its tools." if listed else "No servers are set up."

@@ -8,6 +8,7 @@ import msgspec
 
 from kernel_gateway.tools.keys import MAX_FIELDS, are_data, is_field_name
 from kernel_gateway.tools.schemas.model import Array, Field, Object, Scalar, Type, union
+from kernel_gateway.tools.verbatim import skim
 
 _MAX_DEPTH = 8
 _MAX_CONTAINERS = 100  # looked into in one result
@@ -88,6 +89,7 @@ class _Visit:
                     self._add(shape.item, item, depth - 1, True)
 
     def _add(self, shape: _Shape, value: Any, depth: int, is_row: bool) -> None:
+        value = skim(value, _sample, depth)
         if (kind := _kind(value)) not in shape.kinds:
             shape.kinds.append(kind)
             self.changed = True

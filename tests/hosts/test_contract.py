@@ -199,3 +199,11 @@ async def test_memory_in_use_comes_up(kernel):
             while not (isinstance(event := await link.receive(), Usage) and event.memory > 200 * 2**20):
                 pass
         assert event.memory < 400 * 2**20
+
+
+async def test_an_interrupt_that_comes_too_late_spares_the_next_cell(kernel):
+    async with kernel as link:
+        for number in range(1, 60):
+            await link.execute("import time; time.sleep(0.005)", CellInputs(number))
+            assert await until_end(link) == [Done(True)]
+            await link.interrupt()
