@@ -52,8 +52,10 @@ def _http(options: Namespace, settings: Settings, stack: ExitStack) -> _Transpor
     """A bad token or a port that is taken is reported before any server is started."""
     from kernel_gateway.server.http.address import Address
     from kernel_gateway.server.http.auth import Auth
+    from kernel_gateway.server.http.memory import use_one_heap
     from kernel_gateway.server.http.service import serve_http
 
+    use_one_heap()
     address = Address.of(options.http)
     auth = Auth(settings, address, is_off=options.no_auth)
     gc.freeze()

@@ -45,6 +45,7 @@ class Jwt(Section):
 
 class CallerLimits(Section):
     live_sessions: _Count | None = None
+    stored_sessions: _Count = 50_000
     new_sessions_per_minute: _Count = 1200
     running_cells: _Count = 64
     requests_per_second: Seconds = 200

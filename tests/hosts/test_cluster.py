@@ -22,6 +22,7 @@ from tests.support import cluster as ray_cluster
 from tests.support import machine
 from tests.support.agent import COMMAND, is_running, served, until, write_config
 from tests.support.index import NO_USER_SETTINGS, Index
+from tests.support.person import eventually, operator
 from tests.support.upstream import FIXTURE
 
 pytestmark = [pytest.mark.anyio, pytest.mark.timeout(400)]
@@ -208,6 +209,26 @@ async def test_a_kernel_that_dies_leaves_the_files_on_its_node(agent):
     answer = await agent.run("import os; open('a', 'w').close(); os._exit(1)")
     assert "workspace files and tokens are kept" in answer.notices, answer
     assert await agent.ok("import os; os.listdir()") == "['a']"
+
+
+async def test_an_operator_sees_variables_and_files_on_a_node(gateway, agent):
+    async def current(listing, handle):
+        async def ask():
+            return (found := await listing(handle, wake=True)).state == "current" and found
+
+        return (await eventually(ask)).items
+
+    await agent.ok("rows = [1, 2]; open('a.bin', 'wb').write(bytes(range(256)) * 20_000)")
+    await agent.ok("let kept = 5", language="typescript")
+    async with operator(gateway.folder) as control:
+        asleep = await control.fork(agent.session)
+        for handle in (agent.session, asleep):
+            (file,) = await current(control.files, handle)
+            assert {"rows", "kept"} <= {variable.name for variable in await current(control.variables, handle)}
+            async with control.download(handle, file.id) as pieces:
+                assert b"".join([piece async for piece in pieces]) == bytes(range(256)) * 20_000
+            assert "rows" in (await control.complete(handle, "ro", 2)).matches
+        await control.erase(asleep)
 
 
 async def test_a_session_outlives_its_node_and_a_later_node_is_used(cluster, gateway, agent, index):

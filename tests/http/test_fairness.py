@@ -1,6 +1,8 @@
 """A caller that asks too much is refused at once and told when to retry. Nobody else notices."""
 
 import asyncio
+import errno
+import socket
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
@@ -13,7 +15,7 @@ from starlette.responses import Response
 
 from kernel_gateway.config.http import CallerLimits
 from kernel_gateway.server.arguments import MAX_CODE_CHARS
-from kernel_gateway.server.http import connection, quota
+from kernel_gateway.server.http import address, connection, quota
 from kernel_gateway.server.http.refusal import RefusalError
 from tests.support.agent import until
 from tests.support.service import ERAS, INITIALIZE, modern_call, serving, token_of, tokens
@@ -87,6 +89,24 @@ async def test_new_sessions(service):
         for refused in (fork, await agent.run("1"), await agent.manage("new")):
             assert "new_sessions_per_minute" in refused.text and 0 < refused.meta["retry_after"] <= 30
         assert await agent.ok("x", session=handle) == "1"
+
+
+async def test_stored_sessions_are_counted_across_restarts(tmp_path):
+    settings = {"http": {"tokens": tokens("alice", "bob"), "limits": {"stored_sessions": 2}}}
+    async with serving(tmp_path, settings) as service, service.agent("alice") as alice:
+        for _ in range(3):
+            async with alice.new_session():
+                pass
+        first = await alice.started()
+        second = (await first.manage("fork")).meta["session"]
+        for refused in (await first.manage("fork"), await alice.run("1"), await alice.manage("new")):
+            assert "2 sessions (http.limits.stored_sessions)" in refused.text and refused.meta["retry_after"]
+        assert await first.ok("1") == "1" and await is_served(service)
+    async with serving(tmp_path, settings) as service, service.agent("alice") as alice:
+        await service.until_metric("sessions", 3, state="hibernated")
+        assert "stored_sessions" in (await alice.run("1")).text
+        await alice.call("manage_session", action="close", session=second)
+        assert await alice.ok("1") == "1" and (await alice.run("1")).is_error
 
 
 async def test_slow_bodies_hold_up_only_their_caller(service):
@@ -178,6 +198,19 @@ async def test_connections_that_ask_nothing_are_dropped(monkeypatch):
         assert b"200 OK" in await asking.receive()
         await streams.aclose()
         await until(lambda: not state.connections)
+
+
+def test_a_client_that_never_reads_is_dropped(monkeypatch):
+    monkeypatch.setattr(address, "_UNREAD_MILLISECONDS", 100)
+    with (
+        address.Address.of("0").listen() as listener,
+        socket.create_connection(listener.getsockname()),
+        listener.accept()[0] as accepted,
+    ):
+        accepted.settimeout(30)
+        with pytest.raises(TimeoutError) as raised:
+            accepted.sendall(bytes(2**26))
+    assert raised.value.errno == errno.ETIMEDOUT
 
 
 async def test_a_request_does_not_wait_behind_another_callers_flood():

@@ -52,7 +52,7 @@ class Provider(HTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), self.Handler)
         self.fetches, self.status = 0, 200
-        self.keys = [{"kty": "novel"}, published("HS256", SHARED)]
+        self.keys = [{"kty": "novel"}, {"kty": "RSA", "alg": "none"}, published("HS256", SHARED)]
         self.keys += [published(algorithm, key.public_key()) for algorithm, key in KEYS.items()]
         self.settings = {"issuer": ISSUER, "audience": AUDIENCE, "jwks_url": f"http://127.0.0.1:{self.server_port}/"}
 

@@ -5,31 +5,61 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
+
+import anyio
 
 from kernel_gateway.errors import JournalError
-from kernel_gateway.journal.store import Folder, Store
+from kernel_gateway.journal.store import Folder
+from kernel_gateway.sessions.registry import Registry
+
+RECOUNT_SECONDS = 600
+
+
+class _Seen(NamedTuple):
+    modified_ns: int
+    state: str | None
+    caller: str
 
 
 class Census:
-    def __init__(self, store: Store) -> None:
-        self._root = store.root
-        self._seen: dict[str, tuple[int, str | None]] = {}
+    def __init__(self, sessions: Registry) -> None:
+        self.asleep = Counter[str | None]()  # by state: `hibernated` or `closed`
+        self.unclosed = Counter[str]()  # by caller. Between counts, whoever starts or closes one keeps this true.
+        self._sessions = sessions
+        self._root = sessions.services.store.root
+        self._seen: dict[str, _Seen] = {}
+        self._counting = anyio.Lock()
 
-    def count(self, awake: Collection[str]) -> Counter[str | None]:
-        """Of those that are `hibernated` or `closed`, apart from the folders named. It blocks."""
+    async def run(self) -> None:
+        """Finds what has expired, and what other processes have done."""
+        while True:
+            with suppress(OSError):
+                await self.count()
+            await anyio.sleep(RECOUNT_SECONDS)
+
+    async def count(self) -> None:
+        async with self._counting:
+            before = self.unclosed.copy()
+            awake = {session.folder.path.name: session.header.caller for session in self._sessions.awake()}
+            self.asleep, hibernated = await anyio.to_thread.run_sync(self._scan, awake, abandon_on_cancel=True)
+            self.unclosed.subtract(before)  # leaves the changes that were made meanwhile
+            self.unclosed += hibernated + Counter(awake.values())
+
+    def _scan(self, awake: Collection[str]) -> tuple[Counter[str | None], Counter[str]]:
         seen = {}
         for name in os.listdir(self._root):
             if name not in awake:
                 with suppress(OSError):
                     seen[name] = self._look(self._root / name)
-        self._seen = seen
-        return Counter(state for _, state in seen.values())
+        self._seen, found = seen, seen.values()
+        return Counter(it.state for it in found), Counter(it.caller for it in found if it.state == "hibernated")
 
-    def _look(self, path: Path) -> tuple[int, str | None]:
-        if (known := self._seen.get(path.name)) and known[0] == path.stat().st_mtime_ns:
+    def _look(self, path: Path) -> _Seen:
+        if (known := self._seen.get(path.name)) and known.modified_ns == path.stat().st_mtime_ns:
             return known
-        state = None
+        state, caller = None, ""
         with suppress(JournalError), Folder(path).read() as journal:
             if header := journal.header():
-                state = "closed" if header.closed else "hibernated"
-        return path.stat().st_mtime_ns, state  # afterwards, since SQLite makes files even to read
+                state, caller = "closed" if header.closed else "hibernated", header.caller
+        return _Seen(path.stat().st_mtime_ns, state, caller)  # afterwards, since SQLite makes files even to read

@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.server.http.address import Names
 from kernel_gateway.server.http.auth import METADATA_PATH, Auth
+from kernel_gateway.server.http.census import Census
 from kernel_gateway.server.http.metrics import Metrics
 from kernel_gateway.server.http.refusal import RefusalError
 from kernel_gateway.server.http.remote import RemoteCaller
@@ -33,7 +34,8 @@ class Front:
         self._auth = auth
         self._tasks = tasks
         self._tenants: dict[str, Tenant] = {}
-        self._metrics = Metrics(gateway)
+        self._census = Census(gateway.sessions)
+        self._metrics = Metrics(gateway, self._census)
         gateway.broker.observer = self._metrics.called
         self._inner: ASGIApp = self._answer
         if gateway.settings.http.allowed_origins:
@@ -44,6 +46,7 @@ class Front:
                 allow_headers=["*"],
                 expose_headers=[MCP_SESSION_ID_HEADER, "Retry-After", "WWW-Authenticate"],
             )
+        tasks.start_soon(self._census.run)
         tasks.start_soon(self._forget_absent_callers)
 
     @property
@@ -97,7 +100,8 @@ class Front:
 
     def _tenant(self, name: str) -> Tenant:
         if name not in self._tenants:
-            self._tenants[name] = Tenant(self._gateway, RemoteCaller(self._gateway, name, self._metrics, self.draining))
+            caller = RemoteCaller(self._gateway, name, self._metrics, self._census, self.draining)
+            self._tenants[name] = Tenant(self._gateway, caller)
             self._tasks.start_soon(self._host, name, self._tenants[name])
         return self._tenants[name]
 

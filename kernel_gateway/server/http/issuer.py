@@ -92,7 +92,7 @@ class Issuer:
                 with anyio.fail_after(_FETCH_SECONDS):
                     self._keys = _signing_keys(await self._fetch())
                 self._fetched = anyio.current_time()
-            except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, msgspec.DecodeError) as error:
+            except Exception as error:  # whatever the issuer answers, it must not end the service
                 logger.error("Cannot get keys from http.jwt.jwks_url: %s", str(error) or type(error).__name__)
             self._tried = anyio.current_time()
 
@@ -112,6 +112,6 @@ def _signing_keys(body: bytes) -> list[tuple[dict[str, Any], Any]]:
     keys = []
     for about in msgspec.json.decode(body, type=_KeySet).keys:
         if about.get("use") in (None, "sig") and about.get("kty") != "oct":
-            with suppress(jwt.PyJWTError, ValueError, TypeError):  # one of an unknown kind must not spoil the rest
+            with suppress(Exception):  # an odd one must not spoil the rest, and PyJWT raises all kinds for those
                 keys.append((about, jwt.PyJWK(about).key))
     return keys

@@ -10,18 +10,22 @@ from kernel_gateway.sessions.registry import Registry
 
 _CHECK_SECONDS = 1
 _M_ARENA_MAX = -8
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def use_one_heap() -> None:
+    """Before any thread starts: the end of a thread's own heap is never trimmed, and later threads inherit it."""
+    if _GLIBC:
+        _GLIBC.mallopt(_M_ARENA_MAX, 1)
 
 
 async def release_after_peaks(sessions: Registry) -> None:
-    if platform.libc_ver()[0] != "glibc":
-        return
-    libc, peak = ctypes.CDLL(None), 0
-    libc.mallopt(_M_ARENA_MAX, 1)  # the heap of a worker thread's own cannot be trimmed
-    while True:
+    peak = 0
+    while _GLIBC:
         await anyio.sleep(_CHECK_SECONDS)
         awake = len(sessions.awake())
         if peak and awake <= peak // 2:
             gc.collect()
-            libc.malloc_trim(0)
+            _GLIBC.malloc_trim(0)
             peak = awake
         peak = max(peak, awake)

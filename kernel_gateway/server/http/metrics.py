@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import anyio
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
@@ -19,12 +19,11 @@ _ANSWERED = ("ok", "error", "unknown")  # the outcomes of a call that was sent
 
 
 class Metrics(Collector):
-    def __init__(self, gateway: Gateway) -> None:
+    def __init__(self, gateway: Gateway, census: Census) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self._gateway = gateway
         self._registry = CollectorRegistry()
-        self._census = Census(gateway.sessions.services.store)
-        self._scraping = anyio.Lock()
-        self._stored: dict[str, int] = {}
+        self._census = census
         self._requests = self._counter("requests", "Answers from the gateway's own tools.", "tool", "outcome")
         self._request_seconds = self._histogram("request_seconds", "Time to answer, with any wait.", "tool")
         self._cells = self._counter("cells", "Cells that ended.", "status")
@@ -59,10 +58,7 @@ class Metrics(Collector):
             self._call_seconds.labels(server).observe(seconds)
 
     async def response(self, accept: str) -> Response:
-        async with self._scraping:
-            awake = {session.folder.path.name for session in self._gateway.sessions.awake()}
-            counts = await anyio.to_thread.run_sync(self._census.count, awake, abandon_on_cancel=True)
-            self._stored = {state: counts[state] for state in ("hibernated", "closed")}
+        await self._census.count()
         encode, media_type = choose_encoder(accept)
         return Response(encode(self._registry), headers={"Content-Type": media_type})
 
@@ -70,7 +66,8 @@ class Metrics(Collector):
         awake = self._gateway.sessions.awake()
         busy = sum(session.is_busy for session in awake)
         sessions = GaugeMetricFamily(_PREFIX + "sessions", "Sessions in the state folder.", labels=["state"])
-        for state, count in {"busy": busy, "idle": len(awake) - busy, **self._stored}.items():
+        asleep = {state: self._census.asleep[state] for state in ("hibernated", "closed")}
+        for state, count in {"busy": busy, "idle": len(awake) - busy, **asleep}.items():
             sessions.add_metric([state], count)
         up = GaugeMetricFamily(_PREFIX + "upstream_up", "Whether a server is ready.", labels=["server"])
         for name, upstream in self._gateway.broker.upstreams.items():

@@ -9,6 +9,7 @@ import anyio.lowlevel
 from starlette.requests import Request
 
 from kernel_gateway.config.http import CallerLimits
+from kernel_gateway.server.http.census import RECOUNT_SECONDS
 from kernel_gateway.server.http.refusal import RefusalError, later
 from kernel_gateway.sessions.places import OverloadError
 
@@ -78,7 +79,13 @@ class Quota:
             self.requests -= 1
             self._bytes -= len(body)
 
-    def admit_session(self) -> None:
+    def admit_session(self, unclosed: int) -> None:
+        if unclosed >= self._limits.stored_sessions:
+            raise OverloadError(
+                f"You have {unclosed} sessions (http.limits.stored_sessions). Pass `session` to use one, or close one "
+                "with manage_session to make room at once. Unused ones expire.",
+                RECOUNT_SECONDS,
+            )
         if wait := self._sessions.take():
             raise OverloadError(
                 f"You have started more than {self._limits.new_sessions_per_minute} sessions a minute "

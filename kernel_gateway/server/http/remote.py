@@ -13,6 +13,7 @@ from kernel_gateway.errors import SessionError
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.journal.store import UnknownSessionError
 from kernel_gateway.server.caller import Caller, Context
+from kernel_gateway.server.http.census import Census
 from kernel_gateway.server.http.metrics import Metrics
 from kernel_gateway.server.http.quota import Quota
 from kernel_gateway.sessions.places import OverloadError
@@ -24,11 +25,12 @@ _RESTART_SECONDS = 5
 
 
 class RemoteCaller(Caller):
-    def __init__(self, gateway: Gateway, name: str, metrics: Metrics, draining: anyio.Event) -> None:
+    def __init__(self, gateway: Gateway, name: str, metrics: Metrics, census: Census, draining: anyio.Event) -> None:
         super().__init__(gateway, name)
         self.quota = Quota(gateway.settings.http.limits_for(name))
         self.defaults: dict[str, str] = {}  # a protocol session's id, and the handle of its session
         self._metrics = metrics
+        self._census = census
         self._draining = draining
 
     def has_default_session(self, ctx: Context) -> bool:
@@ -51,7 +53,8 @@ class RemoteCaller(Caller):
 
     def admit_session(self) -> None:
         self._require_service()
-        self.quota.admit_session()
+        self.quota.admit_session(self._census.unclosed[self.name])
+        self._census.unclosed[self.name] += 1
 
     def admit_cell(self) -> None:
         self._require_service()
@@ -69,6 +72,8 @@ class RemoteCaller(Caller):
         self._metrics.answered(tool, outcome, seconds, is_cell="status" in meta)
         if handle := meta.get("session"):
             _name_session(result, handle, self.has_default_session(ctx))
+            if tool == "manage_session" and ctx.params and ctx.params["arguments"]["action"] == "close":
+                self._census.unclosed[self.name] -= 1
         if calls.isEnabledFor(logging.INFO):
             # Its folder's name, since a handle is a secret.
             session = handle and self._sessions.services.store.folder(handle).path.name
