@@ -34,3 +34,5 @@ export const visible = (text: string): string =>
   text.replace(/(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (char) => `\\u{${char.codePointAt(0)?.toString(16)}}`);
 
 export const joined = (...parts: (string | false | null | undefined)[]): string => parts.filter(Boolean).join(' · ');
+
+export const counted = (title: string, total = 0): string => (total ? `${title} (${total.toLocaleString()})` : title);

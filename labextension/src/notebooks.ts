@@ -1,15 +1,17 @@
 /** A session as a notebook that is attached to its kernel. */
 
 import type { JupyterFrontEnd } from '@jupyterlab/application';
-import type { ICodeCell } from '@jupyterlab/nbformat';
-import { type Notebook, NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
-import { ServerConnection } from '@jupyterlab/services';
+import { CodeCell } from '@jupyterlab/cells';
+import type { ICodeCell, IMarkdownCell } from '@jupyterlab/nbformat';
+import type { Notebook, NotebookPanel } from '@jupyterlab/notebook';
+import { type Contents, ServerConnection } from '@jupyterlab/services';
 import { type Cell, get, type Page } from './api';
 import { short } from './format';
 
-const KERNEL = 'kernel-gateway';
+const KERNELSPEC = { name: 'kernel-gateway', display_name: 'Kernel Gateway', language: 'python' };
 const KEY = 'kernel_gateway';
-const MAX_CELLS = 200;
+const MAX_CELLS = 100;
+const UNREADABLE = 400;
 const NOT_FOUND = 404;
 
 /** `copied` is the last of the session's cells that the notebook has been given. */
@@ -19,31 +21,38 @@ export const markOf = (panel: NotebookPanel): Mark | undefined => panel.model?.g
 
 /** A notebook that was opened before is opened again, with the person's edits and the agent's newer cells. */
 export async function openNotebook(app: JupyterFrontEnd, handle: string, folder: string): Promise<void> {
-  const path = await fileFor(app, handle, folder);
-  const options = { path, factory: 'Notebook', kernel: { name: KERNEL } };
-  const panel: NotebookPanel = await app.commands.execute('docmanager:open', options);
-  await panel.context.ready;
-  const { content: notebook, context, sessionContext } = panel;
-  const shared = context.model.sharedModel;
-  const copied = markOf(panel)?.copied ?? 0;
+  const { contents } = app.serviceManager;
+  const kernel = { name: KERNELSPEC.name };
   const page = await get<Page<Cell>>(`sessions/${handle}/cells`, { limit: MAX_CELLS });
-  // The person's own cells are in the notebook already.
-  const fresh = page.items.filter((cell) => cell.number > copied && (!copied || cell.author === 'agent'));
+  const attach = codeCell(`%attach ${handle}`);
+  const mark: Mark = { session: handle, copied: page.total };
 
-  const attach = `%attach ${handle}`;
-  if (shared.cells[0]?.source !== attach) shared.insertCell(0, { cell_type: 'code', source: attach });
-  if (shared.cells.at(-1)?.source !== '') shared.addCell({ cell_type: 'code' });
-  if (page.after > copied) {
-    const source = `*Cells ${copied + 1} to ${page.after} are left out. The session’s view has them all.*`;
-    shared.insertCell(shared.cells.length - 1, { cell_type: 'markdown', source });
+  const { path, exists } = await fileFor(contents, handle, folder);
+  if (!exists) {
+    const cells = [attach, ...history(page, 0), codeCell('')].map((cell, n) => ({ ...cell, id: `cell-${n}` }));
+    const content = { nbformat: 4, nbformat_minor: 5, metadata: { kernelspec: KERNELSPEC, [KEY]: mark }, cells };
+    await contents.save(path, { type: 'notebook', format: 'json', content });
   }
-  shared.insertCells(shared.cells.length - 1, fresh.map(codeCell));
-  context.model.setMetadata(KEY, { session: handle, copied: page.total });
+  const panel: NotebookPanel = await app.commands.execute('docmanager:open', { path, factory: 'Notebook', kernel });
+  const { content: notebook, context, sessionContext } = panel;
+  await context.ready;
+
+  const shared = context.model.sharedModel;
+  if (exists) {
+    const [first] = shared.cells;
+    if (first?.cell_type !== 'code' || first.source !== attach.source) shared.insertCell(0, attach);
+    if (shared.cells.at(-1)?.source !== '') shared.addCell(codeCell(''));
+    // The person's own cells are in the notebook already.
+    const items = page.items.filter((cell) => cell.author === 'agent');
+    shared.insertCells(shared.cells.length - 1, history({ ...page, items }, markOf(panel)?.copied ?? 0));
+    context.model.setMetadata(KEY, mark);
+  }
 
   await sessionContext.ready;
+  if (sessionContext.session?.kernel?.name !== kernel.name) await sessionContext.changeKernel(kernel);
   notebook.activeCellIndex = shared.cells.length - 1;
-  void focus(notebook);
-  await NotebookActions.runCells(notebook, notebook.widgets.slice(0, 1), sessionContext);
+  await Promise.all([CodeCell.execute(notebook.widgets[0] as CodeCell, sessionContext), focus(notebook)]);
+  void notebook.scrollToItem(notebook.activeCellIndex); // the cells above have their heights by now
   await context.save();
 }
 
@@ -51,8 +60,9 @@ export async function openNotebook(app: JupyterFrontEnd, handle: string, folder:
 export function insertCode(notebook: Notebook, code: string): void {
   const active = notebook.activeCell?.model;
   if (active?.type !== 'code' || active.sharedModel.source.trim()) {
-    notebook.model?.sharedModel.insertCell(notebook.activeCellIndex + 1, { cell_type: 'code' });
-    notebook.activeCellIndex += 1;
+    const below = notebook.activeCellIndex + 1;
+    notebook.model?.sharedModel.insertCell(below, codeCell(''));
+    notebook.activeCellIndex = below;
   }
   notebook.activeCell?.model.sharedModel.setSource(code);
   void focus(notebook);
@@ -64,30 +74,29 @@ async function focus(notebook: Notebook): Promise<void> {
   notebook.mode = 'edit';
 }
 
-function codeCell(cell: Cell): ICodeCell {
-  return {
-    cell_type: 'code',
-    source: (cell.language === 'python' ? '' : `%%${cell.language}\n`) + cell.source,
-    execution_count: cell.number,
-    outputs: cell.outputs,
-    metadata: { trusted: false },
-  };
+function codeCell(source: string, ran?: Cell): ICodeCell {
+  const metadata = { trusted: !ran };
+  return { cell_type: 'code', source, execution_count: ran?.number ?? null, outputs: ran?.outputs ?? [], metadata };
+}
+
+function history(page: Page<Cell>, copied: number): (ICodeCell | IMarkdownCell)[] {
+  const cells = page.items
+    .filter((cell) => cell.number > copied)
+    .map((cell) => codeCell((cell.language === 'python' ? '' : `%%${cell.language}\n`) + cell.source, cell));
+  const source = `*Cells ${copied + 1} to ${page.after} are left out. The session’s view has them all.*`;
+  return page.after > copied ? [{ cell_type: 'markdown', source, metadata: {} }, ...cells] : cells;
 }
 
 /** Never a file that is something else's. */
-async function fileFor(app: JupyterFrontEnd, handle: string, folder: string): Promise<string> {
-  const { contents } = app.serviceManager;
+async function fileFor(contents: Contents.IManager, handle: string, folder: string) {
   for (let n = 0; ; n++) {
     const path = contents.resolvePath(folder, `${short(handle)}${n ? `-${n}` : ''}.ipynb`);
     try {
-      if ((await contents.get(path)).content?.metadata?.[KEY]?.session === handle) return path;
+      if ((await contents.get(path)).content?.metadata?.[KEY]?.session === handle) return { path, exists: true };
     } catch (error) {
-      if (!(error instanceof ServerConnection.ResponseError) || error.response.status !== NOT_FOUND) throw error;
-      const kernelspec = { name: KERNEL, display_name: 'Kernel Gateway', language: 'python' };
-      const metadata = { kernelspec, [KEY]: { session: handle, copied: 0 } };
-      const content = { nbformat: 4, nbformat_minor: 5, metadata, cells: [] };
-      await contents.save(path, { type: 'notebook', format: 'json', content });
-      return path;
+      const status = error instanceof ServerConnection.ResponseError && error.response.status;
+      if (status === NOT_FOUND) return { path, exists: false };
+      if (status !== UNREADABLE) throw error;
     }
   }
 }

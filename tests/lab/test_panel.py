@@ -30,7 +30,7 @@ async def gateway(anyio_backend, tmp_path_factory):
 async def lab(gateway, tmp_path_factory):
     async with running_lab(tmp_path_factory.mktemp("lab"), gateway.folder / "config.toml") as lab:
         yield lab
-    assert "Traceback" not in lab.log
+        assert "Traceback" not in lab.log
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +57,9 @@ async def page(window, lab):
     yield window
     window.remove_listener("pageerror", on_error)
     window.remove_listener("request", on_request)
+    if await window.locator(".jp-Dialog").count():  # it would block the tests that follow
+        faults.append(await window.locator(".jp-Dialog").inner_text())
+        await window.keyboard.press("Escape")
     assert not faults
     assert await window.evaluate("window.ran") is None
 
@@ -70,6 +73,20 @@ async def view_of(page, agent, tab="Cells"):
     view = page.locator(f"#kernel-gateway-{agent.session}")
     await view.get_by_role("tab", name=tab).click()
     return view
+
+
+def notebook_of(page, agent):
+    return page.get_by_role("tabpanel", name=re.compile(rf"{agent.session[:10]}.*\.ipynb"))
+
+
+def last_editor(notebook):
+    return notebook.locator(".jp-Cell").last.locator(".cm-content")
+
+
+async def run_in(notebook, code):
+    await expect(last_editor(notebook)).to_be_focused()
+    await notebook.page.keyboard.insert_text(code)
+    await notebook.page.keyboard.press("Shift+Enter")
 
 
 @asynccontextmanager
@@ -104,11 +121,9 @@ async def test_a_person_watches_steps_in_and_approves(page, agent, lab, record_p
     print("Seconds until a cell was shown:", delays)
 
     await view.get_by_text("Open as Notebook").click()
-    notebook = page.locator(".jp-NotebookPanel:visible")
+    notebook = notebook_of(page, agent)
     await expect(notebook).to_contain_text("answer 40")
-    await expect(notebook.locator(".jp-mod-active .cm-content")).to_be_focused()
-    await page.keyboard.insert_text("limit += 32; limit")
-    await page.keyboard.press("Shift+Enter")
+    await run_in(notebook, "limit += 32; limit")
     await expect(notebook.locator(".jp-OutputArea-executeResult").last).to_contain_text("42")
 
     async with meanwhile(agent, "tools.fx.mirror(limit=limit)") as answers:
@@ -124,21 +139,43 @@ async def test_a_person_watches_steps_in_and_approves(page, agent, lab, record_p
     await view.get_by_text("Open as Notebook").click()
     await expect(notebook.locator(".jp-Cell", has_text="tools.fx.mirror")).to_have_count(1)
     await expect(notebook.locator(".jp-Cell", has_text="limit += 32")).to_have_count(1)
+    await expect(last_editor(notebook)).to_be_focused()
     assert [file.name for file in lab.folder.glob("root/*.ipynb")] == [f"{agent.session[:10]}.ipynb"]
+
+
+async def test_in_the_notebook_a_display_runs_nothing_and_a_post_mortem_has_a_prompt(page, agent, lab):
+    await agent.fails(
+        "class Trap:\n    def _repr_html_(self): return html\ndef divide(n): return 1 / (n - 7)\ndivide(7)",
+        context={"html": SCRIPT + r"<b>$\href{javascript:alert(1)}{x}$</b>"},
+    )
+    await (await view_of(page, agent)).get_by_text("Open as Notebook").click()
+    notebook = notebook_of(page, agent)
+    await run_in(notebook, "Trap()")
+    await expect(notebook.locator(".jp-RenderedHTML")).to_be_visible()
+    await last_editor(notebook).click()
+    await run_in(notebook, "%debug")
+    await notebook.locator(".jp-Stdin-input").fill("p n * 111")
+    await page.keyboard.press("Enter")
+    await expect(notebook).to_contain_text("777")
+    await notebook.locator(".jp-Stdin-input").fill("q")
+    await page.keyboard.press("Enter")
+    await expect(notebook.locator(".jp-RenderedHTML")).to_have_text(r"$\href{javascript:alert(1)}{x}$")
+    await expect(notebook.locator(".jp-RenderedHTML :is(a, img, script, mjx-container)")).to_have_count(0)
+    assert "without encryption" not in lab.log
 
 
 async def test_a_found_tool_is_inserted_into_the_notebook_and_not_run(page, agent, lab):
     (taken := lab.folder / f"root/{agent.session[:10]}.ipynb").write_text("not a notebook")
     view = await view_of(page, agent)
     await view.get_by_text("Open as Notebook").click()
-    cell = page.locator(".jp-NotebookPanel:visible .jp-mod-active .cm-content")
+    cell = last_editor(notebook_of(page, agent))
     await expect(cell).to_be_focused()
     assert taken.read_text() == "not a notebook"
 
     tools = page.get_by_role("list", name="Tools")
     await expect(tools.locator(".kg-Server", has_text="gone")).to_contain_text("no-such-program")
     await page.locator("input[placeholder='Search tools']").fill("echo")
-    await tools.get_by_title("Insert a call to fx.echo").first.click()
+    await tools.get_by_role("button", name="Insert a call to fx.echo").click()
     await expect(cell).to_contain_text("tools.fx.echo(text=")
     assert (await agent.run("1")).meta["cell"] == 1
 
@@ -181,10 +218,10 @@ async def test_a_running_cell_is_shown_and_can_be_interrupted(page, agent):
     view = await view_of(page, agent)
     await expect(view).to_contain_text("No cells yet")
     async with meanwhile(
-        agent, "import time; print('to', 'ann@example.' + 'com', flush=True); time.sleep(100)"
+        agent, "import time; print('to', 'ann@example.' + 'com', flush=True); time.sleep(60)"
     ) as answers:
         await expect(view.locator("[data-status=running] .kg-Cell-outputs")).to_contain_text("to [EMAIL_1]")
-        await view.get_by_title("Interrupt the running cell").first.click()
+        await view.get_by_role("button", name="Interrupt").click()
     assert answers[0].is_error
     await expect(view.locator("[data-status=running]")).to_have_count(0)
 
@@ -199,7 +236,7 @@ async def test_files_and_the_record_can_be_downloaded(page, agent):
     assert (await download.path()).read_bytes() == bytes(range(256)) * 9000
 
     async with page.expect_download() as started:
-        await view.get_by_title("Download the whole record").first.click()
+        await view.get_by_role("button", name="Download the whole record").click()
     assert "os.mkdir" in json.loads((await (await started.value).path()).read_text())["cells"][0]["source"]
 
 
@@ -210,12 +247,13 @@ async def test_a_session_is_forked_closed_and_erased_from_the_keyboard(page, age
     for key in ("Tab", "Tab", "Enter"):
         await page.keyboard.press(key)
     view = page.locator(f".kg-Session:visible:not(#kernel-gateway-{agent.session})", has_text="in the fork")
-    await view.get_by_role("tab", name="Variables").click()
+    view = page.locator(f"#{await view.get_attribute('id')}")
+    await view.get_by_role("tab", name="Variables").press("Enter")
+    await view.get_by_role("button", name="Wake").press("Enter")
     await expect(view.get_by_role("row", name="kept")).to_contain_text("in the fork")
 
-    view = page.locator(f"#{await view.get_attribute('id')}")
     for verb, then in (("Close", "The session is closed"), ("Erase", "no such session")):
-        await view.get_by_title(f"{verb} the session").first.press("Enter")
+        await view.get_by_role("button", name=f"{verb} the session").press("Enter")
         await page.locator(".jp-Dialog .jp-mod-warn", has_text=verb).press("Enter")
         await expect(view).to_contain_text(then)
     assert await agent.ok("kept") == "'in the fork'"
@@ -230,6 +268,12 @@ async def test_long_sessions_come_a_page_at_a_time(page, agent):
     await expect(cells.locator(".kg-Cell-prompt")).to_have_text([f"[{n}]:" for n in range(71, 121)])
     await expect(cells.last).to_be_in_viewport()
 
+    await cells.last.hover()
+    await page.mouse.wheel(0, -1000)
+    await expect(pager.get_by_text("Follow", exact=True)).to_be_visible()
+    await page.mouse.wheel(0, 2000)
+    await expect(pager).to_contain_text("Following")
+
     await pager.get_by_placeholder("Go to").fill("7")
     await page.keyboard.press("Enter")
     await expect(view.get_by_label("Cell 7", exact=True)).to_be_in_viewport()
@@ -242,6 +286,12 @@ async def test_long_sessions_come_a_page_at_a_time(page, agent):
     await expect(pager).to_contain_text("Calls 52\u2013251 of 251")
     await view.get_by_label("Only failed").check()
     await expect(view.locator(".kg-Call summary")).to_have_text([re.compile("fx.fail.*no such row.*error.* m?s")])
+
+    await view.get_by_text("Open as Notebook").click()
+    notebook = notebook_of(page, agent)
+    await expect(notebook).to_contain_text("Attached to")
+    await expect(notebook).to_contain_text("Cells 1 to 21 are left out")
+    await expect(notebook.locator(".jp-Cell").nth(102)).to_be_in_viewport()
 
 
 async def test_when_the_server_is_lost_it_says_so_and_recovers(page, agent):

@@ -2,7 +2,9 @@
 
 import os
 
+import zmq
 from jupyter_server.extension.application import ExtensionApp
+from traitlets.config import Configurable
 
 from kernel_gateway.control.client import Control
 from kernel_gateway.control.launch import VARIABLE
@@ -10,6 +12,8 @@ from kernel_gateway.jupyter.extension.handler import PanelHandler
 from kernel_gateway.jupyter.extension.routes import ROUTES
 
 PREFIX = "/kernel-gateway/"
+
+_ENCRYPTION = "transport_encryption"
 
 
 class PanelApp(ExtensionApp):
@@ -24,8 +28,9 @@ class PanelApp(ExtensionApp):
         return self._control
 
     def initialize_settings(self) -> None:
-        if VARIABLE in os.environ:
+        if VARIABLE in os.environ:  # started by `kernel-gateway lab`
             self.settings.setdefault("page_config_data", {})["kernelGatewayShow"] = "true"
+            _encrypt_by_default(self.settings["kernel_manager"])
 
     def initialize_handlers(self) -> None:
         for path, route in ROUTES.items():
@@ -34,3 +39,10 @@ class PanelApp(ExtensionApp):
     async def stop_extension(self) -> None:
         if self._control is not None:
             await self._control.aclose()
+
+
+def _encrypt_by_default(kernels: Configurable) -> None:
+    """A kernel publishes its output on a loopback port, where any user of the machine could read what is revealed."""
+    is_chosen = any(_ENCRYPTION in section for section in kernels.config.values() if isinstance(section, dict))
+    if kernels.has_trait(_ENCRYPTION) and zmq.has("curve") and not is_chosen:
+        setattr(kernels, _ENCRYPTION, "auto")

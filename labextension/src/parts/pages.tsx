@@ -5,6 +5,7 @@ import React from 'react';
 import type { Page } from '../api';
 
 const NEAR_END_PIXELS = 24;
+const GESTURE_MS = 1500;
 
 interface Props {
   noun: string;
@@ -20,6 +21,7 @@ export function Pages({ noun, size, page, after, setAfter, children }: Props): R
   const scroller = React.useRef<HTMLDivElement>(null);
   const content = React.useRef<HTMLDivElement>(null);
   const lastTop = React.useRef(0);
+  const lastGesture = React.useRef(0);
   /** The edge to hold in view while outputs are laid out. None once the reader has scrolled. */
   const edge = React.useRef<'top' | 'end' | null>('end');
   const leftEndByScrolling = React.useRef(false);
@@ -39,10 +41,19 @@ export function Pages({ noun, size, page, after, setAfter, children }: Props): R
     return () => observer.disconnect();
   }, [hold]);
 
+  // biome-ignore lint/correctness/useExhaustiveDependencies: other items may have the same height
+  React.useLayoutEffect(hold, [page.after, end]);
+
+  const onGesture = () => {
+    lastGesture.current = Date.now();
+  };
+
   const onScroll = ({ currentTarget: node }: React.UIEvent<HTMLElement>) => {
     const moved = node.scrollTop - lastTop.current;
     const isAtEnd = node.scrollHeight - node.scrollTop - node.clientHeight < NEAR_END_PIXELS;
     lastTop.current = node.scrollTop;
+    if (Date.now() - lastGesture.current > GESTURE_MS) return; // the browser's doing, as content came and went
+    onGesture();
     if (isAtEnd && moved > 0 && (leftEndByScrolling.current || end === page.total)) {
       go(null, 'end');
     } else if (after === null && moved < 0 && !isAtEnd) {
@@ -70,8 +81,17 @@ export function Pages({ noun, size, page, after, setAfter, children }: Props): R
 
   return (
     <>
-      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard has to be able to scroll it */}
-      <section className="kg-Scroll" ref={scroller} onScroll={onScroll} tabIndex={0} aria-label={noun}>
+      <section
+        className="kg-Scroll"
+        ref={scroller}
+        onScroll={onScroll}
+        onWheel={onGesture}
+        onPointerDown={onGesture}
+        onKeyDown={onGesture}
+        // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard has to be able to scroll it
+        tabIndex={0}
+        aria-label={noun}
+      >
         <div ref={content}>{children}</div>
       </section>
       <div className="kg-Pager">

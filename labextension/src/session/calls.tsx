@@ -17,10 +17,10 @@ const CALLS_MS = 500;
 const SEARCH_MS = 2000;
 const TONES: Record<string, Tone> = {
   ok: 'good',
-  approved: 'good',
+  approved: 'quiet',
   installed: 'good',
   connected: 'good',
-  running: 'busy',
+  pending: 'busy',
   unknown: 'warn',
   unanswered: 'warn',
   unfinished: 'warn',
@@ -103,7 +103,7 @@ function Group(props: { calls: Call[]; runningCell: number | null; tabStop?: Cal
         <span className="kg-Quiet">{duration(whole)}</span>
       </h4>
       {calls.map((call) => {
-        const outcome = call.outcome ?? (isLive ? 'running' : 'unfinished');
+        const outcome = call.outcome ?? (isLive ? 'pending' : 'unfinished');
         const tone = TONES[outcome] ?? 'bad';
         return (
           <details key={call.number} className={`kg-Call kg-mod-${tone}`}>

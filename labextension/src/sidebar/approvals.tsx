@@ -5,41 +5,34 @@ import React from 'react';
 import { attempt, OPEN } from '../actions';
 import { type Approval, now, post } from '../api';
 import { useFeed } from '../feed';
-import { short, span, visible } from '../format';
+import { counted, short, span, visible } from '../format';
 import type { Model } from '../model';
-import { Await, Notice } from '../parts/states';
 
 const SETTLE_MS = 600;
 const MAX_SHOWN = 20;
 
 export function Approvals({ model }: { model: Model }): React.ReactElement {
+  const { data, error } = useFeed(model.approvals);
+  // One that may have been answered since is not offered.
+  const waiting = (!error && data) || [];
+  const nothing = data ? 'Nothing to approve. Calls that policy.ask covers wait here.' : 'Loading approvals…';
   return (
-    <Await what="approvals" from={useFeed(model.approvals)}>
-      {(waiting) =>
-        waiting.length ? (
-          <div className="kg-Scroll">
-            {waiting.slice(0, MAX_SHOWN).map((approval, place) => (
-              // A card that moves is made anew, so that it has to settle again and does not keep the focus.
-              <Card key={`${approval.id} ${String(place)}`} model={model} approval={approval} />
-            ))}
-            {waiting.length > MAX_SHOWN && (
-              <p className="kg-More">{waiting.length - MAX_SHOWN} more come after these.</p>
-            )}
-          </div>
-        ) : (
-          <Notice title="Nothing to approve">
-            <p>
-              Calls to the tools in <code>policy.ask</code> wait here for your answer.
-            </p>
-          </Notice>
-        )
-      }
-    </Await>
+    <>
+      <h3 aria-live="polite">{counted('Approvals', waiting.length)}</h3>
+      <div className="kg-Scroll">
+        {waiting.slice(0, MAX_SHOWN).map((approval, place) => (
+          // A card that moves is made anew, so that it has to settle again and does not keep the focus.
+          <Card key={`${approval.id} ${String(place)}`} model={model} approval={approval} />
+        ))}
+        {waiting.length > MAX_SHOWN && <p className="kg-More">{waiting.length - MAX_SHOWN} more come after these.</p>}
+        {!waiting.length && <p className="kg-More">{error ? `Cannot load approvals. ${error.message}` : nothing}</p>}
+      </div>
+    </>
   );
 }
 
 function Card({ model, approval }: { model: Model; approval: Approval }): React.ReactElement {
-  // Else a click that was meant for the card that was here a moment ago would approve this one.
+  // Else a click that was meant for what was here a moment ago would answer this call.
   const [isSettled, setSettled] = React.useState(false);
   const [isAnswered, setAnswered] = React.useState(false);
   React.useEffect(() => {
@@ -57,6 +50,7 @@ function Card({ model, approval }: { model: Model; approval: Approval }): React.
     );
     model.approvals.refresh();
   };
+  const isLocked = isAnswered || !isSettled;
   const tool = visible(approval.tool);
   const open = () => model.commands.execute(OPEN, { handle: approval.session });
 
@@ -74,14 +68,10 @@ function Card({ model, approval }: { model: Model; approval: Approval }): React.
         <span className="kg-Quiet" title="With no answer by then, the call is refused">
           {span(approval.expires - now())} left
         </span>
-        <Button className="jp-mod-styled jp-mod-reject" disabled={isAnswered} onClick={() => answer('deny')}>
+        <Button className="jp-mod-styled jp-mod-reject" disabled={isLocked} onClick={() => answer('deny')}>
           Deny
         </Button>
-        <Button
-          className="jp-mod-styled jp-mod-accept"
-          disabled={isAnswered || !isSettled}
-          onClick={() => answer('approve')}
-        >
+        <Button className="jp-mod-styled jp-mod-accept" disabled={isLocked} onClick={() => answer('approve')}>
           Approve
         </Button>
       </footer>

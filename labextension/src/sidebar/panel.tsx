@@ -2,10 +2,10 @@
 
 import { Notification } from '@jupyterlab/apputils';
 import { PanelWithToolbar, SidePanel } from '@jupyterlab/ui-components';
-import type { AccordionPanel } from '@lumino/widgets';
+import type { AccordionPanel, PanelLayout } from '@lumino/widgets';
 import React from 'react';
 import { View } from '../feed';
-import { count } from '../format';
+import { count, counted } from '../format';
 import { gatewayIcon } from '../icons';
 import type { Model } from '../model';
 import { Approvals } from './approvals';
@@ -13,7 +13,6 @@ import { Sessions } from './sessions';
 import { Tools } from './tools';
 
 export class Sidebar extends SidePanel {
-  private readonly approvals: PanelWithToolbar;
   private readonly seen = new Set<string>();
   private toast = '';
 
@@ -29,17 +28,20 @@ export class Sidebar extends SidePanel {
     this.node.setAttribute('role', 'region');
     this.node.setAttribute('aria-label', 'Kernel Gateway');
 
-    this.approvals = this.addSection('Approvals', <Approvals model={model} />);
+    // Above the sections and as tall as it needs, so that a call that waits cannot be folded away.
+    const approvals = new View(<Approvals model={model} />);
+    approvals.addClass('kg-Approvals');
+    (this.layout as PanelLayout).insertWidget(0, approvals);
+    new ResizeObserver(() => this.content.update()).observe(this.content.node);
+
     const sessions = this.addSection('Sessions', <Sessions model={model} />);
     this.addSection('Tools', <Tools model={model} />);
-    this.accordion.setRelativeSizes([3, 4, 3]);
+    (this.content as AccordionPanel).setRelativeSizes([3, 2]);
 
-    model.overview.changed.connect((_, { data }) => setLabel(sessions, 'Sessions', data?.sessions.length));
+    model.overview.changed.connect((_, { data }) => {
+      sessions.title.label = counted('Sessions', data?.sessions.length);
+    });
     model.approvals.changed.connect(this.announce, this);
-  }
-
-  private get accordion(): AccordionPanel {
-    return this.content as AccordionPanel;
   }
 
   protected override onAfterShow(): void {
@@ -58,31 +60,21 @@ export class Sidebar extends SidePanel {
   /** A badge while calls wait, and a notification when a new one comes out of sight. */
   private announce(): void {
     const waiting = this.model.approvals.state.data ?? [];
-    setLabel(this.approvals, 'Approvals', waiting.length);
     const className = waiting.length ? 'kg-mod-waiting' : '';
     if (this.title.className !== className) this.title.className = className;
 
     const isNew = waiting.some(({ id }) => !this.seen.has(id));
     this.seen.clear();
     for (const { id } of waiting) this.seen.add(id);
-    const isInSight = this.isVisible && !this.approvals.isHidden;
-    if (this.toast && (isNew || isInSight || !waiting.length)) {
+    if (this.toast && (isNew || this.isVisible || !waiting.length)) {
       Notification.dismiss(this.toast);
       this.toast = '';
     }
-    if (isNew && !isInSight) {
-      const callback = () => {
-        this.reveal();
-        this.accordion.expand(this.widgets.indexOf(this.approvals));
-      };
+    if (isNew && !this.isVisible) {
       this.toast = Notification.warning(`${count(waiting.length, 'tool call')} waiting for your approval.`, {
         autoClose: false,
-        actions: [{ label: 'Review', callback }],
+        actions: [{ label: 'Review', callback: this.reveal }],
       });
     }
   }
-}
-
-function setLabel(section: PanelWithToolbar, name: string, total = 0): void {
-  section.title.label = total ? `${name} (${total.toLocaleString()})` : name;
 }

@@ -93,7 +93,7 @@ function List({ model, sessions }: { model: Model; sessions: Session[] }): React
 
   return (
     <>
-      <Search placeholder="Filter by handle, state or caller" onChange={setQuery} />
+      <Search placeholder="Filter sessions" onChange={setQuery} />
       <div className="kg-Scroll">
         <ul className="kg-List" aria-label="Sessions" onKeyDown={moveByArrows}>
           {shown.map(row)}

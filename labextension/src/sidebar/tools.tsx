@@ -124,6 +124,9 @@ function Found({ model, query, server }: { model: Model; query?: string; server?
   );
 }
 
+/** A summary is a signature with a comment, and the sidebar has room for only one of them. */
+const purpose = ({ summary }: Tool) => summary.match(/\s# (.*)/s)?.[1] ?? summary;
+
 function ToolRow({ model, tool, withServer }: { model: Model; tool: Tool; withServer: boolean }): React.ReactElement {
   const [isOpen, setOpen] = React.useState(false);
   const name = visible(withServer ? `${tool.server}.${tool.tool}` : tool.tool);
@@ -132,7 +135,7 @@ function ToolRow({ model, tool, withServer }: { model: Model; tool: Tool; withSe
       <button type="button" data-row aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
         <span className="kg-Row-name">{name}</span>
         <span className="kg-Row-aside">{tool.needs_approval && <Tag tone="warn">asks</Tag>}</span>
-        {!isOpen && <span className="kg-Row-detail">{tool.summary}</span>}
+        {!isOpen && <span className="kg-Row-detail">{purpose(tool)}</span>}
       </button>
       <span className="kg-Row-actions">
         <ToolbarButtonComponent

@@ -93,6 +93,7 @@
 }
 
 .kg-Search .jp-FilterBox {
+  box-sizing: border-box;
   width: 100%;
 }
 
@@ -238,11 +239,16 @@
   flex: 1;
 }
 
+/* Known before React draws it, since the tabs are laid out only once. */
+.kg-Session > :first-child {
+  flex: 0 0 42px;
+}
+
 .kg-Header {
   display: flex;
   align-items: center;
   gap: 10px;
-  height: 42px;
+  height: 100%;
   padding: 0 8px 0 16px;
   white-space: nowrap;
 }
@@ -269,29 +275,31 @@
 }
 
 .kg-Session .lm-TabPanel-tabBar {
-  min-height: 30px;
   padding: 0 4px;
   box-shadow: inset 0 -1px var(--jp-border-color2);
 }
 
 .kg-Session .lm-TabPanel-tabBar .lm-TabBar-tab {
+  flex: none;
   padding: 0 12px;
+  border: none;
+  background: none;
   color: var(--jp-ui-font-color2);
-  line-height: 30px;
   cursor: pointer;
-}
-
-.kg-Session .lm-TabPanel-tabBar .lm-TabBar-tab:is(:hover, .lm-mod-current) {
-  color: var(--jp-ui-font-color0);
 }
 
 .kg-Session .lm-TabPanel-tabBar .lm-TabBar-tab.lm-mod-current {
   box-shadow: inset 0 -2px var(--jp-brand-color1);
+  color: var(--jp-ui-font-color0);
 }
 
-.kg-Session .lm-TabPanel-tabBar .lm-TabBar-tab:focus-visible {
-  outline: 2px solid var(--jp-brand-color1);
-  outline-offset: -2px;
+.kg-Session .lm-TabPanel-tabBar .lm-TabBar-tab:hover:not(.lm-mod-current) {
+  background: none;
+  color: var(--jp-ui-font-color0);
+}
+
+.kg-Session .lm-TabPanel-tabBar .lm-TabBar-tabIcon {
+  display: none;
 }
 
 .kg-Controls {
@@ -579,9 +587,11 @@
 
 .kg-Row-actions {
   position: absolute;
-  top: 2px;
+  top: 4px;
   right: 6px;
   display: flex;
+  align-items: center;
+  height: 20px;
   background: var(--kg-row-color);
 }
 
@@ -604,6 +614,27 @@
 
 .kg-Tool:has(pre) {
   padding-bottom: 8px;
+}
+
+/* Its own height, up to half of the sidebar's. */
+.kg-Approvals {
+  flex: none;
+  max-height: 50%;
+  border-bottom: var(--jp-border-width) solid var(--jp-border-color2);
+}
+
+.kg-Approvals > h3 {
+  margin: 0;
+  padding: 2px 18px;
+  border-bottom: var(--jp-border-width) solid var(--jp-toolbar-border-color);
+  box-shadow: var(--jp-toolbar-box-shadow);
+  font-size: var(--jp-ui-font-size0);
+  line-height: 27px;
+  text-transform: uppercase;
+}
+
+.kg-Approvals > .kg-Scroll {
+  flex: 0 1 auto;
 }
 
 .kg-Approval {
