@@ -154,11 +154,14 @@ async def test_in_the_notebook_a_display_runs_nothing_and_a_post_mortem_has_a_pr
     await expect(notebook.locator(".jp-RenderedHTML")).to_be_visible()
     await last_editor(notebook).click()
     await run_in(notebook, "%debug")
-    await notebook.locator(".jp-Stdin-input").fill("p n * 111")
+    prompt = notebook.locator(".jp-Stdin-input").last
+    await prompt.fill("p n * 111")
     await page.keyboard.press("Enter")
     await expect(notebook).to_contain_text("777")
-    await notebook.locator(".jp-Stdin-input").fill("q")
+    await expect(prompt).to_have_value("")
+    await prompt.fill("q")
     await page.keyboard.press("Enter")
+    await expect(prompt).to_have_count(0)
     await expect(notebook.locator(".jp-RenderedHTML")).to_have_text(r"$\href{javascript:alert(1)}{x}$")
     await expect(notebook.locator(".jp-RenderedHTML :is(a, img, script, mjx-container)")).to_have_count(0)
     assert "without encryption" not in lab.log
