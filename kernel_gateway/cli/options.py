@@ -1,7 +1,9 @@
 """The gateway that a command's options describe."""
 
+import gc
 from argparse import Namespace
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from kernel_gateway.config.file import find_config, load_settings
@@ -15,6 +17,11 @@ def settings_from(options: Namespace) -> tuple[Settings, Path | None]:
     return load_settings(path, options.servers, allow_private_urls=options.allow_private_urls), path
 
 
-def gateway_from(options: Namespace, *, keep_spare: bool) -> AbstractAsyncContextManager[Gateway]:
+@asynccontextmanager
+async def gateway_from(options: Namespace, *, keep_spare: bool) -> AsyncIterator[Gateway]:
     settings, path = settings_from(options)
-    return open_gateway(settings, sandbox=not options.no_sandbox, config_file=path, keep_spare=keep_spare)
+    gc.disable()  # what is loaded now is never garbage, and looking through it would slow the start
+    async with open_gateway(settings, sandbox=not options.no_sandbox, config_file=path, keep_spare=keep_spare) as it:
+        gc.freeze()
+        gc.enable()
+        yield it

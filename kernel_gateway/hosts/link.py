@@ -1,36 +1,28 @@
 """A KernelLink over the Jupyter protocol and the tool socket."""
 
-from functools import cache
+import itertools
 
 import anyio
-import msgspec
 from anyio.abc import ByteStream
-from jupyter_client.session import Session
 
-from kernel_gateway.hosts.messages import Message
+from kernel_gateway.hosts.messages import Message, execute_request
 from kernel_gateway.hosts.process import KernelProcess
 from kernel_gateway.hosts.relay import Relay
 from kernel_gateway.hosts.seam import Stream
 from kernel_gateway.hosts.zmtp import ZmtpSocket
-from kernel_gateway.wire.cells import METADATA_KEY, CellInputs
+from kernel_gateway.wire.cells import CellInputs
 
 _QUIET_SECONDS, _STUCK_SECONDS = 0.2, 0.005
 
 
-@cache
-def unsigned_session() -> Session:
-    """For kernels whose sockets nobody else can reach."""
-    session = Session()
-    session.key = b""
-    return session
-
-
 class JupyterLink(Relay):
     def __init__(
-        self, process: KernelProcess, session: Session, shell: ByteStream, iopub: ByteStream, tools: ByteStream
+        self, process: KernelProcess, key: bytes, shell: ByteStream, iopub: ByteStream, tools: ByteStream
     ) -> None:
+        """`key` is empty for a kernel whose sockets nobody else can reach."""
         super().__init__(process, tools)
-        self._session = session
+        self._key = key
+        self._ids = itertools.count(1)
         self._shell, self._iopub = ZmtpSocket(shell), ZmtpSocket(iopub)
 
     async def _shake_hands(self) -> None:
@@ -40,12 +32,8 @@ class JupyterLink(Relay):
 
     async def _run(self, code: str, inputs: CellInputs) -> bool:
         """iopub is read only here, so a kernel costs the gateway nothing between cells."""
-        content = {"code": code, "silent": False, "store_history": False, "allow_stdin": False, "stop_on_error": False}
-        # As text, because Jupyter's packers turn large integers into floats.
-        metadata = {METADATA_KEY: msgspec.json.encode(inputs).decode()}
-        request = self._session.msg("execute_request", content, metadata=metadata)
-        request_id = request["msg_id"]
-        await self._shell.send(self._session.serialize(request))
+        request_id = str(next(self._ids))
+        await self._shell.send(execute_request(request_id, code, inputs, self._key))
         while not (message := await self._next_published(request_id)).is_idle():
             if output := message.output():
                 await self._emit(output)

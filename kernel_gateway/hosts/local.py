@@ -16,7 +16,7 @@ from kernel_gateway.hosts.confined import ConfinedProcess
 from kernel_gateway.hosts.deno import DenoLink
 from kernel_gateway.hosts.forkserver import ForkServer
 from kernel_gateway.hosts.languages import find_languages
-from kernel_gateway.hosts.link import JupyterLink, unsigned_session
+from kernel_gateway.hosts.link import JupyterLink
 from kernel_gateway.hosts.output import OutputReader
 from kernel_gateway.hosts.seam import KernelLink
 from kernel_gateway.network.allowlist import Allowlist
@@ -48,7 +48,7 @@ class LocalHost:
             ours.push_async_callback(process.end)
             await process.start(spec)
             link = (
-                JupyterLink(process, unsigned_session(), shell, iopub, tools)
+                JupyterLink(process, b"", shell, iopub, tools)
                 if spec.language == "python"
                 else DenoLink(process, output, shell, tools)
             )

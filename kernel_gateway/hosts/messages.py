@@ -1,16 +1,22 @@
-"""Jupyter messages from a kernel, checked field by field."""
+"""Jupyter messages: the one that goes to a kernel, and those that come from it, checked field by field."""
 
+import hmac
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, TypedDict, TypeVar
 
 import msgspec
-from jupyter_client.session import DELIM
 from msgspec import Raw, Struct, field
 
 from kernel_gateway.errors import ProtocolError
 from kernel_gateway.hosts.seam import Cleared, Display, Output, Raised, Stream
+from kernel_gateway.wire.cells import METADATA_KEY, CellInputs
 
 T = TypeVar("T")
+
+_DELIMITER = b"<IDS|MSG>"
+_HEADER = {"msg_type": "execute_request", "session": METADATA_KEY, "username": "", "version": "5.4"}
+_OPTIONS = {"silent": False, "store_history": False, "allow_stdin": False, "stop_on_error": False}
 
 
 class _Header(Struct):
@@ -61,6 +67,16 @@ class _Display(Struct):
     transient: _Note = field(default_factory=_Note)
 
 
+def execute_request(request_id: str, code: str, inputs: CellInputs, key: bytes) -> list[bytes]:
+    """Not by jupyter_client, which would add a twentieth to the gateway's start."""
+    encode = msgspec.json.encode
+    header = {**_HEADER, "msg_id": request_id, "date": datetime.now(UTC)}
+    # As text, because Jupyter's packers turn large integers into floats.
+    metadata = {METADATA_KEY: encode(inputs).decode()}
+    parts = [encode(header), b"{}", encode(metadata), encode({**_OPTIONS, "code": code})]
+    return [_DELIMITER, key and hmac.digest(key, b"".join(parts), "sha256").hex().encode(), *parts]
+
+
 def decode(data: bytes | bytearray, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(data, type=kind)
@@ -79,7 +95,7 @@ class Message:
     @classmethod
     def parse(cls, frames: list[bytearray]) -> "Message":
         try:
-            _, _, header, parent, _, content, *_ = frames[frames.index(bytearray(DELIM)) :]
+            _, _, header, parent, _, content, *_ = frames[frames.index(bytearray(_DELIMITER)) :]
         except ValueError:
             raise ProtocolError("a malformed message") from None
         return cls(decode(header, _Header).msg_type, decode(parent, _Header).msg_id, content)

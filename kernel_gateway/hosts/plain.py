@@ -110,7 +110,7 @@ class PlainHost:
                     iopub = await self._connect(manager, manager.iopub_port, stack)
             except (OSError, anyio.IncompleteRead, *CLOSED) as error:
                 raise HostError(f"The kernel did not start ({error!r}); the gateway's log may say why.") from None
-            async with JupyterLink(process, manager.session, shell, iopub, tools).running() as link:
+            async with JupyterLink(process, manager.session.key, shell, iopub, tools).running() as link:
                 yield link
 
     async def _start(
