@@ -20,6 +20,9 @@ from kernel_gateway.wire.network import PROXY_ENVIRONMENT
 if TYPE_CHECKING:
     from kernel_gateway.sandbox.confine import Sandbox
 
+# With their retries, these would use up the cell's time before they said that there is no network.
+_OFFLINE = {"PIP_RETRIES": "0", "NPM_CONFIG_FETCH_RETRIES": "0"}
+
 
 def warm_up(kernel: Kernel) -> None:
     """Do once, for all kernels, the imports and set-up that a first cell would cause."""
@@ -39,7 +42,7 @@ def start(
 ) -> NoReturn:
     def main(temp: str) -> None:
         os.environ.update(HOME=temp, TMPDIR=temp, PWD=os.getcwd())
-        os.environ.update({PACKAGES_VARIABLE: packages}, **(PROXY_ENVIRONMENT if has_network else {}))
+        os.environ.update({PACKAGES_VARIABLE: packages}, **(PROXY_ENVIRONMENT if has_network else _OFFLINE))
         if spec.language == "typescript":
             _become_deno(program or "deno", spec, given, temp)
         for reseed in reseeders:
