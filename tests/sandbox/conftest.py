@@ -1,6 +1,7 @@
 """The tests here run in both tiers, as root and as an ordinary user, at this machine's Landlock ABI and at 4.
 
-A module that sets `FEW_SETTINGS` runs in three of those eight, which between them have each value.
+A module that sets `SETTINGS` runs in that many of those eight. Two have each value between them, and four have each
+tier with each user and with each ABI.
 """
 
 import ast
@@ -45,7 +46,7 @@ class Setting:
 
     @property
     def is_one_of_few(self):
-        return self in _FEW
+        return self in _ORDERED[:3]
 
     def serve(self, folder, env=(), **sandbox):
         # The landlock tier is not asked for: the gateway has to fall back to it.
@@ -69,12 +70,18 @@ def _has_namespaces():
 
 
 _ALL = [Setting(*values) for values in itertools.product(("root", "user"), ("namespaces", "docker"), (None, 4))]
-_FEW = [Setting("user", "namespaces", 4), Setting("root", "docker", 4), Setting("user", "docker", None)]
+_FIRST = [
+    Setting("user", "namespaces", 4),
+    Setting("root", "docker", None),
+    Setting("user", "docker", 4),
+    Setting("root", "namespaces", None),
+]
+_ORDERED = list(dict.fromkeys(_FIRST + _ALL))
 
 
 def pytest_generate_tests(metafunc):
     if "setting" in metafunc.fixturenames:
-        chosen = _FEW if getattr(metafunc.module, "FEW_SETTINGS", False) else _ALL
+        chosen = _ORDERED[: getattr(metafunc.module, "SETTINGS", None)]
         metafunc.parametrize("setting", chosen, ids=str, indirect=True, scope="module")
 
 

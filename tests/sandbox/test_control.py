@@ -11,7 +11,7 @@ from tests.support import machine
 from tests.support.agent import COMMAND, write_config
 
 pytestmark = pytest.mark.anyio
-FEW_SETTINGS = True
+SETTINGS = 2
 
 
 @pytest.fixture

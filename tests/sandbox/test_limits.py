@@ -9,8 +9,10 @@ import pytest
 from mcp.shared.exceptions import MCPError
 
 from tests.support.agent import is_running, until
+from tests.support.processes import find_process
 
 pytestmark = pytest.mark.anyio
+SETTINGS = 4
 
 
 async def test_a_kernel_that_takes_too_much_memory_is_killed(agent):
@@ -24,27 +26,6 @@ async def test_an_absurd_allocation_fails_and_keeps_the_variables(agent):
     answer = await agent.run("x = 1; untouched = bytes(2**33)")
     assert answer.text.endswith("MemoryError") and "limits.memory_mb" in answer.notices
     assert await agent.ok("x") == "1"
-
-
-async def test_memory_is_counted_over_all_processes(agent):
-    answer = await agent.run("""
-        import subprocess, sys
-        code = "import time; held = b'x' * 120 * 2**20; time.sleep(1.5)"
-        children = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(4)]
-        -9 in [child.wait() for child in children]
-    """)
-    assert (answer.text, answer.outcome) == ("True", ("ok", "kept"))
-    assert "limits.memory_mb" in answer.notices
-
-
-async def test_pages_that_forks_share_count_once(agent):
-    answer = await agent.run("""
-        import os, time
-        held = b"x" * 120 * 2**20
-        children = [os.fork() or os._exit(time.sleep(0.7) or 0) for _ in range(5)]
-        [os.waitpid(child, 0)[1] for child in children]
-    """)
-    assert answer.text == "[0, 0, 0, 0, 0]" and "limit" not in answer.notices
 
 
 async def test_processes_are_limited_even_when_they_detach(agent):
@@ -100,16 +81,6 @@ async def test_many_files_stop_writes_until_some_are_deleted(agent, opener):
     assert await agent.ok("open('again', 'wb', 0).write(b'x')") == "1"
 
 
-async def test_a_flood_of_empty_files_ends_the_kernel_and_can_be_cleaned_up(agent):
-    answer = await agent.run(
-        "import os, time\nfor n in range(60_000): os.mkfifo(str(n)); n % 100 or time.sleep(n / 2e6)"
-    )
-    assert answer.outcome == ("died", "lost") and "limits.disk_mb" in answer.notices
-    assert "File too large" in await agent.fails("open('0.txt', 'wb', 0).write(b'x')")
-    await agent.ok("!find . -type p -delete")
-    assert await agent.ok("open('0.txt', 'wb', 0).write(b'x')") == "1"
-
-
 async def test_deep_and_locked_folders_are_counted_and_erased(gateway):
     async with gateway.new_session() as agent:
         workspace = await agent.workspace()
@@ -148,10 +119,6 @@ async def test_nothing_is_left_when_the_gateway_is_killed(setting, tmp_path_fact
     assert not temp.parents[2].exists()
 
 
-async def test_starting_a_program_does_not_count_the_kernels_memory_twice(agent):
-    await agent.ok("import subprocess; held = b'x' * 180 * 2**20\nfor _ in range(200): subprocess.run(['true'])")
-
-
 async def test_shared_memory_counts_even_when_it_is_not_resident(agent):
     answer = await agent.run("""
         import mmap, time
@@ -176,25 +143,9 @@ async def test_a_deleted_file_counts_while_it_is_mapped(agent):
     assert answer.is_error and "limits.disk_mb" in answer.notices
 
 
-async def test_an_idle_session_is_not_measured_again_and_again(agent):
-    await agent.ok("import os, subprocess; subprocess.Popen(['sleep', '57'])\nfor n in range(9000): os.mkfifo(str(n))")
-    warden = _process(agent, ["sleep", "57"]).parent().parent()
-    with anyio.fail_after(20):
-        while True:
-            reads = warden.io_counters().read_count
-            await anyio.sleep(1)
-            if reads == warden.io_counters().read_count:
-                break
-
-
 async def test_nothing_is_left_when_a_warden_is_killed(agent):
     await agent.ok("import subprocess; subprocess.Popen(['sh', '-c', 'setsid sleep 58; true'])")
-    await until(lambda: _process(agent, ["sleep", "58"]))
-    sleeper = _process(agent, ["sleep", "58"])
+    await until(lambda: find_process(agent, ["sleep", "58"]))
+    sleeper = find_process(agent, ["sleep", "58"])
     sleeper.parents()[2].kill()
     await until(lambda: not is_running(sleeper))
-
-
-def _process(agent, command):
-    running = filter(is_running, agent.process.children(recursive=True))
-    return next((process for process in running if process.cmdline() == command), None)

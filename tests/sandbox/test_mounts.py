@@ -11,7 +11,7 @@ from tests.support import machine
 from tests.support.attempts import trying
 
 pytestmark = pytest.mark.anyio
-FEW_SETTINGS = True
+SETTINGS = 3
 
 
 @pytest.fixture(scope="module")

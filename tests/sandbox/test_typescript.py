@@ -13,9 +13,10 @@ import pytest
 from tests.support import machine
 from tests.support.agent import is_running, until
 from tests.support.attempts import trying_typescript
+from tests.support.processes import find_process
 
 pytestmark = pytest.mark.anyio
-FEW_SETTINGS = True
+SETTINGS = 3
 
 TS = {"language": "typescript"}
 _PAUSE = "await new Promise((resolve) => setTimeout(resolve, 20))"  # the quota is not checked after a brief cell
@@ -85,7 +86,7 @@ async def test_the_network_and_other_processes(refused, setting, host, outsider)
 async def test_the_kernel_listens_on_nothing_and_ends_with_its_session(gateway):
     async with gateway.new_session() as agent:
         await agent.ok("const child = new Deno.Command('sleep', { args: ['56'] }).spawn()", **TS)
-        (child,) = _sleepers(agent, "56")
+        child = find_process(agent, ["sleep", "56"])
         kernel = child.parent()
         sockets = kernel.net_connections("all")
         assert sockets and all(each.family == socket.AF_UNIX and not each.laddr for each in sockets)
@@ -156,10 +157,5 @@ async def test_a_timeout_ends_the_cells_programs_and_no_others(agent):
     start = """new Deno.Command("sh", {{ args: ["-c", "trap '' INT; exec sleep {}"] }}).spawn()"""
     await agent.ok(f"const earlier = {start.format(54)}; {_PAUSE}", **TS)
     assert (await agent.run(f"await {start.format(55)}.status", timeout=0.5, **TS)).outcome == ("timeout", "kept")
-    await until(lambda: not _sleepers(agent, "55"))
-    assert _sleepers(agent, "54")
-
-
-def _sleepers(agent, seconds):
-    running = filter(is_running, agent.process.children(recursive=True))
-    return [process for process in running if process.name() == "sleep" and process.cmdline()[1:] == [seconds]]
+    await until(lambda: not find_process(agent, ["sleep", "55"]))
+    assert find_process(agent, ["sleep", "54"])

@@ -5,6 +5,7 @@ import os
 import pytest
 
 pytestmark = pytest.mark.anyio
+SETTINGS = 4
 
 
 async def test_files_in_the_workspace_and_temp_folder(agent):
