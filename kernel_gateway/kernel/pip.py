@@ -47,6 +47,7 @@ class Pip:
 
         subprocess.Popen.__init__ = popen  # type: ignore[method-assign, assignment]
         os.system = functools.wraps(system)(lambda command: system(self._replace(command)))
+        vars(sys.modules[system.__module__])["system"] = os.system  # where pickle looks for it
 
     def intercept(self, command: str, say: Callable[[str], None] = print) -> str:
         """Runs the pip commands that a shell line starts with, and gives the rest of it."""
