@@ -13,6 +13,7 @@ import zmq
 
 from kernel_gateway.kernel import tracebacks
 from kernel_gateway.kernel.kernel import Kernel
+from kernel_gateway.launcher import lookups
 from kernel_gateway.wire import deno, frames
 from kernel_gateway.wire.launch import PACKAGES_VARIABLE, Descriptors, KernelSpec
 from kernel_gateway.wire.network import PROXY_ENVIRONMENT
@@ -48,6 +49,7 @@ def start(
         for reseed in reseeders:
             reseed()
         tempfile.tempdir = None
+        lookups.explain_failures(has_network=has_network)
         # Last, so that a file named like a library does not hide it.
         sys.path.append(os.getcwd())
         sys.path_importer_cache.clear()

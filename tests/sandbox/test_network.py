@@ -90,6 +90,11 @@ async def test_a_refusal_names_the_host_and_is_logged(agent, sites):
     assert [json.loads(line)["outcome"] for line in lines] == ["refused", "refused", "connected", "refused"]
 
 
+async def test_a_client_that_ignores_the_proxy_is_told_of_it(agent):
+    code = "import socket; socket.getaddrinfo('a.invalid', 80, flags=socket.AI_NUMERICHOST)"  # asks no server
+    assert "'a.invalid': the sandbox reaches hosts only through $HTTPS_PROXY" in await agent.fails(code)
+
+
 async def test_there_is_no_way_round_the_proxy(blocked, sites):
     await blocked(
         [

@@ -126,3 +126,8 @@ async def test_a_connection_waits_for_room_in_the_backlog(agent):
 
 async def test_an_empty_path_names_no_file(agent):
     assert "FileNotFoundError" in await agent.fails("import os; os.chmod('', 0o500)")
+
+
+async def test_a_failed_look_up_says_that_there_is_no_network(agent):
+    code = "import socket; socket.getaddrinfo('a.invalid', 80, flags=socket.AI_NUMERICHOST)"  # asks no server
+    assert "'a.invalid': the sandbox has no network" in await agent.fails(code)
