@@ -144,9 +144,9 @@ function Rows<T>({ handle, noun, icon, hint, columns, name }: ListedProps<T>): R
       <>
         <div className="kg-Controls">
           <Search placeholder={`Filter ${noun} by name`} initial={query} onChange={setQuery} />
-          {state === 'busy' && <span className="kg-Quiet">As they were before the running cell.</span>}
+          {state === 'busy' && <span className="kg-Quiet">A cell is running. These are from before it.</span>}
         </div>
-        <div className={`kg-Scroll kg-Table kg-mod-${noun}`}>
+        <div className="kg-Scroll kg-Table">
           <Table rows={rows} columns={columns} sortKey={columns[0]?.id} blankIndicator={() => null} />
           {!found.length && <p className="kg-More">Nothing matches. Clear the filter to see them all.</p>}
           {found.length > MAX_ROWS && (

@@ -231,7 +231,7 @@
   flex-direction: column;
   min-width: 360px;
   color: var(--jp-ui-font-color1);
-  background: var(--jp-layout-color1);
+  background: var(--jp-layout-color0);
   font-size: var(--jp-ui-font-size1);
 }
 
@@ -300,6 +300,11 @@
 
 .kg-Session .lm-TabPanel-tabBar .lm-TabBar-tabIcon {
   display: none;
+}
+
+.kg-Session .lm-TabPanel-stackedPanel {
+  border: none;
+  box-shadow: none;
 }
 
 .kg-Controls {
@@ -400,7 +405,7 @@
   margin: 0;
   padding: 8px 16px 4px;
   border-bottom: var(--jp-border-width) solid var(--jp-border-color2);
-  background: var(--jp-layout-color1);
+  background: var(--jp-layout-color0);
   font-size: inherit;
   font-weight: 600;
 }
@@ -458,6 +463,7 @@
 
 .kg-Table table {
   table-layout: fixed;
+  background: none;
 }
 
 .kg-Table td,
