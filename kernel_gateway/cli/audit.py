@@ -3,25 +3,24 @@
 import json
 import sys
 from argparse import Namespace
+from collections import deque
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from heapq import nlargest
 
-from kernel_gateway.cli.stored import find, open_store
+from kernel_gateway.cli.stored import open_store
+from kernel_gateway.config.pii import Pii
 from kernel_gateway.errors import JournalError
 from kernel_gateway.journal.notebook import call_line, describe, timestamp
 from kernel_gateway.journal.records import AuditEntry, Header
 from kernel_gateway.journal.store import Store
+from kernel_gateway.journal.vaults import own_mask
 
 
 async def main(options: Namespace) -> int:
-    _, store = open_store(options)
+    settings, store = open_store(options)
     problems: list[str] = []
-    found = (
-        (header, entry)
-        for header, entry in _entries(store, options.session, problems)
-        if options.caller in (None, header.caller) and fnmatchcase(entry.tool, options.tool)
-    )
+    found = _entries(store, settings.pii, options, problems)
     latest = nlargest(options.limit or sys.maxsize, found, key=lambda item: item[1].started)
     for header, entry in reversed(latest):
         if options.json:
@@ -36,16 +35,21 @@ async def main(options: Namespace) -> int:
     return int(bool(problems))
 
 
-def _entries(store: Store, handle: str | None, problems: list[str]) -> Iterator[tuple[Header, AuditEntry]]:
-    if handle is None:
+def _entries(store: Store, pii: Pii, options: Namespace, problems: list[str]) -> Iterator[tuple[Header, AuditEntry]]:
+    if options.session is None:
         summaries = list(store.summaries())
         problems += [summary.problem for summary in summaries if summary.problem]
         sessions = [(summary.folder, summary.header) for summary in summaries if summary.header]
     else:
-        sessions = [find(store, handle)]
+        sessions = [store.look_up(options.session)]
     for folder, header in sessions:
+        if options.caller not in (None, header.caller):
+            continue
         try:
             with folder.read() as journal:
-                yield from ((header, entry) for entry in journal.entries(after_cell=header.inherited))
+                entries = (each for each in journal.entries(header.inherited) if fnmatchcase(each.tool, options.tool))
+                if last := deque(entries, options.limit or None):
+                    mask = own_mask(journal, pii)
+                    yield from ((header, entry.masked(mask)) for entry in last)
         except JournalError as error:
             problems.append(str(error))

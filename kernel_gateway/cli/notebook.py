@@ -4,18 +4,17 @@ import json
 import sys
 from argparse import Namespace
 
-from kernel_gateway.cli.stored import find, open_store
+from kernel_gateway.cli.stored import open_store
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.journal.notebook import notebook
-from kernel_gateway.journal.vaults import load_vault
-from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.journal.vaults import own_mask
 
 
 async def main(options: Namespace) -> int:
     settings, store = open_store(options)
-    folder, _ = find(store, options.handle)
+    folder, _ = store.look_up(options.handle)
     with folder.read() as journal:
-        made = notebook(journal, load_vault(journal, settings.pii, Credentials()).mask)
+        made = notebook(journal, own_mask(journal, settings.pii))
     text = json.dumps(made, indent=1, ensure_ascii=False) + "\n"
     if options.output is None:
         sys.stdout.write(text)

@@ -5,11 +5,14 @@ import itertools
 import sys
 from argparse import Namespace
 
-from kernel_gateway.cli.stored import find, open_store
+from kernel_gateway.cli.stored import open_store
 from kernel_gateway.config.file import find_config
+from kernel_gateway.config.pii import Pii
+from kernel_gateway.config.policy import Policy
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import SessionError
 from kernel_gateway.gateway import open_gateway
+from kernel_gateway.journal import terms
 from kernel_gateway.sessions.replay import Difference, replaying, was_cut_short
 
 _MAX_DIFF_LINES = 40
@@ -19,13 +22,14 @@ _LINES_COMPARED = 2000
 
 async def main(options: Namespace) -> int:
     settings, store = open_store(options)
-    folder, header = find(store, options.handle)
+    folder, header = store.look_up(options.handle)
     config, difference, number = find_config(options.config), None, 0
     with folder.read() as source:
         total, _ = source.latest()
         if (last := total if options.until is None else options.until) > total:
             raise SessionError(f"There is no cell {last}: this session has run {total}.")
-        opening = open_gateway(_offline(settings), sandbox=not options.no_sandbox, config_file=config, keep_spare=False)
+        offline = _offline(settings, terms.of(source))
+        opening = open_gateway(offline, sandbox=not options.no_sandbox, config_file=config, keep_spare=False)
         async with opening as gateway, replaying(gateway.sessions.services, source, header.caller) as replay:
             for cell in itertools.islice(source.cells(), last):
                 print(f"Cell {cell.number} of {last}: ", end="", file=sys.stderr, flush=True)
@@ -43,11 +47,12 @@ async def main(options: Namespace) -> int:
     return int(difference is not None)
 
 
-def _offline(settings: Settings) -> Settings:
-    """Nothing outside the new session is changed."""
+def _offline(settings: Settings, recorded: terms.Terms) -> Settings:
+    """Nothing outside the new session is changed, and output is masked as the recorded output was."""
+    pii = recorded.pii(settings.pii) if recorded.is_masked else Pii(mode="off")
     mounts = tuple(mount.model_copy(update={"writable": False}) for mount in settings.sandbox.mounts)
     sandbox = settings.sandbox.model_copy(update={"network": (), "mounts": mounts})
-    return settings.model_copy(update={"servers": {}, "sandbox": sandbox, "policy": type(settings.policy)()})
+    return settings.model_copy(update={"servers": {}, "sandbox": sandbox, "pii": pii, "policy": Policy()})
 
 
 def _report(number: int, difference: Difference) -> str:

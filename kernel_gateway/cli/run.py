@@ -28,7 +28,10 @@ _TYPESCRIPT = "%%typescript\n"  # how a notebook marks such a cell
 
 async def main(options: Namespace) -> int:
     cells = [
-        ExecuteCode(code=code, timeout=options.timeout, language=language, packages=options.packages).request()
+        replace(
+            ExecuteCode(code=code, timeout=options.timeout, language=language, packages=options.packages).request(),
+            author="person",
+        )
         for code, language in _read_cells(options)
     ]
     launch = Launch.of(options)
@@ -47,10 +50,11 @@ async def main(options: Namespace) -> int:
         session = sessions.get(options.session, caller=None) if options.session else sessions.new()
 
         async def run(cell: Request) -> Finished:
-            answered = await session.execute(replace(cell, author="person") if options.session else cell)
+            answered = await session.execute(cell)
             return Finished.of(answered.cell, answered.reply)
 
         status = await _run_all(cells, run)
+        sessions.services.store.sweep_old()  # this process seldom lives until the gateway's own sweep
     with suppress(OSError):
         if any(session.folder.workspace.iterdir()):
             print(f"Files are in {session.folder.workspace}", file=sys.stderr)
@@ -76,7 +80,7 @@ async def _run_all(cells: list[Request], run: Callable[[Request], Awaitable[Fini
 
 
 async def _in_other_gateway(control: "Control", handle: str, cell: Request) -> Finished:
-    """As a person's cell, under that gateway's settings."""
+    """Under that gateway's settings."""
     async with control.execute(handle, cell) as connection:
         (finished,) = [event async for event in connection.answers(Progress) if isinstance(event, Finished)]
     return finished

@@ -21,6 +21,7 @@ async def main(options: Namespace) -> int:
             await control.erase(handle)
             print(f"Erased {handle}.", file=sys.stderr)
         return 0
+    await control.sweep()
     views = await control.sessions()
     if options.json:
         print(json.dumps([_describe(view) for view in views], indent=2))

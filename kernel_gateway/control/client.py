@@ -64,6 +64,10 @@ class Control:
         views = {view.handle: view for view in await _in_thread(self._shelf.sessions)} | awake
         return sorted(views.values(), key=lambda view: -view.last_used)
 
+    async def sweep(self) -> None:
+        """Erases expired sessions, as a running gateway does from time to time."""
+        await _in_thread(self._shelf.store.sweep_old)
+
     async def is_awake(self, handle: str) -> bool:
         return await self._gateways.holder(handle) is not None
 
@@ -179,7 +183,7 @@ class Control:
 
     async def _holder(self, handle: str) -> Address | None:
         if (holder := await self._gateways.holder(handle)) is None:
-            self._shelf.find(handle)
+            self._shelf.store.look_up(handle)
         return holder
 
     async def _waker(self, handle: str) -> Address:

@@ -12,13 +12,11 @@ from kernel_gateway.config.file import load_settings
 from kernel_gateway.control import record
 from kernel_gateway.control.launch import Launch
 from kernel_gateway.control.views import CallView, CellView, GatewayView, SessionState, SessionView, Window
-from kernel_gateway.errors import ConfigError, SessionError
+from kernel_gateway.errors import SessionError
 from kernel_gateway.journal.database import FILE
 from kernel_gateway.journal.notebook import Mask, Node, notebook
-from kernel_gateway.journal.records import Header
-from kernel_gateway.journal.store import Folder, Store, Summary, UnknownSessionError
-from kernel_gateway.journal.vaults import load_vault
-from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.journal.store import USED, Folder, Store, Summary
+from kernel_gateway.journal.vaults import own_mask
 from kernel_gateway.sessions.operators import HOME
 
 _VAULTS_KEPT = 4
@@ -40,38 +38,30 @@ class Shelf:
         self._views = views
         return list(filter(None, views.values()))
 
-    def find(self, handle: str) -> tuple[Folder, Header]:
-        try:
-            return self.store.find(handle)
-        except UnknownSessionError:
-            raise SessionError(
-                f"There is no such session in {self.store.root}. `kernel-gateway sessions` lists them."
-            ) from None
-
     def home(self, handle: str) -> GatewayView | None:
         """For a session that is to be woken."""
-        folder, header = self.find(handle)
+        folder, header = self.store.look_up(handle)
         if header.closed:
             raise SessionError("That session was closed, so only its record is left.")
         with folder.read() as journal:
             return journal.note(HOME, GatewayView)
 
     def cells(self, handle: str, after: int | None, limit: int) -> Window[CellView]:
-        folder, _ = self.find(handle)
+        folder, _ = self.store.look_up(handle)
         with folder.read() as journal:
             return record.cells(journal, self._mask(folder.path, journal.latest()), after, limit)
 
     def calls(self, handle: str, after: int | None, limit: int) -> Window[CallView]:
-        with self.find(handle)[0].read() as journal:
+        with self.store.look_up(handle)[0].read() as journal:
             return record.calls(journal, after, limit)
 
     def notebook(self, handle: str) -> Node:
-        folder, _ = self.find(handle)
+        folder, _ = self.store.look_up(handle)
         with folder.read() as journal:
             return notebook(journal, self._mask(folder.path, journal.latest()))
 
     def close(self, handle: str) -> None:
-        folder, header = self.find(handle)
+        folder, header = self.store.look_up(handle)
         with _taken(folder):
             folder.write_header(replace(header, closed=True))
             folder.erase_all_but_journal()
@@ -87,13 +77,8 @@ class Shelf:
             raise SessionError(f"Some files in {folder.path} could not be erased.")
 
     def _load_mask(self, path: Path, _version: object) -> Mask:
-        """By the session's own settings, which may mask more than this client's."""
-        pii = self._settings.pii
         with Folder(path).read() as journal:
-            if home := journal.note(HOME, GatewayView):
-                with suppress(ConfigError):
-                    pii = load_settings(home.launch.config_file).pii
-            return load_vault(journal, pii, Credentials()).mask
+            return own_mask(journal, self._settings.pii)
 
 
 @contextmanager
@@ -107,7 +92,7 @@ def _taken(folder: Folder) -> Iterator[None]:
 
 
 def _version(folder: Path) -> Iterator[tuple[int, int]]:
-    for name in (FILE, f"{FILE}-wal"):
+    for name in (FILE, f"{FILE}-wal", USED):
         with suppress(OSError):
             status = os.stat(f"{folder}/{name}")
             yield status.st_mtime_ns, status.st_size

@@ -30,7 +30,7 @@ def notebook(journal: Journal, mask: Mask) -> Node:
     """nbformat 4.5. It holds no handle, and nothing in it is signed or marked as trusted."""
     entries: dict[int, list[AuditEntry]] = defaultdict(list)
     for entry in journal.entries():
-        entries[entry.cell].append(entry)
+        entries[entry.cell].append(entry.masked(mask))
     cells: list[Node] = []
     for record in journal.cells():
         cells += _code_cell(record, entries[record.number], mask), _caption(record, entries[record.number])

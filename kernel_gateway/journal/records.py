@@ -1,8 +1,10 @@
 """What a journal holds. These are stored as MessagePack maps, so a new field needs a default."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kernel_gateway.wire.launch import Language
 
@@ -89,6 +91,10 @@ class AuditEntry(Struct, frozen=True):
     def is_call(self) -> bool:
         """Whether it may have reached a server."""
         return self.outcome in (None, "ok", "error", "unknown")
+
+    def masked(self, mask: Callable[[str], str]) -> "AuditEntry":
+        """Again, since a name in the arguments may have been learned only later, even from this call's result."""
+        return replace(self, arguments=mask(self.arguments), detail=self.detail and mask(self.detail))
 
 
 class Exchange(Struct, frozen=True, omit_defaults=True):

@@ -12,11 +12,15 @@ from typing import Literal
 
 from filelock import FileLock, Timeout
 
+from kernel_gateway.config.settings import Limits
 from kernel_gateway.errors import ConfigError, JournalError, SessionError
+from kernel_gateway.journal import terms
 from kernel_gateway.journal.database import FILE
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Header
 from kernel_gateway.wire.erase import erase
+
+USED = "used"  # an empty file, whose time is that of the last use that was not a cell
 
 _CHECKPOINT = "checkpoint-"
 _DAY = 86_400
@@ -70,6 +74,16 @@ class Folder:
     def read(self) -> closing[Journal]:
         return closing(Journal(self.path))
 
+    def note_use(self) -> None:
+        """Needs no lock."""
+        with suppress(OSError):
+            (self.path / USED).touch(0o600)
+
+    def changed(self, name: str) -> float:
+        with suppress(OSError):
+            return (self.path / name).stat().st_mtime
+        return 0
+
     def write_header(self, header: Header) -> None:
         with self.read() as journal:
             journal.set_header(header)
@@ -104,6 +118,7 @@ class Summary:
     cells: int
     last_used: float
     problem: str | None = None
+    retention_days: float = 0  # of the gateway that last ran it
 
     def state(self) -> Literal["live", "hibernated", "closed", "damaged"]:
         if self.header is None or self.header.closed:
@@ -118,7 +133,7 @@ class Store:
     def __init__(self, state_dir: Path, retention_days: float) -> None:
         state_dir = state_dir.resolve()
         self.root = state_dir / "sessions"
-        self._retention = retention_days * _DAY
+        self._retention_days = retention_days
         try:
             state_dir.mkdir(0o700, parents=True, exist_ok=True)
             if set(os.listdir(state_dir)) <= _OWN_NAMES:  # not a folder that has other uses
@@ -157,12 +172,33 @@ class Store:
             raise UnknownSessionError
         return summary.folder, summary.header
 
+    def look_up(self, handle: str) -> tuple[Folder, Header]:
+        """As `find`, with an error that is for a person."""
+        try:
+            return self.find(handle)
+        except UnknownSessionError:
+            raise SessionError(
+                f"There is no such session in {self.root}. `kernel-gateway sessions` lists them."
+            ) from None
+
+    def has_expired(self, folder: Folder) -> bool:
+        return (summary := self.summary(folder)) is not None and self._has_expired(summary)
+
     def summaries(self) -> Iterator[Summary]:
         return filter(None, map(self.summary, self._folders()))
 
     def sweep(self) -> None:
         """Erases what has expired or was abandoned, unless it is held."""
-        for folder in self._folders():
+        self._sweep(self._folders())
+
+    def sweep_old(self) -> None:
+        """For a short command: it opens only the journals that nothing has been written to for that long."""
+        cutoff = time.time() - self._retention_days * _DAY
+        with suppress(OSError):
+            self._sweep(folder for folder in self._folders() if folder.changed(FILE) < cutoff)
+
+    def _sweep(self, folders: Iterator[Folder]) -> None:
+        for folder in folders:
             with suppress(OSError, SessionError, JournalError):
                 if self._is_garbage(folder) and folder.take():
                     if self._is_garbage(folder):
@@ -182,7 +218,8 @@ class Store:
                 if (header := journal.header()) is None or self._name(header.handle) != folder.path.name:
                     return None
                 cells, ended = journal.latest()
-            return Summary(folder, header, cells, max(ended, header.created))
+                days = terms.of(journal).retention_days
+            return Summary(folder, header, cells, max(ended, header.created, folder.changed(USED)), retention_days=days)
         except JournalError as error:
             with suppress(OSError):
                 return Summary(folder, None, 0, (folder.path / FILE).stat().st_mtime, str(error))
@@ -195,4 +232,7 @@ class Store:
         return (changed or folder.path.stat().st_mtime) < time.time() - _ABANDONED_SECONDS
 
     def _has_expired(self, summary: Summary) -> bool:
-        return summary.last_used < time.time() - self._retention
+        days = self._retention_days
+        if days == Limits().retention_days:  # a command that was given no config file must not cut a longer time short
+            days = max(days, summary.retention_days)
+        return summary.last_used < time.time() - days * _DAY

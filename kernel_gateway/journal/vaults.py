@@ -1,9 +1,11 @@
 """A session's vault, from its journal."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.errors import CallError
+from kernel_gateway.journal import terms
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Exchange
 from kernel_gateway.privacy.credentials import Credentials
@@ -22,6 +24,11 @@ def load_vault(journal: Journal, settings: Pii, credentials: Credentials) -> Vau
         if exchange is not None:
             relearn(vault, exchange)
     return vault
+
+
+def own_mask(journal: Journal, fallback: Pii) -> Callable[[str], str]:
+    """For a reader that is not the session's gateway, and whose settings may mask less."""
+    return load_vault(journal, terms.of(journal).pii(fallback), Credentials()).mask
 
 
 def relearn(vault: Vault, exchange: Exchange) -> None:

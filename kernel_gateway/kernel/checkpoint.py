@@ -1,7 +1,7 @@
 """A kernel's variables as a stream of two pickles: what is around them, then all of them at once.
 
-One pickle for all keeps shared objects shared. The names in `pickling` that a checkpoint refers to are part of the
-stored format.
+One pickle for all keeps shared objects shared. The names in `pickling` and `reducers` that a checkpoint refers to are
+part of the stored format.
 """
 
 import builtins
@@ -46,7 +46,7 @@ def save(sink: Any, changes: Surroundings, memory_mb: int) -> list[str]:
     for name in skipped:
         del values[name]
     pickle.dump((*changes, _submodules(values)), sink)
-    with closing(VariablePickler(sink, memory_mb)) as pickler:
+    with closing(VariablePickler(sink, values, memory_mb)) as pickler:
         pickler.dump(values)
     return skipped
 

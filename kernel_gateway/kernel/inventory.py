@@ -22,6 +22,7 @@ _PREVIEW_SECONDS = 1
 _MAX_FILES_COUNTED = 100_000
 _SAMPLE = 20
 _SAMPLE_DEPTH = 3
+_PYTHONS_OWN = {"__", "___", "__builtins__", "__builtin__", "__doc__", "__warningregistry__", "__annotations__"}
 
 
 def namespace() -> dict[str, Any]:
@@ -37,7 +38,7 @@ def variables() -> dict[str, Any]:
     return {
         name: value
         for name, value in list(shell.user_ns.items())
-        if isinstance(name, str) and not name.startswith("__") and not (name in hidden and hidden[name] is value)
+        if isinstance(name, str) and name not in _PYTHONS_OWN and not (name in hidden and hidden[name] is value)
     }
 
 

@@ -1,7 +1,6 @@
 """cloudpickle, adapted to a namespace that comes back in a kernel like this one."""
 
 import importlib.util
-import io
 import linecache
 import marshal
 import pickle
@@ -12,6 +11,7 @@ from typing import Any
 
 import cloudpickle
 
+from kernel_gateway.kernel import reducers
 from kernel_gateway.kernel.inventory import namespace
 
 _MB = 2**20
@@ -19,28 +19,39 @@ _ALWAYS_AFFORDABLE = 32 * _MB
 
 
 class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, sink: Any, memory_mb: int | None, broken: Collection[int] = ()) -> None:
+    def __init__(self, sink: Any, values: dict[str, Any], memory_mb: int | None, broken: Collection[int] = ()) -> None:
         """With no sink, it only finds out whether pickling works. `broken` are the ids of objects to refuse."""
         self._sink = sink
         self._limit = memory_mb and memory_mb * _MB
         self._peak = _peak_memory()
         self._broken = broken
+        self._known = dict([*reducers.singletons(), *reducers.array_views(values)])
+        self._cells: dict[int, tuple[types.CellType, types.CellType]] = {}  # a closure's own, and its stand-in
         super().__init__(types.SimpleNamespace(write=self._write), protocol=5)
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
-        # cloudpickle would turn a file into a StringIO, and NumPy a mapped file into an array: neither would write.
-        if id(value) in self._broken or kind is io.TextIOWrapper or kind.__name__ == "memmap":
+        if id(value) in self._broken:
             raise pickle.PicklingError
+        if known := self._known.get(id(value)):
+            return known
         if kind is types.CodeType:
             source = linecache.cache.get(value.co_filename) if value.co_filename.startswith("<") else None
             return restore_code, (importlib.util.MAGIC_NUMBER, marshal.dumps(value), source)
+        if (reduced := reducers.reduce(value)) is not NotImplemented:
+            return reduced
         reduced = super().reducer_override(value)
-        if kind is types.FunctionType and reduced is not NotImplemented and value.__globals__ is namespace():
-            # cloudpickle would give it a private copy of its globals, which later cells could not change.
-            make, (code, _, *more), (attributes, slots), *rest = reduced
-            return make, (code, _Namespace(), *more), (attributes, {**slots, "__globals__": {}}), *rest
-        return reduced
+        return self._rejoin(value, reduced) if kind is types.FunctionType and reduced is not NotImplemented else reduced
+
+    def _rejoin(self, function: types.FunctionType, reduced: Any) -> Any:
+        """cloudpickle would give it private copies of its globals and its closure, which no other code could change."""
+        make, (code, names, name, defaults, closure), (attributes, slots), *rest = reduced
+        if function.__globals__ is namespace():
+            names, slots = _Namespace(), {**slots, "__globals__": {}}
+        if closure:
+            pairs = zip(function.__closure__ or (), closure, strict=True)
+            closure = tuple(self._cells.setdefault(id(own), (own, empty))[1] for own, empty in pairs)
+        return make, (code, names, name, defaults, closure), (attributes, slots), *rest
 
     def _write(self, data: Any) -> None:
         # The pickler's table of objects can double at once. A save must never be what gets a kernel killed.
@@ -53,6 +64,8 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
     def close(self) -> None:
         """It refers to itself, and would hold every object until the next collection."""
         self.clear_memo()
+        self._cells.clear()
+        self._known.clear()
 
 
 class _Namespace:
@@ -71,14 +84,14 @@ def restore_code(magic: bytes, code: bytes, source: Any) -> Any:
 
 def unpicklable(values: dict[str, Any], memory_mb: int | None, broken: Collection[int] = ()) -> list[str]:
     names = []
-    pickler = VariablePickler(None, memory_mb, broken)
+    pickler = VariablePickler(None, values, memory_mb, broken)
     try:
         for name, value in values.items():
             try:
                 pickler.dump(value)
             except Exception:
                 names.append(name)
-                pickler.close()  # or the next name would pass by referring to the same object
+                pickler.clear_memo()  # or the next name would pass by referring to the same object
     finally:
         pickler.close()
     return names

@@ -75,12 +75,16 @@ class Job:
 
     def _leave_word(self, result: CallToolResult) -> None:
         """The client may never come back for this reply, and a model that knew nothing of it might repeat its calls."""
-        if (live := self.session.live) is not None and result.meta:
-            meta = result.meta[METADATA_KEY]
-            notices = [block.text for block in result.content[1:] if isinstance(block, TextContent)]
+        if (live := self.session.live) is None:
+            return
+        meta = (result.meta or {}).get(METADATA_KEY, {})
+        text, *notices = (block.text for block in result.content if isinstance(block, TextContent))
+        if "cell" in meta:
             opening = f"Cell {meta['cell']} ended ({meta['status']}) while a question was open; read_output has it."
-            self._notice = "\n".join([opening, *notices])
-            live.mailbox.add(self._notice, meta["state"])
+        else:  # the gateway's own error stands in for the reply
+            opening = f"A cell ended while a question was open. {text}"
+        self._notice = "\n".join([opening, *notices])
+        live.mailbox.add(self._notice, meta.get("state", "kept"))
 
     async def _ask(self, approval: Approval) -> bool:
         key = f"approval_{next(self._keys)}"

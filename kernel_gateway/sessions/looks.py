@@ -30,7 +30,7 @@ _INSPECTION_CHARS = 50_000
 
 async def variables(live: Live) -> Rows[Variable]:
     show = live.recorder.vault.mask
-    found = [await _look(kernel, show, Chore("variables"), Rows[Variable]) for kernel in live.interpreters_in_use()]
+    found = [await _look(kernel, show, Chore("variables"), Rows[Variable]) for kernel in live.kernels.in_use()]
     items = (
         Variable(_name(it.name, show), _name(it.type, show), _name(it.shape, show), it.size, _preview(it.preview, show))
         for rows in found
@@ -41,13 +41,13 @@ async def variables(live: Live) -> Rows[Variable]:
 
 async def files(live: Live) -> Rows[File]:
     show = live.recorder.vault.mask
-    rows = await _look(live.interpreter("python"), show, Chore("files"), Rows[File])
+    rows = await _look(live.kernels.interpreter("python"), show, Chore("files"), Rows[File])
     items = (replace(it, path=_name(it.path, show)) for it in rows.items[:_MAX_ROWS] if _ID.fullmatch(it.id))
     return Rows(await _masked(items), rows.more)
 
 
 async def read(live: Live, file_id: str, target: BinaryIO) -> None:
-    kernel = await live.ready("python")
+    kernel = await live.kernels.ready("python")
 
     def keep(chunk: Chunk) -> None:
         if target.tell() + len(chunk.data) > kernel.spec.quota.disk_mb * 2**20:

@@ -9,6 +9,7 @@ from kernel_gateway.sessions.text import excerpt
 
 _NOTE = "untold"
 _BY_PERSON = "untold cells"
+_RESET = "After that the session was reset, so those variables are gone."
 _MAX_KEPT = 20
 _MAX_CHARS = 3000
 _WORST_FIRST: tuple[State, ...] = ("lost", "restored", "kept")
@@ -28,8 +29,16 @@ class Mailbox:
 
     def add(self, notice: str, state: State = "kept") -> None:
         self._news.append(notice)
-        notices = tuple(dict.fromkeys([*self._untold.notices, notice]))[-_MAX_KEPT:]
-        self._set(Untold(notices, min(state, self._untold.state, key=_WORST_FIRST.index)))
+        notices = list(dict.fromkeys([*self._untold.notices, notice]))
+        if len(notices) > _MAX_KEPT:
+            del notices[_MAX_KEPT // 2]  # the oldest say what became of the model's own last cells
+        self._set(Untold(tuple(notices), min(state, self._untold.state, key=_WORST_FIRST.index)))
+
+    def note_reset(self) -> None:
+        """Or the next reply would say only that the variables were restored."""
+        if self._untold.state == "restored":
+            self._news.append(_RESET)
+            self._set(Untold((*(it for it in self._untold.notices if it != _RESET), _RESET)))
 
     def withdraw(self, notice: str) -> None:
         if notice in self._untold.notices:

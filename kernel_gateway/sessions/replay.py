@@ -96,7 +96,7 @@ class Replay:
         live, is_whole = self._live, not was_cut_short(cell)
         answers = _Answers(list(self._exchanges_of(cell.number)))
         live.desk.broker = answers.answer
-        interpreter = live.interpreter(cell.request.language)
+        interpreter = live.kernels.interpreter(cell.request.language)
         if cell.base == 0 and cell.number > 1:
             interpreter.forget(live.cells)
         elif cell.base and cell.base != interpreter.base:
@@ -156,7 +156,7 @@ async def replaying(services: Services, source: Journal, caller: str) -> AsyncIt
         try:
             yield (replay := Replay(source, live))
             if replay.is_kept:
-                await live.save()
+                await live.kernels.save()
                 live.journal.set_header(header)
         finally:
             with anyio.CancelScope(shield=True):

@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 
 import anyio
 import anyio.lowlevel
@@ -11,26 +11,24 @@ from msgspec.structs import replace
 
 from kernel_gateway.errors import GatewayError, JournalError, SessionError
 from kernel_gateway.hosts.seam import Died
-from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Header, Request
 from kernel_gateway.journal.store import Folder, UnknownSessionError
 from kernel_gateway.sessions.cell import Watcher
 from kernel_gateway.sessions.chores import ChoreError
+from kernel_gateway.sessions.claiming import claim
 from kernel_gateway.sessions.live import Live
+from kernel_gateway.sessions.paging import read_page
 from kernel_gateway.sessions.places import Places
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.replies import Answered
 from kernel_gateway.sessions.services import Services
-from kernel_gateway.sessions.text import MaskedText, Page
+from kernel_gateway.sessions.text import Page
 from kernel_gateway.tools.origin import Ask
 
 logger = logging.getLogger(__name__)
 
 MAX_WAITING_CELLS = 100
 QUIET_SECONDS = 1
-
-_HANDOVER_SECONDS = 10  # a gateway that was just told to stop may still be saving
-_HANDOVER_POLL_SECONDS = 0.05
 
 
 class Session:
@@ -65,7 +63,7 @@ class Session:
         """Start a spare's kernel."""
         with suppress(GatewayError):  # its first cell will try again, and say what is wrong
             async with self._awake(takes_place=False) as live:
-                await live.ready("python")
+                await live.kernels.ready("python")
 
     async def execute(self, request: Request, ask: Ask | None = None, watcher: Watcher | None = None) -> Answered:
         async with self._awake() as live:
@@ -83,8 +81,8 @@ class Session:
         """
         if not self.is_busy and not self._has_kernels():
             async with self._awake() as live:
-                for interpreter in live.interpreters_in_use():
-                    await live.ready(interpreter.spec.language)
+                for interpreter in live.kernels.in_use():
+                    await live.kernels.ready(interpreter.spec.language)
         has_turn = False
         with anyio.move_on_after(patience):
             await self._turn.acquire()
@@ -106,17 +104,10 @@ class Session:
             await anyio.lowlevel.checkpoint()
 
     def read(self, cell: int, offset: int = 0, limit: int | None = None) -> Page:
-        with self._journal() as journal:
-            journal.commit()
-            if (output := journal.output(cell, MaskedText)) is not None:
-                text = MaskedText(output) if isinstance(output, str) else output
-                return text.page(cell, offset, min(limit or self._limits.output_chars, self._limits.output_chars))
-            cells, _ = journal.latest()
-        if cell > cells:
-            raise SessionError(f"There is no cell {cell}: this session has run {cells}.")
-        if cell == cells and self.live and self.live.running:
-            raise SessionError(f"Cell {cell} is still running.")
-        raise SessionError(f"The output of cell {cell} is no longer kept. Print it again.")
+        self.folder.note_use()
+        most = self._limits.output_chars
+        with nullcontext(self.live.journal) if self.live else self.folder.read() as journal:
+            return read_page(journal, cell, offset, min(limit or most, most), bool(self.live and self.live.running))
 
     async def memory(self) -> Recorder:
         """Its vault and the shapes that it has seen. Use it at once. Starts no kernel, and waits for no cell."""
@@ -126,6 +117,7 @@ class Session:
             return live.recorder
 
     async def status(self) -> str:
+        self.folder.note_use()
         heading = f"Session {self.handle}\nCells run: "
         if self.live and self.live.running:
             advice = "Variables and files can be listed when it ends; reset stops it."
@@ -135,6 +127,7 @@ class Session:
 
     async def fork(self) -> tuple[str, str]:
         """The copy's handle, and a notice of any files that could not be copied. The copy starts asleep."""
+        self.folder.note_use()
         async with self._awake() as live:
             handle, target = self._services.store.create()
             target.take()
@@ -149,6 +142,7 @@ class Session:
 
     async def reset(self) -> None:
         """Does not wait its turn: a stuck cell is one reason to reset."""
+        self.folder.note_use()
         if self.live is not None and not self._is_hibernating:
             await self.live.reset()
         else:
@@ -158,7 +152,7 @@ class Session:
     async def close(self) -> None:
         """Erases its workspace and variables. Its journal stays, for its notebook and the audit log."""
         if self.live is not None:
-            self.live.kill(Died("was ended, because its session was closed"))
+            self.live.kernels.kill(Died("was ended, because its session was closed"))
         with anyio.CancelScope(shield=True):
             async with self._awake(takes_place=False, jumps_queue=True) as live:
                 self.header = replace(self.header, closed=True)
@@ -205,33 +199,14 @@ class Session:
             self._note_use()
 
     def _has_kernels(self) -> bool:
-        return self.live is not None and all(interpreter.is_ready for interpreter in self.live.interpreters_in_use())
+        return self.live is not None and all(interpreter.is_ready for interpreter in self.live.kernels.in_use())
 
     def _note_use(self) -> None:
         self.last_used = anyio.current_time()
         self._used.set()
 
-    @contextmanager
-    def _journal(self) -> Iterator[Journal]:
-        if self.live is not None:
-            yield self.live.journal
-        else:
-            with self.folder.read() as journal:
-                yield journal
-
     async def _wake(self, takes_place: bool) -> Live:
-        deadline = anyio.current_time() + _HANDOVER_SECONDS
-        while not self.folder.take():
-            if door := self._services.operators.door:
-                await door.reclaim(self.handle)
-                if self.folder.take():
-                    break
-            if anyio.current_time() > deadline:
-                raise SessionError(
-                    "This session is open in another gateway process. Use it there, or try again once that process "
-                    "has ended or has let the session hibernate."
-                )
-            await anyio.sleep(_HANDOVER_POLL_SECONDS)
+        await claim(self.folder, self.handle, self._services.operators)
         try:
             if takes_place:
                 await self._places.take(self)
@@ -276,11 +251,11 @@ class Session:
             await live.recorder.settle()
             async with self._turn:
                 with anyio.CancelScope() as self._yielding:
-                    if self.live is live and live.needs_saving:
+                    if self.live is live and live.kernels.needs_saving:
                         if self._callers:
                             return False
                         started = anyio.current_time()
-                        await live.save()
+                        await live.kernels.save()
                         # So that large variables do not keep a core busy between an agent's cells.
                         self._quiet_seconds = max(QUIET_SECONDS, 2 * (anyio.current_time() - started))
                     return True
@@ -309,3 +284,6 @@ class Session:
                     continue
                 if self.is_busy or not await self.hibernate():
                     self.last_used = anyio.current_time()
+                    # One whose variables cannot be saved stays, but not past retention_days.
+                    if not self.is_busy and self._services.store.has_expired(self.folder):
+                        await self.hibernate(regardless=True)

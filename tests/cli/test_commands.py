@@ -44,6 +44,7 @@ def test_run_prints_masked_output_and_exits_by_the_cell(command, tmp_path):
     assert (done.returncode, done.stdout) == (0, "'[EMAIL_1]'\n")
     handle = re.fullmatch(r"Session (s_\w+)\nTools called: fx.echo.\n", done.stderr)[1]
     assert command("run", "-c", "len('[EMAIL_1]')", "--session", handle, settings={}).stdout == "15\n"
+    assert command("notebook", handle, settings={}).stdout.count("run by a person") == 2
     assert command("run", "-c", "1/0").returncode == 1
     assert command("run", "-c", "while True: pass", "--timeout", "0.1").returncode == 1
     assert command("run", "-c", "print('\\xe9')", prefix=["env", "PYTHONIOENCODING=ascii"]).stdout == "é\n"

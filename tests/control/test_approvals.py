@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import subprocess
+from functools import partial
 
 import anyio
 import pytest
@@ -126,3 +127,21 @@ async def test_a_reply_that_the_client_never_collects_is_mentioned_in_the_next(t
         await control.decide((await control.approvals())[0].id, approve=True)
         notices = (await agent.run("1")).notices
         assert "Cell 1 ended (ok) while a question was open" in notices and "Tools called: fx.mirror." in notices
+
+
+async def test_a_reply_that_is_held_back_while_a_question_is_open_is_still_given(tmp_path):
+    async def never(*_):
+        raise AssertionError
+
+    small = settings() | {"limits": {"journal_mb": 1}}
+    async with served(tmp_path, small, elicitation_callback=never) as agent, operator(tmp_path) as control:
+        code = """
+            import numpy, PIL.Image
+            tools.fx.mirror()
+            for _ in range(8): display(PIL.Image.fromarray(numpy.random.randint(0, 255, (400, 400, 3), "uint8")))
+        """
+        call = partial(agent.client.session.call_tool, "execute_code", {"code": code}, allow_input_required=True)
+        asked = await call()
+        await control.decide((await control.approvals())[0].id, approve=True)
+        await agent.run("1")  # it waits for the first to end
+        assert "held back" in (await call(request_state=asked.request_state)).content[0].text

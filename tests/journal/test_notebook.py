@@ -12,6 +12,8 @@ from kernel_gateway.hosts.seam import Cleared, Display, Raised, Stream
 from kernel_gateway.journal.notebook import outputs
 from kernel_gateway.journal.records import Reply
 from kernel_gateway.sessions.outputs import Outputs
+from tests.support.agent import served, write_config
+from tests.support.upstream import FIXTURE
 
 pytestmark = pytest.mark.anyio
 
@@ -59,6 +61,19 @@ async def test_it_is_masked_everywhere_and_never_trusted(gateway, tmp_path):
     notary = NotebookNotary(secret=b"k", store_factory=MemorySignatureStore)
     assert "<script>alert" in text and not notary.check_signature(notebook) and not notary.check_cells(notebook)
     assert "\n````text\n" in notebook.cells[1].source
+
+
+async def test_exports_and_replay_mask_by_the_sessions_own_settings_and_all_that_it_learned(tmp_path):
+    settings = {"servers": {"fx": FIXTURE}, "pii": {"patterns": {"BADGE": r"B-\d{5}"}}}
+    async with served(tmp_path, settings) as gateway:
+        agent = await gateway.started()
+        assert await agent.ok("'B-12345'") == "'[BADGE_1]'"
+        await agent.ok("who = 'Zedekiah' + ' Quux'; tools.fx.echo(text='find ' + who);")
+        assert "[NAME_1]" in await agent.ok("tools.fx.mirror(full_name=who)")
+    write_config(tmp_path, {})
+    shown = json.dumps(await agent.notebook()) + (await agent.command("audit")).stdout
+    assert "B-12345" not in shown and "Quux" not in shown and "find [NAME_1]" in shown
+    await agent.command("replay", agent.session)
 
 
 _TEXT = st.text("ab\n", max_size=6)

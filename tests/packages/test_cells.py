@@ -1,5 +1,7 @@
 """Packages as a model meets them: imports, `%pip` and the `packages` argument, in real kernels."""
 
+import re
+
 import pytest
 
 from tests.support.agent import served
@@ -123,6 +125,16 @@ async def test_a_modules_name_stands_for_its_package_unless_it_has_a_version(ind
         index.wheel(name, files={f"of_{name[:2]}.py": ""})
     assert "Installed scikit-learn==1.0." in (await agent.run("1", packages=["sklearn", "json"])).notices
     assert "Installed sklearn==1.0." in (await agent.run("1", packages=["sklearn==1.0"])).notices
+
+
+async def test_a_typescript_cells_packages_are_npms(index, agent):
+    pytest.importorskip("deno")
+    for name in ("either", "other", "simpy"):
+        index.npm(name)
+        index.wheel(name)
+    answer = await agent.run("1", language="typescript", packages=["either", "other@1", "simpy", "other==1.0"])
+    installed = set(re.findall(r"\S+1\.0(?:\.0)?", answer.notices))
+    assert installed == {"npm:either@1.0.0", "npm:other@1.0.0", "simpy==1.0", "other==1.0"}
 
 
 async def test_require_installs_and_a_package_can_require_an_es_module(index, agent):

@@ -1,5 +1,7 @@
 """What comes back after a kernel has died."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.support.agent import served, until
@@ -50,6 +52,60 @@ async def test_variables_functions_classes_and_imports_come_back(agent):
     assert "return x * rate" in await agent.fails("scaled(None)")
 
 
+async def test_everyday_objects_behave_in_a_fork_as_they_did(agent):
+    await agent.ok("""
+        import abc, collections, dataclasses, functools, os, pathlib, random, re, types
+        import numpy as np, pandas as pd
+        from os import environ
+        from random import random as draw
+        from numpy.random import rand
+        @functools.lru_cache(maxsize=7)
+        def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+        @functools.singledispatch
+        def kind(x): return "other"
+        kind.register(int, lambda x: "int")
+        class Shape(abc.ABC):
+            @functools.cached_property
+            def area(self): return []
+            @functools.cache
+            def twice(self, n): return 2 * n
+        class Failed(Exception):
+            def __init__(self, what): super().__init__(f"failed: {what}"); self.what = what
+        @dataclasses.dataclass
+        class Row:
+            n: int
+        def counter():
+            n = 0
+            def add(): nonlocal n; n += 1
+            return add, lambda: n
+        add, count = counter(); add()
+        shape, error, found = Shape(), Failed("x"), [re.search("b(.)", "abc"), re.fullmatch("a|ab", "ab")]
+        table, ordered = {"a": 1}, collections.OrderedDict(a=1)
+        keys, items, proxy = table.keys(), ordered.items(), types.MappingProxyType(table)
+        grid = np.asfortranarray(np.arange(6).reshape(2, 3)); column, flipped = grid[:, 1], grid[::-1].T
+        frame = pd.DataFrame({"n": pd.array([1, 2]), "s": ["a", "b"], "f": [1.0, 2.0], "c": pd.Categorical(["a", "b"])})
+        lazy_copies = [frame.copy(deep=False), frame.assign(z=1), frame.set_index("n"), frame["n"], frame["s"]]
+        before = repr(lazy_copies)
+        path, __version__, __mine, window = pathlib.Path("out").resolve(), 1, 2, memoryview(bytearray(1))
+    """)
+    fork = replace(agent, session=(await agent.manage("fork")).meta["session"])
+    answer = await fork.run("""
+        assert fib(80) and fib.cache_info().maxsize == 7 and (kind(1), kind("")) == ("int", "other")
+        assert shape.area is shape.area and shape.twice(2) == 4
+        assert (str(error), error.what) == ("failed: x", "x") and (found[0][1], found[1].span()) == ("c", (0, 2))
+        assert dataclasses.fields(Row)[0].default is dataclasses.MISSING and environ is os.environ
+        add(); assert count() == 2
+        table["b"] = ordered["b"] = 2; assert len(keys) == len(items) == len(proxy) == 2
+        grid[0, 1] = 9; assert column.tolist() == [9, 4] and (flipped == grid[::-1].T).all()
+        frame.iloc[0] = [5, "b", 5.0, "b"]; assert repr(lazy_copies) == before
+        for module, function in ((random, draw), (np.random, rand)):
+            module.seed(1); first = function(); module.seed(1); assert function() == first
+        assert path == pathlib.Path("out").resolve() and (__version__, __mine) == (1, 2)
+    """)
+    assert answer.outcome == ("ok", "restored") and "could not be kept: window." in answer.notices, answer
+    await fork.manage("close")
+
+
 async def test_the_reply_names_what_is_missing_and_repeats_no_call(agent, tmp_path):
     await agent.ok("""
         import sqlite3, threading
@@ -71,12 +127,12 @@ async def test_what_cannot_be_loaded_costs_only_the_names_that_hold_it(agent):
         import os
         open("gone.py", "w").write("class Thing: pass")
         import gone
-        class Odd(Exception):
-            def __init__(self, a, b): super().__init__(a)
+        class Odd:
+            def __reduce__(self): return Odd, (1, 2)
         class Moody:
             def __setstate__(self, state): raise ValueError
         rows = [1, 2]
-        odd, thing, moody = Odd(1, 2), gone.Thing(), Moody()
+        odd, thing, moody = Odd(), gone.Thing(), Moody()
         moody.rows = rows
         nested, same, last = {"a": [moody]}, rows, "fine"
     """)

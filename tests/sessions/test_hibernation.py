@@ -2,12 +2,16 @@
 
 import json
 import os
+import sqlite3
 import stat
+from contextlib import closing
 from dataclasses import replace
 
 import anyio
+import msgspec
 import pytest
 
+from kernel_gateway.journal.journal import Journal
 from tests.support.agent import is_running, served, until
 from tests.support.upstream import FIXTURE
 
@@ -181,6 +185,52 @@ async def test_retention_erases_all_that_is_not_held(tmp_path):
         await gateway.ok("x = 1")
         await until(lambda: not old.stored.exists())
         assert await gateway.ok("x") == "1"
+
+
+def age(agent, days):
+    """As if all that happened in it had been that much earlier."""
+    times = {path: path.stat().st_mtime - days * 86_400 for path in agent.stored.glob("*") if "db-" not in path.name}
+    with closing(Journal(agent.stored)) as journal:
+        journal.set_header(msgspec.structs.replace(journal.header(), created=0))
+    with closing(sqlite3.connect(agent.stored / "journal.db")) as database, database:
+        database.execute("UPDATE cells SET started = started - ?", [days * 86_400])
+    for path, then in times.items():
+        os.utime(path, (then, then))
+
+
+async def test_retention_counts_from_any_use_and_the_default_shortens_no_other(tmp_path):
+    async with served(tmp_path, {"limits": {"retention_days": 30}}) as gateway:
+        await (longer := await gateway.started()).ok("1")
+    async with served(tmp_path) as gateway:
+        read, unread = await gateway.started(), await gateway.started()
+        await read.ok("1"), await unread.ok("1")
+    for agent in (longer, read, unread):
+        age(agent, 5)
+    async with served(tmp_path) as gateway:
+        assert (await replace(gateway, session=read.session).call("read_output", cell=1)).text == "1"
+    for agent in (longer, read, unread):
+        age(agent, 5)
+    listed = json.loads((await gateway.command("sessions", "--json")).stdout)
+    assert {row["session"] for row in listed} == {longer.session, read.session} and not unread.stored.exists()
+    age(read, 5)
+    await gateway.command("run", "-c", "1")
+    assert longer.stored.exists() and not read.stored.exists()
+
+
+async def test_a_session_that_cannot_be_saved_does_not_outstay_retention(tmp_path):
+    async with served(tmp_path, {"limits": {"idle_seconds": 0.05, "retention_days": 1e-5}}) as gateway:
+        await gateway.ok("class Odd:\n    def __reduce__(self): raise SystemExit\nodd = Odd()")
+        await anyio.sleep(0.3)
+        await until(lambda: kernels(gateway) == 0)
+
+
+async def test_a_reset_is_not_followed_by_word_that_the_variables_are_back(agent):
+    await agent.ok("x = 1")
+    fork = replace(agent, session=(await agent.manage("fork")).meta["session"])
+    await fork.manage("status"), await fork.manage("reset")
+    answer = await fork.run("'x' in dir()")
+    assert (answer.text, answer.outcome) == ("False", ("ok", "kept")) and "variables are gone." in answer.notices
+    await fork.manage("close")
 
 
 async def test_both_languages_come_back_and_fork(tmp_path):

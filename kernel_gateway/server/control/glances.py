@@ -63,7 +63,10 @@ class Glances:
         found = Completions([], [], cursor, cursor) if isinstance(request, requests.Complete) else ""
         async with session.glance(_TYPING_PATIENCE) as live:
             if live is not None:
-                kernel, show = live.interpreter("python"), Lens(live.recorder.vault, reveals=request.reveal).show
+                kernel, show = (
+                    live.kernels.interpreter("python"),
+                    Lens(live.recorder.vault, reveals=request.reveal).show,
+                )
                 with suppress(SessionError):
                     if isinstance(request, requests.Complete):
                         found = await looks.complete(kernel, show, code, cursor)

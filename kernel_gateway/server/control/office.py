@@ -95,7 +95,15 @@ class Office:
         last_used = time.time() - (0 if live.running else anyio.current_time() - session.last_used)
         folder = str(session.folder.path)
         return SessionView(
-            header.handle, state, live.cells, last_used, header.created, header.caller, live.memory, self._id, folder
+            header.handle,
+            state,
+            live.cells,
+            last_used,
+            header.created,
+            header.caller,
+            live.kernels.memory,
+            self._id,
+            folder,
         )
 
     async def _cells(self, session: Session, request: requests.ReadCells) -> Window[CellView]:

@@ -1,0 +1,38 @@
+"""The settings that a session ran under, for other processes: they may have another config file, or none."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from kernel_gateway.config.pii import Pii
+from kernel_gateway.config.settings import Settings
+from kernel_gateway.errors import JournalError
+from kernel_gateway.journal.journal import Journal
+
+_NOTE = "terms"
+
+
+class Terms(Struct, frozen=True):
+    """Those of its last cell. `masking` is the last `[pii]` table that was not off."""
+
+    retention_days: float = 0
+    is_masked: bool = True
+    masking: dict[str, Any] | None = None
+
+    def pii(self, fallback: Pii) -> Pii:
+        try:
+            return fallback if self.masking is None else Pii.model_validate(self.masking)
+        except ValueError:
+            raise JournalError(
+                "The session was masked by [pii] settings that this version lacks. Upgrade it."
+            ) from None
+
+
+def of(journal: Journal) -> Terms:
+    return journal.note(_NOTE, Terms) or Terms()
+
+
+def record(journal: Journal, settings: Settings) -> None:
+    is_masked = settings.pii.mode != "off"
+    masking = settings.pii.model_dump(mode="json", exclude_defaults=True) if is_masked else of(journal).masking
+    journal.set_note(_NOTE, Terms(settings.limits.retention_days, is_masked, masking))

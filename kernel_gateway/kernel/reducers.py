@@ -1,0 +1,170 @@
+"""Everyday objects that cloudpickle would refuse, or would bring back as something subtly different.
+
+A reducer gives what `__reduce__` would, or NotImplemented to leave the object to cloudpickle. Checkpoints refer to the
+`restore_` functions by name, so those are part of the stored format.
+"""
+
+import copyreg
+import functools
+import gc
+import importlib
+import io
+import operator
+import os
+import pathlib
+import pickle
+import re
+import sys
+import types
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+# After `from random import shuffle` or `from os import environ`, a copy would be cut off from its module.
+_SINGLETONS = {
+    "random": None,  # all that it exports
+    "numpy.random": None,
+    "os": ["environ", "system"],
+    "dataclasses": ["MISSING"],
+    "matplotlib": ["rcParams"],
+    "pandas": ["options"],
+}
+_DISPATCHER = functools.singledispatch(repr)
+_DISPATCHER_PARTS = ("register", "dispatch", "registry", "_clear_cache")
+
+
+def reduce(value: Any) -> Any:
+    kind = type(value)
+    if reducer := _REDUCERS.get(kind):
+        return reducer(value)
+    if issubclass(kind, BaseException):
+        return _exception(value)
+    if kind.__name__ == "memmap":  # it would become an array, and write no file
+        _refuse(value)
+    if kind.__name__.endswith("Block") and kind.__module__ == "pandas.core.internals.blocks":
+        return _block(value)
+    return NotImplemented
+
+
+def singletons() -> Iterator[tuple[int, Any]]:
+    """The id of each, and its reduction."""
+    for module, names in _SINGLETONS.items():
+        members = getattr(sys.modules.get(module), "__dict__", {})
+        for name in members.keys() & (names or members.get("__all__", ())):
+            if not isinstance(members[name], type):
+                yield id(members[name]), (restore_member, (module, name))
+
+
+def array_views(variables: dict[str, Any]) -> Iterator[tuple[int, Any]]:
+    """Only of one variable on another: pandas must not find memory shared that it does not know to be."""
+    ndarray = getattr(sys.modules.get("numpy"), "ndarray", None)
+    arrays = {id(value): value for value in variables.values() if type(value) is ndarray}
+    for key, view in arrays.items():
+        if id(base := view.base) in arrays and base.flags.forc and view.size and not base.dtype.hasobject:
+            offset = view.ctypes.data - base.ctypes.data
+            yield key, (restore_view, (base, view.shape, view.dtype, offset, view.strides, view.flags.writeable))
+
+
+def restore_member(module: str, name: str) -> Any:
+    return getattr(importlib.import_module(module), name)
+
+
+def restore_view(base: Any, shape: Any, dtype: Any, offset: int, strides: Any, is_writeable: bool) -> Any:
+    view = type(base)(shape, dtype, base.ravel("K"), offset, strides)
+    view.flags.writeable &= is_writeable
+    return view
+
+
+def restore_cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+def restore_dispatcher(registry: dict[type, Any]) -> Any:
+    dispatcher = functools.singledispatch(registry[object])
+    for kind, function in registry.items():
+        dispatcher.register(kind, function)
+    return dispatcher
+
+
+def restore_path(relative: str) -> pathlib.Path:
+    return pathlib.Path(os.environ["PWD"], relative)
+
+
+def _block(block: Any) -> Any:
+    """pandas forgets which columns it has yet to copy, so a write to one frame would change those made from it."""
+    make, (values, *rest) = block.__reduce__()
+    return make, (values[:], *rest)
+
+
+def _refuse(_: object) -> Any:
+    raise pickle.PicklingError
+
+
+def _exception(error: BaseException) -> Any:
+    """Pickle would call a class's own `__init__` with the arguments that it gave to its base's."""
+    kind = type(error)
+    if isinstance(kind.__init__, types.FunctionType) and kind.__reduce__ is BaseException.__reduce__:
+        return copyreg.__newobj__, (kind,), {**vars(error), "args": error.args}  # type: ignore[attr-defined]
+    return NotImplemented
+
+
+def _is_importable(function: Any) -> bool:
+    with suppress(AttributeError, KeyError):
+        module = function.__module__
+        return module != "__main__" and operator.attrgetter(function.__qualname__)(sys.modules[module]) is function
+    return False
+
+
+def _attributes(value: object, *but: str) -> dict[str, Any]:
+    return {name: attribute for name, attribute in vars(value).items() if name not in but}
+
+
+def _cached(function: Any) -> Any:
+    if _is_importable(function):
+        return NotImplemented
+    arguments = function.__wrapped__, function.cache_parameters()
+    return restore_cached, arguments, _attributes(function, "cache_parameters")
+
+
+def _function(function: Any) -> Any:
+    if function.__code__ is not _DISPATCHER.__code__ or _is_importable(function):  # type: ignore[attr-defined]
+        return NotImplemented
+    return restore_dispatcher, (dict(function.registry),), _attributes(function, *_DISPATCHER_PARTS)
+
+
+def _match(match: re.Match[Any]) -> Any:
+    arguments = match.string, match.start(), match.endpos
+    for method in (match.re.match, match.re.fullmatch):
+        if (again := method(*arguments)) and again.regs == match.regs:
+            return operator.methodcaller(method.__name__, *arguments), (match.re,)
+    raise pickle.PicklingError
+
+
+def _path(path: pathlib.Path) -> Any:
+    """A fork has another workspace."""
+    with suppress(KeyError, ValueError):
+        return restore_path, (str(path.relative_to(os.environ["PWD"])),)
+    return NotImplemented
+
+
+def _window(make: Any) -> Callable[[Any], Any]:
+    """On the mapping itself, where cloudpickle would take a copy."""
+    return lambda window: (make, tuple(gc.get_referents(window)))
+
+
+_REDUCERS: dict[type, Callable[[Any], Any]] = {
+    io.TextIOWrapper: _refuse,  # it would become a StringIO
+    memoryview: _refuse,  # it would become bytes
+    type(functools.cache(repr)): _cached,
+    functools.cached_property: lambda value: (type(value), (value.func,), _attributes(value, "lock")),
+    types.FunctionType: _function,
+    re.Match: _match,
+    type(pathlib.Path()): _path,
+    types.MappingProxyType: _window(types.MappingProxyType),
+    **{
+        type(getattr(mapping(), name)()): _window(operator.methodcaller(name))
+        for mapping in (dict, OrderedDict)
+        for name in ("keys", "values", "items")
+    },
+}
