@@ -138,9 +138,10 @@ async def test_a_reply_that_is_held_back_while_a_question_is_open_is_still_given
         code = """
             import numpy, PIL.Image
             tools.fx.mirror()
-            for _ in range(8): display(PIL.Image.fromarray(numpy.random.randint(0, 255, (400, 400, 3), "uint8")))
+            for _ in range(2): display(PIL.Image.fromarray(numpy.random.randint(0, 255, (400, 400, 3), "uint8")))
         """
-        call = partial(agent.client.session.call_tool, "execute_code", {"code": code}, allow_input_required=True)
+        arguments = {"code": code, "context": {"pad": "x" * 600_000}}
+        call = partial(agent.client.session.call_tool, "execute_code", arguments, allow_input_required=True)
         asked = await call()
         await control.decide((await control.approvals())[0].id, approve=True)
         await agent.run("1")  # it waits for the first to end

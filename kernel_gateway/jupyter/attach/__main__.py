@@ -11,6 +11,9 @@ def main() -> None:
 
     # Its own standard streams stay the Jupyter server's, which is where a standby gateway's log belongs.
     IPKernelApp.launch_instance(kernel_class=AttachKernel, outstream_class=None)
+    # It is still answering the request to shut down, on sockets that are closed as this process exits.
+    if thread := IPKernelApp.instance().control_thread:
+        thread.join(timeout=2)
 
 
 main()

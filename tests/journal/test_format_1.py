@@ -1,0 +1,58 @@
+"""format-1/ was made by `specimen.py` on Python 3.11, and is never made again: every later version must open it."""
+
+import json
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tests.support.agent import served
+from tests.support.upstream import FIXTURE
+
+pytestmark = pytest.mark.anyio
+
+_SETTINGS = {"servers": {"fx": FIXTURE}, "limits": {"retention_days": 1_000_000}}
+
+
+@pytest.fixture
+async def sessions(tmp_path):
+    """The hibernated one, and the closed one."""
+    shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "state")
+    async with served(tmp_path, _SETTINGS) as gateway:
+        listed = json.loads((await gateway.command("sessions", "--json")).stdout)
+        agents = {row["state"]: replace(gateway, session=row["session"]) for row in listed}
+        yield agents["hibernated"], agents["closed"]
+
+
+async def test_it_resumes(sessions):
+    agent, closed = sessions
+    assert "Unknown session" in (await closed.run("1")).text
+    answer = await agent.run("alias is rows, counts['a'], note.read_text(), shuffle([]), given, skills.shout('a')")
+    assert (answer.text, answer.outcome) == ("(True, 2, 'kept', None, 1, 'A')", ("ok", "restored")), answer
+    if sys.version_info[:2] == (3, 11):
+        assert "could not be kept" not in answer.notices
+        assert await agent.ok("rate = 10; scaled(point.x), cached(1), dispatched(2)") == "(30, 10, 20)"
+    else:
+        assert "could not be kept: scaled, Point, point, cached, dispatched, shout." in answer.notices
+    masked = await agent.ok("echo(text='[EMAIL_1]') == 'zq@' + 'example.com', 'Zedekiah' + ' Quux', 'new@example.com'")
+    assert masked == "(True, '[NAME_1]', '[EMAIL_2]')"
+    assert await agent.read_all(3) == "'to [EMAIL_1]'"
+    pytest.importorskip("deno")
+    assert await agent.ok("twice(seen.get('a'))", language="typescript") == "2"
+
+
+async def test_it_is_exported_audited_and_replayed(sessions):
+    agent, closed = sessions
+    notebook = await agent.notebook()
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert len(cells) == 7 and "image/png" in cells[3].outputs[-1].data and cells[6].source.startswith("%%typescript")
+    assert "[BADGE_1]" in cells[1].source and "[EMAIL_1]" in (await closed.notebook()).cells[0].source
+    audit = (await agent.command("audit", "--json", "--tool", "fx.*")).stdout
+    calls = [(row["tool"], row["outcome"]) for row in map(json.loads, audit.splitlines())]
+    assert calls[:2] == [("fx.mirror", "ok"), ("fx.fail", "error")] and len(calls) == 6
+    assert not any(value in audit + json.dumps(notebook) for value in ("Zedekiah Quux", "zq@example", "bob@", "B-123"))
+    assert "All 1 cells" in (await closed.command("replay", closed.session)).stdout
+    pytest.importorskip("deno")
+    assert "All 7 cells" in (await agent.command("replay", agent.session)).stdout
