@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.lab.server import open_page, running_lab
 from tests.support.agent import served, write_config
 
 ROOT = Path(__file__).parents[1]
@@ -42,11 +43,12 @@ def repository(tmp_path_factory):
 def command(request, repository, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     venv.create(folder / "venv", with_pip=True, symlinks=True)
-    source = f"git+{repository.as_uri()}"
+    source = f"git+file://localhost{repository}"  # with extras, an older pip wants a host
     if request.param == "wheel":
         run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, repository)
         (source,) = folder.glob("*.whl")
-    run(folder / "venv/bin/pip", "install", source)
+        source = source.as_uri()
+    run(folder / "venv/bin/pip", "install", f"mcp-kernel-gateway[lab] @ {source}")
     return str(folder / "venv/bin/kernel-gateway")
 
 
@@ -62,6 +64,14 @@ def npm_programs(tmp_path_factory):
 @pytest.mark.parametrize("flags", [(), ("--no-sandbox",)])
 def test_the_demo_runs(command, tmp_path, flags):
     assert "Sent to [EMAIL_1]" in run(command, "demo", *flags, cwd=tmp_path)
+
+
+async def test_lab_shows_the_panel_with_no_node(command, tmp_path):
+    path = {"PATH": str(Path(command).parent)}
+    config = write_config(tmp_path, {})
+    async with running_lab(tmp_path, config, command=command, env=path) as lab, open_page(lab) as page:
+        await page.get_by_text("No sessions yet").wait_for()
+        await page.locator(".jp-LauncherCard", has_text="Kernel Gateway").first.wait_for()
 
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
