@@ -5,7 +5,9 @@
 Each client is a caller with a token and sessions of its own, and sends its next cell as soon as the last is answered.
 A cell prints its session's mark and count, so an output that went astray is seen. Every tenth also calls a tool.
 Settings are the defaults, except that limits.live_sessions has room for all and no ranking model is loaded.
-Exits 1 on any error, or if more is held at the end than after a warm-up that opened and closed as many sessions.
+Exits 1 on any error, if more processes or descriptors are held at the end than at the start, or if under 98% of the
+memory that the load took is given back. The rest is room that Python's allocator keeps, so a leak is looked for apart:
+the gateway's heap may be no more than a tenth larger after the load than after an earlier peak of as many sessions.
 """
 
 import argparse
@@ -36,7 +38,8 @@ ENVELOPE = {"io.modelcontextprotocol/protocolVersion": VERSION, "io.modelcontext
 NUISANCES = {"flood": "while True: print('x' * 99)", "spin": "while True: pass"}
 NUISANCE_SECONDS = 5
 SETTLE_SECONDS = 3
-MEMORY_SLACK = 1.1
+MEMORY, HEAP = "PSS (MB)", "The gateway's own heap (MB)"
+MEMORY_KEPT, HEAP_SLACK = 0.02, 1.1
 
 
 class Client:
@@ -127,8 +130,9 @@ def holdings(process: psutil.Process) -> Counter[str]:
     held = Counter[str]()
     for each in (process, *process.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
-            held.update({"Processes": 1, "Descriptors": each.num_fds(), "PSS (MB)": each.memory_full_info().pss / 1e6})
-    held["The gateway's own PSS (MB)"] = process.memory_full_info().pss / 1e6
+            held.update({"Processes": 1, "Descriptors": each.num_fds(), MEMORY: each.memory_full_info().pss / 1e6})
+    own = process.memory_info()
+    held[HEAP] = (own.rss - own.shared) / 1e6  # without files, whose share depends on what else is running
     return held
 
 
@@ -152,14 +156,13 @@ def main(options: argparse.Namespace) -> list[str]:
         everyone = [Client(port, token) for token in tokens]
         clients, nuisances = everyone[: options.clients], everyone[options.clients :]
         held = {"At start": holdings(process)}
-        # Python loads some things on first use, and its allocator keeps room for as many sessions as it has seen.
         together(Client.open, clients, options.sessions)
         together(Client.work, clients, 10 * options.clients)
         _, meta = clients[0].call("execute_code", code=NUISANCES["flood"], timeout=1)
         clients[0].call("manage_session", action="close", session=meta["session"])
         clients[0].live_sessions()
         together(lambda client, _: client.close(), everyone, 0)
-        held["Warmed up"] = holdings(process)
+        held["Between"] = holdings(process)
         together(Client.open, clients, options.sessions)
         print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
         print(f"{'':32}{'Cells':>8}{'Cells/s':>9}{'p50 ms':>9}{'p99 ms':>9}{'Gateway CPU ms':>18}")
@@ -182,10 +185,13 @@ def main(options: argparse.Namespace) -> list[str]:
         held["After"] = holdings(process)
     print(f"\n{'':32}" + "".join(f"{name:>12}" for name in held))
     faults = [f"{fault} (x{count})" for fault, count in sum((each.faults for each in everyone), Counter()).items()]
-    for name, before in held["Warmed up"].items():
+    start, between, peak, after = held.values()
+    limits = {MEMORY: start[MEMORY] + MEMORY_KEPT * (peak[MEMORY] - start[MEMORY]), HEAP: HEAP_SLACK * between[HEAP]}
+    for name in start:
         print(f"{name:32}" + "".join(f"{each[name]:12.0f}" for each in held.values()))
-        if held["After"][name] > before * (MEMORY_SLACK if "PSS" in name else 1):
-            faults.append(f"{name} did not return to where it began")
+        if after[name] > (limit := limits.get(name, start[name])):
+            faults.append(f"{name} ended above {limit:.0f}")
+    print(f"Memory given back: {(peak[MEMORY] - after[MEMORY]) / (peak[MEMORY] - start[MEMORY]):.1%}")
     return faults + [f"Only {live:g} sessions were live"] * (live < options.sessions)
 
 
@@ -195,5 +201,5 @@ if __name__ == "__main__":
     parser.add_argument("--clients", type=int, default=50)
     parser.add_argument("--cells", type=int, default=20_000, help="in each of the two rounds")
     found = main(parser.parse_args())
-    print("\n" + ("\n".join(found) or "No errors, no crossed outputs, and nothing left behind."))
+    print("\n" + ("\n".join(found) or "No errors, no crossed outputs, and no leak."))
     sys.exit(bool(found))
