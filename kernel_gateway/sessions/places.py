@@ -8,7 +8,7 @@ from kernel_gateway.errors import SessionError
 from kernel_gateway.journal.records import Header
 from kernel_gateway.tools.origin import LOCAL_CALLER
 
-_RETRY_SECONDS = 2
+_RETRY_SECONDS, _RESTART_SECONDS = 2, 5
 
 
 class OverloadError(SessionError):
@@ -17,6 +17,11 @@ class OverloadError(SessionError):
     def __init__(self, reason: str, seconds: int) -> None:
         super().__init__(f"{reason} Try again in {seconds} s.")
         self.seconds = seconds
+
+
+class StoppingError(OverloadError):
+    def __init__(self) -> None:
+        super().__init__("Nothing was run: the gateway is shutting down. Sessions are kept.", _RESTART_SECONDS)
 
 
 class Sleeper(Protocol):
@@ -31,6 +36,7 @@ class Sleeper(Protocol):
 
 class Places:
     def __init__(self, settings: Settings) -> None:
+        self.is_stopping = False
         self._limit = settings.limits.live_sessions
         self._http = settings.http
         self._taken: dict[Sleeper, str] = {}
@@ -45,6 +51,8 @@ class Places:
 
     async def take(self, session: Sleeper) -> None:
         """Hibernates another if it must: the least recently used, of the caller who has most."""
+        if self.is_stopping:
+            raise StoppingError
         caller = session.header.caller
         refused: set[Sleeper] = set()
         self._stubborn.discard(session)

@@ -57,6 +57,10 @@ class Registry:
     def awake(self) -> list[Session]:
         return [session for session in self._sessions.values() if session.live and session.header.caller]
 
+    def refuse_turns(self) -> None:
+        """From now on a cell that was waiting is refused: begun, it would only be interrupted halfway."""
+        self._places.is_stopping = True
+
     def _find(self, handle: str, caller: str | None) -> Session:
         session = self._sessions.get(handle)
         if session is None or (session.live is None and not session.is_busy):
@@ -87,6 +91,7 @@ class Registry:
 
     async def _stop(self) -> None:
         self._keep_spare = False
+        self.refuse_turns()
         with anyio.move_on_after(_SHUTDOWN_SECONDS, shield=True):
             async with anyio.create_task_group() as saving:
                 for session in list(self._sessions.values()):

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from functools import partial
 
 import anyio
 import psutil
@@ -95,18 +94,22 @@ async def test_sigterm_lets_cells_end_and_saves_every_session(tmp_path, mode):
         assert [await agent.ok("x", session=each.session) for each in (patient, stuck)] == ["'done'", "2"]
 
 
-async def test_the_drain_has_an_end(tmp_path):
-    settings = {"http": {"tokens": tokens("alice"), "drain_seconds": 0.1}}
+async def test_the_drain_has_an_end_and_then_no_waiting_cell_starts(tmp_path):
+    async def run():
+        answers.append(await agent.run("open('began', 'a').write('x')\nwhile True: pass", timeout=600))
+
+    settings, answers = {"http": {"tokens": tokens("alice"), "drain_seconds": 0.1}}, []
     async with serving(tmp_path, settings) as service, service.agent("alice") as agent:
         await agent.client.list_tools()
-        agent = replace(agent, session=(await agent.manage("new")).meta["session"])
+        agent = await agent.started()
+        began = await agent.workspace() / "began"
         async with anyio.create_task_group() as tasks:
             for _ in range(3):
-                tasks.start_soon(partial(expect_stop, agent))
+                tasks.start_soon(run)
             await service.until_metric("running_cells", 3)
+            await until(lambda: began.exists() and began.read_text())
             service.process.terminate()
         assert await service.ended() == 0
-
-
-async def expect_stop(agent):
-    assert "shutting down" in (await agent.run("while True: pass", timeout=600)).notices
+    assert sum("stopped this cell" in answer.notices for answer in answers) == 1
+    assert sum("Nothing was run" in answer.text and "retry_after" in answer.meta for answer in answers) == 2
+    assert began.read_text() == "x"

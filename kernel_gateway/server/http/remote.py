@@ -16,12 +16,10 @@ from kernel_gateway.server.caller import Caller, Context
 from kernel_gateway.server.http.census import Census
 from kernel_gateway.server.http.metrics import Metrics
 from kernel_gateway.server.http.quota import Quota
-from kernel_gateway.sessions.places import OverloadError
+from kernel_gateway.sessions.places import StoppingError
 from kernel_gateway.sessions.session import Session
 
 calls = logging.getLogger("kernel_gateway.calls")
-
-_RESTART_SECONDS = 5
 
 
 class RemoteCaller(Caller):
@@ -82,7 +80,7 @@ class RemoteCaller(Caller):
 
     def _require_service(self) -> None:
         if self._draining.is_set():
-            raise OverloadError("Nothing was run: the gateway is shutting down. Sessions are kept.", _RESTART_SECONDS)
+            raise StoppingError
 
 
 def _name_session(result: CallToolResult, handle: str, is_default: bool) -> None:

@@ -92,6 +92,7 @@ async def _drain(gateway: Gateway, front: Front, signals: AsyncIterator[signal.S
                 cell.stop(_STOPPED)
         return not front.cells
 
+    gateway.sessions.refuse_turns()
     await _until(stop_cells, _STOP_SECONDS)
     await _until(lambda: not front.requests, _SEND_SECONDS)
 
