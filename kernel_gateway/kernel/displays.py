@@ -9,6 +9,9 @@ from kernel_gateway.kernel.pictures import Pictures
 
 MAX_DISPLAY_CHARS = 2**20
 
+_PLOTLY = "application/vnd.plotly.v1+json"
+_UNSEEN = "(A Plotly figure cannot be shown here. Draw it with matplotlib to see it, or keep it with write_html.)"
+
 
 class ResultHook(ZMQShellDisplayHook):
     """Keeps the last three results as `_`, `__` and `___`, and no history that would hold every one in memory."""
@@ -42,6 +45,8 @@ def fit(message: dict[str, Any], pictures: Pictures) -> dict[str, Any] | None:
         display_id = content["transient"]["display_id"] = str(display_id)
     pictures.fit(content, display_id)
     data = content["data"]
+    if _PLOTLY in data:  # its text would be a page of script
+        data["text/plain"] = _UNSEEN
     if len(text := str(data.get("text/plain", ""))) > MAX_DISPLAY_CHARS:
         print(text, file=sys.__stdout__)
         return None

@@ -9,6 +9,8 @@ SKILL_PREFIX = "<skill "
 _MAX_FRAMES = 12
 _MAX_LINE_CHARS = 1000
 _PLUMBING = tuple(f"{os.sep}{name}{os.sep}" for name in ("IPython", "ipykernel", "kernel_gateway"))
+_STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
+_COMPILER = f"{_STANDARD_LIBRARY}codeop.py"
 
 
 def describe(error: BaseException) -> str:
@@ -30,7 +32,7 @@ def is_own(filename: str) -> bool:
 
 
 def is_plumbing(filename: str) -> bool:
-    return not is_own(filename) and any(part in filename for part in _PLUMBING)
+    return not is_own(filename) and (any(part in filename for part in _PLUMBING) or filename == _COMPILER)
 
 
 def _involves_cell(summary: TracebackException) -> bool:
@@ -48,7 +50,7 @@ def _shorten(stack: StackSummary) -> StackSummary:
 
 
 def _short_path(frame: FrameSummary) -> str:
-    return frame.filename.rpartition(f"site-packages{os.sep}")[2]
+    return frame.filename.rpartition(f"site-packages{os.sep}")[2].removeprefix(_STANDARD_LIBRARY)
 
 
 def _line(frame: FrameSummary) -> str:

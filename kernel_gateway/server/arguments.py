@@ -1,12 +1,12 @@
 """The arguments of the gateway's tools. The SDK's low-level server validates nothing itself."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from pydantic import Field, field_validator
 
 from kernel_gateway.journal.records import Request
-from kernel_gateway.tools.queries import Arguments
+from kernel_gateway.tools.queries import Arguments, OneOrMore
 from kernel_gateway.wire.launch import Language
 
 MAX_CODE_CHARS = 1_000_000
@@ -18,7 +18,7 @@ class ExecuteCode(Arguments):
     timeout: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     context: dict[str, Any] = {}
     language: Literal["python", "typescript", "javascript"] = "python"
-    packages: tuple[str, ...] = ()
+    packages: Annotated[tuple[str, ...], OneOrMore] = ()
 
     @field_validator("context")
     @classmethod

@@ -10,10 +10,11 @@ from kernel_gateway.tools.view import View
 
 _STRINGS = {"type": "array", "items": {"type": "string"}}
 _HANDLE = {"type": "string"}
+_DEFAULT_SESSION = "for your default session. After a reconnect, pass the old handle to keep its variables and tokens"
 
 
 def list_tools(gateway: Gateway, view: View, has_default_session: bool) -> list[Tool]:
-    absent = "for your default session" if has_default_session else "to start a new, empty session"
+    absent = _DEFAULT_SESSION if has_default_session else "to start a new, empty session"
     limits = gateway.settings.limits
     timeout = f"Seconds; default {min(limits.timeout, limits.max_timeout):g}, at most {limits.max_timeout:g}."
     languages = [*gateway.languages, "javascript"] if "typescript" in gateway.languages else []

@@ -11,6 +11,8 @@ from kernel_gateway.errors import CallError
 from kernel_gateway.tools.health import UnknownOutcomeError
 from kernel_gateway.tools.origin import Approval, Origin
 
+_REPR_STARTS = ("{'", "[{'", "['", "[(")
+
 
 class RefusalError(CallError):
     """Nothing was done. `outcome` is the audit log's word for why."""
@@ -56,6 +58,11 @@ class Attempt:
                 yield
             except CallError as error:  # it can quote the server
                 raise RefusalError("unavailable", self._origin.vault.admit_text(str(error))) from None
+            except anyio.get_cancelled_exc_class():
+                self._origin.record.warnings["connecting"] = (
+                    "A call was not made, because its server was still starting. search_tools gives each one's status."
+                )
+                raise
 
     async def approve(self, budget: int) -> None:
         with self.checking():
@@ -99,6 +106,16 @@ class Attempt:
             finish("unknown", "cancelled" if isinstance(error, anyio.get_cancelled_exc_class()) else "gateway fault")
             raise
         finish(self.outcome, "")
+
+    def returned(self, value: Any) -> None:
+        """Some servers send `str(rows)`, which prints just as the rows would. A session is told of that once."""
+        origin = self._origin
+        is_repr = isinstance(value, str) and value.startswith(_REPR_STARTS) and value.endswith(("]", "}"))
+        if is_repr and origin.shapes.seen(self.label) is None:
+            origin.record.warnings[f"text from {self.label}"] = (
+                f"Hint: {self.label} returns a string in Python's notation; ast.literal_eval makes data of it."
+            )
+        origin.shapes.note(self.label, value)
 
     def _require_room(self, budget: int) -> None:
         if self._origin.record.counts.total() >= budget:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from kernel_gateway.config.problems import explain
 from kernel_gateway.errors import CallError
@@ -14,6 +14,7 @@ MAX_NAMES = 1000
 _MAX_ERROR_CHARS = 2000
 _Name = Annotated[str, Field(max_length=MAX_NAME_CHARS)]
 _Language = Literal["python", "typescript", "javascript"]
+OneOrMore = BeforeValidator(lambda items: [items] if isinstance(items, str) else items)
 
 
 class Arguments(BaseModel):
@@ -48,10 +49,5 @@ class SearchTools(Arguments):
 
 
 class DescribeTools(Arguments):
-    names: list[_Name] = Field(min_length=1, max_length=MAX_NAMES)
+    names: Annotated[list[_Name], OneOrMore] = Field(min_length=1, max_length=MAX_NAMES)
     language: _Language = "python"
-
-    @field_validator("names", mode="before")
-    @classmethod
-    def _one_is_a_list(cls, names: Any) -> Any:
-        return [names] if isinstance(names, str) else names
