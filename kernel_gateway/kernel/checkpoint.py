@@ -14,7 +14,7 @@ from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
 from kernel_gateway.kernel.inventory import namespace, variables
-from kernel_gateway.kernel.pickling import Salvager, VariablePickler, unpicklable
+from kernel_gateway.kernel.pickling import Salvager, VariablePickler, bound_in_turn, unpicklable
 
 
 class Surroundings(NamedTuple):
@@ -47,7 +47,7 @@ def save(sink: Any, changes: Surroundings, memory_mb: int) -> list[str]:
         del values[name]
     pickle.dump((*changes, _submodules(values)), sink)
     with closing(VariablePickler(sink, values, memory_mb)) as pickler:
-        pickler.dump(values)
+        pickler.dump(bound_in_turn(values))
     return skipped
 
 
@@ -58,11 +58,16 @@ def load(source: Any, workspace: str, *, salvage: bool) -> list[str]:
     sys.path += [entry for entry in (os.path.join(workspace, entry) for entry in path) if entry not in sys.path]
     with suppress(OSError):
         os.chdir(os.path.join(workspace, folder))
-    values, skipped = Salvager(source).salvage() if salvage else (pickle.load(source), [])
+    names, before = namespace(), dict(namespace())
+    try:
+        values, skipped = Salvager(source).salvage() if salvage else (pickle.load(source), [])
+    finally:  # loading defines names in an order of its own, and broken ones too
+        names.clear()
+        names.update(before)
     for name in submodules:
         with suppress(Exception):
             importlib.import_module(name)
-    namespace().update(values, __builtins__=builtins)
+    names.update(values, __builtins__=builtins)
     return skipped
 
 

@@ -3,6 +3,7 @@
 import importlib.util
 import linecache
 import marshal
+import operator
 import pickle
 import sys
 import types
@@ -16,6 +17,7 @@ from kernel_gateway.kernel.inventory import namespace
 
 _MB = 2**20
 _ALWAYS_AFFORDABLE = 32 * _MB
+_BOUND_FIRST = (types.ModuleType,), (str, int, float, types.NoneType), (type, types.FunctionType)
 
 
 class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -47,7 +49,7 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
         """cloudpickle would give it private copies of its globals and its closure, which no other code could change."""
         make, (code, names, name, defaults, closure), (attributes, slots), *rest = reduced
         if function.__globals__ is namespace():
-            names, slots = _Namespace(), {**slots, "__globals__": {}}
+            names, slots = _Call(namespace), {**slots, "__globals__": {}}
         if closure:
             pairs = zip(function.__closure__ or (), closure, strict=True)
             closure = tuple(self._cells.setdefault(id(own), (own, empty))[1] for own, empty in pairs)
@@ -68,9 +70,24 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._known.clear()
 
 
-class _Namespace:
+class _Call:
+    """Is loaded as the result of a call."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: object) -> None:
+        self._reduced = function, arguments
+
     def __reduce__(self) -> Any:
-        return namespace, ()
+        return self._reduced
+
+
+def bound_in_turn(values: dict[str, Any]) -> object:
+    """Loads as `values`, and defines each name on the way: a `__setstate__` or `__hash__` may need the globals."""
+
+    def rank(name: str) -> list[bool]:
+        return [not issubclass(type(values[name]), kinds) for kinds in _BOUND_FIRST]
+
+    bindings = [_Call(operator.setitem, _Call(namespace), name, values[name]) for name in sorted(values, key=rank)]
+    return _Call(operator.getitem, (bindings, values), 1)
 
 
 def restore_code(magic: bytes, code: bytes, source: Any) -> Any:

@@ -106,6 +106,20 @@ async def test_everyday_objects_behave_in_a_fork_as_they_did(agent):
     await fork.manage("close")
 
 
+async def test_an_object_can_use_the_sessions_globals_as_it_is_loaded(agent):
+    await agent.ok("""
+        guarded, echo = None, tools.fx.echo
+        import threading
+        class Guarded:
+            def __getstate__(self): return {"name": "A"}
+            def __setstate__(self, state): self.lock, self.name = threading.Lock(), tidy(state["name"])
+        def tidy(name): return name.lower() + SUFFIX
+        SUFFIX, tools, guarded, held = "!", 5, Guarded(), [tools.fx]
+    """)
+    assert "could not be kept" not in (await crash_after_saving(agent)).notices
+    assert await agent.ok("guarded.name, echo(text='a'), held[0].echo(text='b'), tools") == "('a!', 'a', 'b', 5)"
+
+
 async def test_the_reply_names_what_is_missing_and_repeats_no_call(agent, tmp_path):
     await agent.ok("""
         import sqlite3, threading
