@@ -65,7 +65,7 @@ class Live:
         vault, limits = self.recorder.vault, self._limits
         variables = self._variables(request.context)
         if self.cells == self.header.inherited:
-            self.mailbox.add(f"Session {self.header.handle}")
+            self.mailbox.introduce(self.header.handle)
         by_person = request.author == "person"
         self.has_agent |= not by_person
         self._services.host.languages.require(request.language)

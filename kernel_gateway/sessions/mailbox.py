@@ -34,6 +34,13 @@ class Mailbox:
             del notices[_MAX_KEPT // 2]  # the oldest say what became of the model's own last cells
         self._set(Untold(tuple(notices), min(state, self._untold.state, key=_WORST_FIRST.index)))
 
+    def introduce(self, handle: str) -> None:
+        """A fork can have its source's introduction, if that was never told."""
+        for notice in self._untold.notices:
+            if notice.startswith("Session s_"):
+                self.withdraw(notice)
+        self.add(f"Session {handle}")
+
     def note_reset(self) -> None:
         """Or the next reply would say only that the variables were restored."""
         if self._untold.state == "restored":

@@ -61,7 +61,7 @@ def about_recovery(recovery: Recovery, keeps_files: bool = True) -> str:
         parts.append(f"What {cells} did to them is missing, but {effects} were not undone.")
     if recovery.skipped:
         parts.append(f"These could not be kept: {listed(recovery.skipped, 3 * _MAX_NAMED)}.")
-    return " ".join([*parts, "Library settings, threads, processes and temp files start afresh."])
+    return " ".join([*parts, "Caches, library settings, threads, processes and temp files start afresh."])
 
 
 def about_uncopied(paths: Iterable[str]) -> str:
