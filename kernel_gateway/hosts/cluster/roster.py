@@ -22,7 +22,7 @@ _SURVEY_SECONDS = 2
 _RETRY_SECONDS = 60
 _TRIAL_SECONDS = 180
 _MAX_NAMED = 5
-_NO_CPUS = "None has CPUs, and one that was started with --num-cpus=0 takes no kernels."
+_NO_CPUS = "No node with CPUs is alive, and one that was started with --num-cpus=0 takes no kernels."
 
 
 @dataclass
