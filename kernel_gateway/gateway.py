@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -83,14 +83,4 @@ async def _host(forks: ForkServer | None, spec: LauncherSpec) -> "KernelHost":
 
     from kernel_gateway.hosts.local import LocalHost
 
-    _allow_more_open_files()
     return LocalHost(forks, await forks.ready())
-
-
-def _allow_more_open_files() -> None:
-    """A session takes about a dozen, and the usual soft limit is 1,024."""
-    import resource
-
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 65_536), hard))

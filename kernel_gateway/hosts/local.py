@@ -1,10 +1,11 @@
 """Confined kernels on this machine."""
 
 import os
+import resource
 import socket
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,7 @@ from kernel_gateway.wire.launch import Descriptors, KernelSpec, Language, Proved
 
 class LocalHost:
     def __init__(self, forks: ForkServer, proof: Proved, allowlist: Allowlist | None = None) -> None:
+        _allow_more_open_files()
         self._forks = forks
         self.proof = proof
         self.languages = find_languages(forks.spec.languages)
@@ -93,3 +95,10 @@ def _listening_pair() -> tuple[socket.socket, socket.socket]:
         client.connect(address)
         on_error.pop_all()
     return client, listener
+
+
+def _allow_more_open_files() -> None:
+    """A session takes about a dozen, and the usual soft limit is 1,024."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 65_536), hard))

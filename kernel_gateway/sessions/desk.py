@@ -14,6 +14,7 @@ from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.tools.origin import Approval, Ask, Finish, Origin
 from kernel_gateway.wire.calls import ToolCall, ToolReply
+from kernel_gateway.wire.launch import Language
 from kernel_gateway.wire.network import Connection
 
 _SPARE_ENTRIES = 1000
@@ -29,7 +30,7 @@ class Desk:
         # A call may have an approval before it. Refusals spend no budget, so they need a bound of their own.
         self._max_entries = 2 * services.settings.policy.max_calls_per_cell + _SPARE_ENTRIES
 
-    async def answer(self, call: ToolCall, cell: Cell) -> ToolReply:
+    async def answer(self, call: ToolCall, cell: Cell, language: Language) -> ToolReply:
         if call.op == "install":
             with cell.paused():
                 answer, report = await self.packages.answer(call)
@@ -38,7 +39,8 @@ class Desk:
             return answer
         recorder, reply = self._recorder, None
         ask = cell.ask and partial(_ask, cell, cell.ask)
-        origin = Origin(self.caller, recorder.vault, recorder.shapes, cell.calls, partial(self._audit, cell), ask)
+        audit = partial(self._audit, cell)
+        origin = Origin(self.caller, recorder.vault, recorder.shapes, cell.calls, audit, ask, language)
         try:
             reply = await self.broker(call, origin)
         finally:

@@ -156,7 +156,7 @@ class Runner:
             with anyio.CancelScope() as scope:
                 self._open_calls[scope] = call.id
                 try:
-                    reply = await self._desk.answer(call, cell)
+                    reply = await self._desk.answer(call, cell, self._spec.language)
                 finally:
                     del self._open_calls[scope]
         if reply is None:

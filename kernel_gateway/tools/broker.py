@@ -150,7 +150,7 @@ class Broker:
                 return result.model_dump(mode="json", by_alias=True, exclude_none=True)
             if result.is_error:
                 raise CallError(_error_text(result))
-        origin.shapes.note(attempt.label, value := binding.value(result))
+        attempt.returned(value := binding.value(result))
         return value
 
     def _validate(self, binding: Binding, attempt: Attempt, origin: Origin) -> None:
@@ -158,7 +158,7 @@ class Broker:
         if not is_strict and attempt.label in origin.record.warnings:
             return
         if problems := binding.problems(attempt.arguments):
-            text = f"{'; '.join(problems)}. It is {binding.signature()}"
+            text = f"{'; '.join(problems)}. It is {binding.signature(origin.language)}"
             if is_strict:
                 raise CallError(origin.vault.admit_text(text))
             origin.record.warnings[attempt.label] = f"Warning: {attempt.label}: {text}"

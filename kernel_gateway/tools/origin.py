@@ -7,6 +7,7 @@ from typing import Any
 
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.tools.shapes import Shapes
+from kernel_gateway.wire.launch import Language
 
 LOCAL_CALLER = "local"
 
@@ -43,3 +44,4 @@ class Origin:
     record: CallRecord
     audit: Audit
     ask: Ask | None  # the cell's timeout does not run while this waits
+    language: Language = "python"

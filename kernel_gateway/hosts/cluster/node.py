@@ -1,10 +1,8 @@
 """The actor on each node: the local host, behind calls that take and give plain data."""
 
-import resource
 import secrets
 import signal
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import anyio
@@ -49,9 +47,6 @@ class Node:
         charter = msgspec.json.decode(data, type=Charter)
         # Ray blocks some in this thread, and kernels would inherit that and never be interrupted.
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
-        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 65_536), hard))
         self._root = await anyio.to_thread.run_sync(folders.prepare_root, charter.node_dir)
         await anyio.to_thread.run_sync(folders.start_sweeper, self._root)
         # So that the kernels' temp folders are swept too.
