@@ -1,5 +1,6 @@
 """kernel-gateway tools"""
 
+import logging
 from argparse import Namespace
 
 from kernel_gateway.cli.options import settings_from
@@ -7,6 +8,7 @@ from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.broker import Broker
 from kernel_gateway.tools.origin import LOCAL_CALLER
 from kernel_gateway.tools.queries import SearchTools
+from kernel_gateway.tools.transports import stderr
 
 _MODEL_SECONDS = 10  # so that the results are those that a running gateway gives
 
@@ -16,6 +18,7 @@ async def main(options: Namespace) -> int:
     given = {"query": " ".join(options.query), "server": options.server, "limit": options.limit}
     request = SearchTools.of("tools", given | {"detail": options.detail})
     settings, _ = settings_from(options)
+    logging.getLogger(stderr.__name__).disabled = True  # it would bury the answer, which says why a server is down
     async with Broker(settings, Credentials()).running() as broker:
         found = await broker.discovery.search(request, broker.skills(LOCAL_CALLER), None, _MODEL_SECONDS)
         lines = [found.text]

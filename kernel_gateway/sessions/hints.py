@@ -1,6 +1,7 @@
 """What to do about the mistakes that models often make. A hint quotes only the names of servers and tools."""
 
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from kernel_gateway.wire.launch import Language
 
 _MAX_NAMED = 3
 _END_CHARS = 2000  # of a traceback
+_MODULES = {*sys.stdlib_module_names, "np", "pd", "plt"}
 _UNDEFINED = re.compile(r"'(\w+)'|^(\w+) is not defined")
 _AWAITING = re.compile(r"'await'|awaitable|be awaited|coroutine was expected|, in gather")
 _HYPHENATED = re.compile(r"\btools\.(\w+-\w[\w-]*\.\w|\w+\.\w+-\w[\w-]*\()")
@@ -48,8 +50,8 @@ def _about_error(error: Raised, cell: Cell, scene: Scene) -> str | None:
         return "write _ for - in the name of a server or tool."
     match error.name:
         case "NameError" | "ReferenceError" | "ModuleNotFoundError" if found := _UNDEFINED.search(error.value):
-            known = _about_name(found[1] or found[2], scene)
-            return known if known or error.name == "ModuleNotFoundError" else _about_variable(cell, scene)
+            known = _about_name(name := found[1] or found[2], scene)
+            return known if known or error.name == "ModuleNotFoundError" else _about_variable(name, cell, scene)
         case "TypeError" if scene.language == "python" and cell.calls.counts and _AWAITING.search(error.value + end):
             return "a plain tool call is made at once and returns data. For a coroutine, use TOOL.aio(...)."
         case "SyntaxError" if scene.language == "python" and _JAVASCRIPT.search(end):
@@ -77,7 +79,9 @@ def _about_name(name: str, scene: Scene) -> str | None:
     return f"there is a tool of that name: {', '.join(tools[:_MAX_NAMED])}." if tools else None
 
 
-def _about_variable(cell: Cell, scene: Scene) -> str | None:
+def _about_variable(name: str, cell: Cell, scene: Scene) -> str | None:
+    if scene.language == "python" and name in _MODULES:
+        return "no module is imported until a cell does so."
     if cell.inputs.number == 1:
         return "this session is new. To go on with an earlier one, pass its handle as `session`."
     if scene.languages() > 1:

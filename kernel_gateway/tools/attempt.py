@@ -111,7 +111,7 @@ class Attempt:
         """Some servers send `str(rows)`, which prints just as the rows would. A session is told of that once."""
         origin = self._origin
         is_repr = isinstance(value, str) and value.startswith(_REPR_STARTS) and value.endswith(("]", "}"))
-        if is_repr and origin.shapes.seen(self.label) is None:
+        if is_repr and origin.language == "python" and origin.shapes.seen(self.label) is None:
             origin.record.warnings[f"text from {self.label}"] = (
                 f"Hint: {self.label} returns a string in Python's notation; ast.literal_eval makes data of it."
             )

@@ -90,6 +90,14 @@ async def test_the_shape_of_results_is_shown_to_their_session_without_values(gat
     assert "colour" not in (await gateway.call("describe_tools", names=["fx.mirror"])).text
 
 
+def test_the_command_leaves_out_what_servers_log(tmp_path):
+    (path,) = FIXTURE["args"]
+    script = f"import runpy, sys; print('chatter', file=sys.stderr); runpy.run_path({path!r}, None, '__main__')"
+    config = write_config(tmp_path, {"servers": {"fx": {**FIXTURE, "args": ["-c", script]}}})
+    done = subprocess.run([COMMAND, "tools", "--config", config], capture_output=True, text=True)
+    assert "tools.fx: ready" in done.stdout and done.stderr == ""
+
+
 def test_the_command_shows_health_or_search_results(tmp_path):
     servers = {**SERVERS, "off": {**FIXTURE, "disabled": True}}
     config = write_config(
