@@ -19,6 +19,7 @@ from kernel_gateway.packages.known import in_language
 from kernel_gateway.sessions import notices
 from kernel_gateway.sessions.cell import Cell, Watcher
 from kernel_gateway.sessions.desk import Desk
+from kernel_gateway.sessions.hints import Scene
 from kernel_gateway.sessions.interpreter import Interpreter
 from kernel_gateway.sessions.kernels import Kernels
 from kernel_gateway.sessions.mailbox import Mailbox
@@ -142,9 +143,9 @@ class Live:
             calls = notices.about_calls(cell.calls.counts)
             what = "was cancelled" if is_cancelled else f"had ended ({status_of(cell)}) when it was cancelled"
             self.mailbox.add(f"Cell {number} {what}; read_output has what it printed. {calls}".strip())
-        about = notices.about_cell(
-            cell, self.kernels.quota(interpreter), self._services.broker.view(self.header.caller).python_names
-        )
+        quota, catalog = self.kernels.quota(interpreter), self._services.broker.view(self.header.caller).catalog
+        scene = Scene(catalog, interpreter.spec.language, lambda: len(self.kernels.in_use()), quota is not None)
+        about = notices.about_cell(cell, quota, scene)
         is_for_model = not (is_unheard or cell.inputs.by_person)
         told, state = self.mailbox.take(about) if is_for_model else _NOTHING_TOLD
         if cell.inputs.by_person:

@@ -1,10 +1,10 @@
 """The gateway's own words about a cell."""
 
 import errno
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from kernel_gateway.hosts.seam import Died, Raised
+from kernel_gateway.sessions import hints
 from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.interpreter import Recovery
 from kernel_gateway.wire.launch import Language, Limit, Quota
@@ -12,8 +12,6 @@ from kernel_gateway.wire.launch import Language, Limit, Quota
 UNCONFINED = "NO SANDBOX: this code runs with the user's own access to files, programs and the network."
 
 _MAX_NAMED = 10
-_QUOTED = re.compile(r"'(\w+)'")
-_AWAITING = re.compile(r"'await'|awaitable|be awaited|coroutine was expected|, in gather")
 _ADVICE: dict[Limit, str] = {
     "memory_mb": "Work in smaller pieces, and delete what is no longer needed.",
     "processes": "Wait for processes and threads to end before starting more.",
@@ -26,10 +24,10 @@ def about_calls(counts: Mapping[str, int]) -> str:
     return f"Tools called: {listed(called)}." if called else ""
 
 
-def about_cell(cell: Cell, quota: Quota | None, servers: Collection[str]) -> list[str]:
+def about_cell(cell: Cell, quota: Quota | None, scene: hints.Scene) -> list[str]:
     error = cell.outputs.error
     notices = [about_calls(cell.calls.counts), *cell.calls.warnings.values(), *cell.outputs.gallery.notices()]
-    notices += [*cell.notices, *_hints(cell, servers)]
+    notices += [*cell.notices, *hints.about(cell, scene)]
     if quota is not None:
         notices += [_limit(limit, quota) for limit in sorted(cell.limits_hit.union(_limits_met(error)))]
     if cell.timed_out:
@@ -71,17 +69,6 @@ def about_uncopied(paths: Iterable[str]) -> str:
 def listed(names: Iterable[str], most: int = _MAX_NAMED) -> str:
     names = list(names)
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
-def _hints(cell: Cell, servers: Collection[str]) -> Iterator[str]:
-    match cell.outputs.error:
-        case Raised("NameError" | "ModuleNotFoundError", value) if name := _QUOTED.search(value):
-            if name[1] in servers:
-                yield f"Hint: that server is tools.{name[1]}."
-            elif name[1] == "tools":
-                yield "Hint: `tools` is preloaded; there is nothing to import."
-        case Raised("TypeError", value, traceback) if cell.calls.counts and _AWAITING.search(value + traceback[-500:]):
-            yield "Hint: a plain tool call is made at once and returns data. For a coroutine, use TOOL.aio(...)."
 
 
 def _limits_met(error: Raised | None) -> Iterator[Limit]:
