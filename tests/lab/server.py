@@ -67,7 +67,8 @@ async def running_lab(folder, config, *flags, command=COMMAND, env=None):
             stderr=log,
         )
     try:
-        await until(lambda: process.poll() is not None or "is running at" in (folder / "log").read_text(), 90)
+        # Jupyter writes this file once it has written the one that holds its address.
+        await until(lambda: process.poll() is not None or any(folder.glob("runtime/jpserver-*-open.html")), 90)
         assert process.poll() is None, (folder / "log").read_text()
         (info,) = folder.glob("runtime/jpserver-*.json")
         yield Lab(json.loads(info.read_text())["url"], folder, process)

@@ -10,7 +10,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.lab.server import open_page, running_lab
-from tests.support.agent import served
+from tests.support.agent import served, until
 from tests.support.upstream import FIXTURE
 
 pytestmark = pytest.mark.anyio
@@ -262,7 +262,7 @@ async def test_a_session_is_forked_closed_and_erased_from_the_keyboard(page, age
     assert await agent.ok("kept") == "'in the fork'"
 
 
-async def test_long_sessions_come_a_page_at_a_time(page, agent):
+async def test_long_sessions_come_a_page_at_a_time(page, agent, lab):
     view = await view_of(page, agent)
     for n in range(1, 121):
         await agent.ok(f"print('line', {n})")
@@ -291,10 +291,11 @@ async def test_long_sessions_come_a_page_at_a_time(page, agent):
     await expect(view.locator(".kg-Call summary")).to_have_text([re.compile("fx.fail.*no such row.*error.* m?s")])
 
     await view.get_by_text("Open as Notebook").click()
-    notebook = notebook_of(page, agent)
-    await expect(notebook).to_contain_text("Attached to")
-    await expect(notebook).to_contain_text("Cells 1 to 21 are left out")
-    await expect(notebook.locator(".jp-Cell").nth(102)).to_be_in_viewport()
+    file = lab.folder / f"root/{agent.session[:10]}.ipynb"
+    await until(
+        lambda: file.exists() and all(text in file.read_text() for text in ("Attached to", "1 to 21 are left")), 60
+    )
+    await expect(notebook_of(page, agent).locator(".jp-Cell", has_text="tools.fx.fail()")).to_be_in_viewport()
 
 
 async def test_when_the_server_is_lost_it_says_so_and_recovers(page, agent):

@@ -4,6 +4,16 @@ import type { Action } from '../actions';
 import type { Session } from '../api';
 import type { Model } from '../model';
 
+/** Older JupyterLabs act on the key and then again on the click that it makes. */
+export function ToolButton(props: ToolbarButtonComponent.IProps): React.ReactElement {
+  const once = (event: React.KeyboardEvent) => ['Enter', ' '].includes(event.key) && event.preventDefault();
+  return (
+    <span role="none" style={{ display: 'contents' }} onKeyDown={once}>
+      <ToolbarButtonComponent {...props} />
+    </span>
+  );
+}
+
 interface Props {
   model: Model;
   session: Session;
@@ -13,7 +23,7 @@ interface Props {
 
 export function ActionButton({ model, session, action, labelled }: Props): React.ReactElement {
   return (
-    <ToolbarButtonComponent
+    <ToolButton
       icon={action.icon}
       label={labelled ? action.label : undefined}
       tooltip={action.caption}

@@ -1,8 +1,9 @@
 /** A long log, a page at a time, that follows its end until the reader scrolls away. */
 
-import { caretLeftIcon, caretRightIcon, ToolbarButtonComponent } from '@jupyterlab/ui-components';
+import { caretLeftIcon, caretRightIcon } from '@jupyterlab/ui-components';
 import React from 'react';
 import type { Page } from '../api';
+import { ToolButton } from './buttons';
 
 const NEAR_END_PIXELS = 24;
 const GESTURE_MS = 1500;
@@ -102,13 +103,13 @@ export function Pages({ noun, size, page, after, setAfter, children }: Props): R
         {page.total > size && (
           <>
             <input inputMode="numeric" placeholder="Go to…" aria-label={`${noun}: go to number`} onKeyDown={jump} />
-            <ToolbarButtonComponent
+            <ToolButton
               icon={caretLeftIcon}
               tooltip="Older"
               enabled={page.after > 0}
               onClick={() => go(page.after - size, 'end')}
             />
-            <ToolbarButtonComponent
+            <ToolButton
               icon={caretRightIcon}
               tooltip="Newer"
               enabled={end < page.total}
@@ -116,7 +117,7 @@ export function Pages({ noun, size, page, after, setAfter, children }: Props): R
             />
           </>
         )}
-        <ToolbarButtonComponent
+        <ToolButton
           label={after === null ? 'Following' : 'Follow'}
           tooltip="Keep the newest in view"
           enabled={after !== null}

@@ -1,6 +1,6 @@
 /** The upstream servers' health, and their tools. */
 
-import { addIcon, Button, caretDownIcon, caretRightIcon, ToolbarButtonComponent } from '@jupyterlab/ui-components';
+import { addIcon, Button, caretDownIcon, caretRightIcon } from '@jupyterlab/ui-components';
 import React from 'react';
 import { attempt } from '../actions';
 import { get, post, type Server, type Tool } from '../api';
@@ -8,6 +8,7 @@ import { usePoll } from '../feed';
 import { count, visible } from '../format';
 import type { Model } from '../model';
 import { moveByArrows } from '../parts/arrows';
+import { ToolButton } from '../parts/buttons';
 import { Search } from '../parts/search';
 import { Await, Dot, Notice, Tag, type Tone } from '../parts/states';
 
@@ -138,7 +139,7 @@ function ToolRow({ model, tool, withServer }: { model: Model; tool: Tool; withSe
         {!isOpen && <span className="kg-Row-detail">{purpose(tool)}</span>}
       </button>
       <span className="kg-Row-actions">
-        <ToolbarButtonComponent
+        <ToolButton
           icon={addIcon}
           tooltip={`Insert a call to ${name} into the notebook`}
           onClick={() => model.insert(tool.call)}
