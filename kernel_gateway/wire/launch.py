@@ -9,7 +9,11 @@ Language = Literal["python", "typescript"]
 Limit = Literal["memory_mb", "processes", "disk_mb"]
 
 PACKAGES_VARIABLE = "KERNEL_GATEWAY_PACKAGES"  # `KernelSpec.packages`; empty if there is none
-KERNEL_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "MPLBACKEND": "module://matplotlib_inline.backend_inline"}
+KERNEL_ENVIRONMENT = {
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONHASHSEED": "0",  # so that a set has the same order in a replay
+    "MPLBACKEND": "module://matplotlib_inline.backend_inline",
+}
 
 
 class Mount(Struct, frozen=True):

@@ -28,6 +28,12 @@ async def test_a_session_replays_without_touching_a_server(agent, tmp_path):
     assert len((tmp_path / "calls").read_text().splitlines()) == 30 and set(agent.stored.parent.iterdir()) == sessions
 
 
+async def test_sets_and_charts_replay(agent):
+    await agent.ok("print(list(set('abcdefghijklmnop')))")
+    await agent.ok("import matplotlib.pyplot as plt; plt.bar(list('abcdef'), range(6));")
+    assert (await agent.command("replay", agent.session)).stdout == "All 2 cells gave the recorded output.\n"
+
+
 @pytest.mark.parametrize(
     ("code", "report"),
     [
