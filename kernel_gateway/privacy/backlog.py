@@ -6,19 +6,15 @@ pieces that have one of the text's unusual words are read.
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-import msgspec
-
 from kernel_gateway.privacy.clues import searcher
+from kernel_gateway.privacy.pieces import PIECE_BYTES, cut
 
 MAX_BYTES = 64 * 2**20
 _MAX_RESULTS, _MAX_SEEN = 10_000, 100_000
-_PIECE_BYTES = 2**17
 _MAX_SEARCHES = 20  # together they cost about what reading does
-_MAX_WRAPPER_BYTES, _MAX_WRAPPERS = 2**12, 6
 
 
 @dataclass(eq=False, slots=True)
@@ -42,7 +38,7 @@ class Backlog:
 
     @property
     def is_large(self) -> bool:
-        return self._bytes >= _PIECE_BYTES
+        return self._bytes >= PIECE_BYTES
 
     def add(self, data: bytes) -> None:
         digest, result = hash(data), _Result(data)  # 64 bits, under a key that is random for each process
@@ -73,15 +69,15 @@ class Backlog:
         """Threads that need the same pieces share the work, and at worst both read one."""
         batch, size = list[_Result](), 0
         for result in results:
-            if result.pieces is None and len(result.data) > 2 * _PIECE_BYTES:
-                pieces = list(map(_Result, _cut(result.data)))
+            if result.pieces is None and len(result.data) > 2 * PIECE_BYTES:
+                pieces = list(map(_Result, cut(result.data).pieces))
                 with self._lock:
                     result.pieces = result.pieces or pieces
             for piece in filter(is_needed, result.pieces) if result.pieces else [result]:
                 if not piece.is_learned:
                     batch.append(piece)
                     size += len(piece.data)
-                if size >= _PIECE_BYTES:
+                if size >= PIECE_BYTES:
                     self._read(batch)
                     batch, size = [], 0
         self._read(batch)
@@ -107,20 +103,3 @@ def _is_needed(clues: frozenset[str], might_have: Callable[[bytes], bool], resul
         return True
     result.lacks = result.lacks | clues if result.lacks else clues
     return False
-
-
-def _cut(data: bytes, wrappers: int = _MAX_WRAPPERS) -> list[bytes]:
-    """The long array in some JSON, a run of items at a time. Each keeps what was around it, which gives it meaning."""
-    encode, decode = msgspec.json.encode, msgspec.json.decode
-    with suppress(msgspec.DecodeError, RecursionError):
-        if data.startswith(b"[") and len(items := decode(data, type=list[msgspec.Raw])) > 1:
-            step = max(1, len(items) * _PIECE_BYTES // len(data))
-            headings = items[:1] if len(items[0]) < _MAX_WRAPPER_BYTES and data.startswith(b"[[") else []
-            return [encode(headings + items[start : start + step]) for start in range(len(headings), len(items), step)]
-        if data.startswith(b"{") and wrappers and (members := decode(data, type=dict[str, msgspec.Raw])):
-            name = max(members, key=lambda name: len(members[name]))
-            if len(data) - len(members[name]) < _MAX_WRAPPER_BYTES:
-                return [
-                    encode({**members, name: msgspec.Raw(part)}) for part in _cut(bytes(members[name]), wrappers - 1)
-                ]
-    return [data]

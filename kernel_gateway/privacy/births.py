@@ -33,7 +33,8 @@ def readings(text: str) -> list[str]:
     """As YYYY-MM-DD. There are two when the day and the month could be either way round."""
     if text[4:5] == "-" == text[7:8]:
         with suppress(ValueError):
-            return [date.fromisoformat(text[:10]).isoformat()]
+            date.fromisoformat(day := text[:10])
+            return [day]
     parts = _PARTS.findall(text.lower())[:3]
     if parts and len(parts[0]) == 8:
         parts = [parts[0][:4], parts[0][4:6], parts[0][6:]]

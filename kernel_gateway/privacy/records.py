@@ -26,6 +26,7 @@ _OF_A_THING = re.compile(
 )
 _SENDER = re.compile(r"""(?:^|[,:"] ?)([^\W\d][^\n\0<>@,:"]{2,60}?)"? <[^\s<>@]{1,64}@""", re.MULTILINE)
 MAX_DEPTH = 100
+SHEET_ROWS = 20  # that are looked at to tell a spreadsheet
 
 
 class Column(NamedTuple):
@@ -131,7 +132,7 @@ class Walk:
         role = self._fields.role
         for rows in arrays:
             if len(rows) > 1 and isinstance(heads := rows[0], list) and all(map(_is_heading, heads)):
-                firsts = [str(row[0]) for row in rows[1:20] if isinstance(row, list) and row]
+                firsts = [str(row[0]) for row in rows[1:SHEET_ROWS] if isinstance(row, list) and row]
                 if not any(role(first) not in (None, OTHER, PERSON) for first in firsts):
                     yield from self._grid(heads, rows[1:])
 

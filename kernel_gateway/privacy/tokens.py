@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Container
+from itertools import count, filterfalse, islice
 
 from kernel_gateway.privacy.chunks import Chunk
 from kernel_gateway.privacy.credentials import Credentials
@@ -42,6 +43,20 @@ class Tokens:
                 self.values[token] = self._changes().tokens[token] = value
                 self._tokens[value] = token
         return self._tokens[value]
+
+    def tokens_for(self, kind: str, values: list[str]) -> list[str]:
+        """For a whole column, with the loops in C. No value is empty, or there twice."""
+        with self._lock:
+            if new := list(filterfalse(self._tokens.__contains__, values))[: max(0, MAX_TOKENS - len(self.values))]:
+                numbered = map(f"[{kind}_%d]".__mod__, count(self._counts[kind] + 1))
+                tokens = list(islice(filterfalse(self.foreign.__contains__, numbered), len(new)))
+                self._counts[kind] = int(tokens[-1][len(kind) + 2 : -1])
+                self.values.update(issued := dict(zip(tokens, new, strict=True)))
+                self._changes().tokens.update(issued)
+                self._tokens.update(zip(new, tokens, strict=True))
+                if len(new) == len(values):
+                    return tokens
+        return [self.token_for(kind, value) for value in values]
 
     def value_of(self, token: str) -> str | None:
         """A credential is never given back: no cell was meant to have it, nor any server but its own."""

@@ -169,7 +169,7 @@ class Vault:
         if self._sealed_before and _digest(result) in self._sealed_before:
             return result  # the journal's record of one that was sealed before a restart
         # Not kept, since a vault that referred to itself would hold its values until a full garbage collection.
-        sealer = Sealer(self._detector.fields, self._study, self.mask, self._tokens.token_for)
+        sealer = Sealer(self._detector.fields, self._study, self.mask, self._tokens)
         try:
             sealed = sealer.seal(_TOKEN_BYTES.sub(self._disarm, result), teaches)
         except RecursionError:

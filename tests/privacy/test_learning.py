@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.errors import CallError
-from kernel_gateway.privacy import backlog, records, study
+from kernel_gateway.privacy import backlog, pieces, records, study
 from kernel_gateway.privacy.vault import Vault
 
 FIELDS = ("first_name", "last_name", "email", "mobile", "dob", "billingAddress")
@@ -301,7 +301,8 @@ def test_a_large_result_is_not_read_for_texts_that_cannot_quote_it(monkeypatch):
     ],
 )
 def test_only_the_quoted_piece_of_a_large_result_is_read(monkeypatch, wrap):
-    monkeypatch.setattr(backlog, "_PIECE_BYTES", 500)
+    monkeypatch.setattr(backlog, "PIECE_BYTES", 500)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 500)
     names = ["Zq" + "".join(letters) for letters in itertools.product("abcdefghij", repeat=3)]
     vault = taught(wrap(names))
     assert vault.mask(names[700]) == "[NAME_1]"

@@ -12,9 +12,10 @@ from pydantic import ValidationError
 
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.errors import CallError, SessionError
+from kernel_gateway.privacy import pieces
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.logs import masked_logs
-from kernel_gateway.privacy.vault import Vault
+from kernel_gateway.privacy.vault import TOKEN, Vault
 
 SEALED = Pii(mode="sealed", reveal_to=("mail.*",))
 ROWS = [
@@ -196,3 +197,48 @@ def test_progress_is_not_held_back(text):
 def test_a_person_can_be_shown_a_sealed_kernels_values():
     vault = Vault(SEALED)
     assert vault.reveal(vault.admit_text("to z@example.com [ROW_1]")) == "to z@example.com [ROW_1]"
+
+
+_PEOPLE = [{"name": f"Ann Lee{chr(97 + n % 26)}", "email": f"p{n}@example.com", "id": n} for n in range(6000)]
+_SHEET = [["id", "email", "surname"], *([n, f"p{n}@example.com", "Okonkwo"] for n in range(9000))]
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        [{"note": "ask Zadie Okonkwo or 4155550132"}, *_PEOPLE, *ROWS],
+        {"z@example.com": {"owner": "Zadie Okonkwo", "m@example.com": _PEOPLE, "next": None}},
+        {"columns": _SHEET[0], "rows": _SHEET[1:]},
+        {"values": _SHEET},
+        [json.dumps(person) for person in _PEOPLE],
+    ],
+    ids=["rows", "wrapped", "grid", "sheet", "embedded"],
+)
+def test_a_large_result_is_sealed_in_pieces_as_it_would_be_whole(result, monkeypatch):
+    def sealed():
+        vault = Vault(SEALED)
+        text = vault.admit(data).decode()
+        assert "example.com" not in text and "Okonkwo" not in text and "4155550132" not in text
+        return TOKEN.sub(lambda token: f"<{vault.reveal(token[0])}>", text)
+
+    assert len(pieces.cut(data := json.dumps(result).encode()).pieces) > 1
+    in_pieces = sealed()
+    monkeypatch.setattr(pieces, "PIECE_BYTES", len(data))
+    is_same = in_pieces == sealed()
+    assert is_same
+
+
+@pytest.mark.parametrize("mode", ["outputs", "sealed"])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_every_piece_of_a_large_sheet_is_read_under_its_headings(mode, indent):
+    rows = [["Leeds" if n < 50 else "Mobile", f"Okonkwo{'abcdefghij'[n // 2000]}"] for n in range(20_000)]
+    vault = Vault(Pii(mode=mode))
+    vault.admit(json.dumps([["town", "surname"], *rows], indent=indent).encode())
+    assert vault.mask("Okonkwoj") != "Okonkwoj"
+
+
+def test_a_column_of_tokens_passes_over_those_that_a_tool_sent():
+    vault = Vault(SEALED)
+    rows = admit(vault, [{"email": f"p{n % 3}@example.com", "note": "[EMAIL_2]"} for n in range(4)])
+    assert [row["email"] for row in rows] == ["[EMAIL_1]", "[EMAIL_3]", "[EMAIL_4]", "[EMAIL_1]"]
+    assert vault.mask("new@example.com") == "[EMAIL_5]"
