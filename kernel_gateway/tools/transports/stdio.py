@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 import anyio
+import msgspec
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 from mcp.client.stdio import get_default_environment
 from mcp.os.posix.utilities import terminate_posix_process_tree
@@ -18,6 +19,7 @@ from kernel_gateway.tools.transports.link import Link, TransportError
 from kernel_gateway.tools.transports.messages import EDGE_CHARS, Incoming, Outgoing, Unreadable
 from kernel_gateway.tools.transports.stderr import Stderr
 
+_LARGE_BYTES = 2**16
 _EXIT_SECONDS = 2  # after its input closes, and again after SIGTERM
 _LAST_WORDS_SECONDS = 0.2  # for its exit status and the rest of its stderr, once its output has closed
 
@@ -113,7 +115,7 @@ class _Reader:
                 self._finish_line()
             self._extend(rest)
         line = self._lines.popleft()
-        return line if isinstance(line, Unreadable) else _parse(line.decode(errors="replace"))
+        return line if isinstance(line, Unreadable) else _parse(line)
 
     async def aclose(self) -> None:
         self._lines.clear()
@@ -147,8 +149,12 @@ def _status(code: int | None) -> str:
     return f" (exit status {code})" if code >= 0 else f" ({signal.strsignal(-code)})"
 
 
-def _parse(line: str) -> SessionMessage | Unreadable:
+def _parse(data: bytearray) -> SessionMessage | Unreadable:
     """A stray print with no newline runs into the next answer. But text before a brace may also be a log of one."""
+    if len(data) > _LARGE_BYTES:
+        with suppress(ValueError, msgspec.DecodeError, RecursionError):  # a third of the time, and every session waits
+            return SessionMessage(jsonrpc_message_adapter.validate_python(msgspec.json.decode(data), by_name=False))
+    line = data.decode(errors="replace")
     start = max(line.find("{", 0, EDGE_CHARS), 0)
     is_after_text = bool(line[:start].strip("\ufeff \t["))
     with suppress(ValueError):
