@@ -14,7 +14,8 @@ from kernel_gateway.privacy.pieces import PIECE_BYTES, cut
 
 MAX_BYTES = 64 * 2**20
 _MAX_RESULTS, _MAX_SEEN = 10_000, 100_000
-_MAX_SEARCHES = 20  # together they cost about what reading does
+# A result is read once asking about it has cost as much. These costs are in bytes that could have been read instead.
+_LOOK_COST, _LEAST_SEARCH_COST, _SEARCHES_PER_READ = 8, 40, 20
 
 
 @dataclass(eq=False, slots=True)
@@ -22,7 +23,7 @@ class _Result:
     data: bytes
     pieces: list["_Result"] | None = None  # made when a search first finds something in a large one
     lacks: frozenset[str] = frozenset()
-    searches: int = 0
+    spent: int = 0
     is_learned: bool = False
 
 
@@ -57,7 +58,9 @@ class Backlog:
     def clear(self) -> None:
         self._take(list(self.results))
 
-    def clear_for(self, clues: set[str] | None) -> None:
+    def clear_for(
+        self, clues: set[str] | None, searcher: Callable[[set[str]], Callable[[bytes], bool]] = searcher
+    ) -> None:
         """Learns from all that might have one of these. None stands for anything."""
         if clues is None or (clues and not self.is_large):
             self.clear()
@@ -94,12 +97,15 @@ class Backlog:
 
 
 def _is_needed(clues: frozenset[str], might_have: Callable[[bytes], bool], result: _Result) -> bool:
-    if result.is_learned or clues <= result.lacks:
+    if result.is_learned:
         return False
+    if clues <= result.lacks:
+        result.spent += _LOOK_COST
+        return result.spent > len(result.data)
     if result.pieces:
         return True  # each answers for itself
-    result.searches += 1
-    if result.searches > _MAX_SEARCHES or might_have(result.data):
+    result.spent += max(_LEAST_SEARCH_COST, len(result.data) // _SEARCHES_PER_READ)
+    if result.spent > len(result.data) or might_have(result.data):
         return True
     result.lacks = result.lacks | clues if result.lacks else clues
     return False

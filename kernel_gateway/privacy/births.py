@@ -53,11 +53,17 @@ def readings(text: str) -> list[str]:
     return [found.isoformat() for found in dates]
 
 
-def could_be_in(subject: Subject) -> bool:
-    return subject.digit_count >= _MIN_DIGITS and subject.has(_DATE)
+def spellings(iso: str) -> str:
+    """An RE2 pattern that is found, whatever its case, in any ASCII text of which this is one of the `readings`."""
+    known = date.fromisoformat(iso)
+    year, month, day = f"0*{known.year}", f"(?:0*{known.month}|{_MONTHS[known.month - 1]})", f"0*{known.day}"
+    orders = (year, month, day), (month, day, year), (day, month, year)
+    return "|".join([iso, *(r"\D*".join(order) + r"(?:\D|$)" for order in orders)])
 
 
 def dates_in(subject: Subject) -> list[str]:
+    if subject.digit_count < _MIN_DIGITS:
+        return []
     return [found for start, end in subject.scan(_DATE) for found in readings(subject.text[start:end])]
 
 

@@ -1,7 +1,7 @@
 """Whether a text could be quoting a tool's result, told from the result's bytes without decoding them."""
 
 import re
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Collection, Container
 from functools import cache
 
 import re2
@@ -20,6 +20,7 @@ SHORT_KEY = rf'"[a-z]{{1,{LONG_WORD_CHARS - 1}}}":'
 _MAX_CLUES, _MAX_TEXT_CHARS = 24, 20_000
 _NO_CLUE = re.compile(rf"\bs_[\w-]{{20,}}|\bx\d+\b|{SHORT_KEY}|\b[a-z]{{1,2}}\b")  # a handle, a count of calls
 _BETWEEN = r"[ '\x{2019}.,_+()/-]*"
+_OTHER_DIGIT = r"[^\P{Nd}0-9]"
 _LETTER = r"[{}\x{{C0}}-\x{{24F}}\x{{1E00}}-\x{{1EFF}}][\x{{300}}-\x{{36F}}]*"
 
 
@@ -28,7 +29,7 @@ def clues_in(subject: Subject, tool_names: Container[str]) -> set[str] | None:
     text = subject.text
     if len(text) > _MAX_TEXT_CHARS or not text.isascii() or ELLIPSIS.search(text):
         return None
-    if births.could_be_in(subject) or (subject.digit_count and subject.has(POSTCODE_LABEL)):
+    if subject.digit_count and subject.has(POSTCODE_LABEL):
         return None
     rest = " ".join(word for word in text.split() if word.rstrip(".,:") not in tool_names)
     rest = _NO_CLUE.sub(" ", rest)
@@ -37,6 +38,7 @@ def clues_in(subject: Subject, tool_names: Container[str]) -> set[str] | None:
         clues = {clue for clue in clues if not clue.isdigit()}
     if subject.digit_count >= phones.MIN_DIGITS:
         clues.update(digits[-9:] for digits in numbers.digit_runs(text))
+    clues.update(births.dates_in(subject))
     return None if len(clues) > _MAX_CLUES else clues
 
 
@@ -53,9 +55,11 @@ def searcher(clues: set[str]) -> Callable[[bytes], bool]:
     return might_have
 
 
-def _pattern(clues: Iterable[str], letter: str) -> bytes:
+def _pattern(clues: Collection[str], letter: str) -> bytes:
     patterns = [_BETWEEN.join(clue) for clue in clues if clue.isdigit()]
-    if words := [_BETWEEN.join(map(letter.format, clue)) for clue in clues if not clue.isdigit()]:
+    if dates := [clue for clue in clues if "-" in clue]:
+        patterns += [*map(births.spellings, dates), *([_OTHER_DIGIT] if letter == _LETTER else [])]
+    if words := [_BETWEEN.join(map(letter.format, clue)) for clue in clues if not clue.isdigit() and "-" not in clue]:
         # A whole word, in a string that is not a key.
         patterns.append(rf'(?:[^a-z0-9]|\\[nrt])(?:{"|".join(words)})(?:[^a-z0-9"][^"]*)?"(?:[^:]|$)')
     return f"(?i){'|'.join(patterns)}".encode()

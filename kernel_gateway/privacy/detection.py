@@ -25,6 +25,8 @@ MAX_TOKEN_CHARS = 44
 # Found by the words around them, and so to be remembered for when they turn up alone.
 _REMEMBERED = (*NUMBER_KINDS, "SECRET", "DATE_OF_BIRTH")
 
+_Remember = Callable[[dict[str, list[str]]], None]
+
 
 class Detector:
     def __init__(self, settings: Pii, credentials: Credentials, known: Known) -> None:
@@ -36,13 +38,7 @@ class Detector:
         kept = sorted(filter(None, settings.keep), key=len, reverse=True)
         self._spared = [TOKEN, re.compile("|".join(map(re.escape, kept)), re.IGNORECASE)] if kept else [TOKEN]
 
-    def replace(
-        self,
-        subject: Subject,
-        token_for: Callable[[str, str], str],
-        remember: Callable[[dict[str, list[str]]], None] | None = None,
-    ) -> str:
-        """`token_for` is given a kind and a value, which is empty if the text shows only a part of it."""
+    def find(self, subject: Subject, remember: _Remember | None = None) -> list[Span]:
         spans = self._wanted(subject, list(self._by_shape(subject)))
         if "\n" in subject.text:
             spans += self._wanted(subject, list(wraps.find(subject, spans, self._by_shape, self._known)))
@@ -51,11 +47,17 @@ class Detector:
         shaped = len(spans)
         add_mentions(subject, self._known, spans)
         if not spans:
-            return subject.raw
+            return spans
         spans[shaped:] = self._wanted(subject, spans[shaped:])
         if remember and (dates := [span for span in spans[shaped:] if span.kind == "DATE_OF_BIRTH"]):
             dates = [span for span in dates if subject.text[span.start : span.end] not in self._known.births]
             remember(_by_kind(subject, [span for span in dates if subject.role(*span[:2]) == span.kind]))
+        return spans
+
+    def replace(self, subject: Subject, token_for: Callable[[str, str], str], remember: _Remember | None = None) -> str:
+        """`token_for` is given a kind and a value, which is empty if the text shows only a part of it."""
+        if not (spans := self.find(subject, remember)):
+            return subject.raw
         text, raw, raw_offset, done, raw_done = subject.value_text, subject.raw, subject.raw_offset, 0, 0
         parts: list[str] = []
         spans.sort(key=itemgetter(1), reverse=True)

@@ -11,7 +11,7 @@ import msgspec
 
 from kernel_gateway.config.pii import KINDS, Pii
 from kernel_gateway.errors import CallError
-from kernel_gateway.privacy import chunks, streams
+from kernel_gateway.privacy import chunks, quotes, streams
 from kernel_gateway.privacy.backlog import Backlog
 from kernel_gateway.privacy.clues import SHORT_KEY, clues_in
 from kernel_gateway.privacy.credentials import Credentials
@@ -61,6 +61,18 @@ class Vault:
         """Whether masking even a short text may have to learn from a large result first."""
         return self._backlog.is_large
 
+    def must_learn_for(self, text: str) -> bool:
+        """Whether `learn_for` could take long. An event loop asks first, and leaves that to a thread."""
+        if not self.may_be_slow or len(text) > _SHORT_CHARS:
+            return self.may_be_slow
+        are_counts = _ARE_COUNTS(text) and not self._is_custom
+        return not are_counts and clues_in(self._subject(text), self._tool_names) != set()
+
+    def learn_for(self, text: str) -> None:
+        """The slow part of masking this text."""
+        subject = self._subject(text)
+        self._learn_for(subject, clues_in(subject, self._tool_names))
+
     def mask(self, text: str) -> str:
         if not self._is_on or not text:
             return text
@@ -70,10 +82,10 @@ class Vault:
                 _ARE_COUNTS(text) and not self._is_custom and not self._credentials.are_in(text)
             ):
                 return text
-        subject = Subject(text, self._detector.fields)
+        subject = self._subject(text)
         clues = clues_in(subject, self._tool_names) if is_short or self._backlog.results else None
         if self._backlog.results:
-            self._backlog.clear_for(clues)
+            self._learn_for(subject, clues)
         token_for: Callable[[str, str], str] = self._tokens.token_for
         if "[" in text and (shown := set(TOKEN.findall(text))):
             token_for = partial(self._tokens.token_for, avoided=shown)
@@ -92,7 +104,7 @@ class Vault:
         if not self._is_on:
             return len(text)
         if self._backlog.results:
-            self._backlog.clear_for(clues_in(Subject(text[-2 * streams.REACH :], self._detector.fields), ()))
+            self._backlog.clear_for(clues_in(self._subject(text[-2 * streams.REACH :]), ()))
         return streams.settled_length(text, self._known, self._credentials)
 
     def reveal(self, text: str) -> str:
@@ -159,6 +171,15 @@ class Vault:
             self._tokens.load(chunk)
             self._known.absorb(chunk.read_lessons())
             self._sealed_before.update(chunk.sealed)
+
+    def _subject(self, text: str) -> Subject:
+        return Subject(text, self._detector.fields)
+
+    def _learn_for(self, subject: Subject, clues: set[str] | None) -> None:
+        if clues != set() and self._backlog.is_large and (quoted := quotes.quotes_in(subject)):
+            self._backlog.clear_for(quoted, quotes.finder)
+            clues = clues_in(quotes.without_masked(subject, self._detector.find(subject)), self._tool_names)
+        self._backlog.clear_for(clues)
 
     def _remember(self, values: dict[str, list[str]]) -> None:
         new = {kind: [value for value in found if value not in self._tokens] for kind, found in values.items()}

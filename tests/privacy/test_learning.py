@@ -401,3 +401,62 @@ def test_a_name_of_one_character_needs_its_other_half_or_a_label():
         vault.mask("高明, 高 明, 很高, 高, {'last_name': '高'}")
         == "[NAME_1], [NAME_2], 很高, 高, {'last_name': '[NAME_3]'}"
     )
+
+
+def test_a_loop_of_calls_after_a_large_result_does_not_pile_up(monkeypatch):
+    looks, is_needed = [], backlog._is_needed
+    monkeypatch.setattr(backlog, "_is_needed", lambda *given: looks.append(1) or is_needed(*given))
+    vault = Vault(Pii())
+    vault.admit(json.dumps([{"surname": "Okonkwo", "id": n} for n in range(5000)]).encode())
+    for number in range(1000):
+        assert vault.mask('{"status":"zebra"}') == '{"status":"zebra"}'
+        vault.admit(b'{"updated":%d}' % number)
+    assert len(looks) < 20_000
+    assert vault.mask("Okonkwo") == "[NAME_1]"
+
+
+def test_a_vault_says_which_texts_wait_for_a_large_result():
+    vault = Vault(Pii())
+    vault.admit(json.dumps([{"surname": "Okonkwo", "id": n} for n in range(5000)]).encode())
+    assert not vault.must_learn_for('{"n":1}') and vault.must_learn_for('{"to":"Okonkwo"}')
+    vault.learn_for('{"to":"Okonkwo"}')
+    assert not vault.may_be_slow
+
+
+def _crowd():
+    words = ["".join(letters).title() for letters in itertools.product("zvq", "aeiou", "dkx", "aeiou", "rst", "aiu")]
+    return [
+        {
+            "name": f"{words[n % 7]} {word}",
+            "email": f"{word.lower()}@example.com",
+            "address": f"{n + 1} {word}n Street",
+            "dob": str(date.fromordinal(712_000 + 7 * n)),
+        }
+        for n, word in enumerate(words)
+    ]
+
+
+@pytest.mark.parametrize("show", [repr, json.dumps, lambda rows: json.dumps(rows, indent=1)])
+def test_whole_records_are_masked_from_their_own_pieces(monkeypatch, show):
+    monkeypatch.setattr(backlog, "PIECE_BYTES", 4000)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 4000)
+    rows = _crowd()
+    lazy, whole = taught(rows), taught(rows)
+    whole.unsaved(learned=True)
+    assert lazy.mask(show(rows[900:903])) == whole.mask(show(rows[900:903]))
+    assert len(lazy._known) < len(whole._known) / 10
+    # What those pieces do not explain is still looked for in the others.
+    mixed = {**rows[900], "note": f"ask {rows[1500]['name']}", "at": f"{rows[901]['name']}, {rows[20]['address']}"}
+    assert lazy.mask(show(mixed)) == whole.mask(show(mixed))
+    assert "Street" not in lazy.mask(show(mixed))
+
+
+@pytest.mark.parametrize(
+    "held", ["1975-03-04", "1975-03-04T00:00", "4 March 1975", "Mar 4th, 1975", "3/4/1975", 19750304, "١٩٧٥/٣/٤"]
+)
+def test_a_date_is_looked_for_in_every_spelling(monkeypatch, held):
+    vault = taught([{"dob": held}, *FILLER])
+    with monkeypatch.context() as patched:
+        patched.setattr(records.Walk, "columns", None)
+        assert not str(held).isascii() or vault.mask("2026-05-06") == "2026-05-06"
+    assert vault.mask("1975-03-04") == "[DATE_OF_BIRTH_1]"

@@ -221,7 +221,8 @@ def test_a_large_result_is_sealed_in_pieces_as_it_would_be_whole(result, monkeyp
         assert "example.com" not in text and "Okonkwo" not in text and "4155550132" not in text
         return TOKEN.sub(lambda token: f"<{vault.reveal(token[0])}>", text)
 
-    assert len(pieces.cut(data := json.dumps(result).encode()).pieces) > 1
+    data = json.dumps(result).encode()
+    assert len(pieces.cut(data).pieces) > 1
     in_pieces = sealed()
     monkeypatch.setattr(pieces, "PIECE_BYTES", len(data))
     is_same = in_pieces == sealed()
