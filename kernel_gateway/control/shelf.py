@@ -15,9 +15,8 @@ from kernel_gateway.control.views import CallView, CellView, GatewayView, Sessio
 from kernel_gateway.errors import SessionError
 from kernel_gateway.journal.database import FILE
 from kernel_gateway.journal.notebook import Mask, Node, notebook
+from kernel_gateway.journal.records import HOME
 from kernel_gateway.journal.store import USED, Folder, Store, Summary
-from kernel_gateway.journal.vaults import own_mask
-from kernel_gateway.sessions.operators import HOME
 
 _VAULTS_KEPT = 4
 
@@ -77,6 +76,8 @@ class Shelf:
             raise SessionError(f"Some files in {folder.path} could not be erased.")
 
     def _load_mask(self, path: Path, _version: object) -> Mask:
+        from kernel_gateway.journal.vaults import own_mask  # the detectors are slow to import, and a listing needs none
+
         with Folder(path).read() as journal:
             return own_mask(journal, self._settings.pii)
 

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from kernel_gateway.wire.launch import Language
 
+HOME = "home"  # a note in the journal: `Door.home` of the gateway that last ran a cell
+
 Author = Literal["agent", "person"]
 State = Literal["kept", "restored", "lost"]
 Status = Literal["ok", "error", "timeout", "died", "cancelled"]

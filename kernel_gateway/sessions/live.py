@@ -12,7 +12,7 @@ from kernel_gateway.errors import CallError, JournalError, SessionError
 from kernel_gateway.hosts.seam import Died
 from kernel_gateway.journal import terms
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.records import Header, Reply, Request, State
+from kernel_gateway.journal.records import HOME, Header, Reply, Request, State
 from kernel_gateway.journal.store import Folder
 from kernel_gateway.journal.vaults import load_vault
 from kernel_gateway.packages.known import in_language
@@ -23,7 +23,7 @@ from kernel_gateway.sessions.hints import Scene
 from kernel_gateway.sessions.interpreter import Interpreter
 from kernel_gateway.sessions.kernels import Kernels
 from kernel_gateway.sessions.mailbox import Mailbox
-from kernel_gateway.sessions.operators import HOME, Approver
+from kernel_gateway.sessions.operators import Approver
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.replies import Answered, mask_outputs, status_of
 from kernel_gateway.sessions.services import Services

@@ -13,7 +13,6 @@ from kernel_gateway.errors import CallError
 from kernel_gateway.journal.records import Header
 from kernel_gateway.tools.origin import Approval, Ask
 
-HOME = "home"  # a note in the journal: `Door.home` of the gateway that last ran a cell
 MAX_SHOWN_CHARS = 200_000
 
 _UNWATCHED_SECONDS = 3  # for an operator who is just arriving

@@ -112,3 +112,16 @@ def test_other_systems_are_refused_with_the_way_forward(monkeypatch, platform):
     monkeypatch.setattr(sys, "platform", platform)
     with pytest.raises(HostError, match=f"(?s)this is {platform}.*--no-sandbox"):
         ForkServer(LauncherSpec((), (), None, ()))
+
+
+@pytest.mark.parametrize(
+    ("command", "unneeded"),
+    [
+        ("--help", r"anyio|pydantic|kernel_gateway\.config"),
+        ("sessions", r"mcp|re2|kernel_gateway\.(?:privacy|tools|sessions)"),
+    ],
+)
+def test_a_quick_command_imports_only_what_it_needs(tmp_path, command, unneeded):
+    line = [sys.executable, "-X", "importtime", COMMAND, command, "--config", write_config(tmp_path, {})]
+    imported = subprocess.run(line, capture_output=True, text=True, check=True).stderr
+    assert "kernel_gateway.cli" in imported and not re.findall(rf"\| +(?:{unneeded})\b.*", imported)
