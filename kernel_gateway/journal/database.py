@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -18,6 +19,7 @@ FILE = "journal.db"
 _LARGE = "large"
 _INLINE_BYTES = 2**16
 _PAGE_BYTES = 4096
+_TICK_NS = 2 * 10**9  # of the coarsest file system's clock
 _SCHEMA = f"""
 PRAGMA page_size = {_PAGE_BYTES};
 PRAGMA synchronous = OFF;
@@ -43,11 +45,25 @@ class Droppable(bytes):
     """If large, it is stored as a file whose number is in its column, and goes when newer ones need the room."""
 
 
+def at_rest(folder: Path) -> int | None:
+    """When the file last changed, if nobody has it open and any further change would give another time."""
+    with suppress(OSError):
+        if not os.access(f"{folder}/{FILE}-wal", os.F_OK):
+            changed = os.stat(f"{folder}/{FILE}").st_mtime_ns
+            return changed if changed < time.time_ns() - _TICK_NS else None
+    return None
+
+
 class Database:
     """Only the holder of the session's lock may write. Any process may read, at any time."""
 
-    def __init__(self, folder: Path, *, create: bool = False, limit_mb: int | None = None) -> None:
-        """`limit_mb` is given by a writer. It bounds the SQLite file, and the large values apart from that."""
+    def __init__(
+        self, folder: Path, *, create: bool = False, limit_mb: int | None = None, unlocked: bool = False
+    ) -> None:
+        """`limit_mb` is given by a writer. It bounds the SQLite file, and the large values apart from that.
+
+        `unlocked` makes no log, and so opens four times as fast. What it reads holds only if `at_rest` stays the same.
+        """
         self._folder = folder
         self._limit = (limit_mb or 0) * 2**20
         self._pending: list[tuple[str, tuple[Any, ...]]] = []
@@ -55,7 +71,7 @@ class Database:
         with self.guard("opened"):
             if create:
                 (folder / FILE).touch(0o600)
-            uri = f"{(folder / FILE).as_uri()}?mode=rw"
+            uri = f"{(folder / FILE).as_uri()}?{'immutable=1&mode=ro' if unlocked else 'mode=rw'}"
             self._connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
             try:
                 self._prepare(create)

@@ -18,9 +18,11 @@ T = TypeVar("T")
 class Journal:
     """Writes wait for `commit`, unless their docstring says otherwise."""
 
-    def __init__(self, folder: Path, *, create: bool = False, limit_mb: int | None = None) -> None:
+    def __init__(
+        self, folder: Path, *, create: bool = False, limit_mb: int | None = None, unlocked: bool = False
+    ) -> None:
         self.folder = folder
-        self._db = db = Database(folder, create=create, limit_mb=limit_mb)
+        self._db = db = Database(folder, create=create, limit_mb=limit_mb, unlocked=unlocked)
         self.commit, self.close, self.copy_to, self.guard = db.commit, db.close, db.copy_to, db.guard
         self._last_ids: dict[str, int] = {}
 

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from kernel_gateway.config.settings import Limits
 from kernel_gateway.errors import ConfigError, JournalError, SessionError
 from kernel_gateway.journal import terms
-from kernel_gateway.journal.database import FILE
+from kernel_gateway.journal.database import FILE, at_rest
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Header
 from kernel_gateway.wire.erase import erase
@@ -212,8 +212,15 @@ class Store:
         return (Folder(Path(entry)) for entry in list(os.scandir(self.root)) if entry.is_dir(follow_symlinks=False))
 
     def summary(self, folder: Folder) -> Summary | None:
+        if (changed := at_rest(folder.path)) is not None:
+            summary = self._summary(folder, unlocked=True)
+            if summary and not summary.problem and at_rest(folder.path) == changed:
+                return summary
+        return self._summary(folder, unlocked=False)
+
+    def _summary(self, folder: Folder, *, unlocked: bool) -> Summary | None:
         try:
-            with folder.read() as journal:
+            with closing(Journal(folder.path, unlocked=unlocked)) as journal:
                 # A fork has its source's header until it is complete.
                 if (header := journal.header()) is None or self._name(header.handle) != folder.path.name:
                     return None

@@ -1,0 +1,44 @@
+"""Journals that nobody has open are summed up without a lock."""
+
+import os
+import time
+
+import pytest
+
+from kernel_gateway.journal.database import FILE, at_rest
+from kernel_gateway.journal.journal import Journal
+from kernel_gateway.journal.records import Header, Request
+from kernel_gateway.journal.store import Store
+
+
+@pytest.fixture
+def resting(tmp_path):
+    store = Store(tmp_path, 7)
+    handle, folder = store.create()
+    folder.write_header(Header(handle, "local", time.time()))
+    os.utime(folder.path / FILE, (time.time() - 60,) * 2)
+    assert at_rest(folder.path)
+    return store, folder
+
+
+def test_a_cell_that_is_only_in_the_log_is_counted(resting):
+    store, folder = resting
+    assert store.summary(folder).cells == 0
+    with folder.read() as journal:
+        journal.begin_cell(1, Request("1"), None)
+        assert store.summary(folder).cells == 1
+
+
+def test_a_journal_that_changes_while_it_is_read_is_read_again(resting, monkeypatch):
+    store, folder = resting
+    latest = Journal.latest
+
+    def overtaken(journal):
+        monkeypatch.undo()
+        stale = latest(journal)
+        with folder.read() as writer:
+            writer.begin_cell(1, Request("1"), None)
+        return stale
+
+    monkeypatch.setattr(Journal, "latest", overtaken)
+    assert store.summary(folder).cells == 1
