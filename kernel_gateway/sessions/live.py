@@ -25,7 +25,7 @@ from kernel_gateway.sessions.kernels import Kernels
 from kernel_gateway.sessions.mailbox import Mailbox
 from kernel_gateway.sessions.operators import Approver
 from kernel_gateway.sessions.recorder import Recorder
-from kernel_gateway.sessions.replies import Answered, mask_outputs, status_of
+from kernel_gateway.sessions.replies import Answered, mask_outputs, prepare_mask, status_of
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.sessions.text import excerpt
 from kernel_gateway.tools.origin import Ask
@@ -136,6 +136,12 @@ class Live:
     async def _finish(self, cell: Cell, interpreter: Interpreter, started: float, is_cancelled: bool) -> Reply:
         number, budget, mask = cell.inputs.number, self._limits.output_chars, self.recorder.vault.mask
         text, blocks = await mask_outputs(cell.outputs, self.recorder.vault, budget)
+        quota, catalog = self.kernels.quota(interpreter), self._services.broker.view(self.header.caller).catalog
+        scene = Scene(catalog, interpreter.spec.language, lambda: len(self.kernels.in_use()), quota is not None)
+        about = notices.about_cell(cell, quota, scene)
+        if self.recorder.vault.may_be_slow:
+            with anyio.CancelScope(shield=True):
+                await prepare_mask(self.recorder.vault, "\n".join(about))
         self.running = None
         # A request can also be cancelled after its cell has ended, while the output is being masked.
         if is_unheard := is_cancelled or anyio.current_effective_deadline() == -math.inf:
@@ -143,9 +149,6 @@ class Live:
             calls = notices.about_calls(cell.calls.counts)
             what = "was cancelled" if is_cancelled else f"had ended ({status_of(cell)}) when it was cancelled"
             self.mailbox.add(f"Cell {number} {what}; read_output has what it printed. {calls}".strip())
-        quota, catalog = self.kernels.quota(interpreter), self._services.broker.view(self.header.caller).catalog
-        scene = Scene(catalog, interpreter.spec.language, lambda: len(self.kernels.in_use()), quota is not None)
-        about = notices.about_cell(cell, quota, scene)
         is_for_model = not (is_unheard or cell.inputs.by_person)
         told, state = self.mailbox.take(about) if is_for_model else _NOTHING_TOLD
         if cell.inputs.by_person:

@@ -42,6 +42,12 @@ async def mask_outputs(outputs: Outputs, vault: Vault, budget: int) -> tuple[Mas
     return MaskedText("(The output was withheld, because masking it failed.)"), ()
 
 
+async def prepare_mask(vault: Vault, text: str) -> None:
+    """Before a text is masked on the event loop, where reading a large result would hold up every session."""
+    if vault.must_learn_for(text):
+        await anyio.to_thread.run_sync(vault.learn_for, text, abandon_on_cancel=True)
+
+
 def status_of(cell: Cell) -> Status:
     if cell.timed_out:
         return "timeout"
