@@ -153,6 +153,7 @@ async def unread(bench):
             ("count", "len(rows)"),
             ("print one", "rows[7]"),
             ("send one", "tools.up.rows(n=1, to=rows[7])"),
+            ("send 1,000", "tools.up.rows(n=1, to=rows[:1000])"),
         ):
             async with agent.new_session() as fresh:
                 await bench.time(f"Unread rows: fetch and {name}", fresh.ok(fetch + code))

@@ -41,6 +41,14 @@ class Backlog:
     def is_large(self) -> bool:
         return self._bytes >= PIECE_BYTES
 
+    def is_large_for(self, clues: set[str] | None) -> bool:
+        """Whether much of it has yet to be searched for these."""
+        if clues is None or not self.is_large:
+            return self.is_large
+        results = (result for result in list(self.results) if not clues <= result.lacks)
+        pieces = (piece for result in results for piece in result.pieces or [result] if not piece.is_learned)
+        return sum(len(piece.data) for piece in pieces if not clues <= piece.lacks) >= PIECE_BYTES
+
     def add(self, data: bytes) -> None:
         digest, result = hash(data), _Result(data)  # 64 bits, under a key that is random for each process
         with self._lock:

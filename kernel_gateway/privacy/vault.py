@@ -66,7 +66,7 @@ class Vault:
         if not self.may_be_slow or len(text) > _SHORT_CHARS:
             return self.may_be_slow
         are_counts = _ARE_COUNTS(text) and not self._is_custom
-        return not are_counts and clues_in(self._subject(text), self._tool_names) != set()
+        return not are_counts and self._backlog.is_large_for(clues_in(self._subject(text), self._tool_names))
 
     def learn_for(self, text: str) -> None:
         """The slow part of masking this text."""
@@ -176,7 +176,7 @@ class Vault:
         return Subject(text, self._detector.fields)
 
     def _learn_for(self, subject: Subject, clues: set[str] | None) -> None:
-        if clues != set() and self._backlog.is_large and (quoted := quotes.quotes_in(subject)):
+        if clues != set() and self._backlog.is_large_for(clues) and (quoted := quotes.quotes_in(subject)):
             self._backlog.clear_for(quoted, quotes.finder)
             clues = clues_in(quotes.without_masked(subject, self._detector.find(subject)), self._tool_names)
         self._backlog.clear_for(clues)

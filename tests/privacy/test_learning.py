@@ -419,6 +419,8 @@ def test_a_vault_says_which_texts_wait_for_a_large_result():
     vault = Vault(Pii())
     vault.admit(json.dumps([{"surname": "Okonkwo", "id": n} for n in range(5000)]).encode())
     assert not vault.must_learn_for('{"n":1}') and vault.must_learn_for('{"to":"Okonkwo"}')
+    vault.learn_for('{"state":"zebra"}')
+    assert vault.may_be_slow and not vault.must_learn_for('{"state":"zebra"}')
     vault.learn_for('{"to":"Okonkwo"}')
     assert not vault.may_be_slow
 
