@@ -11,22 +11,10 @@ from pathlib import Path
 from kernel_gateway import __version__
 from kernel_gateway.errors import GatewayError, first_error
 
-_COMMANDS = (
-    "serve",
-    "demo",
-    "run",
-    "tools",
-    "doctor",
-    "login",
-    "sessions",
-    "notebook",
-    "replay",
-    "audit",
-    "approve",
-    "lab",
-)
+_COMMANDS = "serve demo run tools doctor login sessions notebook replay audit approve lab".split()
 _INTERRUPTED = 130
 _OBJECTS_PER_COLLECTION = 50_000  # at Python's default, collecting slows imports and large results
+_SWITCH_SECONDS = 0.0005  # while a thread masks, the event loop waits this long after each system call
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -46,6 +34,7 @@ def main(argv: list[str] | None = None) -> int:
     logging.basicConfig(stream=sys.stderr, format="kernel-gateway: %(message)s")
 
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    sys.setswitchinterval(_SWITCH_SECONDS)
 
     import anyio
 

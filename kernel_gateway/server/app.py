@@ -26,6 +26,7 @@ from kernel_gateway.server.asking import Asker
 from kernel_gateway.server.caller import Caller, Context
 from kernel_gateway.server.listing import list_tools
 from kernel_gateway.server.results import failure, reply_with
+from kernel_gateway.sessions.replies import prepare_mask
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.tools.origin import Ask
 from kernel_gateway.tools.queries import DescribeTools, SearchTools
@@ -99,7 +100,10 @@ async def _call(
     shapes = (await existing.memory()).shapes if existing else None
 
     async def mask(text: str) -> str:
-        return (await existing.memory()).mask(text) if existing else broker.redact(text)
+        if existing is None:
+            return broker.redact(text)
+        await prepare_mask((await existing.memory()).vault, text)
+        return (await existing.memory()).mask(text)
 
     skills = broker.skills(caller.name)
     if isinstance(arguments, DescribeTools):

@@ -11,6 +11,7 @@ from kernel_gateway.packages.errors import PackageError
 from kernel_gateway.packages.report import Report
 from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.recorder import Recorder
+from kernel_gateway.sessions.replies import prepare_mask
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.tools.origin import Approval, Ask, Finish, Origin
 from kernel_gateway.wire.calls import ToolCall, ToolReply
@@ -38,6 +39,8 @@ class Desk:
             _tell(cell, *report.notices)
             return answer
         recorder, reply = self._recorder, None
+        if recorder.vault.may_be_slow:
+            await prepare_mask(recorder.vault, str(call.arguments, errors="replace"))  # for the audit entry
         ask = cell.ask and partial(_ask, cell, cell.ask)
         audit = partial(self._audit, cell)
         origin = Origin(self.caller, recorder.vault, recorder.shapes, cell.calls, audit, ask, language)

@@ -2,11 +2,15 @@
 
 from functools import partial
 
+import anyio.lowlevel
+
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.discovery import Offered
 from kernel_gateway.tools.origin import Origin
 from kernel_gateway.wire.calls import Description, Parameter, ToolCall
+
+_TOOLS_PER_TURN = 20
 
 
 async def describe(catalog: Catalog, call: ToolCall, origin: Origin) -> Description:
@@ -20,7 +24,12 @@ async def describe(catalog: Catalog, call: ToolCall, origin: Origin) -> Descript
     except CallError as error:
         raise CallError(admit(str(error))) from None
     if call.tool is None:
-        text = "\n".join(binding.summary() for binding in offer.bindings.values())
+        lines = []
+        for binding in offer.bindings.values():
+            lines.append(binding.summary())
+            if len(lines) % _TOOLS_PER_TURN == 0:
+                await anyio.lowlevel.checkpoint()  # each schema is read for the first time
+        text = "\n".join(lines)
         return Description(admit(text) or f"Server '{offer.server}' has no tools.", offer.python_names)
     binding = offer.binding(call.tool)
     parameters = tuple(
