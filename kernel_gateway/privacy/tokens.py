@@ -87,7 +87,7 @@ class Tokens:
 
     def load(self, chunk: Chunk) -> None:
         self.values.update(chunk.tokens)
-        self._tokens.update({value: token for token, value in chunk.tokens.items() if value})
+        self._tokens.update((value, token) for token, value in chunk.tokens.items() if value)  # lets other threads in
         self.foreign.update(chunk.foreign)
         self.lent.update(chunk.lent)
         self._counts |= Counter(chunk.counts)
