@@ -8,12 +8,14 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 from kernel_gateway.privacy.clues import searcher
 from kernel_gateway.privacy.pieces import PIECE_BYTES, cut
 
 MAX_BYTES = 64 * 2**20
 _MAX_RESULTS, _MAX_SEEN = 10_000, 100_000
+_BATCH_RESULTS, _BATCHED_BYTES = 50, 1000  # small results are read far faster together
 # A result is read once asking about it has cost as much. These costs are in bytes that could have been read instead.
 _LOOK_COST, _LEAST_SEARCH_COST, _SEARCHES_PER_READ = 8, 40, 20
 
@@ -60,7 +62,11 @@ class Backlog:
             self.results[result] = None
             self._bytes += len(data)
         # Past the limit each pays for itself, so a small result never waits for a large one.
-        if self._bytes > MAX_BYTES or len(self.results) > _MAX_RESULTS:
+        if len(self.results) > _MAX_RESULTS:
+            with self._lock:
+                latest = list(islice(reversed(self.results), _BATCH_RESULTS))
+            self._take([result, *(it for it in latest if it is not result and len(it.data) < _BATCHED_BYTES)])
+        elif self._bytes > MAX_BYTES:
             self._take([result])
 
     def clear(self) -> None:

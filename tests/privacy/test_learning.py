@@ -326,6 +326,15 @@ def test_a_full_backlog_still_misses_nothing(monkeypatch):
     assert len(vault._backlog.results) == 1 and vault.mask("Okonkwo Adeyemi") == "[NAME_1] [NAME_2]"
 
 
+def test_a_backlog_of_too_many_results_stays_bounded_and_misses_nothing(monkeypatch):
+    monkeypatch.setattr(backlog, "_MAX_RESULTS", 60)
+    vault, names = Vault(Pii()), ["Zq" + "".join(letters) for letters in itertools.product("abcdef", repeat=3)]
+    for name in names:
+        vault.admit(json.dumps({"surname": name}).encode())
+        assert len(vault._backlog.results) <= 60
+    assert "Zq" not in vault.mask(" ".join(names))
+
+
 def test_a_text_that_was_untouched_is_masked_once_it_is_known():
     vault = Vault(Pii())
     assert [vault.mask(text) for text in ("Okonkwo", '{"zip":1010}')] == ["Okonkwo", '{"zip":1010}']
