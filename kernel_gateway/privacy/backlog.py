@@ -17,7 +17,7 @@ MAX_BYTES = 64 * 2**20
 _MAX_RESULTS, _MAX_SEEN = 10_000, 100_000
 _BATCH_RESULTS, _BATCHED_BYTES = 50, 1000  # small results are read far faster together
 # A result is read once asking about it has cost as much. These costs are in bytes that could have been read instead.
-_LOOK_COST, _LEAST_SEARCH_COST, _SEARCHES_PER_READ = 8, 40, 20
+_LOOK_COST, _LEAST_SEARCH_COST, _SEARCHES_PER_READ = 64, 100, 20
 
 
 @dataclass(eq=False, slots=True)
@@ -45,8 +45,8 @@ class Backlog:
 
     def is_large_for(self, clues: set[str] | None) -> bool:
         """Whether much of it has yet to be searched for these."""
-        if clues is None or not self.is_large:
-            return self.is_large
+        if not clues or not self.is_large:
+            return clues is None and self.is_large
         results = (result for result in list(self.results) if not clues <= result.lacks)
         pieces = (piece for result in results for piece in result.pieces or [result] if not piece.is_learned)
         return sum(len(piece.data) for piece in pieces if not clues <= piece.lacks) >= PIECE_BYTES

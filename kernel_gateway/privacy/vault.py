@@ -176,7 +176,7 @@ class Vault:
         return Subject(text, self._detector.fields)
 
     def _learn_for(self, subject: Subject, clues: set[str] | None) -> None:
-        if clues != set() and self._backlog.is_large_for(clues) and (quoted := quotes.quotes_in(subject)):
+        if self._backlog.is_large_for(clues) and (quoted := quotes.quotes_in(subject)):
             self._backlog.clear_for(quoted, quotes.finder)
             clues = clues_in(quotes.without_masked(subject, self._detector.find(subject)), self._tool_names)
         self._backlog.clear_for(clues)
