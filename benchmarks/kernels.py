@@ -145,7 +145,7 @@ def print_table(title: str, baseline: Samples, gateway: Samples) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--sessions", type=int, default=20)
+    parser.add_argument("--sessions", type=int, default=40)
     parser.add_argument("--cells", type=int, default=500)
     parser.add_argument("--tier", choices=["auto", "namespaces", "landlock"], default="auto")
     anyio.run(main, parser.parse_args())

@@ -18,8 +18,9 @@ def settings_from(options: Namespace) -> tuple[Settings, Path | None]:
 
 
 @asynccontextmanager
-async def gateway_from(options: Namespace, *, keep_spare: bool) -> AsyncIterator[Gateway]:
-    settings, path = settings_from(options)
+async def gateway_from(
+    options: Namespace, settings: Settings, path: Path | None, *, keep_spare: bool
+) -> AsyncIterator[Gateway]:
     gc.disable()  # what is loaded now is never garbage, and looking through it would slow the start
     async with open_gateway(settings, sandbox=not options.no_sandbox, config_file=path, keep_spare=keep_spare) as it:
         gc.freeze()

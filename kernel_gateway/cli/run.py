@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from kernel_gateway.cli.options import gateway_from
+from kernel_gateway.cli.options import gateway_from, settings_from
 from kernel_gateway.control.launch import Launch
 from kernel_gateway.control.views import Finished, Progress
 from kernel_gateway.errors import GatewayError
@@ -43,7 +43,10 @@ async def main(options: Namespace) -> int:
                 if not (await control.gateway_for(options.session)).launch.sandbox:
                     print("NO SANDBOX: the gateway that has this session runs code unconfined.", file=sys.stderr)
                 return await _run_all(cells, partial(_in_other_gateway, control, options.session))
-    async with gateway_from(options, keep_spare=False) as gateway, control_socket(gateway, launch):
+    async with (
+        gateway_from(options, *settings_from(options), keep_spare=False) as gateway,
+        control_socket(gateway, launch),
+    ):
         from kernel_gateway.sessions.remote import has_files
 
         sessions = gateway.sessions

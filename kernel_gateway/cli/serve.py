@@ -1,6 +1,5 @@
 """kernel-gateway serve"""
 
-import gc
 import os
 import signal
 import sys
@@ -9,10 +8,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from functools import partial
 
-from kernel_gateway.cli.options import settings_from
+from kernel_gateway.cli.options import gateway_from, settings_from
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import ConfigError
-from kernel_gateway.gateway import Gateway, open_gateway
+from kernel_gateway.gateway import Gateway
 
 _Transport = Callable[[Gateway], Awaitable[None]]
 
@@ -27,7 +26,7 @@ async def main(options: Namespace) -> int:
     settings, path = settings_from(options)
     with ExitStack() as stack:
         serve = _stdio if options.http is None else _http(options, settings, stack)
-        async with open_gateway(settings, sandbox=not options.no_sandbox, config_file=path) as gateway:
+        async with gateway_from(options, settings, path, keep_spare=True) as gateway:
             from kernel_gateway.control.launch import Launch
             from kernel_gateway.server.control.listener import control_socket
             from kernel_gateway.tools.warmup import warming
@@ -44,7 +43,6 @@ async def _stdio(gateway: Gateway) -> None:
 
     if os.isatty(0):
         print("Waiting for an MCP client on standard input; Ctrl-D ends. Try `kernel-gateway demo`.", file=sys.stderr)
-    gc.freeze()  # what is loaded by now is never garbage, and would make every full collection slow
     await serve_stdio(create_server(gateway))
 
 
@@ -58,5 +56,4 @@ def _http(options: Namespace, settings: Settings, stack: ExitStack) -> _Transpor
     use_one_heap()
     address = Address.of(options.http)
     auth = Auth(settings, address, is_off=options.no_auth)
-    gc.freeze()
     return partial(serve_http, address=address, listener=stack.enter_context(address.listen()), auth=auth)

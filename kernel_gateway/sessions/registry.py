@@ -1,5 +1,6 @@
 """The sessions that one gateway serves, by handle."""
 
+import itertools
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from weakref import WeakValueDictionary
@@ -17,6 +18,7 @@ from kernel_gateway.tools.origin import LOCAL_CALLER
 
 _SWEEP_SECONDS = 600
 _FIRST_SWEEP_SECONDS = 2  # not while the first cell is waiting
+_SECOND_SPARE_SECONDS = 0.05
 _SHUTDOWN_SECONDS = 30
 
 
@@ -30,6 +32,7 @@ class Registry:
         self._keep_spare = keep_spare
         # A kernel is confined to its workspace as it starts, so the spare is a whole session that nobody knows of.
         self._spare: Session | None = None
+        self._spare_numbers = itertools.count(1)
         self._replace_spare()
 
     def new(self, caller: str = LOCAL_CALLER) -> Session:
@@ -80,7 +83,12 @@ class Registry:
         if self._keep_spare and self._spare is None:
             with suppress(JournalError):  # the next `new` says why
                 self._spare = self._create()
-                self.services.tasks.start_soon(self._spare.warm)
+                self.services.tasks.start_soon(self._warm, self._spare, next(self._spare_numbers))
+
+    async def _warm(self, spare: Session, number: int) -> None:
+        if number == 2:  # the first kernel is probably still starting, with a client waiting for it
+            await anyio.sleep(_SECOND_SPARE_SECONDS)
+        await spare.warm()
 
     async def _sweep(self) -> None:
         await anyio.sleep(_FIRST_SWEEP_SECONDS)
