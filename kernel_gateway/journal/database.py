@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +42,11 @@ COMMIT;
 """
 
 
-class Droppable(bytes):
+@dataclass(slots=True)
+class Droppable:
     """If large, it is stored as a file whose number is in its column, and goes when newer ones need the room."""
+
+    data: bytes
 
 
 def at_rest(folder: Path) -> int | None:
@@ -158,8 +162,8 @@ class Database:
     def _store(self, value: Any) -> Any:
         if type(value) is not Droppable:
             return value
-        if len(value) <= _INLINE_BYTES:
-            return bytes(value)
+        if len(value := value.data) <= _INLINE_BYTES:
+            return value
         path = self._path(number := self._files[-1][0] + 1 if self._files else 1)
         path.parent.mkdir(0o700, exist_ok=True)
         path.touch(0o600)

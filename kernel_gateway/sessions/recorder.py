@@ -2,7 +2,7 @@
 
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import anyio
 import msgspec
@@ -48,7 +48,7 @@ class Recorder:
 
     def exchange(self, cell: int, call: ToolCall, reply: ToolReply | None) -> None:
         error = None if reply is None else reply.error
-        value = None if reply is None or error is not None else bytes(reply.value)
+        value = None if reply is None or error is not None else cast(bytes, memoryview(reply.value))  # not copied
         exchange = Exchange(call.op, call.server, call.tool, bytes(call.arguments), value, error)
         self._last_exchange = self._journal.add_exchange(cell, exchange)
         with suppress(JournalError):  # the call has been made, so the cell gets its result; the write stays pending

@@ -16,7 +16,7 @@ from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.vault import TOKEN, Vault
-from kernel_gateway.tools import introspection
+from kernel_gateway.tools import introspection, verbatim
 from kernel_gateway.tools.attempt import Attempt, decode, denied
 from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.catalog import Catalog
@@ -165,7 +165,7 @@ class Broker:
 
 
 async def _admit(vault: Vault, value: Any) -> bytes:
-    data = msgspec.json.encode(value)
+    data = verbatim.encode(value)
     try:
         return (
             vault.admit(data) if len(data) <= _INLINE_ADMIT_BYTES else await anyio.to_thread.run_sync(vault.admit, data)

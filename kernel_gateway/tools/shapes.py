@@ -8,12 +8,10 @@ import msgspec
 
 from kernel_gateway.tools.keys import MAX_FIELDS, are_data, is_field_name
 from kernel_gateway.tools.schemas.model import Array, Field, Object, Scalar, Type, union
-from kernel_gateway.tools.verbatim import skim
+from kernel_gateway.tools.verbatim import MAX_DEPTH, SAMPLE, Verbatim, sample
 
-_MAX_DEPTH = 8
 _MAX_CONTAINERS = 100  # looked into in one result
 _MAX_SHAPES = 1000  # kept for one tool
-_SAMPLE = 6
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 
 
@@ -76,7 +74,7 @@ class _Visit:
         self._waiting: deque[tuple[_Shape, Any, int, bool]] = deque()
 
     def run(self, shape: _Shape, value: Any) -> None:
-        self._add(shape, value, _MAX_DEPTH, False)
+        self._add(shape, value, MAX_DEPTH, False)
         for _ in range(_MAX_CONTAINERS):
             if not self._waiting:
                 break
@@ -85,11 +83,11 @@ class _Visit:
                 self._open_object(shape, value, depth - 1, is_row)
             elif value:
                 shape.item = shape.item or _Shape()
-                for item in _sample(value):
+                for item in sample(value):
                     self._add(shape.item, item, depth - 1, True)
 
     def _add(self, shape: _Shape, value: Any, depth: int, is_row: bool) -> None:
-        value = skim(value, _sample, depth)
+        value = value.likeness if type(value) is Verbatim else value
         if (kind := _kind(value)) not in shape.kinds:
             shape.kinds.append(kind)
             self.changed = True
@@ -107,7 +105,7 @@ class _Visit:
             for name, field in fields.items():
                 if name not in value and not field.is_optional:
                     field.is_optional = self.changed = True
-        for name, inner in islice(value.items(), _SAMPLE if shape.is_table else MAX_FIELDS):
+        for name, inner in islice(value.items(), SAMPLE if shape.is_table else MAX_FIELDS):
             if (part := fields.get(name)) is None:
                 if shape.is_table or len(fields) >= MAX_FIELDS or not is_field_name(name):
                     shape.rest = shape.rest or _Shape()
@@ -118,11 +116,6 @@ class _Visit:
                 self._add(part, inner, depth, False)
         if not shape.is_opened:
             shape.is_opened = self.changed = True
-
-
-def _sample(items: list[Any]) -> list[Any]:
-    count = len(items)
-    return items if count <= _SAMPLE else [*items[:3], items[count // 3], items[2 * count // 3], items[-1]]
 
 
 def _kind(value: Any) -> str:

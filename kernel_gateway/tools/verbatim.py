@@ -1,38 +1,58 @@
 """Large JSON from a tool, checked and passed on as text. Building its objects here would double the work and memory."""
 
-from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
+MAX_DEPTH = 8
+SAMPLE = 6
+
 _LARGE_BYTES = 2**15
 _MAX_MEMBERS = 200
 _NUMERALS = bytes.maketrans(b"123456789E", b"000000000e")
 
 
+@dataclass(frozen=True)
+class Verbatim:
+    """`likeness` is a small value with the same shape."""
+
+    data: bytes
+    likeness: Any
+
+
 def parse(text: str) -> Any:
-    """The value, which is `Raw` if it is large; or the text itself, if that is not JSON."""
+    """The value, which is `Verbatim` if it is large; or the text itself, if that is not JSON."""
     with suppress(ValueError, msgspec.DecodeError, RecursionError):
-        data = text.encode()
-        return msgspec.json.decode(data, type=Raw if len(data) > _LARGE_BYTES and _is_plain(data) else Any)
+        data = text.strip(" \t\r\n").encode()
+        if len(data) > _LARGE_BYTES and _is_plain(data):
+            return Verbatim(data, _skim(data, MAX_DEPTH))
+        return msgspec.json.decode(data)
     return text
 
 
-def skim(value: Any, sample: Callable[[list[Any]], list[Any]], depth: int) -> Any:
-    """A small value like it, made of the items that `sample` picks."""
-    if type(value) is not Raw:
-        return value
-    opening = bytes(memoryview(value)[:1])
-    if len(value) <= _LARGE_BYTES or opening not in b"[{":
-        return msgspec.json.decode(value)
+def encode(value: Any) -> bytes:
+    return value.data if type(value) is Verbatim else msgspec.json.encode(value, enc_hook=lambda it: Raw(it.data))
+
+
+def sample(items: list[Any]) -> list[Any]:
+    count = len(items)
+    return items if count <= SAMPLE else [*items[:3], items[count // 3], items[2 * count // 3], items[-1]]
+
+
+def _skim(data: bytes | Raw, depth: int) -> Any:
+    """At the top level, this checks all of it."""
+    opening = bytes(memoryview(data)[:1])
+    if len(data) <= _LARGE_BYTES or opening not in b"[{":
+        return msgspec.json.decode(data)
     if opening == b"[":
-        items = sample(msgspec.json.decode(value, type=list[Raw])) if depth else []
-        return [skim(item, sample, depth - 1) for item in items]
-    members = msgspec.json.decode(value, type=dict[str, Raw]) if depth else {}
-    return {name: skim(member, sample, depth - 1) for name, member in islice(members.items(), _MAX_MEMBERS)}
+        items = sample(msgspec.json.decode(data, type=list[Raw])) if depth else []
+        return [_skim(item, depth - 1) for item in items]
+    members = msgspec.json.decode(data, type=dict[str, Raw]) if depth else {}
+    return {name: _skim(member, depth - 1) for name, member in islice(members.items(), _MAX_MEMBERS)}
 
 
 def _is_plain(data: bytes) -> bool:

@@ -2,6 +2,7 @@
 
 import socket
 import struct
+from typing import cast
 
 import msgspec
 
@@ -9,12 +10,16 @@ from kernel_gateway.wire.chores import Chunk
 
 HEADER = struct.Struct("!I")
 
+_ENCODER = msgspec.json.Encoder()
+
 
 def pack(message: msgspec.Struct) -> bytes:
     if isinstance(message, Chunk):
         return b"".join([HEADER.pack(1 + len(message.data)), message.prefix, message.data])
-    body = msgspec.json.encode(message)
-    return HEADER.pack(len(body)) + body
+    frame = bytearray(HEADER.size)
+    _ENCODER.encode_into(message, frame, HEADER.size)
+    HEADER.pack_into(frame, 0, len(frame) - HEADER.size)
+    return cast(bytes, frame)  # not copied
 
 
 def receive(sock: socket.socket) -> bytearray:

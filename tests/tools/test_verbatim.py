@@ -26,7 +26,7 @@ def test_value_and_shape_do_not_depend_on_size(value, indent, ensure_ascii):
     small.note("t", verbatim.parse(text))
     with patch.object(verbatim, "_LARGE_BYTES", 2):
         large.note("t", parsed := verbatim.parse(text))
-    assert msgspec.json.decode(msgspec.json.encode(parsed)) == value and large.dump() == small.dump()
+    assert msgspec.json.decode(verbatim.encode([parsed, 1])) == [value, 1] and large.dump() == small.dump()
 
 
 @pytest.mark.parametrize("odd", ["1e999", "1E+400", "9" * 5000, "NaN", '"\\ud800"', "1,"], ids=lambda odd: odd[:8])

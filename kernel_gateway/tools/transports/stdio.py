@@ -106,10 +106,11 @@ class _Reader:
     async def receive(self) -> SessionMessage | Unreadable:
         while not self._lines:
             try:
-                *complete, rest = (await self._stdout.receive(2**20)).split(b"\n")
+                data = await self._stdout.receive(2**20)
             except (anyio.EndOfStream, anyio.ClosedResourceError):
                 await self._report_exit()
                 raise
+            *complete, rest = data.split(b"\n") if b"\n" in data else [data]  # `in` is many times faster
             for part in complete:
                 self._extend(part)
                 self._finish_line()
