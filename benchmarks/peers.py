@@ -89,7 +89,7 @@ class Subject:
 
 def subjects(folder: Path, names: list[str]) -> list[Subject]:
     server = f"command = {json.dumps(UPSTREAM['command'])}\nargs = {json.dumps(UPSTREAM['args'])}\n"
-    (folder / "gateway.toml").write_text(f"state_dir = 'state'\n[servers.up]\n{server}")
+    (folder / "gateway.toml").write_text(f"state_dir = 'state'\nsearch.ranking = 'lexical'\n[servers.up]\n{server}")
     (folder / "toolplane.toml").write_text(f"[mcp.servers.up]\n{server}")
     peers = [
         Subject(
