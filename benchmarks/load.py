@@ -7,7 +7,7 @@ A cell prints its session's mark and count, so an output that went astray is see
 Settings are the defaults, except that limits.live_sessions has room for all and no ranking model is loaded.
 Exits 1 on any error, if more processes or descriptors are held at the end than at the start, or if under 98% of the
 memory that the load took is given back. The rest is room that Python's allocator keeps, so a leak is looked for apart:
-the gateway's heap may be no more than a tenth larger after the load than after an earlier peak of as many sessions.
+the gateway may hold at most 2% more Python objects after the load than after an earlier peak of as many sessions.
 """
 
 import argparse
@@ -38,8 +38,8 @@ ENVELOPE = {"io.modelcontextprotocol/protocolVersion": VERSION, "io.modelcontext
 NUISANCES = {"flood": "while True: print('x' * 99)", "spin": "while True: pass"}
 NUISANCE_SECONDS = 5
 SETTLE_SECONDS = 3
-MEMORY, HEAP = "PSS (MB)", "The gateway's own heap (MB)"
-MEMORY_KEPT, HEAP_SLACK = 0.02, 1.1
+MEMORY, BLOCKS = "PSS (MB)", "The gateway's allocated blocks"
+MEMORY_KEPT, BLOCKS_SLACK = 0.02, 1.02
 
 
 class Client:
@@ -124,15 +124,15 @@ def gateway(tokens: list[str], live_sessions: int) -> Iterator[tuple[psutil.Proc
                 process.wait()
 
 
-def holdings(process: psutil.Process) -> Counter[str]:
+def holdings(process: psutil.Process, port: int, token: str) -> Counter[str]:
     """Of the gateway and every process under it."""
     time.sleep(SETTLE_SECONDS)
     held = Counter[str]()
     for each in (process, *process.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
             held.update({"Processes": 1, "Descriptors": each.num_fds(), MEMORY: each.memory_full_info().pss / 1e6})
-    own = process.memory_info()
-    held[HEAP] = (own.rss - own.shared) / 1e6  # without files, whose share depends on what else is running
+    with closing(Client(port, token)) as client:
+        held[BLOCKS] = float(re.search(r"\nkernel_gateway_allocated_blocks (\S+)", client.request("/metrics"))[1])
     return held
 
 
@@ -155,14 +155,14 @@ def main(options: argparse.Namespace) -> list[str]:
     with gateway(tokens, options.sessions + len(NUISANCES)) as (process, port):
         everyone = [Client(port, token) for token in tokens]
         clients, nuisances = everyone[: options.clients], everyone[options.clients :]
-        held = {"At start": holdings(process)}
+        held = {"At start": holdings(process, port, tokens[0])}
         together(Client.open, clients, options.sessions)
         together(Client.work, clients, 10 * options.clients)
         _, meta = clients[0].call("execute_code", code=NUISANCES["flood"], timeout=1)
         clients[0].call("manage_session", action="close", session=meta["session"])
         clients[0].live_sessions()
         together(lambda client, _: client.close(), everyone, 0)
-        held["Between"] = holdings(process)
+        held["Between"] = holdings(process, port, tokens[0])
         together(Client.open, clients, options.sessions)
         print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
         print(f"{'':32}{'Cells':>8}{'Cells/s':>9}{'p50 ms':>9}{'p99 ms':>9}{'Gateway CPU ms':>18}")
@@ -180,13 +180,14 @@ def main(options: argparse.Namespace) -> list[str]:
             for future in annoying:
                 future.result()
         live = clients[0].live_sessions()
-        held["Under load"] = holdings(process)
+        held["Under load"] = holdings(process, port, tokens[0])
         together(lambda client, _: client.close(), everyone, 0)
-        held["After"] = holdings(process)
+        held["After"] = holdings(process, port, tokens[0])
     print(f"\n{'':32}" + "".join(f"{name:>12}" for name in held))
     faults = [f"{fault} (x{count})" for fault, count in sum((each.faults for each in everyone), Counter()).items()]
     start, between, peak, after = held.values()
-    limits = {MEMORY: start[MEMORY] + MEMORY_KEPT * (peak[MEMORY] - start[MEMORY]), HEAP: HEAP_SLACK * between[HEAP]}
+    kept = start[MEMORY] + MEMORY_KEPT * (peak[MEMORY] - start[MEMORY])
+    limits = {MEMORY: kept, BLOCKS: BLOCKS_SLACK * between[BLOCKS]}
     for name in start:
         print(f"{name:32}" + "".join(f"{each[name]:12.0f}" for each in held.values()))
         if after[name] > (limit := limits.get(name, start[name])):

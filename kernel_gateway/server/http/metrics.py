@@ -1,5 +1,6 @@
 """What /metrics reports. No label holds a caller, a handle or anything that a cell chose."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -75,7 +76,8 @@ class Metrics(Collector):
         deaths = CounterMetricFamily(_PREFIX + "kernel_deaths", "Kernels that ended unasked.", labels=["language"])
         for language in self._gateway.languages:
             deaths.add_metric([language], self._gateway.sessions.services.deaths[language])
-        yield from (sessions, up, deaths)
+        blocks = GaugeMetricFamily(_PREFIX + "allocated_blocks", "Python's, in the gateway.", sys.getallocatedblocks())
+        yield from (sessions, up, deaths, blocks)
 
     def _counter(self, name: str, about: str, *labels: str) -> Counter:
         return Counter(_PREFIX + name, about, labels, registry=self._registry)
