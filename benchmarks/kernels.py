@@ -8,6 +8,7 @@ Rounds alternate between the two. Only the ratios carry over to another machine.
 import argparse
 import os
 import platform
+import re
 import statistics
 import subprocess
 import sys
@@ -30,6 +31,7 @@ NEW_SESSION = "New session to first result, many in a row (ms)"
 WARM = "Warm 1+1 (ms)"
 WARM_WITH_DATA = "Warm 1+1, holding 10,000 rows (ms)"
 FLOOD = "A cell that prints 100 MB (ms)"
+FLOOD_MEMORY = "Growth of peak memory in that cell (MB)"
 MEMORY = "Memory (PSS) per extra session (MB)"
 
 _ROWS = "rows = [{'id': n, 'email': f'person{n}@example.com'} for n in range(10_000)]"
@@ -102,6 +104,15 @@ async def total_memory() -> float:
     return sum(child.memory_full_info().pss for child in psutil.Process().children(recursive=True)) / 1e6
 
 
+def peak_memory(*, restart: bool) -> float:
+    total = 0
+    for child in psutil.Process().children(recursive=True):
+        if restart:
+            Path(f"/proc/{child.pid}/clear_refs").write_text("5")
+        total += int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{child.pid}/status").read_text())[1])
+    return total * 1024 / 1e6
+
+
 async def one_round(subject: Stock | Gateway, samples: Samples, sessions: int, cells: int) -> None:
     async with AsyncExitStack() as stack:
         run = await stack.enter_async_context(subject.session())
@@ -117,8 +128,10 @@ async def one_round(subject: Stock | Gateway, samples: Samples, sessions: int, c
             for _ in range(cells):
                 with timed(samples[name]):
                     assert await run("1+1") == "2"
+        before = peak_memory(restart=True)
         with timed(samples[FLOOD]):
             await run(_FLOOD)
+        samples[FLOOD_MEMORY].append(peak_memory(restart=False) - before)
 
 
 async def main(options: argparse.Namespace) -> None:
