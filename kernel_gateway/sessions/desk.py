@@ -13,7 +13,7 @@ from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.replies import prepare_mask
 from kernel_gateway.sessions.services import Services
-from kernel_gateway.tools.origin import Approval, Ask, Finish, Origin
+from kernel_gateway.tools.origin import Approval, Finish, Origin
 from kernel_gateway.wire.calls import ToolCall, ToolReply
 from kernel_gateway.wire.launch import Language
 from kernel_gateway.wire.network import Connection
@@ -41,7 +41,7 @@ class Desk:
         recorder, reply = self._recorder, None
         if recorder.vault.may_be_slow:
             await prepare_mask(recorder.vault, str(call.arguments, errors="replace"))  # for the audit entry
-        ask = cell.ask and partial(_ask, cell, cell.ask)
+        ask = partial(_ask, cell)
         audit = partial(self._audit, cell)
         origin = Origin(self.caller, recorder.vault, recorder.shapes, cell.calls, audit, ask, language)
         try:
@@ -84,9 +84,10 @@ class Desk:
         return self._recorder.audit(cell.inputs.number, tool, arguments)
 
 
-async def _ask(cell: Cell, ask: Ask, approval: Approval) -> bool:
+async def _ask(cell: Cell, approval: Approval) -> bool:
+    assert cell.ask is not None  # only a chore has none, and it can make no call
     with cell.paused():
-        return await ask(approval)
+        return await cell.ask(approval)
 
 
 def _tell(cell: Cell, *notices: str) -> None:

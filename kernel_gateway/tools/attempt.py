@@ -70,8 +70,6 @@ class Attempt:
         finish = self._origin.audit(self.label, self.arguments)
         outcome, reason = "unanswered", "it was cancelled while it waited for approval."
         try:
-            if self._origin.ask is None:
-                raise CallError("it needs a person's approval (policy.ask), and this client has no way to ask for it.")
             if await self._origin.ask(Approval(self.label, self.arguments)):
                 outcome, reason = "approved", ""
                 return

@@ -43,5 +43,5 @@ class Origin:
     shapes: Shapes
     record: CallRecord
     audit: Audit
-    ask: Ask | None  # the cell's timeout does not run while this waits
+    ask: Ask  # the cell's timeout does not run while this waits
     language: Language = "python"
