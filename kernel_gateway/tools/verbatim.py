@@ -1,7 +1,6 @@
 """Large JSON from a tool, checked and passed on as text. Building its objects here would double the work and memory."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -16,12 +15,12 @@ _MAX_MEMBERS = 200
 _NUMERALS = bytes.maketrans(b"123456789E", b"000000000e")
 
 
-@dataclass(frozen=True)
 class Verbatim:
-    """`likeness` is a small value with the same shape."""
+    """`likeness` is a small value with the same shape. Not a dataclass, which msgspec would encode by its fields."""
 
-    data: bytes
-    likeness: Any
+    def __init__(self, data: bytes, likeness: Any) -> None:
+        self.data = data
+        self.likeness = likeness
 
 
 def parse(text: str) -> Any:

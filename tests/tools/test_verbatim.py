@@ -45,3 +45,13 @@ async def test_its_names_are_learned(agent, ensure_ascii):
         print(tools.fx.echo(text=text)["rows"][2500]["first_name"], describe_tools("fx.echo"))
     """)
     assert shown.startswith("[NAME_") and "first_name: str" in shown
+
+
+@pytest.mark.anyio
+async def test_it_can_be_one_of_several_blocks(agent):
+    await agent.ok("""
+        import json
+        rows = list(range(20_000))
+        blocks = [dict(type="text", text=text) for text in ("first", json.dumps(rows), json.dumps(dict(rows=rows)))]
+        assert tools.fx.reply(content=blocks) == ["first", rows, dict(rows=rows)]
+    """)
