@@ -41,7 +41,6 @@ class Broker:
             settings, settings.policy, self.catalog, Searcher(settings.search, settings.state_dir)
         )
         self._views = {name: whole.narrowed(it.policy) for name, it in settings.http.callers.items() if it.policy}
-        self.python_names = whole.python_names
         self.upstreams = self.catalog.upstreams
         self.discovery = whole.discovery
         # Told of each call's and approval's server (empty if there is none such), outcome and seconds.
