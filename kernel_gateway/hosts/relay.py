@@ -1,5 +1,6 @@
 """What a KernelLink does in any language: it relays tool calls, and follows the kernel's process."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -30,10 +31,12 @@ class Relay(ABC):
     def __init__(self, process: KernelProcess, tools: ByteStream) -> None:
         self._process = process
         self._tools = Inbox(tools)
-        self._sender, self._events = anyio.create_memory_object_stream[Event](_MAX_QUEUED_EVENTS)
-        self._open_calls = anyio.Semaphore(MAX_OPEN_CALLS, fast_acquire=True)
+        # Every tool call passes these, and anyio's own take several times as long.
+        self._events = asyncio.Queue[Event](_MAX_QUEUED_EVENTS)
+        self._emit = self._events.put
+        self._open_calls = asyncio.Semaphore(MAX_OPEN_CALLS)
         self._weights: deque[int] = deque()  # not by id, which the kernel chooses
-        self._replying = anyio.Lock(fast_acquire=True)
+        self._replying = asyncio.Lock()
         self._following = anyio.Lock(fast_acquire=True)
         self._started = 0.0
         self._interrupted = self._is_running = False
@@ -41,13 +44,17 @@ class Relay(ABC):
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
-        with self._sender, self._events:
+        try:
             await self._connect()
             async with anyio.create_task_group() as self._tasks:
                 self._tasks.start_soon(self._watch)
                 self._tasks.start_soon(self._guard, self._read_calls)
                 yield self
                 self._tasks.cancel_scope.cancel()
+        finally:
+            if self._events.full():
+                self._events.get_nowait()
+            self._events.put_nowait(Died("was ended"))
 
     async def execute(self, code: str, inputs: CellInputs) -> None:
         self._started, self._interrupted, self._is_running = anyio.current_time(), False, True
@@ -70,7 +77,7 @@ class Relay(ABC):
         await self._send(chunk)
 
     async def receive(self) -> Event:
-        return await self._events.receive()
+        return await self._events.get()
 
     @abstractmethod
     async def _shake_hands(self) -> None:
@@ -84,12 +91,6 @@ class Relay(ABC):
         with suppress(*CLOSED):
             async with self._replying:
                 await self._tools.stream.send(frames.pack(message))
-
-    async def _emit(self, event: Event) -> None:
-        try:
-            self._sender.send_nowait(event)  # saves a turn of the event loop
-        except anyio.WouldBlock:
-            await self._sender.send(event)
 
     async def _connect(self) -> None:
         try:

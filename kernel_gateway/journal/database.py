@@ -21,6 +21,7 @@ _LARGE = "large"
 _INLINE_BYTES = 2**16
 _PAGE_BYTES = 4096
 _TICK_NS = 2 * 10**9  # of the coarsest file system's clock
+_FAULTS = (sqlite3.Error, OSError, msgspec.DecodeError)
 _SCHEMA = f"""
 PRAGMA page_size = {_PAGE_BYTES};
 PRAGMA synchronous = OFF;
@@ -92,14 +93,17 @@ class Database:
         """Once this returns, the writes survive the gateway being killed."""
         if not self._pending:
             return
-        with self.guard("written"):
+        try:
             for index, (statement, values) in enumerate(self._pending):
                 if Droppable in map(type, values):
                     self._pending[index] = statement, tuple(map(self._store, values))
-            self._connection.execute("BEGIN")
+            if len(self._pending) > 1:
+                self._connection.execute("BEGIN")
             with self._connection:
                 for statement, values in self._pending:
                     self._connection.execute(statement, values)
+        except _FAULTS as error:
+            raise self._failure("written", error) from None
         self._pending.clear()
 
     def commit_or_forget(self, statement: str, *values: Any) -> None:
@@ -141,8 +145,11 @@ class Database:
     def guard(self, verb: str) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError, msgspec.DecodeError) as error:
-            raise JournalError(f"The session's journal cannot be {verb}: {self._explain(error)}.") from None
+        except _FAULTS as error:
+            raise self._failure(verb, error) from None
+
+    def _failure(self, verb: str, error: Exception) -> JournalError:
+        return JournalError(f"The session's journal cannot be {verb}: {self._explain(error)}.")
 
     def _prepare(self, create: bool) -> None:
         if create:

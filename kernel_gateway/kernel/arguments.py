@@ -19,7 +19,7 @@ _HINTS = {
 def encode(arguments: Mapping[str, Any]) -> bytes:
     """Raises TypeError or ValueError for what has no JSON form."""
     try:
-        return json.dumps(dict(arguments), default=_simplify, allow_nan=False, ensure_ascii=False).encode()
+        return _ENCODER.encode(dict(arguments)).encode()
     except ValueError as error:
         if str(error).startswith("Out of range float"):
             raise ValueError(
@@ -58,3 +58,6 @@ def _simplify(value: Any) -> Any:
         ).tolist()
     kind = type(value).__name__
     raise TypeError(f"the type {kind} has no JSON form{_HINTS.get(kind, '')}")
+
+
+_ENCODER = json.JSONEncoder(default=_simplify, allow_nan=False, ensure_ascii=False, separators=(",", ":"))

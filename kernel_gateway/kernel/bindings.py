@@ -1,8 +1,8 @@
 """`tools` and `call_tool`. They hold only names: the gateway resolves each call when it is made."""
 
 import inspect
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future
 from functools import cache, partial
 from typing import Any, NoReturn
 
@@ -85,7 +85,7 @@ class Tool:
         self.__qualname__ = f"{server}.{name}"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return value(self._send("call", args, kwargs).result())
+        return value(self._request("call", args, kwargs))
 
     async def aio(self, /, *args: Any, **kwargs: Any) -> Any:
         """The same call as a coroutine, for `asyncio.gather`."""
@@ -93,7 +93,7 @@ class Tool:
 
     def raw(self, /, *args: Any, **kwargs: Any) -> Any:
         """The whole MCP result as a dict, with `isError` set instead of an exception."""
-        return value(self._send("raw", args, kwargs).result())
+        return value(self._request("raw", args, kwargs))
 
     def map(self, calls: Iterable[Any], /, *, return_exceptions: bool = False) -> list[Any]:
         """One call per dict of arguments, several at a time, with the results in order."""
@@ -101,17 +101,21 @@ class Tool:
             raise TypeError(f"map takes a list with one dict of arguments for each call: {self._usage()}")
         sole = cache(self._sole_parameter)
         encoded = [self._encode((call if isinstance(call, Mapping) else {sole(): call},), {}) for call in calls]
-        sent: list[Future[ToolReply]] = []
-        for index, call in enumerate(encoded):
-            if index >= _MAP_WINDOW and sent[index - _MAP_WINDOW].result().error and not return_exceptions:
-                break
-            sent.append(self._channel.send("call", self._server, self._name, call))
-        replies = [reply.result() for reply in sent]
+        replies: list[ToolReply] = []
+        awaited = deque[Callable[[], ToolReply]]()
+        for call in encoded:
+            if len(awaited) == _MAP_WINDOW:
+                replies.append(awaited.popleft()())
+                if replies[-1].error and not return_exceptions:
+                    break
+            awaited.append(self._channel.send("call", self._server, self._name, call))
+        replies += (wait() for wait in awaited)
         failed = [index for index, reply in enumerate(replies) if reply.error is not None]
         if failed and not return_exceptions:
             raise ToolError(
-                f"{replies[failed[0]].error}\n(At item {failed[0]} of map(). The first {len(sent)} of {len(encoded)} "
-                f"calls were made and {len(failed)} failed. return_exceptions=True keeps the other results.)"
+                f"{replies[failed[0]].error}\n(At item {failed[0]} of map(). The first {len(replies)} of "
+                f"{len(encoded)} calls were made and {len(failed)} failed. "
+                "return_exceptions=True keeps the other results.)"
             )
         return [value(reply) if reply.error is None else ToolError(reply.error) for reply in replies]
 
@@ -143,8 +147,8 @@ class Tool:
     async def _ask(self, op: Operation, /, *args: Any, **kwargs: Any) -> Any:
         return value(await self._channel.ask(op, self._server, self._name, self._encode(args, kwargs)))
 
-    def _send(self, op: Operation, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Future[ToolReply]:
-        return self._channel.send(op, self._server, self._name, self._encode(args, kwargs))
+    def _request(self, op: Operation, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolReply:
+        return self._channel.request(op, self._server, self._name, self._encode(args, kwargs))
 
     def _encode(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
         if len(args) > 1 or (args and not isinstance(args[0], Mapping)):

@@ -7,7 +7,7 @@ import queue
 import socket
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, InvalidStateError
+from concurrent.futures import Future
 from contextlib import suppress
 
 import msgspec
@@ -37,14 +37,20 @@ class Channel:
         self._interrupts = interrupts
         self._on_close = on_close
         self._ids = itertools.count(1)
-        self._waiting: dict[int, Future[ToolReply]] = {}
+        self._waiting: dict[int, Callable[[ToolReply], None]] = {}
         self._lock = threading.Lock()
         self._per_thread = threading.local()
         self._pid = os.getpid()
         threading.Thread(target=self._read, name="tools", daemon=True).start()
 
-    def send(self, op: Operation, server: str | None, tool: str | None, arguments: bytes) -> Future[ToolReply]:
-        return self._start(next(self._ids), op, server, tool, arguments)
+    def request(self, op: Operation, server: str | None, tool: str | None, arguments: bytes) -> ToolReply:
+        return self.send(op, server, tool, arguments)()
+
+    def send(self, op: Operation, server: str | None, tool: str | None, arguments: bytes) -> Callable[[], ToolReply]:
+        """Returns what waits for the reply, once."""
+        box: queue.SimpleQueue[ToolReply] = queue.SimpleQueue()  # a Future would add a tenth to a small call
+        self._start(next(self._ids), op, server, tool, arguments, box.put)
+        return box.get
 
     async def ask(self, op: Operation, server: str, tool: str, arguments: bytes) -> ToolReply:
         """Calls queue here and not in the socket, so that one that is cancelled while it waits is never made."""
@@ -52,19 +58,27 @@ class Channel:
         if getattr(self._per_thread, "loop", None) is not loop:
             self._per_thread.loop, self._per_thread.window = loop, asyncio.Semaphore(_MAX_AWAITED_CALLS)
         async with self._per_thread.window:
-            call_id = next(self._ids)
+            call_id, reply = next(self._ids), Future[ToolReply]()
+            reply.set_running_or_notify_cancel()
+            self._start(call_id, op, server, tool, arguments, reply.set_result)
             try:
-                return await asyncio.wrap_future(self._start(call_id, op, server, tool, arguments))
+                return await asyncio.wrap_future(reply)
             except asyncio.CancelledError:
-                self._start(call_id, "cancel", None, None, b"{}")
+                self._start(call_id, "cancel", None, None, b"{}", lambda _: None)
                 raise
 
     def send_chunk(self, chunk: Chunk) -> None:
         self._write(frames.pack(chunk))
 
     def _start(
-        self, call_id: int, op: Operation, server: str | None, tool: str | None, arguments: bytes
-    ) -> Future[ToolReply]:
+        self,
+        call_id: int,
+        op: Operation,
+        server: str | None,
+        tool: str | None,
+        arguments: bytes,
+        deliver: Callable[[ToolReply], None],
+    ) -> None:
         if os.getpid() != self._pid:
             raise ToolError("Tools cannot be called from a child process. Use threads, .aio() or .map() instead.")
         if max(len(server or ""), len(tool or "")) > MAX_NAME_CHARS:
@@ -72,9 +86,8 @@ class Channel:
         frame = frames.pack(ToolCall(call_id, self.cell, op, server, tool, msgspec.Raw(arguments)))
         if len(frame) > MAX_MESSAGE_BYTES:
             raise ToolError(f"The arguments take more than {MAX_MESSAGE_BYTES >> 20} MB as JSON. Send them in parts.")
-        reply = self._waiting[call_id] = Future[ToolReply]()
+        self._waiting[call_id] = deliver
         self._write(frame)
-        return reply
 
     def _write(self, frame: bytes) -> None:
         with self._interrupts, self._lock:
@@ -88,6 +101,6 @@ class Channel:
                     self.chunks.put(chunk)
                     continue
                 reply = _REPLIES.decode(frame)
-                with suppress(InvalidStateError, KeyError):  # the caller cancelled it
-                    self._waiting.pop(reply.id).set_result(reply)
+                if deliver := self._waiting.pop(reply.id, None):  # a cancelled call is answered twice
+                    deliver(reply)
         self._on_close()

@@ -105,7 +105,7 @@ class Figures:
 
     def _ask(self, texts: list[str]) -> list[str]:
         request = msgspec.json.encode({"texts": [text.encode(errors="replace").decode() for text in texts]})
-        reply = self._channel.send("mask", None, None, request).result()
+        reply = self._channel.request("mask", None, None, request)
         if reply.error is not None:
             raise RuntimeError(f"The figure was withheld, because masking its text failed: {reply.error}")
         return msgspec.json.decode(reply.value, type=list[str])

@@ -57,7 +57,7 @@ class Packages:
     def _send(self, request: Request) -> str:
         if os.getpid() != self._pid:
             raise ToolError("A child process cannot install packages. Import it in the cell first.")
-        reply = self._channel.send("install", None, None, msgspec.json.encode(request)).result()
+        reply = self._channel.request("install", None, None, msgspec.json.encode(request))
         if reply.error is not None:
             raise ToolError(reply.error)
         return msgspec.json.decode(reply.value) or ""

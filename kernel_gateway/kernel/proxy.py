@@ -43,7 +43,7 @@ def find(name: str, *keys: str) -> Any:
 def request(
     channel: Channel, op: Operation, server: str | None = None, tool: str | None = None, /, **given: Any
 ) -> Any:
-    return value(channel.send(op, server, tool, arguments.encode(given)).result())
+    return value(channel.request(op, server, tool, arguments.encode(given)))
 
 
 def value(reply: ToolReply) -> Any:

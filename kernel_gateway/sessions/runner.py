@@ -1,5 +1,6 @@
 """One kernel from start to death: runs its cells, routes its events, and stops it when it will not stop."""
 
+import asyncio
 import logging
 from collections import Counter
 
@@ -36,6 +37,7 @@ class Runner:
         self._cell: Cell | None = None
         self._takes_calls = False
         self._open_calls: dict[anyio.CancelScope, int] = {}
+        self._idle_server: asyncio.Future[ToolCall] | None = None
         self._limits_hit: set[Limit] = set()
 
     async def own(self) -> None:
@@ -62,7 +64,7 @@ class Runner:
             raise HostError(self._failure)
 
     def kill(self, death: Died) -> None:
-        self.death = self.death or death
+        self.death, self._takes_calls = self.death or death, False
         self._scope.cancel()
         if self._cell is not None:
             self._cell.end(self.death)
@@ -110,8 +112,10 @@ class Runner:
         async with anyio.create_task_group() as calls:
             while True:
                 match event := await link.receive():
+                    case ToolCall() if self._idle_server and not self._idle_server.done():
+                        self._idle_server.set_result(event)
                     case ToolCall():
-                        calls.start_soon(self._serve, link, event)
+                        calls.start_soon(self._keep_serving, link, [event])
                     case Chunk():
                         self._take(event)
                     case Connection():
@@ -143,6 +147,13 @@ class Runner:
         self._takes_calls = False
         for scope in self._open_calls:
             scope.cancel()
+
+    async def _keep_serving(self, link: KernelLink, first: list[ToolCall]) -> None:
+        """One task stays for the next call, since starting one takes a tenth of a small call's time."""
+        await self._serve(link, first.pop())
+        while self._idle_server is None or self._idle_server.done():
+            self._idle_server = asyncio.get_running_loop().create_future()
+            await self._serve(link, await self._idle_server)
 
     async def _serve(self, link: KernelLink, call: ToolCall) -> None:
         cell, reply = self._cell, None

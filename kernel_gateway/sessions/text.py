@@ -76,7 +76,7 @@ def excerpt(text: str, budget: int, mask: Callable[[str], str]) -> str:
     """Masked and cut, at a cost that does not grow with the text."""
     part = budget // 2 + _GAP_MARGIN
     if len(text) <= 2 * part:
-        return MaskedText(mask(text)).cut(budget, None)
+        return masked if len(masked := mask(text)) <= budget else MaskedText(masked).cut(budget, None)
     return MaskedText.of(text[:part], len(text) - 2 * part, text[-part:], mask).cut(budget, None)
 
 

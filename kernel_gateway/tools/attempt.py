@@ -1,8 +1,8 @@
 """One request of a cell on its way to a server: the budget, the approval and the audit entries."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn, TypeVar
 
 import anyio
 import msgspec
@@ -11,6 +11,8 @@ from kernel_gateway.errors import CallError
 from kernel_gateway.tools.health import UnknownOutcomeError
 from kernel_gateway.tools.origin import Approval, Origin
 
+_T = TypeVar("_T")
+_OBJECTS = msgspec.json.Decoder(dict[str, Any])
 _REPR_STARTS = ("{'", "[{'", "['", "[(")
 
 
@@ -28,7 +30,7 @@ def denied() -> RefusalError:
 
 def decode(arguments: msgspec.Raw) -> dict[str, Any]:
     try:
-        return msgspec.json.decode(arguments, type=dict[str, Any])
+        return _OBJECTS.decode(arguments)
     except (ValueError, msgspec.DecodeError, RecursionError):
         raise RefusalError("invalid", "its arguments are not a JSON object") from None
 
@@ -48,25 +50,21 @@ class Attempt:
         try:
             yield
         except CallError as error:
-            self._origin.audit(self.label, self.arguments)(_outcome(error, "invalid"), str(error))
-            raise CallError(f"{self.label} was not called: {error}") from None
+            self._refuse(_outcome(error, "invalid"), str(error))
 
-    @contextmanager
-    def connecting(self) -> Iterator[None]:
-        with self.checking():
-            try:
-                yield
-            except CallError as error:  # it can quote the server
-                raise RefusalError("unavailable", self._origin.vault.admit_text(str(error))) from None
-            except anyio.get_cancelled_exc_class():
-                self._origin.record.warnings["connecting"] = (
-                    "A call was not made, because its server was still starting. search_tools gives each one's status."
-                )
-                raise
+    async def connected(self, connecting: Awaitable[_T]) -> _T:
+        try:
+            return await connecting
+        except CallError as error:  # it can quote the server
+            self._refuse("unavailable", self._origin.vault.admit_text(str(error)))
+        except anyio.get_cancelled_exc_class():
+            self._origin.record.warnings["connecting"] = (
+                "A call was not made, because its server was still starting. search_tools gives each one's status."
+            )
+            raise
 
     async def approve(self, budget: int) -> None:
-        with self.checking():
-            self._require_room(budget)  # so that nobody is asked in vain
+        self._require_room(budget)  # so that nobody is asked in vain
         finish = self._origin.audit(self.label, self.arguments)
         outcome, reason = "unanswered", "it was cancelled while it waited for approval."
         try:
@@ -83,8 +81,7 @@ class Attempt:
     @contextmanager
     def calling(self, budget: int) -> Iterator[None]:
         """Nothing is awaited between the check and the count, so concurrent calls cannot overspend."""
-        with self.checking():
-            self._require_room(budget)
+        self._require_room(budget)
         try:
             with self.recorded():
                 self._origin.record.counts[self.label] += 1
@@ -117,10 +114,13 @@ class Attempt:
 
     def _require_room(self, budget: int) -> None:
         if self._origin.record.counts.total() >= budget:
-            raise RefusalError(
-                "over_budget",
-                f"this cell has used up its budget of {budget} tool calls (policy.max_calls_per_cell).",
+            self._refuse(
+                "over_budget", f"this cell has used up its budget of {budget} tool calls (policy.max_calls_per_cell)."
             )
+
+    def _refuse(self, outcome: str, reason: str) -> NoReturn:
+        self._origin.audit(self.label, self.arguments)(outcome, reason)
+        raise CallError(f"{self.label} was not called: {reason}") from None
 
 
 def _outcome(error: CallError, otherwise: str) -> str:

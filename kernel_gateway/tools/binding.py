@@ -14,6 +14,7 @@ from kernel_gateway.tools.schemas import model
 from kernel_gateway.tools.schemas.flatten import Schema, flatten, properties
 from kernel_gateway.tools.schemas.notation import PYTHON
 from kernel_gateway.tools.search.entry import Entry
+from kernel_gateway.tools.transports.shortcut import Answer, Text
 
 if TYPE_CHECKING:
     from kernel_gateway.tools.schemas.checker import Checker
@@ -111,7 +112,7 @@ class Binding:
         description = self._tool.description or self._tool.title or ""
         return Manual(self.python_name, description, self._fields, self._names.python, result)
 
-    def value(self, result: CallToolResult) -> Any:
+    def value(self, result: CallToolResult | Answer) -> Any:
         """What the call returns in the cell."""
         if (structured := result.structured_content) is not None:
             is_wrapped = self._wraps_result() and isinstance(structured, dict) and structured.keys() == {"result"}
@@ -123,7 +124,7 @@ class Binding:
         return properties(self._tool.output_schema).keys() == {"result"}
 
 
-def block_value(block: ContentBlock) -> Any:
-    if not isinstance(block, TextContent):
+def block_value(block: ContentBlock | Text) -> Any:
+    if not isinstance(block, (Text, TextContent)):
         return block.model_dump(mode="json", by_alias=True, exclude_none=True)
     return verbatim.parse(block.text) if block.text.lstrip().startswith(("{", "[")) else block.text

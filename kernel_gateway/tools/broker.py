@@ -4,13 +4,13 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import anyio
 import msgspec
 from mcp_types import CallToolResult, TextContent
+from msgspec.structs import replace
 
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import CallError
@@ -24,6 +24,7 @@ from kernel_gateway.tools.origin import LOCAL_CALLER, Audit, Finish, Origin
 from kernel_gateway.tools.queries import DescribeTools, SearchTools
 from kernel_gateway.tools.search.searcher import Searcher
 from kernel_gateway.tools.skills import Skills
+from kernel_gateway.tools.transports.shortcut import Answer, Text
 from kernel_gateway.tools.view import View
 from kernel_gateway.wire.calls import Found, ToolCall, ToolReply
 
@@ -121,8 +122,7 @@ class Broker:
             upstream = catalog.upstream(server)
             if upstream.current is None and catalog.rules[server].forbids(tool, tool):
                 raise denied()  # without waiting for a server that is slow or down
-        with attempt.connecting():
-            offer = await catalog.offer(upstream)
+        offer = await attempt.connected(catalog.offer(upstream))
         with attempt.checking():
             tool = offer.connection.names.original(tool) or tool
             attempt.label = f"{server}.{tool}"
@@ -136,17 +136,17 @@ class Broker:
         connection = offer.connection
         if offer.verdicts[tool] == "ask":
             await attempt.approve(budget)
-            with attempt.connecting():
-                connection = await upstream.connection()  # a person can take long enough for it to change
+            connection = await attempt.connected(upstream.connection())  # it may have changed while a person thought
         with attempt.calling(budget):
             if not self._settings.pii.reveals_to(attempt.label) and TOKEN.search(bytes(call.arguments).decode()):
                 origin.record.warnings[f"tokens for {attempt.label}"] = (
                     f"Warning: {attempt.label} was given tokens as text, not their real values (pii.reveal_to)."
                 )
-            result = await upstream.call(connection, tool, attempt.arguments)
             if call.op == "raw":
-                attempt.outcome = "error" if result.is_error else "ok"
-                return result.model_dump(mode="json", by_alias=True, exclude_none=True)
+                whole = await upstream.call_whole(connection, tool, attempt.arguments)
+                attempt.outcome = "error" if whole.is_error else "ok"
+                return whole.model_dump(mode="json", by_alias=True, exclude_none=True)
+            result = await upstream.call(connection, tool, attempt.arguments)
             if result.is_error:
                 raise CallError(_error_text(result))
         attempt.returned(value := binding.value(result))
@@ -183,6 +183,6 @@ def _observed(audit: Audit, observe: Callable[[str, float], None], tool: str, ar
     return finish
 
 
-def _error_text(result: CallToolResult) -> str:
-    text = "\n".join(block.text for block in result.content if isinstance(block, TextContent))
+def _error_text(result: CallToolResult | Answer) -> str:
+    text = "\n".join(block.text for block in result.content if isinstance(block, Text | TextContent))
     return text or str(result.structured_content or "the tool failed and did not say why")

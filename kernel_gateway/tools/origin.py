@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Struct
+
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.tools.shapes import Shapes
 from kernel_gateway.wire.launch import Language
@@ -36,8 +38,7 @@ class CallRecord:
     warnings: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(Struct, frozen=True):
     caller: str
     vault: Vault
     shapes: Shapes

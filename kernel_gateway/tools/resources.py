@@ -73,5 +73,4 @@ class Resources:
             upstream = self._catalog.upstream(server)
         if verdict == "ask":
             await attempt.approve(self._budget)
-        with attempt.connecting():
-            return upstream, await upstream.connection()
+        return upstream, await attempt.connected(upstream.connection())

@@ -14,10 +14,12 @@ from mcp_types import (
     METHOD_NOT_FOUND,
     PARSE_ERROR,
     CallToolResult,
+    InputRequiredResult,
     ReadResourceResult,
     Resource,
     ResourceTemplate,
 )
+from mcp_types.methods import is_input_required
 
 from kernel_gateway.config.servers import Server
 from kernel_gateway.errors import CallError
@@ -27,6 +29,7 @@ from kernel_gateway.tools.health import Health, UnknownOutcomeError
 from kernel_gateway.tools.supervisor import Supervisor
 from kernel_gateway.tools.transports.link import UNREADABLE, Link, TransportError
 from kernel_gateway.tools.transports.messages import LOST_ANSWER
+from kernel_gateway.tools.transports.shortcut import Answer
 
 __all__ = ["Connection", "Upstream"]
 
@@ -77,16 +80,19 @@ class Upstream:
             raise CallError(f"Server '{self.name}' is not available: {reason}.")
         return connection
 
-    async def call(self, connection: Connection, tool: str, arguments: dict[str, Any]) -> CallToolResult:
-        return await self._request(connection, lambda client: client.call_tool(tool, arguments))
+    async def call(self, connection: Connection, tool: str, arguments: dict[str, Any]) -> CallToolResult | Answer:
+        return await self._request(connection, lambda it: _call(it, tool, arguments))
+
+    async def call_whole(self, connection: Connection, tool: str, arguments: dict[str, Any]) -> CallToolResult:
+        return await self._request(connection, lambda it: it.client.call_tool(tool, arguments))
 
     async def read_resource(self, connection: Connection, uri: str) -> ReadResourceResult:
-        return await self._request(connection, lambda client: client.read_resource(uri))
+        return await self._request(connection, lambda it: it.client.read_resource(uri))
 
     async def list_resources(self, connection: Connection) -> list[Resource | ResourceTemplate]:
-        return await self._request(connection, _resources)
+        return await self._request(connection, lambda it: _resources(it.client))
 
-    async def _request(self, connection: Connection, send: Callable[[Client], Awaitable[_T]]) -> _T:
+    async def _request(self, connection: Connection, send: Callable[[Connection], Awaitable[_T]]) -> _T:
         """Sent a second time only if the first cannot have had an effect."""
         for is_last in (False, True):
             if connection.link.reason is not None:
@@ -94,9 +100,9 @@ class Upstream:
             link = connection.link
             try:
                 if self._timeout is None:
-                    return await send(connection.client)
+                    return await send(connection)
                 with anyio.fail_after(self._timeout):
-                    return await send(connection.client)
+                    return await send(connection)
             except TransportError as error:
                 if error.fate == "unknown":
                     raise _unknown(str(error)) from None
@@ -139,6 +145,18 @@ class Upstream:
 
 def _unknown(reason: str) -> UnknownOutcomeError:
     return UnknownOutcomeError(f"{reason}, so the outcome is unknown. The call was not repeated.")
+
+
+async def _call(connection: Connection, tool: str, arguments: dict[str, Any]) -> CallToolResult | Answer:
+    if (shortcut := connection.link.shortcut) is None:
+        return await connection.client.call_tool(tool, arguments)
+    if isinstance(result := await shortcut.call(tool, arguments), Answer):
+        return result
+    if not is_input_required(result):
+        return CallToolResult.model_validate(result, by_name=False)
+    if (interim := InputRequiredResult.model_validate(result, by_name=False)).input_requests:
+        raise CallError("the server asked for input, which the gateway cannot give.")
+    return await connection.client.call_tool(tool, arguments, request_state=interim.request_state)
 
 
 async def _resources(client: Client) -> list[Resource | ResourceTemplate]:

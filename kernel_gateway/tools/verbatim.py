@@ -26,11 +26,14 @@ class Verbatim:
 def parse(text: str) -> Any:
     """The value, which is `Verbatim` if it is large; or the text itself, if that is not JSON."""
     with suppress(ValueError, msgspec.DecodeError, RecursionError):
-        data = text.strip(" \t\r\n").encode()
-        if len(data) > _LARGE_BYTES and _is_plain(data):
-            return Verbatim(data, _skim(data, MAX_DEPTH))
-        return msgspec.json.decode(data)
+        return read(text.strip(" \t\r\n").encode())
     return text
+
+
+def read(data: bytes | Raw) -> Any:
+    if len(data) > _LARGE_BYTES and _is_plain(data := bytes(data)):
+        return Verbatim(data, _skim(data, MAX_DEPTH))
+    return msgspec.json.decode(data)
 
 
 def encode(value: Any) -> bytes:

@@ -7,6 +7,7 @@ import anyio
 from mcp_types import RequestId
 
 from kernel_gateway.config.servers import Server
+from kernel_gateway.tools.transports.shortcut import Shortcut
 
 UNREADABLE = "the server's answer is not valid JSON-RPC"
 
@@ -30,7 +31,9 @@ class Link:
         self.reason: str | None = None
         self.ended = anyio.Event()
         self.calls: set[RequestId] = set()  # those not yet answered
+        self.suspects: set[RequestId] = set()  # those of them that an answer with a wrong id may have been for
         self.last_id = 0  # the SDK numbers its requests from 1
+        self.shortcut: Shortcut | None = None
         self.http_status: int | None = None
         self.has_exited = False
         self.has_cancelled = False
@@ -38,6 +41,9 @@ class Link:
         self.relisted: anyio.Event | None = None  # while an announced change has yet to be fetched
         self.is_chatty = False  # announces changes without pause, so no call waits for the next list
         self._on_end = on_end
+
+    def has_sent(self, id_: RequestId) -> bool:
+        return (isinstance(id_, int) and 0 < id_ <= self.last_id) or bool(self.shortcut and self.shortcut.has_sent(id_))
 
     def end(self, reason: str) -> None:
         if self.reason is None:

@@ -60,7 +60,6 @@ class Incoming(ObjectReceiveStream[Any]):
         self._failures: deque[SessionMessage] = deque()
         self._warned = False
         self._misnumbered = 0
-        self._suspects: set[RequestId] = set()
 
     async def receive(self) -> SessionMessage:
         while not self._failures:
@@ -80,12 +79,14 @@ class Incoming(ObjectReceiveStream[Any]):
 
     async def aclose(self) -> None:
         self._link.calls.clear()
+        if self._link.shortcut:
+            self._link.shortcut.close()
         await self._stream.aclose()
 
     def _observe(self, message: Any) -> None:
         match message:
             case JSONRPCResponse():
-                self._answered(message.id, "content" in message.result or "contents" in message.result)
+                self._answered(message.id, message.result, "content" in message.result or "contents" in message.result)
                 if isinstance(tools := message.result.get("tools"), list):
                     message.result["tools"] = loose.repair(tools)
             case JSONRPCError(id=None):
@@ -93,22 +94,24 @@ class Incoming(ObjectReceiveStream[Any]):
                 if not may_answer_a_notification:
                     self._fail(list(self._link.calls), "the server rejected a request, and did not say which")
             case JSONRPCError(id=int() | str() as id_):
-                self._answered(id_, isinstance(id_, int) and not self._link.has_cancelled)
+                self._answered(id_, message.error, isinstance(id_, int) and not self._link.has_cancelled)
             case JSONRPCNotification(method="notifications/tools/list_changed"):
                 self._link.tools_changed()
 
-    def _answered(self, id_: RequestId, is_to_a_call: bool) -> None:
+    def _answered(self, id_: RequestId, outcome: dict[str, Any] | ErrorData, is_to_a_call: bool) -> None:
         """An answer under an id that was never sent is some call's. Which, shows once the others have theirs."""
         link, id_ = self._link, coerce_request_id(id_)
         link.calls.discard(id_)
-        self._suspects.discard(id_)
-        if not self._suspects or not self._suspects <= link.calls:  # one that was given up may have been the one
-            self._suspects, self._misnumbered = set(), 0
-        if is_to_a_call and not (isinstance(id_, int) and 0 < id_ <= link.last_id):
-            self._suspects |= link.calls
+        if link.shortcut:
+            link.shortcut.settle(id_, outcome)
+        link.suspects.discard(id_)
+        if not link.suspects or not link.suspects <= link.calls:  # one that was given up may have been the one
+            link.suspects, self._misnumbered = set(), 0
+        if is_to_a_call and not link.has_sent(id_):
+            link.suspects |= link.calls
             self._misnumbered += 1
-        if 0 < len(self._suspects) <= self._misnumbered:
-            self._fail(list(self._suspects), "the server answered with the wrong id")
+        if 0 < len(link.suspects) <= self._misnumbered:
+            self._fail(list(link.suspects), "the server answered with the wrong id")
 
     def _give_up(self, item: Unreadable) -> None:
         kind = _KIND.search(item.head)
@@ -128,7 +131,10 @@ class Incoming(ObjectReceiveStream[Any]):
             logger.warning("Server '%s': %s.", self._name, reason)
         self._link.calls.difference_update(ids)
         error = ErrorData(code=LOST_ANSWER, message=reason)
-        self._failures.extend(SessionMessage(JSONRPCError(jsonrpc="2.0", id=id_, error=error)) for id_ in ids)
+        for id_ in ids:
+            self._failures.append(SessionMessage(JSONRPCError(jsonrpc="2.0", id=id_, error=error)))
+            if self._link.shortcut:
+                self._link.shortcut.settle(id_, error)
 
 
 class Outgoing(ObjectSendStream[SessionMessage]):
@@ -140,6 +146,8 @@ class Outgoing(ObjectSendStream[SessionMessage]):
         if isinstance(item.message, JSONRPCRequest) and isinstance(item.message.id, int):
             self._link.last_id = max(self._link.last_id, item.message.id)
         match item.message:
+            case JSONRPCRequest(method="tools/list", params={"_meta": meta}) if self._link.shortcut:
+                self._link.shortcut.envelope = {"_meta": meta}
             case JSONRPCRequest(method="tools/call" | "resources/read") as request:
                 self._link.calls.add(request.id)
             case JSONRPCNotification(method="notifications/cancelled", params={"requestId": cancelled}):

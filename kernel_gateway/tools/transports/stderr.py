@@ -4,10 +4,8 @@ import logging
 import re
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 
 import anyio
-from anyio.abc import ByteReceiveStream
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +24,7 @@ class Stderr:
         self._minute_ends = 0.0
         self._allowance = 0
         self._unlogged = 0
-        self.closed = anyio.Event()
+        self._rest = b""
 
     @property
     def last_lines(self) -> list[str]:
@@ -38,18 +36,17 @@ class Stderr:
         lines = [line for line in self.last_lines if len(line) <= _MAX_QUOTED_CHARS]
         return next(filter(_COMPLAINT.match, lines), lines[-1] if lines else None)
 
-    async def follow(self, stream: ByteReceiveStream) -> None:
+    def begin(self) -> None:
         self._last.clear()
-        self.closed = anyio.Event()
-        rest = b""
-        with anyio.CancelScope(shield=True), suppress(anyio.ClosedResourceError):  # ends when the process is closed
-            async for chunk in stream:
-                *lines, rest = (rest + chunk).split(b"\n")
-                rest = rest[: _MAX_LINE_BYTES + 1]
-                self._take(lines)
-        self._take([rest])
+
+    def feed(self, chunk: bytes) -> None:
+        *lines, rest = (self._rest + chunk).split(b"\n")
+        self._rest = rest[: _MAX_LINE_BYTES + 1]
+        self._take(lines)
+
+    def end(self) -> None:
+        self.feed(b"\n")
         self._catch_up()
-        self.closed.set()
 
     def _take(self, lines: list[bytes]) -> None:
         if (now := anyio.current_time()) >= self._minute_ends:
