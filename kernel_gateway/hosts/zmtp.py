@@ -45,12 +45,15 @@ class ZmtpSocket:
         while flags & _MORE:
             if len(spans) == _MAX_FRAMES:
                 raise ProtocolError(f"a message of more than {_MAX_FRAMES} frames")
-            await self._inbox.fill(end + 1)
-            flags = data[end]
-            start = end + (9 if flags & _LONG else 2)
-            await self._inbox.fill(start)
-            end = start + int.from_bytes(data[end + 1 : start])
-            await self._inbox.fill(end)
+            if len(data) < end + 2:
+                await self._inbox.fill(end + 2)
+            if (flags := data[end]) & _LONG:
+                await self._inbox.fill(start := end + 9)
+                end = start + int.from_bytes(data[end + 1 : start])
+            else:
+                start = end + 2
+                end = start + data[end + 1]
             spans.append((start, end))
+        await self._inbox.fill(end)
         message = self._inbox.take(end)
         return [message[start:end] for start, end in spans]

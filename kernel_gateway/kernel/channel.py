@@ -20,6 +20,8 @@ from kernel_gateway.wire.chores import Chunk
 
 _MAX_AWAITED_CALLS = MAX_OPEN_CALLS * 3 // 4  # leaves the gateway room to read their cancellations
 _CHUNKS_READ_AHEAD = 16
+_OWN_THREADS = 3  # the main one, iopub's and this socket's
+_SMALL_BYTES = 2**15
 _REPLIES = msgspec.json.Decoder(ToolReply)
 
 
@@ -30,27 +32,42 @@ class ToolError(Exception):
 
 
 class Channel:
-    def __init__(self, sock: socket.socket, interrupts: Interrupts, on_close: Callable[[], object]) -> None:
+    """A thread reads it while something is awaited; or always, if there is an `on_close` to call."""
+
+    def __init__(self, sock: socket.socket, interrupts: Interrupts, on_close: Callable[[], object] | None) -> None:
         self.cell = 0
-        self.chunks = queue.Queue[Chunk](_CHUNKS_READ_AHEAD)
         self._socket = sock
         self._interrupts = interrupts
         self._on_close = on_close
         self._ids = itertools.count(1)
         self._waiting: dict[int, Callable[[ToolReply], None]] = {}
+        self._chunks = queue.Queue[Chunk](_CHUNKS_READ_AHEAD)
+        self._awaits_chunks = False
+        self._nudges: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._per_thread = threading.local()
         self._pid = os.getpid()
         threading.Thread(target=self._read, name="tools", daemon=True).start()
 
     def request(self, op: Operation, server: str | None, tool: str | None, arguments: bytes) -> ToolReply:
-        return self.send(op, server, tool, arguments)()
+        """A lone caller reads a small reply itself, which spares it two changes of thread."""
+        if self._is_needed() or threading.active_count() > _OWN_THREADS:
+            return self.send(op, server, tool, arguments)()
+        call_id = next(self._ids)
+        self._write(self._frame(call_id, op, server, tool, arguments))
+        # Taken whole or not at all, since a signal's handler can raise at any moment.
+        seen = self._socket.recv(_SMALL_BYTES, socket.MSG_PEEK)
+        if (body := frames.sole_body(seen)) and (reply := _REPLIES.decode(body)).id == call_id:
+            self._socket.recv(len(seen))
+            return reply
+        return self._expect(call_id)()
 
     def send(self, op: Operation, server: str | None, tool: str | None, arguments: bytes) -> Callable[[], ToolReply]:
         """Returns what waits for the reply, once."""
-        box: queue.SimpleQueue[ToolReply] = queue.SimpleQueue()  # a Future would add a tenth to a small call
-        self._start(next(self._ids), op, server, tool, arguments, box.put)
-        return box.get
+        frame = self._frame(call_id := next(self._ids), op, server, tool, arguments)
+        wait = self._expect(call_id)
+        self._write(frame)
+        return wait
 
     async def ask(self, op: Operation, server: str, tool: str, arguments: bytes) -> ToolReply:
         """Calls queue here and not in the socket, so that one that is cancelled while it waits is never made."""
@@ -58,27 +75,27 @@ class Channel:
         if getattr(self._per_thread, "loop", None) is not loop:
             self._per_thread.loop, self._per_thread.window = loop, asyncio.Semaphore(_MAX_AWAITED_CALLS)
         async with self._per_thread.window:
-            call_id, reply = next(self._ids), Future[ToolReply]()
-            reply.set_running_or_notify_cancel()
-            self._start(call_id, op, server, tool, arguments, reply.set_result)
+            frame = self._frame(call_id := next(self._ids), op, server, tool, arguments)
+            (reply := Future[ToolReply]()).set_running_or_notify_cancel()
+            self._deliver_to(call_id, reply.set_result)
+            self._write(frame)
             try:
                 return await asyncio.wrap_future(reply)
             except asyncio.CancelledError:
-                self._start(call_id, "cancel", None, None, b"{}", lambda _: None)
+                self._deliver_to(call_id, lambda _: None)
+                self._write(self._frame(call_id, "cancel", None, None, b"{}"))
                 raise
 
     def send_chunk(self, chunk: Chunk) -> None:
         self._write(frames.pack(chunk))
 
-    def _start(
-        self,
-        call_id: int,
-        op: Operation,
-        server: str | None,
-        tool: str | None,
-        arguments: bytes,
-        deliver: Callable[[ToolReply], None],
-    ) -> None:
+    def receive_chunks(self) -> Callable[[], Chunk]:
+        """Returns what gives the next of one stream."""
+        self._awaits_chunks = True
+        self._nudges.put(None)
+        return self._chunks.get
+
+    def _frame(self, call_id: int, op: Operation, server: str | None, tool: str | None, arguments: bytes) -> bytes:
         if os.getpid() != self._pid:
             raise ToolError("Tools cannot be called from a child process. Use threads, .aio() or .map() instead.")
         if max(len(server or ""), len(tool or "")) > MAX_NAME_CHARS:
@@ -86,21 +103,36 @@ class Channel:
         frame = frames.pack(ToolCall(call_id, self.cell, op, server, tool, msgspec.Raw(arguments)))
         if len(frame) > MAX_MESSAGE_BYTES:
             raise ToolError(f"The arguments take more than {MAX_MESSAGE_BYTES >> 20} MB as JSON. Send them in parts.")
+        return frame
+
+    def _expect(self, call_id: int) -> Callable[[], ToolReply]:
+        box: queue.SimpleQueue[ToolReply] = queue.SimpleQueue()  # far lighter than a Future
+        self._deliver_to(call_id, box.put)
+        return box.get
+
+    def _deliver_to(self, call_id: int, deliver: Callable[[ToolReply], None]) -> None:
         self._waiting[call_id] = deliver
-        self._write(frame)
+        self._nudges.put(None)
 
     def _write(self, frame: bytes) -> None:
         with self._interrupts, self._lock:
             self._socket.sendall(frame)
 
+    def _is_needed(self) -> bool:
+        return bool(self._waiting or self._awaits_chunks or self._on_close)
+
     def _read(self) -> None:
         with suppress(EOFError):
             while True:
+                while not self._nudges.empty() or not self._is_needed():
+                    self._nudges.get()
                 frame = frames.receive(self._socket)
                 if (chunk := Chunk.parse(frame)) is not None:
-                    self.chunks.put(chunk)
+                    self._awaits_chunks = not chunk.is_last
+                    self._chunks.put(chunk)
                     continue
                 reply = _REPLIES.decode(frame)
-                if deliver := self._waiting.pop(reply.id, None):  # a cancelled call is answered twice
+                if deliver := self._waiting.pop(reply.id, None):  # none, if its caller was interrupted
                     deliver(reply)
-        self._on_close()
+        if self._on_close:
+            self._on_close()

@@ -31,7 +31,7 @@ class _Upload(io.RawIOBase):
 
 class _Download(io.RawIOBase):
     def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+        self._receive = channel.receive_chunks()
         self._rest = memoryview(b"")
         self._has_ended = False
 
@@ -52,7 +52,7 @@ class _Download(io.RawIOBase):
         super().close()
 
     def _next(self) -> None:
-        chunk = self._channel.chunks.get()
+        chunk = self._receive()
         self._rest, self._has_ended = memoryview(chunk.data), chunk.is_last
 
 

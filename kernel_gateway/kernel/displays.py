@@ -22,8 +22,8 @@ class ResultHook(ZMQShellDisplayHook):
         return ";" in self.source and bool(self.semicolon_at_end_of_expression(self.source))
 
     def compute_format_data(self, result: Any) -> Any:
-        # IPython would put each item on its own line, which is slow and costs a model more to read.
-        if type(result) in (list, tuple, dict):
+        # IPython would try a dozen formats, and put each item on its own line, which costs a model more to read.
+        if type(result) in (list, tuple, dict, str, int, bool):
             try:
                 return {"text/plain": repr(result)}, {}
             except Exception:

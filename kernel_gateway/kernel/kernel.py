@@ -84,7 +84,7 @@ class Kernel(IPythonKernel):
         key: bytes,
         tools: socket.socket,
         pipe: tuple[int, int],
-        on_orphaned: Callable[[], object],
+        on_orphaned: Callable[[], object] | None = None,
     ) -> NoReturn:
         self._pipe = OutputPipe(*pipe)
         self.ident = str(uuid.uuid4())

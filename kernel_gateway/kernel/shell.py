@@ -4,6 +4,7 @@ import ast
 import asyncio
 import io
 import linecache
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Coroutine, Mapping
@@ -12,13 +13,21 @@ from typing import Any
 
 from ipykernel.zmqshell import ZMQInteractiveShell
 from IPython.core.compilerop import CachingCompiler
-from traitlets import Type
+from IPython.core.inputtransformer2 import TransformerManager
+from traitlets import Instance, Type
 
 from kernel_gateway.kernel import tracebacks
 from kernel_gateway.kernel.displays import MAX_DISPLAY_CHARS, ResultHook
 from kernel_gateway.kernel.rewrite import AwaitTools, RestoreTokens
 
 _MAX_ERROR_VALUE_CHARS = 200
+_MAY_BE_IPYTHON = re.compile(r"(?:^|[^\S ]|=) *+[%!,;/]|\?")  # an escape that starts a line or a value; help
+
+
+class Transformers(TransformerManager):
+    def do_token_transforms(self, lines: list[str]) -> Any:
+        """Tokenizing takes longer than running most cells."""
+        return super().do_token_transforms(lines) if any(map(_MAY_BE_IPYTHON.search, lines)) else lines
 
 
 class CellCompiler(CachingCompiler):
@@ -62,6 +71,7 @@ class CellLoop:
 
 class Shell(ZMQInteractiveShell):
     displayhook_class = Type(ResultHook)
+    input_transformer_manager: Any = Instance(Transformers, ())
     tokens: Mapping[str, str] = {}
     intercept: Callable[[str], str] = str  # does what it can of a `!command`, and gives the rest
 
@@ -86,6 +96,11 @@ class Shell(ZMQInteractiveShell):
         hook: Any = self.displayhook
         hook.source = source = str(super().transform_cell(raw_cell))
         return source
+
+    def should_run_async(self, raw_cell: str, **given: Any) -> bool:
+        """Finding out compiles the cell an extra time."""
+        source = given.get("transformed_cell") or raw_cell
+        return ("await" in source or "async" in source) and bool(super().should_run_async(raw_cell, **given))
 
     def transform_ast(self, node: ast.AST) -> Any:
         hook: Any = self.displayhook

@@ -55,7 +55,7 @@ def start(
         sys.path_importer_cache.clear()
         faulthandler.enable(2, all_threads=False)
         pipe = given.output_reader, given.output_writer
-        kernel.serve(bind, b"", socket.socket(fileno=given.tools), pipe, lambda: os._exit(1))
+        kernel.serve(bind, b"", socket.socket(fileno=given.tools), pipe)
 
     def bind(sock: zmq.Socket[bytes], name: str) -> None:
         sock.use_fd = getattr(given, name)

@@ -22,6 +22,12 @@ def pack(message: msgspec.Struct) -> bytes:
     return cast(bytes, frame)  # not copied
 
 
+def sole_body(data: bytes) -> bytes | None:
+    """If `data` is exactly one frame."""
+    body = data[HEADER.size :]
+    return body if data.startswith(HEADER.pack(len(body))) else None
+
+
 def receive(sock: socket.socket) -> bytearray:
     """Block until a whole frame has arrived from a trusted peer. Raises EOFError once the peer is gone."""
     (size,) = HEADER.unpack(_receive_exactly(sock, HEADER.size))

@@ -67,7 +67,7 @@ async def test_claiming_to_be_in_a_cell_does_not_allow_a_call(agent, tmp_path):
         def later():
             time.sleep(0.2)
             kernel._channel.cell = 2
-            reply.append(kernel._channel.send("call", "fx", "mirror", json.dumps({"record": record}).encode()).result())
+            reply.append(kernel._channel.request("call", "fx", "mirror", json.dumps({"record": record}).encode()))
             open("done", "w").close()
         threading.Thread(target=later).start()
         """,

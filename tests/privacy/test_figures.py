@@ -45,8 +45,8 @@ async def test_a_figure_is_withheld_if_its_text_cannot_be_masked(agent):
     answer = await agent.run(
         """
         from kernel_gateway.kernel.channel import Channel
-        send = Channel.send
-        Channel.send = lambda self, op, server, tool, arguments: send(self, op, server, tool, b"{}")
+        request = Channel.request
+        Channel.request = lambda self, op, server, tool, arguments: request(self, op, server, tool, b"{}")
         chart(["a", "b"], "z@example.com")
         """
     )

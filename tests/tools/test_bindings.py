@@ -39,6 +39,22 @@ async def test_every_call_form_returns_data_and_calls_once(agent, tmp_path, form
     assert len(path.read_text().splitlines()) == answer.meta["tool_calls"] == 1 and ".mirror." in answer.notices
 
 
+async def test_a_reply_that_nobody_waits_for_any_more_goes_to_no_other_call(agent):
+    await agent.ok("""
+        import random, signal, time
+        def ring(*_): raise TimeoutError
+        signal.signal(signal.SIGALRM, ring)
+        chance = random.Random(0)
+        for n in range(150):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, chance.uniform(0.0005, 0.003))
+                tools.fx.echo(text="x" * chance.choice([1, 50_000]))
+                while True: time.sleep(0.001)
+            except TimeoutError:
+                assert tools.fx.echo(text=f"call {n}") == f"call {n}"
+    """)
+
+
 def text(*texts):
     return [{"type": "text", "text": item} for item in texts]
 
