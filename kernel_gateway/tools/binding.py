@@ -1,20 +1,18 @@
-"""One upstream tool as a cell sees it: its signature, its parameters and its value."""
+"""One upstream tool as a cell sees it: its signature and its parameters."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from mcp_types import CallToolResult, ContentBlock, TextContent, Tool
+from mcp_types import Tool
 
 from kernel_gateway.errors import CallError
-from kernel_gateway.tools import verbatim
 from kernel_gateway.tools.manual import FULL, SHORT, Manual, default
 from kernel_gateway.tools.names import Names
 from kernel_gateway.tools.schemas import model
 from kernel_gateway.tools.schemas.flatten import Schema, flatten, properties
 from kernel_gateway.tools.schemas.notation import PYTHON
 from kernel_gateway.tools.search.entry import Entry
-from kernel_gateway.tools.transports.shortcut import Answer, Text
 
 if TYPE_CHECKING:
     from kernel_gateway.tools.schemas.checker import Checker
@@ -108,23 +106,10 @@ class Binding:
         result = None
         if self._tool.output_schema:
             output = flatten(self._tool.output_schema)
-            result = model.read(properties(output).get("result", {}) if self._wraps_result() else output)
+            result = model.read(properties(output).get("result", {}) if self.wraps_result else output)
         description = self._tool.description or self._tool.title or ""
         return Manual(self.python_name, description, self._fields, self._names.python, result)
 
-    def value(self, result: CallToolResult | Answer) -> Any:
-        """What the call returns in the cell."""
-        if (structured := result.structured_content) is not None:
-            is_wrapped = self._wraps_result() and isinstance(structured, dict) and structured.keys() == {"result"}
-            return structured["result"] if is_wrapped else structured
-        values = [block_value(block) for block in result.content]
-        return values if len(values) > 1 else values[0] if values else None
-
-    def _wraps_result(self) -> bool:
+    @cached_property
+    def wraps_result(self) -> bool:
         return properties(self._tool.output_schema).keys() == {"result"}
-
-
-def block_value(block: ContentBlock | Text) -> Any:
-    if not isinstance(block, (Text, TextContent)):
-        return block.model_dump(mode="json", by_alias=True, exclude_none=True)
-    return verbatim.parse(block.text) if block.text.lstrip().startswith(("{", "[")) else block.text

@@ -9,7 +9,6 @@ from typing import Any
 
 import anyio
 import msgspec
-from mcp_types import CallToolResult, TextContent
 from msgspec.structs import replace
 
 from kernel_gateway.config.settings import Settings
@@ -22,9 +21,9 @@ from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.origin import LOCAL_CALLER, Audit, Finish, Origin
 from kernel_gateway.tools.queries import DescribeTools, SearchTools
+from kernel_gateway.tools.results import value_of
 from kernel_gateway.tools.search.searcher import Searcher
 from kernel_gateway.tools.skills import Skills
-from kernel_gateway.tools.transports.shortcut import Answer, Text
 from kernel_gateway.tools.view import View
 from kernel_gateway.wire.calls import Found, ToolCall, ToolReply
 
@@ -147,9 +146,8 @@ class Broker:
                 attempt.outcome = "error" if whole.is_error else "ok"
                 return whole.model_dump(mode="json", by_alias=True, exclude_none=True)
             result = await upstream.call(connection, tool, attempt.arguments)
-            if result.is_error:
-                raise CallError(_error_text(result))
-        attempt.returned(value := binding.value(result))
+            value = await value_of(result, is_wrapped=binding.wraps_result)
+        attempt.returned(value)
         return value
 
     def _validate(self, binding: Binding, attempt: Attempt, origin: Origin) -> None:
@@ -181,8 +179,3 @@ def _observed(audit: Audit, observe: Callable[[str, float], None], tool: str, ar
         record(outcome, detail)
 
     return finish
-
-
-def _error_text(result: CallToolResult | Answer) -> str:
-    text = "\n".join(block.text for block in result.content if isinstance(block, Text | TextContent))
-    return text or str(result.structured_content or "the tool failed and did not say why")

@@ -26,6 +26,7 @@ from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.connection import Connection, all_pages
 from kernel_gateway.tools.health import Health, UnknownOutcomeError
+from kernel_gateway.tools.results import Result
 from kernel_gateway.tools.supervisor import Supervisor
 from kernel_gateway.tools.transports.link import UNREADABLE, Link, TransportError
 from kernel_gateway.tools.transports.messages import LOST_ANSWER
@@ -80,7 +81,7 @@ class Upstream:
             raise CallError(f"Server '{self.name}' is not available: {reason}.")
         return connection
 
-    async def call(self, connection: Connection, tool: str, arguments: dict[str, Any]) -> CallToolResult | Answer:
+    async def call(self, connection: Connection, tool: str, arguments: dict[str, Any]) -> Result:
         return await self._request(connection, lambda it: _call(it, tool, arguments))
 
     async def call_whole(self, connection: Connection, tool: str, arguments: dict[str, Any]) -> CallToolResult:
@@ -147,7 +148,7 @@ def _unknown(reason: str) -> UnknownOutcomeError:
     return UnknownOutcomeError(f"{reason}, so the outcome is unknown. The call was not repeated.")
 
 
-async def _call(connection: Connection, tool: str, arguments: dict[str, Any]) -> CallToolResult | Answer:
+async def _call(connection: Connection, tool: str, arguments: dict[str, Any]) -> Result:
     if (shortcut := connection.link.shortcut) is None:
         return await connection.client.call_tool(tool, arguments)
     if isinstance(result := await shortcut.call(tool, arguments), Answer):

@@ -1,5 +1,6 @@
 """Large JSON from a tool, checked and passed on as text. Building its objects here would double the work and memory."""
 
+import re
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -7,12 +8,17 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
+from kernel_gateway.privacy.pieces import cut
+
 MAX_DEPTH = 8
 SAMPLE = 6
+HUGE_BYTES = 2**21  # read in a thread, and in short steps, so that other sessions carry on
 
 _LARGE_BYTES = 2**15
 _MAX_MEMBERS = 200
 _NUMERALS = bytes.maketrans(b"123456789E", b"000000000e")
+_LONG_NUMBER = b"0" * 200
+_LARGE_EXPONENT = re.compile(rb"0e\+?000++(?![^\s,\]}])")  # as in a number, not in a hexadecimal id
 
 
 class Verbatim:
@@ -31,9 +37,16 @@ def parse(text: str) -> Any:
 
 
 def read(data: bytes | Raw) -> Any:
-    if len(data) > _LARGE_BYTES and _is_plain(data := bytes(data)):
-        return Verbatim(data, _skim(data, MAX_DEPTH))
-    return msgspec.json.decode(data)
+    if len(data) <= _LARGE_BYTES:
+        return msgspec.json.decode(data)
+    if not _is_plain(data := bytes(data)):
+        if len(data) <= HUGE_BYTES:
+            return msgspec.json.decode(data)
+        pieces, join = cut(data)
+        data = join([msgspec.json.encode(msgspec.json.decode(piece)) for piece in pieces])
+    elif not data.isascii():
+        data.decode()  # skimming does not check that it is UTF-8
+    return Verbatim(data, _skim(data, MAX_DEPTH))
 
 
 def encode(value: Any) -> bytes:
@@ -59,7 +72,10 @@ def _skim(data: bytes | Raw, depth: int) -> Any:
 
 def _is_plain(data: bytes) -> bool:
     """With no escape that hides a letter from the vault, and no number that could be out of range."""
-    if b"\\" in data and (b"\\u" in data or b"\\/" in data):
-        return False
-    numerals = data.translate(_NUMERALS, b"+")
-    return b"0e000" not in numerals and b"0" * 200 not in numerals
+    for start in range(0, len(data), HUGE_BYTES):
+        part = data[start : start + HUGE_BYTES + len(_LONG_NUMBER)]
+        if b"\\" in part and (b"\\u" in part or b"\\/" in part):
+            return False
+        if _LARGE_EXPONENT.search(numerals := part.translate(_NUMERALS)) or _LONG_NUMBER in numerals:
+            return False
+    return True

@@ -13,8 +13,6 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp_types import CONNECTION_CLOSED, ErrorData, RequestId
 from msgspec import Raw, Struct
 
-from kernel_gateway.tools import verbatim
-
 if TYPE_CHECKING:
     from kernel_gateway.tools.transports.link import Link
 
@@ -25,7 +23,9 @@ class Text(Struct, tag="text", tag_field="type", gc=False):
     text: str
 
 
-class _Result(Struct, rename="camel"):
+class Answer(Struct, rename="camel"):
+    """Its fields are those of the SDK's CallToolResult."""
+
     content: list[Text]
     structured_content: dict[str, Raw] | None = None
     is_error: bool = False
@@ -35,15 +35,7 @@ class _Result(Struct, rename="camel"):
 class _Response(Struct):
     jsonrpc: Literal["2.0"]
     id: int
-    result: _Result
-
-
-class Answer(Struct):
-    """Its fields are those of the SDK's CallToolResult."""
-
-    content: list[Text]
-    structured_content: dict[str, Any] | None
-    is_error: bool
+    result: Answer
 
 
 _Outcome = Answer | dict[str, Any] | MCPError
@@ -88,15 +80,13 @@ class Shortcut:
         if not self._waiting or self._link.suspects:
             return False
         try:
-            if (response := _RESPONSES.decode(line)).id not in self._waiting:
-                return False
-            result = response.result
-            members = result.structured_content
-            structured = members and {name: verbatim.read(member) for name, member in members.items()}
+            response = _RESPONSES.decode(line)
         except (ValueError, msgspec.DecodeError, RecursionError):
             return False
+        if response.id not in self._waiting:
+            return False
         self._link.calls.discard(response.id)
-        self.settle(response.id, Answer(result.content, structured, result.is_error))
+        self.settle(response.id, response.result)
         return True
 
     def settle(self, id_: RequestId, outcome: Answer | dict[str, Any] | ErrorData) -> None:

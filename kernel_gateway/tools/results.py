@@ -1,0 +1,65 @@
+"""From what a server answered to what the call returns in the cell."""
+
+from typing import Any
+
+import anyio
+import msgspec
+import pydantic_core
+from mcp_types import CallToolResult, ContentBlock, TextContent
+
+from kernel_gateway.errors import CallError
+from kernel_gateway.tools import verbatim
+from kernel_gateway.tools.transports.shortcut import Answer, Text
+
+Result = CallToolResult | Answer
+
+
+async def value_of(result: Result, *, is_wrapped: bool) -> Any:
+    """Raises CallError if the tool failed. `is_wrapped` if the output schema's only property is `result`."""
+    if result.is_error:
+        text = "\n".join(_texts(result))
+        raise CallError(text or str(_structured(result) or "the tool failed and did not say why"))
+    if _size(result) > verbatim.HUGE_BYTES:
+        return await anyio.to_thread.run_sync(_value, result, is_wrapped, abandon_on_cancel=True)
+    return _value(result, is_wrapped)
+
+
+def block_value(block: ContentBlock | Text) -> Any:
+    if not isinstance(block, (Text, TextContent)):
+        return block.model_dump(mode="json", by_alias=True, exclude_none=True)
+    return verbatim.parse(block.text) if block.text.lstrip().startswith(("{", "[")) else block.text
+
+
+def _value(result: Result, is_wrapped: bool) -> Any:
+    if (structured := _structured(result)) is not None:
+        is_wrapper = is_wrapped and isinstance(structured, dict) and structured.keys() == {"result"}
+        return structured["result"] if is_wrapper else structured
+    values = [block_value(block) for block in result.content]
+    return values if len(values) > 1 else values[0] if values else None
+
+
+def _structured(result: Result) -> Any:
+    if isinstance(result, Answer) and result.structured_content:
+        return {name: _member(member) for name, member in result.structured_content.items()}
+    return result.structured_content
+
+
+def _member(member: msgspec.Raw) -> Any:
+    try:
+        return verbatim.read(member)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        pass
+    try:
+        return pydantic_core.from_json(str(member, errors="replace"))  # as the SDK would, which is more lenient
+    except ValueError:
+        raise CallError("the call was made, but its structured content is not valid JSON.") from None
+
+
+def _size(result: Result) -> int:
+    if isinstance(result, Answer) and result.structured_content:
+        return sum(map(len, result.structured_content.values()))
+    return sum(map(len, _texts(result)))
+
+
+def _texts(result: Result) -> list[str]:
+    return [block.text for block in result.content if isinstance(block, (Text, TextContent))]
