@@ -8,7 +8,6 @@ The cluster runs on this machine, in a network namespace that has only loopback,
 import sys
 import tempfile
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -25,26 +24,10 @@ ROUNDS = 5
 CELLS = {
     "Warm 1+1 (ms)": ("1+1", 100, 1),
     "One tool call, of 200 in a cell (ms)": ("for _ in range(200): tools.up.rows(n=1)", 2, 200),
+    "One tool call, of 1,000 by .map (ms)": ("tools.up.rows.map([{'n': 1}] * 1000);", 1, 1000),
     "Fetching 10,000 rows (ms)": ("assert len(tools.up.rows(n=10_000)) == 10_000", 5, 1),
     "A cell that prints 10 MB (ms)": ("for _ in range(100_000): print('x' * 99)", 1, 1),
 }
-# Once each, in this order, in one session.
-LARGE = {
-    "Fetching 1,000,000 rows (ms)": "rows = tools.up.rows(n=1_000_000)",
-    "10,000 calls by .map (ms)": "tools.up.rows.map([{'n': 1}] * 10_000);",
-    "Writing 20,000 files (ms)": "for n in range(20_000): open(f'f{n}', 'w').close()",
-}
-
-
-async def measure_large(gateway: Agent, samples: Samples) -> None:
-    async with gateway.new_session() as agent:
-        for name, code in LARGE.items():
-            with timed(samples[name]):
-                await agent.ok(code, timeout=600)
-        with timed(samples["Forking that, to its first result (ms)"]):
-            fork = replace(agent, session=(await agent.manage("fork")).meta["session"])
-            assert await fork.ok("import os; len(rows) + len(os.listdir())") == "1020000"
-        await fork.manage("close")
 
 
 async def measure(gateway: Agent, samples: Samples) -> None:
@@ -68,8 +51,6 @@ async def main(ray: Cluster, here: Path, there: Path) -> None:
         for _ in range(ROUNDS):
             await measure(alone, local)
             await measure(clustered, remote)
-        await measure_large(alone, local)
-        await measure_large(clustered, remote)
     print("In the column Gateway, kernels are on the cluster.")
     print_table("Local", local, remote)
 

@@ -1,6 +1,6 @@
 """Each feature through each interface, at a small size and a large one.
 
-    .venv/bin/python benchmarks/wide.py [GROUP ...]
+    .venv/bin/python benchmarks/wide.py [--ray] [GROUP ...]
 
 Growth is the large time over the small. It should stay under Sizes, the large size over the small. CPU is the gateway's
 own at the large size, or a command's. Stall is the worst that another session's 1+1 took meanwhile. Each figure is one
@@ -15,7 +15,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,6 +25,7 @@ import psutil
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.support.agent import Agent, served
+from tests.support.cluster import Cluster, cluster, obstacle
 from tests.support.person import command, notebook
 from tests.support.service import serving, tokens
 
@@ -43,6 +44,7 @@ class Bench:
     door: str
     size: int
     figures: dict
+    ray: Cluster | None
     agent: Agent | None = None
     other: Agent | None = None
     process: psutil.Process | None = None
@@ -94,6 +96,10 @@ class Bench:
                     await stack.enter_async_context(service.agent("a")),
                     psutil.Process(service.process.pid),
                 )
+            elif self.door == "Ray":
+                settings["cluster"] = self.ray.settings
+                agent = await stack.enter_async_context(served(self.folder, settings, prefix=self.ray.prefix))
+                self.process = agent.process.children()[0]  # below nsenter
             else:
                 agent = await stack.enter_async_context(served(self.folder, settings))
                 self.process = agent.process
@@ -206,11 +212,14 @@ async def cells(bench):
             await agent.ok(f"x = {number}; x" + "; len(tools.up.rows(n=1))" * (number % 10 == 0))
         await bench.time("Cells: one more", agent.ok("x"))
         await bench.time("Cells: fork", agent.manage("fork"))
-        async with bench.attached("Cells: %attach") as person:
-            await bench.time("Cells: one more", person.run("x"), "attach")
-        await bench.command("Cells: notebook, live", "notebook", agent.session)
+        if bench.door == "stdio":
+            async with bench.attached("Cells: %attach") as person:
+                await bench.time("Cells: one more", person.run("x"), "attach")
+            await bench.command("Cells: notebook, live", "notebook", agent.session)
     async with bench.gateway() as later:
         await bench.time("Cells: wake", replace(later, session=agent.session).ok("x"))
+    if bench.door != "stdio":
+        return
     for name, *arguments in (("notebook",), ("replay",), ("audit", "--session"), ("run", "-c", "x", "--session")):
         await bench.command(f"Cells: {name}", name, *arguments, agent.session)
 
@@ -228,7 +237,7 @@ async def sessions(bench):
     await anyio.sleep(2)  # a journal that has only just been written is read the slow way
     async with bench.gateway("Sessions: start") as agent:
         await bench.time("Sessions: new", agent.manage("new"))
-        if bench.door == "HTTP":
+        if bench.door != "stdio":
             return
         async with bench.attached("Sessions: %attach") as person:
             await bench.time("Sessions: complete a handle", person.complete("%attach s_"), "attach")
@@ -243,7 +252,7 @@ async def calls(bench):
         await agent.ok("tools.up.rows(n=1)")
         await bench.time("Calls: a loop", agent.ok(f"for _ in range({bench.size}): tools.up.rows(n=1)"))
         await bench.time("Calls: .map", agent.ok(f"len(tools.up.rows.map([{{'n': 1}}] * {bench.size}))"))
-        if bench.door == "HTTP":
+        if bench.door != "stdio":
             return
         async with agent.new_session() as fresh:
             code = f"for row in tools.up.rows(n={bench.size - 1}): tools.up.rows(n=1, id=row['id'], state='dunned')"
@@ -278,30 +287,30 @@ async def files(bench):
         await bench.time("Files: close", agent.manage("close"))
 
 
-STDIO, BOTH = ("stdio",), ("stdio", "HTTP")
+ALL = ("stdio", "HTTP", "Ray")
 GROUPS = {
-    rows: (BOTH, 10_000, 1_000_000),
-    unread: (STDIO, 5000, 500_000),
-    sealed: (STDIO, 10_000, 1_000_000),
-    typescript: (STDIO, 10_000, 1_000_000),
-    tools: (BOTH, 100, 5000),
-    cells: (STDIO, 100, 10_000),
-    sessions: (BOTH, 10, 1000),
-    calls: (BOTH, 100, 10_000),
-    context: (BOTH, 1500, 150_000),
-    output: (BOTH, 1000, 100_000),
-    files: (STDIO, 200, 20_000),
+    rows: (ALL, 10_000, 1_000_000),
+    unread: (["stdio"], 5000, 500_000),
+    sealed: (["stdio"], 10_000, 1_000_000),
+    typescript: (["stdio", "Ray"], 10_000, 1_000_000),
+    tools: (ALL, 100, 5000),
+    cells: (ALL, 100, 10_000),
+    sessions: (ALL, 10, 1000),
+    calls: (ALL, 100, 10_000),
+    context: (ALL, 1500, 150_000),
+    output: (ALL, 1000, 100_000),
+    files: (ALL, 200, 20_000),
 }
 
 
-async def main(names):
+async def main(names, wanted, ray):
     print(ROW.format("", "Through", "Size", "Small ms", "Large ms", "Growth", "Sizes", "CPU ms", "Stall ms"))
     for group, (doors, *sizes) in GROUPS.items():
         figures = defaultdict(list)
-        for door in doors if group.__name__ in names else ():
+        for door in filter(wanted.__contains__, doors if group.__name__ in names else ()):
             for size in sizes:
                 with tempfile.TemporaryDirectory() as folder:
-                    await group(Bench(Path(folder), door, size, figures))
+                    await group(Bench(Path(folder), door, size, figures, ray))
         for (name, door), ((few, small, _, _), (many, large, cpu, stall)) in figures.items():
             small_ms, large_ms, *rest = ("" if it is None else f"{it * 1000:.0f}" for it in (small, large, cpu, stall))
             growth = f"{large / small:.1f}"
@@ -312,6 +321,14 @@ if __name__ == "__main__":
     known = [group.__name__ for group in GROUPS]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(known)} (default: all)")
-    if unknown := set(chosen := parser.parse_args().groups or known).difference(known):
+    parser.add_argument("--ray", action="store_true", help="with kernels on a two-node cluster, as in cluster.py")
+    options = parser.parse_args()
+    if unknown := set(options.groups).difference(known):
         parser.error(f"there is no group {unknown.pop()}")
-    anyio.run(main, chosen)
+    if options.ray and (why := obstacle()):
+        parser.error(f"--ray {why}")
+    with ExitStack() as stack:
+        if ray := options.ray and stack.enter_context(cluster()):
+            for node in (ray.add_node(), ray.add_node()):
+                node.started()
+        anyio.run(main, options.groups or known, ["Ray"] if ray else ["stdio", "HTTP"], ray)

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import tempfile
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from kernel_gateway.errors import JournalError
 FORMAT = 1
 FILE = "journal.db"
 
-_LARGE = "large"
+_LARGE, _DRAFT = "large", "draft-"
 _INLINE_BYTES = 2**16
 _PAGE_BYTES = 4096
 _TICK_NS = 2 * 10**9  # of the coarsest file system's clock
@@ -47,7 +48,7 @@ COMMIT;
 class Droppable:
     """If large, it is stored as a file whose number is in its column, and goes when newer ones need the room."""
 
-    data: bytes
+    data: bytes | Path  # a draft, if it has been written already
 
 
 def at_rest(folder: Path) -> int | None:
@@ -106,6 +107,18 @@ class Database:
             raise self._failure("written", error) from None
         self._pending.clear()
 
+    def draft(self, data: bytes) -> Path:
+        """The slow part of storing a large value, which any thread may do beforehand."""
+        (self._folder / _LARGE).mkdir(0o700, exist_ok=True)
+        descriptor, name = tempfile.mkstemp(prefix=_DRAFT, dir=self._folder / _LARGE)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(data)
+        except OSError:
+            os.unlink(name)
+            raise
+        return Path(name)
+
     def commit_or_forget(self, statement: str, *values: Any) -> None:
         """For something that will not be done unless it is on record."""
         self.write(statement, *values)
@@ -162,6 +175,8 @@ class Database:
         if self._limit:
             self._connection.execute(f"PRAGMA max_page_count = {self._limit // _PAGE_BYTES}")
             self._files += self._stored_files()
+            for draft in self._folder.glob(f"{_LARGE}/{_DRAFT}*"):
+                draft.unlink()
 
     def _stored_files(self) -> list[tuple[int, int]]:
         return sorted((int(file.name), file.stat().st_size) for file in self._folder.glob(f"{_LARGE}/[0-9]*"))
@@ -169,18 +184,14 @@ class Database:
     def _store(self, value: Any) -> Any:
         if type(value) is not Droppable:
             return value
-        if len(value := value.data) <= _INLINE_BYTES:
-            return value
-        path = self._path(number := self._files[-1][0] + 1 if self._files else 1)
-        path.parent.mkdir(0o700, exist_ok=True)
-        path.touch(0o600)
-        try:
-            path.write_bytes(value)
-        except OSError:
-            path.unlink()
-            raise
-        self._files.append((number, len(value)))
-        self._file_bytes += len(value)
+        if isinstance(draft := value.data, bytes):
+            if len(draft) <= _INLINE_BYTES:
+                return draft
+            value.data = draft = self.draft(draft)
+        number, size = self._files[-1][0] + 1 if self._files else 1, draft.stat().st_size
+        draft.replace(self._path(number))
+        self._files.append((number, size))
+        self._file_bytes += size
         while self._file_bytes > self._limit and len(self._files) > 1:
             oldest, size = self._files.popleft()
             self._path(oldest).unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -106,9 +107,16 @@ class Journal:
         rows = self._db.rows(f"SELECT {columns} FROM audit WHERE id > ? ORDER BY id LIMIT ?", after, limit)
         return ((number, AuditEntry(*row)) for number, *row in rows)
 
-    def add_exchange(self, cell: int, exchange: Exchange) -> int:
+    def draft(self, exchange: Exchange) -> Exchange | Path:
+        """For `add_exchange`, with the slow part done if the disk allows. Any thread may call it."""
+        with suppress(OSError):
+            return self._db.draft(encode(exchange))
+        return exchange
+
+    def add_exchange(self, cell: int, exchange: Exchange | Path) -> int:
+        body = Droppable(exchange if isinstance(exchange, Path) else encode(exchange))
         number = self._next_id("exchanges")
-        self._db.write("INSERT INTO exchanges VALUES (?, ?, ?)", number, cell, Droppable(encode(exchange)))
+        self._db.write("INSERT INTO exchanges VALUES (?, ?, ?)", number, cell, body)
         return number
 
     def exchanges(self, after: int = 0) -> Iterator[tuple[int, int, Exchange | None]]:

@@ -48,7 +48,7 @@ class Desk:
             reply = await self.broker(call, origin)
         finally:
             if cell.inputs.chore is None:
-                recorder.exchange(cell.inputs.number, call, reply)
+                await recorder.exchange(cell.inputs.number, call, reply)
         return reply
 
     async def install(self, requirements: Sequence[str], cell: int) -> list[str]:

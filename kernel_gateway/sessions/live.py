@@ -64,7 +64,7 @@ class Live:
 
     async def run(self, request: Request, ask: Ask | None = None, watcher: Watcher | None = None) -> Answered:
         vault, limits = self.recorder.vault, self._limits
-        variables = self._variables(request.context)
+        variables = request.context and await anyio.to_thread.run_sync(self._variables, request.context)
         if self.cells == self.header.inherited:
             self.mailbox.introduce(self.header.handle)
         by_person = request.author == "person"

@@ -15,6 +15,7 @@ from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.sessions.text import excerpt
 from kernel_gateway.tools.origin import Finish
 from kernel_gateway.tools.shapes import Shapes
+from kernel_gateway.tools.verbatim import HUGE_BYTES
 from kernel_gateway.wire.calls import ToolCall, ToolReply
 
 SHAPES = "shapes"
@@ -46,11 +47,14 @@ class Recorder:
 
         return finish
 
-    def exchange(self, cell: int, call: ToolCall, reply: ToolReply | None) -> None:
+    async def exchange(self, cell: int, call: ToolCall, reply: ToolReply | None) -> None:
         error = None if reply is None else reply.error
         value = None if reply is None or error is not None else cast(bytes, memoryview(reply.value))  # not copied
-        exchange = Exchange(call.op, call.server, call.tool, bytes(call.arguments), value, error)
-        self._last_exchange = self._journal.add_exchange(cell, exchange)
+        exchange, draft = Exchange(call.op, call.server, call.tool, bytes(call.arguments), value, error), None
+        if value and len(value) > HUGE_BYTES:
+            with anyio.CancelScope(shield=True):
+                draft = await anyio.to_thread.run_sync(self._journal.draft, exchange)
+        self._last_exchange = self._journal.add_exchange(cell, draft or exchange)
         with suppress(JournalError):  # the call has been made, so the cell gets its result; the write stays pending
             self.commit()
 

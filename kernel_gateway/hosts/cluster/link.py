@@ -1,5 +1,6 @@
 """A KernelLink to a kernel on a node."""
 
+import asyncio
 import itertools
 from collections import deque
 from collections.abc import AsyncIterator
@@ -12,12 +13,13 @@ from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.cluster.messages import decode_event
 from kernel_gateway.hosts.cluster.peer import Call, NodeLostError, Peer
 from kernel_gateway.hosts.seam import Died, Event
-from kernel_gateway.wire.calls import ToolReply
+from kernel_gateway.wire.calls import ToolCall, ToolReply
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chunk
 from kernel_gateway.wire.launch import KernelSpec
 
 _CLOSE_SECONDS = 10
+_REPLY_SECONDS = 0.002  # a reply that comes this soon travels with the next fetch
 _BATCHES = msgspec.msgpack.Decoder(list[tuple[str, bytes]])
 _NUMBERS = itertools.count()
 
@@ -31,6 +33,9 @@ class RemoteLink:
         self._cells = 0
         self._events: deque[tuple[str, bytes]] = deque()
         self._fetch: Call | None = None
+        self._replies: list[bytes] = []
+        self._open_calls = 0
+        self._answered: anyio.Event | None = None  # while the next fetch waits for replies
 
     @asynccontextmanager
     async def running(self, berth: str, spec: KernelSpec) -> AsyncIterator["RemoteLink"]:
@@ -55,7 +60,13 @@ class RemoteLink:
         await self._send("kill")
 
     async def reply(self, reply: ToolReply) -> None:
-        await self._send("reply", msgspec.json.encode(reply))
+        """Does not wait: the node lets only so many calls be open."""
+        self._replies.append(msgspec.json.encode(reply))
+        self._open_calls -= 1
+        if self._answered is None:
+            asyncio.get_running_loop().call_soon(self._send_replies)
+        elif not self._open_calls:
+            self._answered.set()
 
     async def feed(self, chunk: Chunk) -> None:
         await self._send("feed", bytes(chunk.data), chunk.is_last)
@@ -63,10 +74,12 @@ class RemoteLink:
     async def receive(self) -> Event:
         try:
             if not self._events:
-                self._fetch = self._fetch or self._peer.start("receive", self._number)
+                self._fetch = self._fetch or await self._start_fetch()
                 self._events.extend(_BATCHES.decode(await self._fetch.result()))
                 self._fetch = None
-            return decode_event(*self._events.popleft())
+            event = decode_event(*self._events.popleft())
+            self._open_calls += isinstance(event, ToolCall)
+            return event
         except NodeLostError:
             return Died("was lost with its cluster node")
         except HostError:
@@ -76,6 +89,25 @@ class RemoteLink:
 
     async def digest(self) -> bytes:
         return await self._peer.call("digest", self._number)
+
+    async def _start_fetch(self) -> Call:
+        """Each call to a node costs several times what a quick tool does."""
+        if self._open_calls:
+            self._answered = anyio.Event()
+            try:
+                with anyio.move_on_after(_REPLY_SECONDS):
+                    await self._answered.wait()
+            finally:
+                self._answered = None
+        return self._peer.start("receive", self._number, self._take_replies())
+
+    def _send_replies(self) -> None:
+        if self._replies:
+            self._peer.start("reply", self._number, self._take_replies())
+
+    def _take_replies(self) -> bytes:
+        replies, self._replies = self._replies, []
+        return b"[%b]" % b",".join(replies)
 
     async def _send(self, method: str, *arguments: bytes | int) -> None:
         with suppress(HostError):

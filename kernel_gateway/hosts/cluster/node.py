@@ -114,12 +114,13 @@ class Node:
         await self._kernel(number).link.kill()
 
     async def _reply(self, number: int, data: bytes) -> None:
-        await self._kernel(number).link.reply(msgspec.json.decode(data, type=ToolReply))
+        self._kernel(number).reply(msgspec.json.decode(data, type=list[ToolReply]))
 
     async def _feed(self, number: int, data: bytes, is_last: bool) -> None:
         await self._kernel(number).link.feed(Chunk(data, is_last))
 
-    async def _receive(self, number: int) -> bytes:
+    async def _receive(self, number: int, replies: bytes) -> bytes:
+        await self._reply(number, replies)
         return await self._kernel(number).batch()
 
     async def _digest(self, number: int) -> bytes:

@@ -8,12 +8,14 @@ from contextlib import suppress
 
 import anyio
 import msgspec
+from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.cluster.folders import Claim
 from kernel_gateway.hosts.cluster.messages import BATCH_BYTES, Piece, encode_event
-from kernel_gateway.hosts.seam import Died, Event, KernelHost, KernelLink, Output
+from kernel_gateway.hosts.seam import Died, KernelHost, KernelLink, Output
+from kernel_gateway.wire.calls import ToolCall, ToolReply
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chore, Chunk
 from kernel_gateway.wire.launch import KernelSpec
@@ -69,6 +71,7 @@ class HeldKernel:
     """A task holds it open from one of the gateway's calls to the next."""
 
     link: KernelLink
+    _replying: TaskGroup
 
     def __init__(self, host: KernelHost, spec: KernelSpec, resident: Resident) -> None:
         self.resident = resident
@@ -88,13 +91,22 @@ class HeldKernel:
         self._scope.cancel()
         await asyncio.wait([self._task])
 
+    def reply(self, replies: Iterable[ToolReply]) -> None:
+        """Does not wait, since a kernel that is not reading may still have events."""
+        if not (self._scope.cancel_called or self._task.done()):
+            for reply in replies:
+                self._replying.start_soon(self.link.reply, reply)
+
     async def batch(self) -> bytes:
-        event = await self._receive()
-        events = [encode_event(event)]
-        room = BATCH_BYTES
-        with anyio.move_on_after(_LINGER_SECONDS):
-            while (room := room - len(events[-1][1]) - _EVENT_OVERHEAD) > 0 and isinstance(event, Output | Chunk):
-                events.append(encode_event(event := await self._receive()))
+        events = [encode_event(event := await self.link.receive())]
+        room = BATCH_BYTES - len(events[-1][1])
+        for seconds in (0, _LINGER_SECONDS):
+            with anyio.move_on_after(seconds):
+                while room > 0 and isinstance(event, Output | Chunk | ToolCall):
+                    events.append(encode_event(event := await self.link.receive()))
+                    room -= len(events[-1][1]) + _EVENT_OVERHEAD
+            if len(events) == 1 and isinstance(event, ToolCall):
+                break  # its caller is probably waiting, and will make no other
         return msgspec.msgpack.encode(events)
 
     async def digest(self) -> bytes:
@@ -102,7 +114,7 @@ class HeldKernel:
         await self.link.execute("", CellInputs(0, chore=Chore("pack", self._spec.quota.memory_mb)))
         digest = hashlib.sha256()
         while True:
-            match await self._receive():
+            match await self.link.receive():
                 case Chunk(data, is_last=False):
                     digest.update(data)
                 case Chunk():
@@ -110,14 +122,8 @@ class HeldKernel:
                 case Died(cause):
                     raise HostError(f"The kernel that read the workspace {cause}.")
 
-    async def _receive(self) -> Event:
-        try:
-            return await self.link.receive()
-        except (anyio.EndOfStream, anyio.ClosedResourceError):
-            return Died("was ended")
-
     async def _hold(self, host: KernelHost) -> None:
         with self._scope:
-            async with host.open(self._spec) as self.link:
+            async with host.open(self._spec) as self.link, anyio.create_task_group() as self._replying:
                 self._opened.set_result(None)
                 await anyio.sleep_forever()
