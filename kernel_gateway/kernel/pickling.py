@@ -27,7 +27,8 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._limit = memory_mb and memory_mb * _MB
         self._peak = _peak_memory()
         self._broken = broken
-        self._known = dict([*reducers.singletons(), *reducers.array_views(values)])
+        self._known = dict(reducers.singletons())
+        self._views = reducers.ArrayViews(values)
         self._cells: dict[int, tuple[types.CellType, types.CellType]] = {}  # a closure's own, and its stand-in
         super().__init__(types.SimpleNamespace(write=self._write), protocol=5)
 
@@ -35,7 +36,7 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
         kind = type(value)
         if id(value) in self._broken:
             raise pickle.PicklingError
-        if known := self._known.get(id(value)):
+        if known := self._known.get(id(value)) or self._views.reduce(value):
             return known
         if kind is types.CodeType:
             source = linecache.cache.get(value.co_filename) if value.co_filename.startswith("<") else None

@@ -56,14 +56,37 @@ def singletons() -> Iterator[tuple[int, Any]]:
                 yield id(members[name]), (restore_member, (module, name))
 
 
-def array_views(variables: dict[str, Any]) -> Iterator[tuple[int, Any]]:
-    """Only of one variable on another: pandas must not find memory shared that it does not know to be."""
-    ndarray = getattr(sys.modules.get("numpy"), "ndarray", None)
-    arrays = {id(value): value for value in variables.values() if type(value) is ndarray}
-    for key, view in arrays.items():
-        if id(base := view.base) in arrays and base.flags.forc and view.size and not base.dtype.hasobject:
-            offset = view.ctypes.data - base.ctypes.data
-            yield key, (restore_view, (base, view.shape, view.dtype, offset, view.strides, view.flags.writeable))
+class ArrayViews:
+    """Wherever it is, a view stays one if a variable is on the same memory.
+
+    Not all others, nor those on what pandas lends out read-only: it must not find memory shared that it does not know
+    to be.
+    """
+
+    def __init__(self, variables: dict[str, Any]) -> None:
+        self._ndarray: Any = getattr(sys.modules.get("numpy"), "ndarray", None)
+        arrays = (value for value in variables.values() if type(value) is self._ndarray)
+        self._bases = {
+            id(array.base if type(array.base) is self._ndarray and array.flags.writeable else array) for array in arrays
+        }
+
+    def reduce(self, view: Any) -> Any:
+        if type(view) is not self._ndarray or id(base := view.base) not in self._bases:
+            return None
+        if not (base.flags.forc and view.size) or base.dtype.hasobject:
+            return None
+        offset = view.ctypes.data - base.ctypes.data
+        return restore_view, (base, view.shape, view.dtype, offset, view.strides, view.flags.writeable)
+
+
+class _Copy:
+    """Is loaded as an array with memory of its own."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self._array.__reduce_ex__(protocol)
 
 
 def restore_member(module: str, name: str) -> Any:
@@ -94,7 +117,7 @@ def restore_path(relative: str) -> pathlib.Path:
 def _block(block: Any) -> Any:
     """pandas forgets which columns it has yet to copy, so a write to one frame would change those made from it."""
     make, (values, *rest) = block.__reduce__()
-    return make, (values[:], *rest)
+    return make, (_Copy(values) if type(values).__name__ == "ndarray" else values[:], *rest)
 
 
 def _refuse(_: object) -> Any:

@@ -106,6 +106,27 @@ async def test_everyday_objects_behave_in_a_fork_as_they_did(agent):
     await fork.manage("close")
 
 
+async def test_views_stay_views_wherever_they_are_and_however_often_they_are_saved(agent):
+    await agent.ok("""
+        import types, numpy as np, pandas as pd
+        grid = np.arange(12).reshape(3, 4); row, split = grid[0], {"train": grid[:2]}
+        model = types.SimpleNamespace(weights=np.zeros((2, 2))); layer = model.weights[1]
+        column = np.zeros((3, 1)); frame = pd.DataFrame(column, copy=False); lazy = frame.copy(deep=False)
+        times = pd.DataFrame({"t": pd.to_datetime(["2020"])}); lent, lazy_times = times.t.to_numpy(), times[:]
+    """)
+    first = replace(agent, session=(await agent.manage("fork")).meta["session"])
+    await first.ok("1")
+    second = replace(agent, session=(await first.manage("fork")).meta["session"])
+    for fork in (first, second):
+        await fork.ok("""
+            grid[0, 0] = layer[0] = 7
+            assert row[0] == split["train"][0, 0] == model.weights[1, 0] == 7
+            frame.iloc[0, 0], times.iloc[0, 0] = 1, pd.Timestamp("2030")
+            assert lazy.iloc[0, 0] == 0 and lazy_times.t[0].year == 2020
+        """)
+        await fork.manage("close")
+
+
 async def test_an_object_can_use_the_sessions_globals_as_it_is_loaded(agent):
     await agent.ok("""
         guarded, echo = None, tools.fx.echo
