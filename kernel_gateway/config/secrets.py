@@ -20,6 +20,7 @@ _ABOUT = frozenset(
 _SWITCHES = frozenset("true false yes no on off none null auto required optional disabled enabled".split())
 _SCHEME = re.compile(r"\b(?:Bearer|Basic|Token|ApiKey) +([\w.~+/=:-]{8,})", re.IGNORECASE)
 _PAIR = re.compile(r"""(?<![\w-])([\w-]+)["']?\s*[=:]\s*["']?(?=([^\s"';&,]{1,4096}))""")
+_SETTING = re.compile(r"-{0,2}([\w-]+)=([^\s=]+=*)")  # all of an argument, so the value may hold anything
 _URL = re.compile(r"(?<![\w+])[\w+]+://[^\s\"']+")
 _ISSUED = re.compile(r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|[sr]k[-_]|ntn_|hf_|eyJ)[\w.-]{16,}")
 _OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.+=-]{20,}")
@@ -41,7 +42,9 @@ def secrets_of(server: Server) -> set[str]:
     flags = [flag if flag.startswith("-") and "=" not in flag else "" for flag in ("", *server.args)]
     for name, value in (*server.env.items(), *server.headers.items(), *zip(flags, server.args, strict=False)):
         found.update(_inside(value))
-        if _is_secret(name, value) and not value.startswith("--"):
+        if (setting := _SETTING.fullmatch(value)) and is_secret_name(setting[1]):
+            name, value = setting.groups()
+        if is_secret(name, value) and not value.startswith("--"):
             found.update((value, *value.splitlines()))  # a server's stderr is logged a line at a time
     for name, value in server.headers.items():
         if not (_PLAIN.fullmatch(value) or _is_about(name) or name.lower().startswith("accept")):
@@ -55,7 +58,7 @@ def _is_about(name: str) -> bool:
     return any(word.lower() in _ABOUT for word in _WORD.findall(name)[-1:])
 
 
-def _is_secret(name: str, value: str) -> bool:
+def is_secret(name: str, value: str) -> bool:
     if is_secret_name(name):
         is_path = value.startswith(("/", "~/", "./")) and os.path.exists(os.path.expanduser(value))
         return not is_path and value.lower() not in _SWITCHES and not (value.isdigit() and len(value) < 6)
@@ -73,7 +76,7 @@ def _inside(text: str) -> Iterator[str]:
         if match.start() == 0 or not match[1].isalpha():
             yield match[1]
     for name, value in _PAIR.findall(text):
-        if is_secret_name(name) and _is_secret(name, value) and not _SCHEME.match(f"{value} 12345678"):
+        if is_secret_name(name) and is_secret(name, value) and not _SCHEME.match(f"{value} 12345678"):
             yield from (value, unquote_plus(value))
     for url in _URL.findall(text):
         with suppress(ValueError):
@@ -86,4 +89,4 @@ def _in_url(url: str) -> Iterator[str]:
         yield from (parts.password, unquote(parts.password))
         yield base64.b64encode(unquote(f"{parts.username}:{parts.password}").encode()).decode()
     yield from filter(_is_random, (parts.username or "", *parts.path.split("/")))
-    yield from (value for name, value in _PAIR.findall(parts.query) if _is_secret(name, value))
+    yield from (value for name, value in _PAIR.findall(parts.query) if is_secret(name, value))

@@ -2,10 +2,11 @@
 
 import os
 import re
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from kernel_gateway.config.secrets import is_secret_name
+from kernel_gateway.config.secrets import is_secret, is_secret_name
 from kernel_gateway.config.servers import Listed, Server
 from kernel_gateway.errors import ConfigError
 
@@ -22,7 +23,7 @@ def expand(server: Server) -> Server:
     place = _place(server)
     if place.problem:
         raise ConfigError(place.problem)
-    _require_values(place, server.command, *server.args, *server.env.values(), server.url, *server.headers.values())
+    _require_values(place, server)
     text = partial(_REFERENCE.sub, partial(_value, place))
     env = _read_env_file(expand_path(server, server.env_file)) if server.env_file else {}
     env |= {name: text(value) for name, value in server.env.items()}
@@ -40,6 +41,12 @@ def expand(server: Server) -> Server:
     )
 
 
+def named_secrets(server: Server) -> set[str]:
+    """The values of those of its variables whose names say that they are credentials, wherever it uses them."""
+    found = ((it["key"] or it["name"], _value(_place(server), it)) for it in _references(server))
+    return {value for name, value in found if value and is_secret_name(name) and is_secret(name, value)}
+
+
 def expand_path(server: Server, path: str) -> str:
     """Where one of that server's paths leads. Raises ConfigError."""
     place = _place(server)
@@ -55,10 +62,15 @@ def _place(server: Server | None) -> Listed:
     return server if isinstance(server, Listed) else Listed.model_construct(workspace=Path.cwd())
 
 
-def _require_values(place: Listed, *texts: str | None) -> None:
+def _references(server: Server) -> Iterator[re.Match[str]]:
+    for text in (server.command, *server.args, *server.env.values(), server.url, *server.headers.values()):
+        yield from _REFERENCE.finditer(text or "")
+
+
+def _require_values(place: Listed, server: Server) -> None:
     """Names all that are missing, so that one restart is enough."""
     problems: dict[str, None] = {}
-    for reference in (found for text in texts for found in _REFERENCE.finditer(text or "")):
+    for reference in _references(server):
         try:
             _value(place, reference)
         except ConfigError as error:

@@ -15,6 +15,8 @@ from urllib.parse import unquote_to_bytes
 
 import platformdirs
 
+from kernel_gateway.config.variables import expand_text
+from kernel_gateway.errors import ConfigError
 from kernel_gateway.packages.errors import PackageError
 
 _SOURCES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_NO_INDEX")
@@ -87,11 +89,10 @@ def deno_settings(registry: str | None) -> tuple[dict[str, str], str]:
 
 
 def _expand(url: str, setting: str) -> str:
-    if unset := re.search(r"\$\{(\w+)\}", url := os.path.expandvars(url)):
-        raise PackageError(
-            f"The setting packages.{setting} needs the environment variable {unset[1]}, which is not set."
-        )
-    return url
+    try:
+        return expand_text(url)
+    except ConfigError as error:
+        raise PackageError(f"The setting packages.{setting} cannot be used: {error}.") from None
 
 
 def _config_folders(name: str) -> list[Path]:

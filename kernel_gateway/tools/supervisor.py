@@ -15,7 +15,7 @@ from kernel_gateway import __version__
 from kernel_gateway.config.secrets import secrets_of
 from kernel_gateway.config.servers import Listed, Server
 from kernel_gateway.config.settings import APP_NAME
-from kernel_gateway.config.variables import expand
+from kernel_gateway.config.variables import expand, named_secrets
 from kernel_gateway.errors import ConfigError, GatewayError, first_error
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.connection import Connection, ToolList
@@ -78,8 +78,9 @@ class Supervisor:
     def _prepare(self) -> list[Route]:
         if self._server.disabled:
             raise ConfigError("it is disabled")
-        self._server = server = expand(self._server)
-        self._secrets = sorted(secrets_of(server), key=len, reverse=True)
+        server = expand(self._server)
+        self._secrets = sorted(secrets_of(server) | named_secrets(self._server), key=len, reverse=True)
+        self._server = server
         for secret in self._secrets:
             self._credentials.add(secret)
         if server.url is None:

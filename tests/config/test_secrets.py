@@ -2,6 +2,7 @@ import pytest
 
 from kernel_gateway.config.secrets import secrets_of
 from kernel_gateway.config.servers import Server
+from kernel_gateway.config.variables import named_secrets
 
 S = "s3cr3t-value"
 RANDOM = "Zq81mBv0Lk2Xw7Pd4Ns9Tg"
@@ -37,6 +38,18 @@ def test_a_credential_is_found(settings):
 @pytest.mark.parametrize("settings", [{"env": {"ACME": RANDOM}}, {"url": f"https://a.example/s/{RANDOM}/mcp"}])
 def test_a_random_value_is_a_credential_under_any_name(settings):
     assert found(settings) == {RANDOM}
+
+
+@pytest.mark.parametrize("argument", ["DB_PASSWORD=", "--password="])
+def test_all_of_an_arguments_value_is_the_credential(argument):
+    assert "Kq7&x9;zzLmn2p" in found({"args": [argument + "Kq7&x9;zzLmn2p"]})
+
+
+def test_a_variables_name_tells_wherever_it_is_used(monkeypatch):
+    for name, value in {"DB_PASSWORD": S, "API_KEY": RANDOM, "USE_AUTH": "true", "STAGE": "production"}.items():
+        monkeypatch.setenv(name, value)
+    server = Server(command="x", args=["${API_KEY}", "${USE_AUTH}", "${STAGE}"], env={"DSN": "a:${DB_PASSWORD}@tcp(b)"})
+    assert named_secrets(server) == {S, RANDOM}
 
 
 def test_ordinary_values_are_not(tmp_path):

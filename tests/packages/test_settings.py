@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from kernel_gateway.packages import indexes
 from kernel_gateway.packages.errors import PackageError
+from kernel_gateway.packages.known import in_language
 from kernel_gateway.packages.programs import reason
 from kernel_gateway.packages.requirements import NpmRequirement, parse
 from kernel_gateway.wire.calls import ToolCall
@@ -56,7 +57,7 @@ async def test_a_login_in_the_gateways_settings_works_and_is_never_shown(session
         private.npm("secretive")
         del private.pages[private.wheel("secretive-gone")], private.pages[private.npm("secretive-gone")]
         settings = {key: url.replace("//", "//ann:${INDEX_PASSWORD}@") for key, url in private.settings.items()}
-        with pytest.raises(PackageError, match="INDEX_PASSWORD, which is not set"):
+        with pytest.raises(PackageError, match="INDEX_PASSWORD is not set"):
             await session(**settings).install([name])
         monkeypatch.setenv("INDEX_PASSWORD", PASSWORD)
         assert (await session(**settings).install([name])).installed
@@ -165,3 +166,8 @@ async def test_a_kernels_bad_request_gets_an_error(session, request_):
     call = ToolCall(7, 1, "install", None, None, msgspec.Raw(json.dumps(request_)))
     reply, report = await session().answer(call)
     assert reply.id == 7 and reply.error and not report.installed
+
+
+def test_with_a_typescript_cell_a_well_known_python_name_is_not_taken_for_npms():
+    names = ["sklearn", "Pillow", "PyYAML", "scikit_learn", "dayjs"]
+    assert in_language(names, "typescript") == [*names[:-1], "npm:dayjs"]
