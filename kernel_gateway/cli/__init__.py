@@ -135,7 +135,7 @@ def _count(text: str) -> int:
 
 def _seconds(text: str) -> float:
     try:
-        if (seconds := float(text)) > 0:
+        if 0 < (seconds := float(text)) < float("inf"):
             return seconds
     except ValueError:
         pass

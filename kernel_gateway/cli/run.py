@@ -1,6 +1,8 @@
 """kernel-gateway run"""
 
 import importlib.util
+import os
+import signal
 import sys
 from argparse import Namespace
 from collections.abc import Awaitable, Callable
@@ -9,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import anyio
 from msgspec.structs import replace
 
 from kernel_gateway.cli.options import gateway_from, settings_from
@@ -18,6 +21,7 @@ from kernel_gateway.errors import GatewayError
 from kernel_gateway.journal.records import Request
 from kernel_gateway.server.arguments import MAX_CODE_CHARS, ExecuteCode
 from kernel_gateway.server.control.listener import control_socket
+from kernel_gateway.server.signals import cancel_on_signal
 
 if TYPE_CHECKING:
     from kernel_gateway.control.client import Control
@@ -42,6 +46,8 @@ async def main(options: Namespace) -> int:
             if await control.is_awake(options.session):
                 if not (await control.gateway_for(options.session)).launch.sandbox:
                     print("NO SANDBOX: the gateway that has this session runs code unconfined.", file=sys.stderr)
+                seconds = options.timeout or settings_from(options)[0].limits.timeout
+                cells = [replace(cell, timeout=seconds) for cell in cells]
                 return await _run_all(cells, partial(_in_other_gateway, control, options.session))
     async with (
         gateway_from(options, *settings_from(options), keep_spare=False) as gateway,
@@ -56,7 +62,12 @@ async def main(options: Namespace) -> int:
             answered = await session.execute(cell)
             return Finished.of(answered.cell, answered.reply)
 
-        status = await _run_all(cells, run)
+        status = 1
+        async with anyio.create_task_group() as tasks:
+            if os.name == "posix":
+                tasks.start_soon(cancel_on_signal, tasks.cancel_scope, {signal.SIGINT})
+            status = await _run_all(cells, run)
+            tasks.cancel_scope.cancel()
         sessions.services.store.sweep_old()  # this process seldom lives until the gateway's own sweep
     with suppress(OSError):
         if any(session.folder.workspace.iterdir()):

@@ -1,7 +1,6 @@
 """kernel-gateway serve"""
 
 import os
-import signal
 import sys
 from argparse import Namespace
 from collections.abc import Awaitable, Callable
@@ -12,6 +11,7 @@ from kernel_gateway.cli.options import gateway_from, settings_from
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.gateway import Gateway
+from kernel_gateway.server.signals import ignore_impatience
 
 _Transport = Callable[[Gateway], Awaitable[None]]
 
@@ -33,7 +33,7 @@ async def main(options: Namespace) -> int:
 
             async with control_socket(gateway, Launch.of(options)), warming(gateway.broker):
                 await serve(gateway)
-                signal.signal(signal.SIGTERM, signal.SIG_IGN)  # impatience must not cut the last checkpoints short
+                ignore_impatience()
     return 0
 
 

@@ -110,18 +110,17 @@ class Control:
         return await _in_thread(self._shelf.cells, handle, after, limit)
 
     async def calls(self, handle: str, after: int | None = None, limit: int = 200) -> Window[CallView]:
+        if holder := await self._gateways.holder(handle):
+            window: Window[CallView] = await ask(holder, requests.ReadCalls(handle, after, limit), Window[CallView])
+            return window
         return await _in_thread(self._shelf.calls, handle, after, limit)
 
-    async def notebook(self, handle: str, *, attached: bool = True) -> Node:
-        """As `kernel-gateway notebook` writes it. If `attached`, its first cell is `%attach HANDLE`."""
+    async def notebook(self, handle: str) -> Node:
+        """As `kernel-gateway notebook` writes it."""
         if holder := await self._gateways.holder(handle):
             made: Node = await ask(holder, requests.ReadNotebook(handle), Node)
-        else:
-            made = await _in_thread(self._shelf.notebook, handle)
-        if attached:
-            cell: Node = {"cell_type": "code", "id": "attach", "execution_count": None, "metadata": {}, "outputs": []}
-            made["cells"].insert(0, cell | {"source": f"%attach {handle}"})
-        return made
+            return made
+        return await _in_thread(self._shelf.notebook, handle)
 
     async def variables(self, handle: str, *, wake: bool = False) -> Listing[VariableView]:
         """Never waits for a cell. Asking often is cheap, and keeps no session awake."""

@@ -2,6 +2,8 @@
 
 from itertools import islice
 
+from msgspec.structs import asdict
+
 from kernel_gateway.control.requests import MAX_WINDOW
 from kernel_gateway.control.views import CallView, CellView, Window
 from kernel_gateway.journal.journal import Journal
@@ -15,14 +17,11 @@ def cells(journal: Journal, mask: Mask, after: int | None, limit: int) -> Window
     return Window([_cell(record, mask) for record in islice(journal.cells(after), limit)], total)
 
 
-def calls(journal: Journal, after: int | None, limit: int) -> Window[CallView]:
+def calls(journal: Journal, mask: Mask, after: int | None, limit: int) -> Window[CallView]:
     total = journal.last_id("audit")
     after, limit = _bounds(after, limit, total)
-    items = [
-        CallView(number, each.cell, each.started, each.seconds, each.tool, each.arguments, each.outcome, each.detail)
-        for number, each in journal.numbered_entries(after, limit)
-    ]
-    return Window(items, total)
+    entries = journal.numbered_entries(after, limit)
+    return Window([CallView(number, **asdict(entry.masked(mask))) for number, entry in entries], total)
 
 
 def _bounds(after: int | None, limit: int, total: int) -> tuple[int, int]:

@@ -69,6 +69,11 @@ class ReadCells(SessionRequest, frozen=True):
     limit: int
 
 
+class ReadCalls(SessionRequest, frozen=True):
+    after: int | None
+    limit: int
+
+
 class ReadNotebook(SessionRequest, frozen=True):
     pass
 
@@ -119,6 +124,7 @@ Query = (  # these have one answer
     | Close
     | Release
     | ReadCells
+    | ReadCalls
     | ReadNotebook
     | ListVariables
     | ListFiles

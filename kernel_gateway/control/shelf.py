@@ -51,8 +51,9 @@ class Shelf:
             return record.cells(journal, self._mask(folder.path, journal.latest()), after, limit)
 
     def calls(self, handle: str, after: int | None, limit: int) -> Window[CallView]:
-        with self.store.look_up(handle)[0].read() as journal:
-            return record.calls(journal, after, limit)
+        folder, _ = self.store.look_up(handle)
+        with folder.read() as journal:
+            return record.calls(journal, self._mask(folder.path, journal.latest()), after, limit)
 
     def notebook(self, handle: str) -> Node:
         folder, _ = self.store.look_up(handle)

@@ -19,7 +19,8 @@ Node = dict[str, Any]
 Mask = Callable[[str], str]
 
 KERNELSPEC = {"name": "kernel-gateway", "display_name": "Kernel Gateway", "language": "python"}
-ROUTINE = ("Session s_", "Tools called: ")  # how the notices begin that a notebook does not need
+# How the notices begin that a notebook does not need.
+ROUTINE = ("Session s_", "Tools called: ", "Each session numbers ")
 
 _MAX_CALLS_SHOWN = 50
 _MAX_SHOWN_CHARS = 300
@@ -82,6 +83,8 @@ def _block(number: int, block: Block, lines: list[str], error: str) -> Node:
 
 
 def _code_cell(record: CellRecord, entries: list[AuditEntry], mask: Mask) -> Node:
+    from kernel_gateway.journal.safety import safe_output  # slow to import, and a gateway seldom needs it
+
     request, reply = record.request, record.reply
     own: Node = {
         "author": request.author,
@@ -105,7 +108,7 @@ def _code_cell(record: CellRecord, entries: list[AuditEntry], mask: Mask) -> Nod
         "execution_count": record.number,
         "metadata": {METADATA_KEY: own, "execution": execution},
         "source": magic + mask(request.code),
-        "outputs": list(outputs(record.number, reply)) if reply else [],
+        "outputs": list(map(safe_output, outputs(record.number, reply))) if reply else [],
     }
 
 

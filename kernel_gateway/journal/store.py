@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import secrets
 import time
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ from kernel_gateway.wire.erase import erase
 USED = "used"  # an empty file, whose time is that of the last use that was not a cell
 
 _CHECKPOINT = "checkpoint-"
+_FOLDER_NAME = re.compile("[0-9a-f]{32}")
 _DAY = 86_400
 _ABANDONED_SECONDS = 60  # a spare or a half-made fork that nobody holds
 _OWN_NAMES = {"sessions", "http-token", "gateways", "skills", "oauth", "package-cache", "embeddings.sqlite3"}
@@ -209,7 +211,9 @@ class Store:
         return hashlib.sha256(handle.encode(errors="replace")).hexdigest()[:32]
 
     def _folders(self) -> Iterator[Folder]:
-        return (Folder(Path(entry)) for entry in list(os.scandir(self.root)) if entry.is_dir(follow_symlinks=False))
+        """Any other is the user's, in a state folder that has other uses."""
+        named = [entry for entry in os.scandir(self.root) if _FOLDER_NAME.fullmatch(entry.name)]
+        return (Folder(Path(entry)) for entry in named if entry.is_dir(follow_symlinks=False))
 
     def summary(self, folder: Folder) -> Summary | None:
         if (changed := at_rest(folder.path)) is not None:

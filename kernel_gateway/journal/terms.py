@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from kernel_gateway.config.pii import Pii
-from kernel_gateway.config.settings import Settings
+from kernel_gateway.config.settings import Limits, Settings
 from kernel_gateway.errors import JournalError
 from kernel_gateway.journal.journal import Journal
 
@@ -33,6 +33,11 @@ def of(journal: Journal) -> Terms:
 
 
 def record(journal: Journal, settings: Settings) -> None:
-    is_masked = settings.pii.mode != "off"
-    masking = settings.pii.model_dump(mode="json", exclude_defaults=True) if is_masked else of(journal).masking
-    journal.set_note(_NOTE, Terms(settings.limits.retention_days, is_masked, masking))
+    """Defaults replace nothing, since a command may simply have been given no config file."""
+    before, is_masked, days = of(journal), settings.pii.mode != "off", settings.limits.retention_days
+    masking = settings.pii.model_dump(mode="json", exclude_defaults=True) if is_masked else None
+    if not masking and before.masking is not None:
+        masking = before.masking
+    if days == Limits().retention_days:
+        days = max(days, before.retention_days)
+    journal.set_note(_NOTE, Terms(days, is_masked, masking))

@@ -28,7 +28,9 @@ def load_vault(journal: Journal, settings: Pii, credentials: Credentials) -> Vau
 
 def own_mask(journal: Journal, fallback: Pii) -> Callable[[str], str]:
     """For a reader that is not the session's gateway, and whose settings may mask less."""
-    return load_vault(journal, terms.of(journal).pii(fallback), Credentials()).mask
+    vault = load_vault(journal, terms.of(journal).pii(fallback), Credentials())
+    vault.detach()
+    return vault.mask
 
 
 def relearn(vault: Vault, exchange: Exchange) -> None:

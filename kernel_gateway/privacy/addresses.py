@@ -19,6 +19,7 @@ _VERSION = re.compile(
     rf"""|[\s"':=_(]*+(?:{"version"[::-1]}|(?:{"ver|release|build|firmware|section"[::-1]})(?![a-z]))""",
     re.IGNORECASE,
 )
+_FOUR_PART_PACKAGE = re.compile(r"(?:\b(?:opencv-|types-|nvidia-(?:cu|n[cpv]))[\w.-]*|-stubs):? +$")
 _VERSION_REACH = 24
 _RANGE_START, _RANGE_END = re.compile(rf"(?:{_V4}|(?i:\bip))-$"), re.compile(rf"-{_V4}")
 _ANY = f"{_V4}|{_V6}|{_CLIPPED_V6}"
@@ -43,6 +44,8 @@ def find(subject: Subject) -> Iterator[Span]:
 def _is_v4(subject: Subject, start: int, end: int, before: str) -> bool:
     text = subject.text
     if not (subject.stands_alone(start, end) or _RANGE_START.search(before) or _RANGE_END.match(text, end)):
+        return False
+    if "-" in (before := subject.before(start, 64)) and _FOUR_PART_PACKAGE.search(before):
         return False
     return not (text.startswith(".0", end) or "version" in subject.heading(start, end).lower())
 

@@ -19,6 +19,7 @@ _DATE_IN = (
     rf"|{_MONTH} {_DAY},? YEAR|{_DAY}[ -]{_MONTH},?[ -]YEAR)|\(YEAR, \d\d?, \d\d?"
 )
 _DATE = _DATE_IN.replace("YEAR", r"(?:19|20)\d\d")
+_SHORT_DATE = r"\b\d\d?[/.-]\d\d?[/.-]\d\d\b"  # only its label can tell what it is
 _BIRTH = r"(?i)birth|\bborn\b|dob\b|d\.o\.b|geburt|naissance|nac?s?cimi?ento"
 _PARTS = re.compile(rf"\d+|{'|'.join(_MONTHS)}")
 _TIME = re.compile(r"[T ,]+(?!00:00|0, 0\))\d\d?[:,]")
@@ -26,7 +27,7 @@ _BIRTH_WORD = re.compile(_BIRTH)
 _KEYED = re.compile(r"""[^\W\d]["']? ?[:=] ?["']?$""")
 _EPOCHS = ("1900-01-01", "1970-01-01", "2000-01-01")
 _FEW, _ADULT_YEARS = 100, 18
-_MIN_DIGITS = 5
+_MIN_DIGITS = 4
 
 
 def readings(text: str) -> list[str]:
@@ -76,6 +77,9 @@ def find(
     is_mentioned = bool(subject.fields.added) or subject.has(_BIRTH)
     if not is_mentioned and not years:
         return
+    for start, end in subject.scan(_SHORT_DATE) if is_mentioned else ():
+        if subject.stands_alone(start, end) and subject.role(start, end) == "DATE_OF_BIRTH":
+            yield Span(start, end, "DATE_OF_BIRTH")
     unexplained: list[tuple[Span, str]] = []
     chance: list[Span] = []
     matches = 0

@@ -19,6 +19,7 @@ class Chunk(msgspec.Struct, omit_defaults=True):
     - `tokens`: from token to value. The value of a credential is nil.
     - `counts`: from kind to the highest number issued.
     - `foreign`: token-shaped text that came from tools.
+    - `reserved`: tokens that the model wrote before they were issued, and that never will be.
     - `lent`: tokens that tools were given in sealed mode.
     - `sealed`: 8-byte BLAKE2b digests of the results that sealed mode has masked.
     - `lessons`: arrays of a shelf (see `Known`), a kind, and keys with a line break between them.
@@ -28,6 +29,7 @@ class Chunk(msgspec.Struct, omit_defaults=True):
     tokens: dict[str, str | None] = {}
     counts: dict[str, int] = {}
     foreign: list[str] = []
+    reserved: list[str] = []
     lent: list[str] = []
     sealed: list[bytes] = []
     lessons: list[tuple[str, str, str]] = []

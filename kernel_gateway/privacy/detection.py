@@ -132,5 +132,5 @@ def _by_kind(subject: Subject, spans: list[Span]) -> dict[str, list[str]]:
     values = defaultdict[str, list[str]](list)
     for start, end, kind, whole in spans:
         if whole and kind in _REMEMBERED:
-            values[kind].append(subject.text[start:end])
+            values[kind].append(wraps.rejoined(subject.text[start:end], kind))
     return values

@@ -51,7 +51,7 @@ def lessons_from(values: Mapping[str, Collection[str]]) -> Iterator[Lesson]:
 def _parts(kind: str, lines: str) -> Collection[str]:
     """What gives a value away by itself."""
     if kind == "ADDRESS":
-        return _STREET.findall(lines)
+        return _STREET.findall(lines.replace(" | ", ", "))
     if kind == "SECRET":
         return [Unescaped(lines).text]
     if kind != "NAME":

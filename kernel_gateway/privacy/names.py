@@ -15,7 +15,7 @@ WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 Found = tuple[int, int, int]  # a start, an end and a likelihood
 
-_PHRASE = re.compile(r"[^\W_]+(?:(?:[ _+'\u2019.-]|[.,] |\.-|\.? ?\r?\n *|[^\x00-\x7f]{1,2} ?)[^\W_]+)+\.?")
+_PHRASE = re.compile(r"[^\W_]++(?:(?:[ _+'\u2019.-]|[.,] |\.-|\.? ?\r?\n *|[^\w\x00-\x7f]{1,2} ?)[^\W_]++)+\.?")
 _TITLE = re.compile(r"\b(?:Mrs?|Ms|Miss|Dr|Prof|Dear|Hi|Hello|Herr|Frau|Mme)\.? $")
 _IN_SENTENCE = re.compile(r"(?<=[a-z] )\w+\b(?! [A-Z])|\w+['\u2019]s\b")
 _BESIDE = re.compile(r"""[ \t,'"|_.+-]*|</td>\s*<td>""")
@@ -163,7 +163,9 @@ def _vouches(
     if level == UNLIKELY and _DATED.match(text, end) and other[0] < start and gap != " ":
         return False
     if not is_name:  # as in Will Brown
-        is_pair = is_name is None and gap in (" ", "+") and not shown.islower()
+        if shown.islower():
+            return is_name is None and gap in (" ", "+", "_", ".", "-") and level == LIKELY == other[2]
+        is_pair = is_name is None and gap in (" ", "+")
         return is_pair and (LIKELY in (level, other[2]) or subject.line(start) in personal_lines)
     return bool(_BESIDE.fullmatch(gap) or (labels.is_cell(text, start, end) and _is_listed(gap, other[0] < start)))
 

@@ -17,14 +17,15 @@ from kernel_gateway.privacy.texts import records_in
 _INHERITS = re.compile(
     r"\d+|values?|number|(?:rich_|plain_)?text|content|raw|formatted|full|home|work|primary|line_?\d|lines|e164|date"
 )
+_OF_A_PERSON = re.compile(r"ssn|dob|(?:date_of_)?birth_?(?:date|day)?|(?:first|last|given|family)_?name")
 _OWN_CONTACT = re.compile(
     r"(?:(?:work|home|personal|primary|user|cell|mobile)_?)?(?:e?_?mail(?:_?address)?|(?:tele)?phone(?:_?number)?)s?"
-    r"|mobile|ssn|dob|(?:date_of_)?birth_?(?:date|day)?|(?:first|last|given|family)_?name|last_?4"
+    rf"|mobile|last_?4|{_OF_A_PERSON.pattern}"
 )
-_OF_A_THING = re.compile(
-    r"sku|price|version|size|path|mime_?type|stars|stargazers_count|default_branch|industry|opening_hours|subject"
-)
+_OF_A_THING = re.compile(r"sku|price|size|path|mime_?type|stars|stargazers_count|default_branch|opening_hours")
+_OF_EITHER = re.compile(r"version|industry|subject")  # also of a lead, or of what someone wrote in a form
 _SENDER = re.compile(r"""(?:^|[,:"] ?)([^\W\d][^\n\0<>@,:"]{2,60}?)"? <[^\s<>@]{1,64}@""", re.MULTILINE)
+_IS_HEADING = re.compile(r"(?:[^\d@\[{]|(?:19|20)\d\d(?:-\d\d)?+(?![\d-]))[^@]*").fullmatch
 MAX_DEPTH = 100
 SHEET_ROWS = 20  # that are looked at to tell a spreadsheet
 
@@ -131,7 +132,7 @@ class Walk:
         """A spreadsheet's first row is its headings. A schema's fields, or a list of pairs, run downwards."""
         role = self._fields.role
         for rows in arrays:
-            if len(rows) > 1 and isinstance(heads := rows[0], list) and all(map(_is_heading, heads)):
+            if len(rows) > 1 and isinstance(heads := rows[0], list) and _are_headings(heads):
                 firsts = [str(row[0]) for row in rows[1:SHEET_ROWS] if isinstance(row, list) and row]
                 if not any(role(first) not in (None, OTHER, PERSON) for first in firsts):
                     yield from self._grid(heads, rows[1:])
@@ -158,12 +159,15 @@ class Walk:
             or has(_OWN_CONTACT.fullmatch)
             or (outer == "ADDRESS" and "ADDRESS" in roles)
         )
-        is_person = is_person and not has(_OF_A_THING.fullmatch)
+        bare = BARE_NAME if is_person else None
+        if is_person and not has(_OF_A_PERSON.fullmatch) and (has(_OF_A_THING.fullmatch) or has(_OF_EITHER.fullmatch)):
+            is_likely = outer == PERSON or ("EMAIL" in roles and not has(_OF_A_THING.fullmatch))
+            bare = PERSON if is_likely else None  # which takes only what reads as a full name
         for name, role in zip(names, roles, strict=True):
             if outer and role in (None, OTHER) and _INHERITS.fullmatch(normal(name)):
                 yield outer
             elif role == BARE_NAME:
-                yield role if is_person else None
+                yield bare
             elif role == CITY:
                 yield role if outer == "ADDRESS" else None
             elif role == POSTCODE:
@@ -181,5 +185,6 @@ def _cells(role: str | None, holders: list[Any], key: Any) -> Iterator[Column]:
             yield Column(role, list(map(itemgetter(key), chosen)), chosen, [key] * len(chosen))
 
 
-def _is_heading(cell: Any) -> bool:
-    return isinstance(cell, str) and "@" not in cell and not cell[:1].isdigit()
+def _are_headings(cells: list[Any]) -> bool:
+    """Some may be blank, or years."""
+    return all(cell is None or _IS_HEADING(str(cell)) for cell in cells if type(cell) is not str or cell)

@@ -29,9 +29,19 @@ _INTRODUCED = (
     r"""(?:"[^"\s]{6,}"|'[^'\s]{6,}'|[\w+/~.!@#$%^*-]{8,}=*)"""
     r"|\b(?:bearer|basic) [\w+/~.-]{16,}=*|://[^\s/:@]*:[^\s/\"',]+@"
 )
-_ANY = f"{_FORMATS}|-----END |{_INTRODUCED}"
+# Where the end of a value is plain to see, it may hold what would end it in a URL or a sentence.
+_ENCLOSED = (
+    r"(?im)^(?:export )?\w*(?:pass(?:word|wd|phrase)|secret|key|token)=[^\s=\"']*[;&?|,:()][^\s=\"']+\r?$"
+    r"""|pass(?:word|wd|phrase)["']? ?[:=] ?(?:"[^"\n ]+ [^"\n]{1,60}"|'[^'\n ]+ [^'\n]{1,60}')"""
+)
+_ANY = f"{_FORMATS}|-----END |{_INTRODUCED}|{_ENCLOSED}"
+_ENCLOSED_VALUE = re.compile(r"""[^:=]+[:=] ?["']?(.{8,}?)["']?\r?""")
+_IS_MIXED = re.compile(r"(?=.*\d[A-Za-z]|.*[A-Za-z]\d)(?!.*(?: [a-z]+){3}|[\w.]+\(.*\)$)").match
 _VALUE = re.compile(r"""://[^:]*:(.+)@|\w+ ([^:= ].*)|[^:=]+[:=] ?["']?(.*?)["']?""")
-_PLACEHOLDER = re.compile(r"[$<{\[%*].*|(.)\1*|(?:your|my|example)[_-].*|pass(?:word)?|[A-Z_]+|[a-z_]+\.[a-z_.]+")
+is_placeholder = re.compile(
+    r"(?:[<{\[*]|\$[{(]|%\().*|\$(?:[A-Z_][A-Z\d_]*|[a-z_]+)|%\w+%|%s"
+    r"|(.)\1*|(?:your|my|example)[_-].*|pass(?:word)?|[A-Z_]+|[a-z_]+\.[a-z_.]+"
+).fullmatch
 _MIN_CHARS = 12
 
 
@@ -43,18 +53,26 @@ def find(subject: Subject) -> Iterator[Span]:
         yield Span(start, end, "SECRET", whole="..." not in text[end - 3 : end + 3])
     if "PRIVATE KEY" in text:
         yield from (Span(start, end, "SECRET") for start, end in subject.scan(_KEY_END))
+    for place in subject.scan(_ENCLOSED):
+        match = _ENCLOSED_VALUE.fullmatch(text, *place)
+        if match and _IS_MIXED(match[1]) and could_be_secret(match[1]) and _is_named(subject, match.start(1)):
+            yield Span(*match.span(1), "SECRET")
     for start, end in subject.scan(_INTRODUCED):
         if not (match := _VALUE.fullmatch(text, start, end)) or not (group := match.lastindex):
             continue
-        is_named = group < 3 or subject.fields.role(subject.label(match.start(group))) == "SECRET"
+        is_named = group < 3 or _is_named(subject, match.start(group))
         after = text[end : end + 1]
         if group == 3 and (after in ("(", "[") or (after == " " and match[group].isalpha())):
             continue  # code, or a sentence such as `api_key: OpenAI key to use`
-        if is_named and (could_be_secret(match[group]) or (group == 1 and not _PLACEHOLDER.fullmatch(match[group]))):
+        if is_named and (could_be_secret(match[group]) or (group == 1 and not is_placeholder(match[group]))):
             yield Span(*match.span(group), "SECRET")
+
+
+def _is_named(subject: Subject, start: int) -> bool:
+    return subject.fields.role(subject.label(start)) == "SECRET"
 
 
 def could_be_secret(value: str) -> bool:
     """Not a word such as `required`, nor a name that stands for the secret."""
     is_words = re.fullmatch(r"_?[A-Za-z][a-z]*(?:[ _-][a-z]+|[A-Z][a-z]{2,}(?![a-z]))*\.?", value)
-    return not (is_words or _PLACEHOLDER.fullmatch(value))
+    return not (is_words or is_placeholder(value))

@@ -11,9 +11,14 @@ REACH = 400
 # No value has a bar or a closing bracket in it, and none starts with a dot. Progress lines are made of these.
 _STOP = re.compile(r".*(?:[\n\r|\]]|\A)(?:[.#*=> -]*\Z)?", re.DOTALL)
 _OPEN_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?!.*-----END [A-Z0-9 ]+-----)", re.DOTALL)
-_WRAPPED = re.compile(r"""(?:[^\n]*(?: |\\n)['"]\n *)+\Z""")
+_WRAPPED = re.compile(r"""(?:[^\n]*(?: |\\n)['"]\n *+)+\Z""")
 _WORD = re.compile(r"\w+")
+_BROKEN = re.compile(
+    r"[^\W\d][,.:]? (?:\+\d{1,3}(?: \d{1,5})*|\(\d{2,4}\)(?: \d{3})?|\d{3,4}(?: \d{3,4})+|[A-Z]{2}\d\d(?: [\dA-Z]{4})*"
+    r"|[\w.+() -]{0,20}\w-|[\w.+-]+@[\w-]*\.?\w?|(?:eyJ|gh[pousr]_|github_pat_|[sr]k[_-]|xox|AIza|AKIA)[\w.-]*)\n\Z"
+)
 _KEY_CHARS = 20_000
+_MAX_BROKEN_LINES = 3
 
 
 def settled_length(text: str, known: Known, credentials: Credentials) -> int:
@@ -29,6 +34,18 @@ def settled_length(text: str, known: Known, credentials: Credentials) -> int:
         end = text.rfind("\n", 0, wrapped.start()) + 1
     starts = [_start_of_seen(text, end, known), *(_start_of(value, text, end) for value in credentials.values)]
     return end if min(starts) == end else text.rfind("\n", 0, min(starts)) + 1
+
+
+def unbroken_length(text: str) -> int:
+    """Without the last few lines, if they are prose that ends as `textwrap` would leave the start of a value."""
+    end = text.rfind("\n") + 1
+    length = len(text)
+    for _ in range(_MAX_BROKEN_LINES):
+        start = text.rfind("\n", 0, max(0, end - 1)) + 1
+        if not _BROKEN.search(text, max(start, end - REACH), end):
+            break
+        length = end = start
+    return length
 
 
 def _start_of_seen(text: str, end: int, known: Known) -> int:

@@ -8,7 +8,11 @@ from functools import partial
 from kernel_gateway.privacy.fields import OTHER, Fields
 
 _MAX_LINE_CHARS = 4000
-_HEADER = re.compile(r"\n((?:[^\d\n:=(){}\[\]<]|(?<=[a-z_])\d(?!\d)){3,4000}+)(?=\n)")
+# Its only digits and brackets are as in Q1, line2, 2024 and total (USD).
+_HEADER = re.compile(
+    r"\n((?:[^\d\n:=(){}\[\]<]|(?<=[A-Za-z_])\d(?!\d)|(?<![.+/-])(?:19|20)\d\d(?![\d./-])|\([^\d\n()]{1,12}\))"
+    r"{3,4000}+)(?=\n)"
+)
 _HTML_HEADER = re.compile(r"<tr[^<>]{0,200}>((?:\s*+<th[^<>]{0,200}>[^<>]{0,200}</th>){1,500}+)\s*+</tr>")
 _HTML_CELL = re.compile(r">([^<>]*)</th>")
 _SERIES_FOOTER = re.compile(r"\nName: ([^,\n]{1,80}), (?:Length: \d+, )?dtype")

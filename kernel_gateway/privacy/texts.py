@@ -14,7 +14,10 @@ from kernel_gateway.privacy.fields import Fields
 
 Record = dict[str, str]
 
-_HEADING = r"""(?:[^\W\d]|#)[\w ./()*#-]{0,40}+"""
+csv.field_size_limit(2**31 - 1)  # or one long cell would hide every row after it
+
+_HEADING = r"(?:[^\W\d]|[#$%]|(?:19|20)\d\d(?:-\d\d)?+(?![\d-]))[\w ./()*#$%€£?&'+:-]{0,80}+"
+_IS_HEADING = re.compile(rf" *(?:{_HEADING})?").fullmatch
 _HEADER = re.compile(
     rf"""^\ufeff?(?:[ |*]*+"?{_HEADING}"? *+)?([,\t|;])(?:[ *]*+(?:"?{_HEADING}"? *+)?(?:\1|\r?$))++""", re.MULTILINE
 )
@@ -50,9 +53,22 @@ def _delimited(text: str, fields: Fields) -> Iterator[Record]:
     for header in _HEADER.finditer(text):
         if any(map(fields.role, header[0].split(header[1]))):
             with suppress(csv.Error):
-                names, *rows = csv.reader(text[header.start() :].splitlines(True), delimiter=header[1])
-                yield from (dict(zip(names, map(str.strip, row), strict=False)) for row in rows)
+                yield from _rows(csv.reader(text[header.start() :].splitlines(True), delimiter=header[1]), fields)
             return
+
+
+def _rows(rows: Iterator[list[str]], fields: Fields) -> Iterator[Record]:
+    """Another table may start after a blank line, unless there is one after every row."""
+    names, run, may_start = next(rows), 1, False
+    for row in rows:
+        if not row:
+            run, may_start = 0, may_start or run > 1
+            continue
+        if may_start and any(map(fields.role, row)) and all(map(_IS_HEADING, row)):
+            names = row
+        else:
+            yield dict(zip(names, map(str.strip, row), strict=False))
+        run, may_start = run + 1, False
 
 
 def _ruled(text: str) -> Iterator[Record]:

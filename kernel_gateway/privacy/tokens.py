@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from itertools import count, filterfalse, islice
 
 from kernel_gateway.privacy.chunks import Chunk
@@ -18,6 +18,8 @@ class Tokens:
         self.values: dict[str, str | None] = {}  # None for a credential that an earlier gateway had
         self.foreign: set[str] = set()  # token-shaped text that tools sent
         self.lent: set[str] = set()  # tokens that tools were given in place of their values
+        self.floor = 0  # new numbers are above it
+        self._skipped: set[str] = set()  # the foreign and the reserved
         self._counts = Counter[str]()
         self._unsaved: Chunk | None = None
         self._lock = threading.Lock()
@@ -36,8 +38,8 @@ class Tokens:
             return f"[{kind}]"
         with self._lock:
             if value not in self._tokens:
-                number = self._counts[kind] + 1
-                while (token := f"[{kind}_{number}]") in self.foreign or token in avoided:
+                number = max(self._counts[kind], self.floor) + 1
+                while (token := f"[{kind}_{number}]") in self._skipped or token in avoided:
                     number += 1
                 self._counts[kind] = number
                 self.values[token] = self._changes().tokens[token] = value
@@ -48,8 +50,8 @@ class Tokens:
         """For a whole column, with the loops in C. No value is empty, or there twice."""
         with self._lock:
             if new := list(filterfalse(self._tokens.__contains__, values))[: max(0, MAX_TOKENS - len(self.values))]:
-                numbered = map(f"[{kind}_%d]".__mod__, count(self._counts[kind] + 1))
-                tokens = list(islice(filterfalse(self.foreign.__contains__, numbered), len(new)))
+                numbered = map(f"[{kind}_%d]".__mod__, count(max(self._counts[kind], self.floor) + 1))
+                tokens = list(islice(filterfalse(self._skipped.__contains__, numbered), len(new)))
                 self._counts[kind] = int(tokens[-1][len(kind) + 2 : -1])
                 self.values.update(issued := dict(zip(tokens, new, strict=True)))
                 self._changes().tokens.update(issued)
@@ -67,7 +69,16 @@ class Tokens:
         with self._lock:
             if new := list(tokens - self.foreign)[: MAX_TOKENS - len(self.foreign)]:
                 self.foreign.update(new)
+                self._skipped.update(new)
                 self._changes().foreign += new
+
+    def reserve(self, tokens: Iterable[str]) -> None:
+        """Those not issued here may be another session's, so they must never come to mean someone else."""
+        with self._lock:
+            new = [token for token in tokens if token not in self.values and token not in self._skipped]
+            if new := new[: max(0, 2 * MAX_TOKENS - len(self._skipped))]:
+                self._skipped.update(new)
+                self._changes().reserved += new
 
     def lend(self, token: str) -> None:
         if token not in self.lent:
@@ -89,6 +100,7 @@ class Tokens:
         self.values.update(chunk.tokens)
         self._tokens.update((value, token) for token, value in chunk.tokens.items() if value)  # lets other threads in
         self.foreign.update(chunk.foreign)
+        self._skipped.update(chunk.foreign, chunk.reserved)
         self.lent.update(chunk.lent)
         self._counts |= Counter(chunk.counts)
 

@@ -18,10 +18,17 @@ _ORGANISATIONS = frozenset(
     technologies university school hospital foundation department store shop hotel restaurant cafe and &
     """.split()
 )
+_ABOUT_A_SECRET = frozenset(
+    """
+    string varchar boolean required optional hidden masked redacted secret encrypted hashed enabled disabled present
+    missing changed updated expired invalid incorrect unknown unchanged undefined default
+    """.split()
+)
 # No value, or the description of a field, as in `last_name: the surname to look for`.
 _NOTHING = (
     r"(?!(?i:n/?a|none|null|unknown|not \w+|string|varchar|required|optional)$)"
-    r"(?!\D{0,200}(?:\b(?:[Tt]he [a-z]|for |to [a-z]|(?:is|if|or|be|of) [a-z]| (?:name|address)\b)|[=|\[]))"
+    r"(?!\D{0,200}(?:\b(?:[Tt]he [a-z]|for |to [a-z]|(?:is|if|or|be|of) [a-z]| (?:name|address)\b)"
+    r"|[=\[]|\| (?:[a-z]|None)))"
 )
 _NAME = re.compile(rf"{_NOTHING}[^\W\d_][^\d/@_<>=:\[\]{{}}]{{0,100}}")
 _SENTENCE = re.compile(r" [a-z]+(?: [a-z]+){3}").search
@@ -37,14 +44,22 @@ def is_organisation(name: str) -> bool:
 
 
 def _is_persons(name: str) -> bool:
+    name = name.partition(" (")[0]
     if _USUAL_NAME(name):
         return not is_organisation(name)
     is_slug = name.islower() and " " not in name and "-" in name
     return bool(_NAME.fullmatch(name)) and name.count(" ") < 6 and not (is_slug or is_organisation(name))
 
 
+def _is_secret(value: str) -> bool:
+    """A password can be a plain word, which is then masked only under its label."""
+    if " " in value:
+        return secrets.could_be_secret(value) and not _SENTENCE(value)
+    return not (secrets.is_placeholder(value) or value.lower().rstrip(".") in _ABOUT_A_SECRET)
+
+
 _TESTS: dict[str, Callable[[str], object]] = {
-    "NAME": re.compile(rf"{_NOTHING}(?=.*[^\W\d])(?!.*\w\.[a-z])[^/]{{1,200}}").fullmatch,
+    "NAME": re.compile(rf"{_NOTHING}(?=.*[^\W\d])(?!\S*\w\.[a-z]\S*$)[^/]{{1,200}}(?: \([^()]{{1,40}}\))?").fullmatch,
     BARE_NAME: _is_persons,
     PERSON: lambda value: _FULL_NAME.fullmatch(value) and _is_persons(value),
     "EMAIL": re.compile(r"[^\s@]{1,200}@[^\s@]{1,200}").fullmatch,
@@ -57,7 +72,7 @@ _TESTS: dict[str, Callable[[str], object]] = {
     POSTCODE: re.compile(r"(?=.*\d)[\w -]{3,10}").fullmatch,
     CITY: _NAME.fullmatch,
     "DATE_OF_BIRTH": lambda value: len(value) < 40 and births.readings(value),
-    "SECRET": lambda value: 6 <= len(value) <= 10_000 and secrets.could_be_secret(value) and not _SENTENCE(value),
+    "SECRET": lambda value: 6 <= len(value) <= 10_000 and _is_secret(value),
 }
 _ANYTHING = re.compile(r"(?=.*\w).{1,1000}", re.DOTALL).fullmatch
 _LEAST_PHONE = 10**7

@@ -32,6 +32,7 @@ _ESCAPED_ASCII = re.compile(rb"\\u00[3-5]")
 _FULL = "this session has seen too many personal values to mask more. Start a new session."
 # Most tool calls' arguments. No value is as short as these numbers, save a postcode.
 _ARE_COUNTS = re.compile(rf"\{{(?:(?!.(?:zip|plz)){SHORT_KEY}(?:\d{{1,4}}|true|false|null),?){{0,8}}\}}").fullmatch
+_DETACHED_FLOOR = 9_000_000
 _SHORT_CHARS, _MAX_SHORT_TEXTS, _MAX_TOOL_NAMES = 200, 256, 10_000
 
 _Item = TypeVar("_Item")
@@ -55,6 +56,10 @@ class Vault:
         self._tool_names: set[str] = set()  # notices name them, which is no sign of anything personal
         self._untouched: dict[str, object] = {}  # short texts that can quote no result, and when that was found
         self._sealed_now, self._sealed_before = deque[bytes](), set[bytes]()
+
+    @property
+    def has_tokens(self) -> bool:
+        return bool(self._tokens.values)
 
     @property
     def may_be_slow(self) -> bool:
@@ -112,12 +117,17 @@ class Vault:
         return TOKEN.sub(lambda match: self._tokens.value_of(match[0]) or match[0], text) if self._is_sealed else text
 
     def values_in(self, code: str) -> dict[str, str]:
-        tokens = () if self._is_sealed else TOKEN.findall(code)
-        return {token: value for token in tokens if (value := self._tokens.value_of(token))}
+        if tokens := dict.fromkeys(TOKEN.findall(code)):
+            self._tokens.reserve(tokens)
+        return {} if self._is_sealed else {token: value for token in tokens if (value := self._tokens.value_of(token))}
 
     def restore_context(self, context: dict[str, Any]) -> Any:
         """The model wrote this, so every token that it was given is meant as one."""
-        return context if self._is_sealed else _substitute(context, lambda token: self._tokens.value_of(token) or token)
+        return _substitute(context, lambda token: self.values_in(token).get(token, token))
+
+    def detach(self) -> None:
+        """For a copy that is never saved. Its new tokens get numbers that the session itself will not reach."""
+        self._tokens.floor = _DETACHED_FLOOR
 
     def restore_arguments(self, arguments: dict[str, Any], tool: str) -> Any:
         """Outside sealed mode literals are real already: a token here was built by the code, or is a tool's text."""

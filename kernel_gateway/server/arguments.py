@@ -33,7 +33,7 @@ class ExecuteCode(Arguments):
 
 
 class ReadOutput(Arguments):
-    cell: int = Field(ge=1)
+    cell: int = Field(ge=1, lt=2**63)
     offset: int = Field(0, ge=0)
     limit: int | None = Field(None, ge=1)
 

@@ -8,6 +8,7 @@ from mcp_types import CallToolResult, ContentBlock, ImageContent, TextContent
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.journal.records import Image
 from kernel_gateway.sessions.places import OverloadError
+from kernel_gateway.wire.cells import METADATA_KEY
 
 
 def failure(error: GatewayError, session: str | None = None) -> CallToolResult:
@@ -24,4 +25,4 @@ def reply_with(
     content += [ImageContent(data=base64.b64encode(image.data).decode(), mime_type=image.mime_type) for image in images]
     if notices:
         content.append(TextContent(text=notices))
-    return CallToolResult(content=content, is_error=is_error, _meta={"kernel_gateway": meta} if meta else None)
+    return CallToolResult(content=content, is_error=is_error, _meta={METADATA_KEY: meta} if meta else None)

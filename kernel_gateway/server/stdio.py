@@ -1,7 +1,6 @@
 """Serving on standard input and output."""
 
 import os
-import signal
 import stat
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -11,26 +10,22 @@ import anyio
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
+from kernel_gateway.server.signals import cancel_on_signal
+
 _READ_BYTES = 2**16
 
 
 async def serve_stdio(server: Server[Any]) -> None:
-    """Until the client closes its end, or SIGTERM."""
+    """Until the client closes its end, or a signal comes."""
     async with anyio.create_task_group() as tasks:
         pipes: tuple[Any, ...] = ()
         if os.name == "posix" and _is_pipe(0) and _is_pipe(1):
             pipes = _Pipe(0, tasks.cancel_scope), _Pipe(1, tasks.cancel_scope)
             os.dup2(2, 1)  # a stray print must not reach the client
-            tasks.start_soon(_stop_on_signal, tasks.cancel_scope)
+            tasks.start_soon(cancel_on_signal, tasks.cancel_scope)
         async with stdio_server(*pipes) as (reader, writer):
             await server.run(reader, writer, server.create_initialization_options())
         tasks.cancel_scope.cancel()
-
-
-async def _stop_on_signal(scope: anyio.CancelScope) -> None:
-    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
-        await anext(signals)
-        scope.cancel()
 
 
 def _is_pipe(descriptor: int) -> bool:

@@ -16,6 +16,7 @@ from kernel_gateway.journal.records import HOME, Header, Reply, Request, State
 from kernel_gateway.journal.store import Folder
 from kernel_gateway.journal.vaults import load_vault
 from kernel_gateway.packages.known import in_language
+from kernel_gateway.privacy.vault import TOKEN
 from kernel_gateway.sessions import notices
 from kernel_gateway.sessions.cell import Cell, Watcher
 from kernel_gateway.sessions.desk import Desk
@@ -50,6 +51,7 @@ class Live:
         self._limits = services.settings.limits
         try:
             self.recorder = Recorder(journal, load_vault(journal, services.settings.pii, services.credentials))
+            self._knows_of_tokens = self.recorder.vault.has_tokens
             self.mailbox = Mailbox(journal, self.recorder.vault.mask)
             self.desk = Desk(services, self.recorder, folder.packages)
             self._close_abandoned_cell()
@@ -150,6 +152,10 @@ class Live:
             what = "was cancelled" if is_cancelled else f"had ended ({status_of(cell)}) when it was cancelled"
             self.mailbox.add(f"Cell {number} {what}; read_output has what it printed. {calls}".strip())
         is_for_model = not (is_unheard or cell.inputs.by_person)
+        if is_for_model and not self._knows_of_tokens and TOKEN.search(text.head, 0, budget):
+            # After a restart, a model that passes no handle is in a new session, and still remembers the old tokens.
+            self._knows_of_tokens = True
+            about.append(notices.FIRST_TOKENS)
         told, state = self.mailbox.take(about) if is_for_model else _NOTHING_TOLD
         if cell.inputs.by_person:
             told = self.mailbox.tell_person(about)

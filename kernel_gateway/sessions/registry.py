@@ -54,6 +54,7 @@ class Registry:
         if not create:
             raise SessionError("There is no session yet. execute_code starts one.")
         session = self.new()
+        session.replaces_another = self._default is not None
         self._default = session.handle
         return session
 

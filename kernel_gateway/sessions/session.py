@@ -13,6 +13,7 @@ from kernel_gateway.errors import GatewayError, JournalError, SessionError
 from kernel_gateway.hosts.seam import Died
 from kernel_gateway.journal.records import Header, Request
 from kernel_gateway.journal.store import Folder, UnknownSessionError
+from kernel_gateway.sessions import notices
 from kernel_gateway.sessions.cell import Watcher
 from kernel_gateway.sessions.chores import ChoreError
 from kernel_gateway.sessions.claiming import claim
@@ -39,6 +40,7 @@ class Session:
         self.folder = folder
         self.last_used = anyio.current_time()
         self.live: Live | None = None
+        self.replaces_another = False  # as a caller's default
         self._services = services
         self._places = places
         self._limits = services.settings.limits
@@ -67,6 +69,9 @@ class Session:
 
     async def execute(self, request: Request, ask: Ask | None = None, watcher: Watcher | None = None) -> Answered:
         async with self._awake() as live:
+            if self.replaces_another:
+                self.replaces_another = False
+                live.mailbox.add(notices.REPLACED)
             return await live.run(request, ask, watcher)
 
     def turn(self) -> AbstractAsyncContextManager[Live]:
@@ -230,6 +235,7 @@ class Session:
     async def _sleep(self, *, erases: bool = False) -> None:
         live, self.live = self.live, None
         if live is None:
+            self._places.leave(self)  # a spare is given its place before it wakes
             return
         self._keeping.cancel()
         with anyio.CancelScope(shield=True):

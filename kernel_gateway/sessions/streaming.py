@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 from kernel_gateway.config.settings import MAX_OUTPUT_CHARS
 from kernel_gateway.hosts.seam import Stream
+from kernel_gateway.privacy.streams import unbroken_length
 from kernel_gateway.privacy.vault import MAX_TOKEN_CHARS, Vault
 from kernel_gateway.sessions.text import MaskedText
 from kernel_gateway.sessions.transcript import Transcript
@@ -29,6 +30,7 @@ class Lens:
         if self._reveals:
             token = _OPEN_TOKEN.search(text, max(0, len(text) - MAX_TOKEN_CHARS))
             return token.start() if token else len(text)
+        text = text[: unbroken_length(text)]
         for _ in range(_MAX_STEPS_BACK):  # the line that one value starts on may hold the end of another
             if (length := self._vault.settled(text)) == len(text):
                 return length

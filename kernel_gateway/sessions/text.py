@@ -72,8 +72,13 @@ class MaskedText:
         return Page(text, f"{notice} Next: read_output(cell={cell}, offset={end})" if end < len(self) else notice)
 
 
+def whole_excerpt(text: str, budget: int, mask: Callable[[str], str]) -> str:
+    """Masked and cut as a reply is."""
+    return MaskedText.of(text, 0, "", mask).cut(budget, None)
+
+
 def excerpt(text: str, budget: int, mask: Callable[[str], str]) -> str:
-    """Masked and cut, at a cost that does not grow with the text."""
+    """At a cost that does not grow with the text. Not for tables: the end is masked without the heading."""
     part = budget // 2 + _GAP_MARGIN
     if len(text) <= 2 * part:
         return masked if len(masked := mask(text)) <= budget else MaskedText(masked).cut(budget, None)

@@ -32,7 +32,9 @@ export class Feed<T> {
       }
       if (state.error) throw state.error; // so that the poll backs off
     };
-    this.poll = new Poll({ factory, frequency: { interval, max: MAX_RETRY_MS }, standby: () => !isWanted() });
+    this.poll = new Poll({ factory, frequency: { interval }, standby: () => !isWanted() });
+    // The constructor would raise this to 30 s.
+    this.poll.frequency = { ...this.poll.frequency, max: Math.max(interval, MAX_RETRY_MS) };
   }
 
   refresh = (): void => void this.poll.refresh();

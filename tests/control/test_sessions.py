@@ -84,6 +84,24 @@ async def test_the_timeline_has_durations_and_errors_a_window_at_a_time(agent, c
     assert [call.number for call in (await control.calls(agent.session, 1, 2)).items] == [2, 3]
 
 
+async def test_the_timeline_hides_a_name_that_was_learned_later(agent, control):
+    await agent.ok("tools.fx.echo(text='Marguerite Okonkwo'); tools.fx.mirror(full_name='Marguerite Okonkwo');")
+    assert (await control.calls(agent.session)).items[0].arguments == '{"text":"[NAME_1]"}'
+
+
+async def test_the_end_of_a_running_cells_long_table_is_masked_by_its_heading(agent, control):
+    async def printed():
+        texts = [output["text"] for cell in (await control.cells(agent.session)).items for output in cell.outputs]
+        return texts and "\n2990," in texts[0] and texts[0]
+
+    table = "print('id,dob,plan', *(f'{n},{1940 + n % 60}-06-03,gold' for n in range(3000)), sep='\\n')"
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(agent.run, f"{table}\n{SPIN}")
+        shown = await eventually(printed)
+        await control.interrupt(agent.session)
+    assert "left out" in shown and "-06-03" not in shown
+
+
 async def test_variables_are_masked_and_no_cut_shows_part_of_a_value(agent, control):
     await agent.ok(f"""
         import os
@@ -171,11 +189,11 @@ async def test_fork_close_and_erase(agent, control):
         await control.cells(copy)
 
 
-async def test_the_notebook_attaches_itself(agent, control):
+async def test_the_notebook_is_masked(agent, control):
     await agent.ok(f"'{EMAIL}'")
     made = await control.notebook(agent.session)
     nbformat.validate(made)
-    assert [cell["source"] for cell in made["cells"][:2]] == [f"%attach {agent.session}", "'[EMAIL_1]'"]
+    assert made["cells"][0]["source"] == "'[EMAIL_1]'"
 
 
 async def test_servers_and_tools_with_a_call_that_runs(agent, control):

@@ -42,3 +42,13 @@ def test_a_journal_that_changes_while_it_is_read_is_read_again(resting, monkeypa
 
     monkeypatch.setattr(Journal, "latest", overtaken)
     assert store.summary(folder).cells == 1
+
+
+def test_a_sweep_leaves_the_users_own_folders(tmp_path):
+    store = Store(tmp_path, 7)
+    for name in ("2026-notes", "0" * 32):
+        (store.root / name).mkdir()
+        (store.root / name / "a.txt").touch()
+        os.utime(store.root / name / "a.txt", (1, 1))
+    store.sweep()
+    assert os.listdir(store.root) == ["2026-notes"]

@@ -48,7 +48,7 @@ async def test_it_is_masked_everywhere_and_never_trusted(gateway, tmp_path):
             import pandas as pd
             from IPython.display import HTML
             row = tools.fx.mirror(to="ann@example.com", note="```\\n<script>")
-            display(pd.DataFrame([row]), HTML("<script>alert(1)</script>"))
+            display(pd.DataFrame([row]), HTML("<script>alert(1)</script><b>kept</b><img src='http://127.0.0.1/'>"))
             display({"text/plain": "harmless", "text/html": "<b>bob@example.com</b>"}, raw=True)
             """,
             context={"who": "cid@example.com"},
@@ -59,7 +59,9 @@ async def test_it_is_masked_everywhere_and_never_trusted(gateway, tmp_path):
     assert "@example" not in text and "[EMAIL_1]" in text and agent.session not in text and "trusted" not in text
     notebook = nbformat.reads(text, as_version=4)
     notary = NotebookNotary(secret=b"k", store_factory=MemorySignatureStore)
-    assert "<script>alert" in text and not notary.check_signature(notebook) and not notary.check_cells(notebook)
+    html = notebook.cells[0].outputs[1].data["text/html"]
+    assert "<b>kept</b>" in html and "<script" not in html and "<img" not in html
+    assert not notary.check_signature(notebook) and not notary.check_cells(notebook)
     assert "\n````text\n" in notebook.cells[1].source
 
 
@@ -74,6 +76,13 @@ async def test_exports_and_replay_mask_by_the_sessions_own_settings_and_all_that
     shown = json.dumps(await agent.notebook()) + (await agent.command("audit")).stdout
     assert "B-12345" not in shown and "Quux" not in shown and "find [NAME_1]" in shown
     await agent.command("replay", agent.session)
+
+
+async def test_a_token_that_an_export_makes_up_never_comes_to_mean_someone_else(agent):
+    await agent.ok("to = 'bob@example.com'")
+    source = code_cells(await agent.notebook())[0].source
+    assert await agent.ok("print('ann@example.com')") == "[EMAIL_1]\n" and "bob" not in source
+    assert "is not a token of this session" in await agent.fails(f"{source}; tools.fx.mirror(to=to)")
 
 
 _TEXT = st.text("ab\n", max_size=6)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -45,6 +46,21 @@ async def test_no_way_out_shows_the_value(agent, code):
     answer = await agent.run(code)
     shown = answer.text + answer.notices + await agent.read_all(2, limit=4999)
     assert "[EMAIL_1]" in shown and "neil" not in shown and "example" not in shown
+
+
+@pytest.mark.parametrize("mode", ["outputs", "sealed"])
+async def test_a_token_from_an_earlier_session_never_comes_to_mean_someone_else(tmp_path, mode):
+    settings = {"servers": {"fx": FIXTURE}, "pii": {"mode": mode, "reveal_to": ["fx.*"] * (mode == "sealed")}}
+    show, send = "print(tools.fx.echo(text='bob@example.com'))", "tools.fx.mirror(to='[EMAIL_1]')"
+    async with served(tmp_path, settings) as gateway:
+        answer = await gateway.run(f"{show}; {send}")
+        assert answer.text.startswith("[EMAIL_2]") and "not a token of this session" in answer.text
+        assert "afresh" in answer.notices and "afresh" not in (await gateway.run(show)).notices
+        await gateway.ok("1", context={"to": "[EMAIL_3]"})
+    async with served(tmp_path, settings) as later:
+        woken = replace(later, session=answer.meta["session"])
+        assert await woken.ok("print('cid@example.com')") == "[EMAIL_4]\n"
+        assert "not a token of this session" in await woken.fails(send)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sqlite3
 import stat
 from contextlib import closing
@@ -11,8 +12,10 @@ import anyio
 import msgspec
 import pytest
 
+from kernel_gateway.config.settings import Settings
+from kernel_gateway.gateway import open_gateway
 from kernel_gateway.journal.journal import Journal
-from tests.support.agent import is_running, served, until
+from tests.support.agent import is_running, served, until, write_config
 from tests.support.upstream import FIXTURE
 
 pytestmark = pytest.mark.anyio
@@ -69,14 +72,26 @@ async def test_the_least_recently_used_session_makes_room(tmp_path):
         assert await agents[2].ok("x") == "2"
 
 
-@pytest.mark.parametrize(("ending", "flags"), [("stdin", ()), ("SIGTERM", ()), ("stdin", ("--no-sandbox",))])
+async def test_a_spare_that_never_woke_gives_up_its_place(tmp_path, monkeypatch):
+    monkeypatch.setattr("kernel_gateway.sessions.registry._SECOND_SPARE_SECONDS", 600)
+    settings = Settings(state_dir=tmp_path, limits={"live_sessions": 1})
+    async with open_gateway(settings, keep_spare=True) as gateway:
+        await gateway.sessions.new().close()
+        unused = gateway.sessions.new()
+        assert unused.live is None and await unused.hibernate()
+        assert not gateway.sessions._places._taken  # or the next session would try to hibernate it for ever
+
+
+@pytest.mark.parametrize(
+    ("ending", "flags"), [("stdin", ()), ("SIGTERM", ()), ("SIGHUP", ()), ("stdin", ("--no-sandbox",))]
+)
 async def test_a_handle_resumes_after_a_restart(tmp_path, ending, flags):
     async with served(tmp_path, flags=flags) as gateway:
         agent = await gateway.started()
         await agent.ok(_SET_UP)
         processes = [gateway.process, *gateway.process.children(recursive=True)]
-        if ending == "SIGTERM":
-            processes[0].terminate()
+        if ending != "stdin":
+            processes[0].send_signal(signal.Signals[ending])
             await until(lambda: not is_running(processes[0]))
     await until(lambda: not any(map(is_running, processes)))
     assert list(agent.stored.parent.iterdir()) == [agent.stored]
@@ -201,6 +216,8 @@ def age(agent, days):
 async def test_retention_counts_from_any_use_and_the_default_shortens_no_other(tmp_path):
     async with served(tmp_path, {"limits": {"retention_days": 30}}) as gateway:
         await (longer := await gateway.started()).ok("1")
+    write_config(tmp_path, {})
+    await gateway.command("run", "--session", longer.session, "-c", "1")
     async with served(tmp_path) as gateway:
         read, unread = await gateway.started(), await gateway.started()
         await read.ok("1"), await unread.ok("1")

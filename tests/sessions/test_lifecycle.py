@@ -26,7 +26,9 @@ async def test_without_a_handle_the_process_has_its_own_session(gateway, agent):
     assert first.meta["session"] != agent.session and "NameError" in await agent.fails("x")
     assert await gateway.ok("x") == "1"
     await gateway.manage("close")
-    assert (await gateway.run("1")).meta["session"] != first.meta["session"]
+    second = await gateway.run("1")
+    assert second.meta["session"] != first.meta["session"] and "This is a new session" in second.notices
+    assert "new session" not in first.notices + (await gateway.run("1")).notices
 
 
 async def test_an_unknown_or_closed_handle_is_an_error(gateway):

@@ -51,7 +51,7 @@ def answer(request, tools):
                 subprocess.Popen([sys.executable, "-c", "import sys; sys.stdin.read()"])
             if "exit" in arguments:
                 sys.exit(arguments["exit"])
-            if "raw" in arguments:
+            if "raw" in arguments and "requestState" not in params:
                 return [arguments["raw"].replace("ID", str(request["id"]))]
             if "add" in arguments:
                 tools.append({"name": arguments["add"]})

@@ -108,6 +108,33 @@ async def test_a_wrong_id_in_a_requests_own_stream_does_no_harm(agent):
     assert await agent.ok("tools.events.act(raw=raw) is None", context={"raw": raw}) == "True"
 
 
+@pytest.mark.parametrize("size", [1, 20_000, 200_000])
+@pytest.mark.parametrize(
+    ("item", "value"),
+    [
+        ('{"name": "Zo\\u00eb", "id": "3e123"}', {"name": "Zoë", "id": "3e123"}),
+        ('[1180591620717411303424, "a\\/b"]', [2**70, "a/b"]),
+        ('{"mean": NaN, "n": 1}', {"mean": None, "n": 1}),
+        ('{"mean": 1e999, "n": 1}', {"mean": None, "n": 1}),
+    ],
+)
+async def test_structured_content_means_the_same_at_any_size_and_by_any_transport(agent, item, value, size):
+    code = f"""
+        raw = '{{"jsonrpc": "2.0", "id": ID, "result": {{"content": [], "structuredContent": {{"rows": [%s]}}}}}}'
+        raw %= ", ".join([item] * {size})
+        [tools[server].act(raw=raw) == {{"rows": [value] * {size}}} for server in ("stdio", "json")]
+    """
+    assert await agent.ok(code, context={"item": item, "value": value}) == "[True, True]"
+
+
+async def test_a_local_server_may_put_its_answer_off_but_cannot_ask_for_input(agent):
+    raw = '{"jsonrpc": "2.0", "id": ID, "result": {"resultType": "input_required", %s}}'
+    later = raw % '"requestState": "later"'
+    assert await agent.ok("tools.stdio.act(raw=raw)", context={"raw": later}) == "'called'"
+    asking = raw % '"inputRequests": {"where": {"method": "roots/list"}}'
+    assert "asked for input" in await agent.fails("tools.stdio.act(raw=raw)", context={"raw": asking})
+
+
 async def test_an_errors_data_is_shown(agent):
     raw = '{"jsonrpc": "2.0", "id": ID, "error": {"code": -32602, "message": "Invalid", "data": {"missing": "q"}}}'
     assert 'Invalid {"missing": "q"}' in await agent.fails("tools.stdio.act(raw=raw)", context={"raw": raw})

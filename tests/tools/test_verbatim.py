@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kernel_gateway.privacy import pieces
 from kernel_gateway.tools import verbatim
 from kernel_gateway.tools.shapes import Shapes
 
@@ -19,19 +20,20 @@ _JSON = st.recursive(
 )
 
 
-@given(st.lists(_JSON), st.sampled_from([None, 2]), st.booleans())
-def test_value_and_shape_do_not_depend_on_size(value, indent, ensure_ascii):
+@given(st.lists(_JSON), st.sampled_from([None, 2]), st.booleans(), st.sampled_from([7, 2**21]))
+def test_value_and_shape_do_not_depend_on_size(value, indent, ensure_ascii, huge):
     text = " " + json.dumps(value, indent=indent, ensure_ascii=ensure_ascii)
     small, large = Shapes(), Shapes()
     small.note("t", verbatim.parse(text))
-    with patch.object(verbatim, "_LARGE_BYTES", 2):
+    with patch.multiple(verbatim, _LARGE_BYTES=2, HUGE_BYTES=huge), patch.object(pieces, "PIECE_BYTES", 8):
         large.note("t", parsed := verbatim.parse(text))
     assert msgspec.json.decode(verbatim.encode([parsed, 1])) == [value, 1] and large.dump() == small.dump()
 
 
 @pytest.mark.parametrize("odd", ["1e999", "1E+400", "9" * 5000, "NaN", '"\\ud800"', "1,"], ids=lambda odd: odd[:8])
-def test_what_a_kernel_could_not_parse_stays_text(odd):
-    text = f"[{'0,' * 50_000}{odd}]"
+@pytest.mark.parametrize("count", [50_000, verbatim.HUGE_BYTES // 2 - 2])
+def test_what_a_kernel_could_not_parse_stays_text(odd, count):
+    text = f"[{'0,' * count}{odd}]"
     assert verbatim.parse(text) == text
 
 

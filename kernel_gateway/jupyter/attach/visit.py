@@ -14,7 +14,7 @@ from kernel_gateway.control.connection import Connection, ControlError
 from kernel_gateway.control.views import ApprovalView, Asked, Finished, Progress, Queued, Shown
 from kernel_gateway.journal.notebook import ROUTINE
 from kernel_gateway.journal.records import Request
-from kernel_gateway.jupyter.safety import safe_data
+from kernel_gateway.journal.safety import safe_data
 from kernel_gateway.wire.launch import Language
 
 MAGICS = ("%attach", "%detach", "%reveal", "%mask", "%debug", "%%typescript", "%%javascript")

@@ -1,6 +1,6 @@
 """A session's cells and calls, as the pages that the panel shows."""
 
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from kernel_gateway.control.client import Control
 from kernel_gateway.control.requests import MAX_WINDOW
 from kernel_gateway.control.views import CallView, CellView
+from kernel_gateway.journal.safety import safe_output
 from kernel_gateway.jupyter.extension.handler import Query
-from kernel_gateway.jupyter.safety import safe_data
 
 T = TypeVar("T")
 
@@ -28,12 +28,13 @@ class Page(Struct, Generic[T], frozen=True):
 async def cells(control: Control, query: Query, handle: str) -> Page[CellView]:
     """Those up to `known` are left out, since the panel has them."""
     asked = max(query.after or 0, query.known) if query.known else query.after
-    window = await control.cells(handle, asked, query.limit)
+    wanted = query.limit if query.after is None else query.after + query.limit - (asked or 0)
+    window = await control.cells(handle, asked, wanted)
     after = _start(query, window.total)
     if asked is not None and asked < after:  # more than a page has come since it last asked
         window = await control.cells(handle, after, query.limit)
     shown = [cell for cell in window.items if cell.number <= after + query.limit]
-    return Page([replace(cell, outputs=list(map(_safe, cell.outputs))) for cell in shown], after, window.total)
+    return Page([replace(cell, outputs=list(map(safe_output, cell.outputs))) for cell in shown], after, window.total)
 
 
 async def calls(control: Control, query: Query, handle: str) -> Page[CallView]:
@@ -53,8 +54,3 @@ async def calls(control: Control, query: Query, handle: str) -> Page[CallView]:
 
 def _start(query: Query, total: int) -> int:
     return max(0, total - query.limit) if query.after is None else min(query.after, total)
-
-
-def _safe(output: dict[str, Any]) -> dict[str, Any]:
-    """Lab's own sanitiser would let an output load a remote image, and so send data out of the sandbox."""
-    return output | {"data": safe_data(output["data"])} if "data" in output else output

@@ -25,7 +25,7 @@ async def _overview(control: Control, _: Query) -> dict[str, object]:
 
 
 async def _notebook(control: Control, _: Query, handle: str) -> Attachment:
-    made = await control.notebook(handle, attached=False)
+    made = await control.notebook(handle)
 
     async def pieces() -> AsyncGenerator[bytes]:
         yield (await anyio.to_thread.run_sync(lambda: json.dumps(made, indent=1, ensure_ascii=False))).encode()

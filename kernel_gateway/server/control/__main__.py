@@ -6,7 +6,6 @@ and no other client has a request open.
 
 import logging
 import os
-import signal
 import sys
 from pathlib import Path
 from typing import TextIO
@@ -17,6 +16,7 @@ from kernel_gateway.control.launch import Launch
 from kernel_gateway.errors import GatewayError, first_error
 from kernel_gateway.gateway import open_gateway
 from kernel_gateway.server.control.listener import ControlSocket, control_socket
+from kernel_gateway.server.signals import cancel_on_signal
 
 _POLL_SECONDS = 0.05
 
@@ -34,9 +34,7 @@ async def _serve(state_dir: Path, parent: TextIO) -> None:
         with parent:
             parent.write(door.home.id)
         tasks.start_soon(_until_unneeded, door, tasks.cancel_scope)
-        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
-            await anext(signals)
-        tasks.cancel_scope.cancel()
+        await cancel_on_signal(tasks.cancel_scope)
 
 
 async def _until_unneeded(door: ControlSocket, serving: anyio.CancelScope) -> None:

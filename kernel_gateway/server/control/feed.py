@@ -22,7 +22,7 @@ from kernel_gateway.sessions.outputs import rich_forms, text_of
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.sessions.streaming import Lens, Passage
-from kernel_gateway.sessions.text import excerpt
+from kernel_gateway.sessions.text import excerpt, whole_excerpt
 from kernel_gateway.sessions.transcript import plain
 from kernel_gateway.wire.cells import IMAGE_TYPES
 
@@ -142,7 +142,7 @@ class Feed:
         if isinstance(output, Cleared):
             return Shown("clear_output", {"wait": output.wait})
         if isinstance(output, Raised):
-            lines = excerpt(plain(output.traceback), _MAX_TEXT_CHARS, show).split("\n")
+            lines = whole_excerpt(plain(output.traceback), _MAX_TEXT_CHARS, show).split("\n")
             name = excerpt(output.name, _MAX_NAME_CHARS, show)
             return Shown("error", {"ename": name, "evalue": lines[-1].partition(": ")[2], "traceback": lines})
         content: dict[str, Any] = {"data": self._forms(output.data), "metadata": {}}
@@ -155,7 +155,7 @@ class Feed:
     def _forms(self, data: dict[str, str]) -> dict[str, Any]:
         """As in the exported notebook, the other forms are kept only if nothing in any of them needs masking."""
         show, text = self._lens.show, plain(text_of(data))
-        shown = excerpt(text, _MAX_TEXT_CHARS, show)
+        shown = whole_excerpt(text, _MAX_TEXT_CHARS, show)
         rich = {mime: form for mime, form in rich_forms(data).items() if len(form) <= _MAX_TEXT_CHARS}
         is_clean = shown == text and all(show(form) == form for form in rich.values())
         return bundle(shown, rich if is_clean else {}) | {mime: data[mime] for mime in IMAGE_TYPES if mime in data}

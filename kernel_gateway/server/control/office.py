@@ -1,7 +1,10 @@
 """What a gateway does for an operator, who may use any caller's session."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any, assert_never
+from weakref import WeakKeyDictionary
 
 import anyio
 import msgspec
@@ -11,17 +14,18 @@ from kernel_gateway.control import record, requests
 from kernel_gateway.control.connection import Connection
 from kernel_gateway.control.views import CellView, SessionState, SessionView, Window
 from kernel_gateway.gateway import Gateway
-from kernel_gateway.journal.notebook import Node, notebook, outputs
+from kernel_gateway.journal.journal import Journal
+from kernel_gateway.journal.notebook import Mask, notebook, outputs
 from kernel_gateway.journal.records import Reply
+from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.server.control import toolbox
 from kernel_gateway.server.control.feed import Feed, approval_view
 from kernel_gateway.server.control.glances import Glances, download
+from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.sessions.streaming import Lens
-from kernel_gateway.sessions.text import excerpt
+from kernel_gateway.sessions.text import whole_excerpt
 from kernel_gateway.tools.origin import LOCAL_CALLER
-
-_in_thread = anyio.to_thread.run_sync
 
 
 class Office:
@@ -31,6 +35,7 @@ class Office:
         self._sessions = gateway.sessions
         self._questions = gateway.sessions.services.operators.questions
         self._glances = Glances()
+        self._last_shown = WeakKeyDictionary[Cell, tuple[int, str]]()
 
     async def serve(self, request: requests.Request, connection: Connection) -> None:
         match request:
@@ -76,8 +81,10 @@ class Office:
                 return None
             case requests.ReadCells():
                 return await self._cells(self._session(request), request)
+            case requests.ReadCalls(after=after, limit=limit):
+                return await _read(self._session(request), partial(record.calls, after=after, limit=limit))
             case requests.ReadNotebook():
-                return await _notebook(self._session(request))
+                return await _read(self._session(request), notebook)
             case requests.ListVariables() | requests.ListFiles():
                 return await self._glances.listing(self._session(request), request)
             case requests.Complete() | requests.Inspect():
@@ -106,34 +113,40 @@ class Office:
             folder,
         )
 
-    async def _cells(self, session: Session, request: requests.ReadCells) -> Window[CellView]:
+    async def _cells(self, session: Session, request: requests.ReadCells) -> msgspec.Raw:
         recorder = await session.memory()
-        vault, budget = recorder.vault, self._gateway.settings.limits.output_chars
         cell = session.live and session.live.running
         text, images = (cell.outputs.transcript.so_far(), cell.outputs.gallery.images) if cell else ("", ())
         begun = recorder.cells
 
-        def read() -> Window[CellView]:
-            with session.folder.read() as journal:
-                window = record.cells(journal, vault.mask, request.after, request.limit)
+        def read(journal: Journal, mask: Mask) -> Window[CellView]:
+            window = record.cells(journal, mask, request.after, request.limit)
             if window.items and (last := window.items[-1]).status == "unfinished" and last.number >= begun:
-                shown = excerpt(text[: Lens(vault, reveals=False).settled(text)], budget, vault.mask)
+                shown = self._so_far(cell, text, recorder.vault) if cell else ""
                 so_far = outputs(last.number, Reply("ok", "kept", shown, images=images)) if last.number == begun else ()
                 window.items[-1] = replace(last, status="running", outputs=list(so_far))
             return window
 
-        window = await _in_thread(read)
-        recorder.commit()
-        return window
+        return await _read(session, read)
+
+    def _so_far(self, cell: Cell, text: str, vault: Vault) -> str:
+        """Masked whole, since a table's heading says what its last rows hold; but not again until there is more."""
+        digest, shown = self._last_shown.get(cell, (None, ""))
+        if digest != hash(text):
+            settled = text[: Lens(vault, reveals=False).settled(text)]
+            shown = whole_excerpt(settled, self._gateway.settings.limits.output_chars, vault.mask)
+            self._last_shown[cell] = hash(text), shown
+        return shown
 
 
-async def _notebook(session: Session) -> msgspec.Raw:
+async def _read(session: Session, read: Callable[[Journal, Mask], object]) -> msgspec.Raw:
+    """With the session's own vault, so that any new token is on record before it is shown."""
     recorder = await session.memory()
 
-    def read() -> Node:
+    def work() -> bytes:
         with session.folder.read() as journal:
-            return notebook(journal, recorder.vault.mask)
+            return msgspec.json.encode(read(journal, recorder.vault.mask))
 
-    made = await _in_thread(lambda: msgspec.json.encode(read()))
+    made = await anyio.to_thread.run_sync(work)
     recorder.commit()
     return msgspec.Raw(made)

@@ -18,6 +18,7 @@ from kernel_gateway.server.http.metrics import Metrics
 from kernel_gateway.server.http.quota import Quota
 from kernel_gateway.sessions.places import StoppingError
 from kernel_gateway.sessions.session import Session
+from kernel_gateway.wire.cells import METADATA_KEY
 
 calls = logging.getLogger("kernel_gateway.calls")
 
@@ -46,6 +47,7 @@ class RemoteCaller(Caller):
             raise SessionError("Pass `session`: the handle is at the end of each reply from execute_code.")
         session = self.new_session()
         if key is not None:
+            session.replaces_another = key in self.defaults
             self.defaults[key] = session.handle
         return session
 
@@ -65,7 +67,7 @@ class RemoteCaller(Caller):
             yield
 
     def replying(self, ctx: Context, tool: str, result: CallToolResult, seconds: float) -> None:
-        meta = (result.meta or {}).get("kernel_gateway", {})
+        meta = (result.meta or {}).get(METADATA_KEY, {})
         outcome = "overload" if "retry_after" in meta else meta.get("status", "failed" if result.is_error else "ok")
         self._metrics.answered(tool, outcome, seconds, is_cell="status" in meta)
         if handle := meta.get("session"):

@@ -17,6 +17,7 @@ from kernel_gateway.server.http.auth import Auth
 from kernel_gateway.server.http.connection import KEEP_ALIVE_SECONDS, Connection
 from kernel_gateway.server.http.front import Front
 from kernel_gateway.server.http.memory import release_after_peaks
+from kernel_gateway.server.signals import stop_signals
 
 logger = logging.getLogger(__name__)
 
@@ -33,12 +34,12 @@ class _Server(uvicorn.Server):
 
 
 async def serve_http(gateway: Gateway, address: Address, listener: socket.socket, auth: Auth) -> None:
-    """Until SIGTERM or SIGINT. A second one ends the wait for running cells."""
+    """Until a signal comes. A second one ends the wait for running cells."""
     for secret in auth.secrets:
         gateway.sessions.services.credentials.add(secret)
     logger.setLevel(logging.INFO)
     logging.getLogger("uvicorn").setLevel(logging.ERROR)  # or anyone could fill the log with malformed requests
-    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+    with anyio.open_signal_receiver(*stop_signals()) as signals:
         async with anyio.create_task_group() as tasks:
             if auth.issuer is not None:
                 tasks.start_soon(auth.issuer.run)

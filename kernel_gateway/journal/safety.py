@@ -23,6 +23,11 @@ _CLEANER = nh3.Cleaner(tags=_TAGS, attributes=_ATTRIBUTES, clean_content_tags={"
 _MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
 
 
+def safe_output(output: dict[str, Any]) -> dict[str, Any]:
+    """For an untrusted one too: Lab's own sanitiser would let it load a remote image."""
+    return output | {"data": safe_data(output["data"])} if "data" in output else output
+
+
 def safe_data(data: dict[str, Any]) -> dict[str, Any]:
     """Plain text, JSON, pictures, and HTML with nothing but structure. Markdown becomes such HTML; SVG an image."""
     safe = {mime: data[mime] for mime in _AS_THEY_ARE if mime in data}

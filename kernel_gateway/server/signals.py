@@ -1,0 +1,25 @@
+"""The signals on which a gateway saves its sessions and ends."""
+
+import os
+import signal
+from collections.abc import Set
+
+import anyio
+
+
+def stop_signals() -> set[signal.Signals]:
+    """SIGHUP comes when a client's terminal is closed, unless `nohup` has turned it off."""
+    hangs_up = os.name == "posix" and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN
+    return {signal.SIGTERM, signal.SIGINT, *([signal.SIGHUP] if hangs_up else [])}
+
+
+async def cancel_on_signal(scope: anyio.CancelScope, but: Set[signal.Signals] = frozenset()) -> None:
+    with anyio.open_signal_receiver(*stop_signals() - but) as signals:
+        await anext(signals)
+        scope.cancel()
+
+
+def ignore_impatience() -> None:
+    """While the last checkpoints are made. Ctrl-C still cuts them short."""
+    for number in stop_signals() - {signal.SIGINT}:
+        signal.signal(number, signal.SIG_IGN)
