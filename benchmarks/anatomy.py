@@ -26,11 +26,10 @@ Database.commit = lambda self: self._pending.clear()
 from kernel_gateway.privacy.vault import Vault
 Vault.admit = Vault.mask = lambda self, given, **_: given
 """,
-    "And without the SDK's client and the upstream": """
-import mcp, mcp_types
-result = mcp_types.CallToolResult(content=[mcp_types.TextContent(text='[{"id": 1}]')])
-async def call_tool(*_): return result
-mcp.Client.call_tool = call_tool
+    "And without the upstream and its pipes": """
+from kernel_gateway.tools.transports.shortcut import Answer, Shortcut, Text
+async def call(*_): return Answer([Text('[{"id": 1}]')])
+Shortcut.call = call
 """,
 }
 SERVE = "from kernel_gateway.cli import main; main(['--config', 'gateway.toml'])"

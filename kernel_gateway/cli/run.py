@@ -21,7 +21,7 @@ from kernel_gateway.errors import GatewayError
 from kernel_gateway.journal.records import Request
 from kernel_gateway.server.arguments import MAX_CODE_CHARS, ExecuteCode
 from kernel_gateway.server.control.listener import control_socket
-from kernel_gateway.server.signals import cancel_on_signal
+from kernel_gateway.server.signals import cancel_on_signal, ignore_impatience
 
 if TYPE_CHECKING:
     from kernel_gateway.control.client import Control
@@ -62,12 +62,16 @@ async def main(options: Namespace) -> int:
             answered = await session.execute(cell)
             return Finished.of(answered.cell, answered.reply)
 
-        status = 1
+        status = None
         async with anyio.create_task_group() as tasks:
             if os.name == "posix":
                 tasks.start_soon(cancel_on_signal, tasks.cancel_scope, {signal.SIGINT})
             status = await _run_all(cells, run)
             tasks.cancel_scope.cancel()
+        ignore_impatience()
+        if status is None:
+            print("Stopped by a signal. The session is kept.", file=sys.stderr)
+            return 1
         sessions.services.store.sweep_old()  # this process seldom lives until the gateway's own sweep
     with suppress(OSError):
         if any(session.folder.workspace.iterdir()):

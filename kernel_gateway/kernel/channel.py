@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import os
 import queue
+import select
 import socket
 import threading
 from collections.abc import Callable
@@ -20,8 +21,7 @@ from kernel_gateway.wire.chores import Chunk
 
 _MAX_AWAITED_CALLS = MAX_OPEN_CALLS * 3 // 4  # leaves the gateway room to read their cancellations
 _CHUNKS_READ_AHEAD = 16
-_OWN_THREADS = 3  # the main one, iopub's and this socket's
-_SMALL_BYTES = 2**15
+_QUICK_SECONDS, _SMALL_BYTES = 0.005, 2**15
 _REPLIES = msgspec.json.Decoder(ToolReply)
 
 
@@ -44,28 +44,28 @@ class Channel:
         self._chunks = queue.Queue[Chunk](_CHUNKS_READ_AHEAD)
         self._awaits_chunks = False
         self._nudges: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._lock = threading.Lock()
+        self._reading, self._writing = threading.Lock(), threading.Lock()
         self._per_thread = threading.local()
         self._pid = os.getpid()
         threading.Thread(target=self._read, name="tools", daemon=True).start()
 
     def request(self, op: Operation, server: str | None, tool: str | None, arguments: bytes) -> ToolReply:
-        """A lone caller reads a small reply itself, which spares it two changes of thread."""
-        if self._is_needed() or threading.active_count() > _OWN_THREADS:
+        """A lone caller reads a quick, small reply itself, which spares it two changes of thread."""
+        if self._is_needed():
             return self.send(op, server, tool, arguments)()
-        call_id = next(self._ids)
-        self._write(self._frame(call_id, op, server, tool, arguments))
-        # Taken whole or not at all, since a signal's handler can raise at any moment.
-        seen = self._socket.recv(_SMALL_BYTES, socket.MSG_PEEK)
-        if (body := frames.sole_body(seen)) and (reply := _REPLIES.decode(body)).id == call_id:
-            self._socket.recv(len(seen))
+        frame = self._frame(call_id := next(self._ids), op, server, tool, arguments)
+        wait = self._expect(call_id)
+        self._write(frame)
+        if select.select([self._socket], [], [], _QUICK_SECONDS)[0] and (reply := self._take(call_id)):
             return reply
-        return self._expect(call_id)()
+        self._nudges.put(None)
+        return wait()
 
     def send(self, op: Operation, server: str | None, tool: str | None, arguments: bytes) -> Callable[[], ToolReply]:
         """Returns what waits for the reply, once."""
         frame = self._frame(call_id := next(self._ids), op, server, tool, arguments)
         wait = self._expect(call_id)
+        self._nudges.put(None)
         self._write(frame)
         return wait
 
@@ -107,7 +107,7 @@ class Channel:
 
     def _expect(self, call_id: int) -> Callable[[], ToolReply]:
         box: queue.SimpleQueue[ToolReply] = queue.SimpleQueue()  # far lighter than a Future
-        self._deliver_to(call_id, box.put)
+        self._waiting[call_id] = box.put
         return box.get
 
     def _deliver_to(self, call_id: int, deliver: Callable[[ToolReply], None]) -> None:
@@ -115,24 +115,40 @@ class Channel:
         self._nudges.put(None)
 
     def _write(self, frame: bytes) -> None:
-        with self._interrupts, self._lock:
+        with self._interrupts, self._writing:
             self._socket.sendall(frame)
 
     def _is_needed(self) -> bool:
         return bool(self._waiting or self._awaits_chunks or self._on_close)
+
+    def _take(self, call_id: int) -> ToolReply | None:
+        """Whole or not at all, since a signal's handler can raise at any moment."""
+        if self._reading.locked():
+            return None
+        with self._reading, suppress(BlockingIOError):
+            seen = self._socket.recv(_SMALL_BYTES, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+            if (body := frames.sole_body(seen)) and (reply := _REPLIES.decode(body)).id == call_id:
+                del self._waiting[call_id]
+                self._socket.recv(len(seen))
+                return reply
+        return None
 
     def _read(self) -> None:
         with suppress(EOFError):
             while True:
                 while not self._nudges.empty() or not self._is_needed():
                     self._nudges.get()
-                frame = frames.receive(self._socket)
-                if (chunk := Chunk.parse(frame)) is not None:
-                    self._awaits_chunks = not chunk.is_last
-                    self._chunks.put(chunk)
-                    continue
-                reply = _REPLIES.decode(frame)
-                if deliver := self._waiting.pop(reply.id, None):  # none, if its caller was interrupted
-                    deliver(reply)
+                with self._reading:
+                    if self._is_needed():
+                        self._pass_on(frames.receive(self._socket))
         if self._on_close:
             self._on_close()
+
+    def _pass_on(self, frame: bytearray) -> None:
+        if (chunk := Chunk.parse(frame)) is not None:
+            self._awaits_chunks = not chunk.is_last
+            self._chunks.put(chunk)
+            return
+        reply = _REPLIES.decode(frame)
+        if deliver := self._waiting.pop(reply.id, None):  # a cancelled call is answered twice
+            deliver(reply)

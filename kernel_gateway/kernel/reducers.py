@@ -30,6 +30,7 @@ _SINGLETONS = {
     "matplotlib": ["rcParams"],
     "pandas": ["options"],
 }
+_SMALL_ARRAY_BYTES = 2**22
 _DISPATCHER = functools.singledispatch(repr)
 _DISPATCHER_PARTS = ("register", "dispatch", "registry", "_clear_cache")
 
@@ -44,6 +45,9 @@ def reduce(value: Any) -> Any:
         _refuse(value)
     if kind.__name__.endswith("Block") and kind.__module__ == "pandas.core.internals.blocks":
         return _block(value)
+    if (arrays := sys.modules.get("pandas.api.extensions")) and issubclass(kind, arrays.ExtensionArray):
+        make, arguments, *rest = value.__reduce_ex__(5)
+        return make, _apart(arguments), *map(_apart, rest)
     return NotImplemented
 
 
@@ -57,30 +61,27 @@ def singletons() -> Iterator[tuple[int, Any]]:
 
 
 class ArrayViews:
-    """Wherever it is, a view stays one if a variable is on the same memory.
-
-    Not all others, nor those on what pandas lends out read-only: it must not find memory shared that it does not know
-    to be.
-    """
+    """Wherever it is, a view stays one if a variable is on the same memory; but a slice keeps no large array alive."""
 
     def __init__(self, variables: dict[str, Any]) -> None:
         self._ndarray: Any = getattr(sys.modules.get("numpy"), "ndarray", None)
-        arrays = (value for value in variables.values() if type(value) is self._ndarray)
-        self._bases = {
-            id(array.base if type(array.base) is self._ndarray and array.flags.writeable else array) for array in arrays
-        }
+        self._bases: set[int] = set()
+        for array in (value for value in variables.values() if type(value) is self._ndarray):
+            base = array.base if type(array.base) is self._ndarray else array
+            if base.nbytes <= max(2 * array.nbytes, _SMALL_ARRAY_BYTES):
+                self._bases.add(id(base))
 
     def reduce(self, view: Any) -> Any:
         if type(view) is not self._ndarray or id(base := view.base) not in self._bases:
             return None
-        if not (base.flags.forc and view.size) or base.dtype.hasobject:
+        if not (base.flags.forc and base.dtype.isnative and view.size) or base.dtype.hasobject:
             return None
         offset = view.ctypes.data - base.ctypes.data
         return restore_view, (base, view.shape, view.dtype, offset, view.strides, view.flags.writeable)
 
 
 class _Copy:
-    """Is loaded as an array with memory of its own."""
+    """Is loaded as an array with memory of its own: pandas must not find any shared that it does not know to be."""
 
     def __init__(self, array: Any) -> None:
         self._array = array
@@ -117,7 +118,15 @@ def restore_path(relative: str) -> pathlib.Path:
 def _block(block: Any) -> Any:
     """pandas forgets which columns it has yet to copy, so a write to one frame would change those made from it."""
     make, (values, *rest) = block.__reduce__()
-    return make, (_Copy(values) if type(values).__name__ == "ndarray" else values[:], *rest)
+    return make, (_apart(values[:]), *rest)
+
+
+def _apart(state: Any) -> Any:
+    if type(state) is tuple:
+        return tuple(map(_apart, state))
+    if type(state) is dict:
+        return {name: _apart(part) for name, part in state.items()}
+    return _Copy(state) if type(state).__name__ == "ndarray" else state
 
 
 def _refuse(_: object) -> Any:

@@ -19,7 +19,9 @@ _VERSION = re.compile(
     rf"""|[\s"':=_(]*+(?:{"version"[::-1]}|(?:{"ver|release|build|firmware|section"[::-1]})(?![a-z]))""",
     re.IGNORECASE,
 )
-_FOUR_PART_PACKAGE = re.compile(r"(?:\b(?:opencv-|types-|nvidia-(?:cu|n[cpv]))[\w.-]*|-stubs):? +$")
+_FOUR_PART_PACKAGE = re.compile(
+    r"\b(?:opencv-(?:contrib-)?python(?:-headless)?|nvidia-[a-z-]+-cu\d\d|pandas-stubs|scipy-stubs):? +$"
+)
 _VERSION_REACH = 24
 _RANGE_START, _RANGE_END = re.compile(rf"(?:{_V4}|(?i:\bip))-$"), re.compile(rf"-{_V4}")
 _ANY = f"{_V4}|{_V6}|{_CLIPPED_V6}"

@@ -110,7 +110,9 @@ def _is_value(subject: Subject, start: int, end: int, kind: str, word: str) -> b
     """One word or number. The shorter it is, the more likely it is something else."""
     text = subject.text
     if not word.isdigit():
-        is_distinct = len(word) > 3 and word not in ORDINARY and not (word.isalpha() and text[start:end].islower())
+        shown = text[start:end]
+        is_a_word = word.isalpha() and (shown.islower() or (kind == "SECRET" and shown.istitle()))
+        is_distinct = len(word) > 3 and word not in ORDINARY and not is_a_word
         return word not in PLAIN and (is_distinct or subject.role(start, end) == kind)
     if subject.ascii[start - 1 : start] == b"." and not subject.stands_alone(start, end):
         return False

@@ -25,7 +25,7 @@ _OWN_CONTACT = re.compile(
 _OF_A_THING = re.compile(r"sku|price|size|path|mime_?type|stars|stargazers_count|default_branch|opening_hours")
 _OF_EITHER = re.compile(r"version|industry|subject")  # also of a lead, or of what someone wrote in a form
 _SENDER = re.compile(r"""(?:^|[,:"] ?)([^\W\d][^\n\0<>@,:"]{2,60}?)"? <[^\s<>@]{1,64}@""", re.MULTILINE)
-_IS_HEADING = re.compile(r"(?:[^\d@\[{]|(?:19|20)\d\d(?:-\d\d)?+(?![\d-]))[^@]*").fullmatch
+_IS_HEADING = re.compile(r"(?:[^\d@]|(?:19|20)\d\d(?:-\d\d)?+(?![\d-]))[^@]*").fullmatch
 MAX_DEPTH = 100
 SHEET_ROWS = 20  # that are looked at to tell a spreadsheet
 
@@ -187,4 +187,4 @@ def _cells(role: str | None, holders: list[Any], key: Any) -> Iterator[Column]:
 
 def _are_headings(cells: list[Any]) -> bool:
     """Some may be blank, or years."""
-    return all(cell is None or _IS_HEADING(str(cell)) for cell in cells if type(cell) is not str or cell)
+    return all(isinstance(cell, str | int) and _IS_HEADING(str(cell)) for cell in cells if cell not in (None, ""))

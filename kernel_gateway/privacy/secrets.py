@@ -39,7 +39,7 @@ _ENCLOSED_VALUE = re.compile(r"""[^:=]+[:=] ?["']?(.{8,}?)["']?\r?""")
 _IS_MIXED = re.compile(r"(?=.*\d[A-Za-z]|.*[A-Za-z]\d)(?!.*(?: [a-z]+){3}|[\w.]+\(.*\)$)").match
 _VALUE = re.compile(r"""://[^:]*:(.+)@|\w+ ([^:= ].*)|[^:=]+[:=] ?["']?(.*?)["']?""")
 is_placeholder = re.compile(
-    r"(?:[<{\[*]|\$[{(]|%\().*|\$(?:[A-Z_][A-Z\d_]*|[a-z_]+)|%\w+%|%s"
+    r"(?:[<{\[*]|\$[{(]|%\().*|\$(?:[A-Z_][A-Z\d_]*|[A-Za-z_.]+)|%\w+%|%s"
     r"|(.)\1*|(?:your|my|example)[_-].*|pass(?:word)?|[A-Z_]+|[a-z_]+\.[a-z_.]+"
 ).fullmatch
 _MIN_CHARS = 12

@@ -59,7 +59,8 @@ def _delimited(text: str, fields: Fields) -> Iterator[Record]:
 
 def _rows(rows: Iterator[list[str]], fields: Fields) -> Iterator[Record]:
     """Another table may start after a blank line, unless there is one after every row."""
-    names, run, may_start = next(rows), 1, False
+    first = names = next(rows)
+    run, may_start = 1, False
     for row in rows:
         if not row:
             run, may_start = 0, may_start or run > 1
@@ -68,6 +69,8 @@ def _rows(rows: Iterator[list[str]], fields: Fields) -> Iterator[Record]:
             names = row
         else:
             yield dict(zip(names, map(str.strip, row), strict=False))
+        if names is not first and len(row) == len(first):  # what looked like headings may have been a row
+            yield dict(zip(first, map(str.strip, row), strict=True))
         run, may_start = run + 1, False
 
 

@@ -21,7 +21,7 @@ _ORGANISATIONS = frozenset(
 _ABOUT_A_SECRET = frozenset(
     """
     string varchar boolean required optional hidden masked redacted secret encrypted hashed enabled disabled present
-    missing changed updated expired invalid incorrect unknown unchanged undefined default
+    missing changed updated expired invalid incorrect unknown unchanged undefined default password
     """.split()
 )
 # No value, or the description of a field, as in `last_name: the surname to look for`.
@@ -59,7 +59,9 @@ def _is_secret(value: str) -> bool:
 
 
 _TESTS: dict[str, Callable[[str], object]] = {
-    "NAME": re.compile(rf"{_NOTHING}(?=.*[^\W\d])(?!\S*\w\.[a-z]\S*$)[^/]{{1,200}}(?: \([^()]{{1,40}}\))?").fullmatch,
+    "NAME": re.compile(
+        rf"(?=(?s:.){{1,245}}$){_NOTHING}(?=.*[^\W\d])(?!\S*\w\.[a-z]\S*$)[^/]{{1,200}}(?: \([^()]{{1,40}}\))?"
+    ).fullmatch,
     BARE_NAME: _is_persons,
     PERSON: lambda value: _FULL_NAME.fullmatch(value) and _is_persons(value),
     "EMAIL": re.compile(r"[^\s@]{1,200}@[^\s@]{1,200}").fullmatch,

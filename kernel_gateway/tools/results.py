@@ -18,7 +18,9 @@ async def value_of(result: Result, *, is_wrapped: bool) -> Any:
     """Raises CallError if the tool failed. `is_wrapped` if the output schema's only property is `result`."""
     if result.is_error:
         text = "\n".join(_texts(result))
-        raise CallError(text or str(_structured(result) or "the tool failed and did not say why"))
+        if not text and (structured := _structured(result)):
+            text = verbatim.encode(structured).decode()
+        raise CallError(text or "the tool failed and did not say why")
     if _size(result) > verbatim.HUGE_BYTES:
         return await anyio.to_thread.run_sync(_value, result, is_wrapped, abandon_on_cancel=True)
     return _value(result, is_wrapped)

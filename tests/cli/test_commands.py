@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -125,3 +126,15 @@ def test_a_quick_command_imports_only_what_it_needs(tmp_path, command, unneeded)
     line = [sys.executable, "-X", "importtime", COMMAND, command, "--config", write_config(tmp_path, {})]
     imported = subprocess.run(line, capture_output=True, text=True, check=True).stderr
     assert "kernel_gateway.cli" in imported and not re.findall(rf"\| +(?:{unneeded})\b.*", imported)
+
+
+def test_run_saves_its_session_on_a_signal(command, tmp_path):
+    code = "import time; x = 41; open('begun', 'w').close(); time.sleep(60)"
+    line = [COMMAND, "run", "-c", code, "--config", write_config(tmp_path, {})]
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not list(tmp_path.glob("state/sessions/*/workspace/begun")):
+            time.sleep(0.02)
+        process.terminate()
+        assert "Stopped by a signal" in process.stderr.read() and process.wait() == 1
+    handle = re.search(r"s_\w+", command("sessions", settings={}).stdout)[0]
+    assert command("run", "--session", handle, "-c", "x + 1", settings={}).stdout == "42\n"

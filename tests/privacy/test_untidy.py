@@ -45,6 +45,8 @@ def test_nor_does_it_in_a_printed_table(show, heading):
         "id,status\n1,ok\n\nid,first_name,last_name\n2,Priya,Raman\n",
         "first_name,last_name,via\r\r\nAnn,Lee,phone\r\r\nPriya,Raman,phone\r\r\n",
         f"note,first_name,last_name\n{'x' * 200_000},Ann,Lee\ny,Priya,Raman\n",
+        "full_name,via\nAnn Lee,web\nBob Lee,web\n\nZed Lee,phone\nPriya Raman,web\n",
+        [["[id]", "full_name"], [1, "Priya Raman"]],
         {"name": "Priya Raman", "email": "p@example.com", "subject": "Refund"},
         {"Name": "Priya Raman", "Email": "p@example.com", "Industry": "Retail"},
         {"name": "Priya Raman", "ssn": "536-90-4399", "version": 3},
@@ -53,7 +55,7 @@ def test_nor_does_it_in_a_printed_table(show, heading):
         {"full_name": "Dr.med. Priya Raman"},
         {"name": "Priya Raman (Acme Inc)", "email": "p@example.com"},
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_the_name_is_learned(result):
     assert not re.search("Priya|Raman", after(result).mask("Sent to Priya Raman."))
@@ -90,7 +92,13 @@ def test_a_password_in_its_field(word):
     assert word not in after(row := {"user": "bob", "password": word}).mask(repr(row))
 
 
-@pytest.mark.parametrize("word", ["required", "string", "$PASSWORD", "${db_password}", "<hidden>", "********"])
+def test_a_plain_word_is_a_password_only_under_its_label():
+    assert after({"pwd": "Documents", "api_key": "sunshine"}).mask("Documents in sunshine") == "Documents in sunshine"
+
+
+@pytest.mark.parametrize(
+    "word", ["Password", "required", "string", "$PASSWORD", "${db_password}", "<hidden>", "********"]
+)
 def test_what_stands_for_a_password_is_left(word):
     assert after(row := {"password": word}).mask(repr(row)) == repr(row)
 
@@ -105,7 +113,8 @@ def test_what_stands_for_a_password_is_left(word):
         ("{'password': 'at least 8 characters'}", None),
         ("api_key=load_v2(settings)", None),
         ("opencv-python-headless 4.10.0.84\npandas-stubs: 2.2.3.1", None),
-        ("web-01 10.2.3.4", "web-01 [IP_ADDRESS_1]"),
+        ("opencv-worker: 10.2.3.4", "opencv-worker: [IP_ADDRESS_1]"),
+        ("password: $dbPassword", None),
     ],
 )
 def test_where_a_value_ends(text, shown):

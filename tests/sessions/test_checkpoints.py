@@ -112,9 +112,12 @@ async def test_views_stay_views_wherever_they_are_and_however_often_they_are_sav
         grid = np.arange(12).reshape(3, 4); row, split = grid[0], {"train": grid[:2]}
         model = types.SimpleNamespace(weights=np.zeros((2, 2))); layer = model.weights[1]
         column = np.zeros((3, 1)); frame = pd.DataFrame(column, copy=False); lazy = frame.copy(deep=False)
-        times = pd.DataFrame({"t": pd.to_datetime(["2020"])}); lent, lazy_times = times.t.to_numpy(), times[:]
+        times = pd.DataFrame({"t": pd.to_datetime(["2020"])}); lent, lazy_times = np.asarray(times.t.array), times[:]
+        counts = pd.DataFrame({"n": [1, 2]}).convert_dtypes(); numbers, lazy_counts = counts.n.to_numpy(), counts[["n"]]
+        top, days = np.arange(2_000_000)[:3], np.arange(5).astype(">M8[D]")[1:]
     """)
     first = replace(agent, session=(await agent.manage("fork")).meta["session"])
+    assert sum(path.stat().st_size for path in first.stored.glob("checkpoint-*")) < 10**6
     await first.ok("1")
     second = replace(agent, session=(await first.manage("fork")).meta["session"])
     for fork in (first, second):
@@ -123,6 +126,8 @@ async def test_views_stay_views_wherever_they_are_and_however_often_they_are_sav
             assert row[0] == split["train"][0, 0] == model.weights[1, 0] == 7
             frame.iloc[0, 0], times.iloc[0, 0] = 1, pd.Timestamp("2030")
             assert lazy.iloc[0, 0] == 0 and lazy_times.t[0].year == 2020
+            counts.iloc[0, 0] = 77
+            assert lazy_counts.n[0] == 1 and str(days[0]) == "1970-01-02"
         """)
         await fork.manage("close")
 

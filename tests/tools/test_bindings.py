@@ -55,6 +55,20 @@ async def test_a_reply_that_nobody_waits_for_any_more_goes_to_no_other_call(agen
     """)
 
 
+async def test_calls_from_threads_that_python_does_not_know_of_and_from_a_signal_handler(agent):
+    await agent.ok("""
+        import _thread, queue, signal
+        done = queue.SimpleQueue()
+        work = lambda name: done.put(all(tools.fx.echo(text=f"{name} {n}") == f"{name} {n}" for n in range(100)))
+        for name in "ab": _thread.start_new_thread(work, (name,))
+        work("c")
+        assert all(done.get() for _ in range(3))
+        signal.signal(signal.SIGALRM, lambda *_: done.put(tools.fx.echo(text="rang")))
+        signal.setitimer(signal.ITIMER_REAL, 0.003)
+        assert tools.fx.sleep(seconds=0.05) and done.get() == "rang"
+    """)
+
+
 def text(*texts):
     return [{"type": "text", "text": item} for item in texts]
 
