@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from packaging.utils import canonicalize_name
-
 _SAME_NAME = """
     aiofiles aiohttp altair anthropic arrow astropy attrs babel bcrypt bitarray black bleach bokeh boto3 botocore
     brotli cachetools cairosvg catboost cbor2 cffi chardet charset_normalizer click colorama contourpy croniter
@@ -50,7 +48,6 @@ _MODULES = {name: name.replace("_", "-") for name in _SAME_NAME.split()} | {
 }
 _LABELS = {f"npm:{name}" for name in _NPM.split()}
 _PACKAGES = {module.lower(): package for module, package in _MODULES.items()}
-_NAMES = set(map(canonicalize_name, _MODULES.values()))
 _AS_FOR_NPM = re.compile(r"(@?[\w./-]+)(@.+)?")
 
 
@@ -76,7 +73,7 @@ def in_language(requirements: Sequence[str], language: str) -> Sequence[str]:
     def is_npm(text: str) -> bool:
         found = _AS_FOR_NPM.fullmatch(text)
         return found is not None and (
-            is_known(f"npm:{found[1]}") or canonicalize_name(package_meant(text)) not in _NAMES
+            is_known(f"npm:{found[1]}") or package_meant(text).lower().replace("_", "-") not in _MODULES.values()
         )
 
     return requirements if language == "python" else [f"npm:{text}" if is_npm(text) else text for text in requirements]

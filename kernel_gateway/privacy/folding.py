@@ -3,21 +3,22 @@
 import re
 import unicodedata
 
-# Scripts that put no space between words, or between a name and its particle.
+# Scripts that put no space between words, or between a name and its particle. A pattern with these is slow to
+# compile, so that is left until it is used.
 UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 
 _TABLE = bytes(
     code if code > 127 or code == ord("\n") else ord(chr(code).lower() if chr(code).isalnum() else " ")
     for code in range(256)
 )
-_OTHER_BREAKS = re.compile(rf"[^\w\x00-\x7f]|[{UNSPACED}]")
+_OTHER_BREAKS = rf"[^\w\x00-\x7f]|[{UNSPACED}]"
 _ACCENTS = re.compile(r"[\u0300-\u036f]")
 
 
 def fold(text: str) -> str:
     """Keeps each offset and line break."""
     if not text.isascii():
-        text = _OTHER_BREAKS.sub(" ", text.replace("İ", "I").lower())
+        text = re.sub(_OTHER_BREAKS, " ", text.replace("İ", "I").lower())
     return text.encode().translate(_TABLE).decode()
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from itertools import filterfalse
 
 from kernel_gateway.privacy import births, phones
@@ -19,7 +20,7 @@ _UNIT = r"(?:(?i:flat|apt\.?|apartment|suite|studio|unit|room) )?\d+\w?[,\0]"
 _STREET = re.compile(rf"\n(?:{_UNIT} ?|(?!{_UNIT})(?=[^\n,\0]*\d))([^\n,\0]*[^\W\d]{{3}}[^\n,\0]*)[,\0]")
 _NOT_A_DIGIT = re.compile(r"[^\d\n]+")
 _NATIONAL_PART = re.compile(r"\n(?:\+|00|(?=1\d{10}\b))\d{1,3}?(\d{10})\b")
-_HAS_UNSPACED = re.compile(f"[{UNSPACED}]").search
+_HAS_UNSPACED = partial(re.search, f"[{UNSPACED}]")
 _PHONE_NOISE = str.maketrans("", "", " .-()/")
 _ODD_EMAIL = re.compile(r"\n(?![\w.+-]+@[\w-]+\.[A-Za-z]{2})(.+)", re.ASCII)
 

@@ -13,8 +13,8 @@ from kernel_gateway.privacy.words import ORDINARY, PLAIN
 
 POSTCODE_LABEL = r"(?i)zip|post.?code|postal|plz"
 
-_UNSPACED_RUN = re.compile(rf"[\w -]{{0,12}}?[{UNSPACED}]+(?:[\w -]{{1,12}}?[{UNSPACED}]+)*")
-_SHORT_NAMES = re.compile(rf"(?<!\w)([{UNSPACED}]{{1,2}}?)(?: ?([{UNSPACED}]{{1,2}}))?(?!\w)")
+_UNSPACED_RUN = rf"[\w -]{{0,12}}?[{UNSPACED}]+(?:[\w -]{{1,12}}?[{UNSPACED}]+)*"
+_SHORT_NAMES = rf"(?<!\w)([{UNSPACED}]{{1,2}}?)(?: ?([{UNSPACED}]{{1,2}}))?(?!\w)"
 _ABBREVIATIONS = frozenset("jr sr esq phd mba sc eng inc ltd co st str ave rd dr ln ct pl blvd".split())
 _WIDE_GAP = re.compile(r'[^\w\s]{4}|["|\t\0\[\]={}]|: |[^\n ]  {2,}\S')
 
@@ -126,14 +126,14 @@ def _is_value(subject: Subject, start: int, end: int, kind: str, word: str) -> b
 
 def _unspaced(subject: Subject, known: Known, personal_lines: _Lines) -> Iterator[Span]:
     text, values, lengths = subject.text, known.unspaced, known.unspaced_lengths
-    for run in _UNSPACED_RUN.finditer(text):
+    for run in re.finditer(_UNSPACED_RUN, text):
         for start in range(*run.span()):
             for length in lengths.get(text[start : start + 2], ()):
                 if kind := values.get(text[start : start + length]):
                     yield Span(start, min(len(text), start + length), kind)
                     break
     # Many names are one character, which is a word too. It counts in a name's place, or as a half of a full name.
-    for short in _SHORT_NAMES.finditer(text):
+    for short in re.finditer(_SHORT_NAMES, text):
         (first, second), (start, end) = short.groups(), short.span()
         if values.get(first) != "NAME":
             continue

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from kernel_gateway.privacy import births, secrets
@@ -34,9 +35,7 @@ _NAME = re.compile(rf"{_NOTHING}[^\W\d_][^\d/@_<>=:\[\]{{}}]{{0,100}}")
 _SENTENCE = re.compile(r" [a-z]+(?: [a-z]+){3}").search
 _USUAL_NAME = re.compile(r"(?!Not )[A-Z][a-z]{1,40}+ [A-Z][a-z]{1,40}+").fullmatch
 _FULL_NAME = re.compile(r"[^\W\d_a-z][^\s\d/@_]*(?: [^\s\d/@_]+){0,3} [^\W\d_a-z][^\s\d/@_]+")
-_ADDRESS = re.compile(
-    rf"{_NOTHING}(?=.*[^\W\d])(?=.*(?:\w[ ,\n]+\w|[{UNSPACED}])|[A-Z][^\W\d]+$)(?!.*://).{{2,400}}", re.S
-)
+_ADDRESS = rf"(?s){_NOTHING}(?=.*[^\W\d])(?=.*(?:\w[ ,\n]+\w|[{UNSPACED}])|[A-Z][^\W\d]+$)(?!.*://).{{2,400}}"
 
 
 def is_organisation(name: str) -> bool:
@@ -70,7 +69,7 @@ _TESTS: dict[str, Callable[[str], object]] = {
     "CREDIT_CARD": re.compile(r"(?:[ -]?\d){12,19}").fullmatch,
     "IBAN": re.compile(r"[A-Za-z]{2}\d\d[\w -]{8,40}").fullmatch,
     "IP_ADDRESS": lambda value: False,  # the shape tells more than the field does
-    "ADDRESS": _ADDRESS.fullmatch,
+    "ADDRESS": partial(re.fullmatch, _ADDRESS),
     POSTCODE: re.compile(r"(?=.*\d)[\w -]{3,10}").fullmatch,
     CITY: _NAME.fullmatch,
     "DATE_OF_BIRTH": lambda value: len(value) < 40 and births.readings(value),

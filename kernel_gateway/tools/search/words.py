@@ -6,7 +6,8 @@ import unicodedata
 import Stemmer
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\u0e00-\u0e7f"  # Japanese, Chinese, Korean and Thai
-_WORD = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
+# Slow to compile, so that is left until it is used.
+_WORD = rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)"
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _STEMMER = Stemmer.Stemmer("english")
@@ -20,7 +21,7 @@ _STOP_WORDS = frozenset(
 
 def spaced(identifier: str) -> str:
     """`getUser_byID` as `get User by ID`."""
-    return " ".join(_HUMP.sub(" ", "".join(word)) for word in _WORD.findall(identifier))
+    return " ".join(_HUMP.sub(" ", "".join(word)) for word in re.findall(_WORD, identifier))
 
 
 def first_sentence(text: str) -> str:
@@ -31,7 +32,7 @@ def terms(text: str) -> list[str]:
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
     words: list[str] = []
-    for unspaced, word in _WORD.findall(text):
+    for unspaced, word in re.findall(_WORD, text):
         if unspaced:
             words += (unspaced[start : start + 2] for start in range(max(1, len(unspaced) - 1)))
         else:
