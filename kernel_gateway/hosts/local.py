@@ -63,7 +63,7 @@ class LocalHost:
             streams: list[Any] = []
             given: list[int] = []
             for make_pair, kind in (
-                (socket.socketpair, UNIXSocketStream),  # control
+                (socket.socketpair, Conduit),  # control
                 (socket.socketpair, UNIXSocketStream),  # proxy, which passes descriptors
                 (jupyter_pair, Conduit),
                 (jupyter_pair, Conduit),

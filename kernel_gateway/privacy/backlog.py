@@ -51,6 +51,9 @@ class Backlog:
         pieces = (piece for result in results for piece in result.pieces or [result] if not piece.is_learned)
         return sum(len(piece.data) for piece in pieces if not clues <= piece.lacks) >= PIECE_BYTES
 
+    def has_room_for(self, data: bytes) -> bool:
+        return len(self.results) < _MAX_RESULTS and self._bytes + len(data) <= MAX_BYTES
+
     def add(self, data: bytes) -> None:
         digest, result = hash(data), _Result(data)  # 64 bits, under a key that is random for each process
         with self._lock:

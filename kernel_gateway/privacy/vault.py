@@ -17,6 +17,7 @@ from kernel_gateway.privacy.clues import SHORT_KEY, clues_in
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.detection import MAX_TOKEN_CHARS, TOKEN, Detector
 from kernel_gateway.privacy.known import Known
+from kernel_gateway.privacy.pieces import PIECE_BYTES
 from kernel_gateway.privacy.records import MAX_DEPTH
 from kernel_gateway.privacy.sealing import Sealer
 from kernel_gateway.privacy.spans import Subject
@@ -32,6 +33,7 @@ _ESCAPED_ASCII = re.compile(rb"\\u00[3-5]")
 _FULL = "this session has seen too many personal values to mask more. Start a new session."
 # Most tool calls' arguments. No value is as short as these numbers, save a postcode.
 _ARE_COUNTS = re.compile(rf"\{{(?:(?!.(?:zip|plz)){SHORT_KEY}(?:\d{{1,4}}|true|false|null),?){{0,8}}\}}").fullmatch
+_QUICK_BYTES = 2**21
 _DETACHED_FLOOR = 9_000_000
 _SHORT_CHARS, _MAX_SHORT_TEXTS, _MAX_TOOL_NAMES = 200, 256, 10_000
 
@@ -72,6 +74,13 @@ class Vault:
             return self.may_be_slow
         are_counts = _ARE_COUNTS(text) and not self._is_custom
         return not are_counts and self._backlog.is_large_for(clues_in(self._subject(text), self._tool_names))
+
+    def admits_quickly(self, result: bytes) -> bool:
+        """Whether an event loop may call `admit` itself."""
+        if len(result) <= PIECE_BYTES:
+            return True
+        is_only_kept = not (self._is_sealed or self._study.is_full) and self._backlog.has_room_for(result)
+        return is_only_kept and len(result) <= _QUICK_BYTES and b"\\" not in result
 
     def learn_for(self, text: str) -> None:
         """The slow part of masking this text."""

@@ -29,8 +29,6 @@ from kernel_gateway.wire.calls import Found, ToolCall, ToolReply
 
 logger = logging.getLogger(__name__)
 
-_INLINE_ADMIT_BYTES = 2**17
-
 
 class Broker:
     def __init__(self, settings: Settings, credentials: Credentials) -> None:
@@ -164,9 +162,7 @@ class Broker:
 async def _admit(vault: Vault, value: Any) -> bytes:
     data = verbatim.encode(value)
     try:
-        return (
-            vault.admit(data) if len(data) <= _INLINE_ADMIT_BYTES else await anyio.to_thread.run_sync(vault.admit, data)
-        )
+        return vault.admit(data) if vault.admits_quickly(data) else await anyio.to_thread.run_sync(vault.admit, data)
     except CallError as error:
         raise CallError(f"The call was made. {error}") from None
 
