@@ -4,7 +4,8 @@
 
 Growth is the large time over the small. It should stay under Sizes, the large size over the small. CPU is the gateway's
 own at the large size, or a command's. Stall is the worst that another session's 1+1 took meanwhile. Each figure is one
-run. Settings are the defaults, except that no ranking model is loaded and a cell may take ten minutes.
+run. Settings are the defaults, except that no ranking model is loaded, a cell may take ten minutes and HTTP has no
+rate limit.
 """
 
 import argparse
@@ -90,7 +91,10 @@ class Bench:
             started = time.perf_counter()
             if self.door == "HTTP":
                 service = await stack.enter_async_context(
-                    serving(self.folder, settings | {"http": {"tokens": tokens("a")}})
+                    serving(
+                        self.folder,
+                        settings | {"http": {"tokens": tokens("a"), "limits": {"requests_per_second": 10**6}}},
+                    )
                 )
                 agent, self.process = (
                     await stack.enter_async_context(service.agent("a")),

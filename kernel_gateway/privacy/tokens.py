@@ -86,11 +86,14 @@ class Tokens:
                 self.lent.add(token)
                 self._changes().lent.append(token)
 
-    def unsaved(self) -> Chunk | None:
+    def unsaved(self, most: int = MAX_TOKENS) -> Chunk | None:
         if self._unsaved is None:
             return None
         with self._lock:
-            chunk, self._unsaved = self._changes(), None
+            if len(tokens := self._changes().tokens) > most:
+                chunk = Chunk(tokens=dict(tokens.popitem() for _ in range(most)))
+            else:
+                chunk, self._unsaved = self._changes(), None
             chunk.counts = dict(self._counts)
         if self._credentials.are_in("\0".join(filter(None, chunk.tokens.values()))):
             chunk.tokens = {token: self.value_of(token) for token in chunk.tokens}

@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any, TypeVar
 
 import msgspec
@@ -33,6 +34,7 @@ _ESCAPED_ASCII = re.compile(rb"\\u00[3-5]")
 _FULL = "this session has seen too many personal values to mask more. Start a new session."
 # Most tool calls' arguments. No value is as short as these numbers, save a postcode.
 _ARE_COUNTS = re.compile(rf"\{{(?:(?!.(?:zip|plz)){SHORT_KEY}(?:\d{{1,4}}|true|false|null),?){{0,8}}\}}").fullmatch
+_PART_TOKENS, _PART_LESSONS = 20_000, 30
 _QUICK_BYTES = 2**21
 _DETACHED_FLOOR = 9_000_000
 _SHORT_CHARS, _MAX_SHORT_TEXTS, _MAX_TOOL_NAMES = 200, 256, 10_000
@@ -167,21 +169,22 @@ class Vault:
         admitted = self.admit(msgspec.json.encode(text.encode(errors="replace").decode()), teaches=teaches)
         return msgspec.json.decode(admitted, type=str) if self._is_sealed else text
 
-    def unsaved(self, *, learned: bool) -> bytes | None:
+    def unsaved(self, *, learned: bool, in_parts: bool = False) -> bytes | None:
         """What has changed since the last call, as a chunk for `load`. `chunks.Chunk` describes the format.
 
         With `learned`, it is what admitting the recorded results again would teach. Without, it is everything else.
+        With `in_parts`, it is only as much as is quick to store.
         """
         if learned:
             if self._backlog.results:
                 self._backlog.clear()
             chunk, lessons = None, self._study.repeatable
         else:
-            chunk, lessons = self._tokens.unsaved(), self._study.unrepeatable
+            chunk, lessons = self._tokens.unsaved(_PART_TOKENS if in_parts else MAX_TOKENS), self._study.unrepeatable
         if chunk is None and not lessons and (learned or not self._sealed_now):
             return None
         chunk = chunk or chunks.Chunk()
-        chunk.add_lessons(_drain(lessons))
+        chunk.add_lessons(islice(_drain(lessons), _PART_LESSONS if in_parts else None))
         chunk.sealed = [] if learned else list(_drain(self._sealed_now))
         return chunks.encode(chunk)
 

@@ -21,6 +21,7 @@ from kernel_gateway.wire.calls import ToolCall, ToolReply
 SHAPES = "shapes"
 
 _MAX_ENTRY_CHARS = 2000
+_BREATH_SECONDS = 0.002  # long enough for another session's short cell
 
 
 class Recorder:
@@ -54,6 +55,7 @@ class Recorder:
         if value and len(value) > HUGE_BYTES:
             with anyio.CancelScope(shield=True):
                 draft = await anyio.to_thread.run_sync(self._journal.draft, exchange)
+                await self._store_tokens_in_parts()
         self._last_exchange = self._journal.add_exchange(cell, draft or exchange)
         with suppress(JournalError):  # the call has been made, so the cell gets its result; the write stays pending
             self.commit()
@@ -67,6 +69,14 @@ class Recorder:
     def commit(self) -> None:
         self._note_tokens()
         self._journal.commit()
+
+    async def _store_tokens_in_parts(self) -> None:
+        """A sealed result can bring a million."""
+        with suppress(JournalError):
+            while chunk := self.vault.unsaved(learned=False, in_parts=True):
+                self._journal.add_vault_chunk(chunk)
+                self._journal.commit()
+                await anyio.sleep(_BREATH_SECONDS)
 
     def _note_tokens(self) -> None:
         """Before any token is shown: one that a restart forgot would be issued again, for another value."""

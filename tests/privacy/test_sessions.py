@@ -63,6 +63,17 @@ async def test_a_token_from_an_earlier_session_never_comes_to_mean_someone_else(
         assert "not a token of this session" in await woken.fails(send)
 
 
+async def test_every_token_and_name_of_a_huge_sealed_result_outlives_its_gateway(tmp_path):
+    settings = {"servers": {"fx": FIXTURE}, "pii": {"mode": "sealed"}}
+    people = "[dict(email=f'p{n}@example.com', surname='Okonkwo' + chr(97 + n // 5000)) for n in range(50_000)]"
+    async with served(tmp_path, settings) as gateway:
+        handle = (await gateway.run(f"import json; rows = tools.fx.echo(text=json.dumps({people}))")).meta["session"]
+    async with served(tmp_path, settings) as later:
+        woken = replace(later, session=handle)
+        assert await woken.ok(f"tools.fx.echo(text=json.dumps({people}[::-97])) == rows[::-97]") == "True"
+        assert await woken.ok("print('Okonkwoj' == rows[-1]['surname'], 'OKONKWOJ')") == "False [NAME_11]\n"
+
+
 @pytest.mark.parametrize(
     "check",
     [
