@@ -1,6 +1,7 @@
 """What the preloaded names share: they ask the gateway for everything, and are pickled as names."""
 
 import builtins
+import gc
 from typing import Any, ClassVar
 
 import msgspec
@@ -8,6 +9,8 @@ import msgspec
 from kernel_gateway.kernel import arguments
 from kernel_gateway.kernel.channel import Channel, ToolError
 from kernel_gateway.wire.calls import Operation, ToolReply
+
+_LARGE_BYTES = 2**16
 
 
 class Proxy:
@@ -49,4 +52,10 @@ def request(
 def value(reply: ToolReply) -> Any:
     if reply.error is not None:
         raise ToolError(reply.error)
-    return msgspec.json.decode(reply.value)
+    if len(reply.value) < _LARGE_BYTES or not gc.isenabled():
+        return msgspec.json.decode(reply.value)
+    try:
+        gc.disable()  # none of it is garbage, and looking would take most of the time
+        return msgspec.json.decode(reply.value)
+    finally:
+        gc.enable()
