@@ -17,6 +17,7 @@ class Conduit(ByteStream):
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
+        self._has_sent_eof = False
 
     @classmethod
     async def from_socket(cls, sock: socket.socket) -> "Conduit":
@@ -33,7 +34,7 @@ class Conduit(ByteStream):
 
     async def send(self, item: bytes) -> None:
         """Once begun, the whole item is sent even if this is cancelled."""
-        if self._writer.is_closing():
+        if self._has_sent_eof or self._writer.is_closing():
             raise anyio.BrokenResourceError
         self._writer.write(item)
         try:
@@ -42,6 +43,7 @@ class Conduit(ByteStream):
             raise anyio.BrokenResourceError from None
 
     async def send_eof(self) -> None:
+        self._has_sent_eof = True
         self._writer.write_eof()
 
     async def aclose(self) -> None:
