@@ -13,7 +13,6 @@ from kernel_gateway.hosts.process import Emit, death
 from kernel_gateway.hosts.seam import Died
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.launch import (
-    BRIEF_SECONDS,
     Exited,
     Failed,
     Interrupt,
@@ -27,6 +26,7 @@ from kernel_gateway.wire.launch import (
 )
 
 _REPORTS: msgspec.json.Decoder[Report] = msgspec.json.Decoder(Report)
+_BRIEF_CELL_SECONDS = 0.01
 _WARDEN_SECONDS = 5
 
 ServeNetwork = Callable[[Emit], Coroutine[None, None, None]]
@@ -57,11 +57,10 @@ class ConfinedProcess:
 
     async def settle(self, age: float, *, failed: bool, interrupted: bool) -> None:
         """The warden's own rounds enforce the quota. This one makes the cell that broke it the one that hears so."""
-        is_routine = not (failed or interrupted or self._has_hit_limit)
-        if is_routine and age < BRIEF_SECONDS:
+        if age < _BRIEF_CELL_SECONDS and not (failed or interrupted or self._has_hit_limit):
             return
         self._settled = anyio.Event()
-        await self._send(Settle(age if interrupted else None, is_routine))
+        await self._send(Settle(age if interrupted else None))
         await self._settled.wait()  # or, if the kernel has ended, until the link closes
 
     def unsent_output(self, *, only_if_stuck: bool) -> str:

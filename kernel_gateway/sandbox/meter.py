@@ -1,13 +1,12 @@
 """Keeps a process tree within its memory and disk quota, looking more often the closer it gets."""
 
-import math
 import signal
 import time
 from collections.abc import Callable, Iterator
 
 from kernel_gateway.sandbox import disk, memory, processes
 from kernel_gateway.sandbox.folders import Folders
-from kernel_gateway.wire.launch import BRIEF_SECONDS, Limit, Quota
+from kernel_gateway.wire.launch import Limit, Quota
 
 MB = 2**20
 _FASTEST_GROWTH = 4000 * MB  # bytes a second
@@ -45,7 +44,7 @@ class Meter:
             return
         now = time.monotonic()
         # Processes that have used no CPU time since a whole check began cannot have grown or forked.
-        if self._work_since_check() == 0:
+        if self._is_current and self._sweep is None and self._cpu_times == processes.cpu_times(self._cpu_times):
             self._memory_due = self._disk_due = now + _pause(min(self._max_memory, self._max_disk), 0)
             return
         if self._disk_due <= now:
@@ -56,21 +55,6 @@ class Meter:
     def check_now(self) -> None:
         self._check_disk()
         self._check_memory()
-
-    def check_if_worked(self) -> None:
-        """A cell that only waited for its tools has changed next to nothing, however long it took."""
-        if self._work_since_check() >= BRIEF_SECONDS:
-            self.check_now()
-
-    def doubt(self) -> None:
-        """There may be a process that the last check did not see."""
-        self._cpu_times, self._is_current = {}, False
-
-    def _work_since_check(self) -> float:
-        times = processes.cpu_times(self._cpu_times)
-        if not self._is_current or self._sweep is not None or times.keys() != self._cpu_times.keys():
-            return math.inf
-        return (sum(times.values()) - sum(self._cpu_times.values())) / 1e9
 
     def _check_memory(self) -> None:
         started = time.monotonic()

@@ -80,7 +80,6 @@ class Warden:
                 return None
 
     def _answer(self, request: Request) -> None:
-        self._meter.doubt()
         try:
             request.answer(self._handlers[request.number])
         except NotYetError:
@@ -92,10 +91,7 @@ class Warden:
             return
         if order.age is not None:
             processes.send(processes.started_within(order.age) - {self._kernel}, signal.SIGKILL)
-        if order.is_routine:
-            self._meter.check_if_worked()
-        else:
-            self._meter.check_now()
+        self._meter.check_now()
         if self._meter.killed_for is None:  # otherwise the exit is the answer
             report(self._control, Settled())
 

@@ -69,14 +69,10 @@ class Interrupt(Struct, frozen=True, tag=True):
     age: float
 
 
-BRIEF_SECONDS = 0.01  # less work than this is left to the warden's own rounds
-
-
 class Settle(Struct, frozen=True, tag=True):
     """Kill the processes started in the last `age` seconds, if given; check the quota; answer `Settled`."""
 
     age: float | None
-    is_routine: bool  # the cell ended well, and no limit has been hit
 
 
 class Settled(Struct, frozen=True, tag=True):
