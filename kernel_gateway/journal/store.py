@@ -13,7 +13,6 @@ from typing import Literal
 
 from filelock import FileLock, Timeout
 
-from kernel_gateway.config.settings import Limits
 from kernel_gateway.errors import ConfigError, JournalError, SessionError
 from kernel_gateway.journal import terms
 from kernel_gateway.journal.database import FILE, at_rest
@@ -243,7 +242,5 @@ class Store:
         return (changed or folder.path.stat().st_mtime) < time.time() - _ABANDONED_SECONDS
 
     def _has_expired(self, summary: Summary) -> bool:
-        days = self._retention_days
-        if days == Limits().retention_days:  # a command that was given no config file must not cut a longer time short
-            days = max(days, summary.retention_days)
+        days = terms.Terms(summary.retention_days).kept_for(self._retention_days)
         return summary.last_used < time.time() - days * _DAY

@@ -19,6 +19,10 @@ class Terms(Struct, frozen=True):
     is_masked: bool = True
     masking: dict[str, Any] | None = None
 
+    def kept_for(self, days: float) -> float:
+        """Under that `retention_days`. A command that was given no config file must not cut a longer time short."""
+        return max(days, self.retention_days) if days == Limits().retention_days else days
+
     def pii(self, fallback: Pii) -> Pii:
         try:
             return fallback if self.masking is None else Pii.model_validate(self.masking)
@@ -34,10 +38,8 @@ def of(journal: Journal) -> Terms:
 
 def record(journal: Journal, settings: Settings) -> None:
     """Defaults replace nothing, since a command may simply have been given no config file."""
-    before, is_masked, days = of(journal), settings.pii.mode != "off", settings.limits.retention_days
+    before, is_masked = of(journal), settings.pii.mode != "off"
     masking = settings.pii.model_dump(mode="json", exclude_defaults=True) if is_masked else None
     if not masking and before.masking is not None:
         masking = before.masking
-    if days == Limits().retention_days:
-        days = max(days, before.retention_days)
-    journal.set_note(_NOTE, Terms(days, is_masked, masking))
+    journal.set_note(_NOTE, Terms(before.kept_for(settings.limits.retention_days), is_masked, masking))

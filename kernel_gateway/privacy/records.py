@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kernel_gateway.privacy.fields import BARE_NAME, CITY, OTHER, PARTY, PERSON, POSTCODE, Fields, normal
-from kernel_gateway.privacy.texts import records_in
+from kernel_gateway.privacy.texts import PERIOD, records_in
 
 # A field that takes its meaning from the one around it, as in {"phone": {"number": …}} or {"dob": {"0": …}}.
 _INHERITS = re.compile(
@@ -25,7 +25,7 @@ _OWN_CONTACT = re.compile(
 _OF_A_THING = re.compile(r"sku|price|size|path|mime_?type|stars|stargazers_count|default_branch|opening_hours")
 _OF_EITHER = re.compile(r"version|industry|subject")  # also of a lead, or of what someone wrote in a form
 _SENDER = re.compile(r"""(?:^|[,:"] ?)([^\W\d][^\n\0<>@,:"]{2,60}?)"? <[^\s<>@]{1,64}@""", re.MULTILINE)
-_IS_HEADING = re.compile(r"(?:[^\d@]|(?:19|20)\d\d(?:-\d\d)?+(?![\d-]))[^@]*").fullmatch
+_IS_HEADING = re.compile(rf"(?:[^\d@]|{PERIOD})[^@]*").fullmatch
 MAX_DEPTH = 100
 SHEET_ROWS = 20  # that are looked at to tell a spreadsheet
 

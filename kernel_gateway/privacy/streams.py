@@ -5,6 +5,7 @@ import re
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.folding import fold
 from kernel_gateway.privacy.known import Known
+from kernel_gateway.privacy.wraps import KEY_START
 
 REACH = 400
 
@@ -15,7 +16,7 @@ _WRAPPED = re.compile(r"""(?:[^\n]*(?: |\\n)['"]\n *+)+\Z""")
 _WORD = re.compile(r"\w+")
 _BROKEN = re.compile(
     r"[^\W\d][,.:]? (?:\+\d{1,3}(?: \d{1,5})*|\(\d{2,4}\)(?: \d{3})?|\d{3,4}(?: \d{3,4})+|[A-Z]{2}\d\d(?: [\dA-Z]{4})*"
-    r"|[\w.+() -]{0,20}\w-|[\w.+-]+@[\w-]*\.?\w?|(?:eyJ|gh[pousr]_|github_pat_|[sr]k[_-]|xox|AIza|AKIA)[\w.-]*)\n\Z"
+    rf"|[\w.+() -]{{0,20}}\w-|[\w.+-]+@[\w-]*\.?\w?|{KEY_START})\n\Z"
 )
 _KEY_CHARS = 20_000
 _MAX_BROKEN_LINES = 3

@@ -16,7 +16,8 @@ Record = dict[str, str]
 
 csv.field_size_limit(2**31 - 1)  # or one long cell would hide every row after it
 
-_HEADING = r"(?:[^\W\d]|[#$%]|(?:19|20)\d\d(?:-\d\d)?+(?![\d-]))[\w ./()*#$%€£?&'+:-]{0,80}+"
+PERIOD = r"(?:19|20)\d\d(?:-\d\d)?+(?![\d-])"  # a year or a month, which can head a column
+_HEADING = rf"(?:[^\W\d]|[#$%]|{PERIOD})[\w ./()*#$%€£?&'+:-]{{0,80}}+"
 _IS_HEADING = re.compile(rf" *(?:{_HEADING})?").fullmatch
 _HEADER = re.compile(
     rf"""^\ufeff?(?:[ |*]*+"?{_HEADING}"? *+)?([,\t|;])(?:[ *]*+(?:"?{_HEADING}"? *+)?(?:\1|\r?$))++""", re.MULTILINE

@@ -15,7 +15,8 @@ _IN_NUMBER = (
     r"(?:(?:\(?\d{2,8}\)?|[A-Z]{4} \d{4})(?: \S|[,;)\n]|\.\s|\.?$)|\d{3}-\d{3,4})"
 )
 _IN_ADDRESS = r"@(?:[A-Za-z][\w.-]*)?\n *[\w.-]+(?:[^\w.@-]|$)", r"[\w.+-]\n *[\w.+-]*@[A-Za-z]"
-_IN_KEY = r"\b(?:eyJ|gh[pousr]_|github_pat_|[sr]k[_-]|xox|AIza|AKIA)[\w.-]*\n[\w.-]"
+KEY_START = r"(?:eyJ|gh[pousr]_|github_pat_|[sr]k[_-]|xox|AIza|AKIA)[\w.-]*"
+_IN_KEY = rf"\b{KEY_START}\n[\w.-]"
 _IN_NUMBER_OR_KEY = f"{_IN_KEY}|{_IN_NUMBER}"
 _IS_KEY = re.compile(_IN_KEY).match
 _PROSE = re.compile(r"[^\W\d]{2}[,.:]? \S|\S [^\W\d]{2}")

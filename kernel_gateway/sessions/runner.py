@@ -150,7 +150,7 @@ class Runner:
 
     async def _keep_serving(self, link: KernelLink, first: list[ToolCall]) -> None:
         """One task stays for the next call, since starting one takes a tenth of a small call's time."""
-        await self._serve(link, first.pop())
+        await self._serve(link, first.pop())  # or this task would hold its arguments for good
         while self._idle_server is None or self._idle_server.done():
             self._idle_server = asyncio.get_running_loop().create_future()
             await self._serve(link, await self._idle_server)
