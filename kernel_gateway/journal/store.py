@@ -26,7 +26,7 @@ _CHECKPOINT = "checkpoint-"
 _FOLDER_NAME = re.compile("[0-9a-f]{32}")
 _DAY = 86_400
 _ABANDONED_SECONDS = 60  # a spare or a half-made fork that nobody holds
-_OWN_NAMES = {"sessions", "http-token", "gateways", "skills", "oauth", "package-cache", "embeddings.sqlite3"}
+_OWN_NAMES = {"sessions", "tokens", "http-token", "gateways", "skills", "oauth", "package-cache", "embeddings.sqlite3"}
 
 
 class UnknownSessionError(SessionError):
