@@ -7,7 +7,10 @@ from pydantic import StringConstraints, field_validator, model_validator
 
 from kernel_gateway.config.section import Section
 
-KINDS = ("EMAIL", "PHONE", "SSN", "CREDIT_CARD", "IBAN", "IP_ADDRESS", "NAME", "ADDRESS", "DATE_OF_BIRTH", "SECRET")
+KINDS = (
+    *("EMAIL", "PHONE", "SSN", "CREDIT_CARD", "IBAN", "IP_ADDRESS", "NAME", "ADDRESS", "DATE_OF_BIRTH", "SECRET"),
+    *("PASSPORT", "NATIONAL_ID", "BANK_ACCOUNT", "CARD_CODE"),
+)
 KIND_PATTERN = r"[A-Z][A-Z0-9_]{0,31}"
 NOT_PERSONAL = "none"
 
@@ -18,6 +21,7 @@ _FieldKind = Annotated[str, StringConstraints(pattern=f"^(?:{KIND_PATTERN}|{NOT_
 class Pii(Section):
     mode: Literal["outputs", "sealed", "off"] = "outputs"
     kinds: frozenset[str] = frozenset(KINDS)
+    prose: bool = True
     keep: frozenset[str] = frozenset()
     fields: dict[str, _FieldKind] = {}
     patterns: dict[_Kind, str] = {}
