@@ -49,6 +49,7 @@ async def open_gateway(
         forks = stack.enter_context(closing(ForkServer(spec))) if sandbox and not is_cluster else None
         # Imported only now, so that the MCP SDK loads while the fork server does.
         from kernel_gateway.journal.store import Store
+        from kernel_gateway.journal.token_numbers import TokenNumbers
         from kernel_gateway.packages.installer import Installer
         from kernel_gateway.sessions.registry import Registry
         from kernel_gateway.sessions.services import Services
@@ -56,11 +57,12 @@ async def open_gateway(
 
         host = await (stack.enter_async_context(_cluster(settings, spec)) if is_cluster else _host(forks, spec))
         store = Store(settings.state_dir, settings.limits.retention_days)
+        numbers = stack.enter_context(closing(TokenNumbers(settings.state_dir, store)))
         credentials = Credentials()
         stack.enter_context(masked_logs(settings.pii, credentials))
         broker = await stack.enter_async_context(Broker(settings, credentials).running())
         installer = Installer(settings)
-        services = partial(Services, settings, host, broker, credentials, installer, store)
+        services = partial(Services, settings, host, broker, credentials, installer, store, numbers)
         sessions = await stack.enter_async_context(Registry.running(services, keep_spare=keep_spare))
         yield Gateway(settings, sessions, broker, installer, host.proof, spec.mounts, host.languages.available)
 

@@ -38,6 +38,7 @@ class _Error(Struct):
 class _Note(Struct):
     display_id: str | None = None
     saved: str | None = None
+    masked: bool = False
 
 
 class _Metadata(Struct):
@@ -119,8 +120,8 @@ class Message:
                 shown = decode(self.content, _Display)
                 is_update = self.kind == "update_display_data"
                 data = {mime: _text(form) for mime, form in shown.data.items()}
-                saved = shown.metadata.kernel_gateway.saved
-                return Display(data, shown.transient.display_id, is_update, saved, self.kind == "execute_result")
+                note, is_result = shown.metadata.kernel_gateway, self.kind == "execute_result"
+                return Display(data, shown.transient.display_id, is_update, note.saved, is_result, note.masked)
         return None
 
 

@@ -20,13 +20,17 @@ class Stream:
 
 @dataclass(frozen=True)
 class Display:
-    """A last expression or a `display()`. `saved` is the workspace file of a picture that did not fit."""
+    """A last expression or a `display()`. `saved` is the workspace file of a picture that did not fit.
+
+    `is_masked` says that the picture is a figure whose text was masked as it was drawn.
+    """
 
     data: dict[str, str]
     display_id: str | None = None
     is_update: bool = False
     saved: str | None = None
     is_result: bool = False
+    is_masked: bool = False
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from kernel_gateway.journal import terms
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Exchange
 from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.privacy.tokens import Numbers
 from kernel_gateway.privacy.vault import Vault
 
 LEARNED = "learned"  # a note: the last exchange whose lessons are all in the vault's chunks
@@ -16,8 +17,9 @@ LEARNED = "learned"  # a note: the last exchange whose lessons are all in the va
 _FROM_UPSTREAM = ("call", "raw", "list_resources", "read_resource")
 
 
-def load_vault(journal: Journal, settings: Pii, credentials: Credentials) -> Vault:
-    vault = Vault(settings, credentials)
+def load_vault(journal: Journal, settings: Pii, credentials: Credentials, numbers: Numbers | None) -> Vault:
+    """Returns the session's vault. Without `numbers` it issues no tokens."""
+    vault = Vault(settings, credentials, numbers, issues=numbers is not None)
     with journal.guard("read"):
         vault.load(journal.vault_chunks())
     for _, _, exchange in journal.exchanges(after=journal.note(LEARNED, int) or 0):
@@ -28,9 +30,7 @@ def load_vault(journal: Journal, settings: Pii, credentials: Credentials) -> Vau
 
 def own_mask(journal: Journal, fallback: Pii) -> Callable[[str], str]:
     """For a reader that is not the session's gateway, and whose settings may mask less."""
-    vault = load_vault(journal, terms.of(journal).pii(fallback), Credentials())
-    vault.detach()
-    return vault.mask
+    return load_vault(journal, terms.of(journal).pii(fallback), Credentials(), None).mask
 
 
 def relearn(vault: Vault, exchange: Exchange) -> None:

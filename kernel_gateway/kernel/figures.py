@@ -1,12 +1,15 @@
 """Masks the text of a matplotlib figure while it is drawn. The figure itself keeps the real text."""
 
+import io
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import wraps
 from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -16,6 +19,8 @@ from kernel_gateway.kernel.channel import Channel
 
 _MODULE = "matplotlib.figure"
 _DOCUMENTS = ("pdf", "ps", "eps")  # for people: a model cannot be shown these
+_PICTURES = ("png", "jpg", "jpeg")
+_MAX_REMEMBERED = 1000
 _LIST_BREAK = '"\n"'
 
 
@@ -30,6 +35,10 @@ class Figures:
         self._channel = channel
         self._pid = os.getpid()
         self._drawing = _Drawing()
+        self._masked: deque[int] = deque(maxlen=_MAX_REMEMBERED)  # hashes of the pictures that were saved masked
+
+    def is_masked(self, picture: bytes) -> bool:
+        return hash(bytes(picture)) in self._masked
 
     def install(self) -> None:
         if _MODULE in sys.modules:
@@ -67,9 +76,16 @@ class Figures:
         # Around the drawing as well, because the margins are measured from the text.
         @wraps(print_figure)
         def print_masked(artist: Any, filename: Any, *args: Any, **options: Any) -> Any:
-            form = options.get("format") or str(filename).rpartition(".")[2]
+            form = options.get("format") or (
+                "png" if isinstance(filename, io.IOBase) else str(filename).rpartition(".")[2]
+            )
             with self._masking(artist.figure, is_document=form.lower() in _DOCUMENTS):
-                return print_figure(artist, filename, *args, **options)
+                printed = print_figure(artist, filename, *args, **options)
+            if form.lower() in _PICTURES and not _has_photograph(artist.figure):
+                with suppress(OSError, TypeError):  # it was written to a stream that cannot be read back
+                    is_buffer = isinstance(filename, io.BytesIO)
+                    self._masked.append(hash(filename.getvalue() if is_buffer else _read(filename)))
+            return printed
 
         figure.draw, text.get_text, canvas.print_figure = draw_masked, get_shown_text, print_masked
 
@@ -109,6 +125,16 @@ class Figures:
         if reply.error is not None:
             raise RuntimeError(f"The figure was withheld, because masking its text failed: {reply.error}")
         return msgspec.json.decode(reply.value, type=list[str])
+
+
+def _has_photograph(figure: Any) -> bool:
+    """Tells whether the figure shows a colour image, in which text is only pixels."""
+    images = figure.findobj(lambda artist: isinstance(artist, sys.modules["matplotlib.image"].AxesImage))
+    return any(getattr(image.get_array(), "ndim", 0) == 3 for image in images)
+
+
+def _read(path: Any) -> bytes:
+    return Path(path).read_bytes() if Path(path).is_file() else b""
 
 
 def _lists(figure: Any) -> Iterator[list[Any]]:

@@ -99,12 +99,13 @@ class Kernel(IPythonKernel):
         self._channel = Channel(tools, self._interrupts, on_orphaned)
         self._packages = Packages(self._channel, self.shell)
         self._chores = Chores(self._channel, self._interrupts)
-        self._pictures = Pictures(0)
+        self._figures = Figures(self._channel)
+        self._pictures = Pictures(0, self._figures.is_masked)
         self.iopub_socket = IOPub(iopub, self.session, self._pipe, self._interrupts)
         for publisher in (self.shell.displayhook, self.shell.display_pub):
             publisher.session, publisher.pub_socket = self.session, self.iopub_socket
             publisher.register_hook(lambda message: displays.fit(message, self._pictures))
-        Figures(self._channel).install()
+        self._figures.install()
         names = bindings.preloaded(self._channel)
         vars(builtins).update(names)
         self.shell.push(names, interactive=False)
@@ -139,7 +140,7 @@ class Kernel(IPythonKernel):
         shell, threads, pid = self.shell, set(threading.enumerate()), os.getpid()
         shell.execution_count, shell.tokens = inputs.number, inputs.tokens
         shell.user_ns.update(inputs.context)
-        self._pictures = Pictures(inputs.number)
+        self._pictures = Pictures(inputs.number, self._figures.is_masked)
         self._channel.cell = inputs.number
         failed = True
         with suppress(KeyboardInterrupt), self._interrupts.armed():

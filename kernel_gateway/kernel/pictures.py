@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,8 @@ _JPEG_QUALITY = 80
 
 
 class Pictures:
-    def __init__(self, cell: int) -> None:
+    def __init__(self, cell: int, is_masked: Callable[[bytes], bool]) -> None:
+        self._is_masked = is_masked
         self._cell = cell
         self._saved = 0
         self.clear()
@@ -32,8 +34,11 @@ class Pictures:
             picture = base64.b64decode(picture)
         self._sizes.pop(display_id, None)  # an update takes the place of what it updates
         has_room, bytes_left = len(self._sizes) < MAX_IMAGES, MAX_IMAGE_BYTES - sum(self._sizes.values())
+        note: dict[str, Any] = {"masked": self._is_masked(picture)}
+        content["metadata"] = {**(content.get("metadata") or {}), METADATA_KEY: note}
         if not has_room or len(picture) > bytes_left or _is_huge(picture):
-            content["metadata"] = {METADATA_KEY: {"saved": self._save(picture, mime)}}
+            note["saved"] = self._save(picture, mime)
+            content["metadata"] = {METADATA_KEY: note}
             if not has_room or not (picture := _scale(picture, bytes_left)):
                 content["data"] = {}
                 return

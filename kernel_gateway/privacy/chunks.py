@@ -1,6 +1,7 @@
 """The stored form of a vault."""
 
 from collections.abc import Iterable
+from typing import TypeVar
 
 import msgspec
 
@@ -18,8 +19,8 @@ class Chunk(msgspec.Struct, omit_defaults=True):
     - `format`: 1. It goes up only with a change that an older reader must not ignore.
     - `tokens`: from token to value. The value of a credential is nil.
     - `counts`: from kind to the highest number issued.
-    - `foreign`: token-shaped text that came from tools.
-    - `reserved`: tokens that the model wrote before they were issued, and that never will be.
+    - `foreign`: text that looks like a token, and is known to be data.
+    - `reserved`: text that looks like a token, and that the model made up. Neither is ever issued.
     - `lent`: tokens that tools were given in sealed mode.
     - `sealed`: 8-byte BLAKE2b digests of the results that sealed mode has masked.
     - `lessons`: arrays of a shelf (see `Known`), a kind, and keys with a line break between them.
@@ -41,13 +42,30 @@ class Chunk(msgspec.Struct, omit_defaults=True):
         return ((shelf, kind, keys.split("\n")) for shelf, kind, keys in self.lessons)
 
 
+class _Counts(msgspec.Struct):
+    format: int = _FORMAT
+    counts: dict[str, int] = {}
+
+
+_Form = TypeVar("_Form", Chunk, _Counts)
+
+
 def encode(chunk: Chunk) -> bytes:
     return msgspec.msgpack.encode(chunk)
 
 
 def decode(data: bytes) -> Chunk:
+    return _decode(data, Chunk)
+
+
+def counts_in(data: bytes) -> dict[str, int]:
+    """Reads only a chunk's `counts`, which is quick however many tokens it has."""
+    return _decode(data, _Counts).counts
+
+
+def _decode(data: bytes, form: type[_Form]) -> _Form:
     try:
-        chunk = msgspec.msgpack.decode(data, type=Chunk)
+        chunk = msgspec.msgpack.decode(data, type=form)
     except msgspec.DecodeError:
         raise SessionError("The session's stored tokens are damaged. Start a new session.") from None
     if chunk.format > _FORMAT:

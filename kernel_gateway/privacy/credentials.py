@@ -23,6 +23,12 @@ class Credentials:
     def are_in(self, text: str) -> bool:
         return any(map(text.__contains__, self.values))
 
+    def shown_by(self, text: str) -> str | None:
+        """Returns the credential that this text holds, or that it is the clipped start of."""
+        start = text.rstrip(".")
+        is_clipped = start != text and len(start) >= _MIN_CHARS
+        return next((it for it in self.values if it in text or (is_clipped and it.startswith(start))), None)
+
     def places_in(self, text: str) -> Iterator[Span]:
         for value in self.values:
             end = 0

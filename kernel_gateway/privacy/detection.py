@@ -5,11 +5,10 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import accumulate
-from operator import itemgetter
 
 import re2
 
-from kernel_gateway.config.pii import KIND_PATTERN, Pii
+from kernel_gateway.config.pii import Pii
 from kernel_gateway.privacy import addresses, births, emails, ibans, numbers, secrets, wraps
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.fields import Fields
@@ -17,10 +16,9 @@ from kernel_gateway.privacy.folding import fold
 from kernel_gateway.privacy.known import Known, in_use
 from kernel_gateway.privacy.lessons import NUMBER_KINDS
 from kernel_gateway.privacy.mentions import add_mentions
+from kernel_gateway.privacy.replacing import replaced
 from kernel_gateway.privacy.spans import Span, Subject
-
-TOKEN = re.compile(rf"\[{KIND_PATTERN}_[0-9]{{1,9}}\]")
-MAX_TOKEN_CHARS = 44
+from kernel_gateway.privacy.tokens import TOKEN
 
 # Found by the words around them, and so to be remembered for when they turn up alone.
 _REMEMBERED = (*NUMBER_KINDS, "SECRET", "DATE_OF_BIRTH")
@@ -53,28 +51,6 @@ class Detector:
             dates = [span for span in dates if subject.text[span.start : span.end] not in self._known.births]
             remember(_by_kind(subject, [span for span in dates if subject.role(*span[:2]) == span.kind]))
         return spans
-
-    def replace(self, subject: Subject, token_for: Callable[[str, str], str], remember: _Remember | None = None) -> str:
-        """`token_for` is given a kind and a value, which is empty if the text shows only a part of it."""
-        if not (spans := self.find(subject, remember)):
-            return subject.raw
-        text, raw, raw_offset, done, raw_done = subject.value_text, subject.raw, subject.raw_offset, 0, 0
-        parts: list[str] = []
-        spans.sort(key=itemgetter(1), reverse=True)
-        spans.sort(key=itemgetter(0))
-        for start, end, kind, whole in spans:
-            if end > done:  # of two values that overlap, neither is left readable
-                start = start if start > done else done
-                raw_start, raw_end = (raw_offset(start), raw_offset(end)) if text is not raw else (start, end)
-                value = text[start:end] if whole else ""
-                if "\n" in value:
-                    value = wraps.rejoined(value, kind)
-                elif value and kind == "SECRET" and not self._credentials.are_in(value):
-                    shown = raw[raw_start:raw_end]
-                    value = value if "\\" in shown else shown  # a password may have a % of its own
-                parts += raw[raw_done:raw_start], token_for(kind, value)
-                done, raw_done = end, raw_end
-        return "".join([*parts, raw[raw_done:]])
 
     def _by_shape(self, subject: Subject) -> Iterator[Span]:
         yield from self._credentials.places_in(subject.value_text)
@@ -123,7 +99,8 @@ def mask_for_all(text: str, settings: Pii, credentials: Credentials) -> str:
     ]
     for known in concerned or [Known()]:
         # Numbered for now, since a later pass spares only what looks like a token.
-        text = Detector(settings, credentials, known).replace(subject, lambda kind, _: f"[{kind}_0]")
+        spans = Detector(settings, credentials, known).find(subject)
+        text = replaced(subject, spans, credentials, lambda kind, values: [f"[{kind}_0]"] * len(values))
         subject = Subject(text, subject.fields)
     return TOKEN.sub(lambda token: token[0].replace("_0]", "]"), text)
 

@@ -9,10 +9,13 @@ from urllib.parse import unquote
 _HEX = "[0-9a-fA-F]"
 _PERCENT = "%(?:25)?"
 _TAIL = f"[89abAB]{_HEX}"
-_ESCAPE = re.compile(
+# One character, by its code.
+CHARACTER = (
     rf"\\(?:\\{{0,3}}u[dD][89abAB]{_HEX}{{2}}\\{{1,4}}u[dD][c-fC-F]{_HEX}{{2}}|\\{{0,3}}u{_HEX}{{4}}"
-    rf"|x[c-eC-E]{_HEX}(?:\\x{_TAIL}){{1,2}}|x{_HEX}{{2}}"
-    r"""|\\n(?=[A-Z0-9+(])|[\\ntr/'"])"""  # the first is a line break in the repr of JSON
+    rf"|x[c-eC-E]{_HEX}(?:\\x{_TAIL}){{1,2}}|x{_HEX}{{2}})"
+)
+_ESCAPE = re.compile(
+    rf"""{CHARACTER}|\\(?:\\n(?=[A-Z0-9+(])|[\\ntr/'"])"""  # the second is a line break in the repr of JSON
     rf"|{_PERCENT}(?:[cdCD]{_HEX}{_PERCENT}{_TAIL}|[eE]{_HEX}(?:{_PERCENT}{_TAIL}){{2}}|0[9aAdD]|[2-7]{_HEX})"
     rf"|&(?:amp;)?(?:#\d{{2,6}}|#[xX]{_HEX}{{2,5}}|[a-zA-Z]{{2,8}});"
     r"|'\n {1,200}b'"
@@ -35,15 +38,15 @@ class Unescaped:
         return self._raw_ends[index] + offset - self._ends[index]
 
     def _replace(self, match: re.Match[str]) -> str:
-        meaning = _meaning(match[0])
-        if meaning != match[0]:
-            self._ends.append(self._ends[-1] + match.start() - self._raw_ends[-1] + len(meaning))
+        plain = meaning(match[0])
+        if plain != match[0]:
+            self._ends.append(self._ends[-1] + match.start() - self._raw_ends[-1] + len(plain))
             self._raw_ends.append(match.end())
-        return meaning
+        return plain
 
 
 @lru_cache(4096)
-def _meaning(escape: str) -> str:
+def meaning(escape: str) -> str:
     if escape[0] == "%":
         return unquote(unquote(escape) if len(escape) > 3 and escape.startswith("%25") else escape)
     if escape[0] == "&":

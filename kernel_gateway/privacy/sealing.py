@@ -9,12 +9,11 @@ from typing import Any
 import msgspec
 
 from kernel_gateway.privacy import phones
-from kernel_gateway.privacy.detection import TOKEN
 from kernel_gateway.privacy.fields import Fields
 from kernel_gateway.privacy.pieces import cut
 from kernel_gateway.privacy.records import Column, Walk
 from kernel_gateway.privacy.study import Study
-from kernel_gateway.privacy.tokens import Tokens
+from kernel_gateway.privacy.tokens import TOKEN, Tokens
 from kernel_gateway.privacy.values import KIND_OF_ROLE, as_text
 
 # No value and no context reaches across this, so many strings can be masked as one text.

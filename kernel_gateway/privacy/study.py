@@ -10,12 +10,12 @@ import msgspec
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.privacy import emails
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.privacy.detection import TOKEN
 from kernel_gateway.privacy.fields import Fields
 from kernel_gateway.privacy.known import Known
 from kernel_gateway.privacy.lessons import Lesson, lessons_from
 from kernel_gateway.privacy.records import Column, Walk
 from kernel_gateway.privacy.spans import Subject
+from kernel_gateway.privacy.tokens import TOKEN
 from kernel_gateway.privacy.values import KIND_OF_ROLE, accepted
 
 MAX_KEYS = 3_000_000
@@ -89,7 +89,7 @@ class Study:
         found = list(accepted(column.role, column.values))
         if self._kept:
             found = [value for value in found if value.casefold() not in self._kept]
-        return [value for value in found if not TOKEN.fullmatch(value)] if "[" in "".join(found) else found
+        return [value for value in found if not TOKEN.search(value)] if "[" in "".join(found) else found
 
     def _absorb(self, values: Mapping[str, list[str]]) -> list[Lesson]:
         has_credential = self._credentials.are_in

@@ -1,25 +1,63 @@
 """A session's tokens, and the values that they stand for."""
 
+import re
 import threading
 from collections import Counter
-from collections.abc import Container, Iterable
-from itertools import count, filterfalse, islice
+from collections.abc import Iterable
+from itertools import filterfalse
+from typing import Protocol
 
+from kernel_gateway.config.pii import KIND_PATTERN
 from kernel_gateway.privacy.chunks import Chunk
 from kernel_gateway.privacy.credentials import Credentials
 
+PART = "_PART"  # ends the kind of a token that stands for only a part of a value
+TEXT = "TEXT"  # the kind for data that looks like a token
+NUMBER = "NUMBER"  # in sealed mode, the kind for a personal number in JSON text
+TOKEN = re.compile(rf"\[{KIND_PATTERN}(?:{PART})?_[0-9]{{1,15}}\]")
+MAX_TOKEN_CHARS = 55
 MAX_TOKENS = 2_000_000
 
 
+class Numbers(Protocol):
+    """The source of token numbers, which gives out none twice."""
+
+    def take(self, kind: str, count: int, above: int) -> range:
+        """Returns `count` unused numbers that are greater than `above`."""
+
+    def highest(self, kind: str) -> int:
+        """Returns the last number that was taken, by any session, or 0."""
+
+
+class LoneNumbers:
+    """Numbers for a vault that shares them with no other."""
+
+    def __init__(self) -> None:
+        self._highest = Counter[str]()
+
+    def take(self, kind: str, count: int, above: int) -> range:
+        last = self._highest[kind] = max(self._highest[kind], above) + count
+        return range(last - count + 1, last + 1)
+
+    def highest(self, kind: str) -> int:
+        return self._highest[kind]
+
+
+def kind_of(token: str) -> str:
+    return token[1 : token.rindex("_")]
+
+
 class Tokens:
-    def __init__(self, credentials: Credentials) -> None:
+    def __init__(self, credentials: Credentials, numbers: Numbers | None) -> None:
+        """Without `numbers`, no token is issued: a new value is shown as its kind alone."""
         self._credentials = credentials
-        self._tokens: dict[str, str] = {}
+        self._numbers = numbers
+        self._tokens: dict[str, str] = {}  # by value; a value has one token, whatever kind it is next taken for
+        self._by_kind: dict[str, dict[str, str]] = {}  # the same, for the kinds that are no whole personal value
         self.values: dict[str, str | None] = {}  # None for a credential that an earlier gateway had
-        self.foreign: set[str] = set()  # token-shaped text that tools sent
+        self.foreign: set[str] = set()  # text that looks like a token, and is known to be data
+        self.reserved: set[str] = set()  # text that looks like a token, and that the model made up
         self.lent: set[str] = set()  # tokens that tools were given in place of their values
-        self.floor = 0  # new numbers are above it
-        self._skipped: set[str] = set()  # the foreign and the reserved
         self._counts = Counter[str]()
         self._unsaved: Chunk | None = None
         self._lock = threading.Lock()
@@ -31,53 +69,43 @@ class Tokens:
     def is_full(self) -> bool:
         return len(self.values) >= MAX_TOKENS
 
-    def token_for(self, kind: str, value: str, avoided: Container[str] = ()) -> str:
-        if issued := self._tokens.get(value):
-            return issued
-        if not value or self.is_full:
-            return f"[{kind}]"
-        with self._lock:
-            if value not in self._tokens:
-                number = max(self._counts[kind], self.floor) + 1
-                while (token := f"[{kind}_{number}]") in self._skipped or token in avoided:
-                    number += 1
-                self._counts[kind] = number
-                self.values[token] = self._changes().tokens[token] = value
-                self._tokens[value] = token
-        return self._tokens[value]
+    def token_for(self, kind: str, value: str) -> str:
+        return self.tokens_for(kind, [value])[0]
 
     def tokens_for(self, kind: str, values: list[str]) -> list[str]:
-        """For a whole column, with the loops in C. No value is empty, or there twice."""
+        """Returns each value's token, and issues those that are new. No value may be there twice."""
+        issued = self._table(kind)
         with self._lock:
-            if new := list(filterfalse(self._tokens.__contains__, values))[: max(0, MAX_TOKENS - len(self.values))]:
-                numbered = map(f"[{kind}_%d]".__mod__, count(max(self._counts[kind], self.floor) + 1))
-                tokens = list(islice(filterfalse(self._skipped.__contains__, numbered), len(new)))
-                self._counts[kind] = int(tokens[-1][len(kind) + 2 : -1])
-                self.values.update(issued := dict(zip(tokens, new, strict=True)))
-                self._changes().tokens.update(issued)
-                self._tokens.update(zip(new, tokens, strict=True))
+            new = list(filterfalse(issued.__contains__, values))[: max(0, MAX_TOKENS - len(self.values))]
+            if new and self._numbers:
+                tokens = self._new_tokens(self._numbers, kind, len(new))
+                self.values.update(meanings := dict(zip(tokens, new, strict=True)))
+                self._changes().tokens.update(meanings)
+                issued.update(zip(new, tokens, strict=True))
                 if len(new) == len(values):
                     return tokens
-        return [self.token_for(kind, value) for value in values]
+        return [issued.get(value) or f"[{kind}]" for value in values]
 
     def value_of(self, token: str) -> str | None:
-        """A credential is never given back: no cell was meant to have it, nor any server but its own."""
+        """Returns a token's value, unless it is a credential: no cell was meant to have that, nor another server."""
         value = self.values.get(token)
         return None if value is None or self._credentials.are_in(value) else value
 
-    def add_foreign(self, tokens: set[str]) -> None:
+    def was_issued(self, kind: str, number: int) -> bool:
+        """Tells whether this session or another of its caller's has used that number."""
+        return 0 < number <= max(self._counts[kind], self._numbers.highest(kind) if self._numbers else 0)
+
+    def add_foreign(self, texts: Iterable[str]) -> None:
         with self._lock:
-            if new := list(tokens - self.foreign)[: MAX_TOKENS - len(self.foreign)]:
+            if new := list(set(texts) - self.foreign)[: MAX_TOKENS - len(self.foreign)]:
                 self.foreign.update(new)
-                self._skipped.update(new)
                 self._changes().foreign += new
 
-    def reserve(self, tokens: Iterable[str]) -> None:
-        """Those not issued here may be another session's, so they must never come to mean someone else."""
+    def reserve(self, texts: Iterable[str]) -> None:
+        """Notes what the model made up. This session never issues such a token."""
         with self._lock:
-            new = [token for token in tokens if token not in self.values and token not in self._skipped]
-            if new := new[: max(0, 2 * MAX_TOKENS - len(self._skipped))]:
-                self._skipped.update(new)
+            if new := list(set(texts) - self.reserved)[: max(0, MAX_TOKENS - len(self.reserved))]:
+                self.reserved.update(new)
                 self._changes().reserved += new
 
     def lend(self, token: str) -> None:
@@ -101,13 +129,32 @@ class Tokens:
 
     def load(self, chunk: Chunk) -> None:
         self.values.update(chunk.tokens)
-        self._tokens.update((value, token) for token, value in chunk.tokens.items() if value)  # lets other threads in
+        has_odd_kinds = any(map(_is_odd, chunk.counts))
+        for token, value in chunk.tokens.items():
+            if value:
+                (self._table(kind_of(token)) if has_odd_kinds else self._tokens)[value] = token
         self.foreign.update(chunk.foreign)
-        self._skipped.update(chunk.foreign, chunk.reserved)
+        self.reserved.update(chunk.reserved)
         self.lent.update(chunk.lent)
         self._counts |= Counter(chunk.counts)
+
+    def _new_tokens(self, numbers: Numbers, kind: str, count: int) -> list[str]:
+        tokens: list[str] = []
+        while len(tokens) < count:
+            taken = numbers.take(kind, count - len(tokens), self._counts[kind])
+            self._counts[kind] = taken[-1]
+            unreserved = filterfalse(self.reserved.__contains__, map(f"[{kind}_%d]".__mod__, taken))
+            tokens += filterfalse(self.foreign.__contains__, unreserved)
+        return tokens
+
+    def _table(self, kind: str) -> dict[str, str]:
+        return self._by_kind.setdefault(kind, {}) if _is_odd(kind) else self._tokens
 
     def _changes(self) -> Chunk:
         if self._unsaved is None:
             self._unsaved = Chunk()
         return self._unsaved
+
+
+def _is_odd(kind: str) -> bool:
+    return kind in (TEXT, NUMBER) or kind.endswith(PART)

@@ -1,34 +1,34 @@
 """One session's masking: what it has seen, its tokens, and the ways between them and real values."""
 
 import hashlib
+import json
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import msgspec
 
-from kernel_gateway.config.pii import KINDS, Pii
-from kernel_gateway.errors import CallError
-from kernel_gateway.privacy import chunks, quotes, streams
+from kernel_gateway.config.pii import Pii
+from kernel_gateway.errors import CallError, SessionError
+from kernel_gateway.privacy import advice, chunks, quotes, streams
 from kernel_gateway.privacy.backlog import Backlog
 from kernel_gateway.privacy.clues import SHORT_KEY, clues_in
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.privacy.detection import MAX_TOKEN_CHARS, TOKEN, Detector
+from kernel_gateway.privacy.detection import Detector
 from kernel_gateway.privacy.known import Known
 from kernel_gateway.privacy.pieces import PIECE_BYTES
 from kernel_gateway.privacy.records import MAX_DEPTH
+from kernel_gateway.privacy.replacing import hidden, replaced
+from kernel_gateway.privacy.restoring import Restorer
 from kernel_gateway.privacy.sealing import Sealer
 from kernel_gateway.privacy.spans import Subject
 from kernel_gateway.privacy.study import Study
-from kernel_gateway.privacy.tokens import MAX_TOKENS, Tokens
+from kernel_gateway.privacy.tokens import MAX_TOKEN_CHARS, MAX_TOKENS, TOKEN, LoneNumbers, Numbers, Tokens
 
 __all__ = ["MAX_TOKEN_CHARS", "TOKEN", "Vault"]
 
-# In sealed mode, stands for a tool's text that looks like one of the session's tokens.
-_TEXT = "TEXT"
 _TOKEN_BYTES = re.compile(TOKEN.pattern.encode())
 _ESCAPED_ASCII = re.compile(rb"\\u00[3-5]")
 _FULL = "this session has seen too many personal values to mask more. Start a new session."
@@ -36,7 +36,6 @@ _FULL = "this session has seen too many personal values to mask more. Start a ne
 _ARE_COUNTS = re.compile(rf"\{{(?:(?!.(?:zip|plz)){SHORT_KEY}(?:\d{{1,4}}|true|false|null),?){{0,8}}\}}").fullmatch
 _PART_TOKENS, _PART_LESSONS = 20_000, 30
 _QUICK_BYTES = 2**21
-_DETACHED_FLOOR = 9_000_000
 _SHORT_CHARS, _MAX_SHORT_TEXTS, _MAX_TOOL_NAMES = 200, 256, 10_000
 
 _Item = TypeVar("_Item")
@@ -45,14 +44,22 @@ _Item = TypeVar("_Item")
 class Vault:
     """Any thread may call any method."""
 
-    def __init__(self, settings: Pii, credentials: Credentials | None = None) -> None:
+    def __init__(
+        self,
+        settings: Pii,
+        credentials: Credentials | None = None,
+        numbers: Numbers | None = None,
+        *,
+        issues: bool = True,
+    ) -> None:
+        """Without `issues`, for a copy that is never saved, a value that has no token is shown as its kind alone."""
         self._credentials = credentials = credentials or Credentials()
-        self._settings = settings
         self._is_on = bool(settings.masked_kinds)
         self._is_sealed = settings.mode == "sealed"
-        self._kinds = {*KINDS, *settings.added_kinds, _TEXT}
         self._known = Known()
-        self._tokens = Tokens(credentials)
+        self._tokens = Tokens(credentials, (numbers or LoneNumbers()) if issues else None)
+        self._restorer = Restorer(settings, self._tokens)
+        self._explained: set[str] = set()
         self._detector = Detector(settings, credentials, self._known)
         self._study = Study(settings, credentials, self._known)
         self._backlog = Backlog(self._study.read)
@@ -60,10 +67,6 @@ class Vault:
         self._tool_names: set[str] = set()  # notices name them, which is no sign of anything personal
         self._untouched: dict[str, object] = {}  # short texts that can quote no result, and when that was found
         self._sealed_now, self._sealed_before = deque[bytes](), set[bytes]()
-
-    @property
-    def has_tokens(self) -> bool:
-        return bool(self._tokens.values)
 
     @property
     def may_be_slow(self) -> bool:
@@ -89,7 +92,12 @@ class Vault:
         subject = self._subject(text)
         self._learn_for(subject, clues_in(subject, self._tool_names))
 
+    def mask_output(self, text: str) -> str:
+        """Masks data, such as what a kernel printed. Whatever only looks like a token gets a token of its own."""
+        return self.mask(self._restorer.disarm_output(text)) if self._is_on else text
+
     def mask(self, text: str) -> str:
+        """Masks a text whose tokens are meant as tokens: code, a notice, or what has been masked before."""
         if not self._is_on or not text:
             return text
         if is_short := len(text) <= _SHORT_CHARS:
@@ -102,10 +110,8 @@ class Vault:
         clues = clues_in(subject, self._tool_names) if is_short or self._backlog.results else None
         if self._backlog.results:
             self._learn_for(subject, clues)
-        token_for: Callable[[str, str], str] = self._tokens.token_for
-        if "[" in text and (shown := set(TOKEN.findall(text))):
-            token_for = partial(self._tokens.token_for, avoided=shown)
-        masked = self._detector.replace(subject, token_for, self._remember)
+        spans = self._detector.find(subject, self._remember)
+        masked = replaced(subject, spans, self._credentials, self._tokens.tokens_for)
         if is_short and masked is text and clues == set():
             if len(self._untouched) >= _MAX_SHORT_TEXTS:
                 self._untouched.clear()
@@ -125,26 +131,46 @@ class Vault:
 
     def reveal(self, text: str) -> str:
         """A sealed kernel's output as a person may see it. Any other kernel's has the real values already."""
-        return TOKEN.sub(lambda match: self._tokens.value_of(match[0]) or match[0], text) if self._is_sealed else text
+        return self.restore(text) if self._is_sealed else text
+
+    def restore(self, text: str) -> str:
+        """Returns the text that this was masked from."""
+        return self._restorer.restore(text)
+
+    def begin_cell(self, code: str, context: dict[str, Any] | None = None) -> tuple[dict[str, str], dict[str, Any]]:
+        """Returns what the kernel is to replace in the cell's string literals, and the cell's context as it gets it.
+
+        Raises SessionError if either holds a token of another session.
+        """
+        try:
+            variables = self._restorer.restore_context(context) if context else {}
+        except CallError as error:
+            raise SessionError(f"`context` was refused: {error}.") from None
+        self._restorer.begin_cell(code, json.dumps(context) if context else "")
+        return self.values_in(code), variables
 
     def values_in(self, code: str) -> dict[str, str]:
-        if tokens := dict.fromkeys(TOKEN.findall(code)):
-            self._tokens.reserve(tokens)
-        return {} if self._is_sealed else {token: value for token in tokens if (value := self._tokens.value_of(token))}
+        """Returns the values of the tokens in some code, unless the kernel is sealed."""
+        return self._restorer.values_in(code)
 
-    def restore_context(self, context: dict[str, Any]) -> Any:
-        """The model wrote this, so every token that it was given is meant as one."""
-        return _substitute(context, lambda token: self.values_in(token).get(token, token))
+    def end_cell(self, shown: str) -> list[str]:
+        """Returns notices about the tokens that the cell held, and those that its output shows."""
+        notices = self._restorer.take_notices()
+        if self._tokens.values and "[" in shown:
+            notes = advice.about_shown(shown, self._explained, self._tokens.value_of, self._hidden)
+            self._explained.update(notes)
+            notices += notes.values()
+        return notices
 
-    def detach(self) -> None:
-        """For a copy that is never saved. Its new tokens get numbers that the session itself will not reach."""
-        self._tokens.floor = _DETACHED_FLOOR
-
-    def restore_arguments(self, arguments: dict[str, Any], tool: str) -> Any:
-        """Outside sealed mode literals are real already: a token here was built by the code, or is a tool's text."""
+    def restore_arguments(self, arguments: dict[str, Any], tool: str) -> dict[str, Any]:
+        """Returns the arguments that the tool is to get. Raises CallError for a token that cannot be restored."""
         if len(self._tool_names) < _MAX_TOOL_NAMES:
             self._tool_names.add(tool)
-        return _substitute(arguments, partial(self._restore_argument, tool))
+        return self._restorer.restore_arguments(arguments, tool)
+
+    def refuse(self, reason: str) -> NoReturn:
+        """Raises CallError with a reason that names tokens."""
+        self._restorer.refuse(reason)
 
     def admit(self, result: bytes, *, teaches: bool = True) -> bytes:
         """Takes JSON from a tool, and returns what the kernel may have. Raises CallError if it may have nothing."""
@@ -197,6 +223,9 @@ class Vault:
     def _subject(self, text: str) -> Subject:
         return Subject(text, self._detector.fields)
 
+    def _hidden(self, kind: str, value: str) -> str:
+        return hidden(kind, value, self._tokens.tokens_for)
+
     def _learn_for(self, subject: Subject, clues: set[str] | None) -> None:
         if self._backlog.is_large_for(clues) and (quoted := quotes.quotes_in(subject)):
             self._backlog.clear_for(quoted, quotes.finder)
@@ -214,7 +243,7 @@ class Vault:
         # Not kept, since a vault that referred to itself would hold its values until a full garbage collection.
         sealer = Sealer(self._detector.fields, self._study, self.mask, self._tokens)
         try:
-            sealed = sealer.seal(_TOKEN_BYTES.sub(self._disarm, result), teaches)
+            sealed = sealer.seal(self._restorer.disarm_result(result.decode()).encode(), teaches)
         except RecursionError:
             raise CallError(f"The result was withheld: it is nested more than {MAX_DEPTH} levels deep.") from None
         if (self._tokens.is_full or self._study.is_full) and sealed != result:
@@ -222,30 +251,6 @@ class Vault:
         if _TOKEN_BYTES.search(sealed):
             self._sealed_now.append(_digest(sealed))
         return sealed
-
-    def _disarm(self, match: re.Match[bytes]) -> bytes:
-        """A tool may hand back a token that it was given. Any other must never turn into someone's address."""
-        token = match[0].decode()
-        if token not in self._tokens.values:
-            self._tokens.add_foreign({token})
-        elif token not in self._tokens.lent:
-            return self._tokens.token_for(_TEXT, token).encode()
-        return match[0]
-
-    def _restore_argument(self, tool: str, token: str) -> str:
-        tokens, kind = self._tokens, token[1:].rpartition("_")[0]
-        if token in tokens.foreign or len(tokens.foreign) >= MAX_TOKENS:
-            return token
-        if token not in tokens.values:
-            if self._is_on and kind in self._kinds and kind != _TEXT:
-                raise CallError(f"{token} is not a token of this session. Use one from its output, or the real value.")
-            return token
-        if kind != _TEXT and not self._settings.reveals_to(tool):
-            tokens.lend(token)
-            return token
-        if (value := tokens.value_of(token)) is None:
-            raise CallError(f"{token} stands for one of the gateway's own credentials, which are never passed on.")
-        return value
 
 
 def _digest(result: bytes) -> bytes:
@@ -256,15 +261,3 @@ def _drain(queue: deque[_Item]) -> Iterator[_Item]:
     """Other threads may be adding to it."""
     while queue:
         yield queue.popleft()
-
-
-def _substitute(data: Any, replace: Callable[[str], str], depth: int = MAX_DEPTH) -> Any:
-    if isinstance(data, str):
-        return TOKEN.sub(lambda match: replace(match[0]), data) if "[" in data else data
-    if not isinstance(data, dict | list):
-        return data
-    if not depth:
-        raise CallError(f"the data is nested more than {MAX_DEPTH} levels deep")
-    if isinstance(data, list):
-        return [_substitute(item, replace, depth - 1) for item in data]
-    return {_substitute(key, replace): _substitute(value, replace, depth - 1) for key, value in data.items()}

@@ -13,6 +13,7 @@ _MAX_PATH_CHARS = 100
 class Gallery:
     def __init__(self) -> None:
         self._images: dict[object, Image] = {}
+        self._unmasked: set[object] = set()
         self._refused = 0
         self._saved = 0
         self._example = ""
@@ -20,6 +21,11 @@ class Gallery:
     @property
     def images(self) -> tuple[Image, ...]:
         return tuple(self._images.values())
+
+    @property
+    def unmasked(self) -> int:
+        """How many of the images are not figures whose text was masked."""
+        return len(self._unmasked)
 
     def add(self, display: Display) -> bool:
         """False if the display is not a picture."""
@@ -37,6 +43,7 @@ class Gallery:
         fits = len(others) < MAX_IMAGES and len(data) + sum(len(image.data) for image in others) <= MAX_IMAGE_BYTES
         if fits and data.startswith(_SIGNATURES[mime]):
             self._images[key] = Image(mime, data)
+            (self._unmasked.discard if display.is_masked else self._unmasked.add)(key)
         else:
             self._refused += 1
         return True

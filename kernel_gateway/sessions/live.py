@@ -4,19 +4,20 @@ import keyword
 import math
 import time
 from collections import Counter
+from functools import partial
 from typing import Any
 
 import anyio
 
-from kernel_gateway.errors import CallError, JournalError, SessionError
+from kernel_gateway.errors import JournalError, SessionError
 from kernel_gateway.hosts.seam import Died
 from kernel_gateway.journal import terms
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import HOME, Header, Reply, Request, State
 from kernel_gateway.journal.store import Folder
+from kernel_gateway.journal.token_numbers import CallerNumbers
 from kernel_gateway.journal.vaults import load_vault
 from kernel_gateway.packages.known import in_language
-from kernel_gateway.privacy.vault import TOKEN
 from kernel_gateway.sessions import notices
 from kernel_gateway.sessions.cell import Cell, Watcher
 from kernel_gateway.sessions.desk import Desk
@@ -50,8 +51,8 @@ class Live:
         self._folder = folder
         self._limits = services.settings.limits
         try:
-            self.recorder = Recorder(journal, load_vault(journal, services.settings.pii, services.credentials))
-            self._knows_of_tokens = self.recorder.vault.has_tokens
+            numbers = CallerNumbers(services.token_numbers, lambda: self.header.caller)
+            self.recorder = Recorder(journal, load_vault(journal, services.settings.pii, services.credentials, numbers))
             self.mailbox = Mailbox(journal, self.recorder.vault.mask)
             self.desk = Desk(services, self.recorder, folder.packages)
             self._close_abandoned_cell()
@@ -65,8 +66,8 @@ class Live:
         return self.recorder.cells
 
     async def run(self, request: Request, ask: Ask | None = None, watcher: Watcher | None = None) -> Answered:
-        vault, limits = self.recorder.vault, self._limits
-        variables = request.context and await anyio.to_thread.run_sync(self._variables, request.context)
+        limits, begin = self._limits, partial(self._begin_cell, request)
+        values, variables = await anyio.to_thread.run_sync(begin) if request.context else begin()
         if self.cells == self.header.inherited:
             self.mailbox.introduce(self.header.handle)
         by_person = request.author == "person"
@@ -78,7 +79,7 @@ class Live:
                 self.mailbox.add(notice)
         interpreter = await self.kernels.ready(request.language)
         seconds = min(request.timeout or limits.timeout, limits.max_timeout)
-        inputs = CellInputs(self.cells + 1, variables, vault.values_in(request.code), by_person=by_person)
+        inputs = CellInputs(self.cells + 1, variables, values, by_person=by_person)
         self._note_settings()
         self.journal.begin_cell(inputs.number, request, interpreter.base)
         self.recorder.cells, started, is_cancelled = inputs.number, time.monotonic(), True
@@ -140,7 +141,10 @@ class Live:
         text, blocks = await mask_outputs(cell.outputs, self.recorder.vault, budget)
         quota, catalog = self.kernels.quota(interpreter), self._services.broker.view(self.header.caller).catalog
         scene = Scene(catalog, interpreter.spec.language, lambda: len(self.kernels.in_use()), quota is not None)
-        about = notices.about_cell(cell, quota, scene)
+        shown = text.cut(budget, number)
+        about = [*notices.about_cell(cell, quota, scene), *self.recorder.vault.end_cell(shown)]
+        if cell.outputs.gallery.unmasked and self._services.settings.pii.masked_kinds:
+            about.append(notices.UNMASKED_IMAGE)
         if self.recorder.vault.may_be_slow:
             with anyio.CancelScope(shield=True):
                 await prepare_mask(self.recorder.vault, "\n".join(about))
@@ -152,17 +156,13 @@ class Live:
             what = "was cancelled" if is_cancelled else f"had ended ({status_of(cell)}) when it was cancelled"
             self.mailbox.add(f"Cell {number} {what}; read_output has what it printed. {calls}".strip())
         is_for_model = not (is_unheard or cell.inputs.by_person)
-        if is_for_model and not self._knows_of_tokens and TOKEN.search(text.head, 0, budget):
-            # After a restart, a model that passes no handle is in a new session, and still remembers the old tokens.
-            self._knows_of_tokens = True
-            about.append(notices.FIRST_TOKENS)
         told, state = self.mailbox.take(about) if is_for_model else _NOTHING_TOLD
         if cell.inputs.by_person:
             told = self.mailbox.tell_person(about)
         reply = Reply(
             status="cancelled" if is_cancelled else status_of(cell),
             state=state,
-            text=text.cut(budget, number),
+            text=shown,
             blocks=blocks,
             images=cell.outputs.gallery.images,
             error=excerpt(cell.outputs.error.name, _MAX_ERROR_NAME_CHARS, mask) if cell.outputs.error else "",
@@ -200,10 +200,7 @@ class Live:
                 self.mailbox.add(notice)
         self.journal.commit()
 
-    def _variables(self, context: dict[str, Any]) -> Any:
-        if invalid := [name for name in context if not name.isidentifier() or keyword.iskeyword(name)]:
+    def _begin_cell(self, request: Request) -> tuple[dict[str, str], dict[str, Any]]:
+        if invalid := [name for name in request.context if not name.isidentifier() or keyword.iskeyword(name)]:
             raise SessionError(f"The keys of `context` become variables, and {invalid[0]!r} is not a valid name.")
-        try:
-            return self.recorder.vault.restore_context(context)
-        except CallError as error:
-            raise SessionError(f"`context` was refused: {error}.") from None
+        return self.recorder.vault.begin_cell(request.code, request.context)

@@ -11,7 +11,7 @@ from kernel_gateway.wire.launch import Language, Limit, Quota
 
 UNCONFINED = "NO SANDBOX: this code runs with the user's own access to files, programs and the network."
 REPLACED = "This is a new session, since the last was closed or expired. It has none of its variables, files or tokens."
-FIRST_TOKENS = "Each session numbers its tokens afresh: use none from another."
+UNMASKED_IMAGE = "An image in this reply was not masked, so it may show personal data."
 
 _MAX_NAMED = 10
 _ADVICE: dict[Limit, str] = {

@@ -62,7 +62,7 @@ class Recorder:
 
     def mask(self, text: str) -> str:
         """For text that is shown outside a reply."""
-        masked = self.vault.mask(text)
+        masked = self.vault.mask_output(text)
         self.commit()
         return masked
 
@@ -79,7 +79,7 @@ class Recorder:
                 await anyio.sleep(_BREATH_SECONDS)
 
     def _note_tokens(self) -> None:
-        """Before any token is shown: one that a restart forgot would be issued again, for another value."""
+        """Adds the new tokens to the next commit, which comes before they are shown, so that none is forgotten."""
         if chunk := self.vault.unsaved(learned=False):
             self._journal.add_vault_chunk(chunk)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import anyio
 
+from kernel_gateway.errors import JournalError
 from kernel_gateway.hosts.seam import Done
 from kernel_gateway.journal.records import Block, Reply, Status
 from kernel_gateway.privacy.vault import Vault
@@ -29,7 +30,7 @@ async def mask_outputs(outputs: Outputs, vault: Vault, budget: int) -> tuple[Mas
     head, gap, tail = outputs.transcript.finish()
 
     def work() -> tuple[MaskedText, tuple[Block, ...]]:
-        text = MaskedText.of(head, gap, tail, vault.mask)
+        text = MaskedText.of(head, gap, tail, vault.mask_output)
         return text, outputs.blocks(head, text.head, vault.mask) if text.fits(budget) else ()
 
     try:
@@ -37,6 +38,8 @@ async def mask_outputs(outputs: Outputs, vault: Vault, budget: int) -> tuple[Mas
             return work()
         with anyio.CancelScope(shield=True):
             return await anyio.to_thread.run_sync(work)
+    except JournalError as error:
+        return MaskedText(f"(The output was withheld. {error})"), ()
     except Exception as error:
         logger.error("Masking failed with %s", type(error).__name__)  # its message could quote the output
     return MaskedText("(The output was withheld, because masking it failed.)"), ()

@@ -8,6 +8,7 @@ from anyio.abc import TaskGroup
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.hosts.seam import KernelHost
 from kernel_gateway.journal.store import Store
+from kernel_gateway.journal.token_numbers import TokenNumbers
 from kernel_gateway.packages.installer import Installer
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.sessions.operators import Operators
@@ -22,6 +23,7 @@ class Services:
     credentials: Credentials
     installer: Installer
     store: Store
+    token_numbers: TokenNumbers
     tasks: TaskGroup
     deaths: Counter[str] = field(default_factory=Counter)  # by language, of kernels that nobody meant to end
     operators: Operators = field(default_factory=Operators)

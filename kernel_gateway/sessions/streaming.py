@@ -24,7 +24,7 @@ class Lens:
     def __init__(self, vault: Vault, *, reveals: bool) -> None:
         self._vault = vault
         self._reveals = reveals
-        self.show: Callable[[str], str] = vault.reveal if reveals else vault.mask
+        self.show: Callable[[str], str] = vault.reveal if reveals else vault.mask_output
 
     def settled(self, text: str) -> int:
         if self._reveals:

@@ -63,8 +63,7 @@ class Broker:
 
     def redact(self, text: str) -> str:
         """For text that reaches a model outside any session, where a token's number would stand for nothing."""
-        masked, own = Vault(self._settings.pii, self._credentials).mask(text), set(TOKEN.findall(text))
-        return TOKEN.sub(lambda token: token[0] if token[0] in own else token[0].rpartition("_")[0] + "]", masked)
+        return Vault(self._settings.pii, self._credentials, issues=False).mask(text)
 
     async def answer(self, call: ToolCall, origin: Origin) -> ToolReply:
         try:

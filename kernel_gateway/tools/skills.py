@@ -103,10 +103,10 @@ class Skills:
         if len(source.encode()) > MAX_SOURCE_BYTES:
             raise _invalid(f"its source takes more than {MAX_SOURCE_BYTES:,} bytes.")
         if token := TOKEN.search(source):
-            raise _invalid(f"it holds the token {token[0]}, which belongs to this session. Make that a parameter.")
+            vault.refuse(f"it holds the token {token[0]}, which belongs to this session. Make that a parameter.")
         if (masked := vault.mask(source)) != source:
             line = next(new for old, new in zip_longest(source.split("\n"), masked.split("\n")) if old != new)
-            raise _invalid(
+            vault.refuse(
                 "it holds personal data or a secret, which must not outlive the session. Make that a parameter: "
                 + (line or "").strip()
             )

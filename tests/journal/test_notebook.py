@@ -78,11 +78,11 @@ async def test_exports_and_replay_mask_by_the_sessions_own_settings_and_all_that
     await agent.command("replay", agent.session)
 
 
-async def test_a_token_that_an_export_makes_up_never_comes_to_mean_someone_else(agent):
+async def test_an_export_issues_no_token(agent):
     await agent.ok("to = 'bob@example.com'")
     source = code_cells(await agent.notebook())[0].source
     assert await agent.ok("print('ann@example.com')") == "[EMAIL_1]\n" and "bob" not in source
-    assert "is not a token of this session" in await agent.fails(f"{source}; tools.fx.mirror(to=to)")
+    assert "[EMAIL] is not a token" in await agent.fails(f"{source}; tools.fx.mirror(to=to)")
 
 
 _TEXT = st.text("ab\n", max_size=6)

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy import study
-from kernel_gateway.privacy.vault import Vault
+from kernel_gateway.privacy.vault import TOKEN, Vault
 from tests.privacy.people import FIELDS, FILLER, PEOPLE, readable, taught
 
 
@@ -92,9 +92,9 @@ def test_no_way_of_printing_records_shows_them(vault, show):
         ("to 12 MAIN STREET.", "to [ADDRESS_1]."),
         ("KÖNIGSTRASSE 14", "[ADDRESS_1]"),
         ("寄到北京市朝阳区建国路88号吧", "寄到[ADDRESS_1]吧"),
-        ("0  write to alexandra.richa...", "0  write to [EMAIL]"),
-        ("0  a note on Richar...", "0  a note on [NAME]"),
-        ("0  Königstraße 14\\n701...", "0  [ADDRESS]"),
+        ("0  write to alexandra.richa...", "0  write to [EMAIL_PART_1]"),
+        ("0  a note on Richar...", "0  a note on [NAME_PART_1]"),
+        ("0  Königstraße 14\\n701...", "0  [ADDRESS_PART_1]\\n[ADDRESS_PART_2]"),
         ("x,day,street\n1987-05-22,1975-01-30", "x,day,street\n[DATE_OF_BIRTH_1],[DATE_OF_BIRTH_2]"),
         ("Processing Richardson...", "Processing [NAME_1]..."),
     ],
@@ -205,7 +205,9 @@ def test_a_childs_birthday_is_masked_among_others():
 
 def test_an_address_is_hidden_if_clipped_at_its_own_line_break():
     vault = taught({"address": "Praça das Flores, 6\nVila Formosa\n42818 Pereira"})
-    assert vault.mask("0  Praça das Flores, 6\\nVila Formosa\\n...") == "0  [ADDRESS]"
+    assert vault.mask("0  Praça das Flores, 6\\nVila Formosa\\n...") == "0  " + "\\n".join(
+        f"[ADDRESS_PART_{n}]" for n in (1, 2, 3)
+    )
 
 
 def test_a_town_and_a_postcode_are_masked_as_parts_of_an_address():
@@ -229,7 +231,7 @@ def test_operators_add_fields_and_patterns_and_keep_values():
     )
     text = "zk-4471 ticket T1234 Zadie Okonkwo, Ada Lovelace"
     assert vault.mask(text) == "[BADGE_1] ticket [TICKET_1] [NAME_1] Okonkwo, Ada Lovelace"
-    assert vault.restore_arguments({"a": vault.mask(text), "b": "[ROW_1]"}, "fx.echo") == {"a": text, "b": "[ROW_1]"}
+    assert vault.restore(vault.mask(text) + "[ROW_1]") == text + "[ROW_1]"
 
 
 def test_a_text_that_was_untouched_is_masked_once_it_is_known():
@@ -246,10 +248,11 @@ def test_documentation_teaches_nothing(mode):
 
 
 @pytest.mark.parametrize("width", range(20, 50))
-def test_a_seen_value_that_is_wrapped_keeps_its_token(vault, width):
+def test_a_seen_value_that_is_wrapped_is_hidden_on_both_lines(vault, width):
     values = [PEOPLE[0]["email"], *(person["mobile"] for person in PEOPLE)]
-    masked = vault.mask(textwrap.fill(" or else ".join(values), width))
-    assert list(vault.values_in(masked).values()) == values and not readable(masked), masked
+    masked = vault.mask(text := textwrap.fill(" or else ".join(values), width))
+    assert TOKEN.sub("", masked).split() == ["or", "else"] * (len(values) - 1)
+    assert vault.restore(masked) == text
 
 
 def test_past_the_limit_personal_results_are_refused(monkeypatch):
@@ -269,7 +272,7 @@ _VALUES = [value for person in PEOPLE for value in person.values()]
 )
 def test_masking_then_restoring_gives_the_original(words, separator):
     vault, text = taught(PEOPLE), separator.join(words)
-    assert vault.restore_context({"text": vault.mask(text)}) == {"text": text}
+    assert vault.restore(vault.mask(text)) == text
 
 
 _JSON = st.recursive(

@@ -21,7 +21,7 @@ from tests.support.upstream import FIXTURE
 pytestmark = pytest.mark.anyio
 
 _SHOWN = ("qq.qq@qqq.com", "+1 415 555 0132", "4111 1111 1111 1111", "Qqqaq Qqqqoqq", "QQQQOQQ")
-_LEARN = "import sys, time; real = \"o'neil\" + chr(64) + 'example.com'; print(real)"
+_LEARN = "import sys, time; real = 'o+neil' + chr(64) + 'example.com'; print(real)"
 
 
 @pytest.mark.parametrize(
@@ -46,21 +46,6 @@ async def test_no_way_out_shows_the_value(agent, code):
     answer = await agent.run(code)
     shown = answer.text + answer.notices + await agent.read_all(2, limit=4999)
     assert "[EMAIL_1]" in shown and "neil" not in shown and "example" not in shown
-
-
-@pytest.mark.parametrize("mode", ["outputs", "sealed"])
-async def test_a_token_from_an_earlier_session_never_comes_to_mean_someone_else(tmp_path, mode):
-    settings = {"servers": {"fx": FIXTURE}, "pii": {"mode": mode, "reveal_to": ["fx.*"] * (mode == "sealed")}}
-    show, send = "print(tools.fx.echo(text='bob@example.com'))", "tools.fx.mirror(to='[EMAIL_1]')"
-    async with served(tmp_path, settings) as gateway:
-        answer = await gateway.run(f"{show}; {send}")
-        assert answer.text.startswith("[EMAIL_2]") and "not a token of this session" in answer.text
-        assert "afresh" in answer.notices and "afresh" not in (await gateway.run(show)).notices
-        await gateway.ok("1", context={"to": "[EMAIL_3]"})
-    async with served(tmp_path, settings) as later:
-        woken = replace(later, session=answer.meta["session"])
-        assert await woken.ok("print('cid@example.com')") == "[EMAIL_4]\n"
-        assert "not a token of this session" in await woken.fails(send)
 
 
 async def test_every_token_and_name_of_a_huge_sealed_result_outlives_its_gateway(tmp_path):
@@ -93,8 +78,8 @@ async def test_a_token_in_code_or_context_is_the_real_value(agent, check):
 
 
 async def test_a_value_is_never_spliced_into_a_command_line(agent):
-    await agent.ok(f"{_LEARN}; print('ann@example.com')")
-    assert "not safe in a command line" in await agent.fails("!echo '[EMAIL_1]'")
+    await agent.ok("print({'password': 'Kq7;x9 zzLmn2p'}, 'ann@example.com', 'bob@example.com')")
+    assert "The value of [SECRET_1] is not safe in a command line" in await agent.fails("!echo '[SECRET_1]'")
     assert await agent.ok("!echo [EMAIL_2] | wc -c") == "16\n"
 
 
@@ -102,7 +87,7 @@ async def test_tools_get_real_values_at_any_depth(agent, tmp_path):
     await agent.ok(_LEARN)
     record = tmp_path / "calls"
     await agent.ok(f"tools.fx.mirror(record={str(record)!r}, to=[{{'a': '[EMAIL_1]'}}, '[EMAIL_%d]' % 1])")
-    assert json.loads(record.read_text())["to"] == [{"a": "o'neil@example.com"}, "o'neil@example.com"]
+    assert json.loads(record.read_text())["to"] == [{"a": "o+neil@example.com"}, "o+neil@example.com"]
 
 
 async def test_token_shaped_text_from_a_tool_stays_text(agent, tmp_path):
@@ -116,13 +101,6 @@ async def test_token_shaped_text_from_a_tool_stays_text(agent, tmp_path):
         context={"record": str(record)},
     )
     assert json.loads(record.read_text())["text"] == "[EMAIL_1]"
-
-
-async def test_a_token_means_nothing_in_another_session(gateway, agent):
-    await agent.ok(_LEARN)
-    async with gateway.new_session() as other:
-        assert await other.ok("len('[EMAIL_1]')") == "9"
-        assert "not a token of this session" in await other.fails("tools.fx.echo(text='[EMAIL_1]')")
 
 
 async def test_output_is_withheld_if_masking_fails(tmp_path, monkeypatch, caplog):

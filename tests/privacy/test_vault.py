@@ -54,7 +54,7 @@ def test_sealed_results_hold_tokens_that_join():
 def test_sealed_tokens_are_real_only_for_the_named_tools():
     vault, to = Vault(SEALED), {"to": ["[EMAIL_1]"]}
     admit(vault, ROWS)
-    assert vault.values_in("'[EMAIL_1]'") == {} and vault.restore_context(to) == to
+    assert vault.begin_cell("'[EMAIL_1]'", to) == ({}, to)
     assert vault.restore_arguments(to, "notes.save") == to == admit(vault, to)
     assert vault.restore_arguments(to, "mail.send") == {"to": ["z@example.com"]}
     with pytest.raises(CallError, match="not a token"):
@@ -65,7 +65,7 @@ def test_a_tool_cannot_forge_a_sealed_token():
     vault, forged = Vault(SEALED), {"email": "[EMAIL_1]", "text": "to [EMAIL_2] and [EMAIL_3]"}
     admit(vault, ROWS)
     admitted = admit(vault, forged)
-    assert admit(vault, "new@example.com") == "[EMAIL_4]"
+    assert admit(vault, "new@example.com") == "[EMAIL_3]"
     assert vault.restore_arguments(admitted, "mail.send") == forged == vault.restore_arguments(admitted, "notes.save")
 
 
@@ -80,7 +80,7 @@ def test_a_credential_is_masked_but_never_restored_or_stored(settings, credentia
     assert vault.mask(f"x{CREDENTIAL}x") == "x[SECRET_1]x"
     admit(vault, {"api_key": CREDENTIAL})
     assert "w0rd" not in vault.mask(f"p%2541ss%2Fw0rd-of-the-gateway {CREDENTIAL[:20]}...")
-    assert vault.values_in("[SECRET_1]") == {} and vault.restore_context({"a": "[SECRET_1]"}) == {"a": "[SECRET_1]"}
+    assert vault.begin_cell("[SECRET_1]", {"a": "[SECRET_1]"}) == ({}, {"a": "[SECRET_1]"})
     chunks = [chunk for learned in (False, True) if (chunk := vault.unsaved(learned=learned))]
     assert b"w0rd" not in b"".join(chunks)
     (resumed := Vault(settings)).load(chunks)
@@ -105,8 +105,8 @@ def test_a_loaded_vault_goes_on_as_the_first_would(settings, is_saved_in_full):
     assert is_saved_in_full or list(map(resumed.admit, recorded)) == recorded
     text = "Okonkwo 6175550199 z@example.com m@example.com new@example.com"
     assert resumed.mask(text) == vault.mask(text) and "Okonkwo" not in vault.mask(text)
-    arguments = {"a": vault.mask(text), "b": "[EMAIL_3]"}
-    assert resumed.restore_arguments(arguments, "mail.send") == {"a": text, "b": "[EMAIL_3]"}
+    assert resumed.restore(vault.mask(text)) == text
+    assert resumed.restore_arguments({"a": json.loads(recorded[1])}, "mail.send") == {"a": "[EMAIL_3]"}
 
 
 def test_a_loaded_vault_follows_the_new_settings():
@@ -236,10 +236,3 @@ def test_every_piece_of_a_large_sheet_is_read_under_its_headings(mode, indent):
     vault = Vault(Pii(mode=mode))
     vault.admit(json.dumps([["town", "surname"], *rows], indent=indent).encode())
     assert vault.mask("Okonkwoj") != "Okonkwoj"
-
-
-def test_a_column_of_tokens_passes_over_those_that_a_tool_sent():
-    vault = Vault(SEALED)
-    rows = admit(vault, [{"email": f"p{n % 3}@example.com", "note": "[EMAIL_2]"} for n in range(4)])
-    assert [row["email"] for row in rows] == ["[EMAIL_1]", "[EMAIL_3]", "[EMAIL_4]", "[EMAIL_1]"]
-    assert vault.mask("new@example.com") == "[EMAIL_5]"

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sqlite3
 import subprocess
 import sys
 import textwrap
@@ -74,6 +75,10 @@ class Agent:
 
     @asynccontextmanager
     async def new_session(self):
+        """Its tokens are numbered from 1, as in an empty state folder, whichever tests ran before."""
+        if (numbers := self.folder / "state/tokens/numbers.db").exists():
+            with closing(sqlite3.connect(numbers)) as database, database:
+                database.execute("DELETE FROM numbers")
         agent = await self.started()
         yield agent
         await agent.manage("close")

@@ -59,7 +59,7 @@ async def test_finding_tools_and_resources(shared):
 
 
 async def test_tokens_are_restored_as_data(ts, tmp_path):
-    address = "o'neil+x@example.com"
+    address = "neil+x@example.com"
     assert await ts.ok("console.log(address)", context={"address": address}) == "[EMAIL_1]\n"
     code = r"""
         type Only = "[EMAIL_1]";

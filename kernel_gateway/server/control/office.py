@@ -134,7 +134,7 @@ class Office:
         digest, shown = self._last_shown.get(cell, (None, ""))
         if digest != hash(text):
             settled = text[: Lens(vault, reveals=False).settled(text)]
-            shown = whole_excerpt(settled, self._gateway.settings.limits.output_chars, vault.mask)
+            shown = whole_excerpt(settled, self._gateway.settings.limits.output_chars, vault.mask_output)
             self._last_shown[cell] = hash(text), shown
         return shown
 
