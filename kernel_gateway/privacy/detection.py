@@ -10,7 +10,7 @@ from operator import itemgetter
 import re2
 
 from kernel_gateway.config.pii import KIND_PATTERN, Pii
-from kernel_gateway.privacy import addresses, births, emails, ibans, numbers, secrets, wraps
+from kernel_gateway.privacy import addresses, births, emails, ibans, identifiers, numbers, prose, secrets, wraps
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.fields import Fields
 from kernel_gateway.privacy.folding import fold
@@ -23,7 +23,7 @@ TOKEN = re.compile(rf"\[{KIND_PATTERN}_[0-9]{{1,9}}\]")
 MAX_TOKEN_CHARS = 44
 
 # Found by the words around them, and so to be remembered for when they turn up alone.
-_REMEMBERED = (*NUMBER_KINDS, "SECRET", "DATE_OF_BIRTH")
+_REMEMBERED = (*NUMBER_KINDS, "SECRET", "DATE_OF_BIRTH", "NAME", "ADDRESS", "PASSPORT", "NATIONAL_ID", "BANK_ACCOUNT")
 
 _Remember = Callable[[dict[str, list[str]]], None]
 
@@ -32,6 +32,7 @@ class Detector:
     def __init__(self, settings: Pii, credentials: Credentials, known: Known) -> None:
         self.fields = Fields(settings.fields)
         self._kinds = settings.masked_kinds
+        self._reads_prose = settings.prose and not self._kinds.isdisjoint(("NAME", "ADDRESS"))
         self._credentials = credentials
         self._known = known
         self._patterns = [(kind, re2.compile(pattern)) for kind, pattern in settings.patterns.items()]
@@ -42,6 +43,8 @@ class Detector:
         spans = self._wanted(subject, list(self._by_shape(subject)))
         if "\n" in subject.text:
             spans += self._wanted(subject, list(wraps.find(subject, spans, self._by_shape, self._known)))
+        if self._reads_prose:
+            spans += self._wanted(subject, list(prose.find(subject, spans)))
         if remember and spans:
             remember(_by_kind(subject, spans))
         shaped = len(spans)
@@ -89,6 +92,7 @@ class Detector:
         ends = {span.end for span in keys}
         yield from (span for span in emails.find(subject) if not ends or subject.text.find("@", span.start) not in ends)
         yield from ibans.find(subject)
+        yield from identifiers.find(subject)
         yield from addresses.find(subject)
         yield from numbers.find(subject, self._seen_number)
 
