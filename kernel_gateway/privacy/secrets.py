@@ -42,7 +42,25 @@ is_placeholder = re.compile(
     r"(?:[<{\[*]|\$[{(]|%\().*|\$(?:[A-Z_][A-Z\d_]*|[A-Za-z_.]+)|%\w+%|%s"
     r"|(.)\1*|(?:your|my|example)[_-].*|pass(?:word)?|[A-Z_]+|[a-z_]+\.[a-z_.]+"
 ).fullmatch
-_MIN_CHARS = 12
+_MIN_CHARS, _MAX_CODE_CHARS = 12, 200
+
+_TERM = r"(?i:base(?:32|58|64)(?:url)?|b64(?:[a-z]+)?|sha\d{1,3}|md5|utf8|oauth[12]a?|x509|pkcs\d\d?|u?int\d\d?|[ehr]s\d{3}|[sv]\d)"
+_WORD = rf"(?:{_TERM}|[a-z]{{2,}}+|[A-Z]{{2,}}(?![a-z]))"
+_LATER_WORD = rf"(?:_++(?:{_WORD}|[A-Za-z\d](?![A-Za-z\d])|[A-Z][a-z]++)|(?=[A-Z]){_TERM}|[A-Z][a-z]{{2,}}+|Id|[A-Z]{{2,5}}(?![a-z]))"
+_IDENTIFIER = rf"[_$#@]{{0,2}}(?>{_WORD}|[A-Z]{{1,2}}[a-z]{{2,}}+|[A-Za-z])(?>{_LATER_WORD})*+_*+"
+_PATH = rf"{_IDENTIFIER}(?:\d?(?:[?!]?\.|::|->){_IDENTIFIER}\d?)*+"
+_PREFIX = r"(?:(?:await|new|not|typeof|keyof|readonly|lambda|async|function|yield) |[!*&]{1,2}|\.\.\.)*+"
+_OPERATOR = r" (?:[-+*/%|&?=<>]{1,3}|!==?|or|and|if|as|in|is|for) | +(?:#|//)"
+_ARGUMENTS = r"""[(\[<](?:$|.*[)\]>](?:$|[ .,;:!?])|.*[ "'].*|.*[(\[{,]$)"""
+_EXPRESSION = re.compile(rf"{_PREFIX}(?:{_PATH}(?:\d?{_ARGUMENTS}|{_OPERATOR}|[!?]?[,;:)\]}}]++(?:$| ))|[(\[{{](?:$|.*[ )\]}}]))")
+_NAME = re.compile(rf"{_PREFIX}{_PATH}[!?]?")
+_PLAIN_WORD = re.compile(r"[A-Za-z][a-z]*[!?]?")
+_CODE_WORDS = frozenset(
+    """
+    any bool boolean buffer bytes dict false int never nil none null number object optional str string text true
+    undefined unknown void key pass passphrase passwd password pwd secret token value
+    """.split()
+)
 
 
 def find(subject: Subject) -> Iterator[Span]:
@@ -76,3 +94,15 @@ def could_be_secret(value: str) -> bool:
     """Not a word such as `required`, nor a name that stands for the secret."""
     is_words = re.fullmatch(r"_?[A-Za-z][a-z]*(?:[ _-][a-z]+|[A-Z][a-z]{2,}(?![a-z]))*\.?", value)
     return not (is_words or is_placeholder(value))
+
+
+def is_code(value: str) -> bool:
+    """Whether what follows a secret's label, with no quotes around it, is an expression, a type or an identifier.
+
+    `value` may run to the end of its line. One plain word could as well be a password, so it is code only if it is a
+    type or another name for a secret.
+    """
+    value = value[:_MAX_CODE_CHARS].strip()
+    if _PLAIN_WORD.fullmatch(value):
+        return value.lower() in _CODE_WORDS
+    return bool(_NAME.fullmatch(value) or _EXPRESSION.match(value))
