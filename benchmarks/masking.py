@@ -1,19 +1,21 @@
 """How much the detectors find, how much they alter, and how fast they are.
 
-    .venv/bin/python benchmarks/masking.py [DATA] [--megabytes 1 10 100] [--whole]
+    .venv/bin/python benchmarks/masking.py [DATA] [--source FOLDER ...] [--megabytes 1 10 100] [--whole] [--no-speed]
 
 DATA is a folder with pii.jsonl ({"text", "spans": [{"start", "end", "kind"}]}) and not_pii.jsonl ({"text"}).
-Without it, only speed is measured. Times are CPU time. Inputs that are dense with values stop at 10 MB, unless
+Each FOLDER holds a library's source in Python or TypeScript. Every text is admitted as a tool's result, then masked.
+With neither, only speed is measured. Times are CPU time. Inputs that are dense with values stop at 10 MB, unless
 --whole is given, which takes several minutes.
 """
 
 import argparse
 import json
 import random
+import re
 import statistics
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -21,7 +23,17 @@ import msgspec
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.privacy.vault import Vault
 
-KINDS = ("EMAIL", "PHONE", "SSN", "CARD", "IBAN", "IP")
+KINDS = ("PERSON", "ADDRESS", "EMAIL", "PHONE", "SSN", "CARD", "IBAN", "IP")
+# The data files these under OTHER, so they are told apart by the words just before them.
+OTHER_KINDS = {
+    "PASSPORT": r"passport",
+    "NATIONAL_ID": r"tax.{0,24}(?:number|id)|national.{0,2}id|identity.{0,2}document|driver.{0,9}licen[cs]e",
+    "BANK_ACCOUNT": r"account.{0,2}number|bank.{0,2}account|routing.{0,2}number|sort.?code",
+    "CARD_CODE": r"cvv|cvc|security.code|\bpin\b",
+}
+LABEL_CHARS = 60
+SOURCE_ENDINGS = (".py", ".ts")
+SOURCE_LINES = 60
 PIECE_CHARS = 4
 MEGABYTE = 10**6
 REPLY_CHARS = 20_000
@@ -74,19 +86,48 @@ def taught(result: bytes) -> Vault:
     return vault
 
 
+def served(text: str) -> str:
+    """What a model reads when a tool returns this text and the cell prints it."""
+    vault = Vault(Pii())
+    vault.admit(msgspec.json.encode(text))
+    return vault.mask(text)
+
+
+def kind_of(span: dict, text: str) -> str:
+    if span["kind"] != "OTHER" or not re.search(r"\d", text[span["start"] : span["end"]]):
+        return span["kind"]
+    before = re.sub(r"<[^<>]*?(\w*)(?: type=\S+)?>", r" \1 ", text[max(0, span["start"] - LABEL_CHARS) : span["start"]])
+    link = r"(?:\W|_|number|is|t[dh])*$"
+    return next((kind for kind, label in OTHER_KINDS.items() if re.search(f"(?i)(?:{label}){link}", before)), "OTHER")
+
+
 def accuracy(data: Path, learned: Vault) -> None:
     labelled, hidden = Counter[str](), Counter[str]()
     for record in records(data / "pii.jsonl"):
         text = record["text"]
-        masked = Vault(Pii()).mask(text)
+        masked = served(text)
         for span in record["spans"]:
-            labelled[span["kind"]] += 1
-            hidden[span["kind"]] += is_hidden(text[span["start"] : span["end"]], text, masked)
-    for kind in KINDS:
-        print(f"{kind:6} hidden: {hidden[kind]:4} of {labelled[kind]:4} ({hidden[kind] / labelled[kind]:.1%})")
+            labelled[kind := kind_of(span, text)] += 1
+            hidden[kind] += is_hidden(text[span["start"] : span["end"]], text, masked)
+    for kind in filter(labelled.get, (*KINDS, *OTHER_KINDS)):
+        print(f"{kind:12} hidden: {hidden[kind]:4} of {labelled[kind]:4} ({hidden[kind] / labelled[kind]:.1%})")
     ordinary = [record["text"] for record in records(data / "not_pii.jsonl")]
-    print(f"Ordinary outputs altered: {sum(Vault(Pii()).mask(text) != text for text in ordinary)} of {len(ordinary)}")
+    print(f"Ordinary outputs altered: {sum(served(text) != text for text in ordinary)} of {len(ordinary)}")
     print(f"The same, with {ROWS:,} values learned: {sum(learned.mask(text) != text for text in ordinary)}")
+
+
+def source_pieces(folder: Path) -> Iterator[str]:
+    for path in sorted(folder.rglob("*")):
+        if path.suffix in SOURCE_ENDINGS and path.is_file():
+            lines = path.read_text(encoding="utf-8", errors="replace").splitlines(keepends=True)
+            yield from ("".join(lines[start : start + SOURCE_LINES]) for start in range(0, len(lines), SOURCE_LINES))
+
+
+def source_code(folders: list[Path]) -> None:
+    print(f"\nPieces of {SOURCE_LINES} lines of source that are altered")
+    for folder in folders:
+        altered = [served(piece) != piece for piece in source_pieces(folder)]
+        print(f"{folder.name:36} {sum(altered):4} of {len(altered):5} ({sum(altered) / max(1, len(altered)):.1%})")
 
 
 def replies(data: Path | None, vault: Vault, rows: list[dict]) -> None:
@@ -147,20 +188,25 @@ def scaling(result: bytes, rows: list[dict], megabytes: list[int], is_whole: boo
         print(f"{name:36}", *(f"{len(text) / MEGABYTE / seconds(taught(result).mask, text):6.1f}" for text in texts))
 
 
-def main(data: Path | None, megabytes: list[int], whole: bool) -> None:
+def main(data: Path | None, source: list[Path], megabytes: list[int], whole: bool, speed: bool) -> None:
     rows = people(ROWS)
     known = rows[: ROWS // FIELDS]
     result = msgspec.json.encode(known)
     if data:
         accuracy(data, taught(result))
-    replies(data, taught(result), known)
-    fetching(rows)
-    scaling(result, known, megabytes, whole)
+    if source:
+        source_code(source)
+    if speed:
+        replies(data, taught(result), known)
+        fetching(rows)
+        scaling(result, known, megabytes, whole)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, nargs="?")
+    parser.add_argument("--source", type=Path, nargs="+", default=[])
+    parser.add_argument("--speed", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--megabytes", type=int, nargs="+", default=[1, 10, 100])
     parser.add_argument("--whole", action="store_true")
     main(**vars(parser.parse_args()))

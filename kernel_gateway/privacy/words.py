@@ -91,3 +91,30 @@ ALSO_NAMES = frozenset(
     montserrat niger oman peru poland portugal spain togo trinidad
     """.split()
 )
+
+# After a capitalised word, these make it the name of an organisation, a place or a thing.
+NOT_A_PERSON = frozenset(
+    """
+    academy agency airlines airport associates association avenue award bakery bank boulevard cafe capital cathedral
+    center centre city clinic co college company consulting corp corporation county department edition enterprises
+    foundation fund gallery gmbh group holdings hospital hotel inc industries institute insurance international island
+    islands lab labs library licence license llc llp ltd memorial museum partners pharmacy plc prize restaurant road
+    school services shop software solutions stadium station store street studio systems team technologies theatre
+    university
+    """.split()
+)
+
+# They stand where a name could, or just after one, and are in no list of English words.
+NOT_IN_NAMES = (
+    NOT_A_PERSON
+    | frozenset(
+        """
+        allemaal applicant attn cardholder ceo cfo cliente clienti colega colegas colleague colleagues collega collegue
+        cordialement cto cvv damen dame dear dob equipe equipo everybody everyone fax folks guys heer herren iban klant
+        kollege kollegen kollegin kunde kundin madam madame mesdames messieurs mevrouw monde mondo monsieur mundo
+        passport policyholder senor senora senores senhor senhora shareholder signor signora signore sirs ssn stranger
+        subscriber tel telefon tenant todos tous tutti valued welt wereld zusammen gruesse grusse gruße gruß
+        january february september october november december monday tuesday wednesday thursday friday saturday sunday
+        """.split()
+    )
+)

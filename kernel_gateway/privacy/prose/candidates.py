@@ -1,0 +1,103 @@
+"""Runs of capitalised words, and the part of one that could be a person's name."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from kernel_gateway.privacy.patterns import any_of
+from kernel_gateway.privacy.prose.lexicon import Word, look_up
+from kernel_gateway.privacy.words import NOT_A_PERSON, ORDINARY
+
+_CAPITAL = f"[{''.join(filter(str.isupper, map(chr, range(0x460))))}]"
+_SMALL = rf"[^\W\d_{_CAPITAL[1:-1]}]"
+_PART = rf"{_CAPITAL}(?:(?:['\u2019]|(?<=M)a?c|(?<=[DL])[aei]){_CAPITAL})?{_SMALL}++"
+_WORD = rf"(?:{_PART}(?:-{_PART}){{0,2}}|{_CAPITAL}{{3,}}+)(?![\w@(]|\.\w)|{_CAPITAL}(?:\.|(?= {_CAPITAL}))"
+_PARTICLES = any_of("van von der den de del della di da das do dos du la le ter ten bin ibn al el zu")
+_MAX_WORDS, _MAX_RUN_WORDS = 4, 8
+_RUN = rf"(?={_CAPITAL})(?<![\w@])(?:{_WORD})(?: (?:{_PARTICLES} ){{0,2}}(?:{_WORD})){{0,{_MAX_RUN_WORDS - 1}}}"
+_INITIAL = Word(False, False, False)
+_MIN_CAPITALS = 4  # a shorter word in capitals is an abbreviation
+
+
+class Part(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+    @property
+    def is_initial(self) -> bool:
+        return len(self.text.rstrip(".")) == 1
+
+    @property
+    def word(self) -> Word:
+        return _INITIAL if self.is_initial else look_up(self.text)
+
+
+def runs(text: str, start: int, end: int) -> Iterator[list[Part]]:
+    """The runs that begin between these offsets."""
+    for run in _compiled(_RUN).finditer(text, start, end + 100):
+        if run.start() >= end:
+            return
+        yield _parts(run)
+
+
+def run_at(text: str, start: int) -> list[Part]:
+    run = _compiled(_RUN).match(text, start)
+    return _parts(run) if run else []
+
+
+def name_from(run: list[Part]) -> list[Part]:
+    """The first word, with those after it that could go on a name. Empty if they name something else."""
+    name = run[:1]
+    for part in run[1:]:
+        if part.text.lower() in NOT_A_PERSON:
+            return []
+        if len(name) == _MAX_WORDS or not _continues(name, part):
+            break
+        name.append(part)
+    while name and name[-1].is_initial:
+        name.pop()
+    return name
+
+
+def is_listed(name: list[Part]) -> bool:
+    """Whether the lists alone make it likely that these words are a name."""
+    first, last = name[0].word, name[-1].word
+    if len(name) == 1:
+        return first.is_given and not first.is_common and name[0].text.istitle() and len(name[0].text) > 2
+    if first.is_common:
+        return first.is_given and (last.is_surname or not last.is_common)
+    return first.is_given or (last.is_surname and not last.is_common)
+
+
+def merged(places: list[tuple[int, int]], gap: int) -> list[tuple[int, int]]:
+    """Joins sorted stretches of text that are at most `gap` apart, so that nothing is searched twice."""
+    joined = places[:1]
+    for start, end in places:
+        if start > joined[-1][1] + gap:
+            joined.append((start, end))
+        elif end > joined[-1][1]:
+            joined[-1] = joined[-1][0], end
+    return joined
+
+
+def _continues(name: list[Part], part: Part) -> bool:
+    if part.is_initial:
+        return True
+    if part.text.isupper() and len(part.text) < _MIN_CAPITALS and not name[0].text.isupper():
+        return False
+    word, last = part.word, name[-1]
+    return not word.is_common or word.is_surname or (part.text.lower() in ORDINARY and (last.is_initial or last.word.is_given))
+
+
+def _parts(run: re.Match[str]) -> list[Part]:
+    parts, start = [], run.start()
+    for word in run[0].split(" "):
+        if word[0].isupper():
+            parts.append(Part(start, start + len(word), word))
+        start += len(word) + 1
+    return parts
+
+
+_compiled = cache(re.compile)

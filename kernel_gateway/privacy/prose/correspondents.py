@@ -1,0 +1,84 @@
+"""The names that an e-mail address gives away: the one shown before it, and those that it is made of."""
+
+import re
+from collections.abc import Iterator
+
+from kernel_gateway.privacy.prose.candidates import Part, is_listed, merged, name_from, runs
+from kernel_gateway.privacy.prose.lexicon import look_up, spelling
+from kernel_gateway.privacy.spans import Span, Subject
+
+_MESSAGE_REACH, _MAX_DISPLAY_CHARS = 1500, 80
+_MIN_PART_CHARS = 3
+# Matched on reversed text, since a pattern that is anchored at its end would be tried from every start.
+_DISPLAY_NAME = re.compile(r"""(?::otliam)?(?:< ?|[(\[] |\(\])(?:"([^"\n]+)"|'([^"\n]+?)'(?!\w)|([^\n<>"\[:;]+))""")
+_LETTERS = re.compile(r"[a-z]+")
+
+
+def find(subject: Subject, emails: list[Span]) -> Iterator[list[Part]]:
+    """`emails` is in the order of the text."""
+    text = subject.text
+    for email in emails:
+        if text[email.start - 1 : email.start] in ("<", "(", "[", ":"):
+            yield _display_name(text, email)
+    mailboxes: set[str] | None = None
+    for start, end in merged([(email.start - _MESSAGE_REACH, email.end + _MESSAGE_REACH) for email in emails], 0):
+        for run in runs(text, max(0, start), end):
+            mailboxes = _mailboxes(text, emails) if mailboxes is None else mailboxes
+            if name := _spelled_out(run, mailboxes):
+                yield name
+
+
+def _mailboxes(text: str, emails: list[Span]) -> set[str]:
+    """What stands before each `@`, as letters alone, and its parts if one of them is a given name."""
+    keys = set[str]()
+    for mailbox in {text[email.start : email.end].partition("@")[0] for email in emails}:
+        parts = _LETTERS.findall(spelling(mailbox))
+        keys.add(f"{''.join(parts)}@")
+        if any(len(part) >= _MIN_PART_CHARS and look_up(part).is_given for part in parts[:2]):
+            keys.update(part for part in parts if len(part) >= _MIN_PART_CHARS)
+    return keys
+
+
+def _spelled_out(run: list[Part], mailboxes: set[str]) -> list[Part]:
+    """As `James` is in james.w@…, and `Ifeoma Adeyemi` in iadeyemi@…"""
+    words = [spelling(part.text) for part in run]
+    for index, first in enumerate(words):
+        last = words[index + 1] if index + 1 < len(words) else ""
+        spellings = (f"{first}{last}@", f"{first[0]}{last}@", f"{first}{last[0]}@", f"{last}{first}@") if last else ()
+        if first in mailboxes or not mailboxes.isdisjoint(spellings):
+            name, word = name_from(run[index:]), run[index].word
+            if name and (not word.is_common or (len(name) > 1 and word.is_given)) and (first in mailboxes or len(name) > 1):
+                return name
+    return []
+
+
+def _display_name(text: str, email: Span) -> list[Part]:
+    """As in `Tobias Wendlandt <tw@…>` and `"Wendlandt, Tobias" <tw@…>`, but not `Build Alerts <ci@…>`."""
+    shown = _DISPLAY_NAME.match(text[max(0, email.start - _MAX_DISPLAY_CHARS) : email.start][::-1])
+    if not shown or not (group := shown.lastindex):
+        return []
+    start, end = email.start - shown.end(group), email.start - shown.start(group)
+    found = list(runs(text, start, end))
+    if not found or found[-1][-1].end != end:
+        return []
+    words = found[-1]
+    if len(found) > 1 and text[found[-2][-1].end : words[0].start] == ", " and (group < 3 or len(words) == 1):
+        surname = found[-2]
+        return surname + words if name_from(words + surname) == words + surname and _is_owner(text, email, words + surname) else []
+    while words and words[0].word.is_common and not words[0].word.is_given:
+        words = words[1:]
+    return words if words and name_from(words) == words and _is_owner(text, email, words) else []
+
+
+def _is_owner(text: str, email: Span, name: list[Part]) -> bool:
+    """A name that no list has is a person's if it is of several words, and neither they nor the address are a service's."""
+    if is_listed(name):
+        return True
+    mailbox, _, domain = spelling(text[email.start : email.end]).partition("@")
+    words = [spelling(part.text) for part in name]
+    if len(name) == 1:
+        return name[0].word.is_given and words[0] in mailbox
+    is_service = any(len(part) > 3 and look_up(part) == (False, False, True) for part in _LETTERS.findall(mailbox))
+    if any(word in mailbox and word not in domain for word in words) and not is_service:
+        return True
+    return not (is_service or words[0] in domain or any(part.word.is_common for part in name))

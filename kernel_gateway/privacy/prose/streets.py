@@ -1,0 +1,148 @@
+"""Street addresses by their shape, with the flat, postcode and town that follow them.
+
+The patterns are matched on text without accents, in which ß is one s and `?` is any other letter outside ASCII.
+"""
+
+import re
+from collections.abc import Iterator
+
+from kernel_gateway.privacy.patterns import any_of, local, scan, unaccented
+from kernel_gateway.privacy.spans import Span, Subject
+from kernel_gateway.privacy.words import PLAIN
+
+_LETTERS = r"(?:\??[a-z])+"
+_WORD = rf"(?:[ODLdl]')?[A-Z?]{_LETTERS}(?:[-']?[A-Z?]{_LETTERS}|[-'][a-z]+)*"
+_PARTICLES = any_of("de del dell' della delle dei degli di du des la le les las los da do das dos e y van der den am im")
+_NAME = rf"(?:{_PARTICLES} ?){{0,2}}{_WORD}(?: (?:{_PARTICLES} ){{0,2}}(?:{_WORD}|[IVX]+\b)){{0,3}}"
+_HOUSE = r"\d{1,5}(?:[A-Za-z]|[-/]\d{1,4}[A-Za-z]?)?\b"
+_COMPASS = r"(?:(?:North|South)(?:east|west)?\b|East\b|West\b|[NS][EW]?\b|[EW]\b)"
+_ENGLISH_NAME = rf"(?:{_COMPASS}\.? )?(?:(?:St\.|[A-Z]\.|{_WORD}|\d{{1,3}}(?:st|nd|rd|th)) ){{1,4}}"
+
+_ENGLISH_TYPES = any_of("Street St Road Rd Avenue Ave Lane Ln Boulevard Blvd Terrace Crescent Parkway Pkwy Highway Hwy Mews")
+# These end the names of products, courts and landmarks too.
+_DOUBTFUL_ENGLISH_TYPES = any_of(
+    """
+    Alley Annex Arcade Bay Bend Bluff Branch Bridge Brook Burg Bypass Camp Canyon Cape Causeway Center Centre Chase Cir
+    Circle Cliff Close Club Common Corner Course Court Cove Creek Crest Crossing Crossroad Ct Curve Dale Dam Divide Dr
+    Drive Estate Expressway Extension Fall Ferry Field Flat Ford Forest Forge Fork Fort Freeway Garden Gate Gateway Glen
+    Green Grove Harbor Harbour Haven Height Hill Hollow Inlet Island Isle Junction Key Knoll Lake Landing Lock Lodge Loop
+    Mall Manor Meadow Mill Mission Motorway Mount Mountain Orchard Oval Overpass Parade Park Pass Passage Path Pike Pine
+    Pl Place Plain Plaza Point Port Prairie Quay Ramp Ranch Rapid Rest Ridge Rise River Route Row Run Shoal Shore Skyway
+    Spring Spur Sq Square Station Stream Summit Trace Track Trail Tunnel Turnpike Underpass Union Vale Valley Viaduct
+    View Village Ville Vista Walk Way Well Wharf Yard
+    """
+)
+_CAPITAL_TYPES = any_of("STREET ST ROAD RD AVENUE AVE LANE LN BLVD")
+_FRENCH_TYPES = any_of("rue avenue av. boulevard bd bd. chemin impasse allee quai faubourg", capitals=True)
+_DOUBTFUL_FRENCH_TYPES = any_of("place route cours square passage", capitals=True)
+_LEADING_TYPES = any_of(
+    """
+    Calle calle C/ Avenida avenida Avda. Av. Plaza Paseo Camino Carrer Carretera Ronda Rambla Pasaje Via Viale viale
+    Piazza piazza Piazzale Corso Vicolo Largo Strada Rua rua Travessa Praca Alameda Estrada Rodovia Rue ul. Ulica Aleja
+    """
+)
+_DOUBTFUL_LEADING_TYPES = any_of("via corso plaza Am An Auf Im In Unter Zum Zur")
+_ENDINGS = any_of(
+    "strasse strase str. weg gasse platz allee damm ufer chaussee straat laan plein gracht kade singel dreef gatan vagen"
+    " vej veien vegen katu",
+    capitals=True,
+)
+_DOUBTFUL_ENDINGS = any_of("ring markt hof berg steig pfad graben dijk gade gata gate tie", capitals=True)
+_STEM = rf"(?:(?:{_WORD}er|Alte|Neue|Grosse|Grose|Kleine|Lange) |(?:{_WORD}\.?-){{1,3}}|{_WORD})"
+_BOX = rf"(?:P\.? ?O\.? Box|Postfach|Postbus|Apartado|Boite [Pp]ostale|Casella [Pp]ostale) \d{{1,6}}\b"
+
+_BREAK = r"(?:, ?|,? ?\r?\n *)"
+_UNIT = (
+    rf"(?:{any_of('apt apartment suite ste unit flat floor room building bldg piso apto', capitals=True)}\.? ?#?|#)"
+    r"(?:[A-Z]?\d{1,5}[A-Z]?|[A-Z])\b"
+)
+_TOWN = rf"(?:St\.? )?{_WORD}(?: (?:(?:{_PARTICLES}|upon|on|sur) )?{_WORD}){{0,2}}"
+_CODE_AFTER_TOWN = r"(?:\d{5}(?:-\d{4})?|[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d)\b"
+_CODE_BEFORE_TOWN = r"(?:(?:[A-Z]{1,2}-)?\d{4,5}(?:-\d{3}| ?[A-Z]{2})?|\d{3} \d\d|\d\d-\d{3})"
+_TOWN_AND_CODE = (
+    rf"(?:{_TOWN}{_BREAK}){{0,2}}(?:(?:{_TOWN}|[A-Z]{{3,}}(?: [A-Z]{{3,}})?)(?: [A-Z]{{2}})? {_CODE_AFTER_TOWN}"
+    rf"|(?:{_TOWN} )?[A-Z]{{2,3}},? (?:{_CODE_AFTER_TOWN}|\d{{4}}\b)|{_TOWN}{_BREAK}{_CODE_AFTER_TOWN})"
+)
+_PLACE = rf"{_BREAK}(?:{_TOWN_AND_CODE}|(?:{_CODE_BEFORE_TOWN}|{_CODE_AFTER_TOWN}),? {_TOWN})"
+
+_NUMBER_FIRST = rf"{_HOUSE},? {_ENGLISH_NAME}"
+_FRENCH_HOUSE = rf"{_HOUSE}(?: bis| ter)?,? "
+_NUMBER_LAST = rf",? (?:(?:[Nn][.o]{{1,2}}|[Nn]r\.?) ?)?{_HOUSE}"
+# Its shape is enough.
+_SURE = "|".join(
+    (
+        rf"{_NUMBER_FIRST}{_ENGLISH_TYPES}s?\b",
+        rf"{_HOUSE} (?:(?:[A-Z]+|\d+(?:ST|ND|RD|TH)) ){{1,3}}{_CAPITAL_TYPES}\b",
+        rf"{_FRENCH_HOUSE}{_FRENCH_TYPES} {_NAME}",
+        rf"{_LEADING_TYPES} {_NAME}{_NUMBER_LAST}",
+        rf"{_STEM}{_ENDINGS} ?{_HOUSE}",
+        _BOX,
+    )
+)
+# It needs a word such as `at` before it, or a town after it.
+_LIKELY = "|".join(
+    (
+        rf"{_NUMBER_FIRST}{_DOUBTFUL_ENGLISH_TYPES}s?\b",
+        rf"{_FRENCH_HOUSE}(?:{_DOUBTFUL_FRENCH_TYPES}|{_LEADING_TYPES}) {_NAME}",
+    )
+)
+# It needs a word such as `address` before it, or a postcode after it.
+_POSSIBLE = "|".join(
+    (
+        rf"{_NUMBER_FIRST}{_WORD}",
+        rf"{_DOUBTFUL_LEADING_TYPES} {_NAME}{_NUMBER_LAST}",
+        rf"{_STEM}{_DOUBTFUL_ENDINGS} {_HOUSE}",
+    )
+)
+_ADDRESS_WORDS = (
+    r"(?i:(?:add?ress?e?|anschrift|direccion|indirizzo|endereco)(?: is| to| ist| est| es)?"
+    r"|(?:liv(?:e|es|ed|ing)|resid(?:e|es|ing)|located|property) at|(?:ship|shipped|deliver|delivered|moved) to"
+    r"|wohnt?e?(?: in)?|habite(?: au)?|abito in|vivo en)[:*]* "
+)
+_ANY = (
+    rf"\b(?:{_SURE}|{_LIKELY}|(?:{_POSSIBLE})(?:{_PLACE}|,? {_UNIT})|{_ADDRESS_WORDS}(?:{_POSSIBLE}))"
+)
+_PREPOSITION = r"\b(?:at|to|on|in|from|for|is|of|au|en|a|(?i:location|address|where):\**) $"
+_TAIL = (
+    rf"(?: {_COMPASS}(?! [A-Z][a-z]))?(?P<unit>\.?(?:,? |{_BREAK}){_UNIT}){{0,2}}"
+    rf"(?:\.?(?P<place>{_PLACE}| {_TOWN},? [A-Z]{{2}} {_CODE_AFTER_TOWN})(?![\w:]|[.,]\d)"
+    rf"""|(?P<town>, {_TOWN}(?:, [A-Z]{{2}})?)(?=[,;)"'\r\n]|\.(?!\w)|$))?"""
+)
+_UNIT_BEFORE = rf"\b{_UNIT},? $"
+_LICENCE = r"(?i)software\W+foundation|creative\W+commons|public\W+licen[cs]e"
+_NUMBER_GOES_BACK = re.compile(r"(?:\d:|[$€£%])$")
+_REACH, _LICENCE_REACH = 40, 160
+
+
+def find(subject: Subject) -> Iterator[Span]:
+    if not subject.digit_count:
+        return
+    letters, done = unaccented(subject), 0
+    for start, end in scan(_ANY, letters):
+        if start >= done and (span := _address(subject, letters, start, end)):
+            done = span.end
+            yield span
+
+
+def _address(subject: Subject, letters: bytes, start: int, end: int) -> Span | None:
+    introduction = local(_ADDRESS_WORDS).match(letters, start, end)
+    start = introduction.end() if introduction else start
+    street = local(f"(?P<sure>{_SURE})|(?P<likely>{_LIKELY})|{_POSSIBLE}").match(letters, start, end)
+    if not street or not (tail := local(_TAIL).match(letters, street.end())):
+        return None
+    if not subject.stands_alone(start, street.end()) or _is_not_a_house(subject.text, start, street[0].decode()):
+        return None
+    before = letters[max(0, start - _REACH) : start]
+    is_placed = introduction or tail["unit"] or tail["place"]
+    if not (street["sure"] or is_placed or (street["likely"] and (tail["town"] or local(_PREPOSITION).search(before)))):
+        return None
+    if local(_LICENCE).search(letters, max(0, start - _LICENCE_REACH), start):
+        return None
+    unit = local(_UNIT_BEFORE).search(before)
+    return Span(start - len(unit[0]) if unit else start, tail.end(), "ADDRESS")
+
+
+def _is_not_a_house(text: str, start: int, street: str) -> bool:
+    """The number ends a time or an amount, or the words are those of a message such as `3 Invalid Input Path`."""
+    words = [word for word in street.lower().split()[1:-1] if word != "main"]
+    return bool(_NUMBER_GOES_BACK.search(text, max(0, start - 2), start) or (words and PLAIN.issuperset(words)))
