@@ -1,4 +1,4 @@
-"""IP addresses, but not the versions and slices that look like them."""
+"""IP addresses of hosts, but not networks, well-known services, or the versions and slices that look like them."""
 
 import ipaddress
 import re
@@ -12,11 +12,20 @@ _V6 = rf"{_GROUP}(?::{_GROUP}){{7}}|[0-9A-Fa-f]{{4}}(?::{_GROUP}){{0,6}}::{_GROU
 _CLIPPED_V6 = rf"[0-9A-Fa-f]{{4}}(?::{_GROUP}){{2,7}}:?\.\.\."
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _IS_HOST = re.compile(rf"(?!(?:0|127|255)\.)(?:{_OCTET}\.){{3}}{_OCTET}").fullmatch
+_NUMBERED = "ver|release|build|firmware|sdk|jdk|driver|runtime|assembly|section|sections|clause|§"
+_WELL_KNOWN = frozenset(
+    """
+    8.8.8.8 8.8.4.4 1.1.1.1 1.0.0.1 9.9.9.9 149.112.112.112 208.67.222.222 208.67.220.220 2001:4860:4860::8888
+    2001:4860:4860::8844 2606:4700:4700::1111 2606:4700:4700::1001 2620:fe::fe 169.254.169.254 169.254.170.2 224.0.0.1
+    224.0.0.251 239.255.255.250 fe80::1 ff02::1 ff02::2
+    """.split()
+)
+_PREFIX_LENGTH = re.compile(r"/(\d{1,3})(?![\w/])")
 # Matched on reversed text, since a pattern that is anchored at its end would be tried from every start.
 _VERSION = re.compile(
     r"=[=<>~!](?!pi|rdda|sserdda|tsoh)"  # a requirement, but not ip==
     r"|/(?-i:[A-Za-z]+[A-Z])(?![\w/.])"  # a product, as in a user agent
-    rf"""|[\s"':=_(]*+(?:{"version"[::-1]}|(?:{"ver|release|build|firmware|section"[::-1]})(?![a-z]))""",
+    rf"""|[\s"':=_(]*+(?:{"version"[::-1]}|(?:{_NUMBERED[::-1]})(?![a-z]))""",
     re.IGNORECASE,
 )
 _FOUR_PART_PACKAGE = re.compile(
@@ -33,6 +42,8 @@ def find(subject: Subject) -> Iterator[Span]:
     text = subject.text
     for start, end in subject.scan(_ANY):
         found = text[start:end]
+        if found in _WELL_KNOWN or (text.startswith("/", end) and _is_network(text, start, end)):
+            continue
         if ":" not in found:
             before = text[start - _VERSION_REACH if start > _VERSION_REACH else 0 : start]
             if not _VERSION.match(before[::-1]) and _IS_HOST(found) and _is_v4(subject, start, end, before):
@@ -41,6 +52,16 @@ def find(subject: Subject) -> Iterator[Span]:
             yield Span(start, end, "IP_ADDRESS", whole=False)
         elif _is_v6(subject, start, end):
             yield Span(start, end, "IP_ADDRESS", whole=not text.startswith("...", end))
+
+
+def _is_network(text: str, start: int, end: int) -> bool:
+    """10.0.0.0/8 is a range. 10.1.2.3/8 and 10.1.2.3/32 are a host."""
+    if not (length := _PREFIX_LENGTH.match(text, end)):
+        return False
+    try:
+        return ipaddress.ip_network(text[start : length.end()]).num_addresses > 1
+    except ValueError:
+        return False
 
 
 def _is_v4(subject: Subject, start: int, end: int, before: str) -> bool:

@@ -14,6 +14,21 @@ _FILE_ENDING = re.compile(r"\.(?:png|jpe?g|gif|webp|svg|ico|css|js|ts|json|txt|c
 _WELL_KNOWN = (".com", ".org", ".net", ".edu", ".gov")
 _COUNTRY = re.compile(r"[^.]{3}\.(?:\w{2,3}\.)?(?!to)[a-z]{2}$")
 _DOMAIN_NAME = re.compile(r"(?!\d+\.\d+\.|(?:self|np)\.).*\.[^\W\d]{2}[^.]*")  # not a version, nor X@self.weights
+_ALGORITHM_DOMAINS = ("openssh.com", "libssh.org")  # as in aes128-gcm@openssh.com
+_MESSAGE_LABEL = re.compile(
+    r"""(?:(?:message|msg|content)[ _-]?id|in[ _-]?reply[ _-]?to|references|ical_?uid)["']?[:=](?:[\s"'\[]|<\S+>)*<?\Z"""
+    r"|\b(?:cid:|(?-i:UID:))\Z",
+    re.IGNORECASE,
+)
+_GENERATED = re.compile(r"(?=.{20})(?:\D*\d){12}").match
+_COMMENT = r"[ \t]*(?:#|//|/\*|>>>|\.\.\.)|[ \t]+\*"
+_CREDIT = re.compile(
+    rf"(?:(?:{_COMMENT})\W*(?:authors?|maintainers?)\b|\W*(?:copyright\b|\(c\) \d|©)|__(?:author|maintainer|email))", re.I
+)
+_IS_COMMENT = re.compile(_COMMENT).match
+_STAND_INS = r"(?:e?mail|user(?:name)?|example|foo|bar|name|me|you|your\w*|someone|test|new|domain|host)"
+_IS_STAND_IN = re.compile(rf"(?:\w+\.)?{_STAND_INS}@{_STAND_INS}\.[a-z]+").fullmatch
+_LINE_REACH = 200
 
 
 def find(subject: Subject) -> Iterator[Span]:
@@ -38,4 +53,22 @@ def find(subject: Subject) -> Iterator[Span]:
             if is_call or not _DOMAIN_NAME.fullmatch(domain):
                 continue
         done = at + 1 + len(domain)
-        yield Span(start, done, "EMAIL")
+        if not _is_identifier(text, start, local, domain) and not _is_part_of_source(text, start, done):
+            yield Span(start, done, "EMAIL")
+
+
+def _is_identifier(text: str, start: int, local: str, domain: str) -> bool:
+    """A message's id and an SSH algorithm have an address's shape."""
+    if domain in _ALGORITHM_DOMAINS:
+        return True
+    if (opening := text[start - 1 : start]) == "<" and (_GENERATED(local) or domain == "mail.gmail.com"):
+        return True
+    return opening in "<:" and bool(_MESSAGE_LABEL.search(text, max(0, start - _LINE_REACH), start))
+
+
+def _is_part_of_source(text: str, start: int, end: int) -> bool:
+    """An author publishes the address in a copyright notice, and `user@example.com` in a comment is nobody's."""
+    line = text.rfind("\n", max(0, start - _LINE_REACH), start) + 1
+    if start - line > _LINE_REACH:
+        return False
+    return bool(_CREDIT.match(text, line, start) or (_IS_COMMENT(text, line, start) and _IS_STAND_IN(text, start, end)))

@@ -28,6 +28,7 @@ _TWO_WORDS = r"\b[A-Z][a-z]+[A-Z][a-z]+\b"
 _STARTS_PLACE = ("Saint ", "San ", "Santa ", "São ", "Puerto ", "Sri ", "El ", "Los ", "Las ")
 _ENDS_PLACE = (" Island", " Republic", " County", " Rica", " Leone", " Kong", " Guiana", " Polynesia", " Faso")
 _DATED = re.compile(r",? \d")
+_FILE_ENDING = re.compile(r"(?:[_-]\w+){0,3}\.(?:txt|md|pdf|docx?|xlsx?|csv|json|html?|eml|vcf|png|jpe?g|zip)\b")
 _ENCODED = re.compile(r"[A-Za-z0-9+/_-]*")
 _ENCODED_CHARS = 60
 
@@ -55,6 +56,8 @@ def _is_phrase(subject: Subject, start: int, end: int, words: list[str]) -> bool
     if not _PHRASE.fullmatch(shown) or PLAIN.issuperset(words) or max(map(len, words)) < 2:
         return False
     if shown.istitle() or shown.isupper() or labels.is_cell(subject.text, start, end):
+        return True
+    if " " not in shown and (subject.before(start, 1) in ("/", "\\") or _FILE_ENDING.match(subject.text, end)):
         return True
     return any(
         len(word) > 2 and word not in ORDINARY and word not in ALSO_NAMES and word not in PLAIN for word in words
@@ -139,8 +142,12 @@ def _verdict(subject: Subject, start: int, end: int, level: int, personal_lines:
         return True
     if role in (OTHER, CITY) and is_cell:
         return False
+    if text[start:end].isupper() and not is_cell and _is_abbreviation(subject, start, personal_lines):
+        return None
     if level == LIKELY and (is_cell or _IN_SENTENCE.match(text, start)):
         return True
+    if is_cell and start == 1 and len(text) <= end + 2 and text[0] in "'\"" and text[start:end].istitle():
+        return True  # the repr of one value, as in a listing of variables
     if is_lower:
         return None
     is_in_record = is_cell and (role == BARE_NAME or not subject.heading(start, end))
@@ -148,6 +155,11 @@ def _verdict(subject: Subject, start: int, end: int, level: int, personal_lines:
         bool((is_in_record and subject.line(start) in personal_lines) or _TITLE.search(subject.before(start, 8)))
         or None
     )
+
+
+def _is_abbreviation(subject: Subject, start: int, personal_lines: Container[int]) -> bool:
+    """A short word in capitals within a sentence, as in `holding the GIL`."""
+    return subject.line(start) not in personal_lines and not _TITLE.search(subject.before(start, 8))
 
 
 def _vouches(

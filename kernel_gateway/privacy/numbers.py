@@ -55,6 +55,11 @@ _CLIPPED = re.compile(
 _ELLIPSIS = re.compile(r"[ -]?\.\.\.")
 _TELLING_GROUPS = re.compile(r"\b(?:0\d|\d{3} \d{3} \d{4}\b|\d{4} \d{4} \d{4}\b|\d{4} \d{6} |\d{13})|\.\.\.")
 _ARRAY_ROW = re.compile(r"\[[-\d\s]*$")
+_COORDINATES = r"[-\d.,\s]*"
+_PATH = re.compile(
+    rf"""(?:\b(?:d|points)=["'][Mm]?|\b[MLQCml] ?-?\d[\d.]*[ ,]{_COORDINATES}[zZ]?\s*[MLQCTSlqcts]){_COORDINATES}\Z"""
+)
+_PATH_REACH = 120
 _LISTED = re.compile(r"""[\d\s,'"]*""")
 _MAX_RUN_CHARS = 48
 _SEPARATED = re.compile(rf"(?<![\d.])(?!\d+\.\d+(?![\d.]))\d(?:[ \n().-]{{0,2}}\d){{{phones.MIN_DIGITS - 1},}}")
@@ -157,7 +162,7 @@ def _shaped(subject: Subject, start: int, end: int) -> Iterator[Span]:
 def _is_card(subject: Subject, start: int, end: int, *, is_whole_run: bool) -> bool:
     if not (subject.stands_alone(start, end) and _is_valid_card(phones.digits_of(subject.text[start:end]))):
         return False
-    if not is_whole_run and _in_array(subject, start):
+    if (not is_whole_run and _in_array(subject, start)) or _in_drawing(subject, start, end):
         return False
     if _is_among_ids(subject, start, end):
         return subject.role(start, end) == "CREDIT_CARD"
@@ -177,6 +182,11 @@ def _is_among_ids(subject: Subject, start: int, end: int) -> bool:
     others = re.findall(r"\d+", f"{left[0][::-1]} {right[0]}") if left and right and run.isdigit() else []
     alike = [other for other in others if len(other) == len(run)]
     return len(alike) > 1 and not any(map(_is_valid_card, alike))
+
+
+def _in_drawing(subject: Subject, start: int, end: int) -> bool:
+    """Whether these are coordinates in an SVG path, as in `Q 4111 1111 1111 1111`."""
+    return " " in subject.text[start:end] and bool(_PATH.search(subject.before(start, _PATH_REACH)))
 
 
 def _in_array(subject: Subject, start: int) -> bool:

@@ -24,19 +24,29 @@ _FORMATS = (
     r"|\b(?:eyJ|gh[pousr]_|github_pat_|sk-(?:ant|proj)-|AIza|AKIA)[\w.-]{8,}\.\.\."
 )
 _KEY_END = rf"(?:[A-Za-z0-9+/=]{{16,}}\s+)+(?:[A-Za-z0-9+/=]+\s+){{0,2}}-----END {_PRIVATE_KEY}"
+_PASSWORD = r"(?:pass(?:word|wd|phrase|wort)|kennwort|wachtwoord|mot de passe|contrase.a|senha)"
 _INTRODUCED = (
-    r"""(?i)(?:pass(?:word|wd|phrase)|secret|key|token)["']? ?[:=] ?"""
+    rf"""(?i)(?:{_PASSWORD}|secret|key|token)["']? ?[:=] ?"""
     r"""(?:"[^"\s]{6,}"|'[^'\s]{6,}'|[\w+/~.!@#$%^*-]{8,}=*)"""
     r"|\b(?:bearer|basic) [\w+/~.-]{16,}=*|://[^\s/:@]*:[^\s/\"',]+@"
 )
 # Where the end of a value is plain to see, it may hold what would end it in a URL or a sentence.
 _ENCLOSED = (
-    r"(?im)^(?:export )?\w*(?:pass(?:word|wd|phrase)|secret|key|token)=[^\s=\"']*[;&?|,:()][^\s=\"']+\r?$"
-    r"""|pass(?:word|wd|phrase)["']? ?[:=] ?(?:"[^"\n ]+ [^"\n]{1,60}"|'[^'\n ]+ [^'\n]{1,60}')"""
+    rf"(?im)^(?:export )?\w*(?:{_PASSWORD}|secret|key|token)=[^\s=\"']*[;&?|,:()][^\s=\"']+\r?$"
+    rf"""|{_PASSWORD}["']? ?[:=] ?(?:"[^"\n ]+ [^"\n]{{1,60}}"|'[^'\n ]+ [^'\n]{{1,60}}')"""
 )
-_ANY = f"{_FORMATS}|-----END |{_INTRODUCED}|{_ENCLOSED}"
+# In a sentence or a form, a password ends only at a space.
+_TOLD = rf"(?i)\b{_PASSWORD}(?:(?: (?:for|to) \S+(?: \S+)?)? (?:is(?: now)?|was|ist|lautet|est|es|\?):?|:) \S{{6,}}"
+_ANY = f"{_FORMATS}|-----END |{_INTRODUCED}|{_ENCLOSED}|{_TOLD}"
+_TOLD_VALUE = re.compile(r"""(?P<quote>["'`])(\S{6,})(?P=quote)\W*|([^\s"'`]{6,}?)[.,;?)"']*""")
+_IS_STRONG = re.compile(r"(?=.*[^\W\d_])(?=.*(?:\d|\w[&#$%@*!^+]\w))(?!.*://|\d+-[a-z]+$)").match
+_DESCRIBES = re.compile(
+    r"\b(?:the|an?|your|my|is|are|be|must|not|no|of|for|to|or|if|de|new|old|here|pass\w*|required|invalid|wrong)\b"
+).search
 _ENCLOSED_VALUE = re.compile(r"""[^:=]+[:=] ?["']?(.{8,}?)["']?\r?""")
 _IS_MIXED = re.compile(r"(?=.*\d[A-Za-z]|.*[A-Za-z]\d)(?!.*(?: [a-z]+){3}|[\w.]+\(.*\)$)").match
+_IS_PHRASE = re.compile(r"[a-z]+(?: [a-z]+){2,}").fullmatch
+_SETTING = re.compile(r"^(?:export )?[A-Z\d_]+=\Z", re.MULTILINE)
 _VALUE = re.compile(r"""://[^:]*:(.+)@|\w+ ([^:= ].*)|[^:=]+[:=] ?["']?(.*?)["']?""")
 is_placeholder = re.compile(
     r"(?:[<{\[*]|\$[{(]|%\().*|\$(?:[A-Z_][A-Z\d_]*|[A-Za-z_.]+)|%\w+%|%s"
@@ -44,7 +54,7 @@ is_placeholder = re.compile(
 ).fullmatch
 _MIN_CHARS, _MAX_CODE_CHARS = 12, 200
 
-_TERM = r"(?i:base(?:32|58|64)(?:url)?|b64(?:[a-z]+)?|sha\d{1,3}|md5|utf8|oauth[12]a?|x509|pkcs\d\d?|u?int\d\d?|[ehr]s\d{3}|[sv]\d)"
+_TERM = r"(?i:base(?:32|58|64)(?:url)?|b64(?:[a-z]+)?|sha\d{1,3}|md5|ed25519|ed448|utf8|oauth[12]a?|x509|pkcs\d\d?|u?int\d\d?|[ehr]s\d{3}|[sv]\d)"
 _WORD = rf"(?:{_TERM}|[a-z]{{2,}}+|[A-Z]{{2,}}(?![a-z]))"
 _LATER_WORD = rf"(?:_++(?:{_WORD}|[A-Za-z\d](?![A-Za-z\d])|[A-Z][a-z]++)|(?=[A-Z]){_TERM}|[A-Z][a-z]{{2,}}+|Id|[A-Z]{{2,5}}(?![a-z]))"
 _IDENTIFIER = rf"[_$#@]{{0,2}}(?>{_WORD}|[A-Z]{{1,2}}[a-z]{{2,}}+|[A-Za-z])(?>{_LATER_WORD})*+_*+"
@@ -53,7 +63,8 @@ _PREFIX = r"(?:(?:await|new|not|typeof|keyof|readonly|lambda|async|function|yiel
 _OPERATOR = r" (?:[-+*/%|&?=<>]{1,3}|!==?|or|and|if|as|in|is|for) | +(?:#|//)"
 _ARGUMENTS = r"""[(\[<](?:$|.*[)\]>](?:$|[ .,;:!?])|.*[ "'].*|.*[(\[{,]$)"""
 _EXPRESSION = re.compile(rf"{_PREFIX}(?:{_PATH}(?:\d?{_ARGUMENTS}|{_OPERATOR}|[!?]?[,;:)\]}}]++(?:$| ))|[(\[{{](?:$|.*[ )\]}}]))")
-_NAME = re.compile(rf"{_PREFIX}{_PATH}[!?]?")
+_CONSTANT = r"(?:[A-Z][A-Z\d]*_)+(?:SECRET|KEY|TOKEN|PASSWORD)|0x[\dA-Fa-f]{1,8}"
+_NAME = re.compile(rf"{_PREFIX}(?:{_PATH}|(?:{_PATH}\.)?(?:{_CONSTANT}))[!?]?")
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]*[!?]?")
 _CODE_WORDS = frozenset(
     """
@@ -73,8 +84,13 @@ def find(subject: Subject) -> Iterator[Span]:
         yield from (Span(start, end, "SECRET") for start, end in subject.scan(_KEY_END))
     for place in subject.scan(_ENCLOSED):
         match = _ENCLOSED_VALUE.fullmatch(text, *place)
-        if match and _IS_MIXED(match[1]) and could_be_secret(match[1]) and _is_named(subject, match.start(1)):
+        if match and _is_enclosed_secret(match[1]) and _is_named(subject, match.start(1)):
             yield Span(*match.span(1), "SECRET")
+    for start, end in subject.scan(_TOLD):
+        match = _TOLD_VALUE.fullmatch(text, text.rindex(" ", start, end) + 1, end)
+        if match and (group := match.lastindex) and _IS_STRONG(match[group]) and not is_placeholder(match[group]):
+            if match["quote"] or not _is_code_at(text, *match.span(group)):
+                yield Span(*match.span(group), "SECRET")
     for start, end in subject.scan(_INTRODUCED):
         if not (match := _VALUE.fullmatch(text, start, end)) or not (group := match.lastindex):
             continue
@@ -82,8 +98,25 @@ def find(subject: Subject) -> Iterator[Span]:
         after = text[end : end + 1]
         if group == 3 and (after in ("(", "[") or (after == " " and match[group].isalpha())):
             continue  # code, or a sentence such as `api_key: OpenAI key to use`
+        if group == 3 and match.end(group) == end and _is_code_at(text, *match.span(group)):
+            continue
         if is_named and (could_be_secret(match[group]) or (group == 1 and not is_placeholder(match[group]))):
             yield Span(*match.span(group), "SECRET")
+
+
+def _is_enclosed_secret(value: str) -> bool:
+    """Several words in lower case are a passphrase, unless they describe one."""
+    if _IS_PHRASE(value):
+        return not _DESCRIBES(value)
+    return bool(_IS_MIXED(value)) and could_be_secret(value)
+
+
+def _is_code_at(text: str, start: int, end: int) -> bool:
+    """In `NAME=value` on a line of its own, as in a .env file, only a dotted path is code."""
+    value, line = text[start:end], text[start : start + _MAX_CODE_CHARS].partition("\n")[0]
+    if _SETTING.search(text, max(0, start - _MAX_CODE_CHARS), start) and line.rstrip() == value and "." not in value:
+        return False
+    return is_code(value.rstrip(".")) or is_code(line)
 
 
 def _is_named(subject: Subject, start: int) -> bool:

@@ -118,3 +118,11 @@ NOT_IN_NAMES = (
         """.split()
     )
 )
+
+# The lists of given names have these, but they are nearly always words, places or products.
+RARELY_NAMES = frozenset(
+    """
+    alberta angle argentina aurora buddy columbus dell desire hang hilton honor irish jenkins junior kit
+    lady latina liberty many marine maryland mercedes mine nevada nova pascal rocky roman royal sahara siri
+    """.split()
+)

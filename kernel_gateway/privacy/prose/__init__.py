@@ -11,5 +11,5 @@ def find(subject: Subject, found: list[Span]) -> list[Span]:
     text = subject.text
     if len(text) < _MIN_CHARS or not (subject.digit_count or found or not text[1:].islower()):
         return []
-    addresses = list(streets.find(subject))
+    addresses = streets.find(subject, found)
     return addresses + people.find(subject, found + addresses)

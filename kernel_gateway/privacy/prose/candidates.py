@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kernel_gateway.privacy.patterns import any_of
 from kernel_gateway.privacy.prose.lexicon import Word, look_up
+from kernel_gateway.privacy.spans import Span
 from kernel_gateway.privacy.words import NOT_A_PERSON, ORDINARY
 
 _CAPITAL = f"[{''.join(filter(str.isupper, map(chr, range(0x460))))}]"
@@ -14,7 +15,8 @@ _SMALL = rf"[^\W\d_{_CAPITAL[1:-1]}]"
 _PART = rf"{_CAPITAL}(?:(?:['\u2019]|(?<=M)a?c|(?<=[DL])[aei]){_CAPITAL})?{_SMALL}++"
 _WORD = rf"(?:{_PART}(?:-{_PART}){{0,2}}|{_CAPITAL}{{3,}}+)(?![\w@(]|\.\w)|{_CAPITAL}(?:\.|(?= {_CAPITAL}))"
 _PARTICLES = any_of("van von der den de del della di da das do dos du la le ter ten bin ibn al el zu")
-_MAX_WORDS, _MAX_RUN_WORDS = 4, 8
+_MAX_WORDS, _MAX_RUN_WORDS, _MAX_RUN_CHARS = 4, 8, 100
+_NAME, _OTHER_VALUE = b"\1", b"\2"
 _RUN = rf"(?={_CAPITAL})(?<![\w@])(?:{_WORD})(?: (?:{_PARTICLES} ){{0,2}}(?:{_WORD})){{0,{_MAX_RUN_WORDS - 1}}}"
 _INITIAL = Word(False, False, False)
 _MIN_CAPITALS = 4  # a shorter word in capitals is an abbreviation
@@ -34,17 +36,30 @@ class Part(NamedTuple):
         return _INITIAL if self.is_initial else look_up(self.text)
 
 
-def runs(text: str, start: int, end: int) -> Iterator[list[Part]]:
-    """The runs that begin between these offsets."""
-    for run in _compiled(_RUN).finditer(text, start, end + 100):
-        if run.start() >= end:
-            return
-        yield _parts(run)
+class Candidates:
+    """The runs of capitalised words in one text, but for those that are masked already."""
 
+    def __init__(self, text: str, found: list[Span]) -> None:
+        self.text = text
+        self._taken = bytearray(len(text))
+        for start, end, kind, _ in found:
+            self._taken[start:end] = (_NAME if kind == "NAME" else _OTHER_VALUE) * (end - start)
 
-def run_at(text: str, start: int) -> list[Part]:
-    run = _compiled(_RUN).match(text, start)
-    return _parts(run) if run else []
+    def between(self, start: int, end: int) -> Iterator[list[Part]]:
+        """The runs that begin between these offsets."""
+        for run in _compiled(_RUN).finditer(self.text, max(0, start), end + _MAX_RUN_CHARS):
+            if run.start() >= end:
+                return
+            if self.is_new(*run.span()):
+                yield _parts(run)
+
+    def at(self, start: int) -> list[Part]:
+        run = _compiled(_RUN).match(self.text, start)
+        return _parts(run) if run else []
+
+    def is_new(self, start: int, end: int) -> bool:
+        """False within another value, such as a street that is called after someone. A known name may grow."""
+        return not self._taken[start] or (self._taken[start] == _NAME[0] and not self._taken[end - 1])
 
 
 def name_from(run: list[Part]) -> list[Part]:
@@ -69,6 +84,11 @@ def is_listed(name: list[Part]) -> bool:
     if first.is_common:
         return first.is_given and (last.is_surname or not last.is_common)
     return first.is_given or (last.is_surname and not last.is_common)
+
+
+def is_unusual(name: list[Part]) -> bool:
+    """Whether these are several words and none is everyday English, as with a name that no list has."""
+    return len(name) > 1 and not any(part.word.is_common or part.text.isupper() for part in name if not part.is_initial)
 
 
 def merged(places: list[tuple[int, int]], gap: int) -> list[tuple[int, int]]:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from kernel_gateway.privacy.prose.candidates import Part, is_listed, merged, name_from, runs
-from kernel_gateway.privacy.prose.lexicon import look_up, spelling
-from kernel_gateway.privacy.spans import Span, Subject
+from kernel_gateway.privacy.prose.candidates import Candidates, Part, is_listed, is_unusual, merged, name_from
+from kernel_gateway.privacy.prose.lexicon import NO_NAME, look_up, spelling
+from kernel_gateway.privacy.spans import Span
 
 _MESSAGE_REACH, _MAX_DISPLAY_CHARS = 1500, 80
 _MIN_PART_CHARS = 3
@@ -14,15 +14,15 @@ _DISPLAY_NAME = re.compile(r"""(?::otliam)?(?:< ?|[(\[] |\(\])(?:"([^"\n]+)"|'([
 _LETTERS = re.compile(r"[a-z]+")
 
 
-def find(subject: Subject, emails: list[Span]) -> Iterator[list[Part]]:
+def find(candidates: Candidates, emails: list[Span]) -> Iterator[list[Part]]:
     """`emails` is in the order of the text."""
-    text = subject.text
+    text = candidates.text
     for email in emails:
         if text[email.start - 1 : email.start] in ("<", "(", "[", ":"):
-            yield _display_name(text, email)
+            yield _display_name(candidates, email)
     mailboxes: set[str] | None = None
     for start, end in merged([(email.start - _MESSAGE_REACH, email.end + _MESSAGE_REACH) for email in emails], 0):
-        for run in runs(text, max(0, start), end):
+        for run in candidates.between(start, end):
             mailboxes = _mailboxes(text, emails) if mailboxes is None else mailboxes
             if name := _spelled_out(run, mailboxes):
                 yield name
@@ -52,19 +52,21 @@ def _spelled_out(run: list[Part], mailboxes: set[str]) -> list[Part]:
     return []
 
 
-def _display_name(text: str, email: Span) -> list[Part]:
+def _display_name(candidates: Candidates, email: Span) -> list[Part]:
     """As in `Tobias Wendlandt <tw@…>` and `"Wendlandt, Tobias" <tw@…>`, but not `Build Alerts <ci@…>`."""
+    text = candidates.text
     shown = _DISPLAY_NAME.match(text[max(0, email.start - _MAX_DISPLAY_CHARS) : email.start][::-1])
     if not shown or not (group := shown.lastindex):
         return []
     start, end = email.start - shown.end(group), email.start - shown.start(group)
-    found = list(runs(text, start, end))
+    found = list(candidates.between(start, end))
     if not found or found[-1][-1].end != end:
         return []
     words = found[-1]
     if len(found) > 1 and text[found[-2][-1].end : words[0].start] == ", " and (group < 3 or len(words) == 1):
-        surname = found[-2]
-        return surname + words if name_from(words + surname) == words + surname and _is_owner(text, email, words + surname) else []
+        name = words + found[-2]
+        if name_from(name) == name and _is_owner(text, email, name):
+            return found[-2] + words
     while words and words[0].word.is_common and not words[0].word.is_given:
         words = words[1:]
     return words if words and name_from(words) == words and _is_owner(text, email, words) else []
@@ -78,7 +80,7 @@ def _is_owner(text: str, email: Span, name: list[Part]) -> bool:
     words = [spelling(part.text) for part in name]
     if len(name) == 1:
         return name[0].word.is_given and words[0] in mailbox
-    is_service = any(len(part) > 3 and look_up(part) == (False, False, True) for part in _LETTERS.findall(mailbox))
+    is_service = any(len(part) > 3 and look_up(part) == NO_NAME for part in _LETTERS.findall(mailbox))
     if any(word in mailbox and word not in domain for word in words) and not is_service:
         return True
-    return not (is_service or words[0] in domain or any(part.word.is_common for part in name))
+    return is_unusual(name) and not is_service and words[0] not in domain

@@ -5,14 +5,18 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from kernel_gateway.privacy.words import NOT_IN_NAMES, ORDINARY, PLAIN
+from kernel_gateway.privacy.words import NOT_IN_NAMES, ORDINARY, PLAIN, RARELY_NAMES
 
-_LOCALES = "en en-ca cs da de de-at de-ch el es es-mx fi fr hr it nl no pl pt ru sv tr".split()
+_ENGLISH_LOCALES = ("en", "en-ca")
+_SURNAME_LOCALES = ("en", "de-at", "es", "es-mx", "fr", "it", "pl", "pt", "sv")
+_LOCALES = (*_ENGLISH_LOCALES, *"cs da de de-at de-ch el es es-mx fi fr hr it nl no pl pt ru sv tr".split())
+_MANY_LANGUAGES, _LONG_NAME_CHARS = 3, 5
 _NO_ACCENTS = dict.fromkeys(range(0x300, 0x370))
 _Names = list[str] | dict[str, list[str]]  # some are listed by gender
 
@@ -25,6 +29,9 @@ class Word(NamedTuple):
     is_common: bool
 
 
+NO_NAME = Word(False, False, True)
+
+
 class _Lists(msgspec.Struct):
     names: _Names = []
     surnames: _Names = []
@@ -34,31 +41,28 @@ class _Lists(msgspec.Struct):
 class _WordSet:
     """Words in one string for each pair of first letters, which takes a tenth of a set's memory."""
 
-    def __init__(self) -> None:
-        self._groups = defaultdict[str, str](lambda: "\n")
+    def __init__(self, lists: Iterable[_Names]) -> None:
+        self._groups = groups = defaultdict[str, str](str)
+        for listed in lists:
+            words = listed if isinstance(listed, list) else chain.from_iterable(listed.values())
+            for word in set(spelling("\n".join(words)).split("\n")):
+                groups[word[:2]] += f"<{word}>"
 
-    def add(self, listed: _Names) -> None:
-        words: Iterable[str] = listed if isinstance(listed, list) else map("\n".join, listed.values())
-        groups = self._groups
-        for word in spelling("\n".join(words)).split("\n"):
-            groups[word[:2]] += word + "\n"
+    def count(self, word: str) -> int:
+        """How many of the lists have the word."""
+        return self._groups.get(word[:2], "").count(f"<{word}>")
 
     def __contains__(self, word: str) -> bool:
-        return f"\n{word}\n" in self._groups.get(word[:2], "")
+        return self.count(word) > 0
 
 
 class _Lexicon:
     def __init__(self) -> None:
-        self.given, self.surnames, self.english_names, self.english = _WordSet(), _WordSet(), _WordSet(), _WordSet()
-        self.english_surnames = _WordSet()
-        for locale in _LOCALES:
-            people = _read(locale, "person")
-            self.given.add(people.names)
-            self.surnames.add(people.surnames)
-            if locale == "en":
-                self.english_names.add(people.names)
-                self.english_surnames.add(people.surnames)
-        self.english.add(_read("en", "text").words)
+        self.given = _WordSet(_read(locale, "person").names for locale in _LOCALES)
+        self.surnames = _WordSet(_read(locale, "person").surnames for locale in _SURNAME_LOCALES)
+        self.english_given = _WordSet(_read(locale, "person").names for locale in _ENGLISH_LOCALES)
+        self.english_surnames = _WordSet([_read("en", "person").surnames])
+        self.english = _WordSet([_read("en", "text").words])
 
 
 @lru_cache(2048)
@@ -66,13 +70,19 @@ def look_up(word: str) -> Word:
     """Says what a word can be. The lists are read at the first call that needs them."""
     key = spelling(word)
     if key in PLAIN or key in NOT_IN_NAMES:
-        return Word(False, False, True)
+        return NO_NAME
+    if "-" in key:
+        first, last = map(look_up, key.split("-", 1))
+        return Word(first.is_given and last.is_given, last.is_surname, first.is_common and last.is_common)
     lexicon = _lexicon()
-    is_given, is_surname = key in lexicon.english_names, key in lexicon.english_surnames
-    # The English list has the most frequent names in it as well.
-    if key in ORDINARY or (not (is_given or is_surname) and _is_english(key)):
-        return Word(is_given, is_surname, True)
-    return Word(key.partition("-")[0] in lexicon.given, key.rpartition("-")[2] in lexicon.surnames, False)
+    languages, is_ordinary = lexicon.given.count(key), key in ORDINARY or key in RARELY_NAMES
+    if not is_ordinary and not _is_english(key):
+        return Word(languages > 0, key in lexicon.surnames, False)
+    # The list of English words has the most frequent names in it as well. A short word is a name in some language.
+    is_given, is_surname = key in lexicon.english_given or languages >= _MANY_LANGUAGES, key in lexicon.english_surnames
+    if is_ordinary or is_given or is_surname:
+        return Word(is_given, is_surname, is_ordinary)
+    return Word(languages > 0 and len(key) >= _LONG_NAME_CHARS, False, True)
 
 
 def _is_english(key: str) -> bool:

@@ -7,7 +7,7 @@ from kernel_gateway.privacy import labels
 from kernel_gateway.privacy.fields import BARE_NAME, PERSON
 from kernel_gateway.privacy.patterns import local, scan, unaccented
 from kernel_gateway.privacy.prose import correspondents, signs
-from kernel_gateway.privacy.prose.candidates import Part, is_listed, merged, name_from, run_at, runs
+from kernel_gateway.privacy.prose.candidates import Candidates, Part, is_listed, is_unusual, merged, name_from
 from kernel_gateway.privacy.spans import Span, Subject
 
 _PERSONAL_KINDS = frozenset(
@@ -19,6 +19,8 @@ _INTRODUCTIONS = {
     "naming": rf"(?:{signs.NAMING}) |{signs.TITLE}",
     "greeting": rf"(?:{signs.GREETING}),? ",
     "farewell": rf"{signs.FAREWELL}(?:[,!.]?[ \r]*\n\s{{0,12}}|, )(?:- ?)?",
+    "speaker": rf"(?:{signs.SPEAKER}) ",
+    "role": rf"{signs.ROLE}[,:]? ",
     "pointer": rf"(?:{signs.POINTER}) ",
 }
 _NAME_START = r"\*{0,2}[A-Z?]"
@@ -39,37 +41,39 @@ _SENTENCE_BREAK = re.compile(r"\n|(?<=[a-z]{3})[.!?] ")
 
 def find(subject: Subject, found: list[Span]) -> list[Span]:
     text, letters = subject.text, unaccented(subject)
-    names: list[list[Part]] = []
-    windows: list[tuple[int, int]] = []
-    for start, end in scan(_ANY, letters):
-        if letters[end - 1] in b"?ABCDEFGHIJKLMNOPQRSTUVWXYZ" and (words := local(_INTRODUCTION).match(letters, start)):
-            names.append(_introduced(text, words))
-        else:
+    places, values = list(scan(_ANY, letters)), sorted(span for span in found if span.kind in _PERSONAL_KINDS)
+    if not (places or values):
+        return []
+    candidates = Candidates(text, found)
+    names = list(correspondents.find(candidates, [span for span in values if span.kind == "EMAIL"]))
+    groups = merged([(span.start, span.end) for span in values], _VALUE_REACH // 2)
+    windows = [_around(text, start, end, _VALUE_REACH, _PARAGRAPH_BREAK) for start, end in groups]
+    for start, end in places:
+        introduction = local(_INTRODUCTION).match(letters, start)
+        if introduction:
+            names.append(_introduced(candidates, introduction))
+        if not introduction or introduction["role"]:
             windows.append(_around(text, start, end, _SIGN_REACH, _SENTENCE_BREAK))
-    values = sorted(span for span in found if span.kind in _PERSONAL_KINDS)
-    if not (names or windows or values):
-        return []
-    names += correspondents.find(subject, [span for span in values if span.kind == "EMAIL"])
-    for start, end in merged([(span.start, span.end) for span in values], _VALUE_REACH // 2):
-        windows.append(_around(text, start, end, _VALUE_REACH, _PARAGRAPH_BREAK))
     for start, end in merged(sorted(windows), 0):
-        for run in runs(text, start, end):
+        for run in candidates.between(start, end):
             names += _listed(subject, letters, run)
-    return _spans([name for name in names if name], found, len(text))
+    extents = {(name[0].start, name[-1].end) for name in names if name}
+    return [Span(start, end, "NAME") for start, end in merged(sorted(extents), -1) if candidates.is_new(start, end)]
 
 
-def _introduced(text: str, introduction: re.Match[bytes]) -> list[Part]:
-    """The name after a title, a greeting or a farewell. The more those say, the less the name itself has to."""
-    if not (name := name_from(run_at(text, introduction.end()))):
+def _introduced(candidates: Candidates, introduction: re.Match[bytes]) -> list[Part]:
+    """The name after a title, a greeting or the like. The more those words say, the less the name itself has to."""
+    if not (name := name_from(candidates.at(introduction.end()))):
         return []
+    text = candidates.text
     first, end = next(part for part in name if not part.is_initial), name[-1].end
     word = first.word
     if first.text.isupper() and len(name) == 1:
-        return name if word.is_given and not word.is_common and not introduction["pointer"] else []
+        return name if word.is_given and not word.is_common and introduction["naming"] else []
     if introduction["naming"] or introduction["titles"]:
         return name if word.is_given or word.is_surname or not word.is_common else []
-    if introduction["pointer"]:
-        return name if is_listed(name) else []
+    if not (introduction["greeting"] or introduction["farewell"]):
+        return name if is_listed(name) or (is_unusual(name) and not introduction["pointer"]) else []
     if word.is_given and (is_listed(name) or _ENDS_PHRASE.match(text, end)):
         return name if introduction["greeting"] or _ENDS_PHRASE.match(text, end) else []
     if introduction["greeting"]:
@@ -108,15 +112,3 @@ def _around(text: str, start: int, end: int, reach: int, boundary: re.Pattern[st
     low = max((match.end() for match in boundary.finditer(text, low, start)), default=low)
     after = boundary.search(text, end, end + reach)
     return low, after.start() if after else end + reach
-
-
-def _spans(names: list[list[Part]], found: list[Span], size: int) -> list[Span]:
-    """Each name once, and none that starts inside another value, such as a street called after someone."""
-    taken, spans = bytearray(size), []
-    for start, end, _, _ in found if names else ():
-        taken[start:end] = b"\1" * (end - start)
-    for start, end in sorted({(name[0].start, name[-1].end) for name in names}, key=lambda place: (place[0], -place[1])):
-        if not taken[start]:
-            taken[start:end] = b"\1" * (end - start)
-            spans.append(Span(start, end, "NAME"))
-    return spans

@@ -24,13 +24,16 @@ FAREWELL = (
     r"|love|gruss?e?n?|gruesse|cordialement|amicalement|merci|danke|saludos?|atentamente|gracias|saluti|grazie"
     r"|groet(?:en)?|cumprimentos|atenciosamente|obrigad[oa]|abracos?|halsningar|hilsen)"
 )
+# What follows is a name if a list has it, or if it is several unusual words.
+SPEAKER = (
+    r"(?i:i am|i'm|ich bin|hier ist|je suis|soy|ik ben|(?:signed|placed|booked) by|(?:signature|signed|caller):\**)"
+    r"|this is|I,"
+)
 # What follows is a name if a list has it.
 POINTER = (
-    r"(?i:this is|i am|i'm|it's|ich bin|hier ist|je suis|soy|sono|ik ben"
-    r"|(?:spoke|speak|talk|talked|meeting|met|call|lunch|interview) (?:with|to)"
-    r"|(?:ask|tell|remind|call|ping|contact|e-?mail|invite|meet)|(?:assigned|registered|forwarded|belongs) to"
-    r"|(?:signed|approved|placed|booked|requested|submitted|prepared|paid) by|on behalf of"
-    r"|(?:name|signature|signed|from|to|cc|user|contact|attendees?|caller):\**)|I,"
+    r"(?i:this is|it's|sono|(?:spoke|speak|talk|talked|meeting|met|call|lunch|interview) (?:with|to)"
+    r"|ask|tell|remind|call|ping|contact|e-?mail|invite|meet|(?:assigned|registered|forwarded) to"
+    r"|(?:approved|requested|prepared|paid) by|on behalf of|(?:name|from|to|cc|user|contact|attendees?):\**)"
 )
 _ROLES = any_of(
     """
@@ -51,11 +54,9 @@ _PAPERS = (
     r"|(?:account|card|policy) holder|(?:order|ticket|booking|claim) (?:#|no\b|number)|rechnung|facture|factura|fattura"
 )
 _DETAILS = r"date of birth|dob|geburtsdatum|date de naissance|fecha de nacimiento|(?:home|his|her) address|phone number"
+ROLE = rf"(?i:{_ROLES}|(?:my|your|meine?|mon|ma|mi|mi[oa]|mijn) {_RELATIVES}|(?:our|my) client)"
 # A name in a list is one if this is in its sentence.
-SIGN = (
-    rf"(?i:(?:{_ROLES}|(?:my|your|meine?|mon|ma|mi|mi[oa]|mijn) {_RELATIVES}|{_PAPERS}|{_DETAILS}|can be reached)\b"
-    r"|(?:our|the|my) client |lives at\b|is \d\d? years old\b)"
-)
+SIGN = rf"(?:{ROLE}|(?i:{_PAPERS}|{_DETAILS}|can be reached|lives at|is \d\d? years old))\b"
 AGE = r"(?:, | \()aged? \d\d?\b"
 # The name after this was published as a credit.
 CREDIT = (

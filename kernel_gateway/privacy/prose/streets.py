@@ -4,7 +4,6 @@ The patterns are matched on text without accents, in which ß is one s and `?` i
 """
 
 import re
-from collections.abc import Iterator
 
 from kernel_gateway.privacy.patterns import any_of, local, scan, unaccented
 from kernel_gateway.privacy.spans import Span, Subject
@@ -25,11 +24,11 @@ _DOUBTFUL_ENGLISH_TYPES = any_of(
     Alley Annex Arcade Bay Bend Bluff Branch Bridge Brook Burg Bypass Camp Canyon Cape Causeway Center Centre Chase Cir
     Circle Cliff Close Club Common Corner Course Court Cove Creek Crest Crossing Crossroad Ct Curve Dale Dam Divide Dr
     Drive Estate Expressway Extension Fall Ferry Field Flat Ford Forest Forge Fork Fort Freeway Garden Gate Gateway Glen
-    Green Grove Harbor Harbour Haven Height Hill Hollow Inlet Island Isle Junction Key Knoll Lake Landing Lock Lodge Loop
-    Mall Manor Meadow Mill Mission Motorway Mount Mountain Orchard Oval Overpass Parade Park Pass Passage Path Pike Pine
-    Pl Place Plain Plaza Point Port Prairie Quay Ramp Ranch Rapid Rest Ridge Rise River Route Row Run Shoal Shore Skyway
-    Spring Spur Sq Square Station Stream Summit Trace Track Trail Tunnel Turnpike Underpass Union Vale Valley Viaduct
-    View Village Ville Vista Walk Way Well Wharf Yard
+    Green Grove Harbor Harbour Haven Height Hill Hollow Inlet Island Isle Junction Key Knoll Lake Landing Light Loaf Lock Lodge Loop
+    Mall Manor Meadow Mill Mission Motorway Mount Mountain Neck Orchard Oval Overpass Parade Park Pass Passage Path Pike Pine
+    Pl Place Plain Plaza Point Port Prairie Quay Radial Ramp Ranch Rapid Rest Ridge Rise River Route Row Run Shoal Shore Skyway
+    Spring Spur Sq Square Station Stream Summit Throughway Trace Track Trafficway Trail Tunnel Turnpike Underpass Union Vale Valley Viaduct
+    View Village Ville Vista Walk Wall Way Well Wharf Yard
     """
 )
 _CAPITAL_TYPES = any_of("STREET ST ROAD RD AVENUE AVE LANE LN BLVD")
@@ -84,6 +83,7 @@ _LIKELY = "|".join(
     (
         rf"{_NUMBER_FIRST}{_DOUBTFUL_ENGLISH_TYPES}s?\b",
         rf"{_FRENCH_HOUSE}(?:{_DOUBTFUL_FRENCH_TYPES}|{_LEADING_TYPES}) {_NAME}",
+        rf"{_HOUSE} {_STEM}{_ENDINGS}\b",
     )
 )
 # It needs a word such as `address` before it, or a postcode after it.
@@ -111,17 +111,25 @@ _TAIL = (
 _UNIT_BEFORE = rf"\b{_UNIT},? $"
 _LICENCE = r"(?i)software\W+foundation|creative\W+commons|public\W+licen[cs]e"
 _NUMBER_GOES_BACK = re.compile(r"(?:\d:|[$€£%])$")
+_WORD_START = re.compile(r"[\w#]")
 _REACH, _LICENCE_REACH = 40, 160
 
 
-def find(subject: Subject) -> Iterator[Span]:
+def find(subject: Subject, found: list[Span]) -> list[Span]:
+    """An address that is in `found` keeps its own token, and only what follows it is added."""
     if not subject.digit_count:
-        return
-    letters, done = unaccented(subject), 0
+        return []
+    letters, done, spans = unaccented(subject), 0, []
+    known = {span.start: span.end for span in found if span.kind == "ADDRESS"}
+    ends = set(known.values())
     for start, end in scan(_ANY, letters):
         if start >= done and (span := _address(subject, letters, start, end)):
             done = span.end
-            yield span
+            if span.start not in known:
+                spans.append(span)
+            elif done not in ends and (rest := _WORD_START.search(subject.text, known[span.start], done)):
+                spans.append(span._replace(start=rest.start()))
+    return spans
 
 
 def _address(subject: Subject, letters: bytes, start: int, end: int) -> Span | None:
