@@ -9,7 +9,7 @@ from itertools import accumulate
 import re2
 
 from kernel_gateway.config.pii import Pii
-from kernel_gateway.privacy import addresses, births, emails, ibans, numbers, secrets, wraps
+from kernel_gateway.privacy import addresses, births, emails, ibans, identifiers, numbers, prose, secrets, wraps
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.fields import Fields
 from kernel_gateway.privacy.folding import fold
@@ -21,7 +21,7 @@ from kernel_gateway.privacy.spans import Span, Subject
 from kernel_gateway.privacy.tokens import TOKEN
 
 # Found by the words around them, and so to be remembered for when they turn up alone.
-_REMEMBERED = (*NUMBER_KINDS, "SECRET", "DATE_OF_BIRTH")
+_REMEMBERED = (*NUMBER_KINDS, "SECRET", "DATE_OF_BIRTH", "NAME", "ADDRESS", "PASSPORT", "NATIONAL_ID", "BANK_ACCOUNT")
 
 _Remember = Callable[[dict[str, list[str]]], None]
 
@@ -30,6 +30,7 @@ class Detector:
     def __init__(self, settings: Pii, credentials: Credentials, known: Known) -> None:
         self.fields = Fields(settings.fields)
         self._kinds = settings.masked_kinds
+        self._reads_prose = settings.prose and not self._kinds.isdisjoint(("NAME", "ADDRESS"))
         self._credentials = credentials
         self._known = known
         self._patterns = [(kind, re2.compile(pattern)) for kind, pattern in settings.patterns.items()]
@@ -40,6 +41,8 @@ class Detector:
         spans = self._wanted(subject, list(self._by_shape(subject)))
         if "\n" in subject.text:
             spans += self._wanted(subject, list(wraps.find(subject, spans, self._by_shape, self._known)))
+        if self._reads_prose:
+            spans += self._wanted(subject, list(prose.find(subject, spans)))
         if remember and spans:
             remember(_by_kind(subject, spans))
         shaped = len(spans)
@@ -65,6 +68,7 @@ class Detector:
         ends = {span.end for span in keys}
         yield from (span for span in emails.find(subject) if not ends or subject.text.find("@", span.start) not in ends)
         yield from ibans.find(subject)
+        yield from identifiers.find(subject)
         yield from addresses.find(subject)
         yield from numbers.find(subject, self._seen_number)
 
