@@ -54,6 +54,10 @@ def readings(text: str) -> list[str]:
     return [found.isoformat() for found in dates]
 
 
+def is_date(text: str) -> bool:
+    return bool(readings(text) or re.fullmatch(_SHORT_DATE, text))
+
+
 def spellings(iso: str) -> str:
     """An RE2 pattern that is found, whatever its case, in any ASCII text of which this is one of the `readings`."""
     known = date.fromisoformat(iso)

@@ -1,9 +1,10 @@
-"""The start of a seen value, cut off with an ellipsis."""
+"""The start of a seen value, cut off with an ellipsis or by a slice."""
 
 import re
 from collections.abc import Iterator
 
 from kernel_gateway.privacy.known import Known
+from kernel_gateway.privacy.prose import lexicon
 from kernel_gateway.privacy.spans import Span, Subject
 from kernel_gateway.privacy.words import ORDINARY, PLAIN
 
@@ -11,9 +12,26 @@ ELLIPSIS = re.compile(r"\.\.\.|…")
 _CELL = re.compile(r"(?:(?!  |\.\.\.)[^\"|\t\0])*")
 _WORD = re.compile(r"\w+")
 _REACH = 100
+_MAILBOX = r"[a-z][a-z\d]*(?:[._+-][a-z\d]*)"
+# At the end of a line, a word that is written as the start of an e-mail address is. At the very end, any word.
+_MAY_BE_SLICED = rf"""(?im)(?:{_MAILBOX}*@[a-z\d-]*\.?|{_MAILBOX}+)["']?$|[a-z][a-z\d]{{5,}}["']?\n?\z"""
+_MIN_SLICED_CHARS = 6
 
 
 def find(subject: Subject, known: Known, folded: str) -> Iterator[Span]:
+    yield from _with_ellipsis(subject, known, folded)
+    for start, end in subject.scan(_MAY_BE_SLICED) if known.has_emails else ():
+        shown = subject.text[start:end].rstrip("\n\"'")
+        key = folded[start : start + len(shown)].replace(" ", "")
+        if len(key) < _MIN_SLICED_CHARS or not known.starts_an_email(key):
+            continue
+        # A word may be a name, which has a token of its own, or the mailbox of an office such as `billing`.
+        is_word = shown.rstrip(".").isalpha() and (known.phrases.kinds.get(key) or lexicon.look_up(key).is_common)
+        if not is_word and subject.stands_alone(start, start + len(shown)):
+            yield Span(start, start + len(shown), "EMAIL", whole=False)
+
+
+def _with_ellipsis(subject: Subject, known: Known, folded: str) -> Iterator[Span]:
     text = subject.text
     for ellipsis in ELLIPSIS.finditer(text) if "..." in text or "…" in text else ():
         stop = ellipsis.start()

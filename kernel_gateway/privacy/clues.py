@@ -6,7 +6,7 @@ from functools import cache
 
 import re2
 
-from kernel_gateway.privacy import births, numbers, phones
+from kernel_gateway.privacy import births, numbers, phones, points
 from kernel_gateway.privacy.clipped import ELLIPSIS
 from kernel_gateway.privacy.folding import fold
 from kernel_gateway.privacy.mentions import POSTCODE_LABEL
@@ -21,13 +21,14 @@ _MAX_CLUES, _MAX_TEXT_CHARS = 24, 20_000
 _NO_CLUE = re.compile(rf"\bs_[\w-]{{20,}}|\bx\d+\b|{SHORT_KEY}|\b[a-z]{{1,2}}\b")  # a handle, a count of calls
 _BETWEEN = r"[ '\x{2019}.,_+()/-]*"
 _OTHER_DIGIT = r"[^\P{Nd}0-9]"
+_ODD_FORM = rb"[\xad\xa0\x{2000}-\x{2013}\x{202f}\x{2060}\x{3000}\x{fb00}-\x{fb06}\x{ff01}-\x{ff9d}\x{1d400}-\x{1d7ff}]"
 _LETTER = r"[{}\x{{C0}}-\x{{24F}}\x{{1E00}}-\x{{1EFF}}][\x{{300}}-\x{{36F}}]*"
 
 
 def clues_in(subject: Subject, tool_names: Container[str]) -> set[str] | None:
     """Any seen value in the text has one of these in it. None if they cannot be listed."""
     text = subject.text
-    if len(text) > _MAX_TEXT_CHARS or not text.isascii() or ELLIPSIS.search(text):
+    if len(text) > _MAX_TEXT_CHARS or not text.isascii() or subject.has_odd_forms or ELLIPSIS.search(text):
         return None
     if subject.digit_count and subject.has(POSTCODE_LABEL):
         return None
@@ -38,6 +39,7 @@ def clues_in(subject: Subject, tool_names: Container[str]) -> set[str] | None:
         clues = {clue for clue in clues if not clue.isdigit()}
     if subject.digit_count >= phones.MIN_DIGITS:
         clues.update(digits[-9:] for digits in numbers.digit_runs(text))
+        clues.update(points.clues_in(text))
     clues.update(births.dates_in(subject))
     return None if len(clues) > _MAX_CLUES else clues
 
@@ -48,9 +50,12 @@ def searcher(clues: set[str]) -> Callable[[bytes], bool]:
     search = cache(lambda is_ascii: re2.compile(_pattern(clues, "{}" if is_ascii else _LETTER)).search)
 
     def might_have(data: bytes) -> bool:
-        if (b"\\" in data and b"\\u" in data) or (has_double_s and "ß".encode() in data):
+        if b"\\" in data and b"\\u" in data:
             return True
-        return search(data.isascii())(data) is not None
+        is_ascii = data.isascii()
+        if not is_ascii and ((has_double_s and "ß".encode() in data) or re2.search(_ODD_FORM, data)):
+            return True
+        return search(is_ascii)(data) is not None
 
     return might_have
 
@@ -60,6 +65,6 @@ def _pattern(clues: Collection[str], letter: str) -> bytes:
     if dates := [clue for clue in clues if "-" in clue]:
         patterns += [*map(births.spellings, dates), *([_OTHER_DIGIT] if letter == _LETTER else [])]
     if words := [_BETWEEN.join(map(letter.format, clue)) for clue in clues if not clue.isdigit() and "-" not in clue]:
-        # A whole word, in a string that is not a key.
-        patterns.append(rf'(?:[^a-z0-9]|\\[nrt])(?:{"|".join(words)})(?:[^a-z0-9"][^"]*)?"(?:[^:]|$)')
+        # A whole word or the start of an e-mail address, in a string that is not a key.
+        patterns.append(rf'(?:[^a-z0-9]|\\[nrt])(?:{"|".join(words)})(?:[\w.+-]*@[^"]*|[^a-z0-9"][^"]*)?"(?:[^:]|$)')
     return f"(?i){'|'.join(patterns)}".encode()

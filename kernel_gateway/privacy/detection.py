@@ -4,18 +4,31 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import accumulate
+from itertools import accumulate, chain
 
 import re2
 
 from kernel_gateway.config.pii import Pii
-from kernel_gateway.privacy import addresses, births, emails, ibans, identifiers, numbers, prose, secrets, wraps
+from kernel_gateway.privacy import (
+    addresses,
+    births,
+    emails,
+    ibans,
+    identifiers,
+    numbers,
+    printed,
+    prose,
+    secrets,
+    wraps,
+)
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.fields import Fields
 from kernel_gateway.privacy.folding import fold
 from kernel_gateway.privacy.known import Known, in_use
 from kernel_gateway.privacy.lessons import NUMBER_KINDS
 from kernel_gateway.privacy.mentions import add_mentions
+from kernel_gateway.privacy.records.reader import Found, RecordReader
+from kernel_gateway.privacy.records.values import ELLIPSES
 from kernel_gateway.privacy.replacing import replaced
 from kernel_gateway.privacy.spans import Span, Subject
 from kernel_gateway.privacy.tokens import TOKEN
@@ -28,7 +41,8 @@ _Remember = Callable[[dict[str, list[str]]], None]
 
 class Detector:
     def __init__(self, settings: Pii, credentials: Credentials, known: Known) -> None:
-        self.fields = Fields(settings.fields)
+        self._records = RecordReader(settings)
+        self.fields = self._records.fields
         self._kinds = settings.masked_kinds
         self._reads_prose = settings.prose and not self._kinds.isdisjoint(("NAME", "ADDRESS"))
         self._credentials = credentials
@@ -41,10 +55,13 @@ class Detector:
         spans = self._wanted(subject, list(self._by_shape(subject)))
         if "\n" in subject.text:
             spans += self._wanted(subject, list(wraps.find(subject, spans, self._by_shape, self._known)))
-        if self._reads_prose:
-            spans += self._wanted(subject, list(prose.find(subject, spans)))
-        if remember and spans:
-            remember(_by_kind(subject, spans))
+        by_shape = _by_kind(subject, spans) if remember and spans else {}
+        if records := list(self._records.in_text(subject.raw)):
+            spans += self._wanted(subject, list(printed.find(subject, records)))
+        in_prose = self._wanted(subject, prose.find(subject, spans)) if self._reads_prose else []
+        spans += in_prose
+        if remember and (spans or records):
+            remember(_by_role(records, by_shape, _by_kind(subject, in_prose)))
         shaped = len(spans)
         add_mentions(subject, self._known, spans)
         if not spans:
@@ -56,7 +73,7 @@ class Detector:
         return spans
 
     def _by_shape(self, subject: Subject) -> Iterator[Span]:
-        yield from self._credentials.places_in(subject.value_text)
+        yield from self._credentials.places_in(subject.text)
         for kind, pattern in self._patterns:
             for match in pattern.finditer(subject.text.encode(errors="replace").decode()):
                 start, end = match.span(1 if pattern.groups and match[1] else 0)
@@ -107,6 +124,13 @@ def mask_for_all(text: str, settings: Pii, credentials: Credentials) -> str:
         text = replaced(subject, spans, credentials, lambda kind, values: [f"[{kind}_0]"] * len(values))
         subject = Subject(text, subject.fields)
     return TOKEN.sub(lambda token: token[0].replace("_0]", "]"), text)
+
+
+def _by_role(records: list[Found], *by_kind: dict[str, list[str]]) -> dict[str, list[str]]:
+    values = defaultdict[str, list[str]](list)
+    for role, found in chain((it[:2] for it in records), *(each.items() for each in by_kind)):
+        values[role] += (value for value in found if not value.endswith(ELLIPSES))
+    return values
 
 
 def _by_kind(subject: Subject, spans: list[Span]) -> dict[str, list[str]]:

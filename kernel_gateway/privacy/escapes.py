@@ -1,8 +1,10 @@
-"""Text with its JSON, Python, URL and HTML escapes undone, so that each detector has one spelling to know."""
+"""Text with its escapes undone and its Unicode forms folded, so that each detector has one spelling to know."""
 
 import html
 import re
+import unicodedata
 from bisect import bisect_right
+from collections.abc import Callable
 from functools import lru_cache
 from urllib.parse import unquote
 
@@ -23,26 +25,71 @@ _ESCAPE = re.compile(
 )
 _SIGNS = ("\\", "%", "&", "'\n ", ' "\n')
 _CONTROLS = {"n": "\n", "t": "\t", "r": "\r"}
+# A letter with its accents apart; and spaces, dashes, ligatures, wide and styled letters, and invisible characters.
+_ODD_FORM = re.compile(
+    r".[\u0300-\u036f\u3099\u309a]+"
+    r"|[\xa0\xad\u2000-\u2013\u202f\u2060\u3000\ufb00-\ufb06\uff01-\uff9d\U0001d400-\U0001d7ff]"
+)
+_NOT_FOLDED_BY_NFKC = {
+    **dict.fromkeys("\u2010\u2011\u2012\u2013", "-"),
+    **dict.fromkeys("\xad\u200b\u200c\u200d\u200e\u200f\u2060", ""),
+}
+_IN_LITERAL = re.compile(rf"{CHARACTER}|\\.")
+
+# The places just after each replacement: in the new text, and in the one before.
+_Step = tuple[list[int], list[int]]
 
 
 class Unescaped:
+    """A text's plain form, and the way back from a place in that to the place in the text."""
+
     def __init__(self, raw: str) -> None:
         self.text = raw
-        # The places just after each escape, in both texts.
-        self._ends, self._raw_ends = [0], [0]
+        self._steps: list[_Step] = []
         if any(map(raw.__contains__, _SIGNS)):
-            self.text = _ESCAPE.sub(self._replace, raw)
+            self._apply(_ESCAPE, meaning)
+        self.has_odd_forms = _has_odd_forms(self.text)
+        if self.has_odd_forms:
+            self._apply(_ODD_FORM, _plain_form)
 
     def raw_offset(self, offset: int) -> int:
-        index = bisect_right(self._ends, offset) - 1
-        return self._raw_ends[index] + offset - self._ends[index]
+        for ends, earlier_ends in self._steps:
+            index = bisect_right(ends, offset) - 1
+            offset += earlier_ends[index] - ends[index]
+        return offset
 
-    def _replace(self, match: re.Match[str]) -> str:
-        plain = meaning(match[0])
-        if plain != match[0]:
-            self._ends.append(self._ends[-1] + match.start() - self._raw_ends[-1] + len(plain))
-            self._raw_ends.append(match.end())
-        return plain
+    def _apply(self, pattern: re.Pattern[str], plain_of: Callable[[str], str]) -> None:
+        ends, earlier_ends = [0], [0]
+
+        def replace(match: re.Match[str]) -> str:
+            if (plain := plain_of(match[0])) != match[0]:
+                ends.append(ends[-1] + match.start() - earlier_ends[-1] + len(plain))
+                earlier_ends.append(match.end())
+            return plain
+
+        self.text = pattern.sub(replace, self.text)
+        self._steps.insert(0, (ends, earlier_ends))
+
+
+def plain_forms(text: str) -> str:
+    """Folds only the Unicode forms, for a value that has no escapes."""
+    return _ODD_FORM.sub(lambda match: _plain_form(match[0]), text) if _has_odd_forms(text) else text
+
+
+def unquoted(literal: str) -> str:
+    """Returns the string that stands between the quotes of a Python or JSON literal."""
+    return _IN_LITERAL.sub(lambda match: meaning(match[0]), literal)
+
+
+def _has_odd_forms(text: str) -> bool:
+    if text.isascii():
+        return False
+    return any(map(text.__contains__, _NOT_FOLDED_BY_NFKC)) or not unicodedata.is_normalized("NFKC", text)
+
+
+@lru_cache(4096)
+def _plain_form(text: str) -> str:
+    return _NOT_FOLDED_BY_NFKC.get(text, unicodedata.normalize("NFKC", text))
 
 
 @lru_cache(4096)

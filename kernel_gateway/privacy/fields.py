@@ -1,10 +1,12 @@
 """What a field's name says about its values. The same rules read JSON keys, labels and column headings."""
 
 import re
-from collections.abc import Mapping
-from functools import lru_cache
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, lru_cache
 
 from kernel_gateway.config.pii import NOT_PERSONAL
+from kernel_gateway.privacy import field_names
 
 # Roles that are not kinds, because they depend on the record or the value.
 BARE_NAME = "name"
@@ -12,52 +14,26 @@ PERSON = "person"
 PARTY = "party"  # holds a person's name, but is none itself
 POSTCODE = "postcode"
 CITY = "city"
+LOCATION = "location"  # a street address, or a room, a town or a URL
+COORDINATE = "coordinate"
+BIRTH_PART = "birth part"  # the day, month or year of a date of birth
 OTHER = "other"
 
 _MAX_NAME_CHARS = 80
-_NUMBER = r"(?:_?(?:number|num|nummer|no|nr))?"
-_PEOPLE = (
-    "customer|client|contact|person|people|employee|patient|author|committer|owner|assignee|reporter|recipient|sender"
-    "|member|student|guest|passenger|buyer|manager|applicant|candidate|attendee|organizer|holder|cardholder"
-    "|beneficiary|spouse|mother|father|guardian|reviewer|requester|creator|subscriber|payee|payer|tenant|lead|staff"
-)
-_RULES = {
-    "EMAIL": r"e?_?mail(?:_?addr(?:ess(?:e(?=s))?)?)?|correo|courriel",
-    "PHONE": r"(?:(?:tele|cell|mobile|home|work|contact|business)?phone|mobile?|cell|tel|(?:tele)?fax|msisdn|whatsapp"
-    r"|landline|t[eé]l[eé](?:f|ph)oo?n[oe]?|celular|cellulare|m[oó]vil|handy"
-    rf"|телефон|тел|.*[电電][话話].*|.*手机.*){_NUMBER}"
-    r"|(?:contact|caller|from|to|sms)_?number|e164",
-    "SSN": rf"(?:ssn|social_?security|social_?insurance|national_?(?:id|insurance)){_NUMBER}",
-    "CREDIT_CARD": rf"(?:(?:credit|debit|master)?card|cc|pan|visa|amex|american_express|tarjeta|carte){_NUMBER}"
-    r"|\w*kartennummer|kreditkarte|(?:tarjeta|carte|carta|cartão)_d[ei]_cr[eé]dito?",
-    "IBAN": rf"iban{_NUMBER}",
-    "IP_ADDRESS": r"ip(?:_?v[46])?(?:_?addr(?:ess)?)?",
-    "DATE_OF_BIRTH": r"dob|d_o_b|(?:date_?of_?)?birth(?:_?(?:date|day))?|born|geburtsdatum|naissance|nac?s?cimi?ento",
-    "SECRET": r"pass(?:word|wd|phrase)|pwd|secret(?:_?(?:access_?)?key)?|(?:api|private|access|signing)_?key"
-    r"|(?:access|refresh|auth|api|bearer|session|id|bot)_?token",
-    "NAME": r"(?:first|last|middle|given|family|sur|fore|maiden|full|real|legal|nick|preferred|f|l)_?name"
-    rf"|(?:{_PEOPLE}|billing|shipping)_?name|vorname|nachname|pr[eé]nom|apellido|cognome|sobrenome|姓名|氏名",
-    BARE_NAME: r"^(?:display_?name|name|nom|nombre|nome|naam|first|last|middle|given|family)",
-    PERSON: rf"{_PEOPLE}|user|(?:created|updated|modified)_by|assigned_to",
-    PARTY: r"(?:shipping|billing)(?:_(?:details|info))?|(?:ship|bill|sold)_?to",
-    OTHER: r"(?:mac|web|wallet|contract|memory|server|host|bind|listen|remote|base)_?address"
-    r"|country|state|region|colou?r|month|day|status|type|category|brand|product|method|language|unit"
-    r"|version|date|time|timestamp|created|updated|modified|due|signup|joined|since|start|end|expires|\w+ed_(?:at|on)",
-    "ADDRESS": r"(?:(?:street|billing|shipping|mailing|home)?addr(?:ess(?:e(?=s))?)?(?:_?line)?|street(?:_?name)?)"
-    r"|adresse|anschrift|stra(?:ss|ß)e|direcci[oó]n|endere[cç]o|indirizzo|адрес|地址|住所",
-    POSTCODE: r"zip(?:_?code)?|post(?:al)?_?code|plz",
-    CITY: r"city|town|locality",
-}
-_COMPILED = [(role, re.compile(rf"(?:.*_)?(?:{rule})s?(?:_?\d+)?")) for role, rule in _RULES.items()]
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[\W_]+")
-_QUALIFIER = re.compile(r"(?:_(?:c|home|work|office|primary|secondary|raw|formatted|value|text))+$")
-_NOT_THE_VALUE = re.compile(r"(?:is|has|num|n|count|total)_")
+_ACCENTS = re.compile(r"[\u0300-\u036f]")
+_REMARK = re.compile(r"(?<=\w) ?[(\[].*")  # as in `Phone (work)`
+_NOT_THE_VALUE = re.compile(r"(?:is|has|count|total)_|(?:num|n)_.*s$").match
+_A_TIME = re.compile(r"\w+ed_(?:at|on)").fullmatch
+_UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
 
 
 @lru_cache(4096)
 def normal(name: str) -> str:
-    """`billingAddress`, `Billing Address` and `BILLING_ADDRESS` are all `billing_address`."""
-    return _WORD_BREAK.sub("_", name).strip("_").lower()
+    """Returns a name as lower-case words with no accents: `billingAddress` and `Billing Address` are the same."""
+    if not name.isascii():
+        name = _ACCENTS.sub("", unicodedata.normalize("NFKD", name))
+    return _WORD_BREAK.sub("_", name).strip("_").casefold()
 
 
 class Fields:
@@ -65,6 +41,7 @@ class Fields:
         self.added = {normal(name): kind for name, kind in added.items()}
 
     def role(self, name: str) -> str | None:
+        """Returns the kind of value that a field of this name holds, or one of the roles above."""
         if not name or len(name) > _MAX_NAME_CHARS:
             return None
         if self.added and (kind := self.added.get(normal(name))):
@@ -72,9 +49,73 @@ class Fields:
         return _role(name)
 
 
+class _Vocabulary:
+    """The lists of `field_names`, by their words run together."""
+
+    def __init__(self) -> None:
+        self.numbered = {key: role for role, names in field_names.NUMBERED.items() for key in _keys(names)}
+        self.roles = self.numbered | {key: role for role, names in field_names.PLAIN.items() for key in _keys(names)}
+        self.bare_names = set(_keys(field_names.BARE_NAMES))
+        self.endings = tuple(_keys(field_names.ENDINGS))
+        self.number_words = tuple(_keys(field_names.NUMBER_WORDS))
+        self.qualifiers = set(_keys(field_names.QUALIFIERS))
+
+    def role(self, words: list[str]) -> str | None:
+        while len(words) > 1 and (
+            words[-1] in self.qualifiers or words[-1].isdigit() or words[-1] in field_names.LINKS
+        ):
+            if role := self._longest(words):
+                return role
+            words = words[:-1]
+        if not self.bare_names.isdisjoint(_singulars("".join(words))):
+            return BARE_NAME
+        role = self._longest(words)
+        return (role == PERSON and self._owned(words[:-1])) or role or self._compound(words)
+
+    def _longest(self, words: list[str]) -> str | None:
+        keys = (key for start in range(len(words)) for key in _singulars("".join(words[start:])))
+        return next(filter(None, map(self.roles.get, keys)), None)
+
+    def _owned(self, words: list[str]) -> str | None:
+        """Returns the role of what stands before a word for a person, as in `nom_du_client` or `email_cliente`."""
+        words = [word for word in words if word not in field_names.LINKS]
+        role = self.role(words) if words else None
+        return "NAME" if role == BARE_NAME else role if role in ("EMAIL", "PHONE", "ADDRESS", "NAME") else None
+
+    def _compound(self, words: list[str]) -> str | None:
+        for word in _singulars(words[-1]):
+            if word.endswith(self.endings):
+                return self.roles[max(filter(word.endswith, self.endings), key=len)]
+            for number in filter(word.endswith, self.number_words):
+                rest = [*words[:-1], word.removesuffix(number)]
+                keys = ("".join(rest[start:]) for start in range(len(rest)))
+                if role := next(filter(None, map(self.numbered.get, keys)), None):
+                    return role
+        return next((role for part, role in field_names.WITHIN.items() if part in words[-1]), None)
+
+
+_vocabulary = cache(_Vocabulary)
+
+
 @lru_cache(4096)
 def _role(name: str) -> str | None:
-    name = _QUALIFIER.sub("", normal(name))
-    if _NOT_THE_VALUE.match(name):
+    if (bare := _REMARK.sub("", name)) != name:
+        role = _role(bare)
+        return "NAME" if role == BARE_NAME and _role(normal(name)) == "NAME" else role
+    if not (name := normal(name)) or _NOT_THE_VALUE(name):
         return None
-    return next((role for role, rule in _COMPILED if rule.fullmatch(name)), None)
+    return _vocabulary().role(name.split("_")) or (OTHER if _A_TIME(name) else None)
+
+
+def _keys(names: Iterable[str]) -> Iterator[str]:
+    for name in names:
+        if name.isascii():
+            yield name.replace("_", "")
+        else:
+            yield from (normal(each).replace("_", "") for each in (name, name.translate(_UMLAUTS)))
+
+
+def _singulars(word: str) -> tuple[str, ...]:
+    """Returns the word, and the word without a count or a plural ending."""
+    stem = word.rstrip("0123456789")
+    return (word, stem, stem[:-1], stem.removesuffix("es")) if stem.endswith("s") else (word, stem)

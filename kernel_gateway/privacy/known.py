@@ -5,10 +5,11 @@ Tables are only ever added to, each in one step, so they are read without a lock
 
 import threading
 import weakref
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 from itertools import compress, count, filterfalse, islice, repeat
 
+from kernel_gateway.privacy.escapes import plain_forms
 from kernel_gateway.privacy.lessons import Lesson
 
 _STEM_CHARS = (10, 20, 40)
@@ -84,21 +85,29 @@ class Known:
     - `words`: keys that need no anchor, since only one word or number can match them.
     - `places` and `places.anchors`: towns and postcodes, which are personal only as a part of an address.
     - `births`: dates, as YYYY-MM-DD.
+    - `points`: the latitudes and longitudes of addresses.
     - `unspaced`: values, as they are, in scripts that have no word breaks.
     """
 
     def __init__(self) -> None:
         self.phrases, self.places = Phrases(), Phrases()
         self.births: set[str] = set()
+        self.points: set[str] = set()
         self.birth_years = frozenset[str]()
         self.unspaced: dict[str, str] = {}
         self.unspaced_lengths: dict[str, tuple[int, ...]] = {}  # by the first two characters, longest first
         self.version = 0  # goes up after each change
         self._ordered: list[str] = []
+        self._emails: list[str] = []
+        self._are_emails_sorted = True
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
-        return len(self.phrases.kinds) + len(self.places.kinds) + len(self.births) + len(self.unspaced)
+        return sum(map(len, (self.phrases.kinds, self.places.kinds, self.births, self.points, self.unspaced)))
+
+    @property
+    def has_emails(self) -> bool:
+        return bool(self._emails)
 
     def absorb(self, lessons: Iterable[Lesson]) -> list[Lesson]:
         """Returns what was new."""
@@ -120,6 +129,15 @@ class Known:
             near = self._ordered[index : index + 8]
         return next((kinds[key] for key in near if key.startswith(prefix) and kinds[key]), None)
 
+    def starts_an_email(self, prefix: str) -> bool:
+        """Tells whether an e-mail address that was seen goes on from here."""
+        with self._lock:
+            if not self._are_emails_sorted:
+                self._emails.sort()
+                self._are_emails_sorted = True
+            index = bisect_right(self._emails, prefix)
+            return index < len(self._emails) and self._emails[index].startswith(prefix)
+
     def _shelve(self, shelf: str, kind: str, keys: list[str]) -> list[str]:
         name, _, part = shelf.partition(".")
         phrases = self.places if name == "places" else self.phrases
@@ -128,8 +146,10 @@ class Known:
             self.births.update(new)
             with self._lock:
                 self.birth_years |= {key[:4] for key in new}
+        elif shelf == "points":
+            self.points.update(new := list(set(keys) - self.points))
         elif shelf == "unspaced":
-            new = [key for key in dict.fromkeys(keys) if key not in self.unspaced]
+            new = [key for key in dict.fromkeys(map(plain_forms, keys)) if key not in self.unspaced]
             for key in new:
                 self.unspaced[key] = kind
                 lengths = {len(key), *self.unspaced_lengths.get(key[:2], ())} - {1}
@@ -145,6 +165,10 @@ class Known:
                 longer = [key for key in longer if len(key) >= size]
                 phrases.stems.update([key[:size] for key in longer])
             phrases.kinds.update(zip(new, repeat(kind)))
+            if kind == "EMAIL" and new:
+                with self._lock:
+                    self._emails += new
+                    self._are_emails_sorted = False
         return new
 
 

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from itertools import filterfalse
 
-from kernel_gateway.privacy import births, phones
-from kernel_gateway.privacy.escapes import Unescaped
-from kernel_gateway.privacy.fields import CITY, POSTCODE
+from kernel_gateway.privacy import births, phones, points
+from kernel_gateway.privacy.escapes import Unescaped, plain_forms
+from kernel_gateway.privacy.fields import BIRTH_PART, CITY, COORDINATE, POSTCODE
 from kernel_gateway.privacy.folding import UNSPACED, fold, with_variants
-from kernel_gateway.privacy.values import KIND_OF_ROLE, is_organisation
+from kernel_gateway.privacy.records.values import is_organisation, kind_of_role
 
 # A shelf, a kind, and keys. `Known` says what each shelf holds.
 Lesson = tuple[str, str, list[str]]
@@ -28,16 +28,20 @@ _ODD_EMAIL = re.compile(r"\n(?![\w.+-]+@[\w-]+\.[A-Za-z]{2})(.+)", re.ASCII)
 def lessons_from(values: Mapping[str, Collection[str]]) -> Iterator[Lesson]:
     """`values` is by role."""
     for role, column in values.items():
-        kind = KIND_OF_ROLE.get(role, role)
-        if not column:
+        kind = kind_of_role(role)
+        if not column or role in (BIRTH_PART, "CARD_CODE"):  # too short to be told from any other number
+            continue
+        if role == COORDINATE:
+            yield "points", kind, points.keys(column)
             continue
         if kind == "DATE_OF_BIRTH":
-            yield "births", kind, [found for value in column for found in births.readings(value)]
+            yield "births", kind, [found for value in column for found in births.readings(plain_forms(value))]
             continue
         # From here on a line is a value, and a value's own line breaks are NUL.
         lines = "\n" + "\n".join(column)
         if lines.count("\n") > len(column):
             lines = "\n" + "\n".join(value.replace("\n", "\0") for value in column)
+        lines = plain_forms(lines)
         if role in (CITY, POSTCODE):
             yield from _phrases("places", kind, lines)
         elif kind in NUMBER_KINDS:

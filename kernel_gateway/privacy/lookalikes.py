@@ -55,7 +55,7 @@ class Lookalikes:
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         return re.compile(
-            rf"(?P<token>{TOKEN.pattern})"
+            rf"(?P<token>\\{{0,4}}{TOKEN.pattern})"
             rf"|{_APART}\\{{0,4}}\[ ?(?P<square>(?i:{self._any}))[\\_ -]{{0,5}}{_DIGITS} ?\\{{0,4}}\]"
             rf"|(?i:(?:<|%5B|&lt;)(?P<angled>{self._any})\\{{0,4}}_{_DIGITS}(?:>|%5D|&gt;))"
             rf"|{_APART}\[(?P<alone>{self._personal})\]"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from kernel_gateway.privacy import births, clipped, labels, names, phones
+from kernel_gateway.privacy import births, clipped, labels, names, phones, points
 from kernel_gateway.privacy.fields import BARE_NAME, CITY, POSTCODE
 from kernel_gateway.privacy.folding import UNSPACED, fold
 from kernel_gateway.privacy.known import Known
@@ -16,7 +16,7 @@ POSTCODE_LABEL = r"(?i)zip|post.?code|postal|plz"
 _UNSPACED_RUN = rf"[\w -]{{0,12}}?[{UNSPACED}]+(?:[\w -]{{1,12}}?[{UNSPACED}]+)*"
 _SHORT_NAMES = rf"(?<!\w)([{UNSPACED}]{{1,2}}?)(?: ?([{UNSPACED}]{{1,2}}))?(?!\w)"
 _ABBREVIATIONS = frozenset("jr sr esq phd mba sc eng inc ltd co st str ave rd dr ln ct pl blvd".split())
-_WIDE_GAP = re.compile(r'[^\w\s]{4}|["|\t\0\[\]={}]|: |[^\n ]  {2,}\S')
+_WIDE_GAP = re.compile(r'[^\w\s]{4}|"[,:;]|[,:;] ?"|" "|[|\t\0\[\]={}]|: |[^\n ]  {2,}\S')
 
 
 class _Lines:
@@ -47,6 +47,8 @@ def add_mentions(subject: Subject, known: Known, spans: list[Span]) -> None:
             spans += list(_unspaced(subject, known, lines))
         if known.places.kinds:
             _add_places(subject, known, folded, spans)
+        if known.points:
+            spans += points.find(subject, known.points)
     spans += list(births.find(subject, known.births, known.birth_years, lines))
 
 

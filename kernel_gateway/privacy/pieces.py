@@ -1,5 +1,6 @@
 """Large JSON as pieces that are read one at a time, so that no step keeps other threads waiting for long."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -9,10 +10,12 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw
 
-from kernel_gateway.privacy.records import SHEET_ROWS
+from kernel_gateway.privacy.records.layouts import SHEET_ROWS
 
 PIECE_BYTES = 2**17
 _MAX_WRAPPER_BYTES, _MAX_WRAPPERS = 2**12, 6
+
+_HAS_ROWS = re.compile(rb'\[\s*(?:\{\s*"[^"]{1,40}"\s*:\s*)?\[').match
 
 _encode = msgspec.json.encode
 _items = msgspec.json.Decoder(list[Raw]).decode
@@ -33,7 +36,7 @@ def cut(data: bytes, wrappers: int = _MAX_WRAPPERS) -> Cut:
     with suppress(msgspec.DecodeError, RecursionError):
         if data.startswith(b"[") and len(items := _items(data)) > 1:
             step = max(1, len(items) * PIECE_BYTES // len(data))
-            top = _top(items) if data[1:64].lstrip().startswith(b"[") else []
+            top = _top(items) if _HAS_ROWS(data) else []
             pieces = [_encode(top + items[start : start + step]) for start in range(len(top), len(items), step)]
             return Cut(pieces, partial(_join_items, len(top)))
         if data.startswith(b"{") and wrappers and (members := _members(data)):

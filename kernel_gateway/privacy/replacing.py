@@ -95,7 +95,7 @@ def replaced(subject: Subject, spans: list[Span], credentials: Credentials, toke
         return subject.raw
     spans.sort(key=itemgetter(1), reverse=True)
     spans.sort(key=itemgetter(0))
-    replacement, text, done = Replacement(subject.raw), subject.value_text, 0
+    replacement, text, done = Replacement(subject.raw), subject.text, 0
     for start, end, kind, is_whole in spans:
         if end <= done:
             continue

@@ -16,7 +16,7 @@ from kernel_gateway.config.pii import KINDS, Pii
 from kernel_gateway.errors import CallError, SessionError
 from kernel_gateway.privacy import advice
 from kernel_gateway.privacy.lookalikes import Lookalike, lookalikes_of
-from kernel_gateway.privacy.records import MAX_DEPTH
+from kernel_gateway.privacy.records.walk import MAX_DEPTH
 from kernel_gateway.privacy.spelling import MARK, MARKED_TOKEN, MARKS, spelled
 from kernel_gateway.privacy.tokens import NUMBER, PART, TEXT, TOKEN, Tokens, kind_of
 
@@ -119,7 +119,7 @@ class Restorer:
     def disarm_result(self, text: str) -> str:
         """Replaces the token-shaped text in a sealed result. A tool may hand back only a token that it was given."""
         self._tokens.add_foreign(it.key for it in self._lookalikes.find(text))
-        return TOKEN.sub(lambda match: self._as_text(match[0], match[0], self._tokens.lent.__contains__), text)
+        return self._disarm(text, self._tokens.lent.__contains__)
 
     def refuse(self, reason: str) -> NoReturn:
         """Raises CallError. When the cell prints the reason, the tokens in it stay tokens."""

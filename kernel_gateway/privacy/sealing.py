@@ -1,29 +1,35 @@
 """A tool's result with tokens in place of its personal values, for a kernel that must never hold them."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import filterfalse, repeat
 from operator import getitem, is_
 from typing import Any
 
 import msgspec
 
-from kernel_gateway.privacy import phones
+from kernel_gateway.privacy import phones, spelling
 from kernel_gateway.privacy.fields import Fields
 from kernel_gateway.privacy.pieces import cut
-from kernel_gateway.privacy.records import Column, Walk
+from kernel_gateway.privacy.records.texts import BETWEEN
+from kernel_gateway.privacy.records.values import as_text, kind_of_role
+from kernel_gateway.privacy.records.walk import Column, Walk
+from kernel_gateway.privacy.replacing import hidden
+from kernel_gateway.privacy.restoring import Restorer
 from kernel_gateway.privacy.study import Study
-from kernel_gateway.privacy.tokens import TOKEN, Tokens
-from kernel_gateway.privacy.values import KIND_OF_ROLE, as_text
+from kernel_gateway.privacy.tokens import NUMBER, TOKEN, Tokens
 
-# No value and no context reaches across this, so many strings can be masked as one text.
-_BREAK = "\n\n\0\n\n"
 _LEAST_NUMBER = 10 ** (phones.MIN_DIGITS + 1)
+_STRING_OR_NUMBER = re.compile(rf'"(?:[^"\\]++|\\.)*+"|([-\d.]*+(?:{TOKEN.pattern}[-+\d.eE]*+)++)')
 
 
 class Sealer:
-    def __init__(self, fields: Fields, study: Study, mask: Callable[[str], str], tokens: Tokens) -> None:
-        self._fields, self._study, self._mask, self._tokens = fields, study, mask, tokens
+    def __init__(
+        self, fields: Fields, study: Study, mask: Callable[[str], str], tokens: Tokens, restorer: Restorer
+    ) -> None:
+        self._fields, self._study, self._mask, self._tokens, self._restorer = fields, study, mask, tokens, restorer
 
     def seal(self, result: bytes, teaches: bool) -> bytes:
         """Every piece is learned from before any text is masked, since the first may mention someone in the last."""
@@ -36,29 +42,34 @@ class Sealer:
         self._seal_the_rest(rest)
         self._seal_keys([group for walk in walks for group in walk.objects])
         rest.clear()
-        return join([_encoded(walks.popleft(), roots.popleft()) for _ in pieces])  # freed one by one, too
+        walks.clear()
+        return join([msgspec.json.encode(roots.popleft()[0]) for _ in pieces])  # freed one by one, too
 
     def _seal_fields(self, walk: Walk, root: list[Any], teaches: bool) -> list[Column]:
         """Returns what is left that could hold a personal value."""
         columns = list(walk.columns(root))
         if walk.is_too_deep:
             raise RecursionError
-        values = self._study.values_in(walk, columns) if teaches else {}
+        values = self._study.values_in(columns) if teaches else {}
         self._study.remember(values)
         personal = {role: set(found) for role, found in values.items()}
         for column in columns:
             if column.role in personal:
-                self._seal_field(column, KIND_OF_ROLE.get(column.role, column.role), personal[column.role])
+                self._seal_field(column, kind_of_role(column.role), personal[column.role])
         return [left for column in columns if (left := _unsealed(column)).values]
 
     def _seal_field(self, column: Column, kind: str, personal: set[str]) -> None:
-        """The whole value becomes one token, so that equal values stay equal."""
+        """The whole value becomes one token where it can, so that equal values stay equal."""
         values = column.values
         texts = values if values and isinstance(values[0], str) else list(map(as_text, values))
-        chosen = list(filter(personal.__contains__, dict.fromkeys(texts)))
-        if "[" in "".join(chosen):
-            chosen = list(filterfalse(TOKEN.search, chosen))
+        distinct = dict.fromkeys(texts)
+        chosen = list(filter(personal.__contains__, distinct))
+        if spelling.needs_escaping("".join(chosen)):
+            chosen = list(filterfalse(spelling.needs_escaping, chosen))
         tokens = dict(zip(chosen, self._tokens.tokens_for(kind, chosen), strict=True))
+        for text in filterfalse(tokens.__contains__, distinct) if len(tokens) < len(distinct) else ():
+            if (value := text.strip()) in personal:
+                tokens[text] = text.replace(value, hidden(kind, value, self._tokens.tokens_for), 1)
         for token, holder, key in zip(map(tokens.get, texts), column.holders, column.keys, strict=True):
             if token:
                 holder[key] = token
@@ -68,16 +79,24 @@ class Sealer:
         texts: dict[tuple[str, Any], str] = {}
         for column in columns:
             for label, value in dict.fromkeys(_labelled(column)):
-                texts[label, value] = f"{label}: {as_text(value)}"
-        changed = {
-            cell: value
-            for (cell, text), masked in zip(texts.items(), self._mask_all(list(texts.values())), strict=True)
-            if masked != text and (value := masked.partition(": ")[2]) != text.partition(": ")[2]
-        }
+                # A text of several lines may start with a table's headings.
+                texts[label, value] = f"{label}:\n{value}" if "\n" in str(value) else f"{label}: {as_text(value)}"
+        changed = {}
+        for (cell, text), masked in zip(texts.items(), self._mask_all(list(texts.values())), strict=True):
+            if masked != text and (value := masked.partition(":")[2][1:]) != (real := text.partition(":")[2][1:]):
+                changed[cell] = self._with_numbers_quoted(value) if _is_json(real) else value
         for column in columns if changed else ():
             for new, holder, key in zip(map(changed.get, _labelled(column)), column.holders, column.keys, strict=True):
                 if new is not None:
                     holder[key] = new
+
+    def _with_numbers_quoted(self, masked: str) -> str:
+        """Keeps JSON text valid. A NUMBER token loses its quotes again when it is restored."""
+
+        def quote(match: re.Match[str]) -> str:
+            return f'"{self._tokens.token_for(NUMBER, self._restorer.restore(match[1]))}"' if match[1] else match[0]
+
+        return _STRING_OR_NUMBER.sub(quote, masked)
 
     def _seal_keys(self, groups: list[list[dict[str, Any]]]) -> None:
         names = list(dict.fromkeys(name for records in groups for name in records[0]))
@@ -88,15 +107,14 @@ class Sealer:
             for record in records if changed.keys() & records[0].keys() else ():
                 items = list(record.items())
                 record.clear()
-                for name, value in items:
-                    new = changed.get(name, name)
-                    while new in record:  # two spellings of one value
-                        new += " "
-                    record[new] = value
+                record.update((changed.get(name, name), value) for name, value in items)
 
     def _mask_all(self, texts: list[str]) -> list[str]:
-        masked = self._mask(_BREAK.join(texts)).split(_BREAK)
-        return masked if len(masked) == len(texts) else list(map(self._mask, texts))
+        """Masks many strings as one text, since no value and no context reaches across `BETWEEN`."""
+        masked = self._mask(self._restorer.disarm_result(BETWEEN.join(texts))).split(BETWEEN)
+        if len(masked) == len(texts):
+            return masked
+        return [self._mask(self._restorer.disarm_result(text)) for text in texts]
 
 
 def _unsealed(column: Column) -> Column:
@@ -111,8 +129,8 @@ def _labelled(column: Column) -> Iterator[tuple[str, Any]]:
     return zip(map(labels.get, column.keys, repeat("")), column.values, strict=True)
 
 
-def _encoded(walk: Walk, root: list[Any]) -> bytes:
-    for holder, key, text, (inner,) in reversed(walk.embedded):
-        if inner != msgspec.json.decode(text):
-            holder[key] = msgspec.json.encode(inner).decode()
-    return msgspec.json.encode(root[0])
+def _is_json(text: str) -> bool:
+    if text.lstrip().startswith(("{", "[")):
+        with suppress(msgspec.DecodeError, RecursionError):
+            return bool(msgspec.json.decode(text, type=msgspec.Raw))
+    return False

@@ -14,7 +14,6 @@ from kernel_gateway.privacy.escapes import Unescaped
 from kernel_gateway.privacy.fields import OTHER, Fields
 from kernel_gateway.privacy.tables import Tables
 
-_LOOKALIKES = {"\xa0": " ", "\u2009": " ", "\u202f": " ", "\u2010": "-", "\u2011": "-", "\u2013": "-"}
 _CELL_BREAKS = ("  ", ",", ";", "\t", "| ", "|")
 _SPAN = methodcaller("span")
 _DIGITS = b"0123456789"
@@ -39,11 +38,8 @@ class Subject:
         self.fields = fields
         unescaped = Unescaped(raw)
         self.raw_offset = unescaped.raw_offset
-        self.value_text = text = unescaped.text
-        if not text.isascii():
-            for lookalike, plain in _LOOKALIKES.items():
-                text = text.replace(lookalike, plain)
-        self.text = text
+        self.has_odd_forms = unescaped.has_odd_forms
+        self.text = text = unescaped.text
         # RE2 is much faster on bytes. With one byte for each character, offsets hold for both.
         self.ascii = text.encode("ascii", "replace")
         self.digit_count = len(text) - len(self.ascii.translate(None, _DIGITS))
@@ -72,7 +68,7 @@ class Subject:
     def heading(self, start: int, end: int) -> str:
         """The name of the table column that this lies in."""
         self._tables = self._tables or Tables(self.raw, self.fields)
-        if self.value_text is not self.raw:
+        if self.text is not self.raw:
             start, end = self.raw_offset(start), self.raw_offset(end)
         return self._tables.heading(start, end)
 

@@ -10,26 +10,23 @@ import msgspec
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.privacy import emails
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.privacy.fields import Fields
 from kernel_gateway.privacy.known import Known
 from kernel_gateway.privacy.lessons import Lesson, lessons_from
-from kernel_gateway.privacy.records import Column, Walk
+from kernel_gateway.privacy.records.reader import RecordReader
+from kernel_gateway.privacy.records.walk import Column, Walk
 from kernel_gateway.privacy.spans import Subject
-from kernel_gateway.privacy.tokens import TOKEN
-from kernel_gateway.privacy.values import KIND_OF_ROLE, accepted
 
 MAX_KEYS = 3_000_000
 
 _SMALL_BYTES = 2000
-_TEXT_SIGN = re.compile(rb'[\\@<=]|:[ *]|"columns"|"value"|\[\[')
-_KEY = re.compile(r'"([^"]*)"\s*:')
+_TEXT_SIGN = re.compile(rb"[\\@<=]|:[ *]|: ?'")
+_STRING = re.compile(r'"([^"]*)"')
 
 
 class Study:
     def __init__(self, settings: Pii, credentials: Credentials, known: Known) -> None:
-        self._fields = Fields(settings.fields)
+        self._reader = RecordReader(settings)
         self._kinds = settings.masked_kinds
-        self._kept = {value.casefold() for value in settings.keep}
         self._credentials = credentials
         self._known = known
         # What reading the recorded results again would teach, and what it would not.
@@ -50,46 +47,30 @@ class Study:
         if values and not self.is_full:
             self.unrepeatable += self._absorb(values)
 
-    def values_in(self, walk: Walk, columns: Iterable[Column]) -> dict[str, list[str]]:
-        """By role."""
-        values = defaultdict[str, list[str]](list)
-        texts: list[str] = []
-        for column in columns:
-            found = self._personal(column)
-            if column.role and found:
-                values[column.role] += found
-            if column.values and isinstance(column.values[0], str) and len(found) < len(column.values):
-                texts += set(column.values).difference(found)
-        for column in walk.told(texts):
-            if column.role and (found := self._personal(column)):
-                values[column.role] += found
+    def values_in(self, columns: Iterable[Column]) -> dict[str, list[str]]:
+        """Returns the personal values by role."""
+        values, others = defaultdict[str, list[str]](list), list[str]()
+        for found in self._reader.in_columns(columns, others=others):
+            values[found.role] += found.values
         # Their shape finds these, until they are clipped.
-        if "EMAIL" in self._kinds and (with_addresses := [text for text in texts if "@" in text]):
-            subject = Subject("\n".join(with_addresses), self._fields)
+        if "EMAIL" in self._kinds and (with_addresses := [text for text in others if "@" in text]):
+            subject = Subject("\n".join(with_addresses), self._reader.fields)
             values["EMAIL"] += (subject.text[start:end] for start, end, _, whole in emails.find(subject) if whole)
         return values
 
     def _read(self, results: list[bytes]) -> dict[str, list[str]]:
-        walk, roots = Walk(self._fields), []
+        roots = []
         for result in filter(self._may_teach, results):
             # What cannot be decoded here cannot be in a kernel either, and must not stop all later masking.
             with suppress(msgspec.DecodeError, RecursionError):
                 roots.append(msgspec.json.decode(result))
-        return self.values_in(walk, walk.columns(roots)) if roots else {}
+        return self.values_in(Walk(self._reader.fields).columns(roots)) if roots else {}
 
     def _may_teach(self, result: bytes) -> bool:
         """A quick way out for the usual small result."""
         if len(result) > _SMALL_BYTES or _TEXT_SIGN.search(result):
             return True
-        return any(map(self._fields.role, _KEY.findall(result.decode(errors="replace"))))
-
-    def _personal(self, column: Column) -> list[str]:
-        if not column.role or KIND_OF_ROLE.get(column.role, column.role) not in self._kinds:
-            return []
-        found = list(accepted(column.role, column.values))
-        if self._kept:
-            found = [value for value in found if value.casefold() not in self._kept]
-        return [value for value in found if not TOKEN.search(value)] if "[" in "".join(found) else found
+        return any(map(self._reader.fields.role, _STRING.findall(result.decode(errors="replace"))))
 
     def _absorb(self, values: Mapping[str, list[str]]) -> list[Lesson]:
         has_credential = self._credentials.are_in

@@ -19,7 +19,7 @@ from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.detection import Detector
 from kernel_gateway.privacy.known import Known
 from kernel_gateway.privacy.pieces import PIECE_BYTES
-from kernel_gateway.privacy.records import MAX_DEPTH
+from kernel_gateway.privacy.records.walk import MAX_DEPTH
 from kernel_gateway.privacy.replacing import hidden, replaced
 from kernel_gateway.privacy.restoring import Restorer
 from kernel_gateway.privacy.sealing import Sealer
@@ -233,7 +233,7 @@ class Vault:
         self._backlog.clear_for(clues)
 
     def _remember(self, values: dict[str, list[str]]) -> None:
-        new = {kind: [value for value in found if value not in self._tokens] for kind, found in values.items()}
+        new = {role: [value for value in found if value not in self._tokens] for role, found in values.items()}
         if any(new.values()):
             self._study.remember(new)
 
@@ -241,9 +241,9 @@ class Vault:
         if self._sealed_before and _digest(result) in self._sealed_before:
             return result  # the journal's record of one that was sealed before a restart
         # Not kept, since a vault that referred to itself would hold its values until a full garbage collection.
-        sealer = Sealer(self._detector.fields, self._study, self.mask, self._tokens)
+        sealer = Sealer(self._detector.fields, self._study, self.mask, self._tokens, self._restorer)
         try:
-            sealed = sealer.seal(self._restorer.disarm_result(result.decode()).encode(), teaches)
+            sealed = sealer.seal(result, teaches)
         except RecursionError:
             raise CallError(f"The result was withheld: it is nested more than {MAX_DEPTH} levels deep.") from None
         if (self._tokens.is_full or self._study.is_full) and sealed != result:

@@ -7,7 +7,8 @@ from datetime import date
 import pytest
 
 from kernel_gateway.config.pii import Pii
-from kernel_gateway.privacy import backlog, pieces, records
+from kernel_gateway.privacy import backlog, pieces
+from kernel_gateway.privacy.records.walk import Walk
 from kernel_gateway.privacy.vault import Vault
 from tests.privacy.people import FILLER, PEOPLE, taught
 
@@ -15,7 +16,7 @@ from tests.privacy.people import FILLER, PEOPLE, taught
 def test_a_large_result_is_not_read_for_texts_that_cannot_quote_it(monkeypatch):
     vault = taught([*PEOPLE, *FILLER])
     vault.restore_arguments({}, "crm.list_people")
-    monkeypatch.setattr(records.Walk, "columns", None)
+    monkeypatch.setattr(Walk, "columns", None)
     for text in ("4005\n", "12.3456789", '{"n":4000}', "Tools called: crm.list_people x2.", "revenue 98765432 zork"):
         assert vault.mask(text) == text
     with pytest.raises(TypeError):
@@ -45,7 +46,7 @@ def test_only_the_quoted_piece_of_a_large_result_is_read(monkeypatch, wrap):
 def test_a_result_that_comes_again_is_not_read_again(monkeypatch):
     vault = taught(PEOPLE)
     vault.mask("Richardson")
-    monkeypatch.setattr(records.Walk, "columns", None)
+    monkeypatch.setattr(Walk, "columns", None)
     vault.admit(json.dumps(PEOPLE, ensure_ascii=False).encode())
     assert vault.mask("Richardson") == "[NAME_1]"
 
@@ -128,6 +129,6 @@ def test_whole_records_are_masked_from_their_own_pieces(monkeypatch, show):
 def test_a_date_is_looked_for_in_every_spelling(monkeypatch, held):
     vault = taught([{"dob": held}, *FILLER])
     with monkeypatch.context() as patched:
-        patched.setattr(records.Walk, "columns", None)
+        patched.setattr(Walk, "columns", None)
         assert not str(held).isascii() or vault.mask("2026-05-06") == "2026-05-06"
     assert vault.mask("1975-03-04") == "[DATE_OF_BIRTH_1]"

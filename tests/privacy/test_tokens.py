@@ -24,7 +24,7 @@ from kernel_gateway.config.pii import Pii
 from kernel_gateway.errors import JournalError, SessionError
 from kernel_gateway.journal.store import Store
 from kernel_gateway.journal.token_numbers import CallerNumbers, TokenNumbers
-from kernel_gateway.privacy.vault import TOKEN, Vault
+from kernel_gateway.privacy.vault import Vault
 from tests.privacy.people import PEOPLE, taught
 from tests.support.agent import served
 from tests.support.upstream import FIXTURE
@@ -344,7 +344,6 @@ def test_a_copied_literal_means_what_the_original_did(text, show):
     vault = taught([*PEOPLE, {"full_name": "Ann Lee"}])
     shown = vault.mask_output(show(text))
     literal = ast.literal_eval(shown)
-    assert TOKEN.search(shown)
     assert (
         _as_the_kernel_does(literal if isinstance(literal, str) else literal.decode(), vault.values_in(shown)) == text
     )

@@ -1,0 +1,184 @@
+"""Reads tables as lists of rows: CSV and its kin, Markdown, box drawings, and columns that are aligned with spaces."""
+
+import csv
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice, pairwise
+
+from kernel_gateway.privacy.fields import OTHER, Fields
+from kernel_gateway.privacy.records.walk import Unquoted
+
+csv.field_size_limit(2**31 - 1)  # or one long cell would hide every row after it
+
+END = "\0"  # a line that no table goes on past
+
+Rows = list[list[str]]
+
+_MAX_LINE_CHARS = 20_000
+_BARS = str.maketrans("│┃┆║", "||||")
+_IS_HEADING = re.compile(
+    r"[ *\ufeff]*(?:(?:[^\W\d]|[#$%_\[]|(?:19|20)\d\d(?:-\d\d)?+(?![\d-]))[\w ./()\[\]*#$%€£?&'\u2019+:°-]{0,80}+)?\r?"
+).fullmatch
+_IS_RULE = re.compile(r"[-=+|: \r─-╿]*").fullmatch
+_IS_CODE = re.compile(r"[=(){}\[\]<>\"]|: |[,:;.]$").search
+_REMARK = re.compile(r" ?\([^()]{1,12}\)")
+_WIDE_GAP = re.compile(r"(?<=\S)  +(?=\S)")
+_INK = bytes(0 if code == ord(" ") else 1 for code in range(256))
+_SERIES_FOOTER = re.compile(r"Name: ([^,]{1,80}), (?:Length: \d+, )?dtype")
+
+
+def read(lines: list[str], start: int, fields: Fields) -> tuple[list[Rows], int]:
+    """Returns the tables whose first row is the line at `start`, and the place of the line after them."""
+    line = lines[start]
+    if len(line) > _MAX_LINE_CHARS:
+        return [], start
+    if footer := _SERIES_FOOTER.match(line):
+        return [[[footer[1]], *_series(lines, start)]], start + 1
+    line = line.translate(_BARS)
+    for delimiter in filter(line.__contains__, "|\t;,"):
+        with suppress(csv.Error):
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            if delimiter == "|" and (found := _barred(lines, start, cells, fields)):
+                return found
+            if len(cells) > 1 and _are_headings(cells, fields) and not _is_prose(line, delimiter):
+                return _delimited(lines, start, delimiter, fields)
+    if _runs_downwards(lines, start, fields):
+        return _named_rows(lines, start)
+    return ([], start) if _IS_CODE(_REMARK.sub("", line).rstrip()) else _aligned(lines, start, fields)
+
+
+def _are_headings(cells: list[str], fields: Fields) -> bool:
+    return all(map(_IS_HEADING, cells)) and any(fields.role(cell) not in (None, OTHER) for cell in cells)
+
+
+def _is_prose(line: str, delimiter: str) -> bool:
+    """Tells a sentence, or the arguments of a call, from a header."""
+    return delimiter in ",;" and f"{delimiter} " in line and (line[0] in " \t" or bool(_IS_CODE(line.rstrip())))
+
+
+def _delimited(lines: list[str], start: int, delimiter: str, fields: Fields) -> tuple[list[Rows], int]:
+    """Another table may start after a blank line, unless there is one after every row."""
+    source = (lines[index].replace("\r", "") + "\n" for index in range(start, len(lines)))
+    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True)
+    tables, end, run, is_after_gap = [first := [next(reader)]], start + 1, 1, False
+    is_spaced = f"{delimiter} " in lines[start] and delimiter in ",;"
+    with suppress(csv.Error):
+        for row in reader:
+            if not row:
+                run, is_after_gap = 0, is_after_gap or run > 1
+                continue
+            if is_after_gap and _are_headings(row, fields):
+                tables.append([])
+            elif len(row) < 2 or (len(row) != len(tables[-1][0]) and (is_after_gap or is_spaced)):
+                break
+            tables[-1].append(list(map(Unquoted, row)) if is_spaced else row)
+            if len(tables) > 1 and len(row) == len(first[0]):  # what looked like headings may have been a row
+                first.append(row)
+            end, run, is_after_gap = start + reader.line_num, run + 1, False
+    return tables, end
+
+
+def _barred(lines: list[str], start: int, cells: list[str], fields: Fields) -> tuple[list[Rows], int] | None:
+    """Reads rows with bars between their cells, whose fields are named across the top or down the side."""
+    first = next(filter(str.strip, cells), "")
+    if not _are_headings(cells, fields) and not _are_headings([first], fields):
+        return None
+    while start and ("|" in (above := lines[start - 1].translate(_BARS)) or (above.strip() and _IS_RULE(above))):
+        start -= 1
+    rows, end, has_border = list[list[str]](), start, False
+    for line in _following(lines, start):
+        if "|" not in (line := line.translate(_BARS)) and not (line.strip() and _IS_RULE(line)):
+            break
+        if not _IS_RULE(line):
+            row = [cell.strip(" *`\r") for cell in line.split("|")]
+            has_border = has_border if rows else line.lstrip().startswith("|")
+            rows.append(row[1:] if has_border else row)
+        end += 1
+    return [rows], end
+
+
+def _series(lines: list[str], footer: int) -> Iterator[list[str]]:
+    for index in range(footer - 1, -1, -1):
+        if len(cells := _WIDE_GAP.split(lines[index].strip(), 1)) < 2:
+            return
+        yield cells[1:]
+
+
+def _runs_downwards(lines: list[str], start: int, fields: Fields) -> bool:
+    """Tells whether this line and its neighbour each start with a field's name, as in a pandas row."""
+
+    def name_in(index: int) -> str:
+        name, gap, _ = lines[index].partition("  ") if 0 <= index < len(lines) else ("", "", "")
+        return name if gap and _IS_HEADING(name) else ""
+
+    if not fields.role(name_in(start)):
+        return False
+    is_last = start + 1 < len(lines) and "dtype: " in lines[start + 1]
+    return is_last or any(fields.role(name) or "_" in name for name in map(name_in, (start - 1, start + 1)))
+
+
+def _named_rows(lines: list[str], start: int) -> tuple[list[Rows], int]:
+    def is_row(index: int) -> bool:
+        return 0 <= index < len(lines) and "  " in lines[index] and not lines[index].startswith(" ")
+
+    end = start
+    while is_row(start - 1):
+        start -= 1
+    while is_row(end):
+        end += 1
+    return [[_WIDE_GAP.split(line.strip()) for line in lines[start:end]]], end
+
+
+def _aligned(lines: list[str], start: int, fields: Fields) -> tuple[list[Rows], int]:
+    """Cuts the lines where none of them has a character."""
+    header = lines[start].rstrip(" \\\r")
+    gaps, body, end = [gap.span() for gap in _WIDE_GAP.finditer(header)], [], start + 1
+    is_single = not gaps and not header.startswith(" ")
+    for line in _following(lines, start + 1):
+        line = line.rstrip("\r")
+        is_apart = all(" " in (line[low : low + 1] or " ", line[high - 1 : high]) for low, high in gaps)
+        is_alike = "  " in line or len(line) == len(header) or (is_single and not _IS_CODE(line))
+        if not line.strip() or line == END or not is_apart or not is_alike or line.startswith(("Name: ", "dtype: ")):
+            break
+        body += [] if _IS_RULE(line) else [line]
+        end += 1
+    if not body or (is_single and not fields.role(header)):
+        return [], start
+    cuts = _cuts(header, body, fields)
+    places = list(map(slice, cuts, [*cuts[1:], None]))
+    if is_single:
+        firsts: Rows = [[Unquoted(_WIDE_GAP.split(line.strip())[0])] for line in body]
+        return [[[header], *firsts]], end
+    rows = [[line[place].strip() for place in places] for line in (header, *body)]
+    if not rows[0][0] and not any(rows[1][1:]):  # pandas names an index on a line of its own
+        rows[0][0] = rows.pop(1)[0]
+    return ([rows], end) if _are_headings([cell for cell in rows[0] if cell != "..."], fields) else ([], start)
+
+
+def _cuts(header: str, body: list[str], fields: Fields) -> list[int]:
+    """Returns where each column starts."""
+    width, ink = max(map(len, (header, *body))), 0
+    for line in (header, *body):
+        ink |= int.from_bytes(line.encode("ascii", "replace").translate(_INK), "little")
+    runs = [run.span() for run in re.finditer(b"\1+", ink.to_bytes(width, "little"))]
+    cuts, has_heading = [0], bool(header[slice(*runs[0])].strip())
+    for (_, left_end), (low, high) in pairwise(runs):
+        left, right = header[cuts[-1] : left_end].strip(), header[low:high].strip()
+        if low - left_end > 1:
+            is_cut = True
+        elif not (has_heading and right):  # a space within a value
+            is_cut = has_heading and header[left_end - 1 : left_end].strip() != "" and len(header) > high
+        else:  # pandas may leave one space between two headings, and a heading may have two words
+            is_cut = fields.role(f"{left} {right}") in (None, fields.role(right)) or not header.startswith(
+                " ", left_end
+            )
+            is_cut = is_cut and any(line[low:high].strip() for line in body)
+        if is_cut:
+            cuts.append(low)
+        has_heading = bool(right) or (has_heading and not is_cut)
+    return cuts
+
+
+def _following(lines: list[str], start: int) -> Iterator[str]:
+    return map(lines.__getitem__, islice(range(start, len(lines)), None))

@@ -1,0 +1,88 @@
+"""Reads XML and HTML, and the tables in a browser's accessibility snapshot."""
+
+import html
+import re
+from typing import Any
+
+_MAX_DEPTH = 40
+_TAG = re.compile(r"<(/?)(?:[\w-]++:)?([\w.-]++)([^<>]*+)>([^<]*+)")
+_ATTRIBUTE = re.compile(r"""([\w.-]++)=(?:"([^"]*)"|'([^']*)')""")
+_CDATA = re.compile(r"<!\[CDATA\[(.{0,2000}?)]]>", re.DOTALL)
+_EMPTY = frozenset("br hr img input meta link col".split())
+_STYLES = frozenset("a b i u em strong span p div font small code".split())
+_ROLE = re.compile(
+    r"""\b(table|grid|row|(?:grid)?cell|(?:column|row)header)\b(?: "((?:[^"\\\n]|\\.)*+)")?(?:[^\n:]*: (.+))?"""
+)
+
+
+class _Element:
+    def __init__(self, name: str, attributes: str) -> None:
+        self.name = name
+        self.texts: list[str] = []
+        self.fields: dict[str, list[Any]] = {}
+        for key, double, single in _ATTRIBUTE.findall(attributes):
+            self.fields[key] = [html.unescape(double or single)]
+
+    def value(self) -> Any:
+        record = {name: values[0] if len(values) == 1 else values for name, values in self.fields.items()}
+        if text := html.unescape("".join(self.texts)).strip():
+            return record | {"text": text} if record else text
+        return record or ""
+
+
+def read_elements(text: str) -> list[Any]:
+    """Returns the document as a record, and then each table as a list of rows."""
+    stack, tables, terms = [_Element("", "")], list[list[list[str]]](), list[list[str]]()
+    cells: list[str] | None = None
+    for is_end, name, attributes, after in _TAG.findall(_CDATA.sub(lambda data: html.escape(data[1]), text)):
+        lower = name.lower()
+        if lower in ("td", "th", "dt", "dd", "tr", "table"):
+            cells = None if is_end else _start_cell(lower, tables, terms)
+        elif is_end:
+            if lower not in _STYLES and any(element.name == name for element in stack):
+                while _close(stack) != name:
+                    pass
+        elif lower not in _STYLES and len(stack) < _MAX_DEPTH:
+            stack.append(_Element(name, attributes))
+            if attributes.endswith("/") or (lower in _EMPTY and "=" in attributes) or lower in ("br", "hr"):
+                _close(stack)
+        if cells is None:
+            stack[-1].texts.append(after)
+        else:
+            cells[-1] += after
+    while len(stack) > 1:
+        _close(stack)
+    rows = ([[html.unescape(cell).strip() for cell in row] for row in table] for table in (*tables, terms))
+    return [stack[0].value(), *rows]
+
+
+def read_snapshot(text: str) -> list[Any]:
+    """Returns each table as a list of rows, from lines such as `- cell "Ann Lee" [ref=e7]`."""
+    tables: list[list[list[str]]] = [[]]
+    for role, name, content in _ROLE.findall(text):
+        if role in ("table", "grid"):
+            tables.append([])
+        elif role == "row":
+            tables[-1].append([])
+        elif tables[-1]:
+            tables[-1][-1].append(name.replace('\\"', '"') or content)
+    return list(tables)
+
+
+def _start_cell(tag: str, tables: list[list[list[str]]], terms: list[list[str]]) -> list[str] | None:
+    """Returns the row whose last cell the text after this tag belongs to, if it does to one."""
+    if tag == "table" or not tables:
+        tables.append([])
+    rows = terms if tag in ("dt", "dd") else tables[-1]
+    if tag in ("tr", "dt") or (not rows and tag != "table"):
+        rows.append([])
+    if tag in ("tr", "table"):
+        return None
+    rows[-1].append("")
+    return rows[-1]
+
+
+def _close(stack: list[_Element]) -> str:
+    element = stack.pop()
+    stack[-1].fields.setdefault(element.name, []).append(element.value())
+    return element.name

@@ -1,0 +1,73 @@
+"""The personal values in plain data and in text, by role."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+
+from kernel_gateway.config.pii import Pii
+from kernel_gateway.privacy.fields import Fields
+from kernel_gateway.privacy.records import texts
+from kernel_gateway.privacy.records.values import accepted, kind_of_role
+from kernel_gateway.privacy.records.walk import Column, Walk
+from kernel_gateway.privacy.tokens import TOKEN
+
+_MAX_NESTED_TEXTS = 3
+
+
+class Found(NamedTuple):
+    """The personal values of one column, without their padding, and the keys that they were under."""
+
+    role: str
+    values: list[str]
+    keys: list[Any]
+
+
+class RecordReader:
+    def __init__(self, settings: Pii) -> None:
+        self.fields = Fields(settings.fields)
+        self._kinds = settings.masked_kinds
+        self._kept = {value.casefold() for value in settings.keep}
+
+    def in_text(self, text: str, nesting: int = _MAX_NESTED_TEXTS) -> Iterator[Found]:
+        if records := list(filter(None, texts.records_in(text, self.fields))):
+            yield from self.in_columns(Walk(self.fields).columns(records), nesting - 1)
+
+    def in_columns(
+        self, columns: Iterable[Column], nesting: int = _MAX_NESTED_TEXTS, others: list[str] | None = None
+    ) -> Iterator[Found]:
+        """Also reads the records in the columns' other strings, which it adds to `others`."""
+        rest: list[str] = []
+        for column in columns:
+            if (found := self.personal(column)) and column.role:
+                yield Found(column.role, found, column.keys)
+            if column.values and isinstance(column.values[0], str) and len(found) < len(column.values):
+                rest += dict.fromkeys(column.values).keys() - found if found else dict.fromkeys(column.values)
+        if others is not None:
+            others += rest
+        if nesting and (rest := list(filter(texts.may_hold_records, rest))):
+            documents, rest = _decoded(rest)
+            yield from self.in_columns(Walk(self.fields).columns(documents), nesting - 1, others)
+            yield from self.in_text(texts.BETWEEN.join(rest), nesting)
+
+    def personal(self, column: Column) -> list[str]:
+        """Returns the column's personal values, each once."""
+        if not column.role or kind_of_role(column.role) not in self._kinds:
+            return []
+        found = accepted(column.role, column.values, self.fields, is_doubtful=column.is_doubtful)
+        if self._kept:
+            found = [value for value in found if value.casefold() not in self._kept]
+        return [value for value in found if not TOKEN.search(value)] if "[" in "".join(found) else found
+
+
+def _decoded(strings: list[str]) -> tuple[list[Any], list[str]]:
+    """Returns what those that are JSON say, and the others."""
+    documents, rest = [], []
+    for string in strings:
+        if string.startswith(("{", "[")):
+            with suppress(msgspec.DecodeError, RecursionError, UnicodeEncodeError):
+                documents.append(msgspec.json.decode(string.encode()))
+                continue
+        rest.append(string)
+    return documents, rest

@@ -1,0 +1,173 @@
+"""Whether what a field holds is what its name promises: an `address` may be a socket's, and a `name` a team's."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from itertools import filterfalse
+from typing import Any
+
+from kernel_gateway.privacy import births, secrets
+from kernel_gateway.privacy.escapes import plain_forms
+from kernel_gateway.privacy.fields import BARE_NAME, BIRTH_PART, CITY, COORDINATE, LOCATION, PERSON, POSTCODE, Fields
+from kernel_gateway.privacy.folding import UNSPACED
+from kernel_gateway.privacy.prose import lexicon
+from kernel_gateway.privacy.records.roles import UNEXPLAINED, has_street
+from kernel_gateway.privacy.words import PLAIN
+
+ELLIPSES = ("...", "…")
+
+_KIND_OF_ROLE = {
+    **dict.fromkeys((BARE_NAME, PERSON, UNEXPLAINED), "NAME"),
+    **dict.fromkeys((POSTCODE, CITY, LOCATION, COORDINATE), "ADDRESS"),
+    BIRTH_PART: "DATE_OF_BIRTH",
+}
+_ORGANISATIONS = frozenset(
+    word + ending
+    for ending in ("", ".", ",")
+    for word in """
+    inc llc ltd plc gmbh ag kg e.v sarl sas s.a s.l s.p.a srl b.v n.v corp corporation company group team bot support
+    service services solutions systems lab labs technologies university school hospital foundation department store
+    shop hotel restaurant cafe and & alert alerts notification notifications newsletter news updates digest reminders
+    receipts noreply no-reply mailer daemon postmaster webmaster helpdesk feedback monitoring
+    """.split()
+)
+_ABOUT_A_SECRET = frozenset(
+    """
+    string varchar boolean required optional hidden masked redacted secret encrypted hashed enabled disabled present
+    missing changed updated expired invalid incorrect unknown unchanged undefined default password object
+    """.split()
+)
+# No value, a column's type, or the description of a field, as in `last_name: the surname to look for`.
+_NOTHING = (
+    r"(?!(?i:n/?a|nan|none|null|unknown|not \w+|required|optional|true|false|str(?:ing)?|object|text|keyword"
+    r"|(?:n?var)?char(?:acter varying|2)?(?: ?\(\w+\))?)$)"
+    r"(?!\D{0,200}(?:\b(?:[Tt]he [a-z]|for |to [a-z]|(?:is|if|or|be|of) [a-z]| (?:name|address)\b)"
+    r"|[=\[{]|\| (?:[a-z]|None)))"
+)
+_NAME = re.compile(rf"{_NOTHING}[^\W\d_](?:[^\d/@_<>=:\[\]{{}}]|(?<=[a-z])_(?=[A-Z][a-z])){{0,100}}")
+_SENTENCE = re.compile(
+    r"(?i)\b(?:the|to|is|are|be|of|for|if|or|must|your|least|not|password|key|token|secret)\b|\.$"
+).search
+_USUAL_NAME = re.compile(r"(?!Not )[A-Z][a-z]{1,40}+ [A-Z][a-z]{1,40}+").fullmatch
+_FULL_NAME = re.compile(r"[^\W\d_a-z][^\s\d/@_]*(?:(?: [^\s\d/@_]+){0,3} |(?<=[a-z])_)[^\W\d_a-z][^\s\d/@_]+")
+_ADDRESS = (
+    rf"(?s){_NOTHING}(?=.*[^\W\d])(?=.*(?:\w[ ,.\n]+\w|[{UNSPACED}])|[A-Z][^\W\d]+$)(?!.*://|\S+\.\S+$).{{2,400}}"
+)
+_DEGREES = r"-?\d{1,3}\.\d{3,17}"
+_DOCUMENT_NUMBER = re.compile(r"(?=(?:\D*\d){5})[A-Za-z\d](?:[ ./-]{0,2}[A-Za-z\d]){5,33}").fullmatch
+_NAME_WORD = r"(?:(?:Ma?c|D[eiu]|L[ae]|Van|Fitz)?[^\W\d_a-z](?:[^\W\d_A-Z]*+|[A-Z]*+)\.?)"
+_PARTICLE = r"(?:d[aeiou]s?|del|dell[ao]?|de[nr]|van|von|zu|te[nr]?|l[ae]|al|el|bin|ibn|y|e)"
+_WRITTEN_AS_NAME = re.compile(
+    rf"(?:(?:{_PARTICLE} |[dl]['\u2019])*{_NAME_WORD}(?:,? |['\u2019-])?\b){{1,8}}\.?"
+).fullmatch
+_IS_CODE = re.compile(r"[=\[\]{}<>;`$]|\w\(|[,:|]$|(?: [a-z]+){4}").search
+_SAMPLE = 20
+
+
+def kind_of_role(role: str) -> str:
+    return _KIND_OF_ROLE.get(role, role)
+
+
+def is_organisation(name: str) -> bool:
+    return not _ORGANISATIONS.isdisjoint(name.lower().split())
+
+
+def _is_persons(name: str) -> bool:
+    name = name.partition(" (")[0]
+    if _USUAL_NAME(name):
+        return not is_organisation(name)
+    is_slug = name.islower() and " " not in name and "-" in name
+    return bool(_NAME.fullmatch(name)) and name.count(" ") < 6 and not (is_slug or is_organisation(name))
+
+
+def _is_full_name(name: str) -> bool:
+    return bool(_FULL_NAME.fullmatch(name)) and _is_persons(name) and not PLAIN.issuperset(name.lower().split())
+
+
+def _is_secret(value: str) -> bool:
+    """A password can be plain words. One word is then masked only under its label."""
+    if " " in value:
+        return not (_SENTENCE(value) or secrets.is_placeholder(value))
+    return not (secrets.is_placeholder(value) or value.lower().rstrip(".") in _ABOUT_A_SECRET)
+
+
+def _is_passphrase(value: str) -> bool:
+    words = value.split()
+    return len(words) > 3 and all(map(str.isalpha, words)) and value.islower() and PLAIN.isdisjoint(words)
+
+
+_TESTS: dict[str, Callable[[str], object]] = {
+    "NAME": re.compile(
+        rf"(?=(?s:.){{1,245}}$){_NOTHING}(?=.*[^\W\d])(?!\S*\w\.[a-z]\S*$|\S*[a-z]_[a-z]|[%$<])[^/]{{1,200}}"
+        r"(?: \([^()]{1,40}\))?"
+    ).fullmatch,
+    BARE_NAME: _is_persons,
+    PERSON: _is_full_name,
+    UNEXPLAINED: _is_full_name,
+    "EMAIL": re.compile(r"[^\s@]{1,200}@[^\s@]{1,200}|[\w.+-]{3,}…").fullmatch,
+    "PHONE": re.compile(r"(?!\d+\.\d+$|\d{4}-\d\d-\d\d)(?:tel:)?(?:[ +()./-]{0,3}\d){7,17}(?:\D.{0,20})?").fullmatch,
+    "SSN": re.compile(r"[A-Z]{0,4}(?:[ .-]?\d){6,15} ?[A-Z]?").fullmatch,
+    "CREDIT_CARD": re.compile(r"(?:[ -]?\d){12,19}").fullmatch,
+    "CARD_CODE": re.compile(r"\d{3,4}").fullmatch,
+    "IBAN": re.compile(r"[A-Za-z]{2}\d\d[\w -]{8,40}").fullmatch,
+    **dict.fromkeys(("PASSPORT", "NATIONAL_ID", "BANK_ACCOUNT"), _DOCUMENT_NUMBER),
+    "IP_ADDRESS": lambda value: False,  # the shape tells more than the field does
+    "ADDRESS": partial(re.fullmatch, _ADDRESS),
+    LOCATION: has_street,
+    COORDINATE: re.compile(rf"{_DEGREES}(?:, ?{_DEGREES})?").fullmatch,
+    POSTCODE: re.compile(r"(?=.*\d)[\w -]{3,10}").fullmatch,
+    CITY: _NAME.fullmatch,
+    "DATE_OF_BIRTH": lambda value: len(value) < 40 and births.is_date(value),
+    BIRTH_PART: re.compile(r"\d{1,4}").fullmatch,
+    "SECRET": lambda value: 6 <= len(value) <= 10_000 and _is_secret(value),
+}
+# What a value must pass as well if it may be code or a description.
+_STRICTER: dict[str, Callable[[str], object]] = {
+    "NAME": lambda value: _WRITTEN_AS_NAME(value) and not PLAIN.issuperset(value.lower().split()),
+    "ADDRESS": lambda value: not (value[0].islower() or _IS_CODE(value)),
+    "SECRET": lambda value: _is_passphrase(value) if " " in value else not secrets.is_code(value),
+}
+_ANYTHING = re.compile(r"(?=.*\w).{1,1000}", re.DOTALL).fullmatch
+_LEAST_PHONE = 10**7
+
+
+def as_text(value: Any) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def accepted(role: str, values: list[Any], fields: Fields, *, is_doubtful: bool) -> list[str]:
+    """Returns those that fit the role, each once and without padding. They are all strings or all numbers."""
+    if values and not isinstance(values[0], str):
+        texts = [as_text(value) for value in dict.fromkeys(values) if role != "PHONE" or value >= _LEAST_PHONE]
+    else:
+        texts = list(dict.fromkeys(map(str.strip, values)))
+    test, kind = _TESTS.get(role, _ANYTHING), kind_of_role(role)
+    if role == UNEXPLAINED and not _are_people(texts):
+        return []
+    found = list(filter(test if "".join(texts).isascii() else lambda text: test(plain_forms(text)), texts))
+    if is_doubtful and (stricter := _STRICTER.get(kind)):
+        found = list(filter(stricter, found))
+        if role == "ADDRESS":
+            found = [value for value in found if any(map(str.isdigit, value)) or (value.istitle() and " " in value)]
+    if role in ("NAME", "ADDRESS", "SECRET") and len(found) <= _SAMPLE:
+        # A label for the field, as in a file of translations or a mapping of names.
+        found = list(filterfalse(partial(_names_its_field, role, fields), found))
+    return found
+
+
+def _names_its_field(role: str, fields: Fields, value: str) -> bool:
+    if any(map(str.isdigit, value)) or (role == "ADDRESS" and " " in value and "address" not in value.lower()):
+        return False
+    return fields.role(value) in (role, BARE_NAME) or (role == "NAME" and is_organisation(value) and " " not in value)
+
+
+def _are_people(names: list[str]) -> bool:
+    """Tells whether most of a column's names start with a given name. One alone needs a known surname too."""
+    sample = list(filter(None, names[:_SAMPLE]))
+    people = 0
+    for name in filter(_FULL_NAME.fullmatch, sample):
+        words = name.partition(", ")[2].split() + name.partition(", ")[0].split()
+        first, last = lexicon.look_up(words[0]), lexicon.look_up(words[-1])
+        is_surname = last.is_surname or (len(sample) > 1 and not last.is_common)
+        people += first.is_given and is_surname and not (first.is_common and last.is_common)
+    return people > 0 and 2 * people >= len(sample)
