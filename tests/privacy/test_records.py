@@ -212,6 +212,14 @@ def test_a_sender_that_is_no_person_is_left(result):
     assert taught(result).mask("Alerts are on") == "Alerts are on"
 
 
+@pytest.mark.parametrize("columns", [["first_name", "last_name"], ["id", "street", "first_name"], ["last_name"]])
+@pytest.mark.parametrize("options", [{}, {"index": False}, {"justify": "left"}])
+def test_a_token_in_a_frame_is_one_cell(columns, options):
+    vault = Vault(Pii(prose=False))
+    values = vault.values_in(vault.mask(FRAME[columns].to_string(**options))).values()
+    assert set(values) == {value for name in columns if name != "id" for value in FRAME[name]}
+
+
 def test_a_column_of_names_is_known_by_its_values():
     people = pd.DataFrame({"Name": ["Marion Cole", "Tobias Wendlandt", FULL], "Owes": [1, 2, 3]})
     assert not re.search("Cole|Wend|Zq", Vault(Pii(prose=False)).mask(repr(people)))

@@ -16,7 +16,8 @@ CUT = "…"  # ends a string whose closing quote is missing
 _MAX_DEPTH = 40
 _STRING = r"""(?:"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.|'')*+')"""
 _TOKEN = re.compile(
-    rf"""(?P<key>{_STRING}|(?<![\w.])[^\W\d][\w.-]*+|\d++)(?: ?: ?| ?=>? ?)(?![=:])"""
+    r'(?P<code>"""[^"]*+"""|"""|[\w.]++\[[^\[\]]*+\])'  # a docstring, or an index
+    rf"""|(?P<key>{_STRING}|(?<![\w.])[^\W\d][\w.-]*+|\d++)(?: ?: ?| ?=>? ?)(?![=:])(?:(?<=["']:)|(?!\s*$))"""
     rf"""|(?:(?<!\w)[bfru]|(?<!\w))(?P<text>{_STRING}(?:\n *+{_STRING})*+(?![\w:]))"""
     r"""|(?<=[:=\[(, ])["'](?P<cut>[^"'\\\n]++)$"""
     r"|(?P<number>-?\d++(?:\.\d++)?+)(?![\w.:-])|(?P<open>(?:[\w.]++)?[(\[{])|(?P<close>[)\]}])|(?P<word>[\w.]++)",
@@ -47,7 +48,13 @@ class _Group:
         if name in ("date", "datetime") and len(self.items) > 2:
             return ", ".join(map(str, self.items[:3]))
         if name and self.record is None:
-            return self.items[0] if len(self.items) == 1 else self.items
+            # A type around its value, or a call. What a call is given are no fields, unless they are records.
+            is_type = name[0].isupper() or self.opener.startswith(("np.", "array"))
+            return (
+                self.items[0]
+                if is_type and len(self.items) == 1
+                else [it for it in self.items if isinstance(it, dict | list)]
+            )
         content = self.record if len(self.items) == 1 and self.record else self.items
         return {name: content} if name and self.key is None else content  # a class's name says what the record is
 

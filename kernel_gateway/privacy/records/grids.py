@@ -21,7 +21,7 @@ _IS_HEADING = re.compile(
     r"[ *\ufeff]*(?:(?:[^\W\d]|[#$%_\[]|(?:19|20)\d\d(?:-\d\d)?+(?![\d-]))[\w ./()\[\]*#$%€£?&'\u2019+:°-]{0,80}+)?\r?"
 ).fullmatch
 _IS_RULE = re.compile(r"[-=+|: \r─-╿]*").fullmatch
-_IS_CODE = re.compile(r"[=(){}\[\]<>\"]|: |[,:;.]$").search
+_IS_CODE = re.compile(r"[=(){}\[\]<>\"]|: |[,:;.]$|^(?:from|import) \S+ ").search
 _REMARK = re.compile(r" ?\([^()]{1,12}\)")
 _WIDE_GAP = re.compile(r"(?<=\S)  +(?=\S)")
 _INK = bytes(0 if code == ord(" ") else 1 for code in range(256))
@@ -54,7 +54,11 @@ def _are_headings(cells: list[str], fields: Fields) -> bool:
 
 def _is_prose(line: str, delimiter: str) -> bool:
     """Tells a sentence, or the arguments of a call, from a header."""
-    return delimiter in ",;" and f"{delimiter} " in line and (line[0] in " \t" or bool(_IS_CODE(line.rstrip())))
+    if delimiter in ",;" and line[0] in " \t":
+        return f"{delimiter} " in line or line.rstrip().endswith(delimiter)
+    if delimiter not in ",;" or f"{delimiter} " not in line:
+        return False
+    return bool(_IS_CODE(line.rstrip())) or line.startswith(("from ", "import ", "export ", "#"))
 
 
 def _delimited(lines: list[str], start: int, delimiter: str, fields: Fields) -> tuple[list[Rows], int]:
@@ -82,6 +86,8 @@ def _delimited(lines: list[str], start: int, delimiter: str, fields: Fields) -> 
 def _barred(lines: list[str], start: int, cells: list[str], fields: Fields) -> tuple[list[Rows], int] | None:
     """Reads rows with bars between their cells, whose fields are named across the top or down the side."""
     first = next(filter(str.strip, cells), "")
+    if ": " in first or " = " in first:  # a union of types
+        return None
     if not _are_headings(cells, fields) and not _are_headings([first], fields):
         return None
     while start and ("|" in (above := lines[start - 1].translate(_BARS)) or (above.strip() and _IS_RULE(above))):
@@ -138,22 +144,29 @@ def _aligned(lines: list[str], start: int, fields: Fields) -> tuple[list[Rows], 
     for line in _following(lines, start + 1):
         line = line.rstrip("\r")
         is_apart = all(" " in (line[low : low + 1] or " ", line[high - 1 : high]) for low, high in gaps)
-        is_alike = "  " in line or len(line) == len(header) or (is_single and not _IS_CODE(line))
+        is_as_wide = len(line) == len(header) and (bool(gaps) or "  " in line.strip() or "_" in header)
+        is_alike = is_as_wide or (not _IS_CODE(line) if is_single else bool(gaps) and "  " in line.strip())
         if not line.strip() or line == END or not is_apart or not is_alike or line.startswith(("Name: ", "dtype: ")):
             break
         body += [] if _IS_RULE(line) else [line]
         end += 1
-    if not body or (is_single and not fields.role(header)):
+    if not body or (is_single and not fields.role(header) and len(body[0]) != len(header)):
         return [], start
     cuts = _cuts(header, body, fields)
     places = list(map(slice, cuts, [*cuts[1:], None]))
-    if is_single:
+    if is_single and (len(cuts) < 2 or " " not in header):
+        if header.count(" ") > 2:
+            return [], start
         firsts: Rows = [[Unquoted(_WIDE_GAP.split(line.strip())[0])] for line in body]
         return [[[header], *firsts]], end
     rows = [[line[place].strip() for place in places] for line in (header, *body)]
     if not rows[0][0] and not any(rows[1][1:]):  # pandas names an index on a line of its own
         rows[0][0] = rows.pop(1)[0]
-    return ([rows], end) if _are_headings([cell for cell in rows[0] if cell != "..."], fields) else ([], start)
+    return (
+        ([rows], end)
+        if len(cuts) > 1 and _are_headings([cell for cell in rows[0] if cell != "..."], fields)
+        else ([], start)
+    )
 
 
 def _cuts(header: str, body: list[str], fields: Fields) -> list[int]:
@@ -167,8 +180,9 @@ def _cuts(header: str, body: list[str], fields: Fields) -> list[int]:
         left, right = header[cuts[-1] : left_end].strip(), header[low:high].strip()
         if low - left_end > 1:
             is_cut = True
-        elif not (has_heading and right):  # a space within a value
-            is_cut = has_heading and header[left_end - 1 : left_end].strip() != "" and len(header) > high
+        elif not (has_heading and right):  # a space within a value, unless it ends an index or a right-aligned column
+            is_index = not has_heading and all("  " in line.ljust(width)[left_end - 1 : low + 1] for line in body)
+            is_cut = is_index or (has_heading and header[left_end - 1 : left_end].strip() != "" and len(header) > high)
         else:  # pandas may leave one space between two headings, and a heading may have two words
             is_cut = fields.role(f"{left} {right}") in (None, fields.role(right)) or not header.startswith(
                 " ", left_end

@@ -100,7 +100,7 @@ def heading_row(rows: list[Any], fields: Fields) -> tuple[int, tuple[str, ...]] 
         if (cells := cells_of(row)) is None:
             return None
         names = tuple("" if (name := scalar(cell)) is None else str(name) for cell in cells)
-        is_title = index + 2 < len(rows) and sum(map(bool, names)) == 1 < len(cells_of(rows[index + 2]) or ())
+        is_title = index + 2 < len(rows) and not any(names[1:]) and len(cells_of(rows[index + 2]) or ()) > 1
         if not is_title and any(_is_telling(name, fields) for name in names):
             return (index, names) if all(map(_IS_HEADING, filter(None, names))) else None
     return None

@@ -7,7 +7,7 @@ from kernel_gateway.privacy.escapes import unquoted
 from kernel_gateway.privacy.records.walk import Unquoted
 
 _MAX_DEPTH, _MAX_LINE_CHARS = 20, 2000
-_NAME = r"[^\W\d][\w./'()?-]{0,40}+(?: [\w./'()?-]{1,30}+){0,5}?"
+_NAME = r"(?!(?:def|class|if|elif|for|while|except|with|case) )[^\W\d][\w./'?-]{0,40}+(?: \(?[\w./'?-]{1,30}+\)?){0,5}?"
 _START = re.compile(r"(?:[ \t]*+(?:[-*•+>]|\d{1,4}[.)])(?= ))*[ \t]*+")
 _KEY = re.compile(
     rf"""(?:^|[,;|] +| - |  |\t| \()\**(?:(?:\w+ |^)"(?P<quoted>[^"]{{1,80}})"(?: \[[^\]]*\])*|(?P<name>\$?{_NAME}))"""
@@ -16,7 +16,7 @@ _KEY = re.compile(
 _PROPERTY = re.compile(r"(?:\w+\.)?([A-Z][A-Z-]*+)((?:;[^:;]++)*+):(.*)")  # of a vCard or a calendar
 _COMMON_NAME = re.compile(r"""(?i)\bcn="?([^;,:"=]+)""")
 _PROPERTY_NAMES = {"N": "full_name", "FN": "full_name", "ADR": "address", "LABEL": "address"}
-_QUOTED = re.compile(r"""(["'])(.*)\1,?""").fullmatch
+_QUOTED = re.compile(r"""(["'])(?!\1\1)(.*)\1,?""").fullmatch
 
 
 def read(lines: list[str]) -> list[Any]:
@@ -31,7 +31,7 @@ def read(lines: list[str]) -> list[Any]:
             levels.pop()
         items = levels[-1][1]
         if not pairs and rest and len(levels) > 1:
-            items.append(_value(rest))
+            items.append(_value(rest) if "-" in line[:indent] else Unquoted(rest))
         for name, value in pairs:
             if not items or not isinstance(items[-1], dict) or name in items[-1]:
                 items.append({})

@@ -145,6 +145,8 @@ def accepted(role: str, values: list[Any], fields: Fields, *, is_doubtful: bool)
     if role == UNEXPLAINED and not _are_people(texts):
         return []
     found = list(filter(test if "".join(texts).isascii() else lambda text: test(plain_forms(text)), texts))
+    if kind == "NAME" and not PLAIN.isdisjoint(found):
+        found = list(filterfalse(PLAIN.__contains__, found))
     if is_doubtful and (stricter := _STRICTER.get(kind)):
         found = list(filter(stricter, found))
         if role == "ADDRESS":
