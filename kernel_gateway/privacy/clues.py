@@ -8,10 +8,11 @@ import re2
 
 from kernel_gateway.privacy import births, numbers, phones, points
 from kernel_gateway.privacy.clipped import ELLIPSIS
+from kernel_gateway.privacy.escapes import ODD_CHARACTER
 from kernel_gateway.privacy.folding import fold
 from kernel_gateway.privacy.mentions import POSTCODE_LABEL
 from kernel_gateway.privacy.names import LONG_WORD_CHARS, WORD_START
-from kernel_gateway.privacy.spans import Subject
+from kernel_gateway.privacy.spans import Subject, compiled
 from kernel_gateway.privacy.words import PLAIN
 
 # No seen value is masked as such a key.
@@ -21,7 +22,6 @@ _MAX_CLUES, _MAX_TEXT_CHARS = 24, 20_000
 _NO_CLUE = re.compile(rf"\bs_[\w-]{{20,}}|\bx\d+\b|{SHORT_KEY}|\b[a-z]{{1,2}}\b")  # a handle, a count of calls
 _BETWEEN = r"[ '\x{2019}.,_+()/-]*"
 _OTHER_DIGIT = r"[^\P{Nd}0-9]"
-_ODD_FORM = rb"[\xad\xa0\x{2000}-\x{2013}\x{202f}\x{2060}\x{3000}\x{fb00}-\x{fb06}\x{ff01}-\x{ff9d}\x{1d400}-\x{1d7ff}]"
 _LETTER = r"[{}\x{{C0}}-\x{{24F}}\x{{1E00}}-\x{{1EFF}}][\x{{300}}-\x{{36F}}]*"
 
 
@@ -53,7 +53,7 @@ def searcher(clues: set[str]) -> Callable[[bytes], bool]:
         if b"\\" in data and b"\\u" in data:
             return True
         is_ascii = data.isascii()
-        if not is_ascii and ((has_double_s and "ß".encode() in data) or re2.search(_ODD_FORM, data)):
+        if not is_ascii and ((has_double_s and "ß".encode() in data) or compiled(ODD_CHARACTER).search(data)):
             return True
         return search(is_ascii)(data) is not None
 

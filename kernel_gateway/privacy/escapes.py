@@ -25,11 +25,10 @@ _ESCAPE = re.compile(
 )
 _SIGNS = ("\\", "%", "&", "'\n ", ' "\n')
 _CONTROLS = {"n": "\n", "t": "\t", "r": "\r"}
-# A letter with its accents apart; and spaces, dashes, ligatures, wide and styled letters, and invisible characters.
-_ODD_FORM = re.compile(
-    r".[\u0300-\u036f\u3099\u309a]+"
-    r"|[\xa0\xad\u2000-\u2013\u202f\u2060\u3000\ufb00-\ufb06\uff01-\uff9d\U0001d400-\U0001d7ff]"
-)
+# Odd spaces and dashes, ligatures, wide and styled letters, and invisible characters.
+ODD_CHARACTER = "[\xa0\xad\u2000-\u2013\u202f\u2060\u3000\ufb00-\ufb06\uff01-\uff9d\U0001d400-\U0001d7ff]"
+_ODD_CHARACTER = re.compile(ODD_CHARACTER)
+_ACCENTS_APART = re.compile(r".[\u0300-\u036f\u3099\u309a]+")
 _NOT_FOLDED_BY_NFKC = {
     **dict.fromkeys("\u2010\u2011\u2012\u2013", "-"),
     **dict.fromkeys("\xad\u200b\u200c\u200d\u200e\u200f\u2060", ""),
@@ -48,9 +47,10 @@ class Unescaped:
         self._steps: list[_Step] = []
         if any(map(raw.__contains__, _SIGNS)):
             self._apply(_ESCAPE, meaning)
-        self.has_odd_forms = _has_odd_forms(self.text)
-        if self.has_odd_forms:
-            self._apply(_ODD_FORM, _plain_form)
+        forms = _odd_forms(self.text)
+        self.has_odd_forms = bool(forms)
+        for form in forms:
+            self._apply(form, _plain_form)
 
     def raw_offset(self, offset: int) -> int:
         for ends, earlier_ends in self._steps:
@@ -73,7 +73,9 @@ class Unescaped:
 
 def plain_forms(text: str) -> str:
     """Folds only the Unicode forms, for a value that has no escapes."""
-    return _ODD_FORM.sub(lambda match: _plain_form(match[0]), text) if _has_odd_forms(text) else text
+    for form in _odd_forms(text):
+        text = form.sub(lambda match: _plain_form(match[0]), text)
+    return text
 
 
 def unquoted(literal: str) -> str:
@@ -81,10 +83,12 @@ def unquoted(literal: str) -> str:
     return _IN_LITERAL.sub(lambda match: meaning(match[0]), literal)
 
 
-def _has_odd_forms(text: str) -> bool:
+def _odd_forms(text: str) -> list[re.Pattern[str]]:
+    """Returns the patterns that the text needs folded."""
     if text.isascii():
-        return False
-    return any(map(text.__contains__, _NOT_FOLDED_BY_NFKC)) or not unicodedata.is_normalized("NFKC", text)
+        return []
+    forms = [_ODD_CHARACTER] if _ODD_CHARACTER.search(text) else []
+    return forms if unicodedata.is_normalized("NFC", text) else [*forms, _ACCENTS_APART]
 
 
 @lru_cache(4096)

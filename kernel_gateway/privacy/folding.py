@@ -12,14 +12,19 @@ _TABLE = bytes(
     for code in range(256)
 )
 _OTHER_BREAKS = rf"[^\w\x00-\x7f]|[{UNSPACED}]"
+_NOT_ASCII = re.compile(r"[^\x00-\x7f](?:[ ,.]{0,2}[^\x00-\x7f])*+")
 _ACCENTS = re.compile(r"[\u0300-\u036f]")
 
 
 def fold(text: str) -> str:
     """Keeps each offset and line break."""
     if not text.isascii():
-        text = re.sub(_OTHER_BREAKS, " ", text.replace("İ", "I").lower())
+        text = _NOT_ASCII.sub(_without_breaks, text.replace("İ", "I").lower())
     return text.encode().translate(_TABLE).decode()
+
+
+def _without_breaks(run: re.Match[str]) -> str:
+    return re.sub(_OTHER_BREAKS, " ", run[0])
 
 
 def with_variants(lines: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from kernel_gateway.privacy import births, clipped, labels, names, phones, points
 from kernel_gateway.privacy.fields import BARE_NAME, CITY, POSTCODE
-from kernel_gateway.privacy.folding import UNSPACED, fold
+from kernel_gateway.privacy.folding import UNSPACED
 from kernel_gateway.privacy.known import Known
 from kernel_gateway.privacy.lessons import NUMBER_KINDS
 from kernel_gateway.privacy.spans import Span, Subject
@@ -38,7 +38,7 @@ def add_mentions(subject: Subject, known: Known, spans: list[Span]) -> None:
     """What is in `spans` already is evidence that the words around it are personal too."""
     lines = _Lines(subject, spans)
     if len(known):
-        folded = fold(subject.text)
+        folded = subject.folded
         maybe_names = _add_phrases(subject, known, _without_emails(subject, folded, spans), spans)
         spans += list(names.resolve(subject, maybe_names, lines, spans))
         spans += names.run_together(subject, known.phrases.kinds)

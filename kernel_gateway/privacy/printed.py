@@ -28,7 +28,7 @@ def find(subject: Subject, found: list[Found]) -> Iterator[Span]:
         for spelling in _spellings(column.values):
             meanings[spelling] = (meaning[0], meaning[1] | known[1]) if (known := meanings.get(spelling)) else meaning
     text = subject.text
-    for start, end in _places(text, meanings):
+    for start, end in _places(subject, meanings):
         kind, keys = meanings[value := text[start:end]]
         is_distinct = len(value) >= _DISTINCT_CHARS and not value.isalpha()
         if is_distinct or _is_in_its_field(subject, start, end, keys):
@@ -50,13 +50,13 @@ def _spellings(values: list[str]) -> Iterator[str]:
         yield from (value.replace(quote, 2 * quote) for value in values if quote in value)
 
 
-def _places(text: str, values: Collection[str]) -> Iterator[tuple[int, int]]:
+def _places(subject: Subject, values: Collection[str]) -> Iterator[tuple[int, int]]:
     """Finds the values by their first words, so that the time does not grow with their number."""
     shapes = defaultdict[str, set[tuple[int, int]]](set)  # what comes before the word, and the whole length
     for value in values:
         if (match := _FIRST_WORD.search(value)) and (first := fold(match[0]).split()):
             shapes[first[0]].add((match.start(), len(value)))
-    folded, place = f" {fold(text)} ".replace("\n", " "), 0
+    text, folded, place = subject.text, f" {subject.folded} ".replace("\n", " "), 0
     words = folded.split()
     for word in compress(words, map(shapes.__contains__, words)):
         place = folded.find(f" {word} ", place) + 1

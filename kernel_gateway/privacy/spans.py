@@ -12,6 +12,7 @@ import re2
 from kernel_gateway.privacy import labels
 from kernel_gateway.privacy.escapes import Unescaped
 from kernel_gateway.privacy.fields import OTHER, Fields
+from kernel_gateway.privacy.folding import fold
 from kernel_gateway.privacy.tables import Tables
 
 _CELL_BREAKS = ("  ", ",", ";", "\t", "| ", "|")
@@ -46,6 +47,13 @@ class Subject:
         # Not cached properties: in Python 3.11 those share one lock, and a long text would hold up every other.
         self._line_ends: list[int] | None = None
         self._tables: Tables | None = None
+        self._folded: str | None = None
+
+    @property
+    def folded(self) -> str:
+        if self._folded is None:
+            self._folded = fold(self.text)
+        return self._folded
 
     def scan(self, pattern: str) -> Iterator[tuple[int, int]]:
         """In time linear in the text, whatever it holds."""

@@ -1,0 +1,102 @@
+"""Finds the lines of a text that may name a personal field, so that the rest of it need not be read."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from kernel_gateway.privacy import field_names
+from kernel_gateway.privacy.fields import PERSON, Fields, normal
+from kernel_gateway.privacy.prose import lexicon
+from kernel_gateway.privacy.spans import compiled
+
+_UNTELLING = ("other", "city", "postcode", "coordinate", "party", "IP_ADDRESS")
+_BARE_NAMES = ("name", "nom", "nombre", "nome", "naam", "namn", "navn", "display")
+_NAME_PARTS = ("family", "fn", "adr")
+_SHORT_CHARS = 4  # a shorter name is also the end of many words
+_MAX_THINGS, _SKIPPED_CHARS = 20, 10_000
+
+_IS_LATIN = re.compile(r"[\0-\u024f]*").fullmatch
+# These patterns read a text that has `?` for each character outside ASCII.
+_WORD = r"[a-z\d?]+"
+_REST_OF_NAME = rf"(?:[a-z]?s|\d+|(?-i:[A-Z])[a-z]+|[ _./-]{_WORD}| ?\([^()\n]*\)|[.?]){{0,4}}"
+_SEPARATOR = r"""(?:\\?["']|\*\*)?(?: \[[^\]\n]*\])? ?(?:[:>]|=>?)\** ?"""
+# Data, and not a type or an expression: quoted, a number, capitalised, nested, or on the next line.
+_VALUE = r"""(?:\\?["'{\[(<+\d?$!#]|\s*\n|[a-z]*(?-i:[A-Z])|[a-z]+(?:[\d@]|[._+-][a-z]+@|["']| [a-z]+ [a-z]+ |\r?$))"""
+_FULL_NAME = r"""(?:\W*\w+\\?["']?:)?[^\w?]*((?-i:[A-Z?])[a-z?'.\\\d-]*),?(?: [a-z]+)?[ _]((?-i:[A-Z?])[a-z?]+)"""
+_CELL_START = rf"""(?:^|[,;|\t>]|[|?:] |  |\\n|[\[(,:=] ?\\?["']|["'])[ *]{{0,2}}(?:{_WORD}[ _./-]?){{0,1}}"""
+_CELL_END = r"""[ *]*(?:\\?["'] ?(?:[,\])}\n]|$)|" |\\n|[;|\t<]| \?|,\S|  |\r?$)"""
+_OTHER_HEADINGS = r"^Name: \S+, |insert into "  # below a pandas Series, and in SQL
+
+
+class _Patterns(NamedTuple):
+    labels: str
+    headings: str
+    people: str  # labels that count only before a full name
+    other_scripts: str
+
+
+def lines_with_names(text: str, fields: Fields) -> list[int]:
+    """Returns their numbers, from 0 and in order."""
+    patterns, data = _patterns(tuple(fields.added)), text.encode("ascii", "replace")
+    lines = {*_lines(data, patterns.labels), *_lines(data, patterns.headings), *_lines(data, patterns.people, _is_name)}
+    if not text.isascii():
+        lines.update(_lines(text.encode(errors="replace"), patterns.other_scripts))
+    return sorted(lines)
+
+
+def _lines(data: bytes, pattern: str, counts: Callable[[Any], bool] | None = None) -> Iterator[int]:
+    """Yields the lines with a match that counts. A long list of matches that do not is passed over in strides."""
+    search, line, counted, place, misses = compiled(pattern).search, 0, 0, 0, 0
+    while found := search(data, place):
+        if counts and not counts(found):
+            misses += 1
+            place = found.end() + (0 if misses % _MAX_THINGS else _SKIPPED_CHARS)
+            continue
+        start = found.start() + 1
+        line, counted, misses = line + data.count(b"\n", counted, start), start, 0
+        yield line
+        if not (place := data.find(b"\n", start) + 1):
+            return
+
+
+def _is_name(found: Any) -> bool:
+    first, last = (lexicon.look_up(word.decode()) for word in found.groups())
+    return first.is_given or not (first.is_common or last.is_common) or last.is_surname
+
+
+@lru_cache(16)
+def _patterns(added: tuple[str, ...]) -> _Patterns:
+    people = {*field_names.PLAIN[PERSON], *_BARE_NAMES}
+    sure = {name for role, each in field_names.PLAIN.items() if role not in (*_UNTELLING, PERSON) for name in each}
+    sure.update(added, _NAME_PARTS, *field_names.NUMBERED.values())
+    owned = {f"{name}_{person}" for name in _BARE_NAMES for person in people}  # found by the word for the person
+    sure -= owned
+    scripts = sorted({name for name in sure | people if not _IS_LATIN(name)}.union(field_names.WITHIN))
+    start = rf"{_CELL_START}(?:{_WORD}[ _./-]){{0,3}}"
+    return _Patterns(
+        rf"(?im){_any_of(sure)}{_REST_OF_NAME}(?:{_SEPARATOR}{_VALUE}|;\w+=| \w+=\S)",
+        rf"(?im){start}{_any_of(sure | people, is_bounded=False)}{_REST_OF_NAME}{_CELL_END}|{_OTHER_HEADINGS}",
+        rf"(?im){_any_of(people)}{_REST_OF_NAME}{_SEPARATOR}{_FULL_NAME}",
+        "(?i)" + "|".join(map(re.escape, scripts)).replace("_", ".?"),
+    )
+
+
+def _any_of(names: set[str], *, is_bounded: bool = True) -> str:
+    """Returns a pattern for the names in Latin letters. One that ends in another is left out."""
+    latin = sorted(name for name in filter(_IS_LATIN, names) if name.partition("_")[2] not in names)
+    short = "|".join(_spellings(name) for name in latin if len(name) < _SHORT_CHARS)
+    long = "|".join(_spellings(name) for name in latin if len(name) >= _SHORT_CHARS)
+    number = "|".join(map(_spellings, field_names.NUMBER_WORDS))
+    boundary = r"(?:^|[^a-z]|\\n)" if is_bounded else ""
+    return rf"(?:{long}|{boundary}(?:{short})|(?-i:Tel|Dob|Ssn|Cvv))(?:{number})?"
+
+
+def _spellings(name: str) -> str:
+    """Returns a pattern for a name with any separators, and with its accents escaped, dropped or spelled out."""
+
+    def accented(letter: re.Match[str]) -> str:
+        plain = normal(letter[0])
+        return rf"(?:\?|\\u0...|\\x..|{plain}[e?]?)" if plain.isascii() else r"(?:\?|\\u0...|\\x..)"
+
+    return re.sub(r"[^\0-\x7f]", accented, name).replace("_", "[ _.'-]?")
