@@ -4,6 +4,8 @@ Only pip and npm, fetching packages, reach beyond this machine.
 """
 
 import json
+import random
+import re
 import shutil
 import subprocess
 import sys
@@ -94,6 +96,49 @@ async def test_the_demos_job_against_the_filesystem_server(command, npm_programs
         await agent.ok("tools.files.write_file(path=f'{data}/reminder.txt', content='To: [EMAIL_1]')")
         assert "Error" in await agent.fails("open(f'{data}/customers.csv')")
     assert (data / "reminder.txt").read_text() == f"To: {email}"
+
+
+_SEEDS = [
+    r"""owner = {'last_name': 'O\'Connor', "first_name": "Siobhán", "address": "14 \"Old\" Mill Rd"}""",
+    '# Write to "Wendlandt, Tobias" <tw@fern.example> or o\'neil+x@example.com, +44 20 7946 0958',
+    "url: https://shop.example/?e=s%2Bshop%40example.org&to=a%41b@example.org&n=O&#39;Connor",
+    json.dumps({"full_name": "Иван Müller", "phone": 4155550132, "password": 'Kq7"x9\\zzLmn2p'}),
+    'template = "Dear [NAME_1], [EMAIL] EMAIL_1"  // ghp_abcdefgh12345678...',
+]
+_SEEDED_VALUES = re.compile("Connor|Siobh|Mill Rd|Wendlandt|fern.example|7946|40example|u0432|4155550132|zzLmn2p")
+
+
+@pytest.mark.parametrize("pii", [{}, {"mode": "sealed", "reveal_to": ["files.*"]}], ids=["outputs", "sealed"])
+async def test_reading_and_retyping_real_files_changes_no_byte(npm_programs, tmp_path, pii):
+    chance = random.Random(0)
+    (data := tmp_path / "data").mkdir()
+    originals = _real_files([Path(json.__file__).parents[1], npm_programs.parent], chance)
+    for number, text in enumerate(originals):
+        lines = text.split("\n")
+        for seed in _SEEDS:
+            lines.insert(chance.randrange(len(lines)), seed)
+        (data / str(number)).write_bytes("\n".join(lines).encode())
+    servers = {"files": {"command": str(npm_programs / "mcp-server-filesystem"), "args": [str(data)]}}
+    async with served(tmp_path, {"servers": servers, "pii": pii}) as agent:
+        for number in range(len(originals)):
+            read = f"text = tools.files.read_text_file(path='{data}/{number}')['content']"
+            if number % 2 or "\r" in originals[number]:
+                literal = await agent.ok(f"{read}; text")
+            else:
+                literal = repr(await agent.ok(f"{read}; print(text, end='')"))
+            assert not _SEEDED_VALUES.search(literal), literal
+            await agent.ok(f"tools.files.write_file(path='{data}/copy', content={literal});")
+            assert (data / "copy").read_bytes().decode() == (data / str(number)).read_bytes().decode()
+
+
+def _real_files(folders, chance):
+    """Returns 200 texts of source code, configuration and documentation."""
+    texts = []
+    for ending, count in {"py": 60, "js": 40, "ts": 40, "json": 30, "md": 20, "yml": 10}.items():
+        paths = sorted(path for folder in folders for path in folder.rglob(f"*.{ending}") if path.is_file())
+        paths = [path for path in paths if 300 < path.stat().st_size < 12_000]
+        texts += [path.read_bytes().decode(errors="replace") for path in chance.sample(paths, count)]
+    return texts
 
 
 @pytest.mark.parametrize("era", ["legacy", "modern"])

@@ -40,6 +40,18 @@ async def test_a_figure_is_drawn_with_tokens_and_keeps_its_text(agent):
     assert await agent.ok(saved) == "True False\nTrue\nTrue\n"
 
 
+async def test_a_reply_says_when_an_image_was_not_masked(agent):
+    await agent.ok(f"{_DRAW}\nfrom IPython.display import Image; import PIL.Image")
+    for code, is_masked in [
+        ("chart(['a', 'b'], 'c').savefig('a.png')", True),
+        ("Image('a.png')", True),
+        ("PIL.Image.new('RGB', (9, 9))", False),
+        ("plt.imshow(PIL.Image.open('a.png'));", False),
+    ]:
+        answer = await agent.run(code)
+        assert len(answer.images) == 1 and ("was not masked" not in answer.notices) == is_masked, (code, answer)
+
+
 async def test_a_figure_is_withheld_if_its_text_cannot_be_masked(agent):
     await agent.ok(_DRAW)
     answer = await agent.run(

@@ -39,7 +39,9 @@ class _Patterns(NamedTuple):
 def lines_with_names(text: str, fields: Fields) -> list[int]:
     """Returns their numbers, from 0 and in order."""
     patterns, data = _patterns(tuple(fields.added)), text.encode("ascii", "replace")
-    lines = {*_lines(data, patterns.labels), *_lines(data, patterns.headings), *_lines(data, patterns.people, _is_name)}
+    lines = {*_lines(data, patterns.labels), *_lines(data, patterns.people, _is_name)}
+    if any(map(text.__contains__, "\n\"'<")):  # a heading has its values on other lines, or in quotes or tags
+        lines.update(_lines(data, patterns.headings))
     if not text.isascii():
         lines.update(_lines(text.encode(errors="replace"), patterns.other_scripts))
     return sorted(lines)
