@@ -33,7 +33,9 @@ _FOUR_PART_PACKAGE = re.compile(
 )
 _VERSION_REACH = 24
 _RANGE_START, _RANGE_END = re.compile(rf"(?:{_V4}|(?i:\bip))-$"), re.compile(rf"-{_V4}")
-_ANY = f"{_V4}|{_V6}|{_CLIPPED_V6}"
+# Pinned requirements are matched only to be passed over. A name that ends as ip, addr, address or host do is not.
+_REQUIREMENTS = r"(?:[A-Za-z][\w-]*[^\Wprst_PRST]==[\d.]+\r?\n)+"
+_ANY = f"{_REQUIREMENTS}|{_V4}|{_V6}|{_CLIPPED_V6}"
 
 
 def find(subject: Subject) -> Iterator[Span]:
@@ -42,7 +44,7 @@ def find(subject: Subject) -> Iterator[Span]:
     text = subject.text
     for start, end in subject.scan(_ANY):
         found = text[start:end]
-        if found in _WELL_KNOWN or (text.startswith("/", end) and _is_network(text, start, end)):
+        if "==" in found or found in _WELL_KNOWN or (text.startswith("/", end) and _is_network(text, start, end)):
             continue
         if ":" not in found:
             before = text[start - _VERSION_REACH if start > _VERSION_REACH else 0 : start]

@@ -15,15 +15,18 @@ _WELL_KNOWN = (".com", ".org", ".net", ".edu", ".gov")
 _COUNTRY = re.compile(r"[^.]{3}\.(?:\w{2,3}\.)?(?!to)[a-z]{2}$")
 _DOMAIN_NAME = re.compile(r"(?!\d+\.\d+\.|(?:self|np)\.).*\.[^\W\d]{2}[^.]*")  # not a version, nor X@self.weights
 _ALGORITHM_DOMAINS = ("openssh.com", "libssh.org")  # as in aes128-gcm@openssh.com
+_NO_MAILBOX = ("noreply", "no-reply", "donotreply", "do-not-reply")
 _MESSAGE_LABEL = re.compile(
     r"""(?:(?:message|msg|content)[ _-]?id|in[ _-]?reply[ _-]?to|references|ical_?uid)["']?[:=](?:[\s"'\[]|<\S+>)*<?\Z"""
     r"|\b(?:cid:|(?-i:UID:))\Z",
     re.IGNORECASE,
 )
-_GENERATED = re.compile(r"(?=.{20})(?:\D*\d){12}").match
+_GENERATED = re.compile(r"(?=.{18})(?:\D*\d){12}").match
 _COMMENT = r"[ \t]*(?:#|//|/\*|>>>|\.\.\.)|[ \t]+\*"
 _CREDIT = re.compile(
-    rf"(?:(?:{_COMMENT})\W*(?:authors?|maintainers?)\b|\W*(?:copyright\b|\(c\) \d|©)|__(?:author|maintainer|email))", re.I
+    rf"(?:{_COMMENT}).*\b(?:authors?\b|maintainers?\b|(?:contributed|written|modified|patch)\b.* by\b)"
+    r"|\W*(?:copyright\b|\(c\) \d|©)|__(?:author|maintainer|email)",
+    re.IGNORECASE,
 )
 _IS_COMMENT = re.compile(_COMMENT).match
 _STAND_INS = r"(?:e?mail|user(?:name)?|example|foo|bar|name|me|you|your\w*|someone|test|new|domain|host)"
@@ -58,8 +61,8 @@ def find(subject: Subject) -> Iterator[Span]:
 
 
 def _is_identifier(text: str, start: int, local: str, domain: str) -> bool:
-    """A message's id and an SSH algorithm have an address's shape."""
-    if domain in _ALGORITHM_DOMAINS:
+    """A message's id, an SSH algorithm and a sender that takes no replies only have an address's shape."""
+    if domain in _ALGORITHM_DOMAINS or local in _NO_MAILBOX:
         return True
     if (opening := text[start - 1 : start]) == "<" and (_GENERATED(local) or domain == "mail.gmail.com"):
         return True

@@ -13,7 +13,7 @@ _LABELS = {
     "PASSPORT": r"passport|passeport|pasaporte|passaport[eo]|paspoort|paszportu?|reisepass|pass (?:nummer|nr)",
     "NATIONAL_ID": (
         r"national (?:id|identity|identification|insurance)(?: card)?|(?:id|identity) (?:card|document)"
-        rf"|(?:tax|taxpayer|personal identification|tax identification|taxpayer identification|nhs|ni|identity) {_NUMBER}"
+        rf"|(?:tax|taxpayer|personal identification|tax identification|taxpayer identification|nhs|ni) {_NUMBER}|identity number"
         r"|driv(?:er'?s?|ing) licen[cs]e|(?-i:ITIN|NINO|TIN|DNI|NIE|NIF|NIR|CPF|BSN|AHV|CURP|CPR)|dni|cpf|pesel|aadhaar"
         r"|(?:personal)?ausweis|steuer (?:id|nummer|identifikationsnummer)|sozialversicherungsnummer|fuhrerschein"
         r"|carte (?:nationale )?d'identite|securite sociale|numero fiscal|permis de conduire|seguridad social"

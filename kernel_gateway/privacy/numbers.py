@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from kernel_gateway.privacy import phones
-from kernel_gateway.privacy.spans import Span, Subject
+from kernel_gateway.privacy.spans import Span, Subject, compiled
 
 # Given its digits, the kind of a number that the session has seen.
 Seen = Callable[[str], str | None]
@@ -61,7 +61,7 @@ _PATH = re.compile(
 )
 _PATH_REACH = 120
 _LISTED = re.compile(r"""[\d\s,'"]*""")
-_MAX_RUN_CHARS = 48
+_MAX_RUN_CHARS, _LABEL_REACH = 48, 80
 _SEPARATED = re.compile(rf"(?<![\d.])(?!\d+\.\d+(?![\d.]))\d(?:[ \n().-]{{0,2}}\d){{{phones.MIN_DIGITS - 1},}}")
 _UNBROKEN = re.compile(rf"(?<![\d.])\d{{{phones.MIN_DIGITS},}}")
 
@@ -70,17 +70,21 @@ def find(subject: Subject, seen: Seen) -> Iterator[Span]:
     if subject.digit_count < phones.MIN_DIGITS:
         return
     runs = dict(_runs(subject, _RUN))
-    has_fields = bool(subject.fields.added) or subject.has(_ANY_FIELD)
+    has_labels = bool(subject.fields.added) or subject.has(_ANY_LABEL)
+    has_fields = bool(subject.fields.added) or (has_labels and subject.has(_ANY_FIELD))
     role_of: _Role = subject.role if has_fields else lambda start, end: None
-    if has_labels := has_fields or subject.has(_ANY_LABEL):
-        runs = dict(_runs(subject, _BARE)) | runs
+    if has_labels:
+        runs = {
+            start: end for start, end in _runs(subject, _BARE) if has_fields or _is_near_label(subject, start, end)
+        } | runs
         yield from _rounded(subject)
     text = subject.text
     for start, end in runs.items():
         if text[start] == "+" and seen(phones.digits_of(text[start:end])) == "PHONE":
             yield _phone(subject, start, end)
             continue
-        if not has_labels and _are_quantities(text, start, end, seen):
+        is_quantities = not has_fields and _are_quantities(text, start, end, seen)
+        if is_quantities and not (has_labels and _is_near_label(subject, start, end)):
             continue
         found = [phone] if "+" in text[start : start + 2] and (phone := _international(subject, start, end)) else []
         if (rest := found[0].end if found else start) < end:
@@ -128,6 +132,11 @@ def _runs(subject: Subject, pattern: str) -> Iterator[tuple[int, int]]:
                 yield start, bracket - (subject.text[bracket - 1] == " ")
                 start = bracket
             yield start, end
+
+
+def _is_near_label(subject: Subject, start: int, end: int) -> bool:
+    """A heading can be far above its number, but a phrase such as `call me on` is next to it."""
+    return bool(compiled(_ANY_LABEL).search(subject.ascii[max(0, start - _LABEL_REACH) : end + _LABEL_REACH // 4]))
 
 
 def _are_quantities(text: str, start: int, end: int, seen: Seen) -> bool:

@@ -29,6 +29,7 @@ _DATE_OR_AMOUNT = re.compile(
     r"\d{4}([./-])\d\d?\1\d\d?(?: .*)?|\d\d?([./-])\d\d?\2\d{4}(?: .*)?|(?:19|20)\d\d ?- ?(?:19|20)\d\d"
     r"|[1-9]\d{0,2}(?:\.\d{3})+|(?!\d{4}\.\d{4}$)\d+\.\d+"
 )
+_ZIP_CODE = re.compile(r"(?:\W[A-Z]{2}|[A-Z]{2} ) \d{5}-\d{4}")
 _TIMESTAMP = re.compile(r"1[4-9]\d{8}(?:\d{3})?")
 _THOUSANDS = re.compile(r"\+\d{1,3}(?:[ .]\d{3})+")
 _TRUNK = re.compile(
@@ -64,6 +65,8 @@ def is_national(subject: Subject, start: int, end: int, role: str | None, *, is_
     is_long, is_plain = len(digits) >= SURE_DIGITS, run.replace(".", "", 1).isdigit()
     if role == "PHONE":
         return is_long or not is_plain or not _is_counted(subject, start, end)
+    if _ZIP_CODE.fullmatch(subject.text, max(0, start - 4), end):
+        return False
     if is_crowded and len(run.split()[0]) == 2:
         return False  # a row of bytes, or of small numbers
     if is_long and len(digits) < 13 and _has_national_shape(subject, start, end):

@@ -3,7 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from kernel_gateway.privacy.expressions import MAX_CODE_CHARS, is_code
 from kernel_gateway.privacy.spans import Span, Subject
+
+__all__ = ["could_be_secret", "find", "is_code", "is_placeholder"]
 
 _KEYS = (
     r"(?:AKIA|ASIA)[0-9A-Z]{16}\b",
@@ -38,8 +41,8 @@ _ENCLOSED = (
 # In a sentence or a form, a password ends only at a space.
 _TOLD = rf"(?i)\b{_PASSWORD}(?:(?: (?:for|to) \S+(?: \S+)?)? (?:is(?: now)?|was|ist|lautet|est|es|\?):?|:) \S{{6,}}"
 _ANY = f"{_FORMATS}|-----END |{_INTRODUCED}|{_ENCLOSED}|{_TOLD}"
-_TOLD_VALUE = re.compile(r"""(?P<quote>["'`])(\S{6,})(?P=quote)\W*|([^\s"'`]{6,}?)[.,;?)"']*""")
-_IS_STRONG = re.compile(r"(?=.*[^\W\d_])(?=.*(?:\d|\w[&#$%@*!^+]\w))(?!.*://|\d+-[a-z]+$)").match
+_TOLD_VALUE = re.compile(r"""(?P<quote>["'`])(\S{6,200})(?P=quote)\W{0,4}|([^\s"'`]{6,200}?)[.,;?)"']{0,4}""")
+_IS_STRONG = re.compile(r"(?=.*[^\W\d_])(?=.*(?:\d|\w[&#$%@*!^+]\w))(?!.*://|[a-z]*\d+-[a-z]+ed$|\d+-[a-z]+$)").match
 _DESCRIBES = re.compile(
     r"\b(?:the|an?|your|my|is|are|be|must|not|no|of|for|to|or|if|de|new|old|here|pass\w*|required|invalid|wrong)\b"
 ).search
@@ -52,26 +55,7 @@ is_placeholder = re.compile(
     r"(?:[<{\[*]|\$[{(]|%\().*|\$(?:[A-Z_][A-Z\d_]*|[A-Za-z_.]+)|%\w+%|%s"
     r"|(.)\1*|(?:your|my|example)[_-].*|pass(?:word)?|[A-Z_]+|[a-z_]+\.[a-z_.]+"
 ).fullmatch
-_MIN_CHARS, _MAX_CODE_CHARS = 12, 200
-
-_TERM = r"(?i:base(?:32|58|64)(?:url)?|b64(?:[a-z]+)?|sha\d{1,3}|md5|ed25519|ed448|utf8|oauth[12]a?|x509|pkcs\d\d?|u?int\d\d?|[ehr]s\d{3}|[sv]\d)"
-_WORD = rf"(?:{_TERM}|[a-z]{{2,}}+|[A-Z]{{2,}}(?![a-z]))"
-_LATER_WORD = rf"(?:_++(?:{_WORD}|[A-Za-z\d](?![A-Za-z\d])|[A-Z][a-z]++)|(?=[A-Z]){_TERM}|[A-Z][a-z]{{2,}}+|Id|[A-Z]{{2,5}}(?![a-z]))"
-_IDENTIFIER = rf"[_$#@]{{0,2}}(?>{_WORD}|[A-Z]{{1,2}}[a-z]{{2,}}+|[A-Za-z])(?>{_LATER_WORD})*+_*+"
-_PATH = rf"{_IDENTIFIER}(?:\d?(?:[?!]?\.|::|->){_IDENTIFIER}\d?)*+"
-_PREFIX = r"(?:(?:await|new|not|typeof|keyof|readonly|lambda|async|function|yield) |[!*&]{1,2}|\.\.\.)*+"
-_OPERATOR = r" (?:[-+*/%|&?=<>]{1,3}|!==?|or|and|if|as|in|is|for) | +(?:#|//)"
-_ARGUMENTS = r"""[(\[<](?:$|.*[)\]>](?:$|[ .,;:!?])|.*[ "'].*|.*[(\[{,]$)"""
-_EXPRESSION = re.compile(rf"{_PREFIX}(?:{_PATH}(?:\d?{_ARGUMENTS}|{_OPERATOR}|[!?]?[,;:)\]}}]++(?:$| ))|[(\[{{](?:$|.*[ )\]}}]))")
-_CONSTANT = r"(?:[A-Z][A-Z\d]*_)+(?:SECRET|KEY|TOKEN|PASSWORD)|0x[\dA-Fa-f]{1,8}"
-_NAME = re.compile(rf"{_PREFIX}(?:{_PATH}|(?:{_PATH}\.)?(?:{_CONSTANT}))[!?]?")
-_PLAIN_WORD = re.compile(r"[A-Za-z][a-z]*[!?]?")
-_CODE_WORDS = frozenset(
-    """
-    any bool boolean buffer bytes dict false int never nil none null number object optional str string text true
-    undefined unknown void key pass passphrase passwd password pwd secret token value
-    """.split()
-)
+_MIN_CHARS = 12
 
 
 def find(subject: Subject) -> Iterator[Span]:
@@ -86,11 +70,7 @@ def find(subject: Subject) -> Iterator[Span]:
         match = _ENCLOSED_VALUE.fullmatch(text, *place)
         if match and _is_enclosed_secret(match[1]) and _is_named(subject, match.start(1)):
             yield Span(*match.span(1), "SECRET")
-    for start, end in subject.scan(_TOLD):
-        match = _TOLD_VALUE.fullmatch(text, text.rindex(" ", start, end) + 1, end)
-        if match and (group := match.lastindex) and _IS_STRONG(match[group]) and not is_placeholder(match[group]):
-            if match["quote"] or not _is_code_at(text, *match.span(group)):
-                yield Span(*match.span(group), "SECRET")
+    yield from _told(subject)
     for start, end in subject.scan(_INTRODUCED):
         if not (match := _VALUE.fullmatch(text, start, end)) or not (group := match.lastindex):
             continue
@@ -104,6 +84,17 @@ def find(subject: Subject) -> Iterator[Span]:
             yield Span(*match.span(group), "SECRET")
 
 
+def _told(subject: Subject) -> Iterator[Span]:
+    """As in `my password is Tr0ub4dor&3`. Only a digit or a symbol tells one from a word such as `required`."""
+    text = subject.text
+    for start, end in subject.scan(_TOLD):
+        match = _TOLD_VALUE.fullmatch(text, text.rindex(" ", start, end) + 1, end)
+        if not match or not (group := match.lastindex) or not _IS_STRONG(match[group]) or is_placeholder(match[group]):
+            continue
+        if match["quote"] or not _is_code_at(text, *match.span(group)):
+            yield Span(*match.span(group), "SECRET")
+
+
 def _is_enclosed_secret(value: str) -> bool:
     """Several words in lower case are a passphrase, unless they describe one."""
     if _IS_PHRASE(value):
@@ -113,8 +104,8 @@ def _is_enclosed_secret(value: str) -> bool:
 
 def _is_code_at(text: str, start: int, end: int) -> bool:
     """In `NAME=value` on a line of its own, as in a .env file, only a dotted path is code."""
-    value, line = text[start:end], text[start : start + _MAX_CODE_CHARS].partition("\n")[0]
-    if _SETTING.search(text, max(0, start - _MAX_CODE_CHARS), start) and line.rstrip() == value and "." not in value:
+    value, line = text[start:end], text[start : start + MAX_CODE_CHARS].partition("\n")[0]
+    if _SETTING.search(text, max(0, start - MAX_CODE_CHARS), start) and line.rstrip() == value and "." not in value:
         return False
     return is_code(value.rstrip(".")) or is_code(line)
 
@@ -127,15 +118,3 @@ def could_be_secret(value: str) -> bool:
     """Not a word such as `required`, nor a name that stands for the secret."""
     is_words = re.fullmatch(r"_?[A-Za-z][a-z]*(?:[ _-][a-z]+|[A-Z][a-z]{2,}(?![a-z]))*\.?", value)
     return not (is_words or is_placeholder(value))
-
-
-def is_code(value: str) -> bool:
-    """Whether what follows a secret's label, with no quotes around it, is an expression, a type or an identifier.
-
-    `value` may run to the end of its line. One plain word could as well be a password, so it is code only if it is a
-    type or another name for a secret.
-    """
-    value = value[:_MAX_CODE_CHARS].strip()
-    if _PLAIN_WORD.fullmatch(value):
-        return value.lower() in _CODE_WORDS
-    return bool(_NAME.fullmatch(value) or _EXPRESSION.match(value))

@@ -105,18 +105,16 @@ NOT_A_PERSON = frozenset(
 )
 
 # They stand where a name could, or just after one, and are in no list of English words.
-NOT_IN_NAMES = (
-    NOT_A_PERSON
-    | frozenset(
-        """
+NOT_IN_NAMES = NOT_A_PERSON | frozenset(
+    """
         allemaal applicant attn cardholder ceo cfo cliente clienti colega colegas colleague colleagues collega collegue
         cordialement cto cvv damen dame dear dob equipe equipo everybody everyone fax folks guys heer herren iban klant
         kollege kollegen kollegin kunde kundin madam madame mesdames messieurs mevrouw monde mondo monsieur mundo
         passport policyholder senor senora senores senhor senhora shareholder signor signora signore sirs ssn stranger
         subscriber tel telefon tenant todos tous tutti valued welt wereld zusammen gruesse grusse gruße gruß
         january february september october november december monday tuesday wednesday thursday friday saturday sunday
+        mon tue wed thu fri sat
         """.split()
-    )
 )
 
 # The lists of given names have these, but they are nearly always words, places or products.

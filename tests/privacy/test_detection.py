@@ -85,7 +85,7 @@ def test_a_value_becomes_one_token_wherever_it_stands(kind, value, around):
         ("Kreditkartennummer: 639071795483", "Kreditkartennummer: [CREDIT_CARD_1]", "639071795483"),
         ("[4111 1111 1111 1111]", "[[CREDIT_CARD_1]]", "4111 1111 1111 1111"),
         ("to ann@example-\ncorp.com now", "to [EMAIL_1] now", "ann@example-corp.com"),
-        ("phone: 4155550132\n12 Main St", "phone: [PHONE_1]\n12 Main St", "4155550132"),
+        ("phone: 4155550132\n12 more rows", "phone: [PHONE_1]\n12 more rows", "4155550132"),
         ("All our contacts\nann@example.com\nend", "All our contacts\n[EMAIL_1]\nend", "ann@example.com"),
         ("SSN: 536904399", "SSN: [SSN_1]", "536904399"),
         ("1001 4111 1111 1111 1111 2029", "1001 [CREDIT_CARD_1] 2029", "4111 1111 1111 1111"),

@@ -12,12 +12,14 @@ from kernel_gateway.privacy.words import NOT_A_PERSON, ORDINARY
 
 _CAPITAL = f"[{''.join(filter(str.isupper, map(chr, range(0x460))))}]"
 _SMALL = rf"[^\W\d_{_CAPITAL[1:-1]}]"
-_PART = rf"{_CAPITAL}(?:(?:['\u2019]|(?<=M)a?c|(?<=[DL])[aei]){_CAPITAL})?{_SMALL}++"
-_WORD = rf"(?:{_PART}(?:-{_PART}){{0,2}}|{_CAPITAL}{{3,}}+)(?![\w@(]|\.\w)|{_CAPITAL}(?:\.|(?= {_CAPITAL}))"
+# These are what follows a word's first letter. `re` skips quickly to a pattern that starts with a set of characters.
+_PART = rf"(?:(?:['\u2019]|(?<=M)a?c|(?<=[DL])[aei]){_CAPITAL})?{_SMALL}++"
+_WORD_END = r"(?![\w@(]|\.\w|-\d|['\u2019]t\b)"
+_WORD = rf"(?:(?:{_PART}(?:-{_CAPITAL}{_PART}){{0,2}}|{_CAPITAL}{{2,}}+){_WORD_END}|\.|(?= {_CAPITAL}))"
 _PARTICLES = any_of("van von der den de del della di da das do dos du la le ter ten bin ibn al el zu")
 _MAX_WORDS, _MAX_RUN_WORDS, _MAX_RUN_CHARS = 4, 8, 100
 _NAME, _OTHER_VALUE = b"\1", b"\2"
-_RUN = rf"(?={_CAPITAL})(?<![\w@])(?:{_WORD})(?: (?:{_PARTICLES} ){{0,2}}(?:{_WORD})){{0,{_MAX_RUN_WORDS - 1}}}"
+_RUN = rf"{_CAPITAL}(?<![\w@].){_WORD}(?: (?:{_PARTICLES} ){{0,2}}{_CAPITAL}{_WORD}){{0,{_MAX_RUN_WORDS - 1}}}"
 _INITIAL = Word(False, False, False)
 _MIN_CAPITALS = 4  # a shorter word in capitals is an abbreviation
 
@@ -50,7 +52,7 @@ class Candidates:
         for run in _compiled(_RUN).finditer(self.text, max(0, start), end + _MAX_RUN_CHARS):
             if run.start() >= end:
                 return
-            if self.is_new(*run.span()):
+            if self.is_new(*run.span()) and (" " in run[0] or not run[0].isupper()):
                 yield _parts(run)
 
     def at(self, start: int) -> list[Part]:
@@ -62,11 +64,15 @@ class Candidates:
         return not self._taken[start] or (self._taken[start] == _NAME[0] and not self._taken[end - 1])
 
 
+def is_organisation(run: list[Part]) -> bool:
+    return any(part.text.lower() in NOT_A_PERSON for part in run)
+
+
 def name_from(run: list[Part]) -> list[Part]:
     """The first word, with those after it that could go on a name. Empty if they name something else."""
     name = run[:1]
     for part in run[1:]:
-        if part.text.lower() in NOT_A_PERSON:
+        if is_organisation([part]):
             return []
         if len(name) == _MAX_WORDS or not _continues(name, part):
             break
@@ -82,7 +88,8 @@ def is_listed(name: list[Part]) -> bool:
     if len(name) == 1:
         return first.is_given and not first.is_common and name[0].text.istitle() and len(name[0].text) > 2
     if first.is_common:
-        return first.is_given and (last.is_surname or not last.is_common)
+        second = name[1].word
+        return first.is_given and (second.is_surname or not second.is_common)
     return first.is_given or (last.is_surname and not last.is_common)
 
 
@@ -108,7 +115,11 @@ def _continues(name: list[Part], part: Part) -> bool:
     if part.text.isupper() and len(part.text) < _MIN_CAPITALS and not name[0].text.isupper():
         return False
     word, last = part.word, name[-1]
-    return not word.is_common or word.is_surname or (part.text.lower() in ORDINARY and (last.is_initial or last.word.is_given))
+    return (
+        not word.is_common
+        or word.is_surname
+        or (part.text.lower() in ORDINARY and (last.is_initial or last.word.is_given))
+    )
 
 
 def _parts(run: re.Match[str]) -> list[Part]:

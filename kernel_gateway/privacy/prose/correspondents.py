@@ -3,14 +3,22 @@
 import re
 from collections.abc import Iterator
 
-from kernel_gateway.privacy.prose.candidates import Candidates, Part, is_listed, is_unusual, merged, name_from
+from kernel_gateway.privacy.prose.candidates import (
+    Candidates,
+    Part,
+    is_listed,
+    is_organisation,
+    is_unusual,
+    merged,
+    name_from,
+)
 from kernel_gateway.privacy.prose.lexicon import NO_NAME, look_up, spelling
 from kernel_gateway.privacy.spans import Span
 
 _MESSAGE_REACH, _MAX_DISPLAY_CHARS = 1500, 80
 _MIN_PART_CHARS = 3
 # Matched on reversed text, since a pattern that is anchored at its end would be tried from every start.
-_DISPLAY_NAME = re.compile(r"""(?::otliam)?(?:< ?|[(\[] |\(\])(?:"([^"\n]+)"|'([^"\n]+?)'(?!\w)|([^\n<>"\[:;]+))""")
+_DISPLAY_NAME = re.compile(r"""(?::otliam)?(?:< {0,2}|[(\[] |\(\])(?:"([^"\n]+)"|'([^"\n]+?)'(?!\w)|([^\n<>"\[:;]+))""")
 _LETTERS = re.compile(r"[a-z]+")
 
 
@@ -47,7 +55,11 @@ def _spelled_out(run: list[Part], mailboxes: set[str]) -> list[Part]:
         spellings = (f"{first}{last}@", f"{first[0]}{last}@", f"{first}{last[0]}@", f"{last}{first}@") if last else ()
         if first in mailboxes or not mailboxes.isdisjoint(spellings):
             name, word = name_from(run[index:]), run[index].word
-            if name and (not word.is_common or (len(name) > 1 and word.is_given)) and (first in mailboxes or len(name) > 1):
+            if (
+                name
+                and (not word.is_common or (len(name) > 1 and word.is_given))
+                and (first in mailboxes or len(name) > 1)
+            ):
                 return name
     return []
 
@@ -65,15 +77,17 @@ def _display_name(candidates: Candidates, email: Span) -> list[Part]:
     words = found[-1]
     if len(found) > 1 and text[found[-2][-1].end : words[0].start] == ", " and (group < 3 or len(words) == 1):
         name = words + found[-2]
-        if name_from(name) == name and _is_owner(text, email, name):
+        if _is_owner(text, email, name):
             return found[-2] + words
     while words and words[0].word.is_common and not words[0].word.is_given:
         words = words[1:]
-    return words if words and name_from(words) == words and _is_owner(text, email, words) else []
+    return words if words and _is_owner(text, email, words) else []
 
 
 def _is_owner(text: str, email: Span, name: list[Part]) -> bool:
-    """A name that no list has is a person's if it is of several words, and neither they nor the address are a service's."""
+    """Whether a display name is a person's. If no list has it, neither it nor the address may be a service's."""
+    if is_organisation(name):
+        return False
     if is_listed(name):
         return True
     mailbox, _, domain = spelling(text[email.start : email.end]).partition("@")

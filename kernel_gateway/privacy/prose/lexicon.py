@@ -17,6 +17,7 @@ _ENGLISH_LOCALES = ("en", "en-ca")
 _SURNAME_LOCALES = ("en", "de-at", "es", "es-mx", "fr", "it", "pl", "pt", "sv")
 _LOCALES = (*_ENGLISH_LOCALES, *"cs da de de-at de-ch el es es-mx fi fr hr it nl no pl pt ru sv tr".split())
 _MANY_LANGUAGES, _LONG_NAME_CHARS = 3, 5
+_ENGLISH_ENDINGS = tuple("tion tions sion ment ments ency ancy ity ness ology ware ical".split())
 _NO_ACCENTS = dict.fromkeys(range(0x300, 0x370))
 _Names = list[str] | dict[str, list[str]]  # some are listed by gender
 
@@ -77,12 +78,19 @@ def look_up(word: str) -> Word:
     lexicon = _lexicon()
     languages, is_ordinary = lexicon.given.count(key), key in ORDINARY or key in RARELY_NAMES
     if not is_ordinary and not _is_english(key):
-        return Word(languages > 0, key in lexicon.surnames, False)
+        is_given, is_surname = languages > 0, key in lexicon.surnames
+        return Word(is_given, is_surname, not (is_given or is_surname) and key.endswith(_ENGLISH_ENDINGS))
     # The list of English words has the most frequent names in it as well. A short word is a name in some language.
     is_given, is_surname = key in lexicon.english_given or languages >= _MANY_LANGUAGES, key in lexicon.english_surnames
     if is_ordinary or is_given or is_surname:
         return Word(is_given, is_surname, is_ordinary)
-    return Word(languages > 0 and len(key) >= _LONG_NAME_CHARS, False, True)
+    is_long = len(key) >= _LONG_NAME_CHARS
+    return Word(is_long and languages > 0, is_long and key in lexicon.surnames, True)
+
+
+def is_given_anywhere(word: str) -> bool:
+    """Whether any language has this given name, however common a word it is."""
+    return (key := spelling(word)) not in PLAIN and key not in NOT_IN_NAMES and key in _lexicon().given
 
 
 def _is_english(key: str) -> bool:

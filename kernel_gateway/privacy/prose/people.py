@@ -8,12 +8,14 @@ from kernel_gateway.privacy.fields import BARE_NAME, PERSON
 from kernel_gateway.privacy.patterns import local, scan, unaccented
 from kernel_gateway.privacy.prose import correspondents, signs
 from kernel_gateway.privacy.prose.candidates import Candidates, Part, is_listed, is_unusual, merged, name_from
+from kernel_gateway.privacy.prose.lexicon import is_given_anywhere
 from kernel_gateway.privacy.spans import Span, Subject
+from kernel_gateway.privacy.words import ALSO_NAMES
 
 _PERSONAL_KINDS = frozenset(
     "EMAIL PHONE SSN CREDIT_CARD IBAN ADDRESS PASSPORT NATIONAL_ID BANK_ACCOUNT CARD_CODE".split()
 )
-_VALUE_REACH, _SIGN_REACH = 160, 80
+_VALUE_REACH, _SIGN_REACH, _CREDIT_REACH, _SAME_RECORD_CHARS = 160, 80, 60, 20
 
 _INTRODUCTIONS = {
     "naming": rf"(?:{signs.NAMING}) |{signs.TITLE}",
@@ -35,19 +37,19 @@ _ENDS_LINE = re.compile(r"\**[ \r]*(?:\n|$)")
 _BEFORE_A_THING = re.compile(
     r"(?:\b(?:[Tt]he|[Aa]n?|[Ii]n|near|San|Santa|Saint|St\.?|São|Lake|Port|Fort|Mount|New|North|South|East|West) |\w[./-])$"
 )
+_STARTS_WITH_VERB = re.compile(r"(?<![a-z,] )\w+ (?:I|[a-z]++(?<!ed)(?<![^ai]s)(?<! is)(?<! has)(?<! was))\b")
 _PARAGRAPH_BREAK = re.compile(r"\n[ \r]*\n")
 _SENTENCE_BREAK = re.compile(r"\n|(?<=[a-z]{3})[.!?] ")
 
 
 def find(subject: Subject, found: list[Span]) -> list[Span]:
     text, letters = subject.text, unaccented(subject)
-    places, values = list(scan(_ANY, letters)), sorted(span for span in found if span.kind in _PERSONAL_KINDS)
+    places, values = list(scan(_ANY, letters)), [span for span in found if span.kind in _PERSONAL_KINDS]
     if not (places or values):
         return []
     candidates = Candidates(text, found)
-    names = list(correspondents.find(candidates, [span for span in values if span.kind == "EMAIL"]))
-    groups = merged([(span.start, span.end) for span in values], _VALUE_REACH // 2)
-    windows = [_around(text, start, end, _VALUE_REACH, _PARAGRAPH_BREAK) for start, end in groups]
+    names = list(correspondents.find(candidates, sorted(span for span in values if span.kind == "EMAIL")))
+    windows = _paragraphs(text, values)
     for start, end in places:
         introduction = local(_INTRODUCTION).match(letters, start)
         if introduction:
@@ -56,54 +58,79 @@ def find(subject: Subject, found: list[Span]) -> list[Span]:
             windows.append(_around(text, start, end, _SIGN_REACH, _SENTENCE_BREAK))
     for start, end in merged(sorted(windows), 0):
         for run in candidates.between(start, end):
-            names += _listed(subject, letters, run)
-    extents = {(name[0].start, name[-1].end) for name in names if name}
-    return [Span(start, end, "NAME") for start, end in merged(sorted(extents), -1) if candidates.is_new(start, end)]
+            names += _listed(subject, run)
+    return [
+        Span(start, end, "NAME")
+        for start, end in merged(sorted((name[0].start, name[-1].end) for name in names if name), -1)
+        if candidates.is_new(start, end)
+        and not local(signs.CREDIT).search(letters, max(0, start - _CREDIT_REACH), start)
+    ]
 
 
 def _introduced(candidates: Candidates, introduction: re.Match[bytes]) -> list[Part]:
     """The name after a title, a greeting or the like. The more those words say, the less the name itself has to."""
     if not (name := name_from(candidates.at(introduction.end()))):
         return []
-    text = candidates.text
-    first, end = next(part for part in name if not part.is_initial), name[-1].end
-    word = first.word
+    first = next(part for part in name if not part.is_initial)
     if first.text.isupper() and len(name) == 1:
-        return name if word.is_given and not word.is_common and introduction["naming"] else []
-    if introduction["naming"] or introduction["titles"]:
-        return name if word.is_given or word.is_surname or not word.is_common else []
-    if not (introduction["greeting"] or introduction["farewell"]):
-        return name if is_listed(name) or (is_unusual(name) and not introduction["pointer"]) else []
-    if word.is_given and (is_listed(name) or _ENDS_PHRASE.match(text, end)):
-        return name if introduction["greeting"] or _ENDS_PHRASE.match(text, end) else []
-    if introduction["greeting"]:
-        is_set_apart = introduction["greeting"][:1].isupper() and _ENDS_GREETING.match(text, end)
+        is_name = bool(introduction["naming"]) and first.word.is_given and not first.word.is_common
+    elif introduction["naming"] or introduction["titles"]:
+        is_name = is_given_anywhere(first.text) or first.word.is_surname or not first.word.is_common
+    elif greeting := introduction["greeting"]:
+        is_name = _is_greeted(candidates.text, greeting, name)
+    elif farewell := introduction["farewell"]:
+        is_name = _is_signature(candidates.text, farewell, name)
     else:
-        is_set_apart = b"," in introduction["farewell"] and _ENDS_LINE.match(text, end)
-    return name if is_set_apart and not word.is_common else []
+        is_name = is_listed(name) or (is_unusual(name) and not introduction["pointer"])
+    return name if is_name else []
 
 
-def _listed(subject: Subject, letters: bytes, run: list[Part]) -> Iterator[list[Part]]:
+def _is_greeted(text: str, greeting: bytes, name: list[Part]) -> bool:
+    """`Hi Emma`, `Hi May!` and `Hi Oluwaseun,` greet people. `Hello Kubernetes!` does not."""
+    word, end = name[0].word, name[-1].end
+    if is_listed(name) or (is_given_anywhere(name[0].text) and _ENDS_PHRASE.match(text, end)):
+        return True
+    return greeting[:1].isupper() and not word.is_common and bool(_ENDS_GREETING.match(text, end))
+
+
+def _is_signature(text: str, farewell: bytes, name: list[Part]) -> bool:
+    """A name that no list has must end its line. In the middle of a line, `thanks` gives a contributor credit."""
+    word, end, has_comma = name[0].word, name[-1].end, b"," in farewell
+    if farewell[:1].islower() and not (has_comma and b"\n" in farewell):
+        return False
+    if word.is_given:
+        return bool(_ENDS_PHRASE.match(text, end))
+    return has_comma and not word.is_common and bool(_ENDS_LINE.match(text, end))
+
+
+def _listed(subject: Subject, run: list[Part]) -> Iterator[list[Part]]:
     """The names in a run that the lists know."""
     while run:
         name = name_from(run)
-        if is_name := bool(name) and is_listed(name):
-            start, end = name[0].start, name[-1].end
-            is_credit = local(signs.CREDIT).search(letters, max(0, start - _SIGN_REACH), start)
-            if not is_credit and not _is_a_thing(subject, start, end, is_one_word=len(name) == 1):
-                yield name
+        is_name = bool(name) and is_listed(name)
+        if is_name and not _is_something_else(subject, name):
+            yield name
         run = run[len(name) if is_name else 1 :]
 
 
-def _is_a_thing(subject: Subject, start: int, end: int, *, is_one_word: bool) -> bool:
-    """Towns and products have people's names too: `in Florence`, `the Victoria Sponge`, `model: Megane`."""
-    if _BEFORE_A_THING.search(subject.text, max(0, start - 8), start):
+def _is_something_else(subject: Subject, name: list[Part]) -> bool:
+    """Towns, products and verbs are spelled like names: `in Eugene`, `the Victoria Sponge`, `Mark it as paid`."""
+    text, start, end, is_one_word = subject.text, name[0].start, name[-1].end, len(name) == 1
+    if _BEFORE_A_THING.search(text, max(0, start - 8), start):
+        return True
+    if is_one_word and name[0].text.lower() in ALSO_NAMES and _STARTS_WITH_VERB.match(text, start):
         return True
     if not labels.is_cell(subject.text, start, end):
         return False
     if role := subject.role(start, end):
         return role not in ("NAME", BARE_NAME, PERSON)
     return is_one_word and (subject.text.startswith(('":', "':"), end) or bool(subject.heading(start, end)))
+
+
+def _paragraphs(text: str, values: list[Span]) -> list[tuple[int, int]]:
+    """The parts of paragraphs that are near a personal value."""
+    groups = merged(sorted((start, end) for start, end, _, _ in values), _SAME_RECORD_CHARS)
+    return [_around(text, start, end, _VALUE_REACH, _PARAGRAPH_BREAK) for start, end in groups]
 
 
 def _around(text: str, start: int, end: int, reach: int, boundary: re.Pattern[str]) -> tuple[int, int]:

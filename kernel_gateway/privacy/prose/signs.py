@@ -5,7 +5,9 @@ An encyclopedia has births, husbands and deaths too, so the signs are those of l
 
 from kernel_gateway.privacy.patterns import any_of
 
-_TITLES = any_of("Mr Mrs Ms Mx Dr Dra Prof Herr Herrn Frau Mme Mlle Monsieur Madame Sra Srta Dott Dott.ssa Sig.ra Dhr Mevr")
+_TITLES = any_of(
+    "Mr Mrs Ms Mx Dr Dra Prof Herr Herrn Frau Mme Mlle Monsieur Madame Sra Srta Dott Dott.ssa Sig.ra Dhr Mevr"
+)
 _SHORT_TITLES = any_of("Sr. Sig. Senor Senora Senhor Senhora Signor Signora meneer mevrouw Meneer Mevrouw Miss Nurse")
 TITLE = rf"(?:{_TITLES}\.?|{_SHORT_TITLES}) "
 # What follows is a name, even if no list has it.
@@ -14,11 +16,14 @@ NAMING = (
     r"|mon nom est|me llamo|mi nombre es|mi chiamo|mijn naam is|ik heet|meu nome e|chamo-me|attn[.:]*|c/o|z\. ?hd\.)"
     r"|Dear(?:est)?|Estimad[oa]|Querid[oa]|Prezad[oa]|Gentile|Egregio|Geachte"
 )
-GREETING = any_of(
-    "hi hello hey hallo hoi hej hei moin servus liebe lieber beste bonjour salut cher chere hola ciao caro cara ola"
-    " congratulations",
-    capitals=True,
-) + r"|(?i:good (?:morning|afternoon|evening)|guten (?:morgen|tag)|buenos dias|buongiorno|bom dia|welcome back)"
+GREETING = (
+    any_of(
+        "hi hello hey hallo hoi hej hei moin servus liebe lieber beste bonjour salut cher chere hola ciao caro cara ola"
+        " congratulations",
+        capitals=True,
+    )
+    + r"|(?i:good (?:morning|afternoon|evening)|guten (?:morgen|tag)|buenos dias|buongiorno|bom dia|welcome back)"
+)
 FAREWELL = (
     r"(?i:regards|wishes|sincerely(?: yours)?|faithfully|yours(?: truly)?|cheers|best|warmly|thanks(?: again)?|thank you"
     r"|love|gruss?e?n?|gruesse|cordialement|amicalement|merci|danke|saludos?|atentamente|gracias|saluti|grazie"
@@ -33,7 +38,7 @@ SPEAKER = (
 POINTER = (
     r"(?i:this is|it's|sono|(?:spoke|speak|talk|talked|meeting|met|call|lunch|interview) (?:with|to)"
     r"|ask|tell|remind|call|ping|contact|e-?mail|invite|meet|(?:assigned|registered|forwarded) to"
-    r"|(?:approved|requested|prepared|paid) by|on behalf of|(?:name|from|to|cc|user|contact|attendees?):\**)"
+    r"|(?:approved|prepared|paid) by|on behalf of|(?:name|from|to|cc|user|contact|attendees?):\**)"
 )
 _ROLES = any_of(
     """
@@ -60,6 +65,6 @@ SIGN = rf"(?:{ROLE}|(?i:{_PAPERS}|{_DETAILS}|can be reached|lives at|is \d\d? ye
 AGE = r"(?:, | \()aged? \d\d?\b"
 # The name after this was published as a credit.
 CREDIT = (
-    r"(?i)(?:copyright|\(c\)|thanks to|(?:contributed|written|patch|created|developed|maintained|fixed) by|authors?\b)"
+    r"(?i)(?:copyright|\(c\)|thanks to|(?:contributed|written|patch|developed|maintained|fixed|suggested) by|(?:#|//|\*) *authors?:|__author__)"
     r"[^\n]*$"
 )

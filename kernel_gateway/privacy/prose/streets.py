@@ -11,13 +11,17 @@ from kernel_gateway.privacy.words import PLAIN
 
 _LETTERS = r"(?:\??[a-z])+"
 _WORD = rf"(?:[ODLdl]')?[A-Z?]{_LETTERS}(?:[-']?[A-Z?]{_LETTERS}|[-'][a-z]+)*"
-_PARTICLES = any_of("de del dell' della delle dei degli di du des la le les las los da do das dos e y van der den am im")
+_PARTICLES = any_of(
+    "de del dell' della delle dei degli di du des la le les las los da do das dos e y van der den am im"
+)
 _NAME = rf"(?:{_PARTICLES} ?){{0,2}}{_WORD}(?: (?:{_PARTICLES} ){{0,2}}(?:{_WORD}|[IVX]+\b)){{0,3}}"
 _HOUSE = r"\d{1,5}(?:[A-Za-z]|[-/]\d{1,4}[A-Za-z]?)?\b"
 _COMPASS = r"(?:(?:North|South)(?:east|west)?\b|East\b|West\b|[NS][EW]?\b|[EW]\b)"
 _ENGLISH_NAME = rf"(?:{_COMPASS}\.? )?(?:(?:St\.|[A-Z]\.|{_WORD}|\d{{1,3}}(?:st|nd|rd|th)) ){{1,4}}"
 
-_ENGLISH_TYPES = any_of("Street St Road Rd Avenue Ave Lane Ln Boulevard Blvd Terrace Crescent Parkway Pkwy Highway Hwy Mews")
+_ENGLISH_TYPES = any_of(
+    "Street St Road Rd Avenue Ave Lane Ln Boulevard Blvd Terrace Crescent Parkway Pkwy Highway Hwy Mews"
+)
 # These end the names of products, courts and landmarks too.
 _DOUBTFUL_ENGLISH_TYPES = any_of(
     """
@@ -99,9 +103,7 @@ _ADDRESS_WORDS = (
     r"|(?:liv(?:e|es|ed|ing)|resid(?:e|es|ing)|located|property) at|(?:ship|shipped|deliver|delivered|moved) to"
     r"|wohnt?e?(?: in)?|habite(?: au)?|abito in|vivo en)[:*]* "
 )
-_ANY = (
-    rf"\b(?:{_SURE}|{_LIKELY}|(?:{_POSSIBLE})(?:{_PLACE}|,? {_UNIT})|{_ADDRESS_WORDS}(?:{_POSSIBLE}))"
-)
+_ANY = rf"\b(?:{_SURE}|{_LIKELY}|(?:{_POSSIBLE})(?:{_PLACE}|,? {_UNIT})|{_ADDRESS_WORDS}(?:{_POSSIBLE}))"
 _PREPOSITION = r"\b(?:at|to|on|in|from|for|is|of|au|en|a|(?i:location|address|where):\**) $"
 _TAIL = (
     rf"(?: {_COMPASS}(?! [A-Z][a-z]))?(?P<unit>\.?(?:,? |{_BREAK}){_UNIT}){{0,2}}"
@@ -109,8 +111,9 @@ _TAIL = (
     rf"""|(?P<town>, {_TOWN}(?:, [A-Z]{{2}})?)(?=[,;)"'\r\n]|\.(?!\w)|$))?"""
 )
 _UNIT_BEFORE = rf"\b{_UNIT},? $"
-_LICENCE = r"(?i)software\W+foundation|creative\W+commons|public\W+licen[cs]e"
+_LICENCE = r"(?i)software\W+foundation|creative\W+commons|public\W+licen[cs]e|(?:copyright|\(c\))[-\d ,]*$"
 _NUMBER_GOES_BACK = re.compile(r"(?:\d:|[$€£%])$")
+_CONTINUATIONS = (",", ".", " ", "\r", "\n")
 _WORD_START = re.compile(r"[\w#]")
 _REACH, _LICENCE_REACH = 40, 160
 
@@ -123,6 +126,8 @@ def find(subject: Subject, found: list[Span]) -> list[Span]:
     known = {span.start: span.end for span in found if span.kind == "ADDRESS"}
     ends = set(known.values())
     for start, end in scan(_ANY, letters):
+        if start in known and not subject.text.startswith(_CONTINUATIONS, known[start]):
+            continue
         if start >= done and (span := _address(subject, letters, start, end)):
             done = span.end
             if span.start not in known:
