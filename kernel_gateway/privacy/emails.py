@@ -17,7 +17,8 @@ _DOMAIN_NAME = re.compile(r"(?!\d+\.\d+\.|(?:self|np)\.).*\.[^\W\d]{2}[^.]*")  #
 _ALGORITHM_DOMAINS = ("openssh.com", "libssh.org")  # as in aes128-gcm@openssh.com
 _NO_MAILBOX = ("noreply", "no-reply", "donotreply", "do-not-reply")
 _MESSAGE_LABEL = re.compile(
-    r"""(?:(?:message|msg|content)[ _-]?id|in[ _-]?reply[ _-]?to|references|ical_?uid)["']?[:=](?:[\s"'\[]|<\S+>)*<?\Z"""
+    r"(?:(?:message|msg|content)[ _-]?id|in[ _-]?reply[ _-]?to|references|ical_?uid)"
+    r"""["']?[:=](?:[\s"'\[]|<\S+>)*<?\Z"""
     r"|\b(?:cid:|(?-i:UID:))\Z",
     re.IGNORECASE,
 )

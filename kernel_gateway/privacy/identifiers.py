@@ -1,4 +1,4 @@
-"""Passport, national and bank account numbers and card codes: by their labels, or by a distinctive shape and checksum."""
+"""Passport, national and bank account numbers and card codes: by their labels, or by their shape and checksum."""
 
 from collections.abc import Iterator
 from importlib import import_module
@@ -13,7 +13,7 @@ _LABELS = {
     "PASSPORT": r"passport|passeport|pasaporte|passaport[eo]|paspoort|paszportu?|reisepass|pass (?:nummer|nr)",
     "NATIONAL_ID": (
         r"national (?:id|identity|identification|insurance)(?: card)?|(?:id|identity) (?:card|document)"
-        rf"|(?:tax|taxpayer|personal identification|tax identification|taxpayer identification|nhs|ni) {_NUMBER}|identity number"
+        rf"|(?:tax(?:payer)?(?: identification)?|personal identification|nhs|ni) {_NUMBER}|identity number"
         r"|driv(?:er'?s?|ing) licen[cs]e|(?-i:ITIN|NINO|TIN|DNI|NIE|NIF|NIR|CPF|BSN|AHV|CURP|CPR)|dni|cpf|pesel|aadhaar"
         r"|(?:personal)?ausweis|steuer (?:id|nummer|identifikationsnummer)|sozialversicherungsnummer|fuhrerschein"
         r"|carte (?:nationale )?d'identite|securite sociale|numero fiscal|permis de conduire|seguridad social"
@@ -26,8 +26,8 @@ _LABELS = {
         rf"|{_NUMBER_OF}(?:compte|cuenta|cont[ao])|compte bancaire|cuenta bancaria|cont[ao] (?:corrente|bancari[ao])"
     ),
     "CARD_CODE": (
-        r"cv[vc]2?|(?:security|card|card verification) (?:code|value)|(?:karten)?prufnummer|sicherheitscode|cryptogramme"
-        r"|codigo de segur(?:idad|anca)|codice di sicurezza|beveiligingscode|pin(?: code)?|geheimzahl"
+        r"cv[vc]2?|(?:security|card|card verification) (?:code|value)|(?:karten)?prufnummer|sicherheitscode"
+        r"|cryptogramme|codigo de segur(?:idad|anca)|codice di sicurezza|beveiligingscode|pin(?: code)?|geheimzahl"
     ),
 }
 _LINK = r"(?:is|was|ist|lautet|est|es|e)"

@@ -90,12 +90,13 @@ def test_an_address_is_one_token_with_its_town(address, around):
     [
         "Marie Curie (1867-1934) was a physicist. At the age of 27 she married Pierre Curie, and her daughter Irene"
         " followed her. In 1911 Albert Einstein wrote to her.",
-        "# Copyright (C) 2019 Laura Whitfield <laura@fern.example>\n# You should have a copy of the GNU General Public\n"
+        "# Copyright (C) 2019 Laura Whitfield <laura@fern.example>\n# You have a copy of the GNU General Public\n"
         "# License; if not, write to the Free Software Foundation, Inc.,\n# 51 Franklin Street, Boston, MA 02110-1301.",
         "Copyright 2013, Thomas G. Lane",
         "2.1.0\n- Fix the customer export (thanks to Laura Whitfield).\n- Faster start (thanks, Peter Nowak; #12).",
         "Dear Customer, Hello World! Hi there. Hello Kubernetes!\nBest regards,\nThe Support Team",
-        "   product            price\n0  Victoria Sponge     4.50\n1  Dr Pepper           1.20\n2  2 Seat Garden Bench  99",
+        "   product            price\n0  Victoria Sponge     4.50\n1  Dr Pepper           1.20\n"
+        "2  2 Seat Garden Bench  99",
         "404 Not Found, 500 Internal Server Error, 3 Invalid Input Path, 2 Hard Drive, Monitoring 24, Python 3",
         "Mark the invoice as paid. Will you call the customer in Eugene? Max Latency is on the invoice.",
         "The customer Miller Group moved to the Jackson Clinic.",

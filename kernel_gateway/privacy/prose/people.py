@@ -35,7 +35,8 @@ _ENDS_PHRASE = re.compile(r"\**(?:[,!:;\"')]|\.(?!\w)| ?[-\u2014]|[ \r]*(?:\n|$)
 _ENDS_GREETING = re.compile(r"\**,")
 _ENDS_LINE = re.compile(r"\**[ \r]*(?:\n|$)")
 _BEFORE_A_THING = re.compile(
-    r"(?:\b(?:[Tt]he|[Aa]n?|[Ii]n|near|San|Santa|Saint|St\.?|São|Lake|Port|Fort|Mount|New|North|South|East|West) |\w[./-])$"
+    r"(?:\b(?:[Tt]he|[Aa]n?|[Ii]n|near|San|Santa|Saint|St\.?|São"
+    r"|Lake|Port|Fort|Mount|New|North|South|East|West) |\w[./-])$"
 )
 _STARTS_WITH_VERB = re.compile(r"(?<![a-z,] )\w+ (?:I|[a-z]++(?<!ed)(?<![^ai]s)(?<! is)(?<! has)(?<! was))\b")
 _PARAGRAPH_BREAK = re.compile(r"\n[ \r]*\n")

@@ -25,8 +25,8 @@ GREETING = (
     + r"|(?i:good (?:morning|afternoon|evening)|guten (?:morgen|tag)|buenos dias|buongiorno|bom dia|welcome back)"
 )
 FAREWELL = (
-    r"(?i:regards|wishes|sincerely(?: yours)?|faithfully|yours(?: truly)?|cheers|best|warmly|thanks(?: again)?|thank you"
-    r"|love|gruss?e?n?|gruesse|cordialement|amicalement|merci|danke|saludos?|atentamente|gracias|saluti|grazie"
+    r"(?i:regards|wishes|sincerely(?: yours)?|faithfully|yours(?: truly)?|cheers|best|warmly|thanks(?: again)?"
+    r"|thank you|love|gruss?e?n?|gruesse|cordialement|amicalement|merci|danke|saludos?|atentamente|gracias|saluti|grazie"
     r"|groet(?:en)?|cumprimentos|atenciosamente|obrigad[oa]|abracos?|halsningar|hilsen)"
 )
 # What follows is a name if a list has it, or if it is several unusual words.
@@ -43,15 +43,15 @@ POINTER = (
 _ROLES = any_of(
     """
     customer patient tenant landlord applicant claimant policyholder cardholder borrower beneficiary payee passenger
-    employee shareholder guarantor
-    kunde kundin patientin mieter mieterin mitarbeiter mitarbeiterin locataire cliente paciente paziente klant huurder
+    employee shareholder guarantor kunde kundin patientin mieter mieterin mitarbeiter mitarbeiterin locataire cliente
+    paciente paziente klant huurder
     """
 )
 _RELATIVES = any_of(
     """
     wife husband partner son daughter mother father mum mom dad sister brother friend colleague manager boss neighbour
-    neighbor doctor lawyer assistant frau mann sohn tochter kollege kollegin femme mari fils fille collegue esposa esposo
-    hijo hija moglie marito figlio figlia
+    neighbor doctor lawyer assistant frau mann sohn tochter kollege kollegin femme mari fils fille collegue esposa
+    esposo hijo hija moglie marito figlio figlia
     """
 )
 _PAPERS = (
@@ -65,6 +65,7 @@ SIGN = rf"(?:{ROLE}|(?i:{_PAPERS}|{_DETAILS}|can be reached|lives at|is \d\d? ye
 AGE = r"(?:, | \()aged? \d\d?\b"
 # The name after this was published as a credit.
 CREDIT = (
-    r"(?i)(?:copyright|\(c\)|thanks to|(?:contributed|written|patch|developed|maintained|fixed|suggested) by|(?:#|//|\*) *authors?:|__author__)"
+    r"(?i)(?:copyright|\(c\)|thanks to|(?:contributed|written|patch|developed|maintained|fixed|suggested) by"
+    r"|(?:#|//|\*) *authors?:|__author__)"
     r"[^\n]*$"
 )

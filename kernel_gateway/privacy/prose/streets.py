@@ -28,11 +28,11 @@ _DOUBTFUL_ENGLISH_TYPES = any_of(
     Alley Annex Arcade Bay Bend Bluff Branch Bridge Brook Burg Bypass Camp Canyon Cape Causeway Center Centre Chase Cir
     Circle Cliff Close Club Common Corner Course Court Cove Creek Crest Crossing Crossroad Ct Curve Dale Dam Divide Dr
     Drive Estate Expressway Extension Fall Ferry Field Flat Ford Forest Forge Fork Fort Freeway Garden Gate Gateway Glen
-    Green Grove Harbor Harbour Haven Height Hill Hollow Inlet Island Isle Junction Key Knoll Lake Landing Light Loaf Lock Lodge Loop
-    Mall Manor Meadow Mill Mission Motorway Mount Mountain Neck Orchard Oval Overpass Parade Park Pass Passage Path Pike Pine
-    Pl Place Plain Plaza Point Port Prairie Quay Radial Ramp Ranch Rapid Rest Ridge Rise River Route Row Run Shoal Shore Skyway
-    Spring Spur Sq Square Station Stream Summit Throughway Trace Track Trafficway Trail Tunnel Turnpike Underpass Union Vale Valley Viaduct
-    View Village Ville Vista Walk Wall Way Well Wharf Yard
+    Green Grove Harbor Harbour Haven Height Hill Hollow Inlet Island Isle Junction Key Knoll Lake Landing Light Loaf
+    Lock Lodge Loop Mall Manor Meadow Mill Mission Motorway Mount Mountain Neck Orchard Oval Overpass Parade Park Pass
+    Passage Path Pike Pine Pl Place Plain Plaza Point Port Prairie Quay Radial Ramp Ranch Rapid Rest Ridge Rise River
+    Route Row Run Shoal Shore Skyway Spring Spur Sq Square Station Stream Summit Throughway Trace Track Trafficway Trail
+    Tunnel Turnpike Underpass Union Vale Valley Viaduct View Village Ville Vista Walk Wall Way Well Wharf Yard
     """
 )
 _CAPITAL_TYPES = any_of("STREET ST ROAD RD AVENUE AVE LANE LN BLVD")
@@ -46,13 +46,13 @@ _LEADING_TYPES = any_of(
 )
 _DOUBTFUL_LEADING_TYPES = any_of("via corso plaza Am An Auf Im In Unter Zum Zur")
 _ENDINGS = any_of(
-    "strasse strase str. weg gasse platz allee damm ufer chaussee straat laan plein gracht kade singel dreef gatan vagen"
-    " vej veien vegen katu",
+    "strasse strase str. weg gasse platz allee damm ufer chaussee straat laan plein gracht kade singel dreef gatan"
+    " vagen vej veien vegen katu",
     capitals=True,
 )
 _DOUBTFUL_ENDINGS = any_of("ring markt hof berg steig pfad graben dijk gade gata gate tie", capitals=True)
 _STEM = rf"(?:(?:{_WORD}er|Alte|Neue|Grosse|Grose|Kleine|Lange) |(?:{_WORD}\.?-){{1,3}}|{_WORD})"
-_BOX = rf"(?:P\.? ?O\.? Box|Postfach|Postbus|Apartado|Boite [Pp]ostale|Casella [Pp]ostale) \d{{1,6}}\b"
+_BOX = r"(?:P\.? ?O\.? Box|Postfach|Postbus|Apartado|Boite [Pp]ostale|Casella [Pp]ostale) \d{1,6}\b"
 
 _BREAK = r"(?:, ?|,? ?\r?\n *)"
 _UNIT = (
