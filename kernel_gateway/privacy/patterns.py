@@ -7,7 +7,7 @@ from functools import cache
 
 from kernel_gateway.privacy.spans import Subject, compiled
 
-_UNDECOMPOSED = dict(zip("ßøØæÆðÐþÞº°", "soOaAdDtToo", strict=True))
+_UNDECOMPOSED = dict(zip("ßøØæÆðÐþÞº°ª", "soOaAdDtTooa", strict=True))
 _PLAIN_LETTERS = "".join(
     _UNDECOMPOSED.get(character) or unicodedata.normalize("NFD", character)[0] for character in map(chr, range(256))
 ).encode("ascii", "replace")

@@ -39,9 +39,12 @@ _ENCLOSED = (
     rf"""|{_PASSWORD}["']? ?[:=] ?(?:"[^"\n ]+ [^"\n]{{1,60}}"|'[^'\n ]+ [^'\n]{{1,60}}')"""
 )
 # In a sentence or a form, a password ends only at a space.
-_TOLD = rf"(?i)\b{_PASSWORD}(?:(?: (?:for|to) \S+(?: \S+)?)? (?:is(?: now)?|was|ist|lautet|est|es|\?):?|:) \S{{6,}}"
+_TELLS = rf"\b{_PASSWORD}(?:(?: (?:for|to) \S+(?: \S+)?)? (?:is(?: now)?|was|ist|lautet|est|es|\?):?|:) "
+_TOLD = rf"""(?i){_TELLS}(?:"[^"\n]{{6,60}}"|\S{{6,}})"""
 _ANY = f"{_FORMATS}|-----END |{_INTRODUCED}|{_ENCLOSED}|{_TOLD}"
-_TOLD_VALUE = re.compile(r"""(?P<quote>["'`])(\S{6,200})(?P=quote)\W{0,4}|([^\s"'`]{6,200}?)[.,;?)"']{0,4}""")
+_TOLD_VALUE = re.compile(
+    rf"""(?i){_TELLS}(?:(?P<quote>["'`])(.{{6,200}})(?P=quote)\W{{0,4}}|([^\s"'`]{{6,200}}?)[.,;?)"']{{0,4}})"""
+)
 _IS_STRONG = re.compile(r"(?=.*[^\W\d_])(?=.*(?:\d|\w[&#$%@*!^+]\w))(?!.*://|[a-z]*\d+-[a-z]+ed$|\d+-[a-z]+$)").match
 _DESCRIBES = re.compile(
     r"\b(?:the|an?|your|my|is|are|be|must|not|no|of|for|to|or|if|de|new|old|here|pass\w*|required|invalid|wrong)\b"
@@ -88,11 +91,17 @@ def _told(subject: Subject) -> Iterator[Span]:
     """As in `my password is Tr0ub4dor&3`. Only a digit or a symbol tells one from a word such as `required`."""
     text = subject.text
     for start, end in subject.scan(_TOLD):
-        match = _TOLD_VALUE.fullmatch(text, text.rindex(" ", start, end) + 1, end)
-        if not match or not (group := match.lastindex) or not _IS_STRONG(match[group]) or is_placeholder(match[group]):
+        match = _TOLD_VALUE.fullmatch(subject.ascii[start:end].decode())
+        if not match or not (group := match.lastindex):
             continue
-        if match["quote"] or not _is_code_at(text, *match.span(group)):
-            yield Span(*match.span(group), "SECRET")
+        start, end = start + match.start(group), start + match.end(group)
+        if " " in (value := text[start:end]):
+            is_secret = _is_enclosed_secret(value)
+        else:
+            is_code_here = not match["quote"] and _is_code_at(text, start, end)
+            is_secret = bool(_IS_STRONG(value)) and not is_placeholder(value) and not is_code_here
+        if is_secret:
+            yield Span(start, end, "SECRET")
 
 
 def _is_enclosed_secret(value: str) -> bool:

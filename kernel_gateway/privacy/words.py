@@ -113,7 +113,7 @@ NOT_IN_NAMES = NOT_A_PERSON | frozenset(
         passport policyholder senor senora senores senhor senhora shareholder signor signora signore sirs ssn stranger
         subscriber tel telefon tenant todos tous tutti valued welt wereld zusammen gruesse grusse gruße gruß
         january february september october november december monday tuesday wednesday thursday friday saturday sunday
-        mon tue wed thu fri sat
+        mon tue wed thu fri sat bonjour bonsoir salut merci hallo hey moin danke liebe lieber hola gracias ciao grazie
         """.split()
 )
 

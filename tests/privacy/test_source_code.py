@@ -69,6 +69,7 @@ def test_code_and_infrastructure_are_left(text):
         ("Mein Passwort lautet {}, danke", "SECRET", "s0mmer#99"),
         ("password: {}", "SECRET", "Tr0ub4dor&3"),
         ('password: "{}"', "SECRET", "correct horse battery staple"),
+        ('the wifi password is "{}"', "SECRET", "blue sky above"),
         ("DB_PASSWORD={}", "SECRET", "Correct_Horse"),
         ("?password={}&next=1", "SECRET", "hunter2222"),
         ("inet {}/24", "IP_ADDRESS", "10.1.2.3"),

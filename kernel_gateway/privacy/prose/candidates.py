@@ -20,6 +20,7 @@ _PARTICLES = any_of("van von der den de del della di da das do dos du la le ter 
 _MAX_WORDS, _MAX_RUN_WORDS, _MAX_RUN_CHARS = 4, 8, 100
 _NAME, _OTHER_VALUE = b"\1", b"\2"
 _RUN = rf"{_CAPITAL}(?<![\w@].){_WORD}(?: (?:{_PARTICLES} ){{0,2}}{_CAPITAL}{_WORD}){{0,{_MAX_RUN_WORDS - 1}}}"
+_INFLECTED = re.compile(r"(?:[dgklmnprt]s|.{4}ing)$")
 _INITIAL = Word(False, False, False)
 _MIN_CAPITALS = 4  # a shorter word in capitals is an abbreviation
 
@@ -95,7 +96,9 @@ def is_listed(name: list[Part]) -> bool:
 
 def is_unusual(name: list[Part]) -> bool:
     """Whether these are several words and none is everyday English, as with a name that no list has."""
-    return len(name) > 1 and not any(part.word.is_common or part.text.isupper() for part in name if not part.is_initial)
+    words = [part for part in name if not part.is_initial]
+    is_english = any(part.word.is_common or part.text.isupper() or _INFLECTED.search(part.text) for part in words)
+    return len(name) > 1 and not is_english
 
 
 def merged(places: list[tuple[int, int]], gap: int) -> list[tuple[int, int]]:

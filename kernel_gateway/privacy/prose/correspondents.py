@@ -19,6 +19,9 @@ _MESSAGE_REACH, _MAX_DISPLAY_CHARS = 1500, 80
 _MIN_PART_CHARS = 3
 # Matched on reversed text, since a pattern that is anchored at its end would be tried from every start.
 _DISPLAY_NAME = re.compile(r"""(?::otliam)?(?:< {0,2}|[(\[] |\(\])(?:"([^"\n]+)"|'([^"\n]+?)'(?!\w)|([^\n<>"\[:;]+))""")
+_NOTE = re.compile(r" (?:\([^()]*\)|via .*)$")
+_IN_LOWER_CASE = re.compile(r"\b[a-z]+ [a-z]+$")
+_WORD = re.compile(r"\w+")
 _LETTERS = re.compile(r"[a-z]+")
 
 
@@ -71,6 +74,10 @@ def _display_name(candidates: Candidates, email: Span) -> list[Part]:
     if not shown or not (group := shown.lastindex):
         return []
     start, end = email.start - shown.end(group), email.start - shown.start(group)
+    end -= len(note[0]) if (note := _NOTE.search(text, start, end)) else 0
+    if lower := _IN_LOWER_CASE.search(text, start, end):
+        words = [Part(*word.span(), word[0]) for word in _WORD.finditer(text, lower.start(), end)]
+        return words if words[0].word.is_given and is_unusual(words) else []
     found = list(candidates.between(start, end))
     if not found or found[-1][-1].end != end:
         return []

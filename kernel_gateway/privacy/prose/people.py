@@ -18,7 +18,8 @@ _PERSONAL_KINDS = frozenset(
 _VALUE_REACH, _SIGN_REACH, _CREDIT_REACH, _SAME_RECORD_CHARS = 160, 80, 60, 20
 
 _INTRODUCTIONS = {
-    "naming": rf"(?:{signs.NAMING}) |{signs.TITLE}",
+    "title": signs.TITLE,
+    "naming": rf"(?:{signs.NAMING}) ",
     "greeting": rf"(?:{signs.GREETING}),? ",
     "farewell": rf"{signs.FAREWELL}(?:[,!.]?[ \r]*\n\s{{0,12}}|, )(?:- ?)?",
     "speaker": rf"(?:{signs.SPEAKER}) ",
@@ -29,7 +30,7 @@ _NAME_START = r"\*{0,2}[A-Z?]"
 _ANY = rf"\b(?:(?:{'|'.join(_INTRODUCTIONS.values())}){_NAME_START}|{signs.SIGN})|{signs.AGE}"
 _INTRODUCTION = (
     rf"(?:{'|'.join(f'(?P<{sort}>{pattern})' for sort, pattern in _INTRODUCTIONS.items())})"
-    rf"(?={_NAME_START})\**(?P<titles>(?:{signs.TITLE})*)"
+    rf"(?={_NAME_START})\**(?P<more_titles>(?:{signs.TITLE}){{0,3}})"
 )
 _ENDS_PHRASE = re.compile(r"\**(?:[,!:;\"')]|\.(?!\w)| ?[-\u2014]|[ \r]*(?:\n|$))")
 _ENDS_GREETING = re.compile(r"\**,")
@@ -53,9 +54,9 @@ def find(subject: Subject, found: list[Span]) -> list[Span]:
     windows = _paragraphs(text, values)
     for start, end in places:
         introduction = local(_INTRODUCTION).match(letters, start)
-        if introduction:
-            names.append(_introduced(candidates, introduction))
-        if not introduction or introduction["role"]:
+        names.append(name := _introduced(candidates, introduction) if introduction else [])
+        # A person who is greeted or met is a sign of others. One with a title may be in an encyclopedia.
+        if not introduction or introduction["role"] or (name and not introduction["title"]):
             windows.append(_around(text, start, end, _SIGN_REACH, _SENTENCE_BREAK))
     for start, end in merged(sorted(windows), 0):
         for run in candidates.between(start, end):
@@ -73,9 +74,10 @@ def _introduced(candidates: Candidates, introduction: re.Match[bytes]) -> list[P
     if not (name := name_from(candidates.at(introduction.end()))):
         return []
     first = next(part for part in name if not part.is_initial)
+    is_named = any(introduction.group("title", "more_titles", "naming"))
     if first.text.isupper() and len(name) == 1:
-        is_name = bool(introduction["naming"]) and first.word.is_given and not first.word.is_common
-    elif introduction["naming"] or introduction["titles"]:
+        is_name = is_named and first.word.is_given and not first.word.is_common
+    elif is_named:
         is_name = is_given_anywhere(first.text) or first.word.is_surname or not first.word.is_common
     elif greeting := introduction["greeting"]:
         is_name = _is_greeted(candidates.text, greeting, name)

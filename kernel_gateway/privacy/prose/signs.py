@@ -37,7 +37,8 @@ SPEAKER = (
 # What follows is a name if a list has it.
 POINTER = (
     r"(?i:this is|it's|sono|(?:spoke|speak|talk|talked|meeting|met|call|lunch|interview) (?:with|to)"
-    r"|ask|tell|remind|call|ping|contact|e-?mail|invite|meet|(?:assigned|registered|forwarded) to"
+    r"|ask|tell|remind|call|ping|contact|e-?mail|invite|meet"
+    r"|(?:assigned|registered|forwarded|delivered|shipped) to"
     r"|(?:approved|prepared|paid) by|on behalf of|(?:name|from|to|cc|user|contact|attendees?):\**)"
 )
 _ROLES = any_of(

@@ -6,6 +6,7 @@ The patterns are matched on text without accents, in which ß is one s and `?` i
 import re
 
 from kernel_gateway.privacy.patterns import any_of, local, scan, unaccented
+from kernel_gateway.privacy.prose.lexicon import look_up
 from kernel_gateway.privacy.spans import Span, Subject
 from kernel_gateway.privacy.words import PLAIN
 
@@ -59,6 +60,7 @@ _UNIT = (
     rf"(?:{any_of('apt apartment suite ste unit flat floor room building bldg piso apto', capitals=True)}\.? ?#?|#)"
     r"(?:[A-Z]?\d{1,5}[A-Z]?|[A-Z])\b"
 )
+_STOREY = r"\d\d?o(?: ?(?:\da|[A-Z]))?\b"  # as in 3º 2ª
 _TOWN = rf"(?:St\.? )?{_WORD}(?: (?:(?:{_PARTICLES}|upon|on|sur) )?{_WORD}){{0,2}}"
 _CODE_AFTER_TOWN = r"(?:\d{5}(?:-\d{4})?|[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d)\b"
 _CODE_BEFORE_TOWN = r"(?:(?:[A-Z]{1,2}-)?\d{4,5}(?:-\d{3}| ?[A-Z]{2})?|\d{3} \d\d|\d\d-\d{3})"
@@ -104,15 +106,18 @@ _ADDRESS_WORDS = (
     r"|wohnt?e?(?: in)?|habite(?: au)?|abito in|vivo en)[:*]* "
 )
 _ANY = rf"\b(?:{_SURE}|{_LIKELY}|(?:{_POSSIBLE})(?:{_PLACE}|,? {_UNIT})|{_ADDRESS_WORDS}(?:{_POSSIBLE}))"
-_PREPOSITION = r"\b(?:at|to|on|in|from|for|is|of|au|en|a|(?i:location|address|where):\**) $"
+_AT = r"\b(?:at|au|(?i:location|where):\**) $"
+_PREPOSITION = r"\b(?:to|on|in|from|for|is|of|en|a) $"
+_YEAR = r"\b(?:19|20)\d\d\b(?! ?[A-Z]{2}\b)"
 _TAIL = (
-    rf"(?: {_COMPASS}(?! [A-Z][a-z]))?(?P<unit>\.?(?:,? |{_BREAK}){_UNIT}){{0,2}}"
-    rf"(?:\.?(?P<place>{_PLACE}| {_TOWN},? [A-Z]{{2}} {_CODE_AFTER_TOWN})(?![\w:]|[.,]\d)"
+    rf"(?: {_COMPASS}(?! [A-Z][a-z]))?(?P<unit>\.?(?:,? |{_BREAK})(?:{_UNIT}|{_STOREY})){{0,2}}"
+    rf"(?:\.?(?P<place>{_PLACE}| {_TOWN},? [A-Z]{{2}} {_CODE_AFTER_TOWN}| \d{{5}} {_TOWN})(?![\w:]|[.,]\d)"
     rf"""|(?P<town>, {_TOWN}(?:, [A-Z]{{2}})?)(?=[,;)"'\r\n]|\.(?!\w)|$))?"""
 )
 _UNIT_BEFORE = rf"\b{_UNIT},? $"
 _LICENCE = r"(?i)software\W+foundation|creative\W+commons|public\W+licen[cs]e|(?:copyright|\(c\))[-\d ,]*$"
-_NUMBER_GOES_BACK = re.compile(r"(?:\d:|[$€£%])$")
+_NO_HOUSE = re.compile(r"(?:\d:|[$€£%]|\b(?:[Tt]he|[Tt]op) )$")  # before a time, an amount, a year or a count
+_ALSO_ENGLISH = (b"Via ", b"Plaza ")
 _CONTINUATIONS = (",", ".", " ", "\r", "\n")
 _WORD_START = re.compile(r"[\w#]")
 _REACH, _LICENCE_REACH = 40, 160
@@ -143,11 +148,10 @@ def _address(subject: Subject, letters: bytes, start: int, end: int) -> Span | N
     street = local(f"(?P<sure>{_SURE})|(?P<likely>{_LIKELY})|{_POSSIBLE}").match(letters, start, end)
     if not street or not (tail := local(_TAIL).match(letters, street.end())):
         return None
-    if not subject.stands_alone(start, street.end()) or _is_not_a_house(subject.text, start, street[0].decode()):
-        return None
     before = letters[max(0, start - _REACH) : start]
-    is_placed = introduction or tail["unit"] or tail["place"]
-    if not (street["sure"] or is_placed or (street["likely"] and (tail["town"] or local(_PREPOSITION).search(before)))):
+    if not subject.stands_alone(start, street.end()) or _NO_HOUSE.search(subject.text, max(0, start - 8), start):
+        return None
+    if not (introduction or _is_street(before, street, tail)):
         return None
     if local(_LICENCE).search(letters, max(0, start - _LICENCE_REACH), start):
         return None
@@ -155,7 +159,16 @@ def _address(subject: Subject, letters: bytes, start: int, end: int) -> Span | N
     return Span(start - len(unit[0]) if unit else start, tail.end(), "ADDRESS")
 
 
-def _is_not_a_house(text: str, start: int, street: str) -> bool:
-    """The number ends a time or an amount, or the words are those of a message such as `3 Invalid Input Path`."""
-    words = [word for word in street.lower().split()[1:-1] if word != "main"]
-    return bool(_NUMBER_GOES_BACK.search(text, max(0, start - 2), start) or (words and PLAIN.issuperset(words)))
+def _is_street(before: bytes, street: re.Match[bytes], tail: re.Match[bytes]) -> bool:
+    """`4 Wheel Drive` and `Via Slack 2` have a street's shape, so everyday words need more evidence than others."""
+    if tail["unit"] or (tail["place"] and not local(_YEAR).search(tail["place"])):
+        return True
+    if not (street["sure"] or street["likely"]):
+        return False
+    words = [word for word in street[0].decode().split() if word.isalpha()]
+    is_everyday = all(look_up(word).is_common for word in words)
+    if street["sure"]:
+        return not (is_everyday and street[0].startswith(_ALSO_ENGLISH))
+    if words[:-1] and PLAIN.issuperset(map(str.lower, words[:-1])):  # a message, such as `at 3 Invalid Input Path`
+        return False
+    return bool(tail["town"] or local(_AT).search(before) or (local(_PREPOSITION).search(before) and not is_everyday))
