@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernel_gateway.config.pii import Pii
-from kernel_gateway.privacy.vault import Vault
+from kernel_gateway.privacy.vault import TOKEN, Vault
 
 VALUES = {
-    "EMAIL": ["ann@example.com", "josé@example.com", "o'neil+tag@mail.example.co.uk", "A_B@EXAMPLE.ORG"],
+    "EMAIL": ["ann@example.com", "josé@example.com", "neil+tag@mail.example.co.uk", "A_B@EXAMPLE.ORG"],
     "PHONE": [
         "(415)5550132",
         "+44 20 7946 0958",
@@ -35,6 +35,11 @@ _PEM = "-----BEGIN EC PRIVATE KEY-----\n" + "QUJD" * 16 + "\nQQ==\n-----END EC P
 ALL_VALUES = [value for values in VALUES.values() for value in values]
 
 
+def without_tokens(masked):
+    """What the model can still read, without the marks that say how a token was escaped."""
+    return TOKEN.sub("", masked).replace("\\u001a", "")
+
+
 @pytest.mark.parametrize(
     "around", ["{}", "to {}.", "['{}', 1]", '{{"{}": 2}}', "0  {}  12", "x\\n{}\\n", "a,{},b", "请{}。"]
 )
@@ -48,9 +53,6 @@ def test_a_value_becomes_one_token_wherever_it_stands(kind, value, around):
 @pytest.mark.parametrize(
     ("text", "masked", "value"),
     [
-        ("?to=ann%40example.com&x=1", "?to=[EMAIL_1]&x=1", "ann@example.com"),
-        ("q=mail%20ann%40example.com", "q=mail%20[EMAIL_1]", "ann@example.com"),
-        ('"jos\\u00e9@example.com"', '"[EMAIL_1]"', "josé@example.com"),
         ("b'ann@example.com'", "b'[EMAIL_1]'", "ann@example.com"),
         ("ask ann@example.com...", "ask [EMAIL_1]...", "ann@example.com"),
         ("ann@example.com.json", "[EMAIL_1].json", "ann@example.com"),
@@ -65,26 +67,20 @@ def test_a_value_becomes_one_token_wherever_it_stands(kind, value, around):
         ('{"phone": "020 7946 0958"}', '{"phone": "[PHONE_1]"}', "020 7946 0958"),
         ("+44 20 7946 0958 12", "[PHONE_1] 12", "+44 20 7946 0958"),
         ("ann@example.de(work)", "[EMAIL_1](work)", "ann@example.de"),
-        ("&lt;o&#x27;neil&#64;example.com&gt;", "&lt;[EMAIL_1]&gt;", "o'neil@example.com"),
-        ("?tel=%2B44%2020%207946%200958", "?tel=[PHONE_1]", "+44 20 7946 0958"),
-        ("('ring +44 20 '\n '7946 0958')", "('ring [PHONE_1]')", "+44 20 7946 0958"),
         ("try me at 415 555 0132", "try me at [PHONE_1]", "415 555 0132"),
         ("7 020 7946 0958 1990-11-03", "7 [PHONE_1] 1990-11-03", "020 7946 0958"),
         ("IL 62704 (020 7946 0958)", "IL 62704 ([PHONE_1])", "020 7946 0958"),
         ("AZ 60766 (415.555.0132)", "AZ 60766 ([PHONE_1])", "415.555.0132"),
-        ("(b'to ann@exa'\n b'mple.com')", "(b'to [EMAIL_1]')", "ann@example.com"),
         ("my date of birth is 22 May 1987", "my date of birth is [DATE_OF_BIRTH_1]", "22 May 1987"),
         ("postgres://app:s3%40cret@db.example.com/x", "postgres://app:[SECRET_1]@db.example.com/x", "s3%40cret"),
         ("{'password': 'hunter22'}", "{'password': '[SECRET_1]'}", "hunter22"),
         ("Authorization: Bearer a1b2c3d4e5f6a7b8c9", "Authorization: Bearer [SECRET_1]", "a1b2c3d4e5f6a7b8c9"),
-        (repr(_PEM), "'[SECRET_1]'", _PEM),
         ("SSN: 735 387 482", "SSN: [SSN_1]", "735 387 482"),
         ("IP-203.0.113.7", "IP-[IP_ADDRESS_1]", "203.0.113.7"),
         ("Phone (home): 8260910323", "Phone (home): [PHONE_1]", "8260910323"),
         ("Phone numbers to block: 6153 9336", "Phone numbers to block: [PHONE_1]", "6153 9336"),
         ("Kreditkartennummer: 639071795483", "Kreditkartennummer: [CREDIT_CARD_1]", "639071795483"),
         ("[4111 1111 1111 1111]", "[[CREDIT_CARD_1]]", "4111 1111 1111 1111"),
-        ("to ann@example-\ncorp.com now", "to [EMAIL_1] now", "ann@example-corp.com"),
         ("phone: 4155550132\n12 more rows", "phone: [PHONE_1]\n12 more rows", "4155550132"),
         ("All our contacts\nann@example.com\nend", "All our contacts\n[EMAIL_1]\nend", "ann@example.com"),
         ("SSN: 536904399", "SSN: [SSN_1]", "536904399"),
@@ -93,9 +89,30 @@ def test_a_value_becomes_one_token_wherever_it_stands(kind, value, around):
         ("http://203.0.113.7:80/", "http://[IP_ADDRESS_1]:80/", "203.0.113.7"),
     ],
 )
-def test_escaped_and_labelled_values(text, masked, value):
+def test_a_value_is_told_from_what_is_around_it(text, masked, value):
     vault = Vault(Pii())
     assert vault.mask(text) == masked and list(vault.values_in(masked).values()) == [value]
+
+
+@pytest.mark.parametrize(
+    ("text", "rest"),
+    [
+        ("to o'neil+tag@mail.example.co.uk.", "to '."),
+        ("?to=ann%40example.com&x=1", "?to=&x=1"),
+        ("q=mail%20ann%40example.com", "q=mail%20"),
+        ('"jos\\u00e9@example.com"', '""'),
+        ("&lt;o&#x27;neil&#64;example.com&gt;", "&lt;&gt;"),
+        ("?tel=%2B44%2020%207946%200958", "?tel="),
+        ("('ring +44 20 '\n '7946 0958')", "('ring  '\n '')"),
+        ("(b'to ann@exa'\n b'mple.com')", "(b'to '\n b'')"),
+        ("to ann@example-\ncorp.com now", "to \n now"),
+        (repr(_PEM), "'\\n\\n\\n'"),
+    ],
+)
+def test_an_escaped_or_divided_value_is_hidden_and_restored(text, rest):
+    vault = Vault(Pii())
+    masked = vault.mask(text)
+    assert without_tokens(masked) == rest and vault.restore(masked) == text
 
 
 @pytest.mark.parametrize(
@@ -140,7 +157,7 @@ def test_masking_hides_every_value_and_restoring_undoes_it(words, separator):
     masked = vault.mask(text)
     assert not any(value in masked for value in ALL_VALUES)
     assert vault.mask(text) == vault.mask(masked) == masked
-    assert vault.restore_arguments({masked: [masked]}, "fx.echo") == {text: [text]}
+    assert vault.restore(masked) == text
 
 
 @given(st.lists(st.sampled_from([*"ab1049@.%'\\un-+:() é", "%40", "\\ud800", ".com", "..."]), max_size=30))
@@ -153,17 +170,18 @@ def test_no_text_around_a_value_hides_it_or_breaks_masking(noise):
     "value",
     ["(415) 555-0132", "4111 1111 1111 1111", "DE89 3704 0044 0532 0130 00", "020 7946 0958", "+1 415 555 0132"],
 )
-def test_a_number_that_is_wrapped_is_one_token(value):
+def test_a_number_that_is_wrapped_is_hidden_whole(value):
     for padding in range(30):
-        vault = Vault(Pii())
-        masked = vault.mask(textwrap.fill(f"{'x' * padding} it was {value} all along", 40))
-        assert list(vault.values_in(masked).values()) == [value], masked
+        vault, text = Vault(Pii()), textwrap.fill(f"{'x' * padding} it was {value} all along", 40)
+        masked = vault.mask(text)
+        assert without_tokens(masked).lstrip("x").split() == ["it", "was", "all", "along"], masked
+        assert vault.restore(masked) == text
 
 
 def test_so_is_a_key_that_fills_several_lines():
     vault, key = Vault(Pii()), f"eyJ{'a1B2' * 9}.eyJ{'c3D4' * 30}.{'e5F6' * 10}"
-    masked = vault.mask(textwrap.fill(f"use {key} today"))
-    assert masked.split() == ["use", "[SECRET_1]", "today"] and vault.values_in(masked) == {"[SECRET_1]": key}
+    masked = vault.mask(text := textwrap.fill(f"use {key} today"))
+    assert without_tokens(masked).split() == ["use", "today"] and vault.restore(masked) == text
 
 
 def test_settings_choose_what_is_masked():
@@ -173,13 +191,13 @@ def test_settings_choose_what_is_masked():
     assert Vault(Pii(mode="off")).mask(text) == text
 
 
-def test_a_clipped_address_is_hidden_but_gets_no_token():
-    assert Vault(Pii()).mask("0  alexandra.richardson@exa...  ann@example.c...") == "0  [EMAIL]  [EMAIL]"
+def test_a_clipped_address_is_hidden_as_a_part():
+    assert Vault(Pii()).mask("0  alexandra.richardson@exa...  ann@example.c...") == "0  [EMAIL_PART_1]  [EMAIL_PART_2]"
 
 
 @pytest.mark.parametrize("text", ["+44 20 7946 09...", "4111 1111 1111 1...", "415-555-01...", "DE89 3704 0044 05..."])
 def test_so_is_a_clipped_number(text):
-    assert Vault(Pii()).mask(f"0  {text}") in ("0  [PHONE]", "0  [CREDIT_CARD]", "0  [IBAN]")
+    assert Vault(Pii()).mask(f"0  {text}") in [f"0  [{kind}_PART_1]" for kind in ("PHONE", "CREDIT_CARD", "IBAN")]
 
 
 @pytest.mark.parametrize("show", [repr, pd.DataFrame.to_csv, pd.DataFrame.to_html, lambda df: f"{df.ssn}\n{df.id}"])

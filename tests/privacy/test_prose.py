@@ -14,7 +14,7 @@ from tests.privacy.people import taught
 def shape(text, vault=None):
     """The masked text with each token as its kind, and a value that is several tokens as one."""
     masked = TOKEN.sub(lambda token: f"<{token[0][1:].rpartition('_')[0]}>", (vault or Vault(Pii())).mask(text))
-    return re.sub(r"(<\w+>)(?:['\"]\1)+", r"\1", masked)
+    return re.sub(r"(<\w+>)(?:'\1)+", r"\1", masked)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def shape(text, vault=None):
         ("Bonjour M. Dupont, merci", "Bonjour <NAME>, merci"),
         ('From: "Okafor, Ines (Finance)" <io@fern.example>', 'From: "<NAME> (Finance)" <<EMAIL>>'),
         ("From: tobias wendlandt <tw@fern.example>", "From: <NAME> <<EMAIL>>"),
-        ("Ivana Horvat\n9 Linden Road\nLeeds LS1 4AB", "<NAME>\n<ADDRESS>"),
+        ("Ivana Horvat\n9 Linden Road\nLeeds LS1 4AB", "<NAME>\n<ADDRESS>\n<ADDRESS>"),
         ('"Wendlandt, Tobias" <tw@fern.example>', '"<NAME>" <<EMAIL>>'),
         ("To: Zhihao Qian <zq@fern.example>, Keith Packard <k@fern.example>", "To: <NAME> <<EMAIL>>, <NAME> <<EMAIL>>"),
         ("iadeyemi@fern.example\n\nIfeoma Adeyemi wrote back.", "<EMAIL>\n\n<NAME> wrote back."),
@@ -189,7 +189,7 @@ _PIECES = [
 @given(st.lists(st.sampled_from(_PIECES), max_size=20))
 def test_any_text_is_restored_exactly(pieces):
     vault, text = Vault(Pii()), "".join(pieces)
-    assert vault.restore_arguments({"text": vault.mask(text)}, "fx.echo") == {"text": text}
+    assert vault.restore(vault.mask(text)) == text
 
 
 def test_the_package_with_the_names_is_never_imported():

@@ -9,7 +9,7 @@ from kernel_gateway.privacy.patterns import local, scan, unaccented
 from kernel_gateway.privacy.prose import correspondents, signs
 from kernel_gateway.privacy.prose.candidates import Candidates, Part, is_listed, is_unusual, merged, name_from
 from kernel_gateway.privacy.prose.lexicon import is_given_anywhere
-from kernel_gateway.privacy.spans import Span, Subject
+from kernel_gateway.privacy.spans import Span, Subject, compiled
 from kernel_gateway.privacy.words import ALSO_NAMES
 
 _PERSONAL_KINDS = frozenset(
@@ -32,6 +32,7 @@ _INTRODUCTION = (
     rf"(?:{'|'.join(f'(?P<{sort}>{pattern})' for sort, pattern in _INTRODUCTIONS.items())})"
     rf"(?={_NAME_START})\**(?P<more_titles>(?:{signs.TITLE}){{0,3}})"
 )
+_MAYBE_NAME = r"[A-Z?][a-z?]|[A-Z]{3}[^A-Z-]|[a-z][\"']? <\x00"
 _ENDS_PHRASE = re.compile(r"\**(?:[,!:;\"')]|\.(?!\w)| ?[-\u2014]|[ \r]*(?:\n|$))")
 _ENDS_GREETING = re.compile(r"\**,")
 _ENDS_LINE = re.compile(r"\**[ \r]*(?:\n|$)")
@@ -46,6 +47,8 @@ _SENTENCE_BREAK = re.compile(r"\n|(?<=[a-z]{3})[.!?] ")
 
 def find(subject: Subject, found: list[Span]) -> list[Span]:
     text, letters = subject.text, unaccented(subject)
+    if found and not _has_other_names(letters, found):
+        return []
     places, values = list(scan(_ANY, letters)), [span for span in found if span.kind in _PERSONAL_KINDS]
     if not (places or values):
         return []
@@ -67,6 +70,14 @@ def find(subject: Subject, found: list[Span]) -> list[Span]:
         if candidates.is_new(start, end)
         and not local(signs.CREDIT).search(letters, max(0, start - _CREDIT_REACH), start)
     ]
+
+
+def _has_other_names(letters: bytes, found: list[Span]) -> bool:
+    """A quick way out for records whose every name is known, and for lists of addresses or numbers."""
+    rest = bytearray(letters)
+    for start, end, _, _ in found:
+        rest[start:end] = bytes(end - start)
+    return compiled(_MAYBE_NAME).search(bytes(rest)) is not None
 
 
 def _introduced(candidates: Candidates, introduction: re.Match[bytes]) -> list[Part]:

@@ -26,8 +26,8 @@ GREETING = (
 )
 FAREWELL = (
     r"(?i:regards|wishes|sincerely(?: yours)?|faithfully|yours(?: truly)?|cheers|best|warmly|thanks(?: again)?"
-    r"|thank you|love|gruss?e?n?|gruesse|cordialement|amicalement|merci|danke|saludos?|atentamente|gracias|saluti|grazie"
-    r"|groet(?:en)?|cumprimentos|atenciosamente|obrigad[oa]|abracos?|halsningar|hilsen)"
+    r"|thank you|love|gruss?e?n?|gruesse|cordialement|amicalement|merci|danke|saludos?|atentamente|gracias"
+    r"|saluti|grazie|groet(?:en)?|cumprimentos|atenciosamente|obrigad[oa]|abracos?|halsningar|hilsen)"
 )
 # What follows is a name if a list has it, or if it is several unusual words.
 SPEAKER = (
