@@ -57,7 +57,7 @@ def find(subject: Subject) -> Iterator[Span]:
             if is_call or not _DOMAIN_NAME.fullmatch(domain):
                 continue
         done = at + 1 + len(domain)
-        if not _is_identifier(text, start, local, domain) and not _is_part_of_source(text, start, done):
+        if not _is_identifier(text, start, local, domain) and not is_part_of_source(text, start, done):
             yield Span(start, done, "EMAIL")
 
 
@@ -70,7 +70,7 @@ def _is_identifier(text: str, start: int, local: str, domain: str) -> bool:
     return opening in "<:" and bool(_MESSAGE_LABEL.search(text, max(0, start - _LINE_REACH), start))
 
 
-def _is_part_of_source(text: str, start: int, end: int) -> bool:
+def is_part_of_source(text: str, start: int, end: int) -> bool:
     """An author publishes the address in a copyright notice, and `user@example.com` in a comment is nobody's."""
     line = text.rfind("\n", max(0, start - _LINE_REACH), start) + 1
     if start - line > _LINE_REACH:
