@@ -37,7 +37,7 @@ _FIRST_GROUP = r"(?:[A-Z]{1,4}[ -]?|[A-Z]{5,6})?\d[A-Z\d]*"
 _VALUE = rf"{_FIRST_GROUP}(?:[./-][A-Z\d]+| \d[A-Z\d]+| [A-Z]\b){{0,7}}"
 # The fewest digits, and the most letters and digits.
 _SIZES = {"PASSPORT": (4, 12), "NATIONAL_ID": (6, 20), "BANK_ACCOUNT": (6, 26), "CARD_CODE": (3, 8)}
-_MIN_CHARS, _MIN_PIN_DIGITS = 6, 4
+_MIN_CHARS, _MIN_TEXT_CHARS, _MIN_PIN_DIGITS = 6, 7, 4
 _DATE_OR_AMOUNT = r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}|\d+\.\d\d?"
 
 # From the module of python-stdnum that checks a number, to its shape.
@@ -65,7 +65,7 @@ _LABELLED = f"_?(?:{'|'.join(f'(?P<{kind}>{_labelled(label)})' for kind, label i
 
 
 def find(subject: Subject) -> Iterator[Span]:
-    if subject.digit_count < _SIZES["CARD_CODE"][0]:
+    if subject.digit_count < _SIZES["CARD_CODE"][0] or len(subject.text) < _MIN_TEXT_CHARS:
         return
     letters = unaccented(subject)
     for start, end in scan(_ANY, letters):

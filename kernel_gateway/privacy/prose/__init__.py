@@ -3,13 +3,12 @@
 from kernel_gateway.privacy.prose import people, streets
 from kernel_gateway.privacy.spans import Span, Subject
 
-_MIN_CHARS = 5
-
 
 def find(subject: Subject, found: list[Span]) -> list[Span]:
     """Finds names and addresses. `found` is what the other detectors found, which is a sign of a person nearby."""
-    text = subject.text
-    if len(text) < _MIN_CHARS or not (subject.digit_count or found or not text[1:].islower()):
+    # A capital that only starts the text, as in `Tools called: a.b.`, is a name's only beside a number: `Ann, age 7`.
+    text = subject.text if subject.digit_count else subject.text[1:]
+    if not found and text == text.lower():
         return []
     addresses = streets.find(subject, found)
     return addresses + people.find(subject, found + addresses)
