@@ -14,6 +14,7 @@ _FILE_ENDING = re.compile(r"\.(?:png|jpe?g|gif|webp|svg|ico|css|js|ts|json|txt|c
 _WELL_KNOWN = (".com", ".org", ".net", ".edu", ".gov")
 _COUNTRY = re.compile(r"[^.]{3}\.(?:\w{2,3}\.)?(?!to)[a-z]{2}$")
 _DOMAIN_NAME = re.compile(r"(?!\d+\.\d+\.|(?:self|np)\.).*\.[^\W\d]{2}[^.]*")  # not a version, nor X@self.weights
+_STRING_PREFIXES = ("b'", "f'", "r'", "u'", "rb'")
 _ALGORITHM_DOMAINS = ("openssh.com", "libssh.org")  # as in aes128-gcm@openssh.com
 _NO_MAILBOX = ("noreply", "no-reply", "donotreply", "do-not-reply")
 _MESSAGE_LABEL = re.compile(
@@ -42,8 +43,9 @@ def find(subject: Subject) -> Iterator[Span]:
         if not (reversed_local := _REVERSED_LOCAL.match(text[max(done, at - _MAX_LOCAL_CHARS) : at][::-1])):
             continue
         local, domain = reversed_local[0][::-1], match[1]
-        # A quote at the end as well tells the prefix of b'ann@example.com' from the name in o'neil@example.com.
-        if "'" in local and text.startswith("'", end) and not text.endswith("'", 0, at - len(local)):
+        # A quote at the end as well tells what precedes a string from the name in o'neil@example.com.
+        is_quoted = "'" in local and text.startswith("'", end) and not text.endswith("'", 0, at - len(local))
+        if is_quoted or local.startswith(_STRING_PREFIXES):
             local = local.partition("'")[2]
         start = at - len(local)
         if local == "git" or not local:

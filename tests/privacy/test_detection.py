@@ -54,6 +54,7 @@ def test_a_value_becomes_one_token_wherever_it_stands(kind, value, around):
     ("text", "masked", "value"),
     [
         ("b'ann@example.com'", "b'[EMAIL_1]'", "ann@example.com"),
+        ("b'ann@example.com wrote'", "b'[EMAIL_1] wrote'", "ann@example.com"),
         ("ask ann@example.com...", "ask [EMAIL_1]...", "ann@example.com"),
         ("ann@example.com.json", "[EMAIL_1].json", "ann@example.com"),
         ("CORP\\\\tom@example.com", "CORP\\\\[EMAIL_1]", "tom@example.com"),
