@@ -14,16 +14,21 @@ _FILE_ENDING = re.compile(r"\.(?:png|jpe?g|gif|webp|svg|ico|css|js|ts|json|txt|c
 _WELL_KNOWN = (".com", ".org", ".net", ".edu", ".gov")
 _COUNTRY = re.compile(r"[^.]{3}\.(?:\w{2,3}\.)?(?!to)[a-z]{2}$")
 _DOMAIN_NAME = re.compile(r"(?!\d+\.\d+\.|(?:self|np)\.).*\.[^\W\d]{2}[^.]*")  # not a version, nor X@self.weights
+_STRING_PREFIXES = ("b'", "f'", "r'", "u'", "rb'")
 _ALGORITHM_DOMAINS = ("openssh.com", "libssh.org")  # as in aes128-gcm@openssh.com
+_NO_MAILBOX = ("noreply", "no-reply", "donotreply", "do-not-reply")
 _MESSAGE_LABEL = re.compile(
-    r"""(?:(?:message|msg|content)[ _-]?id|in[ _-]?reply[ _-]?to|references|ical_?uid)["']?[:=](?:[\s"'\[]|<\S+>)*<?\Z"""
+    r"(?:(?:message|msg|content)[ _-]?id|in[ _-]?reply[ _-]?to|references|ical_?uid)"
+    r"""["']?[:=](?:[\s"'\[]|<\S+>)*<?\Z"""
     r"|\b(?:cid:|(?-i:UID:))\Z",
     re.IGNORECASE,
 )
-_GENERATED = re.compile(r"(?=.{20})(?:\D*\d){12}").match
+_GENERATED = re.compile(r"(?=.{18})(?:\D*\d){12}").match
 _COMMENT = r"[ \t]*(?:#|//|/\*|>>>|\.\.\.)|[ \t]+\*"
 _CREDIT = re.compile(
-    rf"(?:(?:{_COMMENT})\W*(?:authors?|maintainers?)\b|\W*(?:copyright\b|\(c\) \d|©)|__(?:author|maintainer|email))", re.I
+    rf"(?:{_COMMENT}).*\b(?:authors?\b|maintainers?\b|(?:contributed|written|modified|patch)\b.* by\b)"
+    r"|\W*(?:copyright\b|\(c\) \d|©)|__(?:author|maintainer|email)",
+    re.IGNORECASE,
 )
 _IS_COMMENT = re.compile(_COMMENT).match
 _STAND_INS = r"(?:e?mail|user(?:name)?|example|foo|bar|name|me|you|your\w*|someone|test|new|domain|host)"
@@ -38,8 +43,9 @@ def find(subject: Subject) -> Iterator[Span]:
         if not (reversed_local := _REVERSED_LOCAL.match(text[max(done, at - _MAX_LOCAL_CHARS) : at][::-1])):
             continue
         local, domain = reversed_local[0][::-1], match[1]
-        # A quote at the end as well tells the prefix of b'ann@example.com' from the name in o'neil@example.com.
-        if "'" in local and text.startswith("'", end) and not text.endswith("'", 0, at - len(local)):
+        # A quote at the end as well tells what precedes a string from the name in o'neil@example.com.
+        is_quoted = "'" in local and text.startswith("'", end) and not text.endswith("'", 0, at - len(local))
+        if is_quoted or local.startswith(_STRING_PREFIXES):
             local = local.partition("'")[2]
         start = at - len(local)
         if local == "git" or not local:
@@ -53,20 +59,20 @@ def find(subject: Subject) -> Iterator[Span]:
             if is_call or not _DOMAIN_NAME.fullmatch(domain):
                 continue
         done = at + 1 + len(domain)
-        if not _is_identifier(text, start, local, domain) and not _is_part_of_source(text, start, done):
+        if not _is_identifier(text, start, local, domain) and not is_part_of_source(text, start, done):
             yield Span(start, done, "EMAIL")
 
 
 def _is_identifier(text: str, start: int, local: str, domain: str) -> bool:
-    """A message's id and an SSH algorithm have an address's shape."""
-    if domain in _ALGORITHM_DOMAINS:
+    """A message's id, an SSH algorithm and a sender that takes no replies only have an address's shape."""
+    if domain in _ALGORITHM_DOMAINS or local in _NO_MAILBOX:
         return True
     if (opening := text[start - 1 : start]) == "<" and (_GENERATED(local) or domain == "mail.gmail.com"):
         return True
     return opening in "<:" and bool(_MESSAGE_LABEL.search(text, max(0, start - _LINE_REACH), start))
 
 
-def _is_part_of_source(text: str, start: int, end: int) -> bool:
+def is_part_of_source(text: str, start: int, end: int) -> bool:
     """An author publishes the address in a copyright notice, and `user@example.com` in a comment is nobody's."""
     line = text.rfind("\n", max(0, start - _LINE_REACH), start) + 1
     if start - line > _LINE_REACH:

@@ -1,4 +1,4 @@
-"""Passport, national and bank account numbers and card codes: by their labels, or by a distinctive shape and checksum."""
+"""Passport, national and bank account numbers and card codes: by their labels, or by their shape and checksum."""
 
 from collections.abc import Iterator
 from importlib import import_module
@@ -13,7 +13,7 @@ _LABELS = {
     "PASSPORT": r"passport|passeport|pasaporte|passaport[eo]|paspoort|paszportu?|reisepass|pass (?:nummer|nr)",
     "NATIONAL_ID": (
         r"national (?:id|identity|identification|insurance)(?: card)?|(?:id|identity) (?:card|document)"
-        rf"|(?:tax|taxpayer|personal identification|tax identification|taxpayer identification|nhs|ni|identity) {_NUMBER}"
+        rf"|(?:tax(?:payer)?(?: identification)?|personal identification|nhs|ni) {_NUMBER}|identity number"
         r"|driv(?:er'?s?|ing) licen[cs]e|(?-i:ITIN|NINO|TIN|DNI|NIE|NIF|NIR|CPF|BSN|AHV|CURP|CPR)|dni|cpf|pesel|aadhaar"
         r"|(?:personal)?ausweis|steuer (?:id|nummer|identifikationsnummer)|sozialversicherungsnummer|fuhrerschein"
         r"|carte (?:nationale )?d'identite|securite sociale|numero fiscal|permis de conduire|seguridad social"
@@ -26,8 +26,8 @@ _LABELS = {
         rf"|{_NUMBER_OF}(?:compte|cuenta|cont[ao])|compte bancaire|cuenta bancaria|cont[ao] (?:corrente|bancari[ao])"
     ),
     "CARD_CODE": (
-        r"cv[vc]2?|(?:security|card|card verification) (?:code|value)|(?:karten)?prufnummer|sicherheitscode|cryptogramme"
-        r"|codigo de segur(?:idad|anca)|codice di sicurezza|beveiligingscode|pin(?: code)?|geheimzahl"
+        r"cv[vc]2?|(?:security|card|card verification) (?:code|value)|(?:karten)?prufnummer|sicherheitscode"
+        r"|cryptogramme|codigo de segur(?:idad|anca)|codice di sicurezza|beveiligingscode|pin(?: code)?|geheimzahl"
     ),
 }
 _LINK = r"(?:is|was|ist|lautet|est|es|e)"
@@ -37,7 +37,7 @@ _FIRST_GROUP = r"(?:[A-Z]{1,4}[ -]?|[A-Z]{5,6})?\d[A-Z\d]*"
 _VALUE = rf"{_FIRST_GROUP}(?:[./-][A-Z\d]+| \d[A-Z\d]+| [A-Z]\b){{0,7}}"
 # The fewest digits, and the most letters and digits.
 _SIZES = {"PASSPORT": (4, 12), "NATIONAL_ID": (6, 20), "BANK_ACCOUNT": (6, 26), "CARD_CODE": (3, 8)}
-_MIN_CHARS, _MIN_PIN_DIGITS = 6, 4
+_MIN_CHARS, _MIN_TEXT_CHARS, _MIN_PIN_DIGITS = 6, 7, 4
 _DATE_OR_AMOUNT = r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}|\d+\.\d\d?"
 
 # From the module of python-stdnum that checks a number, to its shape.
@@ -65,7 +65,7 @@ _LABELLED = f"_?(?:{'|'.join(f'(?P<{kind}>{_labelled(label)})' for kind, label i
 
 
 def find(subject: Subject) -> Iterator[Span]:
-    if subject.digit_count < _SIZES["CARD_CODE"][0]:
+    if subject.digit_count < _SIZES["CARD_CODE"][0] or len(subject.text) < _MIN_TEXT_CHARS:
         return
     letters = unaccented(subject)
     for start, end in scan(_ANY, letters):

@@ -6,29 +6,34 @@ The patterns are matched on text without accents, in which ß is one s and `?` i
 import re
 
 from kernel_gateway.privacy.patterns import any_of, local, scan, unaccented
+from kernel_gateway.privacy.prose.lexicon import look_up
 from kernel_gateway.privacy.spans import Span, Subject
 from kernel_gateway.privacy.words import PLAIN
 
 _LETTERS = r"(?:\??[a-z])+"
 _WORD = rf"(?:[ODLdl]')?[A-Z?]{_LETTERS}(?:[-']?[A-Z?]{_LETTERS}|[-'][a-z]+)*"
-_PARTICLES = any_of("de del dell' della delle dei degli di du des la le les las los da do das dos e y van der den am im")
+_PARTICLES = any_of(
+    "de del dell' della delle dei degli di du des la le les las los da do das dos e y van der den am im"
+)
 _NAME = rf"(?:{_PARTICLES} ?){{0,2}}{_WORD}(?: (?:{_PARTICLES} ){{0,2}}(?:{_WORD}|[IVX]+\b)){{0,3}}"
 _HOUSE = r"\d{1,5}(?:[A-Za-z]|[-/]\d{1,4}[A-Za-z]?)?\b"
 _COMPASS = r"(?:(?:North|South)(?:east|west)?\b|East\b|West\b|[NS][EW]?\b|[EW]\b)"
 _ENGLISH_NAME = rf"(?:{_COMPASS}\.? )?(?:(?:St\.|[A-Z]\.|{_WORD}|\d{{1,3}}(?:st|nd|rd|th)) ){{1,4}}"
 
-_ENGLISH_TYPES = any_of("Street St Road Rd Avenue Ave Lane Ln Boulevard Blvd Terrace Crescent Parkway Pkwy Highway Hwy Mews")
+_ENGLISH_TYPES = any_of(
+    "Street St Road Rd Avenue Ave Lane Ln Boulevard Blvd Terrace Crescent Parkway Pkwy Highway Hwy Mews"
+)
 # These end the names of products, courts and landmarks too.
 _DOUBTFUL_ENGLISH_TYPES = any_of(
     """
     Alley Annex Arcade Bay Bend Bluff Branch Bridge Brook Burg Bypass Camp Canyon Cape Causeway Center Centre Chase Cir
     Circle Cliff Close Club Common Corner Course Court Cove Creek Crest Crossing Crossroad Ct Curve Dale Dam Divide Dr
     Drive Estate Expressway Extension Fall Ferry Field Flat Ford Forest Forge Fork Fort Freeway Garden Gate Gateway Glen
-    Green Grove Harbor Harbour Haven Height Hill Hollow Inlet Island Isle Junction Key Knoll Lake Landing Light Loaf Lock Lodge Loop
-    Mall Manor Meadow Mill Mission Motorway Mount Mountain Neck Orchard Oval Overpass Parade Park Pass Passage Path Pike Pine
-    Pl Place Plain Plaza Point Port Prairie Quay Radial Ramp Ranch Rapid Rest Ridge Rise River Route Row Run Shoal Shore Skyway
-    Spring Spur Sq Square Station Stream Summit Throughway Trace Track Trafficway Trail Tunnel Turnpike Underpass Union Vale Valley Viaduct
-    View Village Ville Vista Walk Wall Way Well Wharf Yard
+    Green Grove Harbor Harbour Haven Height Hill Hollow Inlet Island Isle Junction Key Knoll Lake Landing Light Loaf
+    Lock Lodge Loop Mall Manor Meadow Mill Mission Motorway Mount Mountain Neck Orchard Oval Overpass Parade Park Pass
+    Passage Path Pike Pine Pl Place Plain Plaza Point Port Prairie Quay Radial Ramp Ranch Rapid Rest Ridge Rise River
+    Route Row Run Shoal Shore Skyway Spring Spur Sq Square Station Stream Summit Throughway Trace Track Trafficway Trail
+    Tunnel Turnpike Underpass Union Vale Valley Viaduct View Village Ville Vista Walk Wall Way Well Wharf Yard
     """
 )
 _CAPITAL_TYPES = any_of("STREET ST ROAD RD AVENUE AVE LANE LN BLVD")
@@ -42,19 +47,20 @@ _LEADING_TYPES = any_of(
 )
 _DOUBTFUL_LEADING_TYPES = any_of("via corso plaza Am An Auf Im In Unter Zum Zur")
 _ENDINGS = any_of(
-    "strasse strase str. weg gasse platz allee damm ufer chaussee straat laan plein gracht kade singel dreef gatan vagen"
-    " vej veien vegen katu",
+    "strasse strase str. weg gasse platz allee damm ufer chaussee straat laan plein gracht kade singel dreef gatan"
+    " vagen vej veien vegen katu",
     capitals=True,
 )
 _DOUBTFUL_ENDINGS = any_of("ring markt hof berg steig pfad graben dijk gade gata gate tie", capitals=True)
 _STEM = rf"(?:(?:{_WORD}er|Alte|Neue|Grosse|Grose|Kleine|Lange) |(?:{_WORD}\.?-){{1,3}}|{_WORD})"
-_BOX = rf"(?:P\.? ?O\.? Box|Postfach|Postbus|Apartado|Boite [Pp]ostale|Casella [Pp]ostale) \d{{1,6}}\b"
+_BOX = r"(?:P\.? ?O\.? Box|Postfach|Postbus|Apartado|Boite [Pp]ostale|Casella [Pp]ostale) \d{1,6}\b"
 
 _BREAK = r"(?:, ?|,? ?\r?\n *)"
 _UNIT = (
     rf"(?:{any_of('apt apartment suite ste unit flat floor room building bldg piso apto', capitals=True)}\.? ?#?|#)"
     r"(?:[A-Z]?\d{1,5}[A-Z]?|[A-Z])\b"
 )
+_STOREY = r"\d\d?o(?: ?(?:\da|[A-Z]))?\b"  # as in 3º 2ª
 _TOWN = rf"(?:St\.? )?{_WORD}(?: (?:(?:{_PARTICLES}|upon|on|sur) )?{_WORD}){{0,2}}"
 _CODE_AFTER_TOWN = r"(?:\d{5}(?:-\d{4})?|[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d)\b"
 _CODE_BEFORE_TOWN = r"(?:(?:[A-Z]{1,2}-)?\d{4,5}(?:-\d{3}| ?[A-Z]{2})?|\d{3} \d\d|\d\d-\d{3})"
@@ -99,18 +105,20 @@ _ADDRESS_WORDS = (
     r"|(?:liv(?:e|es|ed|ing)|resid(?:e|es|ing)|located|property) at|(?:ship|shipped|deliver|delivered|moved) to"
     r"|wohnt?e?(?: in)?|habite(?: au)?|abito in|vivo en)[:*]* "
 )
-_ANY = (
-    rf"\b(?:{_SURE}|{_LIKELY}|(?:{_POSSIBLE})(?:{_PLACE}|,? {_UNIT})|{_ADDRESS_WORDS}(?:{_POSSIBLE}))"
-)
-_PREPOSITION = r"\b(?:at|to|on|in|from|for|is|of|au|en|a|(?i:location|address|where):\**) $"
+_ANY = rf"\b(?:{_SURE}|{_LIKELY}|(?:{_POSSIBLE})(?:{_PLACE}|,? {_UNIT})|{_ADDRESS_WORDS}(?:{_POSSIBLE}))"
+_AT = r"\b(?:at|au|(?i:location|where):\**) $"
+_PREPOSITION = r"\b(?:to|on|in|from|for|is|of|en|a) $"
+_YEAR = r"\b(?:19|20)\d\d\b(?! ?[A-Z]{2}\b)"
 _TAIL = (
-    rf"(?: {_COMPASS}(?! [A-Z][a-z]))?(?P<unit>\.?(?:,? |{_BREAK}){_UNIT}){{0,2}}"
-    rf"(?:\.?(?P<place>{_PLACE}| {_TOWN},? [A-Z]{{2}} {_CODE_AFTER_TOWN})(?![\w:]|[.,]\d)"
+    rf"(?: {_COMPASS}(?! [A-Z][a-z]))?(?P<unit>\.?(?:,? |{_BREAK})(?:{_UNIT}|{_STOREY})){{0,2}}"
+    rf"(?:\.?(?P<place>{_PLACE}| {_TOWN},? [A-Z]{{2}} {_CODE_AFTER_TOWN}| \d{{5}} {_TOWN})(?![\w:]|[.,]\d)"
     rf"""|(?P<town>, {_TOWN}(?:, [A-Z]{{2}})?)(?=[,;)"'\r\n]|\.(?!\w)|$))?"""
 )
 _UNIT_BEFORE = rf"\b{_UNIT},? $"
-_LICENCE = r"(?i)software\W+foundation|creative\W+commons|public\W+licen[cs]e"
-_NUMBER_GOES_BACK = re.compile(r"(?:\d:|[$€£%])$")
+_LICENCE = r"(?i)software\W+foundation|creative\W+commons|public\W+licen[cs]e|(?:copyright|\(c\))[-\d ,]*$"
+_NO_HOUSE = re.compile(r"(?:\d:|[$€£%]|\b(?:[Tt]he|[Tt]op) )$")  # before a time, an amount, a year or a count
+_ALSO_ENGLISH = (b"Via ", b"Plaza ")
+_CONTINUATIONS = (",", ".", " ", "\r", "\n")
 _WORD_START = re.compile(r"[\w#]")
 _REACH, _LICENCE_REACH = 40, 160
 
@@ -123,6 +131,8 @@ def find(subject: Subject, found: list[Span]) -> list[Span]:
     known = {span.start: span.end for span in found if span.kind == "ADDRESS"}
     ends = set(known.values())
     for start, end in scan(_ANY, letters):
+        if start in known and not subject.text.startswith(_CONTINUATIONS, known[start]):
+            continue
         if start >= done and (span := _address(subject, letters, start, end)):
             done = span.end
             if span.start not in known:
@@ -138,11 +148,10 @@ def _address(subject: Subject, letters: bytes, start: int, end: int) -> Span | N
     street = local(f"(?P<sure>{_SURE})|(?P<likely>{_LIKELY})|{_POSSIBLE}").match(letters, start, end)
     if not street or not (tail := local(_TAIL).match(letters, street.end())):
         return None
-    if not subject.stands_alone(start, street.end()) or _is_not_a_house(subject.text, start, street[0].decode()):
-        return None
     before = letters[max(0, start - _REACH) : start]
-    is_placed = introduction or tail["unit"] or tail["place"]
-    if not (street["sure"] or is_placed or (street["likely"] and (tail["town"] or local(_PREPOSITION).search(before)))):
+    if not subject.stands_alone(start, street.end()) or _NO_HOUSE.search(subject.text, max(0, start - 8), start):
+        return None
+    if not (introduction or _is_street(before, street, tail)):
         return None
     if local(_LICENCE).search(letters, max(0, start - _LICENCE_REACH), start):
         return None
@@ -150,7 +159,16 @@ def _address(subject: Subject, letters: bytes, start: int, end: int) -> Span | N
     return Span(start - len(unit[0]) if unit else start, tail.end(), "ADDRESS")
 
 
-def _is_not_a_house(text: str, start: int, street: str) -> bool:
-    """The number ends a time or an amount, or the words are those of a message such as `3 Invalid Input Path`."""
-    words = [word for word in street.lower().split()[1:-1] if word != "main"]
-    return bool(_NUMBER_GOES_BACK.search(text, max(0, start - 2), start) or (words and PLAIN.issuperset(words)))
+def _is_street(before: bytes, street: re.Match[bytes], tail: re.Match[bytes]) -> bool:
+    """`4 Wheel Drive` and `Via Slack 2` have a street's shape, so everyday words need more evidence than others."""
+    if tail["unit"] or (tail["place"] and not local(_YEAR).search(tail["place"])):
+        return True
+    if not (street["sure"] or street["likely"]):
+        return False
+    words = [word for word in street[0].decode().split() if word.isalpha()]
+    is_everyday = all(look_up(word).is_common for word in words)
+    if street["sure"]:
+        return not (is_everyday and street[0].startswith(_ALSO_ENGLISH))
+    if words[:-1] and PLAIN.issuperset(map(str.lower, words[:-1])):  # a message, such as `at 3 Invalid Input Path`
+        return False
+    return bool(tail["town"] or local(_AT).search(before) or (local(_PREPOSITION).search(before) and not is_everyday))
