@@ -58,12 +58,16 @@ class Detector:
         by_shape = _by_kind(subject, spans) if remember and spans else {}
         if records := list(self._records.in_text(subject.raw)):
             spans += self._wanted(subject, list(printed.find(subject, records)))
-        in_prose = self._wanted(subject, prose.find(subject, spans)) if self._reads_prose else []
-        spans += in_prose
         if remember and (spans or records):
-            remember(_by_role(records, by_shape, _by_kind(subject, in_prose)))
+            remember(_by_role(records, by_shape))
         shaped = len(spans)
         add_mentions(subject, self._known, spans)
+        # After the mentions, so that a value that is known keeps its token.
+        if self._reads_prose and (in_prose := self._wanted(subject, prose.find(subject, spans))):
+            spans += in_prose
+            if remember:
+                remember(_by_kind(subject, in_prose))
+                add_mentions(subject, self._known, spans)
         if not spans:
             return spans
         spans[shaped:] = self._wanted(subject, spans[shaped:])

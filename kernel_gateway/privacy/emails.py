@@ -24,13 +24,7 @@ _MESSAGE_LABEL = re.compile(
     re.IGNORECASE,
 )
 _GENERATED = re.compile(r"(?=.{18})(?:\D*\d){12}").match
-_COMMENT = r"[ \t]*(?:#|//|/\*|>>>|\.\.\.)|[ \t]+\*"
-_CREDIT = re.compile(
-    rf"(?:{_COMMENT}).*\b(?:authors?\b|maintainers?\b|(?:contributed|written|modified|patch)\b.* by\b)"
-    r"|\W*(?:copyright\b|\(c\) \d|©)|__(?:author|maintainer|email)",
-    re.IGNORECASE,
-)
-_IS_COMMENT = re.compile(_COMMENT).match
+_IS_COMMENT = re.compile(r"[ \t]*(?:#|//|/\*|>>>|\.\.\.)|[ \t]+\*").match
 _STAND_INS = r"(?:e?mail|user(?:name)?|example|foo|bar|name|me|you|your\w*|someone|test|new|domain|host)"
 _IS_STAND_IN = re.compile(rf"(?:\w+\.)?{_STAND_INS}@{_STAND_INS}\.[a-z]+").fullmatch
 _LINE_REACH = 200
@@ -59,7 +53,7 @@ def find(subject: Subject) -> Iterator[Span]:
             if is_call or not _DOMAIN_NAME.fullmatch(domain):
                 continue
         done = at + 1 + len(domain)
-        if not _is_identifier(text, start, local, domain) and not is_part_of_source(text, start, done):
+        if not _is_identifier(text, start, local, domain) and not _is_an_example(text, start, done):
             yield Span(start, done, "EMAIL")
 
 
@@ -72,9 +66,9 @@ def _is_identifier(text: str, start: int, local: str, domain: str) -> bool:
     return opening in "<:" and bool(_MESSAGE_LABEL.search(text, max(0, start - _LINE_REACH), start))
 
 
-def is_part_of_source(text: str, start: int, end: int) -> bool:
-    """An author publishes the address in a copyright notice, and `user@example.com` in a comment is nobody's."""
-    line = text.rfind("\n", max(0, start - _LINE_REACH), start) + 1
-    if start - line > _LINE_REACH:
+def _is_an_example(text: str, start: int, end: int) -> bool:
+    """Tells a stand-in such as `user@example.com` in a comment, which is nobody's."""
+    if not _IS_STAND_IN(text, start, end):
         return False
-    return bool(_CREDIT.match(text, line, start) or (_IS_COMMENT(text, line, start) and _IS_STAND_IN(text, start, end)))
+    line = text.rfind("\n", max(0, start - _LINE_REACH), start) + 1
+    return start - line <= _LINE_REACH and bool(_IS_COMMENT(text, line, start))

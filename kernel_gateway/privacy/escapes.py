@@ -17,7 +17,7 @@ CHARACTER = (
     rf"|x[c-eC-E]{_HEX}(?:\\x{_TAIL}){{1,2}}|x{_HEX}{{2}})"
 )
 _ESCAPE = re.compile(
-    rf"""{CHARACTER}|\\(?:\\n(?=[A-Z0-9+(])|[\\ntr/'"])"""  # the second is a line break in the repr of JSON
+    rf"""{CHARACTER}|\\(?:\\n(?=[A-Z0-9+(])|\\\\?['"]|[\\ntr/'"])"""  # some are escaped twice
     rf"|{_PERCENT}(?:[cdCD]{_HEX}{_PERCENT}{_TAIL}|[eE]{_HEX}(?:{_PERCENT}{_TAIL}){{2}}|0[9aAdD]|[2-7]{_HEX})"
     rf"|&(?:amp;)?(?:#\d{{2,6}}|#[xX]{_HEX}{{2,5}}|[a-zA-Z]{{2,8}});"
     r"|'\n {1,200}b'"

@@ -25,7 +25,9 @@ def find(subject: Subject, found: list[Found]) -> Iterator[Span]:
     meanings: dict[str, tuple[str, set[object]]] = {}
     for column in found:
         meaning = kind_of_role(column.role), set(column.keys)
-        for spelling in _spellings(column.values):
+        # Whole e-mail addresses are left to the detector that knows their shape.
+        values = [it for it in column.values if it.endswith(CUT)] if column.role == "EMAIL" else column.values
+        for spelling in _spellings(values):
             meanings[spelling] = (meaning[0], meaning[1] | known[1]) if (known := meanings.get(spelling)) else meaning
     text = subject.text
     for start, end in _places(subject, meanings):

@@ -211,7 +211,7 @@ def test_an_address_is_hidden_if_clipped_at_its_own_line_break():
 
 
 def test_a_town_and_a_postcode_are_masked_as_parts_of_an_address():
-    vault = taught({"address": {"line1": "1 High Street", "city": "Reading", "zip": "10000"}}, prose=False)
+    vault = taught({"address": {"line1": "1 High Street", "city": "Reading", "zip": "10000"}})
     assert vault.mask("1 High Street, Reading 10000") == "[ADDRESS_1], [ADDRESS_2] [ADDRESS_3]"
     assert vault.mask("{'zip': 10000, 'total': 10000}") == "{'zip': [ADDRESS_3], 'total': 10000}"
 

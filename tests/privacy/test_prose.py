@@ -96,7 +96,7 @@ def test_an_address_is_one_token_with_its_town(address, around):
     [
         "Marie Curie (1867-1934) was a physicist. At the age of 27 she married Pierre Curie, and her daughter Irene"
         " followed her. In 1911 Albert Einstein wrote to her.",
-        "# Copyright (C) 2019 Laura Whitfield <laura@fern.example>\n# You have a copy of the GNU General Public\n"
+        "# Copyright (C) 2019 Laura Whitfield\n# You have a copy of the GNU General Public\n"
         "# License; if not, write to the Free Software Foundation, Inc.,\n# 51 Franklin Street, Boston, MA 02110-1301.",
         "Copyright 2013, Thomas G. Lane",
         "2.1.0\n- Fix the customer export (thanks to Laura Whitfield).\n- Faster start (thanks, Peter Nowak; #12).",

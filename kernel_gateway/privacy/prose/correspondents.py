@@ -81,23 +81,29 @@ def _display_name(candidates: Candidates, email: Span) -> list[Part]:
     found = list(candidates.between(start, end))
     if not found or found[-1][-1].end != end:
         return []
-    words = found[-1]
+    words, address = found[-1], text[email.start : email.end]
     if len(found) > 1 and text[found[-2][-1].end : words[0].start] == ", " and (group < 3 or len(words) == 1):
         name = words + found[-2]
-        if _is_owner(text, email, name):
+        if _is_owner(address, name):
             return found[-2] + words
     while words and words[0].word.is_common and not words[0].word.is_given:
         words = words[1:]
-    return words if words and _is_owner(text, email, words) else []
+    return words if words and _is_owner(address, words) else []
 
 
-def _is_owner(text: str, email: Span, name: list[Part]) -> bool:
+def is_sender(name: str, address: str) -> bool:
+    """Tells whether the name that is shown with an address is a person's."""
+    words = [Part(*word.span(), word[0]) for word in _WORD.finditer(name)]
+    return bool(words) and (_is_owner(address, words) or ("," in name and _is_owner(address, words[::-1])))
+
+
+def _is_owner(address: str, name: list[Part]) -> bool:
     """Whether a display name is a person's. If no list has it, neither it nor the address may be a service's."""
     if is_organisation(name):
         return False
     if is_listed(name):
         return True
-    mailbox, _, domain = spelling(text[email.start : email.end]).partition("@")
+    mailbox, _, domain = spelling(address).partition("@")
     words = [spelling(part.text) for part in name]
     if len(name) == 1:
         return name[0].word.is_given and words[0] in mailbox

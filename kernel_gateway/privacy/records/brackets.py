@@ -79,7 +79,7 @@ def read(text: str) -> list[Any]:
         elif sort == "cut":
             groups[-1].add(key, shown + CUT)
         elif sort == "number":
-            groups[-1].add(key, shown)
+            groups[-1].add(key, int(shown) if shown.isdecimal() and shown[0] != "0" and len(shown) < 20 else shown)
         elif key is not None or shown in ("None", "null", "NULL", "nan", "True", "False", "true", "false"):
             groups[-1].add(key, None)
         key = None

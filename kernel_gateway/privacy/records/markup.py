@@ -40,8 +40,9 @@ def read_elements(text: str) -> list[Any]:
             cells = None if is_end else _start_cell(lower, tables, terms)
         elif is_end:
             if lower not in _STYLES and any(element.name == name for element in stack):
-                while _close(stack) != name:
-                    pass
+                while stack[-1].name != name:
+                    _close(stack, has_end=False)
+                _close(stack)
         elif lower not in _STYLES and len(stack) < _MAX_DEPTH:
             stack.append(_Element(name, attributes))
             if attributes.endswith("/") or (lower in _EMPTY and "=" in attributes) or lower in ("br", "hr"):
@@ -51,7 +52,7 @@ def read_elements(text: str) -> list[Any]:
         else:
             cells[-1] += after
     while len(stack) > 1:
-        _close(stack)
+        _close(stack, has_end=False)
     rows = ([[html.unescape(cell).strip() for cell in row] for row in table] for table in (*tables, terms))
     return [stack[0].value(), *rows]
 
@@ -82,7 +83,9 @@ def _start_cell(tag: str, tables: list[list[list[str]]], terms: list[list[str]])
     return rows[-1]
 
 
-def _close(stack: list[_Element]) -> str:
+def _close(stack: list[_Element], *, has_end: bool = True) -> None:
+    """Without an end tag, what follows is not the element's text: `<PASSWORD>` may only be a placeholder."""
     element = stack.pop()
+    if not has_end:
+        element.texts.clear()
     stack[-1].fields.setdefault(element.name, []).append(element.value())
-    return element.name

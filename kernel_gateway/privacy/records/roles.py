@@ -100,7 +100,8 @@ def roles_of(
         if outer and (role in (None, OTHER, COORDINATE) or word == "display") and layouts.holds_value(word):
             return outer
         if role == BARE_NAME:
-            return _role_of_name(own, words, outer, signs, has_contact)
+            role = _role_of_name(own, words, outer, signs, has_contact)
+            return PERSON if word == "display" and role == BARE_NAME else role
         if role == CITY:
             return role if outer == "ADDRESS" or (in_address and has_address) else None
         if role == POSTCODE:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from kernel_gateway.privacy.fields import Fields
+from kernel_gateway.privacy.prose.correspondents import is_sender
 from kernel_gateway.privacy.records import brackets, grids, hints, markup, outlines
 from kernel_gateway.privacy.records.walk import Unquoted
 
@@ -46,8 +47,9 @@ def records_in(text: str, fields: Fields) -> Iterator[Any]:
 def _senders(text: str) -> Iterator[dict[str, str]]:
     """Yields the records in mail headers, such as `Ann Lee <ann@example.com>`."""
     for mailbox in _MAILBOX.finditer(text):
-        if name := _SENDER(text[max(0, mailbox.start() - 70) : mailbox.start()][::-1]):
-            yield {"name": Unquoted((name[1] or name[2])[::-1]), "email": mailbox[1]}
+        found = _SENDER(text[max(0, mailbox.start() - 70) : mailbox.start()][::-1])
+        if found and is_sender(name := (found[1] or found[2])[::-1], mailbox[1]):
+            yield {"name": Unquoted(name), "email": mailbox[1]}
 
 
 def _brackets(lines: list[str], index: int, floor: int, fields: Fields) -> tuple[list[Any], int]:

@@ -54,13 +54,16 @@ _ADDRESS = (
     rf"(?s){_NOTHING}(?=.*[^\W\d])(?=.*(?:\w[ ,.\n]+\w|[{UNSPACED}])|[A-Z][^\W\d]+$)(?!.*://|\S+\.\S+$).{{2,400}}"
 )
 _DEGREES = r"-?\d{1,3}\.\d{3,17}"
-_DOCUMENT_NUMBER = re.compile(r"(?=(?:\D*\d){5})[A-Za-z\d](?:[ ./-]{0,2}[A-Za-z\d]){5,33}").fullmatch
+_DOCUMENT_NUMBER = re.compile(
+    r"(?!\d{4}-\d\d-\d\d$|\d{,6}$)(?=(?:\D*\d){5})[A-Za-z\d](?:[ ./-]{0,2}[A-Za-z\d]){5,33}"
+).fullmatch
 _NAME_WORD = r"(?:(?:Ma?c|D[eiu]|L[ae]|Van|Fitz)?[^\W\d_a-z](?:[^\W\d_A-Z]*+|[A-Z]*+)\.?)"
 _PARTICLE = r"(?:d[aeiou]s?|del|dell[ao]?|de[nr]|van|von|zu|te[nr]?|l[ae]|al|el|bin|ibn|y|e)"
 _WRITTEN_AS_NAME = re.compile(
     rf"(?:(?:{_PARTICLE} |[dl]['\u2019])*{_NAME_WORD}(?:,? |['\u2019-])?\b){{1,8}}\.?"
 ).fullmatch
 _IS_CODE = re.compile(r"[=\[\]{}<>;`$]|\w\(|[,:|]$|(?: [a-z]+){4}").search
+_HAS_NUMBER = re.compile(r"\b\d").search
 _SAMPLE = 20
 
 
@@ -87,7 +90,8 @@ def _is_full_name(name: str) -> bool:
 def _is_secret(value: str) -> bool:
     """A password can be plain words. One word is then masked only under its label."""
     if " " in value:
-        return not (_SENTENCE(value) or secrets.is_placeholder(value))
+        is_sentence = _SENTENCE(value) or sum(map(PLAIN.__contains__, value.lower().split())) > 1
+        return not (is_sentence or secrets.is_placeholder(value))
     return not (secrets.is_placeholder(value) or value.lower().rstrip(".") in _ABOUT_A_SECRET)
 
 
@@ -98,7 +102,7 @@ def _is_passphrase(value: str) -> bool:
 
 _TESTS: dict[str, Callable[[str], object]] = {
     "NAME": re.compile(
-        rf"(?=(?s:.){{1,245}}$){_NOTHING}(?=.*[^\W\d])(?!\S*\w\.[a-z]\S*$|\S*[a-z]_[a-z]|[%$<])[^/]{{1,200}}"
+        rf"(?=(?s:.){{1,245}}$){_NOTHING}(?=.*[^\W\d])(?!\S*\w\.[a-z]\S*$|\S*[a-z]_[a-z]|[%$<#])[^/]{{1,200}}"
         r"(?: \([^()]{1,40}\))?"
     ).fullmatch,
     BARE_NAME: _is_persons,
@@ -125,10 +129,10 @@ _TESTS: dict[str, Callable[[str], object]] = {
 _STRICTER: dict[str, Callable[[str], object]] = {
     "NAME": lambda value: _WRITTEN_AS_NAME(value) and not PLAIN.issuperset(value.lower().split()),
     "ADDRESS": lambda value: not (value[0].islower() or _IS_CODE(value)),
-    "SECRET": lambda value: _is_passphrase(value) if " " in value else not secrets.is_code(value),
+    "SECRET": lambda value: _is_passphrase(value) if " " in value else not secrets.is_code(value.rstrip(",;")),
 }
 _ANYTHING = re.compile(r"(?=.*\w).{1,1000}", re.DOTALL).fullmatch
-_LEAST_PHONE = 10**7
+_LEAST_PHONE = 10**7  # a smaller number is a count, as in {"mobile": 1250000, "desktop": 9}
 
 
 def as_text(value: Any) -> str:
@@ -150,7 +154,7 @@ def accepted(role: str, values: list[Any], fields: Fields, *, is_doubtful: bool)
     if is_doubtful and (stricter := _STRICTER.get(kind)):
         found = list(filter(stricter, found))
         if role == "ADDRESS":
-            found = [value for value in found if any(map(str.isdigit, value)) or (value.istitle() and " " in value)]
+            found = [value for value in found if _HAS_NUMBER(value) or (value.istitle() and " " in value)]
     if role in ("NAME", "ADDRESS", "SECRET") and len(found) <= _SAMPLE:
         # A label for the field, as in a file of translations or a mapping of names.
         found = list(filterfalse(partial(_names_its_field, role, fields), found))
