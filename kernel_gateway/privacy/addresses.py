@@ -32,6 +32,11 @@ _FOUR_PART_PACKAGE = re.compile(
     r"\b(?:opencv-(?:contrib-)?python(?:-headless)?|nvidia-[a-z-]+-cu\d\d|pandas-stubs|scipy-stubs):? +$"
 )
 _VERSION_REACH = 24
+# The four-part object identifiers of LDAP and X.509, and what shows that a text deals in those.
+_OBJECT_ID_STARTS, _OBJECT_ID = (
+    ("2.5.", "1.3."),
+    r"(?i:\boids?\b|_oid|oid_|objectidentifier)|\b[12](?:\.\d+){5}| NAME '",
+)
 _RANGE_START, _RANGE_END = re.compile(rf"(?:{_V4}|(?i:\bip))-$"), re.compile(rf"-{_V4}")
 # Pinned requirements are matched only to be passed over. A name that ends as ip, addr, address or host do is not.
 _REQUIREMENTS = r"(?:[A-Za-z][\w-]*[^\Wprst_PRST]==[\d.]+\r?\n)+"
@@ -41,11 +46,15 @@ _ANY = f"{_REQUIREMENTS}|{_V4}|{_V6}|{_CLIPPED_V6}"
 def find(subject: Subject) -> Iterator[Span]:
     if not subject.digit_count:
         return
-    text = subject.text
+    text, has_object_ids = subject.text, None
     for start, end in subject.scan(_ANY):
         found = text[start:end]
         if "==" in found or found in _WELL_KNOWN or (text.startswith("/", end) and _is_network(text, start, end)):
             continue
+        if found.startswith(_OBJECT_ID_STARTS):
+            has_object_ids = subject.has(_OBJECT_ID) if has_object_ids is None else has_object_ids
+            if has_object_ids:
+                continue
         if ":" not in found:
             before = text[start - _VERSION_REACH if start > _VERSION_REACH else 0 : start]
             if not _VERSION.match(before[::-1]) and _IS_HOST(found) and _is_v4(subject, start, end, before):

@@ -9,12 +9,16 @@ from kernel_gateway.privacy.spans import Span, Subject
 from kernel_gateway.privacy.words import ORDINARY, PLAIN
 
 ELLIPSIS = re.compile(r"\.\.\.|…")
+_DOTS = re.compile(r"\.\.\.")  # alone, it is found many times as fast
 _CELL = re.compile(r"(?:(?!  |\.\.\.)[^\"|\t\0])*")
 _WORD = re.compile(r"\w+")
 _REACH = 100
-_MAILBOX = r"[a-z][a-z\d]*(?:[._+-][a-z\d]*)"
+_WORD_PART = r"[a-z][a-z\d]*"
 # At the end of a line, a word that is written as the start of an e-mail address is. At the very end, any word.
-_MAY_BE_SLICED = rf"""(?im)(?:{_MAILBOX}*@[a-z\d-]*\.?|{_MAILBOX}+)["']?$|[a-z][a-z\d]{{5,}}["']?\n?\z"""
+_MAY_BE_SLICED = (
+    rf"""(?im)(?:{_WORD_PART}(?:[._+-][a-z\d]+)*@[a-z\d-]*\.?|{_WORD_PART}(?:[._+-][a-z\d]+)+)["']?$"""
+    r"""|[a-z][a-z\d._+-]{5,}["']?\n?\z"""
+)
 _MIN_SLICED_CHARS = 6
 
 
@@ -33,7 +37,7 @@ def find(subject: Subject, known: Known, folded: str) -> Iterator[Span]:
 
 def _with_ellipsis(subject: Subject, known: Known, folded: str) -> Iterator[Span]:
     text = subject.text
-    for ellipsis in ELLIPSIS.finditer(text) if "..." in text or "…" in text else ():
+    for ellipsis in (ELLIPSIS if "…" in text else _DOTS).finditer(text) if "..." in text or "…" in text else ():
         stop = ellipsis.start()
         # pandas escapes a value's own line breaks.
         if not folded[max(0, stop - 3) : stop].strip() or subject.raw[subject.raw_offset(stop) - 1] == "\n":

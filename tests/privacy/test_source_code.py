@@ -51,7 +51,12 @@ def test_passwords_are_not_code(value):
         *("SDK 4.12.0.1", "10.0.0.0/8", "2001:db8::1000/124", "nameserver 8.8.8.8", "a==1.2.3.4\nb-c==4.8.0.76\n"),
         *("Message-ID: <k3Jd.9x@mail.fern.example>", "References: <a1@fern.example>\n <b2@fern.example>"),
         *("<20240102030405.4821@fern.example>", "aes128-gcm@openssh.com", "noreply@fern.example"),
-        *(" * signIn('user@example.com')", " *   email: 'user@example.com',", "token: '<SECRET>',\n<b>"),
+        *(
+            " * signIn('user@example.com')",
+            "( 2.5.13.17 NAME 'octetStringMatch' )",
+            " *   email: 'user@example.com',",
+            "token: '<SECRET>',\n<b>",
+        ),
         '<path d="M 2034 4250 \nQ 4111 1111 1111 1111 \nQ 1056 3291 1056 2328 z"/>',
         '<polygon points="4111 1111 1111 1111"/>',
         "L 2753 1709 \nL 313 1709 \nQ 4111 1111 1111 1111 ",

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from kernel_gateway.privacy import field_names
-from kernel_gateway.privacy.fields import PERSON, Fields, normal
+from kernel_gateway.privacy.fields import OTHER, PERSON, Fields, normal
 from kernel_gateway.privacy.prose import lexicon
 from kernel_gateway.privacy.spans import compiled
 
@@ -15,7 +15,9 @@ _BARE_NAMES = ("name", "nom", "nombre", "nome", "naam", "namn", "navn", "display
 _NAME_PARTS = ("family", "fn", "adr")
 _SHORT_CHARS = 4  # a shorter name is also the end of many words
 _MAX_THINGS, _SKIPPED_CHARS = 20, 10_000
+_SHORT_TEXT_CHARS = 200
 
+_PHRASES = re.compile(r"[^\W\d][\w.'-]*+(?: [^\W\d][\w.'-]*+)*").findall
 _IS_LATIN = re.compile(r"[\0-\u024f]*").fullmatch
 # These patterns read a text that has `?` for each character outside ASCII.
 _WORD = r"[a-z\d?]+"
@@ -38,6 +40,8 @@ class _Patterns(NamedTuple):
 
 def lines_with_names(text: str, fields: Fields) -> list[int]:
     """Returns their numbers, from 0 and in order."""
+    if len(text) <= _SHORT_TEXT_CHARS and not _has_name(text, fields):
+        return []
     patterns, data = _patterns(tuple(fields.added)), text.encode("ascii", "replace")
     lines = {*_lines(data, patterns.labels), *_lines(data, patterns.people, _is_name)}
     if any(map(text.__contains__, "\n\"'<")):  # a heading has its values on other lines, or in quotes or tags
@@ -45,6 +49,15 @@ def lines_with_names(text: str, fields: Fields) -> list[int]:
     if not text.isascii():
         lines.update(_lines(text.encode(errors="replace"), patterns.other_scripts))
     return sorted(lines)
+
+
+def _has_name(text: str, fields: Fields) -> bool:
+    """A quick way out for short texts, such as most tool calls' arguments."""
+    if "\\" in text:
+        return True
+    phrases = _PHRASES(text)
+    roles = set(map(fields.role, [*phrases, *" ".join(phrases).split()]))
+    return not roles <= {None, OTHER}
 
 
 def _lines(data: bytes, pattern: str, counts: Callable[[Any], bool] | None = None) -> Iterator[int]:
