@@ -16,9 +16,7 @@ from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import CellRecord, Exchange, Header, Reply
 from kernel_gateway.journal.store import Folder
 from kernel_gateway.journal.vaults import relearn
-from kernel_gateway.privacy.escapes import Unescaped
-from kernel_gateway.privacy.spelling import MARKED_TOKEN
-from kernel_gateway.privacy.tokens import PART, TOKEN, kind_of
+from kernel_gateway.privacy.comparing import say_the_same
 from kernel_gateway.sessions.chores import ChoreError
 from kernel_gateway.sessions.live import Live
 from kernel_gateway.sessions.services import Services
@@ -28,7 +26,6 @@ from kernel_gateway.wire.calls import ToolCall, ToolReply
 
 # What differs between any two runs.
 _ACCIDENTS = re.compile(r"(?<= at )0x[0-9a-fA-F]{4,16}\b|(?<=sessions[/\\])[0-9a-f]{32}\b")
-_BETWEEN_TOKENS = re.compile(r"(?<=\d\])(?:\s|\\n)+(?=\[[A-Z])")
 _MIN_SECONDS = 0.05
 
 
@@ -124,7 +121,7 @@ class Replay:
         if before != after:
             # The vault knows from the start what the session learned only later.
             before, after = _ACCIDENTS.sub("…", self._mask(before)), _ACCIDENTS.sub("…", after)
-            if self._content(before) != self._content(after):
+            if not say_the_same(before, after, self._live.recorder.vault.restore):
                 return Difference("gave other output", before, after)
         if recorded.status != replayed.status:
             return Difference(f"ended with the status {replayed.status}, not {recorded.status}")
@@ -133,21 +130,6 @@ class Replay:
         if unasked := answers.unasked():
             return Difference(f"left out a call that is in the record: {self._mask(unasked[0])}")
         return None
-
-    def _content(self, masked: str) -> str:
-        """Returns what an output says, however its values were spelled and divided among tokens.
-
-        A record in format 1 has one token for all the spellings of a value, and the kind alone for a clipped one.
-        """
-        restore = self._live.recorder.vault.restore
-
-        def value(token: str) -> str:
-            text = restore(restore(token))  # the text that a TEXT token stands for may have been left as it was
-            return f"[{kind_of(token).removesuffix(PART)}]" if text.endswith(("...", "…")) else "".join(text.split())
-
-        if not TOKEN.search(masked):
-            return masked
-        return Unescaped(MARKED_TOKEN.sub(lambda it: value(it[2]), _BETWEEN_TOKENS.sub("", masked))).text
 
     def _mask(self, text: str) -> str:
         return self._live.recorder.vault.mask(text)

@@ -24,6 +24,8 @@ from kernel_gateway.config.pii import Pii
 from kernel_gateway.errors import JournalError, SessionError
 from kernel_gateway.journal.store import Store
 from kernel_gateway.journal.token_numbers import CallerNumbers, TokenNumbers
+from kernel_gateway.privacy import chunks
+from kernel_gateway.privacy.comparing import say_the_same
 from kernel_gateway.privacy.vault import Vault
 from tests.privacy.people import PEOPLE, taught
 from tests.support.agent import served
@@ -270,14 +272,14 @@ def test_a_token_never_has_two_meanings(tmp_path_factory, steps):
     folder, meanings = tmp_path_factory.mktemp("state"), {}
     with numbers_in(folder) as one, numbers_in(folder) as other:
 
-        def session(chunks):
-            vault = Vault(Pii(), numbers=CallerNumbers((one, other)[len(chunks) % 2], lambda: "ann"))
-            vault.load(chunks)
-            return vault, list(chunks)
+        def session(stored):
+            vault = Vault(Pii(), numbers=CallerNumbers((one, other)[len(stored) % 2], lambda: "ann"))
+            vault.load(stored)
+            return vault, list(stored)
 
         sessions = [session([])]
         for step, index, number in steps:
-            vault, chunks = sessions[index % len(sessions)]
+            vault, stored = sessions[index % len(sessions)]
             if step == "show":
                 address = f"p{number}@example.com"
                 assert meanings.setdefault(vault.mask_output(address), address) == address
@@ -287,10 +289,25 @@ def test_a_token_never_has_two_meanings(tmp_path_factory, steps):
                 except SessionError:
                     assert vault.restore(f"[EMAIL_{number}]") == f"[EMAIL_{number}]"
             elif step == "wake":
-                sessions[index % len(sessions)] = session(chunks)
+                sessions[index % len(sessions)] = session(stored)
             else:
-                sessions.append(session(chunks if step == "fork" else []))
-            chunks += filter(None, [vault.unsaved(learned=False)])
+                sessions.append(session(stored if step == "fork" else []))
+            stored += filter(None, [vault.unsaved(learned=False)])
+
+
+def test_an_output_in_format_1_is_compared_by_what_it_says():
+    tokens = {
+        "[NAME_1]": "O'Connor",
+        "[NAME_2]": "José",
+        "[EMAIL_1]": "s+shop@example.org",
+        "[PHONE_1]": "+44 20 7946 0958",
+    }
+    vault = taught({"surnames": ["O'Connor", "José"]})
+    vault.load([chunks.encode(chunks.Chunk(tokens=tokens, counts={"NAME": 2, "EMAIL": 1, "PHONE": 1}))])
+    recorded = "[NAME_1] [NAME_2], e=[EMAIL_1], [EMAIL], Dear [NAME_1], call me on [PHONE_1] today"
+    text = "O'Connor Jos\\u00e9, e=s%2Bshop%40example.org, o'neil@exa..., Dear [NAME_1], call me on +44 20\n7946 0958 today"
+    assert say_the_same(recorded, vault.mask_output(text), vault.restore)
+    assert not say_the_same(recorded, vault.mask_output(text.replace("0958", "0959")), vault.restore)
 
 
 _VALUES = [*(value for person in PEOPLE for value in person.values()), "o'neil+x@example.com", "password='a\\b\"c9x7Q'"]
