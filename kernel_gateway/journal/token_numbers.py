@@ -90,6 +90,7 @@ class TokenNumbers:
 
         self._booted = psutil.boot_time()
         self._path.parent.mkdir(0o700, exist_ok=True)
+        self._path.touch(0o600)
         connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
         try:
             with FileLock(self._path.with_name("lock"), mode=0o600):

@@ -1,7 +1,7 @@
 """Compares masked texts by what they say, however their values were spelled and divided among tokens.
 
-An output that was stored in format 1 has one token for a whole value in any spelling, the kind alone for a clipped value,
-and token-shaped data as it was.
+An output that was stored in format 1 has one token for a whole value in any spelling, the kind alone for a clipped
+value, and token-shaped data as it was.
 """
 
 import re
@@ -12,7 +12,7 @@ from kernel_gateway.privacy.spelling import MARKED_TOKEN
 from kernel_gateway.privacy.tokens import PART, TOKEN
 
 _PARTS = re.compile(rf"""\[(\w+){PART}_\d+\](?:(?:['"]|\\n?)+\[\1{PART}_\d+\])*""")
-_BETWEEN_TOKENS = re.compile(r"(?<=\d\])(?:\s|\\n)+(?=\[[A-Z])")
+_BETWEEN_TOKENS = re.compile(rf"(?<=\d\])(?:\s|\\n)+(?={MARKED_TOKEN.pattern})")
 
 
 def say_the_same(one: str, other: str, restore: Callable[[str], str]) -> bool:

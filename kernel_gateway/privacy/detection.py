@@ -25,7 +25,7 @@ from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.fields import Fields
 from kernel_gateway.privacy.folding import fold
 from kernel_gateway.privacy.known import Known, in_use
-from kernel_gateway.privacy.lessons import NUMBER_KINDS
+from kernel_gateway.privacy.lessons import NUMBER_KINDS, lessons_from
 from kernel_gateway.privacy.mentions import add_mentions
 from kernel_gateway.privacy.records.reader import Found, RecordReader
 from kernel_gateway.privacy.records.values import ELLIPSES
@@ -65,9 +65,11 @@ class Detector:
         # After the mentions, so that a value that is known keeps its token.
         if self._reads_prose and (in_prose := self._wanted(subject, prose.find(subject, spans))):
             spans += in_prose
+            new, values = Known(), _by_kind(subject, in_prose)
+            new.absorb(lessons_from(values))
+            add_mentions(subject, new, spans)
             if remember:
-                remember(_by_kind(subject, in_prose))
-                add_mentions(subject, self._known, spans)
+                remember(values)
         if not spans:
             return spans
         spans[shaped:] = self._wanted(subject, spans[shaped:])
@@ -132,7 +134,7 @@ def mask_for_all(text: str, settings: Pii, credentials: Credentials) -> str:
 
 def _by_role(records: list[Found], *by_kind: dict[str, list[str]]) -> dict[str, list[str]]:
     values = defaultdict[str, list[str]](list)
-    for role, found in chain((it[:2] for it in records), *(each.items() for each in by_kind)):
+    for role, found in chain((it[:2] for it in records if it.are_whole), *(each.items() for each in by_kind)):
         values[role] += (value for value in found if not value.endswith(ELLIPSES))
     return values
 

@@ -20,10 +20,11 @@ _ESCAPE = re.compile(
     rf"""{CHARACTER}|\\(?:\\n(?=[A-Z0-9+(])|\\\\?['"]|[\\ntr/'"])"""  # some are escaped twice
     rf"|{_PERCENT}(?:[cdCD]{_HEX}{_PERCENT}{_TAIL}|[eE]{_HEX}(?:{_PERCENT}{_TAIL}){{2}}|0[9aAdD]|[2-7]{_HEX})"
     rf"|&(?:amp;)?(?:#\d{{2,6}}|#[xX]{_HEX}{{2,5}}|[a-zA-Z]{{2,8}});"
+    r"|=(?:[CD][\dA-F]=[89AB][\dA-F]|E[\dA-F](?:=[89AB][\dA-F]){2}|(?<=[a-z\d.@]=)\r?\n(?=[a-z\d.@]))"  # in mail
     r"|'\n {1,200}b'"
     r"""|'(?:(?<= ')|(?<=\\n'))\n {1,200}['"]|"(?:(?<= ")|(?<=\\n"))\n {1,200}['"]"""  # where pprint wraps a string
 )
-_SIGNS = ("\\", "%", "&", "'\n ", ' "\n')
+_SIGNS = ("\\", "%", "&", "=C", "=D", "=E", "=\n", "=\r", "'\n ", ' "\n')
 _CONTROLS = {"n": "\n", "t": "\t", "r": "\r"}
 # Odd spaces and dashes, ligatures, wide and styled letters, and invisible characters.
 ODD_CHARACTER = "[\xa0\xad\u2000-\u2013\u202f\u2060\u3000\ufb00-\ufb06\uff01-\uff9d\U0001d400-\U0001d7ff]"
@@ -102,6 +103,8 @@ def meaning(escape: str) -> str:
         return unquote(unquote(escape) if len(escape) > 3 and escape.startswith("%25") else escape)
     if escape[0] == "&":
         return html.unescape(escape.replace("&amp;", "&") if escape != "&amp;" else escape)
+    if escape[0] == "=":
+        return unquote(escape.replace("=", "%")) if escape[-1] != "\n" else ""
     if escape[0] != "\\":
         return ""
     code = escape.lstrip("\\")

@@ -80,9 +80,10 @@ NUMBERED = {
     "IBAN": ["iban"],
     "BANK_ACCOUNT": _words(
         """
-        bank_account account_number account_no account_num acct_no acct_num acct_number routing_number sort_code bban
-        kontonummer konto_nr bankkonto compte_bancaire numéro_de_compte rib cuenta_bancaria número_de_cuenta clabe
-        conto_corrente numero_di_conto conta_bancária rekeningnummer numer_konta numer_rachunku číslo_účtu tilinumero
+        bank_account account_number account_no account_num acct_id acct_no acct_num acct_number routing_number
+        sort_code bban kontonummer konto_nr bankkonto compte_bancaire numéro_de_compte rib cuenta_bancaria número_de_cuenta
+        clabe conto_corrente numero_di_conto conta_bancária rekeningnummer numer_konta numer_rachunku
+        číslo_účtu tilinumero
         """
     ),
 }
@@ -141,6 +142,7 @@ PLAIN = {
         adresa adress gata osoite lakcím utca strada адрес улица διεύθυνση 地址 住所
         """
     ),
+    "pass": ["pass"],
     "person": [
         *PEOPLE,
         "user",
@@ -184,7 +186,7 @@ PLAIN = {
 ENDINGS = _words(
     """
     email phone telefon telefoon password passwort firstname lastname address adresse anschrift adres straße
-    kartennummer kontonummer geburtsdatum
+    kartennummer kontonummer geburtsdatum postalcode postcode zipcode
     """
 )
 # Words for "number", and the links that join a name to whom it belongs, as in `teléfono_del_cliente`.

@@ -17,6 +17,7 @@ CITY = "city"
 LOCATION = "location"  # a street address, or a room, a town or a URL
 COORDINATE = "coordinate"
 BIRTH_PART = "birth part"  # the day, month or year of a date of birth
+PASS = "pass"  # a password, or a step or a test's result
 OTHER = "other"
 
 _MAX_NAME_CHARS = 80
@@ -25,6 +26,9 @@ _ACCENTS = re.compile(r"[\u0300-\u036f]")
 _REMARK = re.compile(r"(?<=\w) ?[(\[].*")  # as in `Phone (work)`
 _NOT_THE_VALUE = re.compile(r"(?:is|has|count|total)_|(?:num|n)_.*s$").match
 _A_TIME = re.compile(r"\w+ed_(?:at|on)").fullmatch
+_FIELD_IN_CODE = re.compile(
+    r"""(?:(?<!tools)\.|["'])([^\W\d][\w ]{2,40}?)(?:["']|\b(?![ \w]|\()|(?= (?:for|in|if)\b))"""
+)
 _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
 
 
@@ -47,6 +51,10 @@ class Fields:
         if self.added and (kind := self.added.get(normal(name))):
             return OTHER if kind == NOT_PERSONAL else kind
         return _role(name)
+
+    def names_people(self, code: str) -> bool:
+        """Tells whether some code takes a field of people's names, as `df.customer` and `row["last_name"]` do."""
+        return any(self.role(name) in ("NAME", PERSON) for name in set(_FIELD_IN_CODE.findall(code)))
 
 
 class _Vocabulary:

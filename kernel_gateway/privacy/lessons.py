@@ -21,6 +21,7 @@ _STREET = re.compile(rf"\n(?:{_UNIT} ?|(?!{_UNIT})(?=[^\n,\0]*\d))([^\n,\0]*[^\W
 _NOT_A_DIGIT = re.compile(r"[^\d\n]+")
 _NATIONAL_PART = re.compile(r"\n(?:\+|00|(?=1\d{10}\b))\d{1,3}?(\d{10})\b")
 _HAS_UNSPACED = partial(re.search, f"[{UNSPACED}]")
+_NAME_JOINTS = str.maketrans("-'\u2019", "   ")
 _PHONE_NOISE = str.maketrans("", "", " .-()/")
 _ODD_EMAIL = re.compile(r"\n(?![\w.+-]+@[\w-]+\.[A-Za-z]{2})(.+)", re.ASCII)
 
@@ -63,7 +64,7 @@ def _parts(kind: str, lines: str) -> Collection[str]:
         return ()
     if is_organisation(" ".join(parts := set(lines.replace(",", " ").split()))):
         parts = set(" ".join(filterfalse(is_organisation, lines.split("\n"))).replace(",", " ").split())
-    return parts.union(" ".join(parts).replace("-", " ").split())
+    return parts.union(" ".join(parts).translate(_NAME_JOINTS).split())
 
 
 def _numbers(kind: str, lines: str) -> Iterator[Lesson]:

@@ -17,23 +17,29 @@ from kernel_gateway.privacy.spans import Span, Subject
 _FIRST_WORD = re.compile(r"[^\W_]+")
 _AFTER_LABEL = re.compile(r"""[:=] ?["']?$""").search
 _OPEN_STRING = re.compile(r"""["']([^"'\n]++)$""", re.MULTILINE)
+_ENDS_DRAWN_CELL = re.compile(" +[│┆]").match
 _DISTINCT_CHARS = 9
 
 
 def find(subject: Subject, found: list[Found]) -> Iterator[Span]:
     """Yields each place that has one of the values, exactly. A short one must be in a place like its field's."""
     meanings: dict[str, tuple[str, set[object]]] = {}
+    parts = {part for column in found if not column.are_whole for part in column.values}
     for column in found:
         meaning = kind_of_role(column.role), set(column.keys)
         # Whole e-mail addresses are left to the detector that knows their shape.
-        values = [it for it in column.values if it.endswith(CUT)] if column.role == "EMAIL" else column.values
+        is_left = column.role == "EMAIL" and column.are_whole
+        values = [it for it in column.values if it.endswith(CUT)] if is_left else column.values
         for spelling in _spellings(values):
             meanings[spelling] = (meaning[0], meaning[1] | known[1]) if (known := meanings.get(spelling)) else meaning
     text = subject.text
     for start, end in _places(subject, meanings):
         kind, keys = meanings[value := text[start:end]]
         is_distinct = len(value) >= _DISTINCT_CHARS and not value.isalpha()
-        if is_distinct or _is_in_its_field(subject, start, end, keys):
+        if value in parts:
+            if text.endswith(" ", 0, start) and _ENDS_DRAWN_CELL(text, end):
+                yield Span(start, end, kind, whole=False)
+        elif is_distinct or _is_in_its_field(subject, start, end, keys):
             yield Span(start, end, kind, whole=not value.endswith(ELLIPSES))
     # A string that lacks its closing quote runs to the end of its line.
     cut = {value.removesuffix(CUT): kind for value, (kind, _) in meanings.items() if value.endswith(CUT)}

@@ -93,8 +93,7 @@ def replaced(subject: Subject, spans: list[Span], credentials: Credentials, toke
     """Returns the subject's text with its spans hidden. Of two that overlap, neither is left readable."""
     if not spans:
         return subject.raw
-    spans.sort(key=itemgetter(1), reverse=True)
-    spans.sort(key=itemgetter(0))
+    spans.sort(key=lambda span: (span[0], -span[1], span[3]))  # where one says that a value is not whole, it is not
     replacement, text, done = Replacement(subject.raw), subject.text, 0
     for start, end, kind, is_whole in spans:
         if end <= done:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from kernel_gateway.privacy.expressions import MAX_CODE_CHARS, is_code
-from kernel_gateway.privacy.spans import Span, Subject
+from kernel_gateway.privacy.spans import Span, Subject, compiled
 
-__all__ = ["could_be_secret", "find", "is_code", "is_placeholder"]
+__all__ = ["could_be_secret", "find", "is_code", "is_placeholder", "is_strong"]
 
 _KEYS = (
     r"(?:AKIA|ASIA)[0-9A-Z]{16}\b",
@@ -41,11 +41,17 @@ _ENCLOSED = (
 # In a sentence or a form, a password ends only at a space.
 _TELLS = rf"\b{_PASSWORD}(?:(?: (?:for|to) \S+(?: \S+)?)? (?:is(?: now)?|was|ist|lautet|est|es|\?):?|:) "
 _TOLD = rf"""(?i){_TELLS}(?:"[^"\n]{{6,60}}"|\S{{6,}})"""
-_ANY = f"{_FORMATS}|-----END |{_INTRODUCED}|{_ENCLOSED}|{_TOLD}"
+# In a setting with a short name, a command, a .netrc file or a cookie. Each has the secret as its one group.
+_IN_PLACE = (
+    r"""\b[A-Z\d_]+_(?:PASS|PWD)[=:] ?["']?([^\s"'/$][^\s"']{5,})"""
+    r"""|\b(?:mysql|mariadb)\w* [^\n]*?-p["']?([^\s"']{6,})|\bcurl [^\n]*?(?:-u|--user) ["']?[^\s:]+:([^\s"']{4,})"""
+    r"|\blogin \S+\s+password (\S{6,})|(?i:cookie: [^\n]*?(?:sess|sid|auth|token)\w*=([\w%.+/-]{16,}))"
+)
+_ANY = f"{_FORMATS}|-----END |{_INTRODUCED}|{_ENCLOSED}|{_TOLD}|{_IN_PLACE}"
 _TOLD_VALUE = re.compile(
     rf"""(?i){_TELLS}(?:(?P<quote>["'`])(.{{6,200}})(?P=quote)\W{{0,4}}|([^\s"'`]{{6,200}}?)[.,;?)"']{{0,4}})"""
 )
-_IS_STRONG = re.compile(r"(?=.*[^\W\d_])(?=.*(?:\d|\w[&#$%@*!^+]\w))(?!.*://|[a-z]*\d+-[a-z]+ed$|\d+-[a-z]+$)").match
+is_strong = re.compile(r"(?=.*[^\W\d_])(?=.*(?:\d|\w[&#$%@*!^+]\w))(?!.*://|[a-z]*\d+-[a-z]+ed$|\d+-[a-z]+$)").match
 _DESCRIBES = re.compile(
     r"\b(?:the|an?|your|my|is|are|be|must|not|no|of|for|to|or|if|de|new|old|here|pass\w*|required|invalid|wrong)\b"
 ).search
@@ -74,6 +80,10 @@ def find(subject: Subject) -> Iterator[Span]:
         if match and _is_enclosed_secret(match[1]) and _is_named(subject, match.start(1)):
             yield Span(*match.span(1), "SECRET")
     yield from _told(subject)
+    for found in compiled(_IN_PLACE).finditer(subject.ascii):
+        start, end = found.span(found.lastindex)
+        if could_be_secret(text[start:end]) and not is_code(text[start:end]):
+            yield Span(start, end, "SECRET")
     for start, end in subject.scan(_INTRODUCED):
         if not (match := _VALUE.fullmatch(text, start, end)) or not (group := match.lastindex):
             continue
@@ -99,7 +109,7 @@ def _told(subject: Subject) -> Iterator[Span]:
             is_secret = _is_enclosed_secret(value)
         else:
             is_code_here = not match["quote"] and _is_code_at(text, start, end)
-            is_secret = bool(_IS_STRONG(value)) and not is_placeholder(value) and not is_code_here
+            is_secret = bool(is_strong(value)) and not is_placeholder(value) and not is_code_here
         if is_secret:
             yield Span(start, end, "SECRET")
 

@@ -34,8 +34,10 @@ class Span(NamedTuple):
 class Subject:
     """A text to be searched. All offsets are into `text`, which has no escapes."""
 
-    def __init__(self, raw: str, fields: Fields) -> None:
+    def __init__(self, raw: str, fields: Fields, *, lists_people: bool = False) -> None:
+        """`lists_people` says that the code which printed the text asked for a field of people's names."""
         self.raw = raw
+        self.lists_people = lists_people
         self.fields = fields
         unescaped = Unescaped(raw)
         self.raw_offset = unescaped.raw_offset

@@ -51,7 +51,7 @@ class Study:
         """Returns the personal values by role."""
         values, others = defaultdict[str, list[str]](list), list[str]()
         for found in self._reader.in_columns(columns, others=others):
-            values[found.role] += found.values
+            values[found.role] += found.values if found.are_whole else ()
         # Their shape finds these, until they are clipped.
         if "EMAIL" in self._kinds and (with_addresses := [text for text in others if "@" in text]):
             subject = Subject("\n".join(with_addresses), self._reader.fields)

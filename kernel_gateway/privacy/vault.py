@@ -59,6 +59,7 @@ class Vault:
         self._known = Known()
         self._tokens = Tokens(credentials, (numbers or LoneNumbers()) if issues else None)
         self._restorer = Restorer(settings, self._tokens)
+        self._lists_people = False  # of the latest cell
         self._explained: set[str] = set()
         self._detector = Detector(settings, credentials, self._known)
         self._study = Study(settings, credentials, self._known)
@@ -94,19 +95,22 @@ class Vault:
 
     def mask_output(self, text: str) -> str:
         """Masks data, such as what a kernel printed. Whatever only looks like a token gets a token of its own."""
-        return self.mask(self._restorer.disarm_output(text)) if self._is_on else text
+        return self._mask(self._restorer.disarm_output(text), self._lists_people) if self._is_on else text
 
     def mask(self, text: str) -> str:
         """Masks a text whose tokens are meant as tokens: code, a notice, or what has been masked before."""
+        return self._mask(text, False)
+
+    def _mask(self, text: str, lists_people: bool) -> str:
         if not self._is_on or not text:
             return text
-        if is_short := len(text) <= _SHORT_CHARS:
+        if is_short := len(text) <= _SHORT_CHARS and not lists_people:
             now = self._known.version, self._credentials.values
             if self._untouched.get(text) == now or (
                 _ARE_COUNTS(text) and not self._is_custom and not self._credentials.are_in(text)
             ):
                 return text
-        subject = self._subject(text)
+        subject = Subject(text, self._detector.fields, lists_people=lists_people)
         clues = clues_in(subject, self._tool_names) if is_short or self._backlog.results else None
         if self._backlog.results:
             self._learn_for(subject, clues)
@@ -147,6 +151,7 @@ class Vault:
         except CallError as error:
             raise SessionError(f"`context` was refused: {error}.") from None
         self._restorer.begin_cell(code, json.dumps(context) if context else "")
+        self._lists_people = self._is_on and self._detector.fields.names_people(code)
         return self.values_in(code), variables
 
     def values_in(self, code: str) -> dict[str, str]:

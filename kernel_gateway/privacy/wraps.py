@@ -38,7 +38,11 @@ def find(subject: Subject, found: list[Span], detect: _Detect, known: Known) -> 
         left = subject.before(stop, _REACH).rpartition("\n")[2]
         right = text[stop + 1 : stop + _REACH].partition("\n")[0]
         last, first = _word(left[::-1])[::-1], _word(right.lstrip(" "))
-        start, end, is_likely = stop - len(left), stop + 1 + len(right), stop not in ends
+        start, end, is_likely = (
+            stop - len(left),
+            stop + 1 + len(right),
+            ends.isdisjoint((stop, stop - left.endswith("."))),
+        )
         if _IS_KEY(text, place):
             end = done = _end_of_word(text, stop)
             start, joint = min(start, place), ""

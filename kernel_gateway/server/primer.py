@@ -64,14 +64,13 @@ def _tokens(pii: Pii) -> str:
     if pii.mode == "sealed":
         tools = f"only for these tools: {_listed(pii.reveal_to)}" if pii.reveal_to else "for no tool"
         return (
-            "Personal data that is recognised in tool results reaches your code as tokens such as [EMAIL_1]; some is "
-            "missed. Equal values have equal tokens, so compare and group on them. A token in tool arguments becomes "
-            f"its real value {tools}; others get the text. Tokens work only in their session."
+            "Most personal data in tool results reaches your code as tokens such as [EMAIL_1]. Equal values have equal "
+            f"tokens, so compare and group on them. A token in tool arguments becomes its real value {tools}; others "
+            "get the text. Tokens work in their own session only."
         )
     return (
-        "Personal data that is recognised in output is shown as tokens such as [EMAIL_1]; some is missed. Variables "
-        "hold the real values. A token written exactly and whole in a string or in context becomes its real value, "
-        "in its own session only."
+        "Most personal data in output is shown as tokens such as [EMAIL_1]. Variables hold the real values. A token "
+        "written whole in a string or in context becomes its value, in its own session only."
     )
 
 

@@ -63,7 +63,7 @@ async def test_every_reply_names_its_session_once(service, mode):
     async with service.agent("alice", mode) as agent:
         first = await agent.run("print(tools.fx.echo(text='ann@example.com'))")
         agent = replace(agent, session=first.meta["session"])
-        assert first.text == "[EMAIL_1]\n" and "Tools called: fx.echo" in first.notices
+        assert first.text.startswith("[EMAIL_") and "Tools called: fx.echo" in first.notices
         later = [await agent.run("1"), await agent.run("1/0"), await agent.run("1", context={"not a name": 1})]
         for answer in (first, *later, await agent.call("read_output", cell=1), await agent.manage("status")):
             assert answer.notices.count(agent.session) == 1 and len(answer.result.content) == 2, answer

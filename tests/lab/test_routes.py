@@ -120,7 +120,7 @@ async def test_pages(client, stored, asked, after, numbers, total):
 
 async def test_looking_starts_nothing_and_waking_does(client, stored):
     session = f"sessions/{stored[1]}"
-    assert "email = '[EMAIL_9000001]'" in (await client.get(f"{session}/cells")).text
+    assert "email = '[EMAIL]'" in (await client.get(f"{session}/cells")).text
     assert (await client.get(f"{session}/variables")).json()["state"] == "hibernated"
     assert (await client.get("tools")).json() == []
     assert (await client.get("servers")).json() is None

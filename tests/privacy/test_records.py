@@ -45,6 +45,7 @@ SHAPES = {
     },
     "knowledge graph": [{"name": FULL, "entityType": "customer"}, {"name": "Globex Media", "entityType": "company"}],
     "Graph": {"from": {"emailAddress": {"name": FULL, "address": MAIL}}},
+    "Notion date": {"Birthday": {"type": "date", "date": {"start": BORN}}},
     "People": {"names": [{"givenName": GIVEN}], "birthdays": [{"date": {"year": 1971, "month": 4, "day": 13}}]},
     "Cognito": {"Attributes": [{"Name": "name", "Value": FULL}, {"Name": "email", "Value": MAIL}]},
     "OpenTelemetry": {"attributes": [{"key": "user.full_name", "value": {"stringValue": FULL}}]},
@@ -140,6 +141,17 @@ TEXTS = {
     "XML": f'<patient>\n  <name><given value="{GIVEN}"/><family>{FAMILY}</family></name>\n</patient>',
     "form": f'<form><input type="text" name="surname" value="{FAMILY}">'
     f"<dl><dt>Street</dt><dd>{STREET}</dd></dl></form>",
+    "wrapped cells": (
+        "┌────────┬────────────┬──────────┐\n│ last_n ┆ email      ┆ phone    │\n│ ame    ┆ ---        ┆ ---      │\n"
+        "│ ---    ┆ str        ┆ str      │\n│ str    ┆            ┆          │\n╞════════╪════════════╪══════════╡\n"
+        "│ Zqendl ┆ zq@fern.ex ┆ +49 1971 │\n│ zqandt ┆ zqample    ┆ 737      │\n└────────┴────────────┴──────────┘"
+    ),
+    "dump": f"COPY public.c (id, last_name, dob) FROM stdin;\n1\t{FAMILY}\t{BORN}\n\\.",
+    "HL7": f"MSH|^~\\&|A\rPID|1||12345^^^H^MR||{FAMILY}^{GIVEN}||19710413|M|||{STREET}^^LEEDS",
+    "OFX": f"<OFX><ACCTID>{PHONE}<ACCTTYPE>CHECKING</OFX>",
+    "small vCard": f"BEGIN:VCARD\nn:{FAMILY};{GIVEN}\nbday;value=date:{BORN}\nEND:VCARD",
+    "quoted-printable": "From: =?UTF-8?Q?Zqadie_Zq=C3=BCller?= <zq@fern.example>\n\nto zqadie.zq=\nzq@fern.example",
+    "settings": "DB_PASS=Zq81kq77Lm\nmysql -uroot -pZq3cretPw9 db\ncurl -u tw:Zq9z81Lm x\n{'pass': 'zq2hunter'}",
     "TOML": f'[owner]\nfirst_name = "{GIVEN}"\nstreet = "{STREET}"',
     "log": f'level=info id=7 last_name="{FAMILY}" msg="signed up"',
 }
@@ -190,6 +202,8 @@ def test_a_name_in_a_result_is_masked_wherever_it_is_printed(name, filler):
         repr([{"name": "San Jose", "lat": 37.338207, "lon": -121.88633}, {"name": "New York"}]),
         repr({"location": "Room 4", "address": "localhost:8080", "mac_address": "aa:bb", "has_phone": True}),
         repr({"name": "Globex Media", "entityType": "company"}),
+        repr({"pass": "complete", "first_pass": 1234567}) + "\nOLD_PWD=/home/app\nDB_PASS=$DB_PASS",
+        "def f(\n    refresh_token: RefreshTokenT,\n): ...",
         repr(FRAME.dtypes),
         repr(FRAME.isna().sum()),
         repr(FRAME.columns),
@@ -218,6 +232,31 @@ def test_a_token_in_a_frame_is_one_cell(columns, options):
     vault = Vault(Pii(prose=False))
     values = vault.values_in(vault.mask(FRAME[columns].to_string(**options))).values()
     assert set(values) == {value for name in columns if name != "id" for value in FRAME[name]}
+
+
+def test_no_line_of_a_wrapped_cell_passes_for_an_address():
+    assert "[EMAIL_1]" not in (masked := Vault(Pii()).mask(TEXTS["wrapped cells"])) and "[EMAIL_PART_1]" in masked
+
+
+def test_an_address_may_end_a_sentence_and_a_line():
+    assert Vault(Pii()).mask("Write to ann@fern.org.\nThanks a lot") == "Write to [EMAIL_1].\nThanks a lot"
+
+
+def test_each_half_of_a_name_is_known():
+    assert taught({"last_name": "O'Reilly"}).mask('near "Reilly": syntax error') == 'near "[NAME_1]": syntax error'
+
+
+@pytest.mark.parametrize(
+    ("code", "is_masked"),
+    [
+        ("df.customer[:2].tolist()", True),
+        ("[r['Last name'] for r in rows]", True),
+        ("boto3.client('s3').list()", False),
+    ],
+)
+def test_the_field_that_the_code_names_tells_what_is_printed(code, is_masked):
+    (vault := Vault(Pii())).begin_cell(code)
+    assert ("Wood" not in vault.mask_output("['Joshua Wood', 'Brandi Diaz']")) == is_masked
 
 
 def test_a_column_of_names_is_known_by_its_values():

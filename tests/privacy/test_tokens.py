@@ -192,6 +192,7 @@ async def test_a_use_that_would_fail_silently_is_named(agent, code, notice):
 
 async def test_a_traceback_quotes_the_code_with_its_tokens(agent):
     await agent.ok("print('ann@example.com')")
+    assert "TEXT" not in await agent.fails('const a = "[EMAIL_1]" "x"', language="typescript")
     assert "{}[\"[EMAIL_1]\"]\nKeyError: '[EMAIL_1]'" in await agent.fails('{}["[EMAIL_1]"]')
 
 

@@ -27,7 +27,7 @@ _INTRODUCTIONS = {
     "pointer": rf"(?:{signs.POINTER}) ",
 }
 _NAME_START = r"\*{0,2}[A-Z?]"
-_ANY = rf"\b(?:(?:{'|'.join(_INTRODUCTIONS.values())}){_NAME_START}|{signs.SIGN})|{signs.AGE}"
+_ANY = rf"\b(?:(?:{'|'.join(_INTRODUCTIONS.values())}){_NAME_START}|{signs.SIGN})|{signs.AGE}|{signs.QUOTING}"
 _INTRODUCTION = (
     rf"(?:{'|'.join(f'(?P<{sort}>{pattern})' for sort, pattern in _INTRODUCTIONS.items())})"
     rf"(?={_NAME_START})\**(?P<more_titles>(?:{signs.TITLE}){{0,3}})"
@@ -50,11 +50,11 @@ def find(subject: Subject, found: list[Span]) -> list[Span]:
     if found and not _has_other_names(letters, found):
         return []
     places, values = list(scan(_ANY, letters)), [span for span in found if span.kind in _PERSONAL_KINDS]
-    if not (places or values):
+    if not (places or values or subject.lists_people):
         return []
     candidates = Candidates(text, found)
     names = list(correspondents.find(candidates, sorted(span for span in values if span.kind == "EMAIL")))
-    windows = _paragraphs(text, values)
+    windows = [(0, len(text))] if subject.lists_people else _paragraphs(text, values)
     for start, end in places:
         introduction = local(_INTRODUCTION).match(letters, start)
         names.append(name := _introduced(candidates, introduction) if introduction else [])

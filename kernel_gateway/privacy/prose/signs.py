@@ -64,6 +64,7 @@ ROLE = rf"(?i:{_ROLES}|(?:my|your|meine?|mon|ma|mi|mi[oa]|mijn) {_RELATIVES}|(?:
 # A name in a list is one if this is in its sentence.
 SIGN = rf"(?:{ROLE}|(?i:{_PAPERS}|{_DETAILS}|can be reached|lives at|is \d\d? years old))\b"
 AGE = r"(?:, | \()aged? \d\d?\b"
+QUOTING = r" (?:wrote|schrieb|a ecrit|escribio|ha scritto|schreef) ?:"  # above a message that is replied to
 # The name after this was published as a credit.
 CREDIT = (
     r"(?i)(?:copyright|\(c\)|thanks to|(?:contributed|written|patch|developed|maintained|fixed|suggested) by"

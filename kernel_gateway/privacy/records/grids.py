@@ -4,10 +4,10 @@ import csv
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile, zip_longest
 
 from kernel_gateway.privacy.fields import OTHER, Fields
-from kernel_gateway.privacy.records.walk import Unquoted
+from kernel_gateway.privacy.records.walk import Unquoted, Wrapped
 
 csv.field_size_limit(2**31 - 1)  # or one long cell would hide every row after it
 
@@ -22,9 +22,11 @@ _IS_HEADING = re.compile(
 ).fullmatch
 _IS_RULE = re.compile(r"[-=+|: \r─-╿]*").fullmatch
 _IS_CODE = re.compile(r"[=(){}\[\]<>\"]|: |[,:;.]$|^(?:from|import) \S+ ").search
+_IS_TYPE = re.compile(r"---|str|varchar|[iuf](?:8|16|32|64)|int(?:32|64)|double|bool(?:ean)?|date").fullmatch
 _REMARK = re.compile(r" ?\([^()]{1,12}\)")
 _WIDE_GAP = re.compile(r"(?<=\S)  +(?=\S)")
 _INK = bytes(0 if code == ord(" ") else 1 for code in range(256))
+_SQL_COPY = re.compile(r"COPY \S+ \(([^()]+)\) FROM stdin")
 _SERIES_FOOTER = re.compile(r"Name: ([^,]{1,80}), (?:Length: \d+, )?dtype")
 
 
@@ -33,6 +35,9 @@ def read(lines: list[str], start: int, fields: Fields) -> tuple[list[Rows], int]
     line = lines[start]
     if len(line) > _MAX_LINE_CHARS:
         return [], start
+    if copy := _SQL_COPY.match(line):
+        rows = [line.split("\t") for line in takewhile(lambda line: "\t" in line, _following(lines, start + 1))]
+        return [[copy[1].replace('"', "").split(", "), *rows]], start + 1 + len(rows)
     if footer := _SERIES_FOOTER.match(line):
         return [[[footer[1]], *_series(lines, start)]], start + 1
     line = line.translate(_BARS)
@@ -88,20 +93,33 @@ def _barred(lines: list[str], start: int, cells: list[str], fields: Fields) -> t
     first = next(filter(str.strip, cells), "")
     if ": " in first or " = " in first:  # a union of types
         return None
-    if not _are_headings(cells, fields) and not _are_headings([first], fields):
+    if "│" not in lines[start] and not _are_headings(cells, fields) and not _are_headings([first], fields):
         return None
     while start and ("|" in (above := lines[start - 1].translate(_BARS)) or (above.strip() and _IS_RULE(above))):
         start -= 1
-    rows, end, has_border = list[list[str]](), start, False
+    rows, end, has_border, heading_lines = list[list[str]](), start, False, 0
     for line in _following(lines, start):
         if "|" not in (line := line.translate(_BARS)) and not (line.strip() and _IS_RULE(line)):
             break
-        if not _IS_RULE(line):
+        if _IS_RULE(line):
+            heading_lines = heading_lines or len(rows)
+        else:
             row = [cell.strip(" *`\r") for cell in line.split("|")]
             has_border = has_border if rows else line.lstrip().startswith("|")
             rows.append(row[1:] if has_border else row)
         end += 1
-    return [rows], end
+    is_drawn = any("│" in line for line in lines[start:end])
+    return [_unwrapped(rows, heading_lines) if is_drawn and 0 < heading_lines < len(rows) else rows], end
+
+
+def _unwrapped(rows: Rows, heading_lines: int) -> Rows:
+    """Joins headings that take several lines, as polars and rich draw them, and marks cells that may do so too."""
+    columns = zip_longest(*rows[:heading_lines], fillvalue="")
+    names = ["".join(takewhile(lambda line: not _IS_TYPE(line), column)) for column in columns]
+    body = [row for row in rows[heading_lines:] if not all(map(_IS_TYPE, filter(None, row)))]
+    has_gaps = any(not all(row[:-1]) for row in body)
+    has_halves = any(0 < sum("@" in cell for cell in column) < len(column) for column in zip(*body, strict=False))
+    return [names, *([list(map(Wrapped, row)) for row in body] if has_gaps or has_halves else body)]
 
 
 def _series(lines: list[str], footer: int) -> Iterator[list[str]]:

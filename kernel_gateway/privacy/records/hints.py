@@ -28,7 +28,8 @@ _VALUE = r"""(?:\\?["'{\[(<+\d?$!#]|\s*\n|[a-z]*(?-i:[A-Z])|[a-z]+(?:[\d@]|[._+-
 _FULL_NAME = r"""(?:\W*\w+\\?["']?:)?[^\w?]*((?-i:[A-Z?])[a-z?'.\\\d-]*),?(?: [a-z]+)?[ _]((?-i:[A-Z?])[a-z?]+)"""
 _CELL_START = rf"""(?:^|[,;|\t>]|[|?:] |  |\\n|[\[(,:=] ?\\?["']|["'])[ *]{{0,2}}(?:{_WORD}[ _./-]?){{0,1}}"""
 _CELL_END = r"""[ *]*(?:\\?["'] ?(?:[,\])}\n]|$)|" |\\n|[;|\t<]| \?|,\S|  |\r?$)"""
-_OTHER_HEADINGS = r"^Name: \S+, |insert into "  # below a pandas Series, and in SQL
+_OTHER_LABELS = r"^BEGIN:VCARD|(?:^|\r)PID\|"
+_OTHER_HEADINGS = r"^Name: \S+, |insert into |^COPY |^\? --- |\? \S+@\S* +\?"  # of a Series, in SQL, or wrapped
 
 
 class _Patterns(NamedTuple):
@@ -53,7 +54,7 @@ def lines_with_names(text: str, fields: Fields) -> list[int]:
 
 def _has_name(text: str, fields: Fields) -> bool:
     """A quick way out for short texts, such as most tool calls' arguments."""
-    if "\\" in text:
+    if "\\" in text or "|" in text or "VCARD" in text:
         return True
     phrases = _PHRASES(text)
     roles = set(map(fields.role, [*phrases, *" ".join(phrases).split()]))
@@ -90,7 +91,7 @@ def _patterns(added: tuple[str, ...]) -> _Patterns:
     scripts = sorted({name for name in sure | people if not _IS_LATIN(name)}.union(field_names.WITHIN))
     start = rf"{_CELL_START}(?:{_WORD}[ _./-]){{0,3}}"
     return _Patterns(
-        rf"(?im){_any_of(sure)}{_REST_OF_NAME}(?:{_SEPARATOR}{_VALUE}|;\w+=| \w+=\S)",
+        rf"(?im){_any_of(sure)}{_REST_OF_NAME}(?:{_SEPARATOR}{_VALUE}|;\w+=| \w+=\S)|{_OTHER_LABELS}",
         rf"(?im){start}{_any_of(sure | people, is_bounded=False)}{_REST_OF_NAME}{_CELL_END}|{_OTHER_HEADINGS}",
         rf"(?im){_any_of(people)}{_REST_OF_NAME}{_SEPARATOR}{_FULL_NAME}",
         "(?i)" + "|".join(map(re.escape, scripts)).replace("_", ".?"),

@@ -13,7 +13,7 @@ _KEY = re.compile(
     rf"""(?:^|[,;|] +| - |  |\t| \()\**(?:(?:\w+ |^)"(?P<quoted>[^"]{{1,80}})"(?: \[[^\]]*\])*|(?P<name>\$?{_NAME}))"""
     r"\** ?:\**(?: +|\t|$)"
 )
-_PROPERTY = re.compile(r"(?:\w+\.)?([A-Z][A-Z-]*+)((?:;[^:;]++)*+):(.*)")  # of a vCard or a calendar
+_PROPERTY = re.compile(r"(?:\w+\.)?([A-Z][A-Z-]*+|f?n|adr|bday|tel)((?:;[^:;]++)*+):(.*)")  # of a vCard or a calendar
 _COMMON_NAME = re.compile(r"""(?i)\bcn="?([^;,:"=]+)""")
 _PROPERTY_NAMES = {"N": "full_name", "FN": "full_name", "ADR": "address", "LABEL": "address"}
 _QUOTED = re.compile(r"""(["'])(?!\1\1)(.*)\1,?""").fullmatch
@@ -51,7 +51,7 @@ def _simplified(value: Any) -> Any:
 
 def _pairs(line: str) -> list[tuple[str, Any]]:
     if (found := _PROPERTY.fullmatch(line)) and not found[3].startswith(" "):
-        name, parameters, value = found.groups()
+        name, parameters, value = found[1].upper(), found[2], found[3]
         if common_name := _COMMON_NAME.search(parameters):
             return [(name, common_name[1])]
         parts = value.replace("\\,", ",").replace("\\n", "\n").split(";")

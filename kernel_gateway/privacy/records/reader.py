@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kernel_gateway.config.pii import Pii
-from kernel_gateway.privacy.fields import Fields
+from kernel_gateway.privacy.fields import LOCATION, PARTY, PERSON, Fields
 from kernel_gateway.privacy.records import texts
+from kernel_gateway.privacy.records.roles import UNEXPLAINED
 from kernel_gateway.privacy.records.values import accepted, kind_of_role
-from kernel_gateway.privacy.records.walk import Column, Walk
+from kernel_gateway.privacy.records.walk import Column, Walk, Wrapped
 from kernel_gateway.privacy.tokens import TOKEN
 
 _MAX_NESTED_TEXTS = 3
+_NO_VALUE = ("", "null", "NULL", "None", "true", "false", "…", "·")
 
 
 class Found(NamedTuple):
@@ -22,6 +24,7 @@ class Found(NamedTuple):
     role: str
     values: list[str]
     keys: list[Any]
+    are_whole: bool = True
 
 
 class RecordReader:
@@ -40,7 +43,10 @@ class RecordReader:
         """Also reads the records in the columns' other strings, which it adds to `others`."""
         rest: list[str] = []
         for column in columns:
-            if (found := self.personal(column)) and column.role:
+            found = self.personal(column)
+            if column.role and (parts := self._parts(column, found)):
+                yield Found(column.role, parts, column.keys, are_whole=False)
+            elif column.role and found:
                 yield Found(column.role, found, column.keys)
             if column.values and isinstance(column.values[0], str) and len(found) < len(column.values):
                 rest += dict.fromkeys(column.values).keys() - found if found else dict.fromkeys(column.values)
@@ -59,6 +65,17 @@ class RecordReader:
         if self._kept:
             found = [value for value in found if value.casefold() not in self._kept]
         return [value for value in found if not TOKEN.search(value)] if "[" in "".join(found) else found
+
+    def _parts(self, column: Column, found: list[str]) -> list[str]:
+        """Returns the lines of a personal column's cells, if some of them are broken over several."""
+        if not (column.role and column.values and isinstance(column.values[0], Wrapped)):
+            return []
+        if column.role in (UNEXPLAINED, PARTY, LOCATION) or kind_of_role(column.role) not in self._kinds:
+            return []
+        lines = [line for line in dict.fromkeys(column.values) if line not in _NO_VALUE]
+        if column.role == PERSON:  # or it may hold ids
+            lines = [line for line in lines if line[0].isupper() and not any(map(str.isdigit, line))]
+        return lines if len(lines) > len(found) else []
 
 
 def _decoded(strings: list[str]) -> tuple[list[Any], list[str]]:

@@ -95,8 +95,8 @@ def roles_of(
     has_address = outer == "ADDRESS" or "ADDRESS" in own or (in_address and POSTCODE in own) or HAS_STREET in signs
 
     def role_of(word: str, role: str | None) -> str | None:
-        if outer == "DATE_OF_BIRTH" and word in _DATE_PARTS:
-            return BIRTH_PART
+        if outer == "DATE_OF_BIRTH" and word in (*_DATE_PARTS, "start"):  # some services have only ranges of dates
+            return BIRTH_PART if word in _DATE_PARTS else outer
         if outer and (role in (None, OTHER, COORDINATE) or word == "display") and layouts.holds_value(word):
             return outer
         if role == BARE_NAME:

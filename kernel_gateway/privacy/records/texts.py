@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from kernel_gateway.privacy.escapes import Unescaped
 from kernel_gateway.privacy.fields import Fields
 from kernel_gateway.privacy.prose.correspondents import is_sender
 from kernel_gateway.privacy.records import brackets, grids, hints, markup, outlines
@@ -20,11 +21,14 @@ _IN_TAGS = re.compile(r"</[\w:.-]+>|<\w[^<>]*/?>").search
 _IN_SNAPSHOT = re.compile(r'\b(?:columnheader|cell) "').search
 _MAILBOX = re.compile(r" <([^\s<>@]{1,64}@[^\s<>]{1,255})>")
 # Matched on reversed text, since a pattern that is anchored at its end would be tried from every start.
-_SENDER = re.compile(r""""([^\n\0<>@"]{2,60}[^\W\d])"|([^\n\0<>@,:"]{2,60}?[^\W\d]) ?(?:$|[\n,:"])""").match
+_SENDER = re.compile(r""""([^\n\0<>@"]{2,60}[^\W\d])"|([^\n\0<>@,:"]{2,60}?(?:[^\W\d]|\?=)) ?(?:$|[\n,:"])""").match
+_ENCODED_NAME = re.compile(r"(?i)=\?[\w-]+\?q\?(.*)\?=").fullmatch
 _IS_JSON = re.compile(r"""\s*(?:[{\[']|"[^"]*": ?(?:["\d{\[]|null|true|false))""").match
+# A field's place, and how many of its parts are personal.
+_PATIENT = {"full_name": (5, 3), "dob": (7, 1), "address": (11, 1), "phone": (13, 1), "ssn": (19, 1)}
 _INSERT = re.compile(r"(?i)\binsert into \S+ ?\(([^()]+)\)\s*values")
 
-may_hold_records = re.compile(r"[\n:=<\[\\]").search
+may_hold_records = re.compile(r"[\n:=<\[\\|]").search
 
 
 def records_in(text: str, fields: Fields) -> Iterator[Any]:
@@ -34,7 +38,7 @@ def records_in(text: str, fields: Fields) -> Iterator[Any]:
     if "<" in text and "@" in text:
         yield list(_senders(text))
     lines: list[str] = []
-    ends = dict.fromkeys((_brackets, _outline, _markup, _grid), 0)  # of what each reader has read
+    ends = dict.fromkeys((_brackets, _outline, _markup, _grid, _segments), 0)  # of what each reader has read
     for index in hints.lines_with_names(text, fields):
         lines = lines or text.split("\n")
         for reader, end in ends.items():
@@ -48,8 +52,13 @@ def _senders(text: str) -> Iterator[dict[str, str]]:
     """Yields the records in mail headers, such as `Ann Lee <ann@example.com>`."""
     for mailbox in _MAILBOX.finditer(text):
         found = _SENDER(text[max(0, mailbox.start() - 70) : mailbox.start()][::-1])
-        if found and is_sender(name := (found[1] or found[2])[::-1], mailbox[1]):
+        if found and is_sender(name := _decoded((found[1] or found[2])[::-1]), mailbox[1]):
             yield {"name": Unquoted(name), "email": mailbox[1]}
+
+
+def _decoded(name: str) -> str:
+    """Returns a name without the quoted-printable form that a mail header has for letters outside ASCII."""
+    return Unescaped(match[1]).text.replace("_", " ") if (match := _ENCODED_NAME(name)) else name
 
 
 def _brackets(lines: list[str], index: int, floor: int, fields: Fields) -> tuple[list[Any], int]:
@@ -98,6 +107,19 @@ def _markup(lines: list[str], index: int, floor: int, fields: Fields) -> tuple[l
 
 def _grid(lines: list[str], index: int, floor: int, fields: Fields) -> tuple[list[Any], int]:
     return ([], 0) if lines[index].startswith(("{", "[{", "['", '["')) else grids.read(lines, index, fields)
+
+
+def _segments(lines: list[str], index: int, floor: int, fields: Fields) -> tuple[list[Any], int]:
+    """Reads the patient's segment of an HL7 message, whose fields are named by their places."""
+    patients = [segment.split("|") for segment in lines[index].split("\r") if segment.startswith("PID|")]
+    return [
+        {
+            name: re.split("[~^]", cells[place])[:count]
+            for name, (place, count) in _PATIENT.items()
+            if place < len(cells)
+        }
+        for cells in patients
+    ], index + 1
 
 
 def _paragraph(lines: list[str], index: int, floor: int, belongs: Callable[[str], object]) -> tuple[int, int]:

@@ -8,7 +8,17 @@ from typing import Any
 
 from kernel_gateway.privacy import births, secrets
 from kernel_gateway.privacy.escapes import plain_forms
-from kernel_gateway.privacy.fields import BARE_NAME, BIRTH_PART, CITY, COORDINATE, LOCATION, PERSON, POSTCODE, Fields
+from kernel_gateway.privacy.fields import (
+    BARE_NAME,
+    BIRTH_PART,
+    CITY,
+    COORDINATE,
+    LOCATION,
+    PASS,
+    PERSON,
+    POSTCODE,
+    Fields,
+)
 from kernel_gateway.privacy.folding import UNSPACED
 from kernel_gateway.privacy.prose import lexicon
 from kernel_gateway.privacy.records.roles import UNEXPLAINED, has_street
@@ -20,6 +30,7 @@ _KIND_OF_ROLE = {
     **dict.fromkeys((BARE_NAME, PERSON, UNEXPLAINED), "NAME"),
     **dict.fromkeys((POSTCODE, CITY, LOCATION, COORDINATE), "ADDRESS"),
     BIRTH_PART: "DATE_OF_BIRTH",
+    PASS: "SECRET",
 }
 _ORGANISATIONS = frozenset(
     word + ending
@@ -123,6 +134,7 @@ _TESTS: dict[str, Callable[[str], object]] = {
     CITY: _NAME.fullmatch,
     "DATE_OF_BIRTH": lambda value: len(value) < 40 and births.is_date(value),
     BIRTH_PART: re.compile(r"\d{1,4}").fullmatch,
+    PASS: lambda value: 6 <= len(value) <= 200 and " " not in value and secrets.is_strong(value),
     "SECRET": lambda value: 6 <= len(value) <= 10_000 and _is_secret(value),
 }
 # What a value must pass as well if it may be code or a description.
@@ -172,7 +184,9 @@ def _are_people(names: list[str]) -> bool:
     sample = list(filter(None, names[:_SAMPLE]))
     people = 0
     for name in filter(_FULL_NAME.fullmatch, sample):
-        words = name.partition(", ")[2].split() + name.partition(", ")[0].split()
+        words = [word for word in name.partition(", ")[2].split() + name.partition(", ")[0].split() if word[-1] != "."]
+        if not words:
+            continue
         first, last = lexicon.look_up(words[0]), lexicon.look_up(words[-1])
         is_surname = last.is_surname or (len(sample) > 1 and not last.is_common)
         people += first.is_given and is_surname and not (first.is_common and last.is_common)

@@ -24,6 +24,12 @@ class Unquoted(str):
     __slots__ = ()
 
 
+class Wrapped(str):
+    """One line of a cell, in a table that breaks its long cells over several lines."""
+
+    __slots__ = ()
+
+
 class Column(NamedTuple):
     """`holders[i][keys[i]]` is `values[i]`. In a column that `Walk` yields, the values are all of one type."""
 
@@ -71,7 +77,7 @@ class Walk:
                 yield from self._arrays(part, inner)
             elif sort is Unquoted:
                 yield part._replace(is_doubtful=True)
-            elif sort in (str, int, float):
+            elif sort in (str, Wrapped, int, float):
                 yield part
 
     def _alike(self, names: tuple[str, ...], records: list[_Record], outer: Column, scope: _Scope) -> Iterator[Column]:
