@@ -81,9 +81,9 @@ NUMBERED = {
     "BANK_ACCOUNT": _words(
         """
         bank_account account_number account_no account_num acct_id acct_no acct_num acct_number routing_number
-        sort_code bban kontonummer konto_nr bankkonto compte_bancaire numéro_de_compte rib cuenta_bancaria número_de_cuenta
-        clabe conto_corrente numero_di_conto conta_bancária rekeningnummer numer_konta numer_rachunku
-        číslo_účtu tilinumero
+        sort_code bban kontonummer konto_nr bankkonto compte_bancaire numéro_de_compte rib cuenta_bancaria
+        número_de_cuenta clabe conto_corrente numero_di_conto conta_bancária rekeningnummer numer_konta
+        numer_rachunku číslo_účtu tilinumero
         """
     ),
 }

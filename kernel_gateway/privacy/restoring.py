@@ -22,7 +22,7 @@ from kernel_gateway.privacy.tokens import NUMBER, PART, TEXT, TOKEN, Tokens, kin
 
 _BUILDS = "[_"  # is among the reserved once any cell has built a token
 _MAX_NOTICES, _MAX_REFUSALS = 6, 20
-# Where the kernel quotes a cell's source: in a traceback of either language, in a warning, and when it refuses a command line.
+# Where a kernel quotes a cell's source: in a traceback or a warning, and when it refuses a command line.
 _QUOTED_CODE = r"""(?:File "<cell \d+>", line \d+.*|^<cell \d+>:\d+: .*|<cell-\d+>:\d+\)?)\n .*|InputRejected: .*"""
 _MARKS_AND_TOKEN = re.compile(f"(?:{MARK}){{0,100}}({TOKEN.pattern})")
 _QUOTED_NUMBER = re.compile(rf'"(\[{NUMBER}_\d+\])"')

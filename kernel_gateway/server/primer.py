@@ -64,9 +64,9 @@ def _tokens(pii: Pii) -> str:
     if pii.mode == "sealed":
         tools = f"only for these tools: {_listed(pii.reveal_to)}" if pii.reveal_to else "for no tool"
         return (
-            "Most personal data in tool results reaches your code as tokens such as [EMAIL_1]. Equal values have equal "
+            "Most personal data from tools reaches your code as tokens such as [EMAIL_1]. Equal values have equal "
             f"tokens, so compare and group on them. A token in tool arguments becomes its real value {tools}; others "
-            "get the text. Tokens work in their own session only."
+            "get the text."
         )
     return (
         "Most personal data in output is shown as tokens such as [EMAIL_1]. Variables hold the real values. A token "

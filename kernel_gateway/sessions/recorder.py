@@ -35,9 +35,9 @@ class Recorder:
         self._learning = anyio.Lock(fast_acquire=True)
 
     def audit(self, cell: int, tool: str, arguments: Any) -> Finish:
-        masked = self._excerpt(tool), self._excerpt(msgspec.json.encode(arguments).decode())
-        self._note_tokens()
         try:
+            masked = self._excerpt(tool), self._excerpt(msgspec.json.encode(arguments).decode())
+            self._note_tokens()
             entry = self._journal.begin_entry(cell, *masked)
         except JournalError as error:
             raise CallError(f"Nothing is done that cannot be put on record. {error}") from None

@@ -306,7 +306,8 @@ def test_an_output_in_format_1_is_compared_by_what_it_says():
     vault = taught({"surnames": ["O'Connor", "José"]})
     vault.load([chunks.encode(chunks.Chunk(tokens=tokens, counts={"NAME": 2, "EMAIL": 1, "PHONE": 1}))])
     recorded = "[NAME_1] [NAME_2], e=[EMAIL_1], [EMAIL], Dear [NAME_1], call me on [PHONE_1] today"
-    text = "O'Connor Jos\\u00e9, e=s%2Bshop%40example.org, o'neil@exa..., Dear [NAME_1], call me on +44 20\n7946 0958 today"
+    text = "O'Connor Jos\\u00e9, e=s%2Bshop%40example.org, o'neil@exa..., Dear [NAME_1], call me on "
+    text += "+44 20\n7946 0958 today"
     assert say_the_same(recorded, vault.mask_output(text), vault.restore)
     assert not say_the_same(recorded, vault.mask_output(text.replace("0958", "0959")), vault.restore)
 
