@@ -108,6 +108,8 @@ TEXTS = {
     "CSV in a string": repr(FRAME.to_csv(index=False)),
     "CSV in a result": repr({"content": FRAME.to_csv(index=False, sep=";")}),
     "one column": f"Surname\n{FAMILY}\n{GIVEN}\n",
+    "CSV from an old Mac": FRAME.to_csv(lineterminator="\r"),
+    "CSV as typed": f"id, last_name, street, owes\n1, {FAMILY}, {STREET}, 3\n  \n2, {GIVEN}, {STREET}, 4\n",
     "TSV": FRAME.to_csv(sep="\t"),
     "rows of a reader": "\n".join(map(str, [list(FRAME), *FRAME.values.tolist()])),
     "HTML": FRAME.to_html(),

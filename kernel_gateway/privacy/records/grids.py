@@ -18,7 +18,7 @@ Rows = list[list[str]]
 _MAX_LINE_CHARS = 20_000
 _BARS = str.maketrans("│┃┆║", "||||")
 _IS_HEADING = re.compile(
-    r"[ *\ufeff]*(?:(?:[^\W\d]|[#$%_\[]|(?:19|20)\d\d(?:-\d\d)?+(?![\d-]))[\w ./()\[\]*#$%€£?&'\u2019+:°-]{0,80}+)?\r?"
+    r"[ *\ufeff]*(?:(?:[^\W\d]|[#$%_\[]|(?:19|20)\d\d(?:-\d\d)?+(?![\d-]))[\w ./()\[\]*#$%€£?&'\u2019+:°-]{0,80}+)?"
 ).fullmatch
 _IS_RULE = re.compile(r"[-=+|: \r─-╿]*").fullmatch
 _IS_CODE = re.compile(r"[=(){}\[\]<>\"]|: |[,:;.]$|^(?:from|import) \S+ ").search
@@ -68,13 +68,13 @@ def _is_prose(line: str, delimiter: str) -> bool:
 
 def _delimited(lines: list[str], start: int, delimiter: str, fields: Fields) -> tuple[list[Rows], int]:
     """Another table may start after a blank line, unless there is one after every row."""
-    source = (lines[index].replace("\r", "") + "\n" for index in range(start, len(lines)))
+    source = (lines[index] + "\n" for index in range(start, len(lines)))
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True)
     tables, end, run, is_after_gap = [first := [next(reader)]], start + 1, 1, False
     is_spaced = f"{delimiter} " in lines[start] and delimiter in ",;"
     with suppress(csv.Error):
         for row in reader:
-            if not row:
+            if not "".join(row).strip():
                 run, is_after_gap = 0, is_after_gap or run > 1
                 continue
             if is_after_gap and _are_headings(row, fields):

@@ -28,13 +28,15 @@ _IS_JSON = re.compile(r"""\s*(?:[{\[']|"[^"]*": ?(?:["\d{\[]|null|true|false))""
 _PATIENT = {"full_name": (5, 3), "dob": (7, 1), "address": (11, 1), "phone": (13, 1), "ssn": (19, 1)}
 _INSERT = re.compile(r"(?i)\binsert into \S+ ?\(([^()]+)\)\s*values")
 
-may_hold_records = re.compile(r"[\n:=<\[\\|]").search
+may_hold_records = re.compile(r"[\n\r:=<\[\\|]").search
 
 
 def records_in(text: str, fields: Fields) -> Iterator[Any]:
     """Yields plain data."""
     if len(text) < _MIN_CHARS or not may_hold_records(text):
         return
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
     if "<" in text and "@" in text:
         yield list(_senders(text))
     lines: list[str] = []
@@ -111,15 +113,9 @@ def _grid(lines: list[str], index: int, floor: int, fields: Fields) -> tuple[lis
 
 def _segments(lines: list[str], index: int, floor: int, fields: Fields) -> tuple[list[Any], int]:
     """Reads the patient's segment of an HL7 message, whose fields are named by their places."""
-    patients = [segment.split("|") for segment in lines[index].split("\r") if segment.startswith("PID|")]
-    return [
-        {
-            name: re.split("[~^]", cells[place])[:count]
-            for name, (place, count) in _PATIENT.items()
-            if place < len(cells)
-        }
-        for cells in patients
-    ], index + 1
+    cells = lines[index].split("|") if lines[index].startswith("PID|") else []
+    places = {name: place for name, place in _PATIENT.items() if place[0] < len(cells)}
+    return [{name: re.split("[~^]", cells[place])[:count] for name, (place, count) in places.items()}], index + 1
 
 
 def _paragraph(lines: list[str], index: int, floor: int, belongs: Callable[[str], object]) -> tuple[int, int]:
