@@ -38,6 +38,12 @@ def main(argv: list[str] | None = None) -> int:
 
     import anyio
 
+    if options.command == "serve" and options.http is None:
+        from kernel_gateway.server import front
+
+        if front.is_on_pipes():
+            front.step_behind()
+
     status = 2
     try:
         status = anyio.run(importlib.import_module(f"{__name__}.{options.command}").main, options)

@@ -15,6 +15,7 @@ from kernel_gateway.wire import frames
 from kernel_gateway.wire.launch import (
     Exited,
     Failed,
+    Headroom,
     Interrupt,
     KernelSpec,
     LimitHit,
@@ -52,8 +53,11 @@ class ConfinedProcess:
             tasks.cancel_scope.cancel()
         return died
 
-    async def interrupt(self, age: float) -> None:
+    async def interrupt(self, age: float | None) -> None:
         await self._send(Interrupt(age))
+
+    async def allow_headroom(self, is_allowed: bool) -> None:
+        await self._send(Headroom(is_allowed))
 
     async def settle(self, age: float, *, failed: bool, interrupted: bool) -> None:
         """The warden's own rounds enforce the quota. This one makes the cell that broke it the one that hears so."""

@@ -18,6 +18,10 @@ from kernel_gateway.wire.launch import KERNEL_ENVIRONMENT, NO_SANDBOX, Descripto
 _START_SECONDS = 120
 _EXIT_SECONDS = 2
 _MAX_MATH_THREADS = 8
+_THREAD_VARIABLES = """
+    OMP_NUM_THREADS OPENBLAS_NUM_THREADS MKL_NUM_THREADS NUMEXPR_NUM_THREADS NUMBA_NUM_THREADS POLARS_MAX_THREADS
+    RAYON_NUM_THREADS
+""".split()
 
 
 class ForkServer:
@@ -101,7 +105,6 @@ def _clean_environment() -> dict[str, str]:
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_ATTR_NOSYSTEM": "1",
         "OPENSSL_CONF": os.devnull,
-        "OMP_NUM_THREADS": threads,
-        "OPENBLAS_NUM_THREADS": threads,
+        **dict.fromkeys(_THREAD_VARIABLES, threads),
         **{name: os.environ[name] for name in ("LD_LIBRARY_PATH", "TZ") if name in os.environ},
     }

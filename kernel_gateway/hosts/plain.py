@@ -46,7 +46,7 @@ class PlainProcess:
         assert isinstance(provisioner, LocalProvisioner) and provisioner.pid
         return await watch_unconfined(provisioner.pid, provisioner.poll, emit)
 
-    async def interrupt(self, age: float) -> None:
+    async def interrupt(self, age: float | None) -> None:
         with suppress(OSError, RuntimeError):
             await self._manager.interrupt_kernel()
 
@@ -54,6 +54,9 @@ class PlainProcess:
         assert self._manager.provisioner is not None
         with suppress(OSError):
             await self._manager.provisioner.kill()
+
+    async def allow_headroom(self, is_allowed: bool) -> None:
+        """Nothing: there is no quota."""
 
     async def settle(self, age: float, *, failed: bool, interrupted: bool) -> None:
         """Nothing: there is no quota."""

@@ -31,11 +31,14 @@ class _Process:
 
         return await watch_unconfined(self._process.pid, poll, emit)
 
-    async def interrupt(self, age: float) -> None:
+    async def interrupt(self, age: float | None) -> None:
         self._signal(signal.SIGINT)
 
     async def kill(self) -> None:
         self._signal(signal.SIGKILL)
+
+    async def allow_headroom(self, is_allowed: bool) -> None:
+        """Nothing: there is no quota."""
 
     async def settle(self, age: float, *, failed: bool, interrupted: bool) -> None:
         """Nothing: there is no quota."""

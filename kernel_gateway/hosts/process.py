@@ -20,8 +20,11 @@ class KernelProcess(Protocol):
     async def watch(self, emit: Emit) -> Died:
         """Emit each limit that is hit, each connection and the memory in use, and return when the kernel has ended."""
 
-    async def interrupt(self, age: float) -> None:
-        """`age` is how long the cell has run."""
+    async def interrupt(self, age: float | None) -> None:
+        """`age` is how long the cell has run. It is None for a chore, which starts no processes."""
+
+    async def allow_headroom(self, is_allowed: bool) -> None:
+        """Let it use more memory than its limit for a while, or stop letting it."""
 
     async def kill(self) -> None: ...
 

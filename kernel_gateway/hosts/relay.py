@@ -39,7 +39,7 @@ class Relay(ABC):
         self._replying = asyncio.Lock()
         self._following = anyio.Lock(fast_acquire=True)
         self._started = 0.0
-        self._interrupted = self._is_running = False
+        self._interrupted = self._is_running = self._is_chore = False
         self._tasks: TaskGroup
 
     @asynccontextmanager
@@ -58,12 +58,13 @@ class Relay(ABC):
 
     async def execute(self, code: str, inputs: CellInputs) -> None:
         self._started, self._interrupted, self._is_running = anyio.current_time(), False, True
+        self._is_chore = inputs.chore is not None
         self._tasks.start_soon(self._guard, self._follow, code, inputs)
 
     async def interrupt(self) -> None:
         if self._is_running:  # any later, nothing would wait for the signal, and it could land in the next cell
             self._interrupted = True
-            await self._process.interrupt(anyio.current_time() - self._started)
+            await self._process.interrupt(None if self._is_chore else anyio.current_time() - self._started)
 
     async def kill(self) -> None:
         await self._process.kill()
@@ -136,9 +137,14 @@ class Relay(ABC):
             del frame
 
     async def _follow(self, code: str, inputs: CellInputs) -> None:
+        if needs_headroom := inputs.chore is not None and inputs.chore.needs_headroom:
+            await self._process.allow_headroom(True)
         async with self._following:
             ok = await self._run(code, inputs)
         self._is_running = False
-        age = anyio.current_time() - self._started
-        await self._process.settle(age, failed=not ok, interrupted=self._interrupted)
+        if needs_headroom:
+            await self._process.allow_headroom(False)
+        else:
+            age = anyio.current_time() - self._started
+            await self._process.settle(age, failed=not ok, interrupted=self._interrupted and not self._is_chore)
         await self._emit(Done(ok))

@@ -15,7 +15,7 @@ import msgspec
 
 from kernel_gateway.errors import JournalError
 
-FORMAT = 1
+FORMAT = 2
 FILE = "journal.db"
 
 _LARGE, _DRAFT = "large", "draft-"
@@ -173,6 +173,9 @@ class Database:
             raise JournalError(f"The session is stored in format {version}. Upgrade this gateway, which has {FORMAT}.")
         self._connection.execute("PRAGMA synchronous = NORMAL")
         if self._limit:
+            if version < FORMAT:  # the tables are the same, but an older gateway could not read the next checkpoint
+                self._connection.execute(f"PRAGMA user_version = {FORMAT}")
+            self._connection.execute("PRAGMA secure_delete = ON")  # a small checkpoint is stored here
             self._connection.execute(f"PRAGMA max_page_count = {self._limit // _PAGE_BYTES}")
             self._files += self._stored_files()
             for draft in self._folder.glob(f"{_LARGE}/{_DRAFT}*"):

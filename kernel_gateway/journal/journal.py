@@ -79,6 +79,13 @@ class Journal:
         """The cells whose checkpoints a later kernel started from."""
         return {base for (base,) in self._db.rows("SELECT DISTINCT base FROM cells WHERE base > 0")}
 
+    def mixed_bases(self) -> dict[int, int]:
+        """Those of `bases` that had only the small variables, each with the cell that the large ones were from."""
+        return self.note("mixed bases", dict[int, int]) or {}
+
+    def add_mixed_base(self, cell: int, older_cell: int) -> None:
+        self.set_note("mixed bases", self.mixed_bases() | {cell: older_cell})
+
     def output(self, number: int, kind: type[T]) -> T | str | None:
         """The `whole` of a cell that was cut, else its text. None if it has none yet, or it has been dropped."""
         reply, whole = self._db.one("SELECT reply, whole FROM cells WHERE number = ?", number) or (None, None)

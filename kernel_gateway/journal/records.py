@@ -110,17 +110,46 @@ class Exchange(Struct, frozen=True, omit_defaults=True):
     error: str | None = None
 
 
-class Checkpoint(Struct, frozen=True):
-    """A kernel's variables as they were after `cell`. With no `file`, there were none.
+class Snapshot(Struct, frozen=True, omit_defaults=True):
+    """One save of a kernel's variables, as they were after `cell`. The blobs that `root` leads to are in `packs`.
 
-    The loss of later cells' effects has been told, up to the cell `told`.
+    The other fields are those of the kernel's `ChoreReport`.
+    """
+
+    cell: int
+    root: bytes | None
+    packs: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+    changed: dict[str, str] = {}
+    large: tuple[str, ...] = ()
+
+
+class Checkpoint(Struct, frozen=True, omit_defaults=True):
+    """A kernel's variables: all of them in `whole`, as they were after `cell`, and the small ones since in `recent`.
+
+    In format 1, `file`, `crc` and `skipped` take the place of `whole`. The loss of later cells' effects has been told,
+    up to the cell `told`.
     """
 
     cell: int = 0
+    whole: Snapshot | None = None
+    recent: Snapshot | None = None
+    told: int = 0
     file: str | None = None
     crc: int = 0
     skipped: tuple[str, ...] = ()
-    told: int = 0
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.whole or self.recent or self.file)
+
+    @property
+    def newest_cell(self) -> int:
+        return self.recent.cell if self.recent else self.cell
+
+    @property
+    def packs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(pack for it in (self.whole, self.recent) if it for pack in it.packs))
 
 
 class Untold(Struct, frozen=True):

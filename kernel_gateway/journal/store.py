@@ -6,7 +6,7 @@ import re
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -19,9 +19,11 @@ from kernel_gateway.journal.database import FILE, at_rest
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Header
 from kernel_gateway.wire.erase import erase
+from kernel_gateway.wire.stopping import STOP_SECONDS
 
 USED = "used"  # an empty file, whose time is that of the last use that was not a cell
 
+_STOPPING = "stopping"
 _CHECKPOINT = "checkpoint-"
 _FOLDER_NAME = re.compile("[0-9a-f]{32}")
 _DAY = 86_400
@@ -62,6 +64,21 @@ class Folder:
 
     def release(self) -> None:
         self._lock.release()
+
+    @contextmanager
+    def handing_over(self) -> Iterator[None]:
+        """Tells other gateways that its holder is stopping, and will let go once the session is saved."""
+        with suppress(OSError):
+            (self.path / _STOPPING).touch(0o600)
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                (self.path / _STOPPING).unlink()
+
+    @property
+    def is_being_handed_over(self) -> bool:
+        return time.time() - self.changed(_STOPPING) < STOP_SECONDS
 
     def prepare(self) -> None:
         """For a kernel. A cell can take away its own access to the workspace."""

@@ -7,9 +7,10 @@ import queue
 import select
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 
@@ -89,11 +90,11 @@ class Channel:
     def send_chunk(self, chunk: Chunk) -> None:
         self._write(frames.pack(chunk))
 
-    def receive_chunks(self) -> Callable[[], Chunk]:
-        """Returns what gives the next of one stream."""
+    def receive_chunks(self) -> Iterator[Any]:
+        """Gives the data of one stream. It must be read to its end, or the rest would pass for the next stream."""
         self._awaits_chunks = True
         self._nudges.put(None)
-        return self._chunks.get
+        return (chunk.data for chunk in itertools.takewhile(lambda it: not it.is_last, iter(self._chunks.get, None)))
 
     def _frame(self, call_id: int, op: Operation, server: str | None, tool: str | None, arguments: bytes) -> bytes:
         if os.getpid() != self._pid:

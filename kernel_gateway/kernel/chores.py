@@ -4,17 +4,23 @@ import io
 import json
 import os
 import shutil
-from contextlib import suppress
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, assert_never
 
 import msgspec
 
-from kernel_gateway.kernel import assist, checkpoint, inventory, parcel
+from kernel_gateway.kernel import assist, inventory, openfiles, parcel
 from kernel_gateway.kernel.channel import Channel
+from kernel_gateway.kernel.checkpoint.load import Loader
+from kernel_gateway.kernel.checkpoint.pieces import BlobSender, JoinedParts
+from kernel_gateway.kernel.checkpoint.save import Saver
+from kernel_gateway.kernel.checkpoint.settings import undisturbed
 from kernel_gateway.kernel.interrupts import Interrupts
 from kernel_gateway.wire.chores import CHUNK_BYTES, Chore, ChoreReport, Chunk
 
-_MAX_SKIPPED = 1000
+_MAX_NAMES = 1000
 _MAX_TEXT_CHARS = 200
 
 
@@ -23,37 +29,10 @@ class _Upload(io.RawIOBase):
         self._channel = channel
 
     def write(self, data: Any) -> int:
-        view = data.raw() if hasattr(data, "raw") else memoryview(data)  # the former for an array's own memory
+        view = memoryview(data)
         for start in range(0, len(view), CHUNK_BYTES):
             self._channel.send_chunk(Chunk(view[start : start + CHUNK_BYTES]))
         return len(view)
-
-
-class _Download(io.RawIOBase):
-    def __init__(self, channel: Channel) -> None:
-        self._receive = channel.receive_chunks()
-        self._rest = memoryview(b"")
-        self._has_ended = False
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if not self._rest and not self._has_ended:
-            self._next()
-        count = min(len(buffer), len(self._rest))
-        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
-        return count
-
-    def close(self) -> None:
-        """What was not read must not be taken for the start of the next stream."""
-        while not self._has_ended:
-            self._next()
-        super().close()
-
-    def _next(self) -> None:
-        chunk = self._receive()
-        self._rest, self._has_ended = memoryview(chunk.data), chunk.is_last
 
 
 class Chores:
@@ -61,32 +40,46 @@ class Chores:
         self._channel = channel
         self._interrupts = interrupts
         self._workspace = os.environ["PWD"]
-        self._start = checkpoint.Surroundings.now(self._workspace)
+        self._saver = Saver(self._workspace)
+        self._loader = Loader(channel, self._workspace)
 
     def do(self, chore: Chore) -> None:
         report = ChoreReport("it was interrupted")
-        with suppress(KeyboardInterrupt), self._interrupts.armed():
+        settings = undisturbed() if chore.needs_headroom else nullcontext()
+        with settings, suppress(KeyboardInterrupt), self._interrupts.armed():
             try:
-                report = ChoreReport(skipped=tuple(map(_text, self._do(chore)[:_MAX_SKIPPED])))
-            except (Exception, SystemExit) as error:
+                done = self._do(chore)
+                report = _fitted(done if isinstance(done, ChoreReport) else ChoreReport(skipped=tuple(done)))
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
                 report = ChoreReport(_text(type(error).__name__))  # its message could be clipped inside a value
         self._channel.send_chunk(Chunk(msgspec.json.encode(report), is_last=True))
 
-    def _do(self, chore: Chore) -> list[str]:
+    def _do(self, chore: Chore) -> ChoreReport | list[str]:
+        """Returns a report, or only what was skipped."""
         match chore.name:
             case "status":
                 inventory.show(self._workspace)
                 return []
             case "save":
-                changes = checkpoint.Surroundings.now(self._workspace).since(self._start)
-                return checkpoint.save(_Upload(self._channel), changes, chore.memory_mb)
+                blobs = BlobSender(self._channel, chore.known)
+                return self._saver.save(blobs, chore.memory_mb, only_small=chore.only_small)
+            case "load" | "salvage" if chore.root is not None:
+                return self._loader.load(chore)
+            case "load" | "salvage":
+                with self._download() as source:
+                    return self._loader.load_format_1(chore, source)
+            case "flush":
+                openfiles.flush_all()
+                return []
+            case "close":
+                return ChoreReport(closed=openfiles.close_all(self._saver.unsaved))
             case "pack":
                 return parcel.pack(_Upload(self._channel), self._workspace)
-            case "load" | "salvage" | "unpack":
-                with io.BufferedReader(_Download(self._channel), CHUNK_BYTES // 8) as source:
-                    if chore.name == "unpack":
-                        return parcel.unpack(source, self._workspace)
-                    return checkpoint.load(source, self._workspace, salvage=chore.name == "salvage")
+            case "unpack":
+                with self._download() as source:
+                    return parcel.unpack(source, self._workspace)
             case "read":
                 with inventory.open_file(self._workspace, chore.subject) as file:
                     shutil.copyfileobj(file, _Upload(self._channel), CHUNK_BYTES)
@@ -102,11 +95,25 @@ class Chores:
             case _:
                 assert_never(chore.name)
 
+    @contextmanager
+    def _download(self) -> Iterator[io.BufferedReader]:
+        parts = self._channel.receive_chunks()
+        try:
+            yield io.BufferedReader(JoinedParts(parts), CHUNK_BYTES // 8)
+        finally:
+            deque(parts, 0)
+
     def _send(self, findings: msgspec.Struct) -> list[str]:
         # By way of json, which can write the lone surrogates that a name or a repr may hold.
         text = json.dumps(msgspec.to_builtins(findings), ensure_ascii=False)
         _Upload(self._channel).write(text.encode(errors="replace"))
         return []
+
+
+def _fitted(report: ChoreReport) -> ChoreReport:
+    skipped, large = (tuple(map(_text, names[:_MAX_NAMES])) for names in (report.skipped, report.large))
+    changed = {_text(name): what for name, what in list(report.changed.items())[:_MAX_NAMES]}
+    return msgspec.structs.replace(report, skipped=skipped, changed=changed, large=large)
 
 
 def _text(name: str) -> str:

@@ -1,5 +1,8 @@
 """Last expressions and `display()` calls, kept within the size of one message."""
 
+import ast
+import gc
+import re
 import sys
 from typing import Any
 
@@ -9,6 +12,10 @@ from kernel_gateway.kernel.pictures import Pictures
 
 MAX_DISPLAY_CHARS = 2**20
 
+_RESULTS = ("_", "__", "___")
+_MAY_FREE = re.compile(r"\bdel\b|= *None\b")
+_SMALL_RESULT_BYTES = 2**20
+_PLAIN = frozenset({list, tuple, dict, set, frozenset, str, bytes, int, float, bool, type(None)})
 _PLOTLY = "application/vnd.plotly.v1+json"
 _UNSEEN = "(A Plotly figure cannot be shown here. Draw it with matplotlib to see it, or keep it with write_html.)"
 
@@ -17,6 +24,7 @@ class ResultHook(ZMQShellDisplayHook):
     """Keeps the last three results as `_`, `__` and `___`, and no history that would hold every one in memory."""
 
     source = ""
+    _is_freeing = False
 
     def quiet(self) -> bool:
         return ";" in self.source and bool(self.semicolon_at_end_of_expression(self.source))
@@ -32,6 +40,47 @@ class ResultHook(ZMQShellDisplayHook):
 
     def log_output(self, format_dict: Any) -> None:
         pass
+
+    def prepare_for(self, cell: ast.AST) -> None:
+        """Lets go of earlier results if the cell means to free memory: before it runs, unless it reads them."""
+        if _MAY_FREE.search(self.source):
+            nodes = list(ast.walk(cell))
+            self._is_freeing = any(map(_frees, nodes))
+            reads = (node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load))
+            if self._is_freeing and set(_RESULTS).isdisjoint(reads):
+                self.finish_freeing()
+
+    def update_user_ns(self, result: Any) -> None:
+        self.finish_freeing()
+        super().update_user_ns(result)
+
+    def finish_freeing(self) -> None:
+        """A result may be a view of the value that was deleted, or hold it, so only small plain ones are kept."""
+        if not self._is_freeing:
+            return
+        shell: Any = self.shell
+        self._is_freeing, shell.last_execution_result = False, None
+        for name in _RESULTS:
+            if not _is_small(result := getattr(self, name)):
+                setattr(self, name, "")
+                for names in (shell.user_ns, shell.user_ns_hidden):
+                    if names.get(name) is result:
+                        names[name] = ""
+
+
+def _frees(node: ast.AST) -> bool:
+    if isinstance(node, ast.Assign):
+        return isinstance(node.value, ast.Constant) and node.value.value is None
+    return isinstance(node, ast.Delete)
+
+
+def _is_small(result: Any) -> bool:
+    level, room = [result], _SMALL_RESULT_BYTES
+    while level:
+        if not _PLAIN.issuperset(map(type, level)) or (room := room - sum(map(sys.getsizeof, level))) < 0:
+            return False
+        level = gc.get_referents(*level)
+    return True
 
 
 def fit(message: dict[str, Any], pictures: Pictures) -> dict[str, Any] | None:

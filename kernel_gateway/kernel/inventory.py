@@ -31,6 +31,13 @@ def namespace() -> dict[str, Any]:
     return names
 
 
+def imported_from() -> set[str]:
+    """The modules that cells have named in `from ... import`."""
+    shell: Any = get_ipython()
+    modules: set[str] = shell.imported_from
+    return modules
+
+
 def variables() -> dict[str, Any]:
     """Those that cells have defined."""
     shell: Any = get_ipython()

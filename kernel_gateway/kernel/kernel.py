@@ -98,7 +98,6 @@ class Kernel(IPythonKernel):
         self._interrupts = Interrupts()
         self._channel = Channel(tools, self._interrupts, on_orphaned)
         self._packages = Packages(self._channel, self.shell)
-        self._chores = Chores(self._channel, self._interrupts)
         self._figures = Figures(self._channel)
         self._pictures = Pictures(0, self._figures.is_masked)
         self.iopub_socket = IOPub(iopub, self.session, self._pipe, self._interrupts)
@@ -109,6 +108,7 @@ class Kernel(IPythonKernel):
         names = bindings.preloaded(self._channel)
         vars(builtins).update(names)
         self.shell.push(names, interactive=False)
+        self._chores = Chores(self._channel, self._interrupts)
 
         while True:
             # Nothing in dispatching suspends, so it needs no event loop.
@@ -157,6 +157,7 @@ class Kernel(IPythonKernel):
         if self._interrupts.happened:
             stop_threads(set(threading.enumerate()) - threads)
             shell.loop_runner.cancel_new_tasks()
+        shell.displayhook.finish_freeing()
         shell.payload_manager.clear_payload()
         return failed
 

@@ -17,20 +17,10 @@ import re
 import sys
 import types
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-# After `from random import shuffle` or `from os import environ`, a copy would be cut off from its module.
-_SINGLETONS = {
-    "random": None,  # all that it exports
-    "numpy.random": None,
-    "os": ["environ", "system"],
-    "dataclasses": ["MISSING"],
-    "matplotlib": ["rcParams"],
-    "pandas": ["options"],
-}
-_SMALL_ARRAY_BYTES = 2**22
 _DISPATCHER = functools.singledispatch(repr)
 _DISPATCHER_PARTS = ("register", "dispatch", "registry", "_clear_cache")
 
@@ -41,60 +31,21 @@ def reduce(value: Any) -> Any:
         return reducer(value)
     if issubclass(kind, BaseException):
         return _exception(value)
-    if kind.__name__ == "memmap":  # it would become an array, and write no file
-        _refuse(value)
-    if kind.__name__.endswith("Block") and kind.__module__ == "pandas.core.internals.blocks":
-        return _block(value)
-    if (arrays := sys.modules.get("pandas.api.extensions")) and issubclass(kind, arrays.ExtensionArray):
-        make, arguments, *rest = value.__reduce_ex__(5)
-        return make, _apart(arguments), *map(_apart, rest)
     return NotImplemented
 
 
-def singletons() -> Iterator[tuple[int, Any]]:
-    """The id of each, and its reduction."""
-    for module, names in _SINGLETONS.items():
-        members = getattr(sys.modules.get(module), "__dict__", {})
-        for name in members.keys() & (names or members.get("__all__", ())):
-            if not isinstance(members[name], type):
-                yield id(members[name]), (restore_member, (module, name))
-
-
-class ArrayViews:
-    """Wherever it is, a view stays one if a variable is on the same memory; but a slice keeps no large array alive."""
-
-    def __init__(self, variables: dict[str, Any]) -> None:
-        self._ndarray: Any = getattr(sys.modules.get("numpy"), "ndarray", None)
-        self._bases: set[int] = set()
-        for array in (value for value in variables.values() if type(value) is self._ndarray):
-            base = array.base if type(array.base) is self._ndarray else array
-            if base.nbytes <= max(2 * array.nbytes, _SMALL_ARRAY_BYTES):
-                self._bases.add(id(base))
-
-    def reduce(self, view: Any) -> Any:
-        if type(view) is not self._ndarray or id(base := view.base) not in self._bases:
-            return None
-        if not (base.flags.forc and base.dtype.isnative and view.size) or base.dtype.hasobject:
-            return None
-        offset = view.ctypes.data - base.ctypes.data
-        return restore_view, (base, view.shape, view.dtype, offset, view.strides, view.flags.writeable)
-
-
-class _Copy:
-    """Is loaded as an array with memory of its own: pandas must not find any shared that it does not know to be."""
-
-    def __init__(self, array: Any) -> None:
-        self._array = array
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return self._array.__reduce_ex__(protocol)
+def restore_attributes(value: Any, attributes: dict[str, Any]) -> None:
+    """Past any `__setstate__` or `__setattr__`."""
+    vars(value).update(attributes)
 
 
 def restore_member(module: str, name: str) -> Any:
+    """Only format 1 uses it."""
     return getattr(importlib.import_module(module), name)
 
 
 def restore_view(base: Any, shape: Any, dtype: Any, offset: int, strides: Any, is_writeable: bool) -> Any:
+    """Only format 1 uses it."""
     view = type(base)(shape, dtype, base.ravel("K"), offset, strides)
     view.flags.writeable &= is_writeable
     return view
@@ -113,20 +64,6 @@ def restore_dispatcher(registry: dict[type, Any]) -> Any:
 
 def restore_path(relative: str) -> pathlib.Path:
     return pathlib.Path(os.environ["PWD"], relative)
-
-
-def _block(block: Any) -> Any:
-    """pandas forgets which columns it has yet to copy, so a write to one frame would change those made from it."""
-    make, (values, *rest) = block.__reduce__()
-    return make, (_apart(values[:]), *rest)
-
-
-def _apart(state: Any) -> Any:
-    if type(state) is tuple:
-        return tuple(map(_apart, state))
-    if type(state) is dict:
-        return {name: _apart(part) for name, part in state.items()}
-    return _Copy(state) if type(state).__name__ == "ndarray" else state
 
 
 def _refuse(_: object) -> Any:

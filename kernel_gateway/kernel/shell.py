@@ -14,7 +14,7 @@ from typing import Any
 from ipykernel.zmqshell import ZMQInteractiveShell
 from IPython.core.compilerop import CachingCompiler
 from IPython.core.inputtransformer2 import TransformerManager
-from traitlets import Instance, Type
+from traitlets import Instance, Set, Type
 
 from kernel_gateway.kernel import tracebacks
 from kernel_gateway.kernel.displays import MAX_DISPLAY_CHARS, ResultHook
@@ -74,6 +74,7 @@ class Shell(ZMQInteractiveShell):
     input_transformer_manager: Any = Instance(Transformers, ())
     tokens: Mapping[str, str] = {}
     intercept: Callable[[str], str] = str  # does what it can of a `!command`, and gives the rest
+    imported_from: Any = Set()
 
     def init_environment(self) -> None:
         """Nothing: ipykernel would ask every program for colour."""
@@ -106,6 +107,11 @@ class Shell(ZMQInteractiveShell):
         hook: Any = self.displayhook
         if "await" in hook.source or "asyncio" in hook.source:
             node = ast.fix_missing_locations(AwaitTools().visit(node))
+        if "import" in hook.source:
+            self.imported_from.update(
+                it.module for it in ast.walk(node) if isinstance(it, ast.ImportFrom) and it.module
+            )
+        hook.prepare_for(node)
         if self.tokens:
             node = RestoreTokens(self.tokens).visit(node)
         return super().transform_ast(node)

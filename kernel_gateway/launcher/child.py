@@ -49,6 +49,7 @@ def start(
         for reseed in reseeders:
             reseed()
         tempfile.tempdir = None
+        _fit_pools(spec.quota.processes)
         lookups.explain_failures(has_network=has_network)
         # Last, so that a file named like a library does not hide it.
         sys.path.append(os.getcwd())
@@ -73,6 +74,14 @@ def start(
         sandbox.run(control, spec, main, given[2:], socket.socket(fileno=given.proxy) if has_network else None)
     finally:
         os._exit(1)
+
+
+def _fit_pools(processes: int) -> None:
+    """Pools start a worker for each CPU, which on a large machine is more than the limit on processes allows."""
+    cpus = max(1, min(len(os.sched_getaffinity(0)), processes // 2))
+    os.environ["PYTHON_CPU_COUNT"] = os.environ["LOKY_MAX_CPU_COUNT"] = str(cpus)
+    for name in vars(os).keys() & {"cpu_count", "process_cpu_count"}:
+        setattr(os, name, lambda: cpus)
 
 
 def _become_deno(program: str, spec: KernelSpec, given: Descriptors, temp: str) -> NoReturn:

@@ -1,6 +1,5 @@
 """Proves the sandbox, loads what all kernels share, then forks one child per request."""
 
-import fcntl
 import gc
 import importlib
 import os
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from kernel_gateway.kernel.kernel import Kernel
-from kernel_gateway.launcher import child
+from kernel_gateway.launcher import child, homes
 from kernel_gateway.launcher.randomness import find_generators
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.erase import erase
@@ -30,9 +29,9 @@ class RefusalError(Exception):
 
 def serve(gateway: socket.socket) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    home = tempfile.mkdtemp(prefix="kg-")
+    home = homes.create()
     os.environ["HOME"] = tempfile.tempdir = home  # so what a killed warden leaves behind goes with it
-    fcntl.flock(os.open(home, os.O_RDONLY), fcntl.LOCK_SH)  # systemd's cleaning of /tmp spares a locked folder
+    homes.erase_abandoned(beside=home)
     try:
         with suppress(EOFError, ConnectionError):
             _serve(gateway, msgspec.json.decode(frames.receive(gateway), type=LauncherSpec), home)

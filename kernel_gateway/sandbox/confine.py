@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from kernel_gateway.sandbox import landlock, libc, namespaces, processes, proxies, seccomp
+from kernel_gateway.sandbox.capacity import Capacity
 from kernel_gateway.sandbox.folders import Folders
 from kernel_gateway.sandbox.meter import MB
 from kernel_gateway.sandbox.runtime import Runtime
@@ -81,6 +82,7 @@ class Sandbox:
             landlock.restrict_socket_files(folders.all, folders.shared(writable=True))
         # Process 1 can be signalled from inside its namespace only where it has a handler.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
+        capacity = Capacity(folders.meminfo, quota.memory_mb * MB)
         ours, theirs = socket.socketpair()
         if not (kernel := os.fork()):
             control.close()
@@ -94,7 +96,7 @@ class Sandbox:
         if not listeners:
             return Failed(reason.decode(errors="replace") or "the confined process ended while starting")
         handlers = proxies.handlers(self.tier, kernel, folders, proxy)
-        exited = Warden(control, kernel, listeners[0], folders, quota, handlers).watch()
+        exited = Warden(control, kernel, listeners[0], folders, quota, capacity, handlers).watch()
         processes.kill_all()
         return exited
 

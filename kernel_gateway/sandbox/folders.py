@@ -36,6 +36,11 @@ class Folders:
         return f"{self.scratch}/shm"
 
     @property
+    def meminfo(self) -> str:
+        """Stands in for /proc/meminfo."""
+        return f"{self.scratch}/meminfo"
+
+    @property
     def all(self) -> tuple[str, ...]:
         """Those that are its own, and count against its quota."""
         return self.workspace, self.temp, self.shm

@@ -1,5 +1,6 @@
 """Keeps a process tree within its memory and disk quota, looking more often the closer it gets."""
 
+import math
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +15,9 @@ _MIN_PAUSE, _MAX_PAUSE = 0.01, 0.5
 _PAUSE_PER_WORK = 3
 _SWEEP_SLICE = 0.02
 _DISK_GRACE = 8 * MB
+_HEADROOM = 2  # times the memory limit
+_RELEASE_SECONDS = 3  # that an allocator may take to give back what a save has freed
+_NEAR_LIMIT = 0.8
 
 
 class Meter:
@@ -24,7 +28,7 @@ class Meter:
         self._on_limit = on_limit
         self.killed_for: Limit | None = None
         self.memory = 0
-        self._memory_due = self._disk_due = 0.0
+        self._memory_due = self._disk_due = self._headroom_until = 0.0
         self._sweep: Iterator[int] | None = None
         self._swept = 0
         self._sweep_seconds = 0.0
@@ -44,7 +48,8 @@ class Meter:
             return
         now = time.monotonic()
         # Processes that have used no CPU time since a whole check began cannot have grown or forked.
-        if self._is_current and self._sweep is None and self._cpu_times == processes.cpu_times(self._cpu_times):
+        is_settled = self._is_current and self._sweep is None and self.memory <= self._max_memory
+        if is_settled and self._cpu_times == processes.cpu_times(self._cpu_times):
             self._memory_due = self._disk_due = now + _pause(min(self._max_memory, self._max_disk), 0)
             return
         if self._disk_due <= now:
@@ -56,11 +61,24 @@ class Meter:
         self._check_disk()
         self._check_memory()
 
+    def allow_headroom(self, is_allowed: bool) -> None:
+        """It ends at once for a tree that is within its limit, and for any other as soon as it is."""
+        if is_allowed:
+            self._headroom_until = math.inf
+        elif self.memory > _NEAR_LIMIT * self._max_memory or time.monotonic() >= self._memory_due:
+            self._headroom_until = time.monotonic() + _RELEASE_SECONDS
+            self._check_memory()
+        else:
+            self._headroom_until = 0
+
     def _check_memory(self) -> None:
         started = time.monotonic()
         used = memory.usage(self._kernel, self._max_memory)
+        if self._headroom_until < math.inf and sum(used.values()) <= self._max_memory:
+            self._headroom_until = 0
+        most = self._max_memory * (_HEADROOM if started < self._headroom_until else 1)
         self._is_current = used.keys() == self._cpu_times.keys()
-        while sum(used.values()) > self._max_memory:
+        while sum(used.values()) > most:
             largest = max(used, key=used.__getitem__)
             self._kill(largest, "memory_mb")
             del used[largest]

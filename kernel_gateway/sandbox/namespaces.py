@@ -57,6 +57,7 @@ def replace_root(runtime: Runtime, folders: Folders) -> None:
         _bind(mount.source, root + mount.target)
         _set_attributes(root + mount.target, _AT_RECURSIVE, add=_MOUNT_ATTR_NODEV)
     _cover_host_facts(root)
+    syscall("mount", folders.meminfo, f"{root}/proc/meminfo", None, _MS_BIND, None)
     for path in (TEMP, SHM):
         os.makedirs(root + path, exist_ok=True)
     _set_attributes(root, _AT_RECURSIVE, add=_MOUNT_ATTR_RDONLY | _MOUNT_ATTR_NOSUID)

@@ -69,6 +69,8 @@ def _common_rules() -> Iterator[_Rule]:
     yield from ((ALLOW, "prctl", (_is(0, option),)) for option in syscalls.PRCTL_OPTIONS)
     yield ALLOW, "setpriority", (_is(0, os.PRIO_PROCESS), _is(1, 0))
 
+    yield NOTIFY, "sysinfo", ()
+
     # The warden moves the soft file-size limit to stop writes, so a cell must not move it back.
     yield ALLOW, "prlimit64", (_is(0, 0), Arg(2, EQ, 0))
     for limit in set(range(_RLIMIT_COUNT)) - {resource.RLIMIT_FSIZE}:

@@ -16,7 +16,7 @@ ALLOWED = """
     rt_sigprocmask rt_sigreturn rt_sigpending rt_sigsuspend rt_sigtimedwait sigaltstack restart_syscall pause
     getpid getppid gettid getpgrp getpgid getsid setpgid setsid getuid geteuid getgid getegid getresuid getresgid
     getgroups setuid setgid setreuid setregid setresuid setresgid capget
-    getrlimit getrusage getpriority times sysinfo uname getrandom getcpu
+    getrlimit getrusage getpriority times uname getrandom getcpu
     sched_yield sched_getaffinity sched_getparam sched_getscheduler sched_get_priority_max sched_get_priority_min
     time gettimeofday clock_gettime clock_getres clock_nanosleep nanosleep alarm getitimer setitimer
     timer_create timer_settime timer_gettime timer_getoverrun timer_delete

@@ -11,13 +11,14 @@ from contextlib import suppress
 import msgspec
 
 from kernel_gateway.sandbox import libc, processes
+from kernel_gateway.sandbox.capacity import Capacity
 from kernel_gateway.sandbox.folders import Folders
 from kernel_gateway.sandbox.forks import ForkGate
 from kernel_gateway.sandbox.meter import Meter
 from kernel_gateway.sandbox.request import Handler, NotYetError, Request, prefer_speed
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.gauge import Gauge
-from kernel_gateway.wire.launch import Exited, Interrupt, Limit, LimitHit, Order, Quota, Report, Settled
+from kernel_gateway.wire.launch import Exited, Headroom, Interrupt, Limit, LimitHit, Order, Quota, Report, Settled
 
 _ORDERS: msgspec.json.Decoder[Order] = msgspec.json.Decoder(Order)
 _REPEAT_SECONDS = 0.01
@@ -32,6 +33,7 @@ class Warden:
         listener: int,
         folders: Folders,
         quota: Quota,
+        capacity: Capacity,
         handlers: dict[str, Handler],
     ) -> None:
         self._control = control
@@ -43,7 +45,9 @@ class Warden:
         self._meter = Meter(kernel, folders, quota, self._report_limit)
         self._gauge = Gauge()
         gate = ForkGate(quota.processes, lambda: self._report_limit("processes"))
-        self._handlers = {libc.number(name): handler for name, handler in (gate.handlers() | handlers).items()}
+        self._capacity = capacity
+        handlers = gate.handlers() | capacity.handlers() | handlers
+        self._handlers = {libc.number(name): handler for name, handler in handlers.items()}
 
     def watch(self) -> Exited:
         """Return when the kernel ends. Raises EOFError when the gateway closes the control socket or dies."""
@@ -57,6 +61,7 @@ class Warden:
             self._meter.check_if_due()
             if usage := self._gauge.read(lambda: self._meter.memory):
                 report(self._control, usage)
+                self._capacity.note_use(usage.memory)
             waiting, self._waiting = self._waiting, []
             for request in waiting:
                 self._answer(request)
@@ -87,7 +92,11 @@ class Warden:
 
     def _obey(self, order: Order) -> None:
         if isinstance(order, Interrupt):
-            processes.send({self._kernel} | processes.started_within(order.age), signal.SIGINT)
+            young = set() if order.age is None else processes.started_within(order.age)
+            processes.send({self._kernel} | young, signal.SIGINT)
+            return
+        if isinstance(order, Headroom):
+            self._meter.allow_headroom(order.is_allowed)
             return
         if order.age is not None:
             processes.send(processes.started_within(order.age) - {self._kernel}, signal.SIGKILL)

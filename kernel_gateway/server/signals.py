@@ -14,9 +14,13 @@ def stop_signals() -> set[signal.Signals]:
 
 
 async def cancel_on_signal(scope: anyio.CancelScope, but: Set[signal.Signals] = frozenset()) -> None:
-    with anyio.open_signal_receiver(*stop_signals() - but) as signals:
-        await anext(signals)
-        scope.cancel()
+    """Once this has ended, for whatever reason, the gateway is stopping, and a further signal does not hurry it."""
+    try:
+        with anyio.open_signal_receiver(*stop_signals() - but) as signals:
+            await anext(signals)
+            scope.cancel()
+    finally:
+        ignore_impatience()
 
 
 def ignore_impatience() -> None:

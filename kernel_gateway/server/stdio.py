@@ -1,7 +1,6 @@
 """Serving on standard input and output."""
 
 import os
-import stat
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any
@@ -10,6 +9,7 @@ import anyio
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
+from kernel_gateway.server import front
 from kernel_gateway.server.signals import cancel_on_signal
 
 _READ_BYTES = 2**16
@@ -19,18 +19,13 @@ async def serve_stdio(server: Server[Any]) -> None:
     """Until the client closes its end, or a signal comes."""
     async with anyio.create_task_group() as tasks:
         pipes: tuple[Any, ...] = ()
-        if os.name == "posix" and _is_pipe(0) and _is_pipe(1):
+        if front.is_on_pipes():
             pipes = _Pipe(0, tasks.cancel_scope), _Pipe(1, tasks.cancel_scope)
             os.dup2(2, 1)  # a stray print must not reach the client
             tasks.start_soon(cancel_on_signal, tasks.cancel_scope)
         async with stdio_server(*pipes) as (reader, writer):
             await server.run(reader, writer, server.create_initialization_options())
         tasks.cancel_scope.cancel()
-
-
-def _is_pipe(descriptor: int) -> bool:
-    mode = os.fstat(descriptor).st_mode
-    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
 
 
 class _Pipe:
@@ -49,6 +44,7 @@ class _Pipe:
                 yield (line + end).decode(errors="replace")
                 line.clear()
             line += rest
+        front.note_stopping()
 
     async def write(self, text: str) -> None:
         rest = memoryview(text.encode())
@@ -58,6 +54,7 @@ class _Pipe:
             except BlockingIOError:
                 await anyio.wait_writable(self._descriptor)
             except ConnectionError:
+                front.note_stopping()
                 self._serving.cancel()
                 return
 

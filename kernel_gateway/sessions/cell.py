@@ -1,5 +1,6 @@
 """One cell while it runs: its clock, and all that it has produced so far."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
@@ -14,6 +15,9 @@ from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.launch import Limit
 
 GRACE_SECONDS = 2
+
+_TICK_SECONDS = 0.1
+_ASLEEP_SECONDS = 0.5  # a tick that is this late means that the machine was not running
 
 
 class Watcher(Protocol):
@@ -68,6 +72,25 @@ class Cell:
             self.notices.append(notice)
         self.was_stopped = True
         self.clock.cancel()
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        """Cancels the block at the timeout, without counting time for which the machine was asleep."""
+        loop = asyncio.get_running_loop()
+
+        def tick(due: float) -> None:
+            nonlocal timer
+            if (late := loop.time() - due) > _ASLEEP_SECONDS:
+                self.clock.deadline += late
+                self._paused_at += late
+            timer = loop.call_at(due := loop.time() + _TICK_SECONDS, tick, due)
+
+        timer = loop.call_at(first := loop.time() + _TICK_SECONDS, tick, first)
+        try:
+            with self.clock:
+                yield
+        finally:
+            timer.cancel()
 
     @contextmanager
     def paused(self) -> Iterator[None]:

@@ -5,32 +5,34 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import anyio
-from msgspec.structs import replace
-
 from kernel_gateway.hosts.seam import Died
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Checkpoint
 from kernel_gateway.journal.store import Folder
 from kernel_gateway.sessions.cell import Cell
-from kernel_gateway.sessions.chores import CHORE_SECONDS, ChoreCell, ChoreError, Download, Sink, Upload, reason
+from kernel_gateway.sessions.checkpoints import Checkpoints, Loaded
+from kernel_gateway.sessions.chores import CHORE_SECONDS, ChoreCell, ChoreError, ChoreTimeoutError, Sink
 from kernel_gateway.sessions.desk import Desk
 from kernel_gateway.sessions.runner import Runner
 from kernel_gateway.sessions.services import Services
-from kernel_gateway.wire.chores import Chore, ChoreName
+from kernel_gateway.sessions.transfers import download, upload
+from kernel_gateway.wire.chores import Chore
 from kernel_gateway.wire.launch import KernelSpec, Language, Quota
+
+FILES_SECONDS = 5  # to flush or close open files
+
+# A kernel that was stopped in the middle of a slow variable counts that one as large the next time.
+_SMALL_SAVE_SECONDS = (0.4, 0.4, 1)
 
 
 @dataclass(frozen=True)
 class Recovery:
-    """How a new kernel differs from the last. `cell` is where its variables are from; None if it has none."""
+    """How a new kernel differs from the last."""
 
     language: Language
     death: Died | None
-    cell: int | None
     missing: list[int]
-    skipped: tuple[str, ...] = ()
-    failure: str | None = None
+    loaded: Loaded
 
 
 class Interpreter:
@@ -43,10 +45,12 @@ class Interpreter:
         self._folder = folder
         self._journal = journal
         self._desk = desk
+        memory_mb = quota.memory_mb if services.host.proof else _machine_mb()
+        self._checkpoints = Checkpoints(folder, journal, language, memory_mb)
         self._runner: Runner | None = None
         self._death: Died | None = None  # not yet part of a Recovery
-        self._is_filled = False
-        self._unsaved_cell: int | None = None
+        self._is_filled = self._was_killed = False
+        self._last_cell = 0  # that this kernel ran
 
     @property
     def is_ready(self) -> bool:
@@ -57,40 +61,43 @@ class Interpreter:
         return self._runner.memory if self._runner is not None and self._runner.death is None else None
 
     @property
+    def checkpoint(self) -> Checkpoint:
+        return self._checkpoints.record
+
+    @property
+    def bytes_written(self) -> int:
+        return self._checkpoints.bytes_written
+
+    @property
     def needs_saving(self) -> bool:
-        return self._unsaved_cell is not None and self.is_ready
+        return self.is_ready and self._last_cell > self.checkpoint.cell
 
     async def start(self, unpack: Callable[["Interpreter"], Awaitable[None]]) -> Recovery | None:
         """Replaces the kernel with one that has the last checkpoint. None if no variables came or went."""
         language = self.spec.language
         if self._is_filled and self._runner is not None:
             self._death = self._runner.death
-        self._is_filled, self._unsaved_cell = False, None
-        await self._replace_kernel()
+        self._is_filled, self._last_cell = False, 0
+        runner = await self._replace_kernel()
         await unpack(self)  # first, since variables can need a module or a folder of the workspace
-        saved, failure = self._journal.checkpoint(language), None
-        skipped: tuple[str, ...] = ()
-        try:
-            skipped = await self._load(saved)
-        except (ChoreError, OSError) as error:
-            failure = reason(error)
+        saved = self.checkpoint
+        loaded = await self._checkpoints.load(runner, self._replace_for_loading)
+        if saved is not (saved := self.checkpoint):  # it was reset meanwhile
+            loaded = Loaded()
             await self._replace_kernel()
-        if saved != (saved := self._journal.checkpoint(language)):  # it was reset meanwhile
-            failure = None
-        missing = self._journal.cell_numbers(language, after=saved.cell)
+        missing = self._journal.cell_numbers(language, after=loaded.cell or saved.cell)
         if missing and missing[-1] > saved.told:
-            self._journal.set_checkpoint(language, replace(saved, told=missing[-1]))
-        elif saved.file is None:
+            self._checkpoints.note_told(missing[-1])
+        elif saved.is_empty:
             missing = []
-        cell = saved.cell if saved.file and not failure else None
-        death, self._death, self._is_filled, self.base = self._death, None, True, cell or 0
-        if saved.file is None and not missing:
-            return None
-        return Recovery(language, death, cell, missing, (*saved.skipped, *skipped), failure)
+        if loaded.cell and saved.recent and saved.recent.cell == loaded.cell:
+            self._journal.add_mixed_base(loaded.cell, loaded.older_cell)
+        death, self._death, self._is_filled, self.base = self._death, None, True, loaded.cell or 0
+        return None if saved.is_empty and not missing else Recovery(language, death, missing, loaded)
 
     async def run(self, cell: Cell) -> None:
         assert self._runner is not None
-        self.base, self._unsaved_cell = None, cell.inputs.number
+        self.base, self._last_cell = None, cell.inputs.number
         await self._runner.run(cell)
 
     async def chore(self, chore: Chore, timeout: float = CHORE_SECONDS, sink: Sink | None = None) -> ChoreCell:
@@ -100,32 +107,47 @@ class Interpreter:
         await self._runner.run(cell)
         return cell
 
-    async def save(self) -> None:
-        """The last checkpoint stays until this one is whole and on record. Raises ChoreError or JournalError."""
-        if (cell := self._unsaved_cell) is None or not self.is_ready:
-            return
-        path, memory_mb = self._folder.new_checkpoint(self.spec.language), self.spec.quota.memory_mb
-        try:
-            skipped, crc = await self._upload(Chore("save", memory_mb), path, 2 * memory_mb)
-        except ChoreError:
-            if self.is_ready:
-                raise
-            return  # the kernel is gone, and its successor says what was lost
-        if self.is_ready:  # else it was reset meanwhile
-            self._set(Checkpoint(cell, path.name, crc, skipped))
+    async def save_small(self, *, is_final: bool = True) -> None:
+        """Saves the small variables, which may be all, unless that takes too long. Raises as `save_all` does."""
+        for seconds in _SMALL_SAVE_SECONDS:
+            if self._last_cell > self.checkpoint.newest_cell:
+                with suppress(ChoreTimeoutError):
+                    await self._save(seconds, only_small=True, is_final=is_final)
+
+    async def save_all(self) -> None:
+        """Follows `save_small`. Raises ChoreError or JournalError."""
+        await self._save(CHORE_SECONDS, only_small=False, is_final=True)
+
+    async def flush_files(self) -> None:
+        if self.is_ready and self._last_cell:
+            await self.chore(Chore("flush"), FILES_SECONDS)
+
+    async def close_files(self) -> bool:
+        """For a kernel that is about to end, and is running no cell. Returns whether it may have written anything."""
+        if not (self._runner and self.is_ready and self._last_cell):
+            return False
+        cell = ChoreCell(Chore("close"), FILES_SECONDS)
+        cell.grace_seconds = cell.interrupt_seconds
+        await self._runner.run(cell)
+        with suppress(ChoreError):
+            return cell.report().closed > 0
+        return True
 
     async def pack(self, path: Path) -> tuple[str, ...]:
         """The workspace. Returns the paths that could not be read."""
-        return (await self._upload(Chore("pack"), path, 2 * self.spec.quota.disk_mb))[0]
+        assert self._runner is not None
+        return await upload(self._runner, Chore("pack"), path, 2 * self.spec.quota.disk_mb)
 
     async def unpack(self, path: Path) -> tuple[str, ...]:
-        return await self._download("unpack", path, None)
+        assert self._runner is not None
+        return await download(self._runner, Chore("unpack"), path)
 
     def forget(self, last_cell: int) -> None:
         self.kill(Died("was reset"))
-        self._set(Checkpoint(last_cell))
+        self._checkpoints.forget(last_cell)
 
     def kill(self, death: Died) -> None:
+        self._was_killed = True
         if self._runner is not None:
             self._runner.kill(death)
 
@@ -133,62 +155,34 @@ class Interpreter:
         if self._runner is not None:
             await self._runner.gone.wait()
 
-    def _set(self, checkpoint: Checkpoint) -> None:
-        self._journal.set_checkpoint(self.spec.language, checkpoint)
-        self._journal.commit()
-        self._unsaved_cell = None
-        for path in self._folder.checkpoints(self.spec.language):
-            if path.name != checkpoint.file:
-                with suppress(OSError):
-                    path.unlink()
+    async def _save(self, seconds: float, *, only_small: bool, is_final: bool) -> None:
+        if self._runner is None or not self.needs_saving:
+            return
+        try:
+            await self._checkpoints.save(
+                self._runner, self._last_cell, seconds, only_small=only_small, is_final=is_final
+            )
+        except ChoreError:
+            if self.is_ready:  # else the kernel is gone, and its successor says what was lost
+                raise
 
-    async def _replace_kernel(self) -> None:
+    async def _replace_kernel(self) -> Runner:
         self.kill(Died("was replaced"))
         await self.gone()
         self._folder.prepare()
-        self._runner = Runner(self._services.host, self.spec, self._desk, self._services.deaths)
-        self._services.tasks.start_soon(self._runner.own)
-        await self._runner.started()
+        self._was_killed = False
+        self._runner = runner = Runner(self._services.host, self.spec, self._desk, self._services.deaths)
+        self._services.tasks.start_soon(runner.own)
+        await runner.started()
+        return runner
 
-    async def _load(self, saved: Checkpoint) -> tuple[str, ...]:
-        if saved.file is None:
-            return ()
-        path = self._folder.path / saved.file
-        try:
-            return await self._download("load", path, saved.crc)
-        except ChoreError:
-            if self._runner is None or self._runner.death is not None:
-                raise
-        return await self._download("salvage", path, saved.crc)
+    async def _replace_for_loading(self) -> Runner | None:
+        """None if the session was reset or closed, and so has no use for its checkpoint."""
+        return None if self._was_killed else await self._replace_kernel()
 
-    async def _upload(self, chore: Chore, path: Path, max_mb: int) -> tuple[tuple[str, ...], int]:
-        """Returns what was skipped, and the file's checksum."""
-        try:
-            with Upload(path, max_mb) as upload:
-                skipped = (await self.chore(chore, sink=upload.write)).skipped()
-                await upload.finish()
-        except OSError as error:
-            raise ChoreError(reason(error)) from None
-        return skipped, upload.crc
 
-    async def _download(self, name: ChoreName, path: Path, crc: int | None) -> tuple[str, ...]:
-        runner = self._runner
-        assert runner is not None
+def _machine_mb() -> int:
+    """An unconfined kernel has no other limit."""
+    import psutil
 
-        async def feed() -> None:
-            with suppress(OSError):
-                while not (chunk := download.read()).is_last:
-                    await runner.feed(chunk)
-                if crc in (None, download.crc):
-                    await runner.feed(chunk)
-                    return
-            runner.kill(Died("was given a damaged file"))
-
-        cell = ChoreCell(Chore(name, self.spec.quota.memory_mb))
-        cell.grace_seconds = cell.interrupt_seconds  # the kernel has nothing to lose yet
-        with Download(path) as download:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(feed)
-                await runner.run(cell)
-                tasks.cancel_scope.cancel()
-        return cell.skipped()
+    return int(psutil.virtual_memory().total) // 2**20

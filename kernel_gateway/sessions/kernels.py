@@ -15,6 +15,7 @@ from kernel_gateway.sessions.interpreter import Interpreter
 from kernel_gateway.sessions.mailbox import Mailbox
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.remote import RemoteFiles
+from kernel_gateway.sessions.saves import Saves
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.wire.launch import Language, Quota
 
@@ -33,26 +34,12 @@ class Kernels:
         self._is_ending = False
         is_remote = isinstance(services.host, RemoteHost)
         self._remote = RemoteFiles(services, folder, journal, mailbox, desk) if is_remote else None
+        self.saves = Saves(self._interpreters.values(), self._remote, recorder, mailbox)
 
     @property
     def memory(self) -> int | None:
         """Bytes, if its kernels' wardens have said."""
         return sum(interpreter.memory or 0 for interpreter in self._interpreters.values()) or None
-
-    @property
-    def needs_saving(self) -> bool:
-        """On a node, a process can write files at any time."""
-        return bool(self._remote) or any(interpreter.needs_saving for interpreter in self._interpreters.values())
-
-    async def save(self) -> None:
-        """Raises ChoreError or JournalError."""
-        await (
-            self._remote.save(self._recorder.cells, self._save_variables) if self._remote else self._save_variables()
-        )
-
-    async def _save_variables(self) -> None:
-        for interpreter in list(self._interpreters.values()):
-            await interpreter.save()
 
     def interpreter(self, language: Language) -> Interpreter:
         if language not in self._interpreters:
@@ -78,7 +65,8 @@ class Kernels:
         """Saves the variables, and packs the workspace. Returns the paths that could not be read."""
         python = await self.ready("python")
         try:
-            await self.save()
+            await python.flush_files()
+            await self.saves.everything()
             return self._remote.unread if self._remote else await python.pack(target.parcel)
         except ChoreError as error:
             raise SessionError(f"The session could not be copied, because {error}.") from None
@@ -88,6 +76,13 @@ class Kernels:
             os.link(path, target.path / path.name)  # it never changes
         if self._remote:
             os.link(self._folder.parcel, target.parcel)  # it is only ever replaced
+
+    async def close_files(self) -> None:
+        """Has the kernels close their open files, for them to be ended next. No cell may be running."""
+        has_written = [await interpreter.close_files() for interpreter in list(self._interpreters.values())]
+        if self._remote and any(has_written):
+            with self.saves.reporting_failure():
+                await self._remote.save(self._recorder.cells)
 
     async def reset(self) -> None:
         interpreters = [self.interpreter(language) for language in get_args(Language)]
@@ -134,7 +129,7 @@ class Kernels:
             text = notices.about_recovery(recovery, not self._remote or self._remote.has_writes_of(recovery.missing))
             if recovery.death is not None and not is_death_told:
                 text = f"{notices.about_death(recovery.death, self.quota(interpreter), ' between cells')} {text}"
-            self._mailbox.add(text, "lost" if recovery.cell is None else "restored")
+            self._mailbox.add(text, "lost" if recovery.loaded.cell is None else "restored")
         return recovery is not None
 
     async def _unpack(self, interpreter: Interpreter) -> None:

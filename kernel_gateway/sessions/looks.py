@@ -55,7 +55,7 @@ async def read(live: Live, file_id: str, target: BinaryIO) -> None:
         target.write(chunk.data)
 
     try:
-        (await kernel.chore(Chore("read", subject=file_id), sink=keep)).skipped()
+        (await kernel.chore(Chore("read", subject=file_id), sink=keep)).report()
     except ChoreError as error:
         why = "it is no longer there" if FileNotFoundError.__name__ in str(error) else error
         raise SessionError(live.recorder.mask(f"The file could not be read, because {why}.")) from None
@@ -83,7 +83,7 @@ async def _look(kernel: Interpreter, show: Show, chore: Chore, kind: Any) -> Any
         data.extend(chunk.data)
 
     try:
-        (await kernel.chore(chore, _SECONDS, keep)).skipped()
+        (await kernel.chore(chore, _SECONDS, keep)).report()
         return decode(data, kind)
     except ChoreError as error:
         raise SessionError(show(f"The kernel gave no answer, because {error}.")) from None

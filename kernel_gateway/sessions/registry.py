@@ -1,8 +1,9 @@
 """The sessions that one gateway serves, by handle."""
 
 import itertools
+import logging
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from weakref import WeakValueDictionary
 
 import anyio
@@ -15,11 +16,13 @@ from kernel_gateway.sessions.places import Places
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.tools.origin import LOCAL_CALLER
+from kernel_gateway.wire.stopping import SAVE_SECONDS, SESSIONS_SECONDS
+
+logger = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 600
 _FIRST_SWEEP_SECONDS = 2  # not while the first cell is waiting
 _SECOND_SPARE_SECONDS = 0.05
-_SHUTDOWN_SECONDS = 30
 
 
 class Registry:
@@ -101,13 +104,18 @@ class Registry:
     async def _stop(self) -> None:
         self._keep_spare = False
         self.refuse_turns()
-        with anyio.move_on_after(_SHUTDOWN_SECONDS, shield=True):
+        with anyio.move_on_after(SESSIONS_SECONDS, shield=True):
             async with anyio.create_task_group() as saving:
                 for session in list(self._sessions.values()):
                     saving.start_soon(self._put_away, session)
 
     async def _put_away(self, session: Session) -> None:
-        await session.hibernate(regardless=True)
+        """Whatever goes wrong here costs no other session."""
+        with session.folder.handing_over() if session.live else nullcontext():
+            try:
+                await session.hibernate(regardless=True, seconds=SAVE_SECONDS)
+            except Exception as error:
+                logger.error("Hibernating a session failed with %s", type(error).__name__)
         if session is self._spare:
             session.folder.erase()
 

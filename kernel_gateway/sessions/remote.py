@@ -124,12 +124,15 @@ class RemoteFiles:
             self._set(replace(stored, skipped=(), undone=cells if cells > stored.cell else stored.undone))
         await self._berth.send_packages()
 
-    async def save(self, cells: int, save_variables: Callable[[], Awaitable[None]]) -> None:
-        """Both or neither, unless it is only the variables that cannot be saved."""
+    async def save(self, cells: int, save_variables: Callable[[], Awaitable[bool]] | None = None) -> None:
+        """Both or neither, unless it is only the variables that cannot be saved. Raises GatewayError.
+
+        `save_variables` returns whether it saved any.
+        """
         if not (self._is_filled and await self._berth.is_held()):
             return  # the next `bring` says what was lost
         assert self._stored is not None
-        draft, before, failure = self._folder.draft, self._checkpoints(), None
+        draft, has_saved, failure = self._folder.draft, False, None
         try:
             digest, skipped = await self._berth.digest(), self._stored.skipped
             if is_changed := digest != self._digest:
@@ -137,10 +140,10 @@ class RemoteFiles:
                     skipped = await self.porter.pack(draft)
                 digest = digest and await anyio.to_thread.run_sync(_digest, draft)
             try:
-                await save_variables()
+                has_saved = save_variables is not None and await save_variables()
             except (ChoreError, JournalError) as error:
                 failure = error
-            if self._checkpoints() == before and not await self._berth.is_held():
+            if not has_saved and not await self._berth.is_held():
                 return
             if is_changed:
                 draft.replace(self._folder.parcel)
@@ -161,9 +164,6 @@ class RemoteFiles:
         self._is_filled = False
         await self.porter.gone()
         await self._berth.release()
-
-    def _checkpoints(self) -> set[Path]:
-        return set(self._folder.checkpoints())
 
     def _set(self, stored: _Stored) -> None:
         if stored != self._stored:

@@ -78,7 +78,7 @@ class Runner:
         try:
             cell.clock.deadline = anyio.current_time() + cell.timeout
             await self._link.execute(cell.code, cell.inputs)
-            with cell.clock:
+            with cell.timed():
                 await cell.ended.wait()
             cell.timed_out = cell.outcome is None and not cell.was_stopped
         finally:

@@ -1,8 +1,9 @@
 """One session over its whole life: callers take turns, and it is saved, hibernated and woken between them."""
 
 import logging
+import math
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 
 import anyio
@@ -15,13 +16,14 @@ from kernel_gateway.journal.records import Header, Request
 from kernel_gateway.journal.store import Folder, UnknownSessionError
 from kernel_gateway.sessions import notices
 from kernel_gateway.sessions.cell import Watcher
-from kernel_gateway.sessions.chores import ChoreError
 from kernel_gateway.sessions.claiming import claim
 from kernel_gateway.sessions.live import Live
+from kernel_gateway.sessions.pacing import QUIET_SECONDS
 from kernel_gateway.sessions.paging import read_page
 from kernel_gateway.sessions.places import Places
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.replies import Answered
+from kernel_gateway.sessions.saves import Saves
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.sessions.text import Page
 from kernel_gateway.tools.origin import Ask
@@ -29,7 +31,6 @@ from kernel_gateway.tools.origin import Ask
 logger = logging.getLogger(__name__)
 
 MAX_WAITING_CELLS = 100
-QUIET_SECONDS = 1
 
 
 class Session:
@@ -50,7 +51,6 @@ class Session:
         self._used = anyio.Event()
         self._yielding = anyio.CancelScope()
         self._keeping = anyio.CancelScope()
-        self._quiet_seconds: float = QUIET_SECONDS
 
     @property
     def is_busy(self) -> bool:
@@ -146,17 +146,18 @@ class Session:
         return handle, unread
 
     async def reset(self) -> None:
-        """Does not wait its turn: a stuck cell is one reason to reset."""
+        """Does not wait for a cell, since one that is stuck is one reason to reset."""
         self.folder.note_use()
-        if self.live is not None and not self._is_hibernating:
+        if self.live is not None and self._callers and not self._is_hibernating:
             await self.live.reset()
         else:
             async with self._awake() as live:
+                await live.kernels.close_files()
                 await live.reset()
 
     async def close(self) -> None:
         """Erases its workspace and variables. Its journal stays, for its notebook and the audit log."""
-        if self.live is not None:
+        if self.live is not None and self._callers:
             self.live.kernels.kill(Died("was ended, because its session was closed"))
         with anyio.CancelScope(shield=True):
             async with self._awake(takes_place=False, jumps_queue=True) as live:
@@ -169,13 +170,15 @@ class Session:
         if self.folder.take():
             await anyio.to_thread.run_sync(self.folder.erase)
 
-    async def hibernate(self, *, regardless: bool = False) -> bool:
-        """False if its variables could not be saved, or it is needed again; `regardless` goes ahead even so."""
+    async def hibernate(self, *, regardless: bool = False, seconds: float = math.inf) -> bool:
+        """False if its variables could not be saved in time, or it is needed again; `regardless` goes ahead even so."""
         self._is_hibernating = True
         try:
             if regardless and self.live and self.live.running:
                 self.live.running.stop()
-            is_saved = await self._save()
+            is_saved = False
+            with anyio.move_on_after(seconds):
+                is_saved = await self._save(Saves.everything)
             if not regardless and (not is_saved or self._callers):
                 return False
             async with self._turn:
@@ -222,7 +225,7 @@ class Session:
             self.folder.release()
             raise
         self._keeping = anyio.CancelScope()
-        self._services.tasks.start_soon(self._keep, self._keeping)
+        self._services.tasks.start_soon(self._keep, self._keeping, live.kernels.saves)
         return live
 
     def _open(self) -> Live:
@@ -240,7 +243,12 @@ class Session:
         self._keeping.cancel()
         with anyio.CancelScope(shield=True):
             try:
-                await live.end()
+                try:
+                    await live.kernels.close_files()
+                    if erases:
+                        await live.kernels.reset()
+                finally:
+                    await live.end()
             except JournalError as error:
                 logger.error("%s", error)
             finally:
@@ -249,47 +257,53 @@ class Session:
                 self.folder.release()
                 self._places.leave(self)
 
-    async def _save(self) -> bool:
+    async def _save(self, work: Callable[[Saves], Awaitable[None]]) -> bool:
         """Gives way at once to anyone who wants the session."""
         if (live := self.live) is None:
             return True
-        try:
+        with live.kernels.saves.reporting_failure():
             await live.recorder.settle()
             async with self._turn:
                 with anyio.CancelScope() as self._yielding:
-                    if self.live is live and live.kernels.needs_saving:
+                    if self.live is live and live.kernels.saves.is_needed:
                         if self._callers:
                             return False
-                        started = anyio.current_time()
-                        await live.kernels.save()
-                        # So that large variables do not keep a core busy between an agent's cells.
-                        self._quiet_seconds = max(QUIET_SECONDS, 2 * (anyio.current_time() - started))
+                        await work(live.kernels.saves)
                     return True
-        except (ChoreError, JournalError) as error:
-            why = f"because {error}." if isinstance(error, ChoreError) else f"for this reason: {error}"
-            if self.live is live:
-                live.mailbox.add(f"Warning: the variables could not be saved against a crash, {why}")
         return False
 
-    async def _keep(self, scope: anyio.CancelScope) -> None:
-        """Saves the session when it goes quiet, and hibernates it when it has been idle."""
-        idle_seconds = self._limits.idle_seconds
+    async def _keep(self, scope: anyio.CancelScope, saves: Saves) -> None:
+        """Whatever goes wrong here costs no other session."""
         with scope:
             while True:
-                last_used = self.last_used
-                await anyio.sleep_until(last_used + min(self._quiet_seconds, idle_seconds))
-                if self.last_used != last_used:
-                    continue
-                self._used = anyio.Event()
-                if self._callers or not self.header.caller:
-                    await self._used.wait()
-                    continue
-                await self._save()
-                with anyio.move_on_at(last_used + idle_seconds):
-                    await self._used.wait()
-                    continue
-                if self.is_busy or not await self.hibernate():
+                try:
+                    await self._keep_until_used(saves)
+                except Exception as error:
+                    logger.error("Hibernating a session failed with %s", type(error).__name__)
                     self.last_used = anyio.current_time()
-                    # One whose variables cannot be saved stays, but not past retention_days.
-                    if not self.is_busy and self._services.store.has_expired(self.folder):
-                        await self.hibernate(regardless=True)
+
+    async def _keep_until_used(self, saves: Saves) -> None:
+        """Saves the session when it goes quiet, and hibernates it when it has been idle."""
+        last_used = self.last_used
+        idle_at = last_used + self._limits.idle_seconds
+        await anyio.sleep_until(min(last_used + QUIET_SECONDS, idle_at))
+        if self.last_used != last_used:
+            return
+        self._used = anyio.Event()
+        if self._callers or not self.header.caller:
+            await self._used.wait()
+            return
+        if await self._save(Saves.when_quiet) and (due := saves.due(last_used)) < idle_at:
+            if await self._is_used_before(due):
+                return
+            await self._save(Saves.everything)
+        if not await self._is_used_before(idle_at) and (self.is_busy or not await self.hibernate()):
+            self.last_used = anyio.current_time()
+            # One whose variables cannot be saved stays, but not past retention_days.
+            if not self.is_busy and self._services.store.has_expired(self.folder):
+                await self.hibernate(regardless=True)
+
+    async def _is_used_before(self, deadline: float) -> bool:
+        with anyio.move_on_at(deadline):
+            await self._used.wait()
+        return self._used.is_set()

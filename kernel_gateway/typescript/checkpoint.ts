@@ -1,52 +1,146 @@
-/** The variables as bytes, and back. What would not come back as it was is left out, and named. */
+/** Saves the variables as a root and blobs, and loads them. What would not come back as it was is left out, and named. */
 
 import type { Buffer } from "node:buffer";
 import { types } from "node:util";
-import { deserialize, serialize } from "node:v8";
+import { deserialize, Deserializer, serialize, Serializer } from "node:v8";
 import { find, paths } from "./bindings.ts";
+import { type BlobFetcher, type BlobSender, MIN_BLOB_BYTES, type Piece } from "./blobs.ts";
 import type { Evaluator } from "./evaluator.ts";
 import type { Import } from "./imports.ts";
+import { check } from "./interrupts.ts";
 import { values } from "./literals.ts";
 import { imported, type Modules } from "./modules.ts";
 import { scripts } from "./output.ts";
+import { mend, type Survey, survey } from "./survey.ts";
 import { define, variables } from "./variables.ts";
 
-interface Saved {
-  data: Map<string, unknown>;
+/** The variables that are made again, not copied. */
+interface Definitions {
   imports: Import[];
   tools: [string, Parameters<typeof find>[1]][];
   functions: [string, string][];
   tokens: Map<string, string>;
 }
 
+/** Some bytes, and how many. */
+type Stored = [Piece[], number];
+
+/** `stream` has a value for each of `stored`. `large` are left to an older checkpoint, which is loaded first. */
+interface Manifest extends Definitions {
+  stored: string[];
+  large: string[];
+  stream: Stored;
+  buffers: Stored[];
+}
+
 const sourceOf = Function.prototype.toString;
-const ITEM_BYTES = 8, OBJECT_BYTES = 64, RUNTIME_BYTES = 50 * 2 ** 20;
+const MB = 2 ** 20, RUNTIME_BYTES = 50 * MB, SMALL_BYTES = 2 * MB, ALL_SMALL_BYTES = 16 * MB, ROOT_BYTES = 2 ** 15;
+const ALWAYS_SMALL_BYTES = 2 ** 12;
 const restored = new Set<string>();
 
-export function save(memoryMB: number): [Uint8Array, string[]] {
-  const saved: Saved = { data: new Map(), imports: [], tools: [], functions: [], tokens: values };
-  const skipped = [], { heapTotal, external } = Deno.memoryUsage();
-  // The bytes are built in memory, and copied once. That must not take the kernel past its limit.
-  let room = (memoryMB * 2 ** 20 - heapTotal - external - RUNTIME_BYTES) / 2, bytes;
+/** Saves either the small variables, which takes a moment whatever their neighbours, or all of them. */
+export async function save(blobs: BlobSender, memoryMB: number, onlySmall: boolean) {
+  const definitions: Definitions = { imports: [], tools: [], functions: [], tokens: values };
+  const skipped: string[] = [], large: string[] = [], data: [string, unknown, Survey][] = [];
+  const { heapTotal, external } = Deno.memoryUsage();
+  // The bytes are built in memory, as they are to be loaded. That must not take the kernel past its limit.
+  let room = onlySmall ? ALL_SMALL_BYTES : (memoryMB * MB - heapTotal - external - RUNTIME_BYTES);
   for (const [name, value] of variables()) {
     const origin = imported.get(name), path = paths.get(value as object);
-    if (origin && origin.value === value) saved.imports.push(origin.from);
-    else if (path) saved.tools.push([name, path]);
-    else if (isGlobalFunction(name, value)) saved.functions.push([name, sourceOf.call(value)]);
-    else if ((bytes = weigh(value, room)) === Infinity) skipped.push(name);
+    if (origin && origin.value === value) definitions.imports.push(origin.from);
+    else if (path) definitions.tools.push([name, path]);
+    else if (isGlobalFunction(name, value)) definitions.functions.push([name, sourceOf.call(value)]);
     else {
-      saved.data.set(name, value);
-      room -= bytes;
+      const most = Math.max(onlySmall ? Math.min(room, SMALL_BYTES) : room, ALWAYS_SMALL_BYTES);
+      const found = attempt(() => survey(value, most));
+      const bytes = (found?.bytes ?? Infinity) + (onlySmall ? bufferBytes(found) : 0);
+      if (!found || bytes > most) (found && onlySmall ? large : skipped).push(name);
+      else {
+        data.push([name, value, found]);
+        room -= bytes;
+      }
     }
   }
-  return [serialize(saved), skipped];
+  // The large come first, so that their bytes stay the same from one save to the next.
+  data.sort(([, , one], [, , other]) => Number(other.bytes > SMALL_BYTES) - Number(one.bytes > SMALL_BYTES));
+  let written;
+  while (typeof (written = await write(data, blobs)) === "number") skipped.push(data.splice(written, 1)[0][0]);
+  const manifest: Manifest = { ...definitions, ...written, stored: data.map(([name]) => name), large };
+  let root = serialize(manifest);
+  while (root.length > ROOT_BYTES) root = serialize([await blobs.store(root), root.length]);
+  await blobs.finish(root);
+  return { skipped, large };
 }
 
 /** Returns the names that did not come back. */
-export async function load(bytes: Buffer, modules: Modules, evaluator: Evaluator): Promise<string[]> {
-  const saved: Saved = deserialize(bytes), skipped: string[] = [];
-  saved.tokens.forEach((value, token) => values.set(token, value));
+export async function load(
+  root: Buffer,
+  blobs: BlobFetcher,
+  modules: Modules,
+  evaluator: Evaluator,
+): Promise<string[]> {
+  let manifest: Manifest | Stored = deserialize(root);
+  while (Array.isArray(manifest)) manifest = deserialize(await blobs.join(...manifest));
+  const { large } = manifest, older = new Set(variables().map(([name]) => name));
+  for (const name of older.difference(new Set(large))) {
+    if (!Reflect.deleteProperty(globalThis, name)) define(name, undefined);
+  }
+  const reader = new Deserializer(await blobs.join(...manifest.stream));
+  reader.readHeader();
+  for (const [id, buffer] of manifest.buffers.entries()) {
+    reader.transferArrayBuffer(id, (await blobs.join(...buffer)).buffer);
+  }
+  for (const name of manifest.stored) {
+    const [value, traits] = reader.readValue();
+    mend(traits);
+    define(name, value);
+  }
+  return [...large.filter((name) => !older.has(name)), ...await redefine(manifest, modules, evaluator)];
+}
+
+/** As `load`, from the one stream of format 1. */
+export function loadFormat1(bytes: Buffer, modules: Modules, evaluator: Evaluator): Promise<string[]> {
+  const saved: Definitions & { data: Map<string, unknown> } = deserialize(bytes);
   saved.data.forEach((value, name) => define(name, value));
+  return redefine(saved, modules, evaluator);
+}
+
+/** One serializer for all keeps shared objects shared. If it refuses a variable, this returns that one's index. */
+async function write(data: [string, unknown, Survey][], blobs: BlobSender) {
+  const buffers = [...new Set(data.flatMap(([, , found]) => [...found.buffers]))];
+  const writer = new Serializer(), stream: Stored = [[], 0], stored: Stored[] = [];
+  writer.writeHeader();
+  buffers.forEach((buffer, id) => writer.transferArrayBuffer(id, buffer));
+  const cut = async () => {
+    const bytes = writer.releaseBuffer();
+    stream[0].push(...await blobs.store(bytes));
+    stream[1] += bytes.length;
+  };
+  for (const [index, [, value, { traits, bytes }]] of data.entries()) {
+    if (!attempt(() => (writer.writeValue([value, traits]), true))) return index;
+    if (bytes > 4 * MIN_BLOB_BYTES && index < data.length - 1) await cut();
+  }
+  await cut();
+  for (const buffer of buffers) stored.push([await blobs.store(new Uint8Array(buffer)), buffer.byteLength]);
+  return { stream, buffers: stored };
+}
+
+function bufferBytes(found?: Survey): number {
+  return found?.buffers.values().reduce((sum, buffer) => sum + buffer.byteLength, 0) ?? 0;
+}
+
+/** Undefined if the work throws, as for a value that is nested too deeply; but an interrupt is thrown on. */
+function attempt<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch {
+    return check();
+  }
+}
+
+async function redefine(saved: Definitions, modules: Modules, evaluator: Evaluator): Promise<string[]> {
+  const skipped: string[] = [];
+  saved.tokens.forEach((value, token) => values.set(token, value));
   for (const [name, path] of saved.tools) define(name, find(modules.channel, path));
   for (const from of saved.imports) await modules.bind(from, false).catch(() => skipped.push(from.names[0][0]));
   // Round after round, since a class needs the one that it extends.
@@ -68,30 +162,4 @@ function isGlobalFunction(name: string, value: unknown): boolean {
   const source = sourceOf.call(value), forms = [`\n${source}`, `\nvar ${name} = ${source};`];
   if (/^ {2}static (?![\w$ *]+\()/m.test(source)) return false; // a class with state, or with code that would run again
   return restored.has(source) || scripts.values().some(({ code }) => forms.some((form) => `\n${code}`.includes(form)));
-}
-
-/** About the bytes that saving takes. Infinite past `most`, and for what V8 would refuse or turn into a plain object. */
-function weigh(root: unknown, most: number): number {
-  const seen = new Set<object>();
-  let bytes = 0;
-  const count = (value: unknown) => {
-    if (typeof value === "function" || typeof value === "symbol") bytes = Infinity;
-    else if (typeof value === "object" && value !== null) seen.add(value);
-    bytes += typeof value === "string" ? ITEM_BYTES + 2 * value.length : ITEM_BYTES;
-  };
-  count(root);
-  for (const value of seen) {
-    if (bytes > most || types.isProxy(value) || types.isModuleNamespaceObject(value)) return Infinity;
-    const prototype = Object.getPrototypeOf(value);
-    bytes += OBJECT_BYTES;
-    if (types.isTypedArray(value) || types.isArrayBuffer(value)) bytes += value.byteLength;
-    else if (Array.isArray(value) && prototype === Array.prototype) value.forEach(count);
-    else if (prototype === Set.prototype) (value as Set<unknown>).forEach(count);
-    else if (prototype === Map.prototype) {
-      (value as Map<unknown, unknown>).forEach((item, key) => (count(key), count(item)));
-    } else if (prototype === Object.prototype || prototype === null) {
-      for (const key in value) count(key), count(value[key as keyof object]);
-    } else if (prototype !== Date.prototype && prototype !== RegExp.prototype) return Infinity;
-  }
-  return bytes > most ? Infinity : bytes;
 }

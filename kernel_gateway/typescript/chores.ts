@@ -2,21 +2,31 @@
 
 import { Buffer } from "node:buffer";
 import { original } from "./aliases.ts";
+import { BlobFetcher, BlobSender } from "./blobs.ts";
 import type { Channel } from "./channel.ts";
-import { load, save } from "./checkpoint.ts";
+import { load, loadFormat1, save } from "./checkpoint.ts";
 import type { Evaluator } from "./evaluator.ts";
 import { encode } from "./frames.ts";
 import { interruptible } from "./interrupts.ts";
 import type { Modules } from "./modules.ts";
 import { print } from "./output.ts";
+import { closeStreams } from "./streams.ts";
 import { inventory, variableRows } from "./variables.ts";
 
-const CHUNK_BYTES = 2 ** 21;
-const MAX_SKIPPED = 1000, MAX_NAME_CHARS = 200;
+const MAX_NAMES = 1000, MAX_NAME_CHARS = 200;
 
 export interface Chore {
   name: string;
-  memory_mb: number;
+  memory_mb?: number;
+  only_small?: boolean;
+  known?: string;
+  root?: string;
+}
+
+interface Report {
+  skipped?: string[];
+  large?: string[];
+  closed?: number;
 }
 
 export class Chores {
@@ -33,33 +43,42 @@ export class Chores {
 
   async do(chore: Chore): Promise<void> {
     const report = await interruptible(() => this.#do(chore)).then(
-      (skipped) => ({
-        skipped: skipped.map(original).filter((name) => name.length <= MAX_NAME_CHARS).slice(0, MAX_SKIPPED),
-      }),
+      ({ skipped, large, closed }) => ({ skipped: fitted(skipped), large: fitted(large), closed }),
       (error) => ({ error: String(error?.name) }), // its message could be clipped inside a value
     );
     await this.channel.sendChunk(encode(report), true);
   }
 
-  async #do({ name, memory_mb }: Chore): Promise<string[]> {
-    if (name === "status") {
-      print(inventory());
-      return [];
-    }
-    if (name === "variables") {
-      await this.channel.sendChunk(encode(variableRows()), false);
-      return [];
-    }
-    if (name === "save") {
-      const [bytes, skipped] = save(memory_mb);
-      for (let start = 0; start < bytes.length; start += CHUNK_BYTES) {
-        await this.channel.sendChunk(bytes.subarray(start, start + CHUNK_BYTES), false);
+  async #do({ name, memory_mb = 0, only_small = false, known = "", root }: Chore): Promise<Report> {
+    const { channel, modules, evaluator } = this;
+    switch (name) {
+      case "status":
+        print(inventory());
+        return {};
+      case "variables":
+        await channel.sendChunk(encode(variableRows()), false);
+        return {};
+      case "close":
+        return { closed: await closeStreams() };
+      case "save":
+        return await save(new BlobSender(channel, known), memory_mb, only_small);
+      case "load":
+      case "salvage": {
+        if (root === undefined) return { skipped: await loadFormat1(await this.#receive(), modules, evaluator) };
+        const blobs = new BlobFetcher(channel, () => this.#receive());
+        return { skipped: await load(Buffer.from(root, "base64"), blobs, modules, evaluator) };
       }
-      return skipped;
     }
-    if (name !== "load" && name !== "salvage") throw new Deno.errors.NotSupported();
+    throw new Deno.errors.NotSupported();
+  }
+
+  async #receive(): Promise<Buffer> {
     const bytes = await this.#download.promise;
     this.#download = Promise.withResolvers();
-    return await load(bytes, this.modules, this.evaluator);
+    return bytes;
   }
+}
+
+function fitted(names: string[] = []): string[] {
+  return names.map(original).filter((name) => name.length <= MAX_NAME_CHARS).slice(0, MAX_NAMES);
 }

@@ -14,14 +14,17 @@ _MORE, _LAST = 0, 1
 MAX_PREVIEW_CHARS = 1500
 
 ChoreName = Literal[
-    "status", "save", "load", "salvage", "pack", "unpack", "variables", "files", "read", "complete", "inspect"
-]
+    "save", "load", "salvage", "flush", "close", "pack", "unpack",
+    "status", "variables", "files", "read", "complete", "inspect",
+]  # fmt: skip
 
 
-class Chore(Struct, frozen=True):
-    """`save` and `pack` send the variables or the workspace up; `load`, `salvage` and `unpack` take them back.
+class Chore(Struct, frozen=True, omit_defaults=True):
+    """`save` sends the variables up, as `wire.blobs` describes, without the blobs whose digests are in `known`.
 
-    `read` sends up the file whose id is `subject`. `complete` and `inspect` look at the code in `subject`. They,
+    `load` and `salvage` take them back from `root`, or with none from a stream in format 1. `salvage` leaves out the
+    steps in `refused`. `flush` and `close` do that to open files. `pack` sends the workspace up, and `unpack` takes it
+    back. `read` sends up the file whose id is `subject`. `complete` and `inspect` look at the code in `subject`. They,
     `variables` and `files` send up their findings as JSON.
     """
 
@@ -30,6 +33,15 @@ class Chore(Struct, frozen=True):
     subject: str = ""
     cursor: int = 0
     detail: int = 0
+    only_small: bool = False
+    known: bytes = b""
+    root: bytes | None = None
+    refused: tuple[int, ...] = ()
+
+    @property
+    def needs_headroom(self) -> bool:
+        """Whether it runs libraries' own code for saving or loading, which can copy a value on the way."""
+        return self.name in ("save", "load", "salvage")
 
 
 class Chunk(Struct, frozen=True):
@@ -48,10 +60,17 @@ class Chunk(Struct, frozen=True):
 
 
 class ChoreReport(Struct, frozen=True):
-    """`skipped` names the variables or files that could not be kept."""
+    """`skipped` names the variables or files that could not be kept, and `closed` counts the files that were closed.
+
+    `changed` says what some variables will come back without. `large` names those that a save of the small ones left
+    for a save of all.
+    """
 
     error: str | None = None
     skipped: tuple[str, ...] = ()
+    changed: dict[str, str] = {}
+    large: tuple[str, ...] = ()
+    closed: int = 0
 
 
 class Rows(Struct, Generic[T], frozen=True):

@@ -64,9 +64,15 @@ class KernelSpec(Struct, frozen=True):
 
 
 class Interrupt(Struct, frozen=True, tag=True):
-    """Send SIGINT to the kernel and to the processes started in the last `age` seconds."""
+    """Send SIGINT to the kernel and to the processes started in the last `age` seconds, if that is given."""
 
-    age: float
+    age: float | None
+
+
+class Headroom(Struct, frozen=True, tag=True):
+    """Let the kernel use more memory than its limit while it saves or loads its variables, or stop letting it."""
+
+    is_allowed: bool
 
 
 class Settle(Struct, frozen=True, tag=True):
@@ -96,7 +102,7 @@ class Exited(Struct, frozen=True, tag=True):
     limit: Limit | None = None
 
 
-Order = Interrupt | Settle
+Order = Interrupt | Headroom | Settle
 Report = Settled | LimitHit | Usage | Exited | Failed
 
 

@@ -119,6 +119,12 @@ class Agent:
 
     @property
     def process(self):
+        """The gateway. If a prefix such as nsenter forks, this is what that started: the gateway's front."""
+        return self.front.children()[0]
+
+    @property
+    def front(self):
+        """The process that the client started."""
         config = str(self.folder / "config.toml")
         return next(child for child in psutil.Process().children() if is_running(child) and config in child.cmdline())
 

@@ -26,6 +26,8 @@ def _open(folders: Folders, index: int, request: Request) -> int | None:
         return request.give_file(private, flags)
     if path == "/proc/self/cgroup":  # DuckDB aborts if it cannot read this, and would go on to the files it names
         return request.give_file(os.devnull, flags & os.O_CLOEXEC)
+    if path == "/proc/meminfo":
+        return request.give_file(folders.meminfo, flags & os.O_CLOEXEC)
     if fact := _PROCESS_FACT.fullmatch(path):
         wanted = request.thread if fact[1] == "self" else int(fact[1])
         for pid, threads in processes.descendants().items():

@@ -1,0 +1,91 @@
+"""Reducers for the classes that cells define, and for the members of their enums.
+
+cloudpickle makes an empty class and then fills it in. Making it must not run the session's `__init_subclass__` and
+metaclass code a second time, since what that code did the first time is saved too.
+"""
+
+import abc
+import enum
+import types
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from cloudpickle import cloudpickle
+
+from kernel_gateway.kernel.reducers import restore_attributes
+
+
+def is_from_cell(kind: type) -> bool:
+    return kind.__module__ == "__main__"
+
+
+def reduce_class(kind: type) -> Any:
+    """For a class that cannot be imported."""
+    meta, name, bases, names, *tracking = cloudpickle._class_getnewargs(kind)
+    is_enum = issubclass(kind, enum.Enum)
+    if is_enum or _library_metaclass(meta) in (type, abc.ABCMeta):
+        names["__qualname__"] = kind.__qualname__
+        if "__slots__" in vars(kind) and not any(isinstance(base, types.FunctionType) for base in bases):
+            names["__slots__"] = vars(kind)["__slots__"]
+    arguments = meta, name, bases, names, *tracking
+    if is_enum:
+        state = {key: value for key, value in vars(kind).items() if key not in ("__dict__", "__weakref__", "_abc_impl")}
+        return restore_class, arguments, state, None, None, restore_enum_state
+    return restore_class, arguments, cloudpickle._class_getstate(kind), None, None, cloudpickle._class_setstate
+
+
+def reduce_member(member: Any) -> Any:
+    """Pickle would look it up by its value, in a class that has no members yet."""
+    kind = type(member)
+    base = next(base for base in kind.__mro__ if isinstance(vars(base).get("__new__"), types.BuiltinFunctionType))
+    if base is object:
+        arguments = ()
+    elif "__getnewargs__" in vars(base):
+        arguments = base.__getnewargs__(member)
+    else:
+        arguments = base.__reduce__(member)[1]
+    return restore_enum_member, (kind, member._name_, base, arguments), vars(member), None, None, restore_attributes
+
+
+def restore_class(meta: type, name: str, bases: tuple[Any, ...], *rest: Any) -> Any:
+    is_enum = issubclass(meta, enum.EnumMeta)
+    maker = partial(_make, meta, type if is_enum else _library_metaclass(meta))
+    with _without_subclass_hooks(types.resolve_bases(bases)):
+        return cloudpickle._make_skeleton_class(maker if is_enum or is_from_cell(meta) else meta, name, bases, *rest)
+
+
+def restore_enum_state(kind: type, state: dict[str, Any]) -> None:
+    for name, value in state.items():
+        type.__setattr__(kind, name, value)
+
+
+def restore_enum_member(kind: type, name: str, base: Any, arguments: tuple[Any, ...]) -> Any:
+    """The class has the member already if an older checkpoint was loaded first."""
+    with suppress(KeyError):
+        return vars(kind)["_member_map_"][name]
+    return base.__new__(kind, *arguments)
+
+
+def _library_metaclass(meta: type) -> type:
+    return next(base for base in meta.__mro__ if not is_from_cell(base))
+
+
+def _make(meta: type, library: Any, name: str, bases: tuple[type, ...], names: dict[str, Any]) -> Any:
+    kind = library.__new__(meta, name, bases, names)
+    library.__init__(kind, name, bases, names)
+    return kind
+
+
+@contextmanager
+def _without_subclass_hooks(bases: tuple[Any, ...]) -> Iterator[None]:
+    ancestors = {ancestor for base in bases for ancestor in base.__mro__ if is_from_cell(ancestor)}
+    hooks = {kind: vars(kind)["__init_subclass__"] for kind in ancestors if "__init_subclass__" in vars(kind)}
+    for kind in hooks:
+        type.__delattr__(kind, "__init_subclass__")
+    try:
+        yield
+    finally:
+        for kind, hook in hooks.items():
+            type.__setattr__(kind, "__init_subclass__", hook)

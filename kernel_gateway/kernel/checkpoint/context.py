@@ -1,0 +1,57 @@
+"""What reducers can use while variables are saved, and what their `restore_` functions can use while they load."""
+
+from functools import partial
+from typing import Any
+
+from kernel_gateway.kernel.checkpoint.budget import SavingBudget, require_room
+from kernel_gateway.kernel.checkpoint.pieces import BlobFetcher, PieceWriter, Put
+from kernel_gateway.kernel.checkpoint.spans import Maker, SpanCollector, SpanLoader, SpanTable
+
+_SPAN_COST = 256  # the memory that keeping track of one takes
+
+
+class Saving:
+    """As an argument in a reduction, it is loaded as the `Loading`."""
+
+    def __init__(self, put: Put, budget: SavingBudget) -> None:
+        self.budget = budget
+        self.spans = SpanCollector()
+        self.changed: dict[str, str] = {}  # by variable, what it will come back without
+        self._put = put
+        self._variable = ""
+
+    def begin(self, variable: str) -> None:
+        self._variable = variable
+        self.budget.begin()
+
+    def writer(self) -> PieceWriter:
+        return PieceWriter(self._put, self.budget.spend)
+
+    def span(self, address: int, size: int, holder: object, maker: Maker | None = None) -> int:
+        """Has that memory saved, and returns its number. `holder` must keep it allocated."""
+        self.budget.spend(size + _SPAN_COST)
+        return self.spans.add(address, size, self._variable, holder, maker)
+
+    def note_missing(self, what: str) -> None:
+        """Says that the variable that is being saved will come back without that."""
+        self.changed.setdefault(self._variable, what)
+
+
+class Loading:
+    def __init__(self, blobs: BlobFetcher, table: SpanTable, memory_mb: int) -> None:
+        self.blobs = blobs
+        self.require_room = partial(require_room, memory_mb=memory_mb)
+        self.spans = SpanLoader(table, blobs, self.require_room)
+        self.made: dict[object, Any] = {}  # for objects that several values share, by a key of the reducer's choice
+
+
+class Reduced:
+    """Is pickled as the reduction that it is given."""
+
+    __slots__ = ("_reduction",)
+
+    def __init__(self, *reduction: Any) -> None:
+        self._reduction = reduction
+
+    def __reduce__(self) -> Any:
+        return self._reduction

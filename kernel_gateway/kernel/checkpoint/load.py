@@ -1,0 +1,110 @@
+"""Loads a checkpoint's variables into the kernel's namespace."""
+
+import builtins
+import importlib
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from kernel_gateway.kernel.channel import Channel
+from kernel_gateway.kernel.checkpoint.context import Loading
+from kernel_gateway.kernel.checkpoint.manifest import Manifest, Surroundings, import_all
+from kernel_gateway.kernel.checkpoint.members import Members
+from kernel_gateway.kernel.checkpoint.pickler import LOADING
+from kernel_gateway.kernel.checkpoint.pieces import BlobFetcher
+from kernel_gateway.kernel.checkpoint.salvage import Broken, Salvager
+from kernel_gateway.kernel.inventory import imported_from, namespace, variables
+from kernel_gateway.wire import blobs
+from kernel_gateway.wire.chores import Chore, Chunk
+
+
+class _Unpickler(pickle.Unpickler):
+    loading: Loading
+
+    def persistent_load(self, key: Any) -> Any:
+        return self.loading if key is LOADING else key
+
+
+class _Salvager(Salvager):
+    loading: Loading
+    persistent_load = _Unpickler.persistent_load  # type: ignore[assignment]
+
+
+class Loader:
+    """A `load` is all or nothing. A `salvage` is slower, and returns the names of the variables that failed."""
+
+    def __init__(self, channel: Channel, workspace: str) -> None:
+        self._channel = channel
+        self._workspace = workspace
+        self._preloaded = dict(namespace())
+
+    def load(self, chore: Chore) -> list[str]:
+        assert chore.root is not None
+        fetcher = BlobFetcher(self._channel)
+        older = variables()
+        with self._scratch_namespace() as names:
+            manifest = Manifest.from_root(chore.root, fetcher)
+            manifest.surroundings.restore(self._workspace)
+            imported_from().update(manifest.imported_from)
+            names.update(manifest.early)
+            for name, module in manifest.modules.items():
+                with suppress(Exception):
+                    names[name] = importlib.import_module(module)
+            source, values = fetcher.open(manifest.stream), {}
+            unpickler = (
+                _Salvager(source, self._announce, chore.refused) if chore.name == "salvage" else _Unpickler(source)
+            )
+            unpickler.loading = Loading(fetcher, manifest.spans, chore.memory_mb)
+            # Nothing after a damaged part of the stream can be read.
+            with suppress(Exception) if isinstance(unpickler, Salvager) else suppress():
+                for name in manifest.stored:
+                    if type(loaded := unpickler.load()) is tuple and type(loaded[0]) is not Broken:
+                        names[name] = values[name] = loaded[0]
+            del unpickler.loading
+            if isinstance(unpickler, Salvager):
+                values = manifest.early | self._whole(unpickler, values, chore)
+        import_all(manifest.submodules)
+        values |= {name: older[name] for name in manifest.large if name in older}
+        self._define({name: values[name] for name in manifest.names if name in values})
+        lost = {*manifest.stored, *manifest.large} - values.keys()
+        return [name for name in manifest.names if name in lost]
+
+    def load_format_1(self, chore: Chore, source: Any) -> list[str]:
+        """From one stream of two pickles: what is around the variables, and then all of them."""
+        *surroundings, submodules = pickle.load(source)
+        Surroundings(*surroundings).restore(self._workspace)
+        with self._scratch_namespace():
+            if chore.name == "salvage":
+                salvager = Salvager(source, lambda _: None, ())
+                values = self._whole(salvager, stored := salvager.load(), chore)
+            else:
+                values = stored = pickle.load(source)
+        import_all(submodules)
+        self._define(values)
+        return [name for name in stored if name not in values]
+
+    @contextmanager
+    def _scratch_namespace(self) -> Iterator[dict[str, Any]]:
+        """Loading defines names in an order of its own, and broken ones too."""
+        names = namespace()
+        try:
+            yield names
+        finally:
+            names.clear()
+            names.update(self._preloaded)
+
+    def _define(self, values: dict[str, Any]) -> None:
+        namespace().update(values, __builtins__=builtins)
+
+    def _whole(self, salvager: Salvager, values: dict[str, Any], chore: Chore) -> dict[str, Any]:
+        known = Members(self._workspace)
+        known.refresh([*imported_from(), *(getattr(value, "__name__", "") for value in _modules(values))])
+        return salvager.whole(values, known, chore.memory_mb)
+
+    def _announce(self, step: int) -> None:
+        self._channel.send_chunk(Chunk(blobs.STEP + b"%d" % step))
+
+
+def _modules(values: dict[str, Any]) -> Iterator[Any]:
+    return (value for value in values.values() if type(value) is type(builtins))

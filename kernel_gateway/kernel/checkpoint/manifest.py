@@ -1,0 +1,75 @@
+"""What a checkpoint's root leads to: the list of its variables, and what is around them."""
+
+import importlib
+import os
+import pickle
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from kernel_gateway.kernel.checkpoint.pieces import BlobFetcher, Piece, Put, store
+from kernel_gateway.kernel.checkpoint.spans import SpanTable
+from kernel_gateway.wire.blobs import MAX_ROOT_BYTES
+
+
+class Surroundings(NamedTuple):
+    """What cells commonly change outside their variables. Paths in the workspace are relative, since a fork moves."""
+
+    folder: str
+    environment: dict[str, str]
+    path: list[str]
+
+    @classmethod
+    def now(cls, workspace: str) -> "Surroundings":
+        def relative(path: str) -> str:
+            return os.path.relpath(path, workspace) if (path + os.sep).startswith(workspace + os.sep) else path
+
+        folder = os.curdir
+        with suppress(OSError):  # it was deleted
+            folder = relative(os.getcwd())
+        return cls(folder, dict(os.environ), [relative(str(entry)) for entry in sys.path])
+
+    def since(self, start: "Surroundings") -> "Surroundings":
+        environment = dict(sorted(self.environment.items() - start.environment.items()))
+        return Surroundings(self.folder, environment, [entry for entry in self.path if entry not in start.path])
+
+    def restore(self, workspace: str) -> None:
+        os.environ.update(self.environment)
+        sys.path += [entry for entry in (os.path.join(workspace, it) for it in self.path) if entry not in sys.path]
+        with suppress(OSError):
+            os.chdir(os.path.join(workspace, self.folder))
+
+
+class Manifest(NamedTuple):
+    """`stream` has one pickle for each of `stored`. `early` and `modules` are bound first, for a `__setstate__`."""
+
+    surroundings: Surroundings
+    names: list[str]  # in the order in which cells defined them
+    stored: list[str]
+    large: list[str]  # left to an older checkpoint of all the variables, which is loaded first
+    early: dict[str, Any]
+    modules: dict[str, str]
+    submodules: list[str]
+    imported_from: list[str]
+    stream: list[Piece]
+    spans: SpanTable
+
+    def to_root(self, put: Put) -> bytes:
+        root = pickle.dumps(self, 5)
+        while len(root) > MAX_ROOT_BYTES // 2:
+            root = pickle.dumps(store(put, root), 5)
+        return root
+
+    @classmethod
+    def from_root(cls, root: bytes, blobs: BlobFetcher) -> "Manifest":
+        found = pickle.loads(root)
+        while not isinstance(found, cls):
+            found = pickle.load(blobs.open(found))
+        return found
+
+
+def import_all(modules: Iterable[str]) -> None:
+    for name in modules:
+        with suppress(Exception):
+            importlib.import_module(name)

@@ -1,0 +1,128 @@
+"""Pickles variables one after another with one table of objects, so that what they share stays shared."""
+
+import enum
+import pickle
+import sys
+import types
+from collections.abc import Callable, Collection
+from typing import Any
+
+import cloudpickle
+
+from kernel_gateway.kernel import pickling, reducers
+from kernel_gateway.kernel.checkpoint import arrays, batches, buffers, classes, frames, members
+from kernel_gateway.kernel.checkpoint.context import Reduced, Saving
+from kernel_gateway.kernel.checkpoint.members import Members
+from kernel_gateway.kernel.checkpoint.pieces import PieceWriter
+from kernel_gateway.kernel.inventory import namespace
+
+LOADING = ()  # the persistent id of the `Loading`; any other persistent id is loaded as itself
+
+_SHORT_CHARS = 64
+_NEVER_REPLACED = frozenset({int, bool, type(None), tuple, Reduced})
+_ID_COST = 100
+
+
+class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """After a failure it is of no further use: its table has objects that were never written whole."""
+
+    def __init__(self, file: PieceWriter, saving: Saving, known: Members, broken: Collection[int] = ()) -> None:
+        """`broken` are the ids of objects to refuse."""
+        self._saving = saving
+        self._members = known
+        self._member_ids = known.by_id
+        self._broken = broken
+        self._stand_ins: dict[int, tuple[object, Reduced | None]] = {}
+        self._attributes: list[Reduced] = []
+        self._cells: dict[int, tuple[types.CellType, types.CellType]] = {}  # a closure's own, and its stand-in
+        super().__init__(file, protocol=5)
+
+    def dump_variable(self, name: str, value: Any) -> None:
+        """Writes one pickle, which is loaded as a tuple that starts with the value."""
+        self._saving.begin(name)
+        self._attributes = attributes = []
+        self.dump((value, Reduced(list, (), None, iter(attributes))))  # the list is filled while the value is pickled
+
+    def persistent_id(self, value: Any) -> Any:
+        """Pickle asks this about every object, and `reducer_override` about none of a built-in type."""
+        kind = type(value)
+        if kind is str:
+            if len(value) < _SHORT_CHARS or (len(value) < batches.LONG_BYTES and value.isascii()):
+                return None
+            return self._stand_in(value, buffers.reduce_text)
+        if kind in _NEVER_REPLACED or (kind is float and value == value):
+            return None
+        if id(value) in self._broken:
+            raise pickle.PicklingError
+        if id(value) in self._member_ids and self._members.find(value):
+            return self._stand_in(value, self._reduce_member)
+        if kind in batches.CONTAINERS:
+            return self._stand_in(value, batches.reduce_container) if len(value) >= batches.MANY_ITEMS else None
+        if (kind is bytes and len(value) >= batches.LONG_BYTES) or (kind is bytearray and value):
+            return self._stand_in(value, buffers.reduce_bytes)
+        if kind is pickle.PickleBuffer:
+            return self._stand_in(value, buffers.reduce_buffer)
+        return LOADING if kind is Saving else None
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is Reduced:
+            return NotImplemented
+        self._saving.budget.spend(_ID_COST)
+        if kind is types.CodeType:
+            return pickling.reduce_code(value)
+        if (reduced := self._reduce_data(value)) is not NotImplemented:
+            return reduced
+        if (reduced := reducers.reduce(value)) is not NotImplemented:
+            return reduced
+        if issubclass(kind, enum.Enum) and classes.is_from_cell(kind):
+            return classes.reduce_member(value)
+        if issubclass(kind, type) and classes.is_from_cell(value):
+            return classes.reduce_class(value)
+        reduced = super().reducer_override(value)
+        return self._rejoin(value, reduced) if kind is types.FunctionType and reduced is not NotImplemented else reduced
+
+    def close(self) -> None:
+        """It refers to itself, and would hold every object until the next collection."""
+        self.clear_memo()
+        self._stand_ins.clear()
+        self._cells.clear()
+        vars(self).clear()
+
+    def _stand_in(self, value: Any, reduce: Callable[[Saving, Any], Any]) -> Reduced | None:
+        """The same one each time, so that pickle writes it once."""
+        if id(value) not in self._stand_ins:
+            reduced = reduce(self._saving, value)
+            self._stand_ins[id(value)] = value, reduced and Reduced(*reduced)
+        return self._stand_ins[id(value)][1]
+
+    def _reduce_member(self, saving: Saving, value: Any) -> Any:
+        member = self._member_ids[id(value)]
+        if (reduced := members.reduce(member, value)) is None:
+            self._attributes.append(Reduced(members.restore_attribute, (member.module, member.name, value)))
+        return reduced
+
+    def _reduce_data(self, value: Any) -> Any:
+        kind = type(value)
+        if (ndarray := getattr(sys.modules.get("numpy"), "ndarray", None)) and issubclass(kind, ndarray):
+            return arrays.reduce_array(self._saving, value)
+        if (torch := sys.modules.get("torch")) and issubclass(
+            kind, (torch.Tensor, torch.TypedStorage, torch.UntypedStorage)
+        ):
+            return arrays.reduce_torch(self._saving, value)
+        match str(kind.__module__).partition(".")[0]:
+            case "pandas":
+                return frames.reduce_pandas(value)
+            case "polars":
+                return frames.reduce_polars(self._saving, value)
+        return NotImplemented
+
+    def _rejoin(self, function: types.FunctionType, reduced: Any) -> Any:
+        """cloudpickle would give it private copies of its globals and its closure, which no other code could change."""
+        make, (code, names, name, defaults, closure), (attributes, slots), *rest = reduced
+        if function.__globals__ is namespace():
+            names, slots = Reduced(namespace, ()), {**slots, "__globals__": {}}
+        if closure:
+            pairs = zip(function.__closure__ or (), closure, strict=True)
+            closure = tuple(self._cells.setdefault(id(own), (own, empty))[1] for own, empty in pairs)
+        return make, (code, names, name, defaults, closure), (attributes, slots), *rest

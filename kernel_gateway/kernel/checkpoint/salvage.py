@@ -1,0 +1,123 @@
+"""Loads what can be loaded of a pickle, and finds the variables that hold something that could not."""
+
+import pickle
+from collections.abc import Callable, Collection
+from contextlib import closing
+from typing import Any
+
+from cloudpickle import cloudpickle
+
+from kernel_gateway.kernel import reducers
+from kernel_gateway.kernel.checkpoint import arrays, batches, classes, frames, members
+from kernel_gateway.kernel.checkpoint.budget import SavingBudget
+from kernel_gateway.kernel.checkpoint.context import Saving
+from kernel_gateway.kernel.checkpoint.members import Members
+from kernel_gateway.kernel.checkpoint.pickler import VariablePickler
+from kernel_gateway.kernel.checkpoint.save import discard
+
+_NUMBERED_STEPS = 20_000  # after these, all the steps of a variable have one number
+# Calls that fill in an object, with its place among their arguments.
+_FILLERS = {
+    cloudpickle._function_setstate: 0,
+    cloudpickle._class_setstate: 0,
+    reducers.restore_attributes: 0,
+    arrays.restore_gradient: 0,
+    classes.restore_enum_state: 0,
+    frames.restore_block_sharing: 0,
+    frames.restore_index_sharing: 0,
+    members.restore_content: 0,
+    batches.restore_batch: 1,
+}
+_FILLED_AT = {id(filler): place for filler, place in _FILLERS.items()}
+
+
+class Broken:
+    """Stands in for an object that could not be made, and takes whatever the pickle goes on to put in it."""
+
+    def __reduce__(self) -> Any:
+        raise pickle.PicklingError
+
+    def __setitem__(self, *_: object) -> None:
+        pass
+
+    append = extend = add = __setitem__
+
+
+def _tolerate(opcode: bytes, operands: int) -> tuple[int, Callable[[Any], None]]:
+    step = pickle._Unpickler.dispatch[opcode[0]]
+
+    def tolerant(self: "Salvager") -> None:
+        given = self.stack[-operands:]
+        depth = len(self.stack) - operands
+        try:
+            self.begin_step()
+            if any(_holds_broken(part) for part in given):
+                raise pickle.UnpicklingError
+            step(self)
+        except KeyboardInterrupt:
+            raise
+        except BaseException:
+            if opcode == pickle.BUILD:
+                self.give_up_on(given[0])
+            elif opcode == pickle.REDUCE and id(given[0]) in _FILLED_AT:
+                self.give_up_on(given[1][_FILLED_AT[id(given[0])]])
+            self.stack[depth:] = [Broken()]
+
+    return opcode[0], tolerant
+
+
+def _holds_broken(operand: Any) -> bool:
+    """A call could hide an argument where `whole` would not find it."""
+    return type(operand) is Broken or (type(operand) is tuple and any(map(_holds_broken, operand)))
+
+
+class Salvager(pickle._Unpickler):
+    """Carries on past an object that cannot be made, such as one whose module is gone.
+
+    A step is one import or call. `announce` is given each one's number first, so that the gateway knows which of them
+    killed a kernel, and can have the next kernel refuse it.
+    """
+
+    stack: list[Any]
+    dispatch = pickle._Unpickler.dispatch | dict(
+        _tolerate(opcode, 3 if opcode == pickle.NEWOBJ_EX else 2)
+        for opcode in (pickle.REDUCE, pickle.NEWOBJ, pickle.NEWOBJ_EX, pickle.STACK_GLOBAL, pickle.BUILD)
+    )
+
+    def __init__(self, file: Any, announce: Callable[[int], None], refused: Collection[int]) -> None:
+        super().__init__(file)
+        self._announce = announce
+        self._refused = refused
+        self._steps = self._pickles = self._announced = 0
+        self._half_made: dict[int, object] = {}
+
+    def load(self) -> Any:
+        self._pickles += 1
+        return super().load()
+
+    def begin_step(self) -> None:
+        self._steps += 1
+        number = self._steps if self._steps <= _NUMBERED_STEPS else _NUMBERED_STEPS + self._pickles
+        if number in self._refused:
+            raise pickle.UnpicklingError
+        if number != self._announced:
+            self._announced = number
+            self._announce(number)
+
+    def give_up_on(self, half_made: object) -> None:
+        self._half_made[id(half_made)] = half_made
+        if type(half_made) in batches.CONTAINERS:
+            half_made.clear()  # type: ignore[attr-defined]  # it may have failed for want of memory
+
+    def whole(self, values: dict[str, Any], known: Members, memory_mb: int) -> dict[str, Any]:
+        """Those that hold nothing broken, as far as pickling them again can tell."""
+        kept = {}
+        for name, value in values.items():
+            saving = Saving(discard, SavingBudget(2 * memory_mb, only_small=False))
+            with closing(VariablePickler(saving.writer(), saving, known, self._half_made)) as pickler:
+                try:
+                    pickler.dump_variable(name, value)
+                    kept[name] = value
+                except Exception:
+                    continue
+        return kept

@@ -1,0 +1,174 @@
+"""Saves the variables: either the small ones, which takes a moment whatever their neighbours, or all of them."""
+
+import sys
+import time
+import types
+from collections.abc import Collection
+from contextlib import closing
+from typing import Any
+
+from kernel_gateway.kernel.checkpoint.budget import SMALL_SECONDS, NotSmallError, SavingBudget, used_memory
+from kernel_gateway.kernel.checkpoint.context import Saving
+from kernel_gateway.kernel.checkpoint.manifest import Manifest, Surroundings
+from kernel_gateway.kernel.checkpoint.members import Members
+from kernel_gateway.kernel.checkpoint.pickler import VariablePickler
+from kernel_gateway.kernel.checkpoint.pieces import BlobSender, Piece
+from kernel_gateway.kernel.inventory import imported_from, variables
+from kernel_gateway.wire.chores import ChoreReport
+
+_ALL_SMALL_SECONDS = 0.1
+_STUCK_SECONDS = 0.2
+_EARLY_CHARS = 1000
+_FREED_SHARE = 0.9
+
+
+class _LeftOutError(Exception):
+    def __init__(self, name: str, cause: BaseException) -> None:
+        self.name, self.cause = name, type(cause)
+
+
+class Saver:
+    """Remembers from one save to the next which variables were slow or failed. That only ever decides their order."""
+
+    def __init__(self, workspace: str) -> None:
+        self._workspace = workspace
+        self._start = Surroundings.now(workspace)
+        self._members = Members(workspace)
+        self._large: list[str] = []
+        self._failed: list[str] = []
+        self._seconds: dict[str, tuple[int, float]] = {}  # with the id of the value that took them
+        self._too_big: dict[str, tuple[int, int]] = {}  # the value's id, and the memory in use when it was tried
+        self._submodules: tuple[object, list[str]] = None, []
+
+    @property
+    def unsaved(self) -> list[str]:
+        """The variables that the last save could not keep."""
+        return self._failed
+
+    def save(self, blobs: BlobSender, memory_mb: int, *, only_small: bool) -> ChoreReport:
+        values = variables()
+        modules = {name: value.__name__ for name, value in values.items() if type(value) is types.ModuleType}
+        self._members.refresh([*modules.values(), *imported_from()])
+        stored, saving, stream = (self._save_small if only_small else self._save_all)(values, blobs, memory_mb)
+        large = [name for name in values if name in self._large] if only_small else []
+        manifest = Manifest(
+            Surroundings.now(self._workspace).since(self._start),
+            list(values),
+            stored,
+            large,
+            {name: value for name, value in values.items() if _is_early(value)},
+            modules,
+            self._submodules_of(modules.values()),
+            sorted(imported_from()),
+            stream,
+            saving.spans.store(blobs.put),
+        )
+        blobs.finish(manifest.to_root(blobs.put))
+        skipped = tuple(name for name in values if name in self._failed and name not in large)
+        missing = {id(values[name]): what for name, what in saving.changed.items()}
+        changed = {name: missing[id(values[name])] for name in stored if id(values[name]) in missing}
+        return ChoreReport(skipped=skipped, changed=changed, large=tuple(large))
+
+    def _save_small(self, values: dict[str, Any], blobs: BlobSender, memory_mb: int) -> tuple[list[str], Saving, Any]:
+        """A variable that is in doubt is tried alone first, since a failure spoils the pickle of them all."""
+        doubtful = [name for name in values if name in self._large or name in self._failed]
+        self._large, self._failed, is_hopeful = self._slowest(values), [], True
+        while True:
+            for name in doubtful:
+                if name not in self._large and name not in self._failed:
+                    self._try_alone(name, values, memory_mb)
+            left_out = {*self._large, *self._failed}
+            names = _in_order(values, [name for name in values if name not in left_out], ())
+            try:
+                return names, *self._dump(names, values, blobs, SavingBudget(memory_mb, only_small=True))
+            except _LeftOutError as error:
+                (self._large if error.cause is NotSmallError else self._failed).append(error.name)
+                doubtful, is_hopeful = names[names.index(error.name) + 1 :] if is_hopeful else [], False
+
+    def _save_all(self, values: dict[str, Any], blobs: BlobSender, memory_mb: int) -> tuple[list[str], Saving, Any]:
+        """Follows a save of the small variables, which has found those of them that fail."""
+        memory = used_memory()
+        # Each try can leave the kernel larger, so one that ran out of memory is repeated only once some was freed.
+        self._too_big = {
+            name: (identity, then)
+            for name, (identity, then) in self._too_big.items()
+            if name in values and id(values[name]) == identity and memory > _FREED_SHARE * then
+        }
+        self._failed += self._too_big
+        while True:
+            names = _in_order(values, [name for name in values if name not in self._failed], self._large)
+            try:
+                saving, stream = self._dump(names, values, blobs, SavingBudget(memory_mb, only_small=False))
+                if (largest := saving.spans.too_large(memory_mb * 2**20)) is None:
+                    return names, saving, stream
+                self._failed.append(largest)
+            except _LeftOutError as error:
+                self._failed.append(error.name)
+                if error.cause is MemoryError:
+                    self._too_big[error.name] = id(values[error.name]), memory
+
+    def _slowest(self, values: dict[str, Any]) -> list[str]:
+        """Those that took too long last time, alone or for all the small ones to be quick together."""
+        self._seconds = {name: it for name, it in self._seconds.items() if name in values and id(values[name]) == it[0]}
+        slow, total = set(), 0.0
+        for identity, seconds in sorted(self._seconds.values(), key=lambda pair: pair[1]):
+            total += seconds
+            if seconds > SMALL_SECONDS or total > _ALL_SMALL_SECONDS:
+                slow.add(identity)
+        return [name for name, value in values.items() if id(value) in slow and not _is_early(value)]
+
+    def _try_alone(self, name: str, values: dict[str, Any], memory_mb: int) -> None:
+        try:
+            self._dump([name], values, None, SavingBudget(memory_mb, only_small=True))
+        except _LeftOutError as error:
+            (self._large if error.cause is NotSmallError else self._failed).append(name)
+
+    def _dump(
+        self, names: list[str], values: dict[str, Any], blobs: BlobSender | None, budget: SavingBudget
+    ) -> tuple[Saving, list[Piece]]:
+        """With no `blobs`, it only finds out whether that works. Raises _LeftOutError."""
+        if blobs:
+            blobs.start_again()
+        saving = Saving(blobs.put if blobs else discard, budget)
+        file = saving.writer()
+        with closing(VariablePickler(file, saving, self._members)) as pickler:
+            for name in names:
+                started, waited = time.monotonic(), 0.0
+                try:
+                    pickler.dump_variable(name, values[name])
+                except KeyboardInterrupt:
+                    waited = time.monotonic() - started
+                    raise
+                except BaseException as error:  # a panic in Rust is no Exception
+                    raise _LeftOutError(name, error) from None
+                finally:
+                    self._seconds[name] = id(values[name]), waited if waited > _STUCK_SECONDS else budget.seconds
+                file.cut()
+        return saving, file.finish()
+
+    def _submodules_of(self, modules: Collection[str]) -> list[str]:
+        """After `import xml.etree.ElementTree`, the variable is only `xml`."""
+        packages = tuple(f"{module}." for module in modules)
+        if self._submodules[0] != (key := (packages, len(sys.modules))):
+            self._submodules = key, [it for it in list(sys.modules) if it.startswith(packages) and "._" not in it]
+        return self._submodules[1]
+
+
+def discard(data: Any) -> Piece:
+    return b""
+
+
+def _is_early(value: Any) -> bool:
+    kind = type(value)
+    if kind is int:
+        return bool(value.bit_length() < _EARLY_CHARS)
+    return kind in (float, bool, type(None)) or (kind is str and len(value) < _EARLY_CHARS)
+
+
+def _in_order(values: dict[str, Any], names: list[str], large: Collection[str]) -> list[str]:
+    """Definitions first, since loading may call them. Then the large, whose bytes so stay the same between saves."""
+
+    def rank(name: str) -> int:
+        return 1 if name in large else 0 if issubclass(type(values[name]), type | types.FunctionType) else 2
+
+    return sorted(names, key=rank)

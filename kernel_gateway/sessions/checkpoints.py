@@ -1,0 +1,196 @@
+"""Stores and loads the checkpoint of one language in one session. It never looks inside what a kernel sends."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+import anyio
+from msgspec.structs import replace
+
+from kernel_gateway.journal.journal import Journal
+from kernel_gateway.journal.packs import Packs
+from kernel_gateway.journal.records import Checkpoint, Snapshot
+from kernel_gateway.journal.store import Folder
+from kernel_gateway.sessions.chores import ChoreCell, ChoreError, reason
+from kernel_gateway.sessions.runner import Runner
+from kernel_gateway.sessions.transfers import download, run_fed
+from kernel_gateway.wire import blobs
+from kernel_gateway.wire.chores import Chore, ChoreName, Chunk
+from kernel_gateway.wire.launch import Language
+
+_MB = 2**20
+_STORED_SHARE = 4  # times the memory limit: the last checkpoint, its unused blobs, an unfinished save and this one
+_MAX_REFUSED_STEPS = 10
+_MAX_STEP_DIGITS = 12
+_MALFORMED = "the kernel sent a malformed checkpoint"
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """`cell` is where the variables are from, or None if there are none. Those in `older` are from `older_cell`."""
+
+    cell: int | None = None
+    skipped: tuple[str, ...] = ()
+    changed: dict[str, str] = field(default_factory=dict)
+    older: tuple[str, ...] = ()
+    older_cell: int = 0
+    failure: str | None = None
+
+
+class Checkpoints:
+    def __init__(self, folder: Folder, journal: Journal, language: Language, memory_mb: int) -> None:
+        self.record = journal.checkpoint(language)
+        self.bytes_written = 0
+        self._folder = folder
+        self._journal = journal
+        self._language = language
+        self._memory_mb = memory_mb
+        self._packs = Packs(folder, language)
+
+    async def save(self, runner: Runner, cell: int, seconds: float, *, only_small: bool, is_final: bool) -> None:
+        """Leaves the last checkpoint until this one is on record. Raises ChoreError or JournalError.
+
+        With `is_final`, a save of the small variables that leaves no large one out counts as a save of all.
+        """
+        if self._packs.pending_size > self._memory_mb * _MB:
+            await self._tidy(and_pending=False)
+        receiver = _Receiver(self._packs, _STORED_SHARE * self._memory_mb)
+        chore = ChoreCell(Chore("save", self._memory_mb, only_small=only_small, known=self._packs.known()), seconds)
+        chore.sink = receiver.take
+        try:
+            await runner.run(chore)
+            report = chore.report()
+            if receiver.root is None:
+                raise ChoreError(_MALFORMED)
+            packs = await self._packs.secure(receiver.used)
+        except OSError as error:
+            raise ChoreError(reason(error)) from None
+        finally:
+            self._packs.close()
+            self.bytes_written += receiver.size
+            if receiver.has_failed:  # or what it wrote would keep a full disk full
+                await self._tidy(and_pending=False)
+        if runner.death is not None:  # it may have been reset meanwhile
+            return
+        snapshot = Snapshot(cell, receiver.root, packs, report.skipped, report.changed, report.large)
+        if is_whole := not only_small or (is_final and not report.large):
+            self._set(Checkpoint(cell, whole=snapshot))
+            self._packs.retire_wasteful(receiver.used)
+        else:
+            self._set(replace(self.record, recent=snapshot))
+        await self._tidy(and_pending=not is_whole)
+
+    async def load(self, runner: Runner, replace_kernel: Callable[[], Awaitable[Runner | None]]) -> Loaded:
+        """Loads as much as can be loaded, in new kernels if it must. `replace_kernel` gives None to end the tries."""
+        record, failure = self.record, None
+        whole = record.whole or (Snapshot(record.cell, None, skipped=record.skipped) if record.file else None)
+        snapshots = [snapshot for snapshot in (whole, record.recent) if snapshot]
+        refused: dict[int, tuple[int, ...]] = {}
+        name: ChoreName = "load"
+        if record.packs or any(self._folder.checkpoints(self._language)):
+            await anyio.to_thread.run_sync(self._packs.open, record.packs)
+        while snapshots:
+            needed = snapshots if snapshots[-1].large else snapshots[-1:]
+            try:
+                for snapshot in needed:
+                    server = _Server(self._packs)
+                    chore = Chore(name, self._memory_mb, root=snapshot.root, refused=refused.get(id(snapshot), ()))
+                    skipped = await self._load(runner, chore, server)
+                return _describe(needed, skipped)
+            except (ChoreError, OSError) as error:
+                failure = reason(error)
+            if server.step is not None and len(chore.refused) < _MAX_REFUSED_STEPS:
+                refused[id(snapshot)] = *chore.refused, server.step
+            elif name == "salvage":
+                snapshots.remove(snapshot)
+            if (following := await replace_kernel()) is None or self.record is not record:
+                break
+            runner, name = following, "salvage"
+        return Loaded(failure=failure)
+
+    def note_told(self, cell: int) -> None:
+        self.record = replace(self.record, told=cell)
+        self._journal.set_checkpoint(self._language, self.record)
+
+    def forget(self, last_cell: int) -> None:
+        self._set(Checkpoint(last_cell))
+        self._packs.close()
+        self._packs.open(())
+        self._packs.erase(self._packs.keep_only((), and_pending=False))
+
+    def _set(self, record: Checkpoint) -> None:
+        """If the commit fails it stays pending, so the record is the new one either way. Old packs stay meanwhile."""
+        self.record = record
+        self._journal.set_checkpoint(self._language, record)
+        self._journal.commit()
+
+    async def _tidy(self, *, and_pending: bool) -> None:
+        self._journal.commit()
+        if unused := self._packs.keep_only({*self.record.packs, self.record.file or ""}, and_pending=and_pending):
+            erasing = asyncio.get_running_loop().run_in_executor(None, self._packs.erase, unused)
+            await asyncio.shield(erasing)  # a cell that arrives need not wait for it
+
+    async def _load(self, runner: Runner, chore: Chore, server: "_Server") -> tuple[str, ...]:
+        if chore.root is None:
+            assert self.record.file is not None
+            return await download(runner, chore, self._folder.path / self.record.file, self.record.crc)
+        return await run_fed(runner, chore, lambda: server.serve(runner), server.take)
+
+
+def _describe(snapshots: list[Snapshot], skipped: tuple[str, ...]) -> Loaded:
+    oldest, newest = snapshots[0], snapshots[-1]
+    older = tuple(name for name in newest.large if name not in skipped)
+    changed = {name: what for name, what in oldest.changed.items() if name in older} | newest.changed
+    return Loaded(newest.cell, (*newest.skipped, *skipped), changed, older, oldest.cell if oldest is not newest else 0)
+
+
+class _Receiver:
+    """Takes the chunks of one save. `take` raises ChoreError or OSError."""
+
+    def __init__(self, packs: Packs, max_mb: int) -> None:
+        self.root: bytes | None = None
+        self.used: set[bytes] = set()
+        self.size = 0
+        self.has_failed = False
+        self._packs = packs
+        self._max_mb = max_mb
+
+    def take(self, chunk: Chunk) -> None:
+        self.has_failed = True
+        kind, body = bytes(chunk.data[:1]), memoryview(chunk.data)[1:]
+        if kind == blobs.BLOB and 0 < len(data := body[blobs.DIGEST_BYTES :]) <= blobs.MAX_BLOB_BYTES:
+            if self._packs.size + len(data) > self._max_mb * _MB:
+                raise ChoreError(f"they take more than {self._max_mb} MB")
+            self._packs.add(bytes(body[: blobs.DIGEST_BYTES]), data)
+            self.size += len(data)
+        elif kind == blobs.USED and all(map(self._packs.has, blobs.digests(bytes(body)))):
+            self.used.update(blobs.digests(bytes(body)))
+        elif kind == blobs.ROOT and len(body) <= blobs.MAX_ROOT_BYTES:
+            self.root = bytes(body)
+        else:
+            raise ChoreError(_MALFORMED)
+        self.has_failed = False
+
+
+class _Server:
+    """Answers the chunks of one load. `step` is the last that a salvage announced."""
+
+    def __init__(self, packs: Packs) -> None:
+        self.step: int | None = None
+        self._packs = packs
+        self._wanted = asyncio.Queue[bytes](1)
+
+    def take(self, chunk: Chunk) -> None:
+        kind, body = bytes(chunk.data[:1]), bytes(chunk.data[1:])
+        if kind == blobs.STEP and len(body) <= _MAX_STEP_DIGITS and body.isdigit():
+            self.step = int(body)
+        elif kind == blobs.WANTED and len(body) <= blobs.MAX_WANTED * blobs.DIGEST_BYTES and self._wanted.empty():
+            self._wanted.put_nowait(body)
+        else:
+            raise ChoreError("the kernel sent a malformed request")
+
+    async def serve(self, runner: Runner) -> None:
+        while True:
+            for digest in blobs.digests(await self._wanted.get()):
+                await runner.feed(Chunk(self._packs.read(digest)))
+            await runner.feed(Chunk(b"", is_last=True))

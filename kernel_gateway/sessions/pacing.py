@@ -1,0 +1,60 @@
+"""Decides when a session's variables are saved, so that saving neither keeps a core busy nor falls far behind."""
+
+import math
+
+QUIET_SECONDS = 0.5  # after a cell, until a save begins that gives way to the next cell
+
+_SMALL_LAG_SECONDS = 1  # of work whose small variables are unsaved, before a cell waits for their save
+_WHOLE_LAG_SECONDS = 10  # that a save of all variables is put off by cells, before one waits for it
+_BEHIND_SECONDS = 30
+_REST_PER_WORK = 6  # so that finding nothing new takes under 15% of a core
+_REST_PER_WRITING = 2
+_MAX_REST_SECONDS = 60
+_IDLE_SECONDS = 3
+_MIN_HOLD_SECONDS, _MAX_HOLD_SECONDS = 5, 30
+
+
+class Pacing:
+    """Times are those of one monotonic clock."""
+
+    def __init__(self) -> None:
+        self._small_since = self._whole_since = math.inf  # when the first cell began that is not saved
+        self._small_rested = self._whole_rested = -math.inf
+        self._hold_seconds: float = _MIN_HOLD_SECONDS
+        self._has_warned = False
+
+    def note_cell(self, now: float) -> None:
+        self._small_since, self._whole_since = min(self._small_since, now), min(self._whole_since, now)
+
+    def note_small(self, started: float, now: float, *, is_saved: bool) -> None:
+        self._small_rested = now + _REST_PER_WORK * (now - started)
+        if is_saved:
+            self._small_since = math.inf
+
+    def note_whole(self, started: float, now: float, *, is_saved: bool, wrote_much: bool = False) -> None:
+        """After a try that finished, failed or ran out of time; not after one that gave way to a cell."""
+        rest = (_REST_PER_WRITING if wrote_much else _REST_PER_WORK) * (now - started)
+        self._whole_rested = now + min(rest, _MAX_REST_SECONDS)
+        self._hold_seconds = min(max(2 * (now - started), _MIN_HOLD_SECONDS), _MAX_HOLD_SECONDS)
+        if is_saved:
+            self._whole_since, self._has_warned = math.inf, False
+
+    def is_small_overdue(self, now: float) -> bool:
+        return now >= max(self._small_since + _SMALL_LAG_SECONDS, self._small_rested)
+
+    def is_rested(self, now: float) -> bool:
+        return now >= self._whole_rested
+
+    def whole_due(self, last_used: float) -> float:
+        """When to save all, if that was left out as the session went quiet. Any sooner, a cell would likely end it."""
+        return max(self._whole_rested, last_used + _IDLE_SECONDS) if self._whole_since < math.inf else math.inf
+
+    def hold_seconds(self, now: float) -> float:
+        """How long the next cell is to wait for a save of all variables, if at all."""
+        return self._hold_seconds if now >= max(self._whole_since, self._whole_rested) + _WHOLE_LAG_SECONDS else 0
+
+    def take_warning(self, now: float, *, has_failed: bool) -> bool:
+        """Whether to tell the model that the checkpoint is behind. True once, until it has caught up."""
+        is_news = not self._has_warned and (has_failed or now >= self._whole_since + _BEHIND_SECONDS)
+        self._has_warned |= is_news
+        return is_news

@@ -1,0 +1,116 @@
+"""Saves a live session's variables in two stages: the small ones soon after each cell, and all as time allows."""
+
+import logging
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+import anyio
+
+from kernel_gateway.errors import GatewayError
+from kernel_gateway.sessions import notices
+from kernel_gateway.sessions.chores import ChoreError
+from kernel_gateway.sessions.interpreter import Interpreter
+from kernel_gateway.sessions.mailbox import Mailbox
+from kernel_gateway.sessions.pacing import Pacing
+from kernel_gateway.sessions.recorder import Recorder
+from kernel_gateway.sessions.remote import RemoteFiles
+
+logger = logging.getLogger(__name__)
+
+_MUCH_BYTES = 2**25
+
+
+class Saves:
+    """Call its methods only while the session's turn is held."""
+
+    def __init__(
+        self, interpreters: Collection[Interpreter], remote: RemoteFiles | None, recorder: Recorder, mailbox: Mailbox
+    ) -> None:
+        """`interpreters` is a view that shows those added later."""
+        self._interpreters = interpreters
+        self._remote = remote
+        self._recorder = recorder
+        self._mailbox = mailbox
+        self._pacing = Pacing()
+
+    @property
+    def is_needed(self) -> bool:
+        """On a node, a process can write files at any time."""
+        return bool(self._remote) or any(interpreter.needs_saving for interpreter in self._interpreters)
+
+    def due(self, last_used: float) -> float:
+        """When to call `when_quiet` again, if the session stays quiet."""
+        return self._pacing.whole_due(last_used)
+
+    async def everything(self) -> None:
+        """Raises ChoreError or JournalError."""
+        await self._small()
+        await self._whole()
+
+    async def when_quiet(self) -> None:
+        """Raises ChoreError or JournalError."""
+        await self._small()
+        if self._pacing.is_rested(anyio.current_time()):
+            await self._whole()
+
+    async def before_cell(self) -> None:
+        """Makes the cell wait for a save that cells have put off for too long, and warns if that is not enough."""
+        pacing, has_failed = self._pacing, False
+        with self.reporting_failure():
+            if pacing.is_small_overdue(anyio.current_time()):
+                await self._small()
+            if seconds := pacing.hold_seconds(started := anyio.current_time()):
+                with anyio.move_on_after(seconds) as hold:
+                    await self.everything()
+                if has_failed := hold.cancelled_caught:
+                    pacing.note_whole(started, anyio.current_time(), is_saved=False)
+        if self.is_needed and pacing.take_warning(anyio.current_time(), has_failed=has_failed):
+            for interpreter in self._interpreters:
+                if interpreter.needs_saving:
+                    self._mailbox.add(notices.about_lag(interpreter.checkpoint))
+        pacing.note_cell(anyio.current_time())
+
+    @contextmanager
+    def reporting_failure(self) -> Iterator[None]:
+        """Turns any failure of a save into a warning, since it must not cost a cell, a session or the gateway."""
+        try:
+            yield
+            return
+        except ChoreError as error:
+            why = f"because {error}."
+        except GatewayError as error:
+            why = f"for this reason: {error}"
+        except Exception as error:
+            logger.error("A save failed with %s", type(error).__name__)  # its message could quote data
+            why = "because of a fault in the gateway."
+        self._mailbox.add(f"Warning: the variables could not be saved against a crash, {why}")
+
+    async def _small(self) -> None:
+        started, is_saved = anyio.current_time(), False
+        try:
+            for interpreter in list(self._interpreters):
+                # On a node, variables count as saved only together with the workspace.
+                await interpreter.save_small(is_final=not self._remote)
+            is_saved = True
+        finally:
+            self._pacing.note_small(started, anyio.current_time(), is_saved=is_saved)
+
+    async def _whole(self) -> None:
+        started, written = anyio.current_time(), self._bytes_written()
+        try:
+            await (self._remote.save(self._recorder.cells, self._variables) if self._remote else self._variables())
+        except Exception:
+            self._pacing.note_whole(started, anyio.current_time(), is_saved=False)
+            raise
+        wrote_much = self._bytes_written() - written > _MUCH_BYTES
+        self._pacing.note_whole(started, anyio.current_time(), is_saved=True, wrote_much=wrote_much)
+
+    async def _variables(self) -> bool:
+        """Returns whether any were saved."""
+        before = [(interpreter, interpreter.checkpoint) for interpreter in self._interpreters]
+        for interpreter, _ in before:
+            await interpreter.save_all()
+        return any(interpreter.checkpoint is not checkpoint for interpreter, checkpoint in before)
+
+    def _bytes_written(self) -> int:
+        return sum(interpreter.bytes_written for interpreter in self._interpreters)

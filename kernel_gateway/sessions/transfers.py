@@ -1,0 +1,74 @@
+"""Moves a file between the gateway's disk and a chore."""
+
+import os
+import zlib
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+
+from kernel_gateway.hosts.seam import Died
+from kernel_gateway.sessions.chores import ChoreCell, ChoreError, Sink, reason
+from kernel_gateway.sessions.runner import Runner
+from kernel_gateway.wire.chores import CHUNK_BYTES, Chore, Chunk
+
+
+async def upload(runner: Runner, chore: Chore, path: Path, max_mb: int) -> tuple[str, ...]:
+    """Returns what was skipped, with the file whole and on the disk. Otherwise it raises, and the file is gone."""
+
+    def write(chunk: Chunk) -> None:
+        if file.tell() + len(chunk.data) > max_mb * 2**20:
+            raise ChoreError(f"it takes more than {max_mb} MB")
+        file.write(chunk.data)
+
+    cell, is_whole = ChoreCell(chore), False
+    cell.sink = write
+    try:
+        with open(path, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            await runner.run(cell)
+        skipped = cell.report().skipped
+        await anyio.to_thread.run_sync(_sync, path, abandon_on_cancel=True)
+        is_whole = True
+    except OSError as error:
+        raise ChoreError(reason(error)) from None
+    finally:
+        if not is_whole:
+            path.unlink(missing_ok=True)
+    return skipped
+
+
+async def download(runner: Runner, chore: Chore, path: Path, crc: int | None = None) -> tuple[str, ...]:
+    """Returns what was skipped. A file that does not have that checksum ends the kernel."""
+
+    async def feed() -> None:
+        found = 0
+        with suppress(OSError):
+            while data := file.read(CHUNK_BYTES):
+                found = zlib.crc32(data, found)
+                await runner.feed(Chunk(data))
+            if crc in (None, found):
+                await runner.feed(Chunk(b"", is_last=True))
+                return
+        runner.kill(Died("was given a damaged file"))
+
+    with path.open("rb") as file:
+        return await run_fed(runner, chore, feed)
+
+
+async def run_fed(
+    runner: Runner, chore: Chore, feed: Callable[[], Awaitable[None]], sink: Sink | None = None
+) -> tuple[str, ...]:
+    """Runs a chore that fills a new kernel, with `feed` beside it. Returns what was skipped."""
+    cell = ChoreCell(chore)
+    cell.sink, cell.grace_seconds = sink, cell.interrupt_seconds  # the kernel has nothing to lose yet
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(feed)
+        await runner.run(cell)
+        tasks.cancel_scope.cancel()
+    return cell.report().skipped
+
+
+def _sync(path: Path) -> None:
+    with open(path, "rb+") as file:
+        os.fsync(file.fileno())
