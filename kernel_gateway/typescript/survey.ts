@@ -9,9 +9,9 @@ import { tick } from "./interrupts.ts";
 const TRAITS = {
   buffer: (value: object) => Object.setPrototypeOf(value, Buffer.prototype),
   bare: (value: object) => Object.setPrototypeOf(value, null),
-  frozen: Object.freeze,
-  sealed: Object.seal,
-  closed: Object.preventExtensions,
+  frozen: (value: object) => Object.freeze(value),
+  sealed: (value: object) => Object.seal(value),
+  closed: (value: object) => Object.preventExtensions(value),
 };
 
 export type Trait = [keyof typeof TRAITS, object];

@@ -4,18 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.agent import served, until
+from tests.support.agent import until
+from tests.support.restoring import CRASH, crash_after_saving
 
 pytestmark = pytest.mark.anyio
-
-CRASH = "import os; os._exit(3)"
-
-
-async def crash_after_saving(agent):
-    await agent.saved((await agent.run("")).meta["cell"])
-    answer = await agent.run(CRASH)
-    assert answer.outcome == ("died", "restored"), answer
-    return answer
 
 
 async def test_variables_functions_classes_and_imports_come_back(agent):
@@ -239,13 +231,3 @@ async def test_a_reset_is_not_undone_by_a_crash(agent):
     await agent.manage("reset")
     assert (await agent.run(CRASH)).outcome == ("died", "lost")
     assert await agent.ok("'x' in dir()") == "False"
-
-
-async def test_saving_never_takes_a_kernel_over_its_memory_limit(tmp_path):
-    async with served(tmp_path, {"limits": {"memory_mb": 300}}) as gateway:
-        agent = await gateway.started()
-        await agent.ok("small = 1; big = [[] for _ in range(3_000_000)]")
-        await agent.saved(1)
-        assert (await agent.run("len(big)")).outcome == ("ok", "kept")
-        assert "could not be kept: big." in (await agent.run(CRASH)).notices
-        assert await agent.ok("small") == "1"

@@ -100,14 +100,13 @@ class Agent:
         """The session's folder."""
         return Store(self.folder / "state", 1).folder(self.session).path
 
-    async def saved(self, cell):
-        """Waits for the checkpoint that follows that cell."""
+    def checkpoint(self, language="python"):
+        with closing(Journal(self.stored)) as journal:
+            return journal.checkpoint(language)
 
-        def is_saved():
-            with closing(Journal(self.stored)) as journal:
-                return journal.checkpoint("python").cell >= cell
-
-        await until(is_saved, 60)
+    async def saved(self, cell, language="python"):
+        """Waits for the checkpoint of all variables that follows that cell."""
+        await until(lambda: self.checkpoint(language).cell >= cell, 90)
 
     async def started(self):
         """A session that stays open."""
@@ -119,12 +118,12 @@ class Agent:
 
     @property
     def process(self):
-        """The gateway. If a prefix such as nsenter forks, this is what that started: the gateway's front."""
+        """The gateway, which is the front's child."""
         return self.front.children()[0]
 
     @property
     def front(self):
-        """The process that the client started."""
+        """The process that the client started. If that is a prefix that forks, `process` is the real front."""
         config = str(self.folder / "config.toml")
         return next(child for child in psutil.Process().children() if is_running(child) and config in child.cmdline())
 

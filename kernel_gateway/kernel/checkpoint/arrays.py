@@ -104,9 +104,9 @@ def reduce_torch(saving: Saving, value: Any) -> Any:
         maker = (torch.UntypedStorage, (value.nbytes(),)) if value.resizable() else None
         return restore_storage, (saving, saving.span(value.data_ptr(), value.nbytes(), value, maker))
     if value.grad_fn is not None:
-        saving.note_missing("its autograd history")
+        saving.note_missing("autograd history")
     elif value._backward_hooks:
-        saving.note_missing("its hooks")
+        saving.note_missing("hooks")
     reduced = value.__reduce_ex__(5)
     if len(reduced) == 2 and (value.is_leaf or value.retains_grad) and value.grad is not None:
         return *reduced, value.grad, None, None, restore_gradient

@@ -4,7 +4,7 @@ import builtins
 import importlib
 import pickle
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from kernel_gateway.kernel.channel import Channel
@@ -57,7 +57,7 @@ class Loader:
             )
             unpickler.loading = Loading(fetcher, manifest.spans, chore.memory_mb)
             # Nothing after a damaged part of the stream can be read.
-            with suppress(Exception) if isinstance(unpickler, Salvager) else suppress():
+            with suppress(Exception) if isinstance(unpickler, Salvager) else nullcontext():
                 for name in manifest.stored:
                     if type(loaded := unpickler.load()) is tuple and type(loaded[0]) is not Broken:
                         names[name] = values[name] = loaded[0]

@@ -1,0 +1,131 @@
+"""Saving and loading stay within a kernel's memory limit, and so do libraries that size themselves."""
+
+import pytest
+
+from tests.support.agent import served
+from tests.support.restoring import crash_after_saving, packs
+
+pytestmark = pytest.mark.anyio
+
+_MB = 2**20
+
+
+@pytest.fixture(scope="module")
+async def gateway(anyio_backend, tmp_path_factory):
+    async with served(tmp_path_factory.mktemp("gateway"), {"limits": {"memory_mb": 512}}) as agent:
+        yield agent
+
+
+@pytest.mark.parametrize(
+    ("setup", "check", "stored_mb"),
+    [
+        pytest.param(
+            """
+            import numpy as np, pandas as pd
+            df = pd.DataFrame(np.random.rand(4_000_000, 8), copy=False); d2 = df.rename(columns=str); d3 = d2.reset_index(drop=True)
+            """,
+            "d3.shape == (4_000_000, 8) and np.shares_memory(df.values, d3.values)",
+            250,
+            id="frames that share memory",
+        ),
+        pytest.param(
+            """
+            import polars as pl
+            df = pl.select(n=pl.int_range(16_000_000)).with_columns(m=pl.col("n") * 2); half = df[8_000_000:]; same = df.clone()
+            """,
+            "same.row(-1) == half.row(-1) == (15_999_999, 31_999_998)",
+            250,
+            id="polars",
+        ),
+        pytest.param(
+            "import numpy as np; parts = np.split(np.random.rand(112, 300_000), 112, axis=0); whole = parts[0].base",
+            "all(part.base is whole for part in parts)",
+            260,
+            id="an array in many views",
+        ),
+        pytest.param(
+            "rows = [{'id': n, 'name': f'név {n}', 'score': n / 3} for n in range(1_050_000)]; some = rows[::100]",
+            "some[-1] is rows[-100] and rows[-1]['name'] == 'név 1049999'",
+            60,
+            id="dicts",
+        ),
+        pytest.param("text = 'é' * 330_000_000", "len(text) == text.count('é') == 330_000_000", 3, id="text"),
+    ],
+)
+async def test_what_fills_most_of_the_limit_is_stored_once_and_comes_back(agent, setup, check, stored_mb):
+    await agent.ok(setup)
+    notices = (await crash_after_saving(agent)).notices
+    assert "exited with code 3" in notices and "could not be kept" not in notices
+    assert sum(packs(agent).values()) < stored_mb * _MB
+    assert await agent.ok(check) == "True"
+
+
+async def test_a_library_that_copies_a_value_to_save_it_does_not_kill_the_kernel(agent):
+    await agent.ok("""
+        import time
+        class Copier:
+            def __init__(self): self.data = b"x" * 300_000_000
+            def __reduce__(self):
+                copy = self.data + b"y"; time.sleep(0.6)
+                return len, (copy,)
+        copier, total = Copier(), 42
+    """)
+    await agent.saved(1)
+    assert (await agent.run("total")).outcome == ("ok", "kept")
+    answer = await agent.run("more = b'z' * 300_000_000; time.sleep(5)")
+    assert answer.outcome == ("died", "restored") and "limits.memory_mb" in answer.notices, answer
+    assert await agent.ok("total") == "42"
+
+
+async def test_a_variable_that_cannot_be_saved_within_the_limit_is_the_only_one_left_out(agent):
+    await agent.ok("before = [1]; big = tuple([] for _ in range(5_200_000)); total = 42; after = {'a': before}")
+    await agent.saved(1)
+    assert (await agent.run("len(big)")).outcome == ("ok", "kept")
+    assert "could not be kept: big." in (await crash_after_saving(agent)).notices
+    assert await agent.ok("total, after['a'] is before") == "(42, True)"
+
+
+async def test_a_variable_that_cannot_be_loaded_within_the_limit_is_the_only_one_left_out(agent):
+    await agent.ok("import numpy as np; untouched, other = np.zeros(35_000_000), np.zeros(28_000_000); total = 42")
+    assert "could not be kept: other." in (await crash_after_saving(agent)).notices
+    assert await agent.ok("total, len(untouched)") == "(42, 35000000)"
+
+
+async def test_typescript_keeps_a_buffer_that_fills_most_of_the_limit(agent):
+    await agent.ok("const data = new Uint8Array(300e6).fill(7), part = data.subarray(5)", language="typescript")
+    await agent.saved(1, "typescript")
+    assert (await agent.run("Deno.exit(3)", language="typescript")).outcome == ("died", "restored")
+    assert await agent.ok("data[5] = 1; part[0] + part.at(-1)", language="typescript") == "8"
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["a", "del a", "b = np.ones(35_000_000)"],
+        ["a[:3]", "1", "del a; b = np.ones(35_000_000)"],
+        ["[a]", "a = None; b = np.ones(35_000_000)"],
+        ["a", "size = _.size; del a", "b = np.ones(size)"],
+    ],
+)
+async def test_deleting_a_value_that_was_displayed_frees_it(agent, cells):
+    for cell in ["import numpy as np; a = np.ones(35_000_000)", *cells]:
+        await agent.ok(cell)
+    assert await agent.ok("import time; time.sleep(0.1); b.size") == "35000000"
+
+
+async def test_a_small_result_outlives_a_del(agent):
+    for cell in ("x = 1; [1, {'a': 2}]", "del x"):
+        await agent.ok(cell)
+    assert await agent.ok("_") == "[1, {'a': 2}]"
+
+
+@pytest.mark.parametrize("tier", ["namespaces", "landlock"])
+async def test_libraries_see_the_limits_and_duckdb_spills_to_disk(tmp_path, tier):
+    async with served(tmp_path, {"limits": {"memory_mb": 512, "processes": 3}, "sandbox": {"tier": tier}}) as agent:
+        await agent.ok("""
+            import os, psutil
+            assert 0 < psutil.virtual_memory().available <= psutil.virtual_memory().total <= 2**29
+            assert os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") <= 2**29 and os.cpu_count() == 1
+        """)
+        query = "select count(*) from (select distinct hash(range), range from range(30000000))"
+        assert await agent.ok(f"import duckdb; duckdb.sql({query!r}).fetchall()", timeout=150) == "[(30000000,)]"

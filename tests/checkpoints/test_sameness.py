@@ -1,0 +1,98 @@
+"""A restored value behaves as it did: the same cells print the same with and without a restore between them."""
+
+import pytest
+
+from tests.checkpoints.corpus import CORPUS
+from tests.support.restoring import assert_same_after_restoring, forked
+
+pytestmark = pytest.mark.anyio
+
+# Builds containers that share items and hold one another, and describes them with every identity.
+_GRAPHS = """
+    import random
+    class Node: pass
+    def build(seed):
+        draw, made = random.Random(seed), []
+        def value(depth):
+            if made and draw.random() < 0.03: return draw.choice(made)
+            if not depth or draw.random() < 0.5:
+                return draw.choice([None, 7, draw.random(), draw.getrandbits(70), f"é{draw.random()}", draw.randbytes(3)])
+            size = draw.choice([0, 1, 3, 3, 3, 300] if depth > 1 else [0, 2]) if depth < 3 else draw.choice([255, 256, 9000])
+            kind = draw.choice([list, dict, Node, tuple]) if size < 9000 else draw.choice([list, dict])
+            if kind is tuple: return tuple(value(depth - 1) for _ in range(size))
+            holder = kind()
+            if draw.random() < 0.01: made.append(holder)
+            for key in range(size):
+                item = value(depth - 1 if size < 9000 else 1)
+                holder.append(item) if kind is list else (holder if kind is dict else vars(holder)).update({f"k{key}": item})
+            return holder
+        return [value(3) for _ in range(4)]
+    def describe(root):
+        numbers, waiting, parts = {}, [root], []
+        for each in waiting:
+            if type(each) not in (list, dict, Node, tuple): parts.append(each); continue
+            if type(each) is not tuple and id(each) in numbers: parts.append(numbers[id(each)]); continue
+            numbers[id(each)] = len(parts); parts.append(type(each).__name__)
+            each = vars(each) if type(each) is Node else each
+            waiting += [*each, *each.values()] if type(each) is dict else each
+        return len(parts), __import__("zlib").crc32(repr(parts).encode())
+    for seed in range(20): globals().update({f"g{seed}_{n}": graph for n, graph in enumerate(build(seed))})
+"""
+
+
+@pytest.mark.parametrize("name", CORPUS)
+async def test_realistic_cells(agent, name):
+    await assert_same_after_restoring(agent, *CORPUS[name])
+
+
+async def test_polars_without_the_libraries_that_spare_it_a_copy(agent):
+    setup = """
+        import sys; sys.modules["pyarrow"] = sys.modules["numpy"] = None
+        import polars as pl
+        frame = pl.select(n=pl.int_range(600_000)).with_columns(s=pl.format("text number {}", "n")); same = frame.clone()
+    """
+    await assert_same_after_restoring(agent, setup, "same[0, 'n'] = 5; print(frame.row(0), frame.row(-1), same.row(0))")
+
+
+async def test_random_graphs_keep_every_value_and_identity(agent):
+    check = "[describe([globals()[f'g{seed}_{n}'] for n in range(4)]) for seed in range(20)]"
+    await assert_same_after_restoring(agent, _GRAPHS, check)
+
+
+async def test_random_views_stay_on_the_same_memory(agent):
+    setup = """
+        import numpy as np
+        draw, views = np.random.default_rng(1), []
+        for size in (10, 40, 400):
+            base = draw.random((size, size))
+            for _ in range(60):
+                start, stop = sorted(draw.integers(0, size, 2))
+                view = base[start : stop + 1, :: draw.choice([1, 2, -1, -3])]
+                views.append(view.T[draw.integers(view.shape[1]) :] if draw.random() < 0.5 else view)
+        del base, view
+    """
+    check = "for n, view in enumerate(views): view += n\n[float(view.sum()) for view in views]"
+    await assert_same_after_restoring(agent, setup, check)
+
+
+async def test_typescript_cells(agent):
+    setup = """
+        import { Buffer } from "node:buffer";
+        const memory = new ArrayBuffer(3_000_000), bytes = new Uint8Array(memory, 8), floats = new Float64Array(memory);
+        const tiny = new Uint16Array(4), tail = tiny.subarray(2), text = Buffer.from("abc");
+        const rows = Array.from({ length: 50_000 }, (_, id) => ({ id })), first = rows[0];
+        const frozen = Object.freeze({ a: [1] }), bare = Object.create(null);
+        const live = { get now() { return 1 } }, keyed = { [Symbol("k")]: 1 };
+    """
+    check = """
+        floats[1] = 1.1; tiny[2] = 7; first.id = -1;
+        console.log(bytes[0], tail[0], text.toString("hex"), rows[0], rows.at(-1), Object.isFrozen(frozen), bare);
+    """
+    named = "These could not be kept: live, keyed."
+    await assert_same_after_restoring(agent, setup, check, named=named, language="typescript")
+
+
+async def test_an_array_on_a_mapped_file_is_named(agent):
+    await agent.ok("import numpy as np; mapped = np.memmap('f', mode='w+', shape=9); plain = np.asarray(mapped)")
+    async with forked(agent) as fork:
+        assert "could not be kept: mapped, plain." in (await fork.run("")).notices
