@@ -10,7 +10,16 @@ from msgspec import json
 from msgspec.msgpack import encode
 
 from kernel_gateway.journal.database import Database, Droppable
-from kernel_gateway.journal.records import AuditEntry, CellRecord, Checkpoint, Exchange, Header, Reply, Request
+from kernel_gateway.journal.records import (
+    AWAITING_APPROVAL,
+    AuditEntry,
+    CellRecord,
+    Checkpoint,
+    Exchange,
+    Header,
+    Reply,
+    Request,
+)
 from kernel_gateway.wire.launch import Language
 
 T = TypeVar("T")
@@ -104,6 +113,17 @@ class Journal:
     def end_entry(self, entry: int, seconds: float, outcome: str, detail: str) -> None:
         statement = "UPDATE audit SET seconds = ?, outcome = ?, detail = ? WHERE id = ?"
         self._db.write(statement, seconds, outcome, detail, entry)
+
+    def mark_as_approval(self) -> None:
+        """Notes that the entry that was just begun is a question to a person, and not a call."""
+        self._db.write("UPDATE audit SET detail = ? WHERE id = ?", AWAITING_APPROVAL, self.last_id("audit"))
+
+    def end_approvals(self, cell: int) -> None:
+        """For a cell whose gateway was killed."""
+        statement = (
+            "UPDATE audit SET outcome = 'unanswered', detail = ? WHERE cell = ? AND outcome IS NULL AND detail = ?"
+        )
+        self._db.write(statement, "the gateway ended while it waited for approval.", cell, AWAITING_APPROVAL)
 
     def entries(self, after_cell: int = 0) -> Iterator[AuditEntry]:
         query = "SELECT cell, started, seconds, tool, arguments, outcome, detail FROM audit WHERE cell > ? ORDER BY id"

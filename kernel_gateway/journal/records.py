@@ -10,6 +10,8 @@ from kernel_gateway.wire.launch import Language
 
 HOME = "home"  # a note in the journal: `Door.home` of the gateway that last ran a cell
 
+AWAITING_APPROVAL = "waiting for approval"  # the detail of an audit entry that is a question, until it is answered
+
 Author = Literal["agent", "person"]
 State = Literal["kept", "restored", "lost"]
 Status = Literal["ok", "error", "timeout", "died", "cancelled"]
@@ -92,7 +94,11 @@ class AuditEntry(Struct, frozen=True):
     @property
     def is_call(self) -> bool:
         """Whether it may have reached a server."""
-        return self.outcome in (None, "ok", "error", "unknown")
+        return self.outcome in (None, "ok", "error", "unknown") and not self.awaits_approval
+
+    @property
+    def awaits_approval(self) -> bool:
+        return self.outcome is None and self.detail == AWAITING_APPROVAL
 
     def masked(self, mask: Callable[[str], str]) -> "AuditEntry":
         """Again, since a name in the arguments may have been learned only later, even from this call's result."""

@@ -77,6 +77,7 @@ class Cell:
     def timed(self) -> Iterator[None]:
         """Cancels the block at the timeout, without counting time for which the machine was asleep."""
         loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
 
         def tick(due: float) -> None:
             nonlocal timer

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kernel_gateway.errors import CallError, JournalError
+from kernel_gateway.journal.journal import Journal
 from kernel_gateway.packages.errors import PackageError
 from kernel_gateway.packages.report import Report
 from kernel_gateway.sessions.cell import Cell
@@ -23,10 +24,11 @@ _MAX_NOTICES = 10
 
 
 class Desk:
-    def __init__(self, services: Services, recorder: Recorder, packages: Path) -> None:
+    def __init__(self, services: Services, journal: Journal, recorder: Recorder, packages: Path) -> None:
         self.caller = ""
         self.broker: Callable[[ToolCall, Origin], Awaitable[ToolReply]] = services.broker.answer
         self.packages = services.installer.session(packages)
+        self._journal = journal
         self._recorder = recorder
         # A call may have an approval before it. Refusals spend no budget, so they need a bound of their own.
         self._max_entries = 2 * services.settings.policy.max_calls_per_cell + _SPARE_ENTRIES
@@ -41,7 +43,7 @@ class Desk:
         recorder, reply = self._recorder, None
         if recorder.vault.may_be_slow:
             await prepare_mask(recorder.vault, str(call.arguments, errors="replace"))  # for the audit entry
-        ask = partial(_ask, cell)
+        ask = partial(self._ask, cell)
         audit = partial(self._audit, cell)
         origin = Origin(self.caller, recorder.vault, recorder.shapes, cell.calls, audit, ask, language)
         try:
@@ -77,17 +79,20 @@ class Desk:
             self._recorder.audit(cell, what, arguments)(outcome, detail)
             self._recorder.commit()
 
+    async def _ask(self, cell: Cell, approval: Approval) -> bool:
+        """Comes straight after the audit entry of the question."""
+        assert cell.ask is not None  # only a chore has none, and it can make no call
+        self._journal.mark_as_approval()
+        with suppress(JournalError):
+            self._journal.commit()
+        with cell.paused():
+            return await cell.ask(approval)
+
     def _audit(self, cell: Cell, tool: str, arguments: Any) -> Finish:
         cell.entries += 1
         if cell.entries > self._max_entries:
             raise CallError(f"This cell has made or been refused {self._max_entries} calls, and can make no more.")
         return self._recorder.audit(cell.inputs.number, tool, arguments)
-
-
-async def _ask(cell: Cell, approval: Approval) -> bool:
-    assert cell.ask is not None  # only a chore has none, and it can make no call
-    with cell.paused():
-        return await cell.ask(approval)
 
 
 def _tell(cell: Cell, *notices: str) -> None:

@@ -3,7 +3,6 @@
 import keyword
 import math
 import time
-from collections import Counter
 from functools import partial
 from typing import Any
 
@@ -54,7 +53,7 @@ class Live:
             numbers = CallerNumbers(services.token_numbers, lambda: self.header.caller)
             self.recorder = Recorder(journal, load_vault(journal, services.settings.pii, services.credentials, numbers))
             self.mailbox = Mailbox(journal, self.recorder.vault.mask)
-            self.desk = Desk(services, self.recorder, folder.packages)
+            self.desk = Desk(services, journal, self.recorder, folder.packages)
             self._close_abandoned_cell()
             self.kernels = Kernels(services, folder, journal, self.recorder, self.mailbox, self.desk)
         except BaseException:
@@ -194,8 +193,8 @@ class Live:
     def _close_abandoned_cell(self) -> None:
         for cell in list(self.journal.cells(after=self.cells - 1)):
             if cell.reply is None:
-                calls = Counter(entry.tool for entry in self.journal.entries(cell.number - 1) if entry.is_call)
-                notice = f"The gateway ended while cell {cell.number} ran. {notices.about_calls(calls)}".strip()
+                notice = notices.about_abandoned(cell.number, list(self.journal.entries(cell.number - 1)))
+                self.journal.end_approvals(cell.number)
                 self.journal.end_cell(cell.number, 0, Reply("cancelled", "lost", "", notices=notice), None)
                 self.mailbox.add(notice)
         self.journal.commit()

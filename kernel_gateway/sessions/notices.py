@@ -1,9 +1,11 @@
 """The gateway's own words about a cell."""
 
 import errno
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from kernel_gateway.hosts.seam import Died, Raised
+from kernel_gateway.journal.records import AuditEntry, Checkpoint
 from kernel_gateway.sessions import hints
 from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.interpreter import Recovery
@@ -50,18 +52,40 @@ def about_loss(language: Language, keeps_files: bool = True) -> str:
 
 def about_recovery(recovery: Recovery, keeps_files: bool = True) -> str:
     """Files that were lost with a cluster node have a notice of their own."""
-    which = "Variables" if recovery.language == "python" else "TypeScript variables"
-    if recovery.cell is None:
-        why = f" Their checkpoint could not be loaded, because {recovery.failure}." if recovery.failure else ""
+    which, loaded = _variables(recovery.language), recovery.loaded
+    if loaded.cell is None:
+        why = f" Their checkpoint could not be loaded, because {loaded.failure}." if loaded.failure else ""
         return about_loss(recovery.language, keeps_files) + why
-    parts = [f"{which} were restored as they were after cell {recovery.cell}."]
+    parts = [f"{which} were restored as they were after cell {loaded.cell}."]
     if missing := recovery.missing:
         cells = f"cell {missing[0]}" if len(missing) == 1 else f"cells {missing[0]} to {missing[-1]}"
         effects = "tool calls and file writes" if keeps_files else "tool calls"
         parts.append(f"What {cells} did to them is missing, but {effects} were not undone.")
-    if recovery.skipped:
-        parts.append(f"These could not be kept: {listed(recovery.skipped, 3 * _MAX_NAMED)}.")
+    if loaded.older:
+        names = listed(loaded.older, 3 * _MAX_NAMED)
+        parts.append(
+            f"These large ones are as after cell {loaded.older_cell}, and share nothing with the rest: {names}."
+        )
+    if loaded.skipped:
+        parts.append(f"These could not be kept: {listed(loaded.skipped, 3 * _MAX_NAMED)}.")
+    if changed := [f"{name} (no {what})" for name, what in loaded.changed.items()]:
+        parts.append(f"These came back changed: {listed(changed, 3 * _MAX_NAMED)}.")
     return " ".join([*parts, "Caches, library settings, threads, processes and temp files start afresh."])
+
+
+def about_lag(checkpoint: Checkpoint, language: Language) -> str:
+    large = checkpoint.recent.large if checkpoint.recent else ()
+    which = f"Large variables ({listed(large)})" if large else _variables(language)
+    when = f"were last saved after cell {checkpoint.cell}" if checkpoint.cell else "have not been saved yet"
+    return f"Warning: saving has fallen behind. {which} {when}, so a crash would lose later changes to them."
+
+
+def about_abandoned(number: int, entries: Sequence[AuditEntry]) -> str:
+    """Of the cell that was running when its gateway was killed."""
+    called = about_calls(Counter(entry.tool for entry in entries if entry.is_call))
+    waiting = dict.fromkeys(entry.tool for entry in entries if entry.awaits_approval)
+    unmade = f"The call to {listed(waiting)} was not made: it was waiting for approval." if waiting else ""
+    return " ".join(filter(None, [f"The gateway ended while cell {number} ran.", called, unmade]))
 
 
 def about_uncopied(paths: Iterable[str]) -> str:
@@ -71,6 +95,10 @@ def about_uncopied(paths: Iterable[str]) -> str:
 def listed(names: Iterable[str], most: int = _MAX_NAMED) -> str:
     names = list(names)
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def _variables(language: Language) -> str:
+    return "Variables" if language == "python" else "TypeScript variables"
 
 
 def _limits_met(error: Raised | None) -> Iterator[Limit]:

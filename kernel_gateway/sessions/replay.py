@@ -90,7 +90,9 @@ class Replay:
         self._live = live
         self._exchanges = source.exchanges()
         self._next = next(self._exchanges, None)
-        self._bases = source.bases()
+        mixed = source.mixed_bases()
+        self._small_bases = mixed.keys()
+        self._whole_bases = (source.bases() - mixed.keys()) | set(mixed.values())
 
     async def run(self, cell: CellRecord) -> Difference | None:
         """Cells must come in order."""
@@ -104,9 +106,11 @@ class Replay:
             interpreter.kill(Died("was started again, as in the record"))
         timeout = cell.request.timeout if is_whole or not cell.seconds else max(cell.seconds, _MIN_SECONDS)
         reply = (await live.run(replace(cell.request, timeout=timeout))).reply
-        if cell.number in self._bases:
-            with suppress(ChoreError):  # the cells that need it will differ
-                await interpreter.save()
+        with suppress(ChoreError):  # the cells that need it will differ
+            if cell.number in self._whole_bases or cell.number in self._small_bases:
+                await interpreter.save_small()
+            if cell.number in self._whole_bases:
+                await interpreter.save_all()
         if cell.reply is None or not is_whole:
             return None
         if answers.unrecorded:
@@ -157,7 +161,8 @@ async def replaying(services: Services, source: Journal, caller: str) -> AsyncIt
         try:
             yield (replay := Replay(source, live))
             if replay.is_kept:
-                await live.kernels.save()
+                await live.kernels.saves.everything()
+                await live.kernels.close_files()
                 live.journal.set_header(header)
         finally:
             with anyio.CancelScope(shield=True):

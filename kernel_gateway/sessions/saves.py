@@ -67,7 +67,7 @@ class Saves:
         if self.is_needed and pacing.take_warning(anyio.current_time(), has_failed=has_failed):
             for interpreter in self._interpreters:
                 if interpreter.needs_saving:
-                    self._mailbox.add(notices.about_lag(interpreter.checkpoint))
+                    self._mailbox.add(notices.about_lag(interpreter.checkpoint, interpreter.spec.language))
         pacing.note_cell(anyio.current_time())
 
     @contextmanager

@@ -72,6 +72,7 @@ class Session:
             if self.replaces_another:
                 self.replaces_another = False
                 live.mailbox.add(notices.REPLACED)
+            await live.kernels.saves.before_cell()
             return await live.run(request, ask, watcher)
 
     def turn(self) -> AbstractAsyncContextManager[Live]:

@@ -2,7 +2,7 @@
 
 import os
 import zlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from pathlib import Path
 
@@ -57,7 +57,7 @@ async def download(runner: Runner, chore: Chore, path: Path, crc: int | None = N
 
 
 async def run_fed(
-    runner: Runner, chore: Chore, feed: Callable[[], Awaitable[None]], sink: Sink | None = None
+    runner: Runner, chore: Chore, feed: Callable[[], Coroutine[None, None, None]], sink: Sink | None = None
 ) -> tuple[str, ...]:
     """Runs a chore that fills a new kernel, with `feed` beside it. Returns what was skipped."""
     cell = ChoreCell(chore)

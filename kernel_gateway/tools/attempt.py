@@ -1,5 +1,6 @@
 """One request of a cell on its way to a server: the budget, the approval and the audit entries."""
 
+from collections import Counter
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
@@ -8,7 +9,7 @@ import anyio
 import msgspec
 
 from kernel_gateway.errors import CallError
-from kernel_gateway.tools.health import UnknownOutcomeError
+from kernel_gateway.tools.health import UnknownOutcomeError, UnsentError
 from kernel_gateway.tools.origin import Approval, Origin
 
 _T = TypeVar("_T")
@@ -87,6 +88,8 @@ class Attempt:
                 self._origin.record.counts[self.label] += 1
                 yield
         except CallError as error:
+            if isinstance(error, UnsentError):
+                self._origin.record.counts -= Counter([self.label])
             raise CallError(f"{self.label}: {self._origin.vault.admit_text(str(error))}") from None
 
     @contextmanager
@@ -126,4 +129,6 @@ class Attempt:
 def _outcome(error: CallError, otherwise: str) -> str:
     if isinstance(error, RefusalError):
         return error.outcome
+    if isinstance(error, UnsentError):
+        return "unavailable"
     return "unknown" if isinstance(error, UnknownOutcomeError) else otherwise

@@ -14,5 +14,9 @@ class Health:
     reason: str = ""
 
 
+class UnsentError(CallError):
+    """The request never left the gateway."""
+
+
 class UnknownOutcomeError(CallError):
     """The request may have reached the server, and may have had its effect."""

@@ -25,7 +25,7 @@ from kernel_gateway.config.servers import Server
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.connection import Connection, all_pages
-from kernel_gateway.tools.health import Health, UnknownOutcomeError
+from kernel_gateway.tools.health import Health, UnknownOutcomeError, UnsentError
 from kernel_gateway.tools.results import Result
 from kernel_gateway.tools.supervisor import Supervisor
 from kernel_gateway.tools.transports.link import UNREADABLE, Link, TransportError
@@ -78,7 +78,7 @@ class Upstream:
                 await self._supervisor.next_outcome()
         if (connection := self.current) is None:
             reason = self.health.reason or f"it is still starting, and has not answered in {_WAIT_SECONDS} s"
-            raise CallError(f"Server '{self.name}' is not available: {reason}.")
+            raise UnsentError(f"Server '{self.name}' is not available: {reason}.")
         return connection
 
     async def call(self, connection: Connection, tool: str, arguments: dict[str, Any]) -> Result:
@@ -107,8 +107,10 @@ class Upstream:
             except TransportError as error:
                 if error.fate == "unknown":
                     raise _unknown(str(error)) from None
-                if error.fate == "refused" or is_last:
+                if error.fate == "refused":
                     raise CallError(f"{error}.") from None
+                if is_last:
+                    raise UnsentError(f"{error}.") from None
             except TimeoutError:
                 link.doubt()
                 raise self._failed(f"no answer within {self._timeout:g} s") from None

@@ -35,7 +35,8 @@ CORPUS = {
             def __init_subclass__(cls, *, key): Plugin.registry[key] = cls; cls.key = key; made.append(key)
         class Csv(Plugin, key="csv"): pass
         class Meta(type):
-            def __new__(meta, name, bases, names): made.append(names["table"]); return super().__new__(meta, name, bases, names)
+            def __new__(meta, name, bases, names):
+                made.append(names["table"]); return super().__new__(meta, name, bases, names)
         class Model(metaclass=Meta): table = "models"
         @dataclasses.dataclass(slots=True, frozen=True)
         class Point: x: int
@@ -99,7 +100,8 @@ CORPUS = {
         @dataclasses.dataclass
         class Order: n: int; lines: list; owner: object = None
         Pair = collections.namedtuple("Pair", "a b")
-        rows = [{"n": n, "naïve": f"é{n}", "tags": [n], "on": datetime.date(2020, 1, 1), "d": decimal.Decimal(n)} for n in range(20_000)]
+        rows = [{"n": n, "naïve": f"é{n}", "tags": [n], "on": datetime.date(2020, 1, 1), "d": decimal.Decimal(n)}
+                for n in range(20_000)]
         some, by_n, tags = rows[::1000], {row["n"]: row for row in rows[:9000]}, rows[15_000]["tags"]
         orders = [Order(n, [Pair(n, uuid.UUID(int=n))]) for n in range(10_000)]
         orders[7].owner = orders; rows.append(rows)
@@ -113,9 +115,9 @@ CORPUS = {
         """
         import zlib
         some[1]["tags"].append("x"); tags.append("y"); groups["new"].append(1)
-        print(by_n[1000], rows[15_000], rows[-1] is rows, orders[7].owner is orders, orders[9999], len(groups), chain[0])
+        print(by_n[1000], rows[15_000], rows[-1] is rows, orders[7].owner is orders, orders[9999], len(groups))
         print([zlib.crc32(ascii(it).encode()) for it in (rows, groups, sorted(seen), pages, text, blob, orders[8:])])
-        print(texts[0] is text, halves[0] is halves[-1], rows[0]["d"].as_tuple())
+        print(texts[0] is text, halves[0] is halves[1], rows[0]["d"].as_tuple(), chain[0])
         """,
     ),
     "arrays": (
@@ -131,12 +133,15 @@ CORPUS = {
         table = np.zeros(3, [("a", "i4"), ("b", "U3")]); field = table["a"]; records = table.view(np.recarray)
         class Tagged(np.ndarray): pass
         tagged = np.ones(2).view(Tagged); tagged.unit = "m"
-        odd = [np.array(1.5), np.empty((0, 3)), np.array(["a"], "T"), np.arange(3).astype(">M8[D]"), np.ones((2, 3), order="F")]
+        odd = [np.array(1.5), np.empty((0, 3)), np.array(["a"], "T"), np.arange(3).astype(">M8[D]")]
+        odd.append(np.ones((2, 3), order="F"))
         """,
         """
-        grid[0, 3] = -1; owner[1] = 2; raw[0] = 9; things[2, 1] = "set"; field[0] = 4; growing.resize(5, refcheck=False)
+        grid[0, 3] = -1; owner[1] = 2; raw[0] = 9; things[2, 1] = "set"; field[0] = 4
+        growing.resize(5, refcheck=False)
         print([(view.sum(), view.strides, view.flags.writeable) for view in views], part, part.base is owner, over[0])
-        print(frozen.flags.writeable, corner[:3], things[-1], masked, records.a, tagged.unit, growing, odd, odd[-1].strides)
+        print(frozen.flags.writeable, corner[:3], things[-1], masked, records.a, tagged.unit, growing)
+        print(odd, odd[-1].strides)
         """,
     ),
     "pandas": (
@@ -149,34 +154,40 @@ CORPUS = {
             "c": pd.Categorical(["a", "b"] * (n // 2)), "m": pd.array([1, None] * (n // 2)),
         })
         df.attrs["source"] = "made"
-        copies = [df.rename(columns=str), df.reset_index(drop=True), df.iloc[:9], df["f"], df.set_index("i"), df.set_index("t")]
-        copies += [df.set_index(["c", "i"]), pd.concat([df, df]), df.set_index("s")]
-        by_day = pd.Series(range(3), pd.date_range("2020", periods=3)); grouped = df.groupby("c", observed=True)["f"]
+        copies = [df.rename(columns=str), df.reset_index(drop=True), df.iloc[:9], df["f"], df.set_index("i")]
+        copies += [df.set_index("t"), df.set_index(["c", "i"]), pd.concat([df, df]), df.set_index("s")]
+        by_day = pd.Series(range(3), pd.date_range("2020", periods=3))
+        grouped = df.groupby("c", observed=True)["f"]
         """,
         """
         print([np.shares_memory(df["f"].to_numpy(), np.asarray(it if it.ndim == 1 else it["f"])) for it in copies])
         df.iloc[0, :3] = [-1.0, -1, "new"]; df.loc[0, ["t", "c", "m"]] = [df.t[5], "b", 9]; copies[0].loc[1, "f"] = -2
-        print(df.head(2), *[it.head(2) for it in copies], df.dtypes, df.attrs, by_day.index.freq, grouped.sum(), sep="\\n")
+        print(df.head(2), *[it.head(2) for it in copies], sep="\\n")
+        print(df.dtypes, df.attrs, by_day.index.freq, grouped.sum())
         """,
     ),
     "arrow and polars": (
         """
         import datetime, numpy as np, polars as pl, pyarrow as pa
         numbers = np.arange(200_000)
-        table = pa.table({"n": numbers, "s": [f"a rather long text {k}" for k in numbers]}); tail = table.slice(100_000)
+        table = pa.table({"n": numbers, "s": [f"a rather long text {k}" for k in numbers]})
+        tail = table.slice(100_000)
         frame = pl.DataFrame({"n": numbers, "s": table["s"]}).with_columns(
             gap=pl.when(pl.col("n") % 2 == 0).then("n"), day=pl.col("n").cast(pl.Date), flag=pl.col("n") > 5,
             kind=(pl.col("n") % 2).cast(pl.String).cast(pl.Enum(["1", "0"])), cat=pl.col("s").cast(pl.Categorical),
             pair=pl.struct("n", "s"), many=pl.concat_list("n", "n"), money=pl.col("n").cast(pl.Decimal(12, 2)),
             at=pl.col("n").cast(pl.Datetime("ms", "Europe/Paris")), wide=pl.col("n").cast(pl.Int128), none=None,
         )
-        half, twice, ordered = frame[100_000:], pl.concat([frame, frame], rechunk=False), frame["n"].sort(descending=True)
-        small, lazy, objects = frame.head(2), frame.head(9).lazy().select("n"), pl.Series([object, [1]], dtype=pl.Object)
+        half, twice = frame[100_000:], pl.concat([frame, frame], rechunk=False)
+        ordered = frame["n"].sort(descending=True)
+        small, lazy = frame.head(2), frame.head(9).lazy().select("n")
+        objects = pl.Series([object, [1]], dtype=pl.Object)
         """,
         """
-        print(table["n"].chunk(0).buffers()[1].address == tail["n"].chunk(0).buffers()[1].address == numbers.ctypes.data)
+        print([it["n"].chunk(0).buffers()[1].address == numbers.ctypes.data for it in (table, tail)])
         print(np.shares_memory(frame["n"].to_numpy(), half["n"].to_numpy()), tail.slice(0, 1).to_pylist())
-        print(frame.schema, frame.row(-1), half.row(1), twice.row(200_001), ordered.flags, small.rows(), lazy.collect().shape)
+        print(frame.schema, frame.row(-1), half.row(1), twice.row(200_001), ordered.flags, small.rows())
+        print(lazy.collect().shape)
         frame[0, "n"] = 5; print(twice[0, "n"], numbers[0], frame["cat"].n_unique(), objects.to_list())
         """,
     ),

@@ -22,7 +22,8 @@ async def gateway(anyio_backend, tmp_path_factory):
         pytest.param(
             """
             import numpy as np, pandas as pd
-            df = pd.DataFrame(np.random.rand(4_000_000, 8), copy=False); d2 = df.rename(columns=str); d3 = d2.reset_index(drop=True)
+            df = pd.DataFrame(np.random.rand(4_000_000, 8), copy=False)
+            d2 = df.rename(columns=str); d3 = d2.reset_index(drop=True)
             """,
             "d3.shape == (4_000_000, 8) and np.shares_memory(df.values, d3.values)",
             250,
@@ -31,7 +32,8 @@ async def gateway(anyio_backend, tmp_path_factory):
         pytest.param(
             """
             import polars as pl
-            df = pl.select(n=pl.int_range(16_000_000)).with_columns(m=pl.col("n") * 2); half = df[8_000_000:]; same = df.clone()
+            df = pl.select(n=pl.int_range(16_000_000)).with_columns(m=pl.col("n") * 2)
+            half = df[8_000_000:]; same = df.clone()
             """,
             "same.row(-1) == half.row(-1) == (15_999_999, 31_999_998)",
             250,

@@ -16,15 +16,16 @@ _GRAPHS = """
         def value(depth):
             if made and draw.random() < 0.03: return draw.choice(made)
             if not depth or draw.random() < 0.5:
-                return draw.choice([None, 7, draw.random(), draw.getrandbits(70), f"é{draw.random()}", draw.randbytes(3)])
-            size = draw.choice([0, 1, 3, 3, 3, 300] if depth > 1 else [0, 2]) if depth < 3 else draw.choice([255, 256, 9000])
+                return draw.choice([None, 7, draw.random(), draw.getrandbits(70), f"é{draw.random()}", b"ab"])
+            size = draw.choice({1: [0, 2], 2: [0, 1, 3, 3, 3, 300], 3: [255, 256, 9000]}[depth])
             kind = draw.choice([list, dict, Node, tuple]) if size < 9000 else draw.choice([list, dict])
             if kind is tuple: return tuple(value(depth - 1) for _ in range(size))
             holder = kind()
             if draw.random() < 0.01: made.append(holder)
             for key in range(size):
                 item = value(depth - 1 if size < 9000 else 1)
-                holder.append(item) if kind is list else (holder if kind is dict else vars(holder)).update({f"k{key}": item})
+                if kind is list: holder.append(item)
+                else: (holder if kind is dict else vars(holder))[f"k{key}"] = item
             return holder
         return [value(3) for _ in range(4)]
     def describe(root):
@@ -49,7 +50,8 @@ async def test_polars_without_the_libraries_that_spare_it_a_copy(agent):
     setup = """
         import sys; sys.modules["pyarrow"] = sys.modules["numpy"] = None
         import polars as pl
-        frame = pl.select(n=pl.int_range(600_000)).with_columns(s=pl.format("text number {}", "n")); same = frame.clone()
+        frame = pl.select(n=pl.int_range(600_000)).with_columns(s=pl.format("text number {}", "n"))
+        same = frame.clone()
     """
     await assert_same_after_restoring(agent, setup, "same[0, 'n'] = 5; print(frame.row(0), frame.row(-1), same.row(0))")
 

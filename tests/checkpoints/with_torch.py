@@ -14,7 +14,8 @@ async def test_tensors_keep_their_gradients_and_views(agent):
         torch.manual_seed(0)
         model = torch.nn.Linear(3, 1); optimizer = torch.optim.Adam(model.parameters())
         x = torch.ones(2, 3, requires_grad=True); loss = model(x).sum(); loss.backward(); optimizer.step()
-        grid = torch.arange(12.0).reshape(3, 4); row, turned, bits, array = grid[1], grid.T, grid.view(torch.int32), grid.numpy()
+        grid = torch.arange(12.0).reshape(3, 4)
+        row, turned, bits, array = grid[1], grid.T, grid.view(torch.int32), grid.numpy()
         source = np.zeros(4); borrowed = torch.from_numpy(source)
         odd = [torch.ones(2, dtype=torch.bfloat16), torch.empty(0), torch.eye(2).to_sparse()]; growing = torch.ones(2)
     """

@@ -283,8 +283,7 @@ async def test_kernels_end_with_their_gateway_and_the_session_goes_on_anywhere(c
         node, workspace = await place_of(cluster, agent)
         (child,) = (each for each in node.processes if is_running(each) and each.cmdline() == ["sleep", "177"])
         processes = child, child.parent(), child.parent().parent()
-        (process,) = agent.process.children()  # of nsenter
-        process.kill()
+        agent.process.kill()  # the front, below nsenter
         await until(lambda: not any(map(is_running, processes)) and not workspace.exists(), 60)
 
     def run(code, **settings):

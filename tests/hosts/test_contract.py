@@ -16,6 +16,7 @@ from kernel_gateway.hosts.forkserver import ForkServer
 from kernel_gateway.hosts.local import LocalHost
 from kernel_gateway.hosts.plain import PlainHost
 from kernel_gateway.hosts.seam import Died, Display, Done, Raised, Stream
+from kernel_gateway.wire import blobs
 from kernel_gateway.wire.calls import ToolCall, ToolReply
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chore, Chunk
@@ -138,23 +139,28 @@ async def test_a_cancelled_receive_loses_nothing(kernel):
     assert "".join(event.text for event in events[:-1]).split() == [str(n) for n in range(50)]
 
 
-async def test_variables_stream_from_one_kernel_to_another(host, spec):
-    async def chunks_of(link):
-        events = []
-        while not (Done(ok=True) in events and any(isinstance(each, Chunk) and each.is_last for each in events)):
-            events.append(await receive(link))
-        return [event for event in events if isinstance(event, Chunk) and not event.is_last]
+async def test_variables_go_from_one_kernel_to_another_as_blobs(host, spec):
+    async def chunks_of(link, chore):
+        await link.execute("", CellInputs(0, chore=chore))
+        endings = 0
+        while endings < 2:
+            event = await receive(link)
+            endings += event == Done(ok=True) or (isinstance(event, Chunk) and event.is_last)
+            if isinstance(event, Chunk) and not event.is_last:
+                yield bytes(event.data[:1]), bytes(event.data[1:])
 
     async with host.open(spec) as first, host.open(spec) as second:
         await first.execute("import os, zlib; data = os.urandom(9_000_000); zlib.crc32(data)", CellInputs(1))
         expected = await until_end(first)
-        await first.execute("", CellInputs(0, chore=Chore("save", 1024)))
-        await second.execute("", CellInputs(0, chore=Chore("load", 1024)))
-        for chunk in (*await chunks_of(first), Chunk(b"", is_last=True)):
-            await second.feed(chunk)
-        await chunks_of(second)
+        sent = [chunk async for chunk in chunks_of(first, Chore("save", 1024))]
+        stored = {body[: blobs.DIGEST_BYTES]: body[blobs.DIGEST_BYTES :] for kind, body in sent if kind == blobs.BLOB}
+        async for _, wanted in chunks_of(second, Chore("load", 1024, root=dict(sent)[blobs.ROOT])):
+            for chunk in (*(Chunk(stored[digest]) for digest in blobs.digests(wanted)), Chunk(b"", is_last=True)):
+                await second.feed(chunk)
         await second.execute("zlib.crc32(data)", CellInputs(1))
         assert await until_end(second) == expected
+        again = [kind async for kind, _ in chunks_of(second, Chore("save", 1024, known=b"".join(stored)))]
+        assert again == [blobs.USED, blobs.ROOT]
 
 
 async def test_a_killed_kernel_is_reported_and_then_ignores_calls(kernel):

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.agent import until
 from tests.support.restoring import CRASH, crash_after_saving
 
 pytestmark = pytest.mark.anyio
@@ -182,22 +181,6 @@ async def test_a_killed_cell_comes_back_too(agent):
     assert await agent.ok("x") == "1"
 
 
-async def test_a_cell_does_not_wait_for_a_save_and_the_last_good_one_stays(agent):
-    await agent.ok("x = 1")
-    await agent.saved(1)
-    await agent.ok("""
-        import time
-        class Slow:
-            def __reduce__(self):
-                open("saving", "w").close(); time.sleep(600)
-        x, slow = 2, Slow()
-    """)
-    await until((agent.stored / "workspace" / "saving").exists)
-    assert (await agent.run("x")).outcome == ("ok", "kept")
-    assert "after cell 1. What cells 2 to 4 did" in (await agent.run(CRASH)).notices
-    assert await agent.ok("x") == "1" and len(list(agent.stored.glob("checkpoint-*"))) == 1
-
-
 async def test_a_checkpoint_runs_only_in_the_sandbox(agent, tmp_path):
     await agent.ok(f"""
         import os
@@ -207,22 +190,6 @@ async def test_a_checkpoint_runs_only_in_the_sandbox(agent, tmp_path):
     """)
     await crash_after_saving(agent)
     assert (agent.stored / "workspace" / "inside").exists() and not (tmp_path / "outside").exists()
-
-
-@pytest.mark.parametrize("harm", ["damage", "delete", "crash"])
-async def test_a_checkpoint_that_does_not_load_is_reported(agent, harm):
-    await agent.ok("import os; x = 'a' * 1000")
-    if harm == "crash":
-        await agent.ok("class Trap:\n    def __reduce__(self): return os._exit, (9,)\ntrap = Trap()")
-    await agent.saved((await agent.run("")).meta["cell"])
-    (file,) = agent.stored.glob("checkpoint-*")
-    if harm == "damage":
-        file.write_bytes(file.read_bytes().replace(b"aaaa", b"aaab", 1))
-    elif harm == "delete":
-        file.unlink()
-    answer = await agent.run(CRASH)
-    assert answer.outcome == ("died", "lost") and "checkpoint could not be loaded" in answer.notices
-    assert await agent.ok("'x' in dir()") == "False"
 
 
 async def test_a_reset_is_not_undone_by_a_crash(agent):

@@ -12,7 +12,7 @@ import gc
 import itertools
 import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from typing import Any
 
@@ -82,7 +82,7 @@ class _Batch:
         else:
             file.write(_TAKE_OUTSIDER * len(survey.outsiders))
             pickler = pickle.Pickler(file, 5)
-            pickler.memo = dict(zip(survey.outsiders, enumerate(survey.outsiders.values()), strict=True))  # type: ignore[assignment]
+            pickler.memo = dict(zip(survey.outsiders, enumerate(survey.outsiders.values()), strict=True))
             pickler.dump(items)
         return tuple(file.finish())
 
@@ -122,7 +122,7 @@ class _Survey:
         for kind in (kinds := dict.fromkeys(map(type, level))):
             if kind in _VALUES or _is_library_value(kind):
                 continue
-            group = level if len(kinds) == 1 else [each for each in level if type(each) is kind]
+            group: list[Any] = level if len(kinds) == 1 else [each for each in level if type(each) is kind]
             if kind is str or kind is bytes:
                 self._only_short(group, LONG_BYTES)
                 self.needs_every_object |= kind is str and not all(map(str.isascii, group))
@@ -171,10 +171,10 @@ def _is_named_tuple(kind: type) -> bool:
     return issubclass(kind, tuple) and hasattr(kind, "_fields") and hooks == {"__getnewargs__"}
 
 
-def has_plain_instances(kind: type) -> bool:
-    """Whether it is written in Python, and its instances are pickled as nothing but their attributes."""
+def has_plain_instances(kind: type, modules: Collection[str] = ("__main__",)) -> bool:
+    """Whether it and its bases are from those modules, and its instances are pickled as only their attributes."""
     return kind is not object and all(
-        base.__module__ == "__main__" and not _HOOKS & vars(base).keys() for base in kind.__mro__[:-1]
+        base.__module__ in modules and not _HOOKS & vars(base).keys() for base in kind.__mro__[:-1]
     )
 
 

@@ -39,7 +39,8 @@ def reduce_class(kind: type) -> Any:
 def reduce_member(member: Any) -> Any:
     """Pickle would look it up by its value, in a class that has no members yet."""
     kind = type(member)
-    base = next(base for base in kind.__mro__ if isinstance(vars(base).get("__new__"), types.BuiltinFunctionType))
+    arguments: tuple[Any, ...]
+    base: Any = next(base for base in kind.__mro__ if isinstance(vars(base).get("__new__"), types.BuiltinFunctionType))
     if base is object:
         arguments = ()
     elif "__getnewargs__" in vars(base):

@@ -23,7 +23,7 @@ def reduce_pandas(value: Any) -> Any:
         return kind, (value.blocks[0], value.axes[0])
     if kind.__module__ == "pandas.core.internals.blocks":
         return *value.__reduce__(), value.refs, None, None, restore_block_sharing
-    if isinstance(value, pandas.Index) and getattr(value, "_references", None) is not None:
+    if isinstance(value, pandas.Index) and vars(value).get("_references") is not None:
         # The constructor of a plain index would copy its values.
         reduced = (kind._simple_new, (value._data, value.name)) if kind is pandas.Index else value.__reduce__()[:2]
         return *reduced, value._references, None, None, restore_index_sharing

@@ -8,6 +8,8 @@ import types
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from kernel_gateway.kernel.checkpoint.batches import has_plain_instances
+
 # Copies of these would be cut off from their modules, however a cell came by them.
 _ALWAYS = ("random", "numpy.random", "os", "dataclasses", "matplotlib", "pandas", "numpy", "math")
 # These are saved by name anyway, or cannot change.
@@ -46,6 +48,19 @@ class Members:
         member = self.by_id.get(id(value))
         return member if member and _attributes(member.module).get(member.name) is value else None
 
+    def reduce(self, member: Member, value: Any) -> Any:
+        """None if the value is to be saved as any other, and then given to `restore_attribute`."""
+        kind, place = type(value), (member.module, member.name)
+        content = value if kind in _REFILLED and member.module != "sys" else None
+        if member.is_own and (kind is types.SimpleNamespace or has_plain_instances(kind, self._own)):
+            content = None if hasattr(kind, "__slots__") else vars(value)
+        if content is not None:  # filled in place, since the module may hold it in other ways too
+            return restore_container, (*place, kind), (content.copy(),), None, None, restore_content
+        is_from_cell = "__main__" in (kind.__module__, kind is types.FunctionType and value.__module__)
+        if is_from_cell or (member.is_own and kind not in (object, types.FunctionType)):
+            return None
+        return restore_library_member, (*place, kind.__name__)
+
 
 def _attributes(module: str) -> dict[str, Any]:
     """Without waking a module that loads lazily."""
@@ -62,24 +77,15 @@ def _index(modules: Iterable[str], *, is_own: bool) -> dict[int, Member]:
     }
 
 
-def reduce(member: Member, value: Any) -> Any:
-    """None if the value is to be saved as any other, and then given to `restore_attribute`."""
-    kind, place = type(value), (member.module, member.name)
-    if kind in _REFILLED and member.module != "sys":
-        return restore_container, (*place, kind), (value.copy(),), None, None, restore_content
-    if member.is_own or "__main__" in (kind.__module__, kind is types.FunctionType and value.__module__):
-        return None
-    return restore_library_member, (*place, kind.__name__)
-
-
-def restore_container(module: str, name: str, kind: type) -> Any:
+def restore_container(module: str, name: str, kind: Any) -> Any:
     names = vars(importlib.import_module(module))
     if type(names.get(name)) is not kind:  # it was assigned after the import
-        names[name] = kind()
+        names[name] = kind.__new__(kind)
     return names[name]
 
 
 def restore_content(container: Any, state: tuple[Any]) -> None:
+    container = container if type(container) in _REFILLED else vars(container)
     container.clear()
     (container.extend if isinstance(container, list) else container.update)(state[0])
 

@@ -40,8 +40,10 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
     def dump_variable(self, name: str, value: Any) -> None:
         """Writes one pickle, which is loaded as a tuple that starts with the value."""
         self._saving.begin(name)
-        self._attributes = attributes = []
-        self.dump((value, Reduced(list, (), None, iter(attributes))))  # the list is filled while the value is pickled
+        self._attributes = []
+        self.dump(
+            (value, Reduced(list, (), None, iter(self._attributes)))
+        )  # the list is filled while the value is pickled
 
     def persistent_id(self, value: Any) -> Any:
         """Pickle asks this about every object, and `reducer_override` about none of a built-in type."""
@@ -87,7 +89,7 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.clear_memo()
         self._stand_ins.clear()
         self._cells.clear()
-        vars(self).clear()
+        self.__dict__.clear()
 
     def _stand_in(self, value: Any, reduce: Callable[[Saving, Any], Any]) -> Reduced | None:
         """The same one each time, so that pickle writes it once."""
@@ -98,7 +100,7 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _reduce_member(self, saving: Saving, value: Any) -> Any:
         member = self._member_ids[id(value)]
-        if (reduced := members.reduce(member, value)) is None:
+        if (reduced := self._members.reduce(member, value)) is None:
             self._attributes.append(Reduced(members.restore_attribute, (member.module, member.name, value)))
         return reduced
 

@@ -44,7 +44,7 @@ class Broken:
 
 
 def _tolerate(opcode: bytes, operands: int) -> tuple[int, Callable[[Any], None]]:
-    step = pickle._Unpickler.dispatch[opcode[0]]
+    step: Any = pickle._Unpickler.dispatch[opcode[0]]
 
     def tolerant(self: "Salvager") -> None:
         given = self.stack[-operands:]

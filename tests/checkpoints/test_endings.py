@@ -1,0 +1,171 @@
+"""What becomes of variables, files and processes when a kernel or its gateway is ended, paused or killed."""
+
+import gzip
+import os
+import signal
+import sys
+import tarfile
+import zipfile
+from contextlib import suppress
+from dataclasses import replace
+
+import anyio
+import pandas as pd
+import pytest
+from mcp.shared.exceptions import MCPError
+
+from tests.support.agent import is_running, served, until
+from tests.support.restoring import forked
+from tests.support.upstream import FIXTURE
+
+pytestmark = pytest.mark.anyio
+
+_OPEN_FILES = """
+    import csv, gzip, io, tarfile, zipfile, pyarrow as pa, pyarrow.parquet as pq
+    writer, packed = csv.writer(open("rows.csv", "w")), [gzip.open("rows.gz", "wt")]
+    writer.writerows([n] for n in range(3000)); packed[0].write("row\\n" * 3000)
+    archive = zipfile.ZipFile(open("rows.zip", "wb"), "w"); member = archive.open("a", "w"); member.write(b"zipped")
+    tar = tarfile.open("rows.tgz", "w:gz"); tar.addfile(tarfile.TarInfo("empty"))
+    table = pa.table({"n": [1]}); parquet = pq.ParquetWriter("rows.parquet", table.schema); parquet.write_table(table)
+"""
+_OPEN_STREAMS = """
+    import fs from "node:fs"; import zlib from "node:zlib";
+    const packed = zlib.createGzip(); packed.pipe(fs.createWriteStream("typed.gz")); packed.write("typed");
+"""
+_SERVER_THAT_STAYS = {
+    "command": "sh",
+    "args": ["-c", '"$@"; exec sleep 173', "sh", FIXTURE["command"], *FIXTURE["args"]],
+}
+_SAVES_SLOWLY = """
+    import time
+    class Slow:
+        def __reduce__(self): time.sleep({}); return Slow, ()
+    rows = [{{"n": n}} for n in range(1_000_000)]; rows.append(Slow()); total = 42
+"""
+
+
+@pytest.mark.parametrize("ending", ["idle", "reset", "stop"])
+async def test_open_files_are_closed_before_a_kernel_is_ended(tmp_path, ending):
+    async with served(tmp_path, {"limits": {"idle_seconds": 2 if ending == "idle" else 600}}) as gateway:
+        agent = await gateway.started()
+        await agent.ok(_OPEN_FILES)
+        await agent.ok(_OPEN_STREAMS, language="typescript")
+        if ending == "reset":
+            await agent.manage("reset")
+        elif ending == "idle":
+            await until(lambda: len(gateway.process.children(recursive=True)) == 3)
+        processes = gateway.process.children(recursive=True)
+    await until(lambda: not any(map(is_running, processes)))
+    workspace = agent.stored / "workspace"
+    assert len((workspace / "rows.csv").read_text().split()) == 3000
+    assert gzip.decompress((workspace / "rows.gz").read_bytes()) == b"row\n" * 3000
+    assert gzip.decompress((workspace / "typed.gz").read_bytes()) == b"typed"
+    with zipfile.ZipFile(workspace / "rows.zip") as archive, tarfile.open(workspace / "rows.tgz") as tar:
+        assert (archive.read("a"), tar.getnames()) == (b"zipped", ["empty"])
+    assert pd.read_parquet(workspace / "rows.parquet").n.tolist() == [1]
+
+
+async def test_a_fork_has_what_was_written_to_an_open_file_and_leaves_it_open(agent):
+    await agent.ok("log = open('log', 'w'); log.write('a')")
+    async with forked(agent) as fork:
+        assert await fork.ok("open('log').read()") == "'a'"
+    assert await agent.ok("log.write('b'); log.close(); open('log').read()") == "'ab'"
+
+
+@pytest.mark.parametrize("seconds", [1, 12])
+async def test_a_stop_finishes_its_saves_although_the_client_kills_it_and_the_next_gateway_waits(tmp_path, seconds):
+    (other := tmp_path / "other").mkdir()
+    async with (
+        served(other, {"state_dir": "../state"}) as following,
+        served(tmp_path, {"servers": {"fx": _SERVER_THAT_STAYS}}) as gateway,
+    ):
+        agent, front = await gateway.started(), gateway.front
+        await agent.ok("tools.fx.echo(text='a')")
+        processes = front.children(recursive=True)
+        await agent.ok(_SAVES_SLOWLY.format(seconds))
+        for number, pause in ((signal.SIGINT, 0.1), (signal.SIGTERM, 0.4), (signal.SIGKILL, 0)):
+            os.killpg(front.pid, number)
+            await anyio.sleep(pause)
+        answer = await replace(following, session=agent.session).run("len(rows), total")
+        assert (answer.text, answer.outcome) == ("(1000001, 42)", ("ok", "restored")), answer
+        assert "after cell 2. Caches" in answer.notices
+        await until(lambda: not any(map(is_running, processes)))
+
+
+async def test_a_bare_kill_ends_everything_without_saving(tmp_path):
+    async with served(tmp_path) as gateway:
+        agent, front = await gateway.started(), gateway.front
+        await agent.ok(_SAVES_SLOWLY.format(600))
+        processes = front.children(recursive=True)
+        front.kill()
+        await until(lambda: not any(map(is_running, processes)))
+    assert agent.checkpoint().cell == 0
+
+
+async def test_a_stop_gives_up_on_a_save_that_never_ends_and_keeps_the_small_variables(tmp_path):
+    hasty = "import sys, kernel_gateway.wire.stopping as it; it.SAVE_SECONDS = 3; del sys.argv[:2]; sys.argv[:0] = ['']"
+    prefix = [sys.executable, "-c", f"{hasty}; from kernel_gateway.cli import main; sys.exit(main())"]
+    async with served(tmp_path, prefix=prefix) as gateway:
+        agent, front = await gateway.started(), gateway.front
+        await agent.ok(f"{_SAVES_SLOWLY.format(600)}    log = open('log', 'w'); log.write('a')")
+        processes = [front, *front.children(recursive=True)]
+        front.terminate()
+        await until(lambda: not any(map(is_running, processes)))
+    async with served(tmp_path) as gateway:
+        answer = await replace(gateway, session=agent.session).run("total, open('log').read()")
+        assert answer.text == "(42, 'a')" and "could not be kept: log, rows." in answer.notices, answer
+
+
+async def test_a_call_that_was_waiting_for_approval_is_not_reported_as_made(tmp_path):
+    settings = {"servers": {"fx": FIXTURE}, "policy": {"ask": ["fx.mirror"]}}
+
+    async def kill_the_gateway(*_):
+        gateway.front.kill()
+        await anyio.sleep_forever()
+
+    async with served(tmp_path, settings, mode="legacy", elicitation_callback=kill_the_gateway) as gateway:
+        agent, process = await gateway.started(), gateway.process
+        with anyio.move_on_after(60), suppress(MCPError):
+            await agent.run("tools.fx.echo(text='a'); tools.fx.mirror()")
+        await until(lambda: not is_running(process))
+    async with served(tmp_path, settings) as gateway:
+        notices = (await replace(gateway, session=agent.session).run("")).notices
+        assert "Tools called: fx.echo. The call to fx.mirror was not made" in notices
+        assert "unanswered" in (await gateway.command("audit", "--tool", "fx.mirror")).stdout
+
+
+async def test_time_that_the_machine_sleeps_does_not_count_against_a_timeout(tmp_path):
+    async with served(tmp_path) as gateway, anyio.create_task_group() as tasks:
+        agent = await gateway.started()
+        await agent.ok("import os, time")
+        workspace, processes = agent.stored / "workspace", gateway.front.children(recursive=True)
+
+        async def sleep():
+            await until((workspace / "started").exists)
+            try:
+                for process in processes:
+                    process.suspend()
+                await anyio.sleep(4)
+            finally:
+                for process in processes:
+                    process.resume()
+            await anyio.sleep(0.2)
+            (workspace / "woken").touch()
+
+        tasks.start_soon(sleep)
+        await agent.ok("open('started', 'w').close()\nwhile not os.path.exists('woken'): time.sleep(0.01)", timeout=3)
+
+
+async def test_the_next_gateway_removes_the_temp_folder_of_a_fork_server_that_was_killed(tmp_path):
+    (temp := tmp_path / "temp").mkdir(), (other := tmp_path / "other").mkdir(), (temp / "kg-mine").mkdir()
+    environment = {"TMPDIR": str(temp)}
+    async with served(other, env=environment) as running:
+        await running.ok("import tempfile; path = tempfile.mkstemp()[1]")
+        in_use = set(temp.iterdir())
+        async with served(tmp_path, env=environment) as gateway:
+            await gateway.ok("1")
+            gateway.process.children()[0].kill()
+        (abandoned,) = set(temp.iterdir()) - in_use
+        async with served(tmp_path, env=environment):
+            assert not abandoned.exists()
+        assert await running.ok("open(path).read()") == "''" and (temp / "kg-mine").exists()

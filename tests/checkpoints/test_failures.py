@@ -1,0 +1,125 @@
+"""A variable that cannot be saved or loaded costs only those that hold it, and a hostile kernel costs only itself."""
+
+import pytest
+
+from kernel_gateway.config.settings import Settings
+from kernel_gateway.errors import HostError
+from kernel_gateway.gateway import open_gateway
+from kernel_gateway.journal.records import Request
+from tests.support.agent import served, until
+from tests.support.restoring import CRASH, crash_after_saving, forked, packs
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.mark.parametrize(
+    "reduction",
+    [
+        "raise SystemExit",
+        "return os._exit, (9,)",
+        "return ctypes.string_at, (0,)",
+        "return __import__, ('gone',)",
+    ],
+)
+async def test_a_value_that_ends_the_code_that_saves_or_loads_it(agent, reduction):
+    await agent.ok(f"""
+        import ctypes, os, numpy as np
+        class Trap:
+            def __reduce__(self): {reduction}
+        shared = np.arange(3)
+        holder, rows = [shared, Trap()], [[n] for n in range(200_000)]
+        rows[-1].append(holder)
+        other, last = Trap(), [shared]
+    """)
+    assert "could not be kept: holder, rows, other." in (await crash_after_saving(agent)).notices
+    assert await agent.ok("last[0] is shared, shared.sum().item(), Trap.__name__") == "(True, 3, 'Trap')"
+
+
+async def test_nesting_that_is_too_deep_does_not_overflow_the_stack(agent):
+    await agent.ok(
+        "import sys; sys.setrecursionlimit(10**7); x, chain = 1, None\nfor _ in range(300_000): chain = [chain]"
+    )
+    await agent.saved(1)
+    assert await agent.ok("import gc; sys.getrecursionlimit(), gc.isenabled()") == "(10000000, True)"
+    assert "could not be kept: chain." in (await crash_after_saving(agent)).notices
+
+
+@pytest.mark.parametrize("harm", ["damage", "delete"])
+async def test_a_damaged_blob_costs_only_its_variable_and_is_written_again(agent, harm):
+    await agent.ok("x, text = [1], b'a' * 3_000_000")
+    await agent.saved(1)
+    (file,) = agent.stored.glob("checkpoint-*")
+    file.write_bytes(file.read_bytes().replace(b"aaaa", b"aaab", 1)) if harm == "damage" else file.unlink()
+    answer = await agent.run(CRASH)
+    assert answer.outcome == ("died", "restored") and "could not be kept: text." in answer.notices, answer
+    await agent.ok("text = b'a' * 3_000_000")
+    await crash_after_saving(agent)
+    assert await agent.ok("x, text.count(b'a')") == "([1], 3000000)"
+
+
+async def test_a_checkpoint_whose_list_of_variables_is_gone_is_reported(agent):
+    await agent.ok("globals().update({f'x{n}': n for n in range(9000)})")
+    await agent.saved(1)
+    for file in agent.stored.glob("checkpoint-*"):
+        file.unlink()
+    answer = await agent.run(CRASH)
+    assert answer.outcome == ("died", "lost") and "checkpoint could not be loaded" in answer.notices
+    assert await agent.ok("'x1' in dir()") == "False"
+
+
+_SEND = """
+    import os
+    from kernel_gateway.wire.chores import Chunk
+    class Hostile:
+        def __reduce__(self):
+            send = lambda data: get_ipython().kernel._channel.send_chunk(Chunk(data))
+            {}
+            return int, ()
+    hostile = Hostile()
+"""
+
+
+@pytest.mark.parametrize(
+    ("act", "reason"),
+    [
+        ("for n in range(600): send(b'b' + os.urandom(16) + bytes(2**20))", "they take more than 400 MB"),
+        ("for n in range(30_000): send(b'b' + os.urandom(17))", "they take more than 400 MB"),
+        ("send(b'u' + bytes(16))", "the kernel sent a malformed checkpoint"),
+        ("send(b'r' + bytes(2**17))", "the kernel sent a malformed checkpoint"),
+    ],
+)
+async def test_a_kernel_cannot_store_more_than_its_share_or_claim_what_it_never_sent(tmp_path, act, reason):
+    async with served(tmp_path, {"limits": {"memory_mb": 100}}) as gateway:
+        agent = await gateway.started()
+        await agent.ok(_SEND.format(act))
+        assert reason in (await agent.manage("fork")).text and not packs(agent)
+        await agent.ok("del hostile")
+        assert not (await agent.manage("fork")).is_error
+
+
+async def test_a_digest_is_only_a_name_within_one_session(agent):
+    await agent.ok("import xxhash; data = b'a' * 2**20")
+    async with forked(agent) as fork:
+        await fork.ok(_SEND.format("send(b'b' + xxhash.xxh3_128_digest(data) + b'b' * 2**20)"))
+        await fork.saved(2)
+    await crash_after_saving(agent)
+    assert await agent.ok("set(data)") == "{97}"
+
+
+@pytest.mark.parametrize("error", [HostError("A call to the cluster failed."), RuntimeError()])
+async def test_a_failure_in_one_sessions_save_is_a_warning_and_ends_nothing(tmp_path, monkeypatch, error):
+    async with open_gateway(Settings(state_dir=tmp_path), keep_spare=False) as gateway:
+        unlucky, other, tries = gateway.sessions.new(), gateway.sessions.new(), []
+        for session in (unlucky, other):
+            await session.execute(Request("x = 1"))
+
+        async def fail(**_):
+            tries.append(1)
+            raise error
+
+        monkeypatch.setattr(unlucky.live.kernels.interpreter("python"), "save_small", fail)
+        await until(lambda: tries)
+        reply = (await unlucky.execute(Request("x"))).reply
+        assert reply.text == "1" and "could not be saved against a crash" in reply.notices
+    with other.folder.read() as journal:
+        assert journal.checkpoint("python").cell == 1

@@ -1,0 +1,133 @@
+"""What a save writes, and when it is made."""
+
+import os
+
+import anyio
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernel_gateway.sessions.pacing import Pacing
+from tests.support.agent import until
+from tests.support.restoring import CRASH, crash_after_saving, forked, packs
+
+pytestmark = pytest.mark.anyio
+
+_MB = 2**20
+_DATA = {
+    "python": """
+        import dataclasses, numpy as np, pandas as pd
+        @dataclasses.dataclass
+        class Order: n: int
+        df = pd.DataFrame(np.random.rand(500_000, 8)); alias = df.values.base
+        rows, orders = [{"n": n, "s": str(n), "kind": "paid"} for n in range(200_000)], [*map(Order, range(100_000))]
+    """,
+    "typescript": """
+        const data = new Float64Array(4e6).map(Math.random), rows = Array.from({ length: 2e5 }, (_, n) => ({ n }));
+    """,
+}
+_SLOW = """
+    import os, time
+    class Slow:
+        def __reduce__(self):
+            open("saving", "w").close()
+            while os.path.exists("slow"): time.sleep(0.01)
+            return Slow, ()
+"""
+
+
+async def written_by(agent, code, language="python"):
+    before = packs(agent)
+    await agent.saved((await agent.run(code, language=language)).meta["cell"], language)
+    return sum(size for name, size in packs(agent).items() if name not in before)
+
+
+@pytest.mark.parametrize("language", _DATA)
+async def test_what_has_not_changed_is_not_written_again_even_by_a_fork(agent, language):
+    assert await written_by(agent, _DATA[language], language) > 30 * _MB
+    assert await written_by(agent, "small = ['text', [1]]", language) < _MB / 10
+    async with forked(agent) as fork:
+        assert await written_by(fork, "more = 1", language) < _MB / 10
+        largest = max(packs(fork), key=packs(fork).get)
+        assert os.path.samefile(agent.stored / largest, fork.stored / largest)
+
+
+async def test_a_change_through_any_alias_is_saved_and_only_its_part_is_written(agent):
+    await written_by(agent, _DATA["python"])
+    change = "import ctypes; ctypes.memset(alias.ctypes.data, 0, 8); rows[77]['s'] = 'new'; rows.append(1)"
+    assert 0 < await written_by(agent, f"{change}\ndef helper(): pass") < 2 * _MB
+    await crash_after_saving(agent)
+    assert (
+        await agent.ok("df.iat[0, 0].item(), rows[77]['s'], rows[-1], orders[-1]") == "(0.0, 'new', 1, Order(n=99999))"
+    )
+
+
+async def test_the_disk_is_freed_of_what_is_no_longer_held(agent):
+    await written_by(agent, "import os; big, kept = os.urandom(30_000_000), os.urandom(3_000_000)")
+    await written_by(agent, "del big")
+    await written_by(agent, "")
+    await until(lambda: sum(packs(agent).values()) < 4 * _MB)
+    await agent.ok("secret = 'hidden'.upper()")
+    await agent.saved(4)
+    await agent.manage("close")
+    assert not packs(agent) and b"HIDDEN" not in (agent.stored / "journal.db").read_bytes()
+
+
+async def test_small_variables_are_saved_while_a_large_one_holds_up_the_rest(agent):
+    await agent.ok(
+        f"{_SLOW}\n    import enum\n    Kind = enum.Enum('Kind', 'A'); x, gone, large = 1, 1, [Kind.A, Slow()]"
+    )
+    await agent.saved(1)
+    await agent.ok("open('slow', 'w').close(); x, fresh = [Kind.A], bytes(9_000_000); large.append(1); del gone")
+    await until(lambda: agent.checkpoint().newest_cell == 2)
+    notices = (await agent.run(f"os.remove('slow'); {CRASH}")).notices
+    assert "restored as they were after cell 2. What cell 3 did" in notices
+    assert (
+        "large ones are as after cell 1, and share nothing with the rest: large. These could not be kept: fresh."
+        in notices
+    )
+    check = "x[0] is large[0] is Kind.A, len(large), 'gone' in dir(), 'fresh' in dir()"
+    assert await agent.ok(check) == "(True, 2, False, False)"
+
+
+async def test_a_replay_restores_small_and_large_variables_from_the_cells_that_the_record_did(agent):
+    await agent.ok(f"{_SLOW}\n    x, large = 1, [bytes(9_000_000), Slow()]")
+    await agent.saved(1)
+    await agent.ok("open('slow', 'w').close(); x = 2; large.append(1)")
+    await until(lambda: agent.checkpoint().newest_cell == 2)
+    await agent.run(f"os.remove('slow'); {CRASH}")
+    assert await agent.ok("x, len(large)") == "(2, 2)"
+    assert "All 4 cells" in (await agent.command("replay", agent.session)).stdout
+
+
+async def test_an_agent_that_never_pauses_is_saved_all_the_same(agent):
+    await agent.ok("import time; large, count = bytearray(9_000_000), 0")
+    with anyio.fail_after(60):
+        while not agent.checkpoint().cell:
+            await agent.ok("count += 1; large[0] = 1; time.sleep(0.1)")
+    await agent.ok("count = -1; time.sleep(3)")
+    assert (await agent.run(CRASH)).outcome == ("died", "restored")
+    assert await agent.ok("count, large[0]") == "(-1, 1)"
+
+
+async def test_the_model_is_told_when_the_checkpoint_falls_behind(agent):
+    await agent.ok(f"{_SLOW}\n    open('slow', 'w').close(); large = Slow()")
+    with anyio.fail_after(60):
+        while not (notices := (await agent.run("time.sleep(0.2)")).notices):
+            pass
+    assert "saving has fallen behind. Large variables (large) have not been saved yet" in notices
+    assert not (await agent.run("os.remove('slow')")).notices
+
+
+@given(st.lists(st.floats(0.01, 5), min_size=200, max_size=200), st.floats(0.01, 2))
+def test_saves_that_cells_wait_for_are_never_far_apart_and_take_a_small_share_of_the_time(cells, save_seconds):
+    pacing, now, saved_at, saving = Pacing(), 0.0, 0.0, 0.0
+    for seconds in cells:
+        if pacing.hold_seconds(now):
+            pacing.note_whole(now, now + save_seconds, is_saved=True)
+            saved_at = now = now + save_seconds
+            saving += save_seconds
+        assert now - saved_at <= 10 + 6 * save_seconds + 1e-6
+        pacing.note_cell(now)
+        now += seconds
+    assert saving <= now / 7 + save_seconds
