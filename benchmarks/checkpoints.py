@@ -17,7 +17,7 @@ import psutil
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.support.agent import served
-from tests.support.service import service
+from tests.support.service import serving
 
 GAP_SECONDS = 2.5
 DATA = {
@@ -86,7 +86,7 @@ async def large(kind, folder, seconds):
 
 
 async def small(folder):
-    async with service(folder) as running, running.agent() as client:
+    async with serving(folder, flags=["--no-auth"]) as running, running.agent() as client:
         agent = await client.started()
         await agent.ok("import json; rows = [{'n': n} for n in range(20)]; count = 0\ndef total(): return len(rows)")
         await anyio.sleep(3)

@@ -54,10 +54,11 @@ class Packs:
         """The digests of the blobs that need not be sent again."""
         return b"".join(self._known)
 
-    def open(self, names: Iterable[str]) -> None:
-        """Starts again from those packs. Blocks while it reads their headers."""
+    def open(self, names: Collection[str]) -> None:
+        """Starts again from those packs. Of two blobs with one digest, the later counts. Blocks while it reads."""
         self._places, self._known, self._pending = {}, set(), set()
-        self._sizes = Counter(dict.fromkeys((path.name for path in self._folder.checkpoints(self._language)), 0))
+        found = (path.name for path in self._folder.checkpoints(self._language))
+        self._sizes = Counter(dict.fromkeys([*names, *found], 0))
         for name in names:
             with suppress(OSError, struct.error), open(self._folder.path / name, "rb", buffering=0) as file:
                 while header := file.read(_HEADER.size):
@@ -102,12 +103,12 @@ class Packs:
         return digest in self._known
 
     async def secure(self, used: Collection[bytes]) -> tuple[str, ...]:
-        """Returns the packs that hold those blobs, once they are on the disk."""
+        """Returns the packs that hold those blobs, oldest first, once they are on the disk."""
         names = {self._places[digest].pack for digest in used}
         if unsynced := names & self._pending:
             await anyio.to_thread.run_sync(self._sync, unsynced, abandon_on_cancel=True)
             self._pending -= unsynced
-        return tuple(sorted(names))
+        return tuple(name for name in self._sizes if name in names)
 
     def retire_wasteful(self, used: Collection[bytes]) -> None:
         """Has the next save send again what is in packs that are mostly unused, or too many, so that those can go."""

@@ -182,6 +182,7 @@ class Session:
                 is_saved = await self._save(Saves.everything)
             if not regardless and (not is_saved or self._callers):
                 return False
+            self._yielding.cancel()  # an earlier save may still have the turn
             async with self._turn:
                 await self._sleep()
             return True

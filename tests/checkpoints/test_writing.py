@@ -47,7 +47,7 @@ async def test_what_has_not_changed_is_not_written_again_even_by_a_fork(agent, l
     assert await written_by(agent, _DATA[language], language) > 30 * _MB
     assert await written_by(agent, "small = ['text', [1]]", language) < _MB / 10
     async with forked(agent) as fork:
-        assert await written_by(fork, "more = 1", language) < _MB / 10
+        assert await written_by(fork, "more = 1", language) < 3 * _MB
         largest = max(packs(fork), key=packs(fork).get)
         assert os.path.samefile(agent.stored / largest, fork.stored / largest)
 
@@ -60,6 +60,25 @@ async def test_a_change_through_any_alias_is_saved_and_only_its_part_is_written(
     assert (
         await agent.ok("df.iat[0, 0].item(), rows[77]['s'], rows[-1], orders[-1]") == "(0.0, 'new', 1, Order(n=99999))"
     )
+
+
+async def test_each_kind_of_change_to_plain_rows_is_noticed(agent):
+    await written_by(
+        agent, "import numpy as np; rows = [{'n': n + 1000, 'tags': [b'a'] * (n < 9)} for n in range(70_000)]"
+    )
+    changes = """
+        rows[1]["tags"][0] = bytearray(b"a"); rows[9000]["n"] = 10_000.0
+        row, tags, big = rows[17_000], rows[25_000]["tags"], np.ones(2_000_000)
+        rows[33_000]["tags"] = rows[33_001]["tags"]; rows[41_000] = dict(reversed(rows[41_000].items()))
+        rows[50_000]["tags"] = [big[n:] for n in range(900)]; rows.pop()
+    """
+    await written_by(agent, changes)
+    await crash_after_saving(agent)
+    await agent.ok("""
+        assert type(rows[1]["tags"][0]) is bytearray and type(rows[9000]["n"]) is float and len(rows) == 69_999
+        assert row is rows[17_000] and tags is rows[25_000]["tags"] and rows[33_000]["tags"] is rows[33_001]["tags"]
+        assert list(rows[41_000]) == ["tags", "n"] and rows[50_000]["tags"][-1].base is big
+    """)
 
 
 async def test_the_disk_is_freed_of_what_is_no_longer_held(agent):

@@ -17,6 +17,7 @@ from functools import partial
 from typing import Any
 
 from kernel_gateway.kernel.checkpoint.context import Loading, Saving
+from kernel_gateway.kernel.checkpoint.fingerprints import EXACT_TYPES, ONE_HOLDER, Part, can_remember, fingerprint
 from kernel_gateway.kernel.checkpoint.pieces import Piece
 
 MANY_ITEMS = 256
@@ -32,14 +33,6 @@ _VALUES = _NUMBERS | {complex, decimal.Decimal, datetime.date, datetime.datetime
 _NESTING = frozenset({list, tuple, dict, set, frozenset})
 _HOOKS = frozenset("__reduce__ __reduce_ex__ __getstate__ __setstate__ __getnewargs__ __getnewargs_ex__".split())
 _TAKE_OUTSIDER = pickle.NONE + pickle.BINPERSID + pickle.MEMOIZE + pickle.POP
-
-
-def _count_for_one_holder() -> int:
-    holder = [object()]
-    return max(map(sys.getrefcount, holder[:]))
-
-
-_ONE_HOLDER = _count_for_one_holder()
 
 
 def reduce_container(saving: Saving, container: Any) -> Any:
@@ -63,17 +56,37 @@ class _Batch:
         self._saving, self._target, self._items, self._start = saving, target, items, start
 
     def __reduce__(self) -> Any:
-        parts, waiting = [], [list(itertools.islice(self._items, _BATCH_ITEMS))]
+        saving, place = self._saving, (id(self._target), self._start)
+        earlier = saving.earlier.parts_at(place) if saving.earlier else []
+        lengths = [part.length for part in earlier]
+        groups = [list(itertools.islice(self._items, count)) for count in (*lengths, _BATCH_ITEMS - sum(lengths))]
+        if not earlier or groups[-1] or not all(map(self._is_as_saved, groups, earlier)):
+            groups = [list(itertools.chain.from_iterable(groups))]
+            earlier = list(self._save(groups))
+            if saving.earlier:
+                saving.earlier.note(place, earlier)
+        return restore_batch, (saving, self._target, self._start, tuple((it.pieces, it.outsiders) for it in earlier))
+
+    def _is_as_saved(self, items: list[Any], part: Part) -> bool:
+        blobs = self._saving.blobs
+        return bool(items and blobs and fingerprint(items) == part.fingerprint and blobs.reuse(part.pieces))
+
+    def _save(self, waiting: list[list[Any]]) -> Iterator[Part]:
+        """Halves the items until each part is small enough to pickle at once."""
         while waiting:
             items = waiting.pop()
-            if (survey := _Survey(items)).is_complete:
-                self._saving.budget.spend(survey.objects * _OBJECT_BYTES)
-                parts.append((self._dump(items, survey), tuple(survey.outsiders.values())))
-            else:
+            survey = None  # the last one holds some of these items, which would make them look shared
+            if not (survey := _Survey(items)).is_complete:
                 half = len(items) // 4 * 2  # even, for keys with their values
                 waiting += items[half:], items[:half]
-            del survey
-        return restore_batch, (self._saving, self._target, self._start, tuple(parts))
+                continue
+            self._saving.budget.spend(survey.objects * _OBJECT_BYTES)
+            outsiders = tuple(survey.outsiders.values())
+            is_exact = items and self._saving.earlier and survey.kinds <= EXACT_TYPES and can_remember(outsiders)
+            before = fingerprint(items) if is_exact else None
+            pieces = self._dump(items, survey)
+            # Taken twice, since a thread may have changed the items meanwhile.
+            yield Part(len(items), pieces, outsiders, before if before and before == fingerprint(items) else None)
 
     def _dump(self, items: list[Any], survey: "_Survey") -> tuple[Piece, ...]:
         file = self._saving.writer()
@@ -93,6 +106,7 @@ class _Survey:
     def __init__(self, items: list[Any]) -> None:
         self.outsiders: dict[int, Any] = {}
         self.objects = 0
+        self.kinds: set[type] = set()  # of the other objects
         self.needs_every_object = False
         self.is_complete = False
         level = items
@@ -114,12 +128,13 @@ class _Survey:
 
     def _holders_in(self, level: list[Any]) -> list[Any]:
         """Notes the outsiders, and returns those of the others that hold more objects."""
-        is_private = [count <= _ONE_HOLDER for count in map(sys.getrefcount, level)]
+        is_private = [count <= ONE_HOLDER for count in map(sys.getrefcount, level)]
         if not all(is_private):
             self._add([each for each, private in zip(level, is_private, strict=True) if not private])
             level = list(itertools.compress(level, is_private))
         holders: list[Any] = []
-        for kind in (kinds := dict.fromkeys(map(type, level))):
+        self.kinds.update(kinds := dict.fromkeys(map(type, level)))
+        for kind in kinds:
             if kind in _VALUES or _is_library_value(kind):
                 continue
             group: list[Any] = level if len(kinds) == 1 else [each for each in level if type(each) is kind]

@@ -1,12 +1,16 @@
 """Stops the saving or loading of a variable that takes more memory or time than it may."""
 
 import mmap
+import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _MB = 2**20
 _SMALL_BYTES = 2 * _MB
 SMALL_SECONDS = 0.02
 _ALWAYS_AFFORDABLE = 8 * _MB
+_BOUNDED_BYTES = 128 * _MB
 _SAVING_SHARE, _LOADING_SHARE = 0.95, 0.99
 
 
@@ -19,7 +23,7 @@ class SavingBudget:
 
     def __init__(self, memory_mb: int, *, only_small: bool) -> None:
         self._limit = memory_mb * _MB
-        self._only_small = only_small
+        self.only_small = only_small
         self.begin()
 
     def begin(self) -> None:
@@ -34,7 +38,7 @@ class SavingBudget:
 
     def expect(self, size: int) -> None:
         """Gives up early on a variable that is going to take that many bytes."""
-        if self._only_small and (self._bytes + size > _SMALL_BYTES or self.seconds > SMALL_SECONDS):
+        if self.only_small and (self._bytes + size > _SMALL_BYTES or self.seconds > SMALL_SECONDS):
             raise NotSmallError
 
     def spend(self, size: int) -> None:
@@ -54,11 +58,32 @@ def require_room(size: int, memory_mb: int) -> None:
         raise MemoryError
 
 
+@contextmanager
+def bounded_allocation() -> Iterator[None]:
+    """Makes C code in the block fail with MemoryError before it can take the kernel past its headroom."""
+    if sys.platform != "linux":
+        yield  # there is no quota
+        return
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    most = _statistics()[5] + _BOUNDED_BYTES
+    try:
+        resource.setrlimit(resource.RLIMIT_DATA, (most if soft == resource.RLIM_INFINITY else min(most, soft), hard))
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
+
+
 def used_memory() -> int:
     """This process's bytes as the quota counts them, or 0 on a system that has no quota."""
+    _, resident, of_files, *_ = _statistics()
+    return resident - of_files
+
+
+def _statistics() -> list[int]:
     try:
         with open("/proc/self/statm", "rb", buffering=0) as file:
-            _, resident, of_files, *_ = file.read(200).split()
+            return [int(pages) * mmap.PAGESIZE for pages in file.read(200).split()]
     except OSError:
-        return 0
-    return (int(resident) - int(of_files)) * mmap.PAGESIZE
+        return [0] * 7

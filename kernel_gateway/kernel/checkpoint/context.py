@@ -4,7 +4,8 @@ from functools import partial
 from typing import Any
 
 from kernel_gateway.kernel.checkpoint.budget import SavingBudget, require_room
-from kernel_gateway.kernel.checkpoint.pieces import BlobFetcher, PieceWriter, Put
+from kernel_gateway.kernel.checkpoint.fingerprints import SavedBatches
+from kernel_gateway.kernel.checkpoint.pieces import BlobFetcher, BlobSender, PieceWriter
 from kernel_gateway.kernel.checkpoint.spans import Maker, SpanCollector, SpanLoader, SpanTable
 
 _SPAN_COST = 256  # the memory that keeping track of one takes
@@ -13,11 +14,15 @@ _SPAN_COST = 256  # the memory that keeping track of one takes
 class Saving:
     """As an argument in a reduction, it is loaded as the `Loading`."""
 
-    def __init__(self, put: Put, budget: SavingBudget) -> None:
+    def __init__(
+        self, budget: SavingBudget, blobs: BlobSender | None = None, earlier: SavedBatches | None = None
+    ) -> None:
+        """With no `blobs`, nothing is stored."""
+        self.blobs = blobs
+        self.earlier = earlier
         self.budget = budget
         self.spans = SpanCollector()
         self.changed: dict[str, str] = {}  # by variable, what it will come back without
-        self._put = put
         self._variable = ""
 
     def begin(self, variable: str) -> None:
@@ -25,7 +30,7 @@ class Saving:
         self.budget.begin()
 
     def writer(self) -> PieceWriter:
-        return PieceWriter(self._put, self.budget.spend)
+        return PieceWriter(self.blobs.put if self.blobs else lambda _: b"", self.budget.spend)
 
     def span(self, address: int, size: int, holder: object, maker: Maker | None = None) -> int:
         """Has that memory saved, and returns its number. `holder` must keep it allocated."""

@@ -1,7 +1,7 @@
 """Cuts bytes into pieces that are stored by their content, and joins them again."""
 
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import xxhash
@@ -39,6 +39,13 @@ class BlobSender:
             self._known.add(digest)
         self._used.add(digest)
         return digest.hex()
+
+    def reuse(self, pieces: Iterable[Piece]) -> bool:
+        """Uses pieces of an earlier save. False if the gateway no longer has them."""
+        digests = {bytes.fromhex(piece) for piece in pieces if isinstance(piece, str)}
+        if is_known := digests <= self._known:
+            self._used |= digests
+        return is_known
 
     def start_again(self) -> None:
         """Forgets which blobs the checkpoint uses."""

@@ -13,7 +13,6 @@ from kernel_gateway.kernel.checkpoint.budget import SavingBudget
 from kernel_gateway.kernel.checkpoint.context import Saving
 from kernel_gateway.kernel.checkpoint.members import Members
 from kernel_gateway.kernel.checkpoint.pickler import VariablePickler
-from kernel_gateway.kernel.checkpoint.save import discard
 
 _NUMBERED_STEPS = 20_000  # after these, all the steps of a variable have one number
 # Calls that fill in an object, with its place among their arguments.
@@ -113,7 +112,7 @@ class Salvager(pickle._Unpickler):
         """Those that hold nothing broken, as far as pickling them again can tell."""
         kept = {}
         for name, value in values.items():
-            saving = Saving(discard, SavingBudget(2 * memory_mb, only_small=False))
+            saving = Saving(SavingBudget(2 * memory_mb, only_small=False))
             with closing(VariablePickler(saving.writer(), saving, known, self._half_made)) as pickler:
                 try:
                     pickler.dump_variable(name, value)

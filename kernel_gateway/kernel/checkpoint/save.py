@@ -9,6 +9,7 @@ from typing import Any
 
 from kernel_gateway.kernel.checkpoint.budget import SMALL_SECONDS, NotSmallError, SavingBudget, used_memory
 from kernel_gateway.kernel.checkpoint.context import Saving
+from kernel_gateway.kernel.checkpoint.fingerprints import SavedBatches
 from kernel_gateway.kernel.checkpoint.manifest import Manifest, Surroundings
 from kernel_gateway.kernel.checkpoint.members import Members
 from kernel_gateway.kernel.checkpoint.pickler import VariablePickler
@@ -28,12 +29,13 @@ class _LeftOutError(Exception):
 
 
 class Saver:
-    """Remembers from one save to the next which variables were slow or failed. That only ever decides their order."""
+    """Remembers which variables were slow or failed last time, so as to try those apart from the rest."""
 
     def __init__(self, workspace: str) -> None:
         self._workspace = workspace
         self._start = Surroundings.now(workspace)
         self._members = Members(workspace)
+        self._batches = SavedBatches()
         self._large: list[str] = []
         self._failed: list[str] = []
         self._seconds: dict[str, tuple[int, float]] = {}  # with the id of the value that took them
@@ -100,6 +102,7 @@ class Saver:
             try:
                 saving, stream = self._dump(names, values, blobs, SavingBudget(memory_mb, only_small=False))
                 if (largest := saving.spans.too_large(memory_mb * 2**20)) is None:
+                    self._batches.forget_unmet()
                     return names, saving, stream
                 self._failed.append(largest)
             except _LeftOutError as error:
@@ -129,7 +132,7 @@ class Saver:
         """With no `blobs`, it only finds out whether that works. Raises _LeftOutError."""
         if blobs:
             blobs.start_again()
-        saving = Saving(blobs.put if blobs else discard, budget)
+        saving = Saving(budget, blobs, None if budget.only_small else self._batches)
         file = saving.writer()
         with closing(VariablePickler(file, saving, self._members)) as pickler:
             for name in names:
@@ -152,10 +155,6 @@ class Saver:
         if self._submodules[0] != (key := (packages, len(sys.modules))):
             self._submodules = key, [it for it in list(sys.modules) if it.startswith(packages) and "._" not in it]
         return self._submodules[1]
-
-
-def discard(data: Any) -> Piece:
-    return b""
 
 
 def _is_early(value: Any) -> bool:
