@@ -19,10 +19,11 @@ UNRECORDED = """
 import sys
 from kernel_gateway.cli import main
 from kernel_gateway.journal.journal import Journal
+from kernel_gateway.sessions.saves import Saves
 from kernel_gateway.sessions.session import Session
 async def nothing(*_): pass
 Journal.begin_cell = Journal.end_cell = lambda *_: None
-Session._keep = nothing
+Session._keep = Saves.before_cell = nothing
 sys.exit(main())
 """
 RECORDED = "import sys; from kernel_gateway.cli import main; sys.exit(main())"
@@ -54,7 +55,7 @@ async def until_no_kernels():
     """All that is left: the gateway, its fork server, and the spare with its warden."""
     await anyio.sleep(0.2)
     with anyio.fail_after(120):
-        while len(psutil.Process().children(recursive=True)) > 4:
+        while len(psutil.Process().children(recursive=True)) > 5:
             await anyio.sleep(0.05)
 
 
@@ -100,7 +101,7 @@ async def waking():
 
 async def hibernated():
     async with gateway("limits.idle_seconds = 1") as client:
-        (process,) = psutil.Process().children()
+        (process,) = psutil.Process().children()[0].children()  # behind its front
         await timed(client)
         await until_no_kernels()
         memory, descriptors = process.memory_info().rss, process.num_fds()

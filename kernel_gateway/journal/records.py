@@ -157,6 +157,10 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True):
     def packs(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(pack for it in (self.whole, self.recent) if it for pack in it.packs))
 
+    @property
+    def files(self) -> tuple[str, ...]:
+        return (*self.packs, self.file) if self.file else self.packs
+
 
 class Untold(Struct, frozen=True):
     """What the next reply has to say."""

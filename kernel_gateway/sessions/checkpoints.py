@@ -11,7 +11,7 @@ from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.packs import Packs
 from kernel_gateway.journal.records import Checkpoint, Snapshot
 from kernel_gateway.journal.store import Folder
-from kernel_gateway.sessions.chores import ChoreCell, ChoreError, reason
+from kernel_gateway.sessions.chores import CHORE_SECONDS, ChoreCell, ChoreError, reason
 from kernel_gateway.sessions.runner import Runner
 from kernel_gateway.sessions.transfers import download, run_fed
 from kernel_gateway.wire import blobs
@@ -57,6 +57,7 @@ class Checkpoints:
         receiver = _Receiver(self._packs, _STORED_SHARE * self._memory_mb)
         chore = ChoreCell(Chore("save", self._memory_mb, only_small=only_small, known=self._packs.known()), seconds)
         chore.sink = receiver.take
+        chore.grace_seconds = CHORE_SECONDS  # a library may be busy in C code, and a wait costs less than the kernel
         try:
             await runner.run(chore)
             report = chore.report()
@@ -126,7 +127,7 @@ class Checkpoints:
 
     async def _tidy(self, *, and_pending: bool) -> None:
         self._journal.commit()
-        if unused := self._packs.keep_only({*self.record.packs, self.record.file or ""}, and_pending=and_pending):
+        if unused := self._packs.keep_only(self.record.files, and_pending=and_pending):
             erasing = asyncio.get_running_loop().run_in_executor(None, self._packs.erase, unused)
             await asyncio.shield(erasing)  # a cell that arrives need not wait for it
 

@@ -1,6 +1,7 @@
 """A live session's kernels, one for each language. What becomes of their variables goes into the mailbox."""
 
 import os
+from contextlib import suppress
 from typing import get_args
 
 from kernel_gateway.errors import GatewayError, SessionError
@@ -72,8 +73,9 @@ class Kernels:
             raise SessionError(f"The session could not be copied, because {error}.") from None
 
     def link_into(self, target: Folder) -> None:
-        for path in self._folder.checkpoints():
-            os.link(path, target.path / path.name)  # it never changes
+        for name in (name for language in get_args(Language) for name in self._journal.checkpoint(language).files):
+            with suppress(FileNotFoundError):  # the copy then says what it lacks, as this session would
+                os.link(self._folder.path / name, target.path / name)  # it never changes
         if self._remote:
             os.link(self._folder.parcel, target.parcel)  # it is only ever replaced
 

@@ -10,6 +10,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from kernel_gateway.errors import JournalError, SessionError
+from kernel_gateway.hosts.seam import Died
 from kernel_gateway.journal.records import Header
 from kernel_gateway.journal.store import UnknownSessionError
 from kernel_gateway.sessions.places import Places
@@ -104,10 +105,18 @@ class Registry:
     async def _stop(self) -> None:
         self._keep_spare = False
         self.refuse_turns()
+        self.services.tasks.start_soon(self._kill_late_kernels)
         with anyio.move_on_after(SESSIONS_SECONDS, shield=True):
             async with anyio.create_task_group() as saving:
                 for session in list(self._sessions.values()):
                     saving.start_soon(self._put_away, session)
+
+    async def _kill_late_kernels(self) -> None:
+        """One that is busy in C code would be waited for past any cancellation."""
+        await anyio.sleep(SESSIONS_SECONDS)
+        for session in self.awake():
+            if session.live is not None:
+                session.live.kernels.kill(Died("was ended, because its gateway was stopping"))
 
     async def _put_away(self, session: Session) -> None:
         """Whatever goes wrong here costs no other session."""

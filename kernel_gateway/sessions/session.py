@@ -3,8 +3,8 @@
 import logging
 import math
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext, suppress
 
 import anyio
 import anyio.lowlevel
@@ -182,9 +182,9 @@ class Session:
                 is_saved = await self._save(Saves.everything)
             if not regardless and (not is_saved or self._callers):
                 return False
-            self._yielding.cancel()  # an earlier save may still have the turn
-            async with self._turn:
-                await self._sleep()
+            with self._wanted():  # an earlier save may still have the turn, or be waiting for it
+                async with self._turn:
+                    await self._sleep()
             return True
         finally:
             self._is_hibernating = False
@@ -193,20 +193,28 @@ class Session:
     async def _awake(self, *, takes_place: bool = True, jumps_queue: bool = False) -> AsyncIterator[Live]:
         if self._callers > MAX_WAITING_CELLS and not jumps_queue:
             raise SessionError(f"{MAX_WAITING_CELLS} cells are already waiting in this session. Let them finish.")
+        try:
+            with self._wanted():
+                async with self._turn:
+                    if self.header.closed:
+                        raise SessionError("The session was closed before this could run.")
+                    if takes_place and self.live is not None:
+                        await self._places.take(self)
+                    live = self.live or await self._wake(takes_place)
+                    live.header = self.header
+                    yield live
+        finally:
+            self._note_use()
+
+    @contextmanager
+    def _wanted(self) -> Iterator[None]:
+        """Has saves and glances give way."""
         self._callers += 1
         self._yielding.cancel()
         try:
-            async with self._turn:
-                if self.header.closed:
-                    raise SessionError("The session was closed before this could run.")
-                if takes_place and self.live is not None:
-                    await self._places.take(self)
-                live = self.live or await self._wake(takes_place)
-                live.header = self.header
-                yield live
+            yield
         finally:
             self._callers -= 1
-            self._note_use()
 
     def _has_kernels(self) -> bool:
         return self.live is not None and all(interpreter.is_ready for interpreter in self.live.kernels.in_use())

@@ -28,7 +28,7 @@ CORPUS = {
     ),
     "class hooks": (
         """
-        import abc, dataclasses, typing
+        import abc, dataclasses, pydantic, typing
         made = []
         class Plugin:
             registry = {}
@@ -49,12 +49,15 @@ CORPUS = {
         class Shape(typing.TypedDict): n: int
         class Sized(typing.Protocol):
             def size(self): ...
+        class User(pydantic.BaseModel): name: str = "a"
+        user = User()
         point, slotted, row = Point(1), Slotted(), Row(); slotted.a = 1
         """,
         """
         class Json(Plugin, key="json"): pass
         class Child(Model): table = "children"
         print(made, Plugin.registry, Plugin.registry["csv"] is Csv, Csv.key, type(Model), Slotted.Inner, Box[int])
+        print(user, User(name="b").model_dump(), isinstance(user, User))
         print(point, hasattr(point, "__dict__"), hasattr(slotted, "__dict__"), slotted.a, row, Shape.__annotations__)
         """,
     ),

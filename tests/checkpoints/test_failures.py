@@ -44,6 +44,18 @@ async def test_nesting_that_is_too_deep_does_not_overflow_the_stack(agent):
     assert "could not be kept: chain." in (await crash_after_saving(agent)).notices
 
 
+async def test_a_variable_that_a_thread_keeps_changing_is_saved(agent):
+    await agent.ok("""
+        import itertools, threading, time
+        seen = {n: [n] for n in range(100_000)}
+        def crawl():
+            for n in itertools.count(100_000): seen[n] = [n]; time.sleep(0.0001)
+        threading.Thread(target=crawl, daemon=True).start()
+    """)
+    assert "could not be kept" not in (await crash_after_saving(agent)).notices
+    assert await agent.ok("len(seen) > 100_000 and all(value == [key] for key, value in seen.items())") == "True"
+
+
 @pytest.mark.parametrize("harm", ["damage", "delete"])
 async def test_a_damaged_blob_costs_only_its_variable_and_is_written_again(agent, harm):
     await agent.ok("x, text = [1], b'a' * 3_000_000")

@@ -1,5 +1,7 @@
 """Saving and loading stay within a kernel's memory limit, and so do libraries that size themselves."""
 
+import re
+
 import pytest
 
 from tests.support.agent import served
@@ -87,10 +89,11 @@ async def test_a_variable_that_cannot_be_saved_within_the_limit_is_the_only_one_
     assert await agent.ok("total, after['a'] is before") == "(42, True)"
 
 
-async def test_a_variable_that_cannot_be_loaded_within_the_limit_is_the_only_one_left_out(agent):
-    await agent.ok("import numpy as np; untouched, other = np.zeros(35_000_000), np.zeros(28_000_000); total = 42")
-    assert "could not be kept: other." in (await crash_after_saving(agent)).notices
-    assert await agent.ok("total, len(untouched)") == "(42, 35000000)"
+@pytest.mark.parametrize("larger", ["np.zeros(28_000_000)", "(0.5,) * 6_000_000"])
+async def test_a_variable_that_cannot_be_loaded_within_the_limit_is_the_only_one_left_out(agent, larger):
+    await agent.ok(f"import numpy as np; first, second = np.zeros(35_000_000), {larger}; total = 42")
+    assert re.search(r"could not be kept: (first|second)\.", (await crash_after_saving(agent)).notices)
+    assert await agent.ok("total, len({'first', 'second'} & set(dir()))") == "(42, 1)"
 
 
 async def test_typescript_keeps_a_buffer_that_fills_most_of_the_limit(agent):

@@ -119,6 +119,12 @@ async def test_a_replay_restores_small_and_large_variables_from_the_cells_that_t
     assert "All 4 cells" in (await agent.command("replay", agent.session)).stdout
 
 
+async def test_a_cell_does_not_wait_for_a_save_that_is_under_way(agent):
+    await agent.ok(f"{_SLOW}\n    open('slow', 'w').close(); large = [bytes(9_000_000), Slow()]")
+    await until((agent.stored / "workspace" / "saving").exists)
+    assert (await agent.run("os.remove('slow')")).outcome == ("ok", "kept")
+
+
 async def test_an_agent_that_never_pauses_is_saved_all_the_same(agent):
     await agent.ok("import time; large, count = bytearray(9_000_000), 0")
     with anyio.fail_after(60):

@@ -23,6 +23,7 @@ from tests.support import machine
 from tests.support.agent import COMMAND, is_running, served, until, write_config
 from tests.support.index import NO_USER_SETTINGS, Index
 from tests.support.person import eventually, operator
+from tests.support.restoring import packs
 from tests.support.upstream import FIXTURE
 
 pytestmark = [pytest.mark.anyio, pytest.mark.timeout(400)]
@@ -229,6 +230,24 @@ async def test_an_operator_sees_variables_and_files_on_a_node(gateway, agent):
                 assert b"".join([piece async for piece in pieces]) == bytes(range(256)) * 20_000
             assert "rows" in (await control.complete(handle, "ro", 2)).matches
         await control.erase(asleep)
+
+
+async def test_a_hibernated_session_has_its_open_files_and_shared_memory(cluster, folder):
+    settings = {"cluster": cluster.settings}
+    async with served(folder, settings, prefix=cluster.prefix) as first:
+        agent = await first.started()
+        await agent.ok("""
+            import gzip, numpy as np
+            packed = gzip.open("rows.gz", "wt"); packed.write("row" * 3000)
+            grid = np.random.rand(3_000_000); half = grid[::2]
+        """)
+        await agent.saved(1)
+        stored = packs(agent)
+        await agent.ok("total = 42")
+        await agent.saved(2)
+        assert packs(agent) == stored
+    check = "len(gzip.open('rows.gz').read()), half.base is grid, total"
+    assert command(cluster, folder, "run", "--session", agent.session, "-c", check).stdout == "(9000, True, 42)\n"
 
 
 async def test_a_session_outlives_its_node_and_a_later_node_is_used(cluster, gateway, agent, index):

@@ -29,6 +29,10 @@ _CELLS = [
         def __init__(self, x): self.x = x
     point, cached, dispatched = Point(3), functools.cache(scaled), functools.singledispatch(scaled)
     note.write_text("kept")
+    import enum
+    Kind = enum.Enum("Kind", "A B")
+    many, raw, text = [{"n": n, "kind": Kind.A} for n in range(2000)], bytearray(20_000), "é" * 100
+    first = many[0]
     """,
     """
     person = tools.fx.mirror(full_name="Zedekiah" + " Quux", email="zq@" + "example.com", badge="B-12345")

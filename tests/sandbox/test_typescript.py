@@ -124,7 +124,7 @@ async def test_saving_the_variables_does_not_break_the_memory_limit(agent):
     await agent.ok("const large = new Uint8Array(170 * 2 ** 20).fill(1), small = [1]", **TS)
     forked = await agent.manage("fork")
     fork = replace(agent, session=forked.meta["session"])
-    assert await fork.ok("[typeof large, small]", **TS) == "[ 'undefined', [ 1 ] ]"
+    assert await fork.ok("[typeof large, small]", **TS) == "[ 'object', [ 1 ] ]"
     assert await agent.ok("large.length >> 20", **TS) == "170"
     await fork.manage("close")
 

@@ -37,8 +37,9 @@ _TAKE_OUTSIDER = pickle.NONE + pickle.BINPERSID + pickle.MEMOIZE + pickle.POP
 
 def reduce_container(saving: Saving, container: Any) -> Any:
     arguments = (container.default_factory,) if type(container) is collections.defaultdict else ()
-    items = itertools.chain.from_iterable(container.items()) if isinstance(container, dict) else iter(container)
-    count = len(container) * (2 if isinstance(container, dict) else 1)
+    source = container.copy() if saving.is_changing else container
+    items = itertools.chain.from_iterable(source.items()) if isinstance(source, dict) else iter(source)
+    count = len(source) * (2 if isinstance(container, dict) else 1)
     return reduce_filled(saving, (type(container), arguments), container, items, count)
 
 

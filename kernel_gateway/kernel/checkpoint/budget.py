@@ -52,9 +52,13 @@ class SavingBudget:
                 raise MemoryError
 
 
+def has_room(size: int, memory_mb: int) -> bool:
+    """Whether the kernel would be within its limit after loading that many more bytes."""
+    return used_memory() + size <= _LOADING_SHARE * memory_mb * _MB
+
+
 def require_room(size: int, memory_mb: int) -> None:
-    """Raises MemoryError if loading that many more bytes would leave the kernel over its limit."""
-    if used_memory() + size > _LOADING_SHARE * memory_mb * _MB:
+    if not has_room(size, memory_mb):
         raise MemoryError
 
 

@@ -23,10 +23,11 @@ class Saving:
         self.budget = budget
         self.spans = SpanCollector()
         self.changed: dict[str, str] = {}  # by variable, what it will come back without
+        self.is_changing = False  # whether a thread changes the variable, so that its containers must be copied
         self._variable = ""
 
-    def begin(self, variable: str) -> None:
-        self._variable = variable
+    def begin(self, variable: str, *, is_changing: bool) -> None:
+        self._variable, self.is_changing = variable, is_changing
         self.budget.begin()
 
     def writer(self) -> PieceWriter:

@@ -1,6 +1,7 @@
 """Loads a checkpoint's variables into the kernel's namespace."""
 
 import builtins
+import gc
 import importlib
 import pickle
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from kernel_gateway.kernel.channel import Channel
+from kernel_gateway.kernel.checkpoint.budget import has_room, used_memory
 from kernel_gateway.kernel.checkpoint.context import Loading
 from kernel_gateway.kernel.checkpoint.manifest import Manifest, Surroundings, import_all
 from kernel_gateway.kernel.checkpoint.members import Members
@@ -17,6 +19,8 @@ from kernel_gateway.kernel.checkpoint.salvage import Broken, Salvager
 from kernel_gateway.kernel.inventory import imported_from, namespace, variables
 from kernel_gateway.wire import blobs
 from kernel_gateway.wire.chores import Chore, Chunk
+
+_LARGE_BYTES = 2**22
 
 
 class _Unpickler(pickle.Unpickler):
@@ -51,19 +55,14 @@ class Loader:
             for name, module in manifest.modules.items():
                 with suppress(Exception):
                     names[name] = importlib.import_module(module)
-            source, values = fetcher.open(manifest.stream), {}
-            unpickler = (
-                _Salvager(source, self._announce, chore.refused) if chore.name == "salvage" else _Unpickler(source)
-            )
-            unpickler.loading = Loading(fetcher, manifest.spans, chore.memory_mb)
-            # Nothing after a damaged part of the stream can be read.
-            with suppress(Exception) if isinstance(unpickler, Salvager) else nullcontext():
-                for name in manifest.stored:
-                    if type(loaded := unpickler.load()) is tuple and type(loaded[0]) is not Broken:
-                        names[name] = values[name] = loaded[0]
-            del unpickler.loading
-            if isinstance(unpickler, Salvager):
-                values = manifest.early | self._whole(unpickler, values, chore)
+            values, sizes = self._unpickle(manifest, fetcher, chore)
+        # A value can come back larger than it was, and the kernel would be killed each time that it had loaded it.
+        for name in sorted(sizes, key=sizes.__getitem__, reverse=True):
+            if has_room(0, chore.memory_mb) or sizes[name] < _LARGE_BYTES:
+                break
+            dropped = id(values.get(name))
+            values = {other: value for other, value in values.items() if id(value) != dropped}
+            gc.collect()
         import_all(manifest.submodules)
         values |= {name: older[name] for name in manifest.large if name in older}
         self._define({name: values[name] for name in manifest.names if name in values})
@@ -83,6 +82,26 @@ class Loader:
         import_all(submodules)
         self._define(values)
         return [name for name in stored if name not in values]
+
+    def _unpickle(
+        self, manifest: Manifest, fetcher: BlobFetcher, chore: Chore
+    ) -> tuple[dict[str, Any], dict[str, int]]:
+        """Returns the values, and the memory that loading each took."""
+        source, values, sizes = fetcher.open(manifest.stream), {}, {}
+        unpickler = _Salvager(source, self._announce, chore.refused) if chore.name == "salvage" else _Unpickler(source)
+        unpickler.loading = Loading(fetcher, manifest.spans, chore.memory_mb)
+        # Nothing after a damaged part of the stream can be read.
+        with suppress(Exception) if isinstance(unpickler, Salvager) else nullcontext():
+            for name in manifest.stored:
+                before = used_memory()
+                if type(loaded := unpickler.load()) is tuple and type(loaded[0]) is not Broken:
+                    namespace()[name] = values[name] = loaded[0]
+                    sizes[name] = used_memory() - before
+        del unpickler.loading
+        if isinstance(unpickler, Salvager):
+            values = manifest.early | self._whole(unpickler, values, chore)
+        unpickler.memo.clear()
+        return values, sizes
 
     @contextmanager
     def _scratch_namespace(self) -> Iterator[dict[str, Any]]:

@@ -37,9 +37,9 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._cells: dict[int, tuple[types.CellType, types.CellType]] = {}  # a closure's own, and its stand-in
         super().__init__(file, protocol=5)
 
-    def dump_variable(self, name: str, value: Any) -> None:
+    def dump_variable(self, name: str, value: Any, *, is_changing: bool = False) -> None:
         """Writes one pickle, which is loaded as a tuple that starts with the value."""
-        self._saving.begin(name)
+        self._saving.begin(name, is_changing=is_changing)
         self._attributes = []
         self.dump(
             (value, Reduced(list, (), None, iter(self._attributes)))
@@ -59,7 +59,8 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if id(value) in self._member_ids and self._members.find(value):
             return self._stand_in(value, self._reduce_member)
         if kind in batches.CONTAINERS:
-            return self._stand_in(value, batches.reduce_container) if len(value) >= batches.MANY_ITEMS else None
+            is_batched = len(value) >= batches.MANY_ITEMS or self._saving.is_changing or id(value) in self._stand_ins
+            return self._stand_in(value, batches.reduce_container) if is_batched else None
         if (kind is bytes and len(value) >= batches.LONG_BYTES) or (kind is bytearray and value):
             return self._stand_in(value, buffers.reduce_bytes)
         if kind is pickle.PickleBuffer:

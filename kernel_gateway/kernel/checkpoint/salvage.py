@@ -78,6 +78,7 @@ class Salvager(pickle._Unpickler):
     """
 
     stack: list[Any]
+    memo: dict[int, Any]
     dispatch = pickle._Unpickler.dispatch | dict(
         _tolerate(opcode, 3 if opcode == pickle.NEWOBJ_EX else 2)
         for opcode in (pickle.REDUCE, pickle.NEWOBJ, pickle.NEWOBJ_EX, pickle.STACK_GLOBAL, pickle.BUILD)

@@ -38,6 +38,7 @@ class Saver:
         self._batches = SavedBatches()
         self._large: list[str] = []
         self._failed: list[str] = []
+        self._changing: set[str] = set()
         self._seconds: dict[str, tuple[int, float]] = {}  # with the id of the value that took them
         self._too_big: dict[str, tuple[int, int]] = {}  # the value's id, and the memory in use when it was tried
         self._submodules: tuple[object, list[str]] = None, []
@@ -49,6 +50,7 @@ class Saver:
 
     def save(self, blobs: BlobSender, memory_mb: int, *, only_small: bool) -> ChoreReport:
         values = variables()
+        self._changing.clear()
         modules = {name: value.__name__ for name, value in values.items() if type(value) is types.ModuleType}
         self._members.refresh([*modules.values(), *imported_from()])
         stored, saving, stream = (self._save_small if only_small else self._save_all)(values, blobs, memory_mb)
@@ -138,16 +140,21 @@ class Saver:
             for name in names:
                 started, waited = time.monotonic(), 0.0
                 try:
-                    pickler.dump_variable(name, values[name])
+                    pickler.dump_variable(name, values[name], is_changing=name in self._changing)
                 except KeyboardInterrupt:
                     waited = time.monotonic() - started
                     raise
                 except BaseException as error:  # a panic in Rust is no Exception
+                    if type(error) is RuntimeError and name not in self._changing:  # as in "changed size"
+                        self._changing.add(name)
+                        break
                     raise _LeftOutError(name, error) from None
                 finally:
                     self._seconds[name] = id(values[name]), waited if waited > _STUCK_SECONDS else budget.seconds
                 file.cut()
-        return saving, file.finish()
+            else:
+                return saving, file.finish()
+        return self._dump(names, values, blobs, budget)
 
     def _submodules_of(self, modules: Collection[str]) -> list[str]:
         """After `import xml.etree.ElementTree`, the variable is only `xml`."""
