@@ -1,4 +1,4 @@
-"""format-1/ was made by `specimen.py` on Python 3.11, and is never made again: every later version must open it."""
+"""Each format-N/ was made by `specimen.py` on Python 3.11, and is never made again: later versions must open it."""
 
 import json
 import shutil
@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.agent import served
+from tests.support.restoring import forked
 from tests.support.upstream import FIXTURE
 
 pytestmark = pytest.mark.anyio
@@ -16,17 +17,22 @@ pytestmark = pytest.mark.anyio
 _SETTINGS = {"servers": {"fx": FIXTURE}, "limits": {"retention_days": 1_000_000}}
 
 
+@pytest.fixture(params=["format-1", "format-2"])
+def specimen(request):
+    return request.param
+
+
 @pytest.fixture
-async def sessions(tmp_path):
+async def sessions(tmp_path, specimen):
     """The hibernated one, and the closed one."""
-    shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "state")
+    shutil.copytree(Path(__file__).with_name(specimen), tmp_path / "state")
     async with served(tmp_path, _SETTINGS) as gateway:
         listed = json.loads((await gateway.command("sessions", "--json")).stdout)
         agents = {row["state"]: replace(gateway, session=row["session"]) for row in listed}
         yield agents["hibernated"], agents["closed"]
 
 
-async def test_it_resumes(sessions):
+async def test_it_resumes(sessions, specimen):
     agent, closed = sessions
     assert "Unknown session" in (await closed.run("1")).text
     answer = await agent.run("alias is rows, counts['a'], note.read_text(), shuffle([]), given, skills.shout('a')")
@@ -35,12 +41,20 @@ async def test_it_resumes(sessions):
         assert "could not be kept" not in answer.notices
         assert await agent.ok("rate = 10; scaled(point.x), cached(1), dispatched(2)") == "(30, 10, 20)"
     else:
-        assert "could not be kept: scaled, Point, point, cached, dispatched, shout." in answer.notices
+        assert "could not be kept: scaled, Point, point, cached, dispatched" in answer.notices
+    if specimen != "format-1" and sys.version_info[:2] == (3, 11):
+        assert (
+            await agent.ok("first is many[0], many[-1]['kind'], len(raw), text[-1]")
+            == "(True, <Kind.A: 1>, 20000, 'é')"
+        )
     masked = await agent.ok("echo(text='[EMAIL_1]') == 'zq@' + 'example.com', 'Zedekiah' + ' Quux', 'new@example.com'")
     assert masked == "(True, '[NAME_1]', '[EMAIL_2]')"
     assert await agent.read_all(3) == "'to [EMAIL_1]'"
     pytest.importorskip("deno")
     assert await agent.ok("twice(seen.get('a'))", language="typescript") == "2"
+    async with forked(agent) as fork:  # saved again, in today's format
+        assert await fork.ok("alias is rows, counts['a']") == "(True, 2)"
+        assert await fork.ok("twice(seen.get('a'))", language="typescript") == "2"
 
 
 async def test_it_is_exported_audited_and_replayed(sessions):

@@ -221,7 +221,8 @@ async def test_a_server_that_restarts_costs_no_call_and_no_variable(tmp_path, pa
             await agent.ok("tools.it.act.map([{'n': n} for n in range(1, 9)])")
             web.stop()
             await until(lambda: path != "/sse" or "closed the connection" in agent.log)
-            assert "Connection refused" in await agent.fails("tools.it.act(n=-1)")
+            unsent = await agent.run("tools.it.act(n=-1)")
+            assert "Connection refused" in unsent.text and "Tools called" not in unsent.notices, unsent
             connected = agent.log.count("is connected again")
             web.start()
             await until(lambda: agent.log.count("is connected again") > connected, 70)  # with nobody asking
