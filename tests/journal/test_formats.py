@@ -48,7 +48,8 @@ async def test_it_resumes(sessions, specimen):
             == "(True, <Kind.A: 1>, 20000, 'é')"
         )
     masked = await agent.ok("echo(text='[EMAIL_1]') == 'zq@' + 'example.com', 'Zedekiah' + ' Quux', 'new@example.com'")
-    assert masked == "(True, '[NAME_1]', '[EMAIL_2]')"
+    # From format 2 on, the closed session has taken a number too.
+    assert masked == f"(True, '[NAME_1]', '[EMAIL_{2 if specimen == 'format-1' else 3}]')"
     assert await agent.read_all(3) == "'to [EMAIL_1]'"
     pytest.importorskip("deno")
     assert await agent.ok("twice(seen.get('a'))", language="typescript") == "2"
@@ -62,7 +63,7 @@ async def test_it_is_exported_audited_and_replayed(sessions):
     notebook = await agent.notebook()
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert len(cells) == 7 and "image/png" in cells[3].outputs[-1].data and cells[6].source.startswith("%%typescript")
-    assert "[BADGE_1]" in cells[1].source and "[EMAIL_1]" in (await closed.notebook()).cells[0].source
+    assert "[BADGE_1]" in cells[1].source and "[EMAIL_" in (await closed.notebook()).cells[0].source
     audit = (await agent.command("audit", "--json", "--tool", "fx.*")).stdout
     calls = [(row["tool"], row["outcome"]) for row in map(json.loads, audit.splitlines())]
     assert calls[:2] == [("fx.mirror", "ok"), ("fx.fail", "error")] and len(calls) == 6
