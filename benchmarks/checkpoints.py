@@ -1,6 +1,6 @@
 """What saving costs a session that holds much data and gets a small cell now and then, and what it costs a small one.
 
-python benchmarks/checkpoints.py [frames] [dicts] [small] [--seconds 60]
+python benchmarks/checkpoints.py [frames] [dicts] [small] [--seconds 60] [--gap 2.5]
 """
 
 import argparse
@@ -19,7 +19,6 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from tests.support.agent import served
 from tests.support.service import serving
 
-GAP_SECONDS = 2.5
 DATA = {
     "frames": """
         import numpy as np, pandas as pd
@@ -52,7 +51,7 @@ async def timed(agent, code):
     return time.perf_counter() - started
 
 
-async def large(kind, folder, seconds):
+async def large(kind, folder, seconds, gap):
     async with served(folder) as gateway:
         agent = await gateway.started()
         await agent.ok("count = 0")
@@ -68,9 +67,9 @@ async def large(kind, folder, seconds):
         print(f"  held                 {max(it.memory_info().rss for it in processes) / 2**20:.0f} MB in the kernel")
         written, cpu, started = processes[0].io_counters().write_bytes, cpu_seconds(processes), time.perf_counter()
         times = []
-        for number in range(1, round(seconds / GAP_SECONDS) + 1):
+        for number in range(1, round(seconds / gap) + 1):
             times.append(await timed(agent, "count += 1; print(1)"))
-            await anyio.sleep(started + number * GAP_SECONDS - time.perf_counter())
+            await anyio.sleep(started + number * gap - time.perf_counter())
         share = (cpu_seconds(processes) - cpu) / (time.perf_counter() - started)
         print(f"  written since        {(processes[0].io_counters().write_bytes - written) / 2**20:.2f} MB")
         print(f"  CPU                  {share:.1%} of a core")
@@ -116,10 +115,11 @@ async def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("parts", nargs="*", default=[*DATA, "small"])
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--gap", type=float, default=2.5, help="seconds from one cell to the next")
     options = parser.parse_args()
     for part in options.parts:
         with tempfile.TemporaryDirectory() as folder:
-            await (small(Path(folder)) if part == "small" else large(part, Path(folder), options.seconds))
+            await (small(Path(folder)) if part == "small" else large(part, Path(folder), options.seconds, options.gap))
 
 
 if __name__ == "__main__":
