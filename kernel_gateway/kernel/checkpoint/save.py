@@ -39,8 +39,8 @@ class Saver:
         self._large: list[str] = []
         self._failed: list[str] = []
         self._changing: set[str] = set()
-        self._seconds: dict[str, tuple[int, float]] = {}  # with the id of the value that took them
-        self._too_big: dict[str, tuple[int, int]] = {}  # the value's id, and the memory in use when it was tried
+        self._seconds: dict[str, tuple[object, float]] = {}  # with the identity of the value that took them
+        self._too_big: dict[str, tuple[object, int]] = {}  # with the memory in use when the value was tried
         self._submodules: tuple[object, list[str]] = None, []
 
     @property
@@ -96,7 +96,7 @@ class Saver:
         self._too_big = {
             name: (identity, then)
             for name, (identity, then) in self._too_big.items()
-            if name in values and id(values[name]) == identity and memory > _FREED_SHARE * then
+            if name in self._large and _identity(values.get(name)) == identity and memory > _FREED_SHARE * then
         }
         self._failed += self._too_big
         while True:
@@ -110,17 +110,17 @@ class Saver:
             except _LeftOutError as error:
                 self._failed.append(error.name)
                 if error.cause is MemoryError:
-                    self._too_big[error.name] = id(values[error.name]), memory
+                    self._too_big[error.name] = _identity(values[error.name]), memory
 
     def _slowest(self, values: dict[str, Any]) -> list[str]:
         """Those that took too long last time, alone or for all the small ones to be quick together."""
-        self._seconds = {name: it for name, it in self._seconds.items() if name in values and id(values[name]) == it[0]}
+        self._seconds = {name: it for name, it in self._seconds.items() if _identity(values.get(name)) == it[0]}
         slow, total = set(), 0.0
         for identity, seconds in sorted(self._seconds.values(), key=lambda pair: pair[1]):
             total += seconds
             if seconds > SMALL_SECONDS or total > _ALL_SMALL_SECONDS:
                 slow.add(identity)
-        return [name for name, value in values.items() if id(value) in slow and not _is_early(value)]
+        return [name for name, value in values.items() if _identity(value) in slow and not _is_early(value)]
 
     def _try_alone(self, name: str, values: dict[str, Any], memory_mb: int) -> None:
         try:
@@ -150,7 +150,8 @@ class Saver:
                         break
                     raise _LeftOutError(name, error) from None
                 finally:
-                    self._seconds[name] = id(values[name]), waited if waited > _STUCK_SECONDS else budget.seconds
+                    seconds = waited if waited > _STUCK_SECONDS else budget.seconds
+                    self._seconds[name] = _identity(values[name]), seconds
                 file.cut()
             else:
                 return saving, file.finish()
@@ -162,6 +163,11 @@ class Saver:
         if self._submodules[0] != (key := (packages, len(sys.modules))):
             self._submodules = key, [it for it in list(sys.modules) if it.startswith(packages) and "._" not in it]
         return self._submodules[1]
+
+
+def _identity(value: Any) -> tuple[int, int]:
+    """Tells a value from another at the same address, or from itself once it has been emptied, in most cases."""
+    return id(value), len(value) if type(value) in (list, tuple, dict, set) else 0
 
 
 def _is_early(value: Any) -> bool:
