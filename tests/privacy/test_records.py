@@ -110,6 +110,7 @@ TEXTS = {
     "one column": f"Surname\n{FAMILY}\n{GIVEN}\n",
     "CSV from an old Mac": FRAME.to_csv(lineterminator="\r"),
     "CSV as typed": f"id, last_name, street, owes\n1, {FAMILY}, {STREET}, 3\n  \n2, {GIVEN}, {STREET}, 4\n",
+    "odd heading": FRAME.assign(**{"1st visit": 3}).to_csv(index=False),
     "TSV": FRAME.to_csv(sep="\t"),
     "rows of a reader": "\n".join(map(str, [list(FRAME), *FRAME.values.tolist()])),
     "HTML": FRAME.to_html(),

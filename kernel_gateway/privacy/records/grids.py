@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import islice, pairwise, takewhile, zip_longest
 
 from kernel_gateway.privacy.fields import OTHER, Fields
+from kernel_gateway.privacy.records.layouts import mostly
 from kernel_gateway.privacy.records.walk import Unquoted, Wrapped
 
 csv.field_size_limit(2**31 - 1)  # or one long cell would hide every row after it
@@ -54,7 +55,7 @@ def read(lines: list[str], start: int, fields: Fields) -> tuple[list[Rows], int]
 
 
 def _are_headings(cells: list[str], fields: Fields) -> bool:
-    return all(map(_IS_HEADING, cells)) and any(fields.role(cell) not in (None, OTHER) for cell in cells)
+    return mostly(_IS_HEADING, cells) and any(fields.role(cell) not in (None, OTHER) for cell in cells)
 
 
 def _is_prose(line: str, delimiter: str) -> bool:
@@ -67,7 +68,7 @@ def _is_prose(line: str, delimiter: str) -> bool:
 
 
 def _delimited(lines: list[str], start: int, delimiter: str, fields: Fields) -> tuple[list[Rows], int]:
-    """Another table may start after a blank line, unless there is one after every row."""
+    """Reads CSV. Another table may start after a blank line, unless there is one after every row."""
     source = (lines[index] + "\n" for index in range(start, len(lines)))
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True)
     tables, end, run, is_after_gap = [first := [next(reader)]], start + 1, 1, False
@@ -155,7 +156,7 @@ def _named_rows(lines: list[str], start: int) -> tuple[list[Rows], int]:
 
 
 def _aligned(lines: list[str], start: int, fields: Fields) -> tuple[list[Rows], int]:
-    """Cuts the lines where none of them has a character."""
+    """Reads aligned columns, by cutting the lines where none of them has a character."""
     header = lines[start].rstrip(" \\\r")
     gaps, body, end = [gap.span() for gap in _WIDE_GAP.finditer(header)], [], start + 1
     is_single = not gaps and not header.startswith(" ")

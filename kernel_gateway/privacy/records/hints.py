@@ -40,7 +40,7 @@ class _Patterns(NamedTuple):
 
 
 def lines_with_names(text: str, fields: Fields) -> list[int]:
-    """Returns their numbers, from 0 and in order."""
+    """Returns the numbers of the lines that may name a personal field, from 0 and in order."""
     if len(text) <= _SHORT_TEXT_CHARS and not _has_name(text, fields):
         return []
     patterns, data = _patterns(tuple(fields.added)), text.encode("ascii", "replace")
@@ -53,7 +53,7 @@ def lines_with_names(text: str, fields: Fields) -> list[int]:
 
 
 def _has_name(text: str, fields: Fields) -> bool:
-    """A quick way out for short texts, such as most tool calls' arguments."""
+    """Tells quickly whether a short text, such as a tool call's arguments, could name a personal field."""
     if "\\" in text or "|" in text or "VCARD" in text:
         return True
     phrases = _PHRASES(text)

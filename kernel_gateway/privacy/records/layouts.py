@@ -1,7 +1,7 @@
 """The ways in which data keeps a field's name apart from its value: wrappers, entries, schemas and heading rows."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -102,8 +102,13 @@ def heading_row(rows: list[Any], fields: Fields) -> tuple[int, tuple[str, ...]] 
         names = tuple("" if (name := scalar(cell)) is None else str(name) for cell in cells)
         is_title = index + 2 < len(rows) and not any(names[1:]) and len(cells_of(rows[index + 2]) or ()) > 1
         if not is_title and any(_is_telling(name, fields) for name in names):
-            return (index, names) if all(map(_IS_HEADING, filter(None, names))) else None
+            return (index, names) if mostly(_IS_HEADING, list(filter(None, names))) else None
     return None
+
+
+def mostly(is_heading: Callable[[str], object], cells: list[str]) -> bool:
+    """Tells whether a row reads as headings. One in five may be odd, such as `1st visit` or `<18`."""
+    return 5 * sum(not is_heading(cell) for cell in cells) <= len(cells)
 
 
 def runs_downwards(rows: list[Any], fields: Fields) -> bool:

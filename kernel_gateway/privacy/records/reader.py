@@ -40,7 +40,7 @@ class RecordReader:
     def in_columns(
         self, columns: Iterable[Column], nesting: int = _MAX_NESTED_TEXTS, others: list[str] | None = None
     ) -> Iterator[Found]:
-        """Also reads the records in the columns' other strings, which it adds to `others`."""
+        """Yields the columns' personal values, and those of records in their other strings, which go in `others`."""
         rest: list[str] = []
         for column in columns:
             found = self.personal(column)

@@ -32,7 +32,7 @@ may_hold_records = re.compile(r"[\n\r:=<\[\\|]").search
 
 
 def records_in(text: str, fields: Fields) -> Iterator[Any]:
-    """Yields plain data."""
+    """Yields the text's records as plain data."""
     if len(text) < _MIN_CHARS or not may_hold_records(text):
         return
     if "\r" in text:
