@@ -19,7 +19,7 @@ _MAY_BE_SLICED = (
     rf"""(?im)(?:{_WORD_PART}(?:[._+-][a-z\d]+)*@[a-z\d-]*\.?|{_WORD_PART}(?:[._+-][a-z\d]+)+)["']?$"""
     r"""|[a-z][a-z\d._+-]{5,}["']?\n?\z"""
 )
-_MIN_SLICED_CHARS = 6
+MIN_SLICED_CHARS = 6
 
 
 def find(subject: Subject, known: Known, folded: str) -> Iterator[Span]:
@@ -27,7 +27,7 @@ def find(subject: Subject, known: Known, folded: str) -> Iterator[Span]:
     for start, end in subject.scan(_MAY_BE_SLICED) if known.has_emails else ():
         shown = subject.text[start:end].rstrip("\n\"'")
         key = folded[start : start + len(shown)].replace(" ", "")
-        if len(key) < _MIN_SLICED_CHARS or not known.starts_an_email(key):
+        if len(key) < MIN_SLICED_CHARS or not known.starts_an_email(key):
             continue
         # A word may be a name, which has a token of its own, or the mailbox of an office such as `billing`.
         is_word = shown.rstrip(".").isalpha() and (known.phrases.kinds.get(key) or lexicon.look_up(key).is_common)

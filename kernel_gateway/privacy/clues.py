@@ -7,7 +7,7 @@ from functools import cache
 import re2
 
 from kernel_gateway.privacy import births, numbers, phones, points
-from kernel_gateway.privacy.clipped import ELLIPSIS
+from kernel_gateway.privacy.clipped import ELLIPSIS, MIN_SLICED_CHARS
 from kernel_gateway.privacy.escapes import ODD_CHARACTER
 from kernel_gateway.privacy.folding import fold
 from kernel_gateway.privacy.mentions import POSTCODE_LABEL
@@ -64,7 +64,10 @@ def _pattern(clues: Collection[str], letter: str) -> bytes:
     patterns = [_BETWEEN.join(clue) for clue in clues if clue.isdigit()]
     if dates := [clue for clue in clues if "-" in clue]:
         patterns += [*map(births.spellings, dates), *([_OTHER_DIGIT] if letter == _LETTER else [])]
-    if words := [_BETWEEN.join(map(letter.format, clue)) for clue in clues if not clue.isdigit() and "-" not in clue]:
-        # A whole word or the start of an e-mail address, in a string that is not a key.
-        patterns.append(rf'(?:[^a-z0-9]|\\[nrt])(?:{"|".join(words)})(?:[\w.+-]*@[^"]*|[^a-z0-9"][^"]*)?"(?:[^:]|$)')
+    words = {clue: _BETWEEN.join(map(letter.format, clue)) for clue in clues if not clue.isdigit() and "-" not in clue}
+    if words:
+        # A whole word, in a string that is not a key.
+        patterns.append(rf'(?:[^a-z0-9]|\\[nrt])(?:{"|".join(words.values())})(?:[^a-z0-9"][^"]*)?"(?:[^:]|$)')
+    if starts := [pattern for clue, pattern in words.items() if len(clue) >= MIN_SLICED_CHARS]:
+        patterns.append(rf"[^a-z0-9](?:{'|'.join(starts)})[\w.+-]*@")
     return f"(?i){'|'.join(patterns)}".encode()

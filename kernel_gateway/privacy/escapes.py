@@ -24,7 +24,7 @@ _ESCAPE = re.compile(
     r"|'\n {1,200}b'"
     r"""|'(?:(?<= ')|(?<=\\n'))\n {1,200}['"]|"(?:(?<= ")|(?<=\\n"))\n {1,200}['"]"""  # where pprint wraps a string
 )
-_SIGNS = ("\\", "%", "&", "=C", "=D", "=E", "=\n", "=\r", "'\n ", ' "\n')
+_SIGNS = ("\\", "%", "&", "'\n ", ' "\n', "=C", "=D", "=E", "=\n", "=\r")
 _CONTROLS = {"n": "\n", "t": "\t", "r": "\r"}
 # Odd spaces and dashes, ligatures, wide and styled letters, and invisible characters.
 ODD_CHARACTER = "[\xa0\xad\u2000-\u2013\u202f\u2060\u3000\ufb00-\ufb06\uff01-\uff9d\U0001d400-\U0001d7ff]"
@@ -46,7 +46,8 @@ class Unescaped:
     def __init__(self, raw: str) -> None:
         self.text = raw
         self._steps: list[_Step] = []
-        if any(map(raw.__contains__, _SIGNS)):
+        # A search for one character is many times as fast as for two.
+        if any(sign[0] in raw and sign[1:2] in raw and sign in raw for sign in _SIGNS):
             self._apply(_ESCAPE, meaning)
         forms = _odd_forms(self.text)
         self.has_odd_forms = bool(forms)

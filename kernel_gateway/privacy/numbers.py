@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 from kernel_gateway.privacy import phones
 from kernel_gateway.privacy.spans import Span, Subject, compiled
@@ -61,22 +62,33 @@ _PATH = re.compile(
 )
 _PATH_REACH = 120
 _LISTED = re.compile(r"""[\d\s,'"]*""")
-_MAX_RUN_CHARS, _LABEL_REACH = 48, 80
+_MAX_RUN_CHARS, _LABEL_REACH, _MANY_LABELS = 48, 80, 12
 _SEPARATED = re.compile(rf"(?<![\d.])(?!\d+\.\d+(?![\d.]))\d(?:[ \n().-]{{0,2}}\d){{{phones.MIN_DIGITS - 1},}}")
 _UNBROKEN = re.compile(rf"(?<![\d.])\d{{{phones.MIN_DIGITS},}}")
+
+
+class _Reach:
+    """The stretches of a text that are near its labels. A phrase such as `call me on` is next to its number."""
+
+    def __init__(self, labels: list[tuple[int, int]]) -> None:
+        self.windows = [(max(0, start - _MAX_RUN_CHARS), end + _LABEL_REACH + _MAX_RUN_CHARS) for start, end in labels]
+
+    def covers(self, offset: int) -> bool:
+        return any(start <= offset < end for start, end in self.windows)
 
 
 def find(subject: Subject, seen: Seen) -> Iterator[Span]:
     if subject.digit_count < phones.MIN_DIGITS:
         return
     runs = dict(_runs(subject, _RUN))
-    has_labels = bool(subject.fields.added) or subject.has(_ANY_LABEL)
+    labels = list(islice(subject.scan(_ANY_LABEL), _MANY_LABELS))
+    has_labels = bool(subject.fields.added or labels)
     has_fields = bool(subject.fields.added) or (has_labels and subject.has(_ANY_FIELD))
+    reach = _Reach(labels) if len(labels) < _MANY_LABELS and not has_fields else None
     role_of: _Role = subject.role if has_fields else lambda start, end: None
     if has_labels:
-        runs = {
-            start: end for start, end in _runs(subject, _BARE) if has_fields or _is_near_label(subject, start, end)
-        } | runs
+        for window in reach.windows if reach else [(0, len(subject.text))]:
+            runs = dict(_runs(subject, _BARE, *window)) | runs
         yield from _rounded(subject)
     text = subject.text
     for start, end in runs.items():
@@ -84,7 +96,7 @@ def find(subject: Subject, seen: Seen) -> Iterator[Span]:
             yield _phone(subject, start, end)
             continue
         is_quantities = not has_fields and _are_quantities(text, start, end, seen)
-        if is_quantities and not (has_labels and _is_near_label(subject, start, end)):
+        if is_quantities and reach and not reach.covers(start):
             continue
         found = [phone] if "+" in text[start : start + 2] and (phone := _international(subject, start, end)) else []
         if (rest := found[0].end if found else start) < end:
@@ -122,9 +134,10 @@ def _rounded(subject: Subject) -> Iterator[Span]:
             yield Span(start, end, role, whole=False)
 
 
-def _runs(subject: Subject, pattern: str) -> Iterator[tuple[int, int]]:
+def _runs(subject: Subject, pattern: str, low: int = 0, high: int | None = None) -> Iterator[tuple[int, int]]:
     """Without the characters before a run, which RE2 has to match in order to look at them."""
-    for start, end in subject.scan(pattern):
+    for found in compiled(pattern).finditer(subject.ascii, low, high):
+        start, end = found.span()
         if subject.text[end - 1].isdigit() and (first := _RUN_START.search(subject.text, start)):
             start = first.start()
             # A bracket that does not close within the run is around a number of its own.
@@ -132,11 +145,6 @@ def _runs(subject: Subject, pattern: str) -> Iterator[tuple[int, int]]:
                 yield start, bracket - (subject.text[bracket - 1] == " ")
                 start = bracket
             yield start, end
-
-
-def _is_near_label(subject: Subject, start: int, end: int) -> bool:
-    """A heading can be far above its number, but a phrase such as `call me on` is next to it."""
-    return bool(compiled(_ANY_LABEL).search(subject.ascii[max(0, start - _LABEL_REACH) : end + _LABEL_REACH // 4]))
 
 
 def _are_quantities(text: str, start: int, end: int, seen: Seen) -> bool:

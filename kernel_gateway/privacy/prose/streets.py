@@ -93,9 +93,9 @@ _LIKELY = "|".join(
     )
 )
 # It needs a word such as `address` before it, or a postcode after it.
-_POSSIBLE = "|".join(
+_NUMBERED_WORDS = rf"{_NUMBER_FIRST}{_WORD}"
+_DOUBTFUL = "|".join(
     (
-        rf"{_NUMBER_FIRST}{_WORD}",
         rf"{_DOUBTFUL_LEADING_TYPES} {_NAME}{_NUMBER_LAST}",
         rf"{_STEM}{_DOUBTFUL_ENDINGS} {_HOUSE}",
     )
@@ -105,7 +105,10 @@ _ADDRESS_WORDS = (
     r"|(?:liv(?:e|es|ed|ing)|resid(?:e|es|ing)|located|property) at|(?:ship|shipped|deliver|delivered|moved) to"
     r"|wohnt?e?(?: in)?|habite(?: au)?|abito in|vivo en)[:*]* "
 )
-_ANY = rf"\b(?:{_SURE}|{_LIKELY}|(?:{_POSSIBLE})(?:{_PLACE}|,? {_UNIT})|{_ADDRESS_WORDS}(?:{_POSSIBLE}))"
+_POSSIBLE = f"{_NUMBERED_WORDS}|{_DOUBTFUL}"
+# After `1040 Blue Widget`, `1041 Red Widget` is the next item and not a postcode with its town.
+_WITH_PLACE = rf"{_NUMBERED_WORDS}(?:{_BREAK}{_TOWN_AND_CODE}|,? {_UNIT})|(?:{_DOUBTFUL})(?:{_PLACE}|,? {_UNIT})"
+_ANY = rf"\b(?:{_SURE}|{_LIKELY}|{_WITH_PLACE}|{_ADDRESS_WORDS}(?:{_POSSIBLE}))"
 _AT = r"\b(?:at|au|(?i:location|where):\**) $"
 _PREPOSITION = r"\b(?:to|on|in|from|for|is|of|en|a) $"
 _YEAR = r"\b(?:19|20)\d\d\b(?! ?[A-Z]{2}\b)"
