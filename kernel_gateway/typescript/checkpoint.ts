@@ -1,26 +1,14 @@
 /** Saves the variables as a root and blobs, and loads them. What would not come back as it was is left out, and named. */
 
 import type { Buffer } from "node:buffer";
-import { types } from "node:util";
 import { deserialize, Deserializer, serialize, Serializer } from "node:v8";
-import { find, paths } from "./bindings.ts";
 import { type BlobFetcher, type BlobSender, MIN_BLOB_BYTES, type Piece } from "./blobs.ts";
+import { Definer, type Definitions, redefine } from "./definitions.ts";
 import type { Evaluator } from "./evaluator.ts";
-import type { Import } from "./imports.ts";
 import { check } from "./interrupts.ts";
-import { values } from "./literals.ts";
-import { imported, type Modules } from "./modules.ts";
-import { scripts } from "./output.ts";
+import type { Modules } from "./modules.ts";
 import { mend, type Survey, survey } from "./survey.ts";
 import { define, variables } from "./variables.ts";
-
-/** The variables that are made again, not copied. */
-interface Definitions {
-  imports: Import[];
-  tools: [string, Parameters<typeof find>[1]][];
-  functions: [string, string][];
-  tokens: Map<string, string>;
-}
 
 /** Some bytes, and how many. */
 type Stored = [Piece[], number];
@@ -33,39 +21,34 @@ interface Manifest extends Definitions {
   buffers: Stored[];
 }
 
-const sourceOf = Function.prototype.toString;
 const MB = 2 ** 20, RUNTIME_BYTES = 50 * MB, SMALL_BYTES = 2 * MB, ALL_SMALL_BYTES = 16 * MB, ROOT_BYTES = 2 ** 15;
 const ALWAYS_SMALL_BYTES = 2 ** 12;
-const restored = new Set<string>();
 
 /** Saves either the small variables, which takes a moment whatever their neighbours, or all of them. */
 export async function save(blobs: BlobSender, memoryMB: number, onlySmall: boolean) {
-  const definitions: Definitions = { imports: [], tools: [], functions: [], tokens: values };
+  const all = variables(), definer = new Definer(all);
   const skipped: string[] = [], large: string[] = [], data: [string, unknown, Survey][] = [];
   const { heapTotal, external } = Deno.memoryUsage();
   // The bytes are built in memory, as they are to be loaded. That must not take the kernel past its limit.
   let room = onlySmall ? ALL_SMALL_BYTES : (memoryMB * MB - heapTotal - external - RUNTIME_BYTES);
-  for (const [name, value] of variables()) {
-    const origin = imported.get(name), path = paths.get(value as object);
-    if (origin && origin.value === value) definitions.imports.push(origin.from);
-    else if (path) definitions.tools.push([name, path]);
-    else if (isGlobalFunction(name, value)) definitions.functions.push([name, sourceOf.call(value)]);
+  for (const [name, value] of all) {
+    if (definer.add(name, value)) continue;
+    const most = Math.max(onlySmall ? Math.min(room, SMALL_BYTES) : room, ALWAYS_SMALL_BYTES);
+    const found = attempt(() => survey(value, most));
+    if (!found && attempt(() => definer.addFromModule(name, value))) continue;
+    const bytes = (found?.bytes ?? Infinity) + (onlySmall ? bufferBytes(found) : 0);
+    if (!found || bytes > most) (found && onlySmall ? large : skipped).push(name);
     else {
-      const most = Math.max(onlySmall ? Math.min(room, SMALL_BYTES) : room, ALWAYS_SMALL_BYTES);
-      const found = attempt(() => survey(value, most));
-      const bytes = (found?.bytes ?? Infinity) + (onlySmall ? bufferBytes(found) : 0);
-      if (!found || bytes > most) (found && onlySmall ? large : skipped).push(name);
-      else {
-        data.push([name, value, found]);
-        room -= bytes;
-      }
+      data.push([name, value, found]);
+      room -= bytes;
     }
   }
+  skipped.push(...definer.addBuiltInMethods());
   // The large come first, so that their bytes stay the same from one save to the next.
   data.sort(([, , one], [, , other]) => Number(other.bytes > SMALL_BYTES) - Number(one.bytes > SMALL_BYTES));
   let written;
   while (typeof (written = await write(data, blobs)) === "number") skipped.push(data.splice(written, 1)[0][0]);
-  const manifest: Manifest = { ...definitions, ...written, stored: data.map(([name]) => name), large };
+  const manifest: Manifest = { ...definer.definitions, ...written, stored: data.map(([name]) => name), large };
   let root = serialize(manifest);
   while (root.length > ROOT_BYTES) root = serialize([await blobs.store(root), root.length]);
   await blobs.finish(root);
@@ -136,30 +119,4 @@ function attempt<T>(work: () => T): T | undefined {
   } catch {
     return check();
   }
-}
-
-async function redefine(saved: Definitions, modules: Modules, evaluator: Evaluator): Promise<string[]> {
-  const skipped: string[] = [];
-  saved.tokens.forEach((value, token) => values.set(token, value));
-  for (const [name, path] of saved.tools) define(name, find(modules.channel, path));
-  for (const from of saved.imports) await modules.bind(from, false).catch(() => skipped.push(from.names[0][0]));
-  // Round after round, since a class needs the one that it extends.
-  let waiting = saved.functions;
-  for (let before = Infinity; waiting.length < before;) {
-    const failed: typeof waiting = [];
-    for (const [name, source] of waiting) {
-      restored.add(source);
-      await evaluator.run(`var ${name} = ${source};`, "<restored>").catch(() => failed.push([name, source]));
-    }
-    [before, waiting] = [waiting.length, failed];
-  }
-  return [...skipped, ...waiting.map(([name]) => name)];
-}
-
-/** One written at a cell's top level, where the compiler does not indent, holds on to nothing but globals. */
-function isGlobalFunction(name: string, value: unknown): boolean {
-  if (typeof value !== "function" || types.isProxy(value) || Object.keys(value).length) return false;
-  const source = sourceOf.call(value), forms = [`\n${source}`, `\nvar ${name} = ${source};`];
-  if (/^ {2}static (?![\w$ *]+\()/m.test(source)) return false; // a class with state, or with code that would run again
-  return restored.has(source) || scripts.values().some(({ code }) => forms.some((form) => `\n${code}`.includes(form)));
 }

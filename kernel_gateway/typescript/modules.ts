@@ -6,10 +6,13 @@ import { alias } from "./aliases.ts";
 import { type Channel, ToolError } from "./channel.ts";
 import type { Import } from "./imports.ts";
 import { Package } from "./packages.ts";
+import { currentFolder } from "./surroundings.ts";
 import { define } from "./variables.ts";
 
 /** The imports that the variables of these names came from. */
-export const imported = new Map<string, { from: Import; value: unknown }>();
+export const imported = new Map<string, { from: Import; folder: string; value: unknown }>();
+/** What `require` has given, and for which specifier in which folder. */
+export const required = new Map<unknown, { specifier: string; folder: string }>();
 
 export class Modules {
   readonly #packagesURL: string;
@@ -60,7 +63,7 @@ export class Modules {
       if (name === "*" || name in holder) {
         const value = name === "*" ? module : holder[name];
         define(local, value);
-        imported.set(local, { from: { ...from, names: [[local, name]] }, value });
+        imported.set(local, { from: { ...from, names: [[local, name]] }, folder: currentFolder(), value });
       } else {
         missing(local, `${from.specifier} has no export named ${name}`);
       }
@@ -79,7 +82,9 @@ export class Modules {
   require(specifier: string): unknown {
     if (this.#refusals.has(specifier)) throw new Error(this.#refusals.get(specifier));
     const [name, parent] = Package.parse(specifier)?.locate(this.packages) ?? [specifier, `${Deno.cwd()}/cell.js`];
-    return createRequire(parent)(name);
+    const value = createRequire(parent)(name);
+    required.set(value, { specifier, folder: currentFolder() });
+    return value;
   }
 
   async #install({ requirement, hasVersion }: Package): Promise<void> {

@@ -11,10 +11,13 @@ const TRAITS = {
   bare: (value: object) => Object.setPrototypeOf(value, null),
   frozen: (value: object) => Object.freeze(value),
   sealed: (value: object) => Object.seal(value),
+  properties: (value: object, properties: PropertyDescriptorMap = {}) => Object.defineProperties(value, properties),
   closed: (value: object) => Object.preventExtensions(value),
 };
 
-export type Trait = [keyof typeof TRAITS, object];
+export type Trait = [keyof typeof TRAITS, object, PropertyDescriptorMap?];
+
+type Lock = "frozen" | "sealed" | "closed" | undefined;
 
 export interface Survey {
   /** About what the serializer writes, which leaves out `buffers`. Infinite if the survey gave up. */
@@ -24,7 +27,7 @@ export interface Survey {
 }
 
 const ITEM_BYTES = 8, OBJECT_BYTES = 64;
-const getterOf = (Object.prototype as { __lookupGetter__(key: string): unknown }).__lookupGetter__;
+const MAX_LISTED_ITEMS = 100; // an array's named properties can be listed only together with all its indexes
 const VIEWS = new Set<unknown>(
   Object.getOwnPropertyNames(globalThis).filter((name) => /^(\w+Array|DataView)$/.test(name))
     .map((name) => Reflect.get(globalThis, name).prototype),
@@ -40,6 +43,20 @@ export function survey(root: unknown, most: number): Survey | undefined {
     found.bytes += typeof value === "string" ? ITEM_BYTES + 2 * value.length : ITEM_BYTES;
   };
   const hasRoom = (items: number) => found.bytes + items * ITEM_BYTES <= most || !(found.bytes = Infinity);
+  /** `isCopied` is whether the serializer writes this object's ordinary properties. */
+  const countProperties = (value: object, keys: (string | symbol)[], isCopied: boolean) => {
+    const lock = keys.length ? lockOf(value) : undefined;
+    let dropped: [string, PropertyDescriptor][] | undefined;
+    for (const key of keys) {
+      const property = Object.getOwnPropertyDescriptor(value, key)!;
+      if (typeof key === "symbol" || !("value" in property)) return void (isData = false);
+      count(key), count(property.value);
+      if (!isCopied || !isOrdinary(lock, property)) (dropped ??= []).push([key, property]);
+    }
+    if (!dropped) return;
+    found.bytes += dropped.length * OBJECT_BYTES;
+    found.traits.push(["properties", value, Object.fromEntries(dropped)]);
+  };
   count(root);
   for (const value of seen) {
     tick();
@@ -50,32 +67,52 @@ export function survey(root: unknown, most: number): Survey | undefined {
     if (ArrayBuffer.isView(value) && (VIEWS.has(prototype) || prototype === Buffer.prototype)) {
       if (prototype === Buffer.prototype) found.traits.push(["buffer", value]);
       seen.add(value.buffer);
+      countProperties(value, namedKeys(value), false);
     } else if (types.isArrayBuffer(value) && !(value as ArrayBuffer).detached) {
       const buffer = value as ArrayBuffer;
       if (buffer.byteLength < MIN_BLOB_BYTES || buffer.resizable) found.bytes += buffer.byteLength;
       else found.buffers.add(buffer);
+      countProperties(value, Object.getOwnPropertyNames(value), false); // Deno marks some with a symbol
     } else if (Array.isArray(value) && prototype === Array.prototype) {
       if (hasRoom(value.length)) value.forEach(count);
+      countProperties(value, namedKeys(value), true);
     } else if (types.isSet(value) && prototype === Set.prototype) {
       if (hasRoom(value.size)) value.forEach(count);
+      countProperties(value, Reflect.ownKeys(value), false);
     } else if (types.isMap(value) && prototype === Map.prototype) {
       if (hasRoom(value.size)) value.forEach((item, key) => (count(key), count(item)));
+      countProperties(value, Reflect.ownKeys(value), false);
     } else if (prototype === Object.prototype || prototype === null) {
-      if (Object.getOwnPropertySymbols(value).length) return;
       if (prototype === null) found.traits.push(["bare", value]);
-      for (const key in value) {
-        if (getterOf.call(value, key)) return;
-        count(key), count(value[key as keyof object]);
-      }
-    } else if (prototype !== Date.prototype && prototype !== RegExp.prototype) return;
-    if (!Object.isExtensible(value)) {
-      found.traits.push([Object.isFrozen(value) ? "frozen" : Object.isSealed(value) ? "sealed" : "closed", value]);
-    }
+      countProperties(value, Reflect.ownKeys(value), true);
+    } else if (prototype === Date.prototype || prototype === RegExp.prototype) {
+      countProperties(value, Reflect.ownKeys(value), false);
+    } else return;
+    const lock = lockOf(value);
+    if (lock) found.traits.push([lock, value]);
   }
   hasRoom(0);
   return isData ? found : undefined;
 }
 
 export function mend(traits: Trait[]): void {
-  for (const [trait, value] of traits) TRAITS[trait](value);
+  for (const [trait, value, properties] of traits) TRAITS[trait](value, properties);
+}
+
+function lockOf(value: object): Lock {
+  if (Object.isExtensible(value)) return;
+  return Object.isFrozen(value) ? "frozen" : Object.isSealed(value) ? "sealed" : "closed";
+}
+
+/** Whether it is as an assignment makes it, apart from what freezing or sealing the object did. */
+function isOrdinary(lock: Lock, { enumerable, writable, configurable }: PropertyDescriptor): boolean {
+  return enumerable! && (writable || lock === "frozen") && (configurable || lock === "frozen" || lock === "sealed");
+}
+
+/** The keys of a short array or view that are not its indexes or its length. */
+function namedKeys(array: object): (string | symbol)[] {
+  const { length = 0 } = array as { length?: number };
+  if (length > MAX_LISTED_ITEMS) return [];
+  const keys = Reflect.ownKeys(array);
+  return keys.slice(Array.isArray(array) ? keys.indexOf("length") + 1 : length);
 }

@@ -1,0 +1,34 @@
+/** What cells commonly change outside their variables: the current folder and the environment. */
+
+import { relative, resolve } from "node:path";
+
+export interface Surroundings {
+  folder: string;
+  environment: [string, string][];
+}
+
+const WORKSPACE = Deno.cwd(), START = Deno.env.toObject();
+
+/** Relative if it is in the workspace, since a fork moves. */
+export function currentFolder(): string {
+  try {
+    const path = relative(WORKSPACE, Deno.cwd());
+    return path === ".." || path.startsWith("../") ? Deno.cwd() : path;
+  } catch {
+    return ""; // it was deleted
+  }
+}
+
+/** Enters the workspace if the folder is gone. */
+export function enter(folder = ""): void {
+  try {
+    Deno.chdir(resolve(WORKSPACE, folder));
+  } catch {
+    Deno.chdir(WORKSPACE);
+  }
+}
+
+export function surroundings(): Surroundings {
+  const environment = Object.entries(Deno.env.toObject()).filter(([name, value]) => START[name] !== value);
+  return { folder: currentFolder(), environment: environment.sort() };
+}
