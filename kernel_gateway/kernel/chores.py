@@ -64,15 +64,16 @@ class Chores:
                 return []
             case "save":
                 blobs = BlobSender(self._channel, chore.known)
-                return self._saver.save(blobs, chore.memory_mb, only_small=chore.only_small)
+                report = self._saver.save(blobs, chore.memory_mb, only_small=chore.only_small)
+                openfiles.flush_held(self._saver.unsaved)
+                return report
             case "load" | "salvage" if chore.root is not None:
                 return self._loader.load(chore)
             case "load" | "salvage":
                 with self._download() as source:
                     return self._loader.load_format_1(chore, source)
             case "flush":
-                openfiles.flush_all()
-                return []
+                return openfiles.flush_all(self._workspace)
             case "close":
                 return ChoreReport(closed=openfiles.close_all(self._saver.unsaved))
             case "pack":
@@ -112,7 +113,7 @@ class Chores:
 
 def _fitted(report: ChoreReport) -> ChoreReport:
     skipped, large = (tuple(map(_text, names[:_MAX_NAMES])) for names in (report.skipped, report.large))
-    changed = {_text(name): what for name, what in list(report.changed.items())[:_MAX_NAMES]}
+    changed = {_text(name): _text(what) for name, what in list(report.changed.items())[:_MAX_NAMES]}
     return msgspec.structs.replace(report, skipped=skipped, changed=changed, large=large)
 
 

@@ -2,7 +2,10 @@
 
 import gc
 import io
+import os
+import stat
 import sys
+import types
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -25,28 +28,74 @@ _WRITERS = {
 }
 _WRAPPING_DEPTH = 5
 _MAX_REFERENTS = 200
+_MAX_NEAR = 1000
+_DESCRIPTORS = "/proc/self/fd"
 
 
-def flush_all() -> None:
-    for file in _outermost_first(_find((io.IOBase,))):
+def flush_all(workspace: str) -> list[str]:
+    """Returns the workspace's files that stay incomplete, because more than a plain file object is writing them."""
+    files = _outermost_first(_find((io.IOBase, *_writer_types())))
+    for file in files:
         with suppress(Exception):
-            file.flush()
+            if isinstance(file, io.IOBase):
+                file.flush()
+    descriptors = {id(file): _plain_descriptor(file) for file in files}
+    writers = [file for file in files if descriptors[id(file)] is None]
+    wrapped = {descriptors.get(each) for each in _reached(writers, descriptors)}
+    complete, folder = set(descriptors.values()) - wrapped, os.path.join(os.path.realpath(workspace), "")
+    paths = {path for number, path in _open_for_writing() if number not in complete and path.startswith(folder)}
+    return sorted(path.removeprefix(folder) for path in paths)
+
+
+def flush_held(unsaved: Iterable[str]) -> None:
+    """Flushes the plain files in or near those variables. That is quick enough for every save, unlike finding all."""
+    values = variables()
+    for each in _reached([values[name] for name in unsaved if name in values], most=_MAX_NEAR).values():
+        if _plain_descriptor(each) is not None:
+            with suppress(Exception):
+                each.flush()
 
 
 def close_all(unsaved: Iterable[str]) -> int:
     """Closes all files, and those of the `unsaved` variables that have a `close`. Returns how many were open."""
-    found = (
-        getattr(sys.modules.get(module), name, None) for module, names in _WRITERS.items() for name in names.split()
-    )
     values = variables()
     others = [values[name] for name in unsaved if name in values and hasattr(type(values[name]), "close")]
     count = 0
-    for file in _outermost_first([*others, *_find((io.IOBase, *filter(None, found)))]):
+    for file in _outermost_first([*others, *_find((io.IOBase, *_writer_types()))]):
         with suppress(Exception):
             if getattr(file, "closed", None) is not True:
                 count += 1
                 file.close()
     return count
+
+
+def _writer_types() -> list[type]:
+    found = (
+        getattr(sys.modules.get(module), name, None) for module, names in _WRITERS.items() for name in names.split()
+    )
+    return list(filter(None, found))
+
+
+def _plain_descriptor(file: Any) -> int | None:
+    """That of what `open` gives for writing a regular file. Flushing anything else could block, or change its bytes."""
+    with suppress(OSError, ValueError):  # it is closed
+        file = file.buffer if type(file) is io.TextIOWrapper else file
+        file = file.raw if type(file) in (io.BufferedWriter, io.BufferedRandom) else file
+        if type(file) is io.FileIO and file.writable() and stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            return file.fileno()
+    return None
+
+
+def _open_for_writing() -> list[tuple[int, str]]:
+    """Each descriptor and path, also of files that C code has opened. Empty where the system does not tell."""
+    found = []
+    with suppress(OSError):
+        for name in os.listdir(_DESCRIPTORS):
+            with suppress(OSError):
+                link = os.path.join(_DESCRIPTORS, name)
+                if os.lstat(link).st_mode & stat.S_IWUSR and os.path.isfile(path := os.readlink(link)):
+                    found.append((int(name), path))
+    return found
 
 
 def _find(kinds: tuple[type, ...]) -> list[Any]:
@@ -60,16 +109,20 @@ def _find(kinds: tuple[type, ...]) -> list[Any]:
 def _outermost_first(files: list[Any]) -> list[Any]:
     """A file that wraps others reaches more of them than any of those does."""
     by_id = {id(file): file for file in files}
-    return sorted(by_id.values(), key=lambda file: -len(_reached([file], by_id) & by_id.keys()))
+    return sorted(by_id.values(), key=lambda file: -len(_reached([file], by_id).keys() & by_id.keys()))
 
 
-def _reached(start: list[Any], files: dict[int, Any] | None = None) -> set[int]:
-    """The ids of the objects near `start`, and near any of `files` that are among those."""
-    reached, waiting = set(map(id, start)), [(each, _WRAPPING_DEPTH) for each in start]
+def _reached(start: list[Any], files: dict[int, Any] | None = None, most: int = sys.maxsize) -> dict[int, Any]:
+    """By id, the objects near `start` and near any of `files` that are among those, up to about `most` of them."""
+    reached, waiting = {id(each): each for each in start}, [(each, _WRAPPING_DEPTH) for each in start]
     for holder, depth in waiting:
-        referents = gc.get_referents(holder)
+        if len(reached) > most:
+            break
+        is_long = type(holder) in (list, tuple, dict, set) and len(holder) > _MAX_REFERENTS
+        referents = [] if is_long else gc.get_referents(holder)
         for each in referents if depth and len(referents) <= _MAX_REFERENTS else ():
-            if id(each) not in reached and not callable(each) and type(each) is not type(sys):
-                reached.add(id(each))
+            is_data = not callable(each) or type(each) is types.BuiltinMethodType  # a CSV writer holds only `write`
+            if id(each) not in reached and is_data and type(each) is not type(sys):
+                reached[id(each)] = each
                 waiting.append((each, _WRAPPING_DEPTH if id(each) in (files or ()) else depth - 1))
     return reached

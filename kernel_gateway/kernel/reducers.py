@@ -26,12 +26,8 @@ _DISPATCHER_PARTS = ("register", "dispatch", "registry", "_clear_cache")
 
 
 def reduce(value: Any) -> Any:
-    kind = type(value)
-    if reducer := _REDUCERS.get(kind):
-        return reducer(value)
-    if issubclass(kind, BaseException):
-        return _exception(value)
-    return NotImplemented
+    reducer = _REDUCERS.get(type(value))
+    return reducer(value) if reducer else NotImplemented
 
 
 def restore_attributes(value: Any, attributes: dict[str, Any]) -> None:
@@ -70,7 +66,7 @@ def _refuse(_: object) -> Any:
     raise pickle.PicklingError
 
 
-def _exception(error: BaseException) -> Any:
+def reduce_exception(error: BaseException) -> Any:
     """Pickle would call a class's own `__init__` with the arguments that it gave to its base's."""
     kind = type(error)
     if isinstance(kind.__init__, types.FunctionType) and kind.__reduce__ is BaseException.__reduce__:

@@ -118,9 +118,13 @@ class Interpreter:
         """Follows `save_small`. Raises ChoreError or JournalError."""
         await self._save(CHORE_SECONDS, only_small=False, is_final=True)
 
-    async def flush_files(self) -> None:
+    async def flush_files(self) -> tuple[str, ...]:
+        """Returns the paths that a writer has yet to finish."""
         if self.is_ready and self._last_cell:
-            await self.chore(Chore("flush"), FILES_SECONDS)
+            cell = await self.chore(Chore("flush"), FILES_SECONDS)
+            with suppress(ChoreError):
+                return cell.report().skipped
+        return ()
 
     async def close_files(self) -> bool:
         """For a kernel that is about to end, and is running no cell. Returns whether it may have written anything."""

@@ -62,15 +62,16 @@ class Kernels:
             await self._start(interpreter)
         return interpreter
 
-    async def pack_for(self, target: Folder) -> tuple[str, ...]:
-        """Saves the variables, and packs the workspace. Returns the paths that could not be read."""
+    async def pack_for(self, target: Folder) -> str:
+        """Saves the variables, and packs the workspace. Returns a notice, if some files are missing or incomplete."""
         python = await self.ready("python")
         try:
-            await python.flush_files()
+            unfinished = await python.flush_files()
             await self.saves.everything()
-            return self._remote.unread if self._remote else await python.pack(target.parcel)
+            unread = self._remote.unread if self._remote else await python.pack(target.parcel)
         except ChoreError as error:
             raise SessionError(f"The session could not be copied, because {error}.") from None
+        return notices.about_copied_files(unread, unfinished)
 
     def link_into(self, target: Folder) -> None:
         for name in (name for language in get_args(Language) for name in self._journal.checkpoint(language).files):

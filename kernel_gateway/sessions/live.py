@@ -114,15 +114,15 @@ class Live:
         return "\n".join(filter(None, parts))
 
     async def copy_to(self, target: Folder) -> str:
-        """Returns a notice, if some files could not be read."""
-        unread = await self.kernels.pack_for(target)
+        """Returns a notice, if some files are missing or incomplete."""
+        notice = await self.kernels.pack_for(target)
         await self.recorder.settle()
         target.prepare()
         await self.desk.packages.copy_to(target.packages)
         with self.journal.guard("copied"), self._folder.read() as source:
             self.kernels.link_into(target)
             await anyio.to_thread.run_sync(source.copy_to, target.path)
-        return self.recorder.mask(notices.about_uncopied(unread)) if unread else ""
+        return notice and self.recorder.mask(notice)
 
     async def reset(self) -> None:
         self.mailbox.note_reset()

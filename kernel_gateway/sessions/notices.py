@@ -92,6 +92,16 @@ def about_uncopied(paths: Iterable[str]) -> str:
     return f"These files could not be copied: {listed(paths)}."
 
 
+def about_copied_files(unread: Sequence[str], unfinished: Sequence[str]) -> str:
+    parts = [about_uncopied(unread)] if unread else []
+    if unfinished:
+        parts.append(
+            f"These files are still being written, so their copies may be unreadable: {listed(unfinished)}. "
+            "For complete copies, close them and fork again."
+        )
+    return " ".join(parts)
+
+
 def listed(names: Iterable[str], most: int = _MAX_NAMED) -> str:
     names = list(names)
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -23,9 +23,10 @@ class Chore(Struct, frozen=True, omit_defaults=True):
     """`save` sends the variables up, as `wire.blobs` describes, without the blobs whose digests are in `known`.
 
     `load` and `salvage` take them back from `root`, or with none from a stream in format 1. `salvage` leaves out the
-    steps in `refused`. `flush` and `close` do that to open files. `pack` sends the workspace up, and `unpack` takes it
-    back. `read` sends up the file whose id is `subject`. `complete` and `inspect` look at the code in `subject`. They,
-    `variables` and `files` send up their findings as JSON.
+    steps in `refused`. `flush` and `close` do that to open files, and `flush` skips those that it cannot make complete.
+    `pack` sends the workspace up, and `unpack` takes it back. `read` sends up the file whose id is `subject`.
+    `complete` and `inspect` look at the code in `subject`. They, `variables` and `files` send up their findings as
+    JSON.
     """
 
     name: ChoreName

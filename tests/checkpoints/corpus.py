@@ -61,6 +61,94 @@ CORPUS = {
         print(point, hasattr(point, "__dict__"), hasattr(slotted, "__dict__"), slotted.a, row, Shape.__annotations__)
         """,
     ),
+    "attributes that pickling leaves out": (
+        """
+        import collections, datetime, decimal, threading, numpy as np, pandas as pd, polars as pl
+        class Tree(collections.defaultdict): pass
+        class Recent(collections.OrderedDict):
+            def __init__(self, most): self.most = most
+            def __setitem__(self, key, item): super().__setitem__(key, item % self.most)
+        class Window(collections.deque):
+            __slots__ = ("unit",)
+            def __init__(self, unit): super().__init__([1, 2], 2); self.unit = unit
+        class Tags(set):
+            def __init__(self, owner, *tags): super().__init__(tags); self.owner = owner
+        class Money(decimal.Decimal): __slots__ = ("currency",)
+        class Day(datetime.date): pass
+        class Meter:
+            def __init__(self, name): self.name, self._count, self.lock = name, 0, threading.Lock()
+            def __reduce__(self): return Meter, (self.name,)
+        tree = Tree(list, a=[1]); tree.name, tree.root = "x", tree
+        recent, window, tags = Recent(5), Window("s"), Tags(tree, "t"); recent["b"] = 7; recent["a"] = 8
+        recent.move_to_end("b")
+        counts = collections.Counter(["title", "b"]); counts.title, counts.again = "x", [counts]
+        money, day, meter = Money(2), Day(2020, 1, 1), Meter("m"); money.currency, day._why = "EUR", "new year"
+        meter._count = 3
+        df, frame = pd.DataFrame({"a": [1]}), pl.DataFrame({"a": range(50_000)})
+        df.note, df.name, df._source, frame.note = "hi", "sales", "made", "large"
+        error = ValueError("v"); error.__context__ = OSError(2, "o"); error.__cause__ = KeyError("k")
+        """,
+        """
+        recent["c"] = 9; window.append(3)
+        print(tree, tree["new"], tree.name, tree.root is tree, recent, window, window.unit, tags, tags.owner is tree)
+        print(counts, counts.title, counts.again[0] is counts, money.currency, day._why, meter._count)
+        print(meter.lock.locked(), df.note, df.name, df._source, frame.note)
+        print(repr(error.__cause__), error.__context__, error.__suppress_context__)
+        """,
+    ),
+    "a workbook": (
+        """
+        import openpyxl
+        book = openpyxl.Workbook(); sheet = book.active; sheet.append([1, 2]); sheet.column_dimensions["B"].width = 9
+        sheet["A1"].font = openpyxl.styles.Font(bold=True)
+        """,
+        """
+        sheet.column_dimensions["A"].width = 20; sheet.row_dimensions[3].height = 5; book.save("book.xlsx")
+        read = openpyxl.load_workbook("book.xlsx").active
+        print([read.column_dimensions[it].width for it in "AB"], read.row_dimensions[3].height, read["A1"].font.b)
+        print(list(read.values), sheet.column_dimensions.worksheet is sheet)
+        """,
+    ),
+    "aliases of __dict__": (
+        """
+        import types
+        class Record(dict):
+            def __init__(self, **items): super().__init__(**items); self.__dict__ = self
+        class Thing: pass
+        record, empty, thing, twin, space = Record(a=1), Record(), Thing(), Thing(), types.SimpleNamespace(a=1)
+        thing.z = thing; names, options = vars(thing), vars(space); twin.__dict__ = names
+        many = [Thing() for _ in range(1000)]; seventh = vars(many[7])
+        """,
+        """
+        record["a"] = empty["a"] = names["q"] = options["b"] = seventh["n"] = 2
+        print(record.a, empty.a, thing.q, twin.q, twin.z is thing, space, many[7].n, vars(many[8]))
+        """,
+    ),
+    "generic models": (
+        """
+        import pydantic, typing
+        T = typing.TypeVar("T")
+        class Box(pydantic.BaseModel, typing.Generic[T]): v: T
+        class Item(pydantic.BaseModel): n: int
+        box, nested = Box[int](v=1), Box[list[Item]](v=[{"n": 1}])
+        """,
+        """
+        print(isinstance(box, Box[int]), box == Box[int](v="1"), type(nested) is Box[list[Item]], nested)
+        """,
+    ),
+    "functions in polars queries": (
+        """
+        import polars as pl
+        factor, seen = 2, []
+        def shifted(n): return n + factor
+        scaled = pl.col("a").map_elements(lambda n: seen.append(n) or n * factor, return_dtype=pl.Int64)
+        query = pl.LazyFrame({"a": [1]}).select(scaled, b=pl.col("a").map_elements(shifted, return_dtype=pl.Int64))
+        """,
+        """
+        factor = 5
+        print(query.collect().rows(), pl.DataFrame({"a": [2]}).select(scaled).item(), seen)
+        """,
+    ),
     "missing values": (
         """
         import math, numpy as np, pandas as pd
@@ -134,6 +222,7 @@ CORPUS = {
         things = np.array([[str(n), [n]] for n in range(9000)], dtype=object); corner = things[::2, 1]
         masked = np.ma.masked_greater(owner, 5, copy=False)
         table = np.zeros(3, [("a", "i4"), ("b", "U3")]); field = table["a"]; records = table.view(np.recarray)
+        row, record = table[0], records[0]
         class Tagged(np.ndarray): pass
         tagged = np.ones(2).view(Tagged); tagged.unit = "m"
         odd = [np.array(1.5), np.empty((0, 3)), np.array(["a"], "T"), np.arange(3).astype(">M8[D]")]
@@ -144,7 +233,7 @@ CORPUS = {
         growing.resize(5, refcheck=False)
         print([(view.sum(), view.strides, view.flags.writeable) for view in views], part, part.base is owner, over[0])
         print(frozen.flags.writeable, corner[:3], things[-1], masked, records.a, tagged.unit, growing)
-        print(odd, odd[-1].strides)
+        print(odd, odd[-1].strides, row, record.a)
         """,
     ),
     "pandas": (

@@ -15,7 +15,7 @@ import pytest
 from mcp.shared.exceptions import MCPError
 
 from tests.support.agent import is_running, served, until
-from tests.support.restoring import forked
+from tests.support.restoring import crash_after_saving, forked
 from tests.support.upstream import FIXTURE
 
 pytestmark = pytest.mark.anyio
@@ -70,6 +70,24 @@ async def test_a_fork_has_what_was_written_to_an_open_file_and_leaves_it_open(ag
     async with forked(agent) as fork:
         assert await fork.ok("open('log').read()") == "'a'"
     assert await agent.ok("log.write('b'); log.close(); open('log').read()") == "'ab'"
+
+
+async def test_a_fork_names_the_files_that_writers_have_yet_to_finish(agent):
+    await agent.ok(_OPEN_FILES)
+    await agent.ok("import pandas; book = pandas.ExcelWriter('rows.xlsx'); reading = open('rows.csv')")
+    answer = await agent.manage("fork")
+    assert "may be unreadable: rows.gz, rows.parquet, rows.tgz, rows.xlsx, rows.zip." in answer.notices, answer
+    await replace(agent, session=answer.meta["session"]).manage("close")
+
+
+async def test_a_save_flushes_the_plain_files_that_variables_hold(agent):
+    await agent.ok("""
+        import csv
+        text, held, writer = open("text", "w"), {"file": open("bytes", "wb")}, csv.writer(open("rows", "w"))
+        text.write("hi"); held["file"].write(b"ho"); writer.writerow([1])
+    """)
+    await crash_after_saving(agent)
+    assert await agent.ok("[open(name).read().strip() for name in ('text', 'bytes', 'rows')]") == "['hi', 'ho', '1']"
 
 
 @pytest.mark.parametrize("seconds", [1, 12])

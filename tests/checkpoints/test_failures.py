@@ -35,6 +35,17 @@ async def test_a_value_that_ends_the_code_that_saves_or_loads_it(agent, reductio
     assert await agent.ok("last[0] is shared, shared.sum().item(), Trap.__name__") == "(True, 3, 'Trap')"
 
 
+async def test_an_attribute_that_cannot_be_loaded_is_not_left_broken(agent):
+    await agent.ok("""
+        import collections
+        class Trap:
+            def __reduce__(self): return __import__, ("gone",)
+        counts, other = collections.Counter("a"), collections.Counter("b"); counts.trap, other.title = Trap(), "x"
+    """)
+    assert "could not be kept: counts." in (await crash_after_saving(agent)).notices
+    assert await agent.ok("other.title") == "'x'"
+
+
 async def test_nesting_that_is_too_deep_does_not_overflow_the_stack(agent):
     await agent.ok(
         "import sys; sys.setrecursionlimit(10**7); x, chain = 1, None\nfor _ in range(300_000): chain = [chain]"

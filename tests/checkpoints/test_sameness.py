@@ -94,6 +94,61 @@ async def test_typescript_cells(agent):
     await assert_same_after_restoring(agent, setup, check, named=named, language="typescript")
 
 
+async def test_typescript_properties_prototypes_and_surroundings(agent):
+    setup = """
+        import { basename } from "node:path";
+        function Old() {}
+        Old.prototype.hi = function () { return 1 };
+        class Point { x() { return 0 } get y() { return 5 } }
+        Point.prototype.z = function () { return 2 };
+        Point.prototype.x = () => 3;
+        Array.prototype.last = function () { return this.at(-1) };
+        function Counted() {}
+        Counted.prototype.count = 0;
+        const pattern = /a/g; pattern.exec("aa");
+        const tagged = Object.assign(new Map(), { tag: [1] }), bytes = Object.assign(new Uint8Array(2), { unit: "B" });
+        const hidden = Object.defineProperties({}, { h: { value: tagged }, fixed: { value: 1, enumerable: true } });
+        const list = Object.freeze(Object.defineProperty([1], "h", { value: 4 }));
+        const fs = require("fs"), { join } = require("path"), base = basename;
+        const f = (x) => x;
+        const g = f, Older = Old;
+        Deno.mkdirSync("d"); Deno.writeTextFileSync("d/near.cjs", "exports.near = () => 6");
+        process.env.FOO = "1"; Deno.chdir("d");
+        const { near } = require("./near.cjs");
+    """
+    check = """
+        console.log(new Older().hi(), new Point().z(), new Point().x(), new Point().y, [7].last(), pattern.lastIndex);
+        console.log(tagged.tag, bytes.unit, hidden.h === tagged, Object.keys(hidden), Reflect.set(hidden, "fixed", 2));
+        console.log(list.h, fs.existsSync("near.cjs"), join("a", "b"), g === f, Older === Old, near());
+        console.log(process.env.FOO, base(Deno.cwd()));
+    """
+    named = "These could not be kept: Counted."
+    await assert_same_after_restoring(agent, setup, check, named=named, language="typescript")
+
+
+async def test_what_an_object_comes_back_without_is_named(agent):
+    setup = """
+        import collections, threading
+        counts = collections.Counter("aab"); counts.lock, counts.title = threading.Lock(), "x"
+        try: raise ValueError("v") from KeyError("k")
+        except ValueError as caught: error = caught
+    """
+    named = "These came back changed: counts (no attribute lock), error (no traceback)."
+    await assert_same_after_restoring(agent, setup, "counts, counts.title, error.__cause__", named=named)
+
+
+async def test_tables_on_duckdbs_default_connection_are_named_and_its_pending_result_is_left(agent):
+    await agent.ok("""
+        import duckdb
+        duckdb.sql("create table t as select 1 a; create view v as from t")
+        duckdb.sql("attach 'disk.db'; create table disk.kept (a int)")
+        duckdb.execute("from t");
+    """)
+    async with forked(agent) as fork:
+        assert "could not be kept: DuckDB table t, DuckDB view v." in (await fork.run("")).notices
+    assert await agent.ok("duckdb.fetchall()") == "[(1,)]"
+
+
 async def test_an_array_on_a_mapped_file_is_named(agent):
     await agent.ok("import numpy as np; mapped = np.memmap('f', mode='w+', shape=9); plain = np.asarray(mapped)")
     async with forked(agent) as fork:

@@ -1,6 +1,7 @@
 """Reducers for NumPy's arrays and PyTorch's tensors, which keep views on the memory that they were on."""
 
 import mmap
+import operator
 import pickle
 import sys
 from collections.abc import Iterator
@@ -35,6 +36,16 @@ def reduce_array(saving: Saving, array: Any) -> Any:
     span = saving.span(_address(array) - before, before + after + array.itemsize, array, maker)
     layout = None if is_owner else (array.shape, array.dtype, before, array.strides)
     return restore_array, (saving, span, layout, array.flags.writeable)
+
+
+def reduce_row(saving: Saving, row: Any) -> Any:
+    """For an item of a structured array, which unlike any other item is a view."""
+    if row.base is None or not row.dtype.names:
+        return NotImplemented
+    if row.dtype.hasobject:
+        saving.note_missing("link to its array")
+        return NotImplemented
+    return operator.getitem, (sys.modules["numpy"].asarray(row), ())
 
 
 def _reduce_objects(saving: Saving, array: Any) -> Any:

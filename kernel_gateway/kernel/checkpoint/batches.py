@@ -18,6 +18,7 @@ from typing import Any
 
 from kernel_gateway.kernel.checkpoint.context import Loading, Saving
 from kernel_gateway.kernel.checkpoint.fingerprints import EXACT_TYPES, ONE_HOLDER, Part, can_remember, fingerprint
+from kernel_gateway.kernel.checkpoint.instances import with_shared_dicts
 from kernel_gateway.kernel.checkpoint.pieces import Piece
 
 MANY_ITEMS = 256
@@ -145,8 +146,10 @@ class _Survey:
             elif kind in _NESTING or _is_named_tuple(kind):
                 holders += self._only_short(group, MANY_ITEMS)
             elif has_plain_instances(kind):
-                if kind.__dictoffset__:  # pickling gives each a real __dict__, and the next save must find the same
-                    collections.deque(map(vars, group), 0)
+                # Looking gives each a real __dict__, as pickling does, so the next save finds the same.
+                if kind.__dictoffset__ and (sharing := with_shared_dicts(group)):
+                    self._add(sharing)
+                    group = [each for each in group if id(each) not in self.outsiders]
                 holders += group
             else:
                 self._add(group)

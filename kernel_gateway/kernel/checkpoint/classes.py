@@ -6,6 +6,7 @@ metaclass code a second time, since what that code did the first time is saved t
 
 import abc
 import enum
+import importlib
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -33,7 +34,7 @@ def reduce_class(kind: type) -> Any:
     if is_enum:
         state = {key: value for key, value in vars(kind).items() if key not in ("__dict__", "__weakref__", "_abc_impl")}
         return restore_class, arguments, state, None, None, restore_enum_state
-    return restore_class, arguments, cloudpickle._class_getstate(kind), None, None, cloudpickle._class_setstate
+    return restore_class, arguments, cloudpickle._class_getstate(kind), None, None, restore_class_state
 
 
 def reduce_member(member: Any) -> Any:
@@ -55,6 +56,15 @@ def restore_class(meta: type, name: str, bases: tuple[Any, ...], *rest: Any) -> 
     maker = partial(_make, meta, type if is_enum else _library_metaclass(meta))
     with _without_subclass_hooks(types.resolve_bases(bases)):
         return cloudpickle._make_skeleton_class(maker if is_enum or is_from_cell(meta) else meta, name, bases, *rest)
+
+
+def restore_class_state(kind: type, state: Any) -> None:
+    """pydantic makes `Box[int]` once and looks it up after that, so it has to be told of the restored class."""
+    cloudpickle._class_setstate(kind, state)
+    generic = vars(kind).get("__pydantic_generic_metadata__", {})
+    if (origin := generic.get("origin")) and (arguments := generic.get("args")):
+        generics = importlib.import_module("pydantic._internal._generics")
+        generics.set_cached_generic_type(origin, arguments, kind, origin, arguments)
 
 
 def restore_enum_state(kind: type, state: dict[str, Any]) -> None:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from kernel_gateway.kernel.checkpoint import nested
 from kernel_gateway.kernel.checkpoint.context import Loading, Reduced, Saving
 from kernel_gateway.kernel.checkpoint.pieces import Piece
 from kernel_gateway.kernel.reducers import restore_attributes
@@ -45,6 +46,8 @@ def restore_index_sharing(index: Any, sharers: Any) -> None:
 def reduce_polars(saving: Saving, value: Any) -> Any:
     """polars would write a frame into a copy, and that into another."""
     polars = sys.modules["polars"]
+    if isinstance(value, polars.LazyFrame | polars.Expr):
+        return nested.reduce(value)
     if type(value) is polars.DataFrame and value.width and all(value.columns):
         if value.estimated_size() > _SMALL_BYTES or polars.Object in value.dtypes:
             return polars.DataFrame, (tuple(value.get_columns()),)

@@ -1,5 +1,6 @@
 """Pickles variables one after another with one table of objects, so that what they share stays shared."""
 
+import copyreg
 import enum
 import pickle
 import sys
@@ -12,6 +13,7 @@ import cloudpickle
 from kernel_gateway.kernel import pickling, reducers
 from kernel_gateway.kernel.checkpoint import arrays, batches, buffers, classes, frames, members
 from kernel_gateway.kernel.checkpoint.context import Reduced, Saving
+from kernel_gateway.kernel.checkpoint.instances import InstanceReducer
 from kernel_gateway.kernel.checkpoint.members import Members
 from kernel_gateway.kernel.checkpoint.pieces import PieceWriter
 from kernel_gateway.kernel.inventory import namespace
@@ -20,7 +22,12 @@ LOADING = ()  # the persistent id of the `Loading`; any other persistent id is l
 
 _SHORT_CHARS = 64
 _NEVER_REPLACED = frozenset({int, bool, type(None), tuple, Reduced})
+_NOT_INSTANCES = (type, types.FunctionType, types.ModuleType, enum.Enum)
 _ID_COST = 100
+
+
+class BrokenError(pickle.PicklingError):
+    """The value holds an object that could not be loaded."""
 
 
 class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -35,6 +42,8 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._stand_ins: dict[int, tuple[object, Reduced | None]] = {}
         self._attributes: list[Reduced] = []
         self._cells: dict[int, tuple[types.CellType, types.CellType]] = {}  # a closure's own, and its stand-in
+        self._instances = InstanceReducer(saving, self._can_save)
+        self._trial: _TrialPickler | None = None
         super().__init__(file, protocol=5)
 
     def dump_variable(self, name: str, value: Any, *, is_changing: bool = False) -> None:
@@ -55,7 +64,7 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if kind in _NEVER_REPLACED or (kind is float and value == value):
             return None
         if id(value) in self._broken:
-            raise pickle.PicklingError
+            raise BrokenError
         if id(value) in self._member_ids and self._members.find(value):
             return self._stand_in(value, self._reduce_member)
         if kind in batches.CONTAINERS:
@@ -74,23 +83,40 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._saving.budget.spend(_ID_COST)
         if kind is types.CodeType:
             return pickling.reduce_code(value)
-        if (reduced := self._reduce_data(value)) is not NotImplemented:
-            return reduced
         if (reduced := reducers.reduce(value)) is not NotImplemented:
             return reduced
         if issubclass(kind, enum.Enum) and classes.is_from_cell(kind):
             return classes.reduce_member(value)
         if issubclass(kind, type) and classes.is_from_cell(value):
             return classes.reduce_class(value)
+        if not issubclass(kind, _NOT_INSTANCES) and kind not in self._dispatch_table:
+            return self._instances.reduce(value, self._reduce_data)
         reduced = super().reducer_override(value)
         return self._rejoin(value, reduced) if kind is types.FunctionType and reduced is not NotImplemented else reduced
 
     def close(self) -> None:
         """It refers to itself, and would hold every object until the next collection."""
+        if self._trial:
+            self._trial.close()
         self.clear_memo()
         self._stand_ins.clear()
         self._cells.clear()
         self.__dict__.clear()
+
+    def _can_save(self, value: Any) -> bool:
+        """One pickler serves for all the tries, so that it goes through what they share only once."""
+        if self._trial is None:
+            saving = Saving(self._saving.budget)
+            self._trial = _TrialPickler(saving.writer(), saving, self._members, self._broken)
+        try:
+            self._trial.dump(value)
+        except (MemoryError, BrokenError):
+            raise
+        except Exception:
+            self._trial.close()
+            self._trial = None
+            return False
+        return True
 
     def _stand_in(self, value: Any, reduce: Callable[[Saving, Any], Any]) -> Reduced | None:
         """The same one each time, so that pickle writes it once."""
@@ -107,6 +133,12 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _reduce_data(self, value: Any) -> Any:
         kind = type(value)
+        if issubclass(kind, BaseException) and (reduced := reducers.reduce_exception(value)) is not NotImplemented:
+            return reduced
+        if registered := copyreg.dispatch_table.get(kind):
+            return registered(value)
+        if kind.__module__ == "numpy" and kind.__name__ in ("void", "record"):
+            return arrays.reduce_row(self._saving, value)
         if (ndarray := getattr(sys.modules.get("numpy"), "ndarray", None)) and issubclass(kind, ndarray):
             return arrays.reduce_array(self._saving, value)
         if (torch := sys.modules.get("torch")) and issubclass(
@@ -129,3 +161,10 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
             pairs = zip(function.__closure__ or (), closure, strict=True)
             closure = tuple(self._cells.setdefault(id(own), (own, empty))[1] for own, empty in pairs)
         return make, (code, names, name, defaults, closure), (attributes, slots), *rest
+
+
+class _TrialPickler(VariablePickler):
+    """Finds out whether a value can be saved. It leaves out what that can do without."""
+
+    def _can_save(self, value: Any) -> bool:
+        return False

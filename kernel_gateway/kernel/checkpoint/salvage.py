@@ -8,11 +8,11 @@ from typing import Any
 from cloudpickle import cloudpickle
 
 from kernel_gateway.kernel import reducers
-from kernel_gateway.kernel.checkpoint import arrays, batches, classes, frames, members
+from kernel_gateway.kernel.checkpoint import arrays, batches, classes, frames, instances, members, nested
 from kernel_gateway.kernel.checkpoint.budget import SavingBudget
 from kernel_gateway.kernel.checkpoint.context import Saving
 from kernel_gateway.kernel.checkpoint.members import Members
-from kernel_gateway.kernel.checkpoint.pickler import VariablePickler
+from kernel_gateway.kernel.checkpoint.pickler import BrokenError, VariablePickler
 
 _NUMBERED_STEPS = 20_000  # after these, all the steps of a variable have one number
 # Calls that fill in an object, with its place among their arguments.
@@ -21,7 +21,11 @@ _FILLERS = {
     cloudpickle._class_setstate: 0,
     reducers.restore_attributes: 0,
     arrays.restore_gradient: 0,
+    classes.restore_class_state: 0,
     classes.restore_enum_state: 0,
+    instances.restore_content: 0,
+    instances.restore_state: 0,
+    nested.restore_state: 0,
     frames.restore_block_sharing: 0,
     frames.restore_index_sharing: 0,
     members.restore_content: 0,
@@ -34,7 +38,7 @@ class Broken:
     """Stands in for an object that could not be made, and takes whatever the pickle goes on to put in it."""
 
     def __reduce__(self) -> Any:
-        raise pickle.PicklingError
+        raise BrokenError
 
     def __setitem__(self, *_: object) -> None:
         pass

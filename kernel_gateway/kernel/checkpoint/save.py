@@ -9,6 +9,7 @@ from typing import Any
 
 from kernel_gateway.kernel.checkpoint.budget import SMALL_SECONDS, NotSmallError, SavingBudget, used_memory
 from kernel_gateway.kernel.checkpoint.context import Saving
+from kernel_gateway.kernel.checkpoint.databases import unsaved_tables
 from kernel_gateway.kernel.checkpoint.fingerprints import SavedBatches
 from kernel_gateway.kernel.checkpoint.manifest import Manifest, Surroundings
 from kernel_gateway.kernel.checkpoint.members import Members
@@ -71,7 +72,7 @@ class Saver:
         skipped = tuple(name for name in values if name in self._failed and name not in large)
         missing = {id(values[name]): what for name, what in saving.changed.items()}
         changed = {name: missing[id(values[name])] for name in stored if id(values[name]) in missing}
-        return ChoreReport(skipped=skipped, changed=changed, large=tuple(large))
+        return ChoreReport(skipped=(*skipped, *unsaved_tables()), changed=changed, large=tuple(large))
 
     def _save_small(self, values: dict[str, Any], blobs: BlobSender, memory_mb: int) -> tuple[list[str], Saving, Any]:
         """A variable that is in doubt is tried alone first, since a failure spoils the pickle of them all."""
