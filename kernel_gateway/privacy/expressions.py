@@ -12,7 +12,8 @@ _TERMS = (
 )
 _WORD = rf"(?:{_TERMS}|[a-z]{{2,}}+|[A-Z]{{2,}}\d\d?(?=_[A-Z]{{3}})|[A-Z]{{2,}}(?![a-z]))"
 _SNAKE_WORD = rf"_++(?:{_WORD}|[A-Za-z\d](?![A-Za-z\d])|[A-Z][a-z]++)"
-_CAMEL_WORD = rf"(?=[A-Z]){_TERMS}|[A-Z][a-z]{{2,}}+|Id|T\b|[A-Z]{{2,5}}(?![a-z])"
+_LINK_WORD = r"(?:By|To|Of|In|On|At|Is|As|Or)(?=[A-Z][a-z]{2})"
+_CAMEL_WORD = rf"(?=[A-Z]){_TERMS}|[A-Z][a-z]{{2,}}+|Id|{_LINK_WORD}|T\b|[A-Z]{{2,5}}(?![a-z])"
 _IDENTIFIER = rf"[_$#@]{{0,2}}(?>{_WORD}|[A-Z]{{1,2}}[a-z]{{2,}}+|[A-Za-z])(?>{_SNAKE_WORD}|{_CAMEL_WORD})*+_*+"
 _PATH = rf"{_IDENTIFIER}(?:\d?(?:[?!]?\.|::|->){_IDENTIFIER}\d?)*+"
 

@@ -208,6 +208,7 @@ def test_a_name_in_a_result_is_masked_wherever_it_is_printed(name, filler):
         repr({"pass": "complete", "first_pass": 1234567}) + "\nOLD_PWD=/home/app\nDB_PASS=$DB_PASS",
         "def f(\n    refresh_token: RefreshTokenT,\n): ...",
         "1040 Blue Widget\n1041 Red Widget\n10043 Copper Pipe, 10044 Oak Table",
+        "return {\n  id_token: entryByScope.id_token,\n};",
         repr(FRAME.dtypes),
         repr(FRAME.isna().sum()),
         repr(FRAME.columns),
