@@ -8,7 +8,7 @@ from kernel_gateway.config.pii import Pii
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.tools.view import View
 
-_MAX_SERVER_LIST_CHARS = 1400
+_MAX_SERVER_LIST_CHARS = 1350
 _MAX_LIST_CHARS = 200
 _WELL_KNOWN = ("numpy", "pandas", "polars", "scipy", "sklearn", "matplotlib", "openpyxl", "yaml", "bs4")
 
