@@ -132,9 +132,9 @@ def mask_for_all(text: str, settings: Pii, credentials: Credentials) -> str:
     return TOKEN.sub(lambda token: token[0].replace("_0]", "]"), text)
 
 
-def _by_role(records: list[Found], *by_kind: dict[str, list[str]]) -> dict[str, list[str]]:
+def _by_role(records: list[Found], by_kind: dict[str, list[str]]) -> dict[str, list[str]]:
     values = defaultdict[str, list[str]](list)
-    for role, found in chain((it[:2] for it in records if it.are_whole), *(each.items() for each in by_kind)):
+    for role, found in chain((it[:2] for it in records if it.are_whole), by_kind.items()):
         values[role] += (value for value in found if not value.endswith(ELLIPSES))
     return values
 

@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 
 from kernel_gateway.config.pii import NOT_PERSONAL
 from kernel_gateway.privacy import field_names
+from kernel_gateway.privacy.folding import without_accents
 
 # Roles that are not kinds, because they depend on the record or the value.
 BARE_NAME = "name"
@@ -22,7 +23,6 @@ OTHER = "other"
 
 _MAX_NAME_CHARS = 80
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[\W_]+")
-_ACCENTS = re.compile(r"[\u0300-\u036f]")
 _REMARK = re.compile(r"(?<=\w) ?[(\[].*")  # as in `Phone (work)`
 _NOT_THE_VALUE = re.compile(r"(?:is|has|count|total)_|(?:num|n)_.*s$").match
 _A_TIME = re.compile(r"\w+ed_(?:at|on)").fullmatch
@@ -36,7 +36,7 @@ _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
 def normal(name: str) -> str:
     """Returns a name as lower-case words with no accents: `billingAddress` and `Billing Address` are the same."""
     if not name.isascii():
-        name = _ACCENTS.sub("", unicodedata.normalize("NFKD", name))
+        name = without_accents(unicodedata.normalize("NFKD", name))
     return _WORD_BREAK.sub("_", name).strip("_").casefold()
 
 

@@ -27,9 +27,13 @@ def _without_breaks(run: re.Match[str]) -> str:
     return re.sub(_OTHER_BREAKS, " ", run[0])
 
 
+def without_accents(text: str) -> str:
+    return _ACCENTS.sub("", unicodedata.normalize("NFD", text))
+
+
 def with_variants(lines: str) -> str:
     """Adds the spellings that folding does not cover: STRASSE for Straße, and Jose for José."""
     if lines.isascii():
         return lines
     special = "\n".join(line for line in lines.split("\n") if not line.isascii())
-    return "\n".join((lines, special.upper(), _ACCENTS.sub("", unicodedata.normalize("NFD", special))))
+    return "\n".join((lines, special.upper(), without_accents(special)))

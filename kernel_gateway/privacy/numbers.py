@@ -67,16 +67,6 @@ _SEPARATED = re.compile(rf"(?<![\d.])(?!\d+\.\d+(?![\d.]))\d(?:[ \n().-]{{0,2}}\
 _UNBROKEN = re.compile(rf"(?<![\d.])\d{{{phones.MIN_DIGITS},}}")
 
 
-class _Reach:
-    """The stretches of a text that are near its labels. A phrase such as `call me on` is next to its number."""
-
-    def __init__(self, labels: list[tuple[int, int]]) -> None:
-        self.windows = [(max(0, start - _MAX_RUN_CHARS), end + _LABEL_REACH + _MAX_RUN_CHARS) for start, end in labels]
-
-    def covers(self, offset: int) -> bool:
-        return any(start <= offset < end for start, end in self.windows)
-
-
 def find(subject: Subject, seen: Seen) -> Iterator[Span]:
     if subject.digit_count < phones.MIN_DIGITS:
         return
@@ -84,10 +74,12 @@ def find(subject: Subject, seen: Seen) -> Iterator[Span]:
     labels = list(islice(subject.scan(_ANY_LABEL), _MANY_LABELS))
     has_labels = bool(subject.fields.added or labels)
     has_fields = bool(subject.fields.added) or (has_labels and subject.has(_ANY_FIELD))
-    reach = _Reach(labels) if len(labels) < _MANY_LABELS and not has_fields else None
+    # A heading can be far above its number, but a phrase such as `call me on` is next to it.
+    is_local = len(labels) < _MANY_LABELS and not has_fields
+    windows = [(max(0, low - _MAX_RUN_CHARS), high + _LABEL_REACH + _MAX_RUN_CHARS) for low, high in labels]
     role_of: _Role = subject.role if has_fields else lambda start, end: None
     if has_labels:
-        for window in reach.windows if reach else [(0, len(subject.text))]:
+        for window in windows if is_local else [(0, len(subject.text))]:
             runs = dict(_runs(subject, _BARE, *window)) | runs
         yield from _rounded(subject)
     text = subject.text
@@ -95,8 +87,8 @@ def find(subject: Subject, seen: Seen) -> Iterator[Span]:
         if text[start] == "+" and seen(phones.digits_of(text[start:end])) == "PHONE":
             yield _phone(subject, start, end)
             continue
-        is_quantities = not has_fields and _are_quantities(text, start, end, seen)
-        if is_quantities and reach and not reach.covers(start):
+        is_unlabelled = is_local and not any(low <= start < high for low, high in windows)
+        if is_unlabelled and _are_quantities(text, start, end, seen):
             continue
         found = [phone] if "+" in text[start : start + 2] and (phone := _international(subject, start, end)) else []
         if (rest := found[0].end if found else start) < end:

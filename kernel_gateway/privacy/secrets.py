@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from kernel_gateway.privacy.expressions import MAX_CODE_CHARS, is_code
 from kernel_gateway.privacy.spans import Span, Subject, compiled
 
-__all__ = ["could_be_secret", "find", "is_code", "is_placeholder", "is_strong"]
-
 _KEYS = (
     r"(?:AKIA|ASIA)[0-9A-Z]{16}\b",
     r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{22,}|glpat-[\w-]{20,}",

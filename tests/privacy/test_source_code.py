@@ -1,7 +1,7 @@
 import pytest
 
 from kernel_gateway.config.pii import Pii
-from kernel_gateway.privacy import secrets
+from kernel_gateway.privacy.expressions import is_code
 from kernel_gateway.privacy.vault import Vault
 
 
@@ -16,7 +16,7 @@ from kernel_gateway.privacy.vault import Vault
     ],
 )
 def test_expressions_types_and_identifiers_are_code(value):
-    assert secrets.is_code(value)
+    assert is_code(value)
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_expressions_types_and_identifiers_are_code(value):
     ],
 )
 def test_passwords_are_not_code(value):
-    assert not secrets.is_code(value)
+    assert not is_code(value)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Which words are given names, surnames or everyday English, by the lists in the `mimesis` package."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, lru_cache
@@ -11,6 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from kernel_gateway.privacy.folding import without_accents
 from kernel_gateway.privacy.words import NOT_IN_NAMES, ORDINARY, PLAIN, RARELY_NAMES
 
 _ENGLISH_LOCALES = ("en", "en-ca")
@@ -18,7 +18,6 @@ _SURNAME_LOCALES = ("en", "de-at", "es", "es-mx", "fr", "it", "pl", "pt", "sv")
 _LOCALES = (*_ENGLISH_LOCALES, *"cs da de de-at de-ch el es es-mx fi fr hr it nl no pl pt ru sv tr".split())
 _MANY_LANGUAGES, _LONG_NAME_CHARS = 3, 5
 _ENGLISH_ENDINGS = tuple("tion tions sion ment ments ency ancy ity ness ology ware ical".split())
-_NO_ACCENTS = dict.fromkeys(range(0x300, 0x370))
 _Names = list[str] | dict[str, list[str]]  # some are listed by gender
 
 
@@ -102,7 +101,7 @@ def spelling(text: str) -> str:
     """The text in lower case and without accents, as the lists and most e-mail addresses have it."""
     if text.isascii():
         return text.lower()
-    return unicodedata.normalize("NFD", text.lower()).translate(_NO_ACCENTS)
+    return without_accents(text.lower())
 
 
 def _read(locale: str, topic: str) -> _Lists:

@@ -21,7 +21,7 @@ _BARS = str.maketrans("│┃┆║", "||||")
 _IS_HEADING = re.compile(
     r"[ *\ufeff]*(?:(?:[^\W\d]|[#$%_\[]|(?:19|20)\d\d(?:-\d\d)?+(?![\d-]))[\w ./()\[\]*#$%€£?&'\u2019+:°-]{0,80}+)?"
 ).fullmatch
-_IS_RULE = re.compile(r"[-=+|: \r─-╿]*").fullmatch
+_IS_RULE = re.compile(r"[-=+|: ─-╿]*").fullmatch
 _IS_CODE = re.compile(r"[=(){}\[\]<>\"]|: |[,:;.]$|^(?:from|import) \S+ ").search
 _IS_TYPE = re.compile(r"---|str|varchar|[iuf](?:8|16|32|64)|int(?:32|64)|double|bool(?:ean)?|date").fullmatch
 _REMARK = re.compile(r" ?\([^()]{1,12}\)")
@@ -105,7 +105,7 @@ def _barred(lines: list[str], start: int, cells: list[str], fields: Fields) -> t
         if _IS_RULE(line):
             heading_lines = heading_lines or len(rows)
         else:
-            row = [cell.strip(" *`\r") for cell in line.split("|")]
+            row = [cell.strip(" *`") for cell in line.split("|")]
             has_border = has_border if rows else line.lstrip().startswith("|")
             rows.append(row[1:] if has_border else row)
         end += 1
@@ -157,11 +157,10 @@ def _named_rows(lines: list[str], start: int) -> tuple[list[Rows], int]:
 
 def _aligned(lines: list[str], start: int, fields: Fields) -> tuple[list[Rows], int]:
     """Reads aligned columns, by cutting the lines where none of them has a character."""
-    header = lines[start].rstrip(" \\\r")
+    header = lines[start].rstrip(" \\")
     gaps, body, end = [gap.span() for gap in _WIDE_GAP.finditer(header)], [], start + 1
     is_single = not gaps and not header.startswith(" ")
     for line in _following(lines, start + 1):
-        line = line.rstrip("\r")
         is_apart = all(" " in (line[low : low + 1] or " ", line[high - 1 : high]) for low, high in gaps)
         is_as_wide = len(line) == len(header) and (bool(gaps) or "  " in line.strip() or "_" in header)
         is_alike = is_as_wide or (not _IS_CODE(line) if is_single else bool(gaps) and "  " in line.strip())

@@ -8,6 +8,7 @@ from typing import Any
 
 from kernel_gateway.privacy import births, secrets
 from kernel_gateway.privacy.escapes import plain_forms
+from kernel_gateway.privacy.expressions import is_code
 from kernel_gateway.privacy.fields import (
     BARE_NAME,
     BIRTH_PART,
@@ -141,7 +142,7 @@ _TESTS: dict[str, Callable[[str], object]] = {
 _STRICTER: dict[str, Callable[[str], object]] = {
     "NAME": lambda value: _WRITTEN_AS_NAME(value) and not PLAIN.issuperset(value.lower().split()),
     "ADDRESS": lambda value: not (value[0].islower() or _IS_CODE(value)),
-    "SECRET": lambda value: _is_passphrase(value) if " " in value else not secrets.is_code(value.rstrip(",;")),
+    "SECRET": lambda value: _is_passphrase(value) if " " in value else not is_code(value.rstrip(",;")),
 }
 _ANYTHING = re.compile(r"(?=.*\w).{1,1000}", re.DOTALL).fullmatch
 _LEAST_PHONE = 10**7  # a smaller number is a count, as in {"mobile": 1250000, "desktop": 9}
