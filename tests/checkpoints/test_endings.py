@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import anyio
 import pandas as pd
+import psutil
 import pytest
 from mcp.shared.exceptions import MCPError
 
@@ -179,11 +180,19 @@ async def test_the_next_gateway_removes_the_temp_folder_of_a_fork_server_that_wa
     environment = {"TMPDIR": str(temp)}
     async with served(other, env=environment) as running:
         await running.ok("import tempfile; path = tempfile.mkstemp()[1]")
-        in_use = set(temp.iterdir())
+        in_use = set(temp.glob("*/.fork-server"))
         async with served(tmp_path, env=environment) as gateway:
             await gateway.ok("1")
-            gateway.process.children()[0].kill()
-        (abandoned,) = set(temp.iterdir()) - in_use
-        async with served(tmp_path, env=environment):
-            assert not abandoned.exists()
+            (mark,) = set(temp.glob("*/.fork-server")) - in_use
+            processes = gateway.front.children(recursive=True)
+            # All are stopped first: a gateway that outlived its fork server would start another, which would tidy up.
+            for end in (psutil.Process.suspend, psutil.Process.kill):
+                for process in processes:
+                    with suppress(psutil.NoSuchProcess):
+                        end(process)
+            await until(lambda: not any(map(is_running, processes)))
+        assert mark.exists()
+        async with served(tmp_path, env=environment) as gateway:
+            await gateway.ok("1")
+            assert not mark.parent.exists()
         assert await running.ok("open(path).read()") == "''" and (temp / "kg-mine").exists()
