@@ -12,6 +12,7 @@ _V6 = rf"{_GROUP}(?::{_GROUP}){{7}}|[0-9A-Fa-f]{{4}}(?::{_GROUP}){{0,6}}::{_GROU
 _CLIPPED_V6 = rf"[0-9A-Fa-f]{{4}}(?::{_GROUP}){{2,7}}:?\.\.\."
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _IS_HOST = re.compile(rf"(?!(?:0|127|255)\.)(?:{_OCTET}\.){{3}}{_OCTET}").fullmatch
+_IN_PAIRS = re.compile(r"\d\d(?:\.\d\d){3}").fullmatch  # as French phone numbers are written
 _NUMBERED = "ver|release|build|firmware|sdk|jdk|driver|runtime|assembly|section|sections|clause|§"
 _WELL_KNOWN = frozenset(
     """
@@ -58,7 +59,8 @@ def find(subject: Subject) -> Iterator[Span]:
         if ":" not in found:
             before = text[start - _VERSION_REACH if start > _VERSION_REACH else 0 : start]
             if not _VERSION.match(before[::-1]) and _IS_HOST(found) and _is_v4(subject, start, end, before):
-                yield Span(start, end, "IP_ADDRESS")
+                is_phone = _IN_PAIRS(found) and subject.role(start, end) == "PHONE"
+                yield Span(start, end, "PHONE" if is_phone else "IP_ADDRESS")
         elif found.endswith("..."):
             yield Span(start, end, "IP_ADDRESS", whole=False)
         elif _is_v6(subject, start, end):

@@ -64,6 +64,13 @@ def sent_as_text(token: str, tool: str) -> str:
     return f"{tool} was sent {token} as plain text, because it was in the data and not written in the code."
 
 
+def held_as_token(token: str) -> str:
+    return (
+        f"This cell spells out the value of {token}. In sealed mode the data has the token in its place, so a "
+        "comparison with that text matches nothing. Write the token."
+    )
+
+
 def about_uses(code: str, value_of: Callable[[str], str | None]) -> Iterator[str]:
     """Yields warnings of the uses of a token that would match nothing, with no error."""
     for line in code.split("\n"):
@@ -92,7 +99,10 @@ def about_shown(
     if "split" not in told and (split := _SPLIT.search(text)):
         notes["split"] = f"{split[0]} is one value. Its quotes and backslashes stay visible, for you to escape."
     if "mark" not in told and "\\" in text and (mark := _HAS_MARK(text)):
-        notes["mark"] = f"{mark[1]} before a token means that its letters are escaped there. Copy it with the text."
+        notes["mark"] = (
+            f"{mark[1]} before a token means that its letters are escaped there. Copy it with the text, and keep its "
+            "backslash as you would any other: use a raw string, or double it."
+        )
     for token in dict.fromkeys(TOKEN.findall(text)):
         if len(notes) >= _MAX_NAMED:
             break

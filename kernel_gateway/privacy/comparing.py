@@ -11,8 +11,8 @@ from kernel_gateway.privacy.escapes import Unescaped
 from kernel_gateway.privacy.spelling import MARKED_TOKEN
 from kernel_gateway.privacy.tokens import PART, TOKEN
 
-_PARTS = re.compile(rf"""\[(\w+){PART}_\d+\](?:(?:['"]|\\n?)+\[\1{PART}_\d+\])*""")
-_BETWEEN_TOKENS = re.compile(rf"(?<=\d\])(?:\s|\\n)+(?={MARKED_TOKEN.pattern})")
+_PARTS = re.compile(rf"""\[(\w+){PART}_\d+\](?:(?:['",;|&<> ]|\\n?)+\[\1{PART}_\d+\])*""")
+_BETWEEN_TOKENS = re.compile(rf"(?<=\d\])(?:[\s,;|&<>]|\\n)+(?={MARKED_TOKEN.pattern})")
 
 
 def say_the_same(one: str, other: str, restore: Callable[[str], str]) -> bool:
@@ -28,4 +28,7 @@ def _content(masked: str, restore: Callable[[str], str]) -> str:
     def value(token: re.Match[str]) -> str:
         return "".join(restore(restore(token[2])).split())
 
-    return Unescaped(MARKED_TOKEN.sub(value, _BETWEEN_TOKENS.sub("", _PARTS.sub(unclipped, masked)))).text
+    def unspaced(gap: re.Match[str]) -> str:
+        return "".join(gap[0].replace("\\n", "").split())
+
+    return Unescaped(MARKED_TOKEN.sub(value, _BETWEEN_TOKENS.sub(unspaced, _PARTS.sub(unclipped, masked)))).text

@@ -174,6 +174,8 @@ PLAIN = {
             ["address", "addr"],
         ),
         *_joined(_words("place country city town lieu_de lugar_de luogo_di"), ["of_birth", *_BIRTH]),
+        *_joined(_words("company business organization organisation product store shop brand"), ["name"]),
+        *_joined(_words("job contact"), ["title"]),
         *_words(
             """
             country state region color colour month day status type category brand product method language unit

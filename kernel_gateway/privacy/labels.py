@@ -13,6 +13,7 @@ _LABEL = re.compile(
 )
 _LINK = re.compile(r"(?: (?:is|was|are|at|on|to|me|us|ist|est|es|é))+$|\.$")
 _ROW_HEAD = re.compile(r"([^\W\d][\w.]{0,60}+(?: \w{1,20}+){0,2})  ")
+_MORE_WORDS = re.compile(r"(?:[ -][^\W\d]++){0,3}")
 _CELL_START = re.compile(r"""(?:^|[\n\t"'|,;>\[(]|  |[|,:=] )$""")
 _CELL_END = re.compile(r"""$|[\r\n\t"'|,;<\])]|  | \|""")
 
@@ -33,6 +34,13 @@ def of_row(text: str, start: int, end: int) -> str:
         return ""
     match = _ROW_HEAD.match(text, text.rfind("\n", max(0, start - _MAX_ROW_CHARS), start) + 1, start)
     return match[1] if match and start - match.end() < _MAX_ROW_CHARS and _CELL_END.match(text, end) else ""
+
+
+def cell_around(text: str, start: int, end: int) -> tuple[int, int] | None:
+    """Returns the place of the cell that this is in, if that has only a few more words."""
+    left, right = _MORE_WORDS.match(text[max(0, start - _REACH) : start][::-1]), _MORE_WORDS.match(text, end)
+    start, end = start - (left.end() if left else 0), right.end() if right else end
+    return (start, end) if is_cell(text, start, end) else None
 
 
 def is_cell(text: str, start: int, end: int) -> bool:

@@ -1,7 +1,7 @@
 """Where a text mentions a value that the session has seen."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from kernel_gateway.privacy import births, clipped, labels, names, phones, points
 from kernel_gateway.privacy.fields import BARE_NAME, CITY, POSTCODE
@@ -39,7 +39,7 @@ def add_mentions(subject: Subject, known: Known, spans: list[Span]) -> None:
     lines = _Lines(subject, spans)
     if len(known):
         folded = subject.folded
-        maybe_names = _add_phrases(subject, known, _without_emails(subject, folded, spans), spans)
+        maybe_names = _add_phrases(subject, known, _without_emails(subject, folded, spans), spans, lines)
         spans += list(names.resolve(subject, maybe_names, lines, spans))
         spans += names.run_together(subject, known.phrases.kinds)
         spans += clipped.find(subject, known, folded)
@@ -62,7 +62,7 @@ def _without_emails(subject: Subject, folded: str, spans: list[Span]) -> str:
     return "".join([*parts, folded[done:]])
 
 
-def _add_phrases(subject: Subject, known: Known, folded: str, spans: list[Span]) -> list[names.Found]:
+def _add_phrases(subject: Subject, known: Known, folded: str, spans: list[Span], lines: _Lines) -> list[names.Found]:
     text = subject.text
     maybe_names: list[names.Found] = []
     taken = bytearray(len(text))
@@ -81,7 +81,7 @@ def _add_phrases(subject: Subject, known: Known, folded: str, spans: list[Span])
         elif (
             _is_phrase(subject, start, end, kind, words)
             if len(words) > 1
-            else _is_value(subject, start, end, kind, words[0])
+            else _is_value(subject, start, end, kind, words[0], lines)
         ):
             spans.append(Span(start - (kind == "PHONE" and text[start - 1 : start] == "+"), end, kind))
         else:
@@ -108,7 +108,9 @@ def _is_phrase(subject: Subject, start: int, end: int, kind: str, words: list[st
     return not PLAIN.issuperset(words)
 
 
-def _is_value(subject: Subject, start: int, end: int, kind: str, word: str) -> bool:
+def _is_value(
+    subject: Subject, start: int, end: int, kind: str, word: str, personal_lines: Container[int] = ()
+) -> bool:
     """One word or number. The shorter it is, the more likely it is something else."""
     text = subject.text
     if not word.isdigit():
@@ -123,7 +125,8 @@ def _is_value(subject: Subject, start: int, end: int, kind: str, word: str) -> b
     if len(word) >= phones.SURE_DIGITS or subject.role(start, end) == kind:
         return True
     is_unexplained = not (subject.heading(start, end) or subject.before(start, 3).rstrip("'\" ").endswith(":"))
-    return len(word) >= phones.MIN_DIGITS and is_unexplained and labels.is_cell(text, start, end)
+    is_placed = labels.is_cell(text, start, end) or subject.line(start) in personal_lines
+    return len(word) >= phones.MIN_DIGITS and is_unexplained and is_placed
 
 
 def _unspaced(subject: Subject, known: Known, personal_lines: _Lines) -> Iterator[Span]:

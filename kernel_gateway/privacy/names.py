@@ -27,6 +27,7 @@ _BEFORE_CONTACT = re.compile(r",? +[<(]?")
 _TWO_WORDS = r"\b[A-Z][a-z]+[A-Z][a-z]+\b"
 _STARTS_PLACE = ("Saint ", "San ", "Santa ", "São ", "Puerto ", "Sri ", "El ", "Los ", "Las ")
 _ENDS_PLACE = (" Island", " Republic", " County", " Rica", " Leone", " Kong", " Guiana", " Polynesia", " Faso")
+_TOWN_FIELD = r"(?i)cit[yt?]|town|local|\b(?:wohn)?ort\b|stadt|ville|ciudad|cidade|plaats|miasto|m.sto|\?\?"
 _DATED = re.compile(r",? \d")
 _FILE_ENDING = re.compile(r"(?:[_-]\w+){0,3}\.(?:txt|md|pdf|docx?|xlsx?|csv|json|html?|eml|vcf|png|jpe?g|zip)\b")
 _ENCODED = re.compile(r"[A-Za-z0-9+/_-]*")
@@ -132,7 +133,7 @@ def _template(subject: Subject, start: int, end: int) -> str:
 def _verdict(subject: Subject, start: int, end: int, level: int, personal_lines: Container[int]) -> bool | None:
     """None leaves it to the neighbours."""
     if level == SURE:
-        return True
+        return not _is_in_a_town(subject, start, end)
     text = subject.text
     is_cell, is_lower = labels.is_cell(text, start, end), text[start:end].islower()
     if is_lower and (not is_cell or text.startswith(('":', "':"), end)):
@@ -155,6 +156,12 @@ def _verdict(subject: Subject, start: int, end: int, level: int, personal_lines:
         bool((is_in_record and subject.line(start) in personal_lines) or _TITLE.search(subject.before(start, 8)))
         or None
     )
+
+
+def _is_in_a_town(subject: Subject, start: int, end: int) -> bool:
+    """Tells whether this is in the cell of a town, such as `Sao Paulo`, which is called after someone."""
+    cell = subject.has(_TOWN_FIELD) and labels.cell_around(subject.text, start, end)
+    return bool(cell and subject.role(*cell) == CITY)
 
 
 def _is_abbreviation(subject: Subject, start: int, personal_lines: Container[int]) -> bool:

@@ -76,6 +76,11 @@ class Restorer:
             for notice in advice.about_uses(code, tokens.value_of):
                 self._tell(notice)
 
+    def note_spelled_out(self, tokens: list[str]) -> None:
+        """Warns that a sealed cell has the values of these tokens, which no data in its kernel has."""
+        for token in tokens:
+            self._tell(advice.held_as_token(token))
+
     def take_notices(self) -> list[str]:
         notices, self._cell.notices = list(self._cell.notices), {}
         return notices

@@ -50,6 +50,7 @@ class Subject:
         self._line_ends: list[int] | None = None
         self._tables: Tables | None = None
         self._folded: str | None = None
+        self._has: dict[str, bool] = {}
 
     @property
     def folded(self) -> str:
@@ -62,7 +63,9 @@ class Subject:
         return map(_SPAN, compiled(pattern).finditer(self.ascii))
 
     def has(self, pattern: str) -> bool:
-        return compiled(pattern).search(self.ascii) is not None
+        if pattern not in self._has:
+            self._has[pattern] = compiled(pattern).search(self.ascii) is not None
+        return self._has[pattern]
 
     def before(self, start: int, count: int = 48) -> str:
         return self.text[max(0, start - count) : start]

@@ -1,7 +1,8 @@
 """How a value is spelled in a text, so that its tokens restore to the very same characters.
 
 A model copies text into string literals, SQL and files, and each of those has its own escapes. So a token never covers
-a quote, a backslash or a line break: the model sees those, and escapes them as it would any other.
+a quote, a backslash, a line break, a table's separator or the signs of markup. The model sees those, and escapes them
+as it would any other. So does a library that writes CSV or XML from a sealed kernel's tokens.
 
 An escaped letter, such as `\\u0418`, can be neither shown nor silently covered. A value with such letters gets a mark
 before its token, which is the character U+001A escaped in the same way. Whatever the model's quoting does to the mark
@@ -19,15 +20,18 @@ MARKS = ("\x1a", *_ESCAPED_MARKS)
 MARK = "|".join(map(re.escape, sorted(MARKS, key=len, reverse=True)))
 MARKED_TOKEN = re.compile(f"({MARK})?({TOKEN.pattern})")
 
-needs_escaping = re.compile(r"""["'`\\\n\r\t]""").search
+needs_escaping = re.compile(r"""["'`\\\n\r\t,;|<>]| &""").search
 
-_SHOWN = re.compile(rf"""({escapes.CHARACTER})|\\[ntr\\]?|'\n +b'|["'`\n\r\t]""")
+_ENTITY, _DATE_ARGUMENTS = r"&(?:amp;)?#?\w{2,8};", r"^\d{4}, \d\d?, \d\d?$"  # in these, the signs are no text
+_SHOWN = re.compile(
+    rf"""({escapes.CHARACTER})|({_ENTITY}|{_DATE_ARGUMENTS})|\\[ntr\\]?|'\n +b'|["'`\n\r\t,;|<>]|(?<= )&"""
+)
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 
 
 def hidden_parts(text: str) -> Iterator[tuple[int, int]]:
     """Yields the stretches of a value that tokens cover: all but what needs escaping, and the spaces beside that."""
-    shown = [match.span() for match in _SHOWN.finditer(text) if not (match[1] and escapes.meaning(match[1]).isalnum())]
+    shown = [it.span() for it in _SHOWN.finditer(text) if not (it[2] or (it[1] and escapes.meaning(it[1]).isalnum()))]
     start = 0
     for end, after in (*shown, (len(text), 0)):
         if part := text[start:end].strip(" "):

@@ -37,11 +37,11 @@ class Study:
         return len(self._known) >= MAX_KEYS
 
     def read(self, results: list[bytes]) -> None:
-        if values := self._read(results):
+        if values := self.values_of(results):
             self.repeatable += self._absorb(values)
 
     def finds_any(self, result: bytes) -> bool:
-        return any(self._read([result]).values())
+        return any(self.values_of([result]).values())
 
     def remember(self, values: Mapping[str, list[str]]) -> None:
         if values and not self.is_full:
@@ -58,7 +58,8 @@ class Study:
             values["EMAIL"] += (subject.text[start:end] for start, end, _, whole in emails.find(subject) if whole)
         return values
 
-    def _read(self, results: list[bytes]) -> dict[str, list[str]]:
+    def values_of(self, results: list[bytes]) -> dict[str, list[str]]:
+        """Returns the personal values in some JSON documents, by role."""
         roots = []
         for result in filter(self._may_teach, results):
             # What cannot be decoded here cannot be in a kernel either, and must not stop all later masking.

@@ -69,6 +69,9 @@ class Tokens:
     def is_full(self) -> bool:
         return len(self.values) >= MAX_TOKENS
 
+    def issued_for(self, value: str) -> str | None:
+        return self._tokens.get(value)
+
     def token_for(self, kind: str, value: str) -> str:
         return self.tokens_for(kind, [value])[0]
 

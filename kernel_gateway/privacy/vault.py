@@ -35,7 +35,7 @@ _FULL = "this session has seen too many personal values to mask more. Start a ne
 # Most tool calls' arguments. No value is as short as these numbers, save a postcode.
 _ARE_COUNTS = re.compile(rf"\{{(?:(?!.(?:zip|plz)){SHORT_KEY}(?:\d{{1,4}}|true|false|null),?){{0,8}}\}}").fullmatch
 _PART_TOKENS, _PART_LESSONS = 20_000, 30
-_QUICK_BYTES = 2**21
+_QUICK_BYTES, _MAX_CODE_CHARS = 2**21, 20_000
 _SHORT_CHARS, _MAX_SHORT_TEXTS, _MAX_TOOL_NAMES = 200, 256, 10_000
 
 _Item = TypeVar("_Item")
@@ -54,7 +54,7 @@ class Vault:
     ) -> None:
         """Without `issues`, for a copy that is never saved, a value that has no token is shown as its kind alone."""
         self._credentials = credentials = credentials or Credentials()
-        self._is_on = bool(settings.masked_kinds)
+        self.is_on = bool(settings.masked_kinds)
         self._is_sealed = settings.mode == "sealed"
         self._known = Known()
         self._tokens = Tokens(credentials, (numbers or LoneNumbers()) if issues else None)
@@ -62,6 +62,7 @@ class Vault:
         self._lists_people = False  # of the latest cell
         self._explained: set[str] = set()
         self._detector = Detector(settings, credentials, self._known)
+        self.fields = self._detector.fields
         self._study = Study(settings, credentials, self._known)
         self._backlog = Backlog(self._study.read)
         self._is_custom = bool(settings.fields or settings.patterns)
@@ -95,14 +96,14 @@ class Vault:
 
     def mask_output(self, text: str) -> str:
         """Masks data, such as what a kernel printed. Whatever only looks like a token gets a token of its own."""
-        return self._mask(self._restorer.disarm_output(text), self._lists_people) if self._is_on else text
+        return self._mask(self._restorer.disarm_output(text), self._lists_people) if self.is_on else text
 
     def mask(self, text: str) -> str:
         """Masks a text whose tokens are meant as tokens: code, a notice, or what has been masked before."""
         return self._mask(text, False)
 
     def _mask(self, text: str, lists_people: bool) -> str:
-        if not self._is_on or not text:
+        if not self.is_on or not text:
             return text
         if is_short := len(text) <= _SHORT_CHARS and not lists_people:
             now = self._known.version, self._credentials.values
@@ -110,7 +111,7 @@ class Vault:
                 _ARE_COUNTS(text) and not self._is_custom and not self._credentials.are_in(text)
             ):
                 return text
-        subject = Subject(text, self._detector.fields, lists_people=lists_people)
+        subject = Subject(text, self.fields, lists_people=lists_people)
         clues = clues_in(subject, self._tool_names) if is_short or self._backlog.results else None
         if self._backlog.results:
             self._learn_for(subject, clues)
@@ -127,7 +128,7 @@ class Vault:
 
         That start may itself end inside an earlier value, so ask again about it until nothing more is held back.
         """
-        if not self._is_on:
+        if not self.is_on:
             return len(text)
         if self._backlog.results:
             self._backlog.clear_for(clues_in(self._subject(text[-2 * streams.REACH :]), ()))
@@ -151,7 +152,9 @@ class Vault:
         except CallError as error:
             raise SessionError(f"`context` was refused: {error}.") from None
         self._restorer.begin_cell(code, json.dumps(context) if context else "")
-        self._lists_people = self._is_on and self._detector.fields.names_people(code)
+        if self._is_sealed and self._tokens.values:
+            self._restorer.note_spelled_out(self._tokens_spelled_out(code))
+        self._lists_people = self.is_on and self.fields.names_people(code)
         return self.values_in(code), variables
 
     def values_in(self, code: str) -> dict[str, str]:
@@ -179,7 +182,7 @@ class Vault:
 
     def admit(self, result: bytes, *, teaches: bool = True) -> bytes:
         """Takes JSON from a tool, and returns what the kernel may have. Raises CallError if it may have nothing."""
-        if not self._is_on:
+        if not self.is_on:
             return result
         if b"\\" in result and _ESCAPED_ASCII.search(result):
             result = msgspec.json.encode(msgspec.json.decode(result))
@@ -195,10 +198,16 @@ class Vault:
 
     def admit_text(self, text: str, *, teaches: bool = True) -> str:
         """Documentation teaches nothing: in `address: up to 100 lines` the field has a description, not a value."""
-        if not self._is_on:
+        if not self.is_on:
             return text
         admitted = self.admit(msgspec.json.encode(text.encode(errors="replace").decode()), teaches=teaches)
         return msgspec.json.decode(admitted, type=str) if self._is_sealed else text
+
+    def learn(self, records: bytes) -> bool:
+        """Learns the personal values in some JSON that is no tool's result. Returns whether any was new."""
+        version = self._known.version
+        self._study.remember(self._study.values_of([records]))
+        return self._known.version != version
 
     def unsaved(self, *, learned: bool, in_parts: bool = False) -> bytes | None:
         """What has changed since the last call, as a chunk for `load`. `chunks.Chunk` describes the format.
@@ -225,8 +234,14 @@ class Vault:
             self._known.absorb(chunk.read_lessons())
             self._sealed_before.update(chunk.sealed)
 
+    def _tokens_spelled_out(self, code: str) -> list[str]:
+        """Returns the tokens whose values some code has as they are."""
+        subject = self._subject(code[:_MAX_CODE_CHARS])
+        values = dict.fromkeys(subject.text[start:end] for start, end, _, _ in self._detector.find(subject))
+        return list(filter(None, map(self._tokens.issued_for, values)))
+
     def _subject(self, text: str) -> Subject:
-        return Subject(text, self._detector.fields)
+        return Subject(text, self.fields)
 
     def _hidden(self, kind: str, value: str) -> str:
         return hidden(kind, value, self._tokens.tokens_for)
@@ -246,7 +261,7 @@ class Vault:
         if self._sealed_before and _digest(result) in self._sealed_before:
             return result  # the journal's record of one that was sealed before a restart
         # Not kept, since a vault that referred to itself would hold its values until a full garbage collection.
-        sealer = Sealer(self._detector.fields, self._study, self.mask, self._tokens, self._restorer)
+        sealer = Sealer(self.fields, self._study, self.mask, self._tokens, self._restorer)
         try:
             sealed = sealer.seal(result, teaches)
         except RecursionError:

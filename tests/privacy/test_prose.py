@@ -38,10 +38,10 @@ def shape(text, vault=None):
         ("I spoke with Jennifer about it.", "I spoke with <NAME> about it."),
         ("Meeting with Sarah and David tomorrow", "Meeting with <NAME> and <NAME> tomorrow"),
         ("Bonjour M. Dupont, merci", "Bonjour <NAME>, merci"),
-        ('From: "Okafor, Ines (Finance)" <io@fern.example>', 'From: "<NAME> (Finance)" <<EMAIL>>'),
+        ('From: "Okafor, Ines (Finance)" <io@fern.example>', 'From: "<NAME>, <NAME> (Finance)" <<EMAIL>>'),
         ("From: tobias wendlandt <tw@fern.example>", "From: <NAME> <<EMAIL>>"),
         ("Ivana Horvat\n9 Linden Road\nLeeds LS1 4AB", "<NAME>\n<ADDRESS>\n<ADDRESS>"),
-        ('"Wendlandt, Tobias" <tw@fern.example>', '"<NAME>" <<EMAIL>>'),
+        ('"Wendlandt, Tobias" <tw@fern.example>', '"<NAME>, <NAME>" <<EMAIL>>'),
         ("To: Zhihao Qian <zq@fern.example>, Keith Packard <k@fern.example>", "To: <NAME> <<EMAIL>>, <NAME> <<EMAIL>>"),
         ("iadeyemi@fern.example\n\nIfeoma Adeyemi wrote back.", "<EMAIL>\n\n<NAME> wrote back."),
         ("james.wendlandt@fern.example\n\nAs Wendlandt said.", "<EMAIL>\n\nAs <NAME> said."),
@@ -85,10 +85,11 @@ def test_names_are_found_by_the_words_around_them(text, masked):
         "P.O. Box 512, Reno, NV 89501",
     ],
 )
-def test_an_address_is_one_token_with_its_town(address, around):
-    vault = Vault(Pii())
-    assert vault.mask(around.format(address)) == around.format("[ADDRESS_1]")
-    assert vault.values_in("[ADDRESS_1]") == {"[ADDRESS_1]": address}
+def test_an_address_is_hidden_with_its_town_and_only_its_commas_show(address, around):
+    vault, parts = Vault(Pii()), address.split(", ")
+    tokens = ", ".join(f"[ADDRESS_{number}]" for number in range(1, len(parts) + 1))
+    assert vault.mask(around.format(address)) == around.format(tokens)
+    assert list(vault.values_in(tokens).values()) == parts
 
 
 @pytest.mark.parametrize(

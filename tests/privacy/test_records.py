@@ -122,6 +122,9 @@ TEXTS = {
     "slice": json.dumps([{"id": 1, "last_name": FAMILY, "email": "zqadie.zq@example.com"}])[:52],
     "box": "┌─────┬─────────┐\n│ id  ┆ surname │\n"
     f"│ --- ┆ ---     │\n│ i64 ┆ str     │\n╞═════╪═════════╡\n│ 1   ┆ {FAMILY} │",
+    "titles": repr(pd.DataFrame({"Name": [f"{FAMILY}, Mrs. {GIVEN} Zqa (Zqb Zqc Zqd)", f"{GIVEN}, Master. Zqe"]})),
+    "beside a sex": repr({"Name": f"{FAMILY}, Master. {GIVEN}", "Sex": "male"}),
+    "HTML by class": f'<tr><td class="name">{FULL}</td><td class="phone">{PHONE}</td></tr>',
     "psql": f" id | last_name\n----+-----------\n  1 | {FAMILY}\n(1 row)",
     "psql expanded": f"-[ RECORD 1 ]------\nid         | 1\nfirst_name | {GIVEN}\nlast_name  | {FAMILY}\n",
     "sqlite": f"id  last_name  street\n--  ---------  ---------------\n1   {FAMILY}    {STREET}",
@@ -217,6 +220,7 @@ def test_a_name_in_a_result_is_masked_wherever_it_is_printed(name, filler):
         "interface User {\n  firstName: string;\n  address?: PostalAddress;\n}",
         "def login(self, user, passwd, acct):\n    timeout, source_address, encoding)\n    passwd = passwd + 'x'",
         "| Field | Description |\n|---|---|\n| last_name | Family name of the user |\n| street | Required |",
+        "A | Sales Manager | 1\nB | Sales Representative | 2\nC | Accounting Manager | 3",
         "Address\nThe address is where we send it.\nSee below.",
     ],
 )
@@ -245,6 +249,11 @@ def test_no_line_of_a_wrapped_cell_passes_for_an_address():
 
 def test_an_address_may_end_a_sentence_and_a_line():
     assert Vault(Pii()).mask("Write to ann@fern.org.\nThanks a lot") == "Write to [EMAIL_1].\nThanks a lot"
+
+
+def test_a_phone_number_in_pairs_is_no_ip_address():
+    masked = Vault(Pii()).mask_output("{'phone': '88.60.15.31', 'host': '88.60.15.32'}")
+    assert masked == "{'phone': '[PHONE_1]', 'host': '[IP_ADDRESS_1]'}"
 
 
 def test_each_half_of_a_name_is_known():

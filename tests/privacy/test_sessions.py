@@ -78,7 +78,7 @@ async def test_a_token_in_code_or_context_is_the_real_value(agent, check):
 
 
 async def test_a_value_is_never_spliced_into_a_command_line(agent):
-    await agent.ok("print({'password': 'Kq7;x9 zzLmn2p'}, 'ann@example.com', 'bob@example.com')")
+    await agent.ok("print({'password': 'Kq7&x9 zzLmn2p'}, 'ann@example.com', 'bob@example.com')")
     assert "The value of [SECRET_1] is not safe in a command line" in await agent.fails("!echo '[SECRET_1]'")
     assert await agent.ok("!echo [EMAIL_2] | wc -c") == "16\n"
 

@@ -106,7 +106,7 @@ def test_what_stands_for_a_password_is_left(word):
 @pytest.mark.parametrize(
     ("text", "shown"),
     [
-        ("DB_PASSWORD=Kq7;x9zzLmn2p\nA=1", "DB_PASSWORD=[SECRET_1]\nA=1"),
+        ("DB_PASSWORD=Kq7;x9zzLmn2p\nA=1", "DB_PASSWORD=[SECRET_PART_1];[SECRET_PART_2]\nA=1"),
         ("export API_KEY=Ab1$xyzw&Zq9wk", "export API_KEY=[SECRET_1]"),
         ("{'password': 'Kq7 x9zz Lmn2p'}", "{'password': '[SECRET_1]'}"),
         ("password=Ab1$xyzw&user=bob", "password=[SECRET_1]&user=bob"),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from kernel_gateway.privacy import labels
-from kernel_gateway.privacy.fields import BARE_NAME, PERSON
+from kernel_gateway.privacy.fields import BARE_NAME, CITY, OTHER, PERSON
 from kernel_gateway.privacy.patterns import local, scan, unaccented
 from kernel_gateway.privacy.prose import correspondents, signs
 from kernel_gateway.privacy.prose.candidates import Candidates, Part, is_listed, is_unusual, merged, name_from
@@ -134,8 +134,10 @@ def _is_something_else(subject: Subject, name: list[Part]) -> bool:
         return True
     if is_one_word and name[0].text.lower() in ALSO_NAMES and _STARTS_WITH_VERB.match(text, start):
         return True
-    if not labels.is_cell(subject.text, start, end):
-        return False
+    if not labels.is_cell(text, start, end):
+        cell = labels.cell_around(text, start, end)
+        role = cell and subject.role(*cell)
+        return role == CITY or bool(cell and role == OTHER and text[slice(*cell)].istitle())
     if role := subject.role(start, end):
         return role not in ("NAME", BARE_NAME, PERSON)
     return is_one_word and (subject.text.startswith(('":', "':"), end) or bool(subject.heading(start, end)))

@@ -7,6 +7,7 @@ from typing import Any
 _MAX_DEPTH = 40
 _TAG = re.compile(r"<(/?)(?:[\w-]++:)?([\w.-]++)([^<>]*+)>([^<]*+)")
 _ATTRIBUTE = re.compile(r"""([\w.-]++)=(?:"([^"]*)"|'([^']*)')""")
+_LABEL = re.compile(r"""\b(?:class|itemprop|data-label)=["']([\w -]{1,60})["']""").search
 _CDATA = re.compile(r"<!\[CDATA\[(.{0,2000}?)]]>", re.DOTALL)
 _EMPTY = frozenset("br hr img input meta link col".split())
 _STYLES = frozenset("a b i u em strong span p div font small code".split())
@@ -31,11 +32,15 @@ class _Element:
 
 
 def read_elements(text: str) -> list[Any]:
-    """Returns the document as a record, and then each table as a list of rows."""
+    """Returns the document as a record, the texts that attributes label, and then each table as a list of rows."""
     stack, tables, terms = [_Element("", "")], list[list[list[str]]](), list[list[str]]()
     cells: list[str] | None = None
+    labelled: list[dict[str, str]] = [{}]
     for is_end, name, attributes, after in _TAG.findall(_CDATA.sub(lambda data: html.escape(data[1]), text)):
         lower = name.lower()
+        if (label := _LABEL(attributes)) and (value := html.unescape(after).strip()):
+            labelled += [{}] if label[1] in labelled[-1] else []  # a record ends where a name comes again
+            labelled[-1][label[1]] = value
         if lower in ("td", "th", "dt", "dd", "tr", "table"):
             cells = None if is_end else _start_cell(lower, tables, terms)
         elif is_end:
@@ -54,7 +59,7 @@ def read_elements(text: str) -> list[Any]:
     while len(stack) > 1:
         _close(stack, has_end=False)
     rows = ([[html.unescape(cell).strip() for cell in row] for row in table] for table in (*tables, terms))
-    return [stack[0].value(), *rows]
+    return [stack[0].value(), labelled, *rows]
 
 
 def read_snapshot(text: str) -> list[Any]:

@@ -33,6 +33,7 @@ _ANOTHERS = re.compile(
 _OF_A_THING = re.compile(
     r"sku|price|size|path|mime_?type|stars|stargazers_count|default_branch|opening_hours"
 ).fullmatch
+_OF_THE_LIVING = re.compile(r"sex|gender|geschlecht|sexe|sexo|sesso").fullmatch
 _OF_EITHER = re.compile(r"version|industry|subject").fullmatch  # also of a lead, or of what someone wrote in a form
 _SAYS_WHAT = re.compile(r"(?:\w+_)?(?:type|typename)|kind|class|object|object_class|labels?|ref(?:erence)?").fullmatch
 _SAYS_HOW_TO_REACH = re.compile(
@@ -127,7 +128,7 @@ def _role_of_name(
         return BARE_NAME
     is_held = outer in (PERSON, PARTY, "NAME", BARE_NAME, "EMAIL") or (outer == "ADDRESS" and "ADDRESS" in roles)
     if not (is_held or has_contact or signs - {None, HAS_STREET}):
-        return OTHER if has(_OF_A_THING) else UNEXPLAINED
+        return OTHER if has(_OF_A_THING) else PERSON if has(_OF_THE_LIVING) else UNEXPLAINED
     if has(_OF_A_THING) or has(_OF_EITHER):
         return PERSON if outer == PERSON or ("EMAIL" in roles and not has(_OF_A_THING)) else OTHER
     is_only_typed = not (is_held or has_contact or IS_MAILBOX in signs)

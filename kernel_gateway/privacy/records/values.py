@@ -62,6 +62,7 @@ _SENTENCE = re.compile(
 ).search
 _USUAL_NAME = re.compile(r"(?!Not )[A-Z][a-z]{1,40}+ [A-Z][a-z]{1,40}+").fullmatch
 _FULL_NAME = re.compile(r"[^\W\d_a-z][^\s\d/@_]*(?:(?: [^\s\d/@_]+){0,3} |(?<=[a-z])_)[^\W\d_a-z][^\s\d/@_]+")
+_HAS_TITLE = re.compile(r"(?:^|, )(?:(?:Mrs?|Ms|Mx|Dr|Prof|Rev|Mme|Mlle)\.?|Miss\.?|Master\.) [^\W\d_a-z(]?").search
 _ADDRESS = (
     rf"(?s){_NOTHING}(?=.*[^\W\d])(?=.*(?:\w[ ,.\n]+\w|[{UNSPACED}])|[A-Z][^\W\d]+$)(?!.*://|\S+\.\S+$).{{2,400}}"
 )
@@ -92,11 +93,17 @@ def _is_persons(name: str) -> bool:
     if _USUAL_NAME(name):
         return not is_organisation(name)
     is_slug = name.islower() and " " not in name and "-" in name
-    return bool(_NAME.fullmatch(name)) and name.count(" ") < 6 and not (is_slug or is_organisation(name))
+    return bool(_NAME.fullmatch(name)) and name.count(" ") < 8 and not (is_slug or is_organisation(name))
 
 
 def _is_full_name(name: str) -> bool:
-    return bool(_FULL_NAME.fullmatch(name)) and _is_persons(name) and not PLAIN.issuperset(name.lower().split())
+    is_full = _FULL_NAME.fullmatch(name) or _HAS_TITLE(name)
+    return bool(is_full) and _is_persons(name) and not PLAIN.issuperset(name.lower().split())
+
+
+def _is_a_job(name: str) -> bool:
+    """Tells whether these are all everyday words and none is a given name, as in `Sales Representative`."""
+    return all(word.is_common and not word.is_given for word in map(lexicon.look_up, name.split()))
 
 
 def _is_secret(value: str) -> bool:
@@ -119,7 +126,7 @@ _TESTS: dict[str, Callable[[str], object]] = {
     ).fullmatch,
     BARE_NAME: _is_persons,
     PERSON: _is_full_name,
-    UNEXPLAINED: _is_full_name,
+    UNEXPLAINED: lambda name: " " in name and not name.islower() and _is_persons(name),
     "EMAIL": re.compile(r"[^\s@]{1,200}@[^\s@]{1,200}|[\w.+-]{3,}…").fullmatch,
     "PHONE": re.compile(r"(?!\d+\.\d+$|\d{4}-\d\d-\d\d)(?:tel:)?(?:[ +()./-]{0,3}\d){7,17}(?:\D.{0,20})?").fullmatch,
     "SSN": re.compile(r"[A-Z]{0,4}(?:[ .-]?\d){6,15} ?[A-Z]?").fullmatch,
@@ -164,6 +171,8 @@ def accepted(role: str, values: list[Any], fields: Fields, *, is_doubtful: bool)
     found = list(filter(test if "".join(texts).isascii() else lambda text: test(plain_forms(text)), texts))
     if kind == "NAME" and not PLAIN.isdisjoint(found):
         found = list(filterfalse(PLAIN.__contains__, found))
+    if role == PERSON and 2 * sum(map(_is_a_job, found[:_SAMPLE])) > len(found[:_SAMPLE]):
+        return []
     if is_doubtful and (stricter := _STRICTER.get(kind)):
         found = list(filter(stricter, found))
         if role == "ADDRESS":
@@ -183,8 +192,8 @@ def _names_its_field(role: str, fields: Fields, value: str) -> bool:
 def _are_people(names: list[str]) -> bool:
     """Tells whether most of a column's names start with a given name. One alone needs a known surname too."""
     sample = list(filter(None, names[:_SAMPLE]))
-    people = 0
-    for name in filter(_FULL_NAME.fullmatch, sample):
+    people = sum(bool(_HAS_TITLE(name)) and ", " in name for name in sample)
+    for name in filter(_FULL_NAME.fullmatch, filterfalse(lambda name: ", " in name and _HAS_TITLE(name), sample)):
         words = [word for word in name.partition(", ")[2].split() + name.partition(", ")[0].split() if word[-1] != "."]
         if not words:
             continue
