@@ -11,7 +11,7 @@ from typing import Any, assert_never
 
 import msgspec
 
-from kernel_gateway.kernel import assist, inventory, openfiles, parcel
+from kernel_gateway.kernel import assist, inventory, openfiles, origins, parcel
 from kernel_gateway.kernel.channel import Channel
 from kernel_gateway.kernel.checkpoint.load import Loader
 from kernel_gateway.kernel.checkpoint.pieces import BlobSender, JoinedParts
@@ -19,6 +19,7 @@ from kernel_gateway.kernel.checkpoint.save import Saver
 from kernel_gateway.kernel.checkpoint.settings import undisturbed
 from kernel_gateway.kernel.interrupts import Interrupts
 from kernel_gateway.wire.chores import CHUNK_BYTES, Chore, ChoreReport, Chunk
+from kernel_gateway.wire.origins import Search
 
 _MAX_NAMES = 1000
 _MAX_TEXT_CHARS = 200
@@ -93,6 +94,11 @@ class Chores:
                 return self._send(assist.complete(chore.subject, chore.cursor))
             case "inspect":
                 return self._send(assist.inspect(chore.subject, chore.cursor, chore.detail))
+            case "field_names":
+                return self._send(origins.field_names(msgspec.json.decode(chore.subject, type=Search)))
+            case "records":
+                _Upload(self._channel).write(origins.records(msgspec.json.decode(chore.subject, type=Search)))
+                return []
             case _:
                 assert_never(chore.name)
 
@@ -104,7 +110,7 @@ class Chores:
         finally:
             deque(parts, 0)
 
-    def _send(self, findings: msgspec.Struct) -> list[str]:
+    def _send(self, findings: object) -> list[str]:
         # By way of json, which can write the lone surrogates that a name or a repr may hold.
         text = json.dumps(msgspec.to_builtins(findings), ensure_ascii=False)
         _Upload(self._channel).write(text.encode(errors="replace"))

@@ -42,11 +42,11 @@ def _pieces(value: Any, depth: int) -> Iterator[str]:
         yield _BRACKETS[kind][0]
         yield from _items(value, depth)
         yield ",)" if kind is tuple and len(value) == 1 else _BRACKETS[kind][1]
-    elif isinstance(value, _CONTAINERS) and _is_large(value, _LOOK_DEPTH):
+    elif isinstance(value, _CONTAINERS) and is_large(value):
         yield f"{kind.__name__}("
         yield from _items(value, depth)
         yield ")"
-    elif _is_large(value, _LOOK_DEPTH) and not hasattr(kind, "shape"):  # arrays and frames shorten themselves
+    elif is_large(value) and not hasattr(kind, "shape"):  # arrays and frames shorten themselves
         yield f"<{kind.__name__}, too large to show>"
     else:
         yield _ADDRESS.sub("", repr(value))
@@ -62,7 +62,7 @@ def _items(container: Any, depth: int) -> Iterator[str]:
             yield from _pieces(container[item], depth - 1)
 
 
-def _is_large(value: Any, depth: int) -> bool:
+def is_large(value: Any, depth: int = _LOOK_DEPTH) -> bool:
     """Whether its own repr might take the session's time and memory, as that of a dataclass of a million rows would."""
     if isinstance(value, _TEXTS):
         return len(value) > _LARGE_CHARS
@@ -74,4 +74,4 @@ def _is_large(value: Any, depth: int) -> bool:
         return False
     else:
         parts = getattr(value, "__dict__", {}).values()
-    return depth > 0 and any(_is_large(part, depth - 1) for part in itertools.islice(parts, _LOOK_ITEMS))
+    return depth > 0 and any(is_large(part, depth - 1) for part in itertools.islice(parts, _LOOK_ITEMS))

@@ -16,7 +16,7 @@ from kernel_gateway.sessions.desk import Desk
 from kernel_gateway.sessions.runner import Runner
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.sessions.transfers import download, upload
-from kernel_gateway.wire.chores import Chore
+from kernel_gateway.wire.chores import Chore, Chunk
 from kernel_gateway.wire.launch import KernelSpec, Language, Quota
 
 FILES_SECONDS = 5  # to flush or close open files
@@ -106,6 +106,18 @@ class Interpreter:
         cell.sink = sink
         await self._runner.run(cell)
         return cell
+
+    async def ask(self, chore: Chore, timeout: float, max_bytes: int) -> bytearray:
+        """Returns what a chore sends up. Raises ChoreError if it fails or sends too much."""
+        data = bytearray()
+
+        def keep(chunk: Chunk) -> None:
+            if len(data) + len(chunk.data) > max_bytes:
+                raise ChoreError("its answer was too long")
+            data.extend(chunk.data)
+
+        (await self.chore(chore, timeout, keep)).report()
+        return data
 
     async def save_small(self, *, is_final: bool = True) -> None:
         """Saves the small variables, which may be all, unless that takes too long. Raises as `save_all` does."""

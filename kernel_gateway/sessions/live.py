@@ -25,6 +25,7 @@ from kernel_gateway.sessions.interpreter import Interpreter
 from kernel_gateway.sessions.kernels import Kernels
 from kernel_gateway.sessions.mailbox import Mailbox
 from kernel_gateway.sessions.operators import Approver
+from kernel_gateway.sessions.origins import Origins
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.replies import Answered, mask_outputs, prepare_mask, status_of
 from kernel_gateway.sessions.services import Services
@@ -56,6 +57,7 @@ class Live:
             self.desk = Desk(services, journal, self.recorder, folder.packages)
             self._close_abandoned_cell()
             self.kernels = Kernels(services, folder, journal, self.recorder, self.mailbox, self.desk)
+            self._origins = Origins(self.recorder.vault, self.kernels, may_hold_files=self.cells > 0)
         except BaseException:
             journal.close()
             raise
@@ -138,6 +140,9 @@ class Live:
     async def _finish(self, cell: Cell, interpreter: Interpreter, started: float, is_cancelled: bool) -> Reply:
         number, budget, mask = cell.inputs.number, self._limits.output_chars, self.recorder.vault.mask
         text, blocks = await mask_outputs(cell.outputs, self.recorder.vault, budget)
+        self._origins.note_code(cell.code)
+        if await self._origins.learn(text, interpreter):
+            text, blocks = await mask_outputs(cell.outputs, self.recorder.vault, budget)
         quota, catalog = self.kernels.quota(interpreter), self._services.broker.view(self.header.caller).catalog
         scene = Scene(catalog, interpreter.spec.language, lambda: len(self.kernels.in_use()), quota is not None)
         shown = text.cut(budget, number)

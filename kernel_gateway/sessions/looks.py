@@ -75,16 +75,8 @@ async def inspect(kernel: Interpreter, show: Show, code: str, cursor: int, detai
 
 
 async def _look(kernel: Interpreter, show: Show, chore: Chore, kind: Any) -> Any:
-    data = bytearray()
-
-    def keep(chunk: Chunk) -> None:
-        if len(data) + len(chunk.data) > _MAX_BYTES:
-            raise ChoreError("its answer was too long")
-        data.extend(chunk.data)
-
     try:
-        (await kernel.chore(chore, _SECONDS, keep)).report()
-        return decode(data, kind)
+        return decode(await kernel.ask(chore, _SECONDS, _MAX_BYTES), kind)
     except ChoreError as error:
         raise SessionError(show(f"The kernel gave no answer, because {error}.")) from None
     except ProtocolError as error:

@@ -15,7 +15,7 @@ MAX_PREVIEW_CHARS = 1500
 
 ChoreName = Literal[
     "save", "load", "salvage", "flush", "close", "pack", "unpack",
-    "status", "variables", "files", "read", "complete", "inspect",
+    "status", "variables", "files", "read", "complete", "inspect", "field_names", "records",
 ]  # fmt: skip
 
 
@@ -25,8 +25,8 @@ class Chore(Struct, frozen=True, omit_defaults=True):
     `load` and `salvage` take them back from `root`, or with none from a stream in format 1. `salvage` leaves out the
     steps in `refused`. `flush` and `close` do that to open files, and `flush` skips those that it cannot make complete.
     `pack` sends the workspace up, and `unpack` takes it back. `read` sends up the file whose id is `subject`.
-    `complete` and `inspect` look at the code in `subject`. They, `variables` and `files` send up their findings as
-    JSON.
+    `complete` and `inspect` look at the code in `subject`, and `field_names` and `records` answer the
+    `wire.origins.Search` there. They, `variables` and `files` send up their findings as JSON.
     """
 
     name: ChoreName

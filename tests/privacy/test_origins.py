@@ -1,0 +1,108 @@
+"""Values from files, printed without the names of their fields."""
+
+import json
+import re
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+from tests.support.agent import served
+
+pytestmark = pytest.mark.anyio
+
+# No list has these names, and nothing has the shape of an address. The one who matters is far down.
+_FILLER = [
+    {"id": n, "last_name": f"Filler{chr(97 + n % 26)}", "street": "Long Acre", "dob": "1970-02-03", "plan": "Basic"}
+    for n in range(700)
+]
+_ROWS = [*_FILLER, {"id": 700, "last_name": "Qwabezi", "street": "Vrzalka Mews", "dob": "1962-02-18", "plan": "Gold"}]
+_PERSONAL = re.compile(r"(?i)qwabezi|vrzalka|1962")
+
+
+@pytest.fixture(scope="module")
+async def gateway(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("origins")
+    (data := folder / "data").mkdir()
+    frame = pd.DataFrame(_ROWS)
+    frame.to_csv(data / "people.csv", index=False)
+    frame.to_csv(data / "as excel saves it.csv", index=False, sep=";", encoding="utf-8-sig", lineterminator="\r\n")
+    frame.to_json(data / "people.jsonl", orient="records", lines=True)
+    frame.assign(dob=pd.to_datetime(frame.dob).dt.date).to_parquet(data / "people.parquet")
+    (data / "people.json").write_text(json.dumps({"page": 1, "items": [{"record": row} for row in _ROWS]}, indent=1))
+    with closing(sqlite3.connect(data / "people.db")) as database:
+        frame.to_sql('the "people"', database, index=False)
+    async with served(folder, {"sandbox": {"mounts": [{"source": str(data)}]}}) as agent:
+        yield agent
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["df = pd.read_csv('DATA/people.csv', parse_dates=['dob'])", "print(df.values[-1])"],
+        ["print(pd.read_csv('DATA/people.csv').values[-1])"],
+        ["df = pd.read_parquet('DATA/people.parquet').set_index('last_name')", "list(df.itertuples(name=None))[-1]"],
+        ["df = pl.read_parquet('DATA/people.parquet')", "df.row(-1)"],
+        [
+            "import pyarrow.parquet as pq; table = pq.read_table('DATA/people.parquet')",
+            "[column[-1].as_py() for column in table]",
+        ],
+        ["with open(os.path.join('DATA', 'people' + '.cs' + 'v')) as f: last = list(csv.reader(f))[-1]", "last"],
+        ["for row in list(csv.reader(open('DATA/as excel saves it.csv'), delimiter=';'))[-1:]: print(*row, sep='\\t')"],
+        ["name = 'people'; tuple(json.loads(open(f'DATA/{name}.jsonl').readlines()[-1]).values())"],
+        ["last = json.load(open('DATA/people.json'))['items'][-1]['record'].values()", "list(last)"],
+        ["sqlite3.connect('DATA/people.db').execute('select * from [the \"people\"] where id = 700').fetchall()"],
+        ["!tail -1 DATA/people.csv"],
+        ["df = pd.read_parquet('DATA/people.parquet')", "raise ValueError(df.values[-1].tolist())"],
+    ],
+)
+async def test_a_files_values_are_masked_without_their_headings(gateway, cells):
+    async with gateway.new_session() as agent:
+        await agent.ok("import csv, json, os, sqlite3, pandas as pd" + ", polars as pl" * ("pl." in cells[0]))
+        for code in cells:
+            shown = (await agent.run(code.replace("DATA", str(gateway.folder / "data")))).text
+        assert "Gold" in shown and "700" in shown and not _PERSONAL.search(shown), shown
+        name = re.search(r"\[NAME_\d+\]", shown)[0]
+        assert await agent.ok(f"'{name}'[::-1]") == "'izebawQ'"
+
+
+async def test_a_file_that_typescript_reads_is_masked_too(gateway):
+    async with gateway.new_session() as agent:
+        code = f"Deno.readTextFileSync('{gateway.folder}/data/people.csv').trim().split('\\n').at(-1).split(',')"
+        shown = await agent.ok(code, language="typescript")
+        assert "Gold" in shown and not _PERSONAL.search(shown), shown
+
+
+async def test_a_frame_is_still_searched_after_a_restart(gateway, tmp_path):
+    settings = {"sandbox": {"mounts": [{"source": str(data := gateway.folder / "data")}]}}
+    async with served(tmp_path, settings) as first:
+        handle = (await first.run(f"import pandas; df = pandas.read_parquet('{data}/people.parquet')")).meta["session"]
+    async with served(tmp_path, settings) as later:
+        shown = await replace(later, session=handle).ok("df.values[-1]")
+        assert "Gold" in shown and not _PERSONAL.search(shown), shown
+
+
+async def test_the_search_runs_no_code_of_a_variable_and_survives_odd_ones(gateway):
+    async with gateway.new_session() as agent:
+        await agent.ok(f"""
+            import csv
+            class Loud:
+                def __str__(self): seen.append(1); return ""
+                __repr__ = __str__
+            rows = list(csv.DictReader(open('{gateway.folder}/data/people' + '.c' + 'sv')))
+            seen, loud = [], [{{"last_name": Loud()}}] * 50
+            loop = {{"last_name": "x"}}; loop["self"] = [loop] * 20
+            odd = [{{"last_name": "\\ud800", (1, 2): 3}}] * 20
+        """)
+        assert await agent.ok("print(rows[-1]['id'], list(rows[-1].values())[1])") == "700 [NAME_1]\n"
+        assert await agent.ok("seen") == "[]"
+
+
+async def test_a_column_of_things_is_left_alone(gateway):
+    async with gateway.new_session() as agent:
+        await agent.ok("open('stock.csv', 'w').write('sku,name,price\\nK-1,Earl Grey,3\\nK-2,Victoria Sponge,4\\n');")
+        assert await agent.ok("print(open('stock.csv').readlines()[1:])") == (
+            "['K-1,Earl Grey,3\\n', 'K-2,Victoria Sponge,4\\n']\n"
+        )
