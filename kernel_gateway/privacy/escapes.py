@@ -8,6 +8,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from urllib.parse import unquote
 
+from kernel_gateway.privacy.folding import outside_ascii
+
 _HEX = "[0-9a-fA-F]"
 _PERCENT = "%(?:25)?"
 _TAIL = f"[89abAB]{_HEX}"
@@ -16,19 +18,21 @@ CHARACTER = (
     rf"\\(?:\\{{0,3}}u[dD][89abAB]{_HEX}{{2}}\\{{1,4}}u[dD][c-fC-F]{_HEX}{{2}}|\\{{0,3}}u{_HEX}{{4}}"
     rf"|x[c-eC-E]{_HEX}(?:\\x{_TAIL}){{1,2}}|x{_HEX}{{2}})"
 )
-_ESCAPE = re.compile(
-    rf"""{CHARACTER}|\\(?:\\n(?=[A-Z0-9+(])|\\\\?['"]|[\\ntr/'"])"""  # some are escaped twice
-    rf"|{_PERCENT}(?:[cdCD]{_HEX}{_PERCENT}{_TAIL}|[eE]{_HEX}(?:{_PERCENT}{_TAIL}){{2}}|0[9aAdD]|[2-7]{_HEX})"
-    rf"|&(?:amp;)?(?:#\d{{2,6}}|#[xX]{_HEX}{{2,5}}|[a-zA-Z]{{2,8}});"
-    r"|=(?:[CD][\dA-F]=[89AB][\dA-F]|E[\dA-F](?:=[89AB][\dA-F]){2}|(?<=[a-z\d.@]=)\r?\n(?=[a-z\d.@]))"  # in mail
-    r"|'\n {1,200}b'"
-    r"""|'(?:(?<= ')|(?<=\\n'))\n {1,200}['"]|"(?:(?<= ")|(?<=\\n"))\n {1,200}['"]"""  # where pprint wraps a string
-)
-_SIGNS = ("\\", "%", "&", "'\n ", ' "\n', "=C", "=D", "=E", "=\n", "=\r")
+# By their first character. A pattern that starts with one character is searched many times as fast as their union.
+_ESCAPES = {
+    "\\": rf"""{CHARACTER}|\\(?:\\n(?=[A-Z0-9+(])|\\\\?['"]|[\\ntr/'"])""",  # some are escaped twice
+    "%": rf"{_PERCENT}(?:[cdCD]{_HEX}{_PERCENT}{_TAIL}|[eE]{_HEX}(?:{_PERCENT}{_TAIL}){{2}}|0[9aAdD]|[2-7]{_HEX})",
+    "&": rf"&(?:amp;)?(?:#\d{{2,6}}|#[xX]{_HEX}{{2,5}}|[a-zA-Z]{{2,8}});",
+    "=": r"=(?:[CD][\dA-F]=[89AB][\dA-F]|E[\dA-F](?:=[89AB][\dA-F]){2}|(?<=[a-z\d.@]=)\r?\n(?=[a-z\d.@]))",  # in mail
+    "'": r"""'\n(?: {1,200}b'|(?:(?<= '\n)|(?<=\\n'\n)) {1,200}['"])""",  # where pprint wraps a string
+    '"': r""""\n(?:(?<= "\n)|(?<=\\n"\n)) {1,200}['"]""",
+}
+_SEARCHES = [(sign, pattern, re.compile(pattern).search) for sign, pattern in _ESCAPES.items()]
 _CONTROLS = {"n": "\n", "t": "\t", "r": "\r"}
 # Odd spaces and dashes, ligatures, wide and styled letters, and invisible characters.
 ODD_CHARACTER = "[\xa0\xad\u2000-\u2013\u202f\u2060\u3000\ufb00-\ufb06\uff01-\uff9d\U0001d400-\U0001d7ff]"
 _ODD_CHARACTER = re.compile(ODD_CHARACTER)
+_FEW_CHARACTERS = 4  # are found faster by a pattern of their own
 _ACCENTS_APART = re.compile(r".[\u0300-\u036f\u3099\u309a]+")
 _NOT_FOLDED_BY_NFKC = {
     **dict.fromkeys("\u2010\u2011\u2012\u2013", "-"),
@@ -46,9 +50,8 @@ class Unescaped:
     def __init__(self, raw: str) -> None:
         self.text = raw
         self._steps: list[_Step] = []
-        # A search for one character is many times as fast as for two.
-        if any(sign[0] in raw and sign[1:2] in raw and sign in raw for sign in _SIGNS):
-            self._apply(_ESCAPE, meaning)
+        if patterns := [pattern for sign, pattern, search in _SEARCHES if sign in raw and search(raw)]:
+            self._apply(re.compile("|".join(patterns)), meaning)
         forms = _odd_forms(self.text)
         self.has_odd_forms = bool(forms)
         for form in forms:
@@ -89,7 +92,8 @@ def _odd_forms(text: str) -> list[re.Pattern[str]]:
     """Returns the patterns that the text needs folded."""
     if text.isascii():
         return []
-    forms = [_ODD_CHARACTER] if _ODD_CHARACTER.search(text) else []
+    odd = set(_ODD_CHARACTER.findall(outside_ascii(text)))
+    forms = [re.compile(f"[{''.join(sorted(odd))}]") if len(odd) < _FEW_CHARACTERS else _ODD_CHARACTER] if odd else []
     return forms if unicodedata.is_normalized("NFC", text) else [*forms, _ACCENTS_APART]
 
 

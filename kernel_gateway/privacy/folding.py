@@ -12,19 +12,27 @@ _TABLE = bytes(
     for code in range(256)
 )
 _OTHER_BREAKS = rf"[^\w\x00-\x7f]|[{UNSPACED}]"
-_NOT_ASCII = re.compile(r"[^\x00-\x7f](?:[ ,.]{0,2}[^\x00-\x7f])*+")
+_ASCII = bytes(range(128))
+_FEW_BREAKS = 50
 _ACCENTS = re.compile(r"[\u0300-\u036f]")
 
 
 def fold(text: str) -> str:
     """Keeps each offset and line break."""
     if not text.isascii():
-        text = _NOT_ASCII.sub(_without_breaks, text.replace("İ", "I").lower())
+        text = text.replace("İ", "I").lower()
+        breaks = set(re.findall(_OTHER_BREAKS, outside_ascii(text)))
+        if len(breaks) > _FEW_BREAKS:
+            text = re.sub(_OTHER_BREAKS, " ", text)
+        else:
+            for character in breaks:
+                text = text.replace(character, " ")
     return text.encode().translate(_TABLE).decode()
 
 
-def _without_breaks(run: re.Match[str]) -> str:
-    return re.sub(_OTHER_BREAKS, " ", run[0])
+def outside_ascii(text: str) -> str:
+    """Returns the text without its ASCII characters, which leaves little of most texts to search."""
+    return text.encode(errors="surrogatepass").translate(None, _ASCII).decode(errors="surrogatepass")
 
 
 def without_accents(text: str) -> str:

@@ -39,7 +39,8 @@ class Phrases:
 
     def _find(self, block: str, offset: int, offer: Offer) -> None:
         words, kinds, anchors, place, done = block.split(), self.kinds, self.anchors, 0, 0
-        for index in compress(count(), map(kinds.__contains__, words)):
+        present = kinds.keys() & set(words)
+        for index in compress(count(), map(present.__contains__, words)) if present else ():
             word = words[index]
             start = block.find(f" {word} ", place)
             place = start + len(word) + 1

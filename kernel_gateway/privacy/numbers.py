@@ -146,8 +146,9 @@ def _are_quantities(text: str, start: int, end: int, seen: Seen) -> bool:
         return False
     if end - start > _MAX_RUN_CHARS:
         return True
-    low, high = len(groups[0]), -len(groups[-1])
-    return not any(map(seen, (digits, digits[low:], digits[:high], digits[low:high])))
+    low, high = len(groups[0]), len(digits) - len(groups[-1])
+    parts = digits, digits[low:], digits[:high], digits[low:high]
+    return not any(seen(part) for part in parts if len(part) >= phones.MIN_DIGITS)
 
 
 def _phone(subject: Subject, start: int, end: int) -> Span:
