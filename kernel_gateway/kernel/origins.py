@@ -177,8 +177,11 @@ def _frame(value: Any) -> _Source | None:
     def pandas_cells(place: int, rows: slice) -> Any:
         index, block = value.index[rows], value.iloc[rows]
         if place < index.nlevels:
-            return index.get_level_values(place).tolist()
-        return (block.iloc[:, place - index.nlevels] if block.ndim > 1 else block).tolist()
+            column = index.get_level_values(place)
+        else:
+            column = block.iloc[:, place - index.nlevels] if block.ndim > 1 else block
+        # Plain dates are made many times as fast as Timestamps.
+        return column.to_numpy("datetime64[D]" if column.dtype.kind == "M" else object).tolist()
 
     cells: Callable[[int, slice], Any]
     if is_a("pandas", "DataFrame") or is_a("pandas", "Series"):

@@ -11,7 +11,7 @@ from kernel_gateway.wire.origins import numbers_in, words_in
 
 _MAX_NAMES = 10_000
 _MIN_LETTERS = 3
-_IS_LONG_NUMBER = re.compile(rb"(?!\d+\.\d+$)\d[\d./-]{4,}\d").fullmatch
+_IS_LONG_NUMBER = re.compile(rb"(?!\d+\.\d+$)\d[\d./-]{5,}\d").fullmatch
 _OF_NUMBERS = ("DATE_OF_BIRTH", "PHONE", "SSN", "CREDIT_CARD")
 _OF_WORDS = ("NAME", "EMAIL")
 
