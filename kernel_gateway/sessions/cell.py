@@ -66,6 +66,11 @@ class Cell:
             self.outcome = outcome
             self.ended.set()
 
+    def overrule(self, death: Died) -> None:
+        """Replaces its outcome, when its kernel was ended before anyone heard that."""
+        self.outcome = death
+        self.ended.set()
+
     def stop(self, notice: str = "") -> None:
         """As a timeout would."""
         if notice and not self.was_stopped:

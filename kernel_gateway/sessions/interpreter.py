@@ -19,7 +19,7 @@ from kernel_gateway.sessions.transfers import download, upload
 from kernel_gateway.wire.chores import Chore
 from kernel_gateway.wire.launch import KernelSpec, Language, Quota
 
-FILES_SECONDS = 5  # to flush or close open files
+FILES_SECONDS = 5  # to flush or close open files, and before that for a save to stop
 
 # A kernel that was stopped in the middle of a slow variable counts that one as large the next time.
 _SMALL_SAVE_SECONDS = (0.4, 0.4, 1)
@@ -127,15 +127,20 @@ class Interpreter:
         return ()
 
     async def close_files(self) -> bool:
-        """For a kernel that is about to end, and is running no cell. Returns whether it may have written anything."""
+        """Interrupts the kernel and has it close its files, for `kill` to follow. True if it may have written."""
         if not (self._runner and self.is_ready and self._last_cell):
             return False
         cell = ChoreCell(Chore("close"), FILES_SECONDS)
         cell.grace_seconds = cell.interrupt_seconds
-        await self._runner.run(cell)
+        await self._runner.run_last(cell)
         with suppress(ChoreError):
             return cell.report().closed > 0
         return True
+
+    async def wait_if_ending(self) -> None:
+        """From `close_files` until `kill`."""
+        if self._runner is not None:
+            await self._runner.wait_if_ending()
 
     async def pack(self, path: Path) -> tuple[str, ...]:
         """The workspace. Returns the paths that could not be read."""
@@ -153,7 +158,7 @@ class Interpreter:
     def kill(self, death: Died) -> None:
         self._was_killed = True
         if self._runner is not None:
-            self._runner.kill(death)
+            self._runner.end(death)
 
     async def gone(self) -> None:
         if self._runner is not None:

@@ -4,6 +4,8 @@ import os
 from contextlib import suppress
 from typing import get_args
 
+import anyio
+
 from kernel_gateway.errors import GatewayError, SessionError
 from kernel_gateway.hosts.cluster.seam import RemoteHost
 from kernel_gateway.hosts.seam import Died
@@ -56,7 +58,8 @@ class Kernels:
 
     async def ready(self, language: Language) -> Interpreter:
         """With a running kernel. If that had to be started, the mailbox says what became of the variables."""
-        if not (interpreter := self.interpreter(language)).is_ready:
+        await (interpreter := self.interpreter(language)).wait_if_ending()
+        if not interpreter.is_ready:
             if language != "python" and not self._remote and self._folder.parcel.exists():
                 await self.ready("python")
             await self._start(interpreter)
@@ -66,7 +69,7 @@ class Kernels:
         """Saves the variables, and packs the workspace. Returns a notice, if some files are missing or incomplete."""
         python = await self.ready("python")
         try:
-            unfinished = await python.flush_files()
+            unfinished = [path for each in list(self._interpreters.values()) for path in await each.flush_files()]
             await self.saves.everything()
             unread = self._remote.unread if self._remote else await python.pack(target.parcel)
         except ChoreError as error:
@@ -80,10 +83,21 @@ class Kernels:
         if self._remote:
             os.link(self._folder.parcel, target.parcel)  # it is only ever replaced
 
-    async def close_files(self) -> None:
-        """Has the kernels close their open files, for them to be ended next. No cell may be running."""
-        has_written = [await interpreter.close_files() for interpreter in list(self._interpreters.values())]
-        if self._remote and any(has_written):
+    async def close_files(self, *, has_turn: bool = True) -> None:
+        """Stops what the kernels are running and has them close their files. `reset`, `kill` or `end` must follow.
+
+        Without the session's turn, files on a node stay there until the next save.
+        """
+        has_written = False
+
+        async def close(interpreter: Interpreter) -> None:
+            nonlocal has_written
+            has_written = await interpreter.close_files() or has_written
+
+        async with anyio.create_task_group() as tasks:
+            for interpreter in self._interpreters.values():
+                tasks.start_soon(close, interpreter)
+        if self._remote and has_written and has_turn:
             with self.saves.reporting_failure():
                 await self._remote.save(self._recorder.cells)
 

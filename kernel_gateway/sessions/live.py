@@ -124,9 +124,13 @@ class Live:
             await anyio.to_thread.run_sync(source.copy_to, target.path)
         return notice and self.recorder.mask(notice)
 
-    async def reset(self) -> None:
-        self.mailbox.note_reset()
-        await self.kernels.reset()
+    async def reset(self, *, has_turn: bool) -> None:
+        with anyio.CancelScope(shield=True):
+            try:
+                await self.kernels.close_files(has_turn=has_turn)
+            finally:
+                self.mailbox.note_reset()
+                await self.kernels.reset()
 
     async def end(self) -> None:
         await self.kernels.end()

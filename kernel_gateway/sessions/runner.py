@@ -39,6 +39,10 @@ class Runner:
         self._open_calls: dict[anyio.CancelScope, int] = {}
         self._idle_server: asyncio.Future[ToolCall] | None = None
         self._limits_hit: set[Limit] = set()
+        self._is_free = anyio.Event()  # of the last cell that began
+        self._is_ending = False
+        self._has_run_last = anyio.Event()
+        self._ended = anyio.Event()
 
     async def own(self) -> None:
         """The task that holds the kernel. Whatever goes wrong here ends this kernel and no other."""
@@ -69,12 +73,55 @@ class Runner:
         if self._cell is not None:
             self._cell.end(self.death)
 
+    def end(self, death: Died) -> None:
+        """Kills the kernel on purpose, and lets those go on whom `run_last` has kept waiting."""
+        self.kill(death)
+        self._ended.set()
+
     async def run(self, cell: Cell) -> None:
         """However this ends, cancellation included, the cell has stopped and has its outcome."""
+        try:
+            if not self._is_ending:
+                await self._run(cell)
+        finally:
+            if self._is_ending:
+                with anyio.CancelScope(shield=True):
+                    await self.wait_if_ending()
+                assert self.death is not None
+                cell.overrule(self.death)
+
+    async def run_last(self, chore: ChoreCell) -> None:
+        """Interrupts whatever is running, and runs `chore` if that stops within its timeout. `end` must follow.
+
+        What was interrupted, and anything that is run later, waits for `end` and has the kernel's death as its outcome.
+        """
+        if self._is_ending:
+            await self._has_run_last.wait()
+            return
+        self._is_ending = True
+        try:
+            if self._cell is not None:
+                self._cell.stop()
+                with anyio.move_on_after(chore.timeout):
+                    await self._is_free.wait()
+            if self._cell is None:
+                await self._run(chore)
+        finally:
+            self._has_run_last.set()
+
+    async def wait_if_ending(self) -> None:
+        if self._is_ending:
+            await self._ended.wait()
+
+    async def feed(self, chunk: Chunk) -> None:
+        if self._link is not None:
+            await self._link.feed(chunk)
+
+    async def _run(self, cell: Cell) -> None:
         if self._link is None or self.death is not None:
             cell.end(self.death or Died("has not started"))
             return
-        self._cell, self._takes_calls = cell, True
+        self._cell, self._takes_calls, self._is_free = cell, True, anyio.Event()
         try:
             cell.clock.deadline = anyio.current_time() + cell.timeout
             await self._link.execute(cell.code, cell.inputs)
@@ -86,13 +133,10 @@ class Runner:
                 with anyio.CancelScope(shield=True):
                     await self._stop(self._link, cell)
             self._cell = None
+            self._is_free.set()
             if not isinstance(cell, ChoreCell):
                 cell.limits_hit |= self._limits_hit
                 self._limits_hit.clear()
-
-    async def feed(self, chunk: Chunk) -> None:
-        if self._link is not None:
-            await self._link.feed(chunk)
 
     async def _stop(self, link: KernelLink, cell: Cell) -> None:
         for _ in range(round(cell.grace_seconds / cell.interrupt_seconds)):

@@ -147,20 +147,23 @@ class Session:
         return handle, unread
 
     async def reset(self) -> None:
-        """Does not wait for a cell, since one that is stuck is one reason to reset."""
+        """Interrupts a running cell or save instead of waiting for it, since one that is stuck is one reason to reset."""
         self.folder.note_use()
-        if self.live is not None and self._callers and not self._is_hibernating:
-            await self.live.reset()
+        if self.live is not None and self._turn.locked() and not self._is_hibernating:
+            with self._wanted():  # or it could hibernate meanwhile
+                await self.live.reset(has_turn=False)
         else:
             async with self._awake() as live:
-                await live.kernels.close_files()
-                await live.reset()
+                await live.reset(has_turn=True)
 
     async def close(self) -> None:
         """Erases its workspace and variables. Its journal stays, for its notebook and the audit log."""
-        if self.live is not None and self._callers:
-            self.live.kernels.kill(Died("was ended, because its session was closed"))
         with anyio.CancelScope(shield=True):
+            if (live := self.live) is not None and self._turn.locked():
+                try:
+                    await live.kernels.close_files(has_turn=False)
+                finally:
+                    live.kernels.kill(Died("was ended, because its session was closed"))
             async with self._awake(takes_place=False, jumps_queue=True) as live:
                 self.header = replace(self.header, closed=True)
                 live.journal.set_header(self.header)
@@ -175,13 +178,14 @@ class Session:
         """False if its variables could not be saved in time, or it is needed again; `regardless` goes ahead even so."""
         self._is_hibernating = True
         try:
-            if regardless and self.live and self.live.running:
-                self.live.running.stop()
+            if regardless:
+                self._stop_cell()
             is_saved = False
             with anyio.move_on_after(seconds):
                 is_saved = await self._save(Saves.everything)
             if not regardless and (not is_saved or self._callers):
                 return False
+            self._stop_cell()  # one that was still waiting for its packages or its kernel
             with self._wanted():  # an earlier save may still have the turn, or be waiting for it
                 async with self._turn:
                     await self._sleep()
@@ -215,6 +219,10 @@ class Session:
             yield
         finally:
             self._callers -= 1
+
+    def _stop_cell(self) -> None:
+        if self.live and self.live.running:
+            self.live.running.stop()
 
     def _has_kernels(self) -> bool:
         return self.live is not None and all(interpreter.is_ready for interpreter in self.live.kernels.in_use())

@@ -10,7 +10,7 @@ import { encode } from "./frames.ts";
 import { interruptible } from "./interrupts.ts";
 import type { Modules } from "./modules.ts";
 import { print } from "./output.ts";
-import { closeStreams } from "./streams.ts";
+import { closeStreams, drainStreams } from "./streams.ts";
 import { inventory, variableRows } from "./variables.ts";
 
 const MAX_NAMES = 1000, MAX_NAME_CHARS = 200;
@@ -58,6 +58,8 @@ export class Chores {
       case "variables":
         await channel.sendChunk(encode(variableRows()), false);
         return {};
+      case "flush":
+        return { skipped: await drainStreams() };
       case "close":
         return { closed: await closeStreams() };
       case "save":

@@ -16,6 +16,7 @@ import { fill, values } from "./literals.ts";
 import { Modules } from "./modules.ts";
 import { explain, format, print, scripts, sources, takeOverConsole, takeOverStacks, withoutClips } from "./output.ts";
 import { Script } from "./script.ts";
+import { watchStreams } from "./streams.ts";
 import { define, settle } from "./variables.ts";
 
 interface Setup extends Bounds {
@@ -141,5 +142,6 @@ Object.assign(globalThis, preloaded(channel), {
 });
 takeOverConsole();
 takeOverStacks();
+watchStreams();
 settle();
 gateway.send(encode({ type: "Finished" }));

@@ -9,11 +9,16 @@ export interface Surroundings {
 
 const WORKSPACE = Deno.cwd(), START = Deno.env.toObject();
 
+/** The path from the workspace, or undefined for one outside it. */
+export function inWorkspace(absolute: string): string | undefined {
+  const path = relative(WORKSPACE, absolute);
+  return path === ".." || path.startsWith("../") ? undefined : path;
+}
+
 /** Relative if it is in the workspace, since a fork moves. */
 export function currentFolder(): string {
   try {
-    const path = relative(WORKSPACE, Deno.cwd());
-    return path === ".." || path.startsWith("../") ? Deno.cwd() : path;
+    return inWorkspace(Deno.cwd()) ?? Deno.cwd();
   } catch {
     return ""; // it was deleted
   }

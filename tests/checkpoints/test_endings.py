@@ -6,7 +6,7 @@ import signal
 import sys
 import tarfile
 import zipfile
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 import anyio
@@ -31,7 +31,20 @@ _OPEN_FILES = """
 _OPEN_STREAMS = """
     import fs from "node:fs"; import zlib from "node:zlib";
     const packed = zlib.createGzip(); packed.pipe(fs.createWriteStream("typed.gz")); packed.write("typed");
+    (() => { const held = zlib.createGzip(); held.pipe(fs.createWriteStream("held.gz")); held.write("held") })();
 """
+_OPENS_AND_RUNS = {
+    "python": """
+        import gzip, os
+        packed = gzip.open(FOLDER + "/rows.gz", "wt"); packed.write("row"); open("started", "w").close()
+        while True: pass
+    """,
+    "typescript": """
+        import fs from "node:fs"; import zlib from "node:zlib";
+        const packed = zlib.createGzip(); packed.pipe(fs.createWriteStream(FOLDER + "/rows.gz")); packed.write("row");
+        Deno.writeTextFileSync("started", ""); while (true);
+    """,
+}
 _SERVER_THAT_STAYS = {
     "command": "sh",
     "args": ["-c", '"$@"; exec sleep 173', "sh", FIXTURE["command"], *FIXTURE["args"]],
@@ -59,10 +72,65 @@ async def test_open_files_are_closed_before_a_kernel_is_ended(tmp_path, ending):
     workspace = agent.stored / "workspace"
     assert len((workspace / "rows.csv").read_text().split()) == 3000
     assert gzip.decompress((workspace / "rows.gz").read_bytes()) == b"row\n" * 3000
-    assert gzip.decompress((workspace / "typed.gz").read_bytes()) == b"typed"
+    assert [gzip.decompress((workspace / f"{it}.gz").read_bytes()) for it in ("typed", "held")] == [b"typed", b"held"]
     with zipfile.ZipFile(workspace / "rows.zip") as archive, tarfile.open(workspace / "rows.tgz") as tar:
         assert (archive.read("a"), tar.getnames()) == (b"zipped", ["empty"])
     assert pd.read_parquet(workspace / "rows.parquet").n.tolist() == [1]
+
+
+@pytest.mark.parametrize("ending", ["reset", "close", "stop"])
+async def test_a_running_cell_is_interrupted_and_its_files_are_closed_before_its_kernel_is_ended(tmp_path, ending):
+    folders = {language: tmp_path / language for language in _OPENS_AND_RUNS}
+    for folder in folders.values():
+        folder.mkdir()
+    mounts = [{"source": str(folder), "writable": True} for folder in folders.values()]
+
+    async def run(agent, language):
+        with suppress(MCPError) if ending == "stop" else nullcontext():
+            code = _OPENS_AND_RUNS[language].replace("FOLDER", repr(str(folders[language])))
+            answer = await agent.run(code, language=language, timeout=200)
+            assert ending == "stop" or answer.outcome == ("died", "lost"), answer
+
+    async with served(tmp_path, {"sandbox": {"mounts": mounts}}) as gateway, anyio.create_task_group() as tasks:
+        for language in folders:
+            agent = await gateway.started()
+            tasks.start_soon(run, agent, language)
+            await until((agent.stored / "workspace" / "started").exists)
+            if ending != "stop":
+                assert not (await agent.manage(ending)).is_error
+        if ending == "stop":
+            (front := gateway.front).terminate()
+            await until(lambda: not is_running(front))
+    assert [gzip.decompress((folder / "rows.gz").read_bytes()) for folder in folders.values()] == [b"row"] * 2
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        pytest.param("signal.signal(signal.SIGINT, signal.SIG_IGN); stay()", id="a cell that does not stop"),
+        pytest.param(
+            "class File(io.RawIOBase):\n  def close(self): signal.signal(signal.SIGINT, signal.SIG_IGN); stay()\n"
+            "file = File(); stay()",
+            id="a file that does not close",
+        ),
+    ],
+)
+async def test_a_reset_ends_a_kernel_that_does_not_answer_and_a_waiting_cell_runs_in_the_next(agent, code):
+    await agent.ok("import io, signal, time\ndef stay(): open('started', 'w').close(); time.sleep(600)")
+    await agent.saved(1)
+    answers = []
+
+    async def run(code):
+        answers.append(await agent.run(code, timeout=600))
+
+    with anyio.fail_after(60):
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(run, code)
+            await until((agent.stored / "workspace" / "started").exists)
+            tasks.start_soon(run, "'stay' in dir()")
+            await agent.manage("reset")
+    waiting, stopped = sorted(answers, key=lambda it: -it.meta["cell"])
+    assert (stopped.outcome, waiting.outcome, waiting.text) == (("died", "lost"), ("ok", "kept"), "False")
 
 
 async def test_a_fork_has_what_was_written_to_an_open_file_and_leaves_it_open(agent):
@@ -75,9 +143,12 @@ async def test_a_fork_has_what_was_written_to_an_open_file_and_leaves_it_open(ag
 async def test_a_fork_names_the_files_that_writers_have_yet_to_finish(agent):
     await agent.ok(_OPEN_FILES)
     await agent.ok("import pandas; book = pandas.ExcelWriter('rows.xlsx'); reading = open('rows.csv')")
+    await agent.ok(f"{_OPEN_STREAMS} fs.createWriteStream('plain').write('a'.repeat(9e6))", language="typescript")
     answer = await agent.manage("fork")
-    assert "may be unreadable: rows.gz, rows.parquet, rows.tgz, rows.xlsx, rows.zip." in answer.notices, answer
-    await replace(agent, session=answer.meta["session"]).manage("close")
+    assert "unreadable: rows.gz, rows.parquet, rows.tgz, rows.xlsx, rows.zip, typed.gz, held.gz." in answer.notices
+    fork = replace(agent, session=answer.meta["session"])
+    assert await fork.ok("len(open('plain').read())") == "9000000"
+    await fork.manage("close")
 
 
 async def test_a_save_flushes_the_plain_files_that_variables_hold(agent):
