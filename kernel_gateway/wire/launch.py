@@ -70,9 +70,14 @@ class Interrupt(Struct, frozen=True, tag=True):
 
 
 class Headroom(Struct, frozen=True, tag=True):
-    """Let the kernel use more memory than its limit while it saves or loads its variables, or stop letting it."""
+    """Let the kernel pass its memory limit by a margin while it saves or loads its variables, or stop letting it."""
 
     is_allowed: bool
+
+
+def headroom_bytes(memory_mb: int) -> int:
+    """The margin that `Headroom` allows."""
+    return max(48, memory_mb // 10) * 2**20
 
 
 class Settle(Struct, frozen=True, tag=True):

@@ -4,7 +4,12 @@ import mmap
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+
+from kernel_gateway.wire.launch import headroom_bytes
+
+if sys.platform == "linux":
+    import resource
 
 _MB = 2**20
 _SMALL_BYTES = 2 * _MB
@@ -22,7 +27,7 @@ class SavingBudget:
     """What saving has cost since `begin`."""
 
     def __init__(self, memory_mb: int, *, only_small: bool) -> None:
-        self._limit = memory_mb * _MB
+        self.memory_mb = memory_mb
         self.only_small = only_small
         self.begin()
 
@@ -48,7 +53,7 @@ class SavingBudget:
         if self._bytes - self._measured_at >= _MB:
             self._measured_at, memory = self._bytes, used_memory()
             self._first_memory = min(self._first_memory or memory, memory)
-            if memory > max(_SAVING_SHARE * self._limit, self._first_memory + _ALWAYS_AFFORDABLE):
+            if memory > max(_SAVING_SHARE * self.memory_mb * _MB, self._first_memory + _ALWAYS_AFFORDABLE):
                 raise MemoryError
 
 
@@ -62,16 +67,22 @@ def require_room(size: int, memory_mb: int) -> None:
         raise MemoryError
 
 
+def within_limit(memory_mb: int) -> AbstractContextManager[None]:
+    """Makes an allocation in the block fail with MemoryError if the kernel would be killed for it.
+
+    Half of the headroom is left for storing what the block made.
+    """
+    return bounded_allocation(max(memory_mb * _MB + headroom_bytes(memory_mb) // 2 - used_memory(), _MB))
+
+
 @contextmanager
-def bounded_allocation() -> Iterator[None]:
-    """Makes C code in the block fail with MemoryError before it can take the kernel past its headroom."""
+def bounded_allocation(size: int = _BOUNDED_BYTES) -> Iterator[None]:
+    """Makes an allocation fail with MemoryError once the block has taken that many bytes, even in C code."""
     if sys.platform != "linux":
         yield  # there is no quota
         return
-    import resource
-
     soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    most = _statistics()[5] + _BOUNDED_BYTES
+    most = _statistics()[5] + size
     try:
         resource.setrlimit(resource.RLIMIT_DATA, (most if soft == resource.RLIM_INFINITY else min(most, soft), hard))
         yield
@@ -79,10 +90,33 @@ def bounded_allocation() -> Iterator[None]:
         resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
 
 
+@contextmanager
+def unbounded_allocation() -> Iterator[None]:
+    """Lifts the bound for code that ends the process if an allocation fails, as Rust's does.
+
+    What the block reserves and does not use, as an import does, is not counted afterwards either.
+    """
+    if sys.platform != "linux":
+        yield
+        return
+    (soft, hard), unused = resource.getrlimit(resource.RLIMIT_DATA), _unused_memory()
+    try:
+        resource.setrlimit(resource.RLIMIT_DATA, (hard, hard))
+        yield
+    finally:
+        most = soft if soft in (hard, resource.RLIM_INFINITY) else soft + max(_unused_memory() - unused, 0)
+        resource.setrlimit(resource.RLIMIT_DATA, (most if hard == resource.RLIM_INFINITY else min(most, hard), hard))
+
+
 def used_memory() -> int:
     """This process's bytes as the quota counts them, or 0 on a system that has no quota."""
     _, resident, of_files, *_ = _statistics()
     return resident - of_files
+
+
+def _unused_memory() -> int:
+    _, resident, of_files, _, _, reserved, _ = _statistics()
+    return reserved - (resident - of_files)
 
 
 def _statistics() -> list[int]:

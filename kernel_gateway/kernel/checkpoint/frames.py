@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from kernel_gateway.kernel.checkpoint import nested
+from kernel_gateway.kernel.checkpoint.budget import has_room, require_room, unbounded_allocation, used_memory
 from kernel_gateway.kernel.checkpoint.context import Loading, Reduced, Saving
 from kernel_gateway.kernel.checkpoint.pieces import Piece
 from kernel_gateway.kernel.reducers import restore_attributes
 
 _SMALL_BYTES = 2**16
 _SLICE_BYTES = 2**21
+_QUERY_COPIES = 2.5  # of its frames, that polars makes to save or load a query
+_UNMEASURED_BYTES = 2**27
 
 
 def reduce_pandas(value: Any) -> Any:
@@ -43,10 +46,13 @@ def restore_index_sharing(index: Any, sharers: Any) -> None:
     sharers.add_index_reference(index)
 
 
+@unbounded_allocation()
 def reduce_polars(saving: Saving, value: Any) -> Any:
     """polars would write a frame into a copy, and that into another."""
     polars = sys.modules["polars"]
     if isinstance(value, polars.LazyFrame | polars.Expr):
+        if isinstance(value, polars.LazyFrame):
+            _check_query(saving, value)
         return nested.reduce(value)
     if type(value) is polars.DataFrame and value.width and all(value.columns):
         if value.estimated_size() > _SMALL_BYTES or polars.Object in value.dtypes:
@@ -58,6 +64,28 @@ def reduce_polars(saving: Saving, value: Any) -> Any:
         parts = tuple(part for chunk in value.get_chunks() for part in _parts(saving, chunk.alias("")))
         return restore_series, (value.name, parts, value.flags)
     return NotImplemented
+
+
+def _check_query(saving: Saving, query: Any) -> None:
+    """Raises NotSmallError or MemoryError before polars copies the query's frames, which nothing can interrupt."""
+    memory_mb, most = saving.budget.memory_mb, used_memory()
+    if most > _UNMEASURED_BYTES or not has_room(int(_QUERY_COPIES * most), memory_mb):
+        try:
+            size = sum(frame.estimated_size() for frame in _frames_in(query))
+            saving.budget.expect(size)
+        except Exception:  # the query is wrong, or this version of polars does not tell
+            size = most
+        require_room(int(_QUERY_COPIES * size), memory_mb)
+
+
+def _frames_in(query: Any) -> Iterator[Any]:
+    """polars has no public way to list them."""
+    plan = query._ldf.with_optimizations(sys.modules["polars"].QueryOptFlags.none()._pyoptflags).visit()
+    for node in (nodes := [plan.get_node()]):
+        plan.set_node(node)
+        nodes += (inputs := plan.get_inputs())
+        if not inputs and (frame := getattr(plan.view_current_node(), "df", None)) is not None:
+            yield frame
 
 
 def _parts(saving: Saving, chunk: Any) -> Iterator[Any]:

@@ -5,6 +5,7 @@ saved with the variables. polars loads its pickles when the query runs, and unti
 """
 
 import copyreg
+import io
 import pickle
 import re
 import threading
@@ -30,12 +31,27 @@ def reduce(value: Any) -> Any:
 
     try:
         cloudpickle.Pickler = make_pickler
-        state = value.__getstate__()
+        state = _state_of(value)
     finally:
         cloudpickle.Pickler = original
     if _restored:
         taken |= {key: _restored[key] for key in _KEY.findall(state) if key in _restored}
     return copyreg.__newobj__, (type(value),), (state, taken), None, None, restore_state  # type: ignore[attr-defined]
+
+
+def _state_of(value: Any) -> bytes:
+    """A query's state is what its `serialize` writes, which takes seconds if it holds a large frame."""
+    if not hasattr(value, "serialize"):
+        return bytes(value.__getstate__())
+    value.serialize(file := _InterruptibleFile())
+    return file.getvalue()
+
+
+class _InterruptibleFile(io.BytesIO):
+    """Runs Python code for each write, which is when an interrupt can stop the library that is writing."""
+
+    def write(self, data: Any) -> int:
+        return super().write(data)
 
 
 class _KeyPickler:
