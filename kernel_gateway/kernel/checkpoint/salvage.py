@@ -9,7 +9,7 @@ from cloudpickle import cloudpickle
 
 from kernel_gateway.kernel import reducers
 from kernel_gateway.kernel.checkpoint import arrays, batches, classes, frames, instances, members, nested
-from kernel_gateway.kernel.checkpoint.budget import SavingBudget
+from kernel_gateway.kernel.checkpoint.budget import SavingBudget, within_limit
 from kernel_gateway.kernel.checkpoint.context import Saving
 from kernel_gateway.kernel.checkpoint.members import Members
 from kernel_gateway.kernel.checkpoint.pickler import BrokenError, VariablePickler
@@ -120,7 +120,8 @@ class Salvager(pickle._Unpickler):
             saving = Saving(SavingBudget(2 * memory_mb, only_small=False))
             with closing(VariablePickler(saving.writer(), saving, known, self._half_made)) as pickler:
                 try:
-                    pickler.dump_variable(name, value)
+                    with within_limit(memory_mb):
+                        pickler.dump_variable(name, value)
                     kept[name] = value
                 except Exception:
                     continue

@@ -7,7 +7,13 @@ from collections.abc import Collection
 from contextlib import closing
 from typing import Any
 
-from kernel_gateway.kernel.checkpoint.budget import SMALL_SECONDS, NotSmallError, SavingBudget, used_memory
+from kernel_gateway.kernel.checkpoint.budget import (
+    SMALL_SECONDS,
+    NotSmallError,
+    SavingBudget,
+    used_memory,
+    within_limit,
+)
 from kernel_gateway.kernel.checkpoint.context import Saving
 from kernel_gateway.kernel.checkpoint.databases import unsaved_tables
 from kernel_gateway.kernel.checkpoint.fingerprints import SavedBatches
@@ -137,7 +143,7 @@ class Saver:
             blobs.start_again()
         saving = Saving(budget, blobs, None if budget.only_small else self._batches)
         file = saving.writer()
-        with closing(VariablePickler(file, saving, self._members)) as pickler:
+        with closing(VariablePickler(file, saving, self._members)) as pickler, within_limit(budget.memory_mb):
             for name in names:
                 started, waited = time.monotonic(), 0.0
                 try:
