@@ -1,5 +1,6 @@
 """What becomes of variables, files and processes when a kernel or its gateway is ended, paused or killed."""
 
+import asyncio
 import gzip
 import os
 import signal
@@ -14,6 +15,7 @@ import pandas as pd
 import pytest
 from mcp.shared.exceptions import MCPError
 
+from kernel_gateway.journal.store import Store
 from tests.support.agent import is_running, served, until
 from tests.support.restoring import crash_after_saving, forked
 from tests.support.upstream import FIXTURE
@@ -50,10 +52,12 @@ _SERVER_THAT_STAYS = {
     "args": ["-c", '"$@"; exec sleep 173', "sh", FIXTURE["command"], *FIXTURE["args"]],
 }
 _SAVES_SLOWLY = """
-    import time
+    import os, time
     class Slow:
-        def __reduce__(self): time.sleep({}); return Slow, ()
-    rows = [{{"n": n}} for n in range(1_000_000)]; rows.append(Slow()); total = 42
+        def __reduce__(self):
+            while not os.path.exists("go"): time.sleep(0.01)
+            return Slow, ()
+    rows = [{"n": n} for n in range(1_000_000)]; rows.append(Slow()); total = 42
 """
 
 
@@ -66,7 +70,9 @@ async def test_open_files_are_closed_before_a_kernel_is_ended(tmp_path, ending):
         if ending == "reset":
             await agent.manage("reset")
         elif ending == "idle":
-            await until(lambda: len(gateway.process.children(recursive=True)) == 3)
+            folder = Store(tmp_path / "state", 1).folder(agent.session)
+            await until(folder.take)  # which the gateway holds until the session's kernels have ended
+            folder.release()
         processes = gateway.process.children(recursive=True)
     await until(lambda: not any(map(is_running, processes)))
     workspace = agent.stored / "workspace"
@@ -161,7 +167,7 @@ async def test_a_save_flushes_the_plain_files_that_variables_hold(agent):
     assert await agent.ok("[open(name).read().strip() for name in ('text', 'bytes', 'rows')]") == "['hi', 'ho', '1']"
 
 
-@pytest.mark.parametrize("seconds", [1, 12])
+@pytest.mark.parametrize("seconds", [0, 11])  # the next gateway waits only 10 s for one that is not stopping
 async def test_a_stop_finishes_its_saves_although_the_client_kills_it_and_the_next_gateway_waits(tmp_path, seconds):
     (other := tmp_path / "other").mkdir()
     async with (
@@ -171,10 +177,13 @@ async def test_a_stop_finishes_its_saves_although_the_client_kills_it_and_the_ne
         agent, front = await gateway.started(), gateway.front
         await agent.ok("tools.fx.echo(text='a')")
         processes = front.children(recursive=True)
-        await agent.ok(_SAVES_SLOWLY.format(seconds))
-        for number, pause in ((signal.SIGINT, 0.1), (signal.SIGTERM, 0.4), (signal.SIGKILL, 0)):
+        await agent.ok(_SAVES_SLOWLY)
+        os.killpg(front.pid, signal.SIGINT)
+        await until((agent.stored / "stopping").exists)
+        for number in (signal.SIGTERM, signal.SIGKILL):
             os.killpg(front.pid, number)
-            await anyio.sleep(pause)
+        await until(lambda: not is_running(front))
+        asyncio.get_running_loop().call_later(seconds, (agent.stored / "workspace" / "go").touch)
         answer = await replace(following, session=agent.session).run("len(rows), total")
         assert (answer.text, answer.outcome) == ("(1000001, 42)", ("ok", "restored")), answer
         assert "after cell 2. Caches" in answer.notices
@@ -184,7 +193,7 @@ async def test_a_stop_finishes_its_saves_although_the_client_kills_it_and_the_ne
 async def test_a_bare_kill_ends_everything_without_saving(tmp_path):
     async with served(tmp_path) as gateway:
         agent, front = await gateway.started(), gateway.front
-        await agent.ok(_SAVES_SLOWLY.format(600))
+        await agent.ok(_SAVES_SLOWLY)
         processes = front.children(recursive=True)
         front.kill()
         await until(lambda: not any(map(is_running, processes)))
@@ -196,7 +205,8 @@ async def test_a_stop_gives_up_on_a_save_that_never_ends_and_keeps_the_small_var
     prefix = [sys.executable, "-c", f"{hasty}; from kernel_gateway.cli import main; sys.exit(main())"]
     async with served(tmp_path, prefix=prefix) as gateway:
         agent, front = await gateway.started(), gateway.front
-        await agent.ok(f"{_SAVES_SLOWLY.format(600)}    log = open('log', 'w'); log.write('a')")
+        await agent.ok(f"{_SAVES_SLOWLY}    log = open('log', 'w'); log.write('a')")
+        await until(lambda: agent.checkpoint().newest_cell == 1)  # a busy machine may need more than the 3 s
         processes = [front, *front.children(recursive=True)]
         front.terminate()
         await until(lambda: not any(map(is_running, processes)))
@@ -227,17 +237,15 @@ async def test_time_that_the_machine_sleeps_does_not_count_against_a_timeout(tmp
     async with served(tmp_path) as gateway, anyio.create_task_group() as tasks:
         agent = await gateway.started()
         await agent.ok("import os, time")
-        workspace, processes = agent.stored / "workspace", gateway.front.children(recursive=True)
+        workspace, process = agent.stored / "workspace", gateway.process
 
         async def sleep():
             await until((workspace / "started").exists)
             try:
-                for process in processes:
-                    process.suspend()
+                process.suspend()  # the gateway, which has the clock
                 await anyio.sleep(4)
             finally:
-                for process in processes:
-                    process.resume()
+                process.resume()
             await anyio.sleep(0.2)
             (workspace / "woken").touch()
 

@@ -115,7 +115,8 @@ async def test_a_kernel_cannot_store_more_than_its_share_or_claim_what_it_never_
     async with served(tmp_path, {"limits": {"memory_mb": 100}}) as gateway:
         agent = await gateway.started()
         await agent.ok(_SEND.format(act))
-        assert reason in (await agent.manage("fork")).text and not packs(agent)
+        assert reason in (await agent.manage("fork")).text
+        await until(lambda: not packs(agent))  # a background save may be trying again
         await agent.ok("del hostile")
         assert not (await agent.manage("fork")).is_error
 
@@ -133,7 +134,7 @@ async def test_a_digest_is_only_a_name_within_one_session(agent):
 async def test_a_failure_in_one_sessions_save_is_a_warning_and_ends_nothing(tmp_path, monkeypatch, error):
     async with open_gateway(Settings(state_dir=tmp_path), keep_spare=False) as gateway:
         unlucky, other, tries = gateway.sessions.new(), gateway.sessions.new(), []
-        for session in (unlucky, other):
+        for session in (other, unlucky):  # nothing is awaited between its cell and the patch, so it is not saved
             await session.execute(Request("x = 1"))
 
         async def fail(**_):

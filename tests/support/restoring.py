@@ -1,6 +1,6 @@
 """Ways to put a session through a checkpoint."""
 
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
 CRASH = "import os; os._exit(3)"
@@ -21,8 +21,12 @@ async def forked(agent):
 
 
 def packs(agent):
-    """The size of each of its checkpoint's files."""
-    return {path.name: path.stat().st_size for path in agent.stored.glob("checkpoint-*")}
+    """The size of each of its checkpoint's files. The gateway erases unused ones at any time."""
+    sizes = {}
+    for path in agent.stored.glob("checkpoint-*"):
+        with suppress(FileNotFoundError):
+            sizes[path.name] = path.stat().st_size
+    return sizes
 
 
 async def assert_same_after_restoring(agent, setup, check, *, named="", **arguments):
