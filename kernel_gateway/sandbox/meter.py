@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from kernel_gateway.sandbox import disk, memory, processes
 from kernel_gateway.sandbox.folders import Folders
-from kernel_gateway.wire.launch import Limit, Quota
+from kernel_gateway.wire.launch import Limit, Quota, headroom_bytes
 
 MB = 2**20
 _FASTEST_GROWTH = 4000 * MB  # bytes a second
@@ -15,7 +15,6 @@ _MIN_PAUSE, _MAX_PAUSE = 0.01, 0.5
 _PAUSE_PER_WORK = 3
 _SWEEP_SLICE = 0.02
 _DISK_GRACE = 8 * MB
-_HEADROOM = 2  # times the memory limit
 _RELEASE_SECONDS = 3  # that an allocator may take to give back what a save has freed
 _NEAR_LIMIT = 0.8
 
@@ -25,6 +24,7 @@ class Meter:
         self._kernel = kernel
         self._folders = folders
         self._max_memory, self._max_disk = quota.memory_mb * MB, quota.disk_mb * MB
+        self._headroom = headroom_bytes(quota.memory_mb)
         self._on_limit = on_limit
         self.killed_for: Limit | None = None
         self.memory = 0
@@ -76,7 +76,7 @@ class Meter:
         used = memory.usage(self._kernel, self._max_memory)
         if self._headroom_until < math.inf and sum(used.values()) <= self._max_memory:
             self._headroom_until = 0
-        most = self._max_memory * (_HEADROOM if started < self._headroom_until else 1)
+        most = self._max_memory + (self._headroom if started < self._headroom_until else 0)
         self._is_current = used.keys() == self._cpu_times.keys()
         while sum(used.values()) > most:
             largest = max(used, key=used.__getitem__)
@@ -125,5 +125,5 @@ class Meter:
         processes.send({pid}, signal.SIGKILL)
 
 
-def _pause(headroom: int, work_seconds: float) -> float:
-    return max(min(headroom / _FASTEST_GROWTH, _MAX_PAUSE), _MIN_PAUSE, work_seconds * _PAUSE_PER_WORK)
+def _pause(room: int, work_seconds: float) -> float:
+    return max(min(room / _FASTEST_GROWTH, _MAX_PAUSE), _MIN_PAUSE, work_seconds * _PAUSE_PER_WORK)

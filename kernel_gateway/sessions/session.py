@@ -147,7 +147,7 @@ class Session:
         return handle, unread
 
     async def reset(self) -> None:
-        """Interrupts a running cell or save instead of waiting for it, since one that is stuck is one reason to reset."""
+        """Interrupts a running cell or save instead of waiting for it, since a stuck one is a reason to reset."""
         self.folder.note_use()
         if self.live is not None and self._turn.locked() and not self._is_hibernating:
             with self._wanted():  # or it could hibernate meanwhile

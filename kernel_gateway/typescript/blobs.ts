@@ -3,6 +3,7 @@
 import { Buffer } from "node:buffer";
 import type { Channel } from "./channel.ts";
 import { check } from "./interrupts.ts";
+import type { Memory } from "./memory.ts";
 
 /** A blob's digest in hex, or the data itself if it is too short to be worth a blob. */
 export type Piece = string | Uint8Array;
@@ -22,7 +23,7 @@ export class BlobSender {
   readonly #used = new Set<string>();
 
   /** `known` is the digests in base64. */
-  constructor(readonly channel: Channel, known: string) {
+  constructor(readonly channel: Channel, readonly memory: Memory, known: string) {
     this.#known = new Set(Buffer.from(known, "base64").toString("hex").match(/.{32}/g));
   }
 
@@ -43,6 +44,7 @@ export class BlobSender {
 
   async #put(data: Uint8Array<ArrayBuffer>): Promise<Piece> {
     if (data.length < MIN_BLOB_BYTES) return data;
+    this.memory.makeRoom();
     const digest = Buffer.from(await sha256(data), 0, DIGEST_BYTES), name = digest.toString("hex");
     check();
     if (!this.#known.has(name)) await send(this.channel, "b", digest, data);
@@ -54,7 +56,7 @@ export class BlobSender {
 
 /** Asks the gateway for blobs as they are needed. `receive` gives its next stream. */
 export class BlobFetcher {
-  constructor(readonly channel: Channel, readonly receive: () => Promise<Buffer>) {}
+  constructor(readonly channel: Channel, readonly memory: Memory, readonly receive: () => Promise<Buffer>) {}
 
   /** Throws if a blob is damaged. */
   async join(pieces: Piece[], size: number): Promise<Uint8Array<ArrayBuffer>> {
@@ -62,6 +64,7 @@ export class BlobFetcher {
     let offset = 0;
     for (let piece of pieces) {
       if (typeof piece === "string") {
+        this.memory.makeRoom();
         await send(this.channel, "w", Buffer.from(piece, "hex"));
         piece = await this.receive();
       }

@@ -6,6 +6,7 @@ import { type BlobFetcher, type BlobSender, MIN_BLOB_BYTES, type Piece } from ".
 import { Definer, type Definitions, redefine } from "./definitions.ts";
 import type { Evaluator } from "./evaluator.ts";
 import { check } from "./interrupts.ts";
+import type { Memory } from "./memory.ts";
 import type { Modules } from "./modules.ts";
 import { mend, type Survey, survey } from "./survey.ts";
 import { define, variables } from "./variables.ts";
@@ -21,20 +22,21 @@ interface Manifest extends Definitions {
   buffers: Stored[];
 }
 
-const MB = 2 ** 20, RUNTIME_BYTES = 50 * MB, SMALL_BYTES = 2 * MB, ALL_SMALL_BYTES = 16 * MB, ROOT_BYTES = 2 ** 15;
+const MB = 2 ** 20, SMALL_BYTES = 2 * MB, ALL_SMALL_BYTES = 16 * MB, ROOT_BYTES = 2 ** 15;
 const ALWAYS_SMALL_BYTES = 2 ** 12;
 
 /** Saves either the small variables, which takes a moment whatever their neighbours, or all of them. */
-export async function save(blobs: BlobSender, memoryMB: number, onlySmall: boolean) {
+export async function save(blobs: BlobSender, memory: Memory, onlySmall: boolean) {
   const all = variables(), definer = new Definer(all);
   const skipped: string[] = [], large: string[] = [], data: [string, unknown, Survey][] = [];
-  const { heapTotal, external } = Deno.memoryUsage();
+  if (!onlySmall) memory.makeRoom(2 * Deno.memoryUsage().heapUsed);
   // The bytes are built in memory, as they are to be loaded. That must not take the kernel past its limit.
-  let room = onlySmall ? ALL_SMALL_BYTES : (memoryMB * MB - heapTotal - external - RUNTIME_BYTES);
+  let room = onlySmall ? ALL_SMALL_BYTES : memory.room;
   for (const [name, value] of all) {
     if (definer.add(name, value)) continue;
     const most = Math.max(onlySmall ? Math.min(room, SMALL_BYTES) : room, ALWAYS_SMALL_BYTES);
     const found = attempt(() => survey(value, most));
+    if (!onlySmall && found && found.bytes > SMALL_BYTES) memory.makeRoom(found.bytes);
     if (!found && attempt(() => definer.addFromModule(name, value))) continue;
     const bytes = (found?.bytes ?? Infinity) + (onlySmall ? bufferBytes(found) : 0);
     if (!found || bytes > most) (found && onlySmall ? large : skipped).push(name);
@@ -43,7 +45,7 @@ export async function save(blobs: BlobSender, memoryMB: number, onlySmall: boole
       room -= bytes;
     }
   }
-  skipped.push(...definer.addBuiltInMethods());
+  skipped.push(...definer.addChanges(all, new Set([...data.map(([name]) => name), ...large])));
   // The large come first, so that their bytes stay the same from one save to the next.
   data.sort(([, , one], [, , other]) => Number(other.bytes > SMALL_BYTES) - Number(one.bytes > SMALL_BYTES));
   let written;

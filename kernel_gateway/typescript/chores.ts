@@ -8,6 +8,7 @@ import { load, loadFormat1, save } from "./checkpoint.ts";
 import type { Evaluator } from "./evaluator.ts";
 import { encode } from "./frames.ts";
 import { interruptible } from "./interrupts.ts";
+import { Memory } from "./memory.ts";
 import type { Modules } from "./modules.ts";
 import { print } from "./output.ts";
 import { closeStreams, drainStreams } from "./streams.ts";
@@ -42,14 +43,16 @@ export class Chores {
   }
 
   async do(chore: Chore): Promise<void> {
-    const report = await interruptible(() => this.#do(chore)).then(
+    const memory = new Memory(chore.memory_mb || Infinity);
+    const report = await interruptible(() => this.#do(chore, memory)).then(
       ({ skipped, large, closed }) => ({ skipped: fitted(skipped), large: fitted(large), closed }),
       (error) => ({ error: String(error?.name) }), // its message could be clipped inside a value
     );
+    memory.makeRoom(); // the headroom ends with the chore
     await this.channel.sendChunk(encode(report), true);
   }
 
-  async #do({ name, memory_mb = 0, only_small = false, known = "", root }: Chore): Promise<Report> {
+  async #do({ name, only_small = false, known = "", root }: Chore, memory: Memory): Promise<Report> {
     const { channel, modules, evaluator } = this;
     switch (name) {
       case "status":
@@ -63,11 +66,11 @@ export class Chores {
       case "close":
         return { closed: await closeStreams() };
       case "save":
-        return await save(new BlobSender(channel, known), memory_mb, only_small);
+        return await save(new BlobSender(channel, memory, known), memory, only_small);
       case "load":
       case "salvage": {
         if (root === undefined) return { skipped: await loadFormat1(await this.#receive(), modules, evaluator) };
-        const blobs = new BlobFetcher(channel, () => this.#receive());
+        const blobs = new BlobFetcher(channel, memory, () => this.#receive());
         return { skipped: await load(Buffer.from(root, "base64"), blobs, modules, evaluator) };
       }
     }

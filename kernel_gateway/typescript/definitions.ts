@@ -1,7 +1,9 @@
 /** The part of a checkpoint that is made again, not copied: imports, tools, functions and what is around them. */
 
 import { types } from "node:util";
+import { original } from "./aliases.ts";
 import { find, paths } from "./bindings.ts";
+import { changes, isPrivate, pathOf } from "./changes.ts";
 import type { Evaluator } from "./evaluator.ts";
 import type { Import } from "./imports.ts";
 import { values } from "./literals.ts";
@@ -26,9 +28,8 @@ export interface Definitions extends Partial<Surroundings> {
 type Maker = { prototype?: object };
 
 const sourceOf = Function.prototype.toString;
+const FUNCTION_KEYS = new Set<string | symbol>(["length", "name", "prototype"]);
 const restored = new Set<string>();
-const BUILT_INS = Object.entries({ Array, Date, Function, Map, Number, Object, Promise, RegExp, Set, String })
-  .map(([name, { prototype }]) => ({ name, prototype, keys: new Set(Reflect.ownKeys(prototype)) }));
 
 /** Collects the definitions for one save. */
 export class Definer {
@@ -80,15 +81,19 @@ export class Definer {
     return false;
   }
 
-  /** Takes what cells have added to the prototypes of built-in classes. Returns what cannot be made again. */
-  addBuiltInMethods(): string[] {
-    const skipped: string[] = [];
-    for (const { name, prototype, keys } of BUILT_INS) {
-      for (const key of Reflect.ownKeys(prototype).filter((key) => !keys.has(key))) {
-        const method = assignedMethod(name, prototype, key);
-        if (method) this.definitions.methods.push(method);
-        else if (isInCells(`${name}.prototype`)) skipped.push(`${name}.prototype.${String(key)}`);
-      }
+  /** Takes the functions that cells have added to built-ins. Returns their other changes to those and to modules. */
+  addChanges(variables: [string, unknown][], copied: Set<string>): string[] {
+    const names = new Set<unknown>(variables.map(([name]) => name)), skipped: string[] = [];
+    const holders = new Map(
+      variables.filter(([name]) => !copied.has(name)).map(([name, value]) => [value, original(name)]),
+    );
+    for (const { owner, key, isAddition } of changes()) {
+      if (owner === globalThis && names.has(key)) continue;
+      if (isPrivate(key) && !isInCells(typeof key === "symbol" ? key.description ?? "Symbol()" : key)) continue;
+      // One that replaces another commonly calls that, through a variable that cannot be kept.
+      const method = isAddition && assignedMethod(pathOf(owner, key), owner, key);
+      if (method) this.definitions.methods.push(method);
+      else skipped.push(pathOf(owner, key, holders));
     }
     return skipped;
   }
@@ -98,7 +103,7 @@ export class Definer {
 export async function redefine(saved: Definitions, modules: Modules, evaluator: Evaluator): Promise<string[]> {
   const skipped: string[] = [];
   const assign = (target: string, source: string) => {
-    restored.add(source);
+    restored.add(source).add(`${target} = ${source};`);
     return evaluator.run(`${target} = ${source};`, "<restored>").then(() => true, () => false);
   };
   saved.environment?.forEach(([name, value]) => Deno.env.set(name, value));
@@ -155,10 +160,8 @@ function addedMethods(name: string, maker: Maker): [string, string][] | undefine
     if (wasReplaced || Object.getPrototypeOf(prototype) !== Object.prototype) return;
   }
   for (const key of Reflect.ownKeys(prototype)) {
-    const { value, get, set } = Object.getOwnPropertyDescriptor(prototype, key)!;
-    const parts = [value, get, set].filter((part) => part !== undefined);
-    if (parts.every((part) => typeof part === "function" && source.includes(sourceOf.call(part)))) continue;
-    const method = assignedMethod(name, prototype, key);
+    if (isDeclaredIn(source, prototype, key)) continue;
+    const method = assignedMethod(`${name}.prototype.${String(key)}`, prototype, key);
     if (!method) return;
     methods.push(method);
   }
@@ -166,15 +169,23 @@ function addedMethods(name: string, maker: Maker): [string, string][] | undefine
 }
 
 /** The target and source of a method that a cell assigned at its top level. */
-function assignedMethod(owner: string, prototype: object, key: string | symbol): [string, string] | undefined {
-  const target = `${owner}.prototype.${String(key)}`;
-  const source = bareSource(Object.getOwnPropertyDescriptor(prototype, key)!.value);
-  if (source && (restored.has(source) || isInCells(`\n${target} = ${source};`))) return [target, source];
+function assignedMethod(target: string, owner: object, key: string | symbol): [string, string] | undefined {
+  const source = bareSource(Object.getOwnPropertyDescriptor(owner, key)!.value), code = `${target} = ${source};`;
+  if (source && (restored.has(code) || isInCells(`\n${code}`))) return [target, source];
 }
 
-/** The source of a function that has no properties of its own. */
+/** The source of a function that has no properties but those that the source gives it. */
 function bareSource(value: unknown): string | undefined {
-  if (typeof value === "function" && !types.isProxy(value) && !Object.keys(value).length) return sourceOf.call(value);
+  if (typeof value !== "function" || types.isProxy(value)) return;
+  const source = sourceOf.call(value);
+  if (Reflect.ownKeys(value).every((key) => FUNCTION_KEYS.has(key) || isDeclaredIn(source, value, key))) return source;
+}
+
+/** Whether that property is a method or accessor that is written in the source. */
+function isDeclaredIn(source: string, owner: object, key: string | symbol): boolean {
+  const { value, get, set, enumerable } = Object.getOwnPropertyDescriptor(owner, key)!;
+  const isWritten = (part: unknown) => typeof part === "function" && source.includes(sourceOf.call(part));
+  return !enumerable && [value, get, set].every((part) => part === undefined || isWritten(part));
 }
 
 function isInCells(text: string): boolean {

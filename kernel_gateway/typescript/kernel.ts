@@ -1,12 +1,14 @@
 /** The TypeScript kernel. Its one argument, and its messages, are described in wire/deno.py. */
 
 import { Buffer } from "node:buffer";
+import process from "node:process";
 import { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { alias } from "./aliases.ts";
 import { describe, paths, preloaded } from "./bindings.ts";
 import { type Bounds, Channel } from "./channel.ts";
+import { watchBuiltIns } from "./changes.ts";
 import { withoutChecks } from "./checks.ts";
 import { type Chore, Chores } from "./chores.ts";
 import { Evaluator, handover } from "./evaluator.ts";
@@ -144,4 +146,5 @@ takeOverConsole();
 takeOverStacks();
 watchStreams();
 settle();
+watchBuiltIns({ Buffer, process });
 gateway.send(encode({ type: "Finished" }));

@@ -3,6 +3,7 @@
 import Module, { createRequire, type ModuleHooks, registerHooks, type RegisterHooksOptions } from "node:module";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { alias } from "./aliases.ts";
+import { ignoreChange, pauseWatching, watchModule } from "./changes.ts";
 import { type Channel, ToolError } from "./channel.ts";
 import type { Import } from "./imports.ts";
 import { Package } from "./packages.ts";
@@ -17,6 +18,7 @@ export const required = new Map<unknown, { specifier: string; folder: string }>(
 export class Modules {
   readonly #packagesURL: string;
   readonly #met = new Set<string>();
+  readonly #loaded = new Set<string>();
   readonly #refusals = new Map<string, string>();
   readonly #hooks = new Set<ModuleHooks>();
 
@@ -44,12 +46,14 @@ export class Modules {
     const isFile = /^(\.{0,2}\/|file:)/.test(specifier);
     const hooks = registerHooks({ resolve: this.#resolve, ...(isFile ? { load: this.#load } : {}) });
     this.#hooks.add(hooks);
+    const url = isFile && !specifier.startsWith("file:") ? pathToFileURL(specifier).href : specifier;
+    const resume = this.#pauseIfNew(`import ${this.#versioned(url)}`);
     try {
-      return await import(
-        isFile && !specifier.startsWith("file:") ? pathToFileURL(specifier).href : specifier,
-        options
-      );
+      const module = await import(url, options);
+      watchModule(module, `import("${specifier}")`);
+      return module;
     } finally {
+      resume?.();
       if (this.#hooks.delete(hooks)) hooks.deregister();
     }
   }
@@ -82,9 +86,22 @@ export class Modules {
   require(specifier: string): unknown {
     if (this.#refusals.has(specifier)) throw new Error(this.#refusals.get(specifier));
     const [name, parent] = Package.parse(specifier)?.locate(this.packages) ?? [specifier, `${Deno.cwd()}/cell.js`];
-    const value = createRequire(parent)(name);
-    required.set(value, { specifier, folder: currentFolder() });
-    return value;
+    const resume = this.#pauseIfNew(`require ${parent} ${name}`);
+    try {
+      const value = createRequire(parent)(name);
+      required.set(value, { specifier, folder: currentFolder() });
+      watchModule(value, `require("${specifier}")`);
+      return value;
+    } finally {
+      resume?.();
+    }
+  }
+
+  /** A module runs only the first time that it is loaded, and a pause takes milliseconds. */
+  #pauseIfNew(load: string): (() => void) | undefined {
+    if (this.#loaded.has(load)) return;
+    this.#loaded.add(load);
+    return pauseWatching();
   }
 
   async #install({ requirement, hasVersion }: Package): Promise<void> {
@@ -127,6 +144,7 @@ function missing(name: string, message: string): void {
     throw new SyntaxError(message);
   };
   const set = (value: unknown) => define(name, value);
-  if (!Object.hasOwn(globalThis, name)) Object.defineProperty(globalThis, name, { get, set, configurable: true });
-  else if (imported.delete(name)) define(name, undefined);
+  if (!Object.hasOwn(globalThis, name)) {
+    ignoreChange(Object.defineProperty(globalThis, name, { get, set, configurable: true }), name);
+  } else if (imported.delete(name)) define(name, undefined);
 }

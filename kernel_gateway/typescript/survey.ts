@@ -1,6 +1,7 @@
 /** Looks through a value before it is saved: for its size, and for what V8's serializer would refuse or change. */
 
 import { Buffer } from "node:buffer";
+import process from "node:process";
 import { types } from "node:util";
 import { MIN_BLOB_BYTES } from "./blobs.ts";
 import { tick } from "./interrupts.ts";
@@ -20,14 +21,17 @@ export type Trait = [keyof typeof TRAITS, object, PropertyDescriptorMap?];
 type Lock = "frozen" | "sealed" | "closed" | undefined;
 
 export interface Survey {
-  /** About what the serializer writes, which leaves out `buffers`. Infinite if the survey gave up. */
+  /** About the memory that saving or loading it takes, apart from `buffers`. Infinite if the survey gave up. */
   bytes: number;
   buffers: Set<ArrayBuffer>;
   traits: Trait[];
 }
 
-const ITEM_BYTES = 8, OBJECT_BYTES = 64;
-const MAX_LISTED_ITEMS = 100; // an array's named properties can be listed only together with all its indexes
+// V8 writes most arrays with a key for each item, and loads them into a hash table first.
+const ITEM_BYTES = 8, MEMBER_BYTES = 40, OBJECT_BYTES = 64;
+const WIDE = /[^\0-\xff]/;
+// `Reflect.ownKeys` would make a string of every index.
+const { getOwnNonIndexProperties } = Reflect.get(process, "binding")("util");
 const VIEWS = new Set<unknown>(
   Object.getOwnPropertyNames(globalThis).filter((name) => /^(\w+Array|DataView)$/.test(name))
     .map((name) => Reflect.get(globalThis, name).prototype),
@@ -40,9 +44,14 @@ export function survey(root: unknown, most: number): Survey | undefined {
   const count = (value: unknown) => {
     if (typeof value === "function" || typeof value === "symbol") isData = false;
     else if (typeof value === "object" && value !== null) seen.add(value);
-    found.bytes += typeof value === "string" ? ITEM_BYTES + 2 * value.length : ITEM_BYTES;
+    found.bytes += typeof value === "string" ? ITEM_BYTES + (WIDE.test(value) ? 4 : 2) * value.length : ITEM_BYTES;
   };
-  const hasRoom = (items: number) => found.bytes + items * ITEM_BYTES <= most || !(found.bytes = Infinity);
+  /** Counts that many array items, of which a Set's takes two and a Map's three. Returns whether the survey goes on. */
+  const hasRoom = (members: number) => {
+    found.bytes += members * MEMBER_BYTES;
+    if (found.bytes > most) found.bytes = Infinity;
+    return found.bytes <= most;
+  };
   /** `isCopied` is whether the serializer writes this object's ordinary properties. */
   const countProperties = (value: object, keys: (string | symbol)[], isCopied: boolean) => {
     const lock = keys.length ? lockOf(value) : undefined;
@@ -77,10 +86,10 @@ export function survey(root: unknown, most: number): Survey | undefined {
       if (hasRoom(value.length)) value.forEach(count);
       countProperties(value, namedKeys(value), true);
     } else if (types.isSet(value) && prototype === Set.prototype) {
-      if (hasRoom(value.size)) value.forEach(count);
+      if (hasRoom(2 * value.size)) value.forEach(count);
       countProperties(value, Reflect.ownKeys(value), false);
     } else if (types.isMap(value) && prototype === Map.prototype) {
-      if (hasRoom(value.size)) value.forEach((item, key) => (count(key), count(item)));
+      if (hasRoom(3 * value.size)) value.forEach((item, key) => (count(key), count(item)));
       countProperties(value, Reflect.ownKeys(value), false);
     } else if (prototype === Object.prototype || prototype === null) {
       if (prototype === null) found.traits.push(["bare", value]);
@@ -109,10 +118,8 @@ function isOrdinary(lock: Lock, { enumerable, writable, configurable }: Property
   return enumerable! && (writable || lock === "frozen") && (configurable || lock === "frozen" || lock === "sealed");
 }
 
-/** The keys of a short array or view that are not its indexes or its length. */
-function namedKeys(array: object): (string | symbol)[] {
-  const { length = 0 } = array as { length?: number };
-  if (length > MAX_LISTED_ITEMS) return [];
-  const keys = Reflect.ownKeys(array);
-  return keys.slice(Array.isArray(array) ? keys.indexOf("length") + 1 : length);
+/** The keys of an array or view that are not its indexes or its length. It takes no longer for a large one. */
+export function namedKeys(array: object): (string | symbol)[] {
+  const keys: (string | symbol)[] = getOwnNonIndexProperties(array, 0);
+  return Array.isArray(array) ? keys.filter((key) => key !== "length") : keys;
 }

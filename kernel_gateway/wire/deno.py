@@ -64,6 +64,6 @@ def prepare(
         "message_bytes": MAX_MESSAGE_BYTES,
     }
     # Above the quota, so that it is the warden that stops a kernel, and names the limit.
-    heap = f"--v8-flags=--max-old-space-size={min(2 * spec.quota.memory_mb, _MAX_HEAP_MB)}"
-    arguments = heap, str(_KERNEL), msgspec.json.encode(setup).decode()
+    heap = f"--max-old-space-size={min(2 * spec.quota.memory_mb, _MAX_HEAP_MB)}"
+    arguments = f"--v8-flags={heap},--expose-gc-as=__collectGarbage", str(_KERNEL), msgspec.json.encode(setup).decode()
     return [deno, "run", *_FLAGS, *arguments], {"DENO_DIR": f"{temp}/.deno", **_ENVIRONMENT}

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from tests.support.agent import served
-from tests.support.restoring import crash_after_saving, packs
+from tests.support.agent import served, until
+from tests.support.restoring import crash_after_saving, forked, packs
 
 pytestmark = pytest.mark.anyio
 
@@ -64,21 +64,43 @@ async def test_what_fills_most_of_the_limit_is_stored_once_and_comes_back(agent,
     assert await agent.ok(check) == "True"
 
 
-async def test_a_library_that_copies_a_value_to_save_it_does_not_kill_the_kernel(agent):
-    await agent.ok("""
-        import time
-        class Copier:
-            def __init__(self): self.data = b"x" * 300_000_000
+@pytest.mark.parametrize(
+    ("setup", "language"),
+    [
+        ("import array; fits, big = array.array('b', [1]) * 9**7, array.array('b', [1]) * 300_000_000", "python"),
+        ("import polars as pl; fits, big = (pl.select(pl.int_range(n)).lazy() for n in (9**6, 30_000_000))", "python"),
+        ("const fits = Array(1e5).fill(0.5), big = Array(2e7).fill(0.5)", "typescript"),
+    ],
+)
+async def test_a_value_that_would_be_copied_past_the_limit_is_named_and_does_not_kill_the_kernel(
+    agent, setup, language
+):
+    await agent.ok(setup, language=language)
+    async with forked(agent) as fork:
+        answer = await fork.run("fits", language=language)
+        assert answer.outcome == ("ok", "restored") and "could not be kept: big." in answer.notices, answer
+    assert (await agent.run("", language=language)).outcome == ("ok", "kept")
+
+
+@pytest.mark.parametrize(("total_mb", "is_killed"), [(530, False), (620, True)])
+async def test_code_that_runs_during_a_save_can_pass_the_limit_only_by_the_margin(agent, total_mb, is_killed):
+    await agent.ok(f"""
+        import os, resource, signal, time
+        from kernel_gateway.kernel.checkpoint.budget import used_memory
+        class Greedy:
             def __reduce__(self):
-                copy = self.data + b"y"; time.sleep(0.6)
-                return len, (copy,)
-        copier, total = Copier(), 42
+                if not os.path.exists("saving"):
+                    signal.signal(signal.SIGINT, signal.SIG_IGN)
+                    resource.setrlimit(resource.RLIMIT_DATA, (resource.getrlimit(resource.RLIMIT_DATA)[1],) * 2)
+                    open("saving", "w").close()
+                    held = b"x" * ({total_mb} * 2**20 - used_memory()); time.sleep({20 if is_killed else 0.7})
+                return int, ()
+        greedy = Greedy()
     """)
-    await agent.saved(1)
-    assert (await agent.run("total")).outcome == ("ok", "kept")
-    answer = await agent.run("more = b'z' * 300_000_000; time.sleep(5)")
-    assert answer.outcome == ("died", "restored") and "limits.memory_mb" in answer.notices, answer
-    assert await agent.ok("total") == "42"
+    await until((agent.stored / "workspace" / "saving").exists)
+    answer = await agent.run("")
+    assert ("limits.memory_mb" in answer.notices) == is_killed, answer
+    assert (await agent.run("more = b'z' * (510 * 2**20); import time; time.sleep(20)")).outcome[0] == "died"
 
 
 async def test_a_variable_that_cannot_be_saved_within_the_limit_is_the_only_one_left_out(agent):
