@@ -125,6 +125,23 @@ async def test_a_cell_does_not_wait_for_a_save_that_is_under_way(agent):
     assert (await agent.run("os.remove('slow')")).outcome == ("ok", "kept")
 
 
+async def test_an_interrupt_stops_polars_while_it_writes_a_query(agent):
+    await agent.ok("""
+        import polars as pl, sys
+        from kernel_gateway.kernel.checkpoint import nested
+        writes = []
+        def interrupt(frame, event, _):
+            if frame.f_code.co_name == "write" and event == "c_call":
+                writes.append(1)
+                if len(writes) == 3: raise KeyboardInterrupt
+        sys.setprofile(interrupt)
+        try: nested.reduce(pl.select(pl.int_range(100_000)).lazy())
+        except KeyboardInterrupt: writes.append("stopped")
+        finally: sys.setprofile(None)
+    """)
+    assert await agent.ok("writes") == "[1, 1, 1, 'stopped']"
+
+
 async def test_an_agent_that_never_pauses_is_saved_all_the_same(agent):
     await agent.ok("import time; large, count = bytearray(9_000_000), 0")
     with anyio.fail_after(60):

@@ -9,7 +9,9 @@ import io
 import pickle
 import re
 import threading
+import types
 import uuid
+from collections.abc import Generator
 from typing import Any
 
 from cloudpickle import cloudpickle
@@ -43,15 +45,25 @@ def _state_of(value: Any) -> bytes:
     """A query's state is what its `serialize` writes, which takes seconds if it holds a large frame."""
     if not hasattr(value, "serialize"):
         return bytes(value.__getstate__())
-    value.serialize(file := _InterruptibleFile())
-    return file.getvalue()
+    state, raised = io.BytesIO(), list[BaseException]()
 
+    def write() -> Generator[int, bytes, None]:
+        """Runs Python code, where an interrupt can land. In a function, one could land before the `try`."""
+        try:
+            count = 0
+            while True:
+                count = state.write((yield count))
+        except (KeyboardInterrupt, MemoryError) as error:
+            raised.append(error)
+            raise
 
-class _InterruptibleFile(io.BytesIO):
-    """Runs Python code for each write, which is when an interrupt can stop the library that is writing."""
-
-    def write(self, data: Any) -> int:
-        return super().write(data)
+    next(writer := write())
+    try:
+        value.serialize(types.SimpleNamespace(write=writer.send, flush=state.flush, seek=state.seek))
+    finally:
+        if raised:  # polars turns it into an error of its own
+            raise raised.pop()
+    return state.getvalue()
 
 
 class _KeyPickler:
