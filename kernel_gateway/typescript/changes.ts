@@ -86,6 +86,12 @@ export function pathOf(owner: object, key: Key, names = new Map<unknown, string>
     : `${start}[${String(key)}]`;
 }
 
+/** The key under which it was found, unless it is a built-in or a module itself. */
+export function keyOf(owner: object): string | undefined {
+  const { name, holder } = watched.get(owner)!;
+  return holder && name;
+}
+
 /** Returns whether it is an object that was not watched yet. */
 function add(value: unknown, name: string, holder?: object): value is object {
   if (!isObject(value) || watched.has(value)) return false;

@@ -3,7 +3,7 @@
 import { types } from "node:util";
 import { original } from "./aliases.ts";
 import { find, paths } from "./bindings.ts";
-import { changes, isPrivate, pathOf } from "./changes.ts";
+import { changes, isPrivate, keyOf, pathOf } from "./changes.ts";
 import type { Evaluator } from "./evaluator.ts";
 import type { Import } from "./imports.ts";
 import { values } from "./literals.ts";
@@ -89,7 +89,7 @@ export class Definer {
     );
     for (const { owner, key, isAddition } of changes()) {
       if (owner === globalThis && names.has(key)) continue;
-      if (isPrivate(key) && !isInCells(typeof key === "symbol" ? key.description ?? "Symbol()" : key)) continue;
+      if (isByLibrary(owner, key, holders.has(owner))) continue;
       // One that replaces another commonly calls that, through a variable that cannot be kept.
       const method = isAddition && assignedMethod(pathOf(owner, key), owner, key);
       if (method) this.definitions.methods.push(method);
@@ -136,6 +136,16 @@ export async function redefine(saved: Definitions, modules: Modules, evaluator: 
   }
   for (const [target, source] of saved.methods ?? []) if (!await assign(target, source)) skipped.push(target);
   return [...skipped, ...waiting.flatMap(([name, , aliases = []]) => [name, ...aliases])];
+}
+
+/** Whether a changed property is a library's own state, as many fill in their prototypes and settings at first use. */
+function isByLibrary(owner: object, key: string | symbol, isVariable: boolean): boolean {
+  const word = typeof key === "symbol" ? key.description ?? "Symbol()" : key, place = keyOf(owner);
+  const isWritten = (text: string) => isInCells(text) || restored.values().some((source) => source.includes(text));
+  if (!isWritten(word) && (isPrivate(key) || (place && !isVariable && !isWritten(place)))) return true;
+  const { value, get, set } = Object.getOwnPropertyDescriptor(owner, key) ?? {}, code = value ?? get ?? set;
+  const isMethod = place === "prototype" && typeof code === "function";
+  return isMethod && !isWritten(`prototype.${word}`) && !isWritten(sourceOf.call(code));
 }
 
 /** A getter is run only if it has the variable's name, since it may load more code or print a warning. */

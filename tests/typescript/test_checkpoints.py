@@ -65,6 +65,11 @@ async def test_changes_to_modules_and_built_ins_are_kept_or_named(ts):
 
 
 async def test_using_built_ins_and_modules_is_no_change_to_them(ts):
+    lazy = """
+        exports.settings = {};
+        exports.Lazy = function () { Object.getPrototypeOf(this).toString = () => ""; exports.settings.isWarm = true };
+    """
+    (await ts.workspace() / "lazy.cjs").write_text(lazy)
     setup = """
         import fs, { type Stats, promises } from "node:fs"; import { Dirent, Missing } from "node:fs";
         import * as http from "node:http"; import zlib from "node:zlib"; import { EventEmitter } from "node:events";
@@ -79,6 +84,7 @@ async def test_using_built_ins_and_modules_is_no_change_to_them(ts):
         }
         /(a)/.exec("a"); new Intl.NumberFormat().format(1); console.time("t"); new EventEmitter().emit("a");
         await tools.fx.echo({ text: "a" });
+        new (require("./lazy.cjs").Lazy)().toString();
     """
     await ts.ok(setup)
     async with forked(ts) as fork:
