@@ -1,12 +1,14 @@
 /** The TypeScript kernel. Its one argument, and its messages, are described in wire/deno.py. */
 
 import { Buffer } from "node:buffer";
+import process from "node:process";
 import { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { alias } from "./aliases.ts";
 import { describe, paths, preloaded } from "./bindings.ts";
 import { type Bounds, Channel } from "./channel.ts";
+import { watchBuiltIns } from "./changes.ts";
 import { withoutChecks } from "./checks.ts";
 import { type Chore, Chores } from "./chores.ts";
 import { Evaluator, handover } from "./evaluator.ts";
@@ -16,6 +18,7 @@ import { fill, values } from "./literals.ts";
 import { Modules } from "./modules.ts";
 import { explain, format, print, scripts, sources, takeOverConsole, takeOverStacks, withoutClips } from "./output.ts";
 import { Script } from "./script.ts";
+import { watchStreams } from "./streams.ts";
 import { define, settle } from "./variables.ts";
 
 interface Setup extends Bounds {
@@ -141,5 +144,7 @@ Object.assign(globalThis, preloaded(channel), {
 });
 takeOverConsole();
 takeOverStacks();
+watchStreams();
 settle();
+watchBuiltIns({ Buffer, process });
 gateway.send(encode({ type: "Finished" }));

@@ -1,12 +1,13 @@
 """What becomes of variables, files and processes when a kernel or its gateway is ended, paused or killed."""
 
+import asyncio
 import gzip
 import os
 import signal
 import sys
 import tarfile
 import zipfile
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 import anyio
@@ -15,6 +16,7 @@ import psutil
 import pytest
 from mcp.shared.exceptions import MCPError
 
+from kernel_gateway.journal.store import Store
 from tests.support.agent import is_running, served, until
 from tests.support.restoring import crash_after_saving, forked
 from tests.support.upstream import FIXTURE
@@ -32,16 +34,31 @@ _OPEN_FILES = """
 _OPEN_STREAMS = """
     import fs from "node:fs"; import zlib from "node:zlib";
     const packed = zlib.createGzip(); packed.pipe(fs.createWriteStream("typed.gz")); packed.write("typed");
+    (() => { const held = zlib.createGzip(); held.pipe(fs.createWriteStream("held.gz")); held.write("held") })();
 """
+_OPENS_AND_RUNS = {
+    "python": """
+        import gzip, os
+        packed = gzip.open(FOLDER + "/rows.gz", "wt"); packed.write("row"); open("started", "w").close()
+        while True: pass
+    """,
+    "typescript": """
+        import fs from "node:fs"; import zlib from "node:zlib";
+        const packed = zlib.createGzip(); packed.pipe(fs.createWriteStream(FOLDER + "/rows.gz")); packed.write("row");
+        Deno.writeTextFileSync("started", ""); while (true);
+    """,
+}
 _SERVER_THAT_STAYS = {
     "command": "sh",
     "args": ["-c", '"$@"; exec sleep 173', "sh", FIXTURE["command"], *FIXTURE["args"]],
 }
 _SAVES_SLOWLY = """
-    import time
+    import os, time
     class Slow:
-        def __reduce__(self): time.sleep({}); return Slow, ()
-    rows = [{{"n": n}} for n in range(1_000_000)]; rows.append(Slow()); total = 42
+        def __reduce__(self):
+            while not os.path.exists("go"): time.sleep(0.01)
+            return Slow, ()
+    rows = [{"n": n} for n in range(1_000_000)]; rows.append(Slow()); total = 42
 """
 
 
@@ -54,16 +71,73 @@ async def test_open_files_are_closed_before_a_kernel_is_ended(tmp_path, ending):
         if ending == "reset":
             await agent.manage("reset")
         elif ending == "idle":
-            await until(lambda: len(gateway.process.children(recursive=True)) == 3)
+            folder = Store(tmp_path / "state", 1).folder(agent.session)
+            await until(folder.take)  # which the gateway holds until the session's kernels have ended
+            folder.release()
         processes = gateway.process.children(recursive=True)
     await until(lambda: not any(map(is_running, processes)))
     workspace = agent.stored / "workspace"
     assert len((workspace / "rows.csv").read_text().split()) == 3000
     assert gzip.decompress((workspace / "rows.gz").read_bytes()) == b"row\n" * 3000
-    assert gzip.decompress((workspace / "typed.gz").read_bytes()) == b"typed"
+    assert [gzip.decompress((workspace / f"{it}.gz").read_bytes()) for it in ("typed", "held")] == [b"typed", b"held"]
     with zipfile.ZipFile(workspace / "rows.zip") as archive, tarfile.open(workspace / "rows.tgz") as tar:
         assert (archive.read("a"), tar.getnames()) == (b"zipped", ["empty"])
     assert pd.read_parquet(workspace / "rows.parquet").n.tolist() == [1]
+
+
+@pytest.mark.parametrize("ending", ["reset", "close", "stop"])
+async def test_a_running_cell_is_interrupted_and_its_files_are_closed_before_its_kernel_is_ended(tmp_path, ending):
+    folders = {language: tmp_path / language for language in _OPENS_AND_RUNS}
+    for folder in folders.values():
+        folder.mkdir()
+    mounts = [{"source": str(folder), "writable": True} for folder in folders.values()]
+
+    async def run(agent, language):
+        with suppress(MCPError) if ending == "stop" else nullcontext():
+            code = _OPENS_AND_RUNS[language].replace("FOLDER", repr(str(folders[language])))
+            answer = await agent.run(code, language=language, timeout=200)
+            assert ending == "stop" or answer.outcome == ("died", "lost"), answer
+
+    async with served(tmp_path, {"sandbox": {"mounts": mounts}}) as gateway, anyio.create_task_group() as tasks:
+        for language in folders:
+            agent = await gateway.started()
+            tasks.start_soon(run, agent, language)
+            await until((agent.stored / "workspace" / "started").exists)
+            if ending != "stop":
+                assert not (await agent.manage(ending)).is_error
+        if ending == "stop":
+            (front := gateway.front).terminate()
+            await until(lambda: not is_running(front))
+    assert [gzip.decompress((folder / "rows.gz").read_bytes()) for folder in folders.values()] == [b"row"] * 2
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        pytest.param("signal.signal(signal.SIGINT, signal.SIG_IGN); stay()", id="a cell that does not stop"),
+        pytest.param(
+            "class File(io.RawIOBase):\n  def close(self): signal.signal(signal.SIGINT, signal.SIG_IGN); stay()\n"
+            "file = File(); stay()",
+            id="a file that does not close",
+        ),
+    ],
+)
+async def test_a_reset_ends_a_kernel_that_does_not_answer_and_a_waiting_cell_runs_in_the_next(agent, code):
+    await agent.ok("import io, signal, time\ndef stay(): open('started', 'w').close(); time.sleep(600)")
+    await agent.saved(1)
+    answers = []
+
+    async def run(code):
+        answers.append(await agent.run(code, timeout=600))
+
+    with anyio.fail_after(60):
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(run, code)
+            await until((agent.stored / "workspace" / "started").exists)
+            tasks.start_soon(run, "'stay' in dir()")
+            await agent.manage("reset")
+    waiting, stopped = sorted(answers, key=lambda it: -it.meta["cell"])
+    assert (stopped.outcome, waiting.outcome, waiting.text) == (("died", "lost"), ("ok", "kept"), "False")
 
 
 async def test_a_fork_has_what_was_written_to_an_open_file_and_leaves_it_open(agent):
@@ -76,9 +150,12 @@ async def test_a_fork_has_what_was_written_to_an_open_file_and_leaves_it_open(ag
 async def test_a_fork_names_the_files_that_writers_have_yet_to_finish(agent):
     await agent.ok(_OPEN_FILES)
     await agent.ok("import pandas; book = pandas.ExcelWriter('rows.xlsx'); reading = open('rows.csv')")
+    await agent.ok(f"{_OPEN_STREAMS} fs.createWriteStream('plain').write('a'.repeat(9e6))", language="typescript")
     answer = await agent.manage("fork")
-    assert "may be unreadable: rows.gz, rows.parquet, rows.tgz, rows.xlsx, rows.zip." in answer.notices, answer
-    await replace(agent, session=answer.meta["session"]).manage("close")
+    assert "unreadable: rows.gz, rows.parquet, rows.tgz, rows.xlsx, rows.zip, typed.gz, held.gz." in answer.notices
+    fork = replace(agent, session=answer.meta["session"])
+    assert await fork.ok("len(open('plain').read())") == "9000000"
+    await fork.manage("close")
 
 
 async def test_a_save_flushes_the_plain_files_that_variables_hold(agent):
@@ -91,7 +168,7 @@ async def test_a_save_flushes_the_plain_files_that_variables_hold(agent):
     assert await agent.ok("[open(name).read().strip() for name in ('text', 'bytes', 'rows')]") == "['hi', 'ho', '1']"
 
 
-@pytest.mark.parametrize("seconds", [1, 12])
+@pytest.mark.parametrize("seconds", [0, 11])  # the next gateway waits only 10 s for one that is not stopping
 async def test_a_stop_finishes_its_saves_although_the_client_kills_it_and_the_next_gateway_waits(tmp_path, seconds):
     (other := tmp_path / "other").mkdir()
     async with (
@@ -101,10 +178,13 @@ async def test_a_stop_finishes_its_saves_although_the_client_kills_it_and_the_ne
         agent, front = await gateway.started(), gateway.front
         await agent.ok("tools.fx.echo(text='a')")
         processes = front.children(recursive=True)
-        await agent.ok(_SAVES_SLOWLY.format(seconds))
-        for number, pause in ((signal.SIGINT, 0.1), (signal.SIGTERM, 0.4), (signal.SIGKILL, 0)):
+        await agent.ok(_SAVES_SLOWLY)
+        os.killpg(front.pid, signal.SIGINT)
+        await until((agent.stored / "stopping").exists)
+        for number in (signal.SIGTERM, signal.SIGKILL):
             os.killpg(front.pid, number)
-            await anyio.sleep(pause)
+        await until(lambda: not is_running(front))
+        asyncio.get_running_loop().call_later(seconds, (agent.stored / "workspace" / "go").touch)
         answer = await replace(following, session=agent.session).run("len(rows), total")
         assert (answer.text, answer.outcome) == ("(1000001, 42)", ("ok", "restored")), answer
         assert "after cell 2. Caches" in answer.notices
@@ -114,7 +194,7 @@ async def test_a_stop_finishes_its_saves_although_the_client_kills_it_and_the_ne
 async def test_a_bare_kill_ends_everything_without_saving(tmp_path):
     async with served(tmp_path) as gateway:
         agent, front = await gateway.started(), gateway.front
-        await agent.ok(_SAVES_SLOWLY.format(600))
+        await agent.ok(_SAVES_SLOWLY)
         processes = front.children(recursive=True)
         front.kill()
         await until(lambda: not any(map(is_running, processes)))
@@ -126,7 +206,8 @@ async def test_a_stop_gives_up_on_a_save_that_never_ends_and_keeps_the_small_var
     prefix = [sys.executable, "-c", f"{hasty}; from kernel_gateway.cli import main; sys.exit(main())"]
     async with served(tmp_path, prefix=prefix) as gateway:
         agent, front = await gateway.started(), gateway.front
-        await agent.ok(f"{_SAVES_SLOWLY.format(600)}    log = open('log', 'w'); log.write('a')")
+        await agent.ok(f"{_SAVES_SLOWLY}    log = open('log', 'w'); log.write('a')")
+        await until(lambda: agent.checkpoint().newest_cell == 1)  # a busy machine may need more than the 3 s
         processes = [front, *front.children(recursive=True)]
         front.terminate()
         await until(lambda: not any(map(is_running, processes)))
@@ -157,17 +238,15 @@ async def test_time_that_the_machine_sleeps_does_not_count_against_a_timeout(tmp
     async with served(tmp_path) as gateway, anyio.create_task_group() as tasks:
         agent = await gateway.started()
         await agent.ok("import os, time")
-        workspace, processes = agent.stored / "workspace", gateway.front.children(recursive=True)
+        workspace, process = agent.stored / "workspace", gateway.process
 
         async def sleep():
             await until((workspace / "started").exists)
             try:
-                for process in processes:
-                    process.suspend()
+                process.suspend()  # the gateway, which has the clock
                 await anyio.sleep(4)
             finally:
-                for process in processes:
-                    process.resume()
+                process.resume()
             await anyio.sleep(0.2)
             (workspace / "woken").touch()
 

@@ -5,10 +5,13 @@ saved with the variables. polars loads its pickles when the query runs, and unti
 """
 
 import copyreg
+import io
 import pickle
 import re
 import threading
+import types
 import uuid
+from collections.abc import Generator
 from typing import Any
 
 from cloudpickle import cloudpickle
@@ -30,12 +33,37 @@ def reduce(value: Any) -> Any:
 
     try:
         cloudpickle.Pickler = make_pickler
-        state = value.__getstate__()
+        state = _state_of(value)
     finally:
         cloudpickle.Pickler = original
     if _restored:
         taken |= {key: _restored[key] for key in _KEY.findall(state) if key in _restored}
     return copyreg.__newobj__, (type(value),), (state, taken), None, None, restore_state  # type: ignore[attr-defined]
+
+
+def _state_of(value: Any) -> bytes:
+    """A query's state is what its `serialize` writes, which takes seconds if it holds a large frame."""
+    if not hasattr(value, "serialize"):
+        return bytes(value.__getstate__())
+    state, raised = io.BytesIO(), list[BaseException]()
+
+    def write() -> Generator[int, bytes, None]:
+        """Runs Python code, where an interrupt can land. In a function, one could land before the `try`."""
+        try:
+            count = 0
+            while True:
+                count = state.write((yield count))
+        except (KeyboardInterrupt, MemoryError) as error:
+            raised.append(error)
+            raise
+
+    next(writer := write())
+    try:
+        value.serialize(types.SimpleNamespace(write=writer.send, flush=state.flush, seek=state.seek))
+    finally:
+        if raised:  # polars turns it into an error of its own
+            raise raised.pop()
+    return state.getvalue()
 
 
 class _KeyPickler:
