@@ -96,7 +96,7 @@ class Checkpoints:
                 for snapshot in needed:
                     server = _Server(self._packs)
                     chore = Chore(name, self._memory_mb, root=snapshot.root, refused=refused.get(id(snapshot), ()))
-                    skipped = await self._load(runner, chore, server)
+                    skipped = await self._load(runner, replace(chore, is_older=snapshot is not needed[-1]), server)
                 return _describe(needed, skipped)
             except (ChoreError, OSError) as error:
                 failure = reason(error)

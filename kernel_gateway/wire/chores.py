@@ -23,7 +23,8 @@ class Chore(Struct, frozen=True, omit_defaults=True):
     """`save` sends the variables up, as `wire.blobs` describes, without the blobs whose digests are in `known`.
 
     `load` and `salvage` take them back from `root`, or with none from a stream in format 1. `salvage` leaves out the
-    steps in `refused`. `flush` and `close` do that to open files, and `flush` skips those that it cannot make complete.
+    steps in `refused`. With `is_older`, a newer checkpoint follows, which takes its large variables from this one.
+    `flush` and `close` do that to open files, and `flush` skips those that it cannot make complete.
     `pack` sends the workspace up, and `unpack` takes it back. `read` sends up the file whose id is `subject`.
     `complete` and `inspect` look at the code in `subject`. They, `variables` and `files` send up their findings as
     JSON.
@@ -38,6 +39,7 @@ class Chore(Struct, frozen=True, omit_defaults=True):
     known: bytes = b""
     root: bytes | None = None
     refused: tuple[int, ...] = ()
+    is_older: bool = False
 
     @property
     def needs_headroom(self) -> bool:
