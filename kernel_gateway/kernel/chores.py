@@ -13,10 +13,12 @@ import msgspec
 
 from kernel_gateway.kernel import assist, inventory, openfiles, parcel
 from kernel_gateway.kernel.channel import Channel
+from kernel_gateway.kernel.checkpoint.extras import Extras
 from kernel_gateway.kernel.checkpoint.load import Loader
 from kernel_gateway.kernel.checkpoint.pieces import BlobSender, JoinedParts
 from kernel_gateway.kernel.checkpoint.save import Saver
-from kernel_gateway.kernel.checkpoint.settings import undisturbed
+from kernel_gateway.kernel.checkpoint.settings import Undisturbed
+from kernel_gateway.kernel.checkpoint.trials import Trials
 from kernel_gateway.kernel.interrupts import Interrupts
 from kernel_gateway.wire.chores import CHUNK_BYTES, Chore, ChoreReport, Chunk
 
@@ -40,12 +42,14 @@ class Chores:
         self._channel = channel
         self._interrupts = interrupts
         self._workspace = os.environ["PWD"]
-        self._saver = Saver(self._workspace)
-        self._loader = Loader(channel, self._workspace)
+        self._undisturbed, trials = Undisturbed(), Trials()
+        extras = Extras(self._workspace, self._undisturbed, trials)
+        self._saver = Saver(self._workspace, extras, trials)
+        self._loader = Loader(channel, self._workspace, extras)
 
     def do(self, chore: Chore) -> None:
         report = ChoreReport("it was interrupted")
-        settings = undisturbed() if chore.needs_headroom else nullcontext()
+        settings = self._undisturbed if chore.needs_headroom else nullcontext()
         with settings, suppress(KeyboardInterrupt), self._interrupts.armed():
             try:
                 done = self._do(chore)

@@ -8,11 +8,13 @@ from typing import Any
 
 from ipykernel.displayhook import ZMQShellDisplayHook
 
+from kernel_gateway.kernel.inventory import variables
 from kernel_gateway.kernel.pictures import Pictures
 
 MAX_DISPLAY_CHARS = 2**20
 
 _RESULTS = ("_", "__", "___")
+_NOT_KEPT = object()
 _MAY_FREE = re.compile(r"\bdel\b|= *None\b")
 _SMALL_RESULT_BYTES = 2**20
 _PLAIN = frozenset({list, tuple, dict, set, frozenset, str, bytes, int, float, bool, type(None)})
@@ -53,6 +55,27 @@ class ResultHook(ZMQShellDisplayHook):
     def update_user_ns(self, result: Any) -> None:
         self.finish_freeing()
         super().update_user_ns(result)
+        self._hide_missing()
+
+    def results(self) -> dict[str, Any]:
+        """What `_`, `__` and `___` are now, for those that are defined."""
+        shell: Any = self.shell
+        return {name: shell.user_ns[name] for name in _RESULTS if name in shell.user_ns}
+
+    def restore(self, results: dict[str, Any]) -> None:
+        """Sets the last results. One that is not among them is left undefined, so that using it is an error."""
+        shell: Any = self.shell
+        for name in _RESULTS:
+            setattr(self, name, result := results.get(name, _NOT_KEPT))
+            if name not in variables():
+                shell.push({name: result}, interactive=False)
+        self._hide_missing()
+
+    def _hide_missing(self) -> None:
+        shell: Any = self.shell
+        for name in _RESULTS:
+            if shell.user_ns.get(name) is _NOT_KEPT:
+                del shell.user_ns[name]
 
     def finish_freeing(self) -> None:
         """A result may be a view of the value that was deleted, or hold it, so only small plain ones are kept."""
@@ -61,7 +84,7 @@ class ResultHook(ZMQShellDisplayHook):
         shell: Any = self.shell
         self._is_freeing, shell.last_execution_result = False, None
         for name in _RESULTS:
-            if not _is_small(result := getattr(self, name)):
+            if not is_small_plain(result := getattr(self, name), _SMALL_RESULT_BYTES) and result is not _NOT_KEPT:
                 setattr(self, name, "")
                 for names in (shell.user_ns, shell.user_ns_hidden):
                     if names.get(name) is result:
@@ -74,8 +97,9 @@ def _frees(node: ast.AST) -> bool:
     return isinstance(node, ast.Delete)
 
 
-def _is_small(result: Any) -> bool:
-    level, room = [result], _SMALL_RESULT_BYTES
+def is_small_plain(value: Any, most_bytes: int) -> bool:
+    """Whether the value is made only of built-in containers, text and numbers, and takes no more memory than that."""
+    level, room = [value], most_bytes
     while level:
         if not _PLAIN.issuperset(map(type, level)) or (room := room - sum(map(sys.getsizeof, level))) < 0:
             return False

@@ -22,7 +22,7 @@ _PREVIEW_SECONDS = 1
 _MAX_FILES_COUNTED = 100_000
 _SAMPLE = 20
 _SAMPLE_DEPTH = 3
-_PYTHONS_OWN = {"__", "___", "__builtins__", "__builtin__", "__doc__", "__warningregistry__", "__annotations__"}
+_PYTHONS_OWN = {"__builtins__", "__builtin__", "__doc__", "__warningregistry__", "__annotations__"}
 
 
 def namespace() -> dict[str, Any]:

@@ -86,8 +86,11 @@ def _attributes(value: object, *but: str) -> dict[str, Any]:
 
 
 def _cached(function: Any) -> Any:
-    if _is_importable(function):
-        return NotImplemented
+    return NotImplemented if _is_importable(function) else reduce_cached(function)
+
+
+def reduce_cached(function: Any) -> Any:
+    """Saves a function of `functools.lru_cache` by value, without what it has cached."""
     arguments = function.__wrapped__, function.cache_parameters()
     return restore_cached, arguments, _attributes(function, "cache_parameters")
 

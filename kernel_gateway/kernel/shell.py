@@ -75,6 +75,17 @@ class Shell(ZMQInteractiveShell):
     tokens: Mapping[str, str] = {}
     intercept: Callable[[str], str] = str  # does what it can of a `!command`, and gives the rest
     imported_from: Any = Set()
+    _before_cell: Callable[[str, ast.AST], None] | None = None
+    _before_statement: Callable[[], None] | None = None
+
+    def watch(self, before_cell: Callable[[str, ast.AST], None], before_statement: Callable[[], None]) -> None:
+        """Has the first called with each cell's source and tree, and the second before each top-level statement."""
+        self._before_cell, self._before_statement = before_cell, before_statement
+
+    def run_code(self, *args: Any, **kwargs: Any) -> Any:
+        if self._before_statement:
+            self._before_statement()
+        return super().run_code(*args, **kwargs)
 
     def init_environment(self) -> None:
         """Nothing: ipykernel would ask every program for colour."""
@@ -83,6 +94,12 @@ class Shell(ZMQInteractiveShell):
         super().init_user_ns()
         for names in (self.user_ns, self.user_ns_hidden):
             names.update(exit=sys.exit, quit=sys.exit)
+
+    def init_displayhook(self) -> None:
+        """IPython would leave the first `_`, `__` and `___` looking like variables."""
+        super().init_displayhook()
+        hook: Any = self.displayhook
+        self.user_ns_hidden.update(hook.results())
 
     def enable_gui(self, gui: Any = None) -> None:
         """Nothing: there is no screen, and figures are sent as images."""
@@ -112,6 +129,8 @@ class Shell(ZMQInteractiveShell):
                 it.module for it in ast.walk(node) if isinstance(it, ast.ImportFrom) and it.module
             )
         hook.prepare_for(node)
+        if self._before_cell:
+            self._before_cell(hook.source, node)
         if self.tokens:
             node = RestoreTokens(self.tokens).visit(node)
         return super().transform_ast(node)

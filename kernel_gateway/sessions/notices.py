@@ -70,7 +70,7 @@ def about_recovery(recovery: Recovery, keeps_files: bool = True) -> str:
         parts.append(f"These could not be kept: {listed(loaded.skipped, 3 * _MAX_NAMED)}.")
     if changed := [f"{name} (no {what})" for name, what in loaded.changed.items()]:
         parts.append(f"These came back changed: {listed(changed, 3 * _MAX_NAMED)}.")
-    return " ".join([*parts, "Caches, library settings, threads, processes and temp files start afresh."])
+    return " ".join([*parts, "Caches, other state inside libraries, threads, processes and temp files start afresh."])
 
 
 def about_lag(checkpoint: Checkpoint, language: Language) -> str:

@@ -16,6 +16,8 @@ pytestmark = pytest.mark.anyio
     "reduction",
     [
         "raise SystemExit",
+        "os._exit(0)",
+        "ctypes.string_at(0)",
         "return os._exit, (9,)",
         "return ctypes.string_at, (0,)",
         "return __import__, ('gone',)",
@@ -33,6 +35,22 @@ async def test_a_value_that_ends_the_code_that_saves_or_loads_it(agent, reductio
     """)
     assert "could not be kept: holder, rows, other." in (await crash_after_saving(agent)).notices
     assert await agent.ok("last[0] is shared, shared.sum().item(), Trap.__name__") == "(True, 3, 'Trap')"
+
+
+async def test_a_crash_in_one_instances_getstate_costs_only_its_variable(agent):
+    await agent.ok("""
+        import os
+        class Handle:
+            def __init__(self, is_open): self.is_open = is_open
+            def __getstate__(self): return vars(self) if self.is_open else os.abort()
+        good, kernel = Handle(True), os.getpid()
+    """)
+    await agent.saved(1)
+    await agent.ok("bad, also_good = [Handle(False)], Handle(True)")
+    async with forked(agent) as fork:
+        answer = await fork.run("good.is_open, also_good.is_open")
+        assert answer.text == "(True, True)" and "could not be kept: bad." in answer.notices
+    assert await agent.ok("os.getpid() == kernel, bad[0].is_open") == "(True, False)"
 
 
 async def test_an_attribute_that_cannot_be_loaded_is_not_left_broken(agent):

@@ -7,6 +7,9 @@ from tests.support.restoring import assert_same_after_restoring, forked
 
 pytestmark = pytest.mark.anyio
 
+_ONLY_HERE = "(no serialize() for use outside this session)"
+_NAMED = {"functions in polars queries": f"These came back changed: scaled {_ONLY_HERE}, query {_ONLY_HERE}."}
+
 # Builds containers that share items and hold one another, and describes them with every identity.
 _GRAPHS = """
     import random
@@ -43,7 +46,7 @@ _GRAPHS = """
 
 @pytest.mark.parametrize("name", CORPUS)
 async def test_realistic_cells(agent, name):
-    await assert_same_after_restoring(agent, *CORPUS[name])
+    await assert_same_after_restoring(agent, *CORPUS[name], named=_NAMED.get(name, ""))
 
 
 async def test_polars_without_the_libraries_that_spare_it_a_copy(agent):
@@ -128,25 +131,46 @@ async def test_typescript_properties_prototypes_and_surroundings(agent):
 
 async def test_what_an_object_comes_back_without_is_named(agent):
     setup = """
-        import collections, threading
+        import collections, io, threading, PIL.Image
+        film = io.BytesIO(); first, *rest = (PIL.Image.new("RGB", (1, 1), it) for it in ("red", "blue"))
+        first.save(film, "GIF", save_all=True, append_images=rest); film = PIL.Image.open(film)
         counts = collections.Counter("aab"); counts.lock, counts.title = threading.Lock(), "x"
         try: raise ValueError("v") from KeyError("k")
         except ValueError as caught: error = caught
     """
-    named = "These came back changed: counts (no attribute lock), error (no traceback)."
+    named = "These came back changed: film (no other frames), counts (no attribute lock), error (no traceback)."
     await assert_same_after_restoring(agent, setup, "counts, counts.title, error.__cause__", named=named)
 
 
 async def test_tables_on_duckdbs_default_connection_are_named_and_its_pending_result_is_left(agent):
     await agent.ok("""
-        import duckdb
-        duckdb.sql("create table t as select 1 a; create view v as from t")
+        import duckdb, pyarrow as pa
+        duckdb.sql("create table t as select 1 a; create view v as from t; create temp table passing (a int)")
         duckdb.sql("attach 'disk.db'; create table disk.kept (a int)")
-        duckdb.execute("from t");
+        duckdb.register("frame", pa.table({"a": [1]}));
     """)
     async with forked(agent) as fork:
-        assert "could not be kept: DuckDB table t, DuckDB view v." in (await fork.run("")).notices
-    assert await agent.ok("duckdb.fetchall()") == "[(1,)]"
+        named = "DuckDB table passing, DuckDB table t, DuckDB view frame, DuckDB view v."
+        assert f"could not be kept: {named}" in (await fork.run("")).notices
+    for start, finish in [
+        ("duckdb.execute('from range(500000)').fetchone()", "len(duckdb.fetchall()) + 1"),
+        ("reader = duckdb.sql('from range(500000)').to_arrow_reader(1000)", "len(reader.read_all())"),
+    ]:
+        await agent.ok(start)
+        async with forked(agent) as fork:
+            notices = (await fork.run("")).notices
+            assert "DuckDB view v" in notices and ("passing" in notices or "any temporary tables" in notices)
+        assert await agent.ok(finish) == "500000"
+
+
+async def test_saving_opens_no_duckdb_connection_for_a_session_that_uses_none(agent):
+    await agent.ok("""
+        import duckdb
+        asked = []; vars(duckdb)["default_" + "connection"] = lambda: asked.append(1)
+        duckdb.connect().close()
+    """)
+    await agent.saved(1)
+    assert await agent.ok("asked") == "[]"
 
 
 async def test_an_array_on_a_mapped_file_is_named(agent):

@@ -5,38 +5,59 @@ from typing import Any
 
 from kernel_gateway.kernel.checkpoint.budget import SavingBudget, require_room
 from kernel_gateway.kernel.checkpoint.fingerprints import SavedBatches
-from kernel_gateway.kernel.checkpoint.pieces import BlobFetcher, BlobSender, PieceWriter
+from kernel_gateway.kernel.checkpoint.pieces import BlobFetcher, BlobSender, PieceWriter, Put
 from kernel_gateway.kernel.checkpoint.spans import Maker, SpanCollector, SpanLoader, SpanTable
+from kernel_gateway.kernel.checkpoint.trials import Hooks, Trials, unfamiliar_hooks
 
 _SPAN_COST = 256  # the memory that keeping track of one takes
 
 
 class Saving:
-    """As an argument in a reduction, it is loaded as the `Loading`."""
+    """The state of one save. As an argument in a reduction, it is loaded as the `Loading`."""
 
     def __init__(
-        self, budget: SavingBudget, blobs: BlobSender | None = None, earlier: SavedBatches | None = None
+        self,
+        budget: SavingBudget,
+        blobs: BlobSender | None = None,
+        earlier: SavedBatches | None = None,
+        *,
+        trials: Trials | None = None,
+        on_piece: Put = lambda _: b"",
     ) -> None:
-        """With no `blobs`, nothing is stored."""
+        """With no `blobs`, nothing is stored, and each piece goes to `on_piece`."""
         self.blobs = blobs
+        self.trials = trials
+        self._put = blobs.put if blobs else on_piece
         self.earlier = earlier
         self.budget = budget
         self.spans = SpanCollector()
         self.changed: dict[str, str] = {}  # by variable, what it will come back without
         self.is_changing = False  # whether a thread changes the variable, so that its containers must be copied
         self._variable = ""
+        self._hooks: dict[type, Hooks] = {}
 
     def begin(self, variable: str, *, is_changing: bool) -> None:
         self._variable, self.is_changing = variable, is_changing
         self.budget.begin()
 
     def writer(self) -> PieceWriter:
-        return PieceWriter(self.blobs.put if self.blobs else lambda _: b"", self.budget.spend)
+        return PieceWriter(self._put, self.budget.spend)
 
     def span(self, address: int, size: int, holder: object, maker: Maker | None = None) -> int:
         """Has that memory saved, and returns its number. `holder` must keep it allocated."""
         self.budget.spend(size + _SPAN_COST)
         return self.spans.add(address, size, self._variable, holder, maker)
+
+    def require_safe(self, value: Any) -> None:
+        """Call before the value's own pickling code runs. Raises as `Trials.require_safe` does."""
+        if (hooks := self._hooks.get(kind := type(value))) is None:
+            hooks = self._hooks[kind] = unfamiliar_hooks(kind)
+        if hooks and self.trials:
+            self.trials.require_safe(value, hooks, self._variable, only_small=self.budget.only_small)
+
+    def for_trying(self) -> "Saving":
+        """Makes one that stores nothing, and spends from the same budget."""
+        return Saving(self.budget, trials=self.trials)
 
     def note_missing(self, what: str) -> None:
         """Says that the variable that is being saved will come back without that."""
@@ -44,6 +65,8 @@ class Saving:
 
 
 class Loading:
+    """The state of one load."""
+
     def __init__(self, blobs: BlobFetcher, table: SpanTable, memory_mb: int) -> None:
         self.blobs = blobs
         self.require_room = partial(require_room, memory_mb=memory_mb)

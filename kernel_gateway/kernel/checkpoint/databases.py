@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import suppress
+from typing import Any
 
 _IN_MEMORY = """
     select kind || ' ' || name from (
@@ -9,12 +10,25 @@ _IN_MEMORY = """
         union all select 'view', view_name, database_oid from duckdb_views() where not internal
     ) join duckdb_databases() using (database_oid) where path is null order by all
 """
+_UNLISTED = "any temporary tables and registered frames in DuckDB"
 
 
-def unsaved_tables() -> list[str]:
-    """The tables and views in memory on DuckDB's default connection."""
-    if duckdb := sys.modules.get("duckdb"):
-        # On a cursor, since a query on the connection itself would discard a result that a cell has yet to fetch.
-        with suppress(Exception), duckdb.default_connection().cursor() as cursor:
-            return [f"DuckDB {name}" for (name,) in cursor.execute(_IN_MEMORY).fetchall()]
-    return []
+def unsaved_tables(*, may_have_temporary: bool) -> list[str]:
+    """Names the tables and views in memory on DuckDB's default connection. A registered frame is a view.
+
+    Only the connection itself sees its temporary ones. From version 2 it refuses a query while a cell has a result yet
+    to fetch, and before that it would discard the result. A cursor is always safe to ask.
+    """
+    if not (duckdb := sys.modules.get("duckdb")):
+        return []
+    with suppress(Exception):
+        if int(duckdb.__version__.partition(".")[0]) >= 2:
+            return _names(duckdb.default_connection())
+    names = []
+    with suppress(Exception), duckdb.default_connection().cursor() as cursor:
+        names = _names(cursor)
+    return [*names, _UNLISTED] if may_have_temporary else names
+
+
+def _names(connection: Any) -> list[str]:
+    return [f"DuckDB {name}" for (name,) in connection.sql(_IN_MEMORY).fetchall()]

@@ -47,7 +47,7 @@ def reduce_polars(saving: Saving, value: Any) -> Any:
     """polars would write a frame into a copy, and that into another."""
     polars = sys.modules["polars"]
     if isinstance(value, polars.LazyFrame | polars.Expr):
-        return nested.reduce(value)
+        return nested.reduce(saving, value)
     if type(value) is polars.DataFrame and value.width and all(value.columns):
         if value.estimated_size() > _SMALL_BYTES or polars.Object in value.dtypes:
             return polars.DataFrame, (tuple(value.get_columns()),)

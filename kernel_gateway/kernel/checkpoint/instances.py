@@ -11,12 +11,16 @@ from typing import Any
 
 from kernel_gateway.kernel.checkpoint.classes import is_from_cell
 from kernel_gateway.kernel.checkpoint.context import Saving
+from kernel_gateway.kernel.displays import is_small_plain
 
 _HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__")
 # Each pickles a subclass as a call with the base's own arguments, whatever the subclass's `__init__` takes.
 _CONTAINERS = (collections.defaultdict, collections.OrderedDict, collections.Counter, collections.deque, set)
 _FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 _SCALARS = frozenset({str, bytes, int, float, bool, type(None)})
+_SETTING_BYTES = 1024
+# Objects that hold data and are left out of their library's pickles. By package and name.
+_PRIVATE_DATA = frozenset({("PIL", "_exif"), ("requests", "_next")})
 _UNSHARED = 2  # the reference count of a `__dict__` that only its object and one call hold
 _NEW = copyreg.__newobj__  # type: ignore[attr-defined]
 
@@ -30,7 +34,7 @@ _set_dict = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.py_object, 
 
 
 def _own_dict(value: Any) -> dict[str, Any]:
-    """Past any property of that name."""
+    """Gives the object's `__dict__`, past any property of that name."""
     found: dict[str, Any] = _get_dict(ctypes.py_object(value), None) if type(value).__dictoffset__ else {}
     return found
 
@@ -44,7 +48,10 @@ def with_shared_dicts(instances: list[Any]) -> list[Any]:
 
 
 class InstanceReducer:
-    """`can_save` tries a value out, since a class may have left it out because it cannot be pickled."""
+    """Reduces an object with all of its attributes.
+
+    `can_save` tries a value out, since a class may have left it out because it cannot be pickled.
+    """
 
     def __init__(self, saving: Saving, can_save: Callable[[Any], bool]) -> None:
         self._saving = saving
@@ -77,7 +84,7 @@ class InstanceReducer:
     def _left_out(self, value: Any, owner: type, state: Any, *, can_remake: bool) -> tuple[Any, Any]:
         """The attributes to set after loading, and those to set only if loading has not.
 
-        One that a library's class uses is the library's to set, and if it is private it is a cache or the like.
+        One that a library's class uses is the library's to set. If it is private, it is most often a cache or a handle.
         """
         sure: dict[str, Any] = {}
         spare: dict[str, Any] = {}
@@ -85,12 +92,20 @@ class InstanceReducer:
         libraries = () if is_from_cell(owner) else [it for it in bases if _package(it) == _package(owner)]
         for name, attribute in (_not_in(state, value) | self._chain(value)).items():
             is_librarys = _is_used(name, libraries) and not name.endswith("__")
-            if is_librarys and name.startswith("_"):
-                continue
-            if type(attribute) in _SCALARS or self._can_save(attribute):
+            if (_package(owner), name) in _PRIVATE_DATA:
+                if attribute is not None and self._can_save(attribute):
+                    sure[name] = attribute
+                elif attribute is not None:
+                    self._saving.note_missing(f"attribute {name}")
+            elif is_librarys and name.startswith("_"):
+                if _is_private_setting(type(value), name, attribute):
+                    spare[name] = attribute
+            elif type(attribute) in _SCALARS or self._can_save(attribute):
                 (spare if is_librarys else sure)[name] = attribute
             elif name.endswith("__") or not (can_remake and _is_used(name, bases)):
                 self._saving.note_missing(f"attribute {name}")
+        if _package(owner) == "PIL" and _own_dict(value).get("is_animated", getattr(value, "format", "") == "GIF"):
+            self._saving.note_missing("other frames")
         return sure, spare
 
     def _chain(self, value: Any) -> dict[str, Any]:
@@ -106,6 +121,12 @@ class InstanceReducer:
 
 def _package(kind: type) -> str:
     return str(kind.__module__).partition(".")[0]
+
+
+def _is_private_setting(kind: type, name: str, attribute: Any) -> bool:
+    """Whether it is plain data that a method would fail without, since the class has no default for it."""
+    is_cache = "cache" in name or "hash" in name  # a string's hash differs from one process to the next
+    return not is_cache and not hasattr(kind, name) and is_small_plain(attribute, _SETTING_BYTES)
 
 
 def _is_used(name: str, kinds: Iterable[type]) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 from kernel_gateway.kernel.channel import Channel
 from kernel_gateway.kernel.checkpoint.budget import has_room, used_memory
 from kernel_gateway.kernel.checkpoint.context import Loading
+from kernel_gateway.kernel.checkpoint.extras import NO_EXTRAS, Extras
 from kernel_gateway.kernel.checkpoint.manifest import Manifest, Surroundings, import_all
 from kernel_gateway.kernel.checkpoint.members import Members
 from kernel_gateway.kernel.checkpoint.pickler import LOADING
@@ -36,9 +37,11 @@ class _Salvager(Salvager):
 
 
 class Loader:
-    """A `load` is all or nothing. A `salvage` is slower, and returns the names of the variables that failed."""
+    """Loads checkpoints, and returns the names that failed. A `load` is all or nothing, and a `salvage` is slower."""
 
-    def __init__(self, channel: Channel, workspace: str) -> None:
+    def __init__(self, channel: Channel, workspace: str, extras: Extras) -> None:
+        self._extras = extras
+        self._older: dict[str, Any] = {}  # the values of the checkpoint that was loaded for its large variables
         self._channel = channel
         self._workspace = workspace
         self._preloaded = dict(namespace())
@@ -46,7 +49,7 @@ class Loader:
     def load(self, chore: Chore) -> list[str]:
         assert chore.root is not None
         fetcher = BlobFetcher(self._channel)
-        older = variables()
+        older, self._older = variables() | self._older, {}
         with self._scratch_namespace() as names:
             manifest = Manifest.from_root(chore.root, fetcher)
             manifest.surroundings.restore(self._workspace)
@@ -55,6 +58,7 @@ class Loader:
             for name, module in manifest.modules.items():
                 with suppress(Exception):
                     names[name] = importlib.import_module(module)
+            self._extras.prepare(manifest.extras)
             values, sizes = self._unpickle(manifest, fetcher, chore)
         # A value can come back larger than it was, and the kernel would be killed each time that it had loaded it.
         for name in sorted(sizes, key=sizes.__getitem__, reverse=True):
@@ -66,11 +70,16 @@ class Loader:
         import_all(manifest.submodules)
         values |= {name: older[name] for name in manifest.large if name in older}
         self._define({name: values[name] for name in manifest.names if name in values})
-        lost = {*manifest.stored, *manifest.large} - values.keys()
-        return [name for name in manifest.names if name in lost]
+        saved = {*manifest.stored, *manifest.large}
+        lost = saved - values.keys()
+        if chore.is_older:
+            self._older = values
+        else:
+            lost |= self._extras.put_back(manifest.extras, values) & saved
+        return [name for name in (*manifest.names, *manifest.extras.names) if name in lost]
 
     def load_format_1(self, chore: Chore, source: Any) -> list[str]:
-        """From one stream of two pickles: what is around the variables, and then all of them."""
+        """Loads one stream of two pickles: what is around the variables, and then all of them."""
         *surroundings, submodules = pickle.load(source)
         Surroundings(*surroundings).restore(self._workspace)
         with self._scratch_namespace():
@@ -81,6 +90,8 @@ class Loader:
                 values = stored = pickle.load(source)
         import_all(submodules)
         self._define(values)
+        if not chore.is_older:
+            self._extras.put_back(NO_EXTRAS, {})
         return [name for name in stored if name not in values]
 
     def _unpickle(
@@ -105,7 +116,7 @@ class Loader:
 
     @contextmanager
     def _scratch_namespace(self) -> Iterator[dict[str, Any]]:
-        """Loading defines names in an order of its own, and broken ones too."""
+        """Empties the namespace afterwards, since loading defines names in an order of its own, and broken ones too."""
         names = namespace()
         try:
             yield names

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from kernel_gateway.kernel.checkpoint.extras import NO_EXTRAS, Placement
 from kernel_gateway.kernel.checkpoint.pieces import BlobFetcher, Piece, Put, store
 from kernel_gateway.kernel.checkpoint.spans import SpanTable
 from kernel_gateway.wire.blobs import MAX_ROOT_BYTES
@@ -19,6 +20,8 @@ class Surroundings(NamedTuple):
     folder: str
     environment: dict[str, str]
     path: list[str]
+    unset: tuple[str, ...] = ()  # environment variables
+    ahead: int = 0  # how many of `path` come before the entries that a kernel starts with
 
     @classmethod
     def now(cls, workspace: str) -> "Surroundings":
@@ -32,17 +35,26 @@ class Surroundings(NamedTuple):
 
     def since(self, start: "Surroundings") -> "Surroundings":
         environment = dict(sorted(self.environment.items() - start.environment.items()))
-        return Surroundings(self.folder, environment, [entry for entry in self.path if entry not in start.path])
+        unset = tuple(sorted(start.environment.keys() - self.environment.keys()))
+        ahead = next((place for place, entry in enumerate(self.path) if entry in start.path), 0)
+        added = [entry for entry in self.path if entry not in start.path]
+        return Surroundings(self.folder, environment, added, unset, ahead)
 
     def restore(self, workspace: str) -> None:
         os.environ.update(self.environment)
-        sys.path += [entry for entry in (os.path.join(workspace, it) for it in self.path) if entry not in sys.path]
+        for name in self.unset:
+            os.environ.pop(name, None)
+        added = [os.path.join(workspace, entry) for entry in self.path]
+        sys.path[:] = *added[: self.ahead], *(entry for entry in sys.path if entry not in added), *added[self.ahead :]
         with suppress(OSError):
             os.chdir(os.path.join(workspace, self.folder))
 
 
 class Manifest(NamedTuple):
-    """`stream` has one pickle for each of `stored`. `early` and `modules` are bound first, for a `__setstate__`."""
+    """Lists a checkpoint's variables and extras, and says where their data is.
+
+    `stream` has one pickle for each of `stored`. `early` and `modules` are bound first, for a `__setstate__` to use.
+    """
 
     surroundings: Surroundings
     names: list[str]  # in the order in which cells defined them
@@ -54,6 +66,7 @@ class Manifest(NamedTuple):
     imported_from: list[str]
     stream: list[Piece]
     spans: SpanTable
+    extras: Placement = NO_EXTRAS
 
     def to_root(self, put: Put) -> bytes:
         root = pickle.dumps(self, 5)

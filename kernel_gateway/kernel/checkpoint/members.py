@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from kernel_gateway.kernel.checkpoint.batches import has_plain_instances
+from kernel_gateway.kernel.checkpoint.places import Place
 
 # Copies of these would be cut off from their modules, however a cell came by them.
 _ALWAYS = ("random", "numpy.random", "os", "dataclasses", "matplotlib", "pandas", "numpy", "math")
@@ -23,33 +24,47 @@ class Member(NamedTuple):
     is_own: bool  # whether the module is in the workspace
 
 
+class Replacements(NamedTuple):
+    """The attributes that cells have assigned to, which a new kernel does not find by their names."""
+
+    places: set[Place]
+    originals: dict[int, Place]  # by id, the functions and classes that were there before
+    wrappers: set[int]  # the ids of functions that have taken the name of the one that they replace
+
+
 class Members:
     """The attributes of the workspace's modules, and the public ones of the libraries that cells have named."""
 
     def __init__(self, workspace: str) -> None:
         self.by_id: dict[int, Member] = {}
+        self.replacements = Replacements(set(), {}, set())
         self._workspace = os.path.join(workspace, "")
         self._own: list[str] = []
         self._module_count = 0
         self._libraries: dict[int, Member] = {}
         self._library_sizes: list[tuple[str, int]] = []
 
-    def refresh(self, named: Iterable[str]) -> None:
+    def refresh(self, named: Iterable[str], replacements: Replacements | None = None) -> None:
+        """Looks at the modules again. `named` are the libraries that cells have named."""
+        if replacements:
+            if replacements.places != self.replacements.places:
+                self._library_sizes = []
+            self.replacements = replacements
         if self._module_count != len(sys.modules):
             self._module_count = len(sys.modules)
-            files = ((name, _attributes(name).get("__file__")) for name in list(sys.modules))
+            files = ((name, module_attributes(name).get("__file__")) for name in list(sys.modules))
             self._own = [name for name, file in files if isinstance(file, str) and file.startswith(self._workspace)]
         libraries = dict.fromkeys(itertools.chain(_ALWAYS, sorted(set(named) - {"__main__", "builtins", *self._own})))
-        if self._library_sizes != (sizes := [(name, len(_attributes(name))) for name in libraries]):
-            self._library_sizes, self._libraries = sizes, _index(libraries, is_own=False)
-        self.by_id = self._libraries | _index(self._own, is_own=True) if self._own else self._libraries
+        if self._library_sizes != (sizes := [(name, len(module_attributes(name))) for name in libraries]):
+            self._library_sizes, self._libraries = sizes, self._index(libraries, is_own=False)
+        self.by_id = self._libraries | self._index(self._own, is_own=True) if self._own else self._libraries
 
     def find(self, value: Any) -> Member | None:
         member = self.by_id.get(id(value))
-        return member if member and _attributes(member.module).get(member.name) is value else None
+        return member if member and module_attributes(member.module).get(member.name) is value else None
 
     def reduce(self, member: Member, value: Any) -> Any:
-        """None if the value is to be saved as any other, and then given to `restore_attribute`."""
+        """Reduces a value to its module's own. None means: copy it, and give it to `restore_attribute`."""
         kind, place = type(value), (member.module, member.name)
         content = value if kind in _REFILLED and member.module != "sys" else None
         if member.is_own and (kind is types.SimpleNamespace or has_plain_instances(kind, self._own)):
@@ -61,20 +76,21 @@ class Members:
             return None
         return restore_library_member, (*place, kind.__name__)
 
+    def _index(self, modules: Iterable[str], *, is_own: bool) -> dict[int, Member]:
+        replaced = self.replacements.places
+        return {
+            id(value): Member(module, name, is_own)
+            for module in reversed(list(modules))
+            for name, value in list(module_attributes(module).items())
+            if not name.startswith("__" if is_own else "_") and not issubclass(type(value), _NOT_TRACKED)
+            if not replaced or (module, (name,)) not in replaced
+        }
 
-def _attributes(module: str) -> dict[str, Any]:
-    """Without waking a module that loads lazily."""
+
+def module_attributes(module: str) -> dict[str, Any]:
+    """Gives a module's globals, without waking one that loads lazily."""
     found = sys.modules.get(module)
     return object.__getattribute__(found, "__dict__") if issubclass(type(found), types.ModuleType) else {}
-
-
-def _index(modules: Iterable[str], *, is_own: bool) -> dict[int, Member]:
-    return {
-        id(value): Member(module, name, is_own)
-        for module in reversed(list(modules))
-        for name, value in list(_attributes(module).items())
-        if not name.startswith("__" if is_own else "_") and not issubclass(type(value), _NOT_TRACKED)
-    }
 
 
 def restore_container(module: str, name: str, kind: Any) -> Any:
@@ -100,7 +116,7 @@ def restore_attribute(module: str, name: str, value: Any) -> None:
     """Puts a value back in its module, and in those that imported it from there as they were loaded."""
     names = vars(importlib.import_module(module))
     if type(fresh := names.get(name)) is type(value):
-        for other in map(_attributes, list(sys.modules)):
+        for other in map(module_attributes, list(sys.modules)):
             if other.get(name) is fresh:
                 other[name] = value
     names[name] = value

@@ -2,6 +2,7 @@
 
 In such a pickle a function would have private copies of its globals. So the pickle gets only a key, and the function is
 saved with the variables. polars loads its pickles when the query runs, and until then saves them again as they are.
+What it serializes from a restored query therefore has keys, which mean nothing to another process.
 """
 
 import copyreg
@@ -13,15 +14,15 @@ from typing import Any
 
 from cloudpickle import cloudpickle
 
-from kernel_gateway.kernel.checkpoint.context import Reduced
+from kernel_gateway.kernel.checkpoint.context import Reduced, Saving
 
 _KEY = re.compile(rb"checkpoint-key-[0-9a-f]{32}")
 
 _restored: dict[bytes, Any] = {}  # by key, for as long as the kernel runs
 
 
-def reduce(value: Any) -> Any:
-    """For an object whose `__getstate__` gives bytes."""
+def reduce(saving: Saving, value: Any) -> Any:
+    """Reduces an object whose `__getstate__` gives bytes."""
     original, thread = cloudpickle.Pickler, threading.get_ident()
     taken: dict[bytes, Any] = {}
 
@@ -35,6 +36,8 @@ def reduce(value: Any) -> Any:
         cloudpickle.Pickler = original
     if _restored:
         taken |= {key: _restored[key] for key in _KEY.findall(state) if key in _restored}
+    if taken:
+        saving.note_missing("serialize() for use outside this session")
     return copyreg.__newobj__, (type(value),), (state, taken), None, None, restore_state  # type: ignore[attr-defined]
 
 

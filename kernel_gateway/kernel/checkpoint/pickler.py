@@ -11,7 +11,7 @@ from typing import Any
 import cloudpickle
 
 from kernel_gateway.kernel import pickling, reducers
-from kernel_gateway.kernel.checkpoint import arrays, batches, buffers, classes, frames, members
+from kernel_gateway.kernel.checkpoint import arrays, batches, buffers, classes, frames, members, places
 from kernel_gateway.kernel.checkpoint.context import Reduced, Saving
 from kernel_gateway.kernel.checkpoint.instances import InstanceReducer
 from kernel_gateway.kernel.checkpoint.members import Members
@@ -31,7 +31,10 @@ class BrokenError(pickle.PicklingError):
 
 
 class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """After a failure it is of no further use: its table has objects that were never written whole."""
+    """Pickles variables with this package's reducers.
+
+    After a failure it is of no further use: its table has objects that were never written whole.
+    """
 
     def __init__(self, file: PieceWriter, saving: Saving, known: Members, broken: Collection[int] = ()) -> None:
         """`broken` are the ids of objects to refuse."""
@@ -50,12 +53,11 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
         """Writes one pickle, which is loaded as a tuple that starts with the value."""
         self._saving.begin(name, is_changing=is_changing)
         self._attributes = []
-        self.dump(
-            (value, Reduced(list, (), None, iter(self._attributes)))
-        )  # the list is filled while the value is pickled
+        # The list is filled while the value is pickled.
+        self.dump((value, Reduced(list, (), None, iter(self._attributes))))
 
     def persistent_id(self, value: Any) -> Any:
-        """Pickle asks this about every object, and `reducer_override` about none of a built-in type."""
+        """Replaces large or shared values of built-in types, about which pickle never asks `reducer_override`."""
         kind = type(value)
         if kind is str:
             if len(value) < _SHORT_CHARS or (len(value) < batches.LONG_BYTES and value.isascii()):
@@ -83,6 +85,11 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._saving.budget.spend(_ID_COST)
         if kind is types.CodeType:
             return pickling.reduce_code(value)
+        replacements = self._members.replacements
+        if place := replacements.originals.get(id(value)):
+            return places.restore_original, (place,)
+        if id(value) in replacements.wrappers or (kind is types.FunctionType and _has_taken_a_name(value)):
+            return self._reduce_wrapper(value)
         if (reduced := reducers.reduce(value)) is not NotImplemented:
             return reduced
         if issubclass(kind, enum.Enum) and classes.is_from_cell(kind):
@@ -90,12 +97,15 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if issubclass(kind, type) and classes.is_from_cell(value):
             return classes.reduce_class(value)
         if not issubclass(kind, _NOT_INSTANCES) and kind not in self._dispatch_table:
+            self._saving.require_safe(value)
             return self._instances.reduce(value, self._reduce_data)
+        if kind in copyreg.dispatch_table:
+            self._saving.require_safe(value)
         reduced = super().reducer_override(value)
         return self._rejoin(value, reduced) if kind is types.FunctionType and reduced is not NotImplemented else reduced
 
     def close(self) -> None:
-        """It refers to itself, and would hold every object until the next collection."""
+        """Lets go of every object. The pickler refers to itself, so would hold them until the next collection."""
         if self._trial:
             self._trial.close()
         self.clear_memo()
@@ -104,9 +114,9 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.__dict__.clear()
 
     def _can_save(self, value: Any) -> bool:
-        """One pickler serves for all the tries, so that it goes through what they share only once."""
+        """Tries to pickle a value. One pickler serves all the tries, so it goes through what they share only once."""
         if self._trial is None:
-            saving = Saving(self._saving.budget)
+            saving = self._saving.for_trying()
             self._trial = _TrialPickler(saving.writer(), saving, self._members, self._broken)
         try:
             self._trial.dump(value)
@@ -119,7 +129,7 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
         return True
 
     def _stand_in(self, value: Any, reduce: Callable[[Saving, Any], Any]) -> Reduced | None:
-        """The same one each time, so that pickle writes it once."""
+        """Gives what to pickle in place of a value: the same object each time, so that pickle writes it once."""
         if id(value) not in self._stand_ins:
             reduced = reduce(self._saving, value)
             self._stand_ins[id(value)] = value, reduced and Reduced(*reduced)
@@ -152,8 +162,14 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
                 return frames.reduce_polars(self._saving, value)
         return NotImplemented
 
+    def _reduce_wrapper(self, wrapper: Any) -> Any:
+        """Saves a function by value, though its name leads to it: in a new kernel, that leads to what it wraps."""
+        if type(wrapper) is types.FunctionType:
+            return self._rejoin(wrapper, self._dynamic_function_reduce(wrapper))
+        return reducers.reduce_cached(wrapper)
+
     def _rejoin(self, function: types.FunctionType, reduced: Any) -> Any:
-        """cloudpickle would give it private copies of its globals and its closure, which no other code could change."""
+        """Keeps a function on the session's globals and its shared closure, of which cloudpickle would make copies."""
         make, (code, names, name, defaults, closure), (attributes, slots), *rest = reduced
         if function.__globals__ is namespace():
             names, slots = Reduced(namespace, ()), {**slots, "__globals__": {}}
@@ -161,6 +177,11 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
             pairs = zip(function.__closure__ or (), closure, strict=True)
             closure = tuple(self._cells.setdefault(id(own), (own, empty))[1] for own, empty in pairs)
         return make, (code, names, name, defaults, closure), (attributes, slots), *rest
+
+
+def _has_taken_a_name(function: types.FunctionType) -> bool:
+    """Whether a cell defined it and it claims another module, as after `functools.wraps`."""
+    return function.__module__ != "__main__" and function.__globals__ is namespace()
 
 
 class _TrialPickler(VariablePickler):

@@ -9,12 +9,13 @@ from typing import Any
 
 from kernel_gateway.kernel.checkpoint.budget import SMALL_SECONDS, NotSmallError, SavingBudget, used_memory
 from kernel_gateway.kernel.checkpoint.context import Saving
-from kernel_gateway.kernel.checkpoint.databases import unsaved_tables
+from kernel_gateway.kernel.checkpoint.extras import Extras
 from kernel_gateway.kernel.checkpoint.fingerprints import SavedBatches
 from kernel_gateway.kernel.checkpoint.manifest import Manifest, Surroundings
 from kernel_gateway.kernel.checkpoint.members import Members
 from kernel_gateway.kernel.checkpoint.pickler import VariablePickler
 from kernel_gateway.kernel.checkpoint.pieces import BlobSender, Piece
+from kernel_gateway.kernel.checkpoint.trials import Trials
 from kernel_gateway.kernel.inventory import imported_from, variables
 from kernel_gateway.wire.chores import ChoreReport
 
@@ -30,9 +31,11 @@ class _LeftOutError(Exception):
 
 
 class Saver:
-    """Remembers which variables were slow or failed last time, so as to try those apart from the rest."""
+    """Saves a kernel's variables. It remembers which were slow or failed, so as to try those apart from the rest."""
 
-    def __init__(self, workspace: str) -> None:
+    def __init__(self, workspace: str, extras: Extras, trials: Trials) -> None:
+        self._extras = extras
+        self._trials = trials
         self._workspace = workspace
         self._start = Surroundings.now(workspace)
         self._members = Members(workspace)
@@ -53,12 +56,14 @@ class Saver:
         values = variables()
         self._changing.clear()
         modules = {name: value.__name__ for name, value in values.items() if type(value) is types.ModuleType}
-        self._members.refresh([*modules.values(), *imported_from()])
+        extras, names = self._extras.find(values), list(values)
+        values |= extras.values
+        self._members.refresh([*modules.values(), *imported_from()], extras.replacements)
         stored, saving, stream = (self._save_small if only_small else self._save_all)(values, blobs, memory_mb)
         large = [name for name in values if name in self._large] if only_small else []
         manifest = Manifest(
             Surroundings.now(self._workspace).since(self._start),
-            list(values),
+            names,
             stored,
             large,
             {name: value for name, value in values.items() if _is_early(value)},
@@ -67,15 +72,16 @@ class Saver:
             sorted(imported_from()),
             stream,
             saving.spans.store(blobs.put),
+            extras.placement,
         )
         blobs.finish(manifest.to_root(blobs.put))
         skipped = tuple(name for name in values if name in self._failed and name not in large)
         missing = {id(values[name]): what for name, what in saving.changed.items()}
         changed = {name: missing[id(values[name])] for name in stored if id(values[name]) in missing}
-        return ChoreReport(skipped=(*skipped, *unsaved_tables()), changed=changed, large=tuple(large))
+        return ChoreReport(skipped=(*skipped, *extras.lost), changed=changed | extras.changed, large=tuple(large))
 
     def _save_small(self, values: dict[str, Any], blobs: BlobSender, memory_mb: int) -> tuple[list[str], Saving, Any]:
-        """A variable that is in doubt is tried alone first, since a failure spoils the pickle of them all."""
+        """Saves the small variables. One in doubt is tried alone first, since a failure spoils the pickle of all."""
         doubtful = [name for name in values if name in self._large or name in self._failed]
         self._large, self._failed, is_hopeful = self._slowest(values), [], True
         while True:
@@ -91,7 +97,7 @@ class Saver:
                 doubtful, is_hopeful = names[names.index(error.name) + 1 :] if is_hopeful else [], False
 
     def _save_all(self, values: dict[str, Any], blobs: BlobSender, memory_mb: int) -> tuple[list[str], Saving, Any]:
-        """Follows a save of the small variables, which has found those of them that fail."""
+        """Saves all the variables. It follows a save of the small ones, which has found those of them that fail."""
         memory = used_memory()
         # Each try can leave the kernel larger, so one that ran out of memory is repeated only once some was freed.
         self._too_big = {
@@ -132,10 +138,10 @@ class Saver:
     def _dump(
         self, names: list[str], values: dict[str, Any], blobs: BlobSender | None, budget: SavingBudget
     ) -> tuple[Saving, list[Piece]]:
-        """With no `blobs`, it only finds out whether that works. Raises _LeftOutError."""
+        """Pickles those variables, or with no `blobs` only finds out whether that works. Raises _LeftOutError."""
         if blobs:
             blobs.start_again()
-        saving = Saving(budget, blobs, None if budget.only_small else self._batches)
+        saving = Saving(budget, blobs, None if budget.only_small else self._batches, trials=self._trials)
         file = saving.writer()
         with closing(VariablePickler(file, saving, self._members)) as pickler:
             for name in names:
@@ -159,7 +165,7 @@ class Saver:
         return self._dump(names, values, blobs, budget)
 
     def _submodules_of(self, modules: Collection[str]) -> list[str]:
-        """After `import xml.etree.ElementTree`, the variable is only `xml`."""
+        """Lists their imported submodules, since after `import xml.etree.ElementTree` the variable is only `xml`."""
         packages = tuple(f"{module}." for module in modules)
         if self._submodules[0] != (key := (packages, len(sys.modules))):
             self._submodules = key, [it for it in list(sys.modules) if it.startswith(packages) and "._" not in it]
@@ -179,7 +185,7 @@ def _is_early(value: Any) -> bool:
 
 
 def _in_order(values: dict[str, Any], names: list[str], large: Collection[str]) -> list[str]:
-    """Definitions first, since loading may call them. Then the large, whose bytes so stay the same between saves."""
+    """Puts definitions first, since loading may call them, and the large next, so that their bytes stay the same."""
 
     def rank(name: str) -> int:
         return 1 if name in large else 0 if issubclass(type(values[name]), type | types.FunctionType) else 2

@@ -1,0 +1,287 @@
+"""Finds the attributes of modules and imported classes that are no longer as their import left them.
+
+It watches every global of a module in the workspace, and every attribute of that module's classes. Of a library, which
+changes its own state all the time, it watches only what a cell's code assigns to.
+"""
+
+import ast
+import enum
+import functools
+import importlib
+import marshal
+import os
+import sys
+import threading
+import types
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from typing import Any, Literal, NamedTuple
+
+import xxhash
+
+from kernel_gateway.kernel.checkpoint.assignments import Path, find_assignments
+from kernel_gateway.kernel.checkpoint.budget import NotSmallError, SavingBudget
+from kernel_gateway.kernel.checkpoint.context import Saving
+from kernel_gateway.kernel.checkpoint.members import Members, Replacements, module_attributes, restore_content
+from kernel_gateway.kernel.checkpoint.pickler import VariablePickler
+from kernel_gateway.kernel.checkpoint.places import ABSENT, Place, follow, place_of
+from kernel_gateway.kernel.checkpoint.settings import Undisturbed
+from kernel_gateway.kernel.checkpoint.trials import Trials
+from kernel_gateway.kernel.displays import is_small_plain
+from kernel_gateway.kernel.inventory import imported_from, namespace
+
+# "lost" is a change inside a library's object, for which a copy could not stand in.
+How = Literal["assigned", "altered", "deleted", "lost"]
+
+_PLAIN_BYTES = 2**16
+_NO_LIMIT_MB = 2**30
+_CONTAINERS = (dict, list, set)
+_IMMUTABLE = (str, bytes, int, float, bool, type(None))
+_DEFINITIONS = (type, types.ModuleType, types.BuiltinFunctionType, type(threading.Lock()), type(threading.RLock()))
+_WRAPPERS = (types.FunctionType, type(functools.cache(repr)))
+_SAVED_ELSEWHERE = (
+    *("os.environ", "sys.path", "sys.modules", "warnings.filters", "pandas.options"),
+    *("matplotlib.rcParams", "matplotlib.pyplot.rcParams"),
+)
+
+
+class _Imported(NamedTuple):
+    """What a place had at first. Data is not held, so that replacing it frees it."""
+
+    identity: int
+    definition: Any = None
+    digest: bytes | None = None  # none, if there is no telling whether it has changed
+
+
+_UNKNOWN, _NOTHING = _Imported(0), _Imported(id(ABSENT), ABSENT)
+
+
+class Change(NamedTuple):
+    place: Place
+    how: How
+    value: Any
+
+
+class Watched(NamedTuple):
+    """What the next kernel needs to carry on watching. It is part of the stored format."""
+
+    places: list[Place]
+    waiting: dict[str, list[Path]]
+    imports: dict[str, Path]
+
+
+class Attributes:
+    def __init__(self, workspace: str, trials: Trials) -> None:
+        self._trials = trials
+        self._no_members = Members(workspace)
+        self._assigned: dict[Place, _Imported] = {}
+        self._own: dict[Place, dict[str, _Imported]] = {}  # by module or class
+        self._altered: set[Place] = set()  # saved even if changed back, since an older checkpoint may alter them
+        self._files: dict[str, tuple[str, object]] = {}  # by module, its path and that file's version
+        self._waiting: dict[str, set[Path]] = {}  # targets whose first name means nothing yet
+        self._imports: dict[str, Path] = {}
+        self._unseen: set[str] = set()  # names that one statement may both import and assign through
+
+    def note_cell(self, cell: ast.AST) -> None:
+        """Call before it runs."""
+        found = find_assignments(cell)
+        self._imports |= found.imports
+        for path in found.targets:
+            self._waiting.setdefault(path[0], set()).add(path)
+        self._unseen |= {name for name in found.nested_imports if self._from_import(name) is None}
+        self.note_statement()
+
+    def note_statement(self) -> None:
+        """Starts to watch the targets that have come to mean something. Call before each statement of a cell."""
+        if not self._waiting:
+            return
+        names = namespace()
+        for name in [name for name in self._waiting if name in names or name in self._imports]:
+            if root := self._root(name):
+                self._waiting[name] = {path for path in self._waiting[name] if not self._watch(root, path)}
+            if not self._waiting[name] or (not root and name not in self._imports):
+                del self._waiting[name]
+
+    def note_import(self, module: types.ModuleType, before: dict[str, object]) -> None:
+        """For a module in the workspace that has just run. `before` has what a reload started with."""
+        name, names = module.__name__, vars(module)
+        known = self._own.get(Place(name, ()), {})
+        self._own = {owner: it for owner, it in self._own.items() if owner.module != name}
+        self._assigned = {place: it for place, it in self._assigned.items() if place.module != name}
+        self._files[name] = str(module.__file__), _version(str(module.__file__))
+        own = self._own[Place(name, ())] = {}
+        with Undisturbed():
+            for key, value in _data_and_definitions(names):
+                if key in known or before.get(key, ABSENT) is not value:  # else a cell had added it
+                    is_borrowed = _is_borrowed(names, key)  # its content is the other module's to watch
+                    own[key] = _Imported(id(value), value) if is_borrowed else self._describe(value, is_own=True)
+                is_own_class = issubclass(type(value), type) and value.__module__ == name
+                if is_own_class and not issubclass(value, enum.Enum) and (place := place_of(value)):
+                    attributes = _data_and_definitions(vars(value))
+                    self._own[place] = {key: self._describe(it, is_own=True) for key, it in attributes}
+
+    def changes(self) -> list[Change]:
+        self.note_statement()
+        found = []
+        for place, first, value in self._suspects():
+            is_own = self._own_entry(place) is not None
+            is_comparable = first.digest is not None and place not in self._altered
+            if is_comparable and first.digest == self._describe(value, is_own=is_own).digest:
+                continue
+            if value is ABSENT:
+                found.append(Change(place, "deleted", None))
+            elif id(value) != first.identity or type(value) in _IMMUTABLE:
+                found.append(Change(place, "assigned", value))
+            else:
+                found.append(Change(place, "altered" if is_own or type(value) in _CONTAINERS else "lost", value))
+        self._altered.update(it.place for it in found if it.how == "altered")
+        return found
+
+    def edited_modules(self) -> list[str]:
+        """Those in the workspace whose files have changed since they were imported."""
+        return [name for name, (path, then) in self._files.items() if name in sys.modules and _version(path) != then]
+
+    def replacements(self, changes: list[Change]) -> Replacements:
+        """What pickling must know of those changes."""
+        found = Replacements({it.place for it in changes if it.how == "assigned"}, {}, set())
+        for place, _, value in changes:
+            original = (self._own_entry(place) or self._assigned[place]).definition
+            if original is not None and original is not ABSENT:
+                found.originals[id(original)] = place
+                if type(value) in _WRAPPERS and Place(value.__module__, tuple(value.__qualname__.split("."))) == place:
+                    found.wrappers.add(id(value))
+        return found
+
+    def watched(self) -> Watched:
+        waiting = {name: sorted(paths) for name, paths in self._waiting.items()}
+        return Watched(list(self._assigned), waiting, self._imports)
+
+    def resume(self, watched: Watched, changed: list[Place]) -> None:
+        """Imports the modules and notes how they are, before a checkpoint changes them."""
+        for place in (*watched.places, *changed):
+            with suppress(Exception):
+                importlib.import_module(place.module)
+        for place in watched.places:
+            if place not in self._assigned:
+                self._assigned[place] = self._describe(place.read(), is_own=False)
+        self._waiting = {name: set(paths) for name, paths in watched.waiting.items()}
+        self._imports = dict(watched.imports)
+
+    def _suspects(self) -> Iterator[tuple[Place, _Imported, Any]]:
+        """Each place that may have changed, with what it had and what it has."""
+        for place, first in list(self._assigned.items()):
+            if place.module in sys.modules and ((value := place.read()) is not first.definition or value is None):
+                yield place, first, value
+        for owner, own in list(self._own.items()):
+            holder = owner.read() if owner.path else sys.modules.get(owner.module, ABSENT)
+            if place_of(holder) != owner:
+                continue
+            now = dict(_data_and_definitions(vars(holder)))
+            for key in {**own, **now}:
+                was, value = own.get(key, _NOTHING), now.get(key, ABSENT)
+                if value is was.definition and value is not None:
+                    continue
+                place = Place(owner.module, (*owner.path, key))
+                if place not in self._assigned and sys.modules.get(str(place), place) is not value:  # a submodule
+                    yield place, was, value
+
+    def _own_entry(self, place: Place) -> _Imported | None:
+        own = self._own.get(Place(place.module, place.path[:-1]))
+        return None if own is None or place.path[-1].startswith("__") else own.get(place.path[-1], _NOTHING)
+
+    def _root(self, name: str) -> Place | None:
+        """Where the value of a name is, if it is a module, an imported class, or a module's attribute."""
+        if (value := namespace().get(name, ABSENT)) is ABSENT:
+            return self._from_import(name)
+        if place := place_of(value):
+            return place
+        candidates = self._from_import(name), *(Place(module, (name,)) for module in imported_from())
+        return next(
+            (it for it in candidates if it and it.path and it.module != "__main__" and it.read() is value), None
+        )
+
+    def _from_import(self, name: str) -> Place | None:
+        path = self._imports.get(name, ())
+        if (module := ".".join(path)) in sys.modules:
+            return Place(module, ())
+        return Place(module, path[-1:]) if (module := ".".join(path[:-1])) in sys.modules else None
+
+    def _watch(self, root: Place, target: Path) -> bool:
+        """Returns False if the target cannot be reached yet."""
+        if (place := follow(root, target[1:])) is None:
+            return False
+        if not place.path or place in self._assigned or self._own_entry(place) is not None:
+            return True
+        if not f"{place}.".startswith(tuple(f"{it}." for it in _SAVED_ELSEWHERE)):
+            with Undisturbed():
+                is_late = target[0] in self._unseen
+                self._assigned[place] = _UNKNOWN if is_late else self._describe(place.read(), is_own=False)
+        return True
+
+    def _describe(self, value: Any, *, is_own: bool) -> _Imported:
+        """A library's value that cannot be saved, such as `sys.stdout`, is known only by its identity."""
+        if value is ABSENT or _is_definition(value):
+            return _Imported(id(value), value)
+        if is_small_plain(value, _PLAIN_BYTES):
+            with suppress(ValueError):  # it is nested too deep
+                return _Imported(id(value), digest=xxhash.xxh3_128_digest(marshal.dumps(value, 2)))
+        try:
+            return _Imported(id(value), digest=self._digest(value))
+        except NotSmallError:
+            return _Imported(id(value))
+        except KeyboardInterrupt:
+            raise
+        except BaseException:
+            return _Imported(id(value), digest=None if is_own else b"%d" % id(value))
+
+    def _digest(self, value: Any) -> bytes:
+        digest = xxhash.xxh3_128()
+
+        def put(data: Any) -> bytes:
+            digest.update(data)
+            return b""
+
+        saving = Saving(SavingBudget(_NO_LIMIT_MB, only_small=True), trials=self._trials, on_piece=put)
+        file = saving.writer()
+        with closing(VariablePickler(file, saving, self._no_members)) as pickler:
+            pickler.dump_variable("", value)
+            file.finish()
+            saving.spans.store(put)
+        return digest.digest()
+
+
+def put_back(change: Change) -> None:
+    """Makes a change again. A library's container is filled in place, since the library may hold it elsewhere too."""
+    place, how, value = change
+    now = place.read()
+    is_container = type(now) is type(value) and type(now) in _CONTAINERS
+    if how == "altered" and is_container and now is not value and not isinstance(place.owner(), type):
+        restore_content(now, (value,))
+    else:
+        place.write(ABSENT if how == "deleted" else value)
+
+
+def _data_and_definitions(names: Any) -> list[tuple[str, Any]]:
+    """Leaves out what Python itself keeps in a module or class."""
+    return [it for it in list(names.items()) if type(it[0]) is str and not it[0].startswith(("__", "_abc_"))]
+
+
+def _is_definition(value: Any) -> bool:
+    """Whether it is a function, class, module or lock, of which only the identity matters."""
+    return issubclass(type(value), _DEFINITIONS) or hasattr(type(value), "__get__")
+
+
+def _is_borrowed(names: dict[str, Any], key: str) -> bool:
+    """Whether a module's global is an object that it took from another module, as by `from os import environ`."""
+    value = names[key]
+    if type(value) in _IMMUTABLE or _is_definition(value):
+        return False
+    others = (module_attributes(module) for module in list(sys.modules))
+    return any(other.get(key) is value and other is not names for other in others)
+
+
+def _version(path: str) -> object:
+    with suppress(OSError):
+        status = os.stat(path)
+        return status.st_mtime_ns, status.st_size
+    return None

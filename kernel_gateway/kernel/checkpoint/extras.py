@@ -1,0 +1,145 @@
+"""What cells leave outside their variables: modules' attributes, libraries' settings and the last results.
+
+Each is saved like a variable, under a name that the reply can use for it, and so can fail alone or wait for a save of
+all variables. Once loaded, it is put back where it belongs.
+"""
+
+import ast
+import importlib
+import re
+import sys
+import types
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from IPython.core.getipython import get_ipython
+
+from kernel_gateway.kernel.checkpoint import options
+from kernel_gateway.kernel.checkpoint.attributes import Attributes, Change, How, Watched, put_back
+from kernel_gateway.kernel.checkpoint.databases import unsaved_tables
+from kernel_gateway.kernel.checkpoint.members import Replacements
+from kernel_gateway.kernel.checkpoint.places import Place
+from kernel_gateway.kernel.checkpoint.settings import Undisturbed
+from kernel_gateway.kernel.checkpoint.trials import Trials
+from kernel_gateway.kernel.checkpoint.workspace_imports import on_workspace_import
+from kernel_gateway.kernel.displays import is_small_plain
+
+# Neither a generator nor DuckDB can be asked how it has been used, so the session's code is searched for signs.
+_SEEDING = ("seed", "Seed", "SEED", "setstate(", "set_state(", "set_rng_state(")
+_DEFAULT_CONNECTION = re.compile(r"duckdb(?:\.(?!connect\b)\w+\(| as | import |\.connect\(.:default:)")
+_TEMPORARY = re.compile(r"(?i)temp(?:orary)?\s+(?:table|view)|register\(")
+_RESULT_BYTES = 2**16
+
+
+class Placement(NamedTuple):
+    """Says where the extras of one checkpoint belong. It is part of the stored format."""
+
+    changes: dict[str, tuple[Place, How]]
+    options: list[str]
+    results: dict[str, str]  # for `_`, `__` and `___`, the name under which each is saved
+    topics: list[str]
+    watched: Watched
+
+    @property
+    def names(self) -> list[str]:
+        """Those under which extras are saved among the variables."""
+        return [*self.changes, *self.options, *(name for name, holder in self.results.items() if name == holder)]
+
+
+NO_EXTRAS = Placement({}, [], {}, [], Watched([], {}, {}))
+
+
+class Found(NamedTuple):
+    """The extras as they are now. `lost` names those that cannot be saved, and `changed` is as in a chore's report."""
+
+    values: dict[str, Any]
+    placement: Placement
+    replacements: Replacements
+    lost: list[str]
+    changed: dict[str, str]
+
+
+class Extras:
+    def __init__(self, workspace: str, undisturbed: Undisturbed, trials: Trials) -> None:
+        self._attributes = Attributes(workspace, trials)
+        self._options = options.table(undisturbed)
+        self._topics: set[str] = set()
+        shell: Any = get_ipython()
+        self._results = shell.displayhook
+        shell.watch(self._note_cell, self._attributes.note_statement)
+        on_workspace_import(workspace, self._note_import)
+
+    def find(self, variables: dict[str, Any]) -> Found:
+        changes = self._attributes.changes()
+        lost = [str(it.place) for it in changes if it.how == "lost"]
+        changes = [it for it in changes if it.how != "lost"]
+        settings = self._read_options(lost)
+        values = {str(it.place): it.value for it in changes} | settings
+        results = {}
+        for name, result in self._results.results().items():
+            if name not in variables:
+                holder = next((other for other, value in variables.items() if value is result), None)
+                if holder is None and is_small_plain(result, _RESULT_BYTES):
+                    holder, values[name] = name, result
+                if holder is not None:
+                    results[name] = holder
+        placement = Placement(
+            {str(it.place): (it.place, it.how) for it in changes},
+            list(settings),
+            results,
+            sorted(self._topics),
+            self._attributes.watched(),
+        )
+        if "duckdb" in self._topics:
+            lost += unsaved_tables(may_have_temporary="temporary tables" in self._topics)
+        edited = {f"module {it}": "code from before its file changed" for it in self._attributes.edited_modules()}
+        return Found(values, placement, self._attributes.replacements(changes), lost, edited)
+
+    def prepare(self, placement: Placement) -> None:
+        """Call before a checkpoint is unpickled."""
+        self._topics.update(placement.topics)
+        self._attributes.resume(placement.watched, [place for place, _ in placement.changes.values()])
+
+    def put_back(self, placement: Placement, values: dict[str, Any]) -> set[str]:
+        """Puts the extras among the loaded values where they belong. Returns the names of those that failed."""
+        self._results.restore({name: values[it] for name, it in placement.results.items() if it in values})
+        failed = set()
+        for name in (*placement.changes, *placement.options):
+            try:
+                if name in placement.changes:
+                    put_back(Change(*placement.changes[name], values[name]))
+                else:
+                    option = self._options[name]
+                    option.write(importlib.import_module(option.module), values[name])
+            except Exception:
+                failed.add(name)
+        return failed
+
+    def _read_options(self, lost: list[str]) -> dict[str, Any]:
+        found = {}
+        for name, option in self._options.items():
+            if (module := sys.modules.get(option.module)) and (not option.is_random or "seeds" in self._topics):
+                try:
+                    if value := option.read(module):
+                        found[name] = value
+                except Exception:  # this version of the library keeps them in another way
+                    lost.append(name)
+        return found
+
+    def _note_cell(self, source: str, cell: ast.AST) -> None:
+        self._note_topics(source)
+        self._attributes.note_cell(cell)
+
+    def _note_import(self, module: types.ModuleType, before: dict[str, object]) -> None:
+        with suppress(OSError):
+            self._note_topics(Path(str(module.__file__)).read_text("latin-1"))
+        self._attributes.note_import(module, before)
+
+    def _note_topics(self, source: str) -> None:
+        if any(word in source for word in _SEEDING):
+            self._topics.add("seeds")
+        if "duckdb" in source and _DEFAULT_CONNECTION.search(source):
+            self._topics.add("duckdb")
+        if "duckdb" in self._topics and _TEMPORARY.search(source):
+            self._topics.add("temporary tables")
