@@ -47,7 +47,7 @@ async def test_changes_to_a_module_in_the_workspace(agent):
 
 async def test_what_a_module_cannot_keep_is_named_and_what_is_untouched_comes_from_its_import(agent):
     await agent.ok(f"""{_MODULE}
-        import cfg, sqlite3, mimetypes, logging
+        import cfg, sqlite3, logging
         cfg.db = sqlite3.connect(":memory:"); cfg.X = 1
         logging.basicConfig()
         file = pathlib.Path("cfg.py"); file.write_text(file.read_text().replace("[1]", "[1, 2]"))
@@ -106,7 +106,8 @@ async def test_well_known_settings(agent):
         np.set_printoptions(precision=2); np.seterr(divide="ignore")
         decimal.getcontext().prec = 5
         warnings.simplefilter("error", UserWarning)
-        logging.getLogger("noisy").setLevel(40); csv.field_size_limit(10**6); socket.setdefaulttimeout(9)
+        logging.getLogger("noisy").setLevel(40); logging.getLogger("own").propagate = False
+        csv.field_size_limit(10**6); socket.setdefaulttimeout(9)
         sys.setrecursionlimit(4321)
         random.seed(1); np.random.seed(2); random.gauss(0, 1); np.random.randn()
     """
@@ -115,7 +116,8 @@ async def test_well_known_settings(agent):
         print(mpl.rcParams["axes.facecolor"], mpl.rcParams["lines.linewidth"], decimal.Decimal(1) / 3)
         try: warnings.warn("w")
         except UserWarning: print("raised")
-        print(logging.getLogger("noisy").level, csv.field_size_limit(), socket.getdefaulttimeout())
+        print(logging.getLogger("noisy").level, logging.getLogger("own").propagate)
+        print(csv.field_size_limit(), socket.getdefaulttimeout())
         print(sys.getrecursionlimit(), random.gauss(0, 1), random.random(), np.random.randn(2))
     """
     await assert_same_after_restoring(agent, setup, check)

@@ -71,6 +71,8 @@ class Watched(NamedTuple):
 
 
 class Attributes:
+    """Remembers what each watched place had at first, and compares that with what it has at a save."""
+
     def __init__(self, workspace: str, trials: Trials) -> None:
         self._trials = trials
         self._no_members = Members(workspace)
@@ -83,7 +85,7 @@ class Attributes:
         self._unseen: set[str] = set()  # names that one statement may both import and assign through
 
     def note_cell(self, cell: ast.AST) -> None:
-        """Call before it runs."""
+        """Takes note of what a cell assigns to. Call before it runs."""
         found = find_assignments(cell)
         self._imports |= found.imports
         for path in found.targets:
@@ -103,7 +105,7 @@ class Attributes:
                 del self._waiting[name]
 
     def note_import(self, module: types.ModuleType, before: dict[str, object]) -> None:
-        """For a module in the workspace that has just run. `before` has what a reload started with."""
+        """Starts to watch a module in the workspace that has just run. `before` has what a reload started with."""
         name, names = module.__name__, vars(module)
         known = self._own.get(Place(name, ()), {})
         self._own = {owner: it for owner, it in self._own.items() if owner.module != name}
@@ -121,6 +123,7 @@ class Attributes:
                     self._own[place] = {key: self._describe(it, is_own=True) for key, it in attributes}
 
     def changes(self) -> list[Change]:
+        """Lists the places that differ from what they had, or that cannot be compared with it."""
         self.note_statement()
         found = []
         for place, first, value in self._suspects():
@@ -135,7 +138,7 @@ class Attributes:
             else:
                 found.append(Change(place, "altered" if is_own or type(value) in _CONTAINERS else "lost", value))
         self._altered.update(it.place for it in found if it.how == "altered")
-        return found
+        return sorted(found, key=lambda it: len(it.place.path))  # an object before its attributes
 
     def edited_modules(self) -> list[str]:
         """Those in the workspace whose files have changed since they were imported."""
@@ -186,8 +189,16 @@ class Attributes:
                     yield place, was, value
 
     def _own_entry(self, place: Place) -> _Imported | None:
+        """What the place had, if it is watched as part of a module in the workspace."""
         own = self._own.get(Place(place.module, place.path[:-1]))
         return None if own is None or place.path[-1].startswith("__") else own.get(place.path[-1], _NOTHING)
+
+    def _is_within_own(self, place: Place) -> bool:
+        """Whether the place is watched as a workspace module's, or is inside data that is."""
+        outer = (self._own_entry(Place(place.module, place.path[:end])) for end in range(1, len(place.path)))
+        return self._own_entry(place) is not None or any(
+            it and (it.definition is None or it is _NOTHING) for it in outer
+        )
 
     def _root(self, name: str) -> Place | None:
         """Where the value of a name is, if it is a module, an imported class, or a module's attribute."""
@@ -207,10 +218,10 @@ class Attributes:
         return Place(module, path[-1:]) if (module := ".".join(path[:-1])) in sys.modules else None
 
     def _watch(self, root: Place, target: Path) -> bool:
-        """Returns False if the target cannot be reached yet."""
+        """Starts to watch an assignment's target. Returns False if that cannot be reached yet."""
         if (place := follow(root, target[1:])) is None:
             return False
-        if not place.path or place in self._assigned or self._own_entry(place) is not None:
+        if not place.path or place in self._assigned or self._is_within_own(place):
             return True
         if not f"{place}.".startswith(tuple(f"{it}." for it in _SAVED_ELSEWHERE)):
             with Undisturbed():
@@ -219,7 +230,7 @@ class Attributes:
         return True
 
     def _describe(self, value: Any, *, is_own: bool) -> _Imported:
-        """A library's value that cannot be saved, such as `sys.stdout`, is known only by its identity."""
+        """Notes enough to tell a change. A library's value that cannot be saved is known by its identity alone."""
         if value is ABSENT or _is_definition(value):
             return _Imported(id(value), value)
         if is_small_plain(value, _PLAIN_BYTES):

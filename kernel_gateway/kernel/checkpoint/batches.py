@@ -47,12 +47,12 @@ def reduce_container(saving: Saving, container: Any) -> Any:
 def reduce_filled(saving: Saving, empty: tuple[Any, Any], target: Any, items: Iterator[Any], count: int) -> Any:
     """Reduces `target` to what the call `empty` makes, filled with `items`, which can then refer back to it."""
     saving.budget.expect(count * _OBJECT_BYTES)
-    batches = tuple(_Batch(saving, target, items, start) for start in range(0, count, _BATCH_ITEMS))
+    batches = tuple(Batch(saving, target, items, start) for start in range(0, count, _BATCH_ITEMS))
     return *empty, batches, None, None, restore_nothing
 
 
-class _Batch:
-    """Takes its items only when its turn comes to be pickled."""
+class Batch:
+    """A run of a container's items, which it takes only when its turn comes to be pickled."""
 
     def __init__(self, saving: Saving, target: Any, items: Iterator[Any], start: int) -> None:
         self._saving, self._target, self._items, self._start = saving, target, items, start

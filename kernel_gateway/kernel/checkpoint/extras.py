@@ -9,6 +9,7 @@ import importlib
 import re
 import sys
 import types
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -61,29 +62,29 @@ class Found(NamedTuple):
 
 
 class Extras:
+    """Watches the cells as they run, finds the extras for a save, and puts them back after a load."""
+
     def __init__(self, workspace: str, undisturbed: Undisturbed, trials: Trials) -> None:
         self._attributes = Attributes(workspace, trials)
         self._options = options.table(undisturbed)
         self._topics: set[str] = set()
+        self._has_missed = False
         shell: Any = get_ipython()
         self._results = shell.displayhook
-        shell.watch(self._note_cell, self._attributes.note_statement)
+        shell.watch(self._note_cell, lambda: self._note(self._attributes.note_statement))
         on_workspace_import(workspace, self._note_import)
 
     def find(self, variables: dict[str, Any]) -> Found:
-        changes = self._attributes.changes()
+        try:
+            changes = self._attributes.changes()
+        except Exception:  # looking at a module can run its code, whose faults must not cost the variables
+            changes, self._has_missed = [], True
         lost = [str(it.place) for it in changes if it.how == "lost"]
+        lost += ["some changes to modules"] if self._has_missed else []
         changes = [it for it in changes if it.how != "lost"]
         settings = self._read_options(lost)
         values = {str(it.place): it.value for it in changes} | settings
-        results = {}
-        for name, result in self._results.results().items():
-            if name not in variables:
-                holder = next((other for other, value in variables.items() if value is result), None)
-                if holder is None and is_small_plain(result, _RESULT_BYTES):
-                    holder, values[name] = name, result
-                if holder is not None:
-                    results[name] = holder
+        results = self._find_results(variables, values)
         placement = Placement(
             {str(it.place): (it.place, it.how) for it in changes},
             list(settings),
@@ -97,7 +98,7 @@ class Extras:
         return Found(values, placement, self._attributes.replacements(changes), lost, edited)
 
     def prepare(self, placement: Placement) -> None:
-        """Call before a checkpoint is unpickled."""
+        """Takes over what the last kernel was watching. Call before its checkpoint is unpickled."""
         self._topics.update(placement.topics)
         self._attributes.resume(placement.watched, [place for place, _ in placement.changes.values()])
 
@@ -116,6 +117,16 @@ class Extras:
                 failed.add(name)
         return failed
 
+    def _find_results(self, variables: dict[str, Any], values: dict[str, Any]) -> dict[str, str]:
+        """Says under which name each result is saved, and adds to `values` those that no variable has."""
+        holders, results = {id(value): name for name, value in variables.items()}, {}
+        for name, result in self._results.results().items():
+            if id(result) not in holders and is_small_plain(result, _RESULT_BYTES):
+                holders[id(result)], values[name] = name, result
+            if name not in variables and id(result) in holders:
+                results[name] = holders[id(result)]
+        return results
+
     def _read_options(self, lost: list[str]) -> dict[str, Any]:
         found = {}
         for name, option in self._options.items():
@@ -129,12 +140,19 @@ class Extras:
 
     def _note_cell(self, source: str, cell: ast.AST) -> None:
         self._note_topics(source)
-        self._attributes.note_cell(cell)
+        self._note(self._attributes.note_cell, cell)
 
     def _note_import(self, module: types.ModuleType, before: dict[str, object]) -> None:
         with suppress(OSError):
             self._note_topics(Path(str(module.__file__)).read_text("latin-1"))
-        self._attributes.note_import(module, before)
+        self._note(self._attributes.note_import, module, before)
+
+    def _note(self, note: Callable[..., None], *arguments: Any) -> None:
+        """Keeps a failure in watching from failing the cell."""
+        try:
+            note(*arguments)
+        except Exception:
+            self._has_missed = True
 
     def _note_topics(self, source: str) -> None:
         if any(word in source for word in _SEEDING):

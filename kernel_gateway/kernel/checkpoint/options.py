@@ -147,17 +147,25 @@ def _set_filters(module: Any, saved: tuple[list[Any]]) -> None:
     module.filters += IGNORE_ALL, *saved[0]
 
 
-def _levels(logging: Any) -> dict[str | None, int]:
-    """The root's has the name "", and the level of `logging.disable` has None."""
-    loggers = logging.root.manager.loggerDict.copy()
-    levels = {name: it.level for name, it in loggers.items() if getattr(it, "level", 0)}
-    general = {"": logging.root.level, None: logging.root.manager.disable}
-    return levels | _differences(general, {"": logging.WARNING, None: logging.NOTSET})  # type: ignore[arg-type, dict-item]
+def _levels(logging: Any) -> dict[str | None, Any]:
+    """Gives each logger's settings by its name, and the level of `logging.disable` under None."""
+    root, found = logging.root, dict[str | None, Any]()
+    for name, logger in {**root.manager.loggerDict, "": root}.items():
+        if isinstance(logger, logging.Logger):
+            settings = logger.level, logger.propagate, logger.disabled
+            if settings != (logging.WARNING if logger is root else logging.NOTSET, True, False):
+                found[name] = settings
+    return found | {None: root.manager.disable} if root.manager.disable else found
 
 
-def _set_levels(logging: Any, saved: dict[str | None, int]) -> None:
-    for name, level in saved.items():
-        (logging.disable if name is None else logging.getLogger(name).setLevel)(level)
+def _set_levels(logging: Any, saved: dict[str | None, Any]) -> None:
+    for name, settings in saved.items():
+        if name is None:
+            logging.disable(settings)
+        else:
+            logger = logging.getLogger(name)
+            level, logger.propagate, logger.disabled = settings
+            logger.setLevel(level)
 
 
 def _handlers(logging: Any) -> list[tuple[Any, list[Any]]]:

@@ -70,7 +70,8 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if id(value) in self._member_ids and self._members.find(value):
             return self._stand_in(value, self._reduce_member)
         if kind in batches.CONTAINERS:
-            is_batched = len(value) >= batches.MANY_ITEMS or self._saving.is_changing or id(value) in self._stand_ins
+            may_change = self._saving.is_changing and kind is not list  # pickle can go through a list that changes
+            is_batched = len(value) >= batches.MANY_ITEMS or may_change or id(value) in self._stand_ins
             return self._stand_in(value, batches.reduce_container) if is_batched else None
         if (kind is bytes and len(value) >= batches.LONG_BYTES) or (kind is bytearray and value):
             return self._stand_in(value, buffers.reduce_bytes)
@@ -80,7 +81,7 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
-        if kind is Reduced:
+        if kind is Reduced or kind is batches.Batch:
             return NotImplemented
         self._saving.budget.spend(_ID_COST)
         if kind is types.CodeType:

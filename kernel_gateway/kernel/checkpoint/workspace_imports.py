@@ -4,11 +4,12 @@ import os
 import sys
 import types
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import machinery
 
 
 def on_workspace_import(workspace: str, tell: Callable[[types.ModuleType, dict[str, object]], None]) -> None:
-    """`tell` is given the module, and the globals that it had before: more than a few only if it was reloaded."""
+    """Has `tell` called with each such module, and the globals that it had before it ran, as in a reload."""
 
     class Loader(machinery.SourceFileLoader):
         def exec_module(self, module: types.ModuleType) -> None:
@@ -37,8 +38,9 @@ def _is_own(folder: str, workspace: str) -> bool:
     folder = os.path.abspath(folder)
     if not os.path.isdir(folder) or not os.path.join(folder, "").startswith(os.path.join(workspace, "")):
         return False
-    while len(folder) > len(workspace):
-        if any(name.endswith(".dist-info") for name in os.listdir(folder)):
-            return False
-        folder = os.path.dirname(folder)
+    with suppress(OSError):  # Python makes nothing of a folder that it cannot list
+        while len(folder) > len(workspace):
+            if any(name.endswith(".dist-info") for name in os.listdir(folder)):
+                return False
+            folder = os.path.dirname(folder)
     return True
