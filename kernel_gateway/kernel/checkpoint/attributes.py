@@ -10,6 +10,7 @@ import functools
 import importlib
 import marshal
 import os
+import re
 import sys
 import threading
 import types
@@ -37,7 +38,10 @@ _PLAIN_BYTES = 2**16
 _NO_LIMIT_MB = 2**30
 _CONTAINERS = (dict, list, set)
 _IMMUTABLE = (str, bytes, int, float, bool, type(None))
-_DEFINITIONS = (type, types.ModuleType, types.BuiltinFunctionType, type(threading.Lock()), type(threading.RLock()))
+_DEFINITIONS = (
+    *(type, types.ModuleType, types.BuiltinFunctionType, types.GenericAlias, enum.Enum, re.Pattern),
+    *(type(threading.Lock()), type(threading.RLock())),
+)
 _WRAPPERS = (types.FunctionType, type(functools.cache(repr)))
 _SAVED_ELSEWHERE = (
     *("os.environ", "sys.path", "sys.modules", "warnings.filters", "pandas.options"),
@@ -135,7 +139,7 @@ class Attributes:
                 found.append(Change(place, "deleted", None))
             elif id(value) != first.identity or type(value) in _IMMUTABLE:
                 found.append(Change(place, "assigned", value))
-            else:
+            elif not _is_private_cache(place.path[-1]):
                 found.append(Change(place, "altered" if is_own or type(value) in _CONTAINERS else "lost", value))
         self._altered.update(it.place for it in found if it.how == "altered")
         return sorted(found, key=lambda it: len(it.place.path))  # an object before its attributes
@@ -278,8 +282,14 @@ def _data_and_definitions(names: Any) -> list[tuple[str, Any]]:
 
 
 def _is_definition(value: Any) -> bool:
-    """Whether it is a function, class, module or lock, of which only the identity matters."""
-    return issubclass(type(value), _DEFINITIONS) or hasattr(type(value), "__get__")
+    """Whether only its identity matters, as of a function, a class, a module, a type hint or a lock."""
+    kind = type(value)
+    return issubclass(kind, _DEFINITIONS) or hasattr(kind, "__get__") or kind.__module__ == "typing"
+
+
+def _is_private_cache(name: str) -> bool:
+    """Whether the name is such as `_lexer_cache`. What that holds is made again, and may not work as a copy."""
+    return name.startswith("_") and "cache" in name.lower()
 
 
 def _is_borrowed(names: dict[str, Any], key: str) -> bool:
