@@ -53,7 +53,7 @@ def reduce_polars(saving: Saving, value: Any) -> Any:
     if isinstance(value, polars.LazyFrame | polars.Expr):
         if isinstance(value, polars.LazyFrame):
             _check_query(saving, value)
-        return nested.reduce(value)
+        return nested.reduce(saving, value)
     if type(value) is polars.DataFrame and value.width and all(value.columns):
         if value.estimated_size() > _SMALL_BYTES or polars.Object in value.dtypes:
             return polars.DataFrame, (tuple(value.get_columns()),)
