@@ -19,7 +19,7 @@ UNRECORDED = """
 import sys
 from kernel_gateway.cli import main
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.sessions.saves import Saves
+from kernel_gateway.sessions.kernels.saves import Saves
 from kernel_gateway.sessions.session import Session
 async def nothing(*_): pass
 Journal.begin_cell = Journal.end_cell = lambda *_: None

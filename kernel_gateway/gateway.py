@@ -17,7 +17,7 @@ from kernel_gateway.privacy.logs import masked_logs
 from kernel_gateway.wire.launch import Language, LauncherSpec, Mount, Proved
 
 if TYPE_CHECKING:
-    from kernel_gateway.hosts.seam import KernelHost
+    from kernel_gateway.hosts.interface import KernelHost
     from kernel_gateway.packages.installer import Installer
     from kernel_gateway.sessions.registry import Registry
     from kernel_gateway.tools.broker import Broker

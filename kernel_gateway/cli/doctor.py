@@ -12,7 +12,7 @@ from kernel_gateway import __version__
 from kernel_gateway.cli.options import settings_from
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.gateway import Gateway, open_gateway
-from kernel_gateway.hosts.cluster.seam import RemoteHost
+from kernel_gateway.hosts.interface import RemoteHost
 from kernel_gateway.journal.records import Reply, Request
 
 if TYPE_CHECKING:

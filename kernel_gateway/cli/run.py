@@ -21,7 +21,7 @@ from kernel_gateway.errors import GatewayError
 from kernel_gateway.journal.records import Request
 from kernel_gateway.server.arguments import MAX_CODE_CHARS, ExecuteCode
 from kernel_gateway.server.control.listener import control_socket
-from kernel_gateway.server.signals import cancel_on_signal, ignore_impatience
+from kernel_gateway.signals import cancel_on_signal, ignore_impatience
 
 if TYPE_CHECKING:
     from kernel_gateway.control.client import Control
@@ -53,7 +53,7 @@ async def main(options: Namespace) -> int:
         gateway_from(options, *settings_from(options), keep_spare=False) as gateway,
         control_socket(gateway, launch),
     ):
-        from kernel_gateway.sessions.remote import has_files
+        from kernel_gateway.sessions.workspace.remote import has_files
 
         sessions = gateway.sessions
         session = sessions.get(options.session, caller=None) if options.session else sessions.new()

@@ -11,7 +11,7 @@ from kernel_gateway.cli.options import gateway_from, settings_from
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.gateway import Gateway
-from kernel_gateway.server.signals import ignore_impatience
+from kernel_gateway.signals import ignore_impatience
 
 _Transport = Callable[[Gateway], Awaitable[None]]
 

@@ -6,7 +6,7 @@ from argparse import Namespace
 from kernel_gateway.cli.options import settings_from
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.broker import Broker
-from kernel_gateway.tools.origin import LOCAL_CALLER
+from kernel_gateway.tools.context import LOCAL_CALLER
 from kernel_gateway.tools.queries import SearchTools
 from kernel_gateway.tools.transports import stderr
 

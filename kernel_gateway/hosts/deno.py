@@ -7,11 +7,11 @@ from anyio.abc import ByteStream
 
 from kernel_gateway.errors import ProtocolError
 from kernel_gateway.hosts.inbox import CLOSED, Inbox
+from kernel_gateway.hosts.interface import Display, Raised, Stream
 from kernel_gateway.hosts.messages import decode
 from kernel_gateway.hosts.output import OutputReader
 from kernel_gateway.hosts.process import KernelProcess
 from kernel_gateway.hosts.relay import Relay
-from kernel_gateway.hosts.seam import Display, Raised, Stream
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.deno import Cell, Finished, Picture

@@ -5,10 +5,10 @@ import itertools
 import anyio
 from anyio.abc import ByteStream
 
+from kernel_gateway.hosts.interface import Stream
 from kernel_gateway.hosts.messages import Message, execute_request
 from kernel_gateway.hosts.process import KernelProcess
 from kernel_gateway.hosts.relay import Relay
-from kernel_gateway.hosts.seam import Stream
 from kernel_gateway.hosts.zmtp import ZmtpSocket
 from kernel_gateway.wire.cells import CellInputs
 

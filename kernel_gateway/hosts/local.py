@@ -16,10 +16,10 @@ from kernel_gateway.hosts.conduit import Conduit
 from kernel_gateway.hosts.confined import ConfinedProcess
 from kernel_gateway.hosts.deno import DenoLink
 from kernel_gateway.hosts.forkserver import ForkServer
+from kernel_gateway.hosts.interface import KernelLink
 from kernel_gateway.hosts.languages import find_languages
 from kernel_gateway.hosts.link import JupyterLink
 from kernel_gateway.hosts.output import OutputReader
-from kernel_gateway.hosts.seam import KernelLink
 from kernel_gateway.network.allowlist import Allowlist
 from kernel_gateway.wire.launch import Descriptors, KernelSpec, Language, Proved
 

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Raw, Struct, field
 
 from kernel_gateway.errors import ProtocolError
-from kernel_gateway.hosts.seam import Cleared, Display, Output, Raised, Stream
+from kernel_gateway.hosts.interface import Cleared, Display, Output, Raised, Stream
 from kernel_gateway.wire.cells import METADATA_KEY, CellInputs
 
 T = TypeVar("T")

@@ -19,11 +19,11 @@ from mcp.client.stdio import get_default_environment
 
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.inbox import CLOSED
+from kernel_gateway.hosts.interface import Died, KernelLink
 from kernel_gateway.hosts.languages import find_languages
 from kernel_gateway.hosts.link import JupyterLink
 from kernel_gateway.hosts.process import POLL_SECONDS, Emit, watch_unconfined
 from kernel_gateway.hosts.relay import START_SECONDS
-from kernel_gateway.hosts.seam import Died, KernelLink
 from kernel_gateway.wire.cells import TOOL_PORT_VARIABLE
 from kernel_gateway.wire.launch import (
     KERNEL_ENVIRONMENT,

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import anyio
 
-from kernel_gateway.hosts.seam import Died, Event
+from kernel_gateway.hosts.interface import Died, Event
 from kernel_gateway.wire.gauge import Gauge
 from kernel_gateway.wire.launch import Exited
 

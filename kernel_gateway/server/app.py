@@ -26,9 +26,9 @@ from kernel_gateway.server.asking import Asker
 from kernel_gateway.server.caller import Caller, Context
 from kernel_gateway.server.listing import list_tools
 from kernel_gateway.server.results import failure, reply_with
-from kernel_gateway.sessions.replies import prepare_mask
+from kernel_gateway.sessions.output.masked import prepare_mask
 from kernel_gateway.sessions.session import Session
-from kernel_gateway.tools.origin import Ask
+from kernel_gateway.tools.context import Ask
 from kernel_gateway.tools.queries import DescribeTools, SearchTools
 
 PROGRESS_SECONDS = 2

@@ -5,7 +5,7 @@ import textwrap
 from mcp_types import ElicitRequestFormParams, ElicitResult
 
 from kernel_gateway.sessions.operators import visible_json
-from kernel_gateway.tools.origin import Approval
+from kernel_gateway.tools.context import Approval
 
 _SCHEMA = {
     "type": "object",

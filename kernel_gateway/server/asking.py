@@ -25,7 +25,7 @@ from kernel_gateway.server.approval import is_approved, question
 from kernel_gateway.server.job import Job, Work
 from kernel_gateway.sessions.operators import unanswered
 from kernel_gateway.sessions.session import Session
-from kernel_gateway.tools.origin import Approval
+from kernel_gateway.tools.context import Approval
 
 _FORMS = ClientCapabilities(elicitation=ElicitationCapability(form=FormElicitationCapability()))
 _OVERTAKEN_SECONDS = 30

@@ -8,7 +8,7 @@ from mcp_types import CallToolResult
 
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.sessions.session import Session
-from kernel_gateway.tools.origin import LOCAL_CALLER
+from kernel_gateway.tools.context import LOCAL_CALLER
 
 Context = ServerRequestContext[Any]
 

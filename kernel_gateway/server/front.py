@@ -11,7 +11,7 @@ import threading
 from contextlib import suppress
 from typing import NoReturn
 
-from kernel_gateway.server.signals import stop_signals
+from kernel_gateway.signals import stop_signals
 from kernel_gateway.wire.stopping import STOP_SECONDS
 
 _stopping = threading.Lock()  # taken once, for good

@@ -11,7 +11,7 @@ from mcp_types import CallToolResult, ElicitRequest, TextContent
 
 from kernel_gateway.server.approval import question
 from kernel_gateway.sessions.session import Session
-from kernel_gateway.tools.origin import Approval, Ask
+from kernel_gateway.tools.context import Approval, Ask
 from kernel_gateway.wire.cells import METADATA_KEY
 
 Work = Callable[[Session, Ask | None], Awaitable[CallToolResult]]

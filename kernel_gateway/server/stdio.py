@@ -10,7 +10,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from kernel_gateway.server import front
-from kernel_gateway.server.signals import cancel_on_signal
+from kernel_gateway.signals import cancel_on_signal
 
 _READ_BYTES = 2**16
 

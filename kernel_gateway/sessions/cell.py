@@ -7,10 +7,10 @@ from typing import Protocol
 
 import anyio
 
-from kernel_gateway.hosts.seam import Died, Done, Output
-from kernel_gateway.sessions.outputs import Outputs
+from kernel_gateway.hosts.interface import Died, Done, Output
+from kernel_gateway.sessions.output.collect import Outputs
 from kernel_gateway.sessions.recorder import Recorder
-from kernel_gateway.tools.origin import Ask, CallRecord
+from kernel_gateway.tools.context import Ask, CallRecord
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.launch import Limit
 

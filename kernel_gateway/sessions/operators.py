@@ -11,7 +11,7 @@ import anyio
 
 from kernel_gateway.errors import CallError
 from kernel_gateway.journal.records import Header
-from kernel_gateway.tools.origin import Approval, Ask
+from kernel_gateway.tools.context import Approval, Ask
 
 MAX_SHOWN_CHARS = 200_000
 

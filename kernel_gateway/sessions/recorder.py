@@ -12,8 +12,8 @@ from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Exchange
 from kernel_gateway.journal.vaults import LEARNED
 from kernel_gateway.privacy.vault import Vault
-from kernel_gateway.sessions.text import excerpt
-from kernel_gateway.tools.origin import Finish
+from kernel_gateway.sessions.output.masked import excerpt
+from kernel_gateway.tools.context import Finish
 from kernel_gateway.tools.shapes import Shapes
 from kernel_gateway.tools.verbatim import HUGE_BYTES
 from kernel_gateway.wire.calls import ToolCall, ToolReply

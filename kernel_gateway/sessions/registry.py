@@ -10,13 +10,13 @@ import anyio
 from anyio.abc import TaskGroup
 
 from kernel_gateway.errors import JournalError, SessionError
-from kernel_gateway.hosts.seam import Died
+from kernel_gateway.hosts.interface import Died
 from kernel_gateway.journal.records import Header
 from kernel_gateway.journal.store import UnknownSessionError
-from kernel_gateway.sessions.places import Places
+from kernel_gateway.sessions.capacity import Places
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.sessions.session import Session
-from kernel_gateway.tools.origin import LOCAL_CALLER
+from kernel_gateway.tools.context import LOCAL_CALLER
 from kernel_gateway.wire.stopping import SAVE_SECONDS, SESSIONS_SECONDS
 
 logger = logging.getLogger(__name__)

@@ -11,17 +11,17 @@ import anyio
 import msgspec
 from msgspec.structs import replace
 
-from kernel_gateway.hosts.seam import Died
+from kernel_gateway.hosts.interface import Died
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import CellRecord, Exchange, Header, Reply
 from kernel_gateway.journal.store import Folder
 from kernel_gateway.journal.vaults import relearn
 from kernel_gateway.privacy.comparing import say_the_same
-from kernel_gateway.sessions.chores import ChoreError
-from kernel_gateway.sessions.live import Live
+from kernel_gateway.sessions.awake import Live
+from kernel_gateway.sessions.kernels.chores import ChoreError
+from kernel_gateway.sessions.output.masked import MaskedText
 from kernel_gateway.sessions.services import Services
-from kernel_gateway.sessions.text import MaskedText
-from kernel_gateway.tools.origin import Origin
+from kernel_gateway.tools.context import Origin
 from kernel_gateway.wire.calls import ToolCall, ToolReply
 
 # What differs between any two runs.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from anyio.abc import TaskGroup
 
 from kernel_gateway.config.settings import Settings
-from kernel_gateway.hosts.seam import KernelHost
+from kernel_gateway.hosts.interface import KernelHost
 from kernel_gateway.journal.store import Store
 from kernel_gateway.journal.token_numbers import TokenNumbers
 from kernel_gateway.packages.installer import Installer

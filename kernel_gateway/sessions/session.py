@@ -11,26 +11,28 @@ import anyio.lowlevel
 from msgspec.structs import replace
 
 from kernel_gateway.errors import GatewayError, JournalError, SessionError
-from kernel_gateway.hosts.seam import Died
+from kernel_gateway.hosts.interface import Died
 from kernel_gateway.journal.records import Header, Request
 from kernel_gateway.journal.store import Folder, UnknownSessionError
-from kernel_gateway.sessions import notices
+from kernel_gateway.sessions.awake import Live
+from kernel_gateway.sessions.capacity import Places
 from kernel_gateway.sessions.cell import Watcher
-from kernel_gateway.sessions.claiming import claim
-from kernel_gateway.sessions.live import Live
-from kernel_gateway.sessions.pacing import QUIET_SECONDS
-from kernel_gateway.sessions.paging import read_page
-from kernel_gateway.sessions.places import Places
+from kernel_gateway.sessions.kernels.pacing import QUIET_SECONDS
+from kernel_gateway.sessions.kernels.saves import Saves
+from kernel_gateway.sessions.notices import wording
+from kernel_gateway.sessions.operators import Operators
+from kernel_gateway.sessions.output.masked import Answered, Page, read_page
 from kernel_gateway.sessions.recorder import Recorder
-from kernel_gateway.sessions.replies import Answered
-from kernel_gateway.sessions.saves import Saves
 from kernel_gateway.sessions.services import Services
-from kernel_gateway.sessions.text import Page
-from kernel_gateway.tools.origin import Ask
+from kernel_gateway.tools.context import Ask
 
 logger = logging.getLogger(__name__)
 
 MAX_WAITING_CELLS = 100
+
+
+_HANDOVER_SECONDS = 10  # for a gateway that was just told to stop to say so
+_HANDOVER_POLL_SECONDS = 0.05
 
 
 class Session:
@@ -71,7 +73,7 @@ class Session:
         async with self._awake() as live:
             if self.replaces_another:
                 self.replaces_another = False
-                live.mailbox.add(notices.REPLACED)
+                live.mailbox.add(wording.REPLACED)
             await live.kernels.saves.before_cell()
             return await live.run(request, ask, watcher)
 
@@ -325,3 +327,21 @@ class Session:
         with anyio.move_on_at(deadline):
             await self._used.wait()
         return self._used.is_set()
+
+
+async def claim(folder: Folder, handle: str, operators: Operators) -> None:
+    """Returns with the folder taken."""
+    deadline = anyio.current_time() + _HANDOVER_SECONDS
+    while not folder.take():
+        if door := operators.door:
+            await door.reclaim(handle)
+            if folder.take():
+                break
+        if folder.is_being_handed_over:
+            deadline = anyio.current_time() + _HANDOVER_SECONDS
+        if anyio.current_time() > deadline:
+            raise SessionError(
+                "This session is open in another gateway process. Use it there, or try again once that process "
+                "has ended or has let the session hibernate."
+            )
+        await anyio.sleep(_HANDOVER_POLL_SECONDS)

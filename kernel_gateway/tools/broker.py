@@ -19,7 +19,7 @@ from kernel_gateway.tools import introspection, verbatim
 from kernel_gateway.tools.attempt import Attempt, decode, denied
 from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.catalog import Catalog
-from kernel_gateway.tools.origin import LOCAL_CALLER, Audit, Finish, Origin
+from kernel_gateway.tools.context import LOCAL_CALLER, Audit, Finish, Origin
 from kernel_gateway.tools.queries import DescribeTools, SearchTools
 from kernel_gateway.tools.results import value_of
 from kernel_gateway.tools.search.searcher import Searcher

@@ -6,8 +6,8 @@ import anyio.lowlevel
 
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools.catalog import Catalog
+from kernel_gateway.tools.context import Origin
 from kernel_gateway.tools.discovery import Offered
-from kernel_gateway.tools.origin import Origin
 from kernel_gateway.wire.calls import Description, Parameter, ToolCall
 
 _TOOLS_PER_TURN = 20

@@ -8,7 +8,7 @@ from kernel_gateway.config.policy import Policy
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools.attempt import Attempt, decode, denied
 from kernel_gateway.tools.catalog import Catalog
-from kernel_gateway.tools.origin import Origin
+from kernel_gateway.tools.context import Origin
 from kernel_gateway.tools.policy import LIST_RESOURCES, READ_RESOURCE
 from kernel_gateway.tools.results import block_value
 from kernel_gateway.tools.upstream import Connection, Upstream

@@ -19,8 +19,8 @@ from urllib.parse import quote
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.vault import TOKEN, Vault
 from kernel_gateway.tools.attempt import Attempt, RefusalError, decode
+from kernel_gateway.tools.context import Origin
 from kernel_gateway.tools.names import Names
-from kernel_gateway.tools.origin import Origin
 from kernel_gateway.tools.search.entry import Entry
 from kernel_gateway.tools.shapes import Shapes
 from kernel_gateway.wire.calls import Description, ToolCall

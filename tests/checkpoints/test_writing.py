@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernel_gateway.sessions.pacing import Pacing
+from kernel_gateway.sessions.kernels.pacing import Pacing
 from tests.support.agent import until
 from tests.support.restoring import CRASH, crash_after_saving, forked, packs
 

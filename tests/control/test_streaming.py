@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernel_gateway.config.pii import Pii
-from kernel_gateway.hosts.seam import Stream
+from kernel_gateway.hosts.interface import Stream
 from kernel_gateway.privacy.vault import Vault
-from kernel_gateway.sessions.streaming import Lens, Passage
+from kernel_gateway.sessions.output.stream import Lens, Passage
 
 RECORD = {"name": "Zora Quillfeather", "email": "zora@quill.example", "address": "4417 Wintergreen Hollow\nQuarryville"}
 KEY = "\n".join(["-----BEGIN " + "PRIVATE KEY-----", "Zq9" * 21, "Zq8" * 21, "-----END " + "PRIVATE KEY-----"])

@@ -13,9 +13,9 @@ import pytest
 from kernel_gateway.config.cluster import Cluster
 from kernel_gateway.hosts.cluster.host import ray_host
 from kernel_gateway.hosts.forkserver import ForkServer
+from kernel_gateway.hosts.interface import Died, Display, Done, Raised, Stream
 from kernel_gateway.hosts.local import LocalHost
 from kernel_gateway.hosts.plain import PlainHost
-from kernel_gateway.hosts.seam import Died, Display, Done, Raised, Stream
 from kernel_gateway.wire import blobs
 from kernel_gateway.wire.calls import ToolCall, ToolReply
 from kernel_gateway.wire.cells import CellInputs

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nbformat.sign import MemorySignatureStore, NotebookNotary
 
-from kernel_gateway.hosts.seam import Cleared, Display, Raised, Stream
+from kernel_gateway.hosts.interface import Cleared, Display, Raised, Stream
 from kernel_gateway.journal.notebook import outputs
 from kernel_gateway.journal.records import Reply
-from kernel_gateway.sessions.outputs import Outputs
+from kernel_gateway.sessions.output.collect import Outputs
 from tests.support.agent import served, write_config
 from tests.support.upstream import FIXTURE
 

@@ -14,7 +14,7 @@ from kernel_gateway.gateway import open_gateway
 from kernel_gateway.journal.records import Request
 from kernel_gateway.privacy import emails
 from kernel_gateway.privacy.vault import Vault
-from kernel_gateway.sessions.text import MaskedText, excerpt
+from kernel_gateway.sessions.output.masked import MaskedText, excerpt
 from tests.support.agent import served
 from tests.support.upstream import FIXTURE
 

@@ -9,7 +9,7 @@ import pytest
 
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.privacy.vault import Vault
-from kernel_gateway.sessions.streaming import Lens
+from kernel_gateway.sessions.output.stream import Lens
 
 _HEADINGS = ["Active?", "2024", "2024-01", "Q1", "Total ($)", "Discount %", "How did you hear about us?", "P&L", ""]
 

@@ -17,7 +17,7 @@ from kernel_gateway.gateway import open_gateway
 from kernel_gateway.server import asking
 from kernel_gateway.server.app import create_server
 from kernel_gateway.server.approval import question
-from kernel_gateway.tools.origin import Approval
+from kernel_gateway.tools.context import Approval
 from tests.support.agent import COMMAND, Agent, Answer, served, until
 from tests.support.upstream import FIXTURE
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.privacy.vault import Vault
-from kernel_gateway.sessions import transcript
-from kernel_gateway.sessions.text import MaskedText
+from kernel_gateway.sessions.output import transcript
+from kernel_gateway.sessions.output.masked import MaskedText
 
 
 def joined(chunks):
@@ -60,6 +60,6 @@ def test_no_part_of_a_value_shows_at_the_edges_of_a_gap(end, start):
 
 def test_text_that_is_too_slow_to_mask_keeps_its_ends():
     whole = "".join(f"{number}\n" for number in range(300_000))
-    with patch("kernel_gateway.sessions.text._MASK_SECONDS", -1):
+    with patch("kernel_gateway.sessions.output.masked._MASK_SECONDS", -1):
         masked = MaskedText.of(whole, 0, "", str)
     assert masked.gap and len(masked) == len(whole) and whole.startswith(masked.head) and whole.endswith(masked.tail)

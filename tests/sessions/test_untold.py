@@ -6,7 +6,7 @@ import pytest
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.gateway import open_gateway
 from kernel_gateway.journal.records import Request
-from kernel_gateway.sessions import live
+from kernel_gateway.sessions import awake
 
 pytestmark = pytest.mark.anyio
 
@@ -18,11 +18,11 @@ async def sessions(anyio_backend, tmp_path_factory):
 
 
 async def test_a_request_that_is_cancelled_after_its_cell_has_ended_loses_no_notice(sessions, monkeypatch):
-    session, masking = sessions.new(), live.mask_outputs
+    session, masking = sessions.new(), awake.mask_outputs
     await session.execute(Request("x = 1"))
     await session.hibernate()
     with anyio.CancelScope() as request, monkeypatch.context() as patch:
-        patch.setattr(live, "mask_outputs", lambda *arguments: request.cancel() or masking(*arguments))
+        patch.setattr(awake, "mask_outputs", lambda *arguments: request.cancel() or masking(*arguments))
         await session.execute(Request("x = 2"))
     reply = (await session.execute(Request("x"))).reply
     assert (reply.text, reply.state) == ("2", "restored") and "Cell 2 had ended (ok)" in reply.notices

@@ -9,7 +9,7 @@ from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.tools.broker import Broker
-from kernel_gateway.tools.origin import CallRecord, Origin
+from kernel_gateway.tools.context import CallRecord, Origin
 from kernel_gateway.tools.shapes import Shapes
 from kernel_gateway.wire.calls import ToolCall
 from tests.support.agent import until

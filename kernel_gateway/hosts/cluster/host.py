@@ -13,9 +13,8 @@ from kernel_gateway.config.cluster import Cluster
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.cluster.driver import joined
 from kernel_gateway.hosts.cluster.messages import Charter
-from kernel_gateway.hosts.cluster.seam import NodeReport
+from kernel_gateway.hosts.interface import KernelLink, NodeReport
 from kernel_gateway.hosts.languages import Languages, find_languages
-from kernel_gateway.hosts.seam import KernelLink
 from kernel_gateway.wire.launch import KernelSpec, Language, LauncherSpec
 
 if TYPE_CHECKING:  # these import Ray, which has to be set up first

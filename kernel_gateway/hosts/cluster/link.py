@@ -12,7 +12,7 @@ import msgspec
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.cluster.messages import decode_event
 from kernel_gateway.hosts.cluster.peer import Call, NodeLostError, Peer
-from kernel_gateway.hosts.seam import Died, Event
+from kernel_gateway.hosts.interface import Died, Event
 from kernel_gateway.wire.calls import ToolCall, ToolReply
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chunk

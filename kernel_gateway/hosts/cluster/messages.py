@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Struct
 
 from kernel_gateway import __version__
+from kernel_gateway.hosts.interface import Event
 from kernel_gateway.hosts.languages import Languages
-from kernel_gateway.hosts.seam import Event
 from kernel_gateway.wire.chores import Chunk
 from kernel_gateway.wire.launch import LauncherSpec, Proved
 

@@ -12,7 +12,7 @@ from anyio.abc import TaskGroup
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.cluster.messages import Charter, Fitness, build, distributions
 from kernel_gateway.hosts.cluster.peer import NodeLostError, Peer
-from kernel_gateway.hosts.cluster.seam import NodeReport
+from kernel_gateway.hosts.interface import NodeReport
 from kernel_gateway.hosts.languages import find_languages
 from kernel_gateway.wire.launch import Language
 

@@ -16,7 +16,7 @@ from kernel_gateway.control.launch import Launch
 from kernel_gateway.errors import GatewayError, first_error
 from kernel_gateway.gateway import open_gateway
 from kernel_gateway.server.control.listener import ControlSocket, control_socket
-from kernel_gateway.server.signals import cancel_on_signal
+from kernel_gateway.signals import cancel_on_signal
 
 _POLL_SECONDS = 0.05
 

@@ -13,17 +13,17 @@ from kernel_gateway.control.connection import LOST, Connection
 from kernel_gateway.control.requests import Execute
 from kernel_gateway.control.views import ApprovalView, Asked, Finished, Queued, Shown
 from kernel_gateway.gateway import Gateway
-from kernel_gateway.hosts.seam import Cleared, Display, Output, Raised, Stream
+from kernel_gateway.hosts.interface import Cleared, Display, Output, Raised, Stream
 from kernel_gateway.journal.notebook import bundle
 from kernel_gateway.server.arguments import ExecuteCode
 from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.operators import Question
-from kernel_gateway.sessions.outputs import rich_forms, text_of
+from kernel_gateway.sessions.output.collect import rich_forms, text_of
+from kernel_gateway.sessions.output.masked import excerpt, whole_excerpt
+from kernel_gateway.sessions.output.stream import Lens, Passage
+from kernel_gateway.sessions.output.transcript import plain
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.session import Session
-from kernel_gateway.sessions.streaming import Lens, Passage
-from kernel_gateway.sessions.text import excerpt, whole_excerpt
-from kernel_gateway.sessions.transcript import plain
 from kernel_gateway.wire.cells import IMAGE_TYPES
 
 _PAUSE_SECONDS = 0.03

@@ -11,9 +11,9 @@ from kernel_gateway.control import requests
 from kernel_gateway.control.connection import Connection
 from kernel_gateway.control.views import Listing
 from kernel_gateway.errors import SessionError
-from kernel_gateway.sessions import looks
+from kernel_gateway.sessions.kernels import inspection
+from kernel_gateway.sessions.output.stream import Lens
 from kernel_gateway.sessions.session import Session
-from kernel_gateway.sessions.streaming import Lens
 from kernel_gateway.wire.chores import CHUNK_BYTES, Completions
 
 _FRESH_SECONDS = 3  # while no cell runs, only a thread or a reset changes anything
@@ -42,7 +42,7 @@ class Glances:
         seen = self._seen.setdefault(session, {}).setdefault(type(request), _Seen())
         if session.live and session.live.cells == seen.cells and anyio.current_time() < seen.stale_at:
             return seen.again()
-        look = looks.variables if isinstance(request, requests.ListVariables) else looks.files
+        look = inspection.variables if isinstance(request, requests.ListVariables) else inspection.files
         async with session.glance(0 if session.live and session.live.running else _LISTING_PATIENCE) as live:
             if live is not None:
                 started = anyio.current_time()
@@ -69,9 +69,9 @@ class Glances:
                 )
                 with suppress(SessionError):
                     if isinstance(request, requests.Complete):
-                        found = await looks.complete(kernel, show, code, cursor)
+                        found = await inspection.complete(kernel, show, code, cursor)
                     else:
-                        found = await looks.inspect(kernel, show, code, cursor, request.detail)
+                        found = await inspection.inspect(kernel, show, code, cursor, request.detail)
                 live.recorder.commit()
         return found
 
@@ -80,7 +80,7 @@ async def download(session: Session, file_id: str, connection: Connection) -> No
     """By way of a file, so that a slow browser does not hold the session."""
     with tempfile.TemporaryFile(dir=session.folder.path) as spool:
         async with session.turn() as live:
-            await looks.read(live, file_id, spool)
+            await inspection.read(live, file_id, spool)
         spool.seek(0)
         while data := spool.read(CHUNK_BYTES):
             await connection.answer(data)

@@ -22,10 +22,10 @@ from kernel_gateway.server.control import toolbox
 from kernel_gateway.server.control.feed import Feed, approval_view
 from kernel_gateway.server.control.glances import Glances, download
 from kernel_gateway.sessions.cell import Cell
+from kernel_gateway.sessions.output.masked import whole_excerpt
+from kernel_gateway.sessions.output.stream import Lens
 from kernel_gateway.sessions.session import Session
-from kernel_gateway.sessions.streaming import Lens
-from kernel_gateway.sessions.text import whole_excerpt
-from kernel_gateway.tools.origin import LOCAL_CALLER
+from kernel_gateway.tools.context import LOCAL_CALLER
 
 
 class Office:

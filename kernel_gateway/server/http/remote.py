@@ -16,7 +16,7 @@ from kernel_gateway.server.caller import Caller, Context
 from kernel_gateway.server.http.census import Census
 from kernel_gateway.server.http.metrics import Metrics
 from kernel_gateway.server.http.quota import Quota
-from kernel_gateway.sessions.places import StoppingError
+from kernel_gateway.sessions.capacity import StoppingError
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.wire.cells import METADATA_KEY
 

@@ -17,7 +17,7 @@ from kernel_gateway.server.http.auth import Auth
 from kernel_gateway.server.http.connection import KEEP_ALIVE_SECONDS, Connection
 from kernel_gateway.server.http.front import Front
 from kernel_gateway.server.http.memory import release_after_peaks
-from kernel_gateway.server.signals import stop_signals
+from kernel_gateway.signals import stop_signals
 
 logger = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from collections import Counter
 import anyio
 
 from kernel_gateway.errors import GatewayError, HostError, ProtocolError
-from kernel_gateway.hosts.seam import Died, Done, KernelHost, KernelLink
+from kernel_gateway.hosts.interface import Died, Done, KernelHost, KernelLink
 from kernel_gateway.sessions.cell import GRACE_SECONDS, Cell
-from kernel_gateway.sessions.chores import ChoreCell
-from kernel_gateway.sessions.desk import Desk
+from kernel_gateway.sessions.kernels.chores import ChoreCell
+from kernel_gateway.sessions.kernels.requests import Desk
 from kernel_gateway.wire.calls import ToolCall, ToolReply
 from kernel_gateway.wire.chores import Chunk
 from kernel_gateway.wire.launch import KernelSpec, Limit, LimitHit, Usage

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 import anyio
 
 from kernel_gateway.errors import GatewayError
-from kernel_gateway.sessions import notices
-from kernel_gateway.sessions.chores import ChoreError
-from kernel_gateway.sessions.interpreter import Interpreter
-from kernel_gateway.sessions.mailbox import Mailbox
-from kernel_gateway.sessions.pacing import Pacing
+from kernel_gateway.sessions.kernels.chores import ChoreError
+from kernel_gateway.sessions.kernels.language import Interpreter
+from kernel_gateway.sessions.kernels.pacing import Pacing
+from kernel_gateway.sessions.notices import wording
+from kernel_gateway.sessions.notices.pending import Mailbox
 from kernel_gateway.sessions.recorder import Recorder
-from kernel_gateway.sessions.remote import RemoteFiles
+from kernel_gateway.sessions.workspace.remote import RemoteFiles
 
 logger = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ class Saves:
         if self.is_needed and pacing.take_warning(anyio.current_time(), has_failed=has_failed):
             for interpreter in self._interpreters:
                 if interpreter.needs_saving:
-                    self._mailbox.add(notices.about_lag(interpreter.checkpoint, interpreter.spec.language))
+                    self._mailbox.add(wording.about_lag(interpreter.checkpoint, interpreter.spec.language))
         pacing.note_cell(anyio.current_time())
 
     @contextmanager

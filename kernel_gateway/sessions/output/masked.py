@@ -1,16 +1,29 @@
 """A cell's masked text, cut for the reply or read a page at a time."""
 
+import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from kernel_gateway.errors import SessionError
-from kernel_gateway.privacy.vault import MAX_TOKEN_CHARS, TOKEN
+import anyio
+
+from kernel_gateway.errors import JournalError, SessionError
+from kernel_gateway.hosts.interface import Done
+from kernel_gateway.journal.journal import Journal
+from kernel_gateway.journal.records import Block, Reply, Status
+from kernel_gateway.privacy.vault import MAX_TOKEN_CHARS, TOKEN, Vault
+from kernel_gateway.sessions.cell import Cell
+from kernel_gateway.sessions.output.collect import Outputs
 
 # Longer than any value. One that the gap has cut in two cannot be recognised, so this much more is dropped.
 _GAP_MARGIN = 512
 _FIRST_PART_CHARS, _GROWTH = 250_000, 4
 _MASK_SECONDS = 1
+
+
+logger = logging.getLogger(__name__)
+
+_INLINE_MASK_CHARS = 50_000
 
 
 @dataclass(frozen=True)
@@ -119,3 +132,60 @@ def _boundary(text: str, position: int, reach: int) -> int:
         if token.start() < position < token.end():
             return token.start() if reach < 0 else token.end()
     return position
+
+
+def read_page(journal: Journal, cell: int, offset: int, limit: int, is_last_running: bool) -> Page:
+    journal.commit()  # a reply may have been held back
+    if (output := journal.output(cell, MaskedText)) is not None:
+        return (MaskedText(output) if isinstance(output, str) else output).page(cell, offset, limit)
+    cells, _ = journal.latest()
+    if cell > cells:
+        raise SessionError(f"There is no cell {cell}: this session has run {cells}.")
+    if cell == cells and is_last_running:
+        raise SessionError(f"Cell {cell} is still running.")
+    if cell == cells and all(record.reply is None for record in journal.cells(after=cell - 1)):
+        raise SessionError(
+            f"Cell {cell} has no output on record: another gateway is running it, or was killed meanwhile."
+        )
+    raise SessionError(f"The output of cell {cell} is no longer kept. Print it again.")
+
+
+@dataclass(frozen=True)
+class Answered:
+    session: str
+    cell: int
+    reply: Reply
+
+
+async def mask_outputs(outputs: Outputs, vault: Vault, budget: int) -> tuple[MaskedText, tuple[Block, ...]]:
+    """Not cancellable. There are blocks only if the text fits the budget."""
+    head, gap, tail = outputs.transcript.finish()
+
+    def work() -> tuple[MaskedText, tuple[Block, ...]]:
+        text = MaskedText.of(head, gap, tail, vault.mask_output)
+        return text, outputs.blocks(head, text.head, vault.mask) if text.fits(budget) else ()
+
+    try:
+        if len(head) <= _INLINE_MASK_CHARS and not vault.may_be_slow:
+            return work()
+        with anyio.CancelScope(shield=True):
+            return await anyio.to_thread.run_sync(work)
+    except JournalError as error:
+        return MaskedText(f"(The output was withheld. {error})"), ()
+    except Exception as error:
+        logger.error("Masking failed with %s", type(error).__name__)  # its message could quote the output
+    return MaskedText("(The output was withheld, because masking it failed.)"), ()
+
+
+async def prepare_mask(vault: Vault, text: str) -> None:
+    """Before a text is masked on the event loop, where reading a large result would hold up every session."""
+    if vault.must_learn_for(text):
+        await anyio.to_thread.run_sync(vault.learn_for, text, abandon_on_cancel=True)
+
+
+def status_of(cell: Cell) -> Status:
+    if cell.timed_out:
+        return "timeout"
+    if isinstance(cell.outcome, Done):
+        return "ok" if cell.outcome.ok else "error"
+    return "died"

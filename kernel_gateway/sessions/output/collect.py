@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from kernel_gateway.hosts.seam import Cleared, Display, Output, Raised, Stream
+from kernel_gateway.hosts.interface import Cleared, Display, Output, Raised, Stream
 from kernel_gateway.journal.records import Block
-from kernel_gateway.sessions.gallery import Gallery
-from kernel_gateway.sessions.transcript import Place, Transcript
+from kernel_gateway.sessions.output.images import Gallery
+from kernel_gateway.sessions.output.transcript import Place, Transcript
 
 MAX_RICH_CHARS = 200_000  # of one cell, kept for its notebook
 

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from kernel_gateway.errors import ProtocolError, SessionError
 from kernel_gateway.hosts.messages import decode
-from kernel_gateway.sessions.chores import ChoreError
-from kernel_gateway.sessions.interpreter import Interpreter
-from kernel_gateway.sessions.live import Live
-from kernel_gateway.sessions.text import excerpt, opening
-from kernel_gateway.sessions.transcript import plain
+from kernel_gateway.sessions.awake import Live
+from kernel_gateway.sessions.kernels.chores import ChoreError
+from kernel_gateway.sessions.kernels.language import Interpreter
+from kernel_gateway.sessions.output.masked import excerpt, opening
+from kernel_gateway.sessions.output.transcript import plain
 from kernel_gateway.wire.chores import MAX_PREVIEW_CHARS, Chore, Chunk, Completions, File, Inspection, Rows, Variable
 
 T = TypeVar("T")

@@ -5,17 +5,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernel_gateway.hosts.seam import Died
+from kernel_gateway.hosts.interface import Died
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Checkpoint
 from kernel_gateway.journal.store import Folder
 from kernel_gateway.sessions.cell import Cell
-from kernel_gateway.sessions.checkpoints import Checkpoints, Loaded
-from kernel_gateway.sessions.chores import CHORE_SECONDS, ChoreCell, ChoreError, ChoreTimeoutError, Sink
-from kernel_gateway.sessions.desk import Desk
-from kernel_gateway.sessions.runner import Runner
+from kernel_gateway.sessions.kernels.checkpoints import Checkpoints, Loaded
+from kernel_gateway.sessions.kernels.chores import CHORE_SECONDS, ChoreCell, ChoreError, ChoreTimeoutError, Sink
+from kernel_gateway.sessions.kernels.driver import Runner
+from kernel_gateway.sessions.kernels.requests import Desk
+from kernel_gateway.sessions.kernels.transfers import download, upload
 from kernel_gateway.sessions.services import Services
-from kernel_gateway.sessions.transfers import download, upload
 from kernel_gateway.wire.chores import Chore, Chunk
 from kernel_gateway.wire.launch import KernelSpec, Language, Quota
 

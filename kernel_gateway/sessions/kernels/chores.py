@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from kernel_gateway.errors import SessionError
+from kernel_gateway.hosts.interface import Died, Done
 from kernel_gateway.hosts.messages import decode
-from kernel_gateway.hosts.seam import Died, Done
 from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chore, ChoreReport, Chunk

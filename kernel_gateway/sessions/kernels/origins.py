@@ -14,9 +14,9 @@ from kernel_gateway.errors import GatewayError
 from kernel_gateway.hosts.messages import decode
 from kernel_gateway.privacy.origins import fields_for, words_to_trace
 from kernel_gateway.privacy.vault import Vault
-from kernel_gateway.sessions.interpreter import Interpreter
-from kernel_gateway.sessions.kernels import Kernels
-from kernel_gateway.sessions.text import MaskedText
+from kernel_gateway.sessions.kernels.group import Kernels
+from kernel_gateway.sessions.kernels.language import Interpreter
+from kernel_gateway.sessions.output.masked import MaskedText
 from kernel_gateway.wire.chores import Chore, ChoreName
 from kernel_gateway.wire.origins import FILE_ENDINGS, MAX_ANSWER_BYTES, SEARCH_SECONDS, Search
 

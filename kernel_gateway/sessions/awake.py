@@ -9,7 +9,7 @@ from typing import Any
 import anyio
 
 from kernel_gateway.errors import JournalError, SessionError
-from kernel_gateway.hosts.seam import Died
+from kernel_gateway.hosts.interface import Died
 from kernel_gateway.journal import terms
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import HOME, Header, Reply, Request, State
@@ -17,20 +17,19 @@ from kernel_gateway.journal.store import Folder
 from kernel_gateway.journal.token_numbers import CallerNumbers
 from kernel_gateway.journal.vaults import load_vault
 from kernel_gateway.packages.known import in_language
-from kernel_gateway.sessions import notices
 from kernel_gateway.sessions.cell import Cell, Watcher
-from kernel_gateway.sessions.desk import Desk
-from kernel_gateway.sessions.hints import Scene
-from kernel_gateway.sessions.interpreter import Interpreter
-from kernel_gateway.sessions.kernels import Kernels
-from kernel_gateway.sessions.mailbox import Mailbox
+from kernel_gateway.sessions.kernels.group import Kernels
+from kernel_gateway.sessions.kernels.language import Interpreter
+from kernel_gateway.sessions.kernels.origins import Origins
+from kernel_gateway.sessions.kernels.requests import Desk
+from kernel_gateway.sessions.notices import wording
+from kernel_gateway.sessions.notices.hints import Scene
+from kernel_gateway.sessions.notices.pending import Mailbox
 from kernel_gateway.sessions.operators import Approver
-from kernel_gateway.sessions.origins import Origins
+from kernel_gateway.sessions.output.masked import Answered, excerpt, mask_outputs, prepare_mask, status_of
 from kernel_gateway.sessions.recorder import Recorder
-from kernel_gateway.sessions.replies import Answered, mask_outputs, prepare_mask, status_of
 from kernel_gateway.sessions.services import Services
-from kernel_gateway.sessions.text import excerpt
-from kernel_gateway.tools.origin import Ask
+from kernel_gateway.tools.context import Ask
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chore
 
@@ -150,9 +149,9 @@ class Live:
         quota, catalog = self.kernels.quota(interpreter), self._services.broker.view(self.header.caller).catalog
         scene = Scene(catalog, interpreter.spec.language, lambda: len(self.kernels.in_use()), quota is not None)
         shown = text.cut(budget, number)
-        about = [*notices.about_cell(cell, quota, scene), *self.recorder.vault.end_cell(shown)]
+        about = [*wording.about_cell(cell, quota, scene), *self.recorder.vault.end_cell(shown)]
         if cell.outputs.gallery.unmasked and self._services.settings.pii.masked_kinds:
-            about.append(notices.UNMASKED_IMAGE)
+            about.append(wording.UNMASKED_IMAGE)
         if self.recorder.vault.may_be_slow:
             with anyio.CancelScope(shield=True):
                 await prepare_mask(self.recorder.vault, "\n".join(about))
@@ -160,7 +159,7 @@ class Live:
         # A request can also be cancelled after its cell has ended, while the output is being masked.
         if is_unheard := is_cancelled or anyio.current_effective_deadline() == -math.inf:
             # Its reply is never sent, and a model that knew nothing of its tool calls might repeat them.
-            calls = notices.about_calls(cell.calls.counts)
+            calls = wording.about_calls(cell.calls.counts)
             what = "was cancelled" if is_cancelled else f"had ended ({status_of(cell)}) when it was cancelled"
             self.mailbox.add(f"Cell {number} {what}; read_output has what it printed. {calls}".strip())
         is_for_model = not (is_unheard or cell.inputs.by_person)
@@ -202,7 +201,7 @@ class Live:
     def _close_abandoned_cell(self) -> None:
         for cell in list(self.journal.cells(after=self.cells - 1)):
             if cell.reply is None:
-                notice = notices.about_abandoned(cell.number, list(self.journal.entries(cell.number - 1)))
+                notice = wording.about_abandoned(cell.number, list(self.journal.entries(cell.number - 1)))
                 self.journal.end_approvals(cell.number)
                 self.journal.end_cell(cell.number, 0, Reply("cancelled", "lost", "", notices=notice), None)
                 self.mailbox.add(notice)

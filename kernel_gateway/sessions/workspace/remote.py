@@ -15,17 +15,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kernel_gateway.errors import HostError, JournalError, SessionError
-from kernel_gateway.hosts.cluster.seam import Berth, RemoteHost
-from kernel_gateway.hosts.seam import Died
+from kernel_gateway.hosts.interface import Berth, Died, RemoteHost
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.store import Folder
 from kernel_gateway.packages.errors import PackageError
 from kernel_gateway.packages.installer import Report, SessionPackages
-from kernel_gateway.sessions import notices
-from kernel_gateway.sessions.chores import ChoreError, reason
-from kernel_gateway.sessions.desk import Desk
-from kernel_gateway.sessions.interpreter import Interpreter
-from kernel_gateway.sessions.mailbox import Mailbox
+from kernel_gateway.sessions.kernels.chores import ChoreError, reason
+from kernel_gateway.sessions.kernels.language import Interpreter
+from kernel_gateway.sessions.kernels.requests import Desk
+from kernel_gateway.sessions.notices import wording
+from kernel_gateway.sessions.notices.pending import Mailbox
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.wire.calls import ToolCall, ToolReply
 from kernel_gateway.wire.erase import erase
@@ -120,7 +119,7 @@ class RemoteFiles:
                 moved = "The session has moved, because its node was lost. " if was_lost else ""
                 self._mailbox.add(moved + _about_files(stored.cell, cells), "restored")
             if left_out := (*stored.skipped, *unmade):
-                self._mailbox.add(notices.about_uncopied(left_out))
+                self._mailbox.add(wording.about_uncopied(left_out))
             self._set(replace(stored, skipped=(), undone=cells if cells > stored.cell else stored.undone))
         await self._berth.send_packages()
 

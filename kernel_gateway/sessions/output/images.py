@@ -2,7 +2,7 @@
 
 import base64
 
-from kernel_gateway.hosts.seam import Display
+from kernel_gateway.hosts.interface import Display
 from kernel_gateway.journal.records import Image
 from kernel_gateway.wire.cells import IMAGE_TYPES, MAX_IMAGE_BYTES, MAX_IMAGES
 

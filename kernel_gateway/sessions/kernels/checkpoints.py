@@ -11,9 +11,9 @@ from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.packs import Packs
 from kernel_gateway.journal.records import Checkpoint, Snapshot
 from kernel_gateway.journal.store import Folder
-from kernel_gateway.sessions.chores import CHORE_SECONDS, ChoreCell, ChoreError, reason
-from kernel_gateway.sessions.runner import Runner
-from kernel_gateway.sessions.transfers import download, run_fed
+from kernel_gateway.sessions.kernels.chores import CHORE_SECONDS, ChoreCell, ChoreError, reason
+from kernel_gateway.sessions.kernels.driver import Runner
+from kernel_gateway.sessions.kernels.transfers import download, run_fed
 from kernel_gateway.wire import blobs
 from kernel_gateway.wire.chores import Chore, ChoreName, Chunk
 from kernel_gateway.wire.launch import Language

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from kernel_gateway.hosts.languages import Languages
 from kernel_gateway.wire.calls import ToolCall, ToolReply
@@ -92,3 +92,38 @@ class KernelHost(Protocol):
 
     def open(self, spec: KernelSpec) -> AbstractAsyncContextManager[KernelLink]:
         """Raises HostError if no kernel starts. Leaving the block ends the kernel and its processes."""
+
+
+class NodeReport(NamedTuple):
+    """`text` is one sentence or more that names the node."""
+
+    is_refused: bool
+    text: str
+
+
+class Berth(Protocol):
+    """A session's own folders on one node. While it is held, that is where the session's kernels start."""
+
+    async def is_held(self) -> bool:
+        """Asks the node."""
+
+    async def move(self) -> None:
+        """To empty folders on a node that is alive. Raises HostError, as the next two do."""
+
+    async def send_packages(self) -> None:
+        """Makes the node's copy equal to the gateway's."""
+
+    async def digest(self) -> bytes:
+        """The SHA-256 of what the `pack` chore would send, or nothing if the workspace is empty."""
+
+    async def release(self) -> None:
+        """Ends its kernels and erases its folders."""
+
+
+@runtime_checkable
+class RemoteHost(KernelHost, Protocol):
+    def berth(self, spec: KernelSpec) -> Berth:
+        """For all kernels that have this workspace. It is on no node until it is moved."""
+
+    async def nodes(self) -> list[NodeReport]:
+        """Waits for those that are still starting."""

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from kernel_gateway.hosts.seam import Raised
+from kernel_gateway.hosts.interface import Raised
 from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.wire.launch import Language

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import anyio
 
-from kernel_gateway.hosts.seam import Died
-from kernel_gateway.sessions.chores import ChoreCell, ChoreError, Sink, reason
-from kernel_gateway.sessions.runner import Runner
+from kernel_gateway.hosts.interface import Died
+from kernel_gateway.sessions.kernels.chores import ChoreCell, ChoreError, Sink, reason
+from kernel_gateway.sessions.kernels.driver import Runner
 from kernel_gateway.wire.chores import CHUNK_BYTES, Chore, Chunk
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import State, Untold
-from kernel_gateway.sessions.text import excerpt
+from kernel_gateway.sessions.output.masked import excerpt
 
 _NOTE = "untold"
 _BY_PERSON = "untold cells"

@@ -4,11 +4,11 @@ import errno
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from kernel_gateway.hosts.seam import Died, Raised
+from kernel_gateway.hosts.interface import Died, Raised
 from kernel_gateway.journal.records import AuditEntry, Checkpoint
-from kernel_gateway.sessions import hints
 from kernel_gateway.sessions.cell import Cell
-from kernel_gateway.sessions.interpreter import Recovery
+from kernel_gateway.sessions.kernels.language import Recovery
+from kernel_gateway.sessions.notices import hints
 from kernel_gateway.wire.launch import Language, Limit, Quota
 
 UNCONFINED = "NO SANDBOX: this code runs with the user's own access to files, programs and the network."

@@ -6,7 +6,7 @@ from typing import Protocol
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import SessionError
 from kernel_gateway.journal.records import Header
-from kernel_gateway.tools.origin import LOCAL_CALLER
+from kernel_gateway.tools.context import LOCAL_CALLER
 
 _RETRY_SECONDS, _RESTART_SECONDS = 2, 5
 

@@ -11,10 +11,10 @@ from kernel_gateway.journal.journal import Journal
 from kernel_gateway.packages.errors import PackageError
 from kernel_gateway.packages.report import Report
 from kernel_gateway.sessions.cell import Cell
+from kernel_gateway.sessions.output.masked import prepare_mask
 from kernel_gateway.sessions.recorder import Recorder
-from kernel_gateway.sessions.replies import prepare_mask
 from kernel_gateway.sessions.services import Services
-from kernel_gateway.tools.origin import Approval, Finish, Origin
+from kernel_gateway.tools.context import Approval, Finish, Origin
 from kernel_gateway.wire.calls import ToolCall, ToolReply
 from kernel_gateway.wire.launch import Language
 from kernel_gateway.wire.network import Connection

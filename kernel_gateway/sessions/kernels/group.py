@@ -7,19 +7,18 @@ from typing import get_args
 import anyio
 
 from kernel_gateway.errors import GatewayError, SessionError
-from kernel_gateway.hosts.cluster.seam import RemoteHost
-from kernel_gateway.hosts.seam import Died
+from kernel_gateway.hosts.interface import Died, RemoteHost
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.store import Folder
-from kernel_gateway.sessions import notices
-from kernel_gateway.sessions.chores import ChoreError, reason
-from kernel_gateway.sessions.desk import Desk
-from kernel_gateway.sessions.interpreter import Interpreter
-from kernel_gateway.sessions.mailbox import Mailbox
+from kernel_gateway.sessions.kernels.chores import ChoreError, reason
+from kernel_gateway.sessions.kernels.language import Interpreter
+from kernel_gateway.sessions.kernels.requests import Desk
+from kernel_gateway.sessions.kernels.saves import Saves
+from kernel_gateway.sessions.notices import wording
+from kernel_gateway.sessions.notices.pending import Mailbox
 from kernel_gateway.sessions.recorder import Recorder
-from kernel_gateway.sessions.remote import RemoteFiles
-from kernel_gateway.sessions.saves import Saves
 from kernel_gateway.sessions.services import Services
+from kernel_gateway.sessions.workspace.remote import RemoteFiles
 from kernel_gateway.wire.launch import Language, Quota
 
 
@@ -74,7 +73,7 @@ class Kernels:
             unread = self._remote.unread if self._remote else await python.pack(target.parcel)
         except ChoreError as error:
             raise SessionError(f"The session could not be copied, because {error}.") from None
-        return notices.about_copied_files(unread, unfinished)
+        return wording.about_copied_files(unread, unfinished)
 
     def link_into(self, target: Folder) -> None:
         for name in (name for language in get_args(Language) for name in self._journal.checkpoint(language).files):
@@ -124,10 +123,10 @@ class Kernels:
             await self._remote.release()
 
     async def recover(self, interpreter: Interpreter, death: Died) -> None:
-        self._mailbox.add(notices.about_death(death, self.quota(interpreter)))
+        self._mailbox.add(wording.about_death(death, self.quota(interpreter)))
         try:
             if not await self._start(interpreter, is_death_told=True):
-                self._mailbox.add(notices.about_loss(interpreter.spec.language), "lost")
+                self._mailbox.add(wording.about_loss(interpreter.spec.language), "lost")
         except GatewayError as error:
             self._mailbox.add("No kernel was started in its place." + ("" if self._is_ending else f" {error}"), "lost")
 
@@ -141,11 +140,11 @@ class Kernels:
         if self._is_ending:
             raise SessionError("The session was closed before this could run.")
         if not self._services.host.proof:
-            self._mailbox.add(notices.UNCONFINED)
+            self._mailbox.add(wording.UNCONFINED)
         if (recovery := await interpreter.start(self._unpack)) is not None:
-            text = notices.about_recovery(recovery, not self._remote or self._remote.has_writes_of(recovery.missing))
+            text = wording.about_recovery(recovery, not self._remote or self._remote.has_writes_of(recovery.missing))
             if recovery.death is not None and not is_death_told:
-                text = f"{notices.about_death(recovery.death, self.quota(interpreter), ' between cells')} {text}"
+                text = f"{wording.about_death(recovery.death, self.quota(interpreter), ' between cells')} {text}"
             self._mailbox.add(text, "lost" if recovery.loaded.cell is None else "restored")
         return recovery is not None
 
@@ -154,7 +153,7 @@ class Kernels:
             return
         try:
             if skipped := await interpreter.unpack(self._folder.parcel):
-                self._mailbox.add(notices.about_uncopied(skipped))
+                self._mailbox.add(wording.about_uncopied(skipped))
             self._folder.parcel.unlink()
         except BaseException as error:
             interpreter.kill(Died("was stopped while it unpacked the workspace"))

@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Iterator
 
 from kernel_gateway.config.settings import MAX_OUTPUT_CHARS
-from kernel_gateway.hosts.seam import Stream
+from kernel_gateway.hosts.interface import Stream
 from kernel_gateway.privacy.streams import unbroken_length
 from kernel_gateway.privacy.vault import MAX_TOKEN_CHARS, Vault
-from kernel_gateway.sessions.text import MaskedText
-from kernel_gateway.sessions.transcript import Transcript
+from kernel_gateway.sessions.output.masked import MaskedText
+from kernel_gateway.sessions.output.transcript import Transcript
 
 _LAST_CHARS = 10_000
 _MAX_STEPS_BACK = 20

@@ -1,0 +1,1 @@
+"""A session's kernels: starting them, running code in them, and saving their variables."""

@@ -1,0 +1,1 @@
+"""What the gateway itself tells the model and the person about a session."""

@@ -1,0 +1,1 @@
+"""A cell's output: collected, masked, cut and paged."""

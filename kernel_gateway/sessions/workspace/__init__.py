@@ -1,0 +1,1 @@
+"""A session's files, on this machine or on a remote node."""
