@@ -10,8 +10,8 @@ import anyio
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from kernel_gateway.journal.records import Header
-from kernel_gateway.journal.store import Store
+from kernel_gateway.journal.records import SessionHeader
+from kernel_gateway.journal.store import SessionStore
 from tests.support.agent import served
 from tests.support.person import notebook, operator
 
@@ -28,10 +28,10 @@ async def report(name, work, rounds=30):
 
 
 async def main(folder):
-    store = Store(folder / "state", 7)
+    store = SessionStore(folder / "state", 7)
     for _ in range(STORED_SESSIONS):
         handle, made = store.create()
-        made.write_header(Header(handle, "local", time.time()))
+        made.write_header(SessionHeader(handle, "local", time.time()))
     async with served(folder) as agent, operator(folder) as control, notebook(folder) as person:
         handle = (await agent.run("rows = [{'email': f'p{n}@example.com'} for n in range(10_000)]")).meta["session"]
         await person.run(f"%attach {handle}")

@@ -229,13 +229,13 @@ async def cells(bench):
 
 
 async def sessions(bench):
-    from kernel_gateway.journal.records import Header
-    from kernel_gateway.journal.store import Store
+    from kernel_gateway.journal.records import SessionHeader
+    from kernel_gateway.journal.store import SessionStore
 
-    store = Store(bench.folder / "state", 7)
+    store = SessionStore(bench.folder / "state", 7)
     for _ in range(bench.size):
         handle, made = store.create()
-        made.write_header(Header(handle, "local", time.time()))
+        made.write_header(SessionHeader(handle, "local", time.time()))
         with made.read() as journal:
             journal.begin_entry(1, "up.rows", "{}")
     await anyio.sleep(2)  # a journal that has only just been written is read the slow way

@@ -19,7 +19,7 @@ from kernel_gateway.wire.launch import Language, LauncherSpec, Mount, Proved
 if TYPE_CHECKING:
     from kernel_gateway.hosts.interface import KernelHost
     from kernel_gateway.packages.installer import Installer
-    from kernel_gateway.sessions.registry import Registry
+    from kernel_gateway.sessions.registry import SessionRegistry
     from kernel_gateway.tools.broker import Broker
 
 logger = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Gateway:
     settings: Settings
-    sessions: "Registry"
+    sessions: "SessionRegistry"
     broker: "Broker"
     installer: "Installer"
     proof: Proved | None
@@ -48,22 +48,22 @@ async def open_gateway(
             raise ConfigError("--no-sandbox cannot be used with cluster.ray_address: a cell could take the cluster.")
         forks = stack.enter_context(closing(ForkServer(spec))) if sandbox and not is_cluster else None
         # Imported only now, so that the MCP SDK loads while the fork server does.
-        from kernel_gateway.journal.store import Store
+        from kernel_gateway.journal.store import SessionStore
         from kernel_gateway.journal.token_numbers import TokenNumbers
         from kernel_gateway.packages.installer import Installer
-        from kernel_gateway.sessions.registry import Registry
+        from kernel_gateway.sessions.registry import SessionRegistry
         from kernel_gateway.sessions.services import Services
         from kernel_gateway.tools.broker import Broker
 
         host = await (stack.enter_async_context(_cluster(settings, spec)) if is_cluster else _host(forks, spec))
-        store = Store(settings.state_dir, settings.limits.retention_days)
+        store = SessionStore(settings.state_dir, settings.limits.retention_days)
         numbers = stack.enter_context(closing(TokenNumbers(settings.state_dir, store)))
         credentials = Credentials()
         stack.enter_context(masked_logs(settings.pii, credentials))
         broker = await stack.enter_async_context(Broker(settings, credentials).running())
         installer = Installer(settings)
         services = partial(Services, settings, host, broker, credentials, installer, store, numbers)
-        sessions = await stack.enter_async_context(Registry.running(services, keep_spare=keep_spare))
+        sessions = await stack.enter_async_context(SessionRegistry.running(services, keep_spare=keep_spare))
         yield Gateway(settings, sessions, broker, installer, host.proof, spec.mounts, host.languages.available)
 
 

@@ -12,8 +12,8 @@ from kernel_gateway.cli.stored import open_store
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.errors import JournalError
 from kernel_gateway.journal.notebook import call_line, describe, timestamp
-from kernel_gateway.journal.records import AuditEntry, Header
-from kernel_gateway.journal.store import Store
+from kernel_gateway.journal.records import AuditEntry, SessionHeader
+from kernel_gateway.journal.store import SessionStore
 from kernel_gateway.journal.vaults import own_mask
 
 
@@ -35,7 +35,9 @@ async def main(options: Namespace) -> int:
     return int(bool(problems))
 
 
-def _entries(store: Store, pii: Pii, options: Namespace, problems: list[str]) -> Iterator[tuple[Header, AuditEntry]]:
+def _entries(
+    store: SessionStore, pii: Pii, options: Namespace, problems: list[str]
+) -> Iterator[tuple[SessionHeader, AuditEntry]]:
     if options.session is None:
         summaries = list(store.summaries())
         problems += [summary.problem for summary in summaries if summary.problem]

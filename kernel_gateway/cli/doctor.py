@@ -13,7 +13,7 @@ from kernel_gateway.cli.options import settings_from
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.gateway import Gateway, open_gateway
 from kernel_gateway.hosts.interface import RemoteHost
-from kernel_gateway.journal.records import Reply, Request
+from kernel_gateway.journal.records import CellReply, CellRequest
 
 if TYPE_CHECKING:
     from kernel_gateway.tools.upstream import Upstream
@@ -110,9 +110,9 @@ async def _check_server(upstream: "Upstream", findings: Findings) -> None:
     findings.show("FAIL", "\n".join([f"Server '{upstream.name}' is {health.state}: {reason}.", *printed]))
 
 
-async def _try_cell(gateway: Gateway) -> Reply:
+async def _try_cell(gateway: Gateway) -> CellReply:
     session = gateway.sessions.new()
     try:
-        return (await session.execute(Request("6 * 7"))).reply
+        return (await session.execute(CellRequest("6 * 7"))).reply
     finally:
         await session.erase()

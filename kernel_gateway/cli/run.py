@@ -18,7 +18,7 @@ from kernel_gateway.cli.options import gateway_from, settings_from
 from kernel_gateway.control.launch import Launch
 from kernel_gateway.control.views import Finished, Progress
 from kernel_gateway.errors import GatewayError
-from kernel_gateway.journal.records import Request
+from kernel_gateway.journal.records import CellRequest
 from kernel_gateway.server.arguments import MAX_CODE_CHARS, ExecuteCode
 from kernel_gateway.server.control.listener import control_socket
 from kernel_gateway.signals import cancel_on_signal, ignore_impatience
@@ -58,7 +58,7 @@ async def main(options: Namespace) -> int:
         sessions = gateway.sessions
         session = sessions.get(options.session, caller=None) if options.session else sessions.new()
 
-        async def run(cell: Request) -> Finished:
+        async def run(cell: CellRequest) -> Finished:
             answered = await session.execute(cell)
             return Finished.of(answered.cell, answered.reply)
 
@@ -76,12 +76,12 @@ async def main(options: Namespace) -> int:
     with suppress(OSError):
         if any(session.folder.workspace.iterdir()):
             print(f"Files are in {session.folder.workspace}", file=sys.stderr)
-        elif has_files(session.folder.parcel):
-            print(f"Files are in {session.folder.parcel}", file=sys.stderr)
+        elif has_files(session.folder.archive):
+            print(f"Files are in {session.folder.archive}", file=sys.stderr)
     return status
 
 
-async def _run_all(cells: list[Request], run: Callable[[Request], Awaitable[Finished]]) -> int:
+async def _run_all(cells: list[CellRequest], run: Callable[[CellRequest], Awaitable[Finished]]) -> int:
     for cell in cells:
         reply = await run(cell)
         print(reply.text, end="\n" if reply.text and not reply.text.endswith("\n") else "", flush=True)
@@ -97,7 +97,7 @@ async def _run_all(cells: list[Request], run: Callable[[Request], Awaitable[Fini
     return 0
 
 
-async def _in_other_gateway(control: "Control", handle: str, cell: Request) -> Finished:
+async def _in_other_gateway(control: "Control", handle: str, cell: CellRequest) -> Finished:
     """Under that gateway's settings."""
     async with control.execute(handle, cell) as connection:
         (finished,) = [event async for event in connection.answers(Progress) if isinstance(event, Finished)]

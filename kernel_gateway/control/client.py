@@ -26,7 +26,7 @@ from kernel_gateway.control.views import (
     Window,
 )
 from kernel_gateway.journal.notebook import Node
-from kernel_gateway.journal.records import Request
+from kernel_gateway.journal.records import CellRequest
 from kernel_gateway.wire.chores import Completions
 
 _in_thread = anyio.to_thread.run_sync
@@ -136,7 +136,7 @@ class Control:
             yield connection.answers(bytes)
 
     @asynccontextmanager
-    async def execute(self, handle: str, cell: Request, *, reveal: bool = False) -> AsyncIterator[Connection]:
+    async def execute(self, handle: str, cell: CellRequest, *, reveal: bool = False) -> AsyncIterator[Connection]:
         """As a person's cell. The connection's answers are `Progress`."""
         await self._gateways.stay_in(address := await self._waker(handle))
         async with requested(address, requests.Execute(handle, cell, reveal)) as connection:

@@ -14,7 +14,7 @@ from anyio.abc import SocketAttribute, SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from kernel_gateway.control.directory import Address
-from kernel_gateway.control.requests import VERSION, Answer, Envelope, Request
+from kernel_gateway.control.requests import VERSION, Answer, ControlRequest, Envelope
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.wire import frames
 
@@ -93,7 +93,7 @@ async def connected(address: Address) -> AsyncIterator[Connection]:
 
 
 @asynccontextmanager
-async def requested(address: Address, request: Request) -> AsyncIterator[Connection]:
+async def requested(address: Address, request: ControlRequest) -> AsyncIterator[Connection]:
     async with connected(address) as connection:
         try:
             await connection.send(Envelope(VERSION, address.key, msgspec.Raw(msgspec.json.encode(request))))
@@ -102,7 +102,7 @@ async def requested(address: Address, request: Request) -> AsyncIterator[Connect
         yield connection
 
 
-async def ask(address: Address, request: Request, kind: Any) -> Any:
+async def ask(address: Address, request: ControlRequest, kind: Any) -> Any:
     """For a request that has one answer."""
     async with requested(address, request) as connection:
         (value,) = [value async for value in connection.answers(kind)]

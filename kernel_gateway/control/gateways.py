@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from kernel_gateway.control.connection import ControlError, GoneError, ask, requested
 from kernel_gateway.control.directory import Address, Directory
 from kernel_gateway.control.launch import Launch
-from kernel_gateway.control.requests import ListSessions, Request, Stay
+from kernel_gateway.control.requests import ControlRequest, ListSessions, Stay
 from kernel_gateway.control.views import SessionView
 
 _POLL_SECONDS = 5
@@ -31,7 +31,7 @@ class Gateways:
         self._stays = AsyncExitStack()
         self._staying_in: Address | None = None
 
-    async def ask_all(self, request: Request, kind: Any) -> list[tuple[Address, Any]]:
+    async def ask_all(self, request: ControlRequest, kind: Any) -> list[tuple[Address, Any]]:
         """Of those that answer in good time, newest first. The traces of one that has died are removed."""
         addresses, answers = self.directory.addresses(), {}
 

@@ -2,7 +2,7 @@
 
 from msgspec import Raw, Struct
 
-from kernel_gateway.journal.records import Request as CellRequest
+from kernel_gateway.journal.records import CellRequest
 
 VERSION = 1
 MAX_WINDOW = 1000
@@ -131,7 +131,7 @@ Query = (  # these have one answer
     | Complete
     | Inspect
 )
-Request = Query | Stay | Download | Execute
+ControlRequest = Query | Stay | Download | Execute
 
 
 class Envelope(Struct, frozen=True):

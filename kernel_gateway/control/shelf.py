@@ -16,7 +16,7 @@ from kernel_gateway.errors import SessionError
 from kernel_gateway.journal.database import FILE
 from kernel_gateway.journal.notebook import Mask, Node, notebook
 from kernel_gateway.journal.records import HOME
-from kernel_gateway.journal.store import USED, Folder, Store, Summary
+from kernel_gateway.journal.store import USED, SessionFolder, SessionStore, StoredSession
 
 _VAULTS_KEPT = 4
 
@@ -24,7 +24,7 @@ _VAULTS_KEPT = 4
 class Shelf:
     def __init__(self, launch: Launch) -> None:
         self._settings = settings = load_settings(launch.config_file)
-        self.store = Store(settings.state_dir, settings.limits.retention_days)
+        self.store = SessionStore(settings.state_dir, settings.limits.retention_days)
         self._views: dict[tuple[object, ...], SessionView | None] = {}
         self._mask = lru_cache(_VAULTS_KEPT)(self._load_mask)
 
@@ -33,7 +33,7 @@ class Shelf:
         known, views = self._views, {}
         for path in map(Path, list(os.scandir(self.store.root))):
             version = path, *_version(path)
-            views[version] = known[version] if version in known else _view(self.store.summary(Folder(path)))
+            views[version] = known[version] if version in known else _view(self.store.summary(SessionFolder(path)))
         self._views = views
         return list(filter(None, views.values()))
 
@@ -79,12 +79,12 @@ class Shelf:
     def _load_mask(self, path: Path, _version: object) -> Mask:
         from kernel_gateway.journal.vaults import own_mask  # the detectors are slow to import, and a listing needs none
 
-        with Folder(path).read() as journal:
+        with SessionFolder(path).read() as journal:
             return own_mask(journal, self._settings.pii)
 
 
 @contextmanager
-def _taken(folder: Folder) -> Iterator[None]:
+def _taken(folder: SessionFolder) -> Iterator[None]:
     if not folder.take():
         raise SessionError("The session is open in a gateway that does not answer. Try again, or stop that gateway.")
     try:
@@ -100,7 +100,7 @@ def _version(folder: Path) -> Iterator[tuple[int, int]]:
             yield status.st_mtime_ns, status.st_size
 
 
-def _view(summary: Summary | None) -> SessionView | None:
+def _view(summary: StoredSession | None) -> SessionView | None:
     if summary is None:
         return None
     header, path = summary.header, summary.folder.path

@@ -5,7 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 from msgspec import Struct
 
 from kernel_gateway.control.launch import Launch
-from kernel_gateway.journal.records import Reply
+from kernel_gateway.journal.records import CellReply
 
 T = TypeVar("T")
 
@@ -154,7 +154,7 @@ class Finished(Struct, frozen=True, tag=True):
     images: int
 
     @classmethod
-    def of(cls, cell: int, reply: Reply) -> "Finished":
+    def of(cls, cell: int, reply: CellReply) -> "Finished":
         return cls(cell, reply.status, reply.text, reply.error, reply.notices, len(reply.images))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from kernel_gateway.hosts.languages import Languages
-from kernel_gateway.wire.calls import ToolCall, ToolReply
+from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chunk
 from kernel_gateway.wire.launch import KernelSpec, Limit, LimitHit, Proved, Usage
@@ -59,7 +59,7 @@ class Died:
 
 
 Output = Stream | Display | Raised | Cleared
-Event = Output | ToolCall | Chunk | LimitHit | Usage | Connection | Done | Died
+Event = Output | KernelRequest | Chunk | LimitHit | Usage | Connection | Done | Died
 
 
 class KernelLink(Protocol):
@@ -73,8 +73,8 @@ class KernelLink(Protocol):
     async def kill(self) -> None:
         """Unlike leaving the block, this lets the kernel's last output come up before `Died`."""
 
-    async def reply(self, reply: ToolReply) -> None:
-        """Every `ToolCall` must get one: the link lets only so many wait."""
+    async def reply(self, reply: GatewayReply) -> None:
+        """Every `KernelRequest` must get one: the link lets only so many wait."""
 
     async def feed(self, chunk: Chunk) -> None:
         """To the chore that is running. Waits while the kernel is behind."""
@@ -101,7 +101,7 @@ class NodeReport(NamedTuple):
     text: str
 
 
-class Berth(Protocol):
+class Placement(Protocol):
     """A session's own folders on one node. While it is held, that is where the session's kernels start."""
 
     async def is_held(self) -> bool:
@@ -122,7 +122,7 @@ class Berth(Protocol):
 
 @runtime_checkable
 class RemoteHost(KernelHost, Protocol):
-    def berth(self, spec: KernelSpec) -> Berth:
+    def berth(self, spec: KernelSpec) -> Placement:
         """For all kernels that have this workspace. It is on no node until it is moved."""
 
     async def nodes(self) -> list[NodeReport]:

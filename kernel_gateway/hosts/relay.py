@@ -16,7 +16,7 @@ from kernel_gateway.hosts.interface import Died, Done, Event, Stream
 from kernel_gateway.hosts.messages import decode
 from kernel_gateway.hosts.process import KernelProcess
 from kernel_gateway.wire import frames
-from kernel_gateway.wire.calls import MAX_OPEN_CALLS, ToolCall, ToolReply
+from kernel_gateway.wire.calls import MAX_OPEN_CALLS, GatewayReply, KernelRequest
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chunk
 
@@ -69,7 +69,7 @@ class Relay(ABC):
     async def kill(self) -> None:
         await self._process.kill()
 
-    async def reply(self, reply: ToolReply) -> None:
+    async def reply(self, reply: GatewayReply) -> None:
         await self._send(reply)
         for _ in range(self._weights.popleft()):
             self._open_calls.release()
@@ -88,7 +88,7 @@ class Relay(ABC):
     async def _run(self, code: str, inputs: CellInputs) -> bool:
         """Send a cell and emit its output. Returns whether it succeeded."""
 
-    async def _send(self, message: ToolReply | Chunk) -> None:
+    async def _send(self, message: GatewayReply | Chunk) -> None:
         with suppress(*CLOSED):
             async with self._replying:
                 await self._tools.stream.send(frames.pack(message))
@@ -133,7 +133,7 @@ class Relay(ABC):
             for _ in range(weight):
                 await self._open_calls.acquire()
             self._weights.append(weight)
-            await self._emit(decode(frame, ToolCall))
+            await self._emit(decode(frame, KernelRequest))
             del frame
 
     async def _follow(self, code: str, inputs: CellInputs) -> None:

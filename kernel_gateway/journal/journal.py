@@ -14,11 +14,11 @@ from kernel_gateway.journal.records import (
     AWAITING_APPROVAL,
     AuditEntry,
     CellRecord,
+    CellReply,
+    CellRequest,
     Checkpoint,
     Exchange,
-    Header,
-    Reply,
-    Request,
+    SessionHeader,
 )
 from kernel_gateway.wire.launch import Language
 
@@ -44,11 +44,11 @@ class Journal:
     def set_note(self, key: str, value: object) -> None:
         self._db.write("REPLACE INTO notes VALUES (?, ?)", key, encode(value))
 
-    def header(self) -> Header | None:
+    def header(self) -> SessionHeader | None:
         """None for a spare, which belongs to nobody yet."""
-        return self.note("header", Header)
+        return self.note("header", SessionHeader)
 
-    def set_header(self, header: Header) -> None:
+    def set_header(self, header: SessionHeader) -> None:
         self.set_note("header", header)
 
     def checkpoint(self, language: Language) -> Checkpoint:
@@ -63,12 +63,12 @@ class Journal:
         number, ended = row or (0, 0)
         return number, ended
 
-    def begin_cell(self, number: int, request: Request, base: int | None) -> None:
+    def begin_cell(self, number: int, request: CellRequest, base: int | None) -> None:
         """Commits. The request is stored as JSON, since its context may hold integers of any size."""
         statement = "INSERT INTO cells (number, language, started, base, request) VALUES (?, ?, ?, ?, ?)"
         self._db.commit_or_forget(statement, number, request.language, time.time(), base, json.encode(request))
 
-    def end_cell(self, number: int, seconds: float, reply: Reply, whole: object | None) -> None:
+    def end_cell(self, number: int, seconds: float, reply: CellReply, whole: object | None) -> None:
         """`whole` is the output before it was cut, if it was."""
         statement = "UPDATE cells SET seconds = ?, reply = ?, whole = ? WHERE number = ?"
         self._db.write(statement, seconds, encode(reply), None if whole is None else Droppable(encode(whole)), number)
@@ -77,8 +77,8 @@ class Journal:
         query = "SELECT number, started, seconds, base, request, reply FROM cells WHERE number > ? ORDER BY number"
         for *numbers, request, reply in self._db.rows(query, after):
             with self.guard("read"):
-                asked = json.decode(request, type=Request)
-            yield CellRecord(*numbers, asked, self._db.decode(reply, Reply))  # type: ignore[call-arg]
+                asked = json.decode(request, type=CellRequest)
+            yield CellRecord(*numbers, asked, self._db.decode(reply, CellReply))  # type: ignore[call-arg]
 
     def cell_numbers(self, language: Language, after: int) -> list[int]:
         query = "SELECT number FROM cells WHERE number > ? AND language = ? ORDER BY number"
@@ -99,7 +99,7 @@ class Journal:
         """The `whole` of a cell that was cut, else its text. None if it has none yet, or it has been dropped."""
         reply, whole = self._db.one("SELECT reply, whole FROM cells WHERE number = ?", number) or (None, None)
         output: T | str | None = (
-            self._db.decode(whole, kind) if whole is not None else reply and self._db.decode(reply, Reply).text
+            self._db.decode(whole, kind) if whole is not None else reply and self._db.decode(reply, CellReply).text
         )
         return output
 

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.records import AuditEntry, Block, CellRecord, Reply
+from kernel_gateway.journal.records import AuditEntry, Block, CellRecord, CellReply
 from kernel_gateway.wire.cells import METADATA_KEY
 
 Node = dict[str, Any]
@@ -43,7 +43,7 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def outputs(number: int, reply: Reply) -> Iterator[Node]:
+def outputs(number: int, reply: CellReply) -> Iterator[Node]:
     """Their text, joined, is the reply's."""
     lines, done = reply.text.split("\n"), 0
     for block in reply.blocks:

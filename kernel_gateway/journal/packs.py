@@ -14,7 +14,7 @@ from typing import BinaryIO, NamedTuple
 
 import anyio
 
-from kernel_gateway.journal.store import Folder
+from kernel_gateway.journal.store import SessionFolder
 from kernel_gateway.wire.blobs import DIGEST_BYTES, MAX_BLOB_BYTES, MIN_BLOB_BYTES
 
 _HEADER = struct.Struct(f"!{DIGEST_BYTES}sII")  # the digest, the size and the checksum
@@ -32,7 +32,7 @@ class _Place(NamedTuple):
 class Packs:
     """Its methods raise OSError."""
 
-    def __init__(self, folder: Folder, language: str) -> None:
+    def __init__(self, folder: SessionFolder, language: str) -> None:
         self._folder = folder
         self._language = language
         self._places: dict[bytes, _Place] = {}

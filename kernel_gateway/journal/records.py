@@ -17,7 +17,7 @@ State = Literal["kept", "restored", "lost"]
 Status = Literal["ok", "error", "timeout", "died", "cancelled"]
 
 
-class Header(Struct, frozen=True):
+class SessionHeader(Struct, frozen=True):
     """The first `inherited` cells were run by the session that this one was forked from."""
 
     handle: str
@@ -27,7 +27,7 @@ class Header(Struct, frozen=True):
     closed: bool = False
 
 
-class Request(Struct, frozen=True, omit_defaults=True):
+class CellRequest(Struct, frozen=True, omit_defaults=True):
     """A cell as it was asked for: not masked, and with its tokens not yet restored."""
 
     code: str
@@ -52,7 +52,7 @@ class Block(Struct, frozen=True, omit_defaults=True):
     forms: dict[str, str] = {}
 
 
-class Reply(Struct, frozen=True, omit_defaults=True):
+class CellReply(Struct, frozen=True, omit_defaults=True):
     """What a session answered, with every text masked and cut. `error` is the name of the exception."""
 
     status: Status
@@ -76,8 +76,8 @@ class CellRecord(Struct, frozen=True):
     started: float
     seconds: float | None
     base: int | None
-    request: Request
-    reply: Reply | None
+    request: CellRequest
+    reply: CellReply | None
 
 
 class AuditEntry(Struct, frozen=True):

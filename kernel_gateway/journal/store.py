@@ -17,7 +17,7 @@ from kernel_gateway.errors import ConfigError, JournalError, SessionError
 from kernel_gateway.journal import terms
 from kernel_gateway.journal.database import FILE, at_rest
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.records import Header
+from kernel_gateway.journal.records import SessionHeader
 from kernel_gateway.wire.erase import erase
 from kernel_gateway.wire.stopping import STOP_SECONDS
 
@@ -39,14 +39,14 @@ class UnknownSessionError(SessionError):
         )
 
 
-class Folder:
+class SessionFolder:
     """Not named for the handle, which is a secret, while a cell can see its own path."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.workspace = path / "workspace"
         self.packages = path / "packages"
-        self.parcel = path / "workspace.tar"  # files that the next kernel is to unpack
+        self.archive = path / "workspace.tar"  # files that the next kernel is to unpack
         self.draft = path / "workspace.tar.new"
         self._lock = FileLock(path / "lock", mode=0o600, thread_local=False, fallback_to_soft=False)
 
@@ -102,7 +102,7 @@ class Folder:
             return (self.path / name).stat().st_mtime
         return 0
 
-    def write_header(self, header: Header) -> None:
+    def write_header(self, header: SessionHeader) -> None:
         with self.read() as journal:
             journal.set_header(header)
             journal.commit()
@@ -110,7 +110,7 @@ class Folder:
     def erase_all_but_journal(self) -> None:
         for folder in (self.workspace, self.packages):
             erase(folder)
-        for file in (self.parcel, self.draft, *self.checkpoints()):
+        for file in (self.archive, self.draft, *self.checkpoints()):
             file.unlink(missing_ok=True)
 
     def checkpoints(self, language: str = "") -> Iterator[Path]:
@@ -128,11 +128,11 @@ class Folder:
 
 
 @dataclass(frozen=True)
-class Summary:
+class StoredSession:
     """A damaged session has no header, only a `problem`."""
 
-    folder: Folder
-    header: Header | None
+    folder: SessionFolder
+    header: SessionHeader | None
     cells: int
     last_used: float
     problem: str | None = None
@@ -147,7 +147,7 @@ class Summary:
         return "hibernated"
 
 
-class Store:
+class SessionStore:
     def __init__(self, state_dir: Path, retention_days: float) -> None:
         state_dir = state_dir.resolve()
         self.root = state_dir / "sessions"
@@ -161,7 +161,7 @@ class Store:
         except OSError as error:
             raise ConfigError(f"Cannot use the state folder {state_dir}: {error.strerror}. Set state_dir.") from None
 
-    def create(self) -> tuple[str, Folder]:
+    def create(self) -> tuple[str, SessionFolder]:
         """A new handle, and its folder with a journal that has no header yet."""
         folder = self.folder(handle := f"s_{secrets.token_hex(16)}")
         try:
@@ -173,13 +173,13 @@ class Store:
             raise JournalError(f"Cannot make a session in {self.root}: {reason}.") from None
         return handle, folder
 
-    def folder(self, handle: str) -> Folder:
-        return Folder(self.root / self._name(handle))
+    def folder(self, handle: str) -> SessionFolder:
+        return SessionFolder(self.root / self._name(handle))
 
-    def folder_named(self, name: str) -> Folder | None:
+    def folder_named(self, name: str) -> SessionFolder | None:
         return next((folder for folder in self._folders() if folder.path.name == name), None)
 
-    def find(self, handle: str) -> tuple[Folder, Header]:
+    def find(self, handle: str) -> tuple[SessionFolder, SessionHeader]:
         """Closed sessions too."""
         summary = self.summary(self.folder(handle))
         if summary and summary.problem:
@@ -190,7 +190,7 @@ class Store:
             raise UnknownSessionError
         return summary.folder, summary.header
 
-    def look_up(self, handle: str) -> tuple[Folder, Header]:
+    def look_up(self, handle: str) -> tuple[SessionFolder, SessionHeader]:
         """As `find`, with an error that is for a person."""
         try:
             return self.find(handle)
@@ -199,10 +199,10 @@ class Store:
                 f"There is no such session in {self.root}. `kernel-gateway sessions` lists them."
             ) from None
 
-    def has_expired(self, folder: Folder) -> bool:
+    def has_expired(self, folder: SessionFolder) -> bool:
         return (summary := self.summary(folder)) is not None and self._has_expired(summary)
 
-    def summaries(self) -> Iterator[Summary]:
+    def summaries(self) -> Iterator[StoredSession]:
         return filter(None, map(self.summary, self._folders()))
 
     def sweep(self) -> None:
@@ -215,7 +215,7 @@ class Store:
         with suppress(OSError):
             self._sweep(folder for folder in self._folders() if folder.changed(FILE) < cutoff)
 
-    def _sweep(self, folders: Iterator[Folder]) -> None:
+    def _sweep(self, folders: Iterator[SessionFolder]) -> None:
         for folder in folders:
             with suppress(OSError, SessionError, JournalError):
                 if self._is_garbage(folder) and folder.take():
@@ -226,19 +226,19 @@ class Store:
     def _name(self, handle: str) -> str:
         return hashlib.sha256(handle.encode(errors="replace")).hexdigest()[:32]
 
-    def _folders(self) -> Iterator[Folder]:
+    def _folders(self) -> Iterator[SessionFolder]:
         """Any other is the user's, in a state folder that has other uses."""
         named = [entry for entry in os.scandir(self.root) if _FOLDER_NAME.fullmatch(entry.name)]
-        return (Folder(Path(entry)) for entry in named if entry.is_dir(follow_symlinks=False))
+        return (SessionFolder(Path(entry)) for entry in named if entry.is_dir(follow_symlinks=False))
 
-    def summary(self, folder: Folder) -> Summary | None:
+    def summary(self, folder: SessionFolder) -> StoredSession | None:
         if (changed := at_rest(folder.path)) is not None:
             summary = self._summary(folder, unlocked=True)
             if summary and not summary.problem and at_rest(folder.path) == changed:
                 return summary
         return self._summary(folder, unlocked=False)
 
-    def _summary(self, folder: Folder, *, unlocked: bool) -> Summary | None:
+    def _summary(self, folder: SessionFolder, *, unlocked: bool) -> StoredSession | None:
         try:
             with closing(Journal(folder.path, unlocked=unlocked)) as journal:
                 # A fork has its source's header until it is complete.
@@ -246,18 +246,20 @@ class Store:
                     return None
                 cells, ended = journal.latest()
                 days = terms.of(journal).retention_days
-            return Summary(folder, header, cells, max(ended, header.created, folder.changed(USED)), retention_days=days)
+            return StoredSession(
+                folder, header, cells, max(ended, header.created, folder.changed(USED)), retention_days=days
+            )
         except JournalError as error:
             with suppress(OSError):
-                return Summary(folder, None, 0, (folder.path / FILE).stat().st_mtime, str(error))
+                return StoredSession(folder, None, 0, (folder.path / FILE).stat().st_mtime, str(error))
         return None
 
-    def _is_garbage(self, folder: Folder) -> bool:
+    def _is_garbage(self, folder: SessionFolder) -> bool:
         if (summary := self.summary(folder)) is not None:
             return self._has_expired(summary)
         changed = min((entry.stat(follow_symlinks=False).st_mtime for entry in os.scandir(folder.path)), default=None)
         return (changed or folder.path.stat().st_mtime) < time.time() - _ABANDONED_SECONDS
 
-    def _has_expired(self, summary: Summary) -> bool:
+    def _has_expired(self, summary: StoredSession) -> bool:
         days = terms.Terms(summary.retention_days).kept_for(self._retention_days)
         return summary.last_used < time.time() - days * _DAY

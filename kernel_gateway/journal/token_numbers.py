@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from kernel_gateway.errors import GatewayError, JournalError
-from kernel_gateway.journal.store import Store
+from kernel_gateway.journal.store import SessionStore
 from kernel_gateway.privacy import chunks
 
 _FORMAT = 1
@@ -32,7 +32,7 @@ _WRITE = "INSERT OR REPLACE INTO numbers VALUES (?, ?, ?, ?, ?)"
 class TokenNumbers:
     """Any thread may call any method. The file is opened, or made from the stored sessions, when first needed."""
 
-    def __init__(self, state_dir: Path, store: Store) -> None:
+    def __init__(self, state_dir: Path, store: SessionStore) -> None:
         self._path = state_dir.resolve() / "tokens" / "numbers.db"
         self._store = store
         self._connection: sqlite3.Connection | None = None
@@ -137,7 +137,7 @@ def _durably(connection: sqlite3.Connection) -> Iterator[None]:
         connection.execute("PRAGMA synchronous = NORMAL")
 
 
-def _stored_numbers(store: Store) -> Counter[tuple[str, str]]:
+def _stored_numbers(store: SessionStore) -> Counter[tuple[str, str]]:
     """Returns the highest number that any stored session has issued, by caller and kind."""
     highest = Counter[tuple[str, str]]()
     for summary in store.summaries():

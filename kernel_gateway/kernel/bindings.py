@@ -15,7 +15,7 @@ from kernel_gateway.kernel.proxy import Proxy, Text, find, request, value
 from kernel_gateway.kernel.resources import Resources
 from kernel_gateway.kernel.rewrite import AWAITABLE_NAME
 from kernel_gateway.kernel.skills import SKILLS_MODULE, Skills
-from kernel_gateway.wire.calls import Description, Operation, ToolReply
+from kernel_gateway.wire.calls import Description, GatewayReply, Operation
 
 _MAP_WINDOW = 16
 
@@ -101,8 +101,8 @@ class Tool:
             raise TypeError(f"map takes a list with one dict of arguments for each call: {self._usage()}")
         sole = cache(self._sole_parameter)
         encoded = [self._encode((call if isinstance(call, Mapping) else {sole(): call},), {}) for call in calls]
-        replies: list[ToolReply] = []
-        awaited = deque[Callable[[], ToolReply]]()
+        replies: list[GatewayReply] = []
+        awaited = deque[Callable[[], GatewayReply]]()
         for call in encoded:
             if len(awaited) == _MAP_WINDOW:
                 replies.append(awaited.popleft()())
@@ -147,7 +147,7 @@ class Tool:
     async def _ask(self, op: Operation, /, *args: Any, **kwargs: Any) -> Any:
         return value(await self._channel.ask(op, self._server, self._name, self._encode(args, kwargs)))
 
-    def _request(self, op: Operation, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolReply:
+    def _request(self, op: Operation, args: tuple[Any, ...], kwargs: dict[str, Any]) -> GatewayReply:
         return self._channel.request(op, self._server, self._name, self._encode(args, kwargs))
 
     def _encode(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:

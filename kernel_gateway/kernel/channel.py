@@ -16,14 +16,14 @@ import msgspec
 
 from kernel_gateway.kernel.interrupts import Interrupts
 from kernel_gateway.wire import frames
-from kernel_gateway.wire.calls import MAX_NAME_CHARS, MAX_OPEN_CALLS, Operation, ToolCall, ToolReply
+from kernel_gateway.wire.calls import MAX_NAME_CHARS, MAX_OPEN_CALLS, GatewayReply, KernelRequest, Operation
 from kernel_gateway.wire.cells import MAX_MESSAGE_BYTES
 from kernel_gateway.wire.chores import Chunk
 
 _MAX_AWAITED_CALLS = MAX_OPEN_CALLS * 3 // 4  # leaves the gateway room to read their cancellations
 _CHUNKS_READ_AHEAD = 16
 _QUICK_SECONDS, _SMALL_BYTES = 0.005, 2**15
-_REPLIES = msgspec.json.Decoder(ToolReply)
+_REPLIES = msgspec.json.Decoder(GatewayReply)
 
 
 class ToolError(Exception):
@@ -41,7 +41,7 @@ class Channel:
         self._interrupts = interrupts
         self._on_close = on_close
         self._ids = itertools.count(1)
-        self._waiting: dict[int, Callable[[ToolReply], None]] = {}
+        self._waiting: dict[int, Callable[[GatewayReply], None]] = {}
         self._chunks = queue.Queue[Chunk](_CHUNKS_READ_AHEAD)
         self._awaits_chunks = False
         self._nudges: queue.SimpleQueue[None] = queue.SimpleQueue()
@@ -50,7 +50,7 @@ class Channel:
         self._pid = os.getpid()
         threading.Thread(target=self._read, name="tools", daemon=True).start()
 
-    def request(self, op: Operation, server: str | None, tool: str | None, arguments: bytes) -> ToolReply:
+    def request(self, op: Operation, server: str | None, tool: str | None, arguments: bytes) -> GatewayReply:
         """A lone caller reads a quick, small reply itself, which spares it two changes of thread."""
         if self._is_needed():
             return self.send(op, server, tool, arguments)()
@@ -62,7 +62,7 @@ class Channel:
         self._nudges.put(None)
         return wait()
 
-    def send(self, op: Operation, server: str | None, tool: str | None, arguments: bytes) -> Callable[[], ToolReply]:
+    def send(self, op: Operation, server: str | None, tool: str | None, arguments: bytes) -> Callable[[], GatewayReply]:
         """Returns what waits for the reply, once."""
         frame = self._frame(call_id := next(self._ids), op, server, tool, arguments)
         wait = self._expect(call_id)
@@ -70,14 +70,14 @@ class Channel:
         self._write(frame)
         return wait
 
-    async def ask(self, op: Operation, server: str, tool: str, arguments: bytes) -> ToolReply:
+    async def ask(self, op: Operation, server: str, tool: str, arguments: bytes) -> GatewayReply:
         """Calls queue here and not in the socket, so that one that is cancelled while it waits is never made."""
         loop = asyncio.get_running_loop()
         if getattr(self._per_thread, "loop", None) is not loop:
             self._per_thread.loop, self._per_thread.window = loop, asyncio.Semaphore(_MAX_AWAITED_CALLS)
         async with self._per_thread.window:
             frame = self._frame(call_id := next(self._ids), op, server, tool, arguments)
-            (reply := Future[ToolReply]()).set_running_or_notify_cancel()
+            (reply := Future[GatewayReply]()).set_running_or_notify_cancel()
             self._deliver_to(call_id, reply.set_result)
             self._write(frame)
             try:
@@ -101,17 +101,17 @@ class Channel:
             raise ToolError("Tools cannot be called from a child process. Use threads, .aio() or .map() instead.")
         if max(len(server or ""), len(tool or "")) > MAX_NAME_CHARS:
             raise ToolError(f"No server or tool has a name of more than {MAX_NAME_CHARS} characters.")
-        frame = frames.pack(ToolCall(call_id, self.cell, op, server, tool, msgspec.Raw(arguments)))
+        frame = frames.pack(KernelRequest(call_id, self.cell, op, server, tool, msgspec.Raw(arguments)))
         if len(frame) > MAX_MESSAGE_BYTES:
             raise ToolError(f"The arguments take more than {MAX_MESSAGE_BYTES >> 20} MB as JSON. Send them in parts.")
         return frame
 
-    def _expect(self, call_id: int) -> Callable[[], ToolReply]:
-        box: queue.SimpleQueue[ToolReply] = queue.SimpleQueue()  # far lighter than a Future
+    def _expect(self, call_id: int) -> Callable[[], GatewayReply]:
+        box: queue.SimpleQueue[GatewayReply] = queue.SimpleQueue()  # far lighter than a Future
         self._waiting[call_id] = box.put
         return box.get
 
-    def _deliver_to(self, call_id: int, deliver: Callable[[ToolReply], None]) -> None:
+    def _deliver_to(self, call_id: int, deliver: Callable[[GatewayReply], None]) -> None:
         self._waiting[call_id] = deliver
         self._nudges.put(None)
 
@@ -122,7 +122,7 @@ class Channel:
     def _is_needed(self) -> bool:
         return bool(self._waiting or self._awaits_chunks or self._on_close)
 
-    def _take(self, call_id: int) -> ToolReply | None:
+    def _take(self, call_id: int) -> GatewayReply | None:
         """Whole or not at all, since a signal's handler can raise at any moment."""
         if self._reading.locked():
             return None

@@ -8,7 +8,7 @@ import msgspec
 
 from kernel_gateway.kernel import arguments
 from kernel_gateway.kernel.channel import Channel, ToolError
-from kernel_gateway.wire.calls import Operation, ToolReply
+from kernel_gateway.wire.calls import GatewayReply, Operation
 
 _LARGE_BYTES = 2**16
 
@@ -49,7 +49,7 @@ def request(
     return value(channel.request(op, server, tool, arguments.encode(given)))
 
 
-def value(reply: ToolReply) -> Any:
+def value(reply: GatewayReply) -> Any:
     if reply.error is not None:
         raise ToolError(reply.error)
     if len(reply.value) < _LARGE_BYTES or not gc.isenabled():

@@ -10,7 +10,7 @@ import msgspec
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.packages.errors import PackageError
 from kernel_gateway.packages.report import Report
-from kernel_gateway.wire.calls import ToolCall, ToolReply
+from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.installs import Request
 
 if TYPE_CHECKING:
@@ -68,19 +68,19 @@ class SessionPackages:
             raise failure from None
         return report
 
-    async def answer(self, call: ToolCall) -> tuple[ToolReply, Report]:
+    async def answer(self, call: KernelRequest) -> tuple[GatewayReply, Report]:
         from kernel_gateway.packages.answers import answer
 
         report = Report()
         try:
             request: Request = msgspec.json.decode(call.arguments, type=Request)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            return ToolReply(call.id, error=f"That is not a request for packages: {str(error)[:200]}."), report
+            return GatewayReply(call.id, error=f"That is not a request for packages: {str(error)[:200]}."), report
         try:
             value = await answer(request, self._folder, report)
         except PackageError as error:
-            return ToolReply(call.id, error=str(error)), report
-        return ToolReply(call.id, msgspec.Raw(msgspec.json.encode(value))), report
+            return GatewayReply(call.id, error=str(error)), report
+        return GatewayReply(call.id, msgspec.Raw(msgspec.json.encode(value))), report
 
     async def copy_to(self, folder: Path) -> None:
         await self._folder.copy_to(folder)

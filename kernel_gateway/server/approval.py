@@ -5,7 +5,7 @@ import textwrap
 from mcp_types import ElicitRequestFormParams, ElicitResult
 
 from kernel_gateway.sessions.operators import visible_json
-from kernel_gateway.tools.context import Approval
+from kernel_gateway.tools.context import CallToApprove
 
 _SCHEMA = {
     "type": "object",
@@ -14,7 +14,7 @@ _SCHEMA = {
 }
 
 
-def question(approval: Approval) -> ElicitRequestFormParams:
+def question(approval: CallToApprove) -> ElicitRequestFormParams:
     """All that a cell or a server wrote is inside JSON strings, indented so that Markdown too shows it as it is."""
     shown = textwrap.indent(visible_json({"tool": approval.tool, "arguments": approval.arguments}), "    ")
     return ElicitRequestFormParams(

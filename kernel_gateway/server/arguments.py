@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from pydantic import Field, field_validator
 
-from kernel_gateway.journal.records import Request
+from kernel_gateway.journal.records import CellRequest
 from kernel_gateway.tools.queries import Arguments, OneOrMore
 from kernel_gateway.wire.launch import Language
 
@@ -27,9 +27,9 @@ class ExecuteCode(Arguments):
             raise ValueError(f"it takes more than {MAX_CONTEXT_BYTES // 2**20} MB as JSON")
         return context
 
-    def request(self) -> Request:
+    def request(self) -> CellRequest:
         language: Language = "python" if self.language == "python" else "typescript"
-        return Request(self.code, self.timeout, self.context, language, self.packages)
+        return CellRequest(self.code, self.timeout, self.context, language, self.packages)
 
 
 class ReadOutput(Arguments):

@@ -25,7 +25,7 @@ from kernel_gateway.server.approval import is_approved, question
 from kernel_gateway.server.job import Job, Work
 from kernel_gateway.sessions.operators import unanswered
 from kernel_gateway.sessions.session import Session
-from kernel_gateway.tools.context import Approval
+from kernel_gateway.tools.context import CallToApprove
 
 _FORMS = ClientCapabilities(elicitation=ElicitationCapability(form=FormElicitationCapability()))
 _OVERTAKEN_SECONDS = 30
@@ -97,7 +97,7 @@ class _Elicitor:
         self._seconds = seconds
         self._is_unattended = False  # or a cell that retries would hold its session for ever
 
-    async def ask(self, approval: Approval) -> bool:
+    async def ask(self, approval: CallToApprove) -> bool:
         form = question(approval)
         if not self._is_unattended:
             with anyio.move_on_after(self._seconds):

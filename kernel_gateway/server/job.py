@@ -11,7 +11,7 @@ from mcp_types import CallToolResult, ElicitRequest, TextContent
 
 from kernel_gateway.server.approval import question
 from kernel_gateway.sessions.session import Session
-from kernel_gateway.tools.context import Approval, Ask
+from kernel_gateway.tools.context import Ask, CallToApprove
 from kernel_gateway.wire.cells import METADATA_KEY
 
 Work = Callable[[Session, Ask | None], Awaitable[CallToolResult]]
@@ -52,8 +52,8 @@ class Job:
 
     async def next_outcome(self) -> CallToolResult | dict[str, ElicitRequest]:
         self._is_parked = False
-        if self.session.live is not None:
-            self.session.live.mailbox.withdraw(self._notice)
+        if self.session.awake is not None:
+            self.session.awake.notices.withdraw(self._notice)
         while self._result is None:
             self._changed = anyio.Event()
             with anyio.move_on_after(_GATHER_SECONDS if self._questions else math.inf) as quiet:
@@ -75,7 +75,7 @@ class Job:
 
     def _leave_word(self, result: CallToolResult) -> None:
         """The client may never come back for this reply, and a model that knew nothing of it might repeat its calls."""
-        if (live := self.session.live) is None:
+        if (live := self.session.awake) is None:
             return
         meta = (result.meta or {}).get(METADATA_KEY, {})
         text, *notices = (block.text for block in result.content if isinstance(block, TextContent))
@@ -84,9 +84,9 @@ class Job:
         else:  # the gateway's own error stands in for the reply
             opening = f"A cell ended while a question was open. {text}"
         self._notice = "\n".join([opening, *notices])
-        live.mailbox.add(self._notice, meta.get("state", "kept"))
+        live.notices.add(self._notice, meta.get("state", "kept"))
 
-    async def _ask(self, approval: Approval) -> bool:
+    async def _ask(self, approval: CallToApprove) -> bool:
         key = f"approval_{next(self._keys)}"
         waiting = self._questions[key] = _Question(ElicitRequest(params=question(approval)))
         self._changed.set()

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import SessionError
-from kernel_gateway.journal.records import Header
+from kernel_gateway.journal.records import SessionHeader
 from kernel_gateway.tools.context import LOCAL_CALLER
 
 _RETRY_SECONDS, _RESTART_SECONDS = 2, 5
@@ -24,8 +24,8 @@ class StoppingError(OverloadError):
         super().__init__("Nothing was run: the gateway is shutting down. Sessions are kept.", _RESTART_SECONDS)
 
 
-class Sleeper(Protocol):
-    header: Header
+class Evictable(Protocol):
+    header: SessionHeader
     last_used: float
 
     @property
@@ -34,50 +34,50 @@ class Sleeper(Protocol):
     async def hibernate(self) -> bool: ...
 
 
-class Places:
+class LiveSlots:
     def __init__(self, settings: Settings) -> None:
         self.is_stopping = False
         self._limit = settings.limits.live_sessions
         self._http = settings.http
-        self._taken: dict[Sleeper, str] = {}
+        self._taken: dict[Evictable, str] = {}
         self._held = Counter[str]()
-        self._stubborn: set[Sleeper] = set()  # failing to save can be slow, so these are tried last
+        self._stubborn: set[Evictable] = set()  # failing to save can be slow, so these are tried last
 
-    def try_take(self, session: Sleeper, caller: str) -> bool:
+    def try_take(self, session: Evictable, caller: str) -> bool:
         if session not in self._taken and len(self._taken) < self._limit and self._held[caller] < self._share(caller):
             self._taken[session] = caller
             self._held[caller] += 1
         return session in self._taken
 
-    async def take(self, session: Sleeper) -> None:
+    async def take(self, session: Evictable) -> None:
         """Hibernates another if it must: the least recently used, of the caller who has most."""
         if self.is_stopping:
             raise StoppingError
         caller = session.header.caller
-        refused: set[Sleeper] = set()
+        refused: set[Evictable] = set()
         self._stubborn.discard(session)
         while not self.try_take(session, caller):
             has_its_share = self._held[caller] >= (share := self._share(caller)) and share < self._limit
             rivals = (other for other, owner in self._taken.items() if owner == caller or not has_its_share)
             if not (idle := [other for other in rivals if not other.is_busy and other not in refused]):
-                places = (
+                slots = (
                     f"your {share} live sessions (http.limits.live_sessions)"
                     if has_its_share
                     else f"{self._limit} live sessions (limits.live_sessions)"
                 )
                 unsaved = ", or hold variables that cannot be saved: close some" if refused else ""
-                raise OverloadError(f"All {places} are busy{unsaved}.", _RETRY_SECONDS)
+                raise OverloadError(f"All {slots} are busy{unsaved}.", _RETRY_SECONDS)
             chosen = min(idle, key=self._claim)
             if not await chosen.hibernate():
                 refused.add(chosen)
                 self._stubborn |= {chosen} & self._taken.keys()
 
-    def leave(self, session: Sleeper) -> None:
+    def leave(self, session: Evictable) -> None:
         self._stubborn.discard(session)
         if (caller := self._taken.pop(session, None)) is not None:
             self._held[caller] -= 1
 
-    def _claim(self, session: Sleeper) -> tuple[bool, int, float]:
+    def _claim(self, session: Evictable) -> tuple[bool, int, float]:
         return session in self._stubborn, -self._held[self._taken[session]], session.last_used
 
     def _share(self, caller: str) -> int:

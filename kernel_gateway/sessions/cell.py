@@ -10,7 +10,7 @@ import anyio
 from kernel_gateway.hosts.interface import Died, Done, Output
 from kernel_gateway.sessions.output.collect import Outputs
 from kernel_gateway.sessions.recorder import Recorder
-from kernel_gateway.tools.context import Ask, CallRecord
+from kernel_gateway.tools.context import Ask, CellCalls
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.launch import Limit
 
@@ -40,7 +40,7 @@ class Cell:
         self.ask: Ask | None = None
         self.watcher: Watcher | None = None
         self.outputs = Outputs()
-        self.calls = CallRecord()
+        self.calls = CellCalls()
         self.entries = 0  # in the audit log
         self.notices: list[str] = []
         self.limits_hit: set[Limit] = set()

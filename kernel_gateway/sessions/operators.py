@@ -10,8 +10,8 @@ from typing import Protocol
 import anyio
 
 from kernel_gateway.errors import CallError
-from kernel_gateway.journal.records import Header
-from kernel_gateway.tools.context import Approval, Ask
+from kernel_gateway.journal.records import SessionHeader
+from kernel_gateway.tools.context import Ask, CallToApprove
 
 MAX_SHOWN_CHARS = 200_000
 
@@ -23,7 +23,7 @@ _INVISIBLE = re.compile(
 )
 
 
-class Door(Protocol):
+class ControlEndpoint(Protocol):
     """The control socket, while it is open."""
 
     @property
@@ -37,8 +37,8 @@ class Door(Protocol):
 
 
 @dataclass
-class Question:
-    session: Header
+class PendingApproval:
+    session: SessionHeader
     cell: int
     tool: str
     arguments: str
@@ -59,14 +59,16 @@ class Question:
 
 @dataclass
 class Operators:
-    door: Door | None = None
-    questions: dict[str, Question] = field(default_factory=dict)
+    endpoint: ControlEndpoint | None = None
+    questions: dict[str, PendingApproval] = field(default_factory=dict)
 
 
 class Approver:
     """For one cell. It asks the operators, and the client too if that can ask. The first answer holds."""
 
-    def __init__(self, operators: Operators, session: Header, cell: int, seconds: float, client: Ask | None) -> None:
+    def __init__(
+        self, operators: Operators, session: SessionHeader, cell: int, seconds: float, client: Ask | None
+    ) -> None:
         self._operators = operators
         self._session = session
         self._cell = cell
@@ -75,9 +77,9 @@ class Approver:
         self._is_unattended = False  # or a cell that retries would hold its session for ever
         self._has_waited_for_anyone = False
 
-    async def ask(self, approval: Approval) -> bool:
+    async def ask(self, approval: CallToApprove) -> bool:
         tool = visible_json(approval.tool)[1:-1]
-        question = Question(self._session, self._cell, tool, visible_json(approval.arguments), self._seconds)
+        question = PendingApproval(self._session, self._cell, tool, visible_json(approval.arguments), self._seconds)
         self._operators.questions[question.id] = question
         try:
             await (self._race(self._client, approval, question) if self._client else self._wait(question))
@@ -85,7 +87,7 @@ class Approver:
             del self._operators.questions[question.id]
         return question.is_approved
 
-    async def _race(self, client: Ask, approval: Approval, question: Question) -> None:
+    async def _race(self, client: Ask, approval: CallToApprove, question: PendingApproval) -> None:
         """The client's own wait is bounded."""
         failure = None
 
@@ -104,13 +106,13 @@ class Approver:
         if failure is not None:
             raise failure
 
-    async def _wait(self, question: Question) -> None:
-        door, deadline = self._operators.door, anyio.current_time() + self._seconds
-        if door is not None and not door.is_watched() and not self._has_waited_for_anyone:
+    async def _wait(self, question: PendingApproval) -> None:
+        endpoint, deadline = self._operators.endpoint, anyio.current_time() + self._seconds
+        if endpoint is not None and not endpoint.is_watched() and not self._has_waited_for_anyone:
             self._has_waited_for_anyone = True
             with anyio.move_on_after(min(_UNWATCHED_SECONDS, self._seconds)):
                 return await question.answered.wait()
-        if door is None or not door.is_watched():
+        if endpoint is None or not endpoint.is_watched():
             raise CallError(
                 "it needs a person's approval (policy.ask), and this client has no way to ask for it. It can be "
                 "tried again once the user has `kernel-gateway approve` or `kernel-gateway lab` running."

@@ -16,7 +16,7 @@ from kernel_gateway.sessions.output.masked import excerpt
 from kernel_gateway.tools.context import Finish
 from kernel_gateway.tools.shapes import Shapes
 from kernel_gateway.tools.verbatim import HUGE_BYTES
-from kernel_gateway.wire.calls import ToolCall, ToolReply
+from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 
 SHAPES = "shapes"
 
@@ -48,7 +48,7 @@ class Recorder:
 
         return finish
 
-    async def exchange(self, cell: int, call: ToolCall, reply: ToolReply | None) -> None:
+    async def exchange(self, cell: int, call: KernelRequest, reply: GatewayReply | None) -> None:
         error = None if reply is None else reply.error
         value = None if reply is None or error is not None else cast(bytes, memoryview(reply.value))  # not copied
         exchange, draft = Exchange(call.op, call.server, call.tool, bytes(call.arguments), value, error), None

@@ -11,9 +11,9 @@ from anyio.abc import TaskGroup
 
 from kernel_gateway.errors import JournalError, SessionError
 from kernel_gateway.hosts.interface import Died
-from kernel_gateway.journal.records import Header
+from kernel_gateway.journal.records import SessionHeader
 from kernel_gateway.journal.store import UnknownSessionError
-from kernel_gateway.sessions.capacity import Places
+from kernel_gateway.sessions.capacity import LiveSlots
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.tools.context import LOCAL_CALLER
@@ -26,10 +26,10 @@ _FIRST_SWEEP_SECONDS = 2  # not while the first cell is waiting
 _SECOND_SPARE_SECONDS = 0.05
 
 
-class Registry:
+class SessionRegistry:
     def __init__(self, services: Services, keep_spare: bool) -> None:
         self.services = services
-        self._places = Places(services.settings)
+        self._slots = LiveSlots(services.settings)
         # One that is awake is held by its own task. One that is asleep is nothing but its folder.
         self._sessions = WeakValueDictionary[str, Session]()
         self._default: str | None = None
@@ -40,7 +40,7 @@ class Registry:
         self._replace_spare()
 
     def new(self, caller: str = LOCAL_CALLER) -> Session:
-        if self._spare is not None and self._places.try_take(self._spare, caller):
+        if self._spare is not None and self._slots.try_take(self._spare, caller):
             session, self._spare = self._spare, None
         else:
             session = self._create()
@@ -63,17 +63,17 @@ class Registry:
         return session
 
     def awake(self) -> list[Session]:
-        return [session for session in self._sessions.values() if session.live and session.header.caller]
+        return [session for session in self._sessions.values() if session.awake and session.header.caller]
 
     def refuse_turns(self) -> None:
         """From now on a cell that was waiting is refused: begun, it would only be interrupted halfway."""
-        self._places.is_stopping = True
+        self._slots.is_stopping = True
 
     def _find(self, handle: str, caller: str | None) -> Session:
         session = self._sessions.get(handle)
-        if session is None or (session.live is None and not session.is_busy):
+        if session is None or (session.awake is None and not session.is_busy):
             folder, header = self.services.store.find(handle)  # another process may have closed or erased it
-            session = self._sessions[handle] = session or Session(self.services, self._places, folder, header)
+            session = self._sessions[handle] = session or Session(self.services, self._slots, folder, header)
             session.header = header
         if session.header.closed or not session.header.caller or caller not in (None, session.header.caller):
             raise UnknownSessionError
@@ -81,7 +81,7 @@ class Registry:
 
     def _create(self) -> Session:
         handle, folder = self.services.store.create()
-        session = self._sessions[handle] = Session(self.services, self._places, folder, Header(handle, "", 0))
+        session = self._sessions[handle] = Session(self.services, self._slots, folder, SessionHeader(handle, "", 0))
         return session
 
     def _replace_spare(self) -> None:
@@ -115,12 +115,12 @@ class Registry:
         """One that is busy in C code would be waited for past any cancellation."""
         await anyio.sleep(SESSIONS_SECONDS)
         for session in self.awake():
-            if session.live is not None:
-                session.live.kernels.kill(Died("was ended, because its gateway was stopping"))
+            if session.awake is not None:
+                session.awake.kernels.kill(Died("was ended, because its gateway was stopping"))
 
     async def _put_away(self, session: Session) -> None:
         """Whatever goes wrong here costs no other session."""
-        with session.folder.handing_over() if session.live else nullcontext():
+        with session.folder.handing_over() if session.awake else nullcontext():
             try:
                 await session.hibernate(regardless=True, seconds=SAVE_SECONDS)
             except Exception as error:
@@ -130,9 +130,11 @@ class Registry:
 
     @classmethod
     @asynccontextmanager
-    async def running(cls, services: Callable[[TaskGroup], Services], *, keep_spare: bool) -> AsyncIterator["Registry"]:
+    async def running(
+        cls, services: Callable[[TaskGroup], Services], *, keep_spare: bool
+    ) -> AsyncIterator["SessionRegistry"]:
         """Leaving the block saves every session, even if it is left by cancellation."""
-        registry: Registry | None = None
+        registry: SessionRegistry | None = None
         ready, leaving = anyio.Event(), anyio.Event()
 
         async def hold() -> None:

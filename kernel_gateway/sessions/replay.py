@@ -13,16 +13,16 @@ from msgspec.structs import replace
 
 from kernel_gateway.hosts.interface import Died
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.records import CellRecord, Exchange, Header, Reply
-from kernel_gateway.journal.store import Folder
+from kernel_gateway.journal.records import CellRecord, CellReply, Exchange, SessionHeader
+from kernel_gateway.journal.store import SessionFolder
 from kernel_gateway.journal.vaults import relearn
 from kernel_gateway.privacy.comparing import say_the_same
-from kernel_gateway.sessions.awake import Live
+from kernel_gateway.sessions.awake import AwakeSession
 from kernel_gateway.sessions.kernels.chores import ChoreError
 from kernel_gateway.sessions.output.masked import MaskedText
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.tools.context import Origin
-from kernel_gateway.wire.calls import ToolCall, ToolReply
+from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 
 # What differs between any two runs.
 _ACCIDENTS = re.compile(r"(?<= at )0x[0-9a-fA-F]{4,16}\b|(?<=sessions[/\\])[0-9a-f]{32}\b")
@@ -51,19 +51,19 @@ class _Answers:
     def unasked(self) -> list[str]:
         return [_name(each) for left in self._left.values() for each in left if each.op in ("call", "raw")]
 
-    async def answer(self, call: ToolCall, origin: Origin) -> ToolReply:
+    async def answer(self, call: KernelRequest, origin: Origin) -> GatewayReply:
         if not (left := self._left[_key(call)]):
             self.unrecorded.append(_name(call))
-            return ToolReply(call.id, error=f"{_name(call)}: a call with these arguments is not in the record.")
+            return GatewayReply(call.id, error=f"{_name(call)}: a call with these arguments is not in the record.")
         relearn(origin.vault, exchange := left.popleft())
         if call.op in ("call", "raw"):
             origin.record.counts[_name(call)] += 1
         if exchange.error is not None:
-            return ToolReply(call.id, error=exchange.error)
+            return GatewayReply(call.id, error=exchange.error)
         if exchange.value is None:  # it was cancelled, and will be again
             await anyio.sleep_forever()
         assert exchange.value is not None
-        return ToolReply(call.id, msgspec.Raw(exchange.value))
+        return GatewayReply(call.id, msgspec.Raw(exchange.value))
 
 
 def was_cut_short(cell: CellRecord) -> bool:
@@ -71,23 +71,23 @@ def was_cut_short(cell: CellRecord) -> bool:
     return cell.reply is None or cell.reply.status == "cancelled" or cell.reply.was_stopped
 
 
-def _key(call: ToolCall | Exchange) -> object:
+def _key(call: KernelRequest | Exchange) -> object:
     arguments = bytes(call.arguments)
     with suppress(msgspec.DecodeError, ValueError, RecursionError):
         arguments = msgspec.json.encode(msgspec.json.decode(arguments), order="sorted")
     return call.op, call.server, call.tool, arguments
 
 
-def _name(call: ToolCall | Exchange) -> str:
+def _name(call: KernelRequest | Exchange) -> str:
     return ".".join(filter(None, [call.server, call.tool])) or call.op
 
 
 class Replay:
-    def __init__(self, source: Journal, live: Live) -> None:
-        self.handle = live.header.handle
+    def __init__(self, source: Journal, awake: AwakeSession) -> None:
+        self.handle = awake.header.handle
         self.is_kept = False
         self._source = source
-        self._live = live
+        self._live = awake
         self._exchanges = source.exchanges()
         self._next = next(self._exchanges, None)
         mixed = source.mixed_bases()
@@ -96,21 +96,21 @@ class Replay:
 
     async def run(self, cell: CellRecord) -> Difference | None:
         """Cells must come in order."""
-        live, is_whole = self._live, not was_cut_short(cell)
+        awake, is_whole = self._live, not was_cut_short(cell)
         answers = _Answers(list(self._exchanges_of(cell.number)))
-        live.desk.broker = answers.answer
-        interpreter = live.kernels.interpreter(cell.request.language)
+        awake.requests.broker = answers.answer
+        kernel = awake.kernels.kernel(cell.request.language)
         if cell.base == 0 and cell.number > 1:
-            interpreter.forget(live.cells)
-        elif cell.base and cell.base != interpreter.base:
-            interpreter.kill(Died("was started again, as in the record"))
+            kernel.forget(awake.cells)
+        elif cell.base and cell.base != kernel.base:
+            kernel.kill(Died("was started again, as in the record"))
         timeout = cell.request.timeout if is_whole or not cell.seconds else max(cell.seconds, _MIN_SECONDS)
-        reply = (await live.run(replace(cell.request, timeout=timeout))).reply
+        reply = (await awake.run(replace(cell.request, timeout=timeout))).reply
         with suppress(ChoreError):  # the cells that need it will differ
             if cell.number in self._whole_bases or cell.number in self._small_bases:
-                await interpreter.save_small()
+                await kernel.save_small()
             if cell.number in self._whole_bases:
-                await interpreter.save_all()
+                await kernel.save_all()
         if cell.reply is None or not is_whole:
             return None
         if answers.unrecorded:
@@ -118,7 +118,7 @@ class Replay:
             return Difference(f"made a call that is not in the record: {self._mask(answers.unrecorded[0])}{why}")
         return self._compare(cell.number, cell.reply, reply, answers)
 
-    def _compare(self, number: int, recorded: Reply, replayed: Reply, answers: _Answers) -> Difference | None:
+    def _compare(self, number: int, recorded: CellReply, replayed: CellReply, answers: _Answers) -> Difference | None:
         before, after = (_whole_text(journal, number) for journal in (self._source, self._live.journal))
         if before is None or after is None:
             before, after = recorded.text, replayed.text
@@ -154,26 +154,26 @@ async def replaying(services: Services, source: Journal, caller: str) -> AsyncIt
     """The new session is erased afterwards, unless `is_kept` is set."""
     handle, folder = services.store.create()
     folder.take()
-    header, replay = Header(handle, caller, time.time()), None
+    header, replay = SessionHeader(handle, caller, time.time()), None
     try:
         _copy_vault(source, folder)
-        live = Live(services, folder, header)
+        awake = AwakeSession(services, folder, header)
         try:
-            yield (replay := Replay(source, live))
+            yield (replay := Replay(source, awake))
             if replay.is_kept:
-                await live.kernels.saves.everything()
-                await live.kernels.close_files()
-                live.journal.set_header(header)
+                await awake.kernels.saves.everything()
+                await awake.kernels.close_files()
+                awake.journal.set_header(header)
         finally:
             with anyio.CancelScope(shield=True):
-                await live.end()
+                await awake.end()
     finally:
         if replay is None or not replay.is_kept:
             folder.erase()
         folder.release()
 
 
-def _copy_vault(source: Journal, folder: Folder) -> None:
+def _copy_vault(source: Journal, folder: SessionFolder) -> None:
     """So that the tokens in the recorded code mean what they meant."""
     with folder.read() as journal:
         for chunk in source.vault_chunks():

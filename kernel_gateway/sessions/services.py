@@ -7,7 +7,7 @@ from anyio.abc import TaskGroup
 
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.hosts.interface import KernelHost
-from kernel_gateway.journal.store import Store
+from kernel_gateway.journal.store import SessionStore
 from kernel_gateway.journal.token_numbers import TokenNumbers
 from kernel_gateway.packages.installer import Installer
 from kernel_gateway.privacy.credentials import Credentials
@@ -22,7 +22,7 @@ class Services:
     broker: Broker
     credentials: Credentials
     installer: Installer
-    store: Store
+    store: SessionStore
     token_numbers: TokenNumbers
     tasks: TaskGroup
     deaths: Counter[str] = field(default_factory=Counter)  # by language, of kernels that nobody meant to end

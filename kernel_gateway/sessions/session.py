@@ -12,16 +12,16 @@ from msgspec.structs import replace
 
 from kernel_gateway.errors import GatewayError, JournalError, SessionError
 from kernel_gateway.hosts.interface import Died
-from kernel_gateway.journal.records import Header, Request
-from kernel_gateway.journal.store import Folder, UnknownSessionError
-from kernel_gateway.sessions.awake import Live
-from kernel_gateway.sessions.capacity import Places
+from kernel_gateway.journal.records import CellRequest, SessionHeader
+from kernel_gateway.journal.store import SessionFolder, UnknownSessionError
+from kernel_gateway.sessions.awake import AwakeSession
+from kernel_gateway.sessions.capacity import LiveSlots
 from kernel_gateway.sessions.cell import Watcher
 from kernel_gateway.sessions.kernels.pacing import QUIET_SECONDS
 from kernel_gateway.sessions.kernels.saves import Saves
 from kernel_gateway.sessions.notices import wording
 from kernel_gateway.sessions.operators import Operators
-from kernel_gateway.sessions.output.masked import Answered, Page, read_page
+from kernel_gateway.sessions.output.masked import CellResult, Page, read_page
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.tools.context import Ask
@@ -36,16 +36,16 @@ _HANDOVER_POLL_SECONDS = 0.05
 
 
 class Session:
-    def __init__(self, services: Services, places: Places, folder: Folder, header: Header) -> None:
+    def __init__(self, services: Services, slots: LiveSlots, folder: SessionFolder, header: SessionHeader) -> None:
         """Asleep, until something needs it. A spare's header has no caller, and is not on record."""
         self.header = header
         self.handle = header.handle
         self.folder = folder
         self.last_used = anyio.current_time()
-        self.live: Live | None = None
+        self.awake: AwakeSession | None = None
         self.replaces_another = False  # as a caller's default
         self._services = services
-        self._places = places
+        self._slots = slots
         self._limits = services.settings.limits
         self._turn = anyio.Lock(fast_acquire=True)
         self._callers = 0
@@ -66,31 +66,31 @@ class Session:
     async def warm(self) -> None:
         """Start a spare's kernel."""
         with suppress(GatewayError):  # its first cell will try again, and say what is wrong
-            async with self._awake(takes_place=False) as live:
-                await live.kernels.ready("python")
+            async with self._awake(takes_place=False) as awake:
+                await awake.kernels.ready("python")
 
-    async def execute(self, request: Request, ask: Ask | None = None, watcher: Watcher | None = None) -> Answered:
-        async with self._awake() as live:
+    async def execute(self, request: CellRequest, ask: Ask | None = None, watcher: Watcher | None = None) -> CellResult:
+        async with self._awake() as awake:
             if self.replaces_another:
                 self.replaces_another = False
-                live.mailbox.add(wording.REPLACED)
-            await live.kernels.saves.before_cell()
-            return await live.run(request, ask, watcher)
+                awake.notices.add(wording.REPLACED)
+            await awake.kernels.saves.before_cell()
+            return await awake.run(request, ask, watcher)
 
-    def turn(self) -> AbstractAsyncContextManager[Live]:
+    def turn(self) -> AbstractAsyncContextManager[AwakeSession]:
         """For an operator's work that waits in the queue as a cell does."""
         return self._awake()
 
     @asynccontextmanager
-    async def glance(self, patience: float) -> AsyncIterator[Live | None]:
+    async def glance(self, patience: float) -> AsyncIterator[AwakeSession | None]:
         """The session with its kernels, if it is free that soon.
 
         It does not count as use, and the block is cancelled as soon as a caller wants the session.
         """
         if not self.is_busy and not self._has_kernels():
-            async with self._awake() as live:
-                for interpreter in live.kernels.in_use():
-                    await live.kernels.ready(interpreter.spec.language)
+            async with self._awake() as awake:
+                for kernel in awake.kernels.in_use():
+                    await awake.kernels.ready(kernel.spec.language)
         has_turn = False
         with anyio.move_on_after(patience):
             await self._turn.acquire()
@@ -100,48 +100,48 @@ class Session:
             return
         try:
             with anyio.CancelScope() as self._yielding:
-                yield self.live if not self._callers and self._has_kernels() else None
+                yield self.awake if not self._callers and self._has_kernels() else None
         finally:
             self._turn.release()
 
     async def hand_over(self) -> None:
         """To another gateway, once its cells are done; but not while an agent has it here."""
-        while self.live is not None and not self.live.has_agent:
-            if not await self.hibernate() and not self.is_busy and self.live and not self.live.has_agent:
+        while self.awake is not None and not self.awake.has_agent:
+            if not await self.hibernate() and not self.is_busy and self.awake and not self.awake.has_agent:
                 await self.hibernate(regardless=True)
             await anyio.lowlevel.checkpoint()
 
     def read(self, cell: int, offset: int = 0, limit: int | None = None) -> Page:
         self.folder.note_use()
         most = self._limits.output_chars
-        with nullcontext(self.live.journal) if self.live else self.folder.read() as journal:
-            return read_page(journal, cell, offset, min(limit or most, most), bool(self.live and self.live.running))
+        with nullcontext(self.awake.journal) if self.awake else self.folder.read() as journal:
+            return read_page(journal, cell, offset, min(limit or most, most), bool(self.awake and self.awake.running))
 
     async def memory(self) -> Recorder:
         """Its vault and the shapes that it has seen. Use it at once. Starts no kernel, and waits for no cell."""
-        if self.live is not None:
-            return self.live.recorder
-        async with self._awake() as live:
-            return live.recorder
+        if self.awake is not None:
+            return self.awake.recorder
+        async with self._awake() as awake:
+            return awake.recorder
 
     async def status(self) -> str:
         self.folder.note_use()
         heading = f"Session {self.handle}\nCells run: "
-        if self.live and self.live.running:
+        if self.awake and self.awake.running:
             advice = "Variables and files can be listed when it ends; reset stops it."
-            return f"{heading}{self.live.cells}\nA cell is running. {advice}"
-        async with self._awake() as live:
-            return f"{heading}{live.cells}\n{await live.status()}"
+            return f"{heading}{self.awake.cells}\nA cell is running. {advice}"
+        async with self._awake() as awake:
+            return f"{heading}{awake.cells}\n{await awake.status()}"
 
     async def fork(self) -> tuple[str, str]:
         """The copy's handle, and a notice of any files that could not be copied. The copy starts asleep."""
         self.folder.note_use()
-        async with self._awake() as live:
+        async with self._awake() as awake:
             handle, target = self._services.store.create()
             target.take()
             try:
-                unread = await live.copy_to(target)
-                target.write_header(Header(handle, self.header.caller, time.time(), inherited=live.cells))
+                unread = await awake.copy_to(target)
+                target.write_header(SessionHeader(handle, self.header.caller, time.time(), inherited=awake.cells))
             except BaseException:
                 target.erase()
                 raise
@@ -151,24 +151,24 @@ class Session:
     async def reset(self) -> None:
         """Interrupts a running cell or save instead of waiting for it, since a stuck one is a reason to reset."""
         self.folder.note_use()
-        if self.live is not None and self._turn.locked() and not self._is_hibernating:
+        if self.awake is not None and self._turn.locked() and not self._is_hibernating:
             with self._wanted():  # or it could hibernate meanwhile
-                await self.live.reset(has_turn=False)
+                await self.awake.reset(has_turn=False)
         else:
-            async with self._awake() as live:
-                await live.reset(has_turn=True)
+            async with self._awake() as awake:
+                await awake.reset(has_turn=True)
 
     async def close(self) -> None:
         """Erases its workspace and variables. Its journal stays, for its notebook and the audit log."""
         with anyio.CancelScope(shield=True):
-            if (live := self.live) is not None and self._turn.locked():
+            if (awake := self.awake) is not None and self._turn.locked():
                 try:
-                    await live.kernels.close_files(has_turn=False)
+                    await awake.kernels.close_files(has_turn=False)
                 finally:
-                    live.kernels.kill(Died("was ended, because its session was closed"))
-            async with self._awake(takes_place=False, jumps_queue=True) as live:
+                    awake.kernels.kill(Died("was ended, because its session was closed"))
+            async with self._awake(takes_place=False, jumps_queue=True) as awake:
                 self.header = replace(self.header, closed=True)
-                live.journal.set_header(self.header)
+                awake.journal.set_header(self.header)
                 await self._sleep(erases=True)
 
     async def erase(self) -> None:
@@ -196,7 +196,7 @@ class Session:
             self._is_hibernating = False
 
     @asynccontextmanager
-    async def _awake(self, *, takes_place: bool = True, jumps_queue: bool = False) -> AsyncIterator[Live]:
+    async def _awake(self, *, takes_place: bool = True, jumps_queue: bool = False) -> AsyncIterator[AwakeSession]:
         if self._callers > MAX_WAITING_CELLS and not jumps_queue:
             raise SessionError(f"{MAX_WAITING_CELLS} cells are already waiting in this session. Let them finish.")
         try:
@@ -204,11 +204,11 @@ class Session:
                 async with self._turn:
                     if self.header.closed:
                         raise SessionError("The session was closed before this could run.")
-                    if takes_place and self.live is not None:
-                        await self._places.take(self)
-                    live = self.live or await self._wake(takes_place)
-                    live.header = self.header
-                    yield live
+                    if takes_place and self.awake is not None:
+                        await self._slots.take(self)
+                    awake = self.awake or await self._wake(takes_place)
+                    awake.header = self.header
+                    yield awake
         finally:
             self._note_use()
 
@@ -223,72 +223,72 @@ class Session:
             self._callers -= 1
 
     def _stop_cell(self) -> None:
-        if self.live and self.live.running:
-            self.live.running.stop()
+        if self.awake and self.awake.running:
+            self.awake.running.stop()
 
     def _has_kernels(self) -> bool:
-        return self.live is not None and all(interpreter.is_ready for interpreter in self.live.kernels.in_use())
+        return self.awake is not None and all(kernel.is_ready for kernel in self.awake.kernels.in_use())
 
     def _note_use(self) -> None:
         self.last_used = anyio.current_time()
         self._used.set()
 
-    async def _wake(self, takes_place: bool) -> Live:
+    async def _wake(self, takes_place: bool) -> AwakeSession:
         await claim(self.folder, self.handle, self._services.operators)
         try:
             if takes_place:
-                await self._places.take(self)
+                await self._slots.take(self)
             with anyio.CancelScope(shield=True):
-                self.live = live = await anyio.to_thread.run_sync(self._open)
+                self.awake = awake = await anyio.to_thread.run_sync(self._open)
         except BaseException:
-            self._places.leave(self)
+            self._slots.leave(self)
             self.folder.release()
             raise
         self._keeping = anyio.CancelScope()
-        self._services.tasks.start_soon(self._keep, self._keeping, live.kernels.saves)
-        return live
+        self._services.tasks.start_soon(self._keep, self._keeping, awake.kernels.saves)
+        return awake
 
-    def _open(self) -> Live:
-        live = Live(self._services, self.folder, self.header)
-        if (header := live.journal.header()) and header.closed:  # by another process
-            live.journal.close()
+    def _open(self) -> AwakeSession:
+        awake = AwakeSession(self._services, self.folder, self.header)
+        if (header := awake.journal.header()) and header.closed:  # by another process
+            awake.journal.close()
             raise UnknownSessionError
-        return live
+        return awake
 
     async def _sleep(self, *, erases: bool = False) -> None:
-        live, self.live = self.live, None
-        if live is None:
-            self._places.leave(self)  # a spare is given its place before it wakes
+        awake, self.awake = self.awake, None
+        if awake is None:
+            self._slots.leave(self)  # a spare is given its place before it wakes
             return
         self._keeping.cancel()
         with anyio.CancelScope(shield=True):
             try:
                 try:
-                    await live.kernels.close_files()
+                    await awake.kernels.close_files()
                     if erases:
-                        await live.kernels.reset()
+                        await awake.kernels.reset()
                 finally:
-                    await live.end()
+                    await awake.end()
             except JournalError as error:
                 logger.error("%s", error)
             finally:
                 if erases:
                     await anyio.to_thread.run_sync(self.folder.erase_all_but_journal)
                 self.folder.release()
-                self._places.leave(self)
+                self._slots.leave(self)
 
     async def _save(self, work: Callable[[Saves], Awaitable[None]]) -> bool:
         """Gives way at once to anyone who wants the session."""
-        if (live := self.live) is None:
+        if (awake := self.awake) is None:
             return True
-        with live.kernels.saves.reporting_failure():
-            await live.recorder.settle()
+        with awake.kernels.saves.reporting_failure():
+            await awake.recorder.settle()
             async with self._turn:
                 with anyio.CancelScope() as self._yielding:
-                    if self.live is live and live.kernels.saves.is_needed:
+                    if self.awake is awake and awake.kernels.saves.is_needed:
                         if self._callers:
                             return False
-                        await work(live.kernels.saves)
+                        await work(awake.kernels.saves)
                     return True
         return False
 
@@ -329,12 +329,12 @@ class Session:
         return self._used.is_set()
 
 
-async def claim(folder: Folder, handle: str, operators: Operators) -> None:
+async def claim(folder: SessionFolder, handle: str, operators: Operators) -> None:
     """Returns with the folder taken."""
     deadline = anyio.current_time() + _HANDOVER_SECONDS
     while not folder.take():
-        if door := operators.door:
-            await door.reclaim(handle)
+        if endpoint := operators.endpoint:
+            await endpoint.reclaim(handle)
             if folder.take():
                 break
         if folder.is_being_handed_over:

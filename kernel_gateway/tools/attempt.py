@@ -9,7 +9,7 @@ import anyio
 import msgspec
 
 from kernel_gateway.errors import CallError
-from kernel_gateway.tools.context import Approval, Origin
+from kernel_gateway.tools.context import CallToApprove, Origin
 from kernel_gateway.tools.health import UnknownOutcomeError, UnsentError
 
 _T = TypeVar("_T")
@@ -69,7 +69,7 @@ class Attempt:
         finish = self._origin.audit(self.label, self.arguments)
         outcome, reason = "unanswered", "it was cancelled while it waited for approval."
         try:
-            if await self._origin.ask(Approval(self.label, self.arguments)):
+            if await self._origin.ask(CallToApprove(self.label, self.arguments)):
                 outcome, reason = "approved", ""
                 return
             outcome, reason = "declined", "the user declined it. Do not try it again unless they ask you to."

@@ -25,7 +25,7 @@ from kernel_gateway.tools.results import value_of
 from kernel_gateway.tools.search.searcher import Searcher
 from kernel_gateway.tools.skills import Skills
 from kernel_gateway.tools.view import View
-from kernel_gateway.wire.calls import Found, ToolCall, ToolReply
+from kernel_gateway.wire.calls import Found, GatewayReply, KernelRequest
 
 logger = logging.getLogger(__name__)
 
@@ -65,16 +65,16 @@ class Broker:
         """For text that reaches a model outside any session, where a token's number would stand for nothing."""
         return Vault(self._settings.pii, self._credentials, issues=False).mask(text)
 
-    async def answer(self, call: ToolCall, origin: Origin) -> ToolReply:
+    async def answer(self, call: KernelRequest, origin: Origin) -> GatewayReply:
         try:
-            return ToolReply(call.id, msgspec.Raw(await self._answer(call, origin)))
+            return GatewayReply(call.id, msgspec.Raw(await self._answer(call, origin)))
         except CallError as error:
-            return ToolReply(call.id, error=str(error))
+            return GatewayReply(call.id, error=str(error))
         except Exception as error:  # one odd answer must not cost the session its kernel
             logger.error("A tool call failed with %s", type(error).__name__)  # its message could quote the data
-            return ToolReply(call.id, error="The call failed inside the gateway, so its outcome is unknown.")
+            return GatewayReply(call.id, error="The call failed inside the gateway, so its outcome is unknown.")
 
-    async def _answer(self, call: ToolCall, origin: Origin) -> bytes:
+    async def _answer(self, call: KernelRequest, origin: Origin) -> bytes:
         view, vault, encode = self.view(origin.caller), origin.vault, msgspec.json.encode
         if self.observer and call.op in ("call", "raw", "list_resources", "read_resource"):
             server = self.catalog.original(call.server or "")
@@ -107,7 +107,7 @@ class Broker:
                         return encode(await anyio.to_thread.run_sync(lambda: list(map(vault.mask, texts))))
         raise CallError(f"This is not a valid `{call.op}` request.")
 
-    async def _call(self, view: View, call: ToolCall, origin: Origin) -> Any:
+    async def _call(self, view: View, call: KernelRequest, origin: Origin) -> Any:
         catalog, budget = view.catalog, view.policy.max_calls_per_cell
         server, tool = catalog.original(call.server or ""), call.tool or ""
         attempt = Attempt(origin, f"{server}.{tool}")

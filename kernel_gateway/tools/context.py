@@ -15,7 +15,7 @@ LOCAL_CALLER = "local"
 
 
 @dataclass(frozen=True)
-class Approval:
+class CallToApprove:
     """A call that waits for a person. Its arguments are the real ones."""
 
     tool: str
@@ -23,7 +23,7 @@ class Approval:
 
 
 # Raises CallError if there is nobody to ask.
-Ask = Callable[[Approval], Awaitable[bool]]
+Ask = Callable[[CallToApprove], Awaitable[bool]]
 # Takes the outcome, and what there is to say of it.
 Finish = Callable[[str, str], None]
 # Puts a tool's name and its arguments on record, masked, before anything is done. Raises CallError if it cannot.
@@ -31,7 +31,7 @@ Audit = Callable[[str, Any], Finish]
 
 
 @dataclass
-class CallRecord:
+class CellCalls:
     """What one cell did with tools. There is at most one warning a tool."""
 
     counts: Counter[str] = field(default_factory=Counter)
@@ -42,7 +42,7 @@ class Origin(Struct, frozen=True):
     caller: str
     vault: Vault
     shapes: Shapes
-    record: CallRecord
+    record: CellCalls
     audit: Audit
     ask: Ask  # the cell's timeout does not run while this waits
     language: Language = "python"

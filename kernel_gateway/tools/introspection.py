@@ -8,12 +8,12 @@ from kernel_gateway.errors import CallError
 from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.context import Origin
 from kernel_gateway.tools.discovery import Offered
-from kernel_gateway.wire.calls import Description, Parameter, ToolCall
+from kernel_gateway.wire.calls import Description, KernelRequest, Parameter
 
 _TOOLS_PER_TURN = 20
 
 
-async def describe(catalog: Catalog, call: ToolCall, origin: Origin) -> Description:
+async def describe(catalog: Catalog, call: KernelRequest, origin: Origin) -> Description:
     admit = partial(origin.vault.admit_text, teaches=False)
     if call.server is None:
         listed = ", ".join(f"tools.{name}" for name in catalog.python_names)

@@ -12,7 +12,7 @@ from kernel_gateway.tools.context import Origin
 from kernel_gateway.tools.policy import LIST_RESOURCES, READ_RESOURCE
 from kernel_gateway.tools.results import block_value
 from kernel_gateway.tools.upstream import Connection, Upstream
-from kernel_gateway.wire.calls import ToolCall
+from kernel_gateway.wire.calls import KernelRequest
 
 
 class Resources:
@@ -32,7 +32,7 @@ class Resources:
             for item in found
         ]
 
-    async def read(self, call: ToolCall, origin: Origin) -> Any:
+    async def read(self, call: KernelRequest, origin: Origin) -> Any:
         attempt = Attempt(origin, f"{self._catalog.original(call.server or '')}.{READ_RESOURCE}")
         with attempt.checking():
             attempt.arguments = decode(call.arguments)

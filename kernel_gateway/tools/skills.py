@@ -23,7 +23,7 @@ from kernel_gateway.tools.context import Origin
 from kernel_gateway.tools.names import Names
 from kernel_gateway.tools.search.entry import Entry
 from kernel_gateway.tools.shapes import Shapes
-from kernel_gateway.wire.calls import Description, ToolCall
+from kernel_gateway.wire.calls import Description, KernelRequest
 
 SKILLS = "skills"  # in the place of a server's name
 MAX_SKILLS = 500
@@ -60,7 +60,7 @@ class Skills:
             folder = f"{folder[:_MAX_FOLDER_CHARS]}-{hashlib.sha256(caller.encode()).hexdigest()}"
         self._folder = state_dir / "skills" / folder
 
-    def answer(self, call: ToolCall, origin: Origin) -> Description | str | None:
+    def answer(self, call: KernelRequest, origin: Origin) -> Description | str | None:
         name = call.tool or ""
         if call.op == "load_skill":
             return self.source(name)

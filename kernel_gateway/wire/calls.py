@@ -26,7 +26,7 @@ Operation = Literal[
 _Name = Annotated[str, Meta(max_length=MAX_NAME_CHARS)]
 
 
-class ToolCall(Struct, frozen=True):
+class KernelRequest(Struct, frozen=True):
     id: int
     cell: int
     op: Operation
@@ -35,7 +35,7 @@ class ToolCall(Struct, frozen=True):
     arguments: Raw
 
 
-class ToolReply(Struct, frozen=True):
+class GatewayReply(Struct, frozen=True):
     id: int
     value: Raw = Raw(b"null")
     error: str | None = None

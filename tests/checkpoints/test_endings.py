@@ -16,7 +16,7 @@ import psutil
 import pytest
 from mcp.shared.exceptions import MCPError
 
-from kernel_gateway.journal.store import Store
+from kernel_gateway.journal.store import SessionStore
 from tests.support.agent import is_running, served, until
 from tests.support.restoring import crash_after_saving, forked
 from tests.support.upstream import FIXTURE
@@ -71,7 +71,7 @@ async def test_open_files_are_closed_before_a_kernel_is_ended(tmp_path, ending):
         if ending == "reset":
             await agent.manage("reset")
         elif ending == "idle":
-            folder = Store(tmp_path / "state", 1).folder(agent.session)
+            folder = SessionStore(tmp_path / "state", 1).folder(agent.session)
             await until(folder.take)  # which the gateway holds until the session's kernels have ended
             folder.release()
         processes = gateway.process.children(recursive=True)

@@ -5,7 +5,7 @@ import pytest
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import HostError
 from kernel_gateway.gateway import open_gateway
-from kernel_gateway.journal.records import Request
+from kernel_gateway.journal.records import CellRequest
 from tests.support.agent import served, until
 from tests.support.restoring import CRASH, crash_after_saving, forked, packs
 
@@ -153,15 +153,15 @@ async def test_a_failure_in_one_sessions_save_is_a_warning_and_ends_nothing(tmp_
     async with open_gateway(Settings(state_dir=tmp_path), keep_spare=False) as gateway:
         unlucky, other, tries = gateway.sessions.new(), gateway.sessions.new(), []
         for session in (other, unlucky):  # nothing is awaited between its cell and the patch, so it is not saved
-            await session.execute(Request("x = 1"))
+            await session.execute(CellRequest("x = 1"))
 
         async def fail(**_):
             tries.append(1)
             raise error
 
-        monkeypatch.setattr(unlucky.live.kernels.interpreter("python"), "save_small", fail)
+        monkeypatch.setattr(unlucky.awake.kernels.kernel("python"), "save_small", fail)
         await until(lambda: tries)
-        reply = (await unlucky.execute(Request("x"))).reply
+        reply = (await unlucky.execute(CellRequest("x"))).reply
         assert reply.text == "1" and "could not be saved against a crash" in reply.notices
     with other.folder.read() as journal:
         assert journal.checkpoint("python").cell == 1

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.hosts.interface import Stream
 from kernel_gateway.privacy.vault import Vault
-from kernel_gateway.sessions.output.stream import Lens, Passage
+from kernel_gateway.sessions.output.stream import MaskedStream, Redactor
 
 RECORD = {"name": "Zora Quillfeather", "email": "zora@quill.example", "address": "4417 Wintergreen Hollow\nQuarryville"}
 KEY = "\n".join(["-----BEGIN " + "PRIVATE KEY-----", "Zq9" * 21, "Zq8" * 21, "-----END " + "PRIVATE KEY-----"])
@@ -22,7 +22,7 @@ def taught(mode="outputs"):
 
 
 def streamed(lens, writes):
-    passage, pieces = Passage(lens), []
+    passage, pieces = MaskedStream(lens), []
     for write in writes:
         passage.write(write if isinstance(write, Stream) else Stream("stdout", write))
         pieces += passage.advance()
@@ -41,13 +41,13 @@ def test_no_piece_shows_part_of_a_value(items, size):
     vault, _ = taught()
     text = "".join(value + after for value, after in items)
     writes = [Stream(("stdout", "stderr")[at % 2], text[at : at + size]) for at in range(0, len(text), size)]
-    shown = text_of(streamed(Lens(vault, reveals=False), writes))
+    shown = text_of(streamed(Redactor(vault, reveals=False), writes))
     assert not [part for part in PARTS if part in shown]
     assert shown == vault.mask(text.replace("\x1b[1m", ""))
 
 
 def test_lines_and_progress_bars_come_out_at_once_on_their_own_stream():
-    passage = Passage(Lens(taught()[0], reveals=False))
+    passage = MaskedStream(Redactor(taught()[0], reveals=False))
     for name, written, sent in [
         ("stdout", "one\ntw", "one\n"),
         ("stdout", "o\n", "two\n"),
@@ -61,16 +61,16 @@ def test_lines_and_progress_bars_come_out_at_once_on_their_own_stream():
 def test_a_tables_heading_covers_rows_that_come_much_later():
     rows = ["id,full_name,email\n", *(f"{n},Person{'abc'[n % 3]} Oddsurname,p{n}@example.com\n" for n in range(200))]
     vault = Vault(Pii())
-    assert text_of(streamed(Lens(vault, reveals=False), rows)) == vault.mask("".join(rows))
+    assert text_of(streamed(Redactor(vault, reveals=False), rows)) == vault.mask("".join(rows))
 
 
 def test_revealing_a_sealed_session_restores_tokens_that_come_in_pieces():
     vault, sealed = taught("sealed")
-    assert text_of(streamed(Lens(vault, reveals=True), f"to {sealed['email']}!")) == f"to {RECORD['email']}!"
+    assert text_of(streamed(Redactor(vault, reveals=True), f"to {sealed['email']}!")) == f"to {RECORD['email']}!"
 
 
 def test_a_flood_is_cut_with_its_end_shown():
     shown = text_of(
-        streamed(Lens(taught()[0], reveals=False), [f"{RECORD['email']} {'x ' * 500}\n" * 400] * 4 + ["end"])
+        streamed(Redactor(taught()[0], reveals=False), [f"{RECORD['email']} {'x ' * 500}\n" * 400] * 4 + ["end"])
     )
     assert len(shown) < 1_100_000 and "too much output" in shown and shown.endswith("\nend") and "ora" not in shown

@@ -17,7 +17,7 @@ from pydantic import ValidationError
 
 import kernel_gateway
 from kernel_gateway.config.cluster import Cluster
-from kernel_gateway.journal.store import Store
+from kernel_gateway.journal.store import SessionStore
 from tests.support import cluster as ray_cluster
 from tests.support import machine
 from tests.support.agent import COMMAND, is_running, served, until, write_config
@@ -87,13 +87,13 @@ def command(cluster, folder, *arguments, settings=None, env=()):
 
 
 def parcel_of(agent):
-    return Store(agent.folder / "state", 1).folder(agent.session).parcel
+    return SessionStore(agent.folder / "state", 1).folder(agent.session).archive
 
 
 async def saved(agent, name):
     def has_file():
-        with tarfile.open(parcel_of(agent)) as parcel:
-            return name in parcel.getnames()
+        with tarfile.open(parcel_of(agent)) as archive:
+            return name in archive.getnames()
 
     await until(has_file, 60)
 

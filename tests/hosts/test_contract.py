@@ -17,7 +17,7 @@ from kernel_gateway.hosts.interface import Died, Display, Done, Raised, Stream
 from kernel_gateway.hosts.local import LocalHost
 from kernel_gateway.hosts.plain import PlainHost
 from kernel_gateway.wire import blobs
-from kernel_gateway.wire.calls import ToolCall, ToolReply
+from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chore, Chunk
 from kernel_gateway.wire.launch import KernelSpec, LauncherSpec, Quota, Usage
@@ -85,9 +85,9 @@ async def test_tool_calls_come_up_and_replies_go_down(kernel):
     async with kernel as link:
         await link.execute("tools.a.b(c=1)", CellInputs(7))
         call = await receive(link)
-        assert isinstance(call, ToolCall)
+        assert isinstance(call, KernelRequest)
         assert (call.cell, call.server, call.tool, json.loads(bytes(call.arguments))) == (7, "a", "b", {"c": 1})
-        await link.reply(ToolReply(call.id, msgspec.Raw(b"[2]")))
+        await link.reply(GatewayReply(call.id, msgspec.Raw(b"[2]")))
         assert await until_end(link) == [Display({"text/plain": "[2]"}, is_result=True), Done(ok=True)]
 
 
@@ -96,7 +96,7 @@ async def test_values_cross_unchanged(kernel):
     async with kernel as link:
         await link.execute("print(tools.a.b(**given) == given, given)", CellInputs(1, {"given": values}))
         call = await receive(link)
-        await link.reply(ToolReply(call.id, call.arguments))
+        await link.reply(GatewayReply(call.id, call.arguments))
         *printed, done = await until_end(link)
         assert ("".join(stream.text for stream in printed), done) == (f"True {values}\n", Done(ok=True))
 
@@ -105,7 +105,7 @@ async def test_replies_may_come_in_any_order(kernel):
     async with kernel as link:
         await link.execute("sum(n * r['n'] for n, r in enumerate(tools.a.b.map([{'n': 1}, {'n': 2}])))", CellInputs(1))
         for call in reversed([await receive(link), await receive(link)]):
-            await link.reply(ToolReply(call.id, call.arguments))
+            await link.reply(GatewayReply(call.id, call.arguments))
         assert await until_end(link) == [Display({"text/plain": "2"}, is_result=True), Done(ok=True)]
 
 

@@ -7,15 +7,15 @@ import pytest
 
 from kernel_gateway.journal.database import FILE, at_rest
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.records import Header, Request
-from kernel_gateway.journal.store import Store
+from kernel_gateway.journal.records import CellRequest, SessionHeader
+from kernel_gateway.journal.store import SessionStore
 
 
 @pytest.fixture
 def resting(tmp_path):
-    store = Store(tmp_path, 7)
+    store = SessionStore(tmp_path, 7)
     handle, folder = store.create()
-    folder.write_header(Header(handle, "local", time.time()))
+    folder.write_header(SessionHeader(handle, "local", time.time()))
     os.utime(folder.path / FILE, (time.time() - 60,) * 2)
     assert at_rest(folder.path)
     return store, folder
@@ -25,7 +25,7 @@ def test_a_cell_that_is_only_in_the_log_is_counted(resting):
     store, folder = resting
     assert store.summary(folder).cells == 0
     with folder.read() as journal:
-        journal.begin_cell(1, Request("1"), None)
+        journal.begin_cell(1, CellRequest("1"), None)
         assert store.summary(folder).cells == 1
 
 
@@ -37,7 +37,7 @@ def test_a_journal_that_changes_while_it_is_read_is_read_again(resting, monkeypa
         monkeypatch.undo()
         stale = latest(journal)
         with folder.read() as writer:
-            writer.begin_cell(1, Request("1"), None)
+            writer.begin_cell(1, CellRequest("1"), None)
         return stale
 
     monkeypatch.setattr(Journal, "latest", overtaken)
@@ -45,7 +45,7 @@ def test_a_journal_that_changes_while_it_is_read_is_read_again(resting, monkeypa
 
 
 def test_a_sweep_leaves_the_users_own_folders(tmp_path):
-    store = Store(tmp_path, 7)
+    store = SessionStore(tmp_path, 7)
     for name in ("2026-notes", "0" * 32):
         (store.root / name).mkdir()
         (store.root / name / "a.txt").touch()

@@ -10,7 +10,7 @@ from nbformat.sign import MemorySignatureStore, NotebookNotary
 
 from kernel_gateway.hosts.interface import Cleared, Display, Raised, Stream
 from kernel_gateway.journal.notebook import outputs
-from kernel_gateway.journal.records import Reply
+from kernel_gateway.journal.records import CellReply
 from kernel_gateway.sessions.output.collect import Outputs
 from tests.support.agent import served, write_config
 from tests.support.upstream import FIXTURE
@@ -104,6 +104,6 @@ def test_the_outputs_are_the_replys_text_in_pieces(events):
     text, _, _ = shown.transcript.finish()
     pieces = [
         output.get("text") or "\n".join(output.get("traceback") or [output["data"]["text/plain"]]) + "\n"
-        for output in outputs(1, Reply("ok", "kept", text, shown.blocks(text, text, str)))
+        for output in outputs(1, CellReply("ok", "kept", text, shown.blocks(text, text, str)))
     ]
     assert "".join(pieces) in (text, text + "\n")

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from kernel_gateway.packages.errors import PackageError
-from kernel_gateway.wire.calls import ToolCall
+from kernel_gateway.wire.calls import KernelRequest
 from tests.support.index import running_index
 
 deno = pytest.importorskip("deno")
@@ -23,7 +23,7 @@ def version_of(packages, name):
 
 async def imported(packages, specifier):
     arguments = msgspec.Raw(json.dumps({"type": "Import", "names": [specifier]}))
-    reply, report = await packages.answer(ToolCall(1, 1, "install", None, None, arguments))
+    reply, report = await packages.answer(KernelRequest(1, 1, "install", None, None, arguments))
     return reply.error or report.installed
 
 

@@ -16,7 +16,7 @@ from kernel_gateway.packages.errors import PackageError
 from kernel_gateway.packages.known import in_language
 from kernel_gateway.packages.programs import reason
 from kernel_gateway.packages.requirements import NpmRequirement, parse
-from kernel_gateway.wire.calls import ToolCall
+from kernel_gateway.wire.calls import KernelRequest
 from tests.support.index import running_index
 
 PASSWORD = "hunter2-canary"
@@ -163,7 +163,7 @@ def test_whatever_is_accepted_is_only_a_name_and_versions(text):
     ],
 )
 async def test_a_kernels_bad_request_gets_an_error(session, request_):
-    call = ToolCall(7, 1, "install", None, None, msgspec.Raw(json.dumps(request_)))
+    call = KernelRequest(7, 1, "install", None, None, msgspec.Raw(json.dumps(request_)))
     reply, report = await session().answer(call)
     assert reply.id == 7 and reply.error and not report.installed
 

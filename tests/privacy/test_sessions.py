@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.gateway import open_gateway
-from kernel_gateway.journal.records import Request
+from kernel_gateway.journal.records import CellRequest
 from kernel_gateway.privacy import emails
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.sessions.output.masked import MaskedText, excerpt
@@ -112,7 +112,7 @@ async def test_output_is_withheld_if_masking_fails(tmp_path, monkeypatch, caplog
     monkeypatch.setattr(emails, "find", fail)
     async with open_gateway(Settings(state_dir=tmp_path)) as gateway:
         session = gateway.sessions.new()
-        reply = (await session.execute(Request(_LEARN))).reply
+        reply = (await session.execute(CellRequest(_LEARN))).reply
         assert "withheld" in reply.text and "neil" not in reply.text + session.read(1).text + caplog.text
 
 

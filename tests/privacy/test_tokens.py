@@ -22,7 +22,7 @@ from hypothesis import strategies as st
 
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.errors import JournalError, SessionError
-from kernel_gateway.journal.store import Store
+from kernel_gateway.journal.store import SessionStore
 from kernel_gateway.journal.token_numbers import CallerNumbers, TokenNumbers
 from kernel_gateway.privacy import chunks
 from kernel_gateway.privacy.comparing import say_the_same
@@ -38,7 +38,7 @@ SEALED = {"servers": {"fx": FIXTURE}, "pii": {"mode": "sealed", "reveal_to": ["f
 
 
 def numbers_in(folder):
-    return closing(TokenNumbers(folder, Store(folder, 7)))
+    return closing(TokenNumbers(folder, SessionStore(folder, 7)))
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ import pytest
 
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.privacy.vault import Vault
-from kernel_gateway.sessions.output.stream import Lens
+from kernel_gateway.sessions.output.stream import Redactor
 
 _HEADINGS = ["Active?", "2024", "2024-01", "Q1", "Total ($)", "Discount %", "How did you hear about us?", "P&L", ""]
 
@@ -128,7 +128,7 @@ def test_where_a_value_ends(text, shown):
 )
 def test_a_stream_shows_no_line_of_a_wrapped_value(value, width):
     text = textwrap.fill(f"Please use the value {value} today, and then {value} again later on", width) + "\n"
-    whole, lens = Vault(Pii()).mask(text), Lens(Vault(Pii()), reveals=False)
+    whole, lens = Vault(Pii()).mask(text), Redactor(Vault(Pii()), reveals=False)
     for length in range(len(text) + 1):
         assert whole.startswith(lens.show(text[: lens.settled(text[:length])]))
     assert lens.show(text) == whole
@@ -137,7 +137,7 @@ def test_a_stream_shows_no_line_of_a_wrapped_value(value, width):
 @pytest.mark.parametrize("line", ["epoch 10", "loaded 1200 rows in 2024", "100 200 300"])
 def test_progress_is_not_taken_for_one(line):
     text = f"{line}\n" * 30
-    assert Lens(Vault(Pii()), reveals=False).settled(text) == len(text)
+    assert Redactor(Vault(Pii()), reveals=False).settled(text) == len(text)
 
 
 @pytest.mark.timeout(60)

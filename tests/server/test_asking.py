@@ -17,7 +17,7 @@ from kernel_gateway.gateway import open_gateway
 from kernel_gateway.server import asking
 from kernel_gateway.server.app import create_server
 from kernel_gateway.server.approval import question
-from kernel_gateway.tools.context import Approval
+from kernel_gateway.tools.context import CallToApprove
 from tests.support.agent import COMMAND, Agent, Answer, served, until
 from tests.support.upstream import FIXTURE
 
@@ -166,7 +166,7 @@ async def test_a_repeated_request_only_ever_rejoins_its_cell(tmp_path):
     ),
 )
 def test_the_question_shows_everything_and_cannot_be_spoofed(tool, arguments):
-    message = question(Approval(tool, arguments)).message
+    message = question(CallToApprove(tool, arguments)).message
     assert shown_call(message) == {"tool": tool, "arguments": arguments}
     lines = message.splitlines()
     assert len(lines) == 6 + len(arguments) + bool(arguments) and all(line.startswith("    ") for line in lines[2:])

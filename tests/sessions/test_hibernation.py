@@ -78,7 +78,7 @@ async def test_a_spare_that_never_woke_gives_up_its_place(tmp_path, monkeypatch)
     async with open_gateway(settings, keep_spare=True) as gateway:
         await gateway.sessions.new().close()
         unused = gateway.sessions.new()
-        assert unused.live is None and await unused.hibernate()
+        assert unused.awake is None and await unused.hibernate()
         assert not gateway.sessions._places._taken  # or the next session would try to hibernate it for ever
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.gateway import open_gateway
-from kernel_gateway.journal.records import Request
+from kernel_gateway.journal.records import CellRequest
 from kernel_gateway.sessions import awake
 
 pytestmark = pytest.mark.anyio
@@ -19,12 +19,12 @@ async def sessions(anyio_backend, tmp_path_factory):
 
 async def test_a_request_that_is_cancelled_after_its_cell_has_ended_loses_no_notice(sessions, monkeypatch):
     session, masking = sessions.new(), awake.mask_outputs
-    await session.execute(Request("x = 1"))
+    await session.execute(CellRequest("x = 1"))
     await session.hibernate()
     with anyio.CancelScope() as request, monkeypatch.context() as patch:
         patch.setattr(awake, "mask_outputs", lambda *arguments: request.cancel() or masking(*arguments))
-        await session.execute(Request("x = 2"))
-    reply = (await session.execute(Request("x"))).reply
+        await session.execute(CellRequest("x = 2"))
+    reply = (await session.execute(CellRequest("x"))).reply
     assert (reply.text, reply.state) == ("2", "restored") and "Cell 2 had ended (ok)" in reply.notices
 
 
@@ -32,12 +32,12 @@ async def test_a_flood_of_notices_keeps_the_first_and_the_last(sessions):
     async with (session := sessions.new()).turn() as awake:
         for number in range(100):
             awake.mailbox.add(f"Notice {number}.")
-    notices = (await session.execute(Request("1"))).reply.notices
+    notices = (await session.execute(CellRequest("1"))).reply.notices
     assert "Notice 0." in notices and "Notice 99." in notices and "Notice 50." not in notices
 
 
 async def test_a_fork_gives_only_its_own_handle(sessions):
-    await (session := sessions.new()).execute(Request("x = 1", author="person"))
+    await (session := sessions.new()).execute(CellRequest("x = 1", author="person"))
     handle, _ = await session.fork()
-    notices = (await sessions.get(handle).execute(Request("x"))).reply.notices
+    notices = (await sessions.get(handle).execute(CellRequest("x"))).reply.notices
     assert handle in notices and session.handle not in notices and "A person ran cell 1" in notices

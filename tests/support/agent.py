@@ -16,7 +16,7 @@ import psutil
 from mcp import Client, StdioServerParameters, stdio_client
 
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.store import Store
+from kernel_gateway.journal.store import SessionStore
 
 COMMAND = str(Path(sys.executable).with_name("kernel-gateway"))
 
@@ -98,7 +98,7 @@ class Agent:
     @property
     def stored(self):
         """The session's folder."""
-        return Store(self.folder / "state", 1).folder(self.session).path
+        return SessionStore(self.folder / "state", 1).folder(self.session).path
 
     def checkpoint(self, language="python"):
         with closing(Journal(self.stored)) as journal:

@@ -9,9 +9,9 @@ from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.tools.broker import Broker
-from kernel_gateway.tools.context import CallRecord, Origin
+from kernel_gateway.tools.context import CellCalls, Origin
 from kernel_gateway.tools.shapes import Shapes
-from kernel_gateway.wire.calls import ToolCall
+from kernel_gateway.wire.calls import KernelRequest
 from tests.support.agent import until
 from tests.support.upstream import FIXTURE
 
@@ -31,7 +31,7 @@ class Cell:
     def __init__(self, broker):
         self.entries = []
         self._broker = broker
-        self._origin = Origin("local", Vault(Settings().pii), Shapes(), CallRecord(), self.audit, self._ask)
+        self._origin = Origin("local", Vault(Settings().pii), Shapes(), CellCalls(), self.audit, self._ask)
 
     def audit(self, tool, arguments):
         self.entries.append(entry := [tool])
@@ -41,7 +41,7 @@ class Cell:
         return approval.arguments["yes"]
 
     async def send(self, op, server, tool, arguments):
-        call = ToolCall(1, 1, op, server, tool, msgspec.Raw(msgspec.json.encode(arguments)))
+        call = KernelRequest(1, 1, op, server, tool, msgspec.Raw(msgspec.json.encode(arguments)))
         return await self._broker.answer(call, self._origin)
 
 

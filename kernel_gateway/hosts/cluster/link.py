@@ -13,7 +13,7 @@ from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.cluster.messages import decode_event
 from kernel_gateway.hosts.cluster.peer import Call, NodeLostError, Peer
 from kernel_gateway.hosts.interface import Died, Event
-from kernel_gateway.wire.calls import ToolCall, ToolReply
+from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chunk
 from kernel_gateway.wire.launch import KernelSpec
@@ -59,7 +59,7 @@ class RemoteLink:
     async def kill(self) -> None:
         await self._send("kill")
 
-    async def reply(self, reply: ToolReply) -> None:
+    async def reply(self, reply: GatewayReply) -> None:
         """Does not wait: the node lets only so many calls be open."""
         self._replies.append(msgspec.json.encode(reply))
         self._open_calls -= 1
@@ -78,7 +78,7 @@ class RemoteLink:
                 self._events.extend(_BATCHES.decode(await self._fetch.result()))
                 self._fetch = None
             event = decode_event(*self._events.popleft())
-            self._open_calls += isinstance(event, ToolCall)
+            self._open_calls += isinstance(event, KernelRequest)
             return event
         except NodeLostError:
             return Died("was lost with its cluster node")

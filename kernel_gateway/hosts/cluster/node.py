@@ -15,7 +15,7 @@ from kernel_gateway.hosts.cluster.messages import Charter, Fitness, Piece, build
 from kernel_gateway.hosts.cluster.resident import HeldKernel, Resident
 from kernel_gateway.hosts.forkserver import ForkServer
 from kernel_gateway.hosts.local import LocalHost
-from kernel_gateway.wire.calls import ToolReply
+from kernel_gateway.wire.calls import GatewayReply
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chunk
 from kernel_gateway.wire.launch import KernelSpec
@@ -114,7 +114,7 @@ class Node:
         await self._kernel(number).link.kill()
 
     async def _reply(self, number: int, data: bytes) -> None:
-        self._kernel(number).reply(msgspec.json.decode(data, type=list[ToolReply]))
+        self._kernel(number).reply(msgspec.json.decode(data, type=list[GatewayReply]))
 
     async def _feed(self, number: int, data: bytes, is_last: bool) -> None:
         await self._kernel(number).link.feed(Chunk(data, is_last))

@@ -15,7 +15,7 @@ from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.cluster.folders import Claim
 from kernel_gateway.hosts.cluster.messages import BATCH_BYTES, Piece, encode_event
 from kernel_gateway.hosts.interface import Died, KernelHost, KernelLink, Output
-from kernel_gateway.wire.calls import ToolCall, ToolReply
+from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chore, Chunk
 from kernel_gateway.wire.launch import KernelSpec
@@ -91,7 +91,7 @@ class HeldKernel:
         self._scope.cancel()
         await asyncio.wait([self._task])
 
-    def reply(self, replies: Iterable[ToolReply]) -> None:
+    def reply(self, replies: Iterable[GatewayReply]) -> None:
         """Does not wait, since a kernel that is not reading may still have events."""
         if not (self._scope.cancel_called or self._task.done()):
             for reply in replies:
@@ -102,10 +102,10 @@ class HeldKernel:
         room = BATCH_BYTES - len(events[-1][1])
         for seconds in (0, _LINGER_SECONDS):
             with anyio.move_on_after(seconds):
-                while room > 0 and isinstance(event, Output | Chunk | ToolCall):
+                while room > 0 and isinstance(event, Output | Chunk | KernelRequest):
                     events.append(encode_event(event := await self.link.receive()))
                     room -= len(events[-1][1]) + _EVENT_OVERHEAD
-            if len(events) == 1 and isinstance(event, ToolCall):
+            if len(events) == 1 and isinstance(event, KernelRequest):
                 break  # its caller is probably waiting, and will make no other
         return msgspec.msgpack.encode(events)
 

@@ -13,7 +13,7 @@ from kernel_gateway.control.client import Control
 from kernel_gateway.control.connection import Connection, ControlError
 from kernel_gateway.control.views import ApprovalView, Asked, Finished, Progress, Queued, Shown
 from kernel_gateway.journal.notebook import ROUTINE
-from kernel_gateway.journal.records import Request
+from kernel_gateway.journal.records import CellRequest
 from kernel_gateway.journal.safety import safe_data
 from kernel_gateway.wire.launch import Language
 
@@ -113,7 +113,7 @@ class Visit:
 
     async def _cell(self, code: str, front: Front) -> Finished:
         language, code = language_of(code)
-        request, finished = Request(code, language=language), None
+        request, finished = CellRequest(code, language=language), None
         questions, waiting = anyio.create_memory_object_stream[ApprovalView](_MAX_QUESTIONS)
         async with (
             questions,

@@ -26,20 +26,20 @@ async def _serve(state_dir: Path, parent: TextIO) -> None:
     settings = launch.settings().model_copy(update={"state_dir": state_dir})
     async with (
         open_gateway(settings, sandbox=launch.sandbox, config_file=launch.config_file, keep_spare=False) as gateway,
-        control_socket(gateway, launch, standby=True) as door,
+        control_socket(gateway, launch, standby=True) as endpoint,
         anyio.create_task_group() as tasks,
     ):
-        if door is None:
+        if endpoint is None:
             raise GatewayError("It has no control socket.")
         with parent:
-            parent.write(door.home.id)
-        tasks.start_soon(_until_unneeded, door, tasks.cancel_scope)
+            parent.write(endpoint.home.id)
+        tasks.start_soon(_until_unneeded, endpoint, tasks.cancel_scope)
         await cancel_on_signal(tasks.cancel_scope)
 
 
-async def _until_unneeded(door: ControlSocket, serving: anyio.CancelScope) -> None:
+async def _until_unneeded(endpoint: ControlSocket, serving: anyio.CancelScope) -> None:
     await anyio.wait_readable(0)
-    while door.requests:
+    while endpoint.requests:
         await anyio.sleep(_POLL_SECONDS)
     serving.cancel()
 

@@ -17,10 +17,10 @@ from kernel_gateway.hosts.interface import Cleared, Display, Output, Raised, Str
 from kernel_gateway.journal.notebook import bundle
 from kernel_gateway.server.arguments import ExecuteCode
 from kernel_gateway.sessions.cell import Cell
-from kernel_gateway.sessions.operators import Question
+from kernel_gateway.sessions.operators import PendingApproval
 from kernel_gateway.sessions.output.collect import rich_forms, text_of
 from kernel_gateway.sessions.output.masked import excerpt, whole_excerpt
-from kernel_gateway.sessions.output.stream import Lens, Passage
+from kernel_gateway.sessions.output.stream import MaskedStream, Redactor
 from kernel_gateway.sessions.output.transcript import plain
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.session import Session
@@ -34,7 +34,7 @@ _MAX_TEXT_CHARS = 2**20
 _MAX_NAME_CHARS = 200
 
 
-def approval_view(question: Question) -> ApprovalView:
+def approval_view(question: PendingApproval) -> ApprovalView:
     session, expires = question.session, question.asked + question.seconds
     return ApprovalView(
         question.id,
@@ -66,7 +66,7 @@ class Feed:
         seconds = given.timeout or self._gateway.settings.limits.max_timeout  # the person can interrupt it
         arguments = {"code": given.code, "timeout": seconds, "language": given.language, "packages": given.packages}
         request = replace(ExecuteCode.of("The cell", arguments).request(), author="person")
-        if self._session.live and self._session.live.running:
+        if self._session.awake and self._session.awake.running:
             await self._connection.answer(Queued())
         async with anyio.create_task_group() as listening:
             listening.start_soon(self._listen, listening.cancel_scope)
@@ -79,8 +79,8 @@ class Feed:
 
     def begin(self, cell: Cell, recorder: Recorder) -> None:
         self._cell, self._recorder = cell, recorder
-        self._lens = Lens(recorder.vault, reveals=self._request.reveal)
-        self._passage = Passage(self._lens)
+        self._redactor = Redactor(recorder.vault, reveals=self._request.reveal)
+        self._stream = MaskedStream(self._redactor)
         self._begun.set()
 
     def add(self, output: Output) -> None:
@@ -125,20 +125,20 @@ class Feed:
     def _render(self, batch: deque[Output], is_last: bool) -> Iterator[Shown]:
         for output in batch:
             if isinstance(output, Stream):
-                self._passage.write(output)
+                self._stream.write(output)
             elif isinstance(output, Display) and output.is_update:  # it ends no line
                 yield self._shown(output)
             else:
-                yield from map(_stream, self._passage.finish())
-                self._passage = Passage(self._lens)
+                yield from map(_stream, self._stream.finish())
+                self._stream = MaskedStream(self._redactor)
                 yield self._shown(output)
         is_whole = is_last and not self._is_overrun
-        yield from map(_stream, self._passage.finish() if is_whole else self._passage.advance())
+        yield from map(_stream, self._stream.finish() if is_whole else self._stream.advance())
         if is_last and self._is_overrun:
             yield _stream(Stream("stderr", "\n[... the rest came too fast to show here; the panel has its end ...]\n"))
 
     def _shown(self, output: Display | Raised | Cleared) -> Shown:
-        show = self._lens.show
+        show = self._redactor.show
         if isinstance(output, Cleared):
             return Shown("clear_output", {"wait": output.wait})
         if isinstance(output, Raised):
@@ -154,7 +154,7 @@ class Feed:
 
     def _forms(self, data: dict[str, str]) -> dict[str, Any]:
         """As in the exported notebook, the other forms are kept only if nothing in any of them needs masking."""
-        show, text = self._lens.show, plain(text_of(data))
+        show, text = self._redactor.show, plain(text_of(data))
         shown = whole_excerpt(text, _MAX_TEXT_CHARS, show)
         rich = {mime: form for mime, form in rich_forms(data).items() if len(form) <= _MAX_TEXT_CHARS}
         is_clean = shown == text and all(show(form) == form for form in rich.values())

@@ -12,7 +12,7 @@ from kernel_gateway.control.connection import Connection
 from kernel_gateway.control.views import Listing
 from kernel_gateway.errors import SessionError
 from kernel_gateway.sessions.kernels import inspection
-from kernel_gateway.sessions.output.stream import Lens
+from kernel_gateway.sessions.output.stream import Redactor
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.wire.chores import CHUNK_BYTES, Completions
 
@@ -40,10 +40,10 @@ class Glances:
 
     async def listing(self, session: Session, request: requests.ListVariables | requests.ListFiles) -> Listing[Any]:
         seen = self._seen.setdefault(session, {}).setdefault(type(request), _Seen())
-        if session.live and session.live.cells == seen.cells and anyio.current_time() < seen.stale_at:
+        if session.awake and session.awake.cells == seen.cells and anyio.current_time() < seen.stale_at:
             return seen.again()
         look = inspection.variables if isinstance(request, requests.ListVariables) else inspection.files
-        async with session.glance(0 if session.live and session.live.running else _LISTING_PATIENCE) as live:
+        async with session.glance(0 if session.awake and session.awake.running else _LISTING_PATIENCE) as live:
             if live is not None:
                 started = anyio.current_time()
                 try:
@@ -64,8 +64,8 @@ class Glances:
         async with session.glance(_TYPING_PATIENCE) as live:
             if live is not None:
                 kernel, show = (
-                    live.kernels.interpreter("python"),
-                    Lens(live.recorder.vault, reveals=request.reveal).show,
+                    live.kernels.kernel("python"),
+                    Redactor(live.recorder.vault, reveals=request.reveal).show,
                 )
                 with suppress(SessionError):
                     if isinstance(request, requests.Complete):

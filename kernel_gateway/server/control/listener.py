@@ -17,7 +17,7 @@ from anyio.abc import SocketListener, SocketStream, TaskGroup
 from kernel_gateway.control.connection import LOST, Connection, ControlError, GoneError, ask, connected
 from kernel_gateway.control.directory import Address, Directory
 from kernel_gateway.control.launch import Launch
-from kernel_gateway.control.requests import VERSION, Answer, Envelope, Release, Request
+from kernel_gateway.control.requests import VERSION, Answer, ControlRequest, Envelope, Release
 from kernel_gateway.control.views import GatewayView
 from kernel_gateway.errors import GatewayError, first_error
 from kernel_gateway.gateway import Gateway
@@ -99,14 +99,14 @@ class ControlSocket:
             logger.error("An operator's request failed with %s", type(error).__name__)  # its message could quote data
         return Answer(error=str(error) if isinstance(error, GatewayError) else "The request failed in the gateway.")
 
-    def _admit(self, frame: bytes) -> Request:
+    def _admit(self, frame: bytes) -> ControlRequest:
         try:
             envelope = msgspec.json.decode(frame, type=Envelope)
             if not hmac.compare_digest(envelope.key.encode(), self._address.key.encode()):
                 raise ControlError("That is not this gateway's key.")
             if envelope.version != VERSION:
                 raise ControlError("The gateway is of another version than this program. Restart the older one.")
-            request: Request = msgspec.json.decode(envelope.request, type=Request)
+            request: ControlRequest = msgspec.json.decode(envelope.request, type=ControlRequest)
         except (msgspec.DecodeError, ValueError, RecursionError) as error:
             raise ControlError(f"That is not a valid request: {error}.") from None
         return request
@@ -126,10 +126,10 @@ async def control_socket(
             return
         sock, address = opened
         async with await SocketListener.from_socket(sock) as listener, anyio.create_task_group() as tasks:
-            services.operators.door = door = ControlSocket(gateway, directory, address)
-            tasks.start_soon(door.accept, listener, tasks)
-            tasks.start_soon(door.clear_away_the_dead)
-            yield door
+            services.operators.endpoint = endpoint = ControlSocket(gateway, directory, address)
+            tasks.start_soon(endpoint.accept, listener, tasks)
+            tasks.start_soon(endpoint.clear_away_the_dead)
+            yield endpoint
             tasks.cancel_scope.cancel()
 
 

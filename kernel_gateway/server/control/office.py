@@ -16,14 +16,14 @@ from kernel_gateway.control.views import CellView, SessionState, SessionView, Wi
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.notebook import Mask, notebook, outputs
-from kernel_gateway.journal.records import Reply
+from kernel_gateway.journal.records import CellReply
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.server.control import toolbox
 from kernel_gateway.server.control.feed import Feed, approval_view
 from kernel_gateway.server.control.glances import Glances, download
 from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.output.masked import whole_excerpt
-from kernel_gateway.sessions.output.stream import Lens
+from kernel_gateway.sessions.output.stream import Redactor
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.tools.context import LOCAL_CALLER
 
@@ -37,7 +37,7 @@ class Office:
         self._glances = Glances()
         self._last_shown = WeakKeyDictionary[Cell, tuple[int, str]]()
 
-    async def serve(self, request: requests.Request, connection: Connection) -> None:
+    async def serve(self, request: requests.ControlRequest, connection: Connection) -> None:
         match request:
             case requests.Execute():
                 await Feed(self._gateway, self._session(request), request, connection).run()
@@ -65,7 +65,7 @@ class Office:
                 caller = self._sessions.get(request.handle, caller=None).header.caller if request.handle else None
                 return await toolbox.find(self._gateway.broker, caller or LOCAL_CALLER, request)
             case requests.Interrupt():
-                live = self._session(request).live
+                live = self._session(request).awake
                 if cell := live and live.running:
                     cell.stop("A person interrupted the cell.")
                 return bool(cell)
@@ -96,7 +96,7 @@ class Office:
         return self._sessions.get(request.handle, caller=None)
 
     def _view(self, session: Session, is_waiting: bool) -> SessionView:
-        header, live = session.header, session.live
+        header, live = session.header, session.awake
         assert live is not None
         state: SessionState = "waiting" if is_waiting else "running" if live.running else "idle"
         last_used = time.time() - (0 if live.running else anyio.current_time() - session.last_used)
@@ -115,15 +115,17 @@ class Office:
 
     async def _cells(self, session: Session, request: requests.ReadCells) -> msgspec.Raw:
         recorder = await session.memory()
-        cell = session.live and session.live.running
-        text, images = (cell.outputs.transcript.so_far(), cell.outputs.gallery.images) if cell else ("", ())
+        cell = session.awake and session.awake.running
+        text, images = (cell.outputs.transcript.so_far(), cell.outputs.images.images) if cell else ("", ())
         begun = recorder.cells
 
         def read(journal: Journal, mask: Mask) -> Window[CellView]:
             window = record.cells(journal, mask, request.after, request.limit)
             if window.items and (last := window.items[-1]).status == "unfinished" and last.number >= begun:
                 shown = self._so_far(cell, text, recorder.vault) if cell else ""
-                so_far = outputs(last.number, Reply("ok", "kept", shown, images=images)) if last.number == begun else ()
+                so_far = (
+                    outputs(last.number, CellReply("ok", "kept", shown, images=images)) if last.number == begun else ()
+                )
                 window.items[-1] = replace(last, status="running", outputs=list(so_far))
             return window
 
@@ -133,7 +135,7 @@ class Office:
         """Masked whole, since a table's heading says what its last rows hold; but not again until there is more."""
         digest, shown = self._last_shown.get(cell, (None, ""))
         if digest != hash(text):
-            settled = text[: Lens(vault, reveals=False).settled(text)]
+            settled = text[: Redactor(vault, reveals=False).settled(text)]
             shown = whole_excerpt(settled, self._gateway.settings.limits.output_chars, vault.mask_output)
             self._last_shown[cell] = hash(text), shown
         return shown

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import anyio
 
 from kernel_gateway.errors import JournalError
-from kernel_gateway.journal.store import Folder
-from kernel_gateway.sessions.registry import Registry
+from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.sessions.registry import SessionRegistry
 
 RECOUNT_SECONDS = 600
 
@@ -23,7 +23,7 @@ class _Seen(NamedTuple):
 
 
 class Census:
-    def __init__(self, sessions: Registry) -> None:
+    def __init__(self, sessions: SessionRegistry) -> None:
         self.asleep = Counter[str | None]()  # by state: `hibernated` or `closed`
         self.unclosed = Counter[str]()  # by caller. Between counts, whoever starts or closes one keeps this true.
         self._sessions = sessions
@@ -59,7 +59,7 @@ class Census:
         if (known := self._seen.get(path.name)) and known.modified_ns == path.stat().st_mtime_ns:
             return known
         state, caller = None, ""
-        with suppress(JournalError), Folder(path).read() as journal:
+        with suppress(JournalError), SessionFolder(path).read() as journal:
             if header := journal.header():
                 state, caller = "closed" if header.closed else "hibernated", header.caller
         return _Seen(path.stat().st_mtime_ns, state, caller)  # afterwards, since SQLite makes files even to read

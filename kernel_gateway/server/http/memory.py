@@ -6,7 +6,7 @@ import platform
 
 import anyio
 
-from kernel_gateway.sessions.registry import Registry
+from kernel_gateway.sessions.registry import SessionRegistry
 
 _CHECK_SECONDS = 1
 _M_ARENA_MAX = -8
@@ -19,7 +19,7 @@ def use_one_heap() -> None:
         _GLIBC.mallopt(_M_ARENA_MAX, 1)
 
 
-async def release_after_peaks(sessions: Registry) -> None:
+async def release_after_peaks(sessions: SessionRegistry) -> None:
     peak = 0
     while _GLIBC:
         await anyio.sleep(_CHECK_SECONDS)

@@ -89,7 +89,7 @@ async def _drain(gateway: Gateway, front: Front, signals: AsyncIterator[signal.S
 
     def stop_cells() -> bool:
         for session in gateway.sessions.awake():
-            if (cell := session.live and session.live.running) and not cell.was_stopped:
+            if (cell := session.awake and session.awake.running) and not cell.was_stopped:
                 cell.stop(_STOPPED)
         return not front.cells
 

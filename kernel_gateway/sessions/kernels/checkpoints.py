@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.packs import Packs
 from kernel_gateway.journal.records import Checkpoint, Snapshot
-from kernel_gateway.journal.store import Folder
-from kernel_gateway.sessions.kernels.chores import CHORE_SECONDS, ChoreCell, ChoreError, reason
-from kernel_gateway.sessions.kernels.driver import Runner
+from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.sessions.kernels.chores import CHORE_SECONDS, ChoreError, ChoreRun, reason
+from kernel_gateway.sessions.kernels.driver import KernelDriver
 from kernel_gateway.sessions.kernels.transfers import download, run_fed
 from kernel_gateway.wire import blobs
 from kernel_gateway.wire.chores import Chore, ChoreName, Chunk
@@ -38,7 +38,7 @@ class Loaded:
 
 
 class Checkpoints:
-    def __init__(self, folder: Folder, journal: Journal, language: Language, memory_mb: int) -> None:
+    def __init__(self, folder: SessionFolder, journal: Journal, language: Language, memory_mb: int) -> None:
         self.record = journal.checkpoint(language)
         self.bytes_written = 0
         self._folder = folder
@@ -47,7 +47,7 @@ class Checkpoints:
         self._memory_mb = memory_mb
         self._packs = Packs(folder, language)
 
-    async def save(self, runner: Runner, cell: int, seconds: float, *, only_small: bool, is_final: bool) -> None:
+    async def save(self, driver: KernelDriver, cell: int, seconds: float, *, only_small: bool, is_final: bool) -> None:
         """Leaves the last checkpoint until this one is on record. Raises ChoreError or JournalError.
 
         With `is_final`, a save of the small variables that leaves no large one out counts as a save of all.
@@ -55,11 +55,11 @@ class Checkpoints:
         if self._packs.pending_size > self._memory_mb * _MB:
             await self._tidy(and_pending=False)
         receiver = _Receiver(self._packs, _STORED_SHARE * self._memory_mb)
-        chore = ChoreCell(Chore("save", self._memory_mb, only_small=only_small, known=self._packs.known()), seconds)
+        chore = ChoreRun(Chore("save", self._memory_mb, only_small=only_small, known=self._packs.known()), seconds)
         chore.sink = receiver.take
         chore.grace_seconds = CHORE_SECONDS  # a library may be busy in C code, and a wait costs less than the kernel
         try:
-            await runner.run(chore)
+            await driver.run(chore)
             report = chore.report()
             if receiver.root is None:
                 raise ChoreError(_MALFORMED)
@@ -71,7 +71,7 @@ class Checkpoints:
             self.bytes_written += receiver.size
             if receiver.has_failed:  # or what it wrote would keep a full disk full
                 await self._tidy(and_pending=False)
-        if runner.death is not None:  # it may have been reset meanwhile
+        if driver.death is not None:  # it may have been reset meanwhile
             return
         snapshot = Snapshot(cell, receiver.root, packs, report.skipped, report.changed, report.large)
         if is_whole := not only_small or (is_final and not report.large):
@@ -81,7 +81,7 @@ class Checkpoints:
             self._set(replace(self.record, recent=snapshot))
         await self._tidy(and_pending=not is_whole)
 
-    async def load(self, runner: Runner, replace_kernel: Callable[[], Awaitable[Runner | None]]) -> Loaded:
+    async def load(self, driver: KernelDriver, replace_kernel: Callable[[], Awaitable[KernelDriver | None]]) -> Loaded:
         """Loads as much as can be loaded, in new kernels if it must. `replace_kernel` gives None to end the tries."""
         record, failure = self.record, None
         whole = record.whole or (Snapshot(record.cell, None, skipped=record.skipped) if record.file else None)
@@ -96,7 +96,7 @@ class Checkpoints:
                 for snapshot in needed:
                     server = _Server(self._packs)
                     chore = Chore(name, self._memory_mb, root=snapshot.root, refused=refused.get(id(snapshot), ()))
-                    skipped = await self._load(runner, replace(chore, is_older=snapshot is not needed[-1]), server)
+                    skipped = await self._load(driver, replace(chore, is_older=snapshot is not needed[-1]), server)
                 return _describe(needed, skipped)
             except (ChoreError, OSError) as error:
                 failure = reason(error)
@@ -106,7 +106,7 @@ class Checkpoints:
                 snapshots.remove(snapshot)
             if (following := await replace_kernel()) is None or self.record is not record:
                 break
-            runner, name = following, "salvage"
+            driver, name = following, "salvage"
         return Loaded(failure=failure)
 
     def note_told(self, cell: int) -> None:
@@ -131,11 +131,11 @@ class Checkpoints:
             erasing = asyncio.get_running_loop().run_in_executor(None, self._packs.erase, unused)
             await asyncio.shield(erasing)  # a cell that arrives need not wait for it
 
-    async def _load(self, runner: Runner, chore: Chore, server: "_Server") -> tuple[str, ...]:
+    async def _load(self, driver: KernelDriver, chore: Chore, server: "_Server") -> tuple[str, ...]:
         if chore.root is None:
             assert self.record.file is not None
-            return await download(runner, chore, self._folder.path / self.record.file, self.record.crc)
-        return await run_fed(runner, chore, lambda: server.serve(runner), server.take)
+            return await download(driver, chore, self._folder.path / self.record.file, self.record.crc)
+        return await run_fed(driver, chore, lambda: server.serve(driver), server.take)
 
 
 def _describe(snapshots: list[Snapshot], skipped: tuple[str, ...]) -> Loaded:
@@ -190,8 +190,8 @@ class _Server:
         else:
             raise ChoreError("the kernel sent a malformed request")
 
-    async def serve(self, runner: Runner) -> None:
+    async def serve(self, driver: KernelDriver) -> None:
         while True:
             for digest in blobs.digests(await self._wanted.get()):
-                await runner.feed(Chunk(self._packs.read(digest)))
-            await runner.feed(Chunk(b"", is_last=True))
+                await driver.feed(Chunk(self._packs.read(digest)))
+            await driver.feed(Chunk(b"", is_last=True))

@@ -29,7 +29,7 @@ def reason(error: OSError | ChoreError) -> str:
     return f"of an error on the gateway's disk ({error.strerror})" if isinstance(error, OSError) else str(error)
 
 
-class ChoreCell(Cell):
+class ChoreRun(Cell):
     """As cell 0 it takes no number and can call no tool."""
 
     interrupt_seconds = 0.02

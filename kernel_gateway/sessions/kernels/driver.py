@@ -9,9 +9,9 @@ import anyio
 from kernel_gateway.errors import GatewayError, HostError, ProtocolError
 from kernel_gateway.hosts.interface import Died, Done, KernelHost, KernelLink
 from kernel_gateway.sessions.cell import GRACE_SECONDS, Cell
-from kernel_gateway.sessions.kernels.chores import ChoreCell
-from kernel_gateway.sessions.kernels.requests import Desk
-from kernel_gateway.wire.calls import ToolCall, ToolReply
+from kernel_gateway.sessions.kernels.chores import ChoreRun
+from kernel_gateway.sessions.kernels.requests import KernelRequests
+from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.chores import Chunk
 from kernel_gateway.wire.launch import KernelSpec, Limit, LimitHit, Usage
 from kernel_gateway.wire.network import Connection
@@ -21,11 +21,11 @@ logger = logging.getLogger(__name__)
 _REFUSAL_SECONDS = 0.02
 
 
-class Runner:
-    def __init__(self, host: KernelHost, spec: KernelSpec, desk: Desk, deaths: Counter[str]) -> None:
+class KernelDriver:
+    def __init__(self, host: KernelHost, spec: KernelSpec, requests: KernelRequests, deaths: Counter[str]) -> None:
         self._host = host
         self._spec = spec
-        self._desk = desk
+        self._requests = requests
         self._deaths = deaths
         self.death: Died | None = None
         self.memory: int | None = None
@@ -37,7 +37,7 @@ class Runner:
         self._cell: Cell | None = None
         self._takes_calls = False
         self._open_calls: dict[anyio.CancelScope, int] = {}
-        self._idle_server: asyncio.Future[ToolCall] | None = None
+        self._idle_server: asyncio.Future[KernelRequest] | None = None
         self._limits_hit: set[Limit] = set()
         self._is_free = anyio.Event()  # of the last cell that began
         self._is_ending = False
@@ -90,7 +90,7 @@ class Runner:
                 assert self.death is not None
                 cell.overrule(self.death)
 
-    async def run_last(self, chore: ChoreCell) -> None:
+    async def run_last(self, chore: ChoreRun) -> None:
         """Interrupts whatever is running, and runs `chore` if that stops within its timeout. `end` must follow.
 
         What was interrupted, and anything that is run later, waits for `end` and has the kernel's death as its outcome.
@@ -134,7 +134,7 @@ class Runner:
                     await self._stop(self._link, cell)
             self._cell = None
             self._is_free.set()
-            if not isinstance(cell, ChoreCell):
+            if not isinstance(cell, ChoreRun):
                 cell.limits_hit |= self._limits_hit
                 self._limits_hit.clear()
 
@@ -156,14 +156,14 @@ class Runner:
         async with anyio.create_task_group() as calls:
             while True:
                 match event := await link.receive():
-                    case ToolCall() if self._idle_server and not self._idle_server.done():
+                    case KernelRequest() if self._idle_server and not self._idle_server.done():
                         self._idle_server.set_result(event)
-                    case ToolCall():
+                    case KernelRequest():
                         calls.start_soon(self._keep_serving, link, [event])
                     case Chunk():
                         self._take(event)
                     case Connection():
-                        self._desk.note_connection(event, self._cell)
+                        self._requests.note_connection(event, self._cell)
                     case Usage():
                         self.memory = event.memory
                     case LimitHit():
@@ -180,7 +180,7 @@ class Runner:
 
     def _take(self, chunk: Chunk) -> None:
         try:
-            if not isinstance(self._cell, ChoreCell):
+            if not isinstance(self._cell, ChoreRun):
                 raise ProtocolError("a malformed message")
             self._cell.take(chunk)
         except ProtocolError as error:
@@ -192,14 +192,14 @@ class Runner:
         for scope in self._open_calls:
             scope.cancel()
 
-    async def _keep_serving(self, link: KernelLink, first: list[ToolCall]) -> None:
+    async def _keep_serving(self, link: KernelLink, first: list[KernelRequest]) -> None:
         """One task stays for the next call, since starting one takes a tenth of a small call's time."""
         await self._serve(link, first.pop())  # or this task would hold its arguments for good
         while self._idle_server is None or self._idle_server.done():
             self._idle_server = asyncio.get_running_loop().create_future()
             await self._serve(link, await self._idle_server)
 
-    async def _serve(self, link: KernelLink, call: ToolCall) -> None:
+    async def _serve(self, link: KernelLink, call: KernelRequest) -> None:
         cell, reply = self._cell, None
         error = "The call was refused: tools can be called only while a cell is running."
         if call.op == "cancel":
@@ -211,10 +211,10 @@ class Runner:
             with anyio.CancelScope() as scope:
                 self._open_calls[scope] = call.id
                 try:
-                    reply = await self._desk.answer(call, cell, self._spec.language)
+                    reply = await self._requests.answer(call, cell, self._spec.language)
                 finally:
                     del self._open_calls[scope]
         if reply is None:
             # Slows a thread that retries for ever, and lets an interrupt reach the cell before this error does.
             await anyio.sleep(_REFUSAL_SECONDS)
-        await link.reply(reply or ToolReply(call.id, error=error))
+        await link.reply(reply or GatewayReply(call.id, error=error))

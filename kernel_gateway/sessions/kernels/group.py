@@ -9,78 +9,84 @@ import anyio
 from kernel_gateway.errors import GatewayError, SessionError
 from kernel_gateway.hosts.interface import Died, RemoteHost
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.store import Folder
+from kernel_gateway.journal.store import SessionFolder
 from kernel_gateway.sessions.kernels.chores import ChoreError, reason
-from kernel_gateway.sessions.kernels.language import Interpreter
-from kernel_gateway.sessions.kernels.requests import Desk
+from kernel_gateway.sessions.kernels.language import LanguageKernel
+from kernel_gateway.sessions.kernels.requests import KernelRequests
 from kernel_gateway.sessions.kernels.saves import Saves
 from kernel_gateway.sessions.notices import wording
-from kernel_gateway.sessions.notices.pending import Mailbox
+from kernel_gateway.sessions.notices.pending import PendingNotices
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.services import Services
-from kernel_gateway.sessions.workspace.remote import RemoteFiles
+from kernel_gateway.sessions.workspace.remote import RemoteWorkspace
 from kernel_gateway.wire.launch import Language, Quota
 
 
-class Kernels:
+class KernelGroup:
     def __init__(
-        self, services: Services, folder: Folder, journal: Journal, recorder: Recorder, mailbox: Mailbox, desk: Desk
+        self,
+        services: Services,
+        folder: SessionFolder,
+        journal: Journal,
+        recorder: Recorder,
+        notices: PendingNotices,
+        requests: KernelRequests,
     ) -> None:
         self._services = services
         self._folder = folder
         self._journal = journal
         self._recorder = recorder
-        self._mailbox = mailbox
-        self._desk = desk
-        self._interpreters: dict[Language, Interpreter] = {}
+        self._notices = notices
+        self._requests = requests
+        self._kernels: dict[Language, LanguageKernel] = {}
         self._is_ending = False
         is_remote = isinstance(services.host, RemoteHost)
-        self._remote = RemoteFiles(services, folder, journal, mailbox, desk) if is_remote else None
-        self.saves = Saves(self._interpreters.values(), self._remote, recorder, mailbox)
+        self._remote = RemoteWorkspace(services, folder, journal, notices, requests) if is_remote else None
+        self.saves = Saves(self._kernels.values(), self._remote, recorder, notices)
 
     @property
     def memory(self) -> int | None:
         """Bytes, if its kernels' wardens have said."""
-        return sum(interpreter.memory or 0 for interpreter in self._interpreters.values()) or None
+        return sum(kernel.memory or 0 for kernel in self._kernels.values()) or None
 
-    def interpreter(self, language: Language) -> Interpreter:
-        if language not in self._interpreters:
-            self._interpreters[language] = Interpreter(
-                self._services, self._folder, self._journal, language, self._desk
+    def kernel(self, language: Language) -> LanguageKernel:
+        if language not in self._kernels:
+            self._kernels[language] = LanguageKernel(
+                self._services, self._folder, self._journal, language, self._requests
             )
-        return self._interpreters[language]
+        return self._kernels[language]
 
-    def in_use(self) -> list[Interpreter]:
+    def in_use(self) -> list[LanguageKernel]:
         """Python's always, since it lists the workspace."""
         available = self._services.host.languages.available
-        return [self.interpreter(it) for it in available if it == "python" or self._journal.cell_numbers(it, after=0)]
+        return [self.kernel(it) for it in available if it == "python" or self._journal.cell_numbers(it, after=0)]
 
-    async def ready(self, language: Language) -> Interpreter:
+    async def ready(self, language: Language) -> LanguageKernel:
         """With a running kernel. If that had to be started, the mailbox says what became of the variables."""
-        await (interpreter := self.interpreter(language)).wait_if_ending()
-        if not interpreter.is_ready:
-            if language != "python" and not self._remote and self._folder.parcel.exists():
+        await (kernel := self.kernel(language)).wait_if_ending()
+        if not kernel.is_ready:
+            if language != "python" and not self._remote and self._folder.archive.exists():
                 await self.ready("python")
-            await self._start(interpreter)
-        return interpreter
+            await self._start(kernel)
+        return kernel
 
-    async def pack_for(self, target: Folder) -> str:
+    async def pack_for(self, target: SessionFolder) -> str:
         """Saves the variables, and packs the workspace. Returns a notice, if some files are missing or incomplete."""
         python = await self.ready("python")
         try:
-            unfinished = [path for each in list(self._interpreters.values()) for path in await each.flush_files()]
+            unfinished = [path for each in list(self._kernels.values()) for path in await each.flush_files()]
             await self.saves.everything()
-            unread = self._remote.unread if self._remote else await python.pack(target.parcel)
+            unread = self._remote.unread if self._remote else await python.pack(target.archive)
         except ChoreError as error:
             raise SessionError(f"The session could not be copied, because {error}.") from None
         return wording.about_copied_files(unread, unfinished)
 
-    def link_into(self, target: Folder) -> None:
+    def link_into(self, target: SessionFolder) -> None:
         for name in (name for language in get_args(Language) for name in self._journal.checkpoint(language).files):
             with suppress(FileNotFoundError):  # the copy then says what it lacks, as this session would
                 os.link(self._folder.path / name, target.path / name)  # it never changes
         if self._remote:
-            os.link(self._folder.parcel, target.parcel)  # it is only ever replaced
+            os.link(self._folder.archive, target.archive)  # it is only ever replaced
 
     async def close_files(self, *, has_turn: bool = True) -> None:
         """Stops what the kernels are running and has them close their files. `reset`, `kill` or `end` must follow.
@@ -89,74 +95,74 @@ class Kernels:
         """
         has_written = False
 
-        async def close(interpreter: Interpreter) -> None:
+        async def close(kernel: LanguageKernel) -> None:
             nonlocal has_written
-            has_written = await interpreter.close_files() or has_written
+            has_written = await kernel.close_files() or has_written
 
         async with anyio.create_task_group() as tasks:
-            for interpreter in self._interpreters.values():
-                tasks.start_soon(close, interpreter)
+            for kernel in self._kernels.values():
+                tasks.start_soon(close, kernel)
         if self._remote and has_written and has_turn:
             with self.saves.reporting_failure():
                 await self._remote.save(self._recorder.cells)
 
     async def reset(self) -> None:
-        interpreters = [self.interpreter(language) for language in get_args(Language)]
-        for interpreter in interpreters:
-            interpreter.forget(self._recorder.cells)
-        for interpreter in interpreters:
-            await interpreter.gone()
+        kernels = [self.kernel(language) for language in get_args(Language)]
+        for kernel in kernels:
+            kernel.forget(self._recorder.cells)
+        for kernel in kernels:
+            await kernel.gone()
 
     def kill(self, death: Died) -> None:
         """For good: no kernel is started after this."""
         self._is_ending = True
-        for interpreter in self._interpreters.values():
-            interpreter.kill(death)
+        for kernel in self._kernels.values():
+            kernel.kill(death)
         if self._remote:
-            self._remote.porter.kill(death)
+            self._remote.transfer.kill(death)
 
     async def end(self) -> None:
         self.kill(Died("was ended"))
-        for interpreter in self._interpreters.values():
-            await interpreter.gone()
+        for kernel in self._kernels.values():
+            await kernel.gone()
         if self._remote:
             await self._remote.release()
 
-    async def recover(self, interpreter: Interpreter, death: Died) -> None:
-        self._mailbox.add(wording.about_death(death, self.quota(interpreter)))
+    async def recover(self, kernel: LanguageKernel, death: Died) -> None:
+        self._notices.add(wording.about_death(death, self.quota(kernel)))
         try:
-            if not await self._start(interpreter, is_death_told=True):
-                self._mailbox.add(wording.about_loss(interpreter.spec.language), "lost")
+            if not await self._start(kernel, is_death_told=True):
+                self._notices.add(wording.about_loss(kernel.spec.language), "lost")
         except GatewayError as error:
-            self._mailbox.add("No kernel was started in its place." + ("" if self._is_ending else f" {error}"), "lost")
+            self._notices.add("No kernel was started in its place." + ("" if self._is_ending else f" {error}"), "lost")
 
-    def quota(self, interpreter: Interpreter) -> Quota | None:
-        return interpreter.spec.quota if self._services.host.proof else None
+    def quota(self, kernel: LanguageKernel) -> Quota | None:
+        return kernel.spec.quota if self._services.host.proof else None
 
-    async def _start(self, interpreter: Interpreter, *, is_death_told: bool = False) -> bool:
+    async def _start(self, kernel: LanguageKernel, *, is_death_told: bool = False) -> bool:
         """Returns whether there was something to tell."""
         if self._remote and not self._is_ending:
             await self._remote.bring(self._recorder.cells)
         if self._is_ending:
             raise SessionError("The session was closed before this could run.")
         if not self._services.host.proof:
-            self._mailbox.add(wording.UNCONFINED)
-        if (recovery := await interpreter.start(self._unpack)) is not None:
+            self._notices.add(wording.UNCONFINED)
+        if (recovery := await kernel.start(self._unpack)) is not None:
             text = wording.about_recovery(recovery, not self._remote or self._remote.has_writes_of(recovery.missing))
             if recovery.death is not None and not is_death_told:
-                text = f"{wording.about_death(recovery.death, self.quota(interpreter), ' between cells')} {text}"
-            self._mailbox.add(text, "lost" if recovery.loaded.cell is None else "restored")
+                text = f"{wording.about_death(recovery.death, self.quota(kernel), ' between cells')} {text}"
+            self._notices.add(text, "lost" if recovery.loaded.cell is None else "restored")
         return recovery is not None
 
-    async def _unpack(self, interpreter: Interpreter) -> None:
-        if interpreter.spec.language != "python" or self._remote or not self._folder.parcel.exists():
+    async def _unpack(self, kernel: LanguageKernel) -> None:
+        if kernel.spec.language != "python" or self._remote or not self._folder.archive.exists():
             return
         try:
-            if skipped := await interpreter.unpack(self._folder.parcel):
-                self._mailbox.add(wording.about_uncopied(skipped))
-            self._folder.parcel.unlink()
+            if skipped := await kernel.unpack(self._folder.archive):
+                self._notices.add(wording.about_uncopied(skipped))
+            self._folder.archive.unlink()
         except BaseException as error:
-            interpreter.kill(Died("was stopped while it unpacked the workspace"))
+            kernel.kill(Died("was stopped while it unpacked the workspace"))
             if isinstance(error, ChoreError | OSError):
                 raise SessionError(f"The workspace could not be unpacked, because {reason(error)}.") from None
             raise

@@ -8,12 +8,12 @@ from pathlib import Path
 from kernel_gateway.hosts.interface import Died
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Checkpoint
-from kernel_gateway.journal.store import Folder
+from kernel_gateway.journal.store import SessionFolder
 from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.kernels.checkpoints import Checkpoints, Loaded
-from kernel_gateway.sessions.kernels.chores import CHORE_SECONDS, ChoreCell, ChoreError, ChoreTimeoutError, Sink
-from kernel_gateway.sessions.kernels.driver import Runner
-from kernel_gateway.sessions.kernels.requests import Desk
+from kernel_gateway.sessions.kernels.chores import CHORE_SECONDS, ChoreError, ChoreRun, ChoreTimeoutError, Sink
+from kernel_gateway.sessions.kernels.driver import KernelDriver
+from kernel_gateway.sessions.kernels.requests import KernelRequests
 from kernel_gateway.sessions.kernels.transfers import download, upload
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.wire.chores import Chore, Chunk
@@ -35,8 +35,10 @@ class Recovery:
     loaded: Loaded
 
 
-class Interpreter:
-    def __init__(self, services: Services, folder: Folder, journal: Journal, language: Language, desk: Desk) -> None:
+class LanguageKernel:
+    def __init__(
+        self, services: Services, folder: SessionFolder, journal: Journal, language: Language, requests: KernelRequests
+    ) -> None:
         limits = services.settings.limits
         quota = Quota(limits.memory_mb, limits.processes, limits.disk_mb)
         self.spec = KernelSpec(str(folder.workspace), quota, str(folder.packages), language)
@@ -44,21 +46,21 @@ class Interpreter:
         self._services = services
         self._folder = folder
         self._journal = journal
-        self._desk = desk
+        self._requests = requests
         memory_mb = quota.memory_mb if services.host.proof else _machine_mb()
         self._checkpoints = Checkpoints(folder, journal, language, memory_mb)
-        self._runner: Runner | None = None
+        self._driver: KernelDriver | None = None
         self._death: Died | None = None  # not yet part of a Recovery
         self._is_filled = self._was_killed = False
         self._last_cell = 0  # that this kernel ran
 
     @property
     def is_ready(self) -> bool:
-        return self._is_filled and self._runner is not None and self._runner.death is None
+        return self._is_filled and self._driver is not None and self._driver.death is None
 
     @property
     def memory(self) -> int | None:
-        return self._runner.memory if self._runner is not None and self._runner.death is None else None
+        return self._driver.memory if self._driver is not None and self._driver.death is None else None
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -72,16 +74,16 @@ class Interpreter:
     def needs_saving(self) -> bool:
         return self.is_ready and self._last_cell > self.checkpoint.cell
 
-    async def start(self, unpack: Callable[["Interpreter"], Awaitable[None]]) -> Recovery | None:
+    async def start(self, unpack: Callable[["LanguageKernel"], Awaitable[None]]) -> Recovery | None:
         """Replaces the kernel with one that has the last checkpoint. None if no variables came or went."""
         language = self.spec.language
-        if self._is_filled and self._runner is not None:
-            self._death = self._runner.death
+        if self._is_filled and self._driver is not None:
+            self._death = self._driver.death
         self._is_filled, self._last_cell = False, 0
-        runner = await self._replace_kernel()
+        driver = await self._replace_kernel()
         await unpack(self)  # first, since variables can need a module or a folder of the workspace
         saved = self.checkpoint
-        loaded = await self._checkpoints.load(runner, self._replace_for_loading)
+        loaded = await self._checkpoints.load(driver, self._replace_for_loading)
         if saved is not (saved := self.checkpoint):  # it was reset meanwhile
             loaded = Loaded()
             await self._replace_kernel()
@@ -96,15 +98,15 @@ class Interpreter:
         return None if saved.is_empty and not missing else Recovery(language, death, missing, loaded)
 
     async def run(self, cell: Cell) -> None:
-        assert self._runner is not None
+        assert self._driver is not None
         self.base, self._last_cell = None, cell.inputs.number
-        await self._runner.run(cell)
+        await self._driver.run(cell)
 
-    async def chore(self, chore: Chore, timeout: float = CHORE_SECONDS, sink: Sink | None = None) -> ChoreCell:
-        assert self._runner is not None
-        cell = ChoreCell(chore, timeout)
+    async def chore(self, chore: Chore, timeout: float = CHORE_SECONDS, sink: Sink | None = None) -> ChoreRun:
+        assert self._driver is not None
+        cell = ChoreRun(chore, timeout)
         cell.sink = sink
-        await self._runner.run(cell)
+        await self._driver.run(cell)
         return cell
 
     async def ask(self, chore: Chore, timeout: float, max_bytes: int) -> bytearray:
@@ -140,28 +142,28 @@ class Interpreter:
 
     async def close_files(self) -> bool:
         """Interrupts the kernel and has it close its files, for `kill` to follow. True if it may have written."""
-        if not (self._runner and self.is_ready and self._last_cell):
+        if not (self._driver and self.is_ready and self._last_cell):
             return False
-        cell = ChoreCell(Chore("close"), FILES_SECONDS)
+        cell = ChoreRun(Chore("close"), FILES_SECONDS)
         cell.grace_seconds = cell.interrupt_seconds
-        await self._runner.run_last(cell)
+        await self._driver.run_last(cell)
         with suppress(ChoreError):
             return cell.report().closed > 0
         return True
 
     async def wait_if_ending(self) -> None:
         """From `close_files` until `kill`."""
-        if self._runner is not None:
-            await self._runner.wait_if_ending()
+        if self._driver is not None:
+            await self._driver.wait_if_ending()
 
     async def pack(self, path: Path) -> tuple[str, ...]:
         """The workspace. Returns the paths that could not be read."""
-        assert self._runner is not None
-        return await upload(self._runner, Chore("pack"), path, 2 * self.spec.quota.disk_mb)
+        assert self._driver is not None
+        return await upload(self._driver, Chore("pack"), path, 2 * self.spec.quota.disk_mb)
 
     async def unpack(self, path: Path) -> tuple[str, ...]:
-        assert self._runner is not None
-        return await download(self._runner, Chore("unpack"), path)
+        assert self._driver is not None
+        return await download(self._driver, Chore("unpack"), path)
 
     def forget(self, last_cell: int) -> None:
         self.kill(Died("was reset"))
@@ -169,35 +171,35 @@ class Interpreter:
 
     def kill(self, death: Died) -> None:
         self._was_killed = True
-        if self._runner is not None:
-            self._runner.end(death)
+        if self._driver is not None:
+            self._driver.end(death)
 
     async def gone(self) -> None:
-        if self._runner is not None:
-            await self._runner.gone.wait()
+        if self._driver is not None:
+            await self._driver.gone.wait()
 
     async def _save(self, seconds: float, *, only_small: bool, is_final: bool) -> None:
-        if self._runner is None or not self.needs_saving:
+        if self._driver is None or not self.needs_saving:
             return
         try:
             await self._checkpoints.save(
-                self._runner, self._last_cell, seconds, only_small=only_small, is_final=is_final
+                self._driver, self._last_cell, seconds, only_small=only_small, is_final=is_final
             )
         except ChoreError:
             if self.is_ready:  # else the kernel is gone, and its successor says what was lost
                 raise
 
-    async def _replace_kernel(self) -> Runner:
+    async def _replace_kernel(self) -> KernelDriver:
         self.kill(Died("was replaced"))
         await self.gone()
         self._folder.prepare()
         self._was_killed = False
-        self._runner = runner = Runner(self._services.host, self.spec, self._desk, self._services.deaths)
-        self._services.tasks.start_soon(runner.own)
-        await runner.started()
-        return runner
+        self._driver = driver = KernelDriver(self._services.host, self.spec, self._requests, self._services.deaths)
+        self._services.tasks.start_soon(driver.own)
+        await driver.started()
+        return driver
 
-    async def _replace_for_loading(self) -> Runner | None:
+    async def _replace_for_loading(self) -> KernelDriver | None:
         """None if the session was reset or closed, and so has no use for its checkpoint."""
         return None if self._was_killed else await self._replace_kernel()
 

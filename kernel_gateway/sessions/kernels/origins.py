@@ -14,8 +14,8 @@ from kernel_gateway.errors import GatewayError
 from kernel_gateway.hosts.messages import decode
 from kernel_gateway.privacy.origins import fields_for, words_to_trace
 from kernel_gateway.privacy.vault import Vault
-from kernel_gateway.sessions.kernels.group import Kernels
-from kernel_gateway.sessions.kernels.language import Interpreter
+from kernel_gateway.sessions.kernels.group import KernelGroup
+from kernel_gateway.sessions.kernels.language import LanguageKernel
 from kernel_gateway.sessions.output.masked import MaskedText
 from kernel_gateway.wire.chores import Chore, ChoreName
 from kernel_gateway.wire.origins import FILE_ENDINGS, MAX_ANSWER_BYTES, SEARCH_SECONDS, Search
@@ -30,8 +30,8 @@ _MAX_PATHS, _MAX_WORDS, _MAX_TRACED = 50, 5000, 100_000
 _TRACED_CHARS = 100_000
 
 
-class Origins:
-    def __init__(self, vault: Vault, kernels: Kernels, *, may_hold_files: bool) -> None:
+class OriginSearch:
+    def __init__(self, vault: Vault, kernels: KernelGroup, *, may_hold_files: bool) -> None:
         """`may_hold_files` says that earlier cells, whose code is not at hand, may have read files into variables."""
         self._vault = vault
         self._kernels = kernels
@@ -47,7 +47,7 @@ class Origins:
             self._may_hold_files = True
             self._traced.clear()
 
-    async def learn(self, masked: MaskedText, printed_by: Interpreter) -> bool:
+    async def learn(self, masked: MaskedText, printed_by: LanguageKernel) -> bool:
         """Teaches the vault the records that have the words left in some output. Returns whether any was new.
 
         The search is always Python's, so for another language it finds only what is in files.
@@ -64,7 +64,7 @@ class Origins:
             return bool(records) and await anyio.to_thread.run_sync(self._vault.learn, records)
         return False
 
-    async def _search(self, python: Interpreter, words: list[str]) -> bytes:
+    async def _search(self, python: LanguageKernel, words: list[str]) -> bytes:
         async def ask(name: ChoreName, search: Search) -> bytearray:
             chore = Chore(name, subject=msgspec.json.encode(search).decode())
             return await python.ask(chore, 2 * SEARCH_SECONDS, MAX_ANSWER_BYTES)

@@ -14,8 +14,8 @@ from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.output.masked import prepare_mask
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.services import Services
-from kernel_gateway.tools.context import Approval, Finish, Origin
-from kernel_gateway.wire.calls import ToolCall, ToolReply
+from kernel_gateway.tools.context import CallToApprove, Finish, Origin
+from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.launch import Language
 from kernel_gateway.wire.network import Connection
 
@@ -23,17 +23,17 @@ _SPARE_ENTRIES = 1000
 _MAX_NOTICES = 10
 
 
-class Desk:
+class KernelRequests:
     def __init__(self, services: Services, journal: Journal, recorder: Recorder, packages: Path) -> None:
         self.caller = ""
-        self.broker: Callable[[ToolCall, Origin], Awaitable[ToolReply]] = services.broker.answer
+        self.broker: Callable[[KernelRequest, Origin], Awaitable[GatewayReply]] = services.broker.answer
         self.packages = services.installer.session(packages)
         self._journal = journal
         self._recorder = recorder
         # A call may have an approval before it. Refusals spend no budget, so they need a bound of their own.
         self._max_entries = 2 * services.settings.policy.max_calls_per_cell + _SPARE_ENTRIES
 
-    async def answer(self, call: ToolCall, cell: Cell, language: Language) -> ToolReply:
+    async def answer(self, call: KernelRequest, cell: Cell, language: Language) -> GatewayReply:
         if call.op == "install":
             with cell.paused():
                 answer, report = await self.packages.answer(call)
@@ -79,7 +79,7 @@ class Desk:
             self._recorder.audit(cell, what, arguments)(outcome, detail)
             self._recorder.commit()
 
-    async def _ask(self, cell: Cell, approval: Approval) -> bool:
+    async def _ask(self, cell: Cell, approval: CallToApprove) -> bool:
         """Comes straight after the audit entry of the question."""
         assert cell.ask is not None  # only a chore has none, and it can make no call
         self._journal.mark_as_approval()

@@ -8,12 +8,12 @@ import anyio
 
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.sessions.kernels.chores import ChoreError
-from kernel_gateway.sessions.kernels.language import Interpreter
+from kernel_gateway.sessions.kernels.language import LanguageKernel
 from kernel_gateway.sessions.kernels.pacing import Pacing
 from kernel_gateway.sessions.notices import wording
-from kernel_gateway.sessions.notices.pending import Mailbox
+from kernel_gateway.sessions.notices.pending import PendingNotices
 from kernel_gateway.sessions.recorder import Recorder
-from kernel_gateway.sessions.workspace.remote import RemoteFiles
+from kernel_gateway.sessions.workspace.remote import RemoteWorkspace
 
 logger = logging.getLogger(__name__)
 
@@ -24,19 +24,23 @@ class Saves:
     """Call its methods only while the session's turn is held."""
 
     def __init__(
-        self, interpreters: Collection[Interpreter], remote: RemoteFiles | None, recorder: Recorder, mailbox: Mailbox
+        self,
+        kernels: Collection[LanguageKernel],
+        remote: RemoteWorkspace | None,
+        recorder: Recorder,
+        notices: PendingNotices,
     ) -> None:
         """`interpreters` is a view that shows those added later."""
-        self._interpreters = interpreters
+        self._kernels = kernels
         self._remote = remote
         self._recorder = recorder
-        self._mailbox = mailbox
+        self._notices = notices
         self._pacing = Pacing()
 
     @property
     def is_needed(self) -> bool:
         """On a node, a process can write files at any time."""
-        return bool(self._remote) or any(interpreter.needs_saving for interpreter in self._interpreters)
+        return bool(self._remote) or any(kernel.needs_saving for kernel in self._kernels)
 
     def due(self, last_used: float) -> float:
         """When to call `when_quiet` again, if the session stays quiet."""
@@ -65,9 +69,9 @@ class Saves:
                 if has_failed := hold.cancelled_caught:
                     pacing.note_whole(started, anyio.current_time(), is_saved=False)
         if self.is_needed and pacing.take_warning(anyio.current_time(), has_failed=has_failed):
-            for interpreter in self._interpreters:
-                if interpreter.needs_saving:
-                    self._mailbox.add(wording.about_lag(interpreter.checkpoint, interpreter.spec.language))
+            for kernel in self._kernels:
+                if kernel.needs_saving:
+                    self._notices.add(wording.about_lag(kernel.checkpoint, kernel.spec.language))
         pacing.note_cell(anyio.current_time())
 
     @contextmanager
@@ -83,14 +87,14 @@ class Saves:
         except Exception as error:
             logger.error("A save failed with %s", type(error).__name__)  # its message could quote data
             why = "because of a fault in the gateway."
-        self._mailbox.add(f"Warning: the variables could not be saved against a crash, {why}")
+        self._notices.add(f"Warning: the variables could not be saved against a crash, {why}")
 
     async def _small(self) -> None:
         started, is_saved = anyio.current_time(), False
         try:
-            for interpreter in list(self._interpreters):
+            for kernel in list(self._kernels):
                 # On a node, variables count as saved only together with the workspace.
-                await interpreter.save_small(is_final=not self._remote)
+                await kernel.save_small(is_final=not self._remote)
             is_saved = True
         finally:
             self._pacing.note_small(started, anyio.current_time(), is_saved=is_saved)
@@ -107,10 +111,10 @@ class Saves:
 
     async def _variables(self) -> bool:
         """Returns whether any were saved."""
-        before = [(interpreter, interpreter.checkpoint) for interpreter in self._interpreters]
-        for interpreter, _ in before:
-            await interpreter.save_all()
-        return any(interpreter.checkpoint is not checkpoint for interpreter, checkpoint in before)
+        before = [(kernel, kernel.checkpoint) for kernel in self._kernels]
+        for kernel, _ in before:
+            await kernel.save_all()
+        return any(kernel.checkpoint is not checkpoint for kernel, checkpoint in before)
 
     def _bytes_written(self) -> int:
-        return sum(interpreter.bytes_written for interpreter in self._interpreters)
+        return sum(kernel.bytes_written for kernel in self._kernels)

@@ -9,12 +9,12 @@ from pathlib import Path
 import anyio
 
 from kernel_gateway.hosts.interface import Died
-from kernel_gateway.sessions.kernels.chores import ChoreCell, ChoreError, Sink, reason
-from kernel_gateway.sessions.kernels.driver import Runner
+from kernel_gateway.sessions.kernels.chores import ChoreError, ChoreRun, Sink, reason
+from kernel_gateway.sessions.kernels.driver import KernelDriver
 from kernel_gateway.wire.chores import CHUNK_BYTES, Chore, Chunk
 
 
-async def upload(runner: Runner, chore: Chore, path: Path, max_mb: int) -> tuple[str, ...]:
+async def upload(driver: KernelDriver, chore: Chore, path: Path, max_mb: int) -> tuple[str, ...]:
     """Returns what was skipped, with the file whole and on the disk. Otherwise it raises, and the file is gone."""
 
     def write(chunk: Chunk) -> None:
@@ -22,11 +22,11 @@ async def upload(runner: Runner, chore: Chore, path: Path, max_mb: int) -> tuple
             raise ChoreError(f"it takes more than {max_mb} MB")
         file.write(chunk.data)
 
-    cell, is_whole = ChoreCell(chore), False
+    cell, is_whole = ChoreRun(chore), False
     cell.sink = write
     try:
         with open(path, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            await runner.run(cell)
+            await driver.run(cell)
         skipped = cell.report().skipped
         await anyio.to_thread.run_sync(_sync, path, abandon_on_cancel=True)
         is_whole = True
@@ -38,7 +38,7 @@ async def upload(runner: Runner, chore: Chore, path: Path, max_mb: int) -> tuple
     return skipped
 
 
-async def download(runner: Runner, chore: Chore, path: Path, crc: int | None = None) -> tuple[str, ...]:
+async def download(driver: KernelDriver, chore: Chore, path: Path, crc: int | None = None) -> tuple[str, ...]:
     """Returns what was skipped. A file that does not have that checksum ends the kernel."""
 
     async def feed() -> None:
@@ -46,25 +46,25 @@ async def download(runner: Runner, chore: Chore, path: Path, crc: int | None = N
         with suppress(OSError):
             while data := file.read(CHUNK_BYTES):
                 found = zlib.crc32(data, found)
-                await runner.feed(Chunk(data))
+                await driver.feed(Chunk(data))
             if crc in (None, found):
-                await runner.feed(Chunk(b"", is_last=True))
+                await driver.feed(Chunk(b"", is_last=True))
                 return
-        runner.kill(Died("was given a damaged file"))
+        driver.kill(Died("was given a damaged file"))
 
     with path.open("rb") as file:
-        return await run_fed(runner, chore, feed)
+        return await run_fed(driver, chore, feed)
 
 
 async def run_fed(
-    runner: Runner, chore: Chore, feed: Callable[[], Coroutine[None, None, None]], sink: Sink | None = None
+    driver: KernelDriver, chore: Chore, feed: Callable[[], Coroutine[None, None, None]], sink: Sink | None = None
 ) -> tuple[str, ...]:
     """Runs a chore that fills a new kernel, with `feed` beside it. Returns what was skipped."""
-    cell = ChoreCell(chore)
+    cell = ChoreRun(chore)
     cell.sink, cell.grace_seconds = sink, cell.interrupt_seconds  # the kernel has nothing to lose yet
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(feed)
-        await runner.run(cell)
+        await driver.run(cell)
         tasks.cancel_scope.cancel()
     return cell.report().skipped
 

@@ -22,7 +22,7 @@ _ABSOLUTE_PATH = re.compile(r"(No such file or directory|Permission denied)[^'\n
 
 
 @dataclass(frozen=True)
-class Scene:
+class HintContext:
     """Where a cell ran. `languages` counts those that its session has used, which takes a query."""
 
     catalog: Catalog
@@ -31,46 +31,46 @@ class Scene:
     is_confined: bool
 
 
-def about(cell: Cell, scene: Scene) -> list[str]:
+def about(cell: Cell, context: HintContext) -> list[str]:
     error = cell.outputs.error
-    hint = _about_promise(cell, scene) or (error and _about_error(error, cell, scene))
+    hint = _about_promise(cell, context) or (error and _about_error(error, cell, context))
     return [f"Hint: {hint}"] if hint else []
 
 
-def _about_promise(cell: Cell, scene: Scene) -> str | None:
+def _about_promise(cell: Cell, context: HintContext) -> str | None:
     """A promise's missing property is only `undefined`, so there may be no error at all."""
-    if scene.language != "typescript" or "await" in cell.code or ".then(" in cell.code:
+    if context.language != "typescript" or "await" in cell.code or ".then(" in cell.code:
         return None
     return "a tool call gives a promise; await it." if _UNAWAITED.search(cell.code) else None
 
 
-def _about_error(error: Raised, cell: Cell, scene: Scene) -> str | None:
+def _about_error(error: Raised, cell: Cell, context: HintContext) -> str | None:
     end = error.traceback[-_END_CHARS:]
     if error.name in ("NameError", "ReferenceError", "SyntaxError", "TypeError") and _HYPHENATED.search(end):
         return "write _ for - in the name of a server or tool."
     match error.name:
         case "NameError" | "ReferenceError" | "ModuleNotFoundError" if found := _UNDEFINED.search(error.value):
-            known = _about_name(name := found[1] or found[2], scene)
-            return known if known or error.name == "ModuleNotFoundError" else _about_variable(name, cell, scene)
-        case "TypeError" if scene.language == "python" and cell.calls.counts and _AWAITING.search(error.value + end):
+            known = _about_name(name := found[1] or found[2], context)
+            return known if known or error.name == "ModuleNotFoundError" else _about_variable(name, cell, context)
+        case "TypeError" if context.language == "python" and cell.calls.counts and _AWAITING.search(error.value + end):
             return "a plain tool call is made at once and returns data. For a coroutine, use TOOL.aio(...)."
-        case "SyntaxError" if scene.language == "python" and _JAVASCRIPT.search(end):
+        case "SyntaxError" if context.language == "python" and _JAVASCRIPT.search(end):
             return "this ran as Python. For JavaScript or TypeScript, set `language`."
         case "SyntaxError" if "'return' outside function" in error.value:
             return "a cell needs no `return`; its last expression is shown."
         case "FileNotFoundError" | "PermissionError" | "NotFound" | "PermissionDenied" | "Error":
-            if scene.is_confined and _ABSOLUTE_PATH.search(end):
+            if context.is_confined and _ABSOLUTE_PATH.search(end):
                 return "the sandbox hides the host's files, unless they are mounted. Reach those through a tool."
     return None
 
 
-def _about_name(name: str, scene: Scene) -> str | None:
-    catalog = scene.catalog
+def _about_name(name: str, context: HintContext) -> str | None:
+    catalog = context.catalog
     if name == "tools":
         return "`tools` is preloaded; there is nothing to import."
     if name in catalog.python_names:
         return f"that server is tools.{name}."
-    if name == "print" and scene.language == "typescript":
+    if name == "print" and context.language == "typescript":
         return "this ran as TypeScript, which has console.log."
     offers = filter(None, map(catalog.current, catalog.upstreams.values()))
     tools = [
@@ -79,11 +79,11 @@ def _about_name(name: str, scene: Scene) -> str | None:
     return f"there is a tool of that name: {', '.join(tools[:_MAX_NAMED])}." if tools else None
 
 
-def _about_variable(name: str, cell: Cell, scene: Scene) -> str | None:
-    if scene.language == "python" and name in _MODULES:
+def _about_variable(name: str, cell: Cell, context: HintContext) -> str | None:
+    if context.language == "python" and name in _MODULES:
         return "no module is imported until a cell does so."
     if cell.inputs.number == 1:
         return "this session is new. To go on with an earlier one, pass its handle as `session`."
-    if scene.languages() > 1:
+    if context.languages() > 1:
         return "Python and TypeScript each have their own variables. Pass data between them in a file."
     return None

@@ -15,7 +15,7 @@ _MAX_CHARS = 3000
 _WORST_FIRST: tuple[State, ...] = ("lost", "restored", "kept")
 
 
-class Mailbox:
+class PendingNotices:
     def __init__(self, journal: Journal, mask: Callable[[str], str]) -> None:
         self._journal = journal
         self._mask = mask

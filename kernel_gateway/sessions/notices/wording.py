@@ -28,10 +28,10 @@ def about_calls(counts: Mapping[str, int]) -> str:
     return f"Tools called: {listed(called)}." if called else ""
 
 
-def about_cell(cell: Cell, quota: Quota | None, scene: hints.Scene) -> list[str]:
+def about_cell(cell: Cell, quota: Quota | None, context: hints.HintContext) -> list[str]:
     error = cell.outputs.error
-    notices = [about_calls(cell.calls.counts), *cell.calls.warnings.values(), *cell.outputs.gallery.notices()]
-    notices += [*cell.notices, *hints.about(cell, scene)]
+    notices = [about_calls(cell.calls.counts), *cell.calls.warnings.values(), *cell.outputs.images.notices()]
+    notices += [*cell.notices, *hints.about(cell, context)]
     if quota is not None:
         notices += [_limit(limit, quota) for limit in sorted(cell.limits_hit.union(_limits_met(error)))]
     if cell.timed_out:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from kernel_gateway.hosts.interface import Cleared, Display, Output, Raised, Stream
 from kernel_gateway.journal.records import Block
-from kernel_gateway.sessions.output.images import Gallery
+from kernel_gateway.sessions.output.images import Images
 from kernel_gateway.sessions.output.transcript import Place, Transcript
 
 MAX_RICH_CHARS = 200_000  # of one cell, kept for its notebook
@@ -41,7 +41,7 @@ class Outputs:
                 self.error = output
                 if place := self.transcript.write_block(output.traceback):
                     self._shown.append(_Shown("error", place, {}))
-            case Display() if not self.gallery.add(output):
+            case Display() if not self.images.add(output):
                 self._display(output)
 
     def blocks(self, text: str, masked: str, mask: Callable[[str], str]) -> tuple[Block, ...]:
@@ -61,7 +61,7 @@ class Outputs:
         return tuple(blocks)
 
     def _clear(self) -> None:
-        self.transcript, self.gallery = Transcript(), Gallery()
+        self.transcript, self.images = Transcript(), Images()
         self._shown: list[_Shown] = []
         self._by_id: dict[str | None, _Shown] = {}
         self._rich_chars = 0

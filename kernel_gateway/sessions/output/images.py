@@ -10,7 +10,7 @@ _SIGNATURES = {"image/png": b"\x89PNG\r\n\x1a\n", "image/jpeg": b"\xff\xd8\xff"}
 _MAX_PATH_CHARS = 100
 
 
-class Gallery:
+class Images:
     def __init__(self) -> None:
         self._images: dict[object, Image] = {}
         self._unmasked: set[object] = set()

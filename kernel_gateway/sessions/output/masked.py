@@ -10,7 +10,7 @@ import anyio
 from kernel_gateway.errors import JournalError, SessionError
 from kernel_gateway.hosts.interface import Done
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.records import Block, Reply, Status
+from kernel_gateway.journal.records import Block, CellReply, Status
 from kernel_gateway.privacy.vault import MAX_TOKEN_CHARS, TOKEN, Vault
 from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.output.collect import Outputs
@@ -151,10 +151,10 @@ def read_page(journal: Journal, cell: int, offset: int, limit: int, is_last_runn
 
 
 @dataclass(frozen=True)
-class Answered:
+class CellResult:
     session: str
     cell: int
-    reply: Reply
+    reply: CellReply
 
 
 async def mask_outputs(outputs: Outputs, vault: Vault, budget: int) -> tuple[MaskedText, tuple[Block, ...]]:

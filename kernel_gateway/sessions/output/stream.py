@@ -18,7 +18,7 @@ _OPEN_TOKEN = re.compile(r"\[[A-Z0-9_]*\Z")
 _FLOOD = "\n[... too much output to show here; its end follows ...]\n"
 
 
-class Lens:
+class Redactor:
     """How text is made fit for a person: masked, or as it really is."""
 
     def __init__(self, vault: Vault, *, reveals: bool) -> None:
@@ -38,11 +38,11 @@ class Lens:
         return 0
 
 
-class Passage:
+class MaskedStream:
     """What is printed between two displays. Masking needs it all: a table's heading says what its rows hold."""
 
-    def __init__(self, lens: Lens) -> None:
-        self._lens = lens
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
         self._transcript = Transcript()
         self._lines_written = 0
         self._error_lines: set[int] = set()
@@ -64,7 +64,7 @@ class Passage:
         text = self._transcript.so_far()
         self._is_flooded = len(text) > MAX_OUTPUT_CHARS
         text = text[:MAX_OUTPUT_CHARS]
-        settled = text[: self._lens.settled(text)]
+        settled = text[: self._redactor.settled(text)]
         pieces = [] if self._settled.startswith(settled) else self._send(settled)  # more may be held back than was
         return pieces + [Stream("stderr", _FLOOD)] * self._is_flooded
 
@@ -72,16 +72,16 @@ class Passage:
         head, gap, tail = self._transcript.finish()
         if len(head) <= MAX_OUTPUT_CHARS and not self._is_flooded:
             return self._send(head)
-        whole = MaskedText.of(head, gap, tail, self._lens.show)
+        whole = MaskedText.of(head, gap, tail, self._redactor.show)
         return [*self.advance(), Stream("stdout", (whole.tail or whole.head)[-_LAST_CHARS:])]
 
     def _send(self, text: str) -> list[Stream]:
         covered = self._settled[: self._settled.rfind("\n") + 1]
-        shown, first = self._lens.show(text), covered.count("\n")
+        shown, first = self._redactor.show(text), covered.count("\n")
         if shown.startswith(self._sent):
             new = shown[len(self._sent) :]
         else:  # a value has been learned since, or has turned out to go on
-            alike = os.path.commonprefix([self._lens.show(covered), shown])  # noqa: RUF071 (these are not paths)
+            alike = os.path.commonprefix([self._redactor.show(covered), shown])  # noqa: RUF071 (these are not paths)
             new = shown[alike.rfind("\n") + 1 :]
         line, newline, rest = new.partition("\n")
         change = line[len(self._line) :] if line.startswith(self._line) else "\r" + line.ljust(len(self._line))

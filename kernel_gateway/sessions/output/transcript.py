@@ -39,7 +39,7 @@ class Transcript:
         self._escape = ""  # the start of an escape code, waiting for its end
         self._ends_in_newline = True
         self._after_block = False
-        self._places: list[Place] = []
+        self._slots: list[Place] = []
         self._updated_chars = 0
 
     def write(self, text: str) -> None:
@@ -71,10 +71,10 @@ class Transcript:
         start = self._head.tell()
         self._keep(plain(text))
         self._after_block = True
-        if len(self._places) == _MAX_BLOCKS or self._tail:
+        if len(self._slots) == _MAX_BLOCKS or self._tail:
             return None
-        self._places.append(Place(start, self._head.tell()))
-        return self._places[-1]
+        self._slots.append(Place(start, self._head.tell()))
+        return self._slots[-1]
 
     def update_block(self, text: str, place: Place) -> bool:
         """False if there is no room."""
@@ -96,7 +96,7 @@ class Transcript:
         self._line = ""
         written, done, shift = self._head.getvalue(), 0, 0
         parts: list[str] = []
-        for place in self._places:
+        for place in self._slots:
             start, end = place.start, place.end
             place.start += shift
             if place.update is not None:

@@ -1,6 +1,6 @@
 """A session's files when its kernels are on another machine: the workspace is there, and its last copy is here.
 
-That copy is `Folder.parcel`, so a gateway with no cluster unpacks it as it would a fork's.
+That copy is `SessionFolder.parcel`, so a gateway with no cluster unpacks it as it would a fork's.
 """
 
 import hashlib
@@ -15,18 +15,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kernel_gateway.errors import HostError, JournalError, SessionError
-from kernel_gateway.hosts.interface import Berth, Died, RemoteHost
+from kernel_gateway.hosts.interface import Died, Placement, RemoteHost
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.store import Folder
+from kernel_gateway.journal.store import SessionFolder
 from kernel_gateway.packages.errors import PackageError
 from kernel_gateway.packages.installer import Report, SessionPackages
 from kernel_gateway.sessions.kernels.chores import ChoreError, reason
-from kernel_gateway.sessions.kernels.language import Interpreter
-from kernel_gateway.sessions.kernels.requests import Desk
+from kernel_gateway.sessions.kernels.language import LanguageKernel
+from kernel_gateway.sessions.kernels.requests import KernelRequests
 from kernel_gateway.sessions.notices import wording
-from kernel_gateway.sessions.notices.pending import Mailbox
+from kernel_gateway.sessions.notices.pending import PendingNotices
 from kernel_gateway.sessions.services import Services
-from kernel_gateway.wire.calls import ToolCall, ToolReply
+from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.erase import erase
 
 _NOTE = "files"
@@ -41,7 +41,7 @@ class _Stored(Struct, frozen=True):
     undone: int = 0
 
 
-class _Porter(Interpreter):
+class _TransferKernel(LanguageKernel):
     """A kernel that only moves files, so that this works whatever has become of the session's own."""
 
     @asynccontextmanager
@@ -59,7 +59,7 @@ class _Porter(Interpreter):
 class _SentPackages(SessionPackages):
     """What is installed is on the node before anyone is told."""
 
-    berth: Berth
+    berth: Placement
 
     async def install(self, requirements: Sequence[str]) -> Report:
         try:
@@ -67,12 +67,12 @@ class _SentPackages(SessionPackages):
         finally:
             await self._send()
 
-    async def answer(self, call: ToolCall) -> tuple[ToolReply, Report]:
+    async def answer(self, call: KernelRequest) -> tuple[GatewayReply, Report]:
         reply, report = await super().answer(call)
         try:
             await self._send()
         except PackageError as error:
-            reply = ToolReply(call.id, error=str(error))
+            reply = GatewayReply(call.id, error=str(error))
         return reply, report
 
     async def _send(self) -> None:
@@ -82,18 +82,25 @@ class _SentPackages(SessionPackages):
             raise PackageError(f"The packages could not be sent to the session's node. {error}") from None
 
 
-class RemoteFiles:
-    def __init__(self, services: Services, folder: Folder, journal: Journal, mailbox: Mailbox, desk: Desk) -> None:
+class RemoteWorkspace:
+    def __init__(
+        self,
+        services: Services,
+        folder: SessionFolder,
+        journal: Journal,
+        notices: PendingNotices,
+        requests: KernelRequests,
+    ) -> None:
         assert isinstance(services.host, RemoteHost)
         self._folder = folder
         self._journal = journal
-        self._mailbox = mailbox
+        self._notices = notices
         self._stored = journal.note(_NOTE, _Stored)
         self._digest: bytes | None = None
         self._is_filled = False
-        self.porter = _Porter(services, folder, journal, "python", desk)
-        desk.packages = packages = _SentPackages(services.installer, folder.packages)
-        self._berth = packages.berth = services.host.berth(self.porter.spec)
+        self.transfer = _TransferKernel(services, folder, journal, "python", requests)
+        requests.packages = packages = _SentPackages(services.installer, folder.packages)
+        self._placement = packages.berth = services.host.berth(self.transfer.spec)
 
     @property
     def unread(self) -> tuple[str, ...]:
@@ -106,48 +113,48 @@ class RemoteFiles:
 
     async def bring(self, cells: int) -> None:
         """Before a kernel starts. If the session has no node, it gets one, with the workspace as last saved."""
-        if not (self._is_filled and await self._berth.is_held()):
+        if not (self._is_filled and await self._placement.is_held()):
             was_lost, self._is_filled = self._is_filled, False
             try:
                 stored = await self._find_parcel(cells)
-                await self._berth.move()
+                await self._placement.move()
                 unmade = await self._unpack()
             except (ChoreError, OSError) as error:
                 raise SessionError(f"The workspace could not be sent to a node, because {reason(error)}.") from None
             self._is_filled = True
             if cells > max(stored.cell, stored.undone) or (was_lost and cells):
                 moved = "The session has moved, because its node was lost. " if was_lost else ""
-                self._mailbox.add(moved + _about_files(stored.cell, cells), "restored")
+                self._notices.add(moved + _about_files(stored.cell, cells), "restored")
             if left_out := (*stored.skipped, *unmade):
-                self._mailbox.add(wording.about_uncopied(left_out))
+                self._notices.add(wording.about_uncopied(left_out))
             self._set(replace(stored, skipped=(), undone=cells if cells > stored.cell else stored.undone))
-        await self._berth.send_packages()
+        await self._placement.send_packages()
 
     async def save(self, cells: int, save_variables: Callable[[], Awaitable[bool]] | None = None) -> None:
         """Both or neither, unless it is only the variables that cannot be saved. Raises GatewayError.
 
         `save_variables` returns whether it saved any.
         """
-        if not (self._is_filled and await self._berth.is_held()):
+        if not (self._is_filled and await self._placement.is_held()):
             return  # the next `bring` says what was lost
         assert self._stored is not None
         draft, has_saved, failure = self._folder.draft, False, None
         try:
-            digest, skipped = await self._berth.digest(), self._stored.skipped
+            digest, skipped = await self._placement.digest(), self._stored.skipped
             if is_changed := digest != self._digest:
-                async with self.porter.started():
-                    skipped = await self.porter.pack(draft)
+                async with self.transfer.started():
+                    skipped = await self.transfer.pack(draft)
                 digest = digest and await anyio.to_thread.run_sync(_digest, draft)
             try:
                 has_saved = save_variables is not None and await save_variables()
             except (ChoreError, JournalError) as error:
                 failure = error
-            if not has_saved and not await self._berth.is_held():
+            if not has_saved and not await self._placement.is_held():
                 return
             if is_changed:
-                draft.replace(self._folder.parcel)
+                draft.replace(self._folder.archive)
         except (ChoreError, HostError, OSError) as error:
-            if not await self._berth.is_held():
+            if not await self._placement.is_held():
                 return
             why = str(error).rstrip(".") if isinstance(error, HostError) else f"because {reason(error)}"
             raise ChoreError(f"the workspace could not be fetched from its node ({why})") from None
@@ -161,8 +168,8 @@ class RemoteFiles:
 
     async def release(self) -> None:
         self._is_filled = False
-        await self.porter.gone()
-        await self._berth.release()
+        await self.transfer.gone()
+        await self._placement.release()
 
     def _set(self, stored: _Stored) -> None:
         if stored != self._stored:
@@ -171,22 +178,22 @@ class RemoteFiles:
 
     async def _find_parcel(self, cells: int) -> _Stored:
         """A session that is new, or last ran without a cluster, has a folder instead."""
-        if not self._folder.parcel.exists():
+        if not self._folder.archive.exists():
             self._folder.prepare()
             self._set(_Stored(cells))
             await anyio.to_thread.run_sync(_pack_here, self._folder)
         return self._stored or _Stored(cells)
 
     async def _unpack(self) -> tuple[str, ...]:
-        self._digest = None if has_files(self._folder.parcel) else b""
+        self._digest = None if has_files(self._folder.archive) else b""
         if self._digest is not None:
             return ()
-        async with self.porter.started(_UNPACKED_ROOM):
-            return await self.porter.unpack(self._folder.parcel)
+        async with self.transfer.started(_UNPACKED_ROOM):
+            return await self.transfer.unpack(self._folder.archive)
 
 
-def has_files(parcel: Path) -> bool:
-    with parcel.open("rb") as file:
+def has_files(archive: Path) -> bool:
+    with archive.open("rb") as file:
         return any(file.read(tarfile.BLOCKSIZE))
 
 
@@ -201,15 +208,15 @@ def _digest(path: Path) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-def _pack_here(folder: Folder) -> None:
+def _pack_here(folder: SessionFolder) -> None:
     """No kernel is running in the workspace, and tar follows no link."""
     paths, draft = list(folder.workspace.iterdir()), folder.draft
     with open(draft, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-        with tarfile.open(fileobj=file, mode="w") as parcel:
+        with tarfile.open(fileobj=file, mode="w") as archive:
             for path in paths:
-                parcel.add(path, path.name)
+                archive.add(path, path.name)
         if paths:
             file.flush()
             os.fsync(file.fileno())
-    draft.replace(folder.parcel)
+    draft.replace(folder.archive)
     erase(folder.workspace)
