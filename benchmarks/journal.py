@@ -20,10 +20,10 @@ import sys
 from kernel_gateway.cli import main
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.sessions.kernels.saves import Saves
-from kernel_gateway.sessions.session import Session
+from kernel_gateway.sessions.keeper import Keeper
 async def nothing(*_): pass
 Journal.begin_cell = Journal.end_cell = lambda *_: None
-Session._keep = Saves.before_cell = nothing
+Keeper.run = Saves.before_cell = nothing
 sys.exit(main())
 """
 RECORDED = "import sys; from kernel_gateway.cli import main; sys.exit(main())"

@@ -18,7 +18,11 @@ class SessionError(GatewayError):
 
 
 class JournalError(GatewayError):
-    """A session's record cannot be read or written."""
+    """A session's record cannot be read or written. `cause` says why in a few words, if that is known."""
+
+    def __init__(self, message: str, cause: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause or message
 
 
 class CallError(GatewayError):

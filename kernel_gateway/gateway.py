@@ -1,4 +1,4 @@
-"""The composition root, and the only place that picks a host."""
+"""Builds a gateway from its settings. This is the only place that picks a host and a kind of workspace."""
 
 import logging
 from collections.abc import AsyncIterator
@@ -18,8 +18,12 @@ from kernel_gateway.wire.launch import Language, LauncherSpec, Mount, Proved
 
 if TYPE_CHECKING:
     from kernel_gateway.hosts.interface import KernelHost
+    from kernel_gateway.journal.store import SessionStore
     from kernel_gateway.packages.installer import Installer
+    from kernel_gateway.sessions.approvals import Approvals
+    from kernel_gateway.sessions.operators import Operators
     from kernel_gateway.sessions.registry import SessionRegistry
+    from kernel_gateway.sessions.workspace.interface import MakeWorkspace
     from kernel_gateway.tools.broker import Broker
 
 logger = logging.getLogger(__name__)
@@ -27,44 +31,94 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Gateway:
+    """The parts of a running gateway that its servers and commands use."""
+
     settings: Settings
     sessions: "SessionRegistry"
     broker: "Broker"
+    host: "KernelHost"
     installer: "Installer"
-    proof: Proved | None
+    store: "SessionStore"
+    credentials: Credentials
+    approvals: "Approvals"
+    operators: "Operators"
     mounts: tuple[Mount, ...]
-    languages: tuple[Language, ...]
+
+    @property
+    def proof(self) -> Proved | None:
+        """How its kernels are confined, or None if they are not."""
+        return self.host.proof
+
+    @property
+    def languages(self) -> tuple[Language, ...]:
+        return self.host.languages.available
 
 
 @asynccontextmanager
 async def open_gateway(
-    settings: Settings, *, sandbox: bool = True, config_file: Path | None = None, keep_spare: bool = True
+    settings: Settings,
+    *,
+    sandbox: bool = True,
+    config_file: Path | None = None,
+    keep_spare: bool = True,
+    host: "KernelHost | None" = None,
 ) -> AsyncIterator[Gateway]:
-    """Raises HostError, before any server is started, if the sandbox cannot be proved."""
+    """Runs a gateway for the block, on the given host or else on the one that the settings call for.
+
+    Raises HostError, before any server is started, if the sandbox cannot be proved.
+    """
     async with AsyncExitStack() as stack:
         spec = launcher_spec(settings, config_file)
         is_cluster = settings.cluster.ray_address is not None
         if is_cluster and not sandbox:
             raise ConfigError("--no-sandbox cannot be used with cluster.ray_address: a cell could take the cluster.")
-        forks = stack.enter_context(closing(ForkServer(spec))) if sandbox and not is_cluster else None
+        forks = stack.enter_context(closing(ForkServer(spec))) if sandbox and not (is_cluster or host) else None
         # Imported only now, so that the MCP SDK loads while the fork server does.
         from kernel_gateway.journal.store import SessionStore
         from kernel_gateway.journal.token_numbers import TokenNumbers
         from kernel_gateway.packages.installer import Installer
+        from kernel_gateway.sessions.approvals import Approvals
+        from kernel_gateway.sessions.operators import Operators
         from kernel_gateway.sessions.registry import SessionRegistry
         from kernel_gateway.sessions.services import Services
         from kernel_gateway.tools.broker import Broker
 
-        host = await (stack.enter_async_context(_cluster(settings, spec)) if is_cluster else _host(forks, spec))
-        store = SessionStore(settings.state_dir, settings.limits.retention_days)
+        if host is None:
+            host = await (stack.enter_async_context(_cluster(settings, spec)) if is_cluster else _host(forks, spec))
+        store = SessionStore(settings.state_dir, settings.limits.given_retention_days)
         numbers = stack.enter_context(closing(TokenNumbers(settings.state_dir, store)))
         credentials = Credentials()
         stack.enter_context(masked_logs(settings.pii, credentials))
         broker = await stack.enter_async_context(Broker(settings, credentials).running())
-        installer = Installer(settings)
-        services = partial(Services, settings, host, broker, credentials, installer, store, numbers)
+        installer, approvals, operators = Installer(settings), Approvals(), Operators()
+        services = Services(
+            settings=settings,
+            has_config_file=config_file is not None,
+            host=host,
+            make_workspace=_workspace_for(host),
+            broker=broker,
+            credentials=credentials,
+            installer=installer,
+            store=store,
+            token_numbers=numbers,
+            approvals=approvals,
+            operators=operators,
+        )
         sessions = await stack.enter_async_context(SessionRegistry.running(services, keep_spare=keep_spare))
-        yield Gateway(settings, sessions, broker, installer, host.proof, spec.mounts, host.languages.available)
+        yield Gateway(
+            settings, sessions, broker, host, installer, store, credentials, approvals, operators, spec.mounts
+        )
+
+
+def _workspace_for(host: "KernelHost") -> "MakeWorkspace":
+    from kernel_gateway.hosts.interface import RemoteHost
+    from kernel_gateway.sessions.workspace.local import LocalWorkspace
+
+    if not isinstance(host, RemoteHost):
+        return LocalWorkspace
+    from kernel_gateway.sessions.workspace.remote import RemoteWorkspace
+
+    return partial(RemoteWorkspace, host)
 
 
 def _cluster(settings: Settings, spec: LauncherSpec) -> AbstractAsyncContextManager["KernelHost"]:

@@ -46,7 +46,7 @@ async def main(options: Namespace) -> int:
         ) as gateway:
             findings.show("ok", f"State folder: {settings.state_dir}")
             _show_sandbox(gateway, findings)
-            if isinstance(host := gateway.sessions.services.host, RemoteHost):
+            if isinstance(host := gateway.host, RemoteHost):
                 for node in await host.nodes():
                     findings.show("FAIL" if node.is_refused else "ok", node.text)
             await _check_kernel(gateway, findings)

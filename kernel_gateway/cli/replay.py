@@ -13,7 +13,7 @@ from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import SessionError
 from kernel_gateway.gateway import open_gateway
 from kernel_gateway.journal import terms
-from kernel_gateway.sessions.replay import Difference, replaying, was_cut_short
+from kernel_gateway.sessions.replay import Difference, was_cut_short
 
 _MAX_DIFF_LINES = 40
 _MAX_LINE_CHARS = 300
@@ -30,7 +30,7 @@ async def main(options: Namespace) -> int:
             raise SessionError(f"There is no cell {last}: this session has run {total}.")
         offline = _offline(settings, terms.of(source))
         opening = open_gateway(offline, sandbox=not options.no_sandbox, config_file=config, keep_spare=False)
-        async with opening as gateway, replaying(gateway.sessions.services, source, header.caller) as replay:
+        async with opening as gateway, gateway.sessions.replaying(source, header.caller) as replay:
             for cell in itertools.islice(source.cells(), last):
                 print(f"Cell {cell.number} of {last}: ", end="", file=sys.stderr, flush=True)
                 found = await replay.run(cell)
@@ -40,7 +40,8 @@ async def main(options: Namespace) -> int:
                     difference, number = found, cell.number
                     if options.until is None:
                         break
-            replay.is_kept = options.until is not None
+            if options.until is not None:
+                replay.keep()
     print(_report(number, difference) if difference else f"All {last} cells gave the recorded output.")
     if options.until is not None:
         print(f"Session {replay.handle} is as it was after cell {last}. Its later calls go to the real servers.")

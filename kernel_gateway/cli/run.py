@@ -6,7 +6,6 @@ import signal
 import sys
 from argparse import Namespace
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,14 +52,12 @@ async def main(options: Namespace) -> int:
         gateway_from(options, *settings_from(options), keep_spare=False) as gateway,
         control_socket(gateway, launch),
     ):
-        from kernel_gateway.sessions.workspace.remote import has_files
-
         sessions = gateway.sessions
         session = sessions.get(options.session, caller=None) if options.session else sessions.new()
 
         async def run(cell: CellRequest) -> Finished:
-            answered = await session.execute(cell)
-            return Finished.of(answered.cell, answered.reply)
+            result = await session.execute(cell)
+            return Finished.of(result.cell, result.reply, result.notices)
 
         status = None
         async with anyio.create_task_group() as tasks:
@@ -72,12 +69,9 @@ async def main(options: Namespace) -> int:
         if status is None:
             print("Stopped by a signal. The session is kept.", file=sys.stderr)
             return 1
-        sessions.services.store.sweep_old()  # this process seldom lives until the gateway's own sweep
-    with suppress(OSError):
-        if any(session.folder.workspace.iterdir()):
-            print(f"Files are in {session.folder.workspace}", file=sys.stderr)
-        elif has_files(session.folder.archive):
-            print(f"Files are in {session.folder.archive}", file=sys.stderr)
+        gateway.store.sweep_old()  # this process seldom lives until the gateway's own sweep
+    if location := session.files_location():
+        print(f"Files are in {location}", file=sys.stderr)
     return status
 
 
@@ -86,7 +80,7 @@ async def _run_all(cells: list[CellRequest], run: Callable[[CellRequest], Awaita
         reply = await run(cell)
         print(reply.text, end="\n" if reply.text and not reply.text.endswith("\n") else "", flush=True)
         notices = reply.notices.splitlines()
-        if f"read_output(cell={reply.cell}," in reply.text:
+        if reply.is_cut:
             notices.append("To see more here, raise limits.output_chars or write the output to a file.")
         if reply.images:
             notices.append(f"Images not shown: {reply.images}. `kernel-gateway notebook` has them.")

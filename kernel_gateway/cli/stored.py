@@ -9,4 +9,4 @@ from kernel_gateway.journal.store import SessionStore
 
 def open_store(options: Namespace) -> tuple[Settings, SessionStore]:
     settings = load_settings(find_config(options.config))
-    return settings, SessionStore(settings.state_dir, settings.limits.retention_days)
+    return settings, SessionStore(settings.state_dir, settings.limits.given_retention_days)

@@ -34,6 +34,11 @@ class Limits(Section):
     journal_mb: int = Field(strict=True, default=2048, ge=1, le=2**23)
     retention_days: Seconds = 7
 
+    @property
+    def given_retention_days(self) -> float | None:
+        """`retention_days`, if it was set and is not only the default."""
+        return self.retention_days if "retention_days" in self.model_fields_set else None
+
     @model_validator(mode="after")
     def _check_timeouts(self) -> Self:
         if "timeout" in self.model_fields_set and self.timeout > self.max_timeout:

@@ -18,7 +18,7 @@ from kernel_gateway.control.requests import ControlRequest, ListSessions, Stay
 from kernel_gateway.control.views import SessionView
 
 _POLL_SECONDS = 5
-_STOP_SECONDS = 10
+_START_SECONDS, _STOP_SECONDS = 150, 10
 
 
 class Gateways:
@@ -51,7 +51,9 @@ class Gateways:
         return await self.ask_all(ListSessions(), list[SessionView])
 
     async def holder(self, handle: str) -> Address | None:
-        held = (address for address, views in await self.awake() if any(view.handle == handle for view in views))
+        """Returns the gateway that has a session awake."""
+        answers = await self.ask_all(ListSessions(handle), list[SessionView])
+        held = (address for address, views in answers if any(view.handle == handle for view in views))
         return next(held, None)
 
     async def launched_as(self, launch: Launch, *, may_start_unconfined: bool, prefer: str | None = None) -> Address:
@@ -94,7 +96,11 @@ class Gateways:
         threading.Thread(target=process.wait, daemon=True).start()  # so that it leaves no zombie, whenever it ends
         assert process.stdout is not None
         with process.stdout:
-            await anyio.wait_readable(process.stdout)
+            with anyio.move_on_after(_START_SECONDS) as waiting:
+                await anyio.wait_readable(process.stdout)
+            if waiting.cancelled_caught:
+                process.kill()
+                raise ControlError(f"No gateway could be started within {_START_SECONDS:g} s. The log may say why.")
             said = process.stdout.read().decode(errors="replace").strip()
         for address in self.directory.addresses():
             if address.gateway.id == said:

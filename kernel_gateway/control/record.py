@@ -41,5 +41,6 @@ def _cell(record: CellRecord, mask: Mask) -> CellView:
         source=mask(request.code),
         outputs=list(outputs(record.number, reply)) if reply else [],
         notices=reply.notices if reply else "",
+        remarks=(reply and reply.remarks) or "",
         tool_calls=reply.tool_calls if reply else 0,
     )

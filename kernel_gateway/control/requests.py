@@ -17,7 +17,9 @@ class SessionRequest(_Request, frozen=True):
 
 
 class ListSessions(_Request, frozen=True):
-    """Those that it has awake."""
+    """Lists the sessions that a gateway has awake, or only the one with this handle."""
+
+    handle: str | None = None
 
 
 class NewSession(_Request, frozen=True):

@@ -24,7 +24,7 @@ _VAULTS_KEPT = 4
 class Shelf:
     def __init__(self, launch: Launch) -> None:
         self._settings = settings = load_settings(launch.config_file)
-        self.store = SessionStore(settings.state_dir, settings.limits.retention_days)
+        self.store = SessionStore(settings.state_dir, settings.limits.given_retention_days)
         self._views: dict[tuple[object, ...], SessionView | None] = {}
         self._mask = lru_cache(_VAULTS_KEPT)(self._load_mask)
 

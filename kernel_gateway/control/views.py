@@ -49,6 +49,7 @@ class CellView(Struct, frozen=True):
     outputs: list[dict[str, Any]]
     notices: str = ""
     tool_calls: int = 0
+    remarks: str = ""  # `notices` without the routine ones
 
 
 class CallView(Struct, frozen=True):
@@ -144,7 +145,7 @@ class Asked(Struct, frozen=True, tag=True):
 
 
 class Finished(Struct, frozen=True, tag=True):
-    """`text` is as the model would get it."""
+    """A cell has ended. `text` is as the model would get it, and `remarks` is `notices` without the routine ones."""
 
     cell: int
     status: str
@@ -152,10 +153,13 @@ class Finished(Struct, frozen=True, tag=True):
     error: str
     notices: str
     images: int
+    remarks: str = ""
+    is_cut: bool = False
 
     @classmethod
-    def of(cls, cell: int, reply: CellReply) -> "Finished":
-        return cls(cell, reply.status, reply.text, reply.error, reply.notices, len(reply.images))
+    def of(cls, cell: int, reply: CellReply, notices: str) -> "Finished":
+        images, remarks = len(reply.images), reply.remarks or ""
+        return cls(cell, reply.status, reply.text, reply.error, notices, images, remarks, reply.is_cut)
 
 
 Progress = Queued | Shown | Asked | Finished

@@ -122,7 +122,7 @@ class Placement(Protocol):
 
 @runtime_checkable
 class RemoteHost(KernelHost, Protocol):
-    def berth(self, spec: KernelSpec) -> Placement:
+    def placement(self, spec: KernelSpec) -> Placement:
         """For all kernels that have this workspace. It is on no node until it is moved."""
 
     async def nodes(self) -> list[NodeReport]:

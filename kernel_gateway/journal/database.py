@@ -162,7 +162,8 @@ class Database:
             raise self._failure(verb, error) from None
 
     def _failure(self, verb: str, error: Exception) -> JournalError:
-        return JournalError(f"The session's journal cannot be {verb}: {self._explain(error)}.")
+        cause = self._explain(error)
+        return JournalError(f"The session's journal cannot be {verb}: {cause}.", cause)
 
     def _prepare(self, create: bool) -> None:
         if create:

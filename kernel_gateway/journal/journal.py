@@ -8,6 +8,7 @@ from typing import Literal, TypeVar
 
 from msgspec import json
 from msgspec.msgpack import encode
+from msgspec.structs import replace
 
 from kernel_gateway.journal.database import Database, Droppable
 from kernel_gateway.journal.records import (
@@ -23,6 +24,8 @@ from kernel_gateway.journal.records import (
 from kernel_gateway.wire.launch import Language
 
 T = TypeVar("T")
+
+_ONCE_ROUTINE = ("Session s_", "Tools called: ", "Each session numbers ")
 
 
 class Journal:
@@ -78,7 +81,7 @@ class Journal:
         for *numbers, request, reply in self._db.rows(query, after):
             with self.guard("read"):
                 asked = json.decode(request, type=CellRequest)
-            yield CellRecord(*numbers, asked, self._db.decode(reply, CellReply))  # type: ignore[call-arg]
+            yield CellRecord(*numbers, asked, _upgraded(self._db.decode(reply, CellReply)))  # type: ignore[call-arg]
 
     def cell_numbers(self, language: Language, after: int) -> list[int]:
         query = "SELECT number FROM cells WHERE number > ? AND language = ? ORDER BY number"
@@ -165,3 +168,11 @@ class Journal:
     def _next_id(self, table: Literal["audit", "exchanges"]) -> int:
         self._last_ids[table] = self.last_id(table) + 1
         return self._last_ids[table]
+
+
+def _upgraded(reply: CellReply | None) -> CellReply | None:
+    """Gives its `remarks` to a reply that was stored without them, and with the session's handle among its notices."""
+    if reply is None or reply.remarks is not None:
+        return reply
+    lines = [line for line in reply.notices.splitlines() if not line.startswith(_ONCE_ROUTINE)]
+    return replace(reply, remarks="\n".join(lines))

@@ -19,8 +19,6 @@ Node = dict[str, Any]
 Mask = Callable[[str], str]
 
 KERNELSPEC = {"name": "kernel-gateway", "display_name": "Kernel Gateway", "language": "python"}
-# How the notices begin that a notebook does not need.
-ROUTINE = ("Session s_", "Tools called: ", "Each session numbers ")
 
 _MAX_CALLS_SHOWN = 50
 _MAX_SHOWN_CHARS = 300
@@ -131,8 +129,7 @@ def _caption(record: CellRecord, entries: list[AuditEntry]) -> Node:
     lines = [call_line(entry) for entry in entries[:_MAX_CALLS_SHOWN]]
     if len(entries) > _MAX_CALLS_SHOWN:
         lines.append(f"... and {len(entries) - _MAX_CALLS_SHOWN} more, in the cell's metadata")
-    notices = reply.notices.splitlines() if reply else []
-    lines += [line for line in notices if not line.startswith(ROUTINE)]
+    lines += reply.remarks.splitlines() if reply and reply.remarks else []
     if text := "\n".join(lines):
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
         parts.append(f"{fence}text\n{text}\n{fence}")

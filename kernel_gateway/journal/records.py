@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from kernel_gateway.wire.launch import Language
 
-HOME = "home"  # a note in the journal: `Door.home` of the gateway that last ran a cell
+HOME = "home"  # a note in the journal: `ControlEndpoint.home` of the gateway that last ran a cell
 
 AWAITING_APPROVAL = "waiting for approval"  # the detail of an audit entry that is a question, until it is answered
 
@@ -53,7 +53,10 @@ class Block(Struct, frozen=True, omit_defaults=True):
 
 
 class CellReply(Struct, frozen=True, omit_defaults=True):
-    """What a session answered, with every text masked and cut. `error` is the name of the exception."""
+    """What a session answered, with every text masked and cut. `error` is the name of the exception.
+
+    `remarks` is `notices` without the routine ones, for a person who reads the cell. Only an older record has None.
+    """
 
     status: Status
     state: State
@@ -64,6 +67,8 @@ class CellReply(Struct, frozen=True, omit_defaults=True):
     notices: str = ""
     tool_calls: int = 0
     was_stopped: bool = False  # by a person, or because its gateway was ending
+    remarks: str | None = None
+    is_cut: bool = False  # `text` leaves out some of the output
 
 
 class CellRecord(Struct, frozen=True):
@@ -167,3 +172,4 @@ class Untold(Struct, frozen=True):
 
     notices: tuple[str, ...] = ()
     state: State = "kept"
+    names_session: bool = False

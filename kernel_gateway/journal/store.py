@@ -26,6 +26,7 @@ USED = "used"  # an empty file, whose time is that of the last use that was not 
 _STOPPING = "stopping"
 _CHECKPOINT = "checkpoint-"
 _FOLDER_NAME = re.compile("[0-9a-f]{32}")
+_TAR_BLOCK_BYTES = 512
 _DAY = 86_400
 _ABANDONED_SECONDS = 60  # a spare or a half-made fork that nobody holds
 _OWN_NAMES = {"sessions", "tokens", "http-token", "gateways", "skills", "oauth", "package-cache", "embeddings.sqlite3"}
@@ -89,6 +90,11 @@ class SessionFolder:
         except OSError as error:
             raise JournalError(f"Cannot make a workspace in {self.path}: {error.strerror}.") from None
 
+    def has_archived_files(self) -> bool:
+        """Tells whether the archive holds any file. Raises OSError if there is no archive."""
+        with self.archive.open("rb") as file:
+            return any(file.read(_TAR_BLOCK_BYTES))
+
     def read(self) -> closing[Journal]:
         return closing(Journal(self.path))
 
@@ -148,7 +154,10 @@ class StoredSession:
 
 
 class SessionStore:
-    def __init__(self, state_dir: Path, retention_days: float) -> None:
+    """Creates, finds, lists and erases the folders of sessions."""
+
+    def __init__(self, state_dir: Path, retention_days: float | None) -> None:
+        """With no `retention_days`, a session is kept for the default time, or a longer one that it ran under."""
         state_dir = state_dir.resolve()
         self.root = state_dir / "sessions"
         self._retention_days = retention_days
@@ -169,7 +178,7 @@ class SessionStore:
             Journal(folder.path, create=True).close()
         except (OSError, JournalError) as error:
             erase(folder.path)
-            reason = error.strerror if isinstance(error, OSError) else str(error).partition(": ")[2].rstrip(".")
+            reason = error.strerror if isinstance(error, OSError) else error.cause
             raise JournalError(f"Cannot make a session in {self.root}: {reason}.") from None
         return handle, folder
 
@@ -211,7 +220,7 @@ class SessionStore:
 
     def sweep_old(self) -> None:
         """For a short command: it opens only the journals that nothing has been written to for that long."""
-        cutoff = time.time() - self._retention_days * _DAY
+        cutoff = time.time() - terms.days_to_keep(self._retention_days, 0) * _DAY
         with suppress(OSError):
             self._sweep(folder for folder in self._folders() if folder.changed(FILE) < cutoff)
 
@@ -261,5 +270,5 @@ class SessionStore:
         return (changed or folder.path.stat().st_mtime) < time.time() - _ABANDONED_SECONDS
 
     def _has_expired(self, summary: StoredSession) -> bool:
-        days = terms.Terms(summary.retention_days).kept_for(self._retention_days)
+        days = terms.days_to_keep(self._retention_days, summary.retention_days)
         return summary.last_used < time.time() - days * _DAY

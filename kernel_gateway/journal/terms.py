@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from kernel_gateway.config.pii import Pii
+from kernel_gateway.config.pii import NOT_PERSONAL, Pii
 from kernel_gateway.config.settings import Limits, Settings
 from kernel_gateway.errors import JournalError
 from kernel_gateway.journal.journal import Journal
@@ -13,17 +13,14 @@ _NOTE = "terms"
 
 
 class Terms(Struct, frozen=True):
-    """Those of its last cell. `masking` is the last `[pii]` table that was not off."""
+    """The settings of a session's last cell. `masking` is the last `[pii]` table that was not off."""
 
     retention_days: float = 0
     is_masked: bool = True
     masking: dict[str, Any] | None = None
 
-    def kept_for(self, days: float) -> float:
-        """Under that `retention_days`. A command that was given no config file must not cut a longer time short."""
-        return max(days, self.retention_days) if days == Limits().retention_days else days
-
     def pii(self, fallback: Pii) -> Pii:
+        """Returns the recorded `[pii]` settings, or `fallback` if the session has never masked."""
         try:
             return fallback if self.masking is None else Pii.model_validate(self.masking)
         except ValueError:
@@ -36,10 +33,27 @@ def of(journal: Journal) -> Terms:
     return journal.note(_NOTE, Terms) or Terms()
 
 
-def record(journal: Journal, settings: Settings) -> None:
-    """Defaults replace nothing, since a command may simply have been given no config file."""
+def days_to_keep(configured: float | None, recorded: float) -> float:
+    """Returns how long a session is kept. A process that was given no time must not cut a longer one short."""
+    return configured or max(recorded, Limits().retention_days)
+
+
+def record(journal: Journal, settings: Settings, *, has_config_file: bool) -> None:
+    """Notes the settings that a session now runs under.
+
+    A command that was given no config file only adds to the masking, since the session's own gateway may have one.
+    """
     before, is_masked = of(journal), settings.pii.mode != "off"
-    masking = settings.pii.model_dump(mode="json", exclude_defaults=True) if is_masked else None
-    if not masking and before.masking is not None:
-        masking = before.masking
-    journal.set_note(_NOTE, Terms(before.kept_for(settings.limits.retention_days), is_masked, masking))
+    masking = settings.pii.model_dump(mode="json", exclude_defaults=True) if is_masked else before.masking
+    if not has_config_file and before.masking and is_masked:
+        masking = _beyond_defaults(before.masking) | (masking or {})
+    days = days_to_keep(settings.limits.given_retention_days, before.retention_days)
+    journal.set_note(_NOTE, Terms(days, is_masked, masking))
+
+
+def _beyond_defaults(masking: dict[str, Any]) -> dict[str, Any]:
+    """Returns the settings of a `[pii]` table that mask more than the defaults do."""
+    stricter = {key: masking[key] for key in ("mode", "patterns", "reveal_to") if key in masking}
+    return stricter | {
+        "fields": {name: kind for name, kind in masking.get("fields", {}).items() if kind != NOT_PERSONAL}
+    }

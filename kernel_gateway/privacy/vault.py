@@ -4,10 +4,11 @@ import hashlib
 import json
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, NoReturn, TypeVar
 
+import anyio
 import msgspec
 
 from kernel_gateway.config.pii import Pii
@@ -36,6 +37,7 @@ _FULL = "this session has seen too many personal values to mask more. Start a ne
 _ARE_COUNTS = re.compile(rf"\{{(?:(?!.(?:zip|plz)){SHORT_KEY}(?:\d{{1,4}}|true|false|null),?){{0,8}}\}}").fullmatch
 _PART_TOKENS, _PART_LESSONS = 20_000, 30
 _QUICK_BYTES, _MAX_CODE_CHARS = 2**21, 20_000
+_INLINE_CHARS = 50_000
 _SHORT_CHARS, _MAX_SHORT_TEXTS, _MAX_TOOL_NAMES = 200, 256, 10_000
 
 _Item = TypeVar("_Item")
@@ -75,24 +77,23 @@ class Vault:
         """Whether masking even a short text may have to learn from a large result first."""
         return self._backlog.is_large
 
-    def must_learn_for(self, text: str) -> bool:
-        """Whether `learn_for` could take long. An event loop asks first, and leaves that to a thread."""
-        if not self.may_be_slow or len(text) > _SHORT_CHARS:
-            return self.may_be_slow
-        are_counts = _ARE_COUNTS(text) and not self._is_custom
-        return not are_counts and self._backlog.is_large_for(clues_in(self._subject(text), self._tool_names))
+    async def prepare(self, text: str | msgspec.Raw) -> None:
+        """Does in a thread any slow learning that masking this text needs, which would hold up the event loop."""
+        if self.may_be_slow and self._must_learn_for(decoded := _decoded(text)):
+            await anyio.to_thread.run_sync(self._learn_for_text, decoded, abandon_on_cancel=True)
 
-    def admits_quickly(self, result: bytes) -> bool:
-        """Whether an event loop may call `admit` itself."""
-        if len(result) <= PIECE_BYTES:
-            return True
-        is_only_kept = not (self._is_sealed or self._study.is_full) and self._backlog.has_room_for(result)
-        return is_only_kept and len(result) <= _QUICK_BYTES and b"\\" not in result
+    async def run(self, work: Callable[[], _Item], chars: int) -> _Item:
+        """Returns the result of work that masks so many characters, in a thread if it may be slow. It is shielded."""
+        if chars > _INLINE_CHARS or self.may_be_slow:
+            with anyio.CancelScope(shield=True):
+                return await anyio.to_thread.run_sync(work)
+        return work()
 
-    def learn_for(self, text: str) -> None:
-        """The slow part of masking this text."""
-        subject = self._subject(text)
-        self._learn_for(subject, clues_in(subject, self._tool_names))
+    async def admit_async(self, result: bytes) -> bytes:
+        """Does as `admit` does, in a thread if that may be slow."""
+        return (
+            self.admit(result) if self._admits_quickly(result) else await anyio.to_thread.run_sync(self.admit, result)
+        )
 
     def mask_output(self, text: str) -> str:
         """Masks data, such as what a kernel printed. Whatever only looks like a token gets a token of its own."""
@@ -234,6 +235,22 @@ class Vault:
             self._known.absorb(chunk.read_lessons())
             self._sealed_before.update(chunk.sealed)
 
+    def _must_learn_for(self, text: str) -> bool:
+        if len(text) > _SHORT_CHARS:
+            return True
+        are_counts = _ARE_COUNTS(text) and not self._is_custom
+        return not are_counts and self._backlog.is_large_for(clues_in(self._subject(text), self._tool_names))
+
+    def _learn_for_text(self, text: str) -> None:
+        subject = self._subject(text)
+        self._learn_for(subject, clues_in(subject, self._tool_names))
+
+    def _admits_quickly(self, result: bytes) -> bool:
+        if len(result) <= PIECE_BYTES:
+            return True
+        is_only_kept = not (self._is_sealed or self._study.is_full) and self._backlog.has_room_for(result)
+        return is_only_kept and len(result) <= _QUICK_BYTES and b"\\" not in result
+
     def _tokens_spelled_out(self, code: str) -> list[str]:
         """Returns the tokens whose values some code has as they are."""
         subject = self._subject(code[:_MAX_CODE_CHARS])
@@ -271,6 +288,10 @@ class Vault:
         if _TOKEN_BYTES.search(sealed):
             self._sealed_now.append(_digest(sealed))
         return sealed
+
+
+def _decoded(text: str | msgspec.Raw) -> str:
+    return text if isinstance(text, str) else str(text, errors="replace")
 
 
 def _digest(result: bytes) -> bytes:

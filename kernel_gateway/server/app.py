@@ -22,13 +22,13 @@ from kernel_gateway.config.settings import APP_NAME
 from kernel_gateway.errors import GatewayError, SessionError
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.server.arguments import ExecuteCode, ManageSession, ReadOutput
-from kernel_gateway.server.asking import Asker
+from kernel_gateway.server.asking import Elicitation
 from kernel_gateway.server.caller import Caller, Context
+from kernel_gateway.server.job import CellFailure, CellOutcome
 from kernel_gateway.server.listing import list_tools
 from kernel_gateway.server.results import failure, reply_with
-from kernel_gateway.sessions.output.masked import prepare_mask
+from kernel_gateway.sessions.approvals import ClientPrompt
 from kernel_gateway.sessions.session import Session
-from kernel_gateway.tools.context import Ask
 from kernel_gateway.tools.queries import DescribeTools, SearchTools
 
 PROGRESS_SECONDS = 2
@@ -44,20 +44,20 @@ _TOOLS: dict[str, type[_Arguments]] = {
 
 
 def create_server(gateway: Gateway, remote: Caller | None = None) -> Server[Any]:
-    """For one caller alone, by default the local one."""
+    """Returns an MCP server for one caller, by default the local one."""
     caller = remote or Caller(gateway)
 
     @asynccontextmanager
-    async def lifespan(_: Server[Asker]) -> AsyncIterator[Asker]:
+    async def lifespan(_: Server[Elicitation]) -> AsyncIterator[Elicitation]:
         async with anyio.create_task_group() as tasks:
-            yield Asker(caller.view.policy, tasks)
+            yield Elicitation(caller.view.policy, tasks)
             tasks.cancel_scope.cancel()
 
     async def on_list_tools(ctx: Context, _: object) -> ListToolsResult:
         return ListToolsResult(tools=list_tools(gateway, caller.view, caller.has_default_session(ctx)))
 
     async def on_call_tool(
-        ctx: ServerRequestContext[Asker], params: CallToolRequestParams
+        ctx: ServerRequestContext[Elicitation], params: CallToolRequestParams
     ) -> CallToolResult | InputRequiredResult:
         if (model := _TOOLS.get(params.name)) is None:
             raise MCPError(INVALID_PARAMS, f"Unknown tool. There are: {', '.join(_TOOLS)}.")
@@ -67,7 +67,8 @@ def create_server(gateway: Gateway, remote: Caller | None = None) -> Server[Any]
                 arguments = model.of(params.name, params.arguments or {})
                 if isinstance(arguments, ExecuteCode):
                     find = partial(_session_for_cell, caller, ctx, arguments.session)
-                    result = await ctx.lifespan_context.run(ctx, params, find, partial(_execute, caller, arguments))
+                    outcome = await ctx.lifespan_context.run(ctx, params, find, partial(_execute, caller, arguments))
+                    result = outcome if isinstance(outcome, InputRequiredResult) else _cell_reply(caller, outcome)
                 else:
                     result = await _call(gateway, caller, ctx, arguments)
             except GatewayError as error:
@@ -97,13 +98,10 @@ async def _call(
         return reply_with(page.text, notices=page.notice, session=session.handle, cell=arguments.cell)
     broker, discovery = gateway.broker, caller.view.discovery
     existing = _existing(caller, ctx, arguments.session)
-    shapes = (await existing.memory()).shapes if existing else None
+    shapes = existing.shapes() if existing else None
 
     async def mask(text: str) -> str:
-        if existing is None:
-            return broker.redact(text)
-        await prepare_mask((await existing.memory()).vault, text)
-        return (await existing.memory()).mask(text)
+        return await existing.mask(text) if existing else broker.redact(text)
 
     skills = broker.skills(caller.name)
     if isinstance(arguments, DescribeTools):
@@ -128,20 +126,27 @@ def _session_for_cell(caller: Caller, ctx: Context, handle: str | None) -> Sessi
     return caller.session(ctx, handle, create=True)
 
 
-async def _execute(caller: Caller, arguments: ExecuteCode, session: Session, ask: Ask | None) -> CallToolResult:
+async def _execute(
+    caller: Caller, arguments: ExecuteCode, session: Session, prompt: ClientPrompt | None
+) -> CellOutcome:
     try:
         with caller.running_cell():
-            answered = await session.execute(arguments.request(), ask)
+            return await session.execute(arguments.request(), prompt)
     except GatewayError as error:
-        return failure(error, session=session.handle)
-    reply = answered.reply
+        return CellFailure(error, session.handle)
+
+
+def _cell_reply(caller: Caller, outcome: CellOutcome) -> CallToolResult:
+    if isinstance(outcome, CellFailure):
+        return failure(outcome.error, session=outcome.session)
+    reply = outcome.reply
     return reply_with(
         reply.text,
         images=reply.images,
-        notices=reply.notices,
+        notices=reply.notices if caller.names_every_session else outcome.notices,
         is_error=reply.status != "ok",
-        session=answered.session,
-        cell=answered.cell,
+        session=outcome.session,
+        cell=outcome.cell,
         status=reply.status,
         state=reply.state,
         tool_calls=reply.tool_calls,
@@ -162,8 +167,8 @@ async def _manage(caller: Caller, ctx: Context, arguments: ManageSession) -> Cal
             await session.reset()
             text = f"Reset session {session.handle}. Its variables are gone; its files and tokens are kept."
         case "fork":
-            caller.admit_session()
-            handle, unread = await session.fork()
+            with caller.adding_session():
+                handle, unread = await session.fork()
             text = f"Forked session {handle}, with a copy of the variables, files and tokens. Pass it as `session`."
             return reply_with(text, notices=unread, session=handle)
         case "close":

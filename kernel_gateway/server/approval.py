@@ -4,7 +4,7 @@ import textwrap
 
 from mcp_types import ElicitRequestFormParams, ElicitResult
 
-from kernel_gateway.sessions.operators import visible_json
+from kernel_gateway.sessions.approvals import visible_json
 from kernel_gateway.tools.context import CallToApprove
 
 _SCHEMA = {
@@ -14,9 +14,12 @@ _SCHEMA = {
 }
 
 
-def question(approval: CallToApprove) -> ElicitRequestFormParams:
-    """All that a cell or a server wrote is inside JSON strings, indented so that Markdown too shows it as it is."""
-    shown = textwrap.indent(visible_json({"tool": approval.tool, "arguments": approval.arguments}), "    ")
+def question(call: CallToApprove) -> ElicitRequestFormParams:
+    """Returns the form that asks about a call. Raises CallError if the call is too long to show.
+
+    All that a cell or a server wrote is inside JSON strings, indented so that Markdown too shows it as it is.
+    """
+    shown = textwrap.indent(visible_json({"tool": call.tool, "arguments": call.arguments}), "    ")
     return ElicitRequestFormParams(
         message=f"The agent's code is waiting to make this tool call. Allow it?\n\n{shown}", requested_schema=_SCHEMA
     )

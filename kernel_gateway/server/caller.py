@@ -14,6 +14,10 @@ Context = ServerRequestContext[Any]
 
 
 class Caller:
+    """The caller of an MCP server: its tools, its sessions, and any limits on them."""
+
+    names_every_session = False  # whether `replying` adds the session's handle to each reply
+
     def __init__(self, gateway: Gateway, name: str = LOCAL_CALLER) -> None:
         self.name = name
         self.view = gateway.broker.view(name)
@@ -25,15 +29,16 @@ class Caller:
     def session(self, ctx: Context, handle: str | None, *, create: bool) -> Session:
         return self._sessions.get(handle, create=create, caller=self.name)
 
-    def new_session(self) -> Session:
-        self.admit_session()
-        return self._sessions.new(self.name)
+    def new_session(self, *, replaces_another: bool = False) -> Session:
+        with self.adding_session():
+            return self._sessions.new(self.name, replaces_another=replaces_another)
 
-    def admit_session(self) -> None:
-        """Raises OverloadError if the caller may not start one now."""
+    def adding_session(self) -> AbstractContextManager[None]:
+        """Counts the session that the block starts. Raises OverloadError if the caller may not start one now."""
+        return nullcontext()
 
     def admit_cell(self) -> None:
-        """Likewise. It reserves nothing."""
+        """Raises OverloadError if the caller may not run a cell now. It reserves nothing."""
 
     def running_cell(self) -> AbstractContextManager[None]:
         return nullcontext()

@@ -3,95 +3,100 @@
 import itertools
 import math
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
-from mcp_types import CallToolResult, ElicitRequest, TextContent
+from mcp_types import ElicitRequest
 
+from kernel_gateway.errors import CallError, GatewayError
 from kernel_gateway.server.approval import question
+from kernel_gateway.sessions.approvals import ClientPrompt, PendingApproval
+from kernel_gateway.sessions.cell_run import CellResult
+from kernel_gateway.sessions.notices.notice import Notice
 from kernel_gateway.sessions.session import Session
-from kernel_gateway.tools.context import Ask, CallToApprove
-from kernel_gateway.wire.cells import METADATA_KEY
-
-Work = Callable[[Session, Ask | None], Awaitable[CallToolResult]]
 
 _GATHER_SECONDS = 0.05  # clients allow few rounds, so calls made together are asked about together
 
 
-@dataclass
-class _Question:
-    request: ElicitRequest
-    is_shown: bool = False
-    is_approved: bool = False
-    answered: anyio.Event = field(default_factory=anyio.Event)
+class CellFailure(NamedTuple):
+    """The gateway's own error, which stands in for a cell's reply, and the handle of the cell's session."""
+
+    error: GatewayError
+    session: str
 
 
-class Job:
+CellOutcome = CellResult | CellFailure
+RunCell = Callable[[Session, ClientPrompt | None], Awaitable[CellOutcome]]
+
+
+class ParkedCell:
+    """The `ClientPrompt` that hands its questions to the client's request, and waits for the next one."""
+
+    has_own_deadline = True
+
     def __init__(self, session: Session, arguments: dict[str, Any] | None) -> None:
-        self.session = session
+        self.handle = session.handle
         self.arguments = arguments
-        self.scope = anyio.CancelScope()
-        self.parking = anyio.CancelScope()
+        self._session = session
+        self._scope = anyio.CancelScope()
         self._keys = itertools.count(1)
-        self._questions: dict[str, _Question] = {}
+        self._questions: dict[str, tuple[PendingApproval, ElicitRequest]] = {}
+        self._shown: set[str] = set()
         self._changed = anyio.Event()
-        self._result: CallToolResult | Exception | None = None
+        self._outcome: CellOutcome | Exception | None = None
         self._is_parked = False
-        self._notice = ""
+        self._notice: Notice | None = None
 
-    async def run(self, work: Work) -> None:
-        with self.scope:
+    async def run(self, run: RunCell) -> None:
+        with self._scope:
             try:
-                self._result = await work(self.session, self._ask)
+                self._outcome = await run(self._session, self)
                 if self._is_parked:
-                    self._leave_word(self._result)
+                    self._keep_for_next_reply(self._outcome)
             except Exception as error:  # it belongs to a request, and must not end the server
-                self._result = error
+                self._outcome = error
             self._changed.set()
 
-    async def next_outcome(self) -> CallToolResult | dict[str, ElicitRequest]:
+    def cancel(self) -> None:
+        self._scope.cancel()
+
+    async def next_outcome(self) -> CellOutcome | dict[str, ElicitRequest]:
+        """Waits for the cell to end, or for questions, which it returns by their keys."""
         self._is_parked = False
-        if self.session.awake is not None:
-            self.session.awake.notices.withdraw(self._notice)
-        while self._result is None:
+        if self._notice is not None:
+            self._session.withdraw(self._notice)
+        while self._outcome is None:
             self._changed = anyio.Event()
             with anyio.move_on_after(_GATHER_SECONDS if self._questions else math.inf) as quiet:
                 await self._changed.wait()
             if quiet.cancelled_caught and self._questions:
-                for waiting in self._questions.values():
-                    waiting.is_shown = True
-                self._is_parked = True
-                return {key: waiting.request for key, waiting in self._questions.items()}
-        if isinstance(self._result, Exception):
-            raise self._result
-        return self._result
+                self._shown, self._is_parked = set(self._questions), True
+                return {key: request for key, (_, request) in self._questions.items()}
+        if isinstance(self._outcome, Exception):
+            raise self._outcome
+        return self._outcome
 
-    def answer(self, key: str, approved: bool) -> None:
-        if (waiting := self._questions.get(key)) and waiting.is_shown:
-            del self._questions[key]
-            waiting.is_approved = approved
-            waiting.answered.set()
+    def answer(self, key: str, is_approved: bool) -> None:
+        """Answers a question, if the client has been shown it."""
+        if key in self._shown and key in self._questions:
+            self._questions.pop(key)[0].answer(is_approved)
 
-    def _leave_word(self, result: CallToolResult) -> None:
-        """The client may never come back for this reply, and a model that knew nothing of it might repeat its calls."""
-        if (live := self.session.awake) is None:
-            return
-        meta = (result.meta or {}).get(METADATA_KEY, {})
-        text, *notices = (block.text for block in result.content if isinstance(block, TextContent))
-        if "cell" in meta:
-            opening = f"Cell {meta['cell']} ended ({meta['status']}) while a question was open; read_output has it."
-        else:  # the gateway's own error stands in for the reply
-            opening = f"A cell ended while a question was open. {text}"
-        self._notice = "\n".join([opening, *notices])
-        live.notices.add(self._notice, meta.get("state", "kept"))
-
-    async def _ask(self, approval: CallToApprove) -> bool:
+    async def show(self, approval: PendingApproval) -> None:
         key = f"approval_{next(self._keys)}"
-        waiting = self._questions[key] = _Question(ElicitRequest(params=question(approval)))
-        self._changed.set()
         try:
-            await waiting.answered.wait()
+            self._questions[key] = approval, ElicitRequest(params=question(approval.call))
+            self._changed.set()
+            await anyio.sleep_forever()
+        except CallError as error:
+            approval.answer(error)
         finally:
             self._questions.pop(key, None)
-        return waiting.is_approved
+
+    def _keep_for_next_reply(self, outcome: CellOutcome) -> None:
+        """Leaves a notice of the outcome. The client may never come back for it, and a model might repeat its calls."""
+        if isinstance(outcome, CellResult):
+            ended = f"Cell {outcome.cell} ended ({outcome.reply.status}) while a question was open; read_output has it."
+            self._notice = self._session.keep_undelivered(outcome, ended)
+        else:
+            self._notice = Notice(f"A cell ended while a question was open. {outcome.error}")
+            self._session.notify(self._notice)

@@ -1,131 +1,154 @@
-"""A session while it is awake: its journal, its vault and its kernels. Callers take turns."""
+"""A session while it is awake: its open journal, its vault, its workspace and its kernels."""
 
 import keyword
-import math
+import re
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import anyio
 
 from kernel_gateway.errors import JournalError, SessionError
-from kernel_gateway.hosts.interface import Died
+from kernel_gateway.hosts.interface import Died, Done
 from kernel_gateway.journal import terms
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.records import HOME, CellReply, CellRequest, SessionHeader, State
+from kernel_gateway.journal.records import HOME, CellReply, CellRequest, SessionHeader, Status
 from kernel_gateway.journal.store import SessionFolder
 from kernel_gateway.journal.token_numbers import CallerNumbers
 from kernel_gateway.journal.vaults import load_vault
 from kernel_gateway.packages.known import in_language
-from kernel_gateway.sessions.cell import Cell, Watcher
+from kernel_gateway.sessions.approvals import CellApprover, ClientPrompt
+from kernel_gateway.sessions.cell import Cell
+from kernel_gateway.sessions.cell_run import CellResult, CellWatcher
+from kernel_gateway.sessions.kernels.driver import KernelStarter
 from kernel_gateway.sessions.kernels.group import KernelGroup
+from kernel_gateway.sessions.kernels.inspection import Inspector
 from kernel_gateway.sessions.kernels.language import LanguageKernel
 from kernel_gateway.sessions.kernels.origins import OriginSearch
-from kernel_gateway.sessions.kernels.requests import KernelRequests
+from kernel_gateway.sessions.kernels.requests import AnswerCall, KernelRequests
 from kernel_gateway.sessions.notices import wording
 from kernel_gateway.sessions.notices.hints import HintContext
-from kernel_gateway.sessions.notices.pending import PendingNotices
-from kernel_gateway.sessions.operators import Approver
-from kernel_gateway.sessions.output.masked import CellResult, excerpt, mask_outputs, prepare_mask, status_of
+from kernel_gateway.sessions.notices.notice import Notice
+from kernel_gateway.sessions.notices.pending import PendingNotices, Told
+from kernel_gateway.sessions.output.masked import excerpt, mask_outputs
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.services import Services
-from kernel_gateway.tools.context import Ask
+from kernel_gateway.sessions.workspace.interface import WorkspaceOwner
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chore
+from kernel_gateway.wire.launch import KernelSpec, Language, Quota
 
-_NOTHING_TOLD: tuple[str, State] = "", "kept"
 _STATUS_SECONDS = 5
 _MAX_ERROR_NAME_CHARS = 200
+_TYPESCRIPT_KEYWORDS = re.compile(
+    "await|break|case|catch|class|const|continue|debugger|default|delete|do|else|enum|export|extends|false|finally|for"
+    "|function|if|import|in|instanceof|new|null|return|super|switch|this|throw|true|try|typeof|var|void|while|with"
+)
 
 
 class AwakeSession:
-    def __init__(self, services: Services, folder: SessionFolder, header: SessionHeader) -> None:
+    """Runs a session's cells, from their requests to their recorded replies. Its `Session` gives out the turns."""
+
+    def __init__(
+        self,
+        services: Services,
+        starter: KernelStarter,
+        folder: SessionFolder,
+        header: Callable[[], SessionHeader],
+        answer_call: AnswerCall | None = None,
+    ) -> None:
         """Blocks while it reads the journal. The folder must have been taken. No kernel starts until one is needed."""
-        self.header = header
-        self.journal = journal = Journal(folder.path, limit_mb=services.settings.limits.journal_mb)
+        settings, limits = services.settings, services.settings.limits
+        self.journal = journal = Journal(folder.path, limit_mb=limits.journal_mb)
         self.running: Cell | None = None
         self.has_agent = False  # whether one has run a cell since it woke
         self._has_noted_settings = False
         self._services = services
         self._folder = folder
-        self._limits = services.settings.limits
+        self._header = header
+        self._limits = limits
         try:
-            numbers = CallerNumbers(services.token_numbers, lambda: self.header.caller)
-            self.recorder = Recorder(journal, load_vault(journal, services.settings.pii, services.credentials, numbers))
-            self.notices = PendingNotices(journal, self.recorder.vault.mask)
-            self.requests = KernelRequests(services, journal, self.recorder, folder.packages)
+            numbers = CallerNumbers(services.token_numbers, self._caller)
+            self.vault = vault = load_vault(journal, settings.pii, services.credentials, numbers)
+            self._recorder = recorder = Recorder(journal, vault)
+            self.display, self.shapes = recorder.display, recorder.shapes
+            self.notices = PendingNotices(journal, vault.mask)
             self._close_abandoned_cell()
-            self.kernels = KernelGroup(services, folder, journal, self.recorder, self.notices, self.requests)
-            self._origins = OriginSearch(self.recorder.vault, self.kernels, may_hold_files=self.cells > 0)
+            quota = Quota(limits.memory_mb, limits.processes, limits.disk_mb)
+            spec = KernelSpec(str(folder.workspace), quota, str(folder.packages), "python")
+            workspace = services.make_workspace(owner := WorkspaceOwner(folder, journal, self.notices, starter, spec))
+            self._packages = services.installer.session(folder.packages)
+            answer, budget = answer_call or services.broker.answer, settings.policy.max_calls_per_cell
+            self._requests = KernelRequests(self._caller, answer, self._packages, workspace, journal, recorder, budget)
+            self.kernels = KernelGroup(services.host, owner, workspace, recorder, self._requests)
+            self.saves = self.kernels.saves
+            self.inspector = Inspector(self.kernels, self.display)
+            self._origins = OriginSearch(vault, self.kernels, may_hold_files=self.cells > 0)
         except BaseException:
             journal.close()
             raise
 
     @property
     def cells(self) -> int:
-        return self.recorder.cells
+        return self._recorder.cells
 
-    async def run(self, request: CellRequest, ask: Ask | None = None, watcher: Watcher | None = None) -> CellResult:
-        limits, begin = self._limits, partial(self._begin_cell, request)
+    async def run(
+        self, request: CellRequest, prompt: ClientPrompt | None = None, watcher: CellWatcher | None = None
+    ) -> CellResult:
+        """Runs a cell, and puts it and its reply on record."""
+        begin = partial(self._read_tokens, request)
         values, variables = await anyio.to_thread.run_sync(begin) if request.context else begin()
-        if self.cells == self.header.inherited:
-            self.notices.introduce(self.header.handle)
-        by_person = request.author == "person"
-        self.has_agent |= not by_person
-        self._services.host.languages.require(request.language)
-        if request.packages:
-            self._folder.prepare()
-            for notice in await self.requests.install(in_language(request.packages, request.language), self.cells + 1):
-                self.notices.add(notice)
-        kernel = await self.kernels.ready(request.language)
-        seconds = min(request.timeout or limits.timeout, limits.max_timeout)
-        inputs = CellInputs(self.cells + 1, variables, values, by_person=by_person)
+        kernel = await self._prepare_for(request)
+        inputs = CellInputs(self.cells + 1, variables, values, by_person=request.author == "person")
         self._note_settings()
-        self.journal.begin_cell(inputs.number, request, kernel.base)
-        self.recorder.cells, started, is_cancelled = inputs.number, time.monotonic(), True
-        self.running = cell = Cell(request.code, inputs, seconds, limits.max_timeout)
-        patience = self._services.settings.policy.ask_seconds
-        cell.ask = Approver(self._services.operators, self.header, inputs.number, patience, ask).ask
-        cell.watcher, self.requests.caller = watcher, self.header.caller
-        if by_person:
-            self.notices.add_persons_cell(inputs.number)
-        if watcher is not None:
-            watcher.begin(cell, self.recorder)
-        if (request.timeout or 0) > seconds:
-            self.notices.add(f"The timeout was lowered to {seconds:g} s (limits.max_timeout).")
+        self._recorder.begin_cell(request, kernel.base)
+        self.running = cell = self._new_cell(request, inputs, prompt, watcher)
+        started, is_cancelled = time.monotonic(), True
         try:
             await kernel.run(cell)
             if isinstance(cell.outcome, Died):
                 await self.kernels.recover(kernel, cell.outcome)
             is_cancelled = False
         finally:
-            reply = await self._finish(cell, kernel, started, is_cancelled)
-        return CellResult(self.header.handle, inputs.number, reply)
+            result = await self._finish(cell, kernel, started, is_cancelled)
+        return result
+
+    def keep_undelivered(self, result: CellResult, opening: str = "") -> Notice:
+        """Makes a reply's notices pending again, after `opening`, since the model may never get that reply."""
+        if result.is_new:
+            self.notices.name_session()
+        self.notices.add(notice := Notice("\n".join(filter(None, [opening, result.reply.notices])), result.reply.state))
+        return notice
 
     async def status(self) -> str:
-        """Its text goes the way of all output."""
+        """Lists the variables, files and pending notices, masked and cut like a cell's output."""
         parts, more = [], []
         for kernel in self.kernels.in_use():
             cell = await (await self.kernels.ready(kernel.spec.language)).chore(Chore("status"), _STATUS_SECONDS)
-            text, _ = await mask_outputs(cell.outputs, self.recorder.vault, 0)
+            text, _ = await mask_outputs(cell.outputs, self.vault, 0)
             parts.append(text.cut(self._limits.output_chars, None).rstrip())
-            more += ["The listing took too long, and was stopped."] * cell.timed_out
-        parts.append(self.notices.peek(more))
-        self.recorder.commit()
+            more += [Notice("The listing took too long, and was stopped.")] * cell.timed_out
+        parts.append(self.notices.peek(more).text)
+        self._recorder.commit()
         return "\n".join(filter(None, parts))
 
+    async def store_learned(self) -> None:
+        await self._recorder.store_learned()
+
     async def copy_to(self, target: SessionFolder) -> str:
-        """Returns a notice, if some files are missing or incomplete."""
+        """Fills a fork's folder. Returns a notice, if some files are missing or incomplete."""
         notice = await self.kernels.pack_for(target)
-        await self.recorder.settle()
+        await self.store_learned()
         target.prepare()
-        await self.requests.packages.copy_to(target.packages)
+        await self._packages.copy_to(target.packages)
         with self.journal.guard("copied"), self._folder.read() as source:
-            self.kernels.link_into(target)
+            self.kernels.link_checkpoints_into(target)
             await anyio.to_thread.run_sync(source.copy_to, target.path)
-        return notice and self.recorder.mask(notice)
+        return notice and await self.display.text(notice)
 
     async def reset(self, *, has_turn: bool) -> None:
+        """Closes the kernels' files, and forgets all variables."""
         with anyio.CancelScope(shield=True):
             try:
                 await self.kernels.close_files(has_turn=has_turn)
@@ -134,80 +157,142 @@ class AwakeSession:
                 await self.kernels.reset()
 
     async def end(self) -> None:
+        """Ends the kernels, and closes the journal."""
         await self.kernels.end()
         try:
-            await self.recorder.settle()
+            await self.display.wait_until_unused()
+            await self.store_learned()
         finally:
             await anyio.to_thread.run_sync(self.journal.close)
 
-    async def _finish(self, cell: Cell, kernel: LanguageKernel, started: float, is_cancelled: bool) -> CellReply:
-        number, budget, mask = cell.inputs.number, self._limits.output_chars, self.recorder.vault.mask
-        text, blocks = await mask_outputs(cell.outputs, self.recorder.vault, budget)
+    def _caller(self) -> str:
+        return self._header().caller
+
+    def _read_tokens(self, request: CellRequest) -> tuple[dict[str, str], dict[str, Any]]:
+        """Returns the values of the tokens in a cell's code, and its context as the kernel gets it."""
+        if invalid := [name for name in request.context if not _is_variable_name(name, request.language)]:
+            raise SessionError(f"The keys of `context` become variables, and {invalid[0]!r} is not a valid name.")
+        return self.vault.begin_cell(request.code, request.context)
+
+    async def _prepare_for(self, request: CellRequest) -> LanguageKernel:
+        """Installs a cell's packages, and returns its kernel, running."""
+        if self.cells == self._header().inherited:
+            self.notices.name_session()
+        self.has_agent |= request.author == "agent"
+        self._services.host.languages.require(request.language)
+        if request.packages:
+            self._folder.prepare()
+            for text in await self._requests.install(in_language(request.packages, request.language), self.cells + 1):
+                self.notices.add(Notice(text))
+        return await self.kernels.ready(request.language)
+
+    def _new_cell(
+        self, request: CellRequest, inputs: CellInputs, prompt: ClientPrompt | None, watcher: CellWatcher | None
+    ) -> Cell:
+        services, limits = self._services, self._limits
+        seconds = min(request.timeout or limits.timeout, limits.max_timeout)
+        if (request.timeout or 0) > seconds:
+            self.notices.add(Notice(f"The timeout was lowered to {seconds:g} s (limits.max_timeout)."))
+        if inputs.by_person:
+            self.notices.note_persons_cell(inputs.number)
+        if watcher is not None:
+            watcher.begin(self.display)
+        approver = CellApprover(
+            services.approvals,
+            services.operators,
+            prompt,
+            session=self._header(),
+            cell=inputs.number,
+            seconds=services.settings.policy.ask_seconds,
+        )
+        on_output = watcher.add if watcher else None
+        return Cell(request.code, inputs, seconds, max_pause=limits.max_timeout, approver=approver, on_output=on_output)
+
+    async def _finish(self, cell: Cell, kernel: LanguageKernel, started: float, is_cancelled: bool) -> CellResult:
+        """Masks the output of a cell that has stopped, and records its reply. It cannot be cancelled."""
+        number, budget, error = cell.inputs.number, self._limits.output_chars, cell.outputs.error
+        text, blocks = await mask_outputs(cell.outputs, self.vault, budget)
         self._origins.note_code(cell.code)
         if await self._origins.learn(text, kernel):
-            text, blocks = await mask_outputs(cell.outputs, self.recorder.vault, budget)
-        quota, catalog = self.kernels.quota(kernel), self._services.broker.view(self.header.caller).catalog
-        context = HintContext(catalog, kernel.spec.language, lambda: len(self.kernels.in_use()), quota is not None)
+            text, blocks = await mask_outputs(cell.outputs, self.vault, budget)
         shown = text.cut(budget, number)
-        about = [*wording.about_cell(cell, quota, context), *self.recorder.vault.end_cell(shown)]
-        if cell.outputs.images.unmasked and self._services.settings.pii.masked_kinds:
-            about.append(wording.UNMASKED_IMAGE)
-        if self.recorder.vault.may_be_slow:
-            with anyio.CancelScope(shield=True):
-                await prepare_mask(self.recorder.vault, "\n".join(about))
+        told = await self._tell(cell, kernel.spec.language, shown, is_cancelled)
         self.running = None
-        # A request can also be cancelled after its cell has ended, while the output is being masked.
-        if is_unheard := is_cancelled or anyio.current_effective_deadline() == -math.inf:
-            # Its reply is never sent, and a model that knew nothing of its tool calls might repeat them.
-            calls = wording.about_calls(cell.calls.counts)
-            what = "was cancelled" if is_cancelled else f"had ended ({status_of(cell)}) when it was cancelled"
-            self.notices.add(f"Cell {number} {what}; read_output has what it printed. {calls}".strip())
-        is_for_model = not (is_unheard or cell.inputs.by_person)
-        told, state = self.notices.take(about) if is_for_model else _NOTHING_TOLD
-        if cell.inputs.by_person:
-            told = self.notices.tell_person(about)
         reply = CellReply(
-            status="cancelled" if is_cancelled else status_of(cell),
-            state=state,
+            status="cancelled" if is_cancelled else _status_of(cell),
+            state=told.state,
             text=shown,
             blocks=blocks,
-            images=cell.outputs.images.images,
-            error=excerpt(cell.outputs.error.name, _MAX_ERROR_NAME_CHARS, mask) if cell.outputs.error else "",
-            notices=told,
+            images=cell.outputs.images.kept,
+            error=excerpt(error.name, _MAX_ERROR_NAME_CHARS, self.vault.mask) if error else "",
+            notices=told.text,
+            remarks=told.remarks,
             tool_calls=cell.calls.counts.total(),
             was_stopped=cell.was_stopped,
+            is_cut=not text.fits(budget),
         )
-        self.journal.end_cell(number, time.monotonic() - started, reply, None if text.fits(budget) else text)
+        result = CellResult(self._header().handle, number, reply, told.names_session)
+        self.journal.end_cell(number, time.monotonic() - started, reply, text if reply.is_cut else None)
         try:
-            self.recorder.commit()
-        except JournalError as error:
-            if is_for_model:
-                self.notices.add(told, state)
+            self._recorder.commit()
+        except JournalError as failure:
             if not is_cancelled:
+                if not cell.inputs.by_person:
+                    self.keep_undelivered(result)
                 raise JournalError(
-                    f"Cell {number} ran ({reply.status}), but its reply is held back until it is on record. {error} "
+                    f"Cell {number} ran ({reply.status}), but its reply is held back until it is on record. {failure} "
                     f"Once there is room, use read_output(cell={number})."
                 ) from None
-        return reply
+        return result
+
+    async def _tell(self, cell: Cell, language: Language, shown: str, is_cancelled: bool) -> Told:
+        """Returns the notices for a cell's reply."""
+        quota, catalog = self.kernels.quota, self._services.broker.view(self._caller()).catalog
+        context = HintContext(catalog, language, lambda: len(self.kernels.in_use()), quota is not None)
+        about = [*wording.about_cell(cell, quota, context), *map(Notice, self.vault.end_cell(shown))]
+        if cell.outputs.images.unmasked and self.vault.is_on:
+            about.append(Notice(wording.UNMASKED_IMAGE))
+        if self.vault.may_be_slow:
+            with anyio.CancelScope(shield=True):
+                await self.vault.prepare("\n".join(notice.text for notice in about))
+        if is_cancelled:
+            # Its reply is never sent, and a model that knew nothing of its tool calls might repeat them.
+            opening = wording.about_unsent(cell.inputs.number, "was cancelled")
+            self.notices.add(Notice(f"{opening} {wording.about_calls(cell.calls.counts)}".strip()))
+        if cell.inputs.by_person:
+            return self.notices.tell_person(about)
+        return Told() if is_cancelled else self.notices.take(about)
 
     def _note_settings(self) -> None:
-        """For whoever wakes, exports or erases the session from another process."""
+        """Records the settings and the gateway, for whoever wakes, exports or erases the session from elsewhere."""
         if not self._has_noted_settings:
-            terms.record(self.journal, self._services.settings)
+            terms.record(self.journal, self._services.settings, has_config_file=self._services.has_config_file)
             if endpoint := self._services.operators.endpoint:
                 self.journal.set_note(HOME, endpoint.home)
             self._has_noted_settings = True
 
     def _close_abandoned_cell(self) -> None:
+        """Ends the record of a cell that was running when its gateway was killed."""
         for cell in list(self.journal.cells(after=self.cells - 1)):
             if cell.reply is None:
-                notice = wording.about_abandoned(cell.number, list(self.journal.entries(cell.number - 1)))
+                text = wording.about_abandoned(cell.number, list(self.journal.entries(cell.number - 1)))
                 self.journal.end_approvals(cell.number)
-                self.journal.end_cell(cell.number, 0, CellReply("cancelled", "lost", "", notices=notice), None)
-                self.notices.add(notice)
+                self.journal.end_cell(
+                    cell.number, 0, CellReply("cancelled", "lost", "", notices=text, remarks=text), None
+                )
+                self.notices.add(Notice(text))
         self.journal.commit()
 
-    def _begin_cell(self, request: CellRequest) -> tuple[dict[str, str], dict[str, Any]]:
-        if invalid := [name for name in request.context if not name.isidentifier() or keyword.iskeyword(name)]:
-            raise SessionError(f"The keys of `context` become variables, and {invalid[0]!r} is not a valid name.")
-        return self.recorder.vault.begin_cell(request.code, request.context)
+
+def _is_variable_name(name: str, language: Language) -> bool:
+    if language == "python":
+        return name.isidentifier() and not keyword.iskeyword(name)
+    return name.replace("$", "_").isidentifier() and not _TYPESCRIPT_KEYWORDS.fullmatch(name)
+
+
+def _status_of(cell: Cell) -> Status:
+    if cell.timed_out:
+        return "timeout"
+    if isinstance(cell.outcome, Done):
+        return "ok" if cell.outcome.ok else "error"
+    return "died"

@@ -5,14 +5,13 @@ from typing import Protocol
 
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import SessionError
-from kernel_gateway.journal.records import SessionHeader
 from kernel_gateway.tools.context import LOCAL_CALLER
 
 _RETRY_SECONDS, _RESTART_SECONDS = 2, 5
 
 
 class OverloadError(SessionError):
-    """Nothing was done, and the same request may succeed later."""
+    """The gateway is too busy. Nothing was done, and the same request may succeed after `seconds`."""
 
     def __init__(self, reason: str, seconds: int) -> None:
         super().__init__(f"{reason} Try again in {seconds} s.")
@@ -20,13 +19,20 @@ class OverloadError(SessionError):
 
 
 class StoppingError(OverloadError):
+    """The gateway is shutting down."""
+
     def __init__(self) -> None:
         super().__init__("Nothing was run: the gateway is shutting down. Sessions are kept.", _RESTART_SECONDS)
 
 
 class Evictable(Protocol):
-    header: SessionHeader
-    last_used: float
+    """A session that can be asked to give up its slot."""
+
+    @property
+    def caller(self) -> str: ...
+
+    @property
+    def last_used(self) -> float: ...
 
     @property
     def is_busy(self) -> bool: ...
@@ -35,25 +41,35 @@ class Evictable(Protocol):
 
 
 class LiveSlots:
+    """The slots that sessions need in order to have kernels."""
+
     def __init__(self, settings: Settings) -> None:
-        self.is_stopping = False
+        self._is_stopping = False
         self._limit = settings.limits.live_sessions
         self._http = settings.http
         self._taken: dict[Evictable, str] = {}
         self._held = Counter[str]()
         self._stubborn: set[Evictable] = set()  # failing to save can be slow, so these are tried last
 
+    def __contains__(self, session: Evictable) -> bool:
+        return session in self._taken
+
+    def refuse_all(self) -> None:
+        """Makes `take` raise StoppingError from now on."""
+        self._is_stopping = True
+
     def try_take(self, session: Evictable, caller: str) -> bool:
+        """Takes a slot if one is free. Returns whether the session has one."""
         if session not in self._taken and len(self._taken) < self._limit and self._held[caller] < self._share(caller):
             self._taken[session] = caller
             self._held[caller] += 1
         return session in self._taken
 
     async def take(self, session: Evictable) -> None:
-        """Hibernates another if it must: the least recently used, of the caller who has most."""
-        if self.is_stopping:
+        """Takes a slot. If it must, it hibernates the least recently used session of the caller who has most."""
+        if self._is_stopping:
             raise StoppingError
-        caller = session.header.caller
+        caller = session.caller
         refused: set[Evictable] = set()
         self._stubborn.discard(session)
         while not self.try_take(session, caller):
@@ -81,7 +97,7 @@ class LiveSlots:
         return session in self._stubborn, -self._held[self._taken[session]], session.last_used
 
     def _share(self, caller: str) -> int:
-        """By default half, because a session that is busy or cannot be saved gives its place to nobody."""
+        """Returns a caller's most slots. That is half by default, since a busy session gives its slot to nobody."""
         if caller == LOCAL_CALLER:
             return self._limit
         default = max(1, self._limit // 2) if self._http.has_many_callers else self._limit

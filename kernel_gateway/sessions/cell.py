@@ -1,65 +1,108 @@
 """One cell while it runs: its clock, and all that it has produced so far."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from dataclasses import dataclass
 
 import anyio
 
+from kernel_gateway.errors import CallError, ProtocolError
 from kernel_gateway.hosts.interface import Died, Done, Output
+from kernel_gateway.sessions.approvals import CellApprover
 from kernel_gateway.sessions.output.collect import Outputs
-from kernel_gateway.sessions.recorder import Recorder
-from kernel_gateway.tools.context import Ask, CellCalls
+from kernel_gateway.tools.context import CallToApprove, CellCalls
 from kernel_gateway.wire.cells import CellInputs
+from kernel_gateway.wire.chores import Chunk
 from kernel_gateway.wire.launch import Limit
 
 GRACE_SECONDS = 2
 
 _TICK_SECONDS = 0.1
 _ASLEEP_SECONDS = 0.5  # a tick that is this late means that the machine was not running
+_MAX_NOTICES = 10
 
 
-class Watcher(Protocol):
-    """Follows a cell as it runs. Its outputs come as the kernel sent them."""
+@dataclass(frozen=True)
+class Interrupts:
+    """How to stop code that runs on: interrupt it every `every_seconds`, and kill its kernel after `grace_seconds`.
 
-    def begin(self, cell: "Cell", recorder: Recorder) -> None: ...
+    Interrupts are repeated, because a signal that comes just before the code starts is lost.
+    """
 
-    def add(self, output: Output) -> None: ...
+    every_seconds: float = GRACE_SECONDS / 4
+    grace_seconds: float = GRACE_SECONDS
 
 
 class Cell:
-    # Interrupts are repeated, because a signal that comes just before the code starts is lost.
-    interrupt_seconds = GRACE_SECONDS / 4
-    grace_seconds: float = GRACE_SECONDS
+    """Code that has been given to a kernel. The kernel's driver feeds it events until it has an `outcome`."""
 
-    def __init__(self, code: str, inputs: CellInputs, timeout: float, max_pause: float = 0) -> None:
+    def __init__(
+        self,
+        code: str,
+        inputs: CellInputs,
+        timeout: float,
+        *,
+        max_pause: float = 0,
+        approver: CellApprover | None = None,
+        on_output: Callable[[Output], None] | None = None,
+        interrupts: Interrupts | None = None,
+    ) -> None:
         self.code = code
         self.inputs = inputs
         self.timeout = timeout
-        self.ask: Ask | None = None
-        self.watcher: Watcher | None = None
+        self.interrupts = interrupts or Interrupts()
         self.outputs = Outputs()
         self.calls = CellCalls()
-        self.entries = 0  # in the audit log
         self.notices: list[str] = []
         self.limits_hit: set[Limit] = set()
-        self.clock = anyio.CancelScope()
         self.timed_out = False
         self.was_stopped = False
         self.outcome: Done | Died | None = None
         self.ended = anyio.Event()
+        self._approver = approver
+        self._on_output = on_output
+        self._audit_entries = 0
+        self._clock = anyio.CancelScope()
         self._spare_seconds = max_pause
         self._pauses = 0
         self._paused_at = 0.0
 
+    @property
+    def is_chore(self) -> bool:
+        return self.inputs.chore is not None
+
     def may_ask_for(self, op: str) -> bool:
+        """Tells whether its kernel may make this kind of request while it runs."""
         return True
 
     def show(self, output: Output) -> None:
         self.outputs.add(output)
-        if self.watcher is not None:
-            self.watcher.add(output)
+        if self._on_output is not None:
+            self._on_output(output)
+
+    def take(self, chunk: Chunk) -> None:
+        """Takes data that the kernel sent up. Raises ProtocolError, since only a chore may be sent any."""
+        raise ProtocolError("a malformed message")
+
+    def tell(self, *notices: str) -> None:
+        """Adds notices to its reply."""
+        self.notices = list(dict.fromkeys([*self.notices, *notices]))[:_MAX_NOTICES]
+
+    def note_limits(self, limits: Iterable[Limit]) -> None:
+        self.limits_hit.update(limits)
+
+    def count_audit_entry(self, most: int) -> None:
+        """Counts one more entry in the audit log. Raises CallError past the limit."""
+        self._audit_entries += 1
+        if self._audit_entries > most:
+            raise CallError(f"This cell has made or been refused {most} calls, and can make no more.")
+
+    async def approve(self, call: CallToApprove) -> bool:
+        """Asks a person about a call, with the clock paused. Raises CallError if no answer can be had."""
+        assert self._approver is not None  # only a chore has none, and it can make no call
+        with self.paused():
+            return await self._approver.ask(call)
 
     def end(self, outcome: Done | Died) -> None:
         if self.outcome is None:
@@ -72,38 +115,41 @@ class Cell:
         self.ended.set()
 
     def stop(self, notice: str = "") -> None:
-        """As a timeout would."""
+        """Has the cell interrupted, as its timeout would."""
         if notice and not self.was_stopped:
             self.notices.append(notice)
         self.was_stopped = True
-        self.clock.cancel()
+        self._clock.cancel()
 
-    @contextmanager
-    def timed(self) -> Iterator[None]:
-        """Cancels the block at the timeout, without counting time for which the machine was asleep."""
+    def start_clock(self) -> None:
+        self._clock.deadline = anyio.current_time() + self.timeout
+
+    async def wait(self) -> None:
+        """Waits until it ends, is stopped or times out. Time for which the machine was asleep does not count."""
         loop = asyncio.get_running_loop()
         timer: asyncio.TimerHandle
 
         def tick(due: float) -> None:
             nonlocal timer
             if (late := loop.time() - due) > _ASLEEP_SECONDS:
-                self.clock.deadline += late
+                self._clock.deadline += late
                 self._paused_at += late
             timer = loop.call_at(due := loop.time() + _TICK_SECONDS, tick, due)
 
         timer = loop.call_at(first := loop.time() + _TICK_SECONDS, tick, first)
         try:
-            with self.clock:
-                yield
+            with self._clock:
+                await self.ended.wait()
         finally:
             timer.cancel()
+        self.timed_out = self.outcome is None and not self.was_stopped
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """The clock stands still meanwhile, for `max_pause` in all: other threads of the cell run on."""
+        """Stops the clock for the block, for `max_pause` in all. Other threads of the cell run on."""
         if not self._pauses:
             self._paused_at = anyio.current_time()
-            self.clock.deadline += self._spare_seconds
+            self._clock.deadline += self._spare_seconds
         self._pauses += 1
         try:
             yield
@@ -111,4 +157,4 @@ class Cell:
             self._pauses -= 1
             if not self._pauses:
                 self._spare_seconds = max(0, self._spare_seconds - (anyio.current_time() - self._paused_at))
-                self.clock.deadline -= self._spare_seconds
+                self._clock.deadline -= self._spare_seconds

@@ -2,8 +2,9 @@
 
 import itertools
 import logging
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, nullcontext, suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 import anyio
@@ -11,13 +12,18 @@ from anyio.abc import TaskGroup
 
 from kernel_gateway.errors import JournalError, SessionError
 from kernel_gateway.hosts.interface import Died
+from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import SessionHeader
-from kernel_gateway.journal.store import UnknownSessionError
+from kernel_gateway.journal.store import SessionFolder, UnknownSessionError
 from kernel_gateway.sessions.capacity import LiveSlots
+from kernel_gateway.sessions.kernels.driver import KernelStarter
 from kernel_gateway.sessions.services import Services
-from kernel_gateway.sessions.session import Session
+from kernel_gateway.sessions.session import Session, SessionState
 from kernel_gateway.tools.context import LOCAL_CALLER
 from kernel_gateway.wire.stopping import SAVE_SECONDS, SESSIONS_SECONDS
+
+if TYPE_CHECKING:
+    from kernel_gateway.sessions.replay import Replay
 
 logger = logging.getLogger(__name__)
 
@@ -27,8 +33,12 @@ _SECOND_SPARE_SECONDS = 0.05
 
 
 class SessionRegistry:
-    def __init__(self, services: Services, keep_spare: bool) -> None:
-        self.services = services
+    """Finds and starts sessions, keeps a spare one warm, and hibernates them all when the gateway stops."""
+
+    def __init__(self, services: Services, tasks: TaskGroup, keep_spare: bool) -> None:
+        self._services = services
+        self._tasks = tasks
+        self._starter = KernelStarter(services.host, tasks)
         self._slots = LiveSlots(services.settings)
         # One that is awake is held by its own task. One that is asleep is nothing but its folder.
         self._sessions = WeakValueDictionary[str, Session]()
@@ -39,17 +49,26 @@ class SessionRegistry:
         self._spare_numbers = itertools.count(1)
         self._replace_spare()
 
-    def new(self, caller: str = LOCAL_CALLER) -> Session:
+    @property
+    def kernel_deaths(self) -> Mapping[str, int]:
+        """By language, how many kernels have ended that nobody meant to end."""
+        return self._starter.deaths
+
+    def new(self, caller: str = LOCAL_CALLER, *, replaces_another: bool = False) -> Session:
+        """Starts a session. If it replaces the caller's default one, its first reply says so."""
         if self._spare is not None and self._slots.try_take(self._spare, caller):
             session, self._spare = self._spare, None
         else:
             session = self._create()
         self._replace_spare()
-        session.assign(caller)
+        session.assign(caller, replaces_another=replaces_another)
         return session
 
     def get(self, handle: str | None, *, create: bool = True, caller: str | None = LOCAL_CALLER) -> Session:
-        """Without a handle, the process's own session, which its first use creates. No `caller` means the operator."""
+        """Returns a caller's session, or any for the operator, whose `caller` is None. Raises SessionError.
+
+        With no handle it is the process's default session, which its first use creates.
+        """
         if handle is not None:
             return self._find(handle, caller)
         with suppress(UnknownSessionError):
@@ -57,38 +76,49 @@ class SessionRegistry:
                 return self._find(self._default, caller)
         if not create:
             raise SessionError("There is no session yet. execute_code starts one.")
-        session = self.new()
-        session.replaces_another = self._default is not None
+        session = self.new(replaces_another=self._default is not None)
         self._default = session.handle
         return session
 
     def awake(self) -> list[Session]:
-        return [session for session in self._sessions.values() if session.awake and session.header.caller]
+        """Returns the sessions that are awake in this gateway, without the spare."""
+        return [session for session in self._sessions.values() if session.is_awake and not session.is_spare]
+
+    def replaying(self, source: Journal, caller: str) -> AbstractAsyncContextManager["Replay"]:
+        """Starts a session that runs a record's cells again."""
+        from kernel_gateway.sessions.replay import replaying  # only one command needs it
+
+        return replaying(self._services, self._starter, source, caller)
 
     def refuse_turns(self) -> None:
-        """From now on a cell that was waiting is refused: begun, it would only be interrupted halfway."""
-        self._slots.is_stopping = True
+        """Refuses every cell that has not begun, since the gateway is stopping and would interrupt it halfway."""
+        self._slots.refuse_all()
 
     def _find(self, handle: str, caller: str | None) -> Session:
         session = self._sessions.get(handle)
-        if session is None or (session.awake is None and not session.is_busy):
-            folder, header = self.services.store.find(handle)  # another process may have closed or erased it
-            session = self._sessions[handle] = session or Session(self.services, self._slots, folder, header)
-            session.header = header
-        if session.header.closed or not session.header.caller or caller not in (None, session.header.caller):
+        if session is None or (not session.is_awake and not session.is_busy):
+            folder, header = self._services.store.find(handle)  # another process may have closed or erased it
+            if header.closed:
+                raise UnknownSessionError
+            session = session or self._add(folder, header)
+        if session.state is SessionState.CLOSED or session.is_spare or caller not in (None, session.caller):
             raise UnknownSessionError
         return session
 
     def _create(self) -> Session:
-        handle, folder = self.services.store.create()
-        session = self._sessions[handle] = Session(self.services, self._slots, folder, SessionHeader(handle, "", 0))
+        handle, folder = self._services.store.create()
+        return self._add(folder, SessionHeader(handle, "", 0))
+
+    def _add(self, folder: SessionFolder, header: SessionHeader) -> Session:
+        session = Session(self._services, self._slots, self._starter, self._tasks, folder, header)
+        self._sessions[header.handle] = session
         return session
 
     def _replace_spare(self) -> None:
         if self._keep_spare and self._spare is None:
             with suppress(JournalError):  # the next `new` says why
                 self._spare = self._create()
-                self.services.tasks.start_soon(self._warm, self._spare, next(self._spare_numbers))
+                self._tasks.start_soon(self._warm, self._spare, next(self._spare_numbers))
 
     async def _warm(self, spare: Session, number: int) -> None:
         if number == 2:  # the first kernel is probably still starting, with a client waiting for it
@@ -99,41 +129,35 @@ class SessionRegistry:
         await anyio.sleep(_FIRST_SWEEP_SECONDS)
         while True:
             with suppress(OSError):
-                await anyio.to_thread.run_sync(self.services.store.sweep, abandon_on_cancel=True)
+                await anyio.to_thread.run_sync(self._services.store.sweep, abandon_on_cancel=True)
             await anyio.sleep(_SWEEP_SECONDS)
 
     async def _stop(self) -> None:
         self._keep_spare = False
         self.refuse_turns()
-        self.services.tasks.start_soon(self._kill_late_kernels)
+        self._tasks.start_soon(self._kill_late_kernels)
         with anyio.move_on_after(SESSIONS_SECONDS, shield=True):
             async with anyio.create_task_group() as saving:
                 for session in list(self._sessions.values()):
-                    saving.start_soon(self._put_away, session)
+                    saving.start_soon(self._shut_down, session)
 
     async def _kill_late_kernels(self) -> None:
-        """One that is busy in C code would be waited for past any cancellation."""
+        """Kills the kernels that are still there when time is up. One that is busy in C code ignores cancellation."""
         await anyio.sleep(SESSIONS_SECONDS)
         for session in self.awake():
-            if session.awake is not None:
-                session.awake.kernels.kill(Died("was ended, because its gateway was stopping"))
+            session.kill_kernels(Died("was ended, because its gateway was stopping"))
 
-    async def _put_away(self, session: Session) -> None:
-        """Whatever goes wrong here costs no other session."""
-        with session.folder.handing_over() if session.awake else nullcontext():
-            try:
-                await session.hibernate(regardless=True, seconds=SAVE_SECONDS)
-            except Exception as error:
-                logger.error("Hibernating a session failed with %s", type(error).__name__)
-        if session is self._spare:
-            session.folder.erase()
+    async def _shut_down(self, session: Session) -> None:
+        """Hibernates one session. Whatever goes wrong here costs no other."""
+        try:
+            await session.shut_down(SAVE_SECONDS)
+        except Exception as error:
+            logger.error("Hibernating a session failed with %s", type(error).__name__)
 
     @classmethod
     @asynccontextmanager
-    async def running(
-        cls, services: Callable[[TaskGroup], Services], *, keep_spare: bool
-    ) -> AsyncIterator["SessionRegistry"]:
-        """Leaving the block saves every session, even if it is left by cancellation."""
+    async def running(cls, services: Services, *, keep_spare: bool) -> AsyncIterator["SessionRegistry"]:
+        """Gives a registry for the block. Leaving it saves every session, even if it is left by cancellation."""
         registry: SessionRegistry | None = None
         ready, leaving = anyio.Event(), anyio.Event()
 
@@ -142,7 +166,7 @@ class SessionRegistry:
             # Shielded, since the kernels have to outlive a cancellation for long enough to be saved.
             with anyio.CancelScope(shield=True):
                 async with anyio.create_task_group() as tasks:
-                    registry = cls(services(tasks), keep_spare)
+                    registry = cls(services, tasks, keep_spare)
                     tasks.start_soon(registry._sweep)
                     ready.set()
                     await leaving.wait()

@@ -19,9 +19,10 @@ from kernel_gateway.journal.vaults import relearn
 from kernel_gateway.privacy.comparing import say_the_same
 from kernel_gateway.sessions.awake import AwakeSession
 from kernel_gateway.sessions.kernels.chores import ChoreError
+from kernel_gateway.sessions.kernels.driver import KernelStarter
 from kernel_gateway.sessions.output.masked import MaskedText
 from kernel_gateway.sessions.services import Services
-from kernel_gateway.tools.context import Origin
+from kernel_gateway.tools.context import CallContext
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 
 # What differs between any two runs.
@@ -39,9 +40,12 @@ class Difference:
 
 
 class _Answers:
-    """One cell's exchanges. Calls are matched by what they ask, since threads make them in any order."""
+    """Answers a cell's calls from the record. They match by what they ask, since threads come in any order."""
 
-    def __init__(self, exchanges: list[Exchange | None]) -> None:
+    def __init__(self) -> None:
+        self.begin_cell([])
+
+    def begin_cell(self, exchanges: list[Exchange | None]) -> None:
         self.unrecorded: list[str] = []
         self.is_whole = None not in exchanges
         self._left: dict[object, deque[Exchange]] = defaultdict(deque)
@@ -51,13 +55,13 @@ class _Answers:
     def unasked(self) -> list[str]:
         return [_name(each) for left in self._left.values() for each in left if each.op in ("call", "raw")]
 
-    async def answer(self, call: KernelRequest, origin: Origin) -> GatewayReply:
+    async def answer(self, call: KernelRequest, context: CallContext) -> GatewayReply:
         if not (left := self._left[_key(call)]):
             self.unrecorded.append(_name(call))
             return GatewayReply(call.id, error=f"{_name(call)}: a call with these arguments is not in the record.")
-        relearn(origin.vault, exchange := left.popleft())
+        relearn(context.vault, exchange := left.popleft())
         if call.op in ("call", "raw"):
-            origin.record.counts[_name(call)] += 1
+            context.calls.count(_name(call))
         if exchange.error is not None:
             return GatewayReply(call.id, error=exchange.error)
         if exchange.value is None:  # it was cancelled, and will be again
@@ -67,7 +71,7 @@ class _Answers:
 
 
 def was_cut_short(cell: CellRecord) -> bool:
-    """By something outside it, so that it cannot be expected to end the same way again."""
+    """Tells whether something outside the cell stopped it, so that it need not end the same way again."""
     return cell.reply is None or cell.reply.status == "cancelled" or cell.reply.was_stopped
 
 
@@ -83,22 +87,28 @@ def _name(call: KernelRequest | Exchange) -> str:
 
 
 class Replay:
-    def __init__(self, source: Journal, awake: AwakeSession) -> None:
-        self.handle = awake.header.handle
+    """A new session that runs a record's cells, and compares their replies."""
+
+    def __init__(self, handle: str, source: Journal, awake: AwakeSession, answers: _Answers) -> None:
+        self.handle = handle
+        self._answers = answers
         self.is_kept = False
         self._source = source
-        self._live = awake
+        self._awake = awake
         self._exchanges = source.exchanges()
         self._next = next(self._exchanges, None)
         mixed = source.mixed_bases()
         self._small_bases = mixed.keys()
         self._whole_bases = (source.bases() - mixed.keys()) | set(mixed.values())
 
+    def keep(self) -> None:
+        """Keeps the session afterwards, in place of erasing it."""
+        self.is_kept = True
+
     async def run(self, cell: CellRecord) -> Difference | None:
-        """Cells must come in order."""
-        awake, is_whole = self._live, not was_cut_short(cell)
-        answers = _Answers(list(self._exchanges_of(cell.number)))
-        awake.requests.broker = answers.answer
+        """Runs the record's next cell, and returns how it differs, if it does."""
+        awake, is_whole = self._awake, not was_cut_short(cell)
+        (answers := self._answers).begin_cell(list(self._exchanges_of(cell.number)))
         kernel = awake.kernels.kernel(cell.request.language)
         if cell.base == 0 and cell.number > 1:
             kernel.forget(awake.cells)
@@ -119,13 +129,13 @@ class Replay:
         return self._compare(cell.number, cell.reply, reply, answers)
 
     def _compare(self, number: int, recorded: CellReply, replayed: CellReply, answers: _Answers) -> Difference | None:
-        before, after = (_whole_text(journal, number) for journal in (self._source, self._live.journal))
+        before, after = (_whole_text(journal, number) for journal in (self._source, self._awake.journal))
         if before is None or after is None:
             before, after = recorded.text, replayed.text
         if before != after:
             # The vault knows from the start what the session learned only later.
             before, after = _ACCIDENTS.sub("…", self._mask(before)), _ACCIDENTS.sub("…", after)
-            if not say_the_same(before, after, self._live.recorder.vault.restore):
+            if not say_the_same(before, after, self._awake.vault.restore):
                 return Difference("gave other output", before, after)
         if recorded.status != replayed.status:
             return Difference(f"ended with the status {replayed.status}, not {recorded.status}")
@@ -136,7 +146,7 @@ class Replay:
         return None
 
     def _mask(self, text: str) -> str:
-        return self._live.recorder.vault.mask(text)
+        return self._awake.vault.mask(text)
 
     def _exchanges_of(self, cell: int) -> Iterator[Exchange | None]:
         while self._next is not None and self._next[1] <= cell:
@@ -150,18 +160,19 @@ def _whole_text(journal: Journal, number: int) -> str | None:
 
 
 @asynccontextmanager
-async def replaying(services: Services, source: Journal, caller: str) -> AsyncIterator[Replay]:
-    """The new session is erased afterwards, unless `is_kept` is set."""
+async def replaying(services: Services, starter: KernelStarter, source: Journal, caller: str) -> AsyncIterator[Replay]:
+    """Gives a `Replay` for the block. Its session is erased afterwards, unless it is kept."""
     handle, folder = services.store.create()
     folder.take()
     header, replay = SessionHeader(handle, caller, time.time()), None
     try:
         _copy_vault(source, folder)
-        awake = AwakeSession(services, folder, header)
+        answers = _Answers()
+        awake = AwakeSession(services, starter, folder, lambda: header, answers.answer)
         try:
-            yield (replay := Replay(source, awake))
+            yield (replay := Replay(handle, source, awake, answers))
             if replay.is_kept:
-                await awake.kernels.saves.everything()
+                await awake.saves.everything()
                 await awake.kernels.close_files()
                 awake.journal.set_header(header)
         finally:
@@ -174,7 +185,7 @@ async def replaying(services: Services, source: Journal, caller: str) -> AsyncIt
 
 
 def _copy_vault(source: Journal, folder: SessionFolder) -> None:
-    """So that the tokens in the recorded code mean what they meant."""
+    """Copies the tokens, so that those in the recorded code mean what they meant."""
     with folder.read() as journal:
         for chunk in source.vault_chunks():
             journal.add_vault_chunk(chunk)

@@ -1,9 +1,6 @@
-"""What all the sessions of one gateway share."""
+"""What all the sessions of one gateway share. Only the `sessions` package reads it."""
 
-from collections import Counter
-from dataclasses import dataclass, field
-
-from anyio.abc import TaskGroup
+from dataclasses import dataclass
 
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.hosts.interface import KernelHost
@@ -11,19 +8,24 @@ from kernel_gateway.journal.store import SessionStore
 from kernel_gateway.journal.token_numbers import TokenNumbers
 from kernel_gateway.packages.installer import Installer
 from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.sessions.approvals import Approvals
 from kernel_gateway.sessions.operators import Operators
+from kernel_gateway.sessions.workspace.interface import MakeWorkspace
 from kernel_gateway.tools.broker import Broker
 
 
 @dataclass(frozen=True)
 class Services:
+    """The parts that `open_gateway` builds for its sessions."""
+
     settings: Settings
+    has_config_file: bool
     host: KernelHost
+    make_workspace: MakeWorkspace
     broker: Broker
     credentials: Credentials
     installer: Installer
     store: SessionStore
     token_numbers: TokenNumbers
-    tasks: TaskGroup
-    deaths: Counter[str] = field(default_factory=Counter)  # by language, of kernels that nobody meant to end
-    operators: Operators = field(default_factory=Operators)
+    approvals: Approvals
+    operators: Operators

@@ -1,266 +1,499 @@
-"""One session over its whole life: callers take turns, and it is saved, hibernated and woken between them."""
+"""One session over its whole life. This class is all that the rest of the gateway uses of it."""
 
+import enum
 import logging
 import math
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, TypeVar
 
 import anyio
 import anyio.lowlevel
+from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from kernel_gateway.errors import GatewayError, JournalError, SessionError
 from kernel_gateway.hosts.interface import Died
-from kernel_gateway.journal.records import CellRequest, SessionHeader
+from kernel_gateway.journal.journal import Journal
+from kernel_gateway.journal.records import CellRequest, Image, SessionHeader
 from kernel_gateway.journal.store import SessionFolder, UnknownSessionError
+from kernel_gateway.sessions.approvals import ClientPrompt
 from kernel_gateway.sessions.awake import AwakeSession
 from kernel_gateway.sessions.capacity import LiveSlots
-from kernel_gateway.sessions.cell import Watcher
-from kernel_gateway.sessions.kernels.pacing import QUIET_SECONDS
-from kernel_gateway.sessions.kernels.saves import Saves
+from kernel_gateway.sessions.cell_run import CellResult, CellRun, CellWatcher
+from kernel_gateway.sessions.keeper import Keeper
+from kernel_gateway.sessions.kernels.driver import KernelStarter
+from kernel_gateway.sessions.kernels.inspection import Inspector
 from kernel_gateway.sessions.notices import wording
-from kernel_gateway.sessions.operators import Operators
-from kernel_gateway.sessions.output.masked import CellResult, Page, read_page
-from kernel_gateway.sessions.recorder import Recorder
+from kernel_gateway.sessions.notices.notice import Notice
+from kernel_gateway.sessions.output.masked import Page, read_page
+from kernel_gateway.sessions.output.stream import Redactor
+from kernel_gateway.sessions.recorder import stored_shapes
 from kernel_gateway.sessions.services import Services
-from kernel_gateway.tools.context import Ask
+from kernel_gateway.sessions.turns import Turns
+from kernel_gateway.tools.shapes import Shapes
+from kernel_gateway.wire.chores import Completions, File, Rows, Variable
 
 logger = logging.getLogger(__name__)
 
 MAX_WAITING_CELLS = 100
 
-
 _HANDOVER_SECONDS = 10  # for a gateway that was just told to stop to say so
 _HANDOVER_POLL_SECONDS = 0.05
+_LISTING_PATIENCE, _TYPING_PATIENCE = 0.3, 2
+
+_T = TypeVar("_T")
+
+
+class SessionState(enum.Enum):
+    """Where a session is in its life, as far as this gateway knows."""
+
+    ASLEEP = enum.auto()  # it is only its folder, and another gateway may have it
+    WAKING = enum.auto()
+    AWAKE = enum.auto()
+    HIBERNATING = enum.auto()  # being saved, in order to sleep
+    CLOSED = enum.auto()
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What an awake session is doing. `memory` is in bytes, if its kernels have said."""
+
+    cells: int
+    is_running: bool
+    memory: int | None
+
+
+class OutputSoFar(NamedTuple):
+    """What the running cell has produced, not masked."""
+
+    text: str
+    images: tuple[Image, ...]
+
+
+class _WhileAwake(NamedTuple):
+    """What a session has from when it wakes until it sleeps."""
+
+    session: AwakeSession
+    keeper: Keeper
 
 
 class Session:
-    def __init__(self, services: Services, slots: LiveSlots, folder: SessionFolder, header: SessionHeader) -> None:
-        """Asleep, until something needs it. A spare's header has no caller, and is not on record."""
-        self.header = header
+    """Wakes when it is needed, gives its users turns, and sleeps again. It starts asleep."""
+
+    def __init__(
+        self,
+        services: Services,
+        slots: LiveSlots,
+        starter: KernelStarter,
+        tasks: TaskGroup,
+        folder: SessionFolder,
+        header: SessionHeader,
+    ) -> None:
+        """A spare's header has no caller, and is not on record."""
         self.handle = header.handle
-        self.folder = folder
-        self.last_used = anyio.current_time()
-        self.awake: AwakeSession | None = None
-        self.replaces_another = False  # as a caller's default
+        self.id = folder.path.name  # stands for it in logs, since the handle is a secret
+        self.path = folder.path
         self._services = services
         self._slots = slots
-        self._limits = services.settings.limits
-        self._turn = anyio.Lock(fast_acquire=True)
-        self._callers = 0
-        self._is_hibernating = False
-        self._used = anyio.Event()
-        self._yielding = anyio.CancelScope()
-        self._keeping = anyio.CancelScope()
+        self._starter = starter
+        self._tasks = tasks
+        self._folder = folder
+        self._header = header
+        self._turns = Turns()
+        self._while_awake: _WhileAwake | None = None
+        self._is_waking = False
+        self._hibernations = 0  # under way
+        self._submitted = 0  # cells whose tasks have yet to start
+        self._replaces_another = False
+
+    @property
+    def caller(self) -> str:
+        return self._header.caller
+
+    @property
+    def created(self) -> float:
+        return self._header.created
+
+    @property
+    def last_used(self) -> float:
+        """When a user last had it, by the event loop's clock."""
+        return self._turns.last_used
+
+    @property
+    def state(self) -> SessionState:
+        if self._header.closed:
+            return SessionState.CLOSED
+        if self._hibernations:
+            return SessionState.HIBERNATING
+        if self._while_awake:
+            return SessionState.AWAKE
+        return SessionState.WAKING if self._is_waking else SessionState.ASLEEP
+
+    @property
+    def is_awake(self) -> bool:
+        """Whether this gateway has its journal open, as it does until hibernating has saved it."""
+        return self._awake is not None
+
+    @property
+    def is_spare(self) -> bool:
+        return not self.caller
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._callers) or self._is_hibernating
+        """Whether a user has it or waits for it, or it is hibernating."""
+        return bool(self._turns.users or self._submitted or self._hibernations)
 
-    def assign(self, caller: str) -> None:
-        self.header = replace(self.header, caller=caller, created=time.time())
-        self.folder.write_header(self.header)
-        self._note_use()
+    @property
+    def is_running(self) -> bool:
+        """Whether a cell is running."""
+        return bool(self._awake and self._awake.running)
 
-    async def warm(self) -> None:
-        """Start a spare's kernel."""
-        with suppress(GatewayError):  # its first cell will try again, and say what is wrong
-            async with self._awake(takes_place=False) as awake:
-                await awake.kernels.ready("python")
+    @property
+    def activity(self) -> Activity | None:
+        """What it is doing, or None if it is not awake."""
+        return Activity(awake.cells, self.is_running, awake.kernels.memory) if (awake := self._awake) else None
 
-    async def execute(self, request: CellRequest, ask: Ask | None = None, watcher: Watcher | None = None) -> CellResult:
-        async with self._awake() as awake:
-            if self.replaces_another:
-                self.replaces_another = False
-                awake.notices.add(wording.REPLACED)
-            await awake.kernels.saves.before_cell()
-            return await awake.run(request, ask, watcher)
+    # Cells
 
-    def turn(self) -> AbstractAsyncContextManager[AwakeSession]:
-        """For an operator's work that waits in the queue as a cell does."""
-        return self._awake()
+    def submit(
+        self, request: CellRequest, prompt: ClientPrompt | None = None, watcher: CellWatcher | None = None
+    ) -> CellRun:
+        """Queues a cell. It runs in the session's own task, whether or not anyone waits for it."""
+        run = CellRun(partial(self._run, request, prompt, watcher))
+        self._tasks.start_soon(run.run)
+        self._submitted += 1
+        return run
 
-    @asynccontextmanager
-    async def glance(self, patience: float) -> AsyncIterator[AwakeSession | None]:
-        """The session with its kernels, if it is free that soon.
-
-        It does not count as use, and the block is cancelled as soon as a caller wants the session.
-        """
-        if not self.is_busy and not self._has_kernels():
-            async with self._awake() as awake:
-                for kernel in awake.kernels.in_use():
-                    await awake.kernels.ready(kernel.spec.language)
-        has_turn = False
-        with anyio.move_on_after(patience):
-            await self._turn.acquire()
-            has_turn = True
-        if not has_turn:
-            yield None
-            return
+    async def execute(
+        self, request: CellRequest, prompt: ClientPrompt | None = None, watcher: CellWatcher | None = None
+    ) -> CellResult:
+        """Runs a cell and waits for it. Cancelling this stops the cell, and the model's next reply says so."""
+        run = self.submit(request, prompt, watcher)
         try:
-            with anyio.CancelScope() as self._yielding:
-                yield self.awake if not self._callers and self._has_kernels() else None
-        finally:
-            self._turn.release()
+            return await run.wait()
+        except anyio.get_cancelled_exc_class():
+            await run.cancel()
+            if (result := run.result) and request.author == "agent":
+                how = f"had ended ({result.reply.status}) when it was cancelled"
+                self.keep_undelivered(result, wording.about_unsent(result.cell, how))
+            raise
 
-    async def hand_over(self) -> None:
-        """To another gateway, once its cells are done; but not while an agent has it here."""
-        while self.awake is not None and not self.awake.has_agent:
-            if not await self.hibernate() and not self.is_busy and self.awake and not self.awake.has_agent:
-                await self.hibernate(regardless=True)
-            await anyio.lowlevel.checkpoint()
+    def interrupt(self, notice: str = "") -> bool:
+        """Stops the running cell as its timeout would, with a notice in its reply. Returns whether one was running."""
+        if cell := self._awake and self._awake.running:
+            cell.stop(notice)
+        return bool(cell)
+
+    def output_so_far(self) -> OutputSoFar | None:
+        """Returns what the running cell has produced, for `read_record` to mask."""
+        cell = self._awake and self._awake.running
+        return OutputSoFar(cell.outputs.transcript.so_far(), cell.outputs.images.kept) if cell else None
+
+    # Notices for the model's next reply. A session that has gone to sleep takes none.
+
+    def notify(self, notice: Notice) -> None:
+        if self._awake:
+            self._awake.notices.add(notice)
+
+    def keep_undelivered(self, result: CellResult, opening: str) -> Notice | None:
+        """Repeats a reply's notices, after `opening`, since the model may never get that reply."""
+        return self._awake.keep_undelivered(result, opening) if self._awake else None
+
+    def withdraw(self, notice: Notice) -> None:
+        """Takes back a notice that the model has had in another way."""
+        if self._awake:
+            self._awake.notices.withdraw(notice)
+
+    # Reading. None of these waits for a cell, starts a kernel or takes a slot.
 
     def read(self, cell: int, offset: int = 0, limit: int | None = None) -> Page:
-        self.folder.note_use()
-        most = self._limits.output_chars
-        with nullcontext(self.awake.journal) if self.awake else self.folder.read() as journal:
-            return read_page(journal, cell, offset, min(limit or most, most), bool(self.awake and self.awake.running))
+        """Returns a page of a cell's masked output."""
+        self._folder.note_use()
+        most = self._services.settings.limits.output_chars
+        with nullcontext(self._awake.journal) if self._awake else self._folder.read() as journal:
+            return read_page(journal, cell, offset, min(limit or most, most), self.is_running)
 
-    async def memory(self) -> Recorder:
-        """Its vault and the shapes that it has seen. Use it at once. Starts no kernel, and waits for no cell."""
-        if self.awake is not None:
-            return self.awake.recorder
-        async with self._awake() as awake:
-            return awake.recorder
+    def shapes(self) -> Shapes:
+        """Returns the types of the tool results that it has seen."""
+        if self._awake:
+            return self._awake.shapes
+        with self._folder.read() as journal:
+            return stored_shapes(journal)
+
+    async def mask(self, text: str) -> str:
+        """Masks data that is shown outside a cell's reply."""
+        async with self._opened() as awake:
+            return await awake.display.text(text)
+
+    async def read_record(self, read: Callable[[Journal, Redactor], _T]) -> _T:
+        """Returns what `read`, in a thread, makes of the journal with the session's own tokens."""
+
+        def work(redactor: Redactor) -> _T:
+            with self._folder.read() as journal:
+                return read(journal, redactor)
+
+        async with self._opened() as awake:
+            return await awake.display.render(work)
+
+    def files_location(self) -> Path | None:
+        """Returns the folder or the archive that has its files while it is asleep, if there are any."""
+        with suppress(OSError):
+            if any(self._folder.workspace.iterdir()):
+                return self._folder.workspace
+            if self._folder.has_archived_files():
+                return self._folder.archive
+        return None
+
+    def has_expired(self) -> bool:
+        return self._services.store.has_expired(self._folder)
+
+    # An operator's looks into the kernels. Each returns None if the session is busy, and gives way to any cell.
+
+    async def variables(self) -> Rows[Variable] | None:
+        return await self._inspect(Inspector.variables, 0 if self.is_running else _LISTING_PATIENCE)
+
+    async def files(self) -> Rows[File] | None:
+        return await self._inspect(Inspector.files, 0 if self.is_running else _LISTING_PATIENCE)
+
+    async def complete(self, code: str, cursor: int, *, reveals: bool) -> Completions | None:
+        return await self._inspect(lambda it: it.complete(code, cursor, reveals=reveals), _TYPING_PATIENCE)
+
+    async def inspect(self, code: str, cursor: int, detail: int, *, reveals: bool) -> str | None:
+        return await self._inspect(lambda it: it.inspect(code, cursor, detail, reveals=reveals), _TYPING_PATIENCE)
+
+    # Work that waits for its turn, as a cell does.
+
+    async def read_file(self, file_id: str, target: BinaryIO) -> None:
+        """Copies a file that `files` listed, not masked."""
+        async with self._turn() as awake:
+            await awake.inspector.read_file(file_id, target)
 
     async def status(self) -> str:
-        self.folder.note_use()
-        heading = f"Session {self.handle}\nCells run: "
-        if self.awake and self.awake.running:
+        """Describes the session for the model. While a cell runs, it only says so."""
+        self._folder.note_use()
+        heading = f"{wording.about_session(self.handle)}\nCells run: "
+        if self._awake and self.is_running:
             advice = "Variables and files can be listed when it ends; reset stops it."
-            return f"{heading}{self.awake.cells}\nA cell is running. {advice}"
-        async with self._awake() as awake:
+            return f"{heading}{self._awake.cells}\nA cell is running. {advice}"
+        async with self._turn() as awake:
             return f"{heading}{awake.cells}\n{await awake.status()}"
 
     async def fork(self) -> tuple[str, str]:
-        """The copy's handle, and a notice of any files that could not be copied. The copy starts asleep."""
-        self.folder.note_use()
-        async with self._awake() as awake:
+        """Makes a copy, asleep. Returns its handle, and a notice of any files that could not be copied."""
+        self._folder.note_use()
+        async with self._turn() as awake:
             handle, target = self._services.store.create()
             target.take()
             try:
                 unread = await awake.copy_to(target)
-                target.write_header(SessionHeader(handle, self.header.caller, time.time(), inherited=awake.cells))
+                target.write_header(SessionHeader(handle, self.caller, time.time(), inherited=awake.cells))
             except BaseException:
                 target.erase()
                 raise
             target.release()
         return handle, unread
 
+    # Changes of state
+
+    def assign(self, caller: str, *, replaces_another: bool) -> None:
+        """Gives a new session or a spare to a caller. If it replaces the caller's default, its first reply says so."""
+        self._header = replace(self._header, caller=caller, created=time.time())
+        self._folder.write_header(self._header)
+        self._replaces_another = replaces_another
+        self._turns.note_use()
+
+    async def warm(self) -> None:
+        """Starts a spare's kernel."""
+        with suppress(GatewayError):  # its first cell will try again, and say what is wrong
+            async with self._turn(takes_slot=False) as awake:
+                await awake.kernels.ready("python")
+
     async def reset(self) -> None:
-        """Interrupts a running cell or save instead of waiting for it, since a stuck one is a reason to reset."""
-        self.folder.note_use()
-        if self.awake is not None and self._turn.locked() and not self._is_hibernating:
-            with self._wanted():  # or it could hibernate meanwhile
-                await self.awake.reset(has_turn=False)
+        """Forgets the variables. It interrupts a running cell or save, since a stuck one is a reason to reset."""
+        self._folder.note_use()
+        if self._awake and self._turns.is_taken and not self._hibernations:
+            try:
+                with self._turns.wanted():  # or it could hibernate meanwhile
+                    await self._awake.reset(has_turn=False)
+            finally:
+                self._turns.note_use()
         else:
-            async with self._awake() as awake:
+            async with self._turn() as awake:
                 await awake.reset(has_turn=True)
 
     async def close(self) -> None:
         """Erases its workspace and variables. Its journal stays, for its notebook and the audit log."""
         with anyio.CancelScope(shield=True):
-            if (awake := self.awake) is not None and self._turn.locked():
+            if (awake := self._awake) and self._turns.is_taken:
                 try:
                     await awake.kernels.close_files(has_turn=False)
                 finally:
                     awake.kernels.kill(Died("was ended, because its session was closed"))
-            async with self._awake(takes_place=False, jumps_queue=True) as awake:
-                self.header = replace(self.header, closed=True)
-                awake.journal.set_header(self.header)
+            async with self._turn(takes_slot=False, jumps_queue=True) as awake:
+                self._header = replace(self._header, closed=True)
+                awake.journal.set_header(self._header)
                 await self._sleep(erases=True)
 
     async def erase(self) -> None:
+        """Closes it, and erases its journal too."""
         await self.close()
-        if self.folder.take():
-            await anyio.to_thread.run_sync(self.folder.erase)
+        if self._folder.take():
+            await anyio.to_thread.run_sync(self._folder.erase)
 
     async def hibernate(self, *, regardless: bool = False, seconds: float = math.inf) -> bool:
-        """False if its variables could not be saved in time, or it is needed again; `regardless` goes ahead even so."""
-        self._is_hibernating = True
+        """Saves it and ends its kernels.
+
+        Returns False if it could not be saved in time, or is needed again. With `regardless` it goes ahead even so.
+        """
+        self._hibernations += 1
         try:
             if regardless:
-                self._stop_cell()
+                self.interrupt()
             is_saved = False
             with anyio.move_on_after(seconds):
-                is_saved = await self._save(Saves.everything)
-            if not regardless and (not is_saved or self._callers):
+                is_saved = self._while_awake is None or await self._while_awake.keeper.save_everything()
+            if not regardless and (not is_saved or self._turns.users):
                 return False
-            self._stop_cell()  # one that was still waiting for its packages or its kernel
-            with self._wanted():  # an earlier save may still have the turn, or be waiting for it
-                async with self._turn:
-                    await self._sleep()
+            self.interrupt()  # a cell that was still waiting for its packages or its kernel
+            async with self._turns.take():  # an earlier save may still have the turn, or be waiting for it
+                await self._sleep()
             return True
         finally:
-            self._is_hibernating = False
+            self._hibernations -= 1
+
+    async def hand_over(self) -> None:
+        """Hibernates so that another gateway can take it, unless an agent has used it since it woke."""
+
+        def is_only_borrowed() -> bool:
+            return self._awake is not None and not self._awake.has_agent
+
+        while is_only_borrowed():
+            if not await self.hibernate() and not self.is_busy and is_only_borrowed():
+                await self.hibernate(regardless=True)
+            await anyio.lowlevel.checkpoint()
+
+    async def shut_down(self, seconds: float) -> None:
+        """Hibernates it for a gateway that is stopping, and tells other gateways to wait. A spare is erased."""
+        try:
+            with self._folder.handing_over() if self._awake else nullcontext():
+                await self.hibernate(regardless=True, seconds=seconds)
+        finally:
+            if self.is_spare:
+                self._folder.erase()
+
+    def kill_kernels(self, death: Died) -> None:
+        if self._awake:
+            self._awake.kernels.kill(death)
+
+    @property
+    def _awake(self) -> AwakeSession | None:
+        return self._while_awake.session if self._while_awake else None
+
+    async def _run(self, request: CellRequest, prompt: ClientPrompt | None, watcher: CellWatcher | None) -> CellResult:
+        self._submitted -= 1
+        async with self._turn() as awake:
+            if self._replaces_another:
+                self._replaces_another = False
+                awake.notices.add(Notice(wording.REPLACED))
+            await awake.saves.before_cell()
+            return await awake.run(request, prompt, watcher)
 
     @asynccontextmanager
-    async def _awake(self, *, takes_place: bool = True, jumps_queue: bool = False) -> AsyncIterator[AwakeSession]:
-        if self._callers > MAX_WAITING_CELLS and not jumps_queue:
+    async def _turn(self, *, takes_slot: bool = True, jumps_queue: bool = False) -> AsyncIterator[AwakeSession]:
+        """Waits for a user's turn, and wakes the session if it is asleep."""
+        if self._turns.users > MAX_WAITING_CELLS and not jumps_queue:
             raise SessionError(f"{MAX_WAITING_CELLS} cells are already waiting in this session. Let them finish.")
         try:
-            with self._wanted():
-                async with self._turn:
-                    if self.header.closed:
-                        raise SessionError("The session was closed before this could run.")
-                    if takes_place and self.awake is not None:
-                        await self._slots.take(self)
-                    awake = self.awake or await self._wake(takes_place)
-                    awake.header = self.header
-                    yield awake
+            async with self._turns.take():
+                if self._header.closed:
+                    raise SessionError("The session was closed before this could run.")
+                if takes_slot and self._awake:
+                    await self._slots.take(self)
+                yield self._awake or await self._wake(takes_slot)
         finally:
-            self._note_use()
+            self._turns.note_use()
 
-    @contextmanager
-    def _wanted(self) -> Iterator[None]:
-        """Has saves and glances give way."""
-        self._callers += 1
-        self._yielding.cancel()
+    @asynccontextmanager
+    async def _opened(self) -> AsyncIterator[AwakeSession]:
+        """Gives the session's vault and journal. One that is asleep wakes with no slot, and only for the block."""
+        if self._awake:
+            yield self._awake
+            return
+        async with self._turn(takes_slot=False) as awake:
+            try:
+                yield awake
+            finally:
+                if self not in self._slots:
+                    await self._sleep()
+
+    async def _inspect(self, look: Callable[[Inspector], Awaitable[_T]], patience: float) -> _T | None:
+        """Looks into the kernels if the session is free that soon. That does not count as use, unless it wakes them."""
+        if not self.is_busy and not (self._awake and self._awake.kernels.are_ready):
+            async with self._turn() as woken:
+                for kernel in woken.kernels.in_use():
+                    await woken.kernels.ready(kernel.spec.language)
+        async with self._turns.take_in_background(patience) as is_free:
+            if is_free and (awake := self._awake) and awake.kernels.are_ready:
+                return await look(awake.inspector)
+        return None
+
+    async def _wake(self, takes_slot: bool) -> AwakeSession:
+        self._is_waking = True
         try:
-            yield
+            await self._take_folder()
+            try:
+                if takes_slot:
+                    await self._slots.take(self)
+                with anyio.CancelScope(shield=True):
+                    awake = await anyio.to_thread.run_sync(self._open)
+            except BaseException:
+                self._slots.leave(self)
+                self._folder.release()
+                raise
         finally:
-            self._callers -= 1
-
-    def _stop_cell(self) -> None:
-        if self.awake and self.awake.running:
-            self.awake.running.stop()
-
-    def _has_kernels(self) -> bool:
-        return self.awake is not None and all(kernel.is_ready for kernel in self.awake.kernels.in_use())
-
-    def _note_use(self) -> None:
-        self.last_used = anyio.current_time()
-        self._used.set()
-
-    async def _wake(self, takes_place: bool) -> AwakeSession:
-        await claim(self.folder, self.handle, self._services.operators)
-        try:
-            if takes_place:
-                await self._slots.take(self)
-            with anyio.CancelScope(shield=True):
-                self.awake = awake = await anyio.to_thread.run_sync(self._open)
-        except BaseException:
-            self._slots.leave(self)
-            self.folder.release()
-            raise
-        self._keeping = anyio.CancelScope()
-        self._services.tasks.start_soon(self._keep, self._keeping, awake.kernels.saves)
+            self._is_waking = False
+        self._while_awake = _WhileAwake(
+            awake, Keeper(self, awake, self._turns, self._services.settings.limits.idle_seconds)
+        )
+        self._tasks.start_soon(self._while_awake.keeper.run)
         return awake
 
+    async def _take_folder(self) -> None:
+        """Locks the session's folder, after asking any gateway that has it to let go."""
+        deadline = anyio.current_time() + _HANDOVER_SECONDS
+        while not self._folder.take():
+            if endpoint := self._services.operators.endpoint:
+                await endpoint.reclaim(self.handle)
+                if self._folder.take():
+                    break
+            if self._folder.is_being_handed_over:
+                deadline = anyio.current_time() + _HANDOVER_SECONDS
+            if anyio.current_time() > deadline:
+                raise SessionError(
+                    "This session is open in another gateway process. Use it there, or try again once that process "
+                    "has ended or has let the session hibernate."
+                )
+            await anyio.sleep(_HANDOVER_POLL_SECONDS)
+
     def _open(self) -> AwakeSession:
-        awake = AwakeSession(self._services, self.folder, self.header)
+        awake = AwakeSession(self._services, self._starter, self._folder, lambda: self._header)
         if (header := awake.journal.header()) and header.closed:  # by another process
             awake.journal.close()
             raise UnknownSessionError
         return awake
 
     async def _sleep(self, *, erases: bool = False) -> None:
-        awake, self.awake = self.awake, None
-        if awake is None:
-            self._slots.leave(self)  # a spare is given its place before it wakes
+        parts, self._while_awake = self._while_awake, None
+        if parts is None:
+            self._slots.leave(self)  # a spare is given its slot before it wakes
             return
-        self._keeping.cancel()
+        awake = parts.session
+        parts.keeper.stop()
         with anyio.CancelScope(shield=True):
             try:
                 try:
@@ -273,75 +506,6 @@ class Session:
                 logger.error("%s", error)
             finally:
                 if erases:
-                    await anyio.to_thread.run_sync(self.folder.erase_all_but_journal)
-                self.folder.release()
+                    await anyio.to_thread.run_sync(self._folder.erase_all_but_journal)
+                self._folder.release()
                 self._slots.leave(self)
-
-    async def _save(self, work: Callable[[Saves], Awaitable[None]]) -> bool:
-        """Gives way at once to anyone who wants the session."""
-        if (awake := self.awake) is None:
-            return True
-        with awake.kernels.saves.reporting_failure():
-            await awake.recorder.settle()
-            async with self._turn:
-                with anyio.CancelScope() as self._yielding:
-                    if self.awake is awake and awake.kernels.saves.is_needed:
-                        if self._callers:
-                            return False
-                        await work(awake.kernels.saves)
-                    return True
-        return False
-
-    async def _keep(self, scope: anyio.CancelScope, saves: Saves) -> None:
-        """Whatever goes wrong here costs no other session."""
-        with scope:
-            while True:
-                try:
-                    await self._keep_until_used(saves)
-                except Exception as error:
-                    logger.error("Hibernating a session failed with %s", type(error).__name__)
-                    self.last_used = anyio.current_time()
-
-    async def _keep_until_used(self, saves: Saves) -> None:
-        """Saves the session when it goes quiet, and hibernates it when it has been idle."""
-        last_used = self.last_used
-        idle_at = last_used + self._limits.idle_seconds
-        await anyio.sleep_until(min(last_used + QUIET_SECONDS, idle_at))
-        if self.last_used != last_used:
-            return
-        self._used = anyio.Event()
-        if self._callers or not self.header.caller:
-            await self._used.wait()
-            return
-        if await self._save(Saves.when_quiet) and (due := saves.due(last_used)) < idle_at:
-            if await self._is_used_before(due):
-                return
-            await self._save(Saves.everything)
-        if not await self._is_used_before(idle_at) and (self.is_busy or not await self.hibernate()):
-            self.last_used = anyio.current_time()
-            # One whose variables cannot be saved stays, but not past retention_days.
-            if not self.is_busy and self._services.store.has_expired(self.folder):
-                await self.hibernate(regardless=True)
-
-    async def _is_used_before(self, deadline: float) -> bool:
-        with anyio.move_on_at(deadline):
-            await self._used.wait()
-        return self._used.is_set()
-
-
-async def claim(folder: SessionFolder, handle: str, operators: Operators) -> None:
-    """Returns with the folder taken."""
-    deadline = anyio.current_time() + _HANDOVER_SECONDS
-    while not folder.take():
-        if endpoint := operators.endpoint:
-            await endpoint.reclaim(handle)
-            if folder.take():
-                break
-        if folder.is_being_handed_over:
-            deadline = anyio.current_time() + _HANDOVER_SECONDS
-        if anyio.current_time() > deadline:
-            raise SessionError(
-                "This session is open in another gateway process. Use it there, or try again once that process "
-                "has ended or has let the session hibernate."
-            )
-        await anyio.sleep(_HANDOVER_POLL_SECONDS)

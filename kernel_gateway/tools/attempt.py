@@ -1,24 +1,47 @@
 """One request of a cell on its way to a server: the budget, the approval and the audit entries."""
 
-from collections import Counter
-from collections.abc import Awaitable, Iterator
+import time
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 import anyio
 import msgspec
 
 from kernel_gateway.errors import CallError
-from kernel_gateway.tools.context import CallToApprove, Origin
+from kernel_gateway.tools.catalog import Catalog
+from kernel_gateway.tools.context import CallContext, CallToApprove
 from kernel_gateway.tools.health import UnknownOutcomeError, UnsentError
+
+Observe = Callable[[str, float], None]  # is given an outcome, and the seconds that it took
 
 _T = TypeVar("_T")
 _OBJECTS = msgspec.json.Decoder(dict[str, Any])
 _REPR_STARTS = ("{'", "[{'", "['", "[(")
 
 
+class CallObservers:
+    """Those who are told of each call and approval: its server (empty if there is none such), outcome and seconds."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._observers: list[Callable[[str, str, float], None]] = []
+
+    def add(self, observer: Callable[[str, str, float], None]) -> None:
+        self._observers.append(observer)
+
+    def of(self, server: str) -> Observe | None:
+        """Returns what tells them of one server's outcomes."""
+        return partial(self._tell, server if server in self._catalog.rules else "") if self._observers else None
+
+    def _tell(self, server: str, outcome: str, seconds: float) -> None:
+        for observer in self._observers:
+            observer(server, outcome, seconds)
+
+
 class RefusalError(CallError):
-    """Nothing was done. `outcome` is the audit log's word for why."""
+    """A request was refused, and nothing was done. `outcome` is the audit log's word for why."""
 
     def __init__(self, outcome: str, reason: str) -> None:
         super().__init__(reason)
@@ -37,13 +60,26 @@ def decode(arguments: msgspec.Raw) -> dict[str, Any]:
 
 
 class Attempt:
-    """`label` and `arguments` are as the kernel gave them until their real forms are known."""
+    """Takes one request through its checks, its approval and its call, and puts each outcome in the audit log.
 
-    def __init__(self, origin: Origin, label: str, arguments: Any = None) -> None:
-        self._origin = origin
+    `label` and `arguments` are as the kernel gave them until `resolve` has their real forms.
+    """
+
+    def __init__(self, context: CallContext, label: str, arguments: Any = None, observe: Observe | None = None) -> None:
+        self._context = context
+        self._observe = observe
         self.label = label
         self.arguments = arguments
-        self.outcome = "ok"
+        self._outcome = "ok"
+
+    def resolve(self, *, label: str | None = None, arguments: Any = None) -> None:
+        """Takes a better form of its label or its arguments."""
+        self.label = label or self.label
+        self.arguments = self.arguments if arguments is None else arguments
+
+    def note_error_result(self) -> None:
+        """Records the call as failed, although its result is passed on."""
+        self._outcome = "error"
 
     @contextmanager
     def checking(self) -> Iterator[None]:
@@ -57,19 +93,20 @@ class Attempt:
         try:
             return await connecting
         except CallError as error:  # it can quote the server
-            self._refuse("unavailable", self._origin.vault.admit_text(str(error)))
+            self._refuse("unavailable", self._context.vault.admit_text(str(error)))
         except anyio.get_cancelled_exc_class():
-            self._origin.record.warnings["connecting"] = (
-                "A call was not made, because its server was still starting. search_tools gives each one's status."
+            self._context.calls.warn(
+                "connecting",
+                "A call was not made, because its server was still starting. search_tools gives each one's status.",
             )
             raise
 
     async def approve(self, budget: int) -> None:
         self._require_room(budget)  # so that nobody is asked in vain
-        finish = self._origin.audit(self.label, self.arguments)
+        finish = self._begin_entry()
         outcome, reason = "unanswered", "it was cancelled while it waited for approval."
         try:
-            if await self._origin.ask(CallToApprove(self.label, self.arguments)):
+            if await self._context.approve(CallToApprove(self.label, self.arguments)):
                 outcome, reason = "approved", ""
                 return
             outcome, reason = "declined", "the user declined it. Do not try it again unless they ask you to."
@@ -81,20 +118,20 @@ class Attempt:
 
     @contextmanager
     def calling(self, budget: int) -> Iterator[None]:
-        """Nothing is awaited between the check and the count, so concurrent calls cannot overspend."""
+        """Counts and records the call in the block. It checks the budget and counts in one step."""
         self._require_room(budget)
         try:
             with self.recorded():
-                self._origin.record.counts[self.label] += 1
+                self._context.calls.count(self.label)
                 yield
         except CallError as error:
             if isinstance(error, UnsentError):
-                self._origin.record.counts -= Counter([self.label])
-            raise CallError(f"{self.label}: {self._origin.vault.admit_text(str(error))}") from None
+                self._context.calls.uncount(self.label)
+            raise CallError(f"{self.label}: {self._context.vault.admit_text(str(error))}") from None
 
     @contextmanager
     def recorded(self) -> Iterator[None]:
-        finish = self._origin.audit(self.label, self.arguments)
+        finish = self._begin_entry()
         try:
             yield
         except CallError as error:
@@ -103,26 +140,38 @@ class Attempt:
         except BaseException as error:
             finish("unknown", "cancelled" if isinstance(error, anyio.get_cancelled_exc_class()) else "gateway fault")
             raise
-        finish(self.outcome, "")
+        finish(self._outcome, "")
 
     def returned(self, value: Any) -> None:
-        """Some servers send `str(rows)`, which prints just as the rows would. A session is told of that once."""
-        origin = self._origin
+        """Notes the result's shape. A session is told once if a tool sends `str(rows)`, which prints as rows would."""
+        context = self._context
         is_repr = isinstance(value, str) and value.startswith(_REPR_STARTS) and value.endswith(("]", "}"))
-        if is_repr and origin.language == "python" and origin.shapes.seen(self.label) is None:
-            origin.record.warnings[f"text from {self.label}"] = (
-                f"Hint: {self.label} returns a string in Python's notation; ast.literal_eval makes data of it."
+        if is_repr and context.language == "python" and context.shapes.seen(self.label) is None:
+            context.calls.warn(
+                f"text from {self.label}",
+                f"Hint: {self.label} returns a string in Python's notation; ast.literal_eval makes data of it.",
             )
-        origin.shapes.note(self.label, value)
+        context.shapes.note(self.label, value)
+
+    def _begin_entry(self) -> Callable[[str, str], None]:
+        """Adds an entry to the audit log. Returns a function that takes its outcome, and what to say of that."""
+        entry, started = self._context.begin_entry(self.label, self.arguments), time.monotonic()
+
+        def finish(outcome: str, detail: str) -> None:
+            if self._observe is not None:
+                self._observe(outcome, time.monotonic() - started)
+            entry.finish(outcome, detail)
+
+        return finish
 
     def _require_room(self, budget: int) -> None:
-        if self._origin.record.counts.total() >= budget:
+        if self._context.calls.counts.total() >= budget:
             self._refuse(
                 "over_budget", f"this cell has used up its budget of {budget} tool calls (policy.max_calls_per_cell)."
             )
 
     def _refuse(self, outcome: str, reason: str) -> NoReturn:
-        self._origin.audit(self.label, self.arguments)(outcome, reason)
+        self._begin_entry()(outcome, reason)
         raise CallError(f"{self.label} was not called: {reason}") from None
 
 

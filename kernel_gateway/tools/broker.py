@@ -1,25 +1,22 @@
 """The one path from a cell to the outside: resolve the names, apply the policy, restore the tokens, and call."""
 
 import logging
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from functools import partial
 from typing import Any
 
 import anyio
 import msgspec
-from msgspec.structs import replace
 
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.vault import TOKEN, Vault
 from kernel_gateway.tools import introspection, verbatim
-from kernel_gateway.tools.attempt import Attempt, decode, denied
+from kernel_gateway.tools.attempt import Attempt, CallObservers, decode, denied
 from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.catalog import Catalog
-from kernel_gateway.tools.context import LOCAL_CALLER, Audit, Finish, Origin
+from kernel_gateway.tools.context import LOCAL_CALLER, CallContext
 from kernel_gateway.tools.queries import DescribeTools, SearchTools
 from kernel_gateway.tools.results import value_of
 from kernel_gateway.tools.search.searcher import Searcher
@@ -35,14 +32,12 @@ class Broker:
         self._settings = settings
         self._credentials = credentials
         self.catalog = Catalog(settings, credentials)
-        self._whole = whole = View(
-            settings, settings.policy, self.catalog, Searcher(settings.search, settings.state_dir)
-        )
+        self._observers = CallObservers(self.catalog)
+        searcher = Searcher(settings.search, settings.state_dir)
+        self._whole = whole = View(settings, settings.policy, self.catalog, searcher, self._observers)
         self._views = {name: whole.narrowed(it.policy) for name, it in settings.http.callers.items() if it.policy}
         self.upstreams = self.catalog.upstreams
         self.discovery = whole.discovery
-        # Told of each call's and approval's server (empty if there is none such), outcome and seconds.
-        self.observer: Callable[[str, str, float], None] | None = None
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Broker"]:
@@ -53,6 +48,10 @@ class Broker:
             tasks.start_soon(self.catalog.warn)
             yield self
             tasks.cancel_scope.cancel()
+
+    def observe(self, observer: Callable[[str, str, float], None]) -> None:
+        """Has `observer` told of each call's and approval's server, outcome and seconds."""
+        self._observers.add(observer)
 
     def view(self, caller: str) -> View:
         entry = None if caller == LOCAL_CALLER else self._settings.http.entry_for(caller)
@@ -65,54 +64,50 @@ class Broker:
         """For text that reaches a model outside any session, where a token's number would stand for nothing."""
         return Vault(self._settings.pii, self._credentials, issues=False).mask(text)
 
-    async def answer(self, call: KernelRequest, origin: Origin) -> GatewayReply:
+    async def answer(self, call: KernelRequest, context: CallContext) -> GatewayReply:
         try:
-            return GatewayReply(call.id, msgspec.Raw(await self._answer(call, origin)))
+            return GatewayReply(call.id, msgspec.Raw(await self._answer(call, context)))
         except CallError as error:
             return GatewayReply(call.id, error=str(error))
         except Exception as error:  # one odd answer must not cost the session its kernel
             logger.error("A tool call failed with %s", type(error).__name__)  # its message could quote the data
             return GatewayReply(call.id, error="The call failed inside the gateway, so its outcome is unknown.")
 
-    async def _answer(self, call: KernelRequest, origin: Origin) -> bytes:
-        view, vault, encode = self.view(origin.caller), origin.vault, msgspec.json.encode
-        if self.observer and call.op in ("call", "raw", "list_resources", "read_resource"):
-            server = self.catalog.original(call.server or "")
-            observe = partial(self.observer, server if server in self.catalog.rules else "")
-            origin = replace(origin, audit=partial(_observed, origin.audit, observe))
+    async def _answer(self, call: KernelRequest, context: CallContext) -> bytes:
+        view, vault, encode = self.view(context.caller), context.vault, msgspec.json.encode
         match call.op:
             case "call" | "raw":
-                return await _admit(vault, await self._call(view, call, origin))
+                return await _admit(vault, await self._call(view, call, context))
             case "list_resources":
-                return await _admit(vault, await view.resources.list_of(call.server, origin))
+                return await _admit(vault, await view.resources.list_of(call.server, context))
             case "read_resource":
-                return await _admit(vault, await view.resources.read(call, origin))
+                return await _admit(vault, await view.resources.read(call, context))
             case "describe":
-                return encode(await introspection.describe(view.catalog, call, origin))
+                return encode(await introspection.describe(view.catalog, call, context))
             case "search_tools":
                 query = SearchTools.of(call.op, decode(call.arguments))
-                found = await view.discovery.search(query, self.skills(origin.caller), origin.shapes)
+                found = await view.discovery.search(query, self.skills(context.caller), context.shapes)
                 return encode(Found(vault.admit_text(found.text, teaches=False), found.items))
             case "describe_tools":
                 names = DescribeTools.of(call.op, decode(call.arguments))
-                text, is_found = await view.discovery.describe(names, self.skills(origin.caller), origin.shapes)
+                text, is_found = await view.discovery.describe(names, self.skills(context.caller), context.shapes)
                 if not is_found:
                     raise CallError(vault.admit_text(text, teaches=False))
                 return encode(vault.admit_text(text, teaches=False))
             case "list_skills" | "load_skill" | "save_skill" | "remove_skill":
-                return encode(self.skills(origin.caller).answer(call, origin))
+                return encode(self.skills(context.caller).answer(call, context))
             case "mask":
                 match decode(call.arguments):
                     case {"texts": [*texts]} if all(isinstance(text, str) for text in texts):
                         return encode(await anyio.to_thread.run_sync(lambda: list(map(vault.mask, texts))))
         raise CallError(f"This is not a valid `{call.op}` request.")
 
-    async def _call(self, view: View, call: KernelRequest, origin: Origin) -> Any:
+    async def _call(self, view: View, call: KernelRequest, context: CallContext) -> Any:
         catalog, budget = view.catalog, view.policy.max_calls_per_cell
         server, tool = catalog.original(call.server or ""), call.tool or ""
-        attempt = Attempt(origin, f"{server}.{tool}")
+        attempt = Attempt(context, f"{server}.{tool}", observe=self._observers.of(server))
         with attempt.checking():
-            attempt.arguments = decode(call.arguments)
+            attempt.resolve(arguments=decode(call.arguments))
             if server in catalog.denied:
                 raise denied()
             upstream = catalog.upstream(server)
@@ -121,56 +116,45 @@ class Broker:
         offer = await attempt.connected(catalog.offer(upstream))
         with attempt.checking():
             tool = offer.connection.names.original(tool) or tool
-            attempt.label = f"{server}.{tool}"
+            attempt.resolve(label=f"{server}.{tool}")
             if offer.verdicts.get(tool) == "deny":
                 raise denied()
             binding = offer.binding(tool)
-            attempt.arguments = origin.vault.restore_arguments(
-                binding.with_original_names(attempt.arguments), attempt.label
-            )
-            self._validate(binding, attempt, origin)
+            named = binding.with_original_names(attempt.arguments)
+            attempt.resolve(arguments=context.vault.restore_arguments(named, attempt.label))
+            self._validate(binding, attempt, context)
         connection = offer.connection
         if offer.verdicts[tool] == "ask":
             await attempt.approve(budget)
             connection = await attempt.connected(upstream.connection())  # it may have changed while a person thought
         with attempt.calling(budget):
             if not self._settings.pii.reveals_to(attempt.label) and TOKEN.search(bytes(call.arguments).decode()):
-                origin.record.warnings[f"tokens for {attempt.label}"] = (
-                    f"Warning: {attempt.label} was given tokens as text, not their real values (pii.reveal_to)."
-                )
+                warning = f"Warning: {attempt.label} was given tokens as text, not their real values (pii.reveal_to)."
+                context.calls.warn(f"tokens for {attempt.label}", warning)
             if call.op == "raw":
                 whole = await upstream.call_whole(connection, tool, attempt.arguments)
-                attempt.outcome = "error" if whole.is_error else "ok"
+                if whole.is_error:
+                    attempt.note_error_result()
                 return whole.model_dump(mode="json", by_alias=True, exclude_none=True)
             result = await upstream.call(connection, tool, attempt.arguments)
             value = await value_of(result, is_wrapped=binding.wraps_result)
         attempt.returned(value)
         return value
 
-    def _validate(self, binding: Binding, attempt: Attempt, origin: Origin) -> None:
+    def _validate(self, binding: Binding, attempt: Attempt, context: CallContext) -> None:
         is_strict = self._settings.policy.validation == "strict"
-        if not is_strict and attempt.label in origin.record.warnings:
+        if not is_strict and attempt.label in context.calls.warnings:
             return
         if problems := binding.problems(attempt.arguments):
-            text = f"{'; '.join(problems)}. It is {binding.signature(origin.language)}"
+            text = f"{'; '.join(problems)}. It is {binding.signature(context.language)}"
             if is_strict:
-                raise CallError(origin.vault.admit_text(text))
-            origin.record.warnings[attempt.label] = f"Warning: {attempt.label}: {text}"
+                raise CallError(context.vault.admit_text(text))
+            context.calls.warn(attempt.label, f"Warning: {attempt.label}: {text}")
 
 
 async def _admit(vault: Vault, value: Any) -> bytes:
     data = verbatim.encode(value)
     try:
-        return vault.admit(data) if vault.admits_quickly(data) else await anyio.to_thread.run_sync(vault.admit, data)
+        return await vault.admit_async(data)
     except CallError as error:
         raise CallError(f"The call was made. {error}") from None
-
-
-def _observed(audit: Audit, observe: Callable[[str, float], None], tool: str, arguments: Any) -> Finish:
-    record, started = audit(tool, arguments), time.monotonic()
-
-    def finish(outcome: str, detail: str) -> None:
-        observe(outcome, time.monotonic() - started)
-        record(outcome, detail)
-
-    return finish

@@ -1,11 +1,8 @@
-"""All that the broker knows of the cell that a call comes from."""
+"""What the broker needs of the session that a call comes from."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
-
-from msgspec import Struct
+from typing import Any, Protocol
 
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.tools.shapes import Shapes
@@ -22,27 +19,50 @@ class CallToApprove:
     arguments: dict[str, Any]
 
 
-# Raises CallError if there is nobody to ask.
-Ask = Callable[[CallToApprove], Awaitable[bool]]
-# Takes the outcome, and what there is to say of it.
-Finish = Callable[[str, str], None]
-# Puts a tool's name and its arguments on record, masked, before anything is done. Raises CallError if it cannot.
-Audit = Callable[[str, Any], Finish]
-
-
 @dataclass
 class CellCalls:
-    """What one cell did with tools. There is at most one warning a tool."""
+    """What one cell did with tools: how often it called each, and at most one warning about each."""
 
     counts: Counter[str] = field(default_factory=Counter)
     warnings: dict[str, str] = field(default_factory=dict)
 
+    def count(self, tool: str) -> None:
+        self.counts[tool] += 1
 
-class Origin(Struct, frozen=True):
-    caller: str
-    vault: Vault
-    shapes: Shapes
-    record: CellCalls
-    audit: Audit
-    ask: Ask  # the cell's timeout does not run while this waits
-    language: Language = "python"
+    def uncount(self, tool: str) -> None:
+        """Takes back a call that turned out never to have been sent."""
+        self.counts -= Counter([tool])
+
+    def warn(self, about: str, warning: str) -> None:
+        self.warnings[about] = warning
+
+
+class OpenEntry(Protocol):
+    """An entry in the audit log that has no outcome yet."""
+
+    def finish(self, outcome: str, detail: str) -> None: ...
+
+
+class CallContext(Protocol):
+    """The cell that makes a call, and its session."""
+
+    @property
+    def caller(self) -> str: ...
+
+    @property
+    def language(self) -> Language: ...
+
+    @property
+    def vault(self) -> Vault: ...
+
+    @property
+    def shapes(self) -> Shapes: ...
+
+    @property
+    def calls(self) -> CellCalls: ...
+
+    def begin_entry(self, tool: str, arguments: Any) -> OpenEntry:
+        """Adds a masked entry to the audit log, before anything is done. Raises CallError if it cannot."""
+
+    async def approve(self, call: CallToApprove) -> bool:
+        """Asks a person about the call of the last entry. Raises CallError if no answer can be had."""

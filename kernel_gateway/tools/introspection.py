@@ -6,15 +6,15 @@ import anyio.lowlevel
 
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools.catalog import Catalog
-from kernel_gateway.tools.context import Origin
+from kernel_gateway.tools.context import CallContext
 from kernel_gateway.tools.discovery import Offered
 from kernel_gateway.wire.calls import Description, KernelRequest, Parameter
 
 _TOOLS_PER_TURN = 20
 
 
-async def describe(catalog: Catalog, call: KernelRequest, origin: Origin) -> Description:
-    admit = partial(origin.vault.admit_text, teaches=False)
+async def describe(catalog: Catalog, call: KernelRequest, context: CallContext) -> Description:
+    admit = partial(context.vault.admit_text, teaches=False)
     if call.server is None:
         listed = ", ".join(f"tools.{name}" for name in catalog.python_names)
         text = f"{listed}\nPrint one to see its tools." if listed else "No servers are set up."
@@ -36,4 +36,4 @@ async def describe(catalog: Catalog, call: KernelRequest, origin: Origin) -> Des
         Parameter(each.name, admit(each.type), None if each.required else admit(each.default or "..."))
         for each in binding.parameters()
     )
-    return Description(admit(Offered(offer, binding).documentation(origin.shapes, "python")), parameters=parameters)
+    return Description(admit(Offered(offer, binding).documentation(context.shapes, "python")), parameters=parameters)

@@ -6,9 +6,9 @@ from mcp_types import TextContent, TextResourceContents
 
 from kernel_gateway.config.policy import Policy
 from kernel_gateway.errors import CallError
-from kernel_gateway.tools.attempt import Attempt, decode, denied
+from kernel_gateway.tools.attempt import Attempt, CallObservers, decode, denied
 from kernel_gateway.tools.catalog import Catalog
-from kernel_gateway.tools.context import Origin
+from kernel_gateway.tools.context import CallContext
 from kernel_gateway.tools.policy import LIST_RESOURCES, READ_RESOURCE
 from kernel_gateway.tools.results import block_value
 from kernel_gateway.tools.upstream import Connection, Upstream
@@ -16,14 +16,15 @@ from kernel_gateway.wire.calls import KernelRequest
 
 
 class Resources:
-    def __init__(self, catalog: Catalog, policy: Policy) -> None:
+    def __init__(self, catalog: Catalog, policy: Policy, observers: CallObservers) -> None:
+        self._observers = observers
         self._catalog = catalog
         self._budget = policy.max_calls_per_cell
 
-    async def list_of(self, server: str | None, origin: Origin) -> list[dict[str, Any]]:
+    async def list_of(self, server: str | None, context: CallContext) -> list[dict[str, Any]]:
         if server is None:
-            return await self._list_all(origin)
-        attempt = Attempt(origin, f"{self._catalog.original(server)}.{LIST_RESOURCES}", {})
+            return await self._list_all(context)
+        attempt = self._attempt(context, server, LIST_RESOURCES, {})
         upstream, connection = await self._clear(attempt, server, LIST_RESOURCES)
         with attempt.calling(self._budget):
             found = await upstream.list_resources(connection)
@@ -32,13 +33,13 @@ class Resources:
             for item in found
         ]
 
-    async def read(self, call: KernelRequest, origin: Origin) -> Any:
-        attempt = Attempt(origin, f"{self._catalog.original(call.server or '')}.{READ_RESOURCE}")
+    async def read(self, call: KernelRequest, context: CallContext) -> Any:
+        attempt = self._attempt(context, call.server or "", READ_RESOURCE)
         with attempt.checking():
-            attempt.arguments = decode(call.arguments)
+            attempt.resolve(arguments=decode(call.arguments))
             if not isinstance(uri := attempt.arguments.get("uri"), str):
                 raise CallError("the URI must be a string")
-            attempt.arguments = origin.vault.restore_arguments({"uri": uri}, attempt.label)
+            attempt.resolve(arguments=context.vault.restore_arguments({"uri": uri}, attempt.label))
         upstream, connection = await self._clear(attempt, call.server or "", READ_RESOURCE)
         with attempt.calling(self._budget):
             result = await upstream.read_resource(connection, attempt.arguments["uri"])
@@ -50,7 +51,11 @@ class Resources:
         ]
         return values if len(values) > 1 else values[0] if values else None
 
-    async def _list_all(self, origin: Origin) -> list[dict[str, Any]]:
+    def _attempt(self, context: CallContext, server: str, action: str, arguments: Any = None) -> Attempt:
+        server = self._catalog.original(server)
+        return Attempt(context, f"{server}.{action}", arguments, self._observers.of(server))
+
+    async def _list_all(self, context: CallContext) -> list[dict[str, Any]]:
         await self._catalog.settle(self._catalog.upstreams.values())
         found = []
         for name, upstream in self._catalog.upstreams.items():
@@ -60,9 +65,9 @@ class Resources:
                 if upstream.current is None:
                     raise CallError(f"it is {upstream.health.state}.")
                 if upstream.current.client.server_capabilities.resources is not None:  # others cost no budget
-                    found += await self.list_of(name, origin)
+                    found += await self.list_of(name, context)
             except CallError as error:
-                origin.record.warnings[name] = f"Warning: the resources of '{name}' are not listed: {error}"
+                context.calls.warn(name, f"Warning: the resources of '{name}' are not listed: {error}")
         return found
 
     async def _clear(self, attempt: Attempt, server: str, action: str) -> tuple[Upstream, Connection]:

@@ -19,7 +19,7 @@ from urllib.parse import quote
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.vault import TOKEN, Vault
 from kernel_gateway.tools.attempt import Attempt, RefusalError, decode
-from kernel_gateway.tools.context import Origin
+from kernel_gateway.tools.context import CallContext
 from kernel_gateway.tools.names import Names
 from kernel_gateway.tools.search.entry import Entry
 from kernel_gateway.tools.shapes import Shapes
@@ -60,7 +60,7 @@ class Skills:
             folder = f"{folder[:_MAX_FOLDER_CHARS]}-{hashlib.sha256(caller.encode()).hexdigest()}"
         self._folder = state_dir / "skills" / folder
 
-    def answer(self, call: KernelRequest, origin: Origin) -> Description | str | None:
+    def answer(self, call: KernelRequest, context: CallContext) -> Description | str | None:
         name = call.tool or ""
         if call.op == "load_skill":
             return self.source(name)
@@ -68,13 +68,13 @@ class Skills:
             text = "\n".join(skill.summary() for skill in self.all())
             return Description(text or "No skills yet. skills.save(function) keeps one.", tuple(self._names()))
         if call.op == "remove_skill":
-            with Attempt(origin, f"{SKILLS}.remove", {"name": name}).recorded():
+            with Attempt(context, f"{SKILLS}.remove", {"name": name}).recorded():
                 self.remove(name)
             return None
         source = decode(call.arguments).get("source")
         try:
-            with Attempt(origin, f"{SKILLS}.save", {"name": name, "source": source}).recorded():
-                self.save(name, source if isinstance(source, str) else "", origin.vault)
+            with Attempt(context, f"{SKILLS}.save", {"name": name, "source": source}).recorded():
+                self.save(name, source if isinstance(source, str) else "", context.vault)
         except CallError as error:
             raise CallError(f"{SKILLS}.{name} was not saved: {error}") from None
         return None

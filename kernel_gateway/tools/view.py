@@ -2,6 +2,7 @@
 
 from kernel_gateway.config.policy import Narrowing, Policy
 from kernel_gateway.config.settings import Settings
+from kernel_gateway.tools.attempt import CallObservers
 from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.discovery import Discovery
 from kernel_gateway.tools.resources import Resources
@@ -11,15 +12,18 @@ from kernel_gateway.tools.search.searcher import Searcher
 class View:
     """`catalog` gives the verdicts. `policy` is for the budget, and for whether any call can need approval."""
 
-    def __init__(self, settings: Settings, policy: Policy, catalog: Catalog, searcher: Searcher) -> None:
+    def __init__(
+        self, settings: Settings, policy: Policy, catalog: Catalog, searcher: Searcher, observers: CallObservers
+    ) -> None:
+        self._observers = observers
         self._settings = settings
         self.policy = policy
         self.catalog = catalog
         self.python_names = catalog.python_names
         self.discovery = Discovery(settings, catalog, searcher)
-        self.resources = Resources(catalog, policy)
+        self.resources = Resources(catalog, policy, observers)
 
     def narrowed(self, by: Narrowing) -> "View":
         budgets = (budget for budget in (self.policy.max_calls_per_cell, by.max_calls_per_cell) if budget is not None)
         policy = self.policy.model_copy(update={"ask": self.policy.ask + by.ask, "max_calls_per_cell": min(budgets)})
-        return View(self._settings, policy, self.catalog.narrowed(by), self.discovery.searcher)
+        return View(self._settings, policy, self.catalog.narrowed(by), self.discovery.searcher, self._observers)

@@ -159,9 +159,9 @@ async def test_a_failure_in_one_sessions_save_is_a_warning_and_ends_nothing(tmp_
             tries.append(1)
             raise error
 
-        monkeypatch.setattr(unlucky.awake.kernels.kernel("python"), "save_small", fail)
+        monkeypatch.setattr(unlucky._awake.kernels.kernel("python"), "save_small", fail)
         await until(lambda: tries)
         reply = (await unlucky.execute(CellRequest("x"))).reply
         assert reply.text == "1" and "could not be saved against a crash" in reply.notices
-    with other.folder.read() as journal:
+    with gateway.store.folder(other.handle).read() as journal:
         assert journal.checkpoint("python").cell == 1

@@ -82,16 +82,17 @@ def test_a_loop_of_calls_after_a_large_result_does_not_pile_up(monkeypatch):
 def test_a_text_with_no_clue_looks_at_no_waiting_result(monkeypatch):
     vault = taught([{"surname": "Okonkwo", "id": n} for n in range(5000)])
     monkeypatch.setattr(backlog._Result, "lacks", None)
-    assert vault.may_be_slow and not vault.must_learn_for('{"n":123456}') and vault.mask('{"n":123456}')
+    assert vault.may_be_slow and not vault._must_learn_for('{"n":123456}') and vault.mask('{"n":123456}')
 
 
-def test_a_vault_says_which_texts_wait_for_a_large_result():
+@pytest.mark.anyio
+async def test_a_vault_says_which_texts_wait_for_a_large_result():
     vault = Vault(Pii())
     vault.admit(json.dumps([{"surname": "Okonkwo", "id": n} for n in range(5000)]).encode())
-    assert not vault.must_learn_for('{"n":1}') and vault.must_learn_for('{"to":"Okonkwo"}')
-    vault.learn_for('{"state":"zebra"}')
-    assert vault.may_be_slow and not vault.must_learn_for('{"state":"zebra"}')
-    vault.learn_for('{"to":"Okonkwo"}')
+    assert not vault._must_learn_for('{"n":1}') and vault._must_learn_for('{"to":"Okonkwo"}')
+    await vault.prepare('{"state":"zebra"}')
+    assert vault.may_be_slow and not vault._must_learn_for('{"state":"zebra"}')
+    await vault.prepare('{"to":"Okonkwo"}')
     assert not vault.may_be_slow
 
 

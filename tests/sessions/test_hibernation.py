@@ -78,8 +78,8 @@ async def test_a_spare_that_never_woke_gives_up_its_place(tmp_path, monkeypatch)
     async with open_gateway(settings, keep_spare=True) as gateway:
         await gateway.sessions.new().close()
         unused = gateway.sessions.new()
-        assert unused.awake is None and await unused.hibernate()
-        assert not gateway.sessions._places._taken  # or the next session would try to hibernate it for ever
+        assert not unused.is_awake and await unused.hibernate()
+        assert not gateway.sessions._slots._taken  # or the next session would try to hibernate it for ever
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from kernel_gateway.config.settings import Settings
 from kernel_gateway.gateway import open_gateway
 from kernel_gateway.journal.records import CellRequest
 from kernel_gateway.sessions import awake
+from kernel_gateway.sessions.notices.notice import Notice
 
 pytestmark = pytest.mark.anyio
 
@@ -29,9 +30,9 @@ async def test_a_request_that_is_cancelled_after_its_cell_has_ended_loses_no_not
 
 
 async def test_a_flood_of_notices_keeps_the_first_and_the_last(sessions):
-    async with (session := sessions.new()).turn() as awake:
-        for number in range(100):
-            awake.mailbox.add(f"Notice {number}.")
+    await (session := sessions.new()).status()
+    for number in range(100):
+        session.notify(Notice(f"Notice {number}."))
     notices = (await session.execute(CellRequest("1"))).reply.notices
     assert "Notice 0." in notices and "Notice 99." in notices and "Notice 50." not in notices
 
@@ -39,5 +40,5 @@ async def test_a_flood_of_notices_keeps_the_first_and_the_last(sessions):
 async def test_a_fork_gives_only_its_own_handle(sessions):
     await (session := sessions.new()).execute(CellRequest("x = 1", author="person"))
     handle, _ = await session.fork()
-    notices = (await sessions.get(handle).execute(CellRequest("x"))).reply.notices
+    notices = (await sessions.get(handle).execute(CellRequest("x"))).notices
     assert handle in notices and session.handle not in notices and "A person ran cell 1" in notices

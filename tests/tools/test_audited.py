@@ -1,5 +1,7 @@
 """What the broker puts on record, and when."""
 
+from types import SimpleNamespace
+
 import anyio
 import msgspec
 import pytest
@@ -9,7 +11,7 @@ from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.tools.broker import Broker
-from kernel_gateway.tools.context import CellCalls, Origin
+from kernel_gateway.tools.context import CellCalls
 from kernel_gateway.tools.shapes import Shapes
 from kernel_gateway.wire.calls import KernelRequest
 from tests.support.agent import until
@@ -28,21 +30,25 @@ async def broker(anyio_backend, tmp_path_factory):
 
 
 class Cell:
+    """A `CallContext` that keeps its audit entries in a list."""
+
+    caller, language = "local", "python"
+
     def __init__(self, broker):
         self.entries = []
+        self.vault, self.shapes, self.calls = Vault(Settings().pii), Shapes(), CellCalls()
         self._broker = broker
-        self._origin = Origin("local", Vault(Settings().pii), Shapes(), CellCalls(), self.audit, self._ask)
 
-    def audit(self, tool, arguments):
+    def begin_entry(self, tool, arguments):
         self.entries.append(entry := [tool])
-        return lambda outcome, detail: entry.append(outcome)
+        return SimpleNamespace(finish=lambda outcome, detail: entry.append(outcome))
 
-    async def _ask(self, approval):
-        return approval.arguments["yes"]
+    async def approve(self, call):
+        return call.arguments["yes"]
 
     async def send(self, op, server, tool, arguments):
         call = KernelRequest(1, 1, op, server, tool, msgspec.Raw(msgspec.json.encode(arguments)))
-        return await self._broker.answer(call, self._origin)
+        return await self._broker.answer(call, self)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +98,7 @@ async def test_a_call_is_on_record_while_it_runs_and_unknown_once_cancelled(brok
 
 async def test_a_call_that_cannot_be_recorded_is_not_made(broker, tmp_path):
     class Unrecorded(Cell):
-        def audit(self, tool, arguments):
+        def begin_entry(self, tool, arguments):
             raise CallError("the disk is full")
 
     reply = await Unrecorded(broker).send("call", "fx", "import", {"record": str(tmp_path / "calls")})

@@ -38,7 +38,7 @@ class RayHost:
         self._roster = roster
         self._berths: WeakValueDictionary[str, RayBerth] = WeakValueDictionary()
 
-    def berth(self, spec: KernelSpec) -> "RayBerth":
+    def placement(self, spec: KernelSpec) -> "RayBerth":
         from kernel_gateway.hosts.cluster.berth import RayBerth
 
         berth = RayBerth(spec, self._roster.choose)
@@ -50,7 +50,7 @@ class RayHost:
         """A kernel whose workspace has no berth gets one for as long as it lives."""
         async with AsyncExitStack() as stack:
             if (berth := self._berths.get(spec.workspace)) is None:
-                berth = self.berth(spec)
+                berth = self.placement(spec)
                 stack.callback(self._berths.pop, spec.workspace, None)
                 stack.push_async_callback(berth.release)
                 await berth.move()

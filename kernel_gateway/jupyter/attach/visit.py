@@ -12,7 +12,6 @@ from anyio.streams.memory import MemoryObjectReceiveStream
 from kernel_gateway.control.client import Control
 from kernel_gateway.control.connection import Connection, ControlError
 from kernel_gateway.control.views import ApprovalView, Asked, Finished, Progress, Queued, Shown
-from kernel_gateway.journal.notebook import ROUTINE
 from kernel_gateway.journal.records import CellRequest
 from kernel_gateway.journal.safety import safe_data
 from kernel_gateway.wire.launch import Language
@@ -140,8 +139,8 @@ class Visit:
             tasks.cancel_scope.cancel()
         if finished is None:
             raise ControlError("Interrupted before the cell began, so it was not run.")
-        if notices := [line for line in finished.notices.splitlines() if not line.startswith(ROUTINE)]:
-            front.say("\n".join(notices), "stderr")
+        if finished.remarks:
+            front.say(finished.remarks, "stderr")
         return finished
 
     async def _approve(self, waiting: MemoryObjectReceiveStream[ApprovalView], front: Front) -> None:

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import anyio
@@ -16,13 +17,12 @@ from kernel_gateway.gateway import Gateway
 from kernel_gateway.hosts.interface import Cleared, Display, Output, Raised, Stream
 from kernel_gateway.journal.notebook import bundle
 from kernel_gateway.server.arguments import ExecuteCode
-from kernel_gateway.sessions.cell import Cell
-from kernel_gateway.sessions.operators import PendingApproval
+from kernel_gateway.sessions.approvals import PendingApproval
 from kernel_gateway.sessions.output.collect import rich_forms, text_of
+from kernel_gateway.sessions.output.display import DisplayMask
 from kernel_gateway.sessions.output.masked import excerpt, whole_excerpt
 from kernel_gateway.sessions.output.stream import MaskedStream, Redactor
 from kernel_gateway.sessions.output.transcript import plain
-from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.wire.cells import IMAGE_TYPES
 
@@ -32,30 +32,33 @@ _MAX_WAITING_CHARS = 2**25  # of output that the connection has yet to take
 _CHARS_PER_OUTPUT = 500
 _MAX_TEXT_CHARS = 2**20
 _MAX_NAME_CHARS = 200
+_OVERRUN = "\n[... the rest came too fast to show here; the panel has its end ...]\n"
 
 
-def approval_view(question: PendingApproval) -> ApprovalView:
-    session, expires = question.session, question.asked + question.seconds
+def approval_view(approval: PendingApproval) -> ApprovalView:
+    session = approval.session
     return ApprovalView(
-        question.id,
+        approval.id,
         session.handle,
         session.caller,
-        question.cell,
-        question.tool,
-        question.arguments,
-        question.asked,
-        expires,
+        approval.cell,
+        approval.tool,
+        approval.arguments,
+        approval.asked,
+        approval.expires,
     )
 
 
 class Feed:
+    """Runs an operator's cell as a `CellWatcher`, and streams its output and approvals to their connection."""
+
     def __init__(self, gateway: Gateway, session: Session, request: Execute, connection: Connection) -> None:
         self._gateway = gateway
         self._session = session
         self._request = request
         self._connection = connection
         self._begun, self._ended = anyio.Event(), anyio.Event()
-        self._cell: Cell | None = None
+        self._stream: MaskedStream | None = None
         self._waiting: deque[Output] = deque()
         self._waiting_chars = 0
         self._is_overrun = False
@@ -66,21 +69,19 @@ class Feed:
         seconds = given.timeout or self._gateway.settings.limits.max_timeout  # the person can interrupt it
         arguments = {"code": given.code, "timeout": seconds, "language": given.language, "packages": given.packages}
         request = replace(ExecuteCode.of("The cell", arguments).request(), author="person")
-        if self._session.awake and self._session.awake.running:
+        if self._session.is_running:
             await self._connection.answer(Queued())
         async with anyio.create_task_group() as listening:
             listening.start_soon(self._listen, listening.cancel_scope)
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self._pump)
-                answered = await self._session.execute(request, None, self)
+                result = await self._session.execute(request, None, self)
                 self._ended.set()
-            await self._connection.answer(Finished.of(answered.cell, answered.reply))
+            await self._connection.answer(Finished.of(result.cell, result.reply, result.notices))
             listening.cancel_scope.cancel()
 
-    def begin(self, cell: Cell, recorder: Recorder) -> None:
-        self._cell, self._recorder = cell, recorder
-        self._redactor = Redactor(recorder.vault, reveals=self._request.reveal)
-        self._stream = MaskedStream(self._redactor)
+    def begin(self, display: DisplayMask) -> None:
+        self._display = display
         self._begun.set()
 
     def add(self, output: Output) -> None:
@@ -90,13 +91,14 @@ class Feed:
             self._waiting.append(output)
 
     async def _listen(self, everything: anyio.CancelScope) -> None:
-        """A cell that is still waiting its turn is given up; the agent's is not disturbed."""
+        """Interrupts the cell when the operator asks. One that is still waiting for its turn is given up."""
         with suppress(*LOST):
             while True:
                 await self._connection.receive(_CHARS_PER_OUTPUT)
-                if self._cell is None:
+                if not self._begun.is_set():
                     break
-                self._cell.stop()
+                if not self._ended.is_set():
+                    self._session.interrupt()
         everything.cancel()
 
     async def _pump(self) -> None:
@@ -108,57 +110,58 @@ class Feed:
             is_last, started = self._ended.is_set(), anyio.current_time()
             if self._waiting or is_last:
                 batch, self._waiting, self._waiting_chars = self._waiting, deque(), 0
-                pieces = await anyio.to_thread.run_sync(list, self._render(batch, is_last))
-                self._recorder.commit()
-                for piece in pieces:
+                render = partial(self._render, batch, is_last)
+                for piece in await self._display.render(render, reveals=self._request.reveal):
                     await self._connection.answer(piece)
             pause = max(_PAUSE_SECONDS, _PAUSE_PER_WORK * (anyio.current_time() - started))
             await self._pass_on_questions()
 
     async def _pass_on_questions(self) -> None:
-        for question in list(self._gateway.sessions.services.operators.questions.values()):
-            is_own = question.session.handle == self._session.handle and not self._ended.is_set()
-            if is_own and question.id not in self._asked:
-                self._asked.add(question.id)
-                await self._connection.answer(Asked(approval_view(question)))
+        for approval in self._gateway.approvals.pending():
+            is_own = approval.session.handle == self._session.handle and not self._ended.is_set()
+            if is_own and approval.id not in self._asked:
+                self._asked.add(approval.id)
+                await self._connection.answer(Asked(approval_view(approval)))
 
-    def _render(self, batch: deque[Output], is_last: bool) -> Iterator[Shown]:
+    def _render(self, batch: deque[Output], is_last: bool, redactor: Redactor) -> list[Shown]:
+        stream, shown = self._stream or MaskedStream(redactor), list[Shown]()
         for output in batch:
             if isinstance(output, Stream):
-                self._stream.write(output)
-            elif isinstance(output, Display) and output.is_update:  # it ends no line
-                yield self._shown(output)
-            else:
-                yield from map(_stream, self._stream.finish())
-                self._stream = MaskedStream(self._redactor)
-                yield self._shown(output)
-        is_whole = is_last and not self._is_overrun
-        yield from map(_stream, self._stream.finish() if is_whole else self._stream.advance())
+                stream.write(output)
+                continue
+            if not (isinstance(output, Display) and output.is_update):  # which ends no line
+                shown += map(_stream, stream.finish())
+                stream = MaskedStream(redactor)
+            shown.append(_shown(output, redactor.show))
+        self._stream = stream
+        shown += map(_stream, stream.finish() if is_last and not self._is_overrun else stream.advance())
         if is_last and self._is_overrun:
-            yield _stream(Stream("stderr", "\n[... the rest came too fast to show here; the panel has its end ...]\n"))
+            shown.append(_stream(Stream("stderr", _OVERRUN)))
+        return shown
 
-    def _shown(self, output: Display | Raised | Cleared) -> Shown:
-        show = self._redactor.show
-        if isinstance(output, Cleared):
-            return Shown("clear_output", {"wait": output.wait})
-        if isinstance(output, Raised):
-            lines = whole_excerpt(plain(output.traceback), _MAX_TEXT_CHARS, show).split("\n")
-            name = excerpt(output.name, _MAX_NAME_CHARS, show)
-            return Shown("error", {"ename": name, "evalue": lines[-1].partition(": ")[2], "traceback": lines})
-        content: dict[str, Any] = {"data": self._forms(output.data), "metadata": {}}
-        if output.is_result:
-            return Shown("execute_result", content)
-        if output.display_id is not None:
-            content["transient"] = {"display_id": hashlib.sha256(output.display_id.encode()).hexdigest()[:32]}
-        return Shown("update_display_data" if output.is_update else "display_data", content)
 
-    def _forms(self, data: dict[str, str]) -> dict[str, Any]:
-        """As in the exported notebook, the other forms are kept only if nothing in any of them needs masking."""
-        show, text = self._redactor.show, plain(text_of(data))
-        shown = whole_excerpt(text, _MAX_TEXT_CHARS, show)
-        rich = {mime: form for mime, form in rich_forms(data).items() if len(form) <= _MAX_TEXT_CHARS}
-        is_clean = shown == text and all(show(form) == form for form in rich.values())
-        return bundle(shown, rich if is_clean else {}) | {mime: data[mime] for mime in IMAGE_TYPES if mime in data}
+def _shown(output: Display | Raised | Cleared, show: Callable[[str], str]) -> Shown:
+    if isinstance(output, Cleared):
+        return Shown("clear_output", {"wait": output.wait})
+    if isinstance(output, Raised):
+        lines = whole_excerpt(plain(output.traceback), _MAX_TEXT_CHARS, show).split("\n")
+        name = excerpt(output.name, _MAX_NAME_CHARS, show)
+        return Shown("error", {"ename": name, "evalue": lines[-1].partition(": ")[2], "traceback": lines})
+    content: dict[str, Any] = {"data": _forms(output.data, show), "metadata": {}}
+    if output.is_result:
+        return Shown("execute_result", content)
+    if output.display_id is not None:
+        content["transient"] = {"display_id": hashlib.sha256(output.display_id.encode()).hexdigest()[:32]}
+    return Shown("update_display_data" if output.is_update else "display_data", content)
+
+
+def _forms(data: dict[str, str], show: Callable[[str], str]) -> dict[str, Any]:
+    """Returns a display's forms. As in an exported notebook, the rich ones stay only if none needs masking."""
+    text = plain(text_of(data))
+    shown = whole_excerpt(text, _MAX_TEXT_CHARS, show)
+    rich = {mime: form for mime, form in rich_forms(data).items() if len(form) <= _MAX_TEXT_CHARS}
+    is_clean = shown == text and all(show(form) == form for form in rich.values())
+    return bundle(shown, rich if is_clean else {}) | {mime: data[mime] for mime in IMAGE_TYPES if mime in data}
 
 
 def _stream(stream: Stream) -> Shown:

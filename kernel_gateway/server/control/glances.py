@@ -11,76 +11,67 @@ from kernel_gateway.control import requests
 from kernel_gateway.control.connection import Connection
 from kernel_gateway.control.views import Listing
 from kernel_gateway.errors import SessionError
-from kernel_gateway.sessions.kernels import inspection
-from kernel_gateway.sessions.output.stream import Redactor
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.wire.chores import CHUNK_BYTES, Completions
 
 _FRESH_SECONDS = 3  # while no cell runs, only a thread or a reset changes anything
 _REST_PER_WORK = 10
-_LISTING_PATIENCE, _TYPING_PATIENCE = 0.3, 2
 
 
-class _Seen:
+class _CachedListing:
+    """The last listing of one kind for one session, or why it failed."""
+
     def __init__(self) -> None:
-        self.cells = -1
-        self.stale_at = 0.0
-        self.listing: Listing[Any] = Listing("busy")
-        self.failure = ""
+        self._cells = -1
+        self._stale_at = 0.0
+        self._listing: Listing[Any] = Listing("busy")
+        self._failure = ""
 
-    def again(self) -> Listing[Any]:
-        if self.failure:
-            raise SessionError(self.failure)
-        return self.listing
+    async def get(self, session: Session, request: requests.ListVariables | requests.ListFiles) -> Listing[Any]:
+        started, activity = anyio.current_time(), session.activity
+        if not (activity and activity.cells == self._cells and started < self._stale_at):
+            try:
+                rows = await (session.variables() if isinstance(request, requests.ListVariables) else session.files())
+                if rows is None:
+                    return Listing("busy", self._listing.items, self._listing.more)
+                self._listing, self._failure = Listing("current", list(rows.items), rows.more), ""
+            except SessionError as error:
+                self._failure = str(error)
+            now, activity = anyio.current_time(), session.activity
+            self._cells = activity.cells if activity else -1
+            self._stale_at = now + max(_FRESH_SECONDS, _REST_PER_WORK * (now - started))
+        if self._failure:
+            raise SessionError(self._failure)
+        return self._listing
 
 
-class Glances:
+class InspectionCache:
+    """Lists variables and files, but not again until a cell has run or some time has passed."""
+
     def __init__(self) -> None:
-        self._seen = WeakKeyDictionary[Session, dict[type, _Seen]]()
+        self._cached = WeakKeyDictionary[Session, dict[type, _CachedListing]]()
 
     async def listing(self, session: Session, request: requests.ListVariables | requests.ListFiles) -> Listing[Any]:
-        seen = self._seen.setdefault(session, {}).setdefault(type(request), _Seen())
-        if session.awake and session.awake.cells == seen.cells and anyio.current_time() < seen.stale_at:
-            return seen.again()
-        look = inspection.variables if isinstance(request, requests.ListVariables) else inspection.files
-        async with session.glance(0 if session.awake and session.awake.running else _LISTING_PATIENCE) as live:
-            if live is not None:
-                started = anyio.current_time()
-                try:
-                    rows = await look(live)
-                    seen.listing, seen.failure = Listing("current", list(rows.items), rows.more), ""
-                except SessionError as error:
-                    seen.failure = str(error)
-                live.recorder.commit()
-                now = anyio.current_time()
-                seen.cells, seen.stale_at = live.cells, now + max(_FRESH_SECONDS, _REST_PER_WORK * (now - started))
-                return seen.again()
-        return Listing("busy", seen.listing.items, seen.listing.more)
+        cached = self._cached.setdefault(session, {}).setdefault(type(request), _CachedListing())
+        return await cached.get(session, request)
 
-    async def assist(self, session: Session, request: requests.Complete | requests.Inspect) -> Completions | str:
-        """Nothing is found while a cell runs, or if the kernel takes too long."""
-        code, cursor = request.code, max(0, min(request.cursor, len(request.code)))
-        found = Completions([], [], cursor, cursor) if isinstance(request, requests.Complete) else ""
-        async with session.glance(_TYPING_PATIENCE) as live:
-            if live is not None:
-                kernel, show = (
-                    live.kernels.kernel("python"),
-                    Redactor(live.recorder.vault, reveals=request.reveal).show,
-                )
-                with suppress(SessionError):
-                    if isinstance(request, requests.Complete):
-                        found = await inspection.complete(kernel, show, code, cursor)
-                    else:
-                        found = await inspection.inspect(kernel, show, code, cursor, request.detail)
-                live.recorder.commit()
-        return found
+
+async def assist(session: Session, request: requests.Complete | requests.Inspect) -> Completions | str:
+    """Completes or explains the code at the cursor. It finds nothing while a cell runs, or if the kernel is slow."""
+    code, cursor = request.code, max(0, min(request.cursor, len(request.code)))
+    found: Completions | str | None = None
+    with suppress(SessionError):
+        if isinstance(request, requests.Complete):
+            found = await session.complete(code, cursor, reveals=request.reveal)
+        else:
+            found = await session.inspect(code, cursor, request.detail, reveals=request.reveal)
+    return found or (Completions([], [], cursor, cursor) if isinstance(request, requests.Complete) else "")
 
 
 async def download(session: Session, file_id: str, connection: Connection) -> None:
-    """By way of a file, so that a slow browser does not hold the session."""
-    with tempfile.TemporaryFile(dir=session.folder.path) as spool:
-        async with session.turn() as live:
-            await inspection.read(live, file_id, spool)
+    """Sends a workspace file by way of a temporary one, so that a slow browser does not hold the session."""
+    with tempfile.TemporaryFile(dir=session.path) as spool:
+        await session.read_file(file_id, spool)
         spool.seek(0)
         while data := spool.read(CHUNK_BYTES):
             await connection.answer(data)

@@ -117,8 +117,7 @@ async def control_socket(
     gateway: Gateway, launch: Launch, *, standby: bool = False
 ) -> AsyncIterator[ControlSocket | None]:
     """A gateway that cannot have one serves its agent all the same."""
-    services = gateway.sessions.services
-    directory = Directory(services.store.root)
+    directory = Directory(gateway.store.root)
     view = GatewayView(secrets.token_hex(8), os.getpid(), launch, standby)
     with ExitStack() as stack:
         if (opened := _listen(stack, directory, view)) is None:
@@ -126,7 +125,8 @@ async def control_socket(
             return
         sock, address = opened
         async with await SocketListener.from_socket(sock) as listener, anyio.create_task_group() as tasks:
-            services.operators.endpoint = endpoint = ControlSocket(gateway, directory, address)
+            endpoint = ControlSocket(gateway, directory, address)
+            stack.enter_context(gateway.operators.reachable_at(endpoint))
             tasks.start_soon(endpoint.accept, listener, tasks)
             tasks.start_soon(endpoint.clear_away_the_dead)
             yield endpoint

@@ -23,16 +23,25 @@ class _Seen(NamedTuple):
 
 
 class Census:
-    def __init__(self, sessions: SessionRegistry) -> None:
+    """Counts the stored sessions, by state and by caller."""
+
+    def __init__(self, sessions: SessionRegistry, root: Path) -> None:
         self.asleep = Counter[str | None]()  # by state: `hibernated` or `closed`
-        self.unclosed = Counter[str]()  # by caller. Between counts, whoever starts or closes one keeps this true.
+        self._unclosed = Counter[str]()  # by caller
         self._sessions = sessions
-        self._root = sessions.services.store.root
+        self._root = root
         self._seen: dict[str, _Seen] = {}
         self._counting = anyio.Lock()
 
+    def unclosed(self, caller: str) -> int:
+        return self._unclosed[caller]
+
+    def note_change(self, caller: str, change: int) -> None:
+        """Keeps a caller's number right between counts, when it starts or closes a session."""
+        self._unclosed[caller] += change
+
     async def run(self) -> None:
-        """Finds what has expired, and what other processes have done."""
+        """Counts again from time to time, to find what has expired, and what other processes have done."""
         while True:
             with suppress(OSError):
                 await self.count()
@@ -40,11 +49,11 @@ class Census:
 
     async def count(self) -> None:
         async with self._counting:
-            before = self.unclosed.copy()
-            awake = {session.folder.path.name: session.header.caller for session in self._sessions.awake()}
+            before = self._unclosed.copy()
+            awake = {session.id: session.caller for session in self._sessions.awake()}
             self.asleep, hibernated = await anyio.to_thread.run_sync(self._scan, awake, abandon_on_cancel=True)
-            self.unclosed.subtract(before)  # leaves the changes that were made meanwhile
-            self.unclosed += hibernated + Counter(awake.values())
+            self._unclosed.subtract(before)  # leaves the changes that were made meanwhile
+            self._unclosed += hibernated + Counter(awake.values())
 
     def _scan(self, awake: Collection[str]) -> tuple[Counter[str | None], Counter[str]]:
         seen = {}

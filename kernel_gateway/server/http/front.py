@@ -34,9 +34,9 @@ class Front:
         self._auth = auth
         self._tasks = tasks
         self._tenants: dict[str, Tenant] = {}
-        self._census = Census(gateway.sessions)
+        self._census = Census(gateway.sessions, gateway.store.root)
         self._metrics = Metrics(gateway, self._census)
-        gateway.broker.observer = self._metrics.called
+        gateway.broker.observe(self._metrics.called)
         self._inner: ASGIApp = self._answer
         if gateway.settings.http.allowed_origins:
             self._inner = CORSMiddleware(

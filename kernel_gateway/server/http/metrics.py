@@ -75,7 +75,7 @@ class Metrics(Collector):
             up.add_metric([name], upstream.health.state == "ready")
         deaths = CounterMetricFamily(_PREFIX + "kernel_deaths", "Kernels that ended unasked.", labels=["language"])
         for language in self._gateway.languages:
-            deaths.add_metric([language], self._gateway.sessions.services.deaths[language])
+            deaths.add_metric([language], self._gateway.sessions.kernel_deaths[language])
         blocks = GaugeMetricFamily(_PREFIX + "allocated_blocks", "Python's, in the gateway.", sys.getallocatedblocks())
         yield from (sessions, up, deaths, blocks)
 

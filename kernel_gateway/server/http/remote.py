@@ -17,6 +17,7 @@ from kernel_gateway.server.http.census import Census
 from kernel_gateway.server.http.metrics import Metrics
 from kernel_gateway.server.http.quota import Quota
 from kernel_gateway.sessions.capacity import StoppingError
+from kernel_gateway.sessions.notices.wording import about_session
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.wire.cells import METADATA_KEY
 
@@ -24,10 +25,15 @@ calls = logging.getLogger("kernel_gateway.calls")
 
 
 class RemoteCaller(Caller):
+    """A `Caller` that has a quota, and whose calls are counted and logged."""
+
+    names_every_session = True
+
     def __init__(self, gateway: Gateway, name: str, metrics: Metrics, census: Census, draining: anyio.Event) -> None:
         super().__init__(gateway, name)
         self.quota = Quota(gateway.settings.http.limits_for(name))
         self.defaults: dict[str, str] = {}  # a protocol session's id, and the handle of its session
+        self._store = gateway.store
         self._metrics = metrics
         self._census = census
         self._draining = draining
@@ -45,16 +51,21 @@ class RemoteCaller(Caller):
                 return super().session(ctx, self.defaults[key], create=False)
         if not create:
             raise SessionError("Pass `session`: the handle is at the end of each reply from execute_code.")
-        session = self.new_session()
+        session = self.new_session(replaces_another=key in self.defaults)
         if key is not None:
-            session.replaces_another = key in self.defaults
             self.defaults[key] = session.handle
         return session
 
-    def admit_session(self) -> None:
+    @contextmanager
+    def adding_session(self) -> Iterator[None]:
         self._require_service()
-        self.quota.admit_session(self._census.unclosed[self.name])
-        self._census.unclosed[self.name] += 1
+        self.quota.admit_session(self._census.unclosed(self.name))
+        self._census.note_change(self.name, 1)
+        try:
+            yield
+        except BaseException:
+            self._census.note_change(self.name, -1)
+            raise
 
     def admit_cell(self) -> None:
         self._require_service()
@@ -73,10 +84,10 @@ class RemoteCaller(Caller):
         if handle := meta.get("session"):
             _name_session(result, handle, self.has_default_session(ctx))
             if tool == "manage_session" and ctx.params and ctx.params["arguments"]["action"] == "close":
-                self._census.unclosed[self.name] -= 1
+                self._census.note_change(self.name, -1)
         if calls.isEnabledFor(logging.INFO):
             # Its folder's name, since a handle is a secret.
-            session = handle and self._sessions.services.store.folder(handle).path.name
+            session = handle and self._store.folder(handle).path.name
             fields = {"caller": self.name, "tool": tool, "outcome": outcome, "seconds": round(seconds, 4)}
             calls.info("call", extra={"fields": fields | {"session": session, "cell": meta.get("cell")}})
 
@@ -86,7 +97,7 @@ class RemoteCaller(Caller):
 
 
 def _name_session(result: CallToolResult, handle: str, is_default: bool) -> None:
-    content, named = result.content, f"Session {handle}"
+    """Puts the session's handle at the start of a reply's notices."""
+    content, named = result.content, about_session(handle) + ("" if is_default else " (pass it as `session`)")
     last = content.pop() if len(content) > 1 and isinstance(content[-1], TextContent) else None
-    lines = [line for line in last.text.split("\n") if line != named] if isinstance(last, TextContent) else []
-    content.append(TextContent(text="\n".join([named if is_default else f"{named} (pass it as `session`)", *lines])))
+    content.append(TextContent(text=f"{named}\n{last.text}" if isinstance(last, TextContent) else named))

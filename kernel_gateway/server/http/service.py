@@ -36,7 +36,7 @@ class _Server(uvicorn.Server):
 async def serve_http(gateway: Gateway, address: Address, listener: socket.socket, auth: Auth) -> None:
     """Until a signal comes. A second one ends the wait for running cells."""
     for secret in auth.secrets:
-        gateway.sessions.services.credentials.add(secret)
+        gateway.credentials.add(secret)
     logger.setLevel(logging.INFO)
     logging.getLogger("uvicorn").setLevel(logging.ERROR)  # or anyone could fill the log with malformed requests
     with anyio.open_signal_receiver(*stop_signals()) as signals:
@@ -89,8 +89,7 @@ async def _drain(gateway: Gateway, front: Front, signals: AsyncIterator[signal.S
 
     def stop_cells() -> bool:
         for session in gateway.sessions.awake():
-            if (cell := session.awake and session.awake.running) and not cell.was_stopped:
-                cell.stop(_STOPPED)
+            session.interrupt(_STOPPED)
         return not front.cells
 
     gateway.sessions.refuse_turns()

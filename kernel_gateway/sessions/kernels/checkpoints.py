@@ -55,9 +55,9 @@ class Checkpoints:
         if self._packs.pending_size > self._memory_mb * _MB:
             await self._tidy(and_pending=False)
         receiver = _Receiver(self._packs, _STORED_SHARE * self._memory_mb)
-        chore = ChoreRun(Chore("save", self._memory_mb, only_small=only_small, known=self._packs.known()), seconds)
-        chore.sink = receiver.take
-        chore.grace_seconds = CHORE_SECONDS  # a library may be busy in C code, and a wait costs less than the kernel
+        save = Chore("save", self._memory_mb, only_small=only_small, known=self._packs.known())
+        # A library may be busy in C code, and a wait costs less than the kernel.
+        chore = ChoreRun(save, seconds, sink=receiver.take, grace_seconds=CHORE_SECONDS)
         try:
             await driver.run(chore)
             report = chore.report()

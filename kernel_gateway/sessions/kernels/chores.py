@@ -1,11 +1,11 @@
-"""The gateway's side of a chore."""
+"""The gateway's side of a chore: work such as saving variables, which a kernel does between cells."""
 
 from collections.abc import Callable
 
 from kernel_gateway.errors import SessionError
 from kernel_gateway.hosts.interface import Died, Done
 from kernel_gateway.hosts.messages import decode
-from kernel_gateway.sessions.cell import Cell
+from kernel_gateway.sessions.cell import Cell, Interrupts
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chore, ChoreReport, Chunk
 
@@ -14,36 +14,48 @@ CHORE_SECONDS = 300
 Sink = Callable[[Chunk], None]
 
 _MAX_REPORT_BYTES = 2**20
+_INTERRUPT_SECONDS = 0.02
+_GRACE_SECONDS = 30  # one that is busy in C code for a while must not cost the session its variables
 _ABOUT_CODE = ("complete", "inspect", "variables")
 
 
 class ChoreError(SessionError):
-    """Its message is a reason, to follow "because"."""
+    """A chore failed. The message is a reason, to follow "because". `raised` names any exception in the kernel."""
+
+    def __init__(self, reason: str, raised: str | None = None) -> None:
+        super().__init__(reason)
+        self.raised = raised
 
 
 class ChoreTimeoutError(ChoreError):
-    pass
+    """A chore ran out of time."""
 
 
 def reason(error: OSError | ChoreError) -> str:
+    """Words a failure so that it can follow "because"."""
     return f"of an error on the gateway's disk ({error.strerror})" if isinstance(error, OSError) else str(error)
 
 
 class ChoreRun(Cell):
-    """As cell 0 it takes no number and can call no tool."""
+    """A chore while it runs. To its kernel it is cell 0, which can call no tool. What it sends up goes to `sink`."""
 
-    interrupt_seconds = 0.02
-    grace_seconds = 30.0  # one that is busy in C code for a while must not cost the session its variables
-
-    def __init__(self, chore: Chore, timeout: float = CHORE_SECONDS) -> None:
-        super().__init__("", CellInputs(0, chore=chore), timeout)
-        self.sink: Sink | None = None
+    def __init__(
+        self,
+        chore: Chore,
+        timeout: float = CHORE_SECONDS,
+        *,
+        sink: Sink | None = None,
+        grace_seconds: float = _GRACE_SECONDS,
+    ) -> None:
+        interrupts = Interrupts(_INTERRUPT_SECONDS, max(grace_seconds, _INTERRUPT_SECONDS))
+        super().__init__("", CellInputs(0, chore=chore), timeout, interrupts=interrupts)
+        self._sink = sink
         self._failure: str | None = None
         self._report: ChoreReport | None = None
         self._done: Done | None = None
 
     def may_ask_for(self, op: str) -> bool:
-        """The names and signatures of tools, for a person who is typing."""
+        """Allows only the names and signatures of tools, for a person who is typing."""
         return op == "describe" and self.inputs.chore is not None and self.inputs.chore.name in _ABOUT_CODE
 
     def take(self, chunk: Chunk) -> None:
@@ -51,26 +63,27 @@ class ChoreRun(Cell):
             self._report = decode(bytes(chunk.data[:_MAX_REPORT_BYTES]), ChoreReport)
             if self._done is not None:
                 super().end(self._done)
-        elif self.sink is not None and not self.was_stopped:
+        elif self._sink is not None and not self.was_stopped:
             try:
-                self.sink(chunk)
+                self._sink(chunk)
             except (OSError, ChoreError) as error:
                 self._failure = reason(error)
                 self.stop()
 
     def end(self, outcome: Done | Died) -> None:
-        """The report comes up another socket than `Done`, so either may be first."""
+        """Ends it once it has its report too, which comes up another socket than `Done`."""
         if isinstance(outcome, Died) or self._report is not None:
             super().end(outcome)
         else:
             self._done = outcome
 
     def report(self) -> ChoreReport:
-        """Raises ChoreError if it failed."""
+        """Returns the kernel's report. Raises ChoreError if the chore failed."""
         if isinstance(self.outcome, Died):
             raise ChoreError(f"the kernel {self.outcome.cause}")
         if self.timed_out:
             raise ChoreTimeoutError(f"that took more than {self.timeout:g} s")
         if self._failure or self._report is None or self._report.error:
-            raise ChoreError(self._failure or f"of {self._report and self._report.error}")
+            raised = self._report.error if self._report else None
+            raise ChoreError(self._failure or f"of {raised}", raised)
         return self._report

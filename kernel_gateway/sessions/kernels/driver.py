@@ -3,17 +3,18 @@
 import asyncio
 import logging
 from collections import Counter
+from typing import Protocol
 
 import anyio
+from anyio.abc import TaskGroup
 
 from kernel_gateway.errors import GatewayError, HostError, ProtocolError
 from kernel_gateway.hosts.interface import Died, Done, KernelHost, KernelLink
 from kernel_gateway.sessions.cell import GRACE_SECONDS, Cell
 from kernel_gateway.sessions.kernels.chores import ChoreRun
-from kernel_gateway.sessions.kernels.requests import KernelRequests
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.chores import Chunk
-from kernel_gateway.wire.launch import KernelSpec, Limit, LimitHit, Usage
+from kernel_gateway.wire.launch import KernelSpec, Language, Limit, LimitHit, Usage
 from kernel_gateway.wire.network import Connection
 
 logger = logging.getLogger(__name__)
@@ -21,10 +22,37 @@ logger = logging.getLogger(__name__)
 _REFUSAL_SECONDS = 0.02
 
 
-class KernelDriver:
-    def __init__(self, host: KernelHost, spec: KernelSpec, requests: KernelRequests, deaths: Counter[str]) -> None:
+class RequestAnswerer(Protocol):
+    """Answers what a kernel asks of the gateway."""
+
+    async def answer(self, call: KernelRequest, cell: Cell, language: Language) -> GatewayReply: ...
+
+    def note_connection(self, connection: Connection, cell: Cell | None) -> None: ...
+
+
+class KernelStarter:
+    """Starts kernels on a host, each in a task that outlives whoever asked for it."""
+
+    def __init__(self, host: KernelHost, tasks: TaskGroup) -> None:
+        self.deaths = Counter[str]()  # by language, of kernels that nobody meant to end
         self._host = host
-        self._spec = spec
+        self._tasks = tasks
+
+    def start(self, spec: KernelSpec, requests: RequestAnswerer | None = None) -> "KernelDriver":
+        """Returns at once; wait for `started`. With no `requests`, all that the kernel asks is refused."""
+        driver = KernelDriver(self._host, spec, requests, self.deaths)
+        self._tasks.start_soon(driver.own)
+        return driver
+
+
+class KernelDriver:
+    """Drives one kernel process through its link."""
+
+    def __init__(
+        self, host: KernelHost, spec: KernelSpec, requests: RequestAnswerer | None, deaths: Counter[str]
+    ) -> None:
+        self._host = host
+        self.spec = spec
         self._requests = requests
         self._deaths = deaths
         self.death: Died | None = None
@@ -45,10 +73,10 @@ class KernelDriver:
         self._ended = anyio.Event()
 
     async def own(self) -> None:
-        """The task that holds the kernel. Whatever goes wrong here ends this kernel and no other."""
+        """Holds the kernel for as long as it lives. Whatever goes wrong here ends this kernel and no other."""
         try:
             with self._scope:
-                async with self._host.open(self._spec) as self._link:
+                async with self._host.open(self.spec) as self._link:
                     self._decided.set()
                     await self._route(self._link)
         except GatewayError as error:
@@ -62,6 +90,7 @@ class KernelDriver:
             self.gone.set()
 
     async def started(self) -> None:
+        """Waits for the kernel to start. Raises HostError if it did not."""
         if not self._decided.is_set():
             await self._decided.wait()
         if self._link is None:
@@ -79,7 +108,7 @@ class KernelDriver:
         self._ended.set()
 
     async def run(self, cell: Cell) -> None:
-        """However this ends, cancellation included, the cell has stopped and has its outcome."""
+        """Runs a cell. However this ends, cancellation included, the cell has stopped and has its outcome."""
         try:
             if not self._is_ending:
                 await self._run(cell)
@@ -123,30 +152,29 @@ class KernelDriver:
             return
         self._cell, self._takes_calls, self._is_free = cell, True, anyio.Event()
         try:
-            cell.clock.deadline = anyio.current_time() + cell.timeout
+            cell.start_clock()
             await self._link.execute(cell.code, cell.inputs)
-            with cell.timed():
-                await cell.ended.wait()
-            cell.timed_out = cell.outcome is None and not cell.was_stopped
+            await cell.wait()
         finally:
             if cell.outcome is None:
                 with anyio.CancelScope(shield=True):
                     await self._stop(self._link, cell)
             self._cell = None
             self._is_free.set()
-            if not isinstance(cell, ChoreRun):
-                cell.limits_hit |= self._limits_hit
+            if not cell.is_chore:
+                cell.note_limits(self._limits_hit)
                 self._limits_hit.clear()
 
     async def _stop(self, link: KernelLink, cell: Cell) -> None:
-        for _ in range(round(cell.grace_seconds / cell.interrupt_seconds)):
-            with anyio.move_on_after(cell.interrupt_seconds):
+        every, grace = cell.interrupts.every_seconds, cell.interrupts.grace_seconds
+        for _ in range(round(grace / every)):
+            with anyio.move_on_after(every):
                 self._takes_calls = False
                 await link.interrupt()
                 self._end_calls()
                 await cell.ended.wait()
                 return
-        self.death = Died(f"was killed, because it did not stop within {cell.grace_seconds:g} s of an interrupt")
+        self.death = Died(f"was killed, because it did not stop within {grace:g} s of an interrupt")
         with anyio.move_on_after(GRACE_SECONDS):
             await link.kill()
             await cell.ended.wait()
@@ -163,13 +191,14 @@ class KernelDriver:
                     case Chunk():
                         self._take(event)
                     case Connection():
-                        self._requests.note_connection(event, self._cell)
+                        if self._requests is not None:
+                            self._requests.note_connection(event, self._cell)
                     case Usage():
                         self.memory = event.memory
                     case LimitHit():
                         self._limits_hit.add(event.limit)
                     case Died():
-                        self._deaths[self._spec.language] += 1
+                        self._deaths[self.spec.language] += 1
                         self.kill(event)
                         return
                     case Done() if self._cell is not None:
@@ -180,11 +209,11 @@ class KernelDriver:
 
     def _take(self, chunk: Chunk) -> None:
         try:
-            if not isinstance(self._cell, ChoreRun):
+            if self._cell is None:
                 raise ProtocolError("a malformed message")
             self._cell.take(chunk)
         except ProtocolError as error:
-            self._deaths[self._spec.language] += 1
+            self._deaths[self.spec.language] += 1
             self.kill(Died(f"was killed for sending {error}"))
 
     def _end_calls(self) -> None:
@@ -199,6 +228,9 @@ class KernelDriver:
             self._idle_server = asyncio.get_running_loop().create_future()
             await self._serve(link, await self._idle_server)
 
+    def _may_ask(self, cell: Cell, call: KernelRequest) -> bool:
+        return self._takes_calls and call.cell == cell.inputs.number and cell.may_ask_for(call.op)
+
     async def _serve(self, link: KernelLink, call: KernelRequest) -> None:
         cell, reply = self._cell, None
         error = "The call was refused: tools can be called only while a cell is running."
@@ -206,12 +238,12 @@ class KernelDriver:
             for scope, call_id in self._open_calls.items():
                 if call_id == call.id:
                     scope.cancel()
-        elif cell is not None and self._takes_calls and call.cell == cell.inputs.number and cell.may_ask_for(call.op):
+        elif self._requests and cell and self._may_ask(cell, call):
             error = "The call was cancelled because its cell ended, so its outcome is unknown."
             with anyio.CancelScope() as scope:
                 self._open_calls[scope] = call.id
                 try:
-                    reply = await self._requests.answer(call, cell, self._spec.language)
+                    reply = await self._requests.answer(call, cell, self.spec.language)
                 finally:
                     del self._open_calls[scope]
         if reply is None:

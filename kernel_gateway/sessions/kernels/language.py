@@ -10,14 +10,12 @@ from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Checkpoint
 from kernel_gateway.journal.store import SessionFolder
 from kernel_gateway.sessions.cell import Cell
+from kernel_gateway.sessions.kernels import transfers
 from kernel_gateway.sessions.kernels.checkpoints import Checkpoints, Loaded
 from kernel_gateway.sessions.kernels.chores import CHORE_SECONDS, ChoreError, ChoreRun, ChoreTimeoutError, Sink
-from kernel_gateway.sessions.kernels.driver import KernelDriver
-from kernel_gateway.sessions.kernels.requests import KernelRequests
-from kernel_gateway.sessions.kernels.transfers import download, upload
-from kernel_gateway.sessions.services import Services
+from kernel_gateway.sessions.kernels.driver import KernelDriver, KernelStarter, RequestAnswerer
 from kernel_gateway.wire.chores import Chore, Chunk
-from kernel_gateway.wire.launch import KernelSpec, Language, Quota
+from kernel_gateway.wire.launch import KernelSpec, Language
 
 FILES_SECONDS = 5  # to flush or close open files, and before that for a save to stop
 
@@ -36,19 +34,26 @@ class Recovery:
 
 
 class LanguageKernel:
+    """A session's kernel for one language, across the processes that take each other's place."""
+
     def __init__(
-        self, services: Services, folder: SessionFolder, journal: Journal, language: Language, requests: KernelRequests
+        self,
+        spec: KernelSpec,
+        starter: KernelStarter,
+        folder: SessionFolder,
+        journal: Journal,
+        requests: RequestAnswerer,
+        *,
+        is_confined: bool,
     ) -> None:
-        limits = services.settings.limits
-        quota = Quota(limits.memory_mb, limits.processes, limits.disk_mb)
-        self.spec = KernelSpec(str(folder.workspace), quota, str(folder.packages), language)
+        self.spec = spec
         self.base: int | None = None  # see CellRecord
-        self._services = services
+        self._starter = starter
         self._folder = folder
         self._journal = journal
         self._requests = requests
-        memory_mb = quota.memory_mb if services.host.proof else _machine_mb()
-        self._checkpoints = Checkpoints(folder, journal, language, memory_mb)
+        memory_mb = spec.quota.memory_mb if is_confined else _machine_mb()
+        self._checkpoints = Checkpoints(folder, journal, spec.language, memory_mb)
         self._driver: KernelDriver | None = None
         self._death: Died | None = None  # not yet part of a Recovery
         self._is_filled = self._was_killed = False
@@ -74,14 +79,15 @@ class LanguageKernel:
     def needs_saving(self) -> bool:
         return self.is_ready and self._last_cell > self.checkpoint.cell
 
-    async def start(self, unpack: Callable[["LanguageKernel"], Awaitable[None]]) -> Recovery | None:
-        """Replaces the kernel with one that has the last checkpoint. None if no variables came or went."""
+    async def start(self, place_files: Callable[[], Awaitable[None]] | None = None) -> Recovery | None:
+        """Replaces the process with one that has the last checkpoint. Returns None if no variables came or went."""
         language = self.spec.language
         if self._is_filled and self._driver is not None:
             self._death = self._driver.death
         self._is_filled, self._last_cell = False, 0
         driver = await self._replace_kernel()
-        await unpack(self)  # first, since variables can need a module or a folder of the workspace
+        if place_files is not None:
+            await place_files()  # first, since variables can need a module or a folder of the workspace
         saved = self.checkpoint
         loaded = await self._checkpoints.load(driver, self._replace_for_loading)
         if saved is not (saved := self.checkpoint):  # it was reset meanwhile
@@ -104,8 +110,7 @@ class LanguageKernel:
 
     async def chore(self, chore: Chore, timeout: float = CHORE_SECONDS, sink: Sink | None = None) -> ChoreRun:
         assert self._driver is not None
-        cell = ChoreRun(chore, timeout)
-        cell.sink = sink
+        cell = ChoreRun(chore, timeout, sink=sink)
         await self._driver.run(cell)
         return cell
 
@@ -129,11 +134,11 @@ class LanguageKernel:
                     await self._save(seconds, only_small=True, is_final=is_final)
 
     async def save_all(self) -> None:
-        """Follows `save_small`. Raises ChoreError or JournalError."""
+        """Saves all variables, after `save_small`. Raises ChoreError or JournalError."""
         await self._save(CHORE_SECONDS, only_small=False, is_final=True)
 
     async def flush_files(self) -> tuple[str, ...]:
-        """Returns the paths that a writer has yet to finish."""
+        """Flushes the open files, and returns the paths that a writer has yet to finish."""
         if self.is_ready and self._last_cell:
             cell = await self.chore(Chore("flush"), FILES_SECONDS)
             with suppress(ChoreError):
@@ -144,26 +149,24 @@ class LanguageKernel:
         """Interrupts the kernel and has it close its files, for `kill` to follow. True if it may have written."""
         if not (self._driver and self.is_ready and self._last_cell):
             return False
-        cell = ChoreRun(Chore("close"), FILES_SECONDS)
-        cell.grace_seconds = cell.interrupt_seconds
+        cell = ChoreRun(Chore("close"), FILES_SECONDS, grace_seconds=0)
         await self._driver.run_last(cell)
         with suppress(ChoreError):
             return cell.report().closed > 0
         return True
 
     async def wait_if_ending(self) -> None:
-        """From `close_files` until `kill`."""
+        """Waits for `kill`, if `close_files` has been called."""
         if self._driver is not None:
             await self._driver.wait_if_ending()
 
     async def pack(self, path: Path) -> tuple[str, ...]:
-        """The workspace. Returns the paths that could not be read."""
         assert self._driver is not None
-        return await upload(self._driver, Chore("pack"), path, 2 * self.spec.quota.disk_mb)
+        return await transfers.pack(self._driver, path)
 
     async def unpack(self, path: Path) -> tuple[str, ...]:
         assert self._driver is not None
-        return await download(self._driver, Chore("unpack"), path)
+        return await transfers.unpack(self._driver, path)
 
     def forget(self, last_cell: int) -> None:
         self.kill(Died("was reset"))
@@ -194,18 +197,17 @@ class LanguageKernel:
         await self.gone()
         self._folder.prepare()
         self._was_killed = False
-        self._driver = driver = KernelDriver(self._services.host, self.spec, self._requests, self._services.deaths)
-        self._services.tasks.start_soon(driver.own)
+        self._driver = driver = self._starter.start(self.spec, self._requests)
         await driver.started()
         return driver
 
     async def _replace_for_loading(self) -> KernelDriver | None:
-        """None if the session was reset or closed, and so has no use for its checkpoint."""
+        """Starts another process, unless the session was reset or closed and so has no use for its checkpoint."""
         return None if self._was_killed else await self._replace_kernel()
 
 
 def _machine_mb() -> int:
-    """An unconfined kernel has no other limit."""
+    """Returns the machine's memory, which is an unconfined kernel's only limit."""
     import psutil
 
     return int(psutil.virtual_memory().total) // 2**20

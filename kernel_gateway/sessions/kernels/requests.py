@@ -1,62 +1,71 @@
-"""Where a session's kernels bring their requests. Each is answered, and put on record."""
+"""Answers what a session's kernels ask of the gateway, and puts each request on record."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 from kernel_gateway.errors import CallError, JournalError
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.packages.errors import PackageError
+from kernel_gateway.packages.installer import SessionPackages
 from kernel_gateway.packages.report import Report
 from kernel_gateway.sessions.cell import Cell
-from kernel_gateway.sessions.output.masked import prepare_mask
-from kernel_gateway.sessions.recorder import Recorder
-from kernel_gateway.sessions.services import Services
-from kernel_gateway.tools.context import CallToApprove, Finish, Origin
+from kernel_gateway.sessions.recorder import RecordedEntry, Recorder
+from kernel_gateway.sessions.workspace.interface import Workspace
+from kernel_gateway.tools.context import CallContext, CallToApprove
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.launch import Language
 from kernel_gateway.wire.network import Connection
 
+# `Broker.answer`, or in a replay, the record.
+AnswerCall = Callable[[KernelRequest, CallContext], Awaitable[GatewayReply]]
+
 _SPARE_ENTRIES = 1000
-_MAX_NOTICES = 10
 
 
 class KernelRequests:
-    def __init__(self, services: Services, journal: Journal, recorder: Recorder, packages: Path) -> None:
-        self.caller = ""
-        self.broker: Callable[[KernelRequest, Origin], Awaitable[GatewayReply]] = services.broker.answer
-        self.packages = services.installer.session(packages)
+    """Installs the packages that kernels ask for, and passes their other requests to `answer_call`."""
+
+    def __init__(
+        self,
+        caller: Callable[[], str],
+        answer_call: AnswerCall,
+        packages: SessionPackages,
+        workspace: Workspace,
+        journal: Journal,
+        recorder: Recorder,
+        max_calls_per_cell: int,
+    ) -> None:
+        """`caller` is a function, because a spare session is given to its caller after it has woken."""
+        self._caller = caller
+        self._answer_call = answer_call
+        self._packages = packages
+        self._workspace = workspace
         self._journal = journal
         self._recorder = recorder
         # A call may have an approval before it. Refusals spend no budget, so they need a bound of their own.
-        self._max_entries = 2 * services.settings.policy.max_calls_per_cell + _SPARE_ENTRIES
+        self._max_entries = 2 * max_calls_per_cell + _SPARE_ENTRIES
 
     async def answer(self, call: KernelRequest, cell: Cell, language: Language) -> GatewayReply:
         if call.op == "install":
-            with cell.paused():
-                answer, report = await self.packages.answer(call)
-            self._note_installed(cell.inputs.number, report)
-            _tell(cell, *report.notices)
-            return answer
+            return await self._install_for(call, cell)
         recorder, reply = self._recorder, None
-        if recorder.vault.may_be_slow:
-            await prepare_mask(recorder.vault, str(call.arguments, errors="replace"))  # for the audit entry
-        ask = partial(self._ask, cell)
-        audit = partial(self._audit, cell)
-        origin = Origin(self.caller, recorder.vault, recorder.shapes, cell.calls, audit, ask, language)
+        await recorder.vault.prepare(call.arguments)  # for the audit entry
+        context = _CellCallContext(self._caller(), language, cell, self._journal, recorder, self._max_entries)
         try:
-            reply = await self.broker(call, origin)
+            reply = await self._answer_call(call, context)
         finally:
-            if cell.inputs.chore is None:
+            if not cell.is_chore:
                 await recorder.exchange(cell.inputs.number, call, reply)
         return reply
 
     async def install(self, requirements: Sequence[str], cell: int) -> list[str]:
-        """Before that cell runs. Returns notices."""
+        """Installs packages before that cell runs, and returns notices. Raises PackageError."""
         try:
-            report = await self.packages.install(requirements)
+            try:
+                report = await self._packages.install(requirements)
+            finally:
+                await self._workspace.packages_changed()
         except PackageError as error:
             self._note_installed(cell, error.report or Report())
             raise PackageError(self._recorder.vault.mask(str(error))) from None
@@ -64,36 +73,56 @@ class KernelRequests:
         return report.notices
 
     def note_connection(self, connection: Connection, cell: Cell | None) -> None:
+        """Puts a network connection on record, and tells the cell if it failed."""
         where = {"host": connection.host, "port": connection.port}
         self._note(self._recorder.cells, "sandbox.network", where, connection.outcome, connection.detail)
         if cell is not None and connection.outcome != "connected":
-            _tell(cell, connection.detail)
+            cell.tell(connection.detail)
+
+    async def _install_for(self, call: KernelRequest, cell: Cell) -> GatewayReply:
+        with cell.paused():
+            reply, report = await self._packages.answer(call)
+            try:
+                await self._workspace.packages_changed()
+            except PackageError as error:
+                reply = GatewayReply(call.id, error=str(error))
+        self._note_installed(cell.inputs.number, report)
+        cell.tell(*report.notices)
+        return reply
 
     def _note_installed(self, cell: int, report: Report) -> None:
         if report.installed:
             self._note(cell, "packages", report.installed, "installed", "")
 
     def _note(self, cell: int, what: str, arguments: Any, outcome: str, detail: str) -> None:
-        """Of something that has happened already, so there is nothing left to refuse."""
+        """Adds an audit entry if it can. The thing has happened already, so there is nothing left to refuse."""
         with suppress(CallError, JournalError):
-            self._recorder.audit(cell, what, arguments)(outcome, detail)
+            self._recorder.begin_entry(cell, what, arguments).finish(outcome, detail)
             self._recorder.commit()
 
-    async def _ask(self, cell: Cell, approval: CallToApprove) -> bool:
-        """Comes straight after the audit entry of the question."""
-        assert cell.ask is not None  # only a chore has none, and it can make no call
+
+class _CellCallContext:
+    """The `CallContext` of one request from a running cell."""
+
+    def __init__(
+        self, caller: str, language: Language, cell: Cell, journal: Journal, recorder: Recorder, max_entries: int
+    ) -> None:
+        self.caller = caller
+        self.language = language
+        self.vault = recorder.vault
+        self.shapes = recorder.shapes
+        self.calls = cell.calls
+        self._cell = cell
+        self._journal = journal
+        self._recorder = recorder
+        self._max_entries = max_entries
+
+    def begin_entry(self, tool: str, arguments: Any) -> RecordedEntry:
+        self._cell.count_audit_entry(self._max_entries)
+        return self._recorder.begin_entry(self._cell.inputs.number, tool, arguments)
+
+    async def approve(self, call: CallToApprove) -> bool:
         self._journal.mark_as_approval()
         with suppress(JournalError):
             self._journal.commit()
-        with cell.paused():
-            return await cell.ask(approval)
-
-    def _audit(self, cell: Cell, tool: str, arguments: Any) -> Finish:
-        cell.entries += 1
-        if cell.entries > self._max_entries:
-            raise CallError(f"This cell has made or been refused {self._max_entries} calls, and can make no more.")
-        return self._recorder.audit(cell.inputs.number, tool, arguments)
-
-
-def _tell(cell: Cell, *notices: str) -> None:
-    cell.notices = list(dict.fromkeys([*cell.notices, *notices]))[:_MAX_NOTICES]
+        return await self._cell.approve(call)

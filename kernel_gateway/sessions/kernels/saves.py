@@ -11,9 +11,10 @@ from kernel_gateway.sessions.kernels.chores import ChoreError
 from kernel_gateway.sessions.kernels.language import LanguageKernel
 from kernel_gateway.sessions.kernels.pacing import Pacing
 from kernel_gateway.sessions.notices import wording
+from kernel_gateway.sessions.notices.notice import Notice
 from kernel_gateway.sessions.notices.pending import PendingNotices
 from kernel_gateway.sessions.recorder import Recorder
-from kernel_gateway.sessions.workspace.remote import RemoteWorkspace
+from kernel_gateway.sessions.workspace.interface import Workspace
 
 logger = logging.getLogger(__name__)
 
@@ -21,38 +22,34 @@ _MUCH_BYTES = 2**25
 
 
 class Saves:
-    """Call its methods only while the session's turn is held."""
+    """Saves the variables of a session's kernels. Call its methods only while the session's turn is held."""
 
     def __init__(
-        self,
-        kernels: Collection[LanguageKernel],
-        remote: RemoteWorkspace | None,
-        recorder: Recorder,
-        notices: PendingNotices,
+        self, kernels: Collection[LanguageKernel], workspace: Workspace, recorder: Recorder, notices: PendingNotices
     ) -> None:
-        """`interpreters` is a view that shows those added later."""
+        """`kernels` is a view that shows those added later."""
         self._kernels = kernels
-        self._remote = remote
+        self._workspace = workspace
         self._recorder = recorder
         self._notices = notices
         self._pacing = Pacing()
 
     @property
     def is_needed(self) -> bool:
-        """On a node, a process can write files at any time."""
-        return bool(self._remote) or any(kernel.needs_saving for kernel in self._kernels)
+        """Whether anything may be unsaved. Files always may, since a process can write them at any time."""
+        return self._workspace.is_saved_with_variables or any(kernel.needs_saving for kernel in self._kernels)
 
     def due(self, last_used: float) -> float:
-        """When to call `when_quiet` again, if the session stays quiet."""
+        """Returns when to call `when_quiet` again, if the session stays quiet."""
         return self._pacing.whole_due(last_used)
 
     async def everything(self) -> None:
-        """Raises ChoreError or JournalError."""
+        """Saves all variables. Raises ChoreError or JournalError."""
         await self._small()
         await self._whole()
 
     async def when_quiet(self) -> None:
-        """Raises ChoreError or JournalError."""
+        """Saves the small variables, and all if that is due. Raises ChoreError or JournalError."""
         await self._small()
         if self._pacing.is_rested(anyio.current_time()):
             await self._whole()
@@ -71,7 +68,7 @@ class Saves:
         if self.is_needed and pacing.take_warning(anyio.current_time(), has_failed=has_failed):
             for kernel in self._kernels:
                 if kernel.needs_saving:
-                    self._notices.add(wording.about_lag(kernel.checkpoint, kernel.spec.language))
+                    self._notices.add(Notice(wording.about_lag(kernel.checkpoint, kernel.spec.language)))
         pacing.note_cell(anyio.current_time())
 
     @contextmanager
@@ -87,14 +84,13 @@ class Saves:
         except Exception as error:
             logger.error("A save failed with %s", type(error).__name__)  # its message could quote data
             why = "because of a fault in the gateway."
-        self._notices.add(f"Warning: the variables could not be saved against a crash, {why}")
+        self._notices.add(Notice(f"Warning: the variables could not be saved against a crash, {why}"))
 
     async def _small(self) -> None:
         started, is_saved = anyio.current_time(), False
         try:
             for kernel in list(self._kernels):
-                # On a node, variables count as saved only together with the workspace.
-                await kernel.save_small(is_final=not self._remote)
+                await kernel.save_small(is_final=not self._workspace.is_saved_with_variables)
             is_saved = True
         finally:
             self._pacing.note_small(started, anyio.current_time(), is_saved=is_saved)
@@ -102,7 +98,7 @@ class Saves:
     async def _whole(self) -> None:
         started, written = anyio.current_time(), self._bytes_written()
         try:
-            await (self._remote.save(self._recorder.cells, self._variables) if self._remote else self._variables())
+            await self._workspace.save(self._recorder.cells, self._variables)
         except Exception:
             self._pacing.note_whole(started, anyio.current_time(), is_saved=False)
             raise
@@ -110,7 +106,7 @@ class Saves:
         self._pacing.note_whole(started, anyio.current_time(), is_saved=True, wrote_much=wrote_much)
 
     async def _variables(self) -> bool:
-        """Returns whether any were saved."""
+        """Saves all variables, and returns whether any needed that."""
         before = [(kernel, kernel.checkpoint) for kernel in self._kernels]
         for kernel, _ in before:
             await kernel.save_all()

@@ -14,16 +14,19 @@ from kernel_gateway.sessions.kernels.driver import KernelDriver
 from kernel_gateway.wire.chores import CHUNK_BYTES, Chore, Chunk
 
 
-async def upload(driver: KernelDriver, chore: Chore, path: Path, max_mb: int) -> tuple[str, ...]:
-    """Returns what was skipped, with the file whole and on the disk. Otherwise it raises, and the file is gone."""
+async def pack(driver: KernelDriver, path: Path) -> tuple[str, ...]:
+    """Has a kernel write its workspace to an archive, and returns the paths that it could not read.
+
+    The file is then whole and on the disk. Otherwise this raises, and the file is gone.
+    """
+    max_mb = 2 * driver.spec.quota.disk_mb
 
     def write(chunk: Chunk) -> None:
         if file.tell() + len(chunk.data) > max_mb * 2**20:
             raise ChoreError(f"it takes more than {max_mb} MB")
         file.write(chunk.data)
 
-    cell, is_whole = ChoreRun(chore), False
-    cell.sink = write
+    cell, is_whole = ChoreRun(Chore("pack"), sink=write), False
     try:
         with open(path, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             await driver.run(cell)
@@ -38,8 +41,13 @@ async def upload(driver: KernelDriver, chore: Chore, path: Path, max_mb: int) ->
     return skipped
 
 
+async def unpack(driver: KernelDriver, path: Path) -> tuple[str, ...]:
+    """Has a kernel fill its workspace from an archive, and returns the paths that it could not make."""
+    return await download(driver, Chore("unpack"), path)
+
+
 async def download(driver: KernelDriver, chore: Chore, path: Path, crc: int | None = None) -> tuple[str, ...]:
-    """Returns what was skipped. A file that does not have that checksum ends the kernel."""
+    """Feeds a file to a chore, and returns what that skipped. A file that lacks that checksum ends the kernel."""
 
     async def feed() -> None:
         found = 0
@@ -60,8 +68,7 @@ async def run_fed(
     driver: KernelDriver, chore: Chore, feed: Callable[[], Coroutine[None, None, None]], sink: Sink | None = None
 ) -> tuple[str, ...]:
     """Runs a chore that fills a new kernel, with `feed` beside it. Returns what was skipped."""
-    cell = ChoreRun(chore)
-    cell.sink, cell.grace_seconds = sink, cell.interrupt_seconds  # the kernel has nothing to lose yet
+    cell = ChoreRun(chore, sink=sink, grace_seconds=0)  # the kernel has nothing to lose yet
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(feed)
         await driver.run(cell)

@@ -1,10 +1,14 @@
 """What the model has yet to be told. It is kept in the journal, so hibernating loses none of it."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import State, Untold
+from kernel_gateway.sessions.notices.notice import Notice
 from kernel_gateway.sessions.output.masked import excerpt
 
 _NOTE = "untold"
@@ -15,66 +19,91 @@ _MAX_CHARS = 3000
 _WORST_FIRST: tuple[State, ...] = ("lost", "restored", "kept")
 
 
+class Told(NamedTuple):
+    """Notices as a reply has them, masked. `remarks` is `text` without the routine ones."""
+
+    text: str = ""
+    remarks: str = ""
+    state: State = "kept"
+    names_session: bool = False
+
+
 class PendingNotices:
+    """Collects notices until the model's next reply takes them."""
+
     def __init__(self, journal: Journal, mask: Callable[[str], str]) -> None:
         self._journal = journal
         self._mask = mask
         self._untold = journal.note(_NOTE, Untold) or Untold()
         self._by_person: list[int] = journal.note(_BY_PERSON, list[int]) or []  # the first and the last
         self._news: deque[str] = deque(maxlen=_MAX_KEPT)  # since the last reply to anyone
+        self._is_session_news = False
 
-    def add_persons_cell(self, number: int) -> None:
+    def add(self, notice: Notice) -> None:
+        self._news.append(notice.text)
+        texts = list(dict.fromkeys([*self._untold.notices, notice.text]))
+        if len(texts) > _MAX_KEPT:
+            del texts[_MAX_KEPT // 2]  # the oldest say what became of the model's own last cells
+        state = min(notice.state, self._untold.state, key=_WORST_FIRST.index)
+        self._set(replace(self._untold, notices=tuple(texts), state=state))
+
+    def withdraw(self, notice: Notice) -> None:
+        """Removes a notice that the model has had in another way."""
+        if notice.text in self._untold.notices:
+            rest = tuple(other for other in self._untold.notices if other != notice.text)
+            self._set(replace(self._untold, notices=rest, state=self._untold.state if rest else "kept"))
+
+    def name_session(self) -> None:
+        """Has the next reply give the session's handle."""
+        self._is_session_news = True
+        self._set(replace(self._untold, names_session=True))
+
+    def note_persons_cell(self, number: int) -> None:
         self._by_person = [*self._by_person[:1], number]
         self._journal.set_note(_BY_PERSON, self._by_person)
 
-    def add(self, notice: str, state: State = "kept") -> None:
-        self._news.append(notice)
-        notices = list(dict.fromkeys([*self._untold.notices, notice]))
-        if len(notices) > _MAX_KEPT:
-            del notices[_MAX_KEPT // 2]  # the oldest say what became of the model's own last cells
-        self._set(Untold(tuple(notices), min(state, self._untold.state, key=_WORST_FIRST.index)))
-
-    def introduce(self, handle: str) -> None:
-        """A fork can have its source's introduction, if that was never told."""
-        for notice in self._untold.notices:
-            if notice.startswith("Session s_"):
-                self.withdraw(notice)
-        self.add(f"Session {handle}")
-
     def note_reset(self) -> None:
-        """Or the next reply would say only that the variables were restored."""
+        """Adds a notice of the reset, if one that the variables were restored is still pending."""
         if self._untold.state == "restored":
             self._news.append(_RESET)
-            self._set(Untold((*(it for it in self._untold.notices if it != _RESET), _RESET)))
+            texts = (*(it for it in self._untold.notices if it != _RESET), _RESET)
+            self._set(replace(self._untold, notices=texts, state="kept"))
 
-    def withdraw(self, notice: str) -> None:
-        if notice in self._untold.notices:
-            rest = tuple(other for other in self._untold.notices if other != notice)
-            self._set(Untold(rest, self._untold.state if rest else "kept"))
+    def peek(self, more: Sequence[Notice]) -> Told:
+        """Returns the pending notices and then `more`, and leaves them pending."""
+        told = self._worded([_about_person(self._by_person), *self._untold.notices], more)
+        return told._replace(state=self._untold.state, names_session=self._untold.names_session)
 
-    def peek(self, more: list[str]) -> str:
-        return self._word([_about_person(self._by_person), *self._untold.notices, *more])
-
-    def tell_person(self, more: list[str]) -> str:
-        """The model has yet to be told all the same."""
-        told = self._word([*dict.fromkeys(self._news), *more])
-        self._news.clear()
-        return told
-
-    def take(self, more: list[str]) -> tuple[str, State]:
-        told = self.peek(more), self._untold.state
-        self._news.clear()
-        if self._untold.notices:
+    def take(self, more: Sequence[Notice]) -> Told:
+        """Returns the pending notices and then `more`, for a reply to the model."""
+        told = self.peek(more)
+        self._forget_news()
+        if self._untold.notices or self._untold.names_session:
             self._set(Untold())
         if self._by_person:
             self._by_person = []
             self._journal.set_note(_BY_PERSON, [])
         return told
 
-    def _word(self, notices: list[str]) -> str:
-        """Notices can quote a kernel, so they are masked and cut too."""
-        text = "\n".join(filter(None, notices))
-        return text and excerpt(text, _MAX_CHARS, self._mask)
+    def tell_person(self, more: Sequence[Notice]) -> Told:
+        """Returns the new notices for an operator's reply, and leaves them pending for the model."""
+        told = self._worded(list(dict.fromkeys(self._news)), more)._replace(names_session=self._is_session_news)
+        self._forget_news()
+        return told
+
+    def _forget_news(self) -> None:
+        self._news.clear()
+        self._is_session_news = False
+
+    def _worded(self, pending: list[str], more: Sequence[Notice]) -> Told:
+        """Masks and cuts the notices, since they can quote a kernel."""
+        every = [*map(Notice, pending), *more]
+        text, remarks = (
+            "\n".join(it.text for it in every if it.text and (has_routine or not it.is_routine))
+            for has_routine in (True, False)
+        )
+        shown = {each: each and excerpt(each, _MAX_CHARS, self._mask) for each in dict.fromkeys((text, remarks))}
+        return Told(shown[text], shown[remarks])
 
     def _set(self, untold: Untold) -> None:
         self._untold = untold

@@ -9,6 +9,7 @@ from kernel_gateway.journal.records import AuditEntry, Checkpoint
 from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.kernels.language import Recovery
 from kernel_gateway.sessions.notices import hints
+from kernel_gateway.sessions.notices.notice import Notice
 from kernel_gateway.wire.launch import Language, Limit, Quota
 
 UNCONFINED = "NO SANDBOX: this code runs with the user's own access to files, programs and the network."
@@ -23,21 +24,29 @@ _ADVICE: dict[Limit, str] = {
 }
 
 
+def about_session(handle: str) -> str:
+    return f"Session {handle}"
+
+
+def about_unsent(cell: int, what: str) -> str:
+    """Says what became of a cell whose reply the model never got."""
+    return f"Cell {cell} {what}; read_output has what it printed."
+
+
 def about_calls(counts: Mapping[str, int]) -> str:
     called = [name if count == 1 else f"{name} x{count}" for name, count in counts.items()]
     return f"Tools called: {listed(called)}." if called else ""
 
 
-def about_cell(cell: Cell, quota: Quota | None, context: hints.HintContext) -> list[str]:
-    error = cell.outputs.error
-    notices = [about_calls(cell.calls.counts), *cell.calls.warnings.values(), *cell.outputs.images.notices()]
-    notices += [*cell.notices, *hints.about(cell, context)]
+def about_cell(cell: Cell, quota: Quota | None, context: hints.HintContext) -> list[Notice]:
+    """Returns what there is to say of a cell that has ended: its calls, warnings, hints and limits."""
+    texts = [*cell.calls.warnings.values(), *cell.outputs.images.notices(), *cell.notices, *hints.about(cell, context)]
     if quota is not None:
-        notices += [_limit(limit, quota) for limit in sorted(cell.limits_hit.union(_limits_met(error)))]
+        texts += [_limit(limit, quota) for limit in sorted(cell.limits_hit.union(_limits_met(cell.outputs.error)))]
     if cell.timed_out:
         kept = "" if isinstance(cell.outcome, Died) else " Variables are kept."
-        notices.append(f"Timeout: the cell was interrupted after {cell.timeout:g} s.{kept} `timeout` allows longer.")
-    return notices
+        texts.append(f"Timeout: the cell was interrupted after {cell.timeout:g} s.{kept} `timeout` allows longer.")
+    return [Notice(about_calls(cell.calls.counts), is_routine=True), *map(Notice, texts)]
 
 
 def about_death(death: Died, quota: Quota | None, when: str = "") -> str:
@@ -51,7 +60,7 @@ def about_loss(language: Language, keeps_files: bool = True) -> str:
 
 
 def about_recovery(recovery: Recovery, keeps_files: bool = True) -> str:
-    """Files that were lost with a cluster node have a notice of their own."""
+    """Says which variables a new kernel got. Files that were lost with a node have a notice of their own."""
     which, loaded = _variables(recovery.language), recovery.loaded
     if loaded.cell is None:
         why = f" Their checkpoint could not be loaded, because {loaded.failure}." if loaded.failure else ""
@@ -81,7 +90,7 @@ def about_lag(checkpoint: Checkpoint, language: Language) -> str:
 
 
 def about_abandoned(number: int, entries: Sequence[AuditEntry]) -> str:
-    """Of the cell that was running when its gateway was killed."""
+    """Says which calls a cell had made when its gateway was killed."""
     called = about_calls(Counter(entry.tool for entry in entries if entry.is_call))
     waiting = dict.fromkeys(entry.tool for entry in entries if entry.awaits_approval)
     unmade = f"The call to {listed(waiting)} was not made: it was waiting for approval." if waiting else ""
@@ -112,7 +121,7 @@ def _variables(language: Language) -> str:
 
 
 def _limits_met(error: Raised | None) -> Iterator[Limit]:
-    """Linux enforces these itself, so no warden reports them."""
+    """Yields the limits that an error shows. Linux enforces these itself, so no warden reports them."""
     if error is not None and error.name == "MemoryError":
         yield "memory_mb"
     if error is not None and error.value.startswith(f"[Errno {errno.EFBIG}]"):

@@ -19,7 +19,7 @@ class Images:
         self._example = ""
 
     @property
-    def images(self) -> tuple[Image, ...]:
+    def kept(self) -> tuple[Image, ...]:
         return tuple(self._images.values())
 
     @property

@@ -1,18 +1,14 @@
-"""A cell's masked text, cut for the reply or read a page at a time."""
+"""A cell's text on its one path to a reader: joined, masked, and then cut for the reply or read a page at a time."""
 
 import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import anyio
-
 from kernel_gateway.errors import JournalError, SessionError
-from kernel_gateway.hosts.interface import Done
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.records import Block, CellReply, Status
+from kernel_gateway.journal.records import Block
 from kernel_gateway.privacy.vault import MAX_TOKEN_CHARS, TOKEN, Vault
-from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.output.collect import Outputs
 
 # Longer than any value. One that the gap has cut in two cannot be recognised, so this much more is dropped.
@@ -23,8 +19,6 @@ _MASK_SECONDS = 1
 
 logger = logging.getLogger(__name__)
 
-_INLINE_MASK_CHARS = 50_000
-
 
 @dataclass(frozen=True)
 class Page:
@@ -34,7 +28,7 @@ class Page:
 
 @dataclass(frozen=True)
 class MaskedText:
-    """`gap` characters between `head` and `tail` were too many to keep. Offsets count them all the same."""
+    """A cell's masked text. `gap` characters between `head` and `tail` were not kept, but offsets count them."""
 
     head: str
     gap: int = 0
@@ -57,7 +51,7 @@ class MaskedText:
         return len(self) <= budget and not self.gap
 
     def cut(self, budget: int, cell: int | None) -> str:
-        """At most `budget` characters, the marker included."""
+        """Returns at most `budget` characters: the start and the end, with a marker between them."""
         if self.fits(budget):
             return self.head
         room = budget - len(_marker(len(self), cell, budget))
@@ -86,12 +80,12 @@ class MaskedText:
 
 
 def whole_excerpt(text: str, budget: int, mask: Callable[[str], str]) -> str:
-    """Masked and cut as a reply is."""
+    """Masks all of a text, and cuts it as a reply is cut."""
     return MaskedText.of(text, 0, "", mask).cut(budget, None)
 
 
 def excerpt(text: str, budget: int, mask: Callable[[str], str]) -> str:
-    """At a cost that does not grow with the text. Not for tables: the end is masked without the heading."""
+    """Masks only the two ends of a text, and cuts it. It is not for tables, whose last rows need their heading."""
     part = budget // 2 + _GAP_MARGIN
     if len(text) <= 2 * part:
         return masked if len(masked := mask(text)) <= budget else MaskedText(masked).cut(budget, None)
@@ -99,7 +93,7 @@ def excerpt(text: str, budget: int, mask: Callable[[str], str]) -> str:
 
 
 def opening(text: str, budget: int, mask: Callable[[str], str], *, is_cut: bool) -> str:
-    """The start of a text, masked. One that `is_cut` already may end inside a value."""
+    """Returns the start of a text, masked. One that `is_cut` already may end inside a value."""
     masked = mask(text)[:-_GAP_MARGIN] if is_cut else mask(text)
     if len(masked) <= budget and not is_cut:
         return masked
@@ -107,7 +101,7 @@ def opening(text: str, budget: int, mask: Callable[[str], str], *, is_cut: bool)
 
 
 def _mask_affordable(mask_part: Callable[[int], str], total: int) -> tuple[str, int]:
-    """As many characters as can be masked in good time. Millions of personal values would hold the reply up."""
+    """Masks as many characters as it can in good time. Millions of personal values would hold the reply up."""
     count = _FIRST_PART_CHARS
     while True:
         count = total if total < 2 * count else count
@@ -124,7 +118,7 @@ def _marker(count: int, cell: int | None, offset: int) -> str:
 
 
 def _boundary(text: str, position: int, reach: int) -> int:
-    """The start of a line within `reach` of `position`, or failing that a place outside any token."""
+    """Returns the start of a line within `reach` of `position`, or failing that a place outside any token."""
     newline = text.rfind("\n", position + reach, position) if reach < 0 else text.find("\n", position, position + reach)
     if 0 <= newline < len(text) - 1:
         return newline + 1
@@ -135,6 +129,7 @@ def _boundary(text: str, position: int, reach: int) -> int:
 
 
 def read_page(journal: Journal, cell: int, offset: int, limit: int, is_last_running: bool) -> Page:
+    """Returns a page of a cell's stored output. Raises SessionError if there is none."""
     journal.commit()  # a reply may have been held back
     if (output := journal.output(cell, MaskedText)) is not None:
         return (MaskedText(output) if isinstance(output, str) else output).page(cell, offset, limit)
@@ -150,15 +145,8 @@ def read_page(journal: Journal, cell: int, offset: int, limit: int, is_last_runn
     raise SessionError(f"The output of cell {cell} is no longer kept. Print it again.")
 
 
-@dataclass(frozen=True)
-class CellResult:
-    session: str
-    cell: int
-    reply: CellReply
-
-
 async def mask_outputs(outputs: Outputs, vault: Vault, budget: int) -> tuple[MaskedText, tuple[Block, ...]]:
-    """Not cancellable. There are blocks only if the text fits the budget."""
+    """Masks a finished cell's text, and finds its displays if it fits the budget. It cannot be cancelled."""
     head, gap, tail = outputs.transcript.finish()
 
     def work() -> tuple[MaskedText, tuple[Block, ...]]:
@@ -166,26 +154,9 @@ async def mask_outputs(outputs: Outputs, vault: Vault, budget: int) -> tuple[Mas
         return text, outputs.blocks(head, text.head, vault.mask) if text.fits(budget) else ()
 
     try:
-        if len(head) <= _INLINE_MASK_CHARS and not vault.may_be_slow:
-            return work()
-        with anyio.CancelScope(shield=True):
-            return await anyio.to_thread.run_sync(work)
+        return await vault.run(work, len(head))
     except JournalError as error:
         return MaskedText(f"(The output was withheld. {error})"), ()
     except Exception as error:
         logger.error("Masking failed with %s", type(error).__name__)  # its message could quote the output
     return MaskedText("(The output was withheld, because masking it failed.)"), ()
-
-
-async def prepare_mask(vault: Vault, text: str) -> None:
-    """Before a text is masked on the event loop, where reading a large result would hold up every session."""
-    if vault.must_learn_for(text):
-        await anyio.to_thread.run_sync(vault.learn_for, text, abandon_on_cancel=True)
-
-
-def status_of(cell: Cell) -> Status:
-    if cell.timed_out:
-        return "timeout"
-    if isinstance(cell.outcome, Done):
-        return "ok" if cell.outcome.ok else "error"
-    return "died"

@@ -19,14 +19,16 @@ _FLOOD = "\n[... too much output to show here; its end follows ...]\n"
 
 
 class Redactor:
-    """How text is made fit for a person: masked, or as it really is."""
+    """Makes text fit to show. `show` is for a kernel's output, and `mask` for text whose tokens are meant as such."""
 
     def __init__(self, vault: Vault, *, reveals: bool) -> None:
         self._vault = vault
         self._reveals = reveals
         self.show: Callable[[str], str] = vault.reveal if reveals else vault.mask_output
+        self.mask = vault.mask
 
     def settled(self, text: str) -> int:
+        """Returns how much of a growing text can be shown, since nothing written later can change it."""
         if self._reveals:
             token = _OPEN_TOKEN.search(text, max(0, len(text) - MAX_TOKEN_CHARS))
             return token.start() if token else len(text)

@@ -1,6 +1,6 @@
 """A session's files when its kernels are on another machine: the workspace is there, and its last copy is here.
 
-That copy is `SessionFolder.parcel`, so a gateway with no cluster unpacks it as it would a fork's.
+That copy is `SessionFolder.archive`, so a gateway with local kernels unpacks it as it would a fork's.
 """
 
 import hashlib
@@ -15,18 +15,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kernel_gateway.errors import HostError, JournalError, SessionError
-from kernel_gateway.hosts.interface import Died, Placement, RemoteHost
-from kernel_gateway.journal.journal import Journal
+from kernel_gateway.hosts.interface import Died, RemoteHost
 from kernel_gateway.journal.store import SessionFolder
 from kernel_gateway.packages.errors import PackageError
-from kernel_gateway.packages.installer import Report, SessionPackages
+from kernel_gateway.sessions.kernels import transfers
 from kernel_gateway.sessions.kernels.chores import ChoreError, reason
-from kernel_gateway.sessions.kernels.language import LanguageKernel
-from kernel_gateway.sessions.kernels.requests import KernelRequests
+from kernel_gateway.sessions.kernels.driver import KernelDriver
 from kernel_gateway.sessions.notices import wording
-from kernel_gateway.sessions.notices.pending import PendingNotices
-from kernel_gateway.sessions.services import Services
-from kernel_gateway.wire.calls import GatewayReply, KernelRequest
+from kernel_gateway.sessions.notices.notice import Notice
+from kernel_gateway.sessions.workspace.interface import Archiver, WorkspaceOwner
 from kernel_gateway.wire.erase import erase
 
 _NOTE = "files"
@@ -34,89 +31,40 @@ _UNPACKED_ROOM = 8  # times limits.disk_mb: a workspace that was over its limit 
 
 
 class _Stored(Struct, frozen=True):
-    """The parcel is the workspace after `cell`. The last cell whose writes were told to be missing is `undone`."""
+    """What the archive holds: the workspace after `cell`. `undone` is the last cell whose writes were told as lost."""
 
     cell: int = 0
     skipped: tuple[str, ...] = ()
     undone: int = 0
 
 
-class _TransferKernel(LanguageKernel):
-    """A kernel that only moves files, so that this works whatever has become of the session's own."""
-
-    @asynccontextmanager
-    async def started(self, room: int = 1) -> AsyncIterator[None]:
-        usual = self.spec
-        self.spec = replace(usual, packages="", quota=replace(usual.quota, disk_mb=room * usual.quota.disk_mb))
-        try:
-            await self._replace_kernel()
-            yield
-        finally:
-            self.spec = usual
-            self.kill(Died("had finished"))
-
-
-class _SentPackages(SessionPackages):
-    """What is installed is on the node before anyone is told."""
-
-    berth: Placement
-
-    async def install(self, requirements: Sequence[str]) -> Report:
-        try:
-            return await super().install(requirements)
-        finally:
-            await self._send()
-
-    async def answer(self, call: KernelRequest) -> tuple[GatewayReply, Report]:
-        reply, report = await super().answer(call)
-        try:
-            await self._send()
-        except PackageError as error:
-            reply = GatewayReply(call.id, error=str(error))
-        return reply, report
-
-    async def _send(self) -> None:
-        try:
-            await self.berth.send_packages()
-        except HostError as error:
-            raise PackageError(f"The packages could not be sent to the session's node. {error}") from None
-
-
 class RemoteWorkspace:
-    def __init__(
-        self,
-        services: Services,
-        folder: SessionFolder,
-        journal: Journal,
-        notices: PendingNotices,
-        requests: KernelRequests,
-    ) -> None:
-        assert isinstance(services.host, RemoteHost)
-        self._folder = folder
-        self._journal = journal
-        self._notices = notices
-        self._stored = journal.note(_NOTE, _Stored)
+    """A `Workspace` on a node. It moves files through a kernel of its own, whatever has become of the session's."""
+
+    is_saved_with_variables = True
+    needs_python_first = False
+
+    def __init__(self, host: RemoteHost, owner: WorkspaceOwner) -> None:
+        self._folder = owner.folder
+        self._journal = owner.journal
+        self._notices = owner.notices
+        self._starter = owner.starter
+        self._spec = owner.spec
+        self._placement = host.placement(owner.spec)
+        self._stored = owner.journal.note(_NOTE, _Stored)
         self._digest: bytes | None = None
         self._is_filled = False
-        self.transfer = _TransferKernel(services, folder, journal, "python", requests)
-        requests.packages = packages = _SentPackages(services.installer, folder.packages)
-        self._placement = packages.berth = services.host.berth(self.transfer.spec)
-
-    @property
-    def unread(self) -> tuple[str, ...]:
-        """The paths that the last save had to leave out."""
-        return self._stored.skipped if self._stored else ()
+        self._transfer: KernelDriver | None = None
 
     def has_writes_of(self, cells: Sequence[int]) -> bool:
-        """With no cells, of all."""
         return self._stored is None or self._stored.undone < min(cells, default=1)
 
-    async def bring(self, cells: int) -> None:
-        """Before a kernel starts. If the session has no node, it gets one, with the workspace as last saved."""
+    async def before_kernel_start(self, cells: int) -> None:
+        """Gives the session a node if it has none, with the workspace as it was last saved."""
         if not (self._is_filled and await self._placement.is_held()):
             was_lost, self._is_filled = self._is_filled, False
             try:
-                stored = await self._find_parcel(cells)
+                stored = await self._find_archive(cells)
                 await self._placement.move()
                 unmade = await self._unpack()
             except (ChoreError, OSError) as error:
@@ -124,26 +72,32 @@ class RemoteWorkspace:
             self._is_filled = True
             if cells > max(stored.cell, stored.undone) or (was_lost and cells):
                 moved = "The session has moved, because its node was lost. " if was_lost else ""
-                self._notices.add(moved + _about_files(stored.cell, cells), "restored")
+                self._notices.add(Notice(moved + _about_files(stored.cell, cells), "restored"))
             if left_out := (*stored.skipped, *unmade):
-                self._notices.add(wording.about_uncopied(left_out))
+                self._notices.add(Notice(wording.about_uncopied(left_out)))
             self._set(replace(stored, skipped=(), undone=cells if cells > stored.cell else stored.undone))
         await self._placement.send_packages()
 
-    async def save(self, cells: int, save_variables: Callable[[], Awaitable[bool]] | None = None) -> None:
-        """Both or neither, unless it is only the variables that cannot be saved. Raises GatewayError.
+    async def after_python_start(self, python: Archiver) -> None:
+        """Does nothing, since the files were in place before the kernel started."""
 
-        `save_variables` returns whether it saved any.
-        """
+    async def packages_changed(self) -> None:
+        try:
+            await self._placement.send_packages()
+        except HostError as error:
+            raise PackageError(f"The packages could not be sent to the session's node. {error}") from None
+
+    async def save(self, cells: int, save_variables: Callable[[], Awaitable[bool]] | None = None) -> None:
+        """Saves both the files and the variables or neither, unless it is only the variables that cannot be saved."""
         if not (self._is_filled and await self._placement.is_held()):
-            return  # the next `bring` says what was lost
+            return  # the next kernel's start says what was lost
         assert self._stored is not None
         draft, has_saved, failure = self._folder.draft, False, None
         try:
             digest, skipped = await self._placement.digest(), self._stored.skipped
             if is_changed := digest != self._digest:
-                async with self.transfer.started():
-                    skipped = await self.transfer.pack(draft)
+                async with self._transfer_kernel() as driver:
+                    skipped = await transfers.pack(driver, draft)
                 digest = digest and await anyio.to_thread.run_sync(_digest, draft)
             try:
                 has_saved = save_variables is not None and await save_variables()
@@ -166,18 +120,41 @@ class RemoteWorkspace:
         if failure is not None:
             raise failure
 
-    async def release(self) -> None:
+    async def copy_to(self, target: SessionFolder, python: Archiver) -> tuple[str, ...]:
+        os.link(self._folder.archive, target.archive)  # it is only ever replaced
+        return self._stored.skipped if self._stored else ()
+
+    def kill(self, death: Died) -> None:
+        if self._transfer is not None:
+            self._transfer.end(death)
+
+    async def close(self) -> None:
         self._is_filled = False
-        await self.transfer.gone()
+        if self._transfer is not None:
+            await self._transfer.gone.wait()
         await self._placement.release()
+
+    @asynccontextmanager
+    async def _transfer_kernel(self, room: int = 1) -> AsyncIterator[KernelDriver]:
+        """Starts a kernel that has no packages, and `room` times the usual disk limit."""
+        if self._transfer is not None:
+            await self._transfer.gone.wait()
+        self._folder.prepare()
+        quota = replace(self._spec.quota, disk_mb=room * self._spec.quota.disk_mb)
+        self._transfer = driver = self._starter.start(replace(self._spec, packages="", quota=quota))
+        try:
+            await driver.started()
+            yield driver
+        finally:
+            driver.end(Died("had finished"))
 
     def _set(self, stored: _Stored) -> None:
         if stored != self._stored:
             self._stored = stored
             self._journal.set_note(_NOTE, stored)
 
-    async def _find_parcel(self, cells: int) -> _Stored:
-        """A session that is new, or last ran without a cluster, has a folder instead."""
+    async def _find_archive(self, cells: int) -> _Stored:
+        """Makes the archive first if the session has a folder instead, being new or having last run locally."""
         if not self._folder.archive.exists():
             self._folder.prepare()
             self._set(_Stored(cells))
@@ -185,16 +162,11 @@ class RemoteWorkspace:
         return self._stored or _Stored(cells)
 
     async def _unpack(self) -> tuple[str, ...]:
-        self._digest = None if has_files(self._folder.archive) else b""
+        self._digest = None if self._folder.has_archived_files() else b""
         if self._digest is not None:
             return ()
-        async with self.transfer.started(_UNPACKED_ROOM):
-            return await self.transfer.unpack(self._folder.archive)
-
-
-def has_files(archive: Path) -> bool:
-    with archive.open("rb") as file:
-        return any(file.read(tarfile.BLOCKSIZE))
+        async with self._transfer_kernel(_UNPACKED_ROOM) as driver:
+            return await transfers.unpack(driver, self._folder.archive)
 
 
 def _about_files(saved: int, cells: int) -> str:
@@ -209,7 +181,7 @@ def _digest(path: Path) -> bytes:
 
 
 def _pack_here(folder: SessionFolder) -> None:
-    """No kernel is running in the workspace, and tar follows no link."""
+    """Moves a local workspace into the archive. No kernel runs in it, and tar follows no link."""
     paths, draft = list(folder.workspace.iterdir()), folder.draft
     with open(draft, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         with tarfile.open(fileobj=file, mode="w") as archive:

@@ -1,0 +1,72 @@
+"""A cell from the time that it is sent until it has a result. It belongs to its session, not to a request."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import anyio
+
+from kernel_gateway.errors import SessionError
+from kernel_gateway.hosts.interface import Output
+from kernel_gateway.journal.records import CellReply
+from kernel_gateway.sessions.notices.wording import about_session
+from kernel_gateway.sessions.output.display import DisplayMask
+
+
+@dataclass(frozen=True)
+class CellResult:
+    """A cell's reply, with its session's handle and its number. `is_new` says that the handle is yet to be told."""
+
+    session: str
+    cell: int
+    reply: CellReply
+    is_new: bool = False
+
+    @property
+    def notices(self) -> str:
+        """The reply's notices, after the session's handle if that is new."""
+        return "\n".join(filter(None, [about_session(self.session) if self.is_new else "", self.reply.notices]))
+
+
+class CellWatcher(Protocol):
+    """Follows a cell as it runs."""
+
+    def begin(self, display: DisplayMask) -> None:
+        """Is called when the cell's turn has come, with the mask for showing its output."""
+
+    def add(self, output: Output) -> None:
+        """Takes output as the kernel sent it, not masked."""
+
+
+class CellRun:
+    """The session's task for one cell. Whoever sent the cell waits for it, and can cancel it."""
+
+    def __init__(self, work: Callable[[], Awaitable[CellResult]]) -> None:
+        self.result: CellResult | None = None
+        self._work = work
+        self._failure: Exception | None = None
+        self._scope = anyio.CancelScope()
+        self._ended = anyio.Event()
+
+    async def run(self) -> None:
+        """Does the work. A failure is kept for `wait`, since it must not end the gateway."""
+        try:
+            with self._scope:
+                self.result = await self._work()
+        except Exception as error:
+            self._failure = error
+        finally:
+            self._ended.set()
+
+    async def wait(self) -> CellResult:
+        """Returns the result, or raises why there is none. Cancelling the wait does not cancel the cell."""
+        await self._ended.wait()
+        if self.result is None:
+            raise self._failure or SessionError("The cell was cancelled.")
+        return self.result
+
+    async def cancel(self) -> None:
+        """Stops the cell, or takes it out of the queue, and waits for that. It may have its `result` all the same."""
+        self._scope.cancel()
+        with anyio.CancelScope(shield=True):
+            await self._ended.wait()
