@@ -1,4 +1,4 @@
-"""Deno's own means of reaching out, and the quota. test_reach.py runs its attempts below a Deno kernel too."""
+"""Deno's own means of reaching out, and the quota. test_blocked_access.py also runs below a Deno kernel."""
 
 import json
 import os
