@@ -68,6 +68,10 @@ def test_the_demo_runs(command, tmp_path, flags):
     assert "Sent to [EMAIL_1]" in run(command, "demo", *flags, cwd=tmp_path)
 
 
+def test_the_package_is_marked_as_typed(command):
+    assert list(Path(command).parents[1].glob("lib/*/site-packages/kernel_gateway/py.typed"))
+
+
 async def test_lab_shows_the_panel_with_no_node(command, tmp_path):
     path = {"PATH": str(Path(command).parent)}
     config = write_config(tmp_path, {})
