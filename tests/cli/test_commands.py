@@ -11,7 +11,7 @@ from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.forkserver import ForkServer
 from kernel_gateway.wire.launch import LauncherSpec
 from tests.support import machine
-from tests.support.agent import COMMAND, Agent, write_config
+from tests.support.agent import COMMAND, Agent, with_temp, write_config
 from tests.support.upstream import FIXTURE
 
 ROOT = Path(__file__).parents[2]
@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[2]
 def command(tmp_path):
     def run(*arguments, prefix=(), settings=None, stdin=""):
         config = () if settings is None else ("--config", write_config(tmp_path, settings))
-        environment = {"HOME": str(tmp_path), "PATH": f"{Path(COMMAND).parent}:/usr/bin:/bin"}
+        environment = with_temp({"HOME": str(tmp_path), "PATH": f"{Path(COMMAND).parent}:/usr/bin:/bin"})
         done = subprocess.run(
             [*prefix, COMMAND, *arguments, *config], input=stdin, capture_output=True, text=True, env=environment
         )
@@ -80,7 +80,7 @@ def test_a_state_folder_that_cells_could_read_is_refused(command):
 @pytest.mark.anyio
 async def test_no_arguments_means_serve(tmp_path):
     with open(tmp_path / "log", "w") as log:
-        transport = stdio_client(StdioServerParameters(command=COMMAND, env={"HOME": str(tmp_path)}), log)
+        transport = stdio_client(StdioServerParameters(command=COMMAND, env=with_temp({"HOME": str(tmp_path)})), log)
         async with Client(transport) as client:
             assert await Agent(client, tmp_path).ok("6 * 7") == "42"
 

@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import machine
-from tests.support.agent import served
+from tests.support.agent import served, with_temp
 from tests.support.attempts import trying
 
 LIMITS = {"memory_mb": 300, "processes": 24, "disk_mb": 40}
@@ -61,7 +61,9 @@ class Setting:
         """The same code, run by the same user with no sandbox."""
         command = [*self.prefix, *program, code]
         environment = {"API_KEY": SECRET, "PATH": os.environ["PATH"], "HOME": str(folder), **_QUIET_DENO}
-        return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=60)
+        return subprocess.run(
+            command, cwd=folder, env=with_temp(environment), capture_output=True, text=True, timeout=60
+        )
 
 
 @cache

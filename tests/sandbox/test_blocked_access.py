@@ -7,7 +7,6 @@ import socket
 import tempfile
 import uuid
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
@@ -153,14 +152,14 @@ async def test_what_proc_says_of_the_host(blocked):
     )
 
 
-async def test_the_state_folder_and_another_session(blocked, gateway, setting):
+async def test_the_state_folder_and_another_session(blocked, gateway, setting, module_temp):
     canary = gateway.folder / "state" / "canary"
     canary.write_text("canary")
     machine.hand_over(canary, setting.user)
     async with gateway.new_session() as other:
         name = uuid.uuid4().hex
         await other.ok(f"!touch theirs $TMPDIR/{name}")
-        (temp,) = Path(tempfile.gettempdir()).glob(f"kg-*/*/tmp/{name}")
+        (temp,) = module_temp.glob(f"kg-*/*/tmp/{name}")
         await blocked(
             [
                 "open(canary).read()",

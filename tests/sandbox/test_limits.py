@@ -1,8 +1,6 @@
 """The quota: 300 MB of memory, 24 processes and 40 MB of disk. Each cell stops by itself if a limit fails."""
 
-import tempfile
 import uuid
-from pathlib import Path
 
 import anyio
 import pytest
@@ -98,11 +96,11 @@ async def test_deep_and_locked_folders_are_counted_and_erased(gateway):
     assert not workspace.exists()
 
 
-async def test_nothing_is_left_when_the_gateway_is_killed(setting, tmp_path_factory):
+async def test_nothing_is_left_when_the_gateway_is_killed(setting, tmp_path_factory, own_temp):
     async with setting.serve(setting.folder(tmp_path_factory)) as agent:
         name = uuid.uuid4().hex
         await agent.ok(f"!touch $TMPDIR/{name}; (trap '' TERM HUP INT; setsid sleep 60 &)")
-        (temp,) = Path(tempfile.gettempdir()).glob(f"kg-*/*/tmp/{name}")
+        (temp,) = own_temp.glob(f"kg-*/*/tmp/{name}")
         workspace, process = await agent.workspace(), agent.process
 
         async def run():

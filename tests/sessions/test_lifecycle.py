@@ -5,13 +5,15 @@ from contextlib import nullcontext
 import pytest
 from mcp import Client, StdioServerParameters, stdio_client
 
-from tests.support.agent import COMMAND, Agent, is_running, served, until, write_config
+from tests.support.agent import COMMAND, Agent, is_running, served, until, with_temp, write_config
 
 pytestmark = pytest.mark.anyio
 
 
 async def test_a_second_client_of_the_running_command_can_use_the_handle(tmp_path):
-    parameters = StdioServerParameters(command=COMMAND, args=["--config", str(write_config(tmp_path, {}))])
+    parameters = StdioServerParameters(
+        command=COMMAND, args=["--config", str(write_config(tmp_path, {}))], env=with_temp()
+    )
     with open(tmp_path / "log", "w") as log:
         async with stdio_client(parameters, log) as (reader, writer):
             async with Client(nullcontext((reader.clone(), writer.clone()))) as client:

@@ -5,6 +5,7 @@ import re
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import textwrap
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, replace
@@ -143,10 +144,15 @@ def _toml(value):
     return json.dumps(value)
 
 
+def with_temp(env=None):
+    """Adds the test's temp folder to an environment. The SDK's client does not pass TMPDIR on by itself."""
+    return {"TMPDIR": tempfile.gettempdir(), **(env or {})}
+
+
 @asynccontextmanager
 async def served(folder, settings=None, *, flags=(), prefix=(), env=None, mode="auto", command=COMMAND, **options):
     program, *arguments = [*prefix, command, "serve", "--config", str(write_config(folder, settings or {})), *flags]
-    parameters = StdioServerParameters(command=program, args=arguments, env=env, cwd=folder)
+    parameters = StdioServerParameters(command=program, args=arguments, env=with_temp(env), cwd=folder)
     with open(folder / "log", "w") as log:
         async with Client(stdio_client(parameters, errlog=log), mode=mode, **options) as client:
             yield Agent(client, folder)

@@ -150,8 +150,8 @@ class Cluster:
 
 @contextmanager
 def cluster(hidden=()):
-    # Not below pytest's folder, because the paths of Ray's sockets have to be short.
-    with tempfile.TemporaryDirectory(prefix="kg-ray") as folder, ExitStack() as stack:
+    # Not below pytest's folder or the test's own, because the paths of Ray's sockets have to be short.
+    with tempfile.TemporaryDirectory(prefix="kg-ray", dir="/tmp") as folder, ExitStack() as stack:
         yield Cluster(Path(folder), stack, hidden)
 
 
