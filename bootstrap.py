@@ -1,7 +1,9 @@
 """Sets up .venv with only Python and pip, then runs the demo or the tests.
 
 python3 bootstrap.py demo [--no-sandbox]
-python3 bootstrap.py test [pytest arguments]
+python3 bootstrap.py quick [pytest arguments]   the tests in tests/quick.txt, with a small install
+python3 bootstrap.py test [pytest arguments]    all tests
+python3 bootstrap.py install                    only installs what all tests and the linters need
 """
 
 import hashlib
@@ -14,9 +16,13 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts" if os.name == "nt" else "bin") / "python"
+PYTEST = ["-m", "pytest", "-n", "auto", "--maxprocesses", "4", "--dist", "loadfile"]
+# For each task: what to install, and the arguments to run Python with.
 TASKS = {
     "demo": (".", ["-m", "kernel_gateway", "demo"]),
-    "test": (".[dev]", ["-m", "pytest", "-n", "auto", "--maxprocesses", "4", "--dist", "loadfile"]),
+    "quick": (".[test]", [*PYTEST, "@tests/quick.txt"]),
+    "test": (".[dev]", PYTEST),
+    "install": (".[dev]", []),
 }
 
 
@@ -42,6 +48,8 @@ def main() -> int | str:
         install(requirement)
     except subprocess.CalledProcessError:
         return "Setting up .venv failed; the reason is above. On Debian and Ubuntu, it needs the python3-venv package."
+    if not command:
+        return 0
     return subprocess.run([PYTHON, *command, *sys.argv[2:]], cwd=ROOT, check=False).returncode
 
 
