@@ -10,7 +10,7 @@ import { moveByArrows } from '../parts/arrows';
 import { Pages } from '../parts/pages';
 import { Search } from '../parts/search';
 import { Await, Notice, Tag, type Tone } from '../parts/states';
-import type { SessionProps } from './panel';
+import type { SessionProps } from './props';
 
 const PAGE = 200;
 const CALLS_MS = 500;

@@ -10,7 +10,7 @@ import { clock, count, duration, joined } from '../format';
 import type { Model } from '../model';
 import { Pages } from '../parts/pages';
 import { Await, Notice, Tag, type Tone } from '../parts/states';
-import type { SessionProps } from './panel';
+import type { SessionProps } from './props';
 
 const PAGE = 50;
 const CELLS_MS = 300;

@@ -9,7 +9,7 @@ import { bytes, date, visible } from '../format';
 import { findSession } from '../model';
 import { matches, Search } from '../parts/search';
 import { Await, Notice } from '../parts/states';
-import type { SessionProps } from './panel';
+import type { SessionProps } from './props';
 
 const LISTING_MS = 1000;
 const MAX_ROWS = 500;

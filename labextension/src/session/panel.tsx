@@ -14,11 +14,7 @@ import { Tag } from '../parts/states';
 import { Calls } from './calls';
 import { Cells } from './cells';
 import { Files, Variables } from './listings';
-
-export interface SessionProps {
-  model: Model;
-  handle: string;
-}
+import type { SessionProps } from './props';
 
 const TABS = { Cells, 'Tool Calls': Calls, Variables, Files };
 
