@@ -1,8 +1,8 @@
 """A server that is up: its tools, kept current for as long as its link lasts."""
 
 import logging
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,9 @@ from kernel_gateway.config.servers import Server
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.names import Names
+from kernel_gateway.tools.transports.in_flight import InFlight
 from kernel_gateway.tools.transports.link import Link, TransportError
+from kernel_gateway.tools.transports.shortcut import Shortcut
 
 logger = logging.getLogger(__name__)
 
@@ -27,12 +29,62 @@ _CHECK_SECONDS = 300  # a remote server can vanish, or change its tools, without
 _PAUSE_SECONDS = 0.2
 _LISTEN_SECONDS = 2
 _MAX_PAUSE_SECONDS = 60
+_RELIST_SECONDS = 5
+
+
+class RelistSchedule:
+    """When a server's tools are to be listed again, and the calls that wait for the new list.
+
+    It is apart from `ToolList` because the transport, which asks for listings, opens before there is a client.
+    """
+
+    def __init__(self) -> None:
+        self._requested = anyio.Event()
+        self._relisted: anyio.Event | None = None  # while an announced change has yet to be fetched
+        self._pause = 0.0
+
+    def request(self) -> None:
+        """Asks for the tools to be listed again, which also shows whether the server is still there."""
+        self._requested.set()
+
+    def tools_changed(self) -> None:
+        """Asks for a listing that calls will wait for, because the server has announced a change."""
+        self._relisted = self._relisted or anyio.Event()
+        self.request()
+
+    async def wait_until_current(self) -> None:
+        """Waits briefly for an announced change to be fetched, unless the server announces changes without pause."""
+        notifies_constantly = self._pause > _PAUSE_SECONDS
+        if self._relisted and not notifies_constantly:
+            with anyio.move_on_after(_RELIST_SECONDS):
+                await self._relisted.wait()
+
+    def close(self) -> None:
+        """Releases the calls that wait for a new list, since none will come."""
+        if self._relisted:
+            self._relisted.set()
+
+    @asynccontextmanager
+    async def next_listing(self, within: float | None) -> AsyncIterator[None]:
+        """Enters when a listing is asked for or `within` seconds have passed, and releases waiting calls on leaving."""
+        with anyio.move_on_after(within):
+            await self._requested.wait()
+        self._requested, awaited = anyio.Event(), self._relisted
+        yield
+        if awaited:
+            self._relisted = anyio.Event() if self._requested.is_set() else None
+            awaited.set()
+        # A listing can itself ask for the next, by failing or by making the server announce a change.
+        self._pause = min(2 * self._pause or _PAUSE_SECONDS, _MAX_PAUSE_SECONDS) if self._requested.is_set() else 0
+        await anyio.sleep(self._pause)
 
 
 @dataclass(frozen=True)
 class Connection:
     client: Client
+    direct: Shortcut | None
     link: Link
+    relisting: RelistSchedule
     names: Names
     bindings: dict[str, Binding]
 
@@ -50,12 +102,25 @@ async def all_pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[An
 
 
 class ToolList:
-    def __init__(self, name: str, python_name: str, server: Server, client: Client, link: Link) -> None:
+    def __init__(
+        self,
+        name: str,
+        python_name: str,
+        server: Server,
+        client: Client,
+        direct: Shortcut | None,
+        link: Link,
+        in_flight: InFlight,
+        relisting: RelistSchedule,
+    ) -> None:
         self._name = name
         self._python_name = python_name
         self._server = server
         self._client = client
+        self._direct = direct
         self._link = link
+        self._in_flight = in_flight
+        self._relisting = relisting
         self._tools: dict[str, Tool] | None = None
         self._listening = anyio.Event()
 
@@ -79,41 +144,31 @@ class ToolList:
                 except ListenNotSupportedError:
                     break
             self._listening.set()
-            self._link.doubt()
+            self._relisting.request()
             await anyio.sleep(pause)
-            self._link.doubt()
+            self._relisting.request()
             pause = min(2 * pause, _MAX_PAUSE_SECONDS)
         self._listening.set()
 
     async def follow(self, publish: Callable[[Connection], None], explain: Callable[[Exception], str]) -> None:
-        link, is_remote = self._link, self._server.url is not None
-        pause, silences = 0.0, 0
+        is_remote, silences = self._server.url is not None, 0
         while True:
-            with anyio.move_on_after(_CHECK_SECONDS if is_remote else None):
-                await link.doubted.wait()
-            link.doubted, awaited = anyio.Event(), link.relisted
-            try:
-                with anyio.fail_after(_LIST_SECONDS):
-                    tools = await self._fetch()
-                silences = 0
-                if tools != self._tools:
-                    publish(self._bind(tools))
-            except Exception as error:
-                is_refusal = isinstance(error, TransportError) and error.fate == "refused"
-                silences = silences + 1 if isinstance(error, TimeoutError) and not link.calls else 0
-                if (is_remote and not is_refusal and not link.calls) or silences >= _MAX_SILENCES:
-                    link.end(explain(error))
-                elif link.reason is None:  # it may only be busy with a call, which must not be cut short
-                    logger.warning("Server '%s' keeps its last tool list: %s.", self._name, explain(error))
-                    if isinstance(error, TimeoutError):
-                        link.doubt()
-            if awaited:
-                link.relisted = anyio.Event() if link.doubted.is_set() else None
-                awaited.set()
-            # Listing can itself raise a doubt, by failing or by making the server announce a change.
-            pause = min(2 * pause or _PAUSE_SECONDS, _MAX_PAUSE_SECONDS) if link.doubted.is_set() else 0
-            link.is_chatty = pause > _PAUSE_SECONDS
-            await anyio.sleep(pause)
+            async with self._relisting.next_listing(_CHECK_SECONDS if is_remote else None):
+                try:
+                    with anyio.fail_after(_LIST_SECONDS):
+                        tools = await self._fetch()
+                    silences = 0
+                    if tools != self._tools:
+                        publish(self._bind(tools))
+                except Exception as error:
+                    is_refusal = isinstance(error, TransportError) and error.fate == "refused"
+                    silences = silences + 1 if isinstance(error, TimeoutError) and not self._in_flight else 0
+                    if (is_remote and not is_refusal and not self._in_flight) or silences >= _MAX_SILENCES:
+                        self._link.end(explain(error))
+                    elif self._link.reason is None:  # it may only be busy with a call, which must not be cut short
+                        logger.warning("Server '%s' keeps its last tool list: %s.", self._name, explain(error))
+                        if isinstance(error, TimeoutError):
+                            self._relisting.request()
 
     async def _fetch(self) -> dict[str, Tool]:
         if self._client.server_capabilities.tools is None:
@@ -126,4 +181,4 @@ class ToolList:
         names = Names(tools)
         prefix = f"tools.{self._python_name}"
         bindings = {name: Binding(tool, f"{prefix}.{names.python[name]}") for name, tool in tools.items()}
-        return Connection(self._client, self._link, names, bindings)
+        return Connection(self._client, self._direct, self._link, self._relisting, names, bindings)

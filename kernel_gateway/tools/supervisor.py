@@ -3,6 +3,7 @@
 import logging
 import math
 import random
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,8 +19,9 @@ from kernel_gateway.config.settings import APP_NAME
 from kernel_gateway.config.variables import expand, named_secrets
 from kernel_gateway.errors import ConfigError, GatewayError, first_error
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.tools.connection import Connection, ToolList
+from kernel_gateway.tools.connection import Connection, RelistSchedule, ToolList
 from kernel_gateway.tools.health import Health
+from kernel_gateway.tools.transports.in_flight import InFlight
 from kernel_gateway.tools.transports.link import UNREADABLE, Link, TransportError
 from kernel_gateway.tools.transports.routes import Route, local_routes, remote_routes
 from kernel_gateway.tools.transports.stderr import Stderr
@@ -97,9 +99,10 @@ class Supervisor:
         """Returns, once the server is down, whether it was ever up."""
         reasons = []
         for route in routes:
-            link = Link(self._server, self._lost)
+            relisting = RelistSchedule()
+            link = Link(self._server, partial(self._lost, relisting))
             try:
-                await self._hold(route, link)
+                await self._hold(route, link, relisting)
             except Exception as error:
                 if isinstance(cause := first_error(error), ConfigError):
                     raise cause from None
@@ -115,25 +118,29 @@ class Supervisor:
         self._decide(Health("down", self._hide(reasons[0])))
         return False
 
-    async def _hold(self, route: Route, link: Link) -> None:
+    async def _hold(self, route: Route, link: Link, relisting: RelistSchedule) -> None:
+        in_flight = InFlight()
+        streams, direct = route.build(link, in_flight, relisting)
         info = Implementation(name=APP_NAME, version=__version__)
-        client = Client(route.open(link), mode=route.mode, client_info=info, validate_tool_results=False, cache=None)
+        client = Client(streams, mode=route.mode, client_info=info, validate_tool_results=False, cache=None)
         with anyio.fail_after(self._server.startup_timeout) as starting:
             async with client, anyio.create_task_group() as tasks:
                 is_imported = isinstance(self._server, Listed) and self._server.imported
                 if is_imported and client.server_info and client.server_info.name == APP_NAME:
                     raise ConfigError("it is this gateway itself; if it is another, list it in the config file")
-                tools = ToolList(self._name, self._python_name, self._server, client, link)
+                tools = ToolList(
+                    self._name, self._python_name, self._server, client, direct, link, in_flight, relisting
+                )
                 tasks.start_soon(tools.listen)
                 connection = await tools.first()
                 starting.deadline = math.inf
                 if link.reason is None:
-                    link.established = True
+                    link.establish()
                     self._publish(connection)
                     tasks.start_soon(tools.follow, self._publish, lambda error: self._explain(error, link))
-                await link.ended.wait()
+                await link.wait_until_ended()
                 with anyio.move_on_after(_DRAIN_SECONDS):
-                    while link.calls:  # each may yet be answered, or learn that it was never sent
+                    while in_flight:  # each may yet be answered, or learn that it was never sent
                         await anyio.sleep(0.01)
                 tasks.cancel_scope.cancel()
 
@@ -142,7 +149,8 @@ class Supervisor:
             self.current = connection
             self._decide(Health("ready"))
 
-    def _lost(self, link: Link) -> None:
+    def _lost(self, relisting: RelistSchedule, link: Link) -> None:
+        relisting.close()
         if link.established:
             self.current = None
             self._decide(Health("down", self._hide(link.reason or "")))

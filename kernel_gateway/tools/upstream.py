@@ -28,7 +28,7 @@ from kernel_gateway.tools.connection import Connection, all_pages
 from kernel_gateway.tools.health import Health, UnknownOutcomeError, UnsentError
 from kernel_gateway.tools.results import Result
 from kernel_gateway.tools.supervisor import Supervisor
-from kernel_gateway.tools.transports.link import UNREADABLE, Link, TransportError
+from kernel_gateway.tools.transports.link import UNREADABLE, TransportError
 from kernel_gateway.tools.transports.messages import LOST_ANSWER
 from kernel_gateway.tools.transports.shortcut import Answer
 
@@ -38,7 +38,6 @@ logger = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 _WAIT_SECONDS = 25  # under a cell's default timeout, so that the cell learns why
-_RELIST_SECONDS = 5
 
 
 class Upstream:
@@ -70,9 +69,8 @@ class Upstream:
 
     async def connection(self) -> Connection:
         """A server that is down is tried again at once."""
-        if (connection := self.current) and (relisted := connection.link.relisted) and not connection.link.is_chatty:
-            with anyio.move_on_after(_RELIST_SECONDS):
-                await relisted.wait()  # a tool that the last call added can be called next
+        if connection := self.current:
+            await connection.relisting.wait_until_current()  # a tool that the last call added can be called next
         if self.current is None and self.health.state != "off":
             with anyio.move_on_after(_WAIT_SECONDS):
                 await self._supervisor.next_outcome()
@@ -98,7 +96,6 @@ class Upstream:
         for is_last in (False, True):
             if connection.link.reason is not None:
                 connection = await self.connection()
-            link = connection.link
             try:
                 if self._timeout is None:
                     return await send(connection)
@@ -112,30 +109,30 @@ class Upstream:
                 if is_last:
                     raise UnsentError(f"{error}.") from None
             except TimeoutError:
-                link.doubt()
+                connection.relisting.request()
                 raise self._failed(f"no answer within {self._timeout:g} s") from None
             except anyio.get_cancelled_exc_class():
-                link.doubt()  # the cell may have run out of time because the server hangs
+                connection.relisting.request()  # the cell may have run out of time because the server hangs
                 raise
             except MCPError as error:
-                raise self._translate(error, link) from None
+                raise self._translate(error, connection) from None
             except (ValueError, RuntimeError) as error:
                 raise self._failed(f"the server's answer is not a valid result ({type(error).__name__})") from None
         raise AssertionError("the last try returns or raises")
 
-    def _translate(self, error: MCPError, link: Link) -> CallError:
+    def _translate(self, error: MCPError, connection: Connection) -> CallError:
         if error.code == LOST_ANSWER:
             return _unknown(error.message)
         # The SDK makes these three up, and marks them only by their words.
         if error.code == PARSE_ERROR and error.message.startswith("Failed to parse "):
             reason = UNREADABLE
         elif error.code == CONNECTION_CLOSED and error.message.startswith("SSE stream failed"):
-            reason = link.too_large
+            reason = connection.link.too_large
         elif error.message.startswith(("Unexpected content type", "server answered a request with 202")):
             reason = UNREADABLE
         elif isinstance(error, ConnectionClosedError):
-            link.doubt()
-            reason = link.reason or "the connection broke"
+            connection.relisting.request()
+            reason = connection.link.reason or "the connection broke"
         else:
             details = "" if error.data in (None, "", {}) else f" {json.dumps(error.data, ensure_ascii=False)}"
             return CallError(error.message + details)
@@ -151,9 +148,9 @@ def _unknown(reason: str) -> UnknownOutcomeError:
 
 
 async def _call(connection: Connection, tool: str, arguments: dict[str, Any]) -> Result:
-    if (shortcut := connection.link.shortcut) is None:
+    if connection.direct is None:
         return await connection.client.call_tool(tool, arguments)
-    if isinstance(result := await shortcut.call(tool, arguments), Answer):
+    if isinstance(result := await connection.direct.call(tool, arguments), Answer):
         return result
     if not is_input_required(result):
         return CallToolResult.model_validate(result, by_name=False)

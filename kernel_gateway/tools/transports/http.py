@@ -11,6 +11,7 @@ from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import SessionNotFoundError
 
 from kernel_gateway.network.guard import ReservedAddressError
+from kernel_gateway.tools.connection import RelistSchedule
 from kernel_gateway.tools.transports.link import Fate, Link, TransportError
 from kernel_gateway.tools.transports.site import Site
 
@@ -29,10 +30,11 @@ class _RequestError(TransportError, OAuthError):
 
 
 class Http(httpx2.AsyncClient):
-    def __init__(self, site: Site, link: Link, *, is_old_transport: bool = False) -> None:
+    def __init__(self, site: Site, link: Link, relisting: RelistSchedule, *, is_old_transport: bool = False) -> None:
         super().__init__(headers=site.headers, auth=site.auth, timeout=_TIMEOUT, transport=site.transport())
         self._site = site
         self._link = link
+        self._relisting = relisting
         self._is_old_transport = is_old_transport
         self._has_streamed = False
 
@@ -57,7 +59,7 @@ class Http(httpx2.AsyncClient):
             self._check(request, response)
         elif response.is_success != self._has_streamed:  # a change could have been missed, or the session lost
             self._has_streamed = True
-            self._link.doubt()
+            self._relisting.request()
         return response
 
     async def _bounded(self, response: httpx2.Response) -> httpx2.Response:
@@ -84,7 +86,7 @@ class Http(httpx2.AsyncClient):
 
     def _check(self, request: httpx2.Request, response: httpx2.Response) -> None:
         status = response.status_code
-        self._link.http_status = status if response.is_error else None
+        self._link.note_http_error(status if response.is_error else None)
         if not response.is_error:
             return
         if status == 401:
@@ -103,7 +105,7 @@ class Http(httpx2.AsyncClient):
             self._link.end(reason)
         else:  # other calls may be under way, and the server may be well
             logger.warning("Server '%s': a request failed: %s.", self._site.name, reason)
-            self._link.doubt()
+            self._relisting.request()
         is_continuation = b'"requestState"' in request.content  # the call's first round did arrive
         return _RequestError(reason, "unknown" if is_continuation else fate)
 

@@ -23,6 +23,8 @@ from mcp_types import (
 from pydantic import ValidationError
 
 from kernel_gateway.tools import loose
+from kernel_gateway.tools.connection import RelistSchedule
+from kernel_gateway.tools.transports.in_flight import InFlight
 from kernel_gateway.tools.transports.link import UNREADABLE, Link
 
 logger = logging.getLogger(__name__)
@@ -52,14 +54,17 @@ class Unreadable:
 
 
 class Incoming(ObjectReceiveStream[Any]):
-    def __init__(self, name: str, stream: Any, link: Link, end_reason: str) -> None:
+    def __init__(
+        self, name: str, stream: Any, link: Link, in_flight: InFlight, relisting: RelistSchedule, end_reason: str
+    ) -> None:
         self._name = name
         self._stream = stream
         self._link = link
+        self._in_flight = in_flight
+        self._relisting = relisting
         self._end_reason = end_reason
         self._failures: deque[SessionMessage] = deque()
         self._warned = False
-        self._misnumbered = 0
 
     async def receive(self) -> SessionMessage:
         while not self._failures:
@@ -78,9 +83,7 @@ class Incoming(ObjectReceiveStream[Any]):
         return self._failures.popleft()
 
     async def aclose(self) -> None:
-        self._link.calls.clear()
-        if self._link.shortcut:
-            self._link.shortcut.close()
+        self._in_flight.close()
         await self._stream.aclose()
 
     def _observe(self, message: Any) -> None:
@@ -90,28 +93,17 @@ class Incoming(ObjectReceiveStream[Any]):
                 if isinstance(tools := message.result.get("tools"), list):
                     message.result["tools"] = loose.repair(tools)
             case JSONRPCError(id=None):
-                may_answer_a_notification = self._link.has_cancelled and message.error.code != PARSE_ERROR
+                may_answer_a_notification = self._in_flight.has_cancelled and message.error.code != PARSE_ERROR
                 if not may_answer_a_notification:
-                    self._fail(list(self._link.calls), "the server rejected a request, and did not say which")
+                    self._fail(self._in_flight.ids, "the server rejected a request, and did not say which")
             case JSONRPCError(id=int() | str() as id_):
-                self._answered(id_, message.error, isinstance(id_, int) and not self._link.has_cancelled)
+                self._answered(id_, message.error, isinstance(id_, int) and not self._in_flight.has_cancelled)
             case JSONRPCNotification(method="notifications/tools/list_changed"):
-                self._link.tools_changed()
+                self._relisting.tools_changed()
 
     def _answered(self, id_: RequestId, outcome: dict[str, Any] | ErrorData, is_to_a_call: bool) -> None:
-        """An answer under an id that was never sent is some call's. Which, shows once the others have theirs."""
-        link, id_ = self._link, coerce_request_id(id_)
-        link.calls.discard(id_)
-        if link.shortcut:
-            link.shortcut.settle(id_, outcome)
-        link.suspects.discard(id_)
-        if not link.suspects or not link.suspects <= link.calls:  # one that was given up may have been the one
-            link.suspects, self._misnumbered = set(), 0
-        if is_to_a_call and not link.has_sent(id_):
-            link.suspects |= link.calls
-            self._misnumbered += 1
-        if 0 < len(link.suspects) <= self._misnumbered:
-            self._fail(list(link.suspects), "the server answered with the wrong id")
+        if misnumbered := self._in_flight.resolve(coerce_request_id(id_), outcome, is_to_a_call=is_to_a_call):
+            self._fail(misnumbered, "the server answered with the wrong id")
 
     def _give_up(self, item: Unreadable) -> None:
         kind = _KIND.search(item.head)
@@ -120,39 +112,34 @@ class Incoming(ObjectReceiveStream[Any]):
             if found := _FIRST_ID.match(item.head) or _LAST_ID.search(item.tail):
                 return self._fail([int(found[1])], item.reason)
             if has_version and not _TO_A_NOTIFICATION.search(item.head):
-                return self._fail(list(self._link.calls), item.reason)
+                return self._fail(self._in_flight.ids, item.reason)
         if not self._warned:
             self._warned = True
             logger.warning("Server '%s' writes text that is not MCP among its messages. It is ignored.", self._name)
         return None
 
-    def _fail(self, ids: list[Any], reason: str) -> None:
+    def _fail(self, ids: list[RequestId], reason: str) -> None:
         if ids:
             logger.warning("Server '%s': %s.", self._name, reason)
-        self._link.calls.difference_update(ids)
         error = ErrorData(code=LOST_ANSWER, message=reason)
+        self._in_flight.fail(ids, error)
         for id_ in ids:
             self._failures.append(SessionMessage(JSONRPCError(jsonrpc="2.0", id=id_, error=error)))
-            if self._link.shortcut:
-                self._link.shortcut.settle(id_, error)
 
 
 class Outgoing(ObjectSendStream[SessionMessage]):
-    def __init__(self, stream: Any, link: Link) -> None:
+    def __init__(self, stream: Any, in_flight: InFlight) -> None:
         self._stream = stream
-        self._link = link
+        self._in_flight = in_flight
 
     async def send(self, item: SessionMessage) -> None:
         if isinstance(item.message, JSONRPCRequest) and isinstance(item.message.id, int):
-            self._link.last_id = max(self._link.last_id, item.message.id)
+            self._in_flight.note_sdk_id(item.message.id)
         match item.message:
-            case JSONRPCRequest(method="tools/list", params={"_meta": meta}) if self._link.shortcut:
-                self._link.shortcut.envelope = {"_meta": meta}
             case JSONRPCRequest(method="tools/call" | "resources/read") as request:
-                self._link.calls.add(request.id)
+                self._in_flight.add(request.id)
             case JSONRPCNotification(method="notifications/cancelled", params={"requestId": cancelled}):
-                self._link.calls.discard(cancelled)
-                self._link.has_cancelled = True
+                self._in_flight.cancel(cancelled)
         await self._stream.send(item)
 
     async def aclose(self) -> None:

@@ -7,7 +7,9 @@ from contextlib import asynccontextmanager
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
+from kernel_gateway.tools.connection import RelistSchedule
 from kernel_gateway.tools.transports.http import Http
+from kernel_gateway.tools.transports.in_flight import InFlight
 from kernel_gateway.tools.transports.link import Link
 from kernel_gateway.tools.transports.messages import Incoming, Outgoing
 from kernel_gateway.tools.transports.site import Site
@@ -20,20 +22,24 @@ for _module in ("mcp.client.sse", "mcp.client.streamable_http"):
 
 
 @asynccontextmanager
-async def streamable(site: Site, link: Link) -> AsyncIterator[tuple[Incoming, Outgoing]]:
+async def streamable(
+    site: Site, link: Link, in_flight: InFlight, relisting: RelistSchedule
+) -> AsyncIterator[tuple[Incoming, Outgoing]]:
     async with (
-        Http(site, link) as http,
+        Http(site, link, relisting) as http,
         streamable_http_client(
             site.url, http_client=http, max_sse_event_size=link.max_bytes, keep_open_on_network_error=True
         ) as (reader, writer),
     ):
-        yield Incoming(site.name, reader, link, _CLOSED), Outgoing(writer, link)
+        yield Incoming(site.name, reader, link, in_flight, relisting, _CLOSED), Outgoing(writer, in_flight)
 
 
 @asynccontextmanager
-async def sse(site: Site, link: Link) -> AsyncIterator[tuple[Incoming, Outgoing]]:
+async def sse(
+    site: Site, link: Link, in_flight: InFlight, relisting: RelistSchedule
+) -> AsyncIterator[tuple[Incoming, Outgoing]]:
     def http(headers: object = None, timeout: object = None, auth: object = None) -> Http:
-        return Http(site, link, is_old_transport=True)
+        return Http(site, link, relisting, is_old_transport=True)
 
     async with sse_client(site.url, httpx_client_factory=http, max_sse_event_size=link.max_bytes) as (reader, writer):
-        yield Incoming(site.name, reader, link, _CLOSED), Outgoing(writer, link)
+        yield Incoming(site.name, reader, link, in_flight, relisting, _CLOSED), Outgoing(writer, in_flight)

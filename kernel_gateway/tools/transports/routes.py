@@ -7,7 +7,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from kernel_gateway.config.servers import Server
+from kernel_gateway.tools.connection import RelistSchedule
+from kernel_gateway.tools.transports.in_flight import InFlight
 from kernel_gateway.tools.transports.link import Link
+from kernel_gateway.tools.transports.shortcut import Shortcut
 from kernel_gateway.tools.transports.stderr import Stderr
 from kernel_gateway.tools.transports.stdio import stdio
 
@@ -16,27 +19,31 @@ if TYPE_CHECKING:
 
 _NOT_THIS_TRANSPORT = (400, 404, 405)
 
+_Streams = AbstractAsyncContextManager[Any]
+
 
 @dataclass(frozen=True)
 class Route:
     """`mode` is the SDK's. `try_next` says of a link that never came up whether another route might."""
 
-    open: Callable[[Link], AbstractAsyncContextManager[Any]]
+    build: Callable[[Link, InFlight, RelistSchedule], tuple[_Streams, Shortcut | None]]
     mode: str
     try_next: Callable[[Link], bool]
 
 
 def local_routes(name: str, server: Server, stderr: Stderr) -> list[Route]:
     """Some older servers exit when the first request is not `initialize`."""
-    start = partial(stdio, name, server, stderr=stderr)
+    start = partial(stdio, name, server, stderr)
     return [Route(start, mode, lambda link: link.has_exited) for mode in ("auto", "legacy")]
 
 
 def remote_routes(site: "Site", server: Server) -> list[Route]:
     from kernel_gateway.tools.transports.remote import sse, streamable
 
-    new, old = (
-        Route(partial(transport, site), mode, lambda link: link.http_status in _NOT_THIS_TRANSPORT)
-        for transport, mode in ((streamable, "auto"), (sse, "legacy"))
-    )
+    def route(transport: Callable[..., _Streams], mode: str) -> Route:
+        return Route(
+            lambda *parts: (transport(site, *parts), None), mode, lambda link: link.http_status in _NOT_THIS_TRANSPORT
+        )
+
+    new, old = route(streamable, "auto"), route(sse, "legacy")
     return [old, new] if server.type == "sse" or (server.type is None and site.looks_like_sse) else [new, old]

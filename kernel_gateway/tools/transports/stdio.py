@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 
 import anyio
 import msgspec
@@ -10,7 +10,9 @@ from mcp.shared.message import SessionMessage
 from mcp_types import JSONRPCError, JSONRPCResponse, jsonrpc_message_adapter
 
 from kernel_gateway.config.servers import Server
+from kernel_gateway.tools.connection import RelistSchedule
 from kernel_gateway.tools.transports.child import Child
+from kernel_gateway.tools.transports.in_flight import InFlight
 from kernel_gateway.tools.transports.link import Link
 from kernel_gateway.tools.transports.messages import EDGE_CHARS, Incoming, Outgoing, Unreadable
 from kernel_gateway.tools.transports.shortcut import Shortcut
@@ -19,27 +21,37 @@ from kernel_gateway.tools.transports.stderr import Stderr
 _LARGE_BYTES = 2**16
 
 
-@asynccontextmanager
-async def stdio(name: str, server: Server, link: Link, stderr: Stderr) -> AsyncIterator[tuple[Incoming, Outgoing]]:
+def stdio(
+    name: str, server: Server, stderr: Stderr, link: Link, in_flight: InFlight, relisting: RelistSchedule
+) -> tuple[AbstractAsyncContextManager[tuple[Incoming, Outgoing]], Shortcut]:
+    """Returns the streams for the SDK's client, which start the server when entered, and a way to call it directly."""
     child = Child(stderr)
-    link.shortcut = Shortcut(child.write, link)
-    reader = _Reader(link, link.shortcut)
-    await child.start(server, reader.feed)
-    try:
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(reader.end_with, child)
-            yield Incoming(name, reader, link, "its process ended"), Outgoing(_Writer(child), link)
-            tasks.cancel_scope.cancel()
-    finally:
-        with anyio.CancelScope(shield=True):
-            await child.stop()
+    direct = Shortcut(child.write, in_flight)
+    reader = _Reader(link, direct)
+
+    @asynccontextmanager
+    async def streams() -> AsyncIterator[tuple[Incoming, Outgoing]]:
+        await child.start(server, reader.feed)
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(reader.end_with, child)
+                incoming = Incoming(name, reader, link, in_flight, relisting, "its process ended")
+                yield incoming, Outgoing(_Writer(child, direct), in_flight)
+                tasks.cancel_scope.cancel()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await child.stop()
+
+    return streams(), direct
 
 
 class _Writer:
-    def __init__(self, child: Child) -> None:
+    def __init__(self, child: Child, direct: Shortcut) -> None:
         self._child = child
+        self._direct = direct
 
     async def send(self, item: SessionMessage) -> None:
+        self._direct.copy_envelope(item.message)
         self._child.write(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
 
     async def aclose(self) -> None:
@@ -49,9 +61,9 @@ class _Writer:
 class _Reader:
     """Lines never pile up: the SDK takes them all in the next turn of the event loop."""
 
-    def __init__(self, link: Link, shortcut: Shortcut) -> None:
+    def __init__(self, link: Link, direct: Shortcut) -> None:
         self._link = link
-        self._shortcut = shortcut
+        self._direct = direct
         self._lines = asyncio.Queue[bytearray | Unreadable | None]()
         self._line = bytearray()
         self._is_too_long = False
@@ -69,15 +81,14 @@ class _Reader:
         if (status := await child.silenced()) is None:
             self._link.end("its process closed its input")
         else:
-            self._link.has_exited = True
-            self._link.end(f"its process ended{'' if self._link.established else ' while starting'}{status}")
+            self._link.note_exit(status)
         self._lines.put_nowait(None)
 
     async def receive(self) -> SessionMessage | Unreadable:
         while (line := await self._lines.get()) is not None:
             if isinstance(line, Unreadable):
                 return line
-            if not self._shortcut.take(line):
+            if not self._direct.take(line):
                 return _parse(line)
         raise anyio.EndOfStream
 
@@ -98,7 +109,7 @@ class _Reader:
             self._is_too_long = False
             head, tail = (edge.decode(errors="replace") for edge in (line[:EDGE_CHARS], line[EDGE_CHARS:]))
             self._lines.put_nowait(Unreadable(head, tail, self._link.too_large))
-        elif self._lines.empty() and len(line) <= _LARGE_BYTES and self._shortcut.take(line):
+        elif self._lines.empty() and len(line) <= _LARGE_BYTES and self._direct.take(line):
             pass  # a turn of the event loop sooner, which only a small answer would feel
         elif line and not line.isspace():
             self._lines.put_nowait(line)
