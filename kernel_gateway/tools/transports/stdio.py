@@ -11,7 +11,7 @@ from mcp_types import JSONRPCError, JSONRPCResponse, jsonrpc_message_adapter
 
 from kernel_gateway.config.servers import Server
 from kernel_gateway.tools.connection import RelistSchedule
-from kernel_gateway.tools.transports.child import Child
+from kernel_gateway.tools.transports.child import Child, process_for
 from kernel_gateway.tools.transports.in_flight import InFlight
 from kernel_gateway.tools.transports.link import Link
 from kernel_gateway.tools.transports.messages import EDGE_CHARS, Incoming, Outgoing, Unreadable
@@ -25,22 +25,17 @@ def stdio(
     name: str, server: Server, stderr: Stderr, link: Link, in_flight: InFlight, relisting: RelistSchedule
 ) -> tuple[AbstractAsyncContextManager[tuple[Incoming, Outgoing]], Shortcut]:
     """Returns the streams for the SDK's client, which start the server when entered, and a way to call it directly."""
-    child = Child(stderr)
+    child = process_for(server, stderr)
     direct = Shortcut(child.write, in_flight)
     reader = _Reader(link, direct)
 
     @asynccontextmanager
     async def streams() -> AsyncIterator[tuple[Incoming, Outgoing]]:
-        await child.start(server, reader.feed)
-        try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(reader.end_with, child)
-                incoming = Incoming(name, reader, link, in_flight, relisting, "its process ended")
-                yield incoming, Outgoing(_Writer(child, direct), in_flight)
-                tasks.cancel_scope.cancel()
-        finally:
-            with anyio.CancelScope(shield=True):
-                await child.stop()
+        async with child.running(reader.feed), anyio.create_task_group() as tasks:
+            tasks.start_soon(reader.end_with, child)
+            incoming = Incoming(name, reader, link, in_flight, relisting, "its process ended")
+            yield incoming, Outgoing(_Writer(child, direct), in_flight)
+            tasks.cancel_scope.cancel()
 
     return streams(), direct
 
