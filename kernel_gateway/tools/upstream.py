@@ -11,6 +11,7 @@ from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp_types import (
     CONNECTION_CLOSED,
+    INVALID_REQUEST,
     METHOD_NOT_FOUND,
     PARSE_ERROR,
     CallToolResult,
@@ -38,6 +39,7 @@ logger = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 _WAIT_SECONDS = 25  # under a cell's default timeout, so that the cell learns why
+_NO_ANSWER_IN_BODY = ("Unexpected content type", "server answered a request with 202")
 
 
 class Upstream:
@@ -123,12 +125,12 @@ class Upstream:
     def _translate(self, error: MCPError, connection: Connection) -> CallError:
         if error.code == LOST_ANSWER:
             return _unknown(error.message)
-        # The SDK makes these three up, and marks them only by their words.
+        # The SDK makes these up, with codes that a server may use too. tests/tools/test_sdk_wording.py pins the words.
         if error.code == PARSE_ERROR and error.message.startswith("Failed to parse "):
             reason = UNREADABLE
         elif error.code == CONNECTION_CLOSED and error.message.startswith("SSE stream failed"):
             reason = connection.link.too_large
-        elif error.message.startswith(("Unexpected content type", "server answered a request with 202")):
+        elif error.code == INVALID_REQUEST and error.message.startswith(_NO_ANSWER_IN_BODY):
             reason = UNREADABLE
         elif isinstance(error, ConnectionClosedError):
             connection.relisting.request()

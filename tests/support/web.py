@@ -128,7 +128,9 @@ class _Handler(BaseHTTPRequestHandler):
         if request.get("method") == "tools/call":
             web.calls.append(arguments)
         if "status" in arguments:
-            return self.reply(arguments["status"], "<html>")
+            return self.reply(
+                arguments["status"], "<html>", {"Content-Type": arguments.get("type", "application/json")}
+            )
         if "hang_up" in arguments:
             return None
         lines, headers = sloppy.answer(request, web.tools), {"Mcp-Session-Id": session}
