@@ -1,4 +1,4 @@
-"""A server that is up: its tools, kept current for as long as its link lasts."""
+"""The tools of a server that is up, kept current for as long as its transport lasts."""
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -81,6 +81,8 @@ class RelistSchedule:
 
 @dataclass(frozen=True)
 class Connection:
+    """A server that is up: the ways to call it, and its tools as last listed."""
+
     client: Client
     direct: Shortcut | None
     link: Link
@@ -90,6 +92,7 @@ class Connection:
 
 
 async def all_pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
+    """Fetches every page of a list, and stops if a cursor repeats."""
     items, cursors = [], set()
     cursor = None
     for _ in range(_MAX_PAGES):
@@ -102,6 +105,8 @@ async def all_pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[An
 
 
 class ToolList:
+    """Fetches one server's tools, and fetches them again whenever its `RelistSchedule` says so."""
+
     def __init__(
         self,
         name: str,
@@ -125,13 +130,16 @@ class ToolList:
         self._listening = anyio.Event()
 
     async def first(self) -> Connection:
-        """Lists only once `listen` hears of changes, so that none falls in between."""
+        """Lists the tools for the first time. It waits for `listen` to subscribe, so that no change is missed."""
         with anyio.move_on_after(_LISTEN_SECONDS):
             await self._listening.wait()
         return self._bind(await self._fetch())
 
     async def listen(self) -> None:
-        """The 2026 protocol sends changes only on request. The link hears them, in either era."""
+        """Stays subscribed to changes of the list, which the 2026 protocol sends only on request.
+
+        The notifications themselves are picked up from the transport's messages, in either protocol.
+        """
         offered = self._client.server_capabilities.tools
         pause = 1
         while offered and offered.list_changed:
@@ -151,6 +159,7 @@ class ToolList:
         self._listening.set()
 
     async def follow(self, publish: Callable[[Connection], None], explain: Callable[[Exception], str]) -> None:
+        """Lists the tools again when due and publishes each change. Ends the transport if the server has gone."""
         is_remote, silences = self._server.url is not None, 0
         while True:
             async with self._relisting.next_listing(_CHECK_SECONDS if is_remote else None):

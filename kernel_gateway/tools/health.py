@@ -8,7 +8,10 @@ from kernel_gateway.errors import CallError
 
 @dataclass(frozen=True)
 class Health:
-    """A server that is down is tried again; one that is off is not. `reason` has no secrets and no full stop."""
+    """Whether a server can be called, and if not, why.
+
+    A server that is down is tried again; one that is off is not. `reason` has no secrets and no full stop.
+    """
 
     state: Literal["starting", "ready", "down", "off"]
     reason: str = ""

@@ -7,7 +7,10 @@ _ANNOTATIONS: dict[str, type] = {"title": str, **dict.fromkeys(_HINTS, bool)}
 
 
 def repair(tools: list[Any]) -> list[dict[str, Any]]:
-    """Keeps only what a binding uses."""
+    """Returns a tool list that the SDK will accept, with only the fields that a binding uses.
+
+    The SDK would reject a whole list for one invalid schema, and real servers send such lists.
+    """
     return [_tool(tool) for tool in tools if isinstance(tool, dict) and isinstance(tool.get("name"), str)]
 
 

@@ -40,6 +40,8 @@ _LEAST_SECRET_CHARS = 4
 
 
 class Supervisor:
+    """Connects to one server, reconnects with growing delays, and publishes its health and its tools."""
+
     def __init__(self, name: str, python_name: str, server: Server, state_dir: Path, credentials: Credentials) -> None:
         self._name = name
         self._python_name = python_name
@@ -55,11 +57,12 @@ class Supervisor:
         self.stderr = Stderr(name, self._hide)
 
     async def next_outcome(self) -> None:
-        """Waits for the attempt under way, or starts one."""
+        """Waits for the outcome of the attempt to connect that is under way, or of a new one."""
         self._wanted.set()
         await self._decided.wait()
 
     async def run(self) -> None:
+        """Connects and reconnects until cancelled, or until the server's settings prove unusable."""
         try:
             routes = self._prepare()
             delay = _FIRST_DELAY_SECONDS
@@ -96,7 +99,7 @@ class Supervisor:
         return self._site.logins.stamp() if self._site else 0
 
     async def _attempt(self, routes: list[Route]) -> bool:
-        """Returns, once the server is down, whether it was ever up."""
+        """Connects by the first route that works. Returns, once the server is down, whether it was ever up."""
         reasons = []
         for route in routes:
             relisting = RelistSchedule()
@@ -119,6 +122,7 @@ class Supervisor:
         return False
 
     async def _hold(self, route: Route, link: Link, relisting: RelistSchedule) -> None:
+        """Opens one transport, publishes the server's tools, and returns when the transport has ended."""
         in_flight = InFlight()
         streams, direct = route.build(link, in_flight, relisting)
         info = Implementation(name=APP_NAME, version=__version__)

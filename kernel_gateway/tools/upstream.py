@@ -43,6 +43,8 @@ _NO_ANSWER_IN_BODY = ("Unexpected content type", "server answered a request with
 
 
 class Upstream:
+    """One of the user's MCP servers. Requests go through it, and it says of each failure whether it had an effect."""
+
     def __init__(self, name: str, python_name: str, server: Server, state_dir: Path, credentials: Credentials) -> None:
         self.name = name
         self.python_name = python_name
@@ -51,7 +53,7 @@ class Upstream:
 
     @property
     def current(self) -> Connection | None:
-        """None unless the server is ready. A new object whenever its tools change."""
+        """The server with its tools, or None unless it is ready. It is a new object whenever its tools change."""
         return self._supervisor.current
 
     @property
@@ -63,14 +65,16 @@ class Upstream:
         return self._supervisor.stderr.last_lines
 
     async def run(self) -> None:
+        """Keeps the server connected until cancelled."""
         await self._supervisor.run()
 
     async def settled(self) -> None:
+        """Waits until the first attempt to connect has succeeded or failed."""
         if self.health.state == "starting":
             await self._supervisor.next_outcome()
 
     async def connection(self) -> Connection:
-        """A server that is down is tried again at once."""
+        """Returns the server once it is ready, or raises UnsentError. One that is down is tried again at once."""
         if connection := self.current:
             await connection.relisting.wait_until_current()  # a tool that the last call added can be called next
         if self.current is None and self.health.state != "off":
@@ -82,9 +86,11 @@ class Upstream:
         return connection
 
     async def call(self, connection: Connection, tool: str, arguments: dict[str, Any]) -> Result:
+        """Calls a tool by the quickest way that the transport has."""
         return await self._request(connection, lambda it: _call(it, tool, arguments))
 
     async def call_whole(self, connection: Connection, tool: str, arguments: dict[str, Any]) -> CallToolResult:
+        """Calls a tool through the SDK, which keeps every field of the result."""
         return await self._request(connection, lambda it: it.client.call_tool(tool, arguments))
 
     async def read_resource(self, connection: Connection, uri: str) -> ReadResourceResult:
@@ -94,7 +100,7 @@ class Upstream:
         return await self._request(connection, lambda it: _resources(it.client))
 
     async def _request(self, connection: Connection, send: Callable[[Connection], Awaitable[_T]]) -> _T:
-        """Sent a second time only if the first cannot have had an effect."""
+        """Sends a request and translates its failure. It is sent again only if it cannot have had an effect."""
         for is_last in (False, True):
             if connection.link.reason is not None:
                 connection = await self.connection()

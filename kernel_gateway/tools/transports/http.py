@@ -26,10 +26,15 @@ _NO_SESSION = re.compile(rb"session|not initiali[sz]ed", re.IGNORECASE)
 
 
 class _RequestError(TransportError, OAuthError):
-    """The SDK raises an OAuthError in the request's caller. Any other error would close the transport, or be lost."""
+    """A TransportError that reaches the request's caller.
+
+    The SDK passes on only an OAuthError. Any other error would close the transport, or be lost.
+    """
 
 
 class Http(httpx2.AsyncClient):
+    """Sends the SDK's HTTP requests, limits the size of responses, and turns each failure into a TransportError."""
+
     def __init__(self, site: Site, link: Link, relisting: RelistSchedule, *, is_old_transport: bool = False) -> None:
         super().__init__(headers=site.headers, auth=site.auth, timeout=_TIMEOUT, transport=site.transport())
         self._site = site
@@ -63,7 +68,7 @@ class Http(httpx2.AsyncClient):
         return response
 
     async def _bounded(self, response: httpx2.Response) -> httpx2.Response:
-        """The SDK limits an event, but would read any other body whole."""
+        """Returns the response with its size limited. The SDK limits an event, but would read any other body whole."""
         is_stream = response.headers.get("content-type", "").lower().startswith("text/event-stream")
         if is_stream and response.is_success:
             if self._is_old_transport:
@@ -117,7 +122,10 @@ def _fate(error: Exception) -> Fate:
 
 
 class _Events(httpx2.AsyncByteStream):
-    """The old transport's one stream. Past its own limit the SDK ends it too, but tells no caller why."""
+    """The old transport's one stream of events, which ends the transport with a reason if a line is too long.
+
+    Past its own limit the SDK ends it too, but tells no caller why.
+    """
 
     def __init__(self, stream: Any, link: Link) -> None:
         self._stream = stream

@@ -1,4 +1,7 @@
-"""A transport's messages on their way to the SDK, which would leave a call waiting for an answer it cannot read."""
+"""Stands between a transport and the SDK, and repairs what a server sends or fails the call that it was for.
+
+The SDK would leave a call waiting for an answer that it cannot read.
+"""
 
 import json
 import logging
@@ -42,7 +45,7 @@ _TO_A_NOTIFICATION = re.compile(r'"result"\s*:\s*(null|\{\s*\})|-32601')
 
 @dataclass(frozen=True)
 class Unreadable:
-    """The two ends of a message. Its id is at one of them, if it has one."""
+    """A message that could not be parsed, kept as its two ends. Its id is at one of them, if it has one."""
 
     head: str
     tail: str
@@ -54,6 +57,8 @@ class Unreadable:
 
 
 class Incoming(ObjectReceiveStream[Any]):
+    """A server's messages on their way to the SDK. An answer that is unreadable or misnumbered fails its call."""
+
     def __init__(
         self, name: str, stream: Any, link: Link, in_flight: InFlight, relisting: RelistSchedule, end_reason: str
     ) -> None:
@@ -106,6 +111,7 @@ class Incoming(ObjectReceiveStream[Any]):
             self._fail(misnumbered, "the server answered with the wrong id")
 
     def _give_up(self, item: Unreadable) -> None:
+        """Fails the calls that an unreadable message may have answered, or ignores it if it is stray output."""
         kind = _KIND.search(item.head)
         has_version = '"jsonrpc"' in item.head + item.tail
         if kind[1] != "method" if kind else has_version:
@@ -128,6 +134,8 @@ class Incoming(ObjectReceiveStream[Any]):
 
 
 class Outgoing(ObjectSendStream[SessionMessage]):
+    """The SDK's messages on their way to a server. Each call and cancellation is recorded in `InFlight`."""
+
     def __init__(self, stream: Any, in_flight: InFlight) -> None:
         self._stream = stream
         self._in_flight = in_flight
@@ -147,6 +155,6 @@ class Outgoing(ObjectSendStream[SessionMessage]):
 
 
 def _text_of(error: ValidationError) -> str:
-    """What the SDK's SSE transport failed to parse. The problem nearest the top has all of it."""
+    """Recovers the text that the SDK's SSE transport failed to parse. The problem nearest the top has all of it."""
     problem = min(error.errors(), key=lambda problem: len(problem["loc"]) - (problem["type"] == "missing"))
     return problem["input"] if isinstance(problem["input"], str) else json.dumps(problem["input"])

@@ -17,6 +17,8 @@ _SECRET_FIELDS = ("access_token", "refresh_token", "id_token", "client_secret", 
 
 
 class Logins:
+    """The stored sign-ins to one server, and the OAuth settings for making a new one."""
+
     def __init__(
         self,
         url: str,
@@ -32,7 +34,7 @@ class Logins:
         self._store = _Store(self._folder, credentials)
 
     def auth(self, *, issuer: str | None = None) -> UserAuth:
-        """A request that needs a person fails: only `login` opens a browser."""
+        """Returns the authentication for HTTP requests. One that needs a person fails: only `login` opens a browser."""
         try:
             settings = self._server_settings(self._settings.issuer or issuer)
         except ValueError as error:
@@ -46,7 +48,7 @@ class Logins:
         return app.auth(self._url, user_id="local")
 
     def stamp(self) -> int:
-        """Changes when any process stores a token."""
+        """Returns a number that changes when any process stores a token."""
         try:
             return self._folder.stat().st_mtime_ns  # each write makes a journal file
         except OSError:
@@ -66,7 +68,10 @@ class Logins:
 
 
 class _Store(FileOAuthStore):
-    """Read on every request, so that a running gateway sees a later login. Every token is masked before it is used."""
+    """The SDK's file store of tokens, which also registers each token for masking before it is used.
+
+    It is read on every request, so that a running gateway sees a later login.
+    """
 
     def __init__(self, folder: Path, credentials: Credentials) -> None:
         super().__init__(folder, encryption_key=None)

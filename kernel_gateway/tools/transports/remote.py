@@ -25,6 +25,7 @@ for _module in ("mcp.client.sse", "mcp.client.streamable_http"):
 async def streamable(
     site: Site, link: Link, in_flight: InFlight, relisting: RelistSchedule
 ) -> AsyncIterator[tuple[Incoming, Outgoing]]:
+    """Opens the streams to a server over Streamable HTTP."""
     async with (
         Http(site, link, relisting) as http,
         streamable_http_client(
@@ -38,6 +39,8 @@ async def streamable(
 async def sse(
     site: Site, link: Link, in_flight: InFlight, relisting: RelistSchedule
 ) -> AsyncIterator[tuple[Incoming, Outgoing]]:
+    """Opens the streams to a server over the older SSE transport."""
+
     def http(headers: object = None, timeout: object = None, auth: object = None) -> Http:
         return Http(site, link, relisting, is_old_transport=True)
 

@@ -24,7 +24,10 @@ _Streams = AbstractAsyncContextManager[Any]
 
 @dataclass(frozen=True)
 class Route:
-    """`mode` is the SDK's. `try_next` says of a link that never came up whether another route might."""
+    """One way to reach a server: a transport, and the SDK's `mode` of handshake.
+
+    `try_next` says of a transport that never came up whether another route might.
+    """
 
     build: Callable[[Link, InFlight, RelistSchedule], tuple[_Streams, Shortcut | None]]
     mode: str
@@ -32,12 +35,16 @@ class Route:
 
 
 def local_routes(name: str, server: Server, stderr: Stderr) -> list[Route]:
-    """Some older servers exit when the first request is not `initialize`."""
+    """Returns the routes to a local server: the new handshake, then the old.
+
+    Some older servers exit when the first request is not `initialize`.
+    """
     start = partial(stdio, name, server, stderr)
     return [Route(start, mode, lambda link: link.has_exited) for mode in ("auto", "legacy")]
 
 
 def remote_routes(site: "Site", server: Server) -> list[Route]:
+    """Returns the routes to a server at a URL: Streamable HTTP and the older SSE, the likelier one first."""
     from kernel_gateway.tools.transports.remote import sse, streamable
 
     def route(transport: Callable[..., _Streams], mode: str) -> Route:

@@ -17,11 +17,13 @@ from kernel_gateway.tools.transports.in_flight import InFlight
 
 
 class Text(Struct, tag="text", tag_field="type", gc=False):
+    """A block of text in a tool's result."""
+
     text: str
 
 
 class Answer(Struct, rename="camel"):
-    """Its fields are those of the SDK's CallToolResult."""
+    """A tool's result with only text and structured content. Its fields are those of the SDK's CallToolResult."""
 
     content: list[Text]
     structured_content: dict[str, Raw] | None = None
@@ -30,6 +32,8 @@ class Answer(Struct, rename="camel"):
 
 
 class _Response(Struct):
+    """The JSON-RPC response around the usual answer."""
+
     jsonrpc: Literal["2.0"]
     id: int
     result: Answer

@@ -24,8 +24,9 @@ _TRUST = "for a private authority, set SSL_CERT_FILE"
 
 
 class Site:
+    """A server's URL, headers and sign-in. Making one raises ConfigError if the server's settings cannot work."""
+
     def __init__(self, name: str, server: Server, state_dir: Path, credentials: Credentials) -> None:
-        """Raises ConfigError if the server's settings cannot work."""
         self.name = name
         self.url = server.url or ""
         self.headers = server.headers
@@ -38,10 +39,14 @@ class Site:
         self.auth = None if has_own else self.logins.auth()
 
     def transport(self) -> PinnedTransport:
+        """Returns an HTTP transport that refuses private addresses, unless this server is allowed them."""
         return PinnedTransport(allow_private=self._allow_private, resolver=guard.system_resolver)
 
     def explain(self, error: BaseException) -> str:
-        """Quotes neither the URL nor a library's message, since they can hold a credential."""
+        """Says why a request failed and what to do about it.
+
+        It quotes neither the URL nor a library's message, since they can hold a credential.
+        """
         causes = list(_causes(error))
         if isinstance(error, AuthorizationRequiredError):
             return self._how_to_sign_in(error)

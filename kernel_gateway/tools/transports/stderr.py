@@ -1,4 +1,4 @@
-"""A child's stderr, passed to the log in whole lines, so that no secret is split and slips past masking."""
+"""A server's stderr, passed to the log in whole lines, so that no secret is split and slips past masking."""
 
 import logging
 import re
@@ -17,6 +17,8 @@ _COMPLAINT = re.compile(r"(?!\s).*(error|exception|fatal)", re.IGNORECASE)
 
 
 class Stderr:
+    """Logs a server's stderr at a bounded rate, and keeps its last lines to explain an exit."""
+
     def __init__(self, name: str, hide: Callable[[str], str]) -> None:
         self._name = name
         self._hide = hide
@@ -37,6 +39,7 @@ class Stderr:
         return next(filter(_COMPLAINT.match, lines), lines[-1] if lines else None)
 
     def begin(self) -> None:
+        """Forgets the last lines, because a new process is starting."""
         self._last.clear()
 
     def feed(self, chunk: bytes) -> None:
@@ -45,6 +48,7 @@ class Stderr:
         self._take(lines)
 
     def end(self) -> None:
+        """Logs what is left once the stream has closed."""
         self.feed(b"\n")
         self._catch_up()
 
@@ -61,7 +65,7 @@ class Stderr:
             self._log(self._text(line))
 
     def _catch_up(self) -> None:
-        """The last lines are those that say why a server ended."""
+        """Logs the last of the lines that were held back, since those say why a server ended."""
         if self._unlogged > _LAST_LINES:
             self._log(f"({self._unlogged - _LAST_LINES} lines left out)")
         for line in self.last_lines[-self._unlogged :] if self._unlogged else ():

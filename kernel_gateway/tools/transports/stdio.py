@@ -1,4 +1,7 @@
-"""A server as a child process. The SDK's own transport limits no message and reports neither an exit nor stderr."""
+"""The transport to a server that runs as a child process.
+
+The SDK's own limits no message, and reports neither an exit nor stderr.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -41,6 +44,8 @@ def stdio(
 
 
 class _Writer:
+    """Writes the SDK's messages to the process, one a line."""
+
     def __init__(self, child: Child, direct: Shortcut) -> None:
         self._child = child
         self._direct = direct
@@ -50,11 +55,14 @@ class _Writer:
         self._child.write(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
 
     async def aclose(self) -> None:
-        """The process's input stays open until the process is stopped."""
+        """Does nothing: the process's input stays open until the process is stopped."""
 
 
 class _Reader:
-    """Lines never pile up: the SDK takes them all in the next turn of the event loop."""
+    """Splits the process's output into lines of bounded size, for a direct call or else for the SDK.
+
+    Lines never pile up: the SDK takes them all in the next turn of the event loop.
+    """
 
     def __init__(self, link: Link, direct: Shortcut) -> None:
         self._link = link
@@ -73,6 +81,7 @@ class _Reader:
             self._extend(rest)
 
     async def end_with(self, child: Child) -> None:
+        """Ends the transport and this stream once the process can serve no more."""
         if (status := await child.silenced()) is None:
             self._link.end("its process closed its input")
         else:
@@ -111,7 +120,10 @@ class _Reader:
 
 
 def _parse(data: bytearray) -> SessionMessage | Unreadable:
-    """A stray print with no newline runs into the next answer. But text before a brace may also be a log of one."""
+    """Parses one line as a message, skipping any text before an answer.
+
+    A stray print with no newline runs into the next answer. But text before a brace may also be a log of one.
+    """
     if len(data) > _LARGE_BYTES:
         with suppress(ValueError, msgspec.DecodeError, RecursionError):  # a third of the time, and every session waits
             return SessionMessage(jsonrpc_message_adapter.validate_python(msgspec.json.decode(data), by_name=False))
