@@ -27,7 +27,7 @@ from kernel_gateway.privacy.vault import Vault
 Vault.admit = Vault.mask = lambda self, given, **_: given
 """,
     "And without the upstream and its pipes": """
-from kernel_gateway.tools.transports.shortcut import Answer, Shortcut, Text
+from kernel_gateway.tools.upstreams.stdio.direct import Answer, Shortcut, Text
 async def call(*_): return Answer([Text('[{"id": 1}]')])
 Shortcut.call = call
 """,

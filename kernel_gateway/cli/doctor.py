@@ -16,7 +16,7 @@ from kernel_gateway.hosts.cluster.seam import RemoteHost
 from kernel_gateway.journal.records import Reply, Request
 
 if TYPE_CHECKING:
-    from kernel_gateway.tools.upstream import Upstream
+    from kernel_gateway.tools.upstreams.upstream import Upstream
 
 _SERVER_SECONDS = 30
 

@@ -14,7 +14,7 @@ from kernel_gateway.errors import ConfigError, GatewayError
 from kernel_gateway.network.guard import ReservedAddressError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.names import Names
-from kernel_gateway.tools.transports.site import Site
+from kernel_gateway.tools.upstreams.http.endpoint import Site
 
 
 async def main(options: Namespace) -> int:

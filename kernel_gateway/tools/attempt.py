@@ -9,8 +9,8 @@ import anyio
 import msgspec
 
 from kernel_gateway.errors import CallError
-from kernel_gateway.tools.health import UnknownOutcomeError, UnsentError
 from kernel_gateway.tools.origin import Approval, Origin
+from kernel_gateway.tools.upstreams.health import UnknownOutcomeError, UnsentError
 
 _T = TypeVar("_T")
 _OBJECTS = msgspec.json.Decoder(dict[str, Any])

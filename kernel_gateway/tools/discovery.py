@@ -16,7 +16,7 @@ from kernel_gateway.tools.search.entry import Entry
 from kernel_gateway.tools.search.searcher import Searcher
 from kernel_gateway.tools.shapes import Shapes
 from kernel_gateway.tools.skills import SKILLS, Skill, Skills
-from kernel_gateway.tools.upstream import Upstream
+from kernel_gateway.tools.upstreams.upstream import Upstream
 from kernel_gateway.wire.calls import Found
 
 DEFAULT_LIMIT = 8

@@ -9,7 +9,7 @@ from mcp_types import CallToolResult, ContentBlock, TextContent
 
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools import verbatim
-from kernel_gateway.tools.transports.shortcut import Answer, Text
+from kernel_gateway.tools.upstreams.stdio.direct import Answer, Text
 
 Result = CallToolResult | Answer
 

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import anyio
 
 from kernel_gateway.tools.broker import Broker
-from kernel_gateway.tools.upstream import Upstream
+from kernel_gateway.tools.upstreams.upstream import Upstream
 
 _DELAY_SECONDS = 2  # the handshake, the servers and the first kernel get the processor first
 

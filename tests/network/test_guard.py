@@ -14,7 +14,7 @@ from kernel_gateway.config.servers import Server
 from kernel_gateway.network import guard, pinned
 from kernel_gateway.network.guard import ReservedAddressError, checked_addresses, is_public
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.tools.transports.site import Site
+from kernel_gateway.tools.upstreams.http.endpoint import Site
 from tests.support.direct import act, running
 from tests.support.web import Web
 

@@ -6,7 +6,7 @@ import anyio
 
 from kernel_gateway.config.servers import Server
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.tools.upstream import Upstream
+from kernel_gateway.tools.upstreams.upstream import Upstream
 
 
 @asynccontextmanager

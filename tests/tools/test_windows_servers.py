@@ -11,7 +11,7 @@ import pytest
 from mcp.os.win32 import utilities
 
 from kernel_gateway.errors import CallError
-from kernel_gateway.tools.transports import child as process
+from kernel_gateway.tools.upstreams.stdio import process
 from tests.support.agent import is_running, until
 from tests.support.direct import act, running
 from tests.support.sloppy import SLOPPY

@@ -13,13 +13,13 @@ from mcp.shared.message import SessionMessage
 from mcp_types import JSONRPCError, JSONRPCResponse, jsonrpc_message_adapter
 
 from kernel_gateway.config.servers import Server
-from kernel_gateway.tools.connection import RelistSchedule
-from kernel_gateway.tools.transports.child import Child, process_for
-from kernel_gateway.tools.transports.in_flight import InFlight
-from kernel_gateway.tools.transports.link import Link
-from kernel_gateway.tools.transports.messages import EDGE_CHARS, Incoming, Outgoing, Unreadable
-from kernel_gateway.tools.transports.shortcut import Shortcut
-from kernel_gateway.tools.transports.stderr import Stderr
+from kernel_gateway.tools.upstreams.in_flight import InFlight
+from kernel_gateway.tools.upstreams.repair import EDGE_CHARS, Incoming, Outgoing, Unreadable
+from kernel_gateway.tools.upstreams.state import Link
+from kernel_gateway.tools.upstreams.stdio.direct import Shortcut
+from kernel_gateway.tools.upstreams.stdio.process import Child, process_for
+from kernel_gateway.tools.upstreams.stdio.stderr import Stderr
+from kernel_gateway.tools.upstreams.tool_list import RelistSchedule
 
 _LARGE_BYTES = 2**16
 

@@ -7,12 +7,12 @@ from contextlib import asynccontextmanager
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
-from kernel_gateway.tools.connection import RelistSchedule
-from kernel_gateway.tools.transports.http import Http
-from kernel_gateway.tools.transports.in_flight import InFlight
-from kernel_gateway.tools.transports.link import Link
-from kernel_gateway.tools.transports.messages import Incoming, Outgoing
-from kernel_gateway.tools.transports.site import Site
+from kernel_gateway.tools.upstreams.http.client import Http
+from kernel_gateway.tools.upstreams.http.endpoint import Site
+from kernel_gateway.tools.upstreams.in_flight import InFlight
+from kernel_gateway.tools.upstreams.repair import Incoming, Outgoing
+from kernel_gateway.tools.upstreams.state import Link
+from kernel_gateway.tools.upstreams.tool_list import RelistSchedule
 
 _CLOSED = "it closed the connection"
 

@@ -16,9 +16,9 @@ from kernel_gateway.config.servers import Server
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.names import Names
-from kernel_gateway.tools.transports.in_flight import InFlight
-from kernel_gateway.tools.transports.link import Link, TransportError
-from kernel_gateway.tools.transports.shortcut import Shortcut
+from kernel_gateway.tools.upstreams.in_flight import InFlight
+from kernel_gateway.tools.upstreams.state import Link, TransportError
+from kernel_gateway.tools.upstreams.stdio.direct import Shortcut
 
 logger = logging.getLogger(__name__)
 

@@ -17,8 +17,8 @@ from mcp.os.posix.utilities import terminate_posix_process_tree
 from mcp.os.win32 import utilities as windows
 
 from kernel_gateway.config.servers import IMPORTED_MARK, Listed, Server
-from kernel_gateway.tools.transports.link import TransportError
-from kernel_gateway.tools.transports.stderr import Stderr
+from kernel_gateway.tools.upstreams.state import TransportError
+from kernel_gateway.tools.upstreams.stdio.stderr import Stderr
 
 _STDIN, _STDOUT, _STDERR = range(3)
 _EXIT_SECONDS = 2  # after its input closes, and again after SIGTERM

@@ -17,7 +17,7 @@ from kernel_gateway.errors import ConfigError
 from kernel_gateway.network import guard
 from kernel_gateway.network.pinned import PinnedTransport
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.tools.transports.oauth import Logins
+from kernel_gateway.tools.upstreams.http.oauth import Logins
 
 _ALLOW = "if you trust it, set allowPrivateUrls to true on the server, or pass --allow-private-urls"
 _TRUST = "for a private authority, set SSL_CERT_FILE"

@@ -13,7 +13,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import JSONRPCMessage, JSONRPCRequest
 from msgspec import Raw, Struct
 
-from kernel_gateway.tools.transports.in_flight import InFlight
+from kernel_gateway.tools.upstreams.in_flight import InFlight
 
 
 class Text(Struct, tag="text", tag_field="type", gc=False):

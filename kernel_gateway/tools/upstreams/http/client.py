@@ -11,9 +11,9 @@ from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import SessionNotFoundError
 
 from kernel_gateway.network.guard import ReservedAddressError
-from kernel_gateway.tools.connection import RelistSchedule
-from kernel_gateway.tools.transports.link import Fate, Link, TransportError
-from kernel_gateway.tools.transports.site import Site
+from kernel_gateway.tools.upstreams.http.endpoint import Site
+from kernel_gateway.tools.upstreams.state import Fate, Link, TransportError
+from kernel_gateway.tools.upstreams.tool_list import RelistSchedule
 
 logger = logging.getLogger(__name__)
 

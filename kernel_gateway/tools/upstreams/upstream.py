@@ -25,13 +25,13 @@ from mcp_types.methods import is_input_required
 from kernel_gateway.config.servers import Server
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.tools.connection import Connection, all_pages
-from kernel_gateway.tools.health import Health, UnknownOutcomeError, UnsentError
 from kernel_gateway.tools.results import Result
-from kernel_gateway.tools.supervisor import Supervisor
-from kernel_gateway.tools.transports.link import UNREADABLE, TransportError
-from kernel_gateway.tools.transports.messages import LOST_ANSWER
-from kernel_gateway.tools.transports.shortcut import Answer
+from kernel_gateway.tools.upstreams.health import Health, UnknownOutcomeError, UnsentError
+from kernel_gateway.tools.upstreams.repair import LOST_ANSWER
+from kernel_gateway.tools.upstreams.state import UNREADABLE, TransportError
+from kernel_gateway.tools.upstreams.stdio.direct import Answer
+from kernel_gateway.tools.upstreams.supervisor import Supervisor
+from kernel_gateway.tools.upstreams.tool_list import Connection, all_pages
 
 __all__ = ["Connection", "Upstream"]
 

@@ -19,15 +19,15 @@ from kernel_gateway.config.settings import APP_NAME
 from kernel_gateway.config.variables import expand, named_secrets
 from kernel_gateway.errors import ConfigError, GatewayError, first_error
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.tools.connection import Connection, RelistSchedule, ToolList
-from kernel_gateway.tools.health import Health
-from kernel_gateway.tools.transports.in_flight import InFlight
-from kernel_gateway.tools.transports.link import UNREADABLE, Link, TransportError
-from kernel_gateway.tools.transports.routes import Route, local_routes, remote_routes
-from kernel_gateway.tools.transports.stderr import Stderr
+from kernel_gateway.tools.upstreams.health import Health
+from kernel_gateway.tools.upstreams.in_flight import InFlight
+from kernel_gateway.tools.upstreams.routes import Route, local_routes, remote_routes
+from kernel_gateway.tools.upstreams.state import UNREADABLE, Link, TransportError
+from kernel_gateway.tools.upstreams.stdio.stderr import Stderr
+from kernel_gateway.tools.upstreams.tool_list import Connection, RelistSchedule, ToolList
 
 if TYPE_CHECKING:
-    from kernel_gateway.tools.transports.site import Site
+    from kernel_gateway.tools.upstreams.http.endpoint import Site
 
 logger = logging.getLogger(__name__)
 
@@ -90,7 +90,7 @@ class Supervisor:
             self._credentials.add(secret)
         if server.url is None:
             return local_routes(self._name, server, self.stderr)
-        from kernel_gateway.tools.transports.site import Site
+        from kernel_gateway.tools.upstreams.http.endpoint import Site
 
         self._site = Site(self._name, server, self._state_dir, self._credentials)
         return remote_routes(self._site, server)

@@ -25,10 +25,10 @@ from mcp_types import (
 )
 from pydantic import ValidationError
 
-from kernel_gateway.tools import loose
-from kernel_gateway.tools.connection import RelistSchedule
-from kernel_gateway.tools.transports.in_flight import InFlight
-from kernel_gateway.tools.transports.link import UNREADABLE, Link
+from kernel_gateway.tools.upstreams import loose
+from kernel_gateway.tools.upstreams.in_flight import InFlight
+from kernel_gateway.tools.upstreams.state import UNREADABLE, Link
+from kernel_gateway.tools.upstreams.tool_list import RelistSchedule
 
 logger = logging.getLogger(__name__)
 

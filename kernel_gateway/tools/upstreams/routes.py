@@ -7,15 +7,15 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from kernel_gateway.config.servers import Server
-from kernel_gateway.tools.connection import RelistSchedule
-from kernel_gateway.tools.transports.in_flight import InFlight
-from kernel_gateway.tools.transports.link import Link
-from kernel_gateway.tools.transports.shortcut import Shortcut
-from kernel_gateway.tools.transports.stderr import Stderr
-from kernel_gateway.tools.transports.stdio import stdio
+from kernel_gateway.tools.upstreams.in_flight import InFlight
+from kernel_gateway.tools.upstreams.state import Link
+from kernel_gateway.tools.upstreams.stdio.direct import Shortcut
+from kernel_gateway.tools.upstreams.stdio.stderr import Stderr
+from kernel_gateway.tools.upstreams.stdio.transport import stdio
+from kernel_gateway.tools.upstreams.tool_list import RelistSchedule
 
 if TYPE_CHECKING:
-    from kernel_gateway.tools.transports.site import Site
+    from kernel_gateway.tools.upstreams.http.endpoint import Site
 
 _NOT_THIS_TRANSPORT = (400, 404, 405)
 
@@ -45,7 +45,7 @@ def local_routes(name: str, server: Server, stderr: Stderr) -> list[Route]:
 
 def remote_routes(site: "Site", server: Server) -> list[Route]:
     """Returns the routes to a server at a URL: Streamable HTTP and the older SSE, the likelier one first."""
-    from kernel_gateway.tools.transports.remote import sse, streamable
+    from kernel_gateway.tools.upstreams.http.transport import sse, streamable
 
     def route(transport: Callable[..., _Streams], mode: str) -> Route:
         return Route(
