@@ -10,7 +10,7 @@ import msgspec
 
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools.origin import Approval, Origin
-from kernel_gateway.tools.upstreams.health import UnknownOutcomeError, UnsentError
+from kernel_gateway.tools.upstreams.upstream import UnknownOutcomeError, UnsentError
 
 _T = TypeVar("_T")
 _OBJECTS = msgspec.json.Decoder(dict[str, Any])

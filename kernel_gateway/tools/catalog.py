@@ -14,7 +14,8 @@ from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.names import Names
 from kernel_gateway.tools.policy import Rules, Verdict, idle_patterns
-from kernel_gateway.tools.upstreams.upstream import Connection, Upstream
+from kernel_gateway.tools.upstreams.tool_list import Connection
+from kernel_gateway.tools.upstreams.upstream import Upstream
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,8 @@ from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.origin import Origin
 from kernel_gateway.tools.policy import LIST_RESOURCES, READ_RESOURCE
 from kernel_gateway.tools.results import block_value
-from kernel_gateway.tools.upstreams.upstream import Connection, Upstream
+from kernel_gateway.tools.upstreams.tool_list import Connection
+from kernel_gateway.tools.upstreams.upstream import Upstream
 from kernel_gateway.wire.calls import ToolCall
 
 

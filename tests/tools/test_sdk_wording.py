@@ -5,7 +5,7 @@ Otherwise it would pass for a refusal, and the model would not learn that the ca
 
 import pytest
 
-from kernel_gateway.tools.upstreams.health import UnknownOutcomeError
+from kernel_gateway.tools.upstreams.upstream import UnknownOutcomeError
 from tests.support.direct import act, running
 from tests.support.web import Web
 

@@ -25,10 +25,9 @@ from mcp_types import (
 )
 from pydantic import ValidationError
 
-from kernel_gateway.tools.upstreams import loose
 from kernel_gateway.tools.upstreams.in_flight import InFlight
+from kernel_gateway.tools.upstreams.relisting import RelistSchedule
 from kernel_gateway.tools.upstreams.state import UNREADABLE, Link
-from kernel_gateway.tools.upstreams.tool_list import RelistSchedule
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +40,8 @@ _LAST_ID = re.compile(rf"{_ID}\s*(?:,\s*{_VERSION}\s*)?\}}\s*$")
 _KIND = re.compile(r'"(method|result|error)"\s*:')
 # Servers written without an SDK answer notifications too.
 _TO_A_NOTIFICATION = re.compile(r'"result"\s*:\s*(null|\{\s*\})|-32601')
+_HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
+_ANNOTATIONS: dict[str, type] = {"title": str, **dict.fromkeys(_HINTS, bool)}
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Incoming(ObjectReceiveStream[Any]):
             case JSONRPCResponse():
                 self._answered(message.id, message.result, "content" in message.result or "contents" in message.result)
                 if isinstance(tools := message.result.get("tools"), list):
-                    message.result["tools"] = loose.repair(tools)
+                    message.result["tools"] = _repaired_tools(tools)
             case JSONRPCError(id=None):
                 may_answer_a_notification = self._in_flight.has_cancelled and message.error.code != PARSE_ERROR
                 if not may_answer_a_notification:
@@ -158,3 +159,40 @@ def _text_of(error: ValidationError) -> str:
     """Recovers the text that the SDK's SSE transport failed to parse. The problem nearest the top has all of it."""
     problem = min(error.errors(), key=lambda problem: len(problem["loc"]) - (problem["type"] == "missing"))
     return problem["input"] if isinstance(problem["input"], str) else json.dumps(problem["input"])
+
+
+def _repaired_tools(tools: list[Any]) -> list[dict[str, Any]]:
+    """Returns a tool list that the SDK will accept, with only the fields that a binding uses.
+
+    The SDK would reject a whole list for one invalid schema, and real servers send such lists.
+    """
+    return [_tool(tool) for tool in tools if isinstance(tool, dict) and isinstance(tool.get("name"), str)]
+
+
+def _tool(tool: dict[str, Any]) -> dict[str, Any]:
+    repaired = {"name": tool["name"], "inputSchema": _object_schema(tool.get("inputSchema"))}
+    repaired |= _typed(tool, {"title": str, "description": str})
+    if isinstance(annotations := tool.get("annotations"), dict):
+        repaired["annotations"] = _typed(annotations, _ANNOTATIONS)
+    if isinstance(output := tool.get("outputSchema"), dict):
+        if output.get("type", "object") != "object":  # only the 2026 protocol allows it; a binding unwraps `result`
+            output = {key: output[key] for key in ("$defs", "definitions") if key in output} | {
+                "properties": {"result": output}
+            }
+        repaired["outputSchema"] = _object_schema(output)
+    return repaired
+
+
+def _typed(fields: dict[str, Any], types: dict[str, type]) -> dict[str, Any]:
+    return {name: fields[name] for name, kind in types.items() if isinstance(fields.get(name), kind)}
+
+
+def _object_schema(schema: Any) -> dict[str, Any]:
+    repaired: dict[str, Any] = {**(schema if isinstance(schema, dict) else {}), "type": "object"}
+    properties, required = repaired.pop("properties", None), repaired.pop("required", None)
+    repaired.pop("$schema", None)
+    if isinstance(properties, dict):
+        repaired["properties"] = {name: part if isinstance(part, dict) else {} for name, part in properties.items()}
+    if isinstance(required, list):
+        repaired["required"] = [name for name in required if isinstance(name, str)]
+    return repaired

@@ -3,9 +3,12 @@
 import logging
 import math
 import random
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal
 
 import anyio
 from mcp import Client
@@ -19,12 +22,13 @@ from kernel_gateway.config.settings import APP_NAME
 from kernel_gateway.config.variables import expand, named_secrets
 from kernel_gateway.errors import ConfigError, GatewayError, first_error
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.tools.upstreams.health import Health
 from kernel_gateway.tools.upstreams.in_flight import InFlight
-from kernel_gateway.tools.upstreams.routes import Route, local_routes, remote_routes
+from kernel_gateway.tools.upstreams.relisting import RelistSchedule
 from kernel_gateway.tools.upstreams.state import UNREADABLE, Link, TransportError
+from kernel_gateway.tools.upstreams.stdio.direct import Shortcut
 from kernel_gateway.tools.upstreams.stdio.stderr import Stderr
-from kernel_gateway.tools.upstreams.tool_list import Connection, RelistSchedule, ToolList
+from kernel_gateway.tools.upstreams.stdio.transport import stdio
+from kernel_gateway.tools.upstreams.tool_list import Connection, ToolList
 
 if TYPE_CHECKING:
     from kernel_gateway.tools.upstreams.http.endpoint import Site
@@ -37,6 +41,32 @@ _LEAST_DELAY_SECONDS = 0.25  # between failed attempts, however often cells ask
 _DRAIN_SECONDS = 5
 _MAX_REASON_CHARS = 500
 _LEAST_SECRET_CHARS = 4
+_NOT_THIS_TRANSPORT = (400, 404, 405)
+
+_Streams = AbstractAsyncContextManager[Any]
+
+
+@dataclass(frozen=True)
+class Health:
+    """Whether a server can be called, and if not, why.
+
+    A server that is down is tried again; one that is off is not. `reason` has no secrets and no full stop.
+    """
+
+    state: Literal["starting", "ready", "down", "off"]
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Route:
+    """One way to reach a server: a transport, and the SDK's `mode` of handshake.
+
+    `try_next` says of a transport that never came up whether another route might.
+    """
+
+    build: Callable[[Link, InFlight, RelistSchedule], tuple[_Streams, Shortcut | None]]
+    mode: str
+    try_next: Callable[[Link], bool]
 
 
 class Supervisor:
@@ -89,11 +119,11 @@ class Supervisor:
         for secret in self._secrets:
             self._credentials.add(secret)
         if server.url is None:
-            return local_routes(self._name, server, self.stderr)
+            return _stdio_routes(self._name, server, self.stderr)
         from kernel_gateway.tools.upstreams.http.endpoint import Site
 
         self._site = Site(self._name, server, self._state_dir, self._credentials)
-        return remote_routes(self._site, server)
+        return _http_routes(self._site, server)
 
     def _logins(self) -> int:
         return self._site.logins.stamp() if self._site else 0
@@ -189,3 +219,25 @@ class Supervisor:
             if len(secret) >= _LEAST_SECRET_CHARS:
                 text = text.replace(secret, "[SECRET]")
         return text
+
+
+def _stdio_routes(name: str, server: Server, stderr: Stderr) -> list[Route]:
+    """Returns the routes to a local server: the new handshake, then the old.
+
+    Some older servers exit when the first request is not `initialize`.
+    """
+    start = partial(stdio, name, server, stderr)
+    return [Route(start, mode, lambda link: link.has_exited) for mode in ("auto", "legacy")]
+
+
+def _http_routes(site: "Site", server: Server) -> list[Route]:
+    """Returns the routes to a server at a URL: Streamable HTTP and the older SSE, the likelier one first."""
+    from kernel_gateway.tools.upstreams.http.transport import sse, streamable
+
+    def route(transport: Callable[..., _Streams], mode: str) -> Route:
+        return Route(
+            lambda *parts: (transport(site, *parts), None), mode, lambda link: link.http_status in _NOT_THIS_TRANSPORT
+        )
+
+    new, old = route(streamable, "auto"), route(sse, "legacy")
+    return [old, new] if server.type == "sse" or (server.type is None and site.looks_like_sse) else [new, old]

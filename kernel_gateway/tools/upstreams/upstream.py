@@ -26,20 +26,25 @@ from kernel_gateway.config.servers import Server
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.results import Result
-from kernel_gateway.tools.upstreams.health import Health, UnknownOutcomeError, UnsentError
 from kernel_gateway.tools.upstreams.repair import LOST_ANSWER
 from kernel_gateway.tools.upstreams.state import UNREADABLE, TransportError
 from kernel_gateway.tools.upstreams.stdio.direct import Answer
-from kernel_gateway.tools.upstreams.supervisor import Supervisor
+from kernel_gateway.tools.upstreams.supervisor import Health, Supervisor
 from kernel_gateway.tools.upstreams.tool_list import Connection, all_pages
-
-__all__ = ["Connection", "Upstream"]
 
 logger = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 _WAIT_SECONDS = 25  # under a cell's default timeout, so that the cell learns why
 _NO_ANSWER_IN_BODY = ("Unexpected content type", "server answered a request with 202")
+
+
+class UnsentError(CallError):
+    """The request never left the gateway."""
+
+
+class UnknownOutcomeError(CallError):
+    """The request may have reached the server, and may have had its effect."""
 
 
 class Upstream:

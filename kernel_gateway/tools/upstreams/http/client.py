@@ -12,8 +12,8 @@ from mcp.shared.exceptions import SessionNotFoundError
 
 from kernel_gateway.network.guard import ReservedAddressError
 from kernel_gateway.tools.upstreams.http.endpoint import Site
+from kernel_gateway.tools.upstreams.relisting import RelistSchedule
 from kernel_gateway.tools.upstreams.state import Fate, Link, TransportError
-from kernel_gateway.tools.upstreams.tool_list import RelistSchedule
 
 logger = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ from mcp.client.streamable_http import streamable_http_client
 from kernel_gateway.tools.upstreams.http.client import Http
 from kernel_gateway.tools.upstreams.http.endpoint import Site
 from kernel_gateway.tools.upstreams.in_flight import InFlight
+from kernel_gateway.tools.upstreams.relisting import RelistSchedule
 from kernel_gateway.tools.upstreams.repair import Incoming, Outgoing
 from kernel_gateway.tools.upstreams.state import Link
-from kernel_gateway.tools.upstreams.tool_list import RelistSchedule
 
 _CLOSED = "it closed the connection"
 

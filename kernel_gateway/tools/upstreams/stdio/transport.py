@@ -14,12 +14,12 @@ from mcp_types import JSONRPCError, JSONRPCResponse, jsonrpc_message_adapter
 
 from kernel_gateway.config.servers import Server
 from kernel_gateway.tools.upstreams.in_flight import InFlight
+from kernel_gateway.tools.upstreams.relisting import RelistSchedule
 from kernel_gateway.tools.upstreams.repair import EDGE_CHARS, Incoming, Outgoing, Unreadable
 from kernel_gateway.tools.upstreams.state import Link
 from kernel_gateway.tools.upstreams.stdio.direct import Shortcut
 from kernel_gateway.tools.upstreams.stdio.process import Child, process_for
 from kernel_gateway.tools.upstreams.stdio.stderr import Stderr
-from kernel_gateway.tools.upstreams.tool_list import RelistSchedule
 
 _LARGE_BYTES = 2**16
 
