@@ -27,9 +27,9 @@ from kernel_gateway.privacy.vault import Vault
 Vault.admit = Vault.mask = lambda self, given, **_: given
 """,
     "And without the upstream and its pipes": """
-from kernel_gateway.tools.upstreams.stdio.direct import Answer, Shortcut, Text
-async def call(*_): return Answer([Text('[{"id": 1}]')])
-Shortcut.call = call
+from kernel_gateway.tools.upstreams.stdio.direct import DirectCalls, TextBlock, TextResult
+async def call(*_): return TextResult([TextBlock('[{"id": 1}]')])
+DirectCalls.call = call
 """,
 }
 SERVE = "from kernel_gateway.cli import main; main(['--config', 'gateway.toml'])"

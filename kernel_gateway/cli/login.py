@@ -14,7 +14,7 @@ from kernel_gateway.errors import ConfigError, GatewayError
 from kernel_gateway.network.guard import ReservedAddressError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.names import Names
-from kernel_gateway.tools.upstreams.http.endpoint import Site
+from kernel_gateway.tools.upstreams.http.endpoint import Endpoint
 
 
 async def main(options: Namespace) -> int:
@@ -28,21 +28,21 @@ async def main(options: Namespace) -> int:
         server = expand(settings.servers[name])
         if server.url is None:
             raise ConfigError("it is a local program, and OAuth is for a server with a url")
-        site = Site(name, server, settings.state_dir, Credentials())
-        if site.auth is None:
+        endpoint = Endpoint(name, server, settings.state_dir, Credentials())
+        if endpoint.auth is None:
             raise ConfigError("it has credentials of its own, in an Authorization header or its url; remove them first")
     except ConfigError as error:
         raise ConfigError(f"{cannot}: {error}.") from None
     try:
-        issuer = (await site.auth.discover()).authorization_server.issuer if server.oauth.client_id else None
-        await authorize_in_browser(site.logins.auth(issuer=issuer), open_url=partial(_show, not options.no_browser))
+        issuer = (await endpoint.auth.discover()).authorization_server.issuer if server.oauth.client_id else None
+        await authorize_in_browser(endpoint.logins.auth(issuer=issuer), open_url=partial(_show, not options.no_browser))
     except PreRegistrationRequiredError as error:
         raise GatewayError(
             f"{cannot}: {error.issuer} does not register clients by itself. Register one there with the redirect URI "
             "http://localhost:PORT/callback, and set the server's oauth.client_id and oauth.callback_port."
         ) from None
     except (OAuthError, ReservedAddressError) as error:
-        raise GatewayError(f"{cannot}: {site.explain(error)}.") from None
+        raise GatewayError(f"{cannot}: {endpoint.explain(error)}.") from None
     print(f"Signed in to '{name}'. A running gateway needs no restart.")
     return 0
 

@@ -14,7 +14,7 @@ from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.names import Names
 from kernel_gateway.tools.policy import Rules, Verdict, idle_patterns
-from kernel_gateway.tools.upstreams.tool_list import Connection
+from kernel_gateway.tools.upstreams.tool_list import ReadyServer
 from kernel_gateway.tools.upstreams.upstream import Upstream
 
 logger = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class Offer:
     """A server's tools at one time, by their original names. `bindings` has only those that are not denied."""
 
     server: str
-    connection: Connection
+    connection: ReadyServer
     verdicts: dict[str, Verdict]
     bindings: dict[str, Binding]
 
@@ -111,7 +111,7 @@ class Catalog:
         servers = [(rules, tools.get(name)) for name, rules in self.rules.items()]
         return [where + text for where, policy in self._policies.items() for text in idle_patterns(policy, servers)]
 
-    def _offer(self, server: str, connection: Connection) -> Offer:
+    def _offer(self, server: str, connection: ReadyServer) -> Offer:
         offer = self._offers.get(server)
         if offer is None or offer.connection is not connection:
             verdicts = {

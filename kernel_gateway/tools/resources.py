@@ -11,7 +11,7 @@ from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.origin import Origin
 from kernel_gateway.tools.policy import LIST_RESOURCES, READ_RESOURCE
 from kernel_gateway.tools.results import block_value
-from kernel_gateway.tools.upstreams.tool_list import Connection
+from kernel_gateway.tools.upstreams.tool_list import ReadyServer
 from kernel_gateway.tools.upstreams.upstream import Upstream
 from kernel_gateway.wire.calls import ToolCall
 
@@ -66,7 +66,7 @@ class Resources:
                 origin.record.warnings[name] = f"Warning: the resources of '{name}' are not listed: {error}"
         return found
 
-    async def _clear(self, attempt: Attempt, server: str, action: str) -> tuple[Upstream, Connection]:
+    async def _clear(self, attempt: Attempt, server: str, action: str) -> tuple[Upstream, ReadyServer]:
         with attempt.checking():
             rules = self._catalog.rules.get(self._catalog.original(server))
             if (verdict := rules and rules.verdict(action, action)) == "deny":

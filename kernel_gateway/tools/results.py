@@ -9,9 +9,9 @@ from mcp_types import CallToolResult, ContentBlock, TextContent
 
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools import verbatim
-from kernel_gateway.tools.upstreams.stdio.direct import Answer, Text
+from kernel_gateway.tools.upstreams.stdio.direct import TextBlock, TextResult
 
-Result = CallToolResult | Answer
+Result = CallToolResult | TextResult
 
 
 async def value_of(result: Result, *, is_wrapped: bool) -> Any:
@@ -26,8 +26,8 @@ async def value_of(result: Result, *, is_wrapped: bool) -> Any:
     return _value(result, is_wrapped)
 
 
-def block_value(block: ContentBlock | Text) -> Any:
-    if not isinstance(block, (Text, TextContent)):
+def block_value(block: ContentBlock | TextBlock) -> Any:
+    if not isinstance(block, (TextBlock, TextContent)):
         return block.model_dump(mode="json", by_alias=True, exclude_none=True)
     return verbatim.parse(block.text) if block.text.lstrip().startswith(("{", "[")) else block.text
 
@@ -41,7 +41,7 @@ def _value(result: Result, is_wrapped: bool) -> Any:
 
 
 def _structured(result: Result) -> Any:
-    if isinstance(result, Answer) and result.structured_content:
+    if isinstance(result, TextResult) and result.structured_content:
         return {name: _member(member) for name, member in result.structured_content.items()}
     return result.structured_content
 
@@ -58,10 +58,10 @@ def _member(member: msgspec.Raw) -> Any:
 
 
 def _size(result: Result) -> int:
-    if isinstance(result, Answer) and result.structured_content:
+    if isinstance(result, TextResult) and result.structured_content:
         return sum(map(len, result.structured_content.values()))
     return sum(map(len, _texts(result)))
 
 
 def _texts(result: Result) -> list[str]:
-    return [block.text for block in result.content if isinstance(block, (Text, TextContent))]
+    return [block.text for block in result.content if isinstance(block, (TextBlock, TextContent))]

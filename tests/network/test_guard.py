@@ -14,7 +14,7 @@ from kernel_gateway.config.servers import Server
 from kernel_gateway.network import guard, pinned
 from kernel_gateway.network.guard import ReservedAddressError, checked_addresses, is_public
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.tools.upstreams.http.endpoint import Site
+from kernel_gateway.tools.upstreams.http.endpoint import Endpoint
 from tests.support.direct import act, running
 from tests.support.web import Web
 
@@ -113,7 +113,9 @@ async def test_an_oauth_endpoint_that_a_server_names_is_guarded_too(monkeypatch,
     monkeypatch.setattr(guard, "system_resolver", resolving_to("127.0.0.2"))
     with Web() as web:
         web.metadata = {"registration_endpoint": f"https://auth.example:{web.port}/register"}
-        site = Site("it", Server(url=web.url("/private")), tmp_path, Credentials())
+        endpoint = Endpoint("it", Server(url=web.url("/private")), tmp_path, Credentials())
         with pytest.raises(OAuthError) as caught:
-            await site.auth.start_authorization(session_id="s", redirect_uri="http://127.0.0.1:1/{issuer_hash}/back")
-    assert "auth.example resolves to 127.0.0.2, a loopback address" in site.explain(caught.value)
+            await endpoint.auth.start_authorization(
+                session_id="s", redirect_uri="http://127.0.0.1:1/{issuer_hash}/back"
+            )
+    assert "auth.example resolves to 127.0.0.2, a loopback address" in endpoint.explain(caught.value)

@@ -96,10 +96,10 @@ async def test_a_local_server_that_hangs_is_restarted(tmp_path, monkeypatch):
     monkeypatch.setattr("kernel_gateway.tools.upstreams.stdio.process._EXIT_SECONDS", 0.1)
     async with running(SLOPPY, tmp_path) as upstream:
         monkeypatch.setattr("kernel_gateway.tools.upstreams.tool_list._LIST_SECONDS", 0.05)
-        link = upstream.current.link
+        state = upstream.current.state
         with anyio.move_on_after(0.2):
             await act(upstream, hang=60)
-        await until(lambda: link.reason == "it stopped answering")
+        await until(lambda: state.reason == "it stopped answering")
         assert await act(upstream) == "called"
 
 

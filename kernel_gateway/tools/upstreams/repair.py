@@ -27,7 +27,7 @@ from pydantic import ValidationError
 
 from kernel_gateway.tools.upstreams.in_flight import InFlight
 from kernel_gateway.tools.upstreams.relisting import RelistSchedule
-from kernel_gateway.tools.upstreams.state import UNREADABLE, Link
+from kernel_gateway.tools.upstreams.state import UNREADABLE, TransportState
 
 logger = logging.getLogger(__name__)
 
@@ -57,15 +57,21 @@ class Unreadable:
         return cls(text[:EDGE_CHARS], text[-EDGE_CHARS:])
 
 
-class Incoming(ObjectReceiveStream[Any]):
+class IncomingMessages(ObjectReceiveStream[Any]):
     """A server's messages on their way to the SDK. An answer that is unreadable or misnumbered fails its call."""
 
     def __init__(
-        self, name: str, stream: Any, link: Link, in_flight: InFlight, relisting: RelistSchedule, end_reason: str
+        self,
+        name: str,
+        stream: Any,
+        state: TransportState,
+        in_flight: InFlight,
+        relisting: RelistSchedule,
+        end_reason: str,
     ) -> None:
         self._name = name
         self._stream = stream
-        self._link = link
+        self._state = state
         self._in_flight = in_flight
         self._relisting = relisting
         self._end_reason = end_reason
@@ -77,7 +83,7 @@ class Incoming(ObjectReceiveStream[Any]):
             try:
                 item = await self._stream.receive()
             except (anyio.EndOfStream, anyio.ClosedResourceError):
-                self._link.end(self._end_reason)
+                self._state.end(self._end_reason)
                 raise
             if isinstance(item, SessionMessage):
                 self._observe(item.message)
@@ -134,7 +140,7 @@ class Incoming(ObjectReceiveStream[Any]):
             self._failures.append(SessionMessage(JSONRPCError(jsonrpc="2.0", id=id_, error=error)))
 
 
-class Outgoing(ObjectSendStream[SessionMessage]):
+class OutgoingMessages(ObjectSendStream[SessionMessage]):
     """The SDK's messages on their way to a server. Each call and cancellation is recorded in `InFlight`."""
 
     def __init__(self, stream: Any, in_flight: InFlight) -> None:

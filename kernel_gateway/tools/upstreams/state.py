@@ -23,10 +23,10 @@ class TransportError(Exception):
         self.fate = fate
 
 
-class Link:
+class TransportState:
     """Whether one transport has come up, whether it has ended and why, and how large an answer it takes."""
 
-    def __init__(self, server: Server, on_end: Callable[["Link"], None]) -> None:
+    def __init__(self, server: Server, on_end: Callable[["TransportState"], None]) -> None:
         self.max_bytes = server.max_result_mb * 2**20
         self.too_large = f"the answer is larger than {server.max_result_mb} MB, this server's max_result_mb"
         self.established = False  # the server has listed its tools

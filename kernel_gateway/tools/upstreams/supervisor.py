@@ -24,14 +24,14 @@ from kernel_gateway.errors import ConfigError, GatewayError, first_error
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.upstreams.in_flight import InFlight
 from kernel_gateway.tools.upstreams.relisting import RelistSchedule
-from kernel_gateway.tools.upstreams.state import UNREADABLE, Link, TransportError
-from kernel_gateway.tools.upstreams.stdio.direct import Shortcut
-from kernel_gateway.tools.upstreams.stdio.stderr import Stderr
+from kernel_gateway.tools.upstreams.state import UNREADABLE, TransportError, TransportState
+from kernel_gateway.tools.upstreams.stdio.direct import DirectCalls
+from kernel_gateway.tools.upstreams.stdio.stderr import StderrLog
 from kernel_gateway.tools.upstreams.stdio.transport import stdio
-from kernel_gateway.tools.upstreams.tool_list import Connection, ToolList
+from kernel_gateway.tools.upstreams.tool_list import ReadyServer, ToolList
 
 if TYPE_CHECKING:
-    from kernel_gateway.tools.upstreams.http.endpoint import Site
+    from kernel_gateway.tools.upstreams.http.endpoint import Endpoint
 
 logger = logging.getLogger(__name__)
 
@@ -58,15 +58,15 @@ class Health:
 
 
 @dataclass(frozen=True)
-class Route:
+class ServerRoute:
     """One way to reach a server: a transport, and the SDK's `mode` of handshake.
 
     `try_next` says of a transport that never came up whether another route might.
     """
 
-    build: Callable[[Link, InFlight, RelistSchedule], tuple[_Streams, Shortcut | None]]
+    build: Callable[[TransportState, InFlight, RelistSchedule], tuple[_Streams, DirectCalls | None]]
     mode: str
-    try_next: Callable[[Link], bool]
+    try_next: Callable[[TransportState], bool]
 
 
 class Supervisor:
@@ -79,12 +79,12 @@ class Supervisor:
         self._credentials = credentials
         self._server = server
         self._secrets: list[str] = []
-        self._site: Site | None = None
+        self._endpoint: Endpoint | None = None
         self._decided = anyio.Event()
         self._wanted = anyio.Event()
-        self.current: Connection | None = None
+        self.current: ReadyServer | None = None
         self.health = Health("starting")
-        self.stderr = Stderr(name, self._hide)
+        self.stderr = StderrLog(name, self._hide)
 
     async def next_outcome(self) -> None:
         """Waits for the outcome of the attempt to connect that is under way, or of a new one."""
@@ -104,13 +104,13 @@ class Supervisor:
                 await anyio.sleep(0 if was_up else _LEAST_DELAY_SECONDS)
                 with anyio.move_on_after(delay * random.uniform(0.8, 1)):
                     while not self._wanted.is_set() and self._logins() == logins:
-                        with anyio.move_on_after(1 if self._site else None):
+                        with anyio.move_on_after(1 if self._endpoint else None):
                             await self._wanted.wait()
                 delay = min(2 * delay, _MAX_DELAY_SECONDS)
         except ConfigError as error:
             self._decide(Health("off", str(error)))
 
-    def _prepare(self) -> list[Route]:
+    def _prepare(self) -> list[ServerRoute]:
         if self._server.disabled:
             raise ConfigError("it is disabled")
         server = expand(self._server)
@@ -120,41 +120,41 @@ class Supervisor:
             self._credentials.add(secret)
         if server.url is None:
             return _stdio_routes(self._name, server, self.stderr)
-        from kernel_gateway.tools.upstreams.http.endpoint import Site
+        from kernel_gateway.tools.upstreams.http.endpoint import Endpoint
 
-        self._site = Site(self._name, server, self._state_dir, self._credentials)
-        return _http_routes(self._site, server)
+        self._endpoint = Endpoint(self._name, server, self._state_dir, self._credentials)
+        return _http_routes(self._endpoint, server)
 
     def _logins(self) -> int:
-        return self._site.logins.stamp() if self._site else 0
+        return self._endpoint.logins.stamp() if self._endpoint else 0
 
-    async def _attempt(self, routes: list[Route]) -> bool:
+    async def _attempt(self, routes: list[ServerRoute]) -> bool:
         """Connects by the first route that works. Returns, once the server is down, whether it was ever up."""
         reasons = []
         for route in routes:
             relisting = RelistSchedule()
-            link = Link(self._server, partial(self._lost, relisting))
+            state = TransportState(self._server, partial(self._lost, relisting))
             try:
-                await self._hold(route, link, relisting)
+                await self._hold(route, state, relisting)
             except Exception as error:
                 if isinstance(cause := first_error(error), ConfigError):
                     raise cause from None
-                link.end(self._explain(cause, link))
-            if link.established:
+                state.end(self._explain(cause, state))
+            if state.established:
                 return True
             # Only a server that never served a call is quoted: later lines could hold any caller's data.
-            said = f"; it printed: {line.rstrip('.')}" if link.has_exited and (line := self.stderr.complaint) else ""
-            reasons.append((link.reason or "it closed the connection") + said)
-            if not route.try_next(link):
+            said = f"; it printed: {line.rstrip('.')}" if state.has_exited and (line := self.stderr.complaint) else ""
+            reasons.append((state.reason or "it closed the connection") + said)
+            if not route.try_next(state):
                 del reasons[:-1]
                 break
         self._decide(Health("down", self._hide(reasons[0])))
         return False
 
-    async def _hold(self, route: Route, link: Link, relisting: RelistSchedule) -> None:
+    async def _hold(self, route: ServerRoute, state: TransportState, relisting: RelistSchedule) -> None:
         """Opens one transport, publishes the server's tools, and returns when the transport has ended."""
         in_flight = InFlight()
-        streams, direct = route.build(link, in_flight, relisting)
+        streams, direct = route.build(state, in_flight, relisting)
         info = Implementation(name=APP_NAME, version=__version__)
         client = Client(streams, mode=route.mode, client_info=info, validate_tool_results=False, cache=None)
         with anyio.fail_after(self._server.startup_timeout) as starting:
@@ -163,31 +163,31 @@ class Supervisor:
                 if is_imported and client.server_info and client.server_info.name == APP_NAME:
                     raise ConfigError("it is this gateway itself; if it is another, list it in the config file")
                 tools = ToolList(
-                    self._name, self._python_name, self._server, client, direct, link, in_flight, relisting
+                    self._name, self._python_name, self._server, client, direct, state, in_flight, relisting
                 )
                 tasks.start_soon(tools.listen)
                 connection = await tools.first()
                 starting.deadline = math.inf
-                if link.reason is None:
-                    link.establish()
+                if state.reason is None:
+                    state.establish()
                     self._publish(connection)
-                    tasks.start_soon(tools.follow, self._publish, lambda error: self._explain(error, link))
-                await link.wait_until_ended()
+                    tasks.start_soon(tools.follow, self._publish, lambda error: self._explain(error, state))
+                await state.wait_until_ended()
                 with anyio.move_on_after(_DRAIN_SECONDS):
                     while in_flight:  # each may yet be answered, or learn that it was never sent
                         await anyio.sleep(0.01)
                 tasks.cancel_scope.cancel()
 
-    def _publish(self, connection: Connection) -> None:
-        if connection.link.reason is None:
+    def _publish(self, connection: ReadyServer) -> None:
+        if connection.state.reason is None:
             self.current = connection
             self._decide(Health("ready"))
 
-    def _lost(self, relisting: RelistSchedule, link: Link) -> None:
+    def _lost(self, relisting: RelistSchedule, state: TransportState) -> None:
         relisting.close()
-        if link.established:
+        if state.established:
             self.current = None
-            self._decide(Health("down", self._hide(link.reason or "")))
+            self._decide(Health("down", self._hide(state.reason or "")))
 
     def _decide(self, health: Health) -> None:
         if health.state == "ready" and self.health.state == "down":
@@ -198,16 +198,16 @@ class Supervisor:
         self._decided.set()
         self._decided, self._wanted = anyio.Event(), anyio.Event()
 
-    def _explain(self, error: BaseException, link: Link) -> str:
+    def _explain(self, error: BaseException, state: TransportState) -> str:
         if isinstance(error, TimeoutError):
-            if link.established:
+            if state.established:
                 return "it stopped answering"
             return f"it did not answer within {self._server.startup_timeout:g} s, its startup_timeout"
         if isinstance(error, TransportError | GatewayError):
             return str(error)
-        if link.http_status:
-            return f"it answered HTTP {link.http_status}; check its url and headers"
-        check = f"check its {'url' if self._site else 'command'}"
+        if state.http_status:
+            return f"it answered HTTP {state.http_status}; check its url and headers"
+        check = f"check its {'url' if self._endpoint else 'command'}"
         if isinstance(error, MCPError):
             # The SDK's account of a parse error quotes the answer.
             said = UNREADABLE if error.code == PARSE_ERROR else self._hide(error.message)[:_MAX_REASON_CHARS]
@@ -221,23 +221,25 @@ class Supervisor:
         return text
 
 
-def _stdio_routes(name: str, server: Server, stderr: Stderr) -> list[Route]:
+def _stdio_routes(name: str, server: Server, stderr: StderrLog) -> list[ServerRoute]:
     """Returns the routes to a local server: the new handshake, then the old.
 
     Some older servers exit when the first request is not `initialize`.
     """
     start = partial(stdio, name, server, stderr)
-    return [Route(start, mode, lambda link: link.has_exited) for mode in ("auto", "legacy")]
+    return [ServerRoute(start, mode, lambda state: state.has_exited) for mode in ("auto", "legacy")]
 
 
-def _http_routes(site: "Site", server: Server) -> list[Route]:
+def _http_routes(endpoint: "Endpoint", server: Server) -> list[ServerRoute]:
     """Returns the routes to a server at a URL: Streamable HTTP and the older SSE, the likelier one first."""
     from kernel_gateway.tools.upstreams.http.transport import sse, streamable
 
-    def route(transport: Callable[..., _Streams], mode: str) -> Route:
-        return Route(
-            lambda *parts: (transport(site, *parts), None), mode, lambda link: link.http_status in _NOT_THIS_TRANSPORT
+    def route(transport: Callable[..., _Streams], mode: str) -> ServerRoute:
+        return ServerRoute(
+            lambda *parts: (transport(endpoint, *parts), None),
+            mode,
+            lambda state: state.http_status in _NOT_THIS_TRANSPORT,
         )
 
     new, old = route(streamable, "auto"), route(sse, "legacy")
-    return [old, new] if server.type == "sse" or (server.type is None and site.looks_like_sse) else [new, old]
+    return [old, new] if server.type == "sse" or (server.type is None and endpoint.looks_like_sse) else [new, old]

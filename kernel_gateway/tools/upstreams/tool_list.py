@@ -18,8 +18,8 @@ from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.names import Names
 from kernel_gateway.tools.upstreams.in_flight import InFlight
 from kernel_gateway.tools.upstreams.relisting import RelistSchedule
-from kernel_gateway.tools.upstreams.state import Link, TransportError
-from kernel_gateway.tools.upstreams.stdio.direct import Shortcut
+from kernel_gateway.tools.upstreams.state import TransportError, TransportState
+from kernel_gateway.tools.upstreams.stdio.direct import DirectCalls
 
 logger = logging.getLogger(__name__)
 
@@ -32,12 +32,12 @@ _MAX_PAUSE_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Connection:
+class ReadyServer:
     """A server that is up: the ways to call it, and its tools as last listed."""
 
     client: Client
-    direct: Shortcut | None
-    link: Link
+    direct: DirectCalls | None
+    state: TransportState
     relisting: RelistSchedule
     names: Names
     bindings: dict[str, Binding]
@@ -65,8 +65,8 @@ class ToolList:
         python_name: str,
         server: Server,
         client: Client,
-        direct: Shortcut | None,
-        link: Link,
+        direct: DirectCalls | None,
+        state: TransportState,
         in_flight: InFlight,
         relisting: RelistSchedule,
     ) -> None:
@@ -75,13 +75,13 @@ class ToolList:
         self._server = server
         self._client = client
         self._direct = direct
-        self._link = link
+        self._state = state
         self._in_flight = in_flight
         self._relisting = relisting
         self._tools: dict[str, Tool] | None = None
         self._listening = anyio.Event()
 
-    async def first(self) -> Connection:
+    async def first(self) -> ReadyServer:
         """Lists the tools for the first time. It waits for `listen` to subscribe, so that no change is missed."""
         with anyio.move_on_after(_LISTEN_SECONDS):
             await self._listening.wait()
@@ -110,7 +110,7 @@ class ToolList:
             pause = min(2 * pause, _MAX_PAUSE_SECONDS)
         self._listening.set()
 
-    async def follow(self, publish: Callable[[Connection], None], explain: Callable[[Exception], str]) -> None:
+    async def follow(self, publish: Callable[[ReadyServer], None], explain: Callable[[Exception], str]) -> None:
         """Lists the tools again when due and publishes each change. Ends the transport if the server has gone."""
         is_remote, silences = self._server.url is not None, 0
         while True:
@@ -125,8 +125,8 @@ class ToolList:
                     is_refusal = isinstance(error, TransportError) and error.fate == "refused"
                     silences = silences + 1 if isinstance(error, TimeoutError) and not self._in_flight else 0
                     if (is_remote and not is_refusal and not self._in_flight) or silences >= _MAX_SILENCES:
-                        self._link.end(explain(error))
-                    elif self._link.reason is None:  # it may only be busy with a call, which must not be cut short
+                        self._state.end(explain(error))
+                    elif self._state.reason is None:  # it may only be busy with a call, which must not be cut short
                         logger.warning("Server '%s' keeps its last tool list: %s.", self._name, explain(error))
                         if isinstance(error, TimeoutError):
                             self._relisting.request()
@@ -137,9 +137,9 @@ class ToolList:
         tools = await all_pages(self._client.list_tools, "tools")
         return {tool.name: tool for tool in tools if self._server.offers(tool.name)}
 
-    def _bind(self, tools: dict[str, Tool]) -> Connection:
+    def _bind(self, tools: dict[str, Tool]) -> ReadyServer:
         self._tools = tools
         names = Names(tools)
         prefix = f"tools.{self._python_name}"
         bindings = {name: Binding(tool, f"{prefix}.{names.python[name]}") for name, tool in tools.items()}
-        return Connection(self._client, self._direct, self._link, self._relisting, names, bindings)
+        return ReadyServer(self._client, self._direct, self._state, self._relisting, names, bindings)

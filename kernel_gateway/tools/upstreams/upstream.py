@@ -28,9 +28,9 @@ from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.results import Result
 from kernel_gateway.tools.upstreams.repair import LOST_ANSWER
 from kernel_gateway.tools.upstreams.state import UNREADABLE, TransportError
-from kernel_gateway.tools.upstreams.stdio.direct import Answer
+from kernel_gateway.tools.upstreams.stdio.direct import TextResult
 from kernel_gateway.tools.upstreams.supervisor import Health, Supervisor
-from kernel_gateway.tools.upstreams.tool_list import Connection, all_pages
+from kernel_gateway.tools.upstreams.tool_list import ReadyServer, all_pages
 
 logger = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ class Upstream:
         self._supervisor = Supervisor(name, python_name, server, state_dir, credentials)
 
     @property
-    def current(self) -> Connection | None:
+    def current(self) -> ReadyServer | None:
         """The server with its tools, or None unless it is ready. It is a new object whenever its tools change."""
         return self._supervisor.current
 
@@ -78,7 +78,7 @@ class Upstream:
         if self.health.state == "starting":
             await self._supervisor.next_outcome()
 
-    async def connection(self) -> Connection:
+    async def connection(self) -> ReadyServer:
         """Returns the server once it is ready, or raises UnsentError. One that is down is tried again at once."""
         if connection := self.current:
             await connection.relisting.wait_until_current()  # a tool that the last call added can be called next
@@ -90,24 +90,24 @@ class Upstream:
             raise UnsentError(f"Server '{self.name}' is not available: {reason}.")
         return connection
 
-    async def call(self, connection: Connection, tool: str, arguments: dict[str, Any]) -> Result:
+    async def call(self, connection: ReadyServer, tool: str, arguments: dict[str, Any]) -> Result:
         """Calls a tool by the quickest way that the transport has."""
         return await self._request(connection, lambda it: _call(it, tool, arguments))
 
-    async def call_whole(self, connection: Connection, tool: str, arguments: dict[str, Any]) -> CallToolResult:
+    async def call_whole(self, connection: ReadyServer, tool: str, arguments: dict[str, Any]) -> CallToolResult:
         """Calls a tool through the SDK, which keeps every field of the result."""
         return await self._request(connection, lambda it: it.client.call_tool(tool, arguments))
 
-    async def read_resource(self, connection: Connection, uri: str) -> ReadResourceResult:
+    async def read_resource(self, connection: ReadyServer, uri: str) -> ReadResourceResult:
         return await self._request(connection, lambda it: it.client.read_resource(uri))
 
-    async def list_resources(self, connection: Connection) -> list[Resource | ResourceTemplate]:
+    async def list_resources(self, connection: ReadyServer) -> list[Resource | ResourceTemplate]:
         return await self._request(connection, lambda it: _resources(it.client))
 
-    async def _request(self, connection: Connection, send: Callable[[Connection], Awaitable[_T]]) -> _T:
+    async def _request(self, connection: ReadyServer, send: Callable[[ReadyServer], Awaitable[_T]]) -> _T:
         """Sends a request and translates its failure. It is sent again only if it cannot have had an effect."""
         for is_last in (False, True):
-            if connection.link.reason is not None:
+            if connection.state.reason is not None:
                 connection = await self.connection()
             try:
                 if self._timeout is None:
@@ -133,19 +133,19 @@ class Upstream:
                 raise self._failed(f"the server's answer is not a valid result ({type(error).__name__})") from None
         raise AssertionError("the last try returns or raises")
 
-    def _translate(self, error: MCPError, connection: Connection) -> CallError:
+    def _translate(self, error: MCPError, connection: ReadyServer) -> CallError:
         if error.code == LOST_ANSWER:
             return _unknown(error.message)
         # The SDK makes these up, with codes that a server may use too. tests/tools/test_sdk_wording.py pins the words.
         if error.code == PARSE_ERROR and error.message.startswith("Failed to parse "):
             reason = UNREADABLE
         elif error.code == CONNECTION_CLOSED and error.message.startswith("SSE stream failed"):
-            reason = connection.link.too_large
+            reason = connection.state.too_large
         elif error.code == INVALID_REQUEST and error.message.startswith(_NO_ANSWER_IN_BODY):
             reason = UNREADABLE
         elif isinstance(error, ConnectionClosedError):
             connection.relisting.request()
-            reason = connection.link.reason or "the connection broke"
+            reason = connection.state.reason or "the connection broke"
         else:
             details = "" if error.data in (None, "", {}) else f" {json.dumps(error.data, ensure_ascii=False)}"
             return CallError(error.message + details)
@@ -160,10 +160,10 @@ def _unknown(reason: str) -> UnknownOutcomeError:
     return UnknownOutcomeError(f"{reason}, so the outcome is unknown. The call was not repeated.")
 
 
-async def _call(connection: Connection, tool: str, arguments: dict[str, Any]) -> Result:
+async def _call(connection: ReadyServer, tool: str, arguments: dict[str, Any]) -> Result:
     if connection.direct is None:
         return await connection.client.call_tool(tool, arguments)
-    if isinstance(result := await connection.direct.call(tool, arguments), Answer):
+    if isinstance(result := await connection.direct.call(tool, arguments), TextResult):
         return result
     if not is_input_required(result):
         return CallToolResult.model_validate(result, by_name=False)

@@ -11,9 +11,9 @@ from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import SessionNotFoundError
 
 from kernel_gateway.network.guard import ReservedAddressError
-from kernel_gateway.tools.upstreams.http.endpoint import Site
+from kernel_gateway.tools.upstreams.http.endpoint import Endpoint
 from kernel_gateway.tools.upstreams.relisting import RelistSchedule
-from kernel_gateway.tools.upstreams.state import Fate, Link, TransportError
+from kernel_gateway.tools.upstreams.state import Fate, TransportError, TransportState
 
 logger = logging.getLogger(__name__)
 
@@ -32,20 +32,22 @@ class _RequestError(TransportError, OAuthError):
     """
 
 
-class Http(httpx2.AsyncClient):
+class UpstreamHttpClient(httpx2.AsyncClient):
     """Sends the SDK's HTTP requests, limits the size of responses, and turns each failure into a TransportError."""
 
-    def __init__(self, site: Site, link: Link, relisting: RelistSchedule, *, is_old_transport: bool = False) -> None:
-        super().__init__(headers=site.headers, auth=site.auth, timeout=_TIMEOUT, transport=site.transport())
-        self._site = site
-        self._link = link
+    def __init__(
+        self, endpoint: Endpoint, state: TransportState, relisting: RelistSchedule, *, is_old_transport: bool = False
+    ) -> None:
+        super().__init__(headers=endpoint.headers, auth=endpoint.auth, timeout=_TIMEOUT, transport=endpoint.transport())
+        self._endpoint = endpoint
+        self._transport_state = state
         self._relisting = relisting
         self._is_old_transport = is_old_transport
         self._has_streamed = False
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        if self._link.reason is not None:
-            raise _RequestError(self._link.reason, "unsent")
+        if self._transport_state.reason is not None:
+            raise _RequestError(self._transport_state.reason, "unsent")
         if request.method == "DELETE":
             with anyio.fail_after(_GOODBYE_SECONDS):
                 return await super().send(request, **options)
@@ -59,7 +61,7 @@ class Http(httpx2.AsyncClient):
         except (httpx2.RequestError, ReservedAddressError, OAuthError) as error:
             if is_optional and not self._has_streamed:
                 raise
-            raise self._failure(request, self._site.explain(error), _fate(error)) from None
+            raise self._failure(request, self._endpoint.explain(error), _fate(error)) from None
         if not is_optional:
             self._check(request, response)
         elif response.is_success != self._has_streamed:  # a change could have been missed, or the session lost
@@ -72,14 +74,14 @@ class Http(httpx2.AsyncClient):
         is_stream = response.headers.get("content-type", "").lower().startswith("text/event-stream")
         if is_stream and response.is_success:
             if self._is_old_transport:
-                response.stream = _Events(response.stream, self._link)
+                response.stream = _Events(response.stream, self._transport_state)
             return response
         body = bytearray()
         try:
             async for chunk in response.aiter_bytes():
                 body += chunk
-                if len(body) > self._link.max_bytes:
-                    raise self._failure(response.request, self._link.too_large, "unknown")
+                if len(body) > self._transport_state.max_bytes:
+                    raise self._failure(response.request, self._transport_state.too_large, "unknown")
         finally:
             await response.aclose()
         response.headers.pop("content-encoding", None)
@@ -91,14 +93,16 @@ class Http(httpx2.AsyncClient):
 
     def _check(self, request: httpx2.Request, response: httpx2.Response) -> None:
         status = response.status_code
-        self._link.note_http_error(status if response.is_error else None)
+        self._transport_state.note_http_error(status if response.is_error else None)
         if not response.is_error:
             return
         if status == 401:
             raise self._failure(request, "it refused its credentials (HTTP 401); check its headers and url", "unsent")
-        if not self._link.established and not self._is_old_transport:
+        if not self._transport_state.established and not self._is_old_transport:
             return  # a server of the older protocol may answer the SDK's probe with any status
-        has_session = self._link.established and (self._is_old_transport or "mcp-session-id" in request.headers)
+        has_session = self._transport_state.established and (
+            self._is_old_transport or "mcp-session-id" in request.headers
+        )
         if has_session and (status == 404 or (status == 400 and _NO_SESSION.search(response.content))):
             raise self._failure(request, _FORGOTTEN, "unsent")
         if self._is_old_transport or b'"jsonrpc"' not in response.content:
@@ -106,10 +110,10 @@ class Http(httpx2.AsyncClient):
             raise self._failure(request, reason, "unknown" if status >= 500 else "refused")
 
     def _failure(self, request: httpx2.Request, reason: str, fate: Fate) -> _RequestError:
-        if fate == "unsent" or not self._link.established:
-            self._link.end(reason)
+        if fate == "unsent" or not self._transport_state.established:
+            self._transport_state.end(reason)
         else:  # other calls may be under way, and the server may be well
-            logger.warning("Server '%s': a request failed: %s.", self._site.name, reason)
+            logger.warning("Server '%s': a request failed: %s.", self._endpoint.name, reason)
             self._relisting.request()
         is_continuation = b'"requestState"' in request.content  # the call's first round did arrive
         return _RequestError(reason, "unknown" if is_continuation else fate)
@@ -127,15 +131,15 @@ class _Events(httpx2.AsyncByteStream):
     Past its own limit the SDK ends it too, but tells no caller why.
     """
 
-    def __init__(self, stream: Any, link: Link) -> None:
+    def __init__(self, stream: Any, state: TransportState) -> None:
         self._stream = stream
-        self._link = link
+        self._state = state
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         line_bytes = 0
         async for chunk in self._stream:
-            if line_bytes + len(chunk.partition(b"\n")[0]) > self._link.max_bytes:
-                self._link.end(self._link.too_large)
+            if line_bytes + len(chunk.partition(b"\n")[0]) > self._state.max_bytes:
+                self._state.end(self._state.too_large)
                 return
             line_bytes = len(chunk.rpartition(b"\n")[2]) + (0 if b"\n" in chunk else line_bytes)
             yield chunk

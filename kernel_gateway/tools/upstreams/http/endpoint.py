@@ -23,7 +23,7 @@ _ALLOW = "if you trust it, set allowPrivateUrls to true on the server, or pass -
 _TRUST = "for a private authority, set SSL_CERT_FILE"
 
 
-class Site:
+class Endpoint:
     """A server's URL, headers and sign-in. Making one raises ConfigError if the server's settings cannot work."""
 
     def __init__(self, name: str, server: Server, state_dir: Path, credentials: Credentials) -> None:

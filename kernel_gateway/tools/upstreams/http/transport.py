@@ -7,12 +7,12 @@ from contextlib import asynccontextmanager
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
-from kernel_gateway.tools.upstreams.http.client import Http
-from kernel_gateway.tools.upstreams.http.endpoint import Site
+from kernel_gateway.tools.upstreams.http.client import UpstreamHttpClient
+from kernel_gateway.tools.upstreams.http.endpoint import Endpoint
 from kernel_gateway.tools.upstreams.in_flight import InFlight
 from kernel_gateway.tools.upstreams.relisting import RelistSchedule
-from kernel_gateway.tools.upstreams.repair import Incoming, Outgoing
-from kernel_gateway.tools.upstreams.state import Link
+from kernel_gateway.tools.upstreams.repair import IncomingMessages, OutgoingMessages
+from kernel_gateway.tools.upstreams.state import TransportState
 
 _CLOSED = "it closed the connection"
 
@@ -23,26 +23,35 @@ for _module in ("mcp.client.sse", "mcp.client.streamable_http"):
 
 @asynccontextmanager
 async def streamable(
-    site: Site, link: Link, in_flight: InFlight, relisting: RelistSchedule
-) -> AsyncIterator[tuple[Incoming, Outgoing]]:
+    endpoint: Endpoint, state: TransportState, in_flight: InFlight, relisting: RelistSchedule
+) -> AsyncIterator[tuple[IncomingMessages, OutgoingMessages]]:
     """Opens the streams to a server over Streamable HTTP."""
     async with (
-        Http(site, link, relisting) as http,
+        UpstreamHttpClient(endpoint, state, relisting) as http,
         streamable_http_client(
-            site.url, http_client=http, max_sse_event_size=link.max_bytes, keep_open_on_network_error=True
+            endpoint.url, http_client=http, max_sse_event_size=state.max_bytes, keep_open_on_network_error=True
         ) as (reader, writer),
     ):
-        yield Incoming(site.name, reader, link, in_flight, relisting, _CLOSED), Outgoing(writer, in_flight)
+        yield (
+            IncomingMessages(endpoint.name, reader, state, in_flight, relisting, _CLOSED),
+            OutgoingMessages(writer, in_flight),
+        )
 
 
 @asynccontextmanager
 async def sse(
-    site: Site, link: Link, in_flight: InFlight, relisting: RelistSchedule
-) -> AsyncIterator[tuple[Incoming, Outgoing]]:
+    endpoint: Endpoint, state: TransportState, in_flight: InFlight, relisting: RelistSchedule
+) -> AsyncIterator[tuple[IncomingMessages, OutgoingMessages]]:
     """Opens the streams to a server over the older SSE transport."""
 
-    def http(headers: object = None, timeout: object = None, auth: object = None) -> Http:
-        return Http(site, link, relisting, is_old_transport=True)
+    def http(headers: object = None, timeout: object = None, auth: object = None) -> UpstreamHttpClient:
+        return UpstreamHttpClient(endpoint, state, relisting, is_old_transport=True)
 
-    async with sse_client(site.url, httpx_client_factory=http, max_sse_event_size=link.max_bytes) as (reader, writer):
-        yield Incoming(site.name, reader, link, in_flight, relisting, _CLOSED), Outgoing(writer, in_flight)
+    async with sse_client(endpoint.url, httpx_client_factory=http, max_sse_event_size=state.max_bytes) as (
+        reader,
+        writer,
+    ):
+        yield (
+            IncomingMessages(endpoint.name, reader, state, in_flight, relisting, _CLOSED),
+            OutgoingMessages(writer, in_flight),
+        )

@@ -16,16 +16,16 @@ from msgspec import Raw, Struct
 from kernel_gateway.tools.upstreams.in_flight import InFlight
 
 
-class Text(Struct, tag="text", tag_field="type", gc=False):
+class TextBlock(Struct, tag="text", tag_field="type", gc=False):
     """A block of text in a tool's result."""
 
     text: str
 
 
-class Answer(Struct, rename="camel"):
+class TextResult(Struct, rename="camel"):
     """A tool's result with only text and structured content. Its fields are those of the SDK's CallToolResult."""
 
-    content: list[Text]
+    content: list[TextBlock]
     structured_content: dict[str, Raw] | None = None
     is_error: bool = False
     result_type: Literal["complete"] = "complete"
@@ -36,14 +36,14 @@ class _Response(Struct):
 
     jsonrpc: Literal["2.0"]
     id: int
-    result: Answer
+    result: TextResult
 
 
-_Outcome = Answer | dict[str, Any] | MCPError
+_Outcome = TextResult | dict[str, Any] | MCPError
 _RESPONSES = msgspec.json.Decoder(_Response)
 
 
-class Shortcut:
+class DirectCalls:
     """Writes tool calls straight to a server's input, and decodes the usual answers to them."""
 
     def __init__(self, write: Callable[[bytes], None], in_flight: InFlight) -> None:
@@ -51,7 +51,7 @@ class Shortcut:
         self._in_flight = in_flight
         self._envelope: dict[str, Any] = {}  # what the SDK adds to each request's params
 
-    async def call(self, tool: str, arguments: dict[str, Any]) -> Answer | dict[str, Any]:
+    async def call(self, tool: str, arguments: dict[str, Any]) -> TextResult | dict[str, Any]:
         """Calls a tool, and returns the usual answer decoded or any other as a dict. Raises MCPError like the SDK."""
         await anyio.lowlevel.checkpoint_if_cancelled()
         id_ = self._in_flight.new_direct_id()

@@ -18,7 +18,7 @@ from mcp.os.win32 import utilities as windows
 
 from kernel_gateway.config.servers import IMPORTED_MARK, Listed, Server
 from kernel_gateway.tools.upstreams.state import TransportError
-from kernel_gateway.tools.upstreams.stdio.stderr import Stderr
+from kernel_gateway.tools.upstreams.stdio.stderr import StderrLog
 
 _STDIN, _STDOUT, _STDERR = range(3)
 _EXIT_SECONDS = 2  # after its input closes, and again after SIGTERM
@@ -26,12 +26,12 @@ _LAST_WORDS_SECONDS = 0.2  # for its exit status and the rest of its stderr, onc
 _PIPE_ERRORS = (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError)
 
 
-class Child(asyncio.SubprocessProtocol, ABC):
+class ServerProcess(asyncio.SubprocessProtocol, ABC):
     """One run of a server's command. A subclass starts and kills it, and calls the protocol's methods as it goes."""
 
     _on_output: Callable[[bytes], None]
 
-    def __init__(self, server: Server, stderr: Stderr) -> None:
+    def __init__(self, server: Server, stderr: StderrLog) -> None:
         self._server = server
         self._stderr = stderr
         self._closed = [anyio.Event(), anyio.Event(), anyio.Event()]
@@ -123,7 +123,7 @@ class Child(asyncio.SubprocessProtocol, ABC):
     def _returncode(self) -> int | None: ...
 
 
-class _PosixProcess(Child):
+class _PosixProcess(ServerProcess):
     """A server in a process group of its own, read by asyncio's callbacks.
 
     anyio's streams would spend three turns of the event loop on each message.
@@ -163,7 +163,7 @@ class _PosixProcess(Child):
         return self._process.get_returncode()
 
 
-class _WindowsProcess(Child):
+class _WindowsProcess(ServerProcess):
     """A server in a Windows job object, read through anyio's streams.
 
     The SDK can end the whole tree only of a process that it started itself.
@@ -171,7 +171,7 @@ class _WindowsProcess(Child):
 
     _process: Process
 
-    def __init__(self, server: Server, stderr: Stderr) -> None:
+    def __init__(self, server: Server, stderr: StderrLog) -> None:
         super().__init__(server, stderr)
         self._input = asyncio.Queue[bytes | None]()
         self._piping = anyio.CancelScope(shield=True)  # the pipes are still needed while a cancelled server stops
@@ -235,6 +235,6 @@ class _WindowsProcess(Child):
             self.pipe_connection_lost(fd, None)
 
 
-def process_for(server: Server, stderr: Stderr) -> Child:
+def process_for(server: Server, stderr: StderrLog) -> ServerProcess:
     """Returns a process of this platform's kind, not yet started."""
     return (_WindowsProcess if sys.platform == "win32" else _PosixProcess)(server, stderr)

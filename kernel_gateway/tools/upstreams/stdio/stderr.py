@@ -16,7 +16,7 @@ _MAX_QUOTED_CHARS = 500  # a longer line is not cut, since half a secret would n
 _COMPLAINT = re.compile(r"(?!\s).*(error|exception|fatal)", re.IGNORECASE)
 
 
-class Stderr:
+class StderrLog:
     """Logs a server's stderr at a bounded rate, and keeps its last lines to explain an exit."""
 
     def __init__(self, name: str, hide: Callable[[str], str]) -> None:

@@ -15,29 +15,29 @@ from mcp_types import JSONRPCError, JSONRPCResponse, jsonrpc_message_adapter
 from kernel_gateway.config.servers import Server
 from kernel_gateway.tools.upstreams.in_flight import InFlight
 from kernel_gateway.tools.upstreams.relisting import RelistSchedule
-from kernel_gateway.tools.upstreams.repair import EDGE_CHARS, Incoming, Outgoing, Unreadable
-from kernel_gateway.tools.upstreams.state import Link
-from kernel_gateway.tools.upstreams.stdio.direct import Shortcut
-from kernel_gateway.tools.upstreams.stdio.process import Child, process_for
-from kernel_gateway.tools.upstreams.stdio.stderr import Stderr
+from kernel_gateway.tools.upstreams.repair import EDGE_CHARS, IncomingMessages, OutgoingMessages, Unreadable
+from kernel_gateway.tools.upstreams.state import TransportState
+from kernel_gateway.tools.upstreams.stdio.direct import DirectCalls
+from kernel_gateway.tools.upstreams.stdio.process import ServerProcess, process_for
+from kernel_gateway.tools.upstreams.stdio.stderr import StderrLog
 
 _LARGE_BYTES = 2**16
 
 
 def stdio(
-    name: str, server: Server, stderr: Stderr, link: Link, in_flight: InFlight, relisting: RelistSchedule
-) -> tuple[AbstractAsyncContextManager[tuple[Incoming, Outgoing]], Shortcut]:
+    name: str, server: Server, stderr: StderrLog, state: TransportState, in_flight: InFlight, relisting: RelistSchedule
+) -> tuple[AbstractAsyncContextManager[tuple[IncomingMessages, OutgoingMessages]], DirectCalls]:
     """Returns the streams for the SDK's client, which start the server when entered, and a way to call it directly."""
-    child = process_for(server, stderr)
-    direct = Shortcut(child.write, in_flight)
-    reader = _Reader(link, direct)
+    process = process_for(server, stderr)
+    direct = DirectCalls(process.write, in_flight)
+    reader = _Reader(state, direct)
 
     @asynccontextmanager
-    async def streams() -> AsyncIterator[tuple[Incoming, Outgoing]]:
-        async with child.running(reader.feed), anyio.create_task_group() as tasks:
-            tasks.start_soon(reader.end_with, child)
-            incoming = Incoming(name, reader, link, in_flight, relisting, "its process ended")
-            yield incoming, Outgoing(_Writer(child, direct), in_flight)
+    async def streams() -> AsyncIterator[tuple[IncomingMessages, OutgoingMessages]]:
+        async with process.running(reader.feed), anyio.create_task_group() as tasks:
+            tasks.start_soon(reader.end_with, process)
+            incoming = IncomingMessages(name, reader, state, in_flight, relisting, "its process ended")
+            yield incoming, OutgoingMessages(_Writer(process, direct), in_flight)
             tasks.cancel_scope.cancel()
 
     return streams(), direct
@@ -46,13 +46,13 @@ def stdio(
 class _Writer:
     """Writes the SDK's messages to the process, one a line."""
 
-    def __init__(self, child: Child, direct: Shortcut) -> None:
-        self._child = child
+    def __init__(self, process: ServerProcess, direct: DirectCalls) -> None:
+        self._process = process
         self._direct = direct
 
     async def send(self, item: SessionMessage) -> None:
         self._direct.copy_envelope(item.message)
-        self._child.write(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+        self._process.write(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
 
     async def aclose(self) -> None:
         """Does nothing: the process's input stays open until the process is stopped."""
@@ -64,8 +64,8 @@ class _Reader:
     Lines never pile up: the SDK takes them all in the next turn of the event loop.
     """
 
-    def __init__(self, link: Link, direct: Shortcut) -> None:
-        self._link = link
+    def __init__(self, state: TransportState, direct: DirectCalls) -> None:
+        self._state = state
         self._direct = direct
         self._lines = asyncio.Queue[bytearray | Unreadable | None]()
         self._line = bytearray()
@@ -80,12 +80,12 @@ class _Reader:
         if rest:
             self._extend(rest)
 
-    async def end_with(self, child: Child) -> None:
+    async def end_with(self, process: ServerProcess) -> None:
         """Ends the transport and this stream once the process can serve no more."""
-        if (status := await child.silenced()) is None:
-            self._link.end("its process closed its input")
+        if (status := await process.silenced()) is None:
+            self._state.end("its process closed its input")
         else:
-            self._link.note_exit(status)
+            self._state.note_exit(status)
         self._lines.put_nowait(None)
 
     async def receive(self) -> SessionMessage | Unreadable:
@@ -101,7 +101,7 @@ class _Reader:
 
     def _extend(self, part: bytes) -> None:
         self._line += part
-        self._is_too_long |= len(self._line) > self._link.max_bytes
+        self._is_too_long |= len(self._line) > self._state.max_bytes
         if self._is_too_long:
             del self._line[EDGE_CHARS:-EDGE_CHARS]
 
@@ -112,7 +112,7 @@ class _Reader:
         if self._is_too_long:
             self._is_too_long = False
             head, tail = (edge.decode(errors="replace") for edge in (line[:EDGE_CHARS], line[EDGE_CHARS:]))
-            self._lines.put_nowait(Unreadable(head, tail, self._link.too_large))
+            self._lines.put_nowait(Unreadable(head, tail, self._state.too_large))
         elif self._lines.empty() and len(line) <= _LARGE_BYTES and self._direct.take(line):
             pass  # a turn of the event loop sooner, which only a small answer would feel
         elif line and not line.isspace():
