@@ -41,14 +41,9 @@ class InFlight:
         return self._has_cancelled
 
     @property
-    def has_unplaced_answer(self) -> bool:
-        """Whether an answer came under a wrong id, and it is not yet known which call it was for."""
-        return bool(self._maybe_misnumbered)
-
-    @property
-    def has_direct(self) -> bool:
-        """Whether any direct call is waiting."""
-        return any(self._calls.values())
+    def expects_direct_answer(self) -> bool:
+        """Whether a direct call is waiting, and no answer under a wrong id has yet to be matched to its call."""
+        return not self._maybe_misnumbered and any(self._calls.values())
 
     def is_direct(self, id_: RequestId) -> bool:
         """Whether a direct call is waiting under this id."""
@@ -74,7 +69,10 @@ class InFlight:
 
         An answer under an id that was never sent is some call's. Which, shows once the others have theirs.
         """
-        self._end(id_, MCPError.from_error_data(outcome) if isinstance(outcome, ErrorData) else outcome)
+        is_usual = id_ in self._calls and not self._maybe_misnumbered
+        self._end(id_, MCPError.from_error_data(outcome) if type(outcome) is ErrorData else outcome)
+        if is_usual:
+            return []
         self._maybe_misnumbered.discard(id_)
         # One that was given up may have been the one.
         if not self._maybe_misnumbered or not self._maybe_misnumbered <= self._calls.keys():

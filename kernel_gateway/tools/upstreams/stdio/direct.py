@@ -77,7 +77,7 @@ class DirectCalls:
 
     def take(self, line: bytearray) -> bool:
         """Hands a line to its caller if it is the usual answer to a call made here. Returns whether it was."""
-        if not self._in_flight.has_direct or self._in_flight.has_unplaced_answer:
+        if not self._in_flight.expects_direct_answer:
             return False
         try:
             response = _RESPONSES.decode(line)
