@@ -11,7 +11,7 @@ from typing import get_args
 import pytest
 from msgspec import Struct
 
-from kernel_gateway.hosts.seam import Event
+from kernel_gateway.hosts.interface import Event
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "kernel_gateway"

@@ -12,7 +12,7 @@ import msgspec
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.context import CallContext, CallToApprove
-from kernel_gateway.tools.health import UnknownOutcomeError, UnsentError
+from kernel_gateway.tools.upstreams.upstream import UnknownOutcomeError, UnsentError
 
 Observe = Callable[[str, float], None]  # is given an outcome, and the seconds that it took
 

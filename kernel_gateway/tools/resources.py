@@ -11,7 +11,8 @@ from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.context import CallContext
 from kernel_gateway.tools.policy import LIST_RESOURCES, READ_RESOURCE
 from kernel_gateway.tools.results import block_value
-from kernel_gateway.tools.upstream import Connection, Upstream
+from kernel_gateway.tools.upstreams.tool_list import ReadyServer
+from kernel_gateway.tools.upstreams.upstream import Upstream
 from kernel_gateway.wire.calls import KernelRequest
 
 
@@ -70,7 +71,7 @@ class Resources:
                 context.calls.warn(name, f"Warning: the resources of '{name}' are not listed: {error}")
         return found
 
-    async def _clear(self, attempt: Attempt, server: str, action: str) -> tuple[Upstream, Connection]:
+    async def _clear(self, attempt: Attempt, server: str, action: str) -> tuple[Upstream, ReadyServer]:
         with attempt.checking():
             rules = self._catalog.rules.get(self._catalog.original(server))
             if (verdict := rules and rules.verdict(action, action)) == "deny":

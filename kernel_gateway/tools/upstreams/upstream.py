@@ -11,6 +11,7 @@ from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp_types import (
     CONNECTION_CLOSED,
+    INVALID_REQUEST,
     METHOD_NOT_FOUND,
     PARSE_ERROR,
     CallToolResult,
@@ -24,24 +25,31 @@ from mcp_types.methods import is_input_required
 from kernel_gateway.config.servers import Server
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.tools.connection import Connection, all_pages
-from kernel_gateway.tools.health import Health, UnknownOutcomeError, UnsentError
 from kernel_gateway.tools.results import Result
-from kernel_gateway.tools.supervisor import Supervisor
-from kernel_gateway.tools.transports.link import UNREADABLE, Link, TransportError
-from kernel_gateway.tools.transports.messages import LOST_ANSWER
-from kernel_gateway.tools.transports.shortcut import Answer
-
-__all__ = ["Connection", "Upstream"]
+from kernel_gateway.tools.upstreams.repair import LOST_ANSWER
+from kernel_gateway.tools.upstreams.state import UNREADABLE, TransportError
+from kernel_gateway.tools.upstreams.stdio.direct import TextResult
+from kernel_gateway.tools.upstreams.supervisor import Health, Supervisor
+from kernel_gateway.tools.upstreams.tool_list import ReadyServer, all_pages
 
 logger = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 _WAIT_SECONDS = 25  # under a cell's default timeout, so that the cell learns why
-_RELIST_SECONDS = 5
+_NO_ANSWER_IN_BODY = ("Unexpected content type", "server answered a request with 202")
+
+
+class UnsentError(CallError):
+    """The request never left the gateway."""
+
+
+class UnknownOutcomeError(CallError):
+    """The request may have reached the server, and may have had its effect."""
 
 
 class Upstream:
+    """One of the user's MCP servers. Requests go through it, and it says of each failure whether it had an effect."""
+
     def __init__(self, name: str, python_name: str, server: Server, state_dir: Path, credentials: Credentials) -> None:
         self.name = name
         self.python_name = python_name
@@ -49,8 +57,8 @@ class Upstream:
         self._supervisor = Supervisor(name, python_name, server, state_dir, credentials)
 
     @property
-    def current(self) -> Connection | None:
-        """None unless the server is ready. A new object whenever its tools change."""
+    def current(self) -> ReadyServer | None:
+        """The server with its tools, or None unless it is ready. It is a new object whenever its tools change."""
         return self._supervisor.current
 
     @property
@@ -62,17 +70,18 @@ class Upstream:
         return self._supervisor.stderr.last_lines
 
     async def run(self) -> None:
+        """Keeps the server connected until cancelled."""
         await self._supervisor.run()
 
     async def settled(self) -> None:
+        """Waits until the first attempt to connect has succeeded or failed."""
         if self.health.state == "starting":
             await self._supervisor.next_outcome()
 
-    async def connection(self) -> Connection:
-        """A server that is down is tried again at once."""
-        if (connection := self.current) and (relisted := connection.link.relisted) and not connection.link.is_chatty:
-            with anyio.move_on_after(_RELIST_SECONDS):
-                await relisted.wait()  # a tool that the last call added can be called next
+    async def connection(self) -> ReadyServer:
+        """Returns the server once it is ready, or raises UnsentError. One that is down is tried again at once."""
+        if connection := self.current:
+            await connection.relisting.wait_until_current()  # a tool that the last call added can be called next
         if self.current is None and self.health.state != "off":
             with anyio.move_on_after(_WAIT_SECONDS):
                 await self._supervisor.next_outcome()
@@ -81,24 +90,25 @@ class Upstream:
             raise UnsentError(f"Server '{self.name}' is not available: {reason}.")
         return connection
 
-    async def call(self, connection: Connection, tool: str, arguments: dict[str, Any]) -> Result:
+    async def call(self, connection: ReadyServer, tool: str, arguments: dict[str, Any]) -> Result:
+        """Calls a tool by the quickest way that the transport has."""
         return await self._request(connection, lambda it: _call(it, tool, arguments))
 
-    async def call_whole(self, connection: Connection, tool: str, arguments: dict[str, Any]) -> CallToolResult:
+    async def call_whole(self, connection: ReadyServer, tool: str, arguments: dict[str, Any]) -> CallToolResult:
+        """Calls a tool through the SDK, which keeps every field of the result."""
         return await self._request(connection, lambda it: it.client.call_tool(tool, arguments))
 
-    async def read_resource(self, connection: Connection, uri: str) -> ReadResourceResult:
+    async def read_resource(self, connection: ReadyServer, uri: str) -> ReadResourceResult:
         return await self._request(connection, lambda it: it.client.read_resource(uri))
 
-    async def list_resources(self, connection: Connection) -> list[Resource | ResourceTemplate]:
+    async def list_resources(self, connection: ReadyServer) -> list[Resource | ResourceTemplate]:
         return await self._request(connection, lambda it: _resources(it.client))
 
-    async def _request(self, connection: Connection, send: Callable[[Connection], Awaitable[_T]]) -> _T:
-        """Sent a second time only if the first cannot have had an effect."""
+    async def _request(self, connection: ReadyServer, send: Callable[[ReadyServer], Awaitable[_T]]) -> _T:
+        """Sends a request and translates its failure. It is sent again only if it cannot have had an effect."""
         for is_last in (False, True):
-            if connection.link.reason is not None:
+            if connection.state.reason is not None:
                 connection = await self.connection()
-            link = connection.link
             try:
                 if self._timeout is None:
                     return await send(connection)
@@ -112,30 +122,30 @@ class Upstream:
                 if is_last:
                     raise UnsentError(f"{error}.") from None
             except TimeoutError:
-                link.doubt()
+                connection.relisting.request()
                 raise self._failed(f"no answer within {self._timeout:g} s") from None
             except anyio.get_cancelled_exc_class():
-                link.doubt()  # the cell may have run out of time because the server hangs
+                connection.relisting.request()  # the cell may have run out of time because the server hangs
                 raise
             except MCPError as error:
-                raise self._translate(error, link) from None
+                raise self._translate(error, connection) from None
             except (ValueError, RuntimeError) as error:
                 raise self._failed(f"the server's answer is not a valid result ({type(error).__name__})") from None
         raise AssertionError("the last try returns or raises")
 
-    def _translate(self, error: MCPError, link: Link) -> CallError:
+    def _translate(self, error: MCPError, connection: ReadyServer) -> CallError:
         if error.code == LOST_ANSWER:
             return _unknown(error.message)
-        # The SDK makes these three up, and marks them only by their words.
+        # The SDK makes these up, with codes that a server may use too. tests/tools/test_sdk_wording.py pins the words.
         if error.code == PARSE_ERROR and error.message.startswith("Failed to parse "):
             reason = UNREADABLE
         elif error.code == CONNECTION_CLOSED and error.message.startswith("SSE stream failed"):
-            reason = link.too_large
-        elif error.message.startswith(("Unexpected content type", "server answered a request with 202")):
+            reason = connection.state.too_large
+        elif error.code == INVALID_REQUEST and error.message.startswith(_NO_ANSWER_IN_BODY):
             reason = UNREADABLE
         elif isinstance(error, ConnectionClosedError):
-            link.doubt()
-            reason = link.reason or "the connection broke"
+            connection.relisting.request()
+            reason = connection.state.reason or "the connection broke"
         else:
             details = "" if error.data in (None, "", {}) else f" {json.dumps(error.data, ensure_ascii=False)}"
             return CallError(error.message + details)
@@ -150,10 +160,10 @@ def _unknown(reason: str) -> UnknownOutcomeError:
     return UnknownOutcomeError(f"{reason}, so the outcome is unknown. The call was not repeated.")
 
 
-async def _call(connection: Connection, tool: str, arguments: dict[str, Any]) -> Result:
-    if (shortcut := connection.link.shortcut) is None:
+async def _call(connection: ReadyServer, tool: str, arguments: dict[str, Any]) -> Result:
+    if connection.direct is None:
         return await connection.client.call_tool(tool, arguments)
-    if isinstance(result := await shortcut.call(tool, arguments), Answer):
+    if isinstance(result := await connection.direct.call(tool, arguments), TextResult):
         return result
     if not is_input_required(result):
         return CallToolResult.model_validate(result, by_name=False)
