@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from kernel_gateway.errors import GatewayError, JournalError
 from kernel_gateway.journal.store import SessionStore
-from kernel_gateway.privacy import chunks
+from kernel_gateway.privacy import stored_form
 
 _FORMAT = 1
 # `synced` is on the disk before any number up to it is used, and a boot starts from there. So a power cut can waste
@@ -144,6 +144,6 @@ def _stored_numbers(store: SessionStore) -> Counter[tuple[str, str]]:
         if header := summary.header:
             with suppress(GatewayError), summary.folder.read() as journal, journal.guard("read"):
                 for chunk in journal.vault_chunks():
-                    for kind, last in chunks.counts_in(chunk).items():
+                    for kind, last in stored_form.counts_in(chunk).items():
                         highest[header.caller, kind] = max(highest[header.caller, kind], last)
     return highest

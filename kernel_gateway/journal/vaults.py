@@ -9,7 +9,7 @@ from kernel_gateway.journal import terms
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Exchange
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.privacy.tokens import Numbers
+from kernel_gateway.privacy.tokens.table import Numbers
 from kernel_gateway.privacy.vault import Vault
 
 LEARNED = "learned"  # a note: the last exchange whose lessons are all in the vault's chunks

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from kernel_gateway.privacy.escapes import Unescaped
-from kernel_gateway.privacy.spans import Span
+from kernel_gateway.privacy.text.escapes import Unescaped
+from kernel_gateway.privacy.text.scanned import Span
 
 _MIN_CHARS = 6  # anything shorter is all over ordinary output
 _SCHEME = re.compile(r"(?:bearer|basic|token) +", re.IGNORECASE)

@@ -22,7 +22,7 @@ class _MaskingFormatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         # Imported at the first line, since most runs log nothing and start faster without.
-        from kernel_gateway.privacy.detection import mask_for_all
+        from kernel_gateway.privacy.detect.detector import mask_for_all
 
         try:
             return mask_for_all(self._inner.format(record), self._settings, self._credentials)

@@ -10,16 +10,17 @@ from typing import Any
 
 import msgspec
 
-from kernel_gateway.privacy import phones, spelling
-from kernel_gateway.privacy.fields import Fields
-from kernel_gateway.privacy.pieces import cut
+from kernel_gateway.privacy.detect import phones
+from kernel_gateway.privacy.json_pieces import cut
+from kernel_gateway.privacy.learn.learner import Study
 from kernel_gateway.privacy.records.texts import BETWEEN
 from kernel_gateway.privacy.records.values import as_text, kind_of_role
 from kernel_gateway.privacy.records.walk import Column, Walk
-from kernel_gateway.privacy.replacing import hidden
-from kernel_gateway.privacy.restoring import Restorer
-from kernel_gateway.privacy.study import Study
-from kernel_gateway.privacy.tokens import NUMBER, TOKEN, Tokens
+from kernel_gateway.privacy.text.fields import Fields
+from kernel_gateway.privacy.tokens import spelling
+from kernel_gateway.privacy.tokens.replacing import hidden
+from kernel_gateway.privacy.tokens.restoring import Restorer
+from kernel_gateway.privacy.tokens.table import NUMBER, TOKEN, Tokens
 
 _LEAST_NUMBER = 10 ** (phones.MIN_DIGITS + 1)
 _STRING_OR_NUMBER = re.compile(rf'"(?:[^"\\]++|\\.)*+"|([-\d.]*+(?:{TOKEN.pattern}[-+\d.eE]*+)++)')

@@ -3,9 +3,9 @@
 import re
 
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.privacy.folding import fold
-from kernel_gateway.privacy.known import Known
-from kernel_gateway.privacy.wraps import KEY_START
+from kernel_gateway.privacy.detect.wrapped import KEY_START
+from kernel_gateway.privacy.learn.seen import Known
+from kernel_gateway.privacy.text.folding import fold
 
 REACH = 400
 

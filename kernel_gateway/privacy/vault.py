@@ -13,20 +13,22 @@ import msgspec
 
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.errors import CallError, SessionError
-from kernel_gateway.privacy import advice, chunks, quotes, streams
-from kernel_gateway.privacy.backlog import Backlog
-from kernel_gateway.privacy.clues import SHORT_KEY, clues_in
+from kernel_gateway.privacy import stored_form, streams
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.privacy.detection import Detector
-from kernel_gateway.privacy.known import Known
-from kernel_gateway.privacy.pieces import PIECE_BYTES
+from kernel_gateway.privacy.detect.detector import Detector
+from kernel_gateway.privacy.json_pieces import PIECE_BYTES
+from kernel_gateway.privacy.learn import quotes
+from kernel_gateway.privacy.learn.backlog import Backlog
+from kernel_gateway.privacy.learn.learner import Study
+from kernel_gateway.privacy.learn.prefilter import SHORT_KEY, clues_in
+from kernel_gateway.privacy.learn.seen import Known
 from kernel_gateway.privacy.records.walk import MAX_DEPTH
-from kernel_gateway.privacy.replacing import hidden, replaced
-from kernel_gateway.privacy.restoring import Restorer
 from kernel_gateway.privacy.sealing import Sealer
-from kernel_gateway.privacy.spans import Subject
-from kernel_gateway.privacy.study import Study
-from kernel_gateway.privacy.tokens import MAX_TOKEN_CHARS, MAX_TOKENS, TOKEN, LoneNumbers, Numbers, Tokens
+from kernel_gateway.privacy.text.scanned import Subject
+from kernel_gateway.privacy.tokens import advice
+from kernel_gateway.privacy.tokens.replacing import hidden, replaced
+from kernel_gateway.privacy.tokens.restoring import Restorer
+from kernel_gateway.privacy.tokens.table import MAX_TOKEN_CHARS, MAX_TOKENS, TOKEN, LoneNumbers, Numbers, Tokens
 
 __all__ = ["MAX_TOKEN_CHARS", "TOKEN", "Vault"]
 
@@ -224,13 +226,13 @@ class Vault:
             chunk, lessons = self._tokens.unsaved(_PART_TOKENS if in_parts else MAX_TOKENS), self._study.unrepeatable
         if chunk is None and not lessons and (learned or not self._sealed_now):
             return None
-        chunk = chunk or chunks.Chunk()
+        chunk = chunk or stored_form.Chunk()
         chunk.add_lessons(islice(_drain(lessons), _PART_LESSONS if in_parts else None))
         chunk.sealed = [] if learned else list(_drain(self._sealed_now))
-        return chunks.encode(chunk)
+        return stored_form.encode(chunk)
 
     def load(self, stored: Iterable[bytes]) -> None:
-        for chunk in map(chunks.decode, stored):
+        for chunk in map(stored_form.decode, stored):
             self._tokens.load(chunk)
             self._known.absorb(chunk.read_lessons())
             self._sealed_before.update(chunk.sealed)

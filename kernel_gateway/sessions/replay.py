@@ -16,7 +16,7 @@ from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import CellRecord, CellReply, Exchange, SessionHeader
 from kernel_gateway.journal.store import SessionFolder
 from kernel_gateway.journal.vaults import relearn
-from kernel_gateway.privacy.comparing import say_the_same
+from kernel_gateway.privacy.tokens.comparing import say_the_same
 from kernel_gateway.sessions.awake import AwakeSession
 from kernel_gateway.sessions.kernels.chores import ChoreError
 from kernel_gateway.sessions.kernels.driver import KernelStarter

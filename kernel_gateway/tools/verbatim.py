@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from kernel_gateway.privacy.pieces import cut
+from kernel_gateway.privacy.json_pieces import cut
 
 MAX_DEPTH = 8
 SAMPLE = 6

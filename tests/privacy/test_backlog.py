@@ -7,7 +7,8 @@ from datetime import date
 import pytest
 
 from kernel_gateway.config.pii import Pii
-from kernel_gateway.privacy import backlog, pieces
+from kernel_gateway.privacy import json_pieces
+from kernel_gateway.privacy.learn import backlog
 from kernel_gateway.privacy.records.walk import Walk
 from kernel_gateway.privacy.vault import Vault
 from tests.privacy.people import FILLER, PEOPLE, taught
@@ -34,7 +35,7 @@ def test_a_large_result_is_not_read_for_texts_that_cannot_quote_it(monkeypatch):
 )
 def test_only_the_quoted_piece_of_a_large_result_is_read(monkeypatch, wrap):
     monkeypatch.setattr(backlog, "PIECE_BYTES", 500)
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 500)
+    monkeypatch.setattr(json_pieces, "PIECE_BYTES", 500)
     names = ["Zq" + "".join(letters) for letters in itertools.product("abcdefghij", repeat=3)]
     vault = taught(wrap(names))
     assert vault.mask(names[700]) == "[NAME_1]"
@@ -112,7 +113,7 @@ def _crowd():
 @pytest.mark.parametrize("show", [repr, json.dumps, lambda rows: json.dumps(rows, indent=1)])
 def test_whole_records_are_masked_from_their_own_pieces(monkeypatch, show):
     monkeypatch.setattr(backlog, "PIECE_BYTES", 4000)
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 4000)
+    monkeypatch.setattr(json_pieces, "PIECE_BYTES", 4000)
     rows = _crowd()
     lazy, whole = taught(rows), taught(rows)
     whole.unsaved(learned=True)

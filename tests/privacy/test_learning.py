@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.errors import CallError
-from kernel_gateway.privacy import study
+from kernel_gateway.privacy.learn import learner
 from kernel_gateway.privacy.vault import TOKEN, Vault
 from tests.privacy.people import FIELDS, FILLER, PEOPLE, readable, taught
 
@@ -255,7 +255,7 @@ def test_a_seen_value_that_is_wrapped_is_hidden_on_both_lines(vault, width):
 
 
 def test_past_the_limit_personal_results_are_refused(monkeypatch):
-    monkeypatch.setattr(study, "MAX_KEYS", 5)
+    monkeypatch.setattr(learner, "MAX_KEYS", 5)
     vault = taught(PEOPLE)
     assert vault.mask("Richardson") == "[NAME_1]" and vault.admit(b'{"n": 1}')
     with pytest.raises(CallError, match="too many personal values"):

@@ -12,7 +12,7 @@ from kernel_gateway.config.pii import Pii
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.gateway import open_gateway
 from kernel_gateway.journal.records import CellRequest
-from kernel_gateway.privacy import emails
+from kernel_gateway.privacy.detect import emails
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.sessions.output.masked import MaskedText, excerpt
 from tests.support.agent import served

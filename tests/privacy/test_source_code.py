@@ -1,7 +1,7 @@
 import pytest
 
 from kernel_gateway.config.pii import Pii
-from kernel_gateway.privacy.expressions import is_code
+from kernel_gateway.privacy.text.expressions import is_code
 from kernel_gateway.privacy.vault import Vault
 
 

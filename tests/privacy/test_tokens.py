@@ -24,8 +24,8 @@ from kernel_gateway.config.pii import Pii
 from kernel_gateway.errors import JournalError, SessionError
 from kernel_gateway.journal.store import SessionStore
 from kernel_gateway.journal.token_numbers import CallerNumbers, TokenNumbers
-from kernel_gateway.privacy import chunks
-from kernel_gateway.privacy.comparing import say_the_same
+from kernel_gateway.privacy import stored_form
+from kernel_gateway.privacy.tokens.comparing import say_the_same
 from kernel_gateway.privacy.vault import Vault
 from tests.privacy.people import PEOPLE, taught
 from tests.support.agent import served
@@ -304,7 +304,7 @@ def test_an_output_in_format_1_is_compared_by_what_it_says():
         "[PHONE_1]": "+44 20 7946 0958",
     }
     vault = taught({"surnames": ["O'Connor", "José"]})
-    vault.load([chunks.encode(chunks.Chunk(tokens=tokens, counts={"NAME": 2, "EMAIL": 1, "PHONE": 1}))])
+    vault.load([stored_form.encode(stored_form.Chunk(tokens=tokens, counts={"NAME": 2, "EMAIL": 1, "PHONE": 1}))])
     recorded = "[NAME_1] [NAME_2], e=[EMAIL_1], [EMAIL], Dear [NAME_1], call me on [PHONE_1] today"
     text = "O'Connor Jos\\u00e9, e=s%2Bshop%40example.org, o'neil@exa..., Dear [NAME_1], call me on "
     text += "+44 20\n7946 0958 today"

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.errors import CallError, SessionError
-from kernel_gateway.privacy import pieces
+from kernel_gateway.privacy import json_pieces
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.logs import masked_logs
 from kernel_gateway.privacy.vault import TOKEN, Vault
@@ -222,9 +222,9 @@ def test_a_large_result_is_sealed_in_pieces_as_it_would_be_whole(result, monkeyp
         return TOKEN.sub(lambda token: f"<{vault.reveal(token[0])}>", text)
 
     data = json.dumps(result).encode()
-    assert len(pieces.cut(data).pieces) > 1
+    assert len(json_pieces.cut(data).pieces) > 1
     in_pieces = sealed()
-    monkeypatch.setattr(pieces, "PIECE_BYTES", len(data))
+    monkeypatch.setattr(json_pieces, "PIECE_BYTES", len(data))
     is_same = in_pieces == sealed()
     assert is_same
 

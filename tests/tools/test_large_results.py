@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernel_gateway.privacy import pieces
+from kernel_gateway.privacy import json_pieces
 from kernel_gateway.tools import verbatim
 from kernel_gateway.tools.shapes import Shapes
 
@@ -25,7 +25,7 @@ def test_value_and_shape_do_not_depend_on_size(value, indent, ensure_ascii, huge
     text = " " + json.dumps(value, indent=indent, ensure_ascii=ensure_ascii)
     small, large = Shapes(), Shapes()
     small.note("t", verbatim.parse(text))
-    with patch.multiple(verbatim, _LARGE_BYTES=2, HUGE_BYTES=huge), patch.object(pieces, "PIECE_BYTES", 8):
+    with patch.multiple(verbatim, _LARGE_BYTES=2, HUGE_BYTES=huge), patch.object(json_pieces, "PIECE_BYTES", 8):
         large.note("t", parsed := verbatim.parse(text))
     assert msgspec.json.decode(verbatim.encode([parsed, 1])) == [value, 1] and large.dump() == small.dump()
 

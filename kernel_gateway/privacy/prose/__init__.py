@@ -1,7 +1,7 @@
 """Names and street addresses in running text, where no field says what they are."""
 
 from kernel_gateway.privacy.prose import people, streets
-from kernel_gateway.privacy.spans import Span, Subject
+from kernel_gateway.privacy.text.scanned import Span, Subject
 
 
 def find(subject: Subject, found: list[Span]) -> list[Span]:

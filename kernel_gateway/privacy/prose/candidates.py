@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from kernel_gateway.privacy.patterns import any_of
 from kernel_gateway.privacy.prose.lexicon import Word, look_up
-from kernel_gateway.privacy.spans import Span
-from kernel_gateway.privacy.words import NOT_A_PERSON, ORDINARY
+from kernel_gateway.privacy.text.patterns import any_of
+from kernel_gateway.privacy.text.scanned import Span
+from kernel_gateway.privacy.text.words import NOT_A_PERSON, ORDINARY
 
 _CAPITAL = f"[{''.join(filter(str.isupper, map(chr, range(0x460))))}]"
 _SMALL = rf"[^\W\d_{_CAPITAL[1:-1]}]"

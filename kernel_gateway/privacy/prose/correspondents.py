@@ -13,7 +13,7 @@ from kernel_gateway.privacy.prose.candidates import (
     name_from,
 )
 from kernel_gateway.privacy.prose.lexicon import NO_NAME, look_up, spelling
-from kernel_gateway.privacy.spans import Span
+from kernel_gateway.privacy.text.scanned import Span
 
 _MESSAGE_REACH, _MAX_DISPLAY_CHARS = 1500, 80
 _MIN_PART_CHARS = 3

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from kernel_gateway.privacy.folding import without_accents
-from kernel_gateway.privacy.words import NOT_IN_NAMES, ORDINARY, PLAIN, RARELY_NAMES
+from kernel_gateway.privacy.text.folding import without_accents
+from kernel_gateway.privacy.text.words import NOT_IN_NAMES, ORDINARY, PLAIN, RARELY_NAMES
 
 _ENGLISH_LOCALES = ("en", "en-ca")
 _SURNAME_LOCALES = ("en", "de-at", "es", "es-mx", "fr", "it", "pl", "pt", "sv")

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from kernel_gateway.privacy import labels
-from kernel_gateway.privacy.fields import BARE_NAME, CITY, OTHER, PERSON
-from kernel_gateway.privacy.patterns import local, scan, unaccented
 from kernel_gateway.privacy.prose import correspondents, signs
 from kernel_gateway.privacy.prose.candidates import Candidates, Part, is_listed, is_unusual, merged, name_from
 from kernel_gateway.privacy.prose.lexicon import is_given_anywhere
-from kernel_gateway.privacy.spans import Span, Subject, compiled
-from kernel_gateway.privacy.words import ALSO_NAMES
+from kernel_gateway.privacy.text import labels
+from kernel_gateway.privacy.text.fields import BARE_NAME, CITY, OTHER, PERSON
+from kernel_gateway.privacy.text.patterns import local, scan, unaccented
+from kernel_gateway.privacy.text.scanned import Span, Subject, compiled
+from kernel_gateway.privacy.text.words import ALSO_NAMES
 
 _PERSONAL_KINDS = frozenset(
     "EMAIL PHONE SSN CREDIT_CARD IBAN ADDRESS PASSPORT NATIONAL_ID BANK_ACCOUNT CARD_CODE".split()

@@ -3,7 +3,7 @@
 An encyclopedia has births, husbands and deaths too, so the signs are those of letters, orders and case notes.
 """
 
-from kernel_gateway.privacy.patterns import any_of
+from kernel_gateway.privacy.text.patterns import any_of
 
 _TITLES = any_of(
     "Mr Mrs Ms Mx Dr Dra Prof Herr Herrn Frau Mme Mlle Monsieur Madame Sra Srta Dott Dott.ssa Sig.ra Dhr Mevr"

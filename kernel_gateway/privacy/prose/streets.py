@@ -5,10 +5,10 @@ The patterns are matched on text without accents, in which ß is one s and `?` i
 
 import re
 
-from kernel_gateway.privacy.patterns import any_of, local, scan, unaccented
 from kernel_gateway.privacy.prose.lexicon import look_up
-from kernel_gateway.privacy.spans import Span, Subject
-from kernel_gateway.privacy.words import PLAIN
+from kernel_gateway.privacy.text.patterns import any_of, local, scan, unaccented
+from kernel_gateway.privacy.text.scanned import Span, Subject
+from kernel_gateway.privacy.text.words import PLAIN
 
 _LETTERS = r"(?:\??[a-z])+"
 _WORD = rf"(?:[ODLdl]')?[A-Z?]{_LETTERS}(?:[-']?[A-Z?]{_LETTERS}|[-'][a-z]+)*"

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from kernel_gateway.privacy.escapes import unquoted
+from kernel_gateway.privacy.text.escapes import unquoted
 
 CUT = "…"  # ends a string whose closing quote is missing
 

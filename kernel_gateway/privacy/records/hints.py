@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from kernel_gateway.privacy import field_names
-from kernel_gateway.privacy.fields import OTHER, PERSON, Fields, normal
 from kernel_gateway.privacy.prose import lexicon
-from kernel_gateway.privacy.spans import compiled
+from kernel_gateway.privacy.text import field_names
+from kernel_gateway.privacy.text.fields import OTHER, PERSON, Fields, normal
+from kernel_gateway.privacy.text.scanned import compiled
 
 _UNTELLING = ("other", "city", "postcode", "coordinate", "party", "IP_ADDRESS")
 _BARE_NAMES = ("name", "nom", "nombre", "nome", "naam", "namn", "navn", "display")

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from kernel_gateway.privacy.escapes import unquoted
 from kernel_gateway.privacy.records.walk import Unquoted
+from kernel_gateway.privacy.text.escapes import unquoted
 
 _MAX_DEPTH, _MAX_LINE_CHARS = 20, 2000
 _NAME = r"(?!(?:def|class|if|elif|for|while|except|with|case) )[^\W\d][\w./'?-]{0,40}+(?: \(?[\w./'?-]{1,30}+\)?){0,5}?"

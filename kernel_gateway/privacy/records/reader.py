@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kernel_gateway.config.pii import Pii
-from kernel_gateway.privacy.fields import LOCATION, PARTY, PERSON, Fields
 from kernel_gateway.privacy.records import texts
 from kernel_gateway.privacy.records.roles import UNEXPLAINED
 from kernel_gateway.privacy.records.values import accepted, kind_of_role
 from kernel_gateway.privacy.records.walk import Column, Walk, Wrapped
-from kernel_gateway.privacy.tokens import TOKEN
+from kernel_gateway.privacy.text.fields import LOCATION, PARTY, PERSON, Fields
+from kernel_gateway.privacy.tokens.table import TOKEN
 
 _MAX_NESTED_TEXTS = 3
 _NO_VALUE = ("", "null", "NULL", "None", "true", "false", "…", "·")

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from kernel_gateway.privacy.fields import (
+from kernel_gateway.privacy.prose import streets
+from kernel_gateway.privacy.records import layouts
+from kernel_gateway.privacy.text.fields import (
     BARE_NAME,
     BIRTH_PART,
     CITY,
@@ -18,9 +20,7 @@ from kernel_gateway.privacy.fields import (
     Fields,
     normal,
 )
-from kernel_gateway.privacy.prose import streets
-from kernel_gateway.privacy.records import layouts
-from kernel_gateway.privacy.spans import Subject
+from kernel_gateway.privacy.text.scanned import Subject
 
 # A name that nothing in its record explains. Its column is personal only if the values read as people's.
 UNEXPLAINED = "unexplained name"

@@ -6,10 +6,12 @@ from functools import partial
 from itertools import filterfalse
 from typing import Any
 
-from kernel_gateway.privacy import births, secrets
-from kernel_gateway.privacy.escapes import plain_forms
-from kernel_gateway.privacy.expressions import is_code
-from kernel_gateway.privacy.fields import (
+from kernel_gateway.privacy.detect import birth_dates, secrets
+from kernel_gateway.privacy.prose import lexicon
+from kernel_gateway.privacy.records.roles import UNEXPLAINED, has_street
+from kernel_gateway.privacy.text.escapes import plain_forms
+from kernel_gateway.privacy.text.expressions import is_code
+from kernel_gateway.privacy.text.fields import (
     BARE_NAME,
     BIRTH_PART,
     CITY,
@@ -20,10 +22,8 @@ from kernel_gateway.privacy.fields import (
     POSTCODE,
     Fields,
 )
-from kernel_gateway.privacy.folding import UNSPACED
-from kernel_gateway.privacy.prose import lexicon
-from kernel_gateway.privacy.records.roles import UNEXPLAINED, has_street
-from kernel_gateway.privacy.words import PLAIN
+from kernel_gateway.privacy.text.folding import UNSPACED
+from kernel_gateway.privacy.text.words import PLAIN
 
 ELLIPSES = ("...", "…")
 
@@ -140,7 +140,7 @@ _TESTS: dict[str, Callable[[str], object]] = {
     COORDINATE: re.compile(rf"{_DEGREES}(?:, ?{_DEGREES})?").fullmatch,
     POSTCODE: re.compile(r"(?=.*\d)[\w -]{3,10}").fullmatch,
     CITY: _NAME.fullmatch,
-    "DATE_OF_BIRTH": lambda value: len(value) < 40 and births.is_date(value),
+    "DATE_OF_BIRTH": lambda value: len(value) < 40 and birth_dates.is_date(value),
     BIRTH_PART: re.compile(r"\d{1,4}").fullmatch,
     PASS: lambda value: 6 <= len(value) <= 200 and " " not in value and secrets.is_strong(value),
     "SECRET": lambda value: 6 <= len(value) <= 10_000 and _is_secret(value),

@@ -12,7 +12,7 @@ import msgspec
 
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.hosts.messages import decode
-from kernel_gateway.privacy.origins import fields_for, words_to_trace
+from kernel_gateway.privacy.learn.origins import fields_for, words_to_trace
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.sessions.kernels.group import KernelGroup
 from kernel_gateway.sessions.kernels.language import LanguageKernel

@@ -1,0 +1,65 @@
+"""The start of a seen value, cut off with an ellipsis or by a slice."""
+
+import re
+from collections.abc import Iterator
+
+from kernel_gateway.privacy.learn.seen import Known
+from kernel_gateway.privacy.prose import lexicon
+from kernel_gateway.privacy.text.scanned import Span, Subject
+from kernel_gateway.privacy.text.words import ORDINARY, PLAIN
+
+ELLIPSIS = re.compile(r"\.\.\.|…")
+_DOTS = re.compile(r"\.\.\.")  # alone, it is found many times as fast
+_CELL = re.compile(r"(?:(?!  |\.\.\.)[^\"|\t\0])*")
+_WORD = re.compile(r"\w+")
+_REACH = 100
+_WORD_PART = r"[a-z][a-z\d]*"
+# At the end of a line, a word that is written as the start of an e-mail address is. At the very end, any word.
+_MAY_BE_SLICED = (
+    rf"""(?im)(?:{_WORD_PART}(?:[._+-][a-z\d]+)*@[a-z\d-]*\.?|{_WORD_PART}(?:[._+-][a-z\d]+)+)["']?$"""
+    r"""|[a-z][a-z\d._+-]{5,}["']?\n?\z"""
+)
+MIN_SLICED_CHARS = 6
+
+
+def find(subject: Subject, known: Known, folded: str) -> Iterator[Span]:
+    yield from _with_ellipsis(subject, known, folded)
+    for start, end in subject.scan(_MAY_BE_SLICED) if known.has_emails else ():
+        shown = subject.text[start:end].rstrip("\n\"'")
+        key = folded[start : start + len(shown)].replace(" ", "")
+        if len(key) < MIN_SLICED_CHARS or not known.starts_an_email(key):
+            continue
+        # A word may be a name, which has a token of its own, or the mailbox of an office such as `billing`.
+        is_word = shown.rstrip(".").isalpha() and (known.phrases.kinds.get(key) or lexicon.look_up(key).is_common)
+        if not is_word and subject.stands_alone(start, start + len(shown)):
+            yield Span(start, start + len(shown), "EMAIL", whole=False)
+
+
+def _with_ellipsis(subject: Subject, known: Known, folded: str) -> Iterator[Span]:
+    text = subject.text
+    for ellipsis in (ELLIPSIS if "…" in text else _DOTS).finditer(text) if "..." in text or "…" in text else ():
+        stop = ellipsis.start()
+        # pandas escapes a value's own line breaks.
+        if not folded[max(0, stop - 3) : stop].strip() or subject.raw[subject.raw_offset(stop) - 1] == "\n":
+            continue
+        cell = _CELL.match(subject.before(stop, _REACH)[::-1])
+        words = list(_WORD.finditer(folded, stop - (cell.end() if cell else 0), stop))
+        for index, first in enumerate(words):
+            key = "".join(word[0] for word in words[index:])
+            if known.phrases.kinds.get(key):
+                break
+            shown = text[first.start() : stop]
+            if not _gives_away(shown, key) or not (kind := known.kind_starting(key)):
+                continue
+            if " " not in shown if kind == "EMAIL" else not shown.islower() or len(key) >= 10:
+                yield Span(first.start(), ellipsis.end() + text.startswith("....", stop), kind, whole=False)
+                break
+
+
+def _gives_away(shown: str, key: str) -> bool:
+    """`Loading...` starts some surname, and `3.14159...` some phone number."""
+    if key.isdigit():
+        return bool(re.fullmatch(r"\d{8,}|\d{2,4}(?:(?:[ -]|\) ?)\d{2,4}){2,}[ -]?\d?", shown))
+    if key in PLAIN or key in ORDINARY or shown.endswith("ing"):
+        return False
+    return len(key) >= (4 if shown.isalpha() and shown.istitle() else 8 if shown.isalpha() else 6)

@@ -1,0 +1,250 @@
+"""Phone, card and social security numbers: by their shape, their checksum, the words near them, or having been seen."""
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from kernel_gateway.privacy.detect import phones
+from kernel_gateway.privacy.text.scanned import Span, Subject, compiled
+
+# Given its digits, the kind of a number that the session has seen.
+Seen = Callable[[str], str | None]
+_Role = Callable[[int, int], str | None]
+
+_GAP = r"(?:[ -]|\)[ -]?| ?\()"
+_FIRST_GROUPS = (r"\d", r"\d{2}", r"\d{3}", r"(?:[03-9]\d{3}|1[0-8]\d\d|2[1-9]\d\d)", r"\d{5}", r"\d{6}")
+# At least seven digits. Dates and decimals are left out here, since ordinary output has thousands of them.
+_GROUPED = "|".join(
+    rf"\(?{first}{_GAP}\d(?:{_GAP}?\d){{{max(0, 5 - index)},}}" for index, first in enumerate(_FIRST_GROUPS)
+)
+_DOTTED = r"(?:1[. -])?\(?\d{2,4}(?:\.|\)[ .]?)\d{2,4}(?:\.\d{2,4}){1,3}"
+_INTERNATIONAL = r"\(?\+[1-9](?:(?:[ .-]|\)[ .-]?|[ .-]?\()?\d){6,}"
+_ISSUED = r"4\d{15}(?:\d{3})?|4\d{12}|(?:5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[0689]\d{12}|(?:2131|1800)\d{11}"
+_START = r"(?:^|[^\d.:+-]|(?:^|\D)[.:-])"
+# NumPy's rows are matched only to be passed over. One short row could be a number in brackets.
+_ROW = r"\[+\s*(?:(?:-?\d{1,7}|\.\.\.)\s+)COUNT-?\d{1,7}\]+\s*"
+_ARRAY = rf"(?:{_ROW.replace('COUNT', '+')}){{2,}}|{_ROW.replace('COUNT', '{4,}')}"
+_RUN = (
+    rf"{_ARRAY}|{_START}(?:(?:{_GROUPED}|\d{{4}} \d(?:{_GAP}?\d){{2,}})(?:(?:\.\d{{2,4}}){{2,4}})?|{_DOTTED})"
+    rf"|(?:^|[^\d.]|\D\.)(?:{_ISSUED})\b|{_INTERNATIONAL}"
+)
+_BARE = rf"{_START}(?:\d{{7,}}|\d{{4}}\.\d{{4}}|0\d{{2,4}}/\d{{5,8}})"
+_ROUNDED = r"\d\.\d{5,17}e\+(?:0[89]|1\d)"
+# A part of each name that `fields` knows for these kinds. `?` stands for any letter outside ASCII.
+_ANY_FIELD = (
+    r"(?i)phon|t.l.f|(?:\b|_)(?:tel|cc|pan)s?(?:\b|_|\d\b|n[uor])|cell|mobil|m.vil|celular|handy|fax|whatsapp"
+    r"|(?-i:[a-z](?:Tel|Cc|Pan)\b)|msisdn|landline|e164|(?:contact|caller|from|to|sms).?number"
+    r"|ssn|social|national|card|visa|amex|express|tarjeta|[ck]art[ea?]|\?\?"
+)
+_ANY_LABEL = f"{_ANY_FIELD}|{phones.WORDS}|number"
+_RUN_START = re.compile(r"\(?\+?\d")
+
+_SHAPES = re.compile(
+    r"(?<![\d.])(?:(?P<SSN>(?!000|666|9)\d{3}-(?!00)\d\d-(?!0000)\d{4})"
+    r"|(?P<PHONE>(?:(?:001|1|8)[ .-]?(?=\()|(?:001|1)[.-]|(?<![\d ] )(?:001|1) )?"
+    r"(?:\(\d{3}\)[ -]?\d{3}[ .-]?\d{4}|\d{3}-\d{3}-\d{4}|\d{3}\.\d{3}\.\d{4}))"
+    r"|(?=(?P<CREDIT_CARD>[1-6]\d{3}(?:([ -])\d{4}\4\d{4}\4\d{4}|([ -])\d{6}\5\d{4,5}|\d{9,15}))))(?=\d?)"
+)
+_IS_ISSUED = re.compile(_ISSUED).fullmatch
+_NOT_A_CARD = re.compile(r"(?:.*[\W_])?(?:ids?|order|invoice|size|bytes|hash|seed)|.*[a-z](?-i:Ids?)", re.IGNORECASE)
+_CARD_WORD = re.compile(r"\b(?:card|cc|visa|amex|mastercard|maestro|tarjeta|carte)\b[^\d.\n]*$", re.IGNORECASE)
+_CARD_GROUPS = re.compile(r"\d{12,19}|\d{4}(?:[ -]\d{3,6}){2,4}")
+_SSN_GROUPS = re.compile(r"(?!\d+\.\d+$|\d{4}-\d\d-\d\d)\d(?:[.-]?\d){8,14}|\d{3} (?:\d\d \d{4}|\d{3} \d{3})")
+_CLIPPED = re.compile(
+    r"(?P<PHONE>\(?\+.*|\(\d{3}\).*|\d{3}-\d{3}-\d+)|(?P<SSN>\d{3}-\d\d-\d+)|\d{4}(?:[ -]\d{4})+[ -]?\d*"
+)
+_ELLIPSIS = re.compile(r"[ -]?\.\.\.")
+_TELLING_GROUPS = re.compile(r"\b(?:0\d|\d{3} \d{3} \d{4}\b|\d{4} \d{4} \d{4}\b|\d{4} \d{6} |\d{13})|\.\.\.")
+_ARRAY_ROW = re.compile(r"\[[-\d\s]*$")
+_COORDINATES = r"[-\d.,\s]*"
+_PATH = re.compile(
+    rf"""(?:\b(?:d|points)=["'][Mm]?|\b[MLQCml] ?-?\d[\d.]*[ ,]{_COORDINATES}[zZ]?\s*[MLQCTSlqcts]){_COORDINATES}\Z"""
+)
+_PATH_REACH = 120
+_LISTED = re.compile(r"""[\d\s,'"]*""")
+_MAX_RUN_CHARS, _LABEL_REACH, _MANY_LABELS = 48, 80, 12
+_SEPARATED = re.compile(rf"(?<![\d.])(?!\d+\.\d+(?![\d.]))\d(?:[ \n().-]{{0,2}}\d){{{phones.MIN_DIGITS - 1},}}")
+_UNBROKEN = re.compile(rf"(?<![\d.])\d{{{phones.MIN_DIGITS},}}")
+
+
+def find(subject: Subject, seen: Seen) -> Iterator[Span]:
+    if subject.digit_count < phones.MIN_DIGITS:
+        return
+    runs = dict(_runs(subject, _RUN))
+    labels = list(islice(subject.scan(_ANY_LABEL), _MANY_LABELS))
+    has_labels = bool(subject.fields.added or labels)
+    has_fields = bool(subject.fields.added) or (has_labels and subject.has(_ANY_FIELD))
+    # A heading can be far above its number, but a phrase such as `call me on` is next to it.
+    is_local = len(labels) < _MANY_LABELS and not has_fields
+    windows = [(max(0, low - _MAX_RUN_CHARS), high + _LABEL_REACH + _MAX_RUN_CHARS) for low, high in labels]
+    role_of: _Role = subject.role if has_fields else lambda start, end: None
+    if has_labels:
+        for window in windows if is_local else [(0, len(subject.text))]:
+            runs = dict(_runs(subject, _BARE, *window)) | runs
+        yield from _rounded(subject)
+    text = subject.text
+    for start, end in runs.items():
+        if text[start] == "+" and seen(phones.digits_of(text[start:end])) == "PHONE":
+            yield _phone(subject, start, end)
+            continue
+        is_unlabelled = is_local and not any(low <= start < high for low, high in windows)
+        if is_unlabelled and _are_quantities(text, start, end, seen):
+            continue
+        found = [phone] if "+" in text[start : start + 2] and (phone := _international(subject, start, end)) else []
+        if (rest := found[0].end if found else start) < end:
+            found += _shaped(subject, rest, end)
+        if found:
+            yield from found
+        elif end - start <= _MAX_RUN_CHARS and (
+            span := _in_context(subject, start, end, seen, role_of) or _within(subject, start, end, seen, role_of)
+        ):
+            yield span
+
+
+def digit_runs(text: str) -> list[str]:
+    """Whatever could be a seen number, as an integer would show it."""
+    runs = [phones.digits_of(run.replace("\n", "")) for run in _SEPARATED.findall(text)] + _UNBROKEN.findall(text)
+    return [run.lstrip("0") or run for run in runs]
+
+
+def _international(subject: Subject, start: int, end: int) -> Span | None:
+    text = subject.text
+    plus = text.index("+", start)
+    if text[start - 1 : start].isdigit() or not (size := phones.international_length(text[plus:end])):
+        return None
+    end = plus + size
+    start = start if ")" in text[start:end] else plus
+    if text.startswith("...", end) and not phones.is_valid(text[start:end]):
+        return Span(start, end + 3, "PHONE", whole=False)
+    return _phone(subject, start, end)
+
+
+def _rounded(subject: Subject) -> Iterator[Span]:
+    """pandas shows a column of long numbers as 4.155550e+09 when it has gaps."""
+    for start, end in subject.scan(_ROUNDED) if "e+" in subject.text else ():
+        if (role := subject.role(start, end)) in ("PHONE", "SSN", "CREDIT_CARD"):
+            yield Span(start, end, role, whole=False)
+
+
+def _runs(subject: Subject, pattern: str, low: int = 0, high: int | None = None) -> Iterator[tuple[int, int]]:
+    """Without the characters before a run, which RE2 has to match in order to look at them."""
+    for found in compiled(pattern).finditer(subject.ascii, low, high):
+        start, end = found.span()
+        if subject.text[end - 1].isdigit() and (first := _RUN_START.search(subject.text, start)):
+            start = first.start()
+            # A bracket that does not close within the run is around a number of its own.
+            if (bracket := subject.text.rfind("(", start + 1, end)) > subject.text.rfind(")", start, end):
+                yield start, bracket - (subject.text[bracket - 1] == " ")
+                start = bracket
+            yield start, end
+
+
+def _are_quantities(text: str, start: int, end: int, seen: Seen) -> bool:
+    """A quick way out for the rows of logs and tables."""
+    groups = text[start:end].split(" ")
+    if len(groups) < 2 or not (digits := "".join(groups)).isdigit() or _TELLING_GROUPS.search(text, start, end + 4):
+        return False
+    if end - start > _MAX_RUN_CHARS:
+        return True
+    low, high = len(groups[0]), len(digits) - len(groups[-1])
+    parts = digits, digits[low:], digits[:high], digits[low:high]
+    return not any(seen(part) for part in parts if len(part) >= phones.MIN_DIGITS)
+
+
+def _phone(subject: Subject, start: int, end: int) -> Span:
+    extension = phones.EXTENSION.match(subject.text, end)
+    return Span(start, extension.end() if extension else end, "PHONE")
+
+
+def _shaped(subject: Subject, start: int, end: int) -> Iterator[Span]:
+    """The forms that need no label. One may have a year or an id beside it in the run."""
+    for match in _SHAPES.finditer(subject.text, start, end):
+        if match["PHONE"]:
+            if subject.stands_alone(*(span := _phone(subject, *match.span()))[:2]):
+                yield span
+        elif match["SSN"]:
+            if subject.stands_alone(*match.span()) or subject.role(*match.span()) == "SSN":
+                yield Span(*match.span(), "SSN")
+        elif _is_card(subject, *(place := match.span("CREDIT_CARD")), is_whole_run=place == (start, end)):
+            yield Span(*place, "CREDIT_CARD")
+
+
+def _is_card(subject: Subject, start: int, end: int, *, is_whole_run: bool) -> bool:
+    if not (subject.stands_alone(start, end) and _is_valid_card(phones.digits_of(subject.text[start:end]))):
+        return False
+    if (not is_whole_run and _in_array(subject, start)) or _in_drawing(subject, start, end):
+        return False
+    if _is_among_ids(subject, start, end):
+        return subject.role(start, end) == "CREDIT_CARD"
+    return not (_NOT_A_CARD.fullmatch(subject.label(start)) or _NOT_A_CARD.fullmatch(subject.heading(start, end)))
+
+
+def _is_valid_card(digits: str) -> bool:
+    from stdnum import luhn
+
+    return bool(_IS_ISSUED(digits) and luhn.is_valid(digits))
+
+
+def _is_among_ids(subject: Subject, start: int, end: int) -> bool:
+    """One long id in thirty passes for a card. The rest of its list do not."""
+    run = subject.text[start:end]
+    left, right = _LISTED.match(subject.before(start, 80)[::-1]), _LISTED.match(subject.text, end, end + 80)
+    others = re.findall(r"\d+", f"{left[0][::-1]} {right[0]}") if left and right and run.isdigit() else []
+    alike = [other for other in others if len(other) == len(run)]
+    return len(alike) > 1 and not any(map(_is_valid_card, alike))
+
+
+def _in_drawing(subject: Subject, start: int, end: int) -> bool:
+    """Whether these are coordinates in an SVG path, as in `Q 4111 1111 1111 1111`."""
+    return " " in subject.text[start:end] and bool(_PATH.search(subject.before(start, _PATH_REACH)))
+
+
+def _in_array(subject: Subject, start: int) -> bool:
+    before = subject.before(start, 80)
+    return "[" in before and bool(_ARRAY_ROW.search(before))
+
+
+def _in_context(subject: Subject, start: int, end: int, seen: Seen, role_of: _Role) -> Span | None:
+    text = subject.text
+    start += text[start] == "(" and ")" not in text[start:end]
+    run = text[start:end]
+    if (
+        (ellipsis := _ELLIPSIS.match(text, end))
+        and (clipped := _CLIPPED.fullmatch(run))
+        and not _in_array(subject, start)
+    ):
+        return Span(start, ellipsis.end(), clipped.lastgroup or "CREDIT_CARD", whole=False)
+    phone = _phone(subject, start, end)
+    if not subject.ends_alone(phone.end) or (" " in run and _in_array(subject, start)):
+        return None
+    role = role_of(start, end)
+    if role == "SSN" and _SSN_GROUPS.fullmatch(run):
+        return Span(start, end, role)
+    if not subject.stands_alone(start, phone.end):
+        return None
+    if (
+        _CARD_GROUPS.fullmatch(run)
+        and len(run) > 11
+        and (role == "CREDIT_CARD" or _CARD_WORD.search(subject.before(start)))
+    ):
+        return Span(start, end, "CREDIT_CARD")
+    if not run.isdigit() and (kind := seen(phones.digits_of(run))):
+        return phone._replace(kind=kind)
+    return phone if phones.is_national(subject, start, end, role) else None
+
+
+def _within(subject: Subject, start: int, end: int, seen: Seen, role_of: _Role) -> Span | None:
+    """`print(id, phone, date)` leaves only a space between them."""
+    run = subject.text[start:end]
+    if not 1 <= run.count(" ") <= 7 or _in_array(subject, start):
+        return None
+    second, last = start + run.index(" ") + 1, start + run.rindex(" ")
+    for low, high in ((start, last), (second, end), (second, last)):
+        if len(digits := phones.digits_of(part := subject.text[low:high])) < phones.SURE_DIGITS or part.isdigit():
+            continue
+        if subject.stands_alone(low, high):
+            if kind := seen(digits):
+                return Span(low, high, kind)
+            if phones.is_national(subject, low, high, role_of(low, high), is_crowded=True):
+                return Span(low, high, "PHONE")
+    return None

@@ -1,0 +1,194 @@
+"""Whether a word that is someone's name is being used as one."""
+
+import re
+from collections.abc import Container, Iterator, Mapping
+from itertools import compress
+
+from kernel_gateway.privacy.text import labels
+from kernel_gateway.privacy.text.fields import BARE_NAME, CITY, OTHER, PERSON
+from kernel_gateway.privacy.text.scanned import Span, Subject
+from kernel_gateway.privacy.text.words import ALSO_NAMES, ORDINARY, PLAIN
+
+SURE, LIKELY, UNLIKELY = 2, 1, 0
+LONG_WORD_CHARS = 7
+WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
+
+Found = tuple[int, int, int]  # a start, an end and a likelihood
+
+_PHRASE = re.compile(r"[^\W_]++(?:(?:[ _+'\u2019.-]|[.,] |\.-|\.? ?\r?\n *|[^\w\x00-\x7f]{1,2} ?)[^\W_]++)+\.?")
+_TITLE = re.compile(r"\b(?:Mrs?|Ms|Miss|Dr|Prof|Dear|Hi|Hello|Herr|Frau|Mme)\.? $")
+_IN_SENTENCE = re.compile(r"(?<=[a-z] )\w+\b(?! [A-Z])|\w+['\u2019]s\b")
+_BESIDE = re.compile(r"""[ \t,'"|_.+-]*|</td>\s*<td>""")
+_BELOW = re.compile(r"""[\d\s,'"|:.()\[\]]*""")
+_IS_KEY = re.compile(r"""["']:|=""")
+_NEAR, _NEAR_CHARS = re.compile(r"(?:[^\w\n]*[\w.]+){0,2}"), 40
+_VARYING = re.compile(r"\b[^\Wa-z][\w.]*")
+_BEFORE_CONTACT = re.compile(r",? +[<(]?")
+_TWO_WORDS = r"\b[A-Z][a-z]+[A-Z][a-z]+\b"
+_STARTS_PLACE = ("Saint ", "San ", "Santa ", "São ", "Puerto ", "Sri ", "El ", "Los ", "Las ")
+_ENDS_PLACE = (" Island", " Republic", " County", " Rica", " Leone", " Kong", " Guiana", " Polynesia", " Faso")
+_TOWN_FIELD = r"(?i)cit[yt?]|town|local|\b(?:wohn)?ort\b|stadt|ville|ciudad|cidade|plaats|miasto|m.sto|\?\?"
+_DATED = re.compile(r",? \d")
+_FILE_ENDING = re.compile(r"(?:[_-]\w+){0,3}\.(?:txt|md|pdf|docx?|xlsx?|csv|json|html?|eml|vcf|png|jpe?g|zip)\b")
+_ENCODED = re.compile(r"[A-Za-z0-9+/_-]*")
+_ENCODED_CHARS = 60
+
+
+def likelihood(subject: Subject, start: int, end: int, words: list[str]) -> int | None:
+    """By the words and their case alone. None if they are no name."""
+    if len(words) > 1:
+        return SURE if _is_phrase(subject, start, end, words) else None
+    word, shown = words[0], subject.text[start:end]
+    if word in PLAIN or len(word) < 2 or word.isdigit() or _is_encoded(subject.text, start, end):
+        return None
+    if subject.text.endswith(_STARTS_PLACE, 0, start) or subject.text.startswith(_ENDS_PLACE, end):
+        return UNLIKELY
+    if word in ORDINARY:
+        return UNLIKELY
+    if shown.islower():
+        return UNLIKELY if word in ALSO_NAMES or len(word) < 5 else SURE if len(word) >= LONG_WORD_CHARS else LIKELY
+    size = len(word) - shown.isupper()
+    return UNLIKELY if size < 2 else LIKELY if size < 3 or word in ALSO_NAMES else SURE
+
+
+def _is_phrase(subject: Subject, start: int, end: int, words: list[str]) -> bool:
+    """A first name in one column and a surname in the next are two values, and `to ny` is not Tony."""
+    shown = subject.text[start:end]
+    if not _PHRASE.fullmatch(shown) or PLAIN.issuperset(words) or max(map(len, words)) < 2:
+        return False
+    if shown.istitle() or shown.isupper() or labels.is_cell(subject.text, start, end):
+        return True
+    if " " not in shown and (subject.before(start, 1) in ("/", "\\") or _FILE_ENDING.match(subject.text, end)):
+        return True
+    return any(
+        len(word) > 2 and word not in ORDINARY and word not in ALSO_NAMES and word not in PLAIN for word in words
+    )
+
+
+def _is_encoded(text: str, start: int, end: int) -> bool:
+    """Base64 spells every short name sooner or later."""
+    if text[start - 1 : start] not in "+/_-" or text[end : end + 1] not in "+/_-":
+        return False
+    sides = _ENCODED.match(text[max(0, start - _ENCODED_CHARS) : start][::-1]), _ENCODED.match(text, end, end + 200)
+    run = "".join(side[0] for side in sides if side)
+    return len(run) >= _ENCODED_CHARS and sum(map(str.isupper, run)) > len(run) / 4
+
+
+def resolve(subject: Subject, found: list[Found], personal_lines: Container[int], others: list[Span]) -> Iterator[Span]:
+    """`found` is in the order of the text."""
+    verdicts = [_verdict(subject, *item, personal_lines) for item in found]
+    if None in verdicts:
+        _follow_contacts(subject.text, found, verdicts, others)
+        forwards = [(index, index - 1) for index in range(1, len(found))]
+        for index, other in forwards + [(other, index) for index, other in reversed(forwards)]:
+            if verdicts[index] is None and _vouches(
+                subject, found[other], verdicts[other], found[index], personal_lines
+            ):
+                verdicts[index] = True
+    if None in verdicts and True in verdicts:
+        _follow_templates(subject, found, verdicts)
+    return (Span(start, end, "NAME") for (start, end, _), verdict in zip(found, verdicts, strict=True) if verdict)
+
+
+def run_together(subject: Subject, kinds: Mapping[str, str]) -> Iterator[Span]:
+    """As in AlexandraRichardson, but not MaxPrice."""
+    for start, end in subject.scan(_TWO_WORDS):
+        words = WORD_START.sub(" ", subject.text[start:end]).lower().split()
+        if all(kinds.get(word) == "NAME" and word not in PLAIN for word in words) and not ORDINARY.issuperset(words):
+            yield Span(start, end, "NAME")
+
+
+def _follow_contacts(text: str, found: list[Found], verdicts: list[bool | None], others: list[Span]) -> None:
+    """As in `Brown <wb@example.net>`."""
+    starts = {span.start for span in others if span.kind in ("EMAIL", "PHONE", "ADDRESS", "SSN")}
+    for index, (start, end, _) in enumerate(found) if starts else ():
+        if verdicts[index] is None and not text[start:end].islower() and (gap := _BEFORE_CONTACT.match(text, end)):
+            verdicts[index] = gap.end() in starts or gap.end() - 1 in starts or None
+
+
+def _follow_templates(subject: Subject, found: list[Found], verdicts: list[bool | None]) -> None:
+    """Lines from one format string have their names in the same places: `Richardson owes 3`, then `Brown owes 5`."""
+    text = subject.text
+    doubtful = {
+        index: _template(subject, start, end)
+        for index, (start, end, _) in enumerate(found)
+        if verdicts[index] is None and not text[start:end].islower()
+    }
+    if any(doubtful.values()):
+        sure = {_template(subject, start, end) for start, end, _ in compress(found, verdicts)}
+        for index, template in doubtful.items():
+            verdicts[index] = bool(template) and template in sure
+
+
+def _template(subject: Subject, start: int, end: int) -> str:
+    """What is around a word, with the parts that vary left out. Empty if it has no words of its own."""
+    left, right = (
+        _NEAR.match(subject.before(start, _NEAR_CHARS)[::-1]),
+        _NEAR.match(subject.text[end : end + _NEAR_CHARS]),
+    )
+    template = _VARYING.sub("_", f"{left[0][::-1]}\0{right[0]}") if left and right else ""
+    return template if sum(map(str.isalpha, template)) > 2 else ""
+
+
+def _verdict(subject: Subject, start: int, end: int, level: int, personal_lines: Container[int]) -> bool | None:
+    """None leaves it to the neighbours."""
+    if level == SURE:
+        return not _is_in_a_town(subject, start, end)
+    text = subject.text
+    is_cell, is_lower = labels.is_cell(text, start, end), text[start:end].islower()
+    if is_lower and (not is_cell or text.startswith(('":', "':"), end)):
+        return None
+    role = subject.role(start, end)
+    if role in ("NAME", PERSON) and is_cell:
+        return True
+    if role in (OTHER, CITY) and is_cell:
+        return False
+    if text[start:end].isupper() and not is_cell and _is_abbreviation(subject, start, personal_lines):
+        return None
+    if level == LIKELY and (is_cell or _IN_SENTENCE.match(text, start)):
+        return True
+    if is_cell and start == 1 and len(text) <= end + 2 and text[0] in "'\"" and text[start:end].istitle():
+        return True  # the repr of one value, as in a listing of variables
+    if is_lower:
+        return None
+    is_in_record = is_cell and (role == BARE_NAME or not subject.heading(start, end))
+    return (
+        bool((is_in_record and subject.line(start) in personal_lines) or _TITLE.search(subject.before(start, 8)))
+        or None
+    )
+
+
+def _is_in_a_town(subject: Subject, start: int, end: int) -> bool:
+    """Tells whether this is in the cell of a town, such as `Sao Paulo`, which is called after someone."""
+    cell = subject.has(_TOWN_FIELD) and labels.cell_around(subject.text, start, end)
+    return bool(cell and subject.role(*cell) == CITY)
+
+
+def _is_abbreviation(subject: Subject, start: int, personal_lines: Container[int]) -> bool:
+    """A short word in capitals within a sentence, as in `holding the GIL`."""
+    return subject.line(start) not in personal_lines and not _TITLE.search(subject.before(start, 8))
+
+
+def _vouches(
+    subject: Subject, other: Found, is_name: bool | None, doubtful: Found, personal_lines: Container[int]
+) -> bool:
+    text, (start, end, level) = subject.text, doubtful
+    shown, neighbour = text[start:end], text[other[0] : other[1]]
+    gap = text[other[1] : start] if other[0] < start else text[end : other[0]]
+    if len(gap) > 60 or (shown.islower(), shown.isupper()) != (neighbour.islower(), neighbour.isupper()):
+        return False
+    if _IS_KEY.match(text, end) and not _IS_KEY.match(text, other[1]):
+        return False
+    if level == UNLIKELY and _DATED.match(text, end) and other[0] < start and gap != " ":
+        return False
+    if not is_name:  # as in Will Brown
+        if shown.islower():
+            return is_name is None and gap in (" ", "+", "_", ".", "-") and level == LIKELY == other[2]
+        is_pair = is_name is None and gap in (" ", "+")
+        return is_pair and (LIKELY in (level, other[2]) or subject.line(start) in personal_lines)
+    return bool(_BESIDE.fullmatch(gap) or (labels.is_cell(text, start, end) and _is_listed(gap, other[0] < start)))
+
+
+def _is_listed(gap: str, is_later: bool) -> bool:
+    """The word above a column of names may be its heading, so only those below count."""
+    return is_later and bool(_BELOW.fullmatch(gap))

@@ -1,0 +1,90 @@
+"""Personal values, turned into the keys by which they are recognised. Whole columns are handled as one string."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from functools import partial
+from itertools import filterfalse
+
+from kernel_gateway.privacy.detect import birth_dates, coordinates, phones
+from kernel_gateway.privacy.records.values import is_organisation, kind_of_role
+from kernel_gateway.privacy.text.escapes import Unescaped, plain_forms
+from kernel_gateway.privacy.text.fields import BIRTH_PART, CITY, COORDINATE, POSTCODE
+from kernel_gateway.privacy.text.folding import UNSPACED, fold, with_variants
+
+# A shelf, a kind, and keys. `Known` says what each shelf holds.
+Lesson = tuple[str, str, list[str]]
+
+NUMBER_KINDS = ("PHONE", "SSN", "CREDIT_CARD")
+_ANCHOR = re.compile(r"\n *(?:\d+ +){0,3}(\w+)")
+_UNIT = r"(?:(?i:flat|apt\.?|apartment|suite|studio|unit|room) )?\d+\w?[,\0]"
+_STREET = re.compile(rf"\n(?:{_UNIT} ?|(?!{_UNIT})(?=[^\n,\0]*\d))([^\n,\0]*[^\W\d]{{3}}[^\n,\0]*)[,\0]")
+_NOT_A_DIGIT = re.compile(r"[^\d\n]+")
+_NATIONAL_PART = re.compile(r"\n(?:\+|00|(?=1\d{10}\b))\d{1,3}?(\d{10})\b")
+_HAS_UNSPACED = partial(re.search, f"[{UNSPACED}]")
+_NAME_JOINTS = str.maketrans("-'\u2019", "   ")
+_PHONE_NOISE = str.maketrans("", "", " .-()/")
+_ODD_EMAIL = re.compile(r"\n(?![\w.+-]+@[\w-]+\.[A-Za-z]{2})(.+)", re.ASCII)
+
+
+def lessons_from(values: Mapping[str, Collection[str]]) -> Iterator[Lesson]:
+    """`values` is by role."""
+    for role, column in values.items():
+        kind = kind_of_role(role)
+        if not column or role in (BIRTH_PART, "CARD_CODE"):  # too short to be told from any other number
+            continue
+        if role == COORDINATE:
+            yield "points", kind, coordinates.keys(column)
+            continue
+        if kind == "DATE_OF_BIRTH":
+            yield "births", kind, [found for value in column for found in birth_dates.readings(plain_forms(value))]
+            continue
+        # From here on a line is a value, and a value's own line breaks are NUL.
+        lines = "\n" + "\n".join(column)
+        if lines.count("\n") > len(column):
+            lines = "\n" + "\n".join(value.replace("\n", "\0") for value in column)
+        lines = plain_forms(lines)
+        if role in (CITY, POSTCODE):
+            yield from _phrases("places", kind, lines)
+        elif kind in NUMBER_KINDS:
+            yield from _numbers(kind, lines)
+        elif kind == "EMAIL":
+            yield from _phrases("keys", kind, "\n".join(["", *_ODD_EMAIL.findall(lines)]))
+            yield "words", kind, fold(lines).replace(" ", "").split()
+        else:
+            yield from _phrases("keys", kind, "\n".join([lines, *_parts(kind, lines)]))
+
+
+def _parts(kind: str, lines: str) -> Collection[str]:
+    """What gives a value away by itself."""
+    if kind == "ADDRESS":
+        return _STREET.findall(lines.replace(" | ", ", "))
+    if kind == "SECRET":
+        return [Unescaped(lines).text]
+    if kind != "NAME":
+        return ()
+    if is_organisation(" ".join(parts := set(lines.replace(",", " ").split()))):
+        parts = set(" ".join(filterfalse(is_organisation, lines.split("\n"))).replace(",", " ").split())
+    return parts.union(" ".join(parts).translate(_NAME_JOINTS).split())
+
+
+def _numbers(kind: str, lines: str) -> Iterator[Lesson]:
+    """Also as an integer, which has no leading zeros, and without the country code."""
+    keys = _NOT_A_DIGIT.sub("", lines).split() if "(0)" in lines or "x" in lines else []
+    lines = phones.EXTENSION.sub("", lines) if "x" in lines or "X" in lines else lines
+    lines = lines.replace("(0)", "").translate(_PHONE_NOISE)
+    keys += fold(lines).split()
+    if "\n0" in lines:
+        keys += [key.lstrip("0") for key in keys if key[0] == "0"]
+    keys += _NATIONAL_PART.findall(lines) if kind == "PHONE" else ()
+    yield "words", kind, [key for key in keys if len(key) >= phones.MIN_DIGITS]
+
+
+def _phrases(shelf: str, kind: str, lines: str) -> Iterator[Lesson]:
+    if not lines.isascii() and _HAS_UNSPACED(lines):
+        unspaced = list(filter(_HAS_UNSPACED, lines.replace("\0", " ").split("\n")))
+        if shelf == "keys":
+            yield "unspaced", kind, [*unspaced, *(value.replace(" ", "") for value in unspaced)]
+        lines = "\n".join(filterfalse(_HAS_UNSPACED, lines.split("\n")))
+    folded = fold(with_variants(lines))
+    yield shelf, kind, folded.replace(" ", "").split()
+    yield f"{shelf}.anchors", kind, list(set(_ANCHOR.findall(folded)))

@@ -1,0 +1,84 @@
+"""Learning the personal values in tool results."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+import msgspec
+
+from kernel_gateway.config.pii import Pii
+from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.privacy.detect import emails
+from kernel_gateway.privacy.learn.keys import Lesson, lessons_from
+from kernel_gateway.privacy.learn.seen import Known
+from kernel_gateway.privacy.records.reader import RecordReader
+from kernel_gateway.privacy.records.walk import Column, Walk
+from kernel_gateway.privacy.text.scanned import Subject
+
+MAX_KEYS = 3_000_000
+
+_SMALL_BYTES = 2000
+_TEXT_SIGN = re.compile(rb"[\\@<=]|:[ *]|: ?'")
+_STRING = re.compile(r'"([^"]*)"')
+
+
+class Study:
+    def __init__(self, settings: Pii, credentials: Credentials, known: Known) -> None:
+        self._reader = RecordReader(settings)
+        self._kinds = settings.masked_kinds
+        self._credentials = credentials
+        self._known = known
+        # What reading the recorded results again would teach, and what it would not.
+        self.repeatable, self.unrepeatable = deque[Lesson](), deque[Lesson]()
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._known) >= MAX_KEYS
+
+    def read(self, results: list[bytes]) -> None:
+        if values := self.values_of(results):
+            self.repeatable += self._absorb(values)
+
+    def finds_any(self, result: bytes) -> bool:
+        return any(self.values_of([result]).values())
+
+    def remember(self, values: Mapping[str, list[str]]) -> None:
+        if values and not self.is_full:
+            self.unrepeatable += self._absorb(values)
+
+    def values_in(self, columns: Iterable[Column]) -> dict[str, list[str]]:
+        """Returns the personal values by role."""
+        values, others = defaultdict[str, list[str]](list), list[str]()
+        for found in self._reader.in_columns(columns, others=others):
+            values[found.role] += found.values if found.are_whole else ()
+        # Their shape finds these, until they are clipped.
+        if "EMAIL" in self._kinds and (with_addresses := [text for text in others if "@" in text]):
+            subject = Subject("\n".join(with_addresses), self._reader.fields)
+            values["EMAIL"] += (subject.text[start:end] for start, end, _, whole in emails.find(subject) if whole)
+        return values
+
+    def values_of(self, results: list[bytes]) -> dict[str, list[str]]:
+        """Returns the personal values in some JSON documents, by role."""
+        roots = []
+        for result in filter(self._may_teach, results):
+            # What cannot be decoded here cannot be in a kernel either, and must not stop all later masking.
+            with suppress(msgspec.DecodeError, RecursionError):
+                roots.append(msgspec.json.decode(result))
+        return self.values_in(Walk(self._reader.fields).columns(roots)) if roots else {}
+
+    def _may_teach(self, result: bytes) -> bool:
+        """A quick way out for the usual small result."""
+        if len(result) > _SMALL_BYTES or _TEXT_SIGN.search(result):
+            return True
+        return any(map(self._reader.fields.role, _STRING.findall(result.decode(errors="replace"))))
+
+    def _absorb(self, values: Mapping[str, list[str]]) -> list[Lesson]:
+        has_credential = self._credentials.are_in
+        storable = {
+            role: [value for value in column if not has_credential(value)]
+            if has_credential("\0".join(column))
+            else column
+            for role, column in values.items()
+        }
+        return self._known.absorb(lessons_from(storable))

@@ -1,0 +1,73 @@
+"""The stored form of a vault."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+import msgspec
+
+from kernel_gateway.errors import SessionError
+from kernel_gateway.privacy.learn.keys import Lesson
+
+_FORMAT = 1
+
+
+class Chunk(msgspec.Struct, omit_defaults=True):
+    """A msgpack map. Chunks only add to each other, so they can be loaded in any order, and more than once.
+
+    Every key may be left out, and one that a reader does not know is ignored.
+
+    - `format`: 1. It goes up only with a change that an older reader must not ignore.
+    - `tokens`: from token to value. The value of a credential is nil.
+    - `counts`: from kind to the highest number issued.
+    - `foreign`: text that looks like a token, and is known to be data.
+    - `reserved`: text that looks like a token, and that the model made up. Neither is ever issued.
+    - `lent`: tokens that tools were given in sealed mode.
+    - `sealed`: 8-byte BLAKE2b digests of the results that sealed mode has masked.
+    - `lessons`: arrays of a shelf (see `Known`), a kind, and keys with a line break between them.
+    """
+
+    format: int = _FORMAT
+    tokens: dict[str, str | None] = {}
+    counts: dict[str, int] = {}
+    foreign: list[str] = []
+    reserved: list[str] = []
+    lent: list[str] = []
+    sealed: list[bytes] = []
+    lessons: list[tuple[str, str, str]] = []
+
+    def add_lessons(self, lessons: Iterable[Lesson]) -> None:
+        self.lessons += [(shelf, kind, "\n".join(keys)) for shelf, kind, keys in lessons]
+
+    def read_lessons(self) -> Iterable[Lesson]:
+        return ((shelf, kind, keys.split("\n")) for shelf, kind, keys in self.lessons)
+
+
+class _Counts(msgspec.Struct):
+    format: int = _FORMAT
+    counts: dict[str, int] = {}
+
+
+_Form = TypeVar("_Form", Chunk, _Counts)
+
+
+def encode(chunk: Chunk) -> bytes:
+    return msgspec.msgpack.encode(chunk)
+
+
+def decode(data: bytes) -> Chunk:
+    return _decode(data, Chunk)
+
+
+def counts_in(data: bytes) -> dict[str, int]:
+    """Reads only a chunk's `counts`, which is quick however many tokens it has."""
+    return _decode(data, _Counts).counts
+
+
+def _decode(data: bytes, form: type[_Form]) -> _Form:
+    try:
+        chunk = msgspec.msgpack.decode(data, type=form)
+    except msgspec.DecodeError:
+        raise SessionError("The session's stored tokens are damaged. Start a new session.") from None
+    if chunk.format > _FORMAT:
+        raise SessionError("The session's tokens were stored by a later release. Upgrade, or start a new session.")
+    return chunk

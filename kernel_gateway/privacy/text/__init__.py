@@ -1,0 +1,1 @@
+"""What the detectors share for reading text: escapes, folding, labels, tables and the names of fields."""
