@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import ConfigError
-from kernel_gateway.hosts.forkserver import ForkServer
-from kernel_gateway.hosts.launching import launcher_spec
+from kernel_gateway.hosts.local.forkserver import ForkServer
+from kernel_gateway.hosts.spec import launcher_spec
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.logs import masked_logs
 from kernel_gateway.wire.launch import Language, LauncherSpec, Mount, Proved
@@ -129,7 +129,7 @@ def _cluster(settings: Settings, spec: LauncherSpec) -> AbstractAsyncContextMana
 
 async def _host(forks: ForkServer | None, spec: LauncherSpec) -> "KernelHost":
     if forks is None:
-        from kernel_gateway.hosts.plain import PlainHost
+        from kernel_gateway.hosts.unconfined.python import PlainHost
 
         logger.warning(
             "NO SANDBOX (--no-sandbox): any code that a model sends can read your files and credentials, use the "
@@ -137,6 +137,6 @@ async def _host(forks: ForkServer | None, spec: LauncherSpec) -> "KernelHost":
         )
         return PlainHost(spec=spec)
 
-    from kernel_gateway.hosts.local import LocalHost
+    from kernel_gateway.hosts.local.host import LocalHost
 
     return LocalHost(forks, await forks.ready())

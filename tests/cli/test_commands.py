@@ -8,7 +8,7 @@ import pytest
 from mcp import Client, StdioServerParameters, stdio_client
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.forkserver import ForkServer
+from kernel_gateway.hosts.local.forkserver import ForkServer
 from kernel_gateway.wire.launch import LauncherSpec
 from tests.support import machine
 from tests.support.agent import COMMAND, Agent, with_temp, write_config

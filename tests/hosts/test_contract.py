@@ -12,10 +12,10 @@ import pytest
 
 from kernel_gateway.config.cluster import Cluster
 from kernel_gateway.hosts.cluster.host import ray_host
-from kernel_gateway.hosts.forkserver import ForkServer
 from kernel_gateway.hosts.interface import Died, Display, Done, Raised, Stream
-from kernel_gateway.hosts.local import LocalHost
-from kernel_gateway.hosts.plain import PlainHost
+from kernel_gateway.hosts.local.forkserver import ForkServer
+from kernel_gateway.hosts.local.host import LocalHost
+from kernel_gateway.hosts.unconfined.python import PlainHost
 from kernel_gateway.wire import blobs
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.cells import CellInputs

@@ -13,9 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.cluster import folders, mirror
-from kernel_gateway.hosts.cluster.messages import Piece
-from kernel_gateway.hosts.cluster.resident import Resident
+from kernel_gateway.hosts.cluster import folders, package_sync
+from kernel_gateway.hosts.cluster.node_session import Resident
+from kernel_gateway.hosts.cluster.protocol import Piece
 
 _NAMES = st.sampled_from(["a", "b", "records", "é \udcff"])
 _LEAVES = st.tuples(st.binary(max_size=20), st.sampled_from([0o444, 0o755])) | st.sampled_from(["../a", "nowhere"])
@@ -71,7 +71,7 @@ class Node:
 def test_a_nodes_packages_become_equal_to_the_gateways_even_after_failures(steps):
     async def follow(root):
         node = Node(Resident(folders.Claim(root / "node")))
-        copier = mirror.Mirror(str(source := root / "source"), node, "berth")
+        copier = package_sync.Mirror(str(source := root / "source"), node, "berth")
         for number, (tree, node.patience) in enumerate([*steps, (steps[-1][0], 0)]):
             if source.exists():
                 source.rename(root / str(number))  # kept, so that no inode is used again
@@ -83,7 +83,7 @@ def test_a_nodes_packages_become_equal_to_the_gateways_even_after_failures(steps
             assert survey(node.resident.packages) == survey(source)
         node.resident.claim.release()
 
-    with tempfile.TemporaryDirectory() as root, patch.object(mirror, "BATCH_BYTES", 8):
+    with tempfile.TemporaryDirectory() as root, patch.object(package_sync, "BATCH_BYTES", 8):
         anyio.run(follow, Path(root))
 
 

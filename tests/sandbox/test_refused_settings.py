@@ -12,7 +12,7 @@ import pytest
 from kernel_gateway.config.file import load_settings
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import ConfigError
-from kernel_gateway.hosts.launching import launcher_spec
+from kernel_gateway.hosts.spec import launcher_spec
 from kernel_gateway.sandbox.mounts import MountError, share
 from kernel_gateway.sandbox.runtime import find_runtime
 from tests.support import machine

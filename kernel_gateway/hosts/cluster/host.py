@@ -11,15 +11,15 @@ from msgspec.structs import replace
 
 from kernel_gateway.config.cluster import Cluster
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.cluster.driver import joined
-from kernel_gateway.hosts.cluster.messages import Charter
+from kernel_gateway.hosts.cluster.connect import joined
+from kernel_gateway.hosts.cluster.protocol import Charter
 from kernel_gateway.hosts.interface import KernelLink, NodeReport
 from kernel_gateway.hosts.languages import Languages, find_languages
 from kernel_gateway.wire.launch import KernelSpec, Language, LauncherSpec
 
 if TYPE_CHECKING:  # these import Ray, which has to be set up first
-    from kernel_gateway.hosts.cluster.berth import RayBerth
-    from kernel_gateway.hosts.cluster.roster import Roster
+    from kernel_gateway.hosts.cluster.placement import RayBerth
+    from kernel_gateway.hosts.cluster.pool import Roster
 
 _STRAGGLER_SECONDS = 10
 
@@ -39,7 +39,7 @@ class RayHost:
         self._berths: WeakValueDictionary[str, RayBerth] = WeakValueDictionary()
 
     def placement(self, spec: KernelSpec) -> "RayBerth":
-        from kernel_gateway.hosts.cluster.berth import RayBerth
+        from kernel_gateway.hosts.cluster.placement import RayBerth
 
         berth = RayBerth(spec, self._roster.choose)
         self._berths[spec.workspace] = berth
@@ -66,7 +66,7 @@ async def ray_host(cluster: Cluster, spec: LauncherSpec) -> AsyncIterator[RayHos
     """Raises HostError unless some node proves its sandbox."""
     assert cluster.ray_address is not None
     async with joined(cluster.ray_address):
-        from kernel_gateway.hosts.cluster.roster import Roster
+        from kernel_gateway.hosts.cluster.pool import Roster
 
         failure = None
         async with anyio.create_task_group() as tasks:

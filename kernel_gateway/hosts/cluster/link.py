@@ -10,8 +10,8 @@ import anyio
 import msgspec
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.cluster.messages import decode_event
-from kernel_gateway.hosts.cluster.peer import Call, NodeLostError, Peer
+from kernel_gateway.hosts.cluster.node_client import Call, NodeLostError, Peer
+from kernel_gateway.hosts.cluster.protocol import decode_event
 from kernel_gateway.hosts.interface import Died, Event
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.cells import CellInputs

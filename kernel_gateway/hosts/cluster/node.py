@@ -10,11 +10,11 @@ import msgspec
 from msgspec.structs import replace
 
 from kernel_gateway.errors import GatewayError, HostError
-from kernel_gateway.hosts.cluster import fence, folders
-from kernel_gateway.hosts.cluster.messages import Charter, Fitness, Piece, build, distributions
-from kernel_gateway.hosts.cluster.resident import HeldKernel, Resident
-from kernel_gateway.hosts.forkserver import ForkServer
-from kernel_gateway.hosts.local import LocalHost
+from kernel_gateway.hosts.cluster import folders, isolation
+from kernel_gateway.hosts.cluster.node_session import HeldKernel, Resident
+from kernel_gateway.hosts.cluster.protocol import Charter, Fitness, Piece, build, distributions
+from kernel_gateway.hosts.local.forkserver import ForkServer
+from kernel_gateway.hosts.local.host import LocalHost
 from kernel_gateway.wire.calls import GatewayReply
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chunk
@@ -54,11 +54,11 @@ class Node:
         spec = charter.launcher
         spec = replace(
             spec,
-            private_paths=(*spec.private_paths, str(self._root), *fence.private_paths()),
+            private_paths=(*spec.private_paths, str(self._root), *isolation.private_paths()),
             languages=(*spec.languages, "python"),  # it moves workspaces, whatever cells may use
         )
         forks = ForkServer(spec)
-        self._host = host = LocalHost(forks, await forks.ready(), fence.ClusterAllowlist(spec.network))
+        self._host = host = LocalHost(forks, await forks.ready(), isolation.ClusterAllowlist(spec.network))
         return msgspec.json.encode(Fitness(host.proof, host.languages, distributions()))
 
     async def _claim(self, berth: str) -> None:

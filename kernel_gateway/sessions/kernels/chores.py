@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from kernel_gateway.errors import SessionError
 from kernel_gateway.hosts.interface import Died, Done
-from kernel_gateway.hosts.messages import decode
+from kernel_gateway.hosts.links.jupyter_messages import decode
 from kernel_gateway.sessions.cell import Cell, Interrupts
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chore, ChoreReport, Chunk

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 from msgspec.structs import replace
 
 from kernel_gateway.errors import ProtocolError, SessionError
-from kernel_gateway.hosts.messages import decode
+from kernel_gateway.hosts.links.jupyter_messages import decode
 from kernel_gateway.sessions.kernels.chores import ChoreError
 from kernel_gateway.sessions.kernels.group import KernelGroup
 from kernel_gateway.sessions.kernels.language import LanguageKernel

@@ -11,7 +11,7 @@ import anyio
 import msgspec
 
 from kernel_gateway.errors import GatewayError
-from kernel_gateway.hosts.messages import decode
+from kernel_gateway.hosts.links.jupyter_messages import decode
 from kernel_gateway.privacy.learn.origins import fields_for, words_to_trace
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.sessions.kernels.group import KernelGroup

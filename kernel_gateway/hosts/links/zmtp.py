@@ -10,7 +10,7 @@ from typing import Literal
 from anyio.abc import ByteStream
 
 from kernel_gateway.errors import ProtocolError
-from kernel_gateway.hosts.inbox import Inbox
+from kernel_gateway.hosts.links.streams import Inbox
 
 _GREETING = (b"\xff" + bytes(8) + b"\x7f\x03\x00NULL").ljust(64, b"\0")
 _MORE, _LONG, _COMMAND = 1, 2, 4

@@ -6,12 +6,11 @@ import anyio
 from anyio.abc import ByteStream
 
 from kernel_gateway.errors import ProtocolError
-from kernel_gateway.hosts.inbox import CLOSED, Inbox
 from kernel_gateway.hosts.interface import Display, Raised, Stream
-from kernel_gateway.hosts.messages import decode
-from kernel_gateway.hosts.output import OutputReader
-from kernel_gateway.hosts.process import KernelProcess
-from kernel_gateway.hosts.relay import Relay
+from kernel_gateway.hosts.links.base import Relay
+from kernel_gateway.hosts.links.jupyter_messages import decode
+from kernel_gateway.hosts.links.process import KernelProcess
+from kernel_gateway.hosts.links.streams import CLOSED, Inbox, OutputReader
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.deno import Cell, Finished, Picture

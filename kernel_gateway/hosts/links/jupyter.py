@@ -6,10 +6,10 @@ import anyio
 from anyio.abc import ByteStream
 
 from kernel_gateway.hosts.interface import Stream
-from kernel_gateway.hosts.messages import Message, execute_request
-from kernel_gateway.hosts.process import KernelProcess
-from kernel_gateway.hosts.relay import Relay
-from kernel_gateway.hosts.zmtp import ZmtpSocket
+from kernel_gateway.hosts.links.base import Relay
+from kernel_gateway.hosts.links.jupyter_messages import Message, execute_request
+from kernel_gateway.hosts.links.process import KernelProcess
+from kernel_gateway.hosts.links.zmtp import ZmtpSocket
 from kernel_gateway.wire.cells import CellInputs
 
 _QUIET_SECONDS, _STUCK_SECONDS = 0.2, 0.005

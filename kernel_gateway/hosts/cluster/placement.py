@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.cluster.link import RemoteLink
-from kernel_gateway.hosts.cluster.mirror import Mirror
-from kernel_gateway.hosts.cluster.peer import Call, NodeLostError, Peer
+from kernel_gateway.hosts.cluster.node_client import Call, NodeLostError, Peer
+from kernel_gateway.hosts.cluster.package_sync import Mirror
 from kernel_gateway.wire.launch import KernelSpec
 
 logger = logging.getLogger(__name__)

@@ -18,12 +18,12 @@ from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 from mcp.client.stdio import get_default_environment
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.inbox import CLOSED
 from kernel_gateway.hosts.interface import Died, KernelLink
 from kernel_gateway.hosts.languages import find_languages
-from kernel_gateway.hosts.link import JupyterLink
-from kernel_gateway.hosts.process import POLL_SECONDS, Emit, watch_unconfined
-from kernel_gateway.hosts.relay import START_SECONDS
+from kernel_gateway.hosts.links.base import START_SECONDS
+from kernel_gateway.hosts.links.jupyter import JupyterLink
+from kernel_gateway.hosts.links.process import POLL_SECONDS, Emit, watch_unconfined
+from kernel_gateway.hosts.links.streams import CLOSED
 from kernel_gateway.wire.cells import TOOL_PORT_VARIABLE
 from kernel_gateway.wire.launch import (
     KERNEL_ENVIRONMENT,
@@ -89,7 +89,7 @@ class PlainHost:
         self.languages.require(spec.language)
         if spec.language == "python":
             return self._open_python(spec)
-        from kernel_gateway.hosts.plaindeno import open_deno  # Windows cannot import it
+        from kernel_gateway.hosts.unconfined.deno import open_deno  # Windows cannot import it
 
         return open_deno(spec, _environment(spec))
 

@@ -7,10 +7,9 @@ import anyio
 import msgspec
 from anyio.abc import ByteStream
 
-from kernel_gateway.hosts.inbox import CLOSED, Inbox
 from kernel_gateway.hosts.interface import Died
-from kernel_gateway.hosts.output import OutputReader
-from kernel_gateway.hosts.process import Emit, death
+from kernel_gateway.hosts.links.process import Emit, death
+from kernel_gateway.hosts.links.streams import CLOSED, Inbox, OutputReader
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.launch import (
     Exited,

@@ -11,10 +11,10 @@ import anyio
 from anyio.abc import ByteStream, TaskGroup
 
 from kernel_gateway.errors import HostError, ProtocolError
-from kernel_gateway.hosts.inbox import CLOSED, Inbox
 from kernel_gateway.hosts.interface import Died, Done, Event, Stream
-from kernel_gateway.hosts.messages import decode
-from kernel_gateway.hosts.process import KernelProcess
+from kernel_gateway.hosts.links.jupyter_messages import decode
+from kernel_gateway.hosts.links.process import KernelProcess
+from kernel_gateway.hosts.links.streams import CLOSED, Inbox
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.calls import MAX_OPEN_CALLS, GatewayReply, KernelRequest
 from kernel_gateway.wire.cells import CellInputs

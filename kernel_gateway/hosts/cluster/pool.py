@@ -10,8 +10,8 @@ import ray
 from anyio.abc import TaskGroup
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.cluster.messages import Charter, Fitness, build, distributions
-from kernel_gateway.hosts.cluster.peer import NodeLostError, Peer
+from kernel_gateway.hosts.cluster.node_client import NodeLostError, Peer
+from kernel_gateway.hosts.cluster.protocol import Charter, Fitness, build, distributions
 from kernel_gateway.hosts.interface import NodeReport
 from kernel_gateway.hosts.languages import find_languages
 from kernel_gateway.wire.launch import Language

@@ -12,14 +12,13 @@ from typing import Any
 from anyio.abc import UNIXSocketStream
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.conduit import Conduit
-from kernel_gateway.hosts.confined import ConfinedProcess
-from kernel_gateway.hosts.deno import DenoLink
-from kernel_gateway.hosts.forkserver import ForkServer
 from kernel_gateway.hosts.interface import KernelLink
 from kernel_gateway.hosts.languages import find_languages
-from kernel_gateway.hosts.link import JupyterLink
-from kernel_gateway.hosts.output import OutputReader
+from kernel_gateway.hosts.links.deno import DenoLink
+from kernel_gateway.hosts.links.jupyter import JupyterLink
+from kernel_gateway.hosts.links.streams import Conduit, OutputReader
+from kernel_gateway.hosts.local.forkserver import ForkServer
+from kernel_gateway.hosts.local.warden_client import ConfinedProcess
 from kernel_gateway.network.allowlist import Allowlist
 from kernel_gateway.wire.launch import Descriptors, KernelSpec, Language, Proved
 

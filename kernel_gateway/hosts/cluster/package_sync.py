@@ -10,11 +10,11 @@ import anyio
 import msgspec
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.cluster.messages import BATCH_BYTES, Piece
+from kernel_gateway.hosts.cluster.protocol import BATCH_BYTES, Piece
 from kernel_gateway.wire.installs import RECORDS
 
 if TYPE_CHECKING:
-    from kernel_gateway.hosts.cluster.peer import Call, Peer
+    from kernel_gateway.hosts.cluster.node_client import Call, Peer
 
 _PIECE_OVERHEAD = 1024
 

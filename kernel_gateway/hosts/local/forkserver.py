@@ -11,7 +11,7 @@ import anyio
 import msgspec
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.certificates import certificate_environment
+from kernel_gateway.hosts.spec import certificate_environment
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.launch import KERNEL_ENVIRONMENT, NO_SANDBOX, Descriptors, Failed, LauncherSpec, Proved
 

@@ -12,10 +12,10 @@ import anyio
 from anyio.abc import Process, UNIXSocketStream
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.deno import DenoLink
 from kernel_gateway.hosts.interface import Died, KernelLink
-from kernel_gateway.hosts.output import OutputReader
-from kernel_gateway.hosts.process import Emit, watch_unconfined
+from kernel_gateway.hosts.links.deno import DenoLink
+from kernel_gateway.hosts.links.process import Emit, watch_unconfined
+from kernel_gateway.hosts.links.streams import OutputReader
 from kernel_gateway.wire import deno
 from kernel_gateway.wire.launch import KernelSpec
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.cluster.folders import Claim
-from kernel_gateway.hosts.cluster.messages import BATCH_BYTES, Piece, encode_event
+from kernel_gateway.hosts.cluster.protocol import BATCH_BYTES, Piece, encode_event
 from kernel_gateway.hosts.interface import Died, KernelHost, KernelLink, Output
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.cells import CellInputs

@@ -1,0 +1,1 @@
+"""The gateway's connections to a running kernel, in Python or TypeScript."""

@@ -1,0 +1,1 @@
+"""Confined kernels on this machine."""

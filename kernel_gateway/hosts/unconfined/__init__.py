@@ -1,0 +1,1 @@
+"""Kernels with no sandbox, for --no-sandbox."""
