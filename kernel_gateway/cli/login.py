@@ -13,7 +13,7 @@ from kernel_gateway.config.variables import expand
 from kernel_gateway.errors import ConfigError, GatewayError
 from kernel_gateway.network.guard import ReservedAddressError
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.tools.names import Names
+from kernel_gateway.tools.identifiers import Names
 from kernel_gateway.tools.upstreams.http.endpoint import Endpoint
 
 

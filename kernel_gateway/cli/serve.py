@@ -29,7 +29,7 @@ async def main(options: Namespace) -> int:
         async with gateway_from(options, settings, path, keep_spare=True) as gateway:
             from kernel_gateway.control.launch import Launch
             from kernel_gateway.server.control.listener import control_socket
-            from kernel_gateway.tools.warmup import warming
+            from kernel_gateway.tools.search.warmup import warming
 
             async with control_socket(gateway, Launch.of(options)), warming(gateway.broker):
                 await serve(gateway)

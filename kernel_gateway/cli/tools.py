@@ -7,7 +7,7 @@ from kernel_gateway.cli.options import settings_from
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.broker import Broker
 from kernel_gateway.tools.context import LOCAL_CALLER
-from kernel_gateway.tools.queries import SearchTools
+from kernel_gateway.tools.describe.queries import SearchTools
 from kernel_gateway.tools.upstreams.stdio import stderr
 
 _MODEL_SECONDS = 10  # so that the results are those that a running gateway gives

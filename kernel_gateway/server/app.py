@@ -29,7 +29,7 @@ from kernel_gateway.server.listing import list_tools
 from kernel_gateway.server.results import failure, reply_with
 from kernel_gateway.sessions.approvals import ClientPrompt
 from kernel_gateway.sessions.session import Session
-from kernel_gateway.tools.queries import DescribeTools, SearchTools
+from kernel_gateway.tools.describe.queries import DescribeTools, SearchTools
 
 PROGRESS_SECONDS = 2
 

@@ -6,7 +6,7 @@ import msgspec
 from pydantic import Field, field_validator
 
 from kernel_gateway.journal.records import CellRequest
-from kernel_gateway.tools.queries import Arguments, OneOrMore
+from kernel_gateway.tools.describe.queries import Arguments, OneOrMore
 from kernel_gateway.wire.launch import Language
 
 MAX_CODE_CHARS = 1_000_000

@@ -6,7 +6,7 @@ from mcp_types import Tool, ToolAnnotations
 
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.server.primer import primer
-from kernel_gateway.tools.view import View
+from kernel_gateway.tools.caller_tools import View
 
 _STRINGS = {"type": "array", "items": {"type": "string"}}
 _HANDLE = {"type": "string"}

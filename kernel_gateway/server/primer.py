@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.gateway import Gateway
-from kernel_gateway.tools.view import View
+from kernel_gateway.tools.caller_tools import View
 
 _MAX_SERVER_LIST_CHARS = 1350
 _MAX_LIST_CHARS = 200

@@ -15,8 +15,8 @@ from kernel_gateway.journal.vaults import LEARNED
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.sessions.output.display import DisplayMask
 from kernel_gateway.sessions.output.masked import excerpt
-from kernel_gateway.tools.shapes import Shapes
-from kernel_gateway.tools.verbatim import HUGE_BYTES
+from kernel_gateway.tools.raw_json import HUGE_BYTES
+from kernel_gateway.tools.result_shapes import Shapes
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 
 _SHAPES = "shapes"

@@ -35,7 +35,7 @@ from kernel_gateway.sessions.output.stream import Redactor
 from kernel_gateway.sessions.recorder import stored_shapes
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.sessions.turns import Turns
-from kernel_gateway.tools.shapes import Shapes
+from kernel_gateway.tools.result_shapes import Shapes
 from kernel_gateway.wire.chores import Completions, File, Rows, Variable
 
 logger = logging.getLogger(__name__)

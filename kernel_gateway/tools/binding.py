@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from mcp_types import Tool
 
 from kernel_gateway.errors import CallError
-from kernel_gateway.tools.manual import FULL, SHORT, Manual, default
-from kernel_gateway.tools.names import Names
+from kernel_gateway.tools.describe.tool_docs import FULL, SHORT, Manual, default
+from kernel_gateway.tools.identifiers import Names
 from kernel_gateway.tools.schemas import model
 from kernel_gateway.tools.schemas.flatten import Schema, flatten, properties
 from kernel_gateway.tools.schemas.notation import PYTHON

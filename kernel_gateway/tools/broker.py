@@ -12,16 +12,17 @@ from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.vault import TOKEN, Vault
-from kernel_gateway.tools import introspection, verbatim
+from kernel_gateway.tools import raw_json
 from kernel_gateway.tools.attempt import Attempt, CallObservers, decode, denied
 from kernel_gateway.tools.binding import Binding
+from kernel_gateway.tools.caller_tools import View
 from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.context import LOCAL_CALLER, CallContext
-from kernel_gateway.tools.queries import DescribeTools, SearchTools
+from kernel_gateway.tools.describe import introspection
+from kernel_gateway.tools.describe.queries import DescribeTools, SearchTools
 from kernel_gateway.tools.results import value_of
 from kernel_gateway.tools.search.searcher import Searcher
 from kernel_gateway.tools.skills import Skills
-from kernel_gateway.tools.view import View
 from kernel_gateway.wire.calls import Found, GatewayReply, KernelRequest
 
 logger = logging.getLogger(__name__)
@@ -153,7 +154,7 @@ class Broker:
 
 
 async def _admit(vault: Vault, value: Any) -> bytes:
-    data = verbatim.encode(value)
+    data = raw_json.encode(value)
     try:
         return await vault.admit_async(data)
     except CallError as error:

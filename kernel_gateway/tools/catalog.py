@@ -12,7 +12,7 @@ from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.binding import Binding
-from kernel_gateway.tools.names import Names
+from kernel_gateway.tools.identifiers import Names
 from kernel_gateway.tools.policy import Rules, Verdict, idle_patterns
 from kernel_gateway.tools.upstreams.tool_list import ReadyServer
 from kernel_gateway.tools.upstreams.upstream import Upstream

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from kernel_gateway.privacy.vault import Vault
-from kernel_gateway.tools.shapes import Shapes
+from kernel_gateway.tools.result_shapes import Shapes
 from kernel_gateway.wire.launch import Language
 
 LOCAL_CALLER = "local"

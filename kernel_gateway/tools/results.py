@@ -8,7 +8,7 @@ import pydantic_core
 from mcp_types import CallToolResult, ContentBlock, TextContent
 
 from kernel_gateway.errors import CallError
-from kernel_gateway.tools import verbatim
+from kernel_gateway.tools import raw_json
 from kernel_gateway.tools.upstreams.stdio.direct import TextBlock, TextResult
 
 Result = CallToolResult | TextResult
@@ -19,9 +19,9 @@ async def value_of(result: Result, *, is_wrapped: bool) -> Any:
     if result.is_error:
         text = "\n".join(_texts(result))
         if not text and (structured := _structured(result)):
-            text = verbatim.encode(structured).decode()
+            text = raw_json.encode(structured).decode()
         raise CallError(text or "the tool failed and did not say why")
-    if _size(result) > verbatim.HUGE_BYTES:
+    if _size(result) > raw_json.HUGE_BYTES:
         return await anyio.to_thread.run_sync(_value, result, is_wrapped, abandon_on_cancel=True)
     return _value(result, is_wrapped)
 
@@ -29,7 +29,7 @@ async def value_of(result: Result, *, is_wrapped: bool) -> Any:
 def block_value(block: ContentBlock | TextBlock) -> Any:
     if not isinstance(block, (TextBlock, TextContent)):
         return block.model_dump(mode="json", by_alias=True, exclude_none=True)
-    return verbatim.parse(block.text) if block.text.lstrip().startswith(("{", "[")) else block.text
+    return raw_json.parse(block.text) if block.text.lstrip().startswith(("{", "[")) else block.text
 
 
 def _value(result: Result, is_wrapped: bool) -> Any:
@@ -48,7 +48,7 @@ def _structured(result: Result) -> Any:
 
 def _member(member: msgspec.Raw) -> Any:
     try:
-        return verbatim.read(member)
+        return raw_json.read(member)
     except (ValueError, msgspec.DecodeError, RecursionError):
         pass
     try:

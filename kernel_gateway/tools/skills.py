@@ -20,9 +20,9 @@ from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.vault import TOKEN, Vault
 from kernel_gateway.tools.attempt import Attempt, RefusalError, decode
 from kernel_gateway.tools.context import CallContext
-from kernel_gateway.tools.names import Names
+from kernel_gateway.tools.identifiers import Names
+from kernel_gateway.tools.result_shapes import Shapes
 from kernel_gateway.tools.search.entry import Entry
-from kernel_gateway.tools.shapes import Shapes
 from kernel_gateway.wire.calls import Description, KernelRequest
 
 SKILLS = "skills"  # in the place of a server's name

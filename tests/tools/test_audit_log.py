@@ -12,7 +12,7 @@ from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.tools.broker import Broker
 from kernel_gateway.tools.context import CellCalls
-from kernel_gateway.tools.shapes import Shapes
+from kernel_gateway.tools.result_shapes import Shapes
 from kernel_gateway.wire.calls import KernelRequest
 from tests.support.agent import until
 from tests.support.upstream import FIXTURE

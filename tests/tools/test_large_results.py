@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernel_gateway.privacy import json_pieces
-from kernel_gateway.tools import verbatim
-from kernel_gateway.tools.shapes import Shapes
+from kernel_gateway.tools import raw_json
+from kernel_gateway.tools.result_shapes import Shapes
 
 _SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
 _JSON = st.recursive(
@@ -24,17 +24,17 @@ _JSON = st.recursive(
 def test_value_and_shape_do_not_depend_on_size(value, indent, ensure_ascii, huge):
     text = " " + json.dumps(value, indent=indent, ensure_ascii=ensure_ascii)
     small, large = Shapes(), Shapes()
-    small.note("t", verbatim.parse(text))
-    with patch.multiple(verbatim, _LARGE_BYTES=2, HUGE_BYTES=huge), patch.object(json_pieces, "PIECE_BYTES", 8):
-        large.note("t", parsed := verbatim.parse(text))
-    assert msgspec.json.decode(verbatim.encode([parsed, 1])) == [value, 1] and large.dump() == small.dump()
+    small.note("t", raw_json.parse(text))
+    with patch.multiple(raw_json, _LARGE_BYTES=2, HUGE_BYTES=huge), patch.object(json_pieces, "PIECE_BYTES", 8):
+        large.note("t", parsed := raw_json.parse(text))
+    assert msgspec.json.decode(raw_json.encode([parsed, 1])) == [value, 1] and large.dump() == small.dump()
 
 
 @pytest.mark.parametrize("odd", ["1e999", "1E+400", "9" * 5000, "NaN", '"\\ud800"', "1,"], ids=lambda odd: odd[:8])
-@pytest.mark.parametrize("count", [50_000, verbatim.HUGE_BYTES // 2 - 2])
+@pytest.mark.parametrize("count", [50_000, raw_json.HUGE_BYTES // 2 - 2])
 def test_what_a_kernel_could_not_parse_stays_text(odd, count):
     text = f"[{'0,' * count}{odd}]"
-    assert verbatim.parse(text) == text
+    assert raw_json.parse(text) == text
 
 
 @pytest.mark.anyio

@@ -4,7 +4,7 @@ import unicodedata
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernel_gateway.tools.names import Names
+from kernel_gateway.tools.identifiers import Names
 
 
 @given(st.sets(st.text("ab-._ 1é天²٣\uff41\u0301", max_size=4) | st.sampled_from(["if", "if_", "None"])))

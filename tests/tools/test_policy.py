@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from kernel_gateway.config.policy import Policy
-from kernel_gateway.tools.names import Names
+from kernel_gateway.tools.identifiers import Names
 from kernel_gateway.tools.policy import Rules
 from tests.support.agent import served, until
 from tests.support.upstream import FIXTURE

@@ -14,8 +14,8 @@ from kernel_gateway.config.search import Search
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.tools import warmup
 from kernel_gateway.tools.broker import Broker
+from kernel_gateway.tools.search import warmup
 from kernel_gateway.tools.search.entry import MAX_INDEXED, Entry
 from kernel_gateway.tools.search.searcher import Searcher
 from tests.support.agent import until

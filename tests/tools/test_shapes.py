@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from mcp_types import Tool
 
 from kernel_gateway.tools.binding import Binding
+from kernel_gateway.tools.result_shapes import Shapes
 from kernel_gateway.tools.schemas.notation import PYTHON
-from kernel_gateway.tools.shapes import Shapes
 
 WORDS = "name email phone street city region country company title notes status owner source".split()
 

@@ -5,8 +5,8 @@ from kernel_gateway.control.views import ServerView, ToolView
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.broker import Broker
-from kernel_gateway.tools.discovery import Offered
-from kernel_gateway.tools.queries import SearchTools
+from kernel_gateway.tools.describe.discovery import Offered
+from kernel_gateway.tools.describe.queries import SearchTools
 from kernel_gateway.tools.skills import SKILLS
 
 _BLANKS = {"str": '""', "int": "0", "float": "0.0", "bool": "False", "list": "[]", "dict": "{}"}

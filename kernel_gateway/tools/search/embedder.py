@@ -17,7 +17,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from kernel_gateway.tools.search.messages import Add, Compare, Reply
+from kernel_gateway.tools.search.embedder_protocol import Add, Compare, Reply
 
 Vector = NDArray[np.float32]
 

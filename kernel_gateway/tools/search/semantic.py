@@ -18,8 +18,8 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 
 from kernel_gateway.config.search import Search
 from kernel_gateway.errors import GatewayError
+from kernel_gateway.tools.search.embedder_protocol import Add, Compare, Reply
 from kernel_gateway.tools.search.entry import MAX_INDEXED, Entry
-from kernel_gateway.tools.search.messages import Add, Compare, Reply
 from kernel_gateway.tools.search.words import first_sentence, spaced
 
 logger = logging.getLogger(__name__)

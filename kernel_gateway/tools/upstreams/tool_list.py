@@ -15,7 +15,7 @@ from mcp_types import Tool
 from kernel_gateway.config.servers import Server
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools.binding import Binding
-from kernel_gateway.tools.names import Names
+from kernel_gateway.tools.identifiers import Names
 from kernel_gateway.tools.upstreams.in_flight import InFlight
 from kernel_gateway.tools.upstreams.relisting import RelistSchedule
 from kernel_gateway.tools.upstreams.state import TransportError, TransportState

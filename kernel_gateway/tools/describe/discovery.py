@@ -10,11 +10,11 @@ from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.catalog import Catalog, Offer
-from kernel_gateway.tools.names import Names
-from kernel_gateway.tools.queries import DescribeTools, SearchTools
+from kernel_gateway.tools.describe.queries import DescribeTools, SearchTools
+from kernel_gateway.tools.identifiers import Names
+from kernel_gateway.tools.result_shapes import Shapes
 from kernel_gateway.tools.search.entry import Entry
 from kernel_gateway.tools.search.searcher import Searcher
-from kernel_gateway.tools.shapes import Shapes
 from kernel_gateway.tools.skills import SKILLS, Skill, Skills
 from kernel_gateway.tools.upstreams.upstream import Upstream
 from kernel_gateway.wire.calls import Found

@@ -7,7 +7,7 @@ import anyio.lowlevel
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.context import CallContext
-from kernel_gateway.tools.discovery import Offered
+from kernel_gateway.tools.describe.discovery import Offered
 from kernel_gateway.wire.calls import Description, KernelRequest, Parameter
 
 _TOOLS_PER_TURN = 20

@@ -1,18 +1,27 @@
 """The keys and types of the results that a session has seen, without their values."""
 
+import re
 from collections import deque
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 import msgspec
 
-from kernel_gateway.tools.keys import MAX_FIELDS, are_data, is_field_name
+from kernel_gateway.tools.raw_json import MAX_DEPTH, SAMPLE, Verbatim, sample
 from kernel_gateway.tools.schemas.model import Array, Field, Object, Scalar, Type, union
-from kernel_gateway.tools.verbatim import MAX_DEPTH, SAMPLE, Verbatim, sample
 
 _MAX_CONTAINERS = 100  # looked into in one result
 _MAX_SHAPES = 1000  # kept for one tool
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
+
+
+MAX_FIELDS = 150
+_MAX_FIELD_CHARS = 48
+_MANY_ALIKE = 12
+_WORD = r"[^\W\d_]+(?:(?:\d{1,2}|256|512)[^\W\d_]*)?"
+_FIELD_NAME = re.compile(rf"[_$@#]{{0,2}}{_WORD}(?:[ _-]{{1,2}}{_WORD})*(?:_\d{{1,2}})?_{{0,2}}")
+_COMPOUND = re.compile(r"_|[a-z][A-Z]")
 
 
 class _Shape(msgspec.Struct, omit_defaults=True):
@@ -126,3 +135,34 @@ def _replaces_keys(value: dict[str, Any], fields: dict[str, _Shape]) -> bool:
     """Quite other keys, with values of the same one kind, show that the keys were data all along."""
     kinds = {*map(_kind, value.values()), *(kind for shape in fields.values() for kind in shape.kinds)}
     return len(value) > 1 and len(fields) > 1 and len(kinds) == 1
+
+
+def is_field_name(key: str) -> bool:
+    return len(key) <= _MAX_FIELD_CHARS and _reads_as_words(key)
+
+
+def are_data(value: dict[str, Any], is_row: bool) -> bool:
+    """Whether all the keys are. `is_row` says that it is one of a list or table, and so likely a record."""
+    if not value or len(value) > MAX_FIELDS:
+        return bool(value)
+    if 2 * sum(map(is_field_name, value)) <= len(value):
+        return True
+    first, *others = value.values()
+    if len({float if type(one) is int else type(one) for one in value.values()}) > 1:
+        return False
+    if isinstance(first, dict) and first and others and all(other.keys() == first.keys() for other in others):
+        return True
+    if is_row:
+        return False
+    if all(" " in key or not key.isascii() for key in value):
+        return True
+    if 2 * sum(bool(_COMPOUND.search(key)) for key in value) >= len(value):
+        return False
+    # Records of nothing but text are common, so text gives no sign.
+    is_capitalised = bool(others) and all(key[:1].isupper() for key in value)
+    return not isinstance(first, str) and (is_capitalised or len(value) >= _MANY_ALIKE)
+
+
+@lru_cache(maxsize=4096)
+def _reads_as_words(key: str) -> bool:
+    return _FIELD_NAME.fullmatch(key) is not None

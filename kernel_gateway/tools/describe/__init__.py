@@ -1,0 +1,1 @@
+"""What a model or a person is told about tools: search results, signatures and documentation."""
