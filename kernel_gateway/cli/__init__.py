@@ -39,10 +39,10 @@ def main(argv: list[str] | None = None) -> int:
     import anyio
 
     if options.command == "serve" and options.http is None:
-        from kernel_gateway.server import front
+        from kernel_gateway.server import parent_process
 
-        if front.is_on_pipes():
-            front.step_behind()
+        if parent_process.is_on_pipes():
+            parent_process.step_behind()
 
     status = 2
     try:

@@ -12,7 +12,7 @@ import msgspec
 
 from kernel_gateway.control.client import Control
 from kernel_gateway.control.connection import ControlError
-from kernel_gateway.control.launch import Launch
+from kernel_gateway.control.options import Launch
 from kernel_gateway.control.views import ApprovalView
 
 _POLL_SECONDS = 0.25

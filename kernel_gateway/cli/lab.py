@@ -5,7 +5,7 @@ import os
 import sys
 from argparse import Namespace
 
-from kernel_gateway.control.launch import Launch
+from kernel_gateway.control.options import Launch
 from kernel_gateway.errors import GatewayError
 
 

@@ -14,12 +14,12 @@ import anyio
 from msgspec.structs import replace
 
 from kernel_gateway.cli.options import gateway_from, settings_from
-from kernel_gateway.control.launch import Launch
+from kernel_gateway.control.options import Launch
+from kernel_gateway.control.server.listener import control_socket
 from kernel_gateway.control.views import Finished, Progress
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.journal.records import CellRequest
-from kernel_gateway.server.arguments import MAX_CODE_CHARS, ExecuteCode
-from kernel_gateway.server.control.listener import control_socket
+from kernel_gateway.sessions.cell_arguments import MAX_CODE_CHARS, ExecuteCode
 from kernel_gateway.signals import cancel_on_signal, ignore_impatience
 
 if TYPE_CHECKING:

@@ -27,8 +27,8 @@ async def main(options: Namespace) -> int:
     with ExitStack() as stack:
         serve = _stdio if options.http is None else _http(options, settings, stack)
         async with gateway_from(options, settings, path, keep_spare=True) as gateway:
-            from kernel_gateway.control.launch import Launch
-            from kernel_gateway.server.control.listener import control_socket
+            from kernel_gateway.control.options import Launch
+            from kernel_gateway.control.server.listener import control_socket
             from kernel_gateway.tools.search.warmup import warming
 
             async with control_socket(gateway, Launch.of(options)), warming(gateway.broker):
@@ -50,8 +50,8 @@ def _http(options: Namespace, settings: Settings, stack: ExitStack) -> _Transpor
     """A bad token or a port that is taken is reported before any server is started."""
     from kernel_gateway.server.http.address import Address
     from kernel_gateway.server.http.auth import Auth
-    from kernel_gateway.server.http.memory import use_one_heap
     from kernel_gateway.server.http.service import serve_http
+    from kernel_gateway.server.http.trim import use_one_heap
 
     use_one_heap()
     address = Address.of(options.http)

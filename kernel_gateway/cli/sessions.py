@@ -6,7 +6,7 @@ import time
 from argparse import Namespace
 
 from kernel_gateway.control.client import Control
-from kernel_gateway.control.launch import Launch
+from kernel_gateway.control.options import Launch
 from kernel_gateway.control.views import SessionView
 from kernel_gateway.errors import SessionError
 from kernel_gateway.journal.notebook import timestamp

@@ -10,8 +10,8 @@ from kernel_gateway.control import requests
 from kernel_gateway.control.connection import Connection, ControlError, ask, requested
 from kernel_gateway.control.directory import Address
 from kernel_gateway.control.gateways import Gateways
-from kernel_gateway.control.launch import Launch
-from kernel_gateway.control.shelf import Shelf
+from kernel_gateway.control.options import Launch
+from kernel_gateway.control.stored import Shelf
 from kernel_gateway.control.views import (
     ApprovalView,
     CallView,

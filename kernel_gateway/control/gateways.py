@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from kernel_gateway.control.connection import ControlError, GoneError, ask, requested
 from kernel_gateway.control.directory import Address, Directory
-from kernel_gateway.control.launch import Launch
+from kernel_gateway.control.options import Launch
 from kernel_gateway.control.requests import ControlRequest, ListSessions, Stay
 from kernel_gateway.control.views import SessionView
 
@@ -86,7 +86,7 @@ class Gateways:
 
     async def _start(self, launch: Launch) -> Address:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "kernel_gateway.server.control", str(self._state_dir)],
+            [sys.executable, "-P", "-m", "kernel_gateway.control.server.standby", str(self._state_dir)],
             env=os.environ | launch.environment(),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

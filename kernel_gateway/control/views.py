@@ -4,7 +4,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
-from kernel_gateway.control.launch import Launch
+from kernel_gateway.control.options import Launch
 from kernel_gateway.journal.records import CellReply
 
 T = TypeVar("T")

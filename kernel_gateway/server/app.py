@@ -21,13 +21,14 @@ from kernel_gateway import __version__
 from kernel_gateway.config.settings import APP_NAME
 from kernel_gateway.errors import GatewayError, SessionError
 from kernel_gateway.gateway import Gateway
-from kernel_gateway.server.arguments import ExecuteCode, ManageSession, ReadOutput
-from kernel_gateway.server.asking import Elicitation
+from kernel_gateway.server.arguments import ManageSession, ReadOutput
 from kernel_gateway.server.caller import Caller, Context
-from kernel_gateway.server.job import CellFailure, CellOutcome
-from kernel_gateway.server.listing import list_tools
+from kernel_gateway.server.descriptions import list_tools
+from kernel_gateway.server.elicitation import Elicitation
+from kernel_gateway.server.parked import CellFailure, CellOutcome
 from kernel_gateway.server.results import failure, reply_with
 from kernel_gateway.sessions.approvals import ClientPrompt
+from kernel_gateway.sessions.cell_arguments import ExecuteCode
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.tools.describe.queries import DescribeTools, SearchTools
 

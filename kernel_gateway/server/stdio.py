@@ -9,7 +9,7 @@ import anyio
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from kernel_gateway.server import front
+from kernel_gateway.server import parent_process
 from kernel_gateway.signals import cancel_on_signal
 
 _READ_BYTES = 2**16
@@ -19,7 +19,7 @@ async def serve_stdio(server: Server[Any]) -> None:
     """Until the client closes its end, or a signal comes."""
     async with anyio.create_task_group() as tasks:
         pipes: tuple[Any, ...] = ()
-        if front.is_on_pipes():
+        if parent_process.is_on_pipes():
             pipes = _Pipe(0, tasks.cancel_scope), _Pipe(1, tasks.cancel_scope)
             os.dup2(2, 1)  # a stray print must not reach the client
             tasks.start_soon(cancel_on_signal, tasks.cancel_scope)
@@ -44,7 +44,7 @@ class _Pipe:
                 yield (line + end).decode(errors="replace")
                 line.clear()
             line += rest
-        front.note_stopping()
+        parent_process.note_stopping()
 
     async def write(self, text: str) -> None:
         rest = memoryview(text.encode())
@@ -54,7 +54,7 @@ class _Pipe:
             except BlockingIOError:
                 await anyio.wait_writable(self._descriptor)
             except ConnectionError:
-                front.note_stopping()
+                parent_process.note_stopping()
                 self._serving.cancel()
                 return
 

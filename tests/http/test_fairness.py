@@ -14,9 +14,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from kernel_gateway.config.http import CallerLimits
-from kernel_gateway.server.arguments import MAX_CODE_CHARS
-from kernel_gateway.server.http import address, connection, quota
+from kernel_gateway.server.http import address, rate_limits, slow_clients
 from kernel_gateway.server.http.refusal import RefusalError
+from kernel_gateway.sessions.cell_arguments import MAX_CODE_CHARS
 from tests.support.agent import until
 from tests.support.service import ERAS, INITIALIZE, modern_call, serving, token_of, tokens
 
@@ -177,11 +177,11 @@ async def test_connections_that_ask_nothing_are_dropped(monkeypatch):
         await stream.send(sent)
         return stream
 
-    monkeypatch.setattr(connection, "MAX_WAITING", 2)
-    monkeypatch.setattr(connection, "HEADER_SECONDS", 600)
+    monkeypatch.setattr(slow_clients, "MAX_WAITING", 2)
+    monkeypatch.setattr(slow_clients, "HEADER_SECONDS", 600)
     answering, config = anyio.Event(), uvicorn.Config(app, log_config=None, ws="none")
     state = uvicorn.Server(config).server_state
-    factory = partial(connection.Connection, {}, config=config, server_state=state, app_state={})
+    factory = partial(slow_clients.Connection, {}, config=config, server_state=state, app_state={})
     async with (
         await asyncio.get_running_loop().create_server(factory, "127.0.0.1") as server,
         AsyncExitStack() as streams,
@@ -190,7 +190,7 @@ async def test_connections_that_ask_nothing_are_dropped(monkeypatch):
         await until(lambda: state.tasks)
         oldest, _ = await opened(b"GET"), await opened(b"GET")
         await until(lambda: len(state.connections) == 3)
-        monkeypatch.setattr(connection, "HEADER_SECONDS", 0.1)
+        monkeypatch.setattr(slow_clients, "HEADER_SECONDS", 0.1)
         for dropped in (oldest, await opened(b"GET")):
             with pytest.raises((anyio.EndOfStream, anyio.BrokenResourceError)):
                 await dropped.receive()
@@ -221,17 +221,17 @@ async def test_a_request_does_not_wait_behind_another_callers_flood():
         async with whose.request(Request({"type": "http", "headers": []}, receive)):
             order.append(name)
 
-    order, flooding = [], quota.Quota(CallerLimits())
+    order, flooding = [], rate_limits.Quota(CallerLimits())
     async with anyio.create_task_group() as tasks:
         for _ in range(100):
             tasks.start_soon(ask, flooding, "flood")
-        tasks.start_soon(ask, quota.Quota(CallerLimits()), "other")
+        tasks.start_soon(ask, rate_limits.Quota(CallerLimits()), "other")
     assert len(order) == 101 and order.index("other") <= 2
 
 
 async def test_a_body_that_never_arrives_gives_its_place_back(monkeypatch):
-    monkeypatch.setattr(quota, "_BODY_SECONDS", 0.01)
-    own = quota.Quota(CallerLimits(open_requests=1))
+    monkeypatch.setattr(rate_limits, "_BODY_SECONDS", 0.01)
+    own = rate_limits.Quota(CallerLimits(open_requests=1))
     for _ in range(2):
         with pytest.raises(RefusalError, match="did not arrive"):
             async with own.request(Request({"type": "http", "headers": []}, anyio.sleep_forever)):

@@ -8,7 +8,7 @@ import os
 import jupyter_kernel_test
 import pytest
 
-from kernel_gateway.control.launch import CONFIG_VARIABLE
+from kernel_gateway.control.options import CONFIG_VARIABLE
 from tests.support.agent import write_config
 from tests.support.person import KERNELSPECS
 

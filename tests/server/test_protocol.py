@@ -7,7 +7,7 @@ from mcp.shared.exceptions import MCPError
 
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.gateway import open_gateway
-from kernel_gateway.server.listing import list_tools
+from kernel_gateway.server.descriptions import list_tools
 from tests.support.agent import is_running, served, until
 from tests.support.upstream import FIXTURE
 

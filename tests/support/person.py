@@ -11,7 +11,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
 from kernel_gateway.control.client import Control
-from kernel_gateway.control.launch import CONFIG_VARIABLE, Launch
+from kernel_gateway.control.options import CONFIG_VARIABLE, Launch
 from tests.support.agent import COMMAND
 
 KERNELSPECS = Path(__file__).parents[2] / "kernelspecs"

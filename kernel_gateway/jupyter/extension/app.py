@@ -7,7 +7,7 @@ from jupyter_server.extension.application import ExtensionApp
 from traitlets.config import Configurable
 
 from kernel_gateway.control.client import Control
-from kernel_gateway.control.launch import VARIABLE
+from kernel_gateway.control.options import VARIABLE
 from kernel_gateway.jupyter.extension.handler import PanelHandler
 from kernel_gateway.jupyter.extension.routes import ROUTES
 

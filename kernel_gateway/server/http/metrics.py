@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from starlette.responses import Response
 
 from kernel_gateway.gateway import Gateway
-from kernel_gateway.server.http.census import Census
+from kernel_gateway.server.http.session_counts import Census
 
 _PREFIX = "kernel_gateway_"
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)

@@ -13,10 +13,10 @@ import uvicorn
 
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.server.http.address import Address, Names
+from kernel_gateway.server.http.asgi import Front
 from kernel_gateway.server.http.auth import Auth
-from kernel_gateway.server.http.connection import KEEP_ALIVE_SECONDS, Connection
-from kernel_gateway.server.http.front import Front
-from kernel_gateway.server.http.memory import release_after_peaks
+from kernel_gateway.server.http.slow_clients import KEEP_ALIVE_SECONDS, Connection
+from kernel_gateway.server.http.trim import release_after_peaks
 from kernel_gateway.signals import stop_signals
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.server.app import create_server
-from kernel_gateway.server.http.remote import RemoteCaller
+from kernel_gateway.server.http.caller import RemoteCaller
 
 MAX_PROTOCOL_SESSIONS = 1000
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from kernel_gateway.config.file import load_settings
-from kernel_gateway.control import record
-from kernel_gateway.control.launch import Launch
+from kernel_gateway.control import history
+from kernel_gateway.control.options import Launch
 from kernel_gateway.control.views import CallView, CellView, GatewayView, SessionState, SessionView, Window
 from kernel_gateway.errors import SessionError
 from kernel_gateway.journal.database import FILE
@@ -48,12 +48,12 @@ class Shelf:
     def cells(self, handle: str, after: int | None, limit: int) -> Window[CellView]:
         folder, _ = self.store.look_up(handle)
         with folder.read() as journal:
-            return record.cells(journal, self._mask(folder.path, journal.latest()), after, limit)
+            return history.cells(journal, self._mask(folder.path, journal.latest()), after, limit)
 
     def calls(self, handle: str, after: int | None, limit: int) -> Window[CallView]:
         folder, _ = self.store.look_up(handle)
         with folder.read() as journal:
-            return record.calls(journal, self._mask(folder.path, journal.latest()), after, limit)
+            return history.calls(journal, self._mask(folder.path, journal.latest()), after, limit)
 
     def notebook(self, handle: str) -> Node:
         folder, _ = self.store.look_up(handle)

@@ -12,10 +12,10 @@ from typing import TextIO
 
 import anyio
 
-from kernel_gateway.control.launch import Launch
+from kernel_gateway.control.options import Launch
+from kernel_gateway.control.server.listener import ControlSocket, control_socket
 from kernel_gateway.errors import GatewayError, first_error
 from kernel_gateway.gateway import open_gateway
-from kernel_gateway.server.control.listener import ControlSocket, control_socket
 from kernel_gateway.signals import cancel_on_signal
 
 _POLL_SECONDS = 0.05

@@ -14,10 +14,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.server.http.address import Names
 from kernel_gateway.server.http.auth import METADATA_PATH, Auth
-from kernel_gateway.server.http.census import Census
+from kernel_gateway.server.http.caller import RemoteCaller
 from kernel_gateway.server.http.metrics import Metrics
 from kernel_gateway.server.http.refusal import RefusalError
-from kernel_gateway.server.http.remote import RemoteCaller
+from kernel_gateway.server.http.session_counts import Census
 from kernel_gateway.server.http.tenant import Tenant
 
 logger = logging.getLogger(__name__)

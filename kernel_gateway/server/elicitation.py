@@ -20,8 +20,8 @@ from pydantic import ValidationError
 
 from kernel_gateway.config.policy import Policy
 from kernel_gateway.errors import CallError, SessionError
-from kernel_gateway.server.approval import is_approved, question
-from kernel_gateway.server.job import CellOutcome, ParkedCell, RunCell
+from kernel_gateway.server.approval_form import is_approved, question
+from kernel_gateway.server.parked import CellOutcome, ParkedCell, RunCell
 from kernel_gateway.sessions.approvals import PendingApproval
 from kernel_gateway.sessions.session import Session
 

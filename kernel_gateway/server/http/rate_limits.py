@@ -9,8 +9,8 @@ import anyio.lowlevel
 from starlette.requests import Request
 
 from kernel_gateway.config.http import CallerLimits
-from kernel_gateway.server.http.census import RECOUNT_SECONDS
 from kernel_gateway.server.http.refusal import RefusalError, later
+from kernel_gateway.server.http.session_counts import RECOUNT_SECONDS
 from kernel_gateway.sessions.capacity import OverloadError
 
 BURST_SECONDS = 10

@@ -16,8 +16,8 @@ from kernel_gateway.control.views import ApprovalView, Asked, Finished, Queued, 
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.hosts.interface import Cleared, Display, Output, Raised, Stream
 from kernel_gateway.journal.notebook import bundle
-from kernel_gateway.server.arguments import ExecuteCode
 from kernel_gateway.sessions.approvals import PendingApproval
+from kernel_gateway.sessions.cell_arguments import ExecuteCode
 from kernel_gateway.sessions.output.collect import rich_forms, text_of
 from kernel_gateway.sessions.output.display import DisplayMask
 from kernel_gateway.sessions.output.masked import excerpt, whole_excerpt

@@ -16,14 +16,14 @@ from anyio.abc import SocketListener, SocketStream, TaskGroup
 
 from kernel_gateway.control.connection import LOST, Connection, ControlError, GoneError, ask, connected
 from kernel_gateway.control.directory import Address, Directory
-from kernel_gateway.control.launch import Launch
+from kernel_gateway.control.options import Launch
 from kernel_gateway.control.requests import VERSION, Answer, ControlRequest, Envelope, Release
 from kernel_gateway.control.views import GatewayView
 from kernel_gateway.errors import GatewayError, first_error
 from kernel_gateway.gateway import Gateway
 
 if TYPE_CHECKING:
-    from kernel_gateway.server.control.office import Office
+    from kernel_gateway.control.server.handlers import Office
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ class ControlSocket:
 
     @cached_property
     def _office(self) -> "Office":
-        from kernel_gateway.server.control.office import Office  # most gateways are never asked anything
+        from kernel_gateway.control.server.handlers import Office  # most gateways are never asked anything
 
         return Office(self._gateway, self.home.id)
 

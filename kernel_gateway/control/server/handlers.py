@@ -10,16 +10,16 @@ import anyio
 import msgspec
 from msgspec.structs import replace
 
-from kernel_gateway.control import record, requests
+from kernel_gateway.control import history, requests
 from kernel_gateway.control.connection import Connection
+from kernel_gateway.control.server import tool_views
+from kernel_gateway.control.server.inspection import InspectionCache, assist, download
+from kernel_gateway.control.server.operator_cell import Feed, approval_view
 from kernel_gateway.control.views import SessionState, SessionView
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.notebook import Mask, notebook, outputs
 from kernel_gateway.journal.records import CellReply
-from kernel_gateway.server.control import toolbox
-from kernel_gateway.server.control.feed import Feed, approval_view
-from kernel_gateway.server.control.glances import InspectionCache, assist, download
 from kernel_gateway.sessions.output.masked import whole_excerpt
 from kernel_gateway.sessions.output.stream import Redactor
 from kernel_gateway.sessions.session import Session
@@ -61,10 +61,10 @@ class Office:
             case requests.Decide():
                 return self._approvals.decide(request.id, request.approve)
             case requests.ListServers():
-                return toolbox.servers(self._gateway)
+                return tool_views.servers(self._gateway)
             case requests.FindTools():
                 caller = self._sessions.get(request.handle, caller=None).caller if request.handle else None
-                return await toolbox.find(self._gateway.broker, caller or LOCAL_CALLER, request)
+                return await tool_views.find(self._gateway.broker, caller or LOCAL_CALLER, request)
             case requests.Interrupt():
                 return self._session(request).interrupt("A person interrupted the cell.")
             case requests.Fork():
@@ -80,7 +80,7 @@ class Office:
             case requests.ReadCells():
                 return await self._cells(self._session(request), request)
             case requests.ReadCalls(after=after, limit=limit):
-                return await _read(self._session(request), partial(record.calls, after=after, limit=limit))
+                return await _read(self._session(request), partial(history.calls, after=after, limit=limit))
             case requests.ReadNotebook():
                 return await _read(self._session(request), notebook)
             case requests.ListVariables() | requests.ListFiles():
@@ -115,7 +115,7 @@ class Office:
         activity, so_far = session.activity, session.output_so_far()
 
         def read(journal: Journal, redactor: Redactor) -> msgspec.Raw:
-            window = record.cells(journal, redactor.mask, request.after, request.limit)
+            window = history.cells(journal, redactor.mask, request.after, request.limit)
             last = window.items[-1] if window.items else None
             if activity and last and last.status == "unfinished" and last.number >= activity.cells:
                 shown = []

@@ -13,9 +13,9 @@ from kernel_gateway.errors import SessionError
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.journal.store import UnknownSessionError
 from kernel_gateway.server.caller import Caller, Context
-from kernel_gateway.server.http.census import Census
 from kernel_gateway.server.http.metrics import Metrics
-from kernel_gateway.server.http.quota import Quota
+from kernel_gateway.server.http.rate_limits import Quota
+from kernel_gateway.server.http.session_counts import Census
 from kernel_gateway.sessions.capacity import StoppingError
 from kernel_gateway.sessions.notices.wording import about_session
 from kernel_gateway.sessions.session import Session

@@ -9,7 +9,7 @@ import anyio
 from mcp_types import ElicitRequest
 
 from kernel_gateway.errors import CallError, GatewayError
-from kernel_gateway.server.approval import question
+from kernel_gateway.server.approval_form import question
 from kernel_gateway.sessions.approvals import ClientPrompt, PendingApproval
 from kernel_gateway.sessions.cell_run import CellResult
 from kernel_gateway.sessions.notices.notice import Notice
