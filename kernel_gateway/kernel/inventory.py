@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 from IPython.core.getipython import get_ipython
 
-from kernel_gateway.kernel.previews import preview
+from kernel_gateway.kernel.chores.previews import preview
 from kernel_gateway.wire.chores import File, Rows, Variable
 
 _MAX_ROWS = 100

@@ -28,16 +28,17 @@ from traitlets import Any as AnyTrait
 from traitlets import Type
 from traitlets.config import Config
 
-from kernel_gateway.kernel import bindings, displays
 from kernel_gateway.kernel.channel import Channel
-from kernel_gateway.kernel.chores import Chores
-from kernel_gateway.kernel.figures import Figures
+from kernel_gateway.kernel.chores.dispatch import Chores
+from kernel_gateway.kernel.install.packages import Packages
 from kernel_gateway.kernel.interrupts import Interrupts, stop_threads
-from kernel_gateway.kernel.iopub import IOPub
-from kernel_gateway.kernel.packages import Packages
-from kernel_gateway.kernel.pictures import Pictures
-from kernel_gateway.kernel.pipe import OutputPipe
+from kernel_gateway.kernel.output import displays
+from kernel_gateway.kernel.output.figures import Figures
+from kernel_gateway.kernel.output.iopub import IOPub
+from kernel_gateway.kernel.output.pictures import Pictures
+from kernel_gateway.kernel.output.pipe import OutputPipe
 from kernel_gateway.kernel.postmortem import PostMortem
+from kernel_gateway.kernel.preloaded import bindings
 from kernel_gateway.kernel.shell import CellCompiler, CellLoop, Shell, is_clean_exit
 from kernel_gateway.wire.cells import METADATA_KEY, CellInputs
 

@@ -9,7 +9,7 @@ from typing import Any
 from IPython.core.error import UsageError
 from IPython.core.magic import no_var_expand
 
-from kernel_gateway.kernel import tracebacks
+from kernel_gateway.kernel.output import tracebacks
 from kernel_gateway.wire.cells import CellInputs
 
 _OWN = "--mine"

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from kernel_gateway.kernel import arguments
 from kernel_gateway.kernel.channel import Channel, ToolError
+from kernel_gateway.kernel.preloaded import arguments
 from kernel_gateway.wire.calls import GatewayReply, Operation
 
 _LARGE_BYTES = 2**16

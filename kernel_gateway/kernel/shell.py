@@ -16,8 +16,8 @@ from IPython.core.compilerop import CachingCompiler
 from IPython.core.inputtransformer2 import TransformerManager
 from traitlets import Instance, Set, Type
 
-from kernel_gateway.kernel import tracebacks
-from kernel_gateway.kernel.displays import MAX_DISPLAY_CHARS, ResultHook
+from kernel_gateway.kernel.output import tracebacks
+from kernel_gateway.kernel.output.displays import MAX_DISPLAY_CHARS, ResultHook
 from kernel_gateway.kernel.rewrite import AwaitTools, RestoreTokens
 
 _MAX_ERROR_VALUE_CHARS = 200

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, NoReturn
 import msgspec
 import zmq
 
-from kernel_gateway.kernel import tracebacks
 from kernel_gateway.kernel.kernel import Kernel
+from kernel_gateway.kernel.output import tracebacks
 from kernel_gateway.launcher import lookups
 from kernel_gateway.wire import deno, frames
 from kernel_gateway.wire.launch import PACKAGES_VARIABLE, Descriptors, KernelSpec

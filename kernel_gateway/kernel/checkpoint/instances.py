@@ -11,7 +11,7 @@ from typing import Any
 
 from kernel_gateway.kernel.checkpoint.classes import is_from_cell
 from kernel_gateway.kernel.checkpoint.context import Saving
-from kernel_gateway.kernel.displays import is_small_plain
+from kernel_gateway.kernel.output.displays import is_small_plain
 
 _HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__")
 # Each pickles a subclass as a call with the base's own arguments, whatever the subclass's `__init__` takes.

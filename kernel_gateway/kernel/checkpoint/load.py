@@ -11,7 +11,7 @@ from typing import Any
 from kernel_gateway.kernel.channel import Channel
 from kernel_gateway.kernel.checkpoint.budget import has_room, used_memory
 from kernel_gateway.kernel.checkpoint.context import Loading
-from kernel_gateway.kernel.checkpoint.extras import NO_EXTRAS, Extras
+from kernel_gateway.kernel.checkpoint.extras.collect import NO_EXTRAS, Extras
 from kernel_gateway.kernel.checkpoint.manifest import Manifest, Surroundings, import_all
 from kernel_gateway.kernel.checkpoint.members import Members
 from kernel_gateway.kernel.checkpoint.pickler import LOADING

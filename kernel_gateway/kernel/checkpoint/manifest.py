@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from kernel_gateway.kernel.checkpoint.extras import NO_EXTRAS, Placement
+from kernel_gateway.kernel.checkpoint.extras.collect import NO_EXTRAS, Placement
 from kernel_gateway.kernel.checkpoint.pieces import BlobFetcher, Piece, Put, store
 from kernel_gateway.kernel.checkpoint.spans import SpanTable
 from kernel_gateway.wire.blobs import MAX_ROOT_BYTES

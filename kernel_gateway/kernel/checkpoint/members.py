@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from kernel_gateway.kernel.checkpoint.batches import has_plain_instances
-from kernel_gateway.kernel.checkpoint.places import Place
+from kernel_gateway.kernel.checkpoint.extras.places import Place
 
 # Copies of these would be cut off from their modules, however a cell came by them.
 _ALWAYS = ("random", "numpy.random", "os", "dataclasses", "matplotlib", "pandas", "numpy", "math")

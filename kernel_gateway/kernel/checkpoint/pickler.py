@@ -11,8 +11,9 @@ from typing import Any
 import cloudpickle
 
 from kernel_gateway.kernel import pickling, reducers
-from kernel_gateway.kernel.checkpoint import arrays, batches, buffers, classes, frames, members, places
+from kernel_gateway.kernel.checkpoint import arrays, batches, buffers, classes, frames, members
 from kernel_gateway.kernel.checkpoint.context import Reduced, Saving
+from kernel_gateway.kernel.checkpoint.extras import places
 from kernel_gateway.kernel.checkpoint.instances import InstanceReducer
 from kernel_gateway.kernel.checkpoint.members import Members
 from kernel_gateway.kernel.checkpoint.pieces import PieceWriter

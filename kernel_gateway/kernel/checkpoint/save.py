@@ -15,7 +15,7 @@ from kernel_gateway.kernel.checkpoint.budget import (
     within_limit,
 )
 from kernel_gateway.kernel.checkpoint.context import Saving
-from kernel_gateway.kernel.checkpoint.extras import Extras
+from kernel_gateway.kernel.checkpoint.extras.collect import Extras
 from kernel_gateway.kernel.checkpoint.fingerprints import SavedBatches
 from kernel_gateway.kernel.checkpoint.manifest import Manifest, Surroundings
 from kernel_gateway.kernel.checkpoint.members import Members

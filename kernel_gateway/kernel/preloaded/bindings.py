@@ -8,13 +8,13 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from kernel_gateway.kernel import arguments
 from kernel_gateway.kernel.channel import Channel, ToolError
 from kernel_gateway.kernel.discovery import DescribeTools, SearchTools
+from kernel_gateway.kernel.preloaded import arguments
+from kernel_gateway.kernel.preloaded.resources import Resources
+from kernel_gateway.kernel.preloaded.skills import SKILLS_MODULE, Skills
 from kernel_gateway.kernel.proxy import Proxy, Text, find, request, value
-from kernel_gateway.kernel.resources import Resources
 from kernel_gateway.kernel.rewrite import AWAITABLE_NAME
-from kernel_gateway.kernel.skills import SKILLS_MODULE, Skills
 from kernel_gateway.wire.calls import Description, GatewayReply, Operation
 
 _MAP_WINDOW = 16

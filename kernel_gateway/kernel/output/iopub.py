@@ -9,7 +9,7 @@ import zmq
 from jupyter_client.session import Session
 
 from kernel_gateway.kernel.interrupts import Interrupts
-from kernel_gateway.kernel.pipe import OutputPipe
+from kernel_gateway.kernel.output.pipe import OutputPipe
 
 _BATCH_SECONDS = 0.002
 _FLOOD_CHARS = 16_384

@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 
 from kernel_gateway.kernel.channel import Channel, ToolError
-from kernel_gateway.kernel.imports import ImportHook
-from kernel_gateway.kernel.pip import Pip
+from kernel_gateway.kernel.install.imports import ImportHook
+from kernel_gateway.kernel.install.pip import Pip
 from kernel_gateway.wire.installs import MAX_NAMES, RECORDS, SITE, Clash, Record, Request
 from kernel_gateway.wire.launch import PACKAGES_VARIABLE
 

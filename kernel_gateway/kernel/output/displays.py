@@ -9,7 +9,7 @@ from typing import Any
 from ipykernel.displayhook import ZMQShellDisplayHook
 
 from kernel_gateway.kernel.inventory import variables
-from kernel_gateway.kernel.pictures import Pictures
+from kernel_gateway.kernel.output.pictures import Pictures
 
 MAX_DISPLAY_CHARS = 2**20
 

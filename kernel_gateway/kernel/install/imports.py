@@ -10,8 +10,8 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import FrameType
 from typing import Any
 
-from kernel_gateway.kernel import tracebacks
 from kernel_gateway.kernel.channel import ToolError
+from kernel_gateway.kernel.output import tracebacks
 from kernel_gateway.wire.installs import MAX_NAME_CHARS, MAX_NAMES, Explain, Import, Request
 
 # What lies between an import and a finder. Loading a module is not here: a C module's own imports are a library's.

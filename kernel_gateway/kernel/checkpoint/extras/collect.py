@@ -16,15 +16,15 @@ from typing import Any, NamedTuple
 
 from IPython.core.getipython import get_ipython
 
-from kernel_gateway.kernel.checkpoint import options
-from kernel_gateway.kernel.checkpoint.attributes import Attributes, Change, How, Watched, put_back
-from kernel_gateway.kernel.checkpoint.databases import unsaved_tables
+from kernel_gateway.kernel.checkpoint.extras import options
+from kernel_gateway.kernel.checkpoint.extras.attributes import Attributes, Change, How, Watched, put_back
+from kernel_gateway.kernel.checkpoint.extras.databases import unsaved_tables
+from kernel_gateway.kernel.checkpoint.extras.places import Place
+from kernel_gateway.kernel.checkpoint.extras.workspace_imports import on_workspace_import
 from kernel_gateway.kernel.checkpoint.members import Replacements
-from kernel_gateway.kernel.checkpoint.places import Place
-from kernel_gateway.kernel.checkpoint.settings import Undisturbed
 from kernel_gateway.kernel.checkpoint.trials import Trials
-from kernel_gateway.kernel.checkpoint.workspace_imports import on_workspace_import
-from kernel_gateway.kernel.displays import is_small_plain
+from kernel_gateway.kernel.checkpoint.undisturbed import Undisturbed
+from kernel_gateway.kernel.output.displays import is_small_plain
 
 # Neither a generator nor DuckDB can be asked how it has been used, so the session's code is searched for signs.
 _SEEDING = ("seed", "Seed", "SEED", "setstate(", "set_state(", "set_rng_state(")

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kernel_gateway.kernel import inventory
-from kernel_gateway.kernel.previews import is_large
+from kernel_gateway.kernel.chores.previews import is_large
 from kernel_gateway.wire.origins import FILE_ENDINGS, MAX_ANSWER_BYTES, SEARCH_SECONDS, Search, numbers_in, words_in
 
 _FIRST_ITEMS = 10  # are always sent, since they hold any headings and show what a column is

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from kernel_gateway.kernel.channel import Channel, ToolError
+from kernel_gateway.kernel.output.tracebacks import SKILL_PREFIX
+from kernel_gateway.kernel.preloaded.skill_source import standalone
 from kernel_gateway.kernel.proxy import Proxy, Text, request
 from kernel_gateway.kernel.rewrite import AwaitTools
-from kernel_gateway.kernel.standalone import standalone
-from kernel_gateway.kernel.tracebacks import SKILL_PREFIX
 
 SKILLS_MODULE = "<skills>"
 

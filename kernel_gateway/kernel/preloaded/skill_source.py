@@ -18,7 +18,7 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 
 from kernel_gateway.kernel.channel import ToolError
-from kernel_gateway.kernel.tracebacks import CELL_PREFIX, SKILL_PREFIX
+from kernel_gateway.kernel.output.tracebacks import CELL_PREFIX, SKILL_PREFIX
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef
 _WRITTEN_HERE = CELL_PREFIX, SKILL_PREFIX

@@ -8,9 +8,9 @@ from IPython.core.completer import provisionalcompleter, rectify_completions
 from IPython.core.getipython import get_ipython
 from IPython.utils.tokenutil import token_at_cursor
 
-from kernel_gateway.kernel.bindings import Namespace, Tool
 from kernel_gateway.kernel.channel import ToolError
-from kernel_gateway.kernel.previews import preview
+from kernel_gateway.kernel.chores.previews import preview
+from kernel_gateway.kernel.preloaded.bindings import Namespace, Tool
 from kernel_gateway.wire.chores import Completions, Inspection
 
 _MAX_MATCHES = 500

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from kernel_gateway.kernel.checkpoint.settings import IGNORE_ALL, Undisturbed
+from kernel_gateway.kernel.checkpoint.undisturbed import IGNORE_ALL, Undisturbed
 from kernel_gateway.kernel.inventory import variables
 
 _NUMPY_PRINTING = {

@@ -11,14 +11,15 @@ from typing import Any, assert_never
 
 import msgspec
 
-from kernel_gateway.kernel import assist, inventory, openfiles, origins, parcel
+from kernel_gateway.kernel import inventory
 from kernel_gateway.kernel.channel import Channel
-from kernel_gateway.kernel.checkpoint.extras import Extras
+from kernel_gateway.kernel.checkpoint.extras.collect import Extras
 from kernel_gateway.kernel.checkpoint.load import Loader
 from kernel_gateway.kernel.checkpoint.pieces import BlobSender, JoinedParts
 from kernel_gateway.kernel.checkpoint.save import Saver
-from kernel_gateway.kernel.checkpoint.settings import Undisturbed
 from kernel_gateway.kernel.checkpoint.trials import Trials
+from kernel_gateway.kernel.checkpoint.undisturbed import Undisturbed
+from kernel_gateway.kernel.chores import archive, completion, open_files, origins
 from kernel_gateway.kernel.interrupts import Interrupts
 from kernel_gateway.wire.chores import CHUNK_BYTES, Chore, ChoreReport, Chunk
 from kernel_gateway.wire.origins import Search
@@ -70,7 +71,7 @@ class Chores:
             case "save":
                 blobs = BlobSender(self._channel, chore.known)
                 report = self._saver.save(blobs, chore.memory_mb, only_small=chore.only_small)
-                openfiles.flush_held(self._saver.unsaved)
+                open_files.flush_held(self._saver.unsaved)
                 return report
             case "load" | "salvage" if chore.root is not None:
                 return self._loader.load(chore)
@@ -78,14 +79,14 @@ class Chores:
                 with self._download() as source:
                     return self._loader.load_format_1(chore, source)
             case "flush":
-                return openfiles.flush_all(self._workspace)
+                return open_files.flush_all(self._workspace)
             case "close":
-                return ChoreReport(closed=openfiles.close_all(self._saver.unsaved))
+                return ChoreReport(closed=open_files.close_all(self._saver.unsaved))
             case "pack":
-                return parcel.pack(_Upload(self._channel), self._workspace)
+                return archive.pack(_Upload(self._channel), self._workspace)
             case "unpack":
                 with self._download() as source:
-                    return parcel.unpack(source, self._workspace)
+                    return archive.unpack(source, self._workspace)
             case "read":
                 with inventory.open_file(self._workspace, chore.subject) as file:
                     shutil.copyfileobj(file, _Upload(self._channel), CHUNK_BYTES)
@@ -95,9 +96,9 @@ class Chores:
             case "files":
                 return self._send(inventory.file_rows(self._workspace))
             case "complete":
-                return self._send(assist.complete(chore.subject, chore.cursor))
+                return self._send(completion.complete(chore.subject, chore.cursor))
             case "inspect":
-                return self._send(assist.inspect(chore.subject, chore.cursor, chore.detail))
+                return self._send(completion.inspect(chore.subject, chore.cursor, chore.detail))
             case "field_names":
                 return self._send(origins.field_names(msgspec.json.decode(chore.subject, type=Search)))
             case "records":

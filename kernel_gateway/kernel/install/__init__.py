@@ -1,0 +1,1 @@
+"""Asks the gateway for the packages that a cell imports or installs."""

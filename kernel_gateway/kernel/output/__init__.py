@@ -1,0 +1,1 @@
+"""Gets a cell's text, displays, figures and tracebacks to the gateway."""
