@@ -15,7 +15,7 @@ from pathlib import Path
 import anyio
 from mcp_types import Tool
 
-from kernel_gateway.config.search import Search
+from kernel_gateway.config.tables import Search
 from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.identifiers import Names
 from kernel_gateway.tools.search.searcher import Searcher

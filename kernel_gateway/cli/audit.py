@@ -14,7 +14,7 @@ from kernel_gateway.errors import JournalError
 from kernel_gateway.journal.notebook import call_line, describe, timestamp
 from kernel_gateway.journal.records import AuditEntry, SessionHeader
 from kernel_gateway.journal.store import SessionStore
-from kernel_gateway.journal.vaults import own_mask
+from kernel_gateway.journal.stored_vault import own_mask
 
 
 async def main(options: Namespace) -> int:

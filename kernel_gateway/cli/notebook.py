@@ -7,7 +7,7 @@ from argparse import Namespace
 from kernel_gateway.cli.stored import open_store
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.journal.notebook import notebook
-from kernel_gateway.journal.vaults import own_mask
+from kernel_gateway.journal.stored_vault import own_mask
 
 
 async def main(options: Namespace) -> int:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from kernel_gateway.config.policy import Narrowing
-from kernel_gateway.config.section import Seconds, Section
+from kernel_gateway.config.tables import Seconds, Section
 
 # A token's name has no colon, so it can never be taken for a subject.
 JWT_PREFIX = "jwt:"

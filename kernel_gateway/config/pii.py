@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import StringConstraints, field_validator, model_validator
 
-from kernel_gateway.config.section import Section
+from kernel_gateway.config.tables import Section
 
 KINDS = (
     *("EMAIL", "PHONE", "SSN", "CREDIT_CARD", "IBAN", "IP_ADDRESS", "NAME", "ADDRESS", "DATE_OF_BIRTH", "SECRET"),

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from kernel_gateway.config.section import Seconds, Section
+from kernel_gateway.config.tables import Seconds, Section
 
 
 class Narrowing(Section):

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from kernel_gateway.config.section import Seconds, Section
+from kernel_gateway.config.tables import Seconds, Section
 
 # Set for a client file's servers. If one is this gateway behind a script, it must not import the file again.
 IMPORTED_MARK = "KERNEL_GATEWAY_IMPORTED"

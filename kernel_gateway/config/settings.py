@@ -7,16 +7,11 @@ from typing import Self
 import platformdirs
 from pydantic import Field, model_validator
 
-from kernel_gateway.config.cluster import Cluster
 from kernel_gateway.config.http import Http
-from kernel_gateway.config.packages import Packages
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.config.policy import Policy
-from kernel_gateway.config.runtimes import Runtimes
-from kernel_gateway.config.sandbox import Sandbox
-from kernel_gateway.config.search import Search
-from kernel_gateway.config.section import Seconds, Section
 from kernel_gateway.config.servers import Server
+from kernel_gateway.config.tables import Cluster, Packages, Runtimes, Sandbox, Search, Seconds, Section
 
 APP_NAME = "kernel-gateway"
 MAX_OUTPUT_CHARS = 1_000_000

@@ -77,7 +77,9 @@ class Shelf:
             raise SessionError(f"Some files in {folder.path} could not be erased.")
 
     def _load_mask(self, path: Path, _version: object) -> Mask:
-        from kernel_gateway.journal.vaults import own_mask  # the detectors are slow to import, and a listing needs none
+        from kernel_gateway.journal.stored_vault import (
+            own_mask,  # the detectors are slow to import, and a listing needs none
+        )
 
         with SessionFolder(path).read() as journal:
             return own_mask(journal, self._settings.pii)

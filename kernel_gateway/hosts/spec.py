@@ -11,7 +11,7 @@ from typing import get_args
 
 import platformdirs
 
-from kernel_gateway.config import sandbox
+from kernel_gateway.config import tables
 from kernel_gateway.config.servers import Server
 from kernel_gateway.config.settings import APP_NAME, Settings
 from kernel_gateway.config.variables import expand, expand_path
@@ -56,7 +56,7 @@ def launcher_spec(settings: Settings, config_file: Path | None) -> LauncherSpec:
     )
 
 
-def _mount(mount: sandbox.Mount, config_folder: Path) -> Mount:
+def _mount(mount: tables.Mount, config_folder: Path) -> Mount:
     source = str((config_folder / os.path.expanduser(mount.source)).absolute())
     target = source if mount.target in (None, mount.source) else os.path.expanduser(mount.target or "")
     if not os.path.isabs(target):

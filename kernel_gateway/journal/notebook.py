@@ -81,7 +81,7 @@ def _block(number: int, block: Block, lines: list[str], error: str) -> Node:
 
 
 def _code_cell(record: CellRecord, entries: list[AuditEntry], mask: Mask) -> Node:
-    from kernel_gateway.journal.safety import safe_output  # slow to import, and a gateway seldom needs it
+    from kernel_gateway.journal.sanitize import safe_output  # slow to import, and a gateway seldom needs it
 
     request, reply = record.request, record.reply
     own: Node = {

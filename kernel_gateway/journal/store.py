@@ -14,7 +14,7 @@ from typing import Literal
 from filelock import FileLock, Timeout
 
 from kernel_gateway.errors import ConfigError, JournalError, SessionError
-from kernel_gateway.journal import terms
+from kernel_gateway.journal import ran_under
 from kernel_gateway.journal.database import FILE, at_rest
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import SessionHeader
@@ -220,7 +220,7 @@ class SessionStore:
 
     def sweep_old(self) -> None:
         """For a short command: it opens only the journals that nothing has been written to for that long."""
-        cutoff = time.time() - terms.days_to_keep(self._retention_days, 0) * _DAY
+        cutoff = time.time() - ran_under.days_to_keep(self._retention_days, 0) * _DAY
         with suppress(OSError):
             self._sweep(folder for folder in self._folders() if folder.changed(FILE) < cutoff)
 
@@ -254,7 +254,7 @@ class SessionStore:
                 if (header := journal.header()) is None or self._name(header.handle) != folder.path.name:
                     return None
                 cells, ended = journal.latest()
-                days = terms.of(journal).retention_days
+                days = ran_under.of(journal).retention_days
             return StoredSession(
                 folder, header, cells, max(ended, header.created, folder.changed(USED)), retention_days=days
             )
@@ -270,5 +270,5 @@ class SessionStore:
         return (changed or folder.path.stat().st_mtime) < time.time() - _ABANDONED_SECONDS
 
     def _has_expired(self, summary: StoredSession) -> bool:
-        days = terms.days_to_keep(self._retention_days, summary.retention_days)
+        days = ran_under.days_to_keep(self._retention_days, summary.retention_days)
         return summary.last_used < time.time() - days * _DAY

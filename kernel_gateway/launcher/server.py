@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from kernel_gateway.kernel.kernel import Kernel
-from kernel_gateway.launcher import child, homes
+from kernel_gateway.launcher import child, temp_folders
 from kernel_gateway.launcher.randomness import find_generators
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.erase import erase
@@ -29,9 +29,9 @@ class RefusalError(Exception):
 
 def serve(gateway: socket.socket) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    home = homes.create()
+    home = temp_folders.create()
     os.environ["HOME"] = tempfile.tempdir = home  # so what a killed warden leaves behind goes with it
-    homes.erase_abandoned(beside=home)
+    temp_folders.erase_abandoned(beside=home)
     try:
         with suppress(EOFError, ConnectionError):
             _serve(gateway, msgspec.json.decode(frames.receive(gateway), type=LauncherSpec), home)

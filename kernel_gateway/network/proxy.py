@@ -14,7 +14,7 @@ import h11
 from anyio.abc import ByteStream, UNIXSocketStream
 
 from kernel_gateway.network.allowlist import Allowlist, NotListedError
-from kernel_gateway.network.exchange import Exchange
+from kernel_gateway.network.tunnel import Exchange
 from kernel_gateway.wire.network import Connection
 
 logger = logging.getLogger(__name__)

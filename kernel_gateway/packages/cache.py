@@ -11,8 +11,8 @@ from pathlib import Path
 
 import anyio
 
-from kernel_gateway.packages.programs import Job
 from kernel_gateway.packages.site import read_record
+from kernel_gateway.packages.subprocesses import Job
 from kernel_gateway.packages.trees import names_in, size_of
 from kernel_gateway.wire.erase import erase
 

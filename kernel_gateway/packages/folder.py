@@ -6,7 +6,7 @@ from pathlib import Path
 import anyio
 from packaging.requirements import Requirement
 
-from kernel_gateway.config.packages import Packages
+from kernel_gateway.config.tables import Packages
 from kernel_gateway.packages.cache import Cache
 from kernel_gateway.packages.errors import PackageError, TooLarge
 from kernel_gateway.packages.npm import NodeModules

@@ -69,7 +69,7 @@ class SessionPackages:
         return report
 
     async def answer(self, call: KernelRequest) -> tuple[GatewayReply, Report]:
-        from kernel_gateway.packages.answers import answer
+        from kernel_gateway.packages.kernel_requests import answer
 
         report = Report()
         try:

@@ -17,8 +17,8 @@ import anyio
 from kernel_gateway.packages import indexes
 from kernel_gateway.packages.cache import FRESH_SECONDS, Cache
 from kernel_gateway.packages.errors import PackageError, TooLarge
-from kernel_gateway.packages.programs import Job
 from kernel_gateway.packages.requirements import NpmRequirement, label_of
+from kernel_gateway.packages.subprocesses import Job
 from kernel_gateway.packages.trees import link_tree, names_in, size_of
 from kernel_gateway.wire.erase import erase
 from kernel_gateway.wire.installs import NODE_MODULES

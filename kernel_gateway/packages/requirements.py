@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from kernel_gateway.packages.auto_install import package_meant
 from kernel_gateway.packages.errors import PackageError
-from kernel_gateway.packages.known import package_meant
 from kernel_gateway.wire.installs import MAX_NAME_CHARS
 
 SCHEMES = ("npm:", "jsr:")

@@ -18,8 +18,8 @@ from kernel_gateway.errors import first_error
 from kernel_gateway.packages import indexes
 from kernel_gateway.packages.cache import FRESH_SECONDS, Cache
 from kernel_gateway.packages.errors import PackageError, TooLarge
-from kernel_gateway.packages.programs import Job
 from kernel_gateway.packages.site import Present, Wheel
+from kernel_gateway.packages.subprocesses import Job
 from kernel_gateway.packages.trees import files_below, link_files
 from kernel_gateway.wire.installs import Record
 

@@ -6,7 +6,7 @@ import struct
 from contextlib import suppress
 
 from kernel_gateway.sandbox import libc
-from kernel_gateway.sandbox.request import Handler, Request
+from kernel_gateway.sandbox.paused_syscall import Handler, Request
 
 _SYSINFO = struct.Struct("l3L6LH2LI0L")  # up time, loads, six sizes of memory, processes, two more sizes, their unit
 # A library counts only its own buffers, but the limit also counts the interpreter and the library's threads.

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from kernel_gateway.sandbox import landlock, libc, namespaces, processes, proxies, seccomp
+from kernel_gateway.sandbox import handlers, landlock, libc, namespaces, processes, seccomp
 from kernel_gateway.sandbox.capacity import Capacity
 from kernel_gateway.sandbox.folders import Folders
 from kernel_gateway.sandbox.meter import MB
@@ -95,7 +95,7 @@ class Sandbox:
             reason, listeners, _, _ = socket.recv_fds(ours, 4096, 1)
         if not listeners:
             return Failed(reason.decode(errors="replace") or "the confined process ended while starting")
-        handlers = proxies.handlers(self.tier, kernel, folders, proxy)
+        handlers = handlers.handlers(self.tier, kernel, folders, proxy)
         exited = Warden(control, kernel, listeners[0], folders, quota, capacity, handlers).watch()
         processes.kill_all()
         return exited

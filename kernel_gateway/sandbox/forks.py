@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from kernel_gateway.sandbox import libc, processes
-from kernel_gateway.sandbox.request import Handler, Request
+from kernel_gateway.sandbox.paused_syscall import Handler, Request
 
 _CLONE = libc.number("clone")
 _CLONE_THREAD = 0x10000

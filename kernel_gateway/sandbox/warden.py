@@ -15,10 +15,20 @@ from kernel_gateway.sandbox.capacity import Capacity
 from kernel_gateway.sandbox.folders import Folders
 from kernel_gateway.sandbox.forks import ForkGate
 from kernel_gateway.sandbox.meter import Meter
-from kernel_gateway.sandbox.request import Handler, NotYetError, Request, prefer_speed
+from kernel_gateway.sandbox.paused_syscall import Handler, NotYetError, Request, prefer_speed
 from kernel_gateway.wire import frames
-from kernel_gateway.wire.gauge import Gauge
-from kernel_gateway.wire.launch import Exited, Headroom, Interrupt, Limit, LimitHit, Order, Quota, Report, Settled
+from kernel_gateway.wire.launch import (
+    Exited,
+    Gauge,
+    Headroom,
+    Interrupt,
+    Limit,
+    LimitHit,
+    Order,
+    Quota,
+    Report,
+    Settled,
+)
 
 _ORDERS: msgspec.json.Decoder[Order] = msgspec.json.Decoder(Order)
 _REPEAT_SECONDS = 0.01

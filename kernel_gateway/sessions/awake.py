@@ -11,13 +11,13 @@ import anyio
 
 from kernel_gateway.errors import JournalError, SessionError
 from kernel_gateway.hosts.interface import Died, Done
-from kernel_gateway.journal import terms
+from kernel_gateway.journal import ran_under
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import HOME, CellReply, CellRequest, SessionHeader, Status
 from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.journal.stored_vault import load_vault
 from kernel_gateway.journal.token_numbers import CallerNumbers
-from kernel_gateway.journal.vaults import load_vault
-from kernel_gateway.packages.known import in_language
+from kernel_gateway.packages.auto_install import in_language
 from kernel_gateway.sessions.approvals import CellApprover, ClientPrompt
 from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.cell_run import CellResult, CellWatcher
@@ -266,7 +266,7 @@ class AwakeSession:
     def _note_settings(self) -> None:
         """Records the settings and the gateway, for whoever wakes, exports or erases the session from elsewhere."""
         if not self._has_noted_settings:
-            terms.record(self.journal, self._services.settings, has_config_file=self._services.has_config_file)
+            ran_under.record(self.journal, self._services.settings, has_config_file=self._services.has_config_file)
             if endpoint := self._services.operators.endpoint:
                 self.journal.set_note(HOME, endpoint.home)
             self._has_noted_settings = True

@@ -11,7 +11,7 @@ import msgspec
 from kernel_gateway.errors import CallError, JournalError
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import CellRequest, Exchange
-from kernel_gateway.journal.vaults import LEARNED
+from kernel_gateway.journal.stored_vault import LEARNED
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.sessions.output.display import DisplayMask
 from kernel_gateway.sessions.output.masked import excerpt

@@ -1,5 +1,7 @@
 """The gateway's messages to and from the fork server and each kernel's warden."""
 
+import time
+from collections.abc import Callable
 from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct
@@ -14,6 +16,10 @@ KERNEL_ENVIRONMENT = {
     "PYTHONHASHSEED": "0",  # so that a set has the same order in a replay
     "MPLBACKEND": "module://matplotlib_inline.backend_inline",
 }
+
+
+_PAUSE_SECONDS = 0.25
+_LEAST_BYTES, _LEAST_SHARE = 2**20, 0.02
 
 
 class Mount(Struct, frozen=True):
@@ -132,3 +138,18 @@ NO_SANDBOX = (
     "Run the gateway on Linux 6.2 or later with Landlock and libseccomp; a stock Docker container or a VM will do. "
     "Or pass --no-sandbox, which gives every cell your files and your network."
 )
+
+
+class Gauge:
+    def __init__(self) -> None:
+        self._reported = 0
+        self._due = 0.0
+
+    def read(self, measure: Callable[[], int]) -> Usage | None:
+        if (now := time.monotonic()) < self._due:
+            return None
+        self._due = now + _PAUSE_SECONDS
+        if abs((memory := measure()) - self._reported) < max(_LEAST_BYTES, _LEAST_SHARE * self._reported):
+            return None
+        self._reported = memory
+        return Usage(memory)

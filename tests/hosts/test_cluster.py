@@ -16,7 +16,7 @@ import pytest
 from pydantic import ValidationError
 
 import kernel_gateway
-from kernel_gateway.config.cluster import Cluster
+from kernel_gateway.config.tables import Cluster
 from kernel_gateway.journal.store import SessionStore
 from tests.support import cluster as ray_cluster
 from tests.support import machine

@@ -10,7 +10,7 @@ import msgspec
 import psutil
 import pytest
 
-from kernel_gateway.config.cluster import Cluster
+from kernel_gateway.config.tables import Cluster
 from kernel_gateway.hosts.cluster.host import ray_host
 from kernel_gateway.hosts.interface import Died, Display, Done, Raised, Stream
 from kernel_gateway.hosts.local.forkserver import ForkServer

@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernel_gateway.journal.safety import safe_data
+from kernel_gateway.journal.sanitize import safe_data
 
 PIECES = [
     *"<script> </script> <style> </style> <svg> <math> <table> <td> </div>".split(),

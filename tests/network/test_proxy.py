@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernel_gateway.config.destinations import Destination
-from kernel_gateway.network import exchange, proxy
+from kernel_gateway.network import proxy, tunnel
 from kernel_gateway.network.allowlist import Allowlist, NotListedError
 from tests.support.site import running_site
 
@@ -169,6 +169,6 @@ async def test_open_connections_and_waits_are_bounded(site, monkeypatch):
         assert b"200" in await first.receive()
         assert "503 Too many" in await read(await connect(request))
     for limit, request in (("IDLE_SECONDS", "CONNECT HOST HTTP/1.0\r\n\r\n"), ("HEAD_SECONDS", "CONN")):
-        monkeypatch.setattr(exchange, limit, 0.05)
+        monkeypatch.setattr(tunnel, limit, 0.05)
         async with proxying(site) as connect:
             await read(await connect(request))

@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernel_gateway.packages import indexes
+from kernel_gateway.packages.auto_install import in_language
 from kernel_gateway.packages.errors import PackageError
-from kernel_gateway.packages.known import in_language
-from kernel_gateway.packages.programs import reason
 from kernel_gateway.packages.requirements import NpmRequirement, parse
+from kernel_gateway.packages.subprocesses import reason
 from kernel_gateway.wire.calls import KernelRequest
 from tests.support.index import running_index
 

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from kernel_gateway.packages.errors import PackageError
-from kernel_gateway.packages.programs import Job
+from kernel_gateway.packages.subprocesses import Job
 from tests.support.agent import until
 from tests.support.index import running_index
 

@@ -10,8 +10,8 @@ import psutil
 import pytest
 from pydantic import ValidationError
 
-from kernel_gateway.config.search import Search
 from kernel_gateway.config.settings import Settings
+from kernel_gateway.config.tables import Search
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.broker import Broker

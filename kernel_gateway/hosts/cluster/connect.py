@@ -11,8 +11,8 @@ from typing import Any
 import anyio
 import psutil
 
-from kernel_gateway.config.cluster import check_address
 from kernel_gateway.config.destinations import Destination
+from kernel_gateway.config.tables import check_address
 from kernel_gateway.errors import ConfigError, HostError
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 import anyio
 from msgspec.structs import replace
 
-from kernel_gateway.config.cluster import Cluster
+from kernel_gateway.config.tables import Cluster
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.cluster.connect import joined
 from kernel_gateway.hosts.cluster.protocol import Charter

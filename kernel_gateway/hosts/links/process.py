@@ -8,8 +8,7 @@ from typing import Protocol
 import anyio
 
 from kernel_gateway.hosts.interface import Died, Event
-from kernel_gateway.wire.gauge import Gauge
-from kernel_gateway.wire.launch import Exited
+from kernel_gateway.wire.launch import Exited, Gauge
 
 POLL_SECONDS = 0.05
 

@@ -16,8 +16,8 @@ from IPython.core.inputtransformer2 import TransformerManager
 
 from kernel_gateway import __version__
 from kernel_gateway.errors import GatewayError, first_error
+from kernel_gateway.jupyter.attach.attachment import MAGICS, Front, Visit, language_of
 from kernel_gateway.jupyter.attach.prompt import prompt
-from kernel_gateway.jupyter.attach.visit import MAGICS, Front, Visit, language_of
 from kernel_gateway.wire.chores import Completions
 
 _MAX_HISTORY = 1000

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from kernel_gateway.control.client import Control
 from kernel_gateway.control.requests import MAX_WINDOW
 from kernel_gateway.control.views import CallView, CellView
-from kernel_gateway.journal.safety import safe_output
+from kernel_gateway.journal.sanitize import safe_output
 from kernel_gateway.jupyter.extension.handler import Query
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from pathlib import Path
 import anyio
 import anyio.lowlevel
 
-from kernel_gateway.config.search import Search
+from kernel_gateway.config.tables import Search
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.tools.search.entry import MAX_INDEXED, Entry
 from kernel_gateway.tools.search.lexical import Lexical

@@ -16,7 +16,7 @@ import msgspec
 from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from kernel_gateway.config.search import Search
+from kernel_gateway.config.tables import Search
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.tools.search.embedder_protocol import Add, Compare, Reply
 from kernel_gateway.tools.search.entry import MAX_INDEXED, Entry

@@ -5,7 +5,7 @@ import re
 from functools import partial
 
 from kernel_gateway.sandbox.folders import Folders
-from kernel_gateway.sandbox.request import Handler, Request
+from kernel_gateway.sandbox.paused_syscall import Handler, Request
 
 _SHARED_NAME = re.compile(r"/dev/shm/(?!\.\.?\Z)([^/]+)")
 

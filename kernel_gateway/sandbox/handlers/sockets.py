@@ -14,9 +14,9 @@ from collections import OrderedDict
 from contextlib import chdir
 
 from kernel_gateway.sandbox import processes
+from kernel_gateway.sandbox.handlers.paths import Area, pinned
 from kernel_gateway.sandbox.libc import AT_FDCWD
-from kernel_gateway.sandbox.proxies.paths import Area, pinned
-from kernel_gateway.sandbox.request import Handler, NotYetError, Request
+from kernel_gateway.sandbox.paused_syscall import Handler, NotYetError, Request
 from kernel_gateway.wire.network import PROXY_HOST, PROXY_PORT
 
 _UNIX_FAMILY = struct.pack("H", socket.AF_UNIX)

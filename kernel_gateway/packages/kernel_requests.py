@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from kernel_gateway.packages import known
+from kernel_gateway.packages import auto_install
 from kernel_gateway.packages.errors import PackageError
 from kernel_gateway.packages.folder import Folder
 from kernel_gateway.packages.report import Report
@@ -32,7 +32,7 @@ async def answer(request: Request, folder: Folder, report: Report) -> str | None
 
 
 async def _import_python(modules: Sequence[str], folder: Folder, report: Report) -> None:
-    if packages := known.providers(modules):
+    if packages := auto_install.providers(modules):
         await folder.install(packages, report)
     elif folder.settings.allow:
         raise PackageError(f"It {_NOT_GUESSED}. If the name is right, give its package in `packages` and run again.")
@@ -43,7 +43,7 @@ async def _import_python(modules: Sequence[str], folder: Folder, report: Report)
 async def _import_npm(specifier: str, folder: Folder, report: Report) -> None:
     wanted = parse(specifier)
     assert isinstance(wanted, NpmRequirement)
-    is_named = known.is_known(wanted.label) or wanted.name in folder.modules.installed()
+    is_named = auto_install.is_known(wanted.label) or wanted.name in folder.modules.installed()
     if not is_named and is_allowed(wanted.label, folder.settings.allow):
         raise PackageError(
             f"{wanted.label} {_NOT_GUESSED}. If the name is right, run again with packages={json.dumps([specifier])}."
@@ -52,7 +52,7 @@ async def _import_npm(specifier: str, folder: Folder, report: Report) -> None:
 
 
 def _explain(modules: Sequence[str], allow: Sequence[str]) -> str:
-    packages = known.providers(modules)
+    packages = auto_install.providers(modules)
     if allowed := [name for name in packages if is_allowed(name, allow)]:
         return f"To install what it needs, run again with packages={json.dumps(allowed[:1])}."
     if packages or not allow:

@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 
 from kernel_gateway.sandbox import processes, syscalls
-from kernel_gateway.sandbox.request import Handler, Request
+from kernel_gateway.sandbox.paused_syscall import Handler, Request
 
 
 def handlers() -> dict[str, Handler]:

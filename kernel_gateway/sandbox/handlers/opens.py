@@ -6,8 +6,8 @@ from functools import partial
 
 from kernel_gateway.sandbox import processes
 from kernel_gateway.sandbox.folders import Folders
-from kernel_gateway.sandbox.proxies import shm
-from kernel_gateway.sandbox.request import Handler, Request
+from kernel_gateway.sandbox.handlers import shm
+from kernel_gateway.sandbox.paused_syscall import Handler, Request
 
 # Named one by one, because /proc/PID also describes the host's sockets and mounts.
 _PROCESS_FACT = re.compile(r"/proc/(self|[0-9]+)/(cmdline|comm|maps|smaps|smaps_rollup|stat|statm|status)")

@@ -13,7 +13,7 @@ from kernel_gateway.control.client import Control
 from kernel_gateway.control.connection import Connection, ControlError
 from kernel_gateway.control.views import ApprovalView, Asked, Finished, Progress, Queued, Shown
 from kernel_gateway.journal.records import CellRequest
-from kernel_gateway.journal.safety import safe_data
+from kernel_gateway.journal.sanitize import safe_data
 from kernel_gateway.wire.launch import Language
 
 MAGICS = ("%attach", "%detach", "%reveal", "%mask", "%debug", "%%typescript", "%%javascript")

@@ -6,9 +6,9 @@ import struct
 from functools import partial
 
 from kernel_gateway.sandbox import libc
+from kernel_gateway.sandbox.handlers.paths import Area, pinned
 from kernel_gateway.sandbox.libc import AT_FDCWD
-from kernel_gateway.sandbox.proxies.paths import Area, pinned
-from kernel_gateway.sandbox.request import Handler, Request
+from kernel_gateway.sandbox.paused_syscall import Handler, Request
 
 _AT_SYMLINK_NOFOLLOW = 0x100
 _TIMES_BYTES = struct.calcsize("4q")

@@ -4,9 +4,9 @@ import socket
 
 from kernel_gateway.sandbox import namespaces
 from kernel_gateway.sandbox.folders import Folders
-from kernel_gateway.sandbox.proxies import metadata, opens, paths, shm, signals
-from kernel_gateway.sandbox.proxies.sockets import Sockets
-from kernel_gateway.sandbox.request import Handler
+from kernel_gateway.sandbox.handlers import metadata, opens, paths, shm, signals
+from kernel_gateway.sandbox.handlers.sockets import Sockets
+from kernel_gateway.sandbox.paused_syscall import Handler
 from kernel_gateway.wire.launch import Tier
 
 

@@ -1,0 +1,92 @@
+"""What every table of the configuration shares."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+
+from kernel_gateway.config.destinations import Destination
+from kernel_gateway.wire.launch import Language
+
+Seconds = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+
+
+def check_address(text: str) -> str:
+    """Given "local" or nothing, Ray would start a cluster of its own."""
+    with suppress(ValueError):
+        if text == "auto" or Destination.parse(text).port is not None:
+            return text
+    raise ValueError(f'{text!r} is not "auto" or the "host:port" of a running Ray head (the gateway starts no cluster)')
+
+
+def _check_folder(text: str) -> str:
+    if not text.startswith(("/", "~")) or "\0" in text:
+        raise ValueError(f"{text!r} is not an absolute path")
+    return text
+
+
+class Cluster(Section):
+    ray_address: Annotated[str, AfterValidator(check_address)] | None = None
+    node_dir: Annotated[str, AfterValidator(_check_folder)] | None = None
+
+
+class Packages(Section):
+    allow: tuple[str, ...] = ("*",)
+    index_url: str | None = Field(default=None, repr=False)
+    npm_registry: str | None = Field(default=None, repr=False)
+    cache_dir: Path = Path("package-cache")
+    max_mb: int = Field(strict=True, default=8192, ge=1, le=2**30)
+    timeout: Seconds = 600
+
+    def cache(self, state_dir: Path) -> Path:
+        """By default beside the sessions, because hard links cannot leave a file system."""
+        return (state_dir / os.path.expanduser(self.cache_dir)).absolute()
+
+
+class Runtimes(Section):
+    languages: tuple[Language, ...] = Field(default=("python", "typescript"), min_length=1)
+
+
+def _check_rule(text: str) -> str:
+    try:
+        return str(Destination.parse_rule(text))
+    except ValueError:
+        raise ValueError(f'{text!r} is not "host", "*.host", "host:port" or "*" (write no scheme or path)') from None
+
+
+_Path = Annotated[str, Field(pattern=r"^[^\x00]+$")]
+
+
+class Mount(Section):
+    source: _Path
+    target: _Path | None = None
+    writable: bool = Field(strict=True, default=False)
+
+
+class Sandbox(Section):
+    preload: tuple[str, ...] = ()
+    mounts: tuple[Mount, ...] = ()
+    network: tuple[Annotated[str, AfterValidator(_check_rule)], ...] = ()
+    tier: Literal["auto", "namespaces", "landlock"] = "auto"
+    max_landlock_abi: int | None = Field(strict=True, default=None, ge=1)
+
+
+class Search(Section):
+    ranking: Literal["auto", "lexical", "semantic"] = "auto"
+    model: str = "Xenova/all-MiniLM-L6-v2"
+    model_file: str = "onnx/model_quantized.onnx"
+
+    @field_validator("model")
+    @classmethod
+    def _check_model(cls, model: str) -> str:
+        model = os.path.expanduser(model)
+        if not (os.path.isabs(model) or re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model)):
+            raise ValueError("must be a model hub's OWNER/NAME, or the absolute path of a folder")
+        return model
