@@ -15,16 +15,16 @@ from pathlib import Path
 import anyio
 from mcp_types import Tool
 
-from kernel_gateway.config.tables import Search
+from kernel_gateway.config.tables import SearchSettings
 from kernel_gateway.tools.binding import Binding
-from kernel_gateway.tools.identifiers import Names
+from kernel_gateway.tools.identifiers import PythonNames
 from kernel_gateway.tools.search.searcher import Searcher
 
 
 def bind(catalogue):
-    servers = Names(catalogue)
+    servers = PythonNames(catalogue)
     for server, tools in catalogue.items():
-        names = Names(tool["name"] for tool in tools)
+        names = PythonNames(tool["name"] for tool in tools)
         for tool in tools:
             python_name = f"tools.{servers.python[server]}.{names.python[tool['name']]}"
             yield server, Binding(Tool.model_validate(tool), python_name)
@@ -57,7 +57,7 @@ async def score(searcher, entries, path, is_labelled):
 
 
 async def search(label, ranking, entries, state_dir, query_files, is_labelled=True):
-    searcher = Searcher(Search(ranking=ranking), state_dir)
+    searcher = Searcher(SearchSettings(ranking=ranking), state_dir)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(searcher.run)
         start = time.perf_counter()

@@ -129,13 +129,13 @@ def _cluster(settings: Settings, spec: LauncherSpec) -> AbstractAsyncContextMana
 
 async def _host(forks: ForkServer | None, spec: LauncherSpec) -> "KernelHost":
     if forks is None:
-        from kernel_gateway.hosts.unconfined.python import PlainHost
+        from kernel_gateway.hosts.unconfined.python import UnconfinedHost
 
         logger.warning(
             "NO SANDBOX (--no-sandbox): any code that a model sends can read your files and credentials, use the "
             "network and run programs as you, with no memory, process or disk limit."
         )
-        return PlainHost(spec=spec)
+        return UnconfinedHost(spec=spec)
 
     from kernel_gateway.hosts.local.host import LocalHost
 

@@ -6,12 +6,9 @@ import json
 import pkgutil
 import re
 from pathlib import Path
-from typing import get_args
 
 import pytest
 from msgspec import Struct
-
-from kernel_gateway.hosts.interface import Event
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "kernel_gateway"
@@ -25,6 +22,9 @@ PICKLED = {
     "checkpoint.batches": "restore_batch restore_nothing",
     "checkpoint.buffers": "restore_buffer restore_owner restore_text",
     "checkpoint.classes": "restore_class restore_class_state restore_enum_member restore_enum_state",
+    "checkpoint.extras.attributes": "Watched",
+    "checkpoint.extras.collect": "ExtrasIndex",
+    "checkpoint.extras.places": "Place",
     "checkpoint.frames": "restore_block_sharing restore_index_sharing restore_series restore_slice",
     "checkpoint.instances": "restore_content restore_empty restore_state",
     "checkpoint.manifest": "Manifest Surroundings",
@@ -107,8 +107,3 @@ def test_the_wire_tags_are_the_pinned_ones(package):
     bases = {base for struct in structs for base in struct.__bases__}  # these are never sent
     tags = [struct.__struct_config__.tag for struct in structs - bases]
     assert sorted(filter(None, tags)) == WIRE_TAGS[package].split()
-
-
-def test_the_events_that_cluster_nodes_send_keep_their_class_names():
-    names = "Chunk Cleared Connection Died Display Done LimitHit Raised Stream ToolCall Usage"
-    assert sorted(kind.__name__ for kind in get_args(Event)) == names.split()

@@ -12,7 +12,7 @@ import msgspec
 
 from kernel_gateway.control.client import Control
 from kernel_gateway.control.connection import ControlError
-from kernel_gateway.control.options import Launch
+from kernel_gateway.control.options import GatewayOptions
 from kernel_gateway.control.views import ApprovalView
 
 _POLL_SECONDS = 0.25
@@ -21,7 +21,7 @@ _POLL_SECONDS = 0.25
 async def main(options: Namespace) -> int:
     if options.deny and not options.ids:
         raise ControlError("Name the calls to refuse: kernel-gateway approve --deny ID")
-    async with Control(Launch.of(options)) as control:
+    async with Control(GatewayOptions.of(options)) as control:
         if options.ids:
             for approval_id in options.ids:
                 await control.decide(approval_id, approve=not options.deny)

@@ -5,7 +5,7 @@ import os
 import sys
 from argparse import Namespace
 
-from kernel_gateway.control.options import Launch
+from kernel_gateway.control.options import GatewayOptions
 from kernel_gateway.errors import GatewayError
 
 
@@ -15,7 +15,7 @@ async def main(options: Namespace) -> int:
             "JupyterLab is not installed here. Install this package again with its `lab` extra: "
             'in its source folder, pip install ".[lab]"'
         )
-    launch = Launch.of(options)
+    launch = GatewayOptions.of(options)
     settings = launch.settings()  # a mistake in them is better told now than in the browser
     state = {"KERNEL_GATEWAY_STATE_DIR": os.path.abspath(settings.state_dir)}  # kernels start in other folders
     # With -P, no file in the current folder is taken for a module.

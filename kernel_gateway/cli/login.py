@@ -13,13 +13,13 @@ from kernel_gateway.config.variables import expand
 from kernel_gateway.errors import ConfigError, GatewayError
 from kernel_gateway.network.guard import ReservedAddressError
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.tools.identifiers import Names
+from kernel_gateway.tools.identifiers import PythonNames
 from kernel_gateway.tools.upstreams.http.endpoint import Endpoint
 
 
 async def main(options: Namespace) -> int:
     settings, _ = settings_from(options)
-    names = Names(settings.servers)
+    names = PythonNames(settings.servers)
     if (name := names.original(options.server)) is None:
         hint = names.suggest(options.server) if settings.servers else "Give its file with --config or --servers."
         raise ConfigError(f"There is no server '{options.server}'. {hint}")

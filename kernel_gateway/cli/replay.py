@@ -48,7 +48,7 @@ async def main(options: Namespace) -> int:
     return int(difference is not None)
 
 
-def _offline(settings: Settings, recorded: ran_under.Terms) -> Settings:
+def _offline(settings: Settings, recorded: ran_under.RanUnder) -> Settings:
     """Nothing outside the new session is changed, and output is masked as the recorded output was."""
     pii = recorded.pii(settings.pii) if recorded.is_masked else Pii(mode="off")
     mounts = tuple(mount.model_copy(update={"writable": False}) for mount in settings.sandbox.mounts)

@@ -14,7 +14,7 @@ import anyio
 from msgspec.structs import replace
 
 from kernel_gateway.cli.options import gateway_from, settings_from
-from kernel_gateway.control.options import Launch
+from kernel_gateway.control.options import GatewayOptions
 from kernel_gateway.control.server.listener import control_socket
 from kernel_gateway.control.views import Finished, Progress
 from kernel_gateway.errors import GatewayError
@@ -37,7 +37,7 @@ async def main(options: Namespace) -> int:
         )
         for code, language in _read_cells(options)
     ]
-    launch = Launch.of(options)
+    launch = GatewayOptions.of(options)
     if options.session:
         from kernel_gateway.control.client import Control  # not before a new session's fork server has started
 

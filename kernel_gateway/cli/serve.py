@@ -27,11 +27,11 @@ async def main(options: Namespace) -> int:
     with ExitStack() as stack:
         serve = _stdio if options.http is None else _http(options, settings, stack)
         async with gateway_from(options, settings, path, keep_spare=True) as gateway:
-            from kernel_gateway.control.options import Launch
+            from kernel_gateway.control.options import GatewayOptions
             from kernel_gateway.control.server.listener import control_socket
             from kernel_gateway.tools.search.warmup import warming
 
-            async with control_socket(gateway, Launch.of(options)), warming(gateway.broker):
+            async with control_socket(gateway, GatewayOptions.of(options)), warming(gateway.broker):
                 await serve(gateway)
                 ignore_impatience()
     return 0
@@ -48,12 +48,12 @@ async def _stdio(gateway: Gateway) -> None:
 
 def _http(options: Namespace, settings: Settings, stack: ExitStack) -> _Transport:
     """A bad token or a port that is taken is reported before any server is started."""
-    from kernel_gateway.server.http.address import Address
+    from kernel_gateway.server.http.address import ListenAddress
     from kernel_gateway.server.http.auth import Auth
     from kernel_gateway.server.http.service import serve_http
     from kernel_gateway.server.http.trim import use_one_heap
 
     use_one_heap()
-    address = Address.of(options.http)
+    address = ListenAddress.of(options.http)
     auth = Auth(settings, address, is_off=options.no_auth)
     return partial(serve_http, address=address, listener=stack.enter_context(address.listen()), auth=auth)

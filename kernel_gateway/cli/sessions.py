@@ -6,14 +6,14 @@ import time
 from argparse import Namespace
 
 from kernel_gateway.control.client import Control
-from kernel_gateway.control.options import Launch
+from kernel_gateway.control.options import GatewayOptions
 from kernel_gateway.control.views import SessionView
 from kernel_gateway.errors import SessionError
 from kernel_gateway.journal.notebook import timestamp
 
 
 async def main(options: Namespace) -> int:
-    control = Control(Launch.of(options))
+    control = Control(GatewayOptions.of(options))
     if options.action == "rm":
         if not options.handles:
             raise SessionError("Name the sessions to erase: kernel-gateway sessions rm HANDLE")

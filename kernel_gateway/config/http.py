@@ -53,7 +53,7 @@ class CallerLimits(Section):
     request_mb: int = Field(strict=True, default=16, ge=1, le=64)
 
 
-class Caller(Section):
+class CallerSettings(Section):
     policy: Narrowing | None = None
     limits: CallerLimits = Field(default_factory=CallerLimits)
     metrics: bool | None = Field(strict=True, default=None)
@@ -66,7 +66,7 @@ class Http(Section):
     allowed_origins: tuple[str, ...] = ()
     drain_seconds: float = Field(strict=True, default=30, ge=0, allow_inf_nan=False)
     limits: CallerLimits = Field(default_factory=CallerLimits)
-    callers: dict[str, Caller] = {}
+    callers: dict[str, CallerSettings] = {}
 
     def entry_for(self, caller: str) -> str | None:
         """The key in `callers` that applies to a remote caller."""
@@ -78,7 +78,7 @@ class Http(Section):
 
     def shows_metrics(self, caller: str) -> bool:
         """They name every server, so by default not to a caller from whom some may be hidden."""
-        entry = self.callers[key] if (key := self.entry_for(caller)) else Caller()
+        entry = self.callers[key] if (key := self.entry_for(caller)) else CallerSettings()
         return entry.policy is None if entry.metrics is None else entry.metrics
 
     @property

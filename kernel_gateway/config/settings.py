@@ -11,7 +11,15 @@ from kernel_gateway.config.http import Http
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.config.policy import Policy
 from kernel_gateway.config.servers import Server
-from kernel_gateway.config.tables import Cluster, Packages, Runtimes, Sandbox, Search, Seconds, Section
+from kernel_gateway.config.tables import (
+    ClusterSettings,
+    PackageSettings,
+    RuntimeSettings,
+    SandboxSettings,
+    SearchSettings,
+    Seconds,
+    Section,
+)
 
 APP_NAME = "kernel-gateway"
 MAX_OUTPUT_CHARS = 1_000_000
@@ -51,10 +59,10 @@ class Settings(Section):
     servers: dict[str, Server] = {}
     policy: Policy = Field(default_factory=Policy)
     limits: Limits = Field(default_factory=Limits)
-    sandbox: Sandbox = Field(default_factory=Sandbox)
+    sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
     pii: Pii = Field(default_factory=Pii)
-    search: Search = Field(default_factory=Search)
-    runtimes: Runtimes = Field(default_factory=Runtimes)
-    packages: Packages = Field(default_factory=Packages)
-    cluster: Cluster = Field(default_factory=Cluster)
+    search: SearchSettings = Field(default_factory=SearchSettings)
+    runtimes: RuntimeSettings = Field(default_factory=RuntimeSettings)
+    packages: PackageSettings = Field(default_factory=PackageSettings)
+    cluster: ClusterSettings = Field(default_factory=ClusterSettings)
     http: Http = Field(default_factory=Http)

@@ -32,12 +32,12 @@ def _check_folder(text: str) -> str:
     return text
 
 
-class Cluster(Section):
+class ClusterSettings(Section):
     ray_address: Annotated[str, AfterValidator(check_address)] | None = None
     node_dir: Annotated[str, AfterValidator(_check_folder)] | None = None
 
 
-class Packages(Section):
+class PackageSettings(Section):
     allow: tuple[str, ...] = ("*",)
     index_url: str | None = Field(default=None, repr=False)
     npm_registry: str | None = Field(default=None, repr=False)
@@ -50,7 +50,7 @@ class Packages(Section):
         return (state_dir / os.path.expanduser(self.cache_dir)).absolute()
 
 
-class Runtimes(Section):
+class RuntimeSettings(Section):
     languages: tuple[Language, ...] = Field(default=("python", "typescript"), min_length=1)
 
 
@@ -64,21 +64,21 @@ def _check_rule(text: str) -> str:
 _Path = Annotated[str, Field(pattern=r"^[^\x00]+$")]
 
 
-class Mount(Section):
+class MountSettings(Section):
     source: _Path
     target: _Path | None = None
     writable: bool = Field(strict=True, default=False)
 
 
-class Sandbox(Section):
+class SandboxSettings(Section):
     preload: tuple[str, ...] = ()
-    mounts: tuple[Mount, ...] = ()
+    mounts: tuple[MountSettings, ...] = ()
     network: tuple[Annotated[str, AfterValidator(_check_rule)], ...] = ()
     tier: Literal["auto", "namespaces", "landlock"] = "auto"
     max_landlock_abi: int | None = Field(strict=True, default=None, ge=1)
 
 
-class Search(Section):
+class SearchSettings(Section):
     ranking: Literal["auto", "lexical", "semantic"] = "auto"
     model: str = "Xenova/all-MiniLM-L6-v2"
     model_file: str = "onnx/model_quantized.onnx"

@@ -7,11 +7,11 @@ from typing import Any, Self
 import anyio
 
 from kernel_gateway.control import requests
-from kernel_gateway.control.connection import Connection, ControlError, ask, requested
-from kernel_gateway.control.directory import Address
+from kernel_gateway.control.connection import ControlConnection, ControlError, ask, requested
+from kernel_gateway.control.directory import GatewayAddress
 from kernel_gateway.control.gateways import Gateways
-from kernel_gateway.control.options import Launch
-from kernel_gateway.control.stored import Shelf
+from kernel_gateway.control.options import GatewayOptions
+from kernel_gateway.control.stored import StoredSessions
 from kernel_gateway.control.views import (
     ApprovalView,
     CallView,
@@ -39,11 +39,11 @@ class Control:
     If there is none, a standby is started, which ends with `aclose` or with this process.
     """
 
-    def __init__(self, launch: Launch | None = None) -> None:
-        self.launch = launch or Launch.from_environment()
-        self._shelf = Shelf(self.launch)
-        self._gateways = Gateways(self._shelf.store.root)
-        self.state_dir = self._shelf.store.root.parent
+    def __init__(self, launch: GatewayOptions | None = None) -> None:
+        self.launch = launch or GatewayOptions.from_environment()
+        self._stored = StoredSessions(self.launch)
+        self._gateways = Gateways(self._stored.store.root)
+        self.state_dir = self._stored.store.root.parent
 
     async def __aenter__(self) -> Self:
         return self
@@ -61,12 +61,12 @@ class Control:
     async def sessions(self) -> list[SessionView]:
         """The most recently used first."""
         awake = {view.handle: view for _, views in await self._gateways.awake() for view in views}
-        views = {view.handle: view for view in await _in_thread(self._shelf.sessions)} | awake
+        views = {view.handle: view for view in await _in_thread(self._stored.sessions)} | awake
         return sorted(views.values(), key=lambda view: -view.last_used)
 
     async def sweep(self) -> None:
         """Erases expired sessions, as a running gateway does from time to time."""
-        await _in_thread(self._shelf.store.sweep_old)
+        await _in_thread(self._stored.store.sweep_old)
 
     async def is_awake(self, handle: str) -> bool:
         return await self._gateways.holder(handle) is not None
@@ -94,33 +94,33 @@ class Control:
         if holder := await self._holder(handle):
             await ask(holder, requests.Close(handle), None)
         else:
-            await _in_thread(self._shelf.close, handle)
+            await _in_thread(self._stored.close, handle)
 
     async def erase(self, handle: str) -> None:
         if holder := await self._gateways.holder(handle):
             await ask(holder, requests.Close(handle, erase=True), None)
         else:
-            await _in_thread(self._shelf.erase, handle)
+            await _in_thread(self._stored.erase, handle)
 
     async def cells(self, handle: str, after: int | None = None, limit: int = 50) -> Window[CellView]:
         """Those after that number, or without one the last. A running cell has its output so far."""
         if holder := await self._gateways.holder(handle):
             window: Window[CellView] = await ask(holder, requests.ReadCells(handle, after, limit), Window[CellView])
             return window
-        return await _in_thread(self._shelf.cells, handle, after, limit)
+        return await _in_thread(self._stored.cells, handle, after, limit)
 
     async def calls(self, handle: str, after: int | None = None, limit: int = 200) -> Window[CallView]:
         if holder := await self._gateways.holder(handle):
             window: Window[CallView] = await ask(holder, requests.ReadCalls(handle, after, limit), Window[CallView])
             return window
-        return await _in_thread(self._shelf.calls, handle, after, limit)
+        return await _in_thread(self._stored.calls, handle, after, limit)
 
     async def notebook(self, handle: str) -> Node:
         """As `kernel-gateway notebook` writes it."""
         if holder := await self._gateways.holder(handle):
             made: Node = await ask(holder, requests.ReadNotebook(handle), Node)
             return made
-        return await _in_thread(self._shelf.notebook, handle)
+        return await _in_thread(self._stored.notebook, handle)
 
     async def variables(self, handle: str, *, wake: bool = False) -> Listing[VariableView]:
         """Never waits for a cell. Asking often is cheap, and keeps no session awake."""
@@ -136,7 +136,9 @@ class Control:
             yield connection.answers(bytes)
 
     @asynccontextmanager
-    async def execute(self, handle: str, cell: CellRequest, *, reveal: bool = False) -> AsyncIterator[Connection]:
+    async def execute(
+        self, handle: str, cell: CellRequest, *, reveal: bool = False
+    ) -> AsyncIterator[ControlConnection]:
         """As a person's cell. The connection's answers are `Progress`."""
         await self._gateways.stay_in(address := await self._waker(handle))
         async with requested(address, requests.Execute(handle, cell, reveal)) as connection:
@@ -180,23 +182,23 @@ class Control:
         address = await (self._waker if wake else self._holder)(request.handle)
         return await ask(address, request, kind) if address else Listing("hibernated")
 
-    async def _holder(self, handle: str) -> Address | None:
+    async def _holder(self, handle: str) -> GatewayAddress | None:
         if (holder := await self._gateways.holder(handle)) is None:
-            self._shelf.store.look_up(handle)
+            self._stored.store.look_up(handle)
         return holder
 
-    async def _waker(self, handle: str) -> Address:
+    async def _waker(self, handle: str) -> GatewayAddress:
         if holder := await self._gateways.holder(handle):
             return holder
-        home = self._shelf.home(handle)
+        home = self._stored.home(handle)
         return await self._launched_as(home.launch, home.id) if home else await self._launched_as(self.launch)
 
-    async def _any(self, handle: str | None) -> Address:
+    async def _any(self, handle: str | None) -> GatewayAddress:
         if handle is not None:
             return await self._waker(handle)
         running = [address for address, _ in await self._gateways.awake()]
         best = min(running, key=lambda each: (each.gateway.standby, each.gateway.launch != self.launch), default=None)
         return best or await self._launched_as(self.launch)
 
-    async def _launched_as(self, launch: Launch, prefer: str | None = None) -> Address:
+    async def _launched_as(self, launch: GatewayOptions, prefer: str | None = None) -> GatewayAddress:
         return await self._gateways.launched_as(launch, may_start_unconfined=not self.launch.sandbox, prefer=prefer)

@@ -13,7 +13,7 @@ import msgspec
 from anyio.abc import SocketAttribute, SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from kernel_gateway.control.directory import Address
+from kernel_gateway.control.directory import GatewayAddress
 from kernel_gateway.control.requests import VERSION, Answer, ControlRequest, Envelope
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.wire import frames
@@ -31,7 +31,7 @@ class GoneError(ControlError):
     """The gateway has ended. Nothing was asked of it."""
 
 
-class Connection:
+class ControlConnection:
     def __init__(self, stream: SocketStream) -> None:
         self._stream = stream
         self._reader = BufferedByteReceiveStream(stream)
@@ -78,7 +78,7 @@ class Connection:
 
 
 @asynccontextmanager
-async def connected(address: Address) -> AsyncIterator[Connection]:
+async def connected(address: GatewayAddress) -> AsyncIterator[ControlConnection]:
     try:
         stream = await anyio.connect_unix(address.socket)
     except (FileNotFoundError, ConnectionRefusedError):
@@ -86,14 +86,14 @@ async def connected(address: Address) -> AsyncIterator[Connection]:
     except OSError as error:
         raise ControlError(f"The gateway with process id {address.gateway.pid} cannot be reached: {error}.") from None
     async with stream:
-        connection = Connection(stream)
+        connection = ControlConnection(stream)
         if not connection.is_own_user():
             raise GoneError("Another user has put a socket where the gateway's was.")
         yield connection
 
 
 @asynccontextmanager
-async def requested(address: Address, request: ControlRequest) -> AsyncIterator[Connection]:
+async def requested(address: GatewayAddress, request: ControlRequest) -> AsyncIterator[ControlConnection]:
     async with connected(address) as connection:
         try:
             await connection.send(Envelope(VERSION, address.key, msgspec.Raw(msgspec.json.encode(request))))
@@ -102,7 +102,7 @@ async def requested(address: Address, request: ControlRequest) -> AsyncIterator[
         yield connection
 
 
-async def ask(address: Address, request: ControlRequest, kind: Any) -> Any:
+async def ask(address: GatewayAddress, request: ControlRequest, kind: Any) -> Any:
     """For a request that has one answer."""
     async with requested(address, request) as connection:
         (value,) = [value async for value in connection.answers(kind)]

@@ -17,7 +17,7 @@ _WATCHED = "watched"
 _WATCH_SECONDS = 90  # a browser lets a hidden tab poll once a minute
 
 
-class Address(msgspec.Struct, frozen=True):
+class GatewayAddress(msgspec.Struct, frozen=True):
     """The key is in the state folder, so a way to the socket alone gives nothing."""
 
     gateway: GatewayView
@@ -25,17 +25,17 @@ class Address(msgspec.Struct, frozen=True):
     key: str
 
 
-class Directory:
+class GatewayDirectory:
     def __init__(self, sessions: Path) -> None:
         """`sessions` is the store's root."""
         self._folder = sessions.with_name("gateways")
 
-    def addresses(self) -> list[Address]:
+    def addresses(self) -> list[GatewayAddress]:
         """Newest first. Some may be stale."""
         found = []
         for path in self._folder.glob("*.json"):
             with suppress(OSError, msgspec.DecodeError):
-                found.append((path.stat().st_mtime, msgspec.json.decode(path.read_bytes(), type=Address)))
+                found.append((path.stat().st_mtime, msgspec.json.decode(path.read_bytes(), type=GatewayAddress)))
         return [address for _, address in sorted(found, key=lambda pair: -pair[0])]
 
     def bind(self, sock: socket.socket, gateway_id: str) -> str:
@@ -49,14 +49,14 @@ class Directory:
         os.chmod(path, 0o600)
         return path
 
-    def add(self, address: Address) -> None:
+    def add(self, address: GatewayAddress) -> None:
         """Once its socket is listening."""
         draft = self._path(address).with_suffix(".new")
         draft.touch(0o600)
         draft.write_bytes(msgspec.json.encode(address))
         draft.replace(self._path(address))
 
-    def remove(self, address: Address) -> None:
+    def remove(self, address: GatewayAddress) -> None:
         with suppress(OSError):
             self._path(address).unlink(missing_ok=True)
             (path := Path(address.socket)).unlink()
@@ -78,5 +78,5 @@ class Directory:
         self._folder.mkdir(0o700, exist_ok=True)
         os.chmod(self._folder, 0o700)
 
-    def _path(self, address: Address) -> Path:
+    def _path(self, address: GatewayAddress) -> Path:
         return self._folder / f"{address.gateway.id}.json"

@@ -12,8 +12,8 @@ import anyio
 from msgspec.structs import replace
 
 from kernel_gateway.control.connection import ControlError, GoneError, ask, requested
-from kernel_gateway.control.directory import Address, Directory
-from kernel_gateway.control.options import Launch
+from kernel_gateway.control.directory import GatewayAddress, GatewayDirectory
+from kernel_gateway.control.options import GatewayOptions
 from kernel_gateway.control.requests import ControlRequest, ListSessions, Stay
 from kernel_gateway.control.views import SessionView
 
@@ -24,18 +24,18 @@ _START_SECONDS, _STOP_SECONDS = 150, 10
 class Gateways:
     def __init__(self, sessions: Path) -> None:
         """`sessions` is the store's root."""
-        self.directory = Directory(sessions)
+        self.directory = GatewayDirectory(sessions)
         self._state_dir = sessions.parent
         self._standbys: list[subprocess.Popen[bytes]] = []
         self._starting = anyio.Lock()
         self._stays = AsyncExitStack()
-        self._staying_in: Address | None = None
+        self._staying_in: GatewayAddress | None = None
 
-    async def ask_all(self, request: ControlRequest, kind: Any) -> list[tuple[Address, Any]]:
+    async def ask_all(self, request: ControlRequest, kind: Any) -> list[tuple[GatewayAddress, Any]]:
         """Of those that answer in good time, newest first. The traces of one that has died are removed."""
         addresses, answers = self.directory.addresses(), {}
 
-        async def poll(address: Address) -> None:
+        async def poll(address: GatewayAddress) -> None:
             with anyio.move_on_after(_POLL_SECONDS), suppress(ControlError):
                 try:
                     answers[address] = await ask(address, request, kind)
@@ -47,16 +47,18 @@ class Gateways:
                 tasks.start_soon(poll, address)
         return [(address, answers[address]) for address in addresses if address in answers]
 
-    async def awake(self) -> list[tuple[Address, list[SessionView]]]:
+    async def awake(self) -> list[tuple[GatewayAddress, list[SessionView]]]:
         return await self.ask_all(ListSessions(), list[SessionView])
 
-    async def holder(self, handle: str) -> Address | None:
+    async def holder(self, handle: str) -> GatewayAddress | None:
         """Returns the gateway that has a session awake."""
         answers = await self.ask_all(ListSessions(handle), list[SessionView])
         held = (address for address, views in answers if any(view.handle == handle for view in views))
         return next(held, None)
 
-    async def launched_as(self, launch: Launch, *, may_start_unconfined: bool, prefer: str | None = None) -> Address:
+    async def launched_as(
+        self, launch: GatewayOptions, *, may_start_unconfined: bool, prefer: str | None = None
+    ) -> GatewayAddress:
         """One that has those options, so that a session stays under its own policy. `prefer` is a gateway's id."""
         startable = launch if may_start_unconfined else replace(launch, sandbox=True)
         async with self._starting:
@@ -65,7 +67,7 @@ class Gateways:
                 return min(fitting, key=lambda address: (address.gateway.id != prefer, address.gateway.standby))
             return await self._start(startable)
 
-    async def stay_in(self, address: Address) -> None:
+    async def stay_in(self, address: GatewayAddress) -> None:
         """Keeps a standby that another client started from ending with it."""
         if address != self._staying_in:
             await self._stays.aclose()
@@ -84,7 +86,7 @@ class Gateways:
             with suppress(subprocess.TimeoutExpired):
                 await anyio.to_thread.run_sync(process.wait, _STOP_SECONDS)
 
-    async def _start(self, launch: Launch) -> Address:
+    async def _start(self, launch: GatewayOptions) -> GatewayAddress:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "kernel_gateway.control.server.standby", str(self._state_dir)],
             env=os.environ | launch.environment(),

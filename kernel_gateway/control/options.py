@@ -14,7 +14,7 @@ VARIABLE = "KERNEL_GATEWAY_LAUNCH"
 CONFIG_VARIABLE = "KERNEL_GATEWAY_CONFIG"
 
 
-class Launch(msgspec.Struct, frozen=True):
+class GatewayOptions(msgspec.Struct, frozen=True):
     """The command line's options, with absolute paths."""
 
     config: str | None = None
@@ -23,7 +23,7 @@ class Launch(msgspec.Struct, frozen=True):
     sandbox: bool = True
 
     @classmethod
-    def of(cls, options: Namespace) -> "Launch":
+    def of(cls, options: Namespace) -> "GatewayOptions":
         config = find_config(options.config)
         servers = tuple(os.path.abspath(os.path.expanduser(file)) for file in options.servers)
         return cls(
@@ -31,7 +31,7 @@ class Launch(msgspec.Struct, frozen=True):
         )
 
     @classmethod
-    def from_environment(cls) -> "Launch":
+    def from_environment(cls) -> "GatewayOptions":
         """As `kernel-gateway lab` set it; else the file in $KERNEL_GATEWAY_CONFIG; else the user's own."""
         if text := os.environ.get(VARIABLE):
             try:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from kernel_gateway.config.file import load_settings
 from kernel_gateway.control import history
-from kernel_gateway.control.options import Launch
+from kernel_gateway.control.options import GatewayOptions
 from kernel_gateway.control.views import CallView, CellView, GatewayView, SessionState, SessionView, Window
 from kernel_gateway.errors import SessionError
 from kernel_gateway.journal.database import FILE
@@ -21,8 +21,8 @@ from kernel_gateway.journal.store import USED, SessionFolder, SessionStore, Stor
 _VAULTS_KEPT = 4
 
 
-class Shelf:
-    def __init__(self, launch: Launch) -> None:
+class StoredSessions:
+    def __init__(self, launch: GatewayOptions) -> None:
         self._settings = settings = load_settings(launch.config_file)
         self.store = SessionStore(settings.state_dir, settings.limits.given_retention_days)
         self._views: dict[tuple[object, ...], SessionView | None] = {}

@@ -4,7 +4,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
-from kernel_gateway.control.options import Launch
+from kernel_gateway.control.options import GatewayOptions
 from kernel_gateway.journal.records import CellReply
 
 T = TypeVar("T")
@@ -17,7 +17,7 @@ class GatewayView(Struct, frozen=True):
 
     id: str
     pid: int
-    launch: Launch
+    launch: GatewayOptions
     standby: bool = False
 
 

@@ -9,7 +9,7 @@ from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chunk
 from kernel_gateway.wire.launch import KernelSpec, Limit, LimitHit, Proved, Usage
-from kernel_gateway.wire.network import Connection
+from kernel_gateway.wire.network import NetworkEvent
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Died:
 
 
 Output = Stream | Display | Raised | Cleared
-Event = Output | KernelRequest | Chunk | LimitHit | Usage | Connection | Done | Died
+Event = Output | KernelRequest | Chunk | LimitHit | Usage | NetworkEvent | Done | Died
 
 
 class KernelLink(Protocol):

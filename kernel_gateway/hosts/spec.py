@@ -56,7 +56,7 @@ def launcher_spec(settings: Settings, config_file: Path | None) -> LauncherSpec:
     )
 
 
-def _mount(mount: tables.Mount, config_folder: Path) -> Mount:
+def _mount(mount: tables.MountSettings, config_folder: Path) -> Mount:
     source = str((config_folder / os.path.expanduser(mount.source)).absolute())
     target = source if mount.target in (None, mount.source) else os.path.expanduser(mount.target or "")
     if not os.path.isabs(target):

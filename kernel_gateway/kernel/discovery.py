@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from kernel_gateway.kernel.proxy import Proxy, Text, request
+from kernel_gateway.kernel.proxy import Preloaded, Text, request
 
 
 class Results(list[dict[str, Any]]):
@@ -15,7 +15,7 @@ class Results(list[dict[str, Any]]):
         return self.text
 
 
-class SearchTools(Proxy):
+class SearchTools(Preloaded):
     """search_tools(query, server=None, limit=None, detail="summary"): tools and skills, best first.
 
     Each result has `server`, `tool` and `call`. With no query: the servers and their status, or one server's tools.
@@ -32,7 +32,7 @@ class SearchTools(Proxy):
         return results
 
 
-class DescribeTools(Proxy):
+class DescribeTools(Preloaded):
     """describe_tools("server.tool", ...): typed signatures with their docs. It also takes tools, or search results."""
 
     _preloaded_as = "describe_tools"

@@ -13,7 +13,7 @@ from kernel_gateway.wire.calls import GatewayReply, Operation
 _LARGE_BYTES = 2**16
 
 
-class Proxy:
+class Preloaded:
     _preloaded_as: ClassVar[str]
 
     def __init__(self, channel: Channel) -> None:

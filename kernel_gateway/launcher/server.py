@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from kernel_gateway.sandbox.confine import Sandbox
 
 
-class RefusalError(Exception):
+class LaunchRefusedError(Exception):
     """Says why no kernel can be started."""
 
 
@@ -35,7 +35,7 @@ def serve(gateway: socket.socket) -> None:
     try:
         with suppress(EOFError, ConnectionError):
             _serve(gateway, msgspec.json.decode(frames.receive(gateway), type=LauncherSpec), home)
-    except RefusalError as refusal:
+    except LaunchRefusedError as refusal:
         gateway.sendall(frames.pack(Failed(str(refusal))))
     finally:
         erase(home)
@@ -70,25 +70,25 @@ def _prove(spec: LauncherSpec) -> tuple["Sandbox", Proved]:
     try:
         from kernel_gateway.sandbox import libc, mounts, probe
     except RuntimeError:  # how pyseccomp says that the library is missing
-        raise RefusalError(NO_SANDBOX.format("libseccomp is not installed (the package libseccomp2)")) from None
+        raise LaunchRefusedError(NO_SANDBOX.format("libseccomp is not installed (the package libseccomp2)")) from None
     from kernel_gateway.sandbox.runtime import find_runtime
 
     runtime = find_runtime()
     for path in spec.private_paths:
         if readable := runtime.exposes(path):
-            raise RefusalError(f"{path} is inside {readable}, which every cell can read. Move it somewhere else.")
+            raise LaunchRefusedError(f"{path} is inside {readable}, which every cell can read. Move it somewhere else.")
     libc.prctl(libc.PR_SET_CHILD_SUBREAPER, 1)  # in namespaces, a warden's parent exits
     try:
         runtime = mounts.share(runtime, spec, os.environ.get("TMPDIR", ""))
         sandbox, proof = probe.prove(runtime, spec.tiers, spec.max_landlock_abi)
     except mounts.MountError as reason:
-        raise RefusalError(reason) from None
+        raise LaunchRefusedError(reason) from None
     except probe.UnprovedError as reason:
-        raise RefusalError(NO_SANDBOX.format(reason)) from None
+        raise LaunchRefusedError(NO_SANDBOX.format(reason)) from None
     for mount in runtime.mounts:
         if proof.tier != "namespaces" and mount.target != mount.source:
             why = f"they do not work here ({proof.rejected[0]})" if proof.rejected else "sandbox.tier rules them out"
-            raise RefusalError(NO_MOVING.format(mount, why))
+            raise LaunchRefusedError(NO_MOVING.format(mount, why))
     return sandbox, proof
 
 
@@ -97,6 +97,6 @@ def _preload(modules: tuple[str, ...]) -> None:
         try:
             importlib.import_module(module)
         except Exception as error:
-            raise RefusalError(
+            raise LaunchRefusedError(
                 f"sandbox.preload: cannot import {module} ({error}). Install it for {sys.executable}, or remove it."
             ) from None

@@ -14,8 +14,8 @@ import h11
 from anyio.abc import ByteStream, UNIXSocketStream
 
 from kernel_gateway.network.allowlist import Allowlist, NotListedError
-from kernel_gateway.network.tunnel import Exchange
-from kernel_gateway.wire.network import Connection
+from kernel_gateway.network.tunnel import ProxiedConnection
+from kernel_gateway.wire.network import NetworkEvent
 
 logger = logging.getLogger(__name__)
 
@@ -26,10 +26,10 @@ _REFUSING_LOAD = 2  # a refusal holds a socket too, so past this many times the 
 _PER_SECOND, _BURST_SECONDS = 200, 5
 _CONNECT_SECONDS, _ADDRESS_SECONDS = 20, 5
 
-Report = Callable[[Connection], Awaitable[None]]
+Report = Callable[[NetworkEvent], Awaitable[None]]
 
 
-class Proxy:
+class NetworkProxy:
     def __init__(self, allowlist: Allowlist) -> None:
         self._allowlist = allowlist
         self._open = 0
@@ -55,7 +55,7 @@ class Proxy:
         try:
             if load <= _REFUSING_LOAD:
                 async with await UNIXSocketStream.from_socket(sock) as stream:
-                    exchange = Exchange(stream)
+                    exchange = ProxiedConnection(stream)
                     with exchange.scope:
                         await self._answer(exchange, report, has_room=load <= 1)
         except* (OSError, anyio.BrokenResourceError, h11.ProtocolError) as errors:
@@ -65,13 +65,13 @@ class Proxy:
             own.remove(sock)
             self._open -= 1
 
-    async def _answer(self, exchange: Exchange, report: Report, *, has_room: bool) -> None:
+    async def _answer(self, exchange: ProxiedConnection, report: Report, *, has_room: bool) -> None:
         try:
             host, port = await exchange.destination()
         except ValueError:
             await exchange.refuse(HTTPStatus.BAD_REQUEST, "This proxy takes CONNECT host:port, or an http:// URL.")
             return
-        connection = partial(Connection, host, port)
+        connection = partial(NetworkEvent, host, port)
         if not has_room:
             status = HTTPStatus.SERVICE_UNAVAILABLE
             outcome = connection("refused", f"Too many connections are open; a kernel can have {MAX_OPEN_PER_KERNEL}.")

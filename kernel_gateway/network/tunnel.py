@@ -24,7 +24,7 @@ _HOP_BY_HOP = frozenset(b"connection keep-alive proxy-connection proxy-authoriza
 _CLOSE = b"Connection", b"close"
 
 
-class Peer:
+class HttpSide:
     def __init__(self, stream: ByteStream, role: type[h11.CLIENT | h11.SERVER], on_data: Callable[[], None]) -> None:
         """`role` is the proxy's own, towards this peer."""
         self.stream = stream
@@ -49,12 +49,12 @@ class Peer:
         if data := b"".join(self.http.send(event) or b"" for event in events):
             await self.stream.send(data)
 
-    async def copy_body(self, other: "Peer") -> None:
+    async def copy_body(self, other: "HttpSide") -> None:
         while isinstance(event := await self.receive(), h11.Data):
             await other.send(event)
         await other.send(h11.EndOfMessage())
 
-    async def copy_bytes(self, other: "Peer") -> None:
+    async def copy_bytes(self, other: "HttpSide") -> None:
         """Once HTTP is over, starting with what the parser has read ahead."""
         if ahead := self.http.trailing_data[0]:
             await other.stream.send(ahead)
@@ -63,10 +63,10 @@ class Peer:
         await other.stream.send_eof()
 
 
-class Exchange:
+class ProxiedConnection:
     def __init__(self, stream: ByteStream) -> None:
         self.scope = anyio.CancelScope(deadline=anyio.current_time() + HEAD_SECONDS)
-        self._client = Peer(stream, h11.SERVER, lambda: None)
+        self._client = HttpSide(stream, h11.SERVER, lambda: None)
         self._request: h11.Request
         self._url: re.Match[bytes] | None = None
 
@@ -100,16 +100,16 @@ class Exchange:
         await self._linger()
 
     async def relay(self, stream: ByteStream) -> None:
-        server = Peer(stream, h11.CLIENT, self._put_off_deadline)
+        server = HttpSide(stream, h11.CLIENT, self._put_off_deadline)
         await (self._tunnel(server) if self._url is None else self._forward(server, self._url))
 
-    async def _tunnel(self, server: Peer) -> None:
+    async def _tunnel(self, server: HttpSide) -> None:
         await self._client.send(h11.Response(status_code=200, headers=[], reason=b"Connection established"))
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._client.copy_bytes, server)
             await server.copy_bytes(self._client)
 
-    async def _forward(self, server: Peer, url: re.Match[bytes]) -> None:
+    async def _forward(self, server: HttpSide, url: re.Match[bytes]) -> None:
         # Host comes from the URL that was checked, or one listed name could front for every site at its address.
         headers = [(b"Host", url["authority"]), *_end_to_end(self._request), _CLOSE]
         target = url["rest"] if url["rest"].startswith(b"/") else b"/" + url["rest"]
@@ -120,14 +120,14 @@ class Exchange:
             tasks.cancel_scope.cancel()
         await self._linger()
 
-    async def _upload(self, server: Peer) -> None:
+    async def _upload(self, server: HttpSide) -> None:
         with suppress(anyio.BrokenResourceError):  # a server may answer without reading it all
             await self._client.copy_body(server)
             while await self._client.read():
                 pass
             self.scope.cancel()  # the client has given up
 
-    async def _download(self, server: Peer) -> None:
+    async def _download(self, server: HttpSide) -> None:
         while isinstance(head := await server.receive(), h11.InformationalResponse):
             if head.status_code == HTTPStatus.CONTINUE:
                 await self._client.send(h11.InformationalResponse(status_code=head.status_code, headers=[]))

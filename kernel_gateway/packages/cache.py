@@ -12,7 +12,7 @@ from pathlib import Path
 import anyio
 
 from kernel_gateway.packages.site import read_record
-from kernel_gateway.packages.subprocesses import Job
+from kernel_gateway.packages.subprocesses import InstallRun
 from kernel_gateway.packages.trees import names_in, size_of
 from kernel_gateway.wire.erase import erase
 
@@ -23,7 +23,7 @@ _PRUNE_SECONDS = 60
 _MAX_DOWNLOADING_INSTALLS = 4
 
 
-class Cache:
+class PackageCache:
     """Several gateways may share one: an entry appears and goes by a single rename."""
 
     def __init__(self, folder: Path, max_bytes: int, install_seconds: float) -> None:
@@ -41,22 +41,22 @@ class Cache:
         return path
 
     @asynccontextmanager
-    async def job(self, room: int) -> AsyncIterator[Job]:
+    async def job(self, room: int) -> AsyncIterator[InstallRun]:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name in ("entries", "jobs"):
             (self.folder / name).mkdir(mode=0o700, exist_ok=True)
         folder = Path(tempfile.mkdtemp(dir=self.folder / "jobs"))
         try:
-            yield Job(folder, room)
+            yield InstallRun(folder, room)
         finally:
             with anyio.CancelScope(shield=True):
                 await anyio.to_thread.run_sync(erase, folder)
 
-    def discard(self, entry: Path, job: Job) -> None:
+    def discard(self, entry: Path, job: InstallRun) -> None:
         with suppress(FileNotFoundError):
             entry.rename(job.folder / entry.name)
 
-    def prune(self, job: Job) -> None:
+    def prune(self, job: InstallRun) -> None:
         """Drops what is old, then what is least used until the rest fits. Sessions keep their own links."""
         stamp, now = self.folder / "pruned", time.time()
         if now - _last_used(stamp) < _PRUNE_SECONDS:

@@ -6,13 +6,13 @@ from pathlib import Path
 import anyio
 from packaging.requirements import Requirement
 
-from kernel_gateway.config.tables import Packages
-from kernel_gateway.packages.cache import Cache
+from kernel_gateway.config.tables import PackageSettings
+from kernel_gateway.packages.cache import PackageCache
 from kernel_gateway.packages.errors import PackageError, TooLarge
 from kernel_gateway.packages.npm import NodeModules
 from kernel_gateway.packages.report import Report
 from kernel_gateway.packages.requirements import NpmRequirement, is_allowed, parse
-from kernel_gateway.packages.site import Site, Wheel, read_record
+from kernel_gateway.packages.site import SitePackages, Wheel, read_record
 from kernel_gateway.packages.trees import link, link_tree, names_in
 from kernel_gateway.packages.wheels import Wheels
 from kernel_gateway.wire.installs import MAX_NAMES, RECORDS
@@ -20,9 +20,9 @@ from kernel_gateway.wire.installs import MAX_NAMES, RECORDS
 _MAX_WARNINGS = 5
 
 
-class Folder:
-    def __init__(self, path: Path, settings: Packages, cache: Cache) -> None:
-        self.site = Site(path)
+class PackageFolder:
+    def __init__(self, path: Path, settings: PackageSettings, cache: PackageCache) -> None:
+        self.site = SitePackages(path)
         self.modules = NodeModules(path)
         self.settings = settings
         self._path = path

@@ -11,11 +11,11 @@ from kernel_gateway.config.settings import Settings
 from kernel_gateway.packages.errors import PackageError
 from kernel_gateway.packages.report import Report
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
-from kernel_gateway.wire.installs import Request
+from kernel_gateway.wire.installs import InstallRequest
 
 if TYPE_CHECKING:
-    from kernel_gateway.packages.cache import Cache
-    from kernel_gateway.packages.folder import Folder
+    from kernel_gateway.packages.cache import PackageCache
+    from kernel_gateway.packages.folder import PackageFolder
 
 __all__ = ["Installer", "Report", "SessionPackages"]
 
@@ -42,11 +42,11 @@ class Installer:
         return SessionPackages(self, folder)
 
     @cached_property
-    def cache(self) -> "Cache":
-        from kernel_gateway.packages.cache import Cache
+    def cache(self) -> "PackageCache":
+        from kernel_gateway.packages.cache import PackageCache
 
         max_bytes = _CACHED_SESSIONS * self.settings.max_mb << 20
-        return Cache(self.settings.cache(self._state_dir), max_bytes, self.settings.timeout)
+        return PackageCache(self.settings.cache(self._state_dir), max_bytes, self.settings.timeout)
 
 
 class SessionPackages:
@@ -73,7 +73,7 @@ class SessionPackages:
 
         report = Report()
         try:
-            request: Request = msgspec.json.decode(call.arguments, type=Request)
+            request: InstallRequest = msgspec.json.decode(call.arguments, type=InstallRequest)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             return GatewayReply(call.id, error=f"That is not a request for packages: {str(error)[:200]}."), report
         try:
@@ -86,7 +86,7 @@ class SessionPackages:
         await self._folder.copy_to(folder)
 
     @cached_property
-    def _folder(self) -> "Folder":
-        from kernel_gateway.packages.folder import Folder
+    def _folder(self) -> "PackageFolder":
+        from kernel_gateway.packages.folder import PackageFolder
 
-        return Folder(self._path, self._installer.settings, self._installer.cache)
+        return PackageFolder(self._path, self._installer.settings, self._installer.cache)

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 from kernel_gateway.packages import auto_install
 from kernel_gateway.packages.errors import PackageError
-from kernel_gateway.packages.folder import Folder
+from kernel_gateway.packages.folder import PackageFolder
 from kernel_gateway.packages.report import Report
 from kernel_gateway.packages.requirements import SCHEMES, NpmRequirement, is_allowed, parse
-from kernel_gateway.wire.installs import Clash, Explain, Import, Install, Request
+from kernel_gateway.wire.installs import Clash, Explain, Import, Install, InstallRequest
 
 _NOT_GUESSED = (
     "is not one of the well-known packages that an import installs, since a slip could fetch a stranger's code"
 )
 
 
-async def answer(request: Request, folder: Folder, report: Report) -> str | None:
+async def answer(request: InstallRequest, folder: PackageFolder, report: Report) -> str | None:
     match request:
         case Install(requirements, upgrade):
             await folder.install(requirements, report, upgrade=upgrade)
@@ -31,7 +31,7 @@ async def answer(request: Request, folder: Folder, report: Report) -> str | None
     return None
 
 
-async def _import_python(modules: Sequence[str], folder: Folder, report: Report) -> None:
+async def _import_python(modules: Sequence[str], folder: PackageFolder, report: Report) -> None:
     if packages := auto_install.providers(modules):
         await folder.install(packages, report)
     elif folder.settings.allow:
@@ -40,7 +40,7 @@ async def _import_python(modules: Sequence[str], folder: Folder, report: Report)
         raise PackageError("Installing packages is turned off on this gateway.")
 
 
-async def _import_npm(specifier: str, folder: Folder, report: Report) -> None:
+async def _import_npm(specifier: str, folder: PackageFolder, report: Report) -> None:
     wanted = parse(specifier)
     assert isinstance(wanted, NpmRequirement)
     is_named = auto_install.is_known(wanted.label) or wanted.name in folder.modules.installed()

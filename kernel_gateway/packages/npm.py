@@ -15,10 +15,10 @@ from pathlib import Path
 import anyio
 
 from kernel_gateway.packages import indexes
-from kernel_gateway.packages.cache import FRESH_SECONDS, Cache
+from kernel_gateway.packages.cache import FRESH_SECONDS, PackageCache
 from kernel_gateway.packages.errors import PackageError, TooLarge
 from kernel_gateway.packages.requirements import NpmRequirement, label_of
-from kernel_gateway.packages.subprocesses import Job
+from kernel_gateway.packages.subprocesses import InstallRun
 from kernel_gateway.packages.trees import link_tree, names_in, size_of
 from kernel_gateway.wire.erase import erase
 from kernel_gateway.wire.installs import NODE_MODULES
@@ -46,7 +46,9 @@ class NodeModules:
         plain = requirement.versions in ("", "*") or f"{version}.".startswith(f"{requirement.versions}.")
         return plain or self._resolved.get(requirement) == version
 
-    async def add(self, wanted: Sequence[NpmRequirement], cache: Cache, job: Job, registry: str | None) -> list[str]:
+    async def add(
+        self, wanted: Sequence[NpmRequirement], cache: PackageCache, job: InstallRun, registry: str | None
+    ) -> list[str]:
         """Gives those that changed. What is there is asked for again, so that new packages get it as their peer."""
         before = self.installed()
         dependencies = before | {one.name: one.versions or "latest" for one in wanted}

@@ -59,7 +59,7 @@ class Wheel:
         return f"{self.name}=={self.version}"
 
 
-class Site:
+class SitePackages:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._site = folder / SITE

@@ -25,7 +25,7 @@ _URL = re.compile(
 _WHEEL = re.compile(r"/[\w.+!%-]+\.whl\b")
 
 
-class Job:
+class InstallRun:
     """The programs of one install, which share a scratch folder and the room that the session has left."""
 
     def __init__(self, folder: Path, room: int) -> None:

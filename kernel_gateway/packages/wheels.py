@@ -16,10 +16,10 @@ import uv
 
 from kernel_gateway.errors import first_error
 from kernel_gateway.packages import indexes
-from kernel_gateway.packages.cache import FRESH_SECONDS, Cache
+from kernel_gateway.packages.cache import FRESH_SECONDS, PackageCache
 from kernel_gateway.packages.errors import PackageError, TooLarge
 from kernel_gateway.packages.site import Present, Wheel
-from kernel_gateway.packages.subprocesses import Job
+from kernel_gateway.packages.subprocesses import InstallRun
 from kernel_gateway.packages.trees import files_below, link_files
 from kernel_gateway.wire.installs import Record
 
@@ -32,7 +32,7 @@ _INTERPRETER = sys.executable, sys.version, sysconfig.get_platform()
 
 
 class Wheels:
-    def __init__(self, cache: Cache, job: Job, index_url: str | None) -> None:
+    def __init__(self, cache: PackageCache, job: InstallRun, index_url: str | None) -> None:
         self._cache = cache
         self._job = job
         self._environment = indexes.uv_environment(index_url)

@@ -12,7 +12,7 @@ import msgspec
 
 from kernel_gateway.privacy.detect import phones
 from kernel_gateway.privacy.json_pieces import cut
-from kernel_gateway.privacy.learn.learner import Study
+from kernel_gateway.privacy.learn.learner import Learner
 from kernel_gateway.privacy.records.texts import BETWEEN
 from kernel_gateway.privacy.records.values import as_text, kind_of_role
 from kernel_gateway.privacy.records.walk import Column, Walk
@@ -28,9 +28,9 @@ _STRING_OR_NUMBER = re.compile(rf'"(?:[^"\\]++|\\.)*+"|([-\d.]*+(?:{TOKEN.patter
 
 class Sealer:
     def __init__(
-        self, fields: Fields, study: Study, mask: Callable[[str], str], tokens: Tokens, restorer: Restorer
+        self, fields: Fields, learner: Learner, mask: Callable[[str], str], tokens: Tokens, restorer: Restorer
     ) -> None:
-        self._fields, self._study, self._mask, self._tokens, self._restorer = fields, study, mask, tokens, restorer
+        self._fields, self._learner, self._mask, self._tokens, self._restorer = fields, learner, mask, tokens, restorer
 
     def seal(self, result: bytes, teaches: bool) -> bytes:
         """Every piece is learned from before any text is masked, since the first may mention someone in the last."""
@@ -51,8 +51,8 @@ class Sealer:
         columns = list(walk.columns(root))
         if walk.is_too_deep:
             raise RecursionError
-        values = self._study.values_in(columns) if teaches else {}
-        self._study.remember(values)
+        values = self._learner.values_in(columns) if teaches else {}
+        self._learner.remember(values)
         personal = {role: set(found) for role, found in values.items()}
         for column in columns:
             if column.role in personal:

@@ -6,12 +6,12 @@ from typing import TypeVar
 import msgspec
 
 from kernel_gateway.errors import SessionError
-from kernel_gateway.privacy.learn.keys import Lesson
+from kernel_gateway.privacy.learn.keys import KeyBatch
 
 _FORMAT = 1
 
 
-class Chunk(msgspec.Struct, omit_defaults=True):
+class VaultChunk(msgspec.Struct, omit_defaults=True):
     """A msgpack map. Chunks only add to each other, so they can be loaded in any order, and more than once.
 
     Every key may be left out, and one that a reader does not know is ignored.
@@ -35,10 +35,10 @@ class Chunk(msgspec.Struct, omit_defaults=True):
     sealed: list[bytes] = []
     lessons: list[tuple[str, str, str]] = []
 
-    def add_lessons(self, lessons: Iterable[Lesson]) -> None:
+    def add_lessons(self, lessons: Iterable[KeyBatch]) -> None:
         self.lessons += [(shelf, kind, "\n".join(keys)) for shelf, kind, keys in lessons]
 
-    def read_lessons(self) -> Iterable[Lesson]:
+    def read_lessons(self) -> Iterable[KeyBatch]:
         return ((shelf, kind, keys.split("\n")) for shelf, kind, keys in self.lessons)
 
 
@@ -47,15 +47,15 @@ class _Counts(msgspec.Struct):
     counts: dict[str, int] = {}
 
 
-_Form = TypeVar("_Form", Chunk, _Counts)
+_Form = TypeVar("_Form", VaultChunk, _Counts)
 
 
-def encode(chunk: Chunk) -> bytes:
+def encode(chunk: VaultChunk) -> bytes:
     return msgspec.msgpack.encode(chunk)
 
 
-def decode(data: bytes) -> Chunk:
-    return _decode(data, Chunk)
+def decode(data: bytes) -> VaultChunk:
+    return _decode(data, VaultChunk)
 
 
 def counts_in(data: bytes) -> dict[str, int]:

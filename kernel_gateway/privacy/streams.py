@@ -4,7 +4,7 @@ import re
 
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.detect.wrapped import KEY_START
-from kernel_gateway.privacy.learn.seen import Known
+from kernel_gateway.privacy.learn.seen import SeenValues
 from kernel_gateway.privacy.text.folding import fold
 
 REACH = 400
@@ -22,7 +22,7 @@ _KEY_CHARS = 20_000
 _MAX_BROKEN_LINES = 3
 
 
-def settled_length(text: str, known: Known, credentials: Credentials) -> int:
+def settled_length(text: str, known: SeenValues, credentials: Credentials) -> int:
     stop = _STOP.match(text)
     end = stop.end() if stop else 0
     if text.endswith("-", 0, end):  # perhaps of a key's first line
@@ -49,7 +49,7 @@ def unbroken_length(text: str) -> int:
     return length
 
 
-def _start_of_seen(text: str, end: int, known: Known) -> int:
+def _start_of_seen(text: str, end: int, known: SeenValues) -> int:
     """Of the first lines of an address, say."""
     offset = max(0, end - REACH)
     words = list(_WORD.finditer(fold(text[offset:end]))) if known.phrases.anchors else []

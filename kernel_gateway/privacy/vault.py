@@ -19,12 +19,12 @@ from kernel_gateway.privacy.detect.detector import Detector
 from kernel_gateway.privacy.json_pieces import PIECE_BYTES
 from kernel_gateway.privacy.learn import quotes
 from kernel_gateway.privacy.learn.backlog import Backlog
-from kernel_gateway.privacy.learn.learner import Study
+from kernel_gateway.privacy.learn.learner import Learner
 from kernel_gateway.privacy.learn.prefilter import SHORT_KEY, clues_in
-from kernel_gateway.privacy.learn.seen import Known
+from kernel_gateway.privacy.learn.seen import SeenValues
 from kernel_gateway.privacy.records.walk import MAX_DEPTH
 from kernel_gateway.privacy.sealing import Sealer
-from kernel_gateway.privacy.text.scanned import Subject
+from kernel_gateway.privacy.text.scanned import ScannedText
 from kernel_gateway.privacy.tokens import advice
 from kernel_gateway.privacy.tokens.replacing import hidden, replaced
 from kernel_gateway.privacy.tokens.restoring import Restorer
@@ -60,15 +60,15 @@ class Vault:
         self._credentials = credentials = credentials or Credentials()
         self.is_on = bool(settings.masked_kinds)
         self._is_sealed = settings.mode == "sealed"
-        self._known = Known()
+        self._known = SeenValues()
         self._tokens = Tokens(credentials, (numbers or LoneNumbers()) if issues else None)
         self._restorer = Restorer(settings, self._tokens)
         self._lists_people = False  # of the latest cell
         self._explained: set[str] = set()
         self._detector = Detector(settings, credentials, self._known)
         self.fields = self._detector.fields
-        self._study = Study(settings, credentials, self._known)
-        self._backlog = Backlog(self._study.read)
+        self._learner = Learner(settings, credentials, self._known)
+        self._backlog = Backlog(self._learner.read)
         self._is_custom = bool(settings.fields or settings.patterns)
         self._tool_names: set[str] = set()  # notices name them, which is no sign of anything personal
         self._untouched: dict[str, object] = {}  # short texts that can quote no result, and when that was found
@@ -114,12 +114,12 @@ class Vault:
                 _ARE_COUNTS(text) and not self._is_custom and not self._credentials.are_in(text)
             ):
                 return text
-        subject = Subject(text, self.fields, lists_people=lists_people)
-        clues = clues_in(subject, self._tool_names) if is_short or self._backlog.results else None
+        scanned = ScannedText(text, self.fields, lists_people=lists_people)
+        clues = clues_in(scanned, self._tool_names) if is_short or self._backlog.results else None
         if self._backlog.results:
-            self._learn_for(subject, clues)
-        spans = self._detector.find(subject, self._remember)
-        masked = replaced(subject, spans, self._credentials, self._tokens.tokens_for)
+            self._learn_for(scanned, clues)
+        spans = self._detector.find(scanned, self._remember)
+        masked = replaced(scanned, spans, self._credentials, self._tokens.tokens_for)
         if is_short and masked is text and clues == set():
             if len(self._untouched) >= _MAX_SHORT_TEXTS:
                 self._untouched.clear()
@@ -134,7 +134,7 @@ class Vault:
         if not self.is_on:
             return len(text)
         if self._backlog.results:
-            self._backlog.clear_for(clues_in(self._subject(text[-2 * streams.REACH :]), ()))
+            self._backlog.clear_for(clues_in(self._scanned(text[-2 * streams.REACH :]), ()))
         return streams.settled_length(text, self._known, self._credentials)
 
     def reveal(self, text: str) -> str:
@@ -194,7 +194,7 @@ class Vault:
         if shaped := _TOKEN_BYTES.findall(result):
             self._tokens.add_foreign({token.decode() for token in shaped})
         if teaches and b'"' in result:
-            if self._study.is_full and self._study.finds_any(result):
+            if self._learner.is_full and self._learner.finds_any(result):
                 raise CallError(f"The result was withheld: {_FULL}")
             self._backlog.add(result)
         return result
@@ -209,7 +209,7 @@ class Vault:
     def learn(self, records: bytes) -> bool:
         """Learns the personal values in some JSON that is no tool's result. Returns whether any was new."""
         version = self._known.version
-        self._study.remember(self._study.values_of([records]))
+        self._learner.remember(self._learner.values_of([records]))
         return self._known.version != version
 
     def unsaved(self, *, learned: bool, in_parts: bool = False) -> bytes | None:
@@ -221,12 +221,12 @@ class Vault:
         if learned:
             if self._backlog.results:
                 self._backlog.clear()
-            chunk, lessons = None, self._study.repeatable
+            chunk, lessons = None, self._learner.repeatable
         else:
-            chunk, lessons = self._tokens.unsaved(_PART_TOKENS if in_parts else MAX_TOKENS), self._study.unrepeatable
+            chunk, lessons = self._tokens.unsaved(_PART_TOKENS if in_parts else MAX_TOKENS), self._learner.unrepeatable
         if chunk is None and not lessons and (learned or not self._sealed_now):
             return None
-        chunk = chunk or stored_form.Chunk()
+        chunk = chunk or stored_form.VaultChunk()
         chunk.add_lessons(islice(_drain(lessons), _PART_LESSONS if in_parts else None))
         chunk.sealed = [] if learned else list(_drain(self._sealed_now))
         return stored_form.encode(chunk)
@@ -241,51 +241,51 @@ class Vault:
         if len(text) > _SHORT_CHARS:
             return True
         are_counts = _ARE_COUNTS(text) and not self._is_custom
-        return not are_counts and self._backlog.is_large_for(clues_in(self._subject(text), self._tool_names))
+        return not are_counts and self._backlog.is_large_for(clues_in(self._scanned(text), self._tool_names))
 
     def _learn_for_text(self, text: str) -> None:
-        subject = self._subject(text)
-        self._learn_for(subject, clues_in(subject, self._tool_names))
+        scanned = self._scanned(text)
+        self._learn_for(scanned, clues_in(scanned, self._tool_names))
 
     def _admits_quickly(self, result: bytes) -> bool:
         if len(result) <= PIECE_BYTES:
             return True
-        is_only_kept = not (self._is_sealed or self._study.is_full) and self._backlog.has_room_for(result)
+        is_only_kept = not (self._is_sealed or self._learner.is_full) and self._backlog.has_room_for(result)
         return is_only_kept and len(result) <= _QUICK_BYTES and b"\\" not in result
 
     def _tokens_spelled_out(self, code: str) -> list[str]:
         """Returns the tokens whose values some code has as they are."""
-        subject = self._subject(code[:_MAX_CODE_CHARS])
-        values = dict.fromkeys(subject.text[start:end] for start, end, _, _ in self._detector.find(subject))
+        scanned = self._scanned(code[:_MAX_CODE_CHARS])
+        values = dict.fromkeys(scanned.text[start:end] for start, end, _, _ in self._detector.find(scanned))
         return list(filter(None, map(self._tokens.issued_for, values)))
 
-    def _subject(self, text: str) -> Subject:
-        return Subject(text, self.fields)
+    def _scanned(self, text: str) -> ScannedText:
+        return ScannedText(text, self.fields)
 
     def _hidden(self, kind: str, value: str) -> str:
         return hidden(kind, value, self._tokens.tokens_for)
 
-    def _learn_for(self, subject: Subject, clues: set[str] | None) -> None:
-        if self._backlog.is_large_for(clues) and (quoted := quotes.quotes_in(subject)):
+    def _learn_for(self, scanned: ScannedText, clues: set[str] | None) -> None:
+        if self._backlog.is_large_for(clues) and (quoted := quotes.quotes_in(scanned)):
             self._backlog.clear_for(quoted, quotes.finder)
-            clues = clues_in(quotes.without_masked(subject, self._detector.find(subject)), self._tool_names)
+            clues = clues_in(quotes.without_masked(scanned, self._detector.find(scanned)), self._tool_names)
         self._backlog.clear_for(clues)
 
     def _remember(self, values: dict[str, list[str]]) -> None:
         new = {role: [value for value in found if value not in self._tokens] for role, found in values.items()}
         if any(new.values()):
-            self._study.remember(new)
+            self._learner.remember(new)
 
     def _seal(self, result: bytes, teaches: bool) -> bytes:
         if self._sealed_before and _digest(result) in self._sealed_before:
             return result  # the journal's record of one that was sealed before a restart
         # Not kept, since a vault that referred to itself would hold its values until a full garbage collection.
-        sealer = Sealer(self.fields, self._study, self.mask, self._tokens, self._restorer)
+        sealer = Sealer(self.fields, self._learner, self.mask, self._tokens, self._restorer)
         try:
             sealed = sealer.seal(result, teaches)
         except RecursionError:
             raise CallError(f"The result was withheld: it is nested more than {MAX_DEPTH} levels deep.") from None
-        if (self._tokens.is_full or self._study.is_full) and sealed != result:
+        if (self._tokens.is_full or self._learner.is_full) and sealed != result:
             raise CallError(f"The result was withheld: {_FULL}")
         if _TOKEN_BYTES.search(sealed):
             self._sealed_now.append(_digest(sealed))

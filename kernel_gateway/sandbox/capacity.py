@@ -6,7 +6,7 @@ import struct
 from contextlib import suppress
 
 from kernel_gateway.sandbox import libc
-from kernel_gateway.sandbox.paused_syscall import Handler, Request
+from kernel_gateway.sandbox.paused_syscall import Handler, PausedSyscall
 
 _SYSINFO = struct.Struct("l3L6LH2LI0L")  # up time, loads, six sizes of memory, processes, two more sizes, their unit
 # A library counts only its own buffers, but the limit also counts the interpreter and the library's threads.
@@ -33,7 +33,7 @@ class Capacity:
         with suppress(OSError):  # the disk is full
             os.pwrite(self._meminfo, text.encode(), 0)
 
-    def _sysinfo(self, request: Request) -> int:
+    def _sysinfo(self, request: PausedSyscall) -> int:
         real = ctypes.create_string_buffer(2 * _SYSINFO.size)
         libc.syscall("sysinfo", real)
         uptime_and_loads = _SYSINFO.unpack_from(real)[:4]

@@ -95,8 +95,8 @@ class Sandbox:
             reason, listeners, _, _ = socket.recv_fds(ours, 4096, 1)
         if not listeners:
             return Failed(reason.decode(errors="replace") or "the confined process ended while starting")
-        handlers = handlers.handlers(self.tier, kernel, folders, proxy)
-        exited = Warden(control, kernel, listeners[0], folders, quota, capacity, handlers).watch()
+        by_call = handlers.handlers(self.tier, kernel, folders, proxy)
+        exited = Warden(control, kernel, listeners[0], folders, quota, capacity, by_call).watch()
         processes.kill_all()
         return exited
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from kernel_gateway.sandbox import libc, processes
-from kernel_gateway.sandbox.paused_syscall import Handler, Request
+from kernel_gateway.sandbox.paused_syscall import Handler, PausedSyscall
 
 _CLONE = libc.number("clone")
 _CLONE_THREAD = 0x10000
@@ -32,7 +32,7 @@ class ForkGate:
     def handlers(self) -> dict[str, Handler]:
         return {"clone": self._admit, "fork": self._admit, "vfork": self._admit, "rt_sigaction": _restart_on_sigchld}
 
-    def _admit(self, request: Request) -> None:
+    def _admit(self, request: PausedSyscall) -> None:
         is_process = request.number != _CLONE or not request.args[0] & _CLONE_THREAD
         if self._is_full(is_process):
             # A fork that was just admitted may not show in /proc yet.
@@ -50,7 +50,7 @@ class ForkGate:
         return self._threads >= self._max_threads or (is_process and self._processes >= self._max_processes)
 
 
-def _restart_on_sigchld(request: Request) -> None:
+def _restart_on_sigchld(request: PausedSyscall) -> None:
     """Add SA_RESTART to a SIGCHLD handler that is being installed.
 
     A signal makes a call that waits for the warden fail with EINTR. No program expects that of fork, and a shell

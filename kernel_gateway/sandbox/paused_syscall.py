@@ -30,7 +30,7 @@ def prefer_speed(listener: int) -> None:
         fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
 
 
-class Request(NamedTuple):
+class PausedSyscall(NamedTuple):
     listener: int
     id: int
     thread: int
@@ -38,7 +38,7 @@ class Request(NamedTuple):
     args: tuple[int, ...]
 
     @classmethod
-    def receive(cls, listener: int) -> "Request":
+    def receive(cls, listener: int) -> "PausedSyscall":
         buffer = bytearray(_NOTIFICATION.size)
         fcntl.ioctl(listener, _RECEIVE, buffer)
         request_id, thread, _, number, _, _, *args = _NOTIFICATION.unpack(buffer)
@@ -111,4 +111,4 @@ class Request(NamedTuple):
 
 
 # Returns the call's result, raises OSError to fail it, or returns None to let Linux run it under Landlock.
-Handler = Callable[[Request], int | None]
+Handler = Callable[[PausedSyscall], int | None]

@@ -15,7 +15,7 @@ from kernel_gateway.sandbox.capacity import Capacity
 from kernel_gateway.sandbox.folders import Folders
 from kernel_gateway.sandbox.forks import ForkGate
 from kernel_gateway.sandbox.meter import Meter
-from kernel_gateway.sandbox.paused_syscall import Handler, NotYetError, Request, prefer_speed
+from kernel_gateway.sandbox.paused_syscall import Handler, NotYetError, PausedSyscall, prefer_speed
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.launch import (
     Exited,
@@ -50,7 +50,7 @@ class Warden:
         self._kernel = kernel
         self._listener = listener
         prefer_speed(listener)
-        self._waiting: list[Request] = []
+        self._waiting: list[PausedSyscall] = []
         self._reported: dict[Limit, float] = {}
         self._meter = Meter(kernel, folders, quota, self._report_limit)
         self._gauge = Gauge()
@@ -83,7 +83,7 @@ class Warden:
                     self._obey(_ORDERS.decode(frames.receive(self._control)))
                 elif events & select.POLLIN:
                     with suppress(FileNotFoundError, InterruptedError):  # the caller gave up, or a child ended
-                        self._answer(Request.receive(self._listener))
+                        self._answer(PausedSyscall.receive(self._listener))
         return Exited(code, self._meter.killed_for)
 
     def _reap(self) -> int | None:
@@ -94,7 +94,7 @@ class Warden:
             if not pid:
                 return None
 
-    def _answer(self, request: Request) -> None:
+    def _answer(self, request: PausedSyscall) -> None:
         try:
             request.answer(self._handlers[request.number])
         except NotYetError:

@@ -9,7 +9,7 @@ from mcp_types import Tool, ToolAnnotations
 
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.gateway import Gateway
-from kernel_gateway.tools.caller_tools import View
+from kernel_gateway.tools.caller_tools import CallerTools
 
 _STRINGS = {"type": "array", "items": {"type": "string"}}
 _HANDLE = {"type": "string"}
@@ -21,7 +21,7 @@ _MAX_LIST_CHARS = 200
 _WELL_KNOWN = ("numpy", "pandas", "polars", "scipy", "sklearn", "matplotlib", "openpyxl", "yaml", "bs4")
 
 
-def list_tools(gateway: Gateway, view: View, has_default_session: bool) -> list[Tool]:
+def list_tools(gateway: Gateway, view: CallerTools, has_default_session: bool) -> list[Tool]:
     absent = _DEFAULT_SESSION if has_default_session else "to start a new, empty session"
     limits = gateway.settings.limits
     timeout = f"Seconds; default {min(limits.timeout, limits.max_timeout):g}, at most {limits.max_timeout:g}."
@@ -93,7 +93,7 @@ def _schema(**properties: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(properties)[:1]}
 
 
-def primer(gateway: Gateway, view: View, has_default_session: bool) -> str:
+def primer(gateway: Gateway, view: CallerTools, has_default_session: bool) -> str:
     settings, has_typescript = gateway.settings, "typescript" in gateway.languages
     installed = "".join(f", {name}" for name in _WELL_KNOWN if find_spec(name))
     condition = "" if has_default_session else " if you pass the `session` that the reply names"
@@ -113,7 +113,7 @@ def primer(gateway: Gateway, view: View, has_default_session: bool) -> str:
     return "\n\n".join(filter(None, paragraphs))
 
 
-def _tools(view: View) -> str:
+def _tools(view: CallerTools) -> str:
     if not (servers := view.python_names):
         return ""
     return (

@@ -26,7 +26,7 @@ from kernel_gateway.sessions.kernels.group import KernelGroup
 from kernel_gateway.sessions.kernels.inspection import Inspector
 from kernel_gateway.sessions.kernels.language import LanguageKernel
 from kernel_gateway.sessions.kernels.origins import OriginSearch
-from kernel_gateway.sessions.kernels.requests import AnswerCall, KernelRequests
+from kernel_gateway.sessions.kernels.requests import AnswerCall, KernelRequestHandler
 from kernel_gateway.sessions.notices import wording
 from kernel_gateway.sessions.notices.hints import HintContext
 from kernel_gateway.sessions.notices.notice import Notice
@@ -80,7 +80,9 @@ class AwakeSession:
             workspace = services.make_workspace(owner := WorkspaceOwner(folder, journal, self.notices, starter, spec))
             self._packages = services.installer.session(folder.packages)
             answer, budget = answer_call or services.broker.answer, settings.policy.max_calls_per_cell
-            self._requests = KernelRequests(self._caller, answer, self._packages, workspace, journal, recorder, budget)
+            self._requests = KernelRequestHandler(
+                self._caller, answer, self._packages, workspace, journal, recorder, budget
+            )
             self.kernels = KernelGroup(services.host, owner, workspace, recorder, self._requests)
             self.saves = self.kernels.saves
             self.inspector = Inspector(self.kernels, self.display)

@@ -24,7 +24,7 @@ _MAX_NOTICES = 10
 
 
 @dataclass(frozen=True)
-class Interrupts:
+class InterruptSchedule:
     """How to stop code that runs on: interrupt it every `every_seconds`, and kill its kernel after `grace_seconds`.
 
     Interrupts are repeated, because a signal that comes just before the code starts is lost.
@@ -46,12 +46,12 @@ class Cell:
         max_pause: float = 0,
         approver: CellApprover | None = None,
         on_output: Callable[[Output], None] | None = None,
-        interrupts: Interrupts | None = None,
+        interrupts: InterruptSchedule | None = None,
     ) -> None:
         self.code = code
         self.inputs = inputs
         self.timeout = timeout
-        self.interrupts = interrupts or Interrupts()
+        self.interrupts = interrupts or InterruptSchedule()
         self.outputs = Outputs()
         self.calls = CellCalls()
         self.notices: list[str] = []

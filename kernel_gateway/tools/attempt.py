@@ -40,7 +40,7 @@ class CallObservers:
             observer(server, outcome, seconds)
 
 
-class RefusalError(CallError):
+class CallRefusedError(CallError):
     """A request was refused, and nothing was done. `outcome` is the audit log's word for why."""
 
     def __init__(self, outcome: str, reason: str) -> None:
@@ -48,15 +48,15 @@ class RefusalError(CallError):
         self.outcome = outcome
 
 
-def denied() -> RefusalError:
-    return RefusalError("denied", "it is denied by the gateway's policy. Only the user can change that.")
+def denied() -> CallRefusedError:
+    return CallRefusedError("denied", "it is denied by the gateway's policy. Only the user can change that.")
 
 
 def decode(arguments: msgspec.Raw) -> dict[str, Any]:
     try:
         return _OBJECTS.decode(arguments)
     except (ValueError, msgspec.DecodeError, RecursionError):
-        raise RefusalError("invalid", "its arguments are not a JSON object") from None
+        raise CallRefusedError("invalid", "its arguments are not a JSON object") from None
 
 
 class Attempt:
@@ -176,7 +176,7 @@ class Attempt:
 
 
 def _outcome(error: CallError, otherwise: str) -> str:
-    if isinstance(error, RefusalError):
+    if isinstance(error, CallRefusedError):
         return error.outcome
     if isinstance(error, UnsentError):
         return "unavailable"

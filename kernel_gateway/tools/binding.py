@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from mcp_types import Tool
 
 from kernel_gateway.errors import CallError
-from kernel_gateway.tools.describe.tool_docs import FULL, SHORT, Manual, default
-from kernel_gateway.tools.identifiers import Names
+from kernel_gateway.tools.describe.tool_docs import FULL, SHORT, ToolDocs, default
+from kernel_gateway.tools.identifiers import PythonNames
 from kernel_gateway.tools.schemas import model
 from kernel_gateway.tools.schemas.flatten import Schema, flatten, properties
 from kernel_gateway.tools.schemas.notation import PYTHON
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Parameter:
+class ToolParameter:
     name: str  # in Python
     type: str
     required: bool
@@ -44,9 +44,9 @@ class Binding:
     def documentation(self, seen: model.Type | None = None, language: str = "python") -> str:
         return self._manual.documentation(language, seen)
 
-    def parameters(self) -> list[Parameter]:
+    def parameters(self) -> list[ToolParameter]:
         return [
-            Parameter(self._names.python[one.name], PYTHON.text(one.type, FULL.type), one.required, default(one))
+            ToolParameter(self._names.python[one.name], PYTHON.text(one.type, FULL.type), one.required, default(one))
             for one in self._fields
         ]
 
@@ -86,8 +86,8 @@ class Binding:
         return tuple(sorted(model.fields(self._input), key=lambda one: not one.required))
 
     @cached_property
-    def _names(self) -> Names:
-        return Names(one.name for one in self._fields)
+    def _names(self) -> PythonNames:
+        return PythonNames(one.name for one in self._fields)
 
     @cached_property
     def _is_open(self) -> bool:
@@ -102,13 +102,13 @@ class Binding:
         return Checker(self._tool.input_schema)
 
     @cached_property
-    def _manual(self) -> Manual:
+    def _manual(self) -> ToolDocs:
         result = None
         if self._tool.output_schema:
             output = flatten(self._tool.output_schema)
             result = model.read(properties(output).get("result", {}) if self.wraps_result else output)
         description = self._tool.description or self._tool.title or ""
-        return Manual(self.python_name, description, self._fields, self._names.python, result)
+        return ToolDocs(self.python_name, description, self._fields, self._names.python, result)
 
     @cached_property
     def wraps_result(self) -> bool:

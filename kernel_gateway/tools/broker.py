@@ -15,7 +15,7 @@ from kernel_gateway.privacy.vault import TOKEN, Vault
 from kernel_gateway.tools import raw_json
 from kernel_gateway.tools.attempt import Attempt, CallObservers, decode, denied
 from kernel_gateway.tools.binding import Binding
-from kernel_gateway.tools.caller_tools import View
+from kernel_gateway.tools.caller_tools import CallerTools
 from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.context import LOCAL_CALLER, CallContext
 from kernel_gateway.tools.describe import introspection
@@ -23,7 +23,7 @@ from kernel_gateway.tools.describe.queries import DescribeTools, SearchTools
 from kernel_gateway.tools.results import value_of
 from kernel_gateway.tools.search.searcher import Searcher
 from kernel_gateway.tools.skills import Skills
-from kernel_gateway.wire.calls import Found, GatewayReply, KernelRequest
+from kernel_gateway.wire.calls import GatewayReply, KernelRequest, SearchResult
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class Broker:
         self.catalog = Catalog(settings, credentials)
         self._observers = CallObservers(self.catalog)
         searcher = Searcher(settings.search, settings.state_dir)
-        self._whole = whole = View(settings, settings.policy, self.catalog, searcher, self._observers)
+        self._whole = whole = CallerTools(settings, settings.policy, self.catalog, searcher, self._observers)
         self._views = {name: whole.narrowed(it.policy) for name, it in settings.http.callers.items() if it.policy}
         self.upstreams = self.catalog.upstreams
         self.discovery = whole.discovery
@@ -54,7 +54,7 @@ class Broker:
         """Has `observer` told of each call's and approval's server, outcome and seconds."""
         self._observers.add(observer)
 
-    def view(self, caller: str) -> View:
+    def view(self, caller: str) -> CallerTools:
         entry = None if caller == LOCAL_CALLER else self._settings.http.entry_for(caller)
         return self._whole if entry is None else self._views.get(entry, self._whole)
 
@@ -88,7 +88,7 @@ class Broker:
             case "search_tools":
                 query = SearchTools.of(call.op, decode(call.arguments))
                 found = await view.discovery.search(query, self.skills(context.caller), context.shapes)
-                return encode(Found(vault.admit_text(found.text, teaches=False), found.items))
+                return encode(SearchResult(vault.admit_text(found.text, teaches=False), found.items))
             case "describe_tools":
                 names = DescribeTools.of(call.op, decode(call.arguments))
                 text, is_found = await view.discovery.describe(names, self.skills(context.caller), context.shapes)
@@ -103,7 +103,7 @@ class Broker:
                         return encode(await anyio.to_thread.run_sync(lambda: list(map(vault.mask, texts))))
         raise CallError(f"This is not a valid `{call.op}` request.")
 
-    async def _call(self, view: View, call: KernelRequest, context: CallContext) -> Any:
+    async def _call(self, view: CallerTools, call: KernelRequest, context: CallContext) -> Any:
         catalog, budget = view.catalog, view.policy.max_calls_per_cell
         server, tool = catalog.original(call.server or ""), call.tool or ""
         attempt = Attempt(context, f"{server}.{tool}", observe=self._observers.of(server))

@@ -9,7 +9,7 @@ from kernel_gateway.tools.resources import Resources
 from kernel_gateway.tools.search.searcher import Searcher
 
 
-class View:
+class CallerTools:
     """`catalog` gives the verdicts. `policy` is for the budget, and for whether any call can need approval."""
 
     def __init__(
@@ -23,7 +23,7 @@ class View:
         self.discovery = Discovery(settings, catalog, searcher)
         self.resources = Resources(catalog, policy, observers)
 
-    def narrowed(self, by: Narrowing) -> "View":
+    def narrowed(self, by: Narrowing) -> "CallerTools":
         budgets = (budget for budget in (self.policy.max_calls_per_cell, by.max_calls_per_cell) if budget is not None)
         policy = self.policy.model_copy(update={"ask": self.policy.ask + by.ask, "max_calls_per_cell": min(budgets)})
-        return View(self._settings, policy, self.catalog.narrowed(by), self.discovery.searcher, self._observers)
+        return CallerTools(self._settings, policy, self.catalog.narrowed(by), self.discovery.searcher, self._observers)

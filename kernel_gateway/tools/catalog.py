@@ -12,7 +12,7 @@ from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.binding import Binding
-from kernel_gateway.tools.identifiers import Names
+from kernel_gateway.tools.identifiers import PythonNames
 from kernel_gateway.tools.policy import Rules, Verdict, idle_patterns
 from kernel_gateway.tools.upstreams.tool_list import ReadyServer
 from kernel_gateway.tools.upstreams.upstream import Upstream
@@ -23,7 +23,7 @@ SETTLE_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Offer:
+class ServerTools:
     """A server's tools at one time, by their original names. `bindings` has only those that are not denied."""
 
     server: str
@@ -37,7 +37,9 @@ class Offer:
 
     def binding(self, name: str) -> Binding:
         if (original := self.connection.names.original(name)) not in self.bindings:
-            raise CallError(f"Server '{self.server}' has no tool '{name}'. {Names(self.python_names).suggest(name)}")
+            raise CallError(
+                f"Server '{self.server}' has no tool '{name}'. {PythonNames(self.python_names).suggest(name)}"
+            )
         return self.bindings[original]
 
 
@@ -47,7 +49,7 @@ class Catalog:
         self._policies |= {
             f"http.callers.{name}.": it.policy for name, it in settings.http.callers.items() if it.policy
         }
-        self._names = Names(settings.servers)
+        self._names = PythonNames(settings.servers)
         self.rules = {name: Rules(settings.policy, name, python) for name, python in self._names.python.items()}
         enabled = {name: server for name, server in settings.servers.items() if not server.disabled}
         self.denied = [name for name in enabled if self.rules[name].denies_everything()]  # these are never started
@@ -56,7 +58,7 @@ class Catalog:
             for name, server in enabled.items()
             if name not in self.denied
         }
-        self._offers: dict[str, Offer] = {}
+        self._offers: dict[str, ServerTools] = {}
         self._given_up: set[str] = set()
 
     @property
@@ -77,10 +79,10 @@ class Catalog:
 
     def upstream(self, name: str) -> Upstream:
         if (upstream := self.upstreams.get(self.original(name))) is None:
-            raise CallError(f"There is no server '{name}'. {Names(self.python_names).suggest(name)}")
+            raise CallError(f"There is no server '{name}'. {PythonNames(self.python_names).suggest(name)}")
         return upstream
 
-    async def offer(self, upstream: Upstream) -> Offer:
+    async def offer(self, upstream: Upstream) -> ServerTools:
         """Waits for the server, and raises CallError if it is not available."""
         return self._offer(upstream.name, await upstream.connection())
 
@@ -92,7 +94,7 @@ class Catalog:
                 await upstream.settled()
         self._given_up.update(each.name for each in late if each.health.state == "starting")
 
-    def current(self, upstream: Upstream) -> Offer | None:
+    def current(self, upstream: Upstream) -> ServerTools | None:
         return self._offer(upstream.name, upstream.current) if upstream.current else None
 
     async def warn(self) -> None:
@@ -111,12 +113,12 @@ class Catalog:
         servers = [(rules, tools.get(name)) for name, rules in self.rules.items()]
         return [where + text for where, policy in self._policies.items() for text in idle_patterns(policy, servers)]
 
-    def _offer(self, server: str, connection: ReadyServer) -> Offer:
+    def _offer(self, server: str, connection: ReadyServer) -> ServerTools:
         offer = self._offers.get(server)
         if offer is None or offer.connection is not connection:
             verdicts = {
                 name: self.rules[server].verdict(name, connection.names.python[name]) for name in connection.bindings
             }
             bindings = {name: binding for name, binding in connection.bindings.items() if verdicts[name] != "deny"}
-            offer = self._offers[server] = Offer(server, connection, verdicts, bindings)
+            offer = self._offers[server] = ServerTools(server, connection, verdicts, bindings)
         return offer

@@ -11,7 +11,7 @@ _MAX_LISTED = 30
 _MAX_NAME_CHARS = 200
 
 
-class Names:
+class PythonNames:
     """A name that is valid in Python keeps it, so no alias ever hides an original."""
 
     def __init__(self, originals: Iterable[str]) -> None:

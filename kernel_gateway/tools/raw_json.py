@@ -21,7 +21,7 @@ _LONG_NUMBER = b"0" * 200
 _LARGE_EXPONENT = re.compile(rb"0e\+?000++(?![^\s,\]}])")  # as in a number, not in a hexadecimal id
 
 
-class Verbatim:
+class RawJson:
     """`likeness` is a small value with the same shape. Not a dataclass, which msgspec would encode by its fields."""
 
     def __init__(self, data: bytes, likeness: Any) -> None:
@@ -30,7 +30,7 @@ class Verbatim:
 
 
 def parse(text: str) -> Any:
-    """The value, which is `Verbatim` if it is large; or the text itself, if that is not JSON."""
+    """The value, which is `RawJson` if it is large; or the text itself, if that is not JSON."""
     with suppress(ValueError, msgspec.DecodeError, RecursionError):
         return read(text.strip(" \t\r\n").encode())
     return text
@@ -46,11 +46,11 @@ def read(data: bytes | Raw) -> Any:
         data = join([msgspec.json.encode(msgspec.json.decode(piece)) for piece in pieces])
     elif not data.isascii():
         data.decode()  # skimming does not check that it is UTF-8
-    return Verbatim(data, _skim(data, MAX_DEPTH))
+    return RawJson(data, _skim(data, MAX_DEPTH))
 
 
 def encode(value: Any) -> bytes:
-    return value.data if type(value) is Verbatim else msgspec.json.encode(value, enc_hook=lambda it: Raw(it.data))
+    return value.data if type(value) is RawJson else msgspec.json.encode(value, enc_hook=lambda it: Raw(it.data))
 
 
 def sample(items: list[Any]) -> list[Any]:

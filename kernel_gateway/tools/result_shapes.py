@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from kernel_gateway.tools.raw_json import MAX_DEPTH, SAMPLE, Verbatim, sample
+from kernel_gateway.tools.raw_json import MAX_DEPTH, SAMPLE, RawJson, sample
 from kernel_gateway.tools.schemas.model import Array, Field, Object, Scalar, Type, union
 
 _MAX_CONTAINERS = 100  # looked into in one result
@@ -96,7 +96,7 @@ class _Visit:
                     self._add(shape.item, item, depth - 1, True)
 
     def _add(self, shape: _Shape, value: Any, depth: int, is_row: bool) -> None:
-        value = value.likeness if type(value) is Verbatim else value
+        value = value.likeness if type(value) is RawJson else value
         if (kind := _kind(value)) not in shape.kinds:
             shape.kinds.append(kind)
             self.changed = True

@@ -18,9 +18,9 @@ from urllib.parse import quote
 
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.vault import TOKEN, Vault
-from kernel_gateway.tools.attempt import Attempt, RefusalError, decode
+from kernel_gateway.tools.attempt import Attempt, CallRefusedError, decode
 from kernel_gateway.tools.context import CallContext
-from kernel_gateway.tools.identifiers import Names
+from kernel_gateway.tools.identifiers import PythonNames
 from kernel_gateway.tools.result_shapes import Shapes
 from kernel_gateway.tools.search.entry import Entry
 from kernel_gateway.wire.calls import Description, KernelRequest
@@ -135,7 +135,7 @@ class Skills:
 
     def _existing(self, name: str) -> Path:
         if name not in (names := self._names()):
-            raise _invalid(f"There is no skill '{name}'. {Names(names).suggest(name)}")
+            raise _invalid(f"There is no skill '{name}'. {PythonNames(names).suggest(name)}")
         return self._path(name)
 
     def _write(self, path: Path, source: str) -> None:
@@ -151,8 +151,8 @@ def _is_name(name: str) -> bool:
     return bool(_NAME.fullmatch(name)) and name not in _RESERVED and not keyword.iskeyword(name)
 
 
-def _invalid(reason: str) -> RefusalError:
-    return RefusalError("invalid", reason)
+def _invalid(reason: str) -> CallRefusedError:
+    return CallRefusedError("invalid", reason)
 
 
 @lru_cache(maxsize=4 * MAX_SKILLS)

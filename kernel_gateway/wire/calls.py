@@ -57,7 +57,7 @@ class Description(Struct, frozen=True):
     parameters: tuple[Parameter, ...] = ()
 
 
-class Found(Struct, frozen=True):
+class SearchResult(Struct, frozen=True):
     """The answer to a search, as text to read and as data."""
 
     text: str

@@ -17,7 +17,7 @@ _ENVIRONMENT = {"DENO_NO_UPDATE_CHECK": "1", "DENO_NO_PACKAGE_JSON": "1", "NO_CO
 _MAX_HEAP_MB = 2**17
 
 
-class Cell(Struct, frozen=True):
+class DenoCell(Struct, frozen=True):
     code: str
     inputs: CellInputs
 

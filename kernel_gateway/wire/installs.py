@@ -43,7 +43,7 @@ class Clash(Struct, frozen=True, tag=True):
     missed: _Names
 
 
-Request = Import | Install | Explain | Clash
+InstallRequest = Import | Install | Explain | Clash
 
 
 class Record(Struct, frozen=True):

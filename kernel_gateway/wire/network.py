@@ -12,7 +12,7 @@ PROXY_ENVIRONMENT = dict.fromkeys(
 ) | {"NODE_USE_ENV_PROXY": "1", "NO_PROXY": f"{PROXY_HOST}:{PROXY_PORT}"}
 
 
-class Connection(Struct, frozen=True):
+class NetworkEvent(Struct, frozen=True):
     """One that a cell asked for. `detail` is the address that it reached, or else a sentence that says why not."""
 
     host: str

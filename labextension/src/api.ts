@@ -30,7 +30,8 @@ export interface Cell {
   seconds: number | null;
   source: string;
   outputs: IOutput[];
-  notices: string;
+  /** The notices for the model, without those that the view shows in its own way. */
+  remarks: string;
   tool_calls: number;
 }
 

@@ -14,7 +14,7 @@ import pytest
 from msgspec.structs import replace
 
 from kernel_gateway.control.connection import ControlError, GoneError, ask
-from kernel_gateway.control.directory import Directory
+from kernel_gateway.control.directory import GatewayDirectory
 from kernel_gateway.control.requests import ListSessions
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.wire.deno import find_deno
@@ -36,7 +36,7 @@ async def control(gateway):
 
 
 def addresses(agent):
-    return Directory(agent.folder / "state" / "sessions").addresses()
+    return GatewayDirectory(agent.folder / "state" / "sessions").addresses()
 
 
 async def view_of(control, handle):
@@ -264,7 +264,7 @@ except ConnectionError:
 
 async def test_gateways_share_a_long_state_folder_and_a_dead_one_is_cleared_away(tmp_path):
     settings = {"state_dir": "long-name-" * 15}
-    directory = Directory(tmp_path / settings["state_dir"] / "sessions")
+    directory = GatewayDirectory(tmp_path / settings["state_dir"] / "sessions")
     async with served(tmp_path, settings) as first, served(tmp_path, settings) as second, operator(tmp_path) as control:
         handles = [(await agent.run("1")).meta["session"] for agent in (first, second)]
         views = await control.sessions()
@@ -283,7 +283,7 @@ async def test_gateways_share_a_long_state_folder_and_a_dead_one_is_cleared_away
 async def test_a_new_gateway_clears_away_a_dead_one(tmp_path, gateway):
     (tmp_path / "state" / "gateways").mkdir(parents=True)
     (address,) = addresses(gateway)
-    Directory(tmp_path / "state" / "sessions").add(dead := replace(address, socket=str(tmp_path / "gone")))
+    GatewayDirectory(tmp_path / "state" / "sessions").add(dead := replace(address, socket=str(tmp_path / "gone")))
     async with served(tmp_path) as agent:
         await until(lambda: dead not in addresses(agent))
         assert len(addresses(agent)) == 1

@@ -16,7 +16,7 @@ import pytest
 from pydantic import ValidationError
 
 import kernel_gateway
-from kernel_gateway.config.tables import Cluster
+from kernel_gateway.config.tables import ClusterSettings
 from kernel_gateway.journal.store import SessionStore
 from tests.support import cluster as ray_cluster
 from tests.support import machine
@@ -365,4 +365,4 @@ async def test_a_gateway_stops_when_its_own_node_is_lost(cluster, gateway):
 @pytest.mark.parametrize("address", ["local", "", "head", "ray://head:10001", " auto", "head:0"])
 def test_only_a_running_cluster_can_be_named(address):
     with pytest.raises(ValidationError, match="starts no cluster"):
-        Cluster(ray_address=address)
+        ClusterSettings(ray_address=address)

@@ -10,12 +10,12 @@ import msgspec
 import psutil
 import pytest
 
-from kernel_gateway.config.tables import Cluster
+from kernel_gateway.config.tables import ClusterSettings
 from kernel_gateway.hosts.cluster.host import ray_host
 from kernel_gateway.hosts.interface import Died, Display, Done, Raised, Stream
 from kernel_gateway.hosts.local.forkserver import ForkServer
 from kernel_gateway.hosts.local.host import LocalHost
-from kernel_gateway.hosts.unconfined.python import PlainHost
+from kernel_gateway.hosts.unconfined.python import UnconfinedHost
 from kernel_gateway.wire import blobs
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.cells import CellInputs
@@ -31,14 +31,16 @@ pytestmark = pytest.mark.anyio
 async def host(anyio_backend, request):
     if request.param == "ray":
         require_isolation()
-        async with ray_host(Cluster(ray_address=ADDRESS, node_dir=os.environ[INSIDE_VARIABLE]), LauncherSpec()) as host:
+        async with ray_host(
+            ClusterSettings(ray_address=ADDRESS, node_dir=os.environ[INSIDE_VARIABLE]), LauncherSpec()
+        ) as host:
             assert [node.is_refused for node in await host.nodes()] == [False, False]
             yield host
     elif request.param == "local":
         with closing(ForkServer(LauncherSpec())) as forks:
             yield LocalHost(forks, await forks.ready())
     else:
-        yield PlainHost(request.param)
+        yield UnconfinedHost(request.param)
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.cluster import folders, package_sync
-from kernel_gateway.hosts.cluster.node_session import Resident
-from kernel_gateway.hosts.cluster.protocol import Piece
+from kernel_gateway.hosts.cluster.node_session import NodeSession
+from kernel_gateway.hosts.cluster.protocol import FilePiece
 
 _NAMES = st.sampled_from(["a", "b", "records", "é \udcff"])
 _LEAVES = st.tuples(st.binary(max_size=20), st.sampled_from([0o444, 0o755])) | st.sampled_from(["../a", "nowhere"])
@@ -55,7 +55,7 @@ class Node:
         self.patience -= 1
         if not (has_failed := self.patience == 0):
             if method == "write":
-                self.resident.write(msgspec.msgpack.decode(data, type=list[Piece]))
+                self.resident.write(msgspec.msgpack.decode(data, type=list[FilePiece]))
             else:
                 folders.remove_files(self.resident.packages, msgspec.msgpack.decode(data))
 
@@ -70,8 +70,8 @@ class Node:
 @given(st.lists(st.tuples(_TREES, st.integers(0, 4)), min_size=1, max_size=4))
 def test_a_nodes_packages_become_equal_to_the_gateways_even_after_failures(steps):
     async def follow(root):
-        node = Node(Resident(folders.Claim(root / "node")))
-        copier = package_sync.Mirror(str(source := root / "source"), node, "berth")
+        node = Node(NodeSession(folders.LockedFolder(root / "node")))
+        copier = package_sync.PackageSync(str(source := root / "source"), node, "berth")
         for number, (tree, node.patience) in enumerate([*steps, (steps[-1][0], 0)]):
             if source.exists():
                 source.rename(root / str(number))  # kept, so that no inode is used again
@@ -91,7 +91,7 @@ def test_what_a_dead_actor_left_is_erased_and_what_a_live_one_holds_is_not(tmp_p
     (tmp_path / "theirs").write_text("not the gateway's")
     root = folders.prepare_root(str(tmp_path))
     plant(root / "left", {"a": (b"old", 0o444)})
-    claim = folders.Claim(root / "left")
+    claim = folders.LockedFolder(root / "left")
     assert not os.listdir(claim.path)
     plant(root / "stale", {"a": str(tmp_path)})
     folders.prepare_root(str(tmp_path))

@@ -10,7 +10,7 @@ import pytest
 
 from kernel_gateway.config.file import load_settings
 from kernel_gateway.errors import ConfigError
-from kernel_gateway.server.http.address import Address
+from kernel_gateway.server.http.address import ListenAddress
 from kernel_gateway.server.http.auth import Auth
 from tests.support.agent import COMMAND, served, write_config
 from tests.support.service import INITIALIZE, serving, token_of, tokens
@@ -132,7 +132,7 @@ async def test_with_nothing_configured_a_token_is_made_and_kept(tmp_path):
 def test_an_unsafe_or_mistaken_set_up_is_refused(tmp_path, http, address, is_off, message):
     """Nothing is bound here."""
     with pytest.raises(ConfigError, match=message) as raised:
-        Auth(load_settings(write_config(tmp_path, {"http": http})), Address.of(address), is_off=is_off)
+        Auth(load_settings(write_config(tmp_path, {"http": http})), ListenAddress.of(address), is_off=is_off)
     assert "hush" not in str(raised.value).lower()
 
 

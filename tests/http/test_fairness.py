@@ -15,7 +15,7 @@ from starlette.responses import Response
 
 from kernel_gateway.config.http import CallerLimits
 from kernel_gateway.server.http import address, rate_limits, slow_clients
-from kernel_gateway.server.http.refusal import RefusalError
+from kernel_gateway.server.http.refusal import HttpRefusalError
 from kernel_gateway.sessions.cell_arguments import MAX_CODE_CHARS
 from tests.support.agent import until
 from tests.support.service import ERAS, INITIALIZE, modern_call, serving, token_of, tokens
@@ -181,7 +181,7 @@ async def test_connections_that_ask_nothing_are_dropped(monkeypatch):
     monkeypatch.setattr(slow_clients, "HEADER_SECONDS", 600)
     answering, config = anyio.Event(), uvicorn.Config(app, log_config=None, ws="none")
     state = uvicorn.Server(config).server_state
-    factory = partial(slow_clients.Connection, {}, config=config, server_state=state, app_state={})
+    factory = partial(slow_clients.BoundedConnection, {}, config=config, server_state=state, app_state={})
     async with (
         await asyncio.get_running_loop().create_server(factory, "127.0.0.1") as server,
         AsyncExitStack() as streams,
@@ -203,7 +203,7 @@ async def test_connections_that_ask_nothing_are_dropped(monkeypatch):
 def test_a_client_that_never_reads_is_dropped(monkeypatch):
     monkeypatch.setattr(address, "_UNREAD_MILLISECONDS", 100)
     with (
-        address.Address.of("0").listen() as listener,
+        address.ListenAddress.of("0").listen() as listener,
         socket.create_connection(listener.getsockname()),
         listener.accept()[0] as accepted,
     ):
@@ -221,18 +221,18 @@ async def test_a_request_does_not_wait_behind_another_callers_flood():
         async with whose.request(Request({"type": "http", "headers": []}, receive)):
             order.append(name)
 
-    order, flooding = [], rate_limits.Quota(CallerLimits())
+    order, flooding = [], rate_limits.CallerBudget(CallerLimits())
     async with anyio.create_task_group() as tasks:
         for _ in range(100):
             tasks.start_soon(ask, flooding, "flood")
-        tasks.start_soon(ask, rate_limits.Quota(CallerLimits()), "other")
+        tasks.start_soon(ask, rate_limits.CallerBudget(CallerLimits()), "other")
     assert len(order) == 101 and order.index("other") <= 2
 
 
 async def test_a_body_that_never_arrives_gives_its_place_back(monkeypatch):
     monkeypatch.setattr(rate_limits, "_BODY_SECONDS", 0.01)
-    own = rate_limits.Quota(CallerLimits(open_requests=1))
+    own = rate_limits.CallerBudget(CallerLimits(open_requests=1))
     for _ in range(2):
-        with pytest.raises(RefusalError, match="did not arrive"):
+        with pytest.raises(HttpRefusalError, match="did not arrive"):
             async with own.request(Request({"type": "http", "headers": []}, anyio.sleep_forever)):
                 pass

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from kernel_gateway.config.http import Jwt
 from kernel_gateway.server.http import issuer
-from kernel_gateway.server.http.refusal import RefusalError
+from kernel_gateway.server.http.refusal import HttpRefusalError
 from tests.support.service import INITIALIZE, serving, tokens
 from tests.support.upstream import FIXTURE
 
@@ -145,6 +145,6 @@ async def test_keys_rotate_and_outlast_a_short_outage(monkeypatch):
         assert await checker.subject(rotated) == "ann"
         monkeypatch.setattr(issuer, "_STALE_SECONDS", 0)
         await anyio.sleep(0.001)
-        with pytest.raises(RefusalError, match="cannot fetch") as raised:
+        with pytest.raises(HttpRefusalError, match="cannot fetch") as raised:
             await checker.subject(rotated)
         assert raised.value.status == 503

@@ -85,7 +85,7 @@ def site():
 async def proxying(site):
     """Gives a function that connects as a warden would, with the reports as its attribute."""
     resolver = resolving("127.0.0.1")
-    server = proxy.Proxy(Allowlist(["*.a.test", "127.0.0.1"], resolver))
+    server = proxy.NetworkProxy(Allowlist(["*.a.test", "127.0.0.1"], resolver))
 
     async def connect(request):
         near, far = socket.socketpair()

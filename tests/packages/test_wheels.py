@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from kernel_gateway.packages.errors import PackageError
-from kernel_gateway.packages.subprocesses import Job
+from kernel_gateway.packages.subprocesses import InstallRun
 from tests.support.agent import until
 from tests.support.index import running_index
 
@@ -173,7 +173,7 @@ async def test_size_is_bounded_whether_or_not_it_is_cached(index, session):
 async def test_a_program_that_writes_past_the_limit_is_stopped(tmp_path):
     code = "import time\nfor _ in range(100): open('big', 'wb').write(bytes(2**20))\ntime.sleep(60)"
     with pytest.raises(PackageError, match="max_mb"):
-        await Job(tmp_path, room=0).run([sys.executable, "-c", code], os.environ)
+        await InstallRun(tmp_path, room=0).run([sys.executable, "-c", code], os.environ)
 
 
 async def test_sessions_install_the_same_package_at_once(index, session):

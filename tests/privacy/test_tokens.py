@@ -304,7 +304,7 @@ def test_an_output_in_format_1_is_compared_by_what_it_says():
         "[PHONE_1]": "+44 20 7946 0958",
     }
     vault = taught({"surnames": ["O'Connor", "José"]})
-    vault.load([stored_form.encode(stored_form.Chunk(tokens=tokens, counts={"NAME": 2, "EMAIL": 1, "PHONE": 1}))])
+    vault.load([stored_form.encode(stored_form.VaultChunk(tokens=tokens, counts={"NAME": 2, "EMAIL": 1, "PHONE": 1}))])
     recorded = "[NAME_1] [NAME_2], e=[EMAIL_1], [EMAIL], Dear [NAME_1], call me on [PHONE_1] today"
     text = "O'Connor Jos\\u00e9, e=s%2Bshop%40example.org, o'neil@exa..., Dear [NAME_1], call me on "
     text += "+44 20\n7946 0958 today"

@@ -6,7 +6,7 @@ import tempfile
 import anyio
 import pytest
 
-from kernel_gateway.control.directory import Directory
+from kernel_gateway.control.directory import GatewayDirectory
 from tests.support import machine
 from tests.support.agent import COMMAND, write_config
 
@@ -16,7 +16,7 @@ SETTINGS = 2
 
 @pytest.fixture
 def address(gateway):
-    (address,) = Directory(gateway.folder / "state" / "sessions").addresses()
+    (address,) = GatewayDirectory(gateway.folder / "state" / "sessions").addresses()
     return address
 
 

@@ -11,14 +11,14 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
 from kernel_gateway.control.client import Control
-from kernel_gateway.control.options import CONFIG_VARIABLE, Launch
+from kernel_gateway.control.options import CONFIG_VARIABLE, GatewayOptions
 from tests.support.agent import COMMAND
 
 KERNELSPECS = Path(__file__).parents[2] / "kernelspecs"
 
 
 def operator(folder):
-    return Control(Launch(str(folder / "config.toml")))
+    return Control(GatewayOptions(str(folder / "config.toml")))
 
 
 async def command(folder, *arguments):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from kernel_gateway.config.policy import Policy
-from kernel_gateway.tools.identifiers import Names
+from kernel_gateway.tools.identifiers import PythonNames
 from kernel_gateway.tools.policy import Rules
 from tests.support.agent import served, until
 from tests.support.upstream import FIXTURE
@@ -52,7 +52,7 @@ async def gateway(anyio_backend, tmp_path_factory):
     ],
 )
 async def test_what_is_denied_is_refused_however_it_is_called(agent, tmp_path, call):
-    alias = Names(["get-row", "get_row"]).python["get-row"]
+    alias = PythonNames(["get-row", "get_row"]).python["get-row"]
     answer = await agent.run(call, context={"path": str(tmp_path / "calls"), "ALIAS": alias})
     assert answer.is_error and "denied by the gateway's policy" in answer.text and answer.meta["tool_calls"] == 0
     assert not (tmp_path / "calls").exists()

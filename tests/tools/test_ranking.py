@@ -11,7 +11,7 @@ import pytest
 from pydantic import ValidationError
 
 from kernel_gateway.config.settings import Settings
-from kernel_gateway.config.tables import Search
+from kernel_gateway.config.tables import SearchSettings
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.broker import Broker
@@ -42,7 +42,7 @@ CRM = [entry for entry in ENTRIES if entry.server == "crm"]
 
 @asynccontextmanager
 async def running(state_dir, **settings):
-    searcher = Searcher(Search(**settings), state_dir)
+    searcher = Searcher(SearchSettings(**settings), state_dir)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(searcher.run)
         yield searcher
@@ -60,7 +60,7 @@ def embedders():
 
 @pytest.fixture
 def lexical(tmp_path):
-    return Searcher(Search(ranking="lexical"), tmp_path)
+    return Searcher(SearchSettings(ranking="lexical"), tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ async def test_the_model_loads_at_the_first_search_and_then_ranks_by_meaning(tmp
 
     for path in tmp_path.glob("embeddings.*"):
         path.write_bytes(b"damaged" * 1000)
-    folder = pytest.importorskip("huggingface_hub").try_to_load_from_cache(Search().model, "tokenizer.json")
+    folder = pytest.importorskip("huggingface_hub").try_to_load_from_cache(SearchSettings().model, "tokenizer.json")
     async with running(tmp_path, model=folder.removesuffix("tokenizer.json")) as searcher:
         assert await searcher.prepare(ENTRIES)
         assert (await names(searcher, "will it rain"))[0] == "forecast"
@@ -174,10 +174,10 @@ async def test_without_the_extra_auto_is_lexical_and_semantic_is_an_error(tmp_pa
     async with running(tmp_path) as searcher:
         assert not await searcher.prepare(ENTRIES)
     with pytest.raises(ConfigError, match=r"mcp-kernel-gateway\[semantic\]"):
-        Searcher(Search(ranking="semantic"), tmp_path)
+        Searcher(SearchSettings(ranking="semantic"), tmp_path)
 
 
 @pytest.mark.parametrize("model", ["./models/mini", "mini", "a/b/c"])
 def test_a_model_is_never_read_from_the_current_folder(model):
     with pytest.raises(ValidationError, match="absolute path"):
-        Search(model=model)
+        SearchSettings(model=model)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from mcp_types import Tool
 
-from kernel_gateway.tools.binding import Binding, Parameter
+from kernel_gateway.tools.binding import Binding, ToolParameter
 
 INT, STR, NULL = {"type": "integer"}, {"type": "string"}, {"type": "null"}
 NODE = {"type": "object", "properties": {"n": INT, "kids": {"type": "array", "items": {"$ref": "#/$defs/Node"}}}}
@@ -62,9 +62,9 @@ def test_parameters_have_python_names_and_the_required_come_first():
     )
     assert binding.summary() == "t(description: str, from_: int = 1, a_b: str = ...)  # Does it."
     assert binding.parameters() == [
-        Parameter("description", "str", True, None),
-        Parameter("from_", "int", False, "1"),
-        Parameter("a_b", "str", False, None),
+        ToolParameter("description", "str", True, None),
+        ToolParameter("from_", "int", False, "1"),
+        ToolParameter("a_b", "str", False, None),
     ]
     assert binding.with_original_names({"from_": 2, "a-b": ""}) == {"from": 2, "a-b": ""}
     assert '{ description: string; from?: number; "a-b"?: string }' in binding.signature("typescript")

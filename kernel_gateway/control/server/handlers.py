@@ -11,10 +11,10 @@ import msgspec
 from msgspec.structs import replace
 
 from kernel_gateway.control import history, requests
-from kernel_gateway.control.connection import Connection
+from kernel_gateway.control.connection import ControlConnection
 from kernel_gateway.control.server import tool_views
 from kernel_gateway.control.server.inspection import InspectionCache, assist, download
-from kernel_gateway.control.server.operator_cell import Feed, approval_view
+from kernel_gateway.control.server.operator_cell import OperatorCell, approval_view
 from kernel_gateway.control.views import SessionState, SessionView
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.journal.journal import Journal
@@ -26,7 +26,7 @@ from kernel_gateway.sessions.session import Session
 from kernel_gateway.tools.context import LOCAL_CALLER
 
 
-class Office:
+class RequestHandler:
     """Answers the requests that come to the control socket."""
 
     def __init__(self, gateway: Gateway, gateway_id: str) -> None:
@@ -37,10 +37,10 @@ class Office:
         self._listings = InspectionCache()
         self._last_shown = WeakKeyDictionary[Session, tuple[int, str]]()
 
-    async def serve(self, request: requests.ControlRequest, connection: Connection) -> None:
+    async def serve(self, request: requests.ControlRequest, connection: ControlConnection) -> None:
         match request:
             case requests.Execute():
-                await Feed(self._gateway, self._session(request), request, connection).run()
+                await OperatorCell(self._gateway, self._session(request), request, connection).run()
             case requests.Stay():
                 await connection.receive()
             case requests.Download():

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import anyio
 
 from kernel_gateway.control import requests
-from kernel_gateway.control.connection import Connection
+from kernel_gateway.control.connection import ControlConnection
 from kernel_gateway.control.views import Listing
 from kernel_gateway.errors import SessionError
 from kernel_gateway.sessions.session import Session
@@ -68,7 +68,7 @@ async def assist(session: Session, request: requests.Complete | requests.Inspect
     return found or (Completions([], [], cursor, cursor) if isinstance(request, requests.Complete) else "")
 
 
-async def download(session: Session, file_id: str, connection: Connection) -> None:
+async def download(session: Session, file_id: str, connection: ControlConnection) -> None:
     """Sends a workspace file by way of a temporary one, so that a slow browser does not hold the session."""
     with tempfile.TemporaryFile(dir=session.path) as spool:
         await session.read_file(file_id, spool)

@@ -14,16 +14,16 @@ import anyio
 import msgspec
 from anyio.abc import SocketListener, SocketStream, TaskGroup
 
-from kernel_gateway.control.connection import LOST, Connection, ControlError, GoneError, ask, connected
-from kernel_gateway.control.directory import Address, Directory
-from kernel_gateway.control.options import Launch
+from kernel_gateway.control.connection import LOST, ControlConnection, ControlError, GoneError, ask, connected
+from kernel_gateway.control.directory import GatewayAddress, GatewayDirectory
+from kernel_gateway.control.options import GatewayOptions
 from kernel_gateway.control.requests import VERSION, Answer, ControlRequest, Envelope, Release
 from kernel_gateway.control.views import GatewayView
 from kernel_gateway.errors import GatewayError, first_error
 from kernel_gateway.gateway import Gateway
 
 if TYPE_CHECKING:
-    from kernel_gateway.control.server.handlers import Office
+    from kernel_gateway.control.server.handlers import RequestHandler
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ _RECLAIM_SECONDS = 30
 
 
 class ControlSocket:
-    def __init__(self, gateway: Gateway, directory: Directory, address: Address) -> None:
+    def __init__(self, gateway: Gateway, directory: GatewayDirectory, address: GatewayAddress) -> None:
         self.home = address.gateway
         self.is_watched = directory.is_watched
         self.requests = 0  # under way
@@ -44,7 +44,7 @@ class ControlSocket:
         self._address = address
 
     async def reclaim(self, handle: str) -> None:
-        async def release(address: Address) -> None:
+        async def release(address: GatewayAddress) -> None:
             with suppress(ControlError):
                 await ask(address, Release(handle), None)
 
@@ -72,26 +72,26 @@ class ControlSocket:
                 await anyio.sleep(_RETRY_SECONDS)
 
     @cached_property
-    def _office(self) -> "Office":
-        from kernel_gateway.control.server.handlers import Office  # most gateways are never asked anything
+    def _handler(self) -> "RequestHandler":
+        from kernel_gateway.control.server.handlers import RequestHandler  # most gateways are never asked anything
 
-        return Office(self._gateway, self.home.id)
+        return RequestHandler(self._gateway, self.home.id)
 
     async def _serve(self, stream: SocketStream) -> None:
         self.requests += 1
         try:
             with suppress(*LOST, TimeoutError):
                 async with stream:
-                    if (connection := Connection(stream)).is_own_user():
+                    if (connection := ControlConnection(stream)).is_own_user():
                         await connection.send(await self._answer(connection))
         finally:
             self.requests -= 1
 
-    async def _answer(self, connection: Connection) -> Answer:
+    async def _answer(self, connection: ControlConnection) -> Answer:
         try:
             with anyio.fail_after(_REQUEST_SECONDS):
                 request = self._admit(await connection.receive(_MAX_REQUEST_BYTES))
-            await self._office.serve(request, connection)
+            await self._handler.serve(request, connection)
             return Answer(is_last=True)
         except Exception as group:
             error = first_error(group)
@@ -114,10 +114,10 @@ class ControlSocket:
 
 @asynccontextmanager
 async def control_socket(
-    gateway: Gateway, launch: Launch, *, standby: bool = False
+    gateway: Gateway, launch: GatewayOptions, *, standby: bool = False
 ) -> AsyncIterator[ControlSocket | None]:
     """A gateway that cannot have one serves its agent all the same."""
-    directory = Directory(gateway.store.root)
+    directory = GatewayDirectory(gateway.store.root)
     view = GatewayView(secrets.token_hex(8), os.getpid(), launch, standby)
     with ExitStack() as stack:
         if (opened := _listen(stack, directory, view)) is None:
@@ -133,12 +133,14 @@ async def control_socket(
             tasks.cancel_scope.cancel()
 
 
-def _listen(stack: ExitStack, directory: Directory, view: GatewayView) -> tuple[socket.socket, Address] | None:
+def _listen(
+    stack: ExitStack, directory: GatewayDirectory, view: GatewayView
+) -> tuple[socket.socket, GatewayAddress] | None:
     if os.name != "posix":
         return None
     try:
         sock = stack.enter_context(socket.socket(socket.AF_UNIX))
-        address = Address(view, directory.bind(sock, view.id), secrets.token_hex(16))
+        address = GatewayAddress(view, directory.bind(sock, view.id), secrets.token_hex(16))
         stack.callback(directory.remove, address)
         sock.listen(socket.SOMAXCONN)
         directory.add(address)

@@ -10,7 +10,7 @@ from typing import Any
 import anyio
 from msgspec.structs import replace
 
-from kernel_gateway.control.connection import LOST, Connection
+from kernel_gateway.control.connection import LOST, ControlConnection
 from kernel_gateway.control.requests import Execute
 from kernel_gateway.control.views import ApprovalView, Asked, Finished, Queued, Shown
 from kernel_gateway.gateway import Gateway
@@ -49,10 +49,10 @@ def approval_view(approval: PendingApproval) -> ApprovalView:
     )
 
 
-class Feed:
+class OperatorCell:
     """Runs an operator's cell as a `CellWatcher`, and streams its output and approvals to their connection."""
 
-    def __init__(self, gateway: Gateway, session: Session, request: Execute, connection: Connection) -> None:
+    def __init__(self, gateway: Gateway, session: Session, request: Execute, connection: ControlConnection) -> None:
         self._gateway = gateway
         self._session = session
         self._request = request

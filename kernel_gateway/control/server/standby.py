@@ -12,7 +12,7 @@ from typing import TextIO
 
 import anyio
 
-from kernel_gateway.control.options import Launch
+from kernel_gateway.control.options import GatewayOptions
 from kernel_gateway.control.server.listener import ControlSocket, control_socket
 from kernel_gateway.errors import GatewayError, first_error
 from kernel_gateway.gateway import open_gateway
@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.05
 
 
 async def _serve(state_dir: Path, parent: TextIO) -> None:
-    launch = Launch.from_environment()
+    launch = GatewayOptions.from_environment()
     settings = launch.settings().model_copy(update={"state_dir": state_dir})
     async with (
         open_gateway(settings, sandbox=launch.sandbox, config_file=launch.config_file, keep_spare=False) as gateway,

@@ -5,7 +5,7 @@ from kernel_gateway.control.views import ServerView, ToolView
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.broker import Broker
-from kernel_gateway.tools.describe.discovery import Offered
+from kernel_gateway.tools.describe.discovery import ListedTool
 from kernel_gateway.tools.describe.queries import SearchTools
 from kernel_gateway.tools.skills import SKILLS
 
@@ -39,7 +39,7 @@ async def find(broker: Broker, caller: str, request: FindTools) -> list[ToolView
     views = []
     for server, tool in names:
         if (offer := catalog.current(catalog.upstream(server))) and (binding := offer.bindings.get(tool)):
-            texts = binding.summary(), Offered(offer, binding).documentation(None, "python")
+            texts = binding.summary(), ListedTool(offer, binding).documentation(None, "python")
             summary, documentation = map(broker.redact, texts)
             asks = offer.verdicts[tool] == "ask"
             views.append(ToolView(server, tool, binding.python_name, summary, documentation, _call(binding), asks))

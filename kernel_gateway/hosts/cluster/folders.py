@@ -36,7 +36,7 @@ def prepare_root(node_dir: str | None) -> Path:
     return sessions
 
 
-class Claim:
+class LockedFolder:
     """An empty folder that is this process's until it is released or the process ends. Both steps block."""
 
     def __init__(self, path: Path) -> None:

@@ -10,7 +10,7 @@ import anyio
 import msgspec
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.cluster.node_client import Call, NodeLostError, Peer
+from kernel_gateway.hosts.cluster.node_client import NodeCall, NodeClient, NodeLostError
 from kernel_gateway.hosts.cluster.protocol import decode_event
 from kernel_gateway.hosts.interface import Died, Event
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
@@ -27,31 +27,31 @@ _NUMBERS = itertools.count()
 class RemoteLink:
     """Events are fetched only when the last batch is used up, so a kernel waits for a slow gateway as it does here."""
 
-    def __init__(self, peer: Peer) -> None:
-        self._peer = peer
+    def __init__(self, node: NodeClient) -> None:
+        self._node = node
         self._number = next(_NUMBERS)
         self._cells = 0
         self._events: deque[tuple[str, bytes]] = deque()
-        self._fetch: Call | None = None
+        self._fetch: NodeCall | None = None
         self._replies: list[bytes] = []
         self._open_calls = 0
         self._answered: anyio.Event | None = None  # while the next fetch waits for replies
 
     @asynccontextmanager
-    async def running(self, berth: str, spec: KernelSpec) -> AsyncIterator["RemoteLink"]:
-        opening = self._peer.start("open", self._number, berth, msgspec.json.encode(spec))
+    async def running(self, placement: str, spec: KernelSpec) -> AsyncIterator["RemoteLink"]:
+        opening = self._node.start("open", self._number, placement, msgspec.json.encode(spec))
         try:
             await opening.result()
             yield self
         finally:
             with anyio.move_on_after(_CLOSE_SECONDS, shield=True), suppress(HostError):
                 await opening.result()
-                await self._peer.call("close", self._number)
+                await self._node.call("close", self._number)
 
     async def execute(self, code: str, inputs: CellInputs) -> None:
         """Does not wait: a node that has gone silent must not hold up the cell's timeout."""
         self._cells += 1
-        self._peer.start("execute", self._number, self._cells, msgspec.json.encode((code, inputs)))
+        self._node.start("execute", self._number, self._cells, msgspec.json.encode((code, inputs)))
 
     async def interrupt(self) -> None:
         await self._send("interrupt", self._cells)
@@ -88,9 +88,9 @@ class RemoteLink:
             return Died("was killed for sending a malformed message")
 
     async def digest(self) -> bytes:
-        return await self._peer.call("digest", self._number)
+        return await self._node.call("digest", self._number)
 
-    async def _start_fetch(self) -> Call:
+    async def _start_fetch(self) -> NodeCall:
         """Each call to a node costs several times what a quick tool does."""
         if self._open_calls:
             self._answered = anyio.Event()
@@ -99,11 +99,11 @@ class RemoteLink:
                     await self._answered.wait()
             finally:
                 self._answered = None
-        return self._peer.start("receive", self._number, self._take_replies())
+        return self._node.start("receive", self._number, self._take_replies())
 
     def _send_replies(self) -> None:
         if self._replies:
-            self._peer.start("reply", self._number, self._take_replies())
+            self._node.start("reply", self._number, self._take_replies())
 
     def _take_replies(self) -> bytes:
         replies, self._replies = self._replies, []
@@ -111,4 +111,4 @@ class RemoteLink:
 
     async def _send(self, method: str, *arguments: bytes | int) -> None:
         with suppress(HostError):
-            await self._peer.call(method, self._number, *arguments)
+            await self._node.call(method, self._number, *arguments)

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from kernel_gateway.errors import GatewayError, HostError
 from kernel_gateway.hosts.cluster import folders, isolation
-from kernel_gateway.hosts.cluster.node_session import HeldKernel, Resident
-from kernel_gateway.hosts.cluster.protocol import Charter, Fitness, Piece, build, distributions
+from kernel_gateway.hosts.cluster.node_session import HeldKernel, NodeSession
+from kernel_gateway.hosts.cluster.protocol import FilePiece, NodeCapabilities, NodeConfig, build, distributions
 from kernel_gateway.hosts.local.forkserver import ForkServer
 from kernel_gateway.hosts.local.host import LocalHost
 from kernel_gateway.wire.calls import GatewayReply
@@ -28,7 +28,7 @@ class Node:
     _root: Path
 
     def __init__(self) -> None:
-        self._residents: dict[str, Resident] = {}
+        self._sessions: dict[str, NodeSession] = {}
         self._kernels: dict[int, HeldKernel] = {}
 
     async def call(self, method: str, *arguments: bytes | str | int) -> bytes | str:
@@ -44,14 +44,14 @@ class Node:
         return build().encode()
 
     async def _start(self, data: bytes) -> bytes:
-        charter = msgspec.json.decode(data, type=Charter)
+        config = msgspec.json.decode(data, type=NodeConfig)
         # Ray blocks some in this thread, and kernels would inherit that and never be interrupted.
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
-        self._root = await anyio.to_thread.run_sync(folders.prepare_root, charter.node_dir)
+        self._root = await anyio.to_thread.run_sync(folders.prepare_root, config.node_dir)
         await anyio.to_thread.run_sync(folders.start_sweeper, self._root)
         # So that the kernels' temp folders are swept too.
-        tempfile.tempdir = str(folders.Claim(self._root / f"temp-{secrets.token_hex(4)}").path)
-        spec = charter.launcher
+        tempfile.tempdir = str(folders.LockedFolder(self._root / f"temp-{secrets.token_hex(4)}").path)
+        spec = config.launcher
         spec = replace(
             spec,
             private_paths=(*spec.private_paths, str(self._root), *isolation.private_paths()),
@@ -59,37 +59,39 @@ class Node:
         )
         forks = ForkServer(spec)
         self._host = host = LocalHost(forks, await forks.ready(), isolation.ClusterAllowlist(spec.network))
-        return msgspec.json.encode(Fitness(host.proof, host.languages, distributions()))
+        return msgspec.json.encode(NodeCapabilities(host.proof, host.languages, distributions()))
 
-    async def _claim(self, berth: str) -> None:
-        self._residents[berth] = Resident(await anyio.to_thread.run_sync(folders.Claim, self._root / berth))
+    async def _claim(self, placement: str) -> None:
+        self._sessions[placement] = NodeSession(
+            await anyio.to_thread.run_sync(folders.LockedFolder, self._root / placement)
+        )
 
-    async def _holds(self, berth: str) -> bytes:
-        return b"yes" if berth in self._residents else b""
+    async def _holds(self, placement: str) -> bytes:
+        return b"yes" if placement in self._sessions else b""
 
-    async def _is_empty(self, berth: str) -> bytes:
-        return b"yes" if self._resident(berth).is_empty() else b""
+    async def _is_empty(self, placement: str) -> bytes:
+        return b"yes" if self._session(placement).is_empty() else b""
 
-    async def _release(self, berth: str) -> None:
-        if (resident := self._residents.pop(berth, None)) is not None:
-            for number in list(resident.kernels):
+    async def _release(self, placement: str) -> None:
+        if (session := self._sessions.pop(placement, None)) is not None:
+            for number in list(session.kernels):
                 await self._close(number)
-            async with resident.writing:
-                await anyio.to_thread.run_sync(resident.claim.release)
+            async with session.writing:
+                await anyio.to_thread.run_sync(session.claim.release)
 
-    async def _write(self, berth: str, data: bytes) -> None:
-        async with (resident := self._resident(berth)).writing:
-            await anyio.to_thread.run_sync(resident.write, msgspec.msgpack.decode(data, type=list[Piece]))
+    async def _write(self, placement: str, data: bytes) -> None:
+        async with (session := self._session(placement)).writing:
+            await anyio.to_thread.run_sync(session.write, msgspec.msgpack.decode(data, type=list[FilePiece]))
 
-    async def _remove(self, berth: str, data: bytes) -> None:
-        async with (resident := self._resident(berth)).writing:
-            await anyio.to_thread.run_sync(folders.remove_files, resident.packages, msgspec.msgpack.decode(data))
+    async def _remove(self, placement: str, data: bytes) -> None:
+        async with (session := self._session(placement)).writing:
+            await anyio.to_thread.run_sync(folders.remove_files, session.packages, msgspec.msgpack.decode(data))
 
-    async def _open(self, number: int, berth: str, data: bytes) -> None:
-        resident = self._resident(berth)
-        spec = resident.localize(msgspec.json.decode(data, type=KernelSpec))
-        self._kernels[number] = kernel = HeldKernel(self._host, spec, resident)
-        resident.kernels.add(number)
+    async def _open(self, number: int, placement: str, data: bytes) -> None:
+        session = self._session(placement)
+        spec = session.localize(msgspec.json.decode(data, type=KernelSpec))
+        self._kernels[number] = kernel = HeldKernel(self._host, spec, session)
+        session.kernels.add(number)
         try:
             await kernel.opened()
         except BaseException:
@@ -99,7 +101,7 @@ class Node:
     async def _close(self, number: int) -> None:
         if (kernel := self._kernels.get(number)) is not None:
             await kernel.close()
-            kernel.resident.kernels.discard(number)
+            kernel.session.kernels.discard(number)
             self._kernels.pop(number, None)
 
     async def _execute(self, number: int, cells: int, data: bytes) -> None:
@@ -126,10 +128,10 @@ class Node:
     async def _digest(self, number: int) -> bytes:
         return await self._kernel(number).digest()
 
-    def _resident(self, berth: str) -> Resident:
-        if berth not in self._residents:
+    def _session(self, placement: str) -> NodeSession:
+        if placement not in self._sessions:
             raise HostError("The session has left its node.")
-        return self._residents[berth]
+        return self._sessions[placement]
 
     def _kernel(self, number: int) -> HeldKernel:
         if number not in self._kernels:

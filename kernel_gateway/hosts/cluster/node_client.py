@@ -25,13 +25,13 @@ class NodeLostError(HostError):
         self.detail = detail
 
 
-class Peer:
+class NodeClient:
     """Once it is lost it stays so. If its node is still there, that gets a new one."""
 
     def __init__(self, node_id: str, name: str, cpus: float) -> None:
         self.name = name
         self.cpus = cpus
-        self.berths = 0
+        self.placements = 0
         self.is_lost = False
         self._actor = _ACTOR.options(
             scheduling_strategy=NodeAffinitySchedulingStrategy(node_id, soft=False),
@@ -41,9 +41,9 @@ class Peer:
             enable_task_events=False,
         ).remote()
 
-    def start(self, method: str, *arguments: bytes | str | int) -> "Call":
+    def start(self, method: str, *arguments: bytes | str | int) -> "NodeCall":
         """Calls may overtake one another, and are not withdrawn if nobody waits for them."""
-        return Call(self, None if self.is_lost else self._actor.call.remote(method, *arguments))
+        return NodeCall(self, None if self.is_lost else self._actor.call.remote(method, *arguments))
 
     async def call(self, method: str, *arguments: bytes | str | int) -> bytes:
         return await self.start(method, *arguments).result()
@@ -55,11 +55,11 @@ class Peer:
             ray.kill(self._actor)
 
 
-class Call:
+class NodeCall:
     """Waiting for it can be cancelled and taken up again."""
 
-    def __init__(self, peer: Peer, reference: Any) -> None:
-        self._peer = peer
+    def __init__(self, node: NodeClient, reference: Any) -> None:
+        self._node = node
         self._reference = reference
         self._future: Any = None
         self._done = anyio.Event()
@@ -81,10 +81,10 @@ class Call:
         try:
             answer: bytes | str = self._future.result()
         except (RayActorError, ray.exceptions.ActorUnschedulableError) as error:
-            self._peer.drop()
+            self._node.drop()
             raise NodeLostError(_last_line(error)) from None
         except RayError as error:
-            logger.error("%s: a call failed: %s", self._peer.name, error)
+            logger.error("%s: a call failed: %s", self._node.name, error)
             raise HostError(f"A call to the cluster failed ({_last_line(error)}).") from None
         if isinstance(answer, str):
             raise HostError(answer)

@@ -12,8 +12,8 @@ from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.cluster.folders import Claim
-from kernel_gateway.hosts.cluster.protocol import BATCH_BYTES, Piece, encode_event
+from kernel_gateway.hosts.cluster.folders import LockedFolder
+from kernel_gateway.hosts.cluster.protocol import BATCH_BYTES, FilePiece, encode_event
 from kernel_gateway.hosts.interface import Died, KernelHost, KernelLink, Output
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.cells import CellInputs
@@ -24,8 +24,8 @@ _LINGER_SECONDS = 0.002  # output is usually followed by more, or by the end of 
 _EVENT_OVERHEAD = 4096
 
 
-class Resident:
-    def __init__(self, claim: Claim) -> None:
+class NodeSession:
+    def __init__(self, claim: LockedFolder) -> None:
         self.claim = claim
         self.workspace, self.packages = claim.path / "workspace", claim.path / "packages"
         self.kernels: set[int] = set()
@@ -47,7 +47,7 @@ class Resident:
             return next(entries, None) is None
         return False
 
-    def write(self, pieces: Iterable[Piece]) -> None:
+    def write(self, pieces: Iterable[FilePiece]) -> None:
         """Each file is renamed into place, because a kernel may have the old one mapped."""
         draft = self.claim.path / "draft"
         for piece in pieces:
@@ -73,8 +73,8 @@ class HeldKernel:
     link: KernelLink
     _replying: TaskGroup
 
-    def __init__(self, host: KernelHost, spec: KernelSpec, resident: Resident) -> None:
-        self.resident = resident
+    def __init__(self, host: KernelHost, spec: KernelSpec, session: NodeSession) -> None:
+        self.session = session
         self.cells = 0
         self._spec = spec
         self._scope = anyio.CancelScope()

@@ -10,11 +10,11 @@ import anyio
 import msgspec
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.cluster.protocol import BATCH_BYTES, Piece
+from kernel_gateway.hosts.cluster.protocol import BATCH_BYTES, FilePiece
 from kernel_gateway.wire.installs import RECORDS
 
 if TYPE_CHECKING:
-    from kernel_gateway.hosts.cluster.node_client import Call, Peer
+    from kernel_gateway.hosts.cluster.node_client import NodeCall, NodeClient
 
 _PIECE_OVERHEAD = 1024
 
@@ -29,13 +29,13 @@ class _Version(NamedTuple):
 _UNKNOWN = _Version(0, 0, 0, 0)
 
 
-class Mirror:
-    def __init__(self, folder: str, peer: "Peer", berth: str) -> None:
+class PackageSync:
+    def __init__(self, folder: str, node: "NodeClient", placement: str) -> None:
         self._folder = os.fsencode(folder)
-        self._peer = peer
-        self._berth = berth
+        self._node = node
+        self._placement = placement
         self._sent: dict[bytes, _Version] = {}
-        self._last: Call | None = None
+        self._last: NodeCall | None = None
         self._lock = anyio.Lock()
 
     async def update(self) -> None:
@@ -56,11 +56,11 @@ class Mirror:
             for path in gone:
                 del self._sent[path]
 
-    async def _send(self, method: str, items: list[bytes] | list[Piece]) -> None:
+    async def _send(self, method: str, items: list[bytes] | list[FilePiece]) -> None:
         if self._last is not None:
             with suppress(HostError):
                 await self._last.result()  # that of a cancelled update must not be overtaken
-        self._last = self._peer.start(method, self._berth, msgspec.msgpack.encode(items))
+        self._last = self._node.start(method, self._placement, msgspec.msgpack.encode(items))
         await self._last.result()
 
     def _scan(self, prefix: bytes) -> Iterator[tuple[bytes, _Version]]:
@@ -75,22 +75,22 @@ class Mirror:
                     found = entry.stat(follow_symlinks=False)
                     yield prefix + entry.name, _Version(found.st_mode, found.st_ino, found.st_size, found.st_mtime_ns)
 
-    def _pieces(self, path: bytes, version: _Version) -> Iterator[Piece]:
+    def _pieces(self, path: bytes, version: _Version) -> Iterator[FilePiece]:
         source = os.path.join(self._folder, path)
         with suppress(FileNotFoundError):
             if stat.S_ISLNK(version.mode):
-                yield Piece(path, os.readlink(source), mode=0, is_link=True)
+                yield FilePiece(path, os.readlink(source), mode=0, is_link=True)
                 return
             with open(source, "rb") as file:
                 offset = 0
                 while len(data := file.read(BATCH_BYTES)) == BATCH_BYTES:
-                    yield Piece(path, data, offset)
+                    yield FilePiece(path, data, offset)
                     offset += len(data)
                 # With its time, or Python would take the compiled files for stale.
-                yield Piece(path, data, offset, version.mode & 0o777, version.modified_ns)
+                yield FilePiece(path, data, offset, version.mode & 0o777, version.modified_ns)
 
 
-def _batch(pieces: Iterator[Piece]) -> list[Piece]:
+def _batch(pieces: Iterator[FilePiece]) -> list[FilePiece]:
     batch, size = [], 0
     while size < BATCH_BYTES and (piece := next(pieces, None)) is not None:
         batch.append(piece)

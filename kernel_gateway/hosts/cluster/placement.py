@@ -10,27 +10,27 @@ from msgspec.structs import replace
 
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.cluster.link import RemoteLink
-from kernel_gateway.hosts.cluster.node_client import Call, NodeLostError, Peer
-from kernel_gateway.hosts.cluster.package_sync import Mirror
+from kernel_gateway.hosts.cluster.node_client import NodeCall, NodeClient, NodeLostError
+from kernel_gateway.hosts.cluster.package_sync import PackageSync
 from kernel_gateway.wire.launch import KernelSpec
 
 logger = logging.getLogger(__name__)
 
 _RELEASE_SECONDS = 10
 
-Choose = Callable[[Collection[Peer]], Awaitable[Peer]]
+Choose = Callable[[Collection[NodeClient]], Awaitable[NodeClient]]
 
 
-class RayBerth:
+class RayPlacement:
     def __init__(self, spec: KernelSpec, choose: Choose) -> None:
         """`choose` gives a node other than those named."""
         # The same on every node, so that a path that is held in a variable still leads to its file.
         self._name = hashlib.sha256(spec.workspace.encode(errors="replace")).hexdigest()[:32]
         self._spec = spec
         self._choose = choose
-        self._peer: Peer | None = None
-        self._claim: Call | None = None
-        self._mirror: Mirror | None = None
+        self._node: NodeClient | None = None
+        self._claim: NodeCall | None = None
+        self._package_sync: PackageSync | None = None
 
     def open(self, spec: KernelSpec) -> AbstractAsyncContextManager[RemoteLink]:
         return RemoteLink(self._held()).running(self._name, spec)
@@ -42,30 +42,30 @@ class RayBerth:
 
     async def move(self) -> None:
         await self.release()
-        tried: list[Peer] = []
+        tried: list[NodeClient] = []
         failure: HostError | None = None
         while True:
             try:
-                self._peer = peer = await self._choose(tried)
+                self._node = node = await self._choose(tried)
             except HostError as error:
                 raise failure or error from None
-            peer.berths += 1
-            self._claim = peer.start("claim", self._name)
+            node.placements += 1
+            self._claim = node.start("claim", self._name)
             try:
                 await self._claim.result()
             except HostError as error:
                 await self.release()
-                tried.append(peer)
+                tried.append(node)
                 if not isinstance(error, NodeLostError):
-                    logger.warning("%s took no session: %s", peer.name, failure := error)
+                    logger.warning("%s took no session: %s", node.name, failure := error)
             else:
-                self._mirror = Mirror(self._spec.packages, peer, self._name) if self._spec.packages else None
+                self._package_sync = PackageSync(self._spec.packages, node, self._name) if self._spec.packages else None
                 return
 
     async def send_packages(self) -> None:
         try:
-            if self._mirror is not None:
-                await self._mirror.update()
+            if self._package_sync is not None:
+                await self._package_sync.update()
         except NodeLostError:
             pass  # its next node is sent them all
         except OSError as error:
@@ -78,14 +78,14 @@ class RayBerth:
             return await link.digest()
 
     async def release(self) -> None:
-        peer, self._peer, self._mirror = self._peer, None, None
-        if peer is not None and self._claim is not None:
-            peer.berths -= 1
+        node, self._node, self._package_sync = self._node, None, None
+        if node is not None and self._claim is not None:
+            node.placements -= 1
             with anyio.move_on_after(_RELEASE_SECONDS, shield=True), suppress(HostError):
                 await self._claim.result()  # it may still be under way
-                await peer.call("release", self._name)
+                await node.call("release", self._name)
 
-    def _held(self) -> Peer:
-        if self._peer is None:
+    def _held(self) -> NodeClient:
+        if self._node is None:
             raise NodeLostError("it has none")
-        return self._peer
+        return self._node

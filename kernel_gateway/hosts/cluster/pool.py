@@ -10,8 +10,8 @@ import ray
 from anyio.abc import TaskGroup
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.cluster.node_client import NodeLostError, Peer
-from kernel_gateway.hosts.cluster.protocol import Charter, Fitness, build, distributions
+from kernel_gateway.hosts.cluster.node_client import NodeClient, NodeLostError
+from kernel_gateway.hosts.cluster.protocol import NodeCapabilities, NodeConfig, build, distributions
 from kernel_gateway.hosts.interface import NodeReport
 from kernel_gateway.hosts.languages import find_languages
 from kernel_gateway.wire.launch import Language
@@ -29,21 +29,21 @@ _NO_CPUS = "No node with CPUs is alive, and one that was started with --num-cpus
 class _Entry:
     """On trial until it has a report."""
 
-    peer: Peer
+    node: NodeClient
     since: float = field(default_factory=anyio.current_time)
-    fitness: Fitness | None = None
+    capabilities: NodeCapabilities | None = None
     report: NodeReport | None = None
 
     @property
     def is_due(self) -> bool:
-        has_waited = self.fitness is not None or anyio.current_time() > self.since + _RETRY_SECONDS
-        return self.report is not None and self.peer.is_lost and has_waited
+        has_waited = self.capabilities is not None or anyio.current_time() > self.since + _RETRY_SECONDS
+        return self.report is not None and self.node.is_lost and has_waited
 
 
-class Roster:
-    def __init__(self, charter: Charter, tasks: TaskGroup) -> None:
+class NodePool:
+    def __init__(self, config: NodeConfig, tasks: TaskGroup) -> None:
         self.needed: tuple[Language, ...] = ()  # what has been offered to models
-        self._charter = charter
+        self._config = config
         self._tasks = tasks
         self._entries: dict[str, _Entry] = {}
         self._changed = anyio.Event()
@@ -52,20 +52,24 @@ class Roster:
         self._is_cut_off = False
 
     @property
-    def fit(self) -> dict[Peer, Fitness]:
-        return {each.peer: each.fitness for each in self._entries.values() if each.fitness and not each.peer.is_lost}
+    def fit(self) -> dict[NodeClient, NodeCapabilities]:
+        return {
+            each.node: each.capabilities
+            for each in self._entries.values()
+            if each.capabilities and not each.node.is_lost
+        }
 
-    async def choose(self, other_than: Collection[Peer] = ()) -> Peer:
+    async def choose(self, other_than: Collection[NodeClient] = ()) -> NodeClient:
         """The one with the fewest sessions for its CPUs. Waits if the only hope is one that is on trial."""
         if not self.fit.keys() - other_than:
             await self._survey()
-        while not (peers := [peer for peer in self.fit if peer not in other_than]):
+        while not (nodes := [node for node in self.fit if node not in other_than]):
             if not self._has_trials():
                 refusals = [report.text for report in await self.reports() if report.is_refused]
                 why = refusals[:_MAX_NAMED] if self._entries else [_NO_CPUS]
                 raise HostError("\n".join(["No node of the Ray cluster can take a kernel.", *why]))
             await self._changed.wait()
-        return min(peers, key=lambda peer: (peer.berths + 1) / peer.cpus)
+        return min(nodes, key=lambda node: (node.placements + 1) / node.cpus)
 
     async def reports(self) -> list[NodeReport]:
         while self._has_trials():
@@ -92,48 +96,48 @@ class Roster:
             self._is_cut_off = not any(node["Alive"] for node in nodes if node["NodeID"] == self._own_node)
             alive = {node["NodeID"]: node for node in nodes if node["Alive"] and node["Resources"].get("CPU")}
             for node_id in self._entries.keys() - alive:
-                peer = self._entries.pop(node_id).peer
-                peer.drop()
-                logger.warning("%s has left the cluster.", peer.name)
+                gone = self._entries.pop(node_id).node
+                gone.drop()
+                logger.warning("%s has left the cluster.", gone.name)
             for node_id, node in alive.items():
                 if (last := self._entries.get(node_id)) is None or last.is_due:
                     name = f"Node {node_id[:8]} at {node['NodeManagerAddress']}"
-                    self._entries[node_id] = entry = _Entry(Peer(node_id, name, node["Resources"]["CPU"]))
+                    self._entries[node_id] = entry = _Entry(NodeClient(node_id, name, node["Resources"]["CPU"]))
                     self._tasks.start_soon(self._try, entry, last.report if last else None)
 
     async def _try(self, entry: _Entry, last: NodeReport | None) -> None:
-        peer = entry.peer
+        node = entry.node
         try:
-            entry.fitness = fitness = await self._examine(peer)
+            entry.capabilities = capabilities = await self._examine(node)
         except HostError as error:
-            peer.drop()
+            node.drop()
             why = f"Its actor did not start ({error.detail})." if isinstance(error, NodeLostError) else error
-            entry.report, level = NodeReport(True, f"{peer.name} takes no kernels. {why}"), logging.WARNING
+            entry.report, level = NodeReport(True, f"{node.name} takes no kernels. {why}"), logging.WARNING
         else:
-            unlike = _differences(fitness.distributions)
-            for language in find_languages(self._charter.launcher.languages).available:
-                if why_not := fitness.languages.refused.get(language):
+            unlike = _differences(capabilities.distributions)
+            for language in find_languages(self._config.launcher.languages).available:
+                if why_not := capabilities.languages.refused.get(language):
                     unlike += f" It cannot run {language}, so that is not offered. {why_not}"
-            text = f"{peer.name} has proved the {fitness.proof.tier} tier, and takes kernels.{unlike}"
+            text = f"{node.name} has proved the {capabilities.proof.tier} tier, and takes kernels.{unlike}"
             entry.report, level = NodeReport(False, text), logging.WARNING if unlike else logging.INFO
         if entry.report != last:
             logger.log(level, "%s", entry.report.text)
         self._changed.set()
         self._changed = anyio.Event()
 
-    async def _examine(self, peer: Peer) -> Fitness:
+    async def _examine(self, node: NodeClient) -> NodeCapabilities:
         try:
             with anyio.fail_after(_TRIAL_SECONDS):
-                if (theirs := (await peer.call("build")).decode()) != build():
+                if (theirs := (await node.call("build")).decode()) != build():
                     raise HostError(f"It has {theirs}, and the gateway is {build()}.")
-                fitness = msgspec.json.decode(
-                    await peer.call("start", msgspec.json.encode(self._charter)), type=Fitness
+                capabilities = msgspec.json.decode(
+                    await node.call("start", msgspec.json.encode(self._config)), type=NodeCapabilities
                 )
         except TimeoutError:
             raise HostError(f"It did not prove its sandbox within {_TRIAL_SECONDS} s.") from None
         for language in self.needed:
-            fitness.languages.require(language)
-        return fitness
+            capabilities.languages.require(language)
+        return capabilities
 
 
 def _differences(theirs: dict[str, str]) -> str:

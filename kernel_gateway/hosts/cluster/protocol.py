@@ -20,20 +20,20 @@ BATCH_BYTES = 2**21  # a batch ends with the message that takes it past this
 _EVENTS: dict[str, Any] = {kind.__name__: kind for kind in get_args(Event)}
 
 
-class Charter(Struct, frozen=True):
+class NodeConfig(Struct, frozen=True):
     """All that a node is told of the settings."""
 
     launcher: LauncherSpec
     node_dir: str | None
 
 
-class Fitness(Struct, frozen=True):
+class NodeCapabilities(Struct, frozen=True):
     proof: Proved
     languages: Languages
     distributions: dict[str, str]
 
 
-class Piece(Struct, frozen=True, array_like=True):
+class FilePiece(Struct, frozen=True, array_like=True):
     """Part of a file in the packages folder, or a link to `data`. The last piece of a file has its `mode`."""
 
     path: bytes

@@ -14,7 +14,7 @@ from kernel_gateway.errors import HostError, ProtocolError
 from kernel_gateway.hosts.interface import Died, Done, Event, Stream
 from kernel_gateway.hosts.links.jupyter_messages import decode
 from kernel_gateway.hosts.links.process import KernelProcess
-from kernel_gateway.hosts.links.streams import CLOSED, Inbox
+from kernel_gateway.hosts.links.streams import CLOSED, BoundedReader
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.calls import MAX_OPEN_CALLS, GatewayReply, KernelRequest
 from kernel_gateway.wire.cells import CellInputs
@@ -27,10 +27,10 @@ _MAX_QUEUED_EVENTS = 4
 _BYTES_PER_SLOT = 2**20  # a large call takes the place of several
 
 
-class Relay(ABC):
+class BaseLink(ABC):
     def __init__(self, process: KernelProcess, tools: ByteStream) -> None:
         self._process = process
-        self._tools = Inbox(tools)
+        self._tools = BoundedReader(tools)
         # Every tool call passes these, and anyio's own take several times as long.
         self._events = asyncio.Queue[Event](_MAX_QUEUED_EVENTS)
         self._emit = self._events.put

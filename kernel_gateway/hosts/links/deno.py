@@ -7,25 +7,25 @@ from anyio.abc import ByteStream
 
 from kernel_gateway.errors import ProtocolError
 from kernel_gateway.hosts.interface import Display, Raised, Stream
-from kernel_gateway.hosts.links.base import Relay
+from kernel_gateway.hosts.links.base import BaseLink
 from kernel_gateway.hosts.links.jupyter_messages import decode
 from kernel_gateway.hosts.links.process import KernelProcess
-from kernel_gateway.hosts.links.streams import CLOSED, Inbox, OutputReader
+from kernel_gateway.hosts.links.streams import CLOSED, BoundedReader, OutputReader
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.cells import CellInputs
-from kernel_gateway.wire.deno import Cell, Finished, Picture
+from kernel_gateway.wire.deno import DenoCell, Finished, Picture
 
 _REPORT: Any = Picture | Finished
 _CLOSED_PIPE_SECONDS = 0.02
 
 
-class DenoLink(Relay):
+class DenoLink(BaseLink):
     """The gateway reads the output pipe itself, since the kernel's one thread cannot while a cell is busy."""
 
     def __init__(self, process: KernelProcess, output: OutputReader, cells: ByteStream, tools: ByteStream) -> None:
         super().__init__(process, tools)
         self._output = output
-        self._cells = Inbox(cells)
+        self._cells = BoundedReader(cells)
         self._passing = anyio.Lock(fast_acquire=True)
 
     async def _shake_hands(self) -> None:
@@ -36,7 +36,7 @@ class DenoLink(Relay):
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._follow_output)
             try:
-                outcome = await self._converse(Cell(code, inputs))
+                outcome = await self._converse(DenoCell(code, inputs))
             except (ProtocolError, *CLOSED) as error:  # or the task group would wrap it
                 outcome = error
             async with self._passing:  # text that has been taken must not be dropped
@@ -50,7 +50,7 @@ class DenoLink(Relay):
             await self._emit(Raised(raised.name, raised.value, raised.traceback))
         return raised is None
 
-    async def _converse(self, cell: Cell) -> Finished:
+    async def _converse(self, cell: DenoCell) -> Finished:
         await self._cells.stream.send(frames.pack(cell))
         while not isinstance(report := decode(await self._cells.frame(), _REPORT), Finished):
             await self._emit(Display({report.mime: report.data}))

@@ -6,8 +6,8 @@ import anyio
 from anyio.abc import ByteStream
 
 from kernel_gateway.hosts.interface import Stream
-from kernel_gateway.hosts.links.base import Relay
-from kernel_gateway.hosts.links.jupyter_messages import Message, execute_request
+from kernel_gateway.hosts.links.base import BaseLink
+from kernel_gateway.hosts.links.jupyter_messages import JupyterMessage, execute_request
 from kernel_gateway.hosts.links.process import KernelProcess
 from kernel_gateway.hosts.links.zmtp import ZmtpSocket
 from kernel_gateway.wire.cells import CellInputs
@@ -15,7 +15,7 @@ from kernel_gateway.wire.cells import CellInputs
 _QUIET_SECONDS, _STUCK_SECONDS = 0.2, 0.005
 
 
-class JupyterLink(Relay):
+class JupyterLink(BaseLink):
     def __init__(
         self, process: KernelProcess, key: bytes, shell: ByteStream, iopub: ByteStream, tools: ByteStream
     ) -> None:
@@ -37,15 +37,15 @@ class JupyterLink(Relay):
         while not (message := await self._next_published(request_id)).is_idle():
             if output := message.output():
                 await self._emit(output)
-        while (reply := Message.parse(await self._shell.receive())).parent != request_id:
+        while (reply := JupyterMessage.parse(await self._shell.receive())).parent != request_id:
             pass
         return reply.is_ok()
 
-    async def _next_published(self, request_id: str) -> Message:
+    async def _next_published(self, request_id: str) -> JupyterMessage:
         patience = _QUIET_SECONDS
         while True:
             with anyio.move_on_after(patience):
-                if (message := Message.parse(await self._iopub.receive())).parent == request_id:
+                if (message := JupyterMessage.parse(await self._iopub.receive())).parent == request_id:
                     return message
                 continue
             if patience == _QUIET_SECONDS:  # look once more: it may be the gateway that was held up

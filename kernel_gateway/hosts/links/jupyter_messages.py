@@ -86,7 +86,7 @@ def decode(data: bytes | bytearray, kind: type[T]) -> T:
 
 
 @dataclass(frozen=True)
-class Message:
+class JupyterMessage:
     """Its signature is not checked: the kernel holds the key, so one would prove nothing."""
 
     kind: str
@@ -94,7 +94,7 @@ class Message:
     content: bytearray
 
     @classmethod
-    def parse(cls, frames: list[bytearray]) -> "Message":
+    def parse(cls, frames: list[bytearray]) -> "JupyterMessage":
         try:
             _, _, header, parent, _, content, *_ = frames[frames.index(bytearray(_DELIMITER)) :]
         except ValueError:

@@ -28,14 +28,14 @@ CLOSED = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceErro
 _READ_BYTES = 2**18
 
 
-class Conduit(ByteStream):
+class AsyncioStream(ByteStream):
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
         self._has_sent_eof = False
 
     @classmethod
-    async def from_socket(cls, sock: socket.socket) -> "Conduit":
+    async def from_socket(cls, sock: socket.socket) -> "AsyncioStream":
         return cls(*await asyncio.open_connection(sock=sock, limit=_READ_AHEAD_BYTES))
 
     async def receive(self, max_bytes: int = 2**16) -> bytes:
@@ -65,7 +65,7 @@ class Conduit(ByteStream):
         self._writer.transport.abort()
 
 
-class Inbox:
+class BoundedReader:
     """A cancelled read loses nothing. Unlike anyio's buffered stream, it reads ahead, which saves system calls."""
 
     def __init__(self, stream: ByteStream) -> None:

@@ -10,7 +10,7 @@ from typing import Literal
 from anyio.abc import ByteStream
 
 from kernel_gateway.errors import ProtocolError
-from kernel_gateway.hosts.links.streams import Inbox
+from kernel_gateway.hosts.links.streams import BoundedReader
 
 _GREETING = (b"\xff" + bytes(8) + b"\x7f\x03\x00NULL").ljust(64, b"\0")
 _MORE, _LONG, _COMMAND = 1, 2, 4
@@ -20,7 +20,7 @@ _MAX_FRAMES = 256
 
 class ZmtpSocket:
     def __init__(self, stream: ByteStream) -> None:
-        self._inbox = Inbox(stream)
+        self._inbox = BoundedReader(stream)
 
     async def shake_hands(self, kind: Literal[b"DEALER", b"SUB"]) -> None:
         ready = b"\x05READY\x0bSocket-Type" + len(kind).to_bytes(4) + kind

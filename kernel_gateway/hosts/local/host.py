@@ -16,9 +16,9 @@ from kernel_gateway.hosts.interface import KernelLink
 from kernel_gateway.hosts.languages import find_languages
 from kernel_gateway.hosts.links.deno import DenoLink
 from kernel_gateway.hosts.links.jupyter import JupyterLink
-from kernel_gateway.hosts.links.streams import Conduit, OutputReader
+from kernel_gateway.hosts.links.streams import AsyncioStream, OutputReader
 from kernel_gateway.hosts.local.forkserver import ForkServer
-from kernel_gateway.hosts.local.warden_client import ConfinedProcess
+from kernel_gateway.hosts.local.warden_client import WardenClient
 from kernel_gateway.network.allowlist import Allowlist
 from kernel_gateway.wire.launch import Descriptors, KernelSpec, Language, Proved
 
@@ -31,9 +31,9 @@ class LocalHost:
         self.languages = find_languages(forks.spec.languages)
         self._proxy = None
         if forks.spec.network:
-            from kernel_gateway.network.proxy import Proxy  # slow to load, and seldom needed
+            from kernel_gateway.network.proxy import NetworkProxy  # slow to load, and seldom needed
 
-            self._proxy = Proxy(allowlist or Allowlist(forks.spec.network))
+            self._proxy = NetworkProxy(allowlist or Allowlist(forks.spec.network))
 
     @asynccontextmanager
     async def open(self, spec: KernelSpec) -> AsyncIterator[KernelLink]:
@@ -45,7 +45,7 @@ class LocalHost:
                 raise HostError(f"Cannot start a kernel: {error}. Close sessions that are no longer needed.") from None
             if self._proxy is None:
                 await proxy.aclose()
-            process = ConfinedProcess(control, output, partial(self._proxy.serve, proxy) if self._proxy else None)
+            process = WardenClient(control, output, partial(self._proxy.serve, proxy) if self._proxy else None)
             ours.push_async_callback(process.end)
             await process.start(spec)
             link = (
@@ -62,11 +62,11 @@ class LocalHost:
             streams: list[Any] = []
             given: list[int] = []
             for make_pair, kind in (
-                (socket.socketpair, Conduit),  # control
+                (socket.socketpair, AsyncioStream),  # control
                 (socket.socketpair, UNIXSocketStream),  # proxy, which passes descriptors
-                (jupyter_pair, Conduit),
-                (jupyter_pair, Conduit),
-                (socket.socketpair, Conduit),
+                (jupyter_pair, AsyncioStream),
+                (jupyter_pair, AsyncioStream),
+                (socket.socketpair, AsyncioStream),
             ):
                 near, far = make_pair()
                 given.append(theirs.enter_context(far).fileno())

@@ -9,7 +9,7 @@ from anyio.abc import ByteStream
 
 from kernel_gateway.hosts.interface import Died
 from kernel_gateway.hosts.links.process import Emit, death
-from kernel_gateway.hosts.links.streams import CLOSED, Inbox, OutputReader
+from kernel_gateway.hosts.links.streams import CLOSED, BoundedReader, OutputReader
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.launch import (
     Exited,
@@ -32,10 +32,10 @@ _WARDEN_SECONDS = 5
 ServeNetwork = Callable[[Emit], Coroutine[None, None, None]]
 
 
-class ConfinedProcess:
+class WardenClient:
     def __init__(self, control: ByteStream, output: OutputReader, serve_network: ServeNetwork | None) -> None:
         self._serve_network = serve_network
-        self._control = Inbox(control)
+        self._control = BoundedReader(control)
         self._output = output
         self._sending = anyio.Lock(fast_acquire=True)
         self._settled = anyio.Event()

@@ -37,7 +37,7 @@ _KERNEL_NAME = "kernel-gateway-plain"
 _DEFAULTS = LauncherSpec()
 
 
-class PlainProcess:
+class UnconfinedProcess:
     def __init__(self, manager: AsyncKernelManager) -> None:
         self._manager = manager
 
@@ -70,7 +70,7 @@ class PlainProcess:
             await self._manager.shutdown_kernel(now=True)
 
 
-class PlainHost:
+class UnconfinedHost:
     proof = None
 
     def __init__(self, transport: str = "ipc" if os.name == "posix" else "tcp", spec: LauncherSpec = _DEFAULTS) -> None:
@@ -105,7 +105,7 @@ class PlainHost:
                 ip=os.path.join(folder, "k") if self._transport == "ipc" else "127.0.0.1",
             )
             stack.callback(manager.context.destroy, linger=0)
-            process = PlainProcess(manager)
+            process = UnconfinedProcess(manager)
             try:
                 with anyio.fail_after(START_SECONDS):
                     tools = await self._start(manager, process, spec, stack)
@@ -117,7 +117,7 @@ class PlainHost:
                 yield link
 
     async def _start(
-        self, manager: AsyncKernelManager, process: PlainProcess, spec: KernelSpec, stack: AsyncExitStack
+        self, manager: AsyncKernelManager, process: UnconfinedProcess, spec: KernelSpec, stack: AsyncExitStack
     ) -> ByteStream:
         async with await anyio.create_tcp_listener(local_host="127.0.0.1") as listeners:
             (listener,) = listeners.listeners

@@ -10,7 +10,7 @@ import anyio
 from anyio.streams.memory import MemoryObjectReceiveStream
 
 from kernel_gateway.control.client import Control
-from kernel_gateway.control.connection import Connection, ControlError
+from kernel_gateway.control.connection import ControlConnection, ControlError
 from kernel_gateway.control.views import ApprovalView, Asked, Finished, Progress, Queued, Shown
 from kernel_gateway.journal.records import CellRequest
 from kernel_gateway.journal.sanitize import safe_data
@@ -26,7 +26,7 @@ _MAX_QUESTIONS = 1000
 
 
 @dataclass(frozen=True)
-class Front:
+class Frontend:
     """The front end, for the length of one request. It has no `prompt` if it cannot take input."""
 
     publish: Callable[[str, dict[str, Any]], None]
@@ -40,10 +40,10 @@ def language_of(code: str) -> tuple[Language, str]:
     return ("typescript", code[magic.end() :]) if (magic := _TYPESCRIPT.match(code)) else ("python", code)
 
 
-class Visit:
+class AttachedSession:
     def __init__(self) -> None:
         self.reveals = False
-        self.running: Connection | None = None  # once its request has been sent
+        self.running: ControlConnection | None = None  # once its request has been sent
         self._attached: str | None = None
         self._own: str | None = None
         self._refused = False
@@ -59,7 +59,7 @@ class Visit:
             self._own = await self.control.new()
         return self._attached or self._own or ""
 
-    async def run(self, code: str, front: Front) -> Finished | None:
+    async def run(self, code: str, front: Frontend) -> Finished | None:
         """None if there was nothing for the session to do."""
         while magic := _OWN_MAGIC.match(code):
             front.say(await self._obey(magic[1], (magic[2] or "").partition("#")[0].strip()))
@@ -101,7 +101,7 @@ class Visit:
             "%reveal shows real values, and %debug looks into the agent's last exception."
         )
 
-    async def _debug(self, front: Front) -> None:
+    async def _debug(self, front: Frontend) -> None:
         if front.prompt is None:
             front.say("This front end has no prompt. Give one command a cell, such as: %debug where")
             return
@@ -110,7 +110,7 @@ class Visit:
             if last := line.strip() or last:
                 await self._cell(f"%debug {last}", front)
 
-    async def _cell(self, code: str, front: Front) -> Finished:
+    async def _cell(self, code: str, front: Frontend) -> Finished:
         language, code = language_of(code)
         request, finished = CellRequest(code, language=language), None
         questions, waiting = anyio.create_memory_object_stream[ApprovalView](_MAX_QUESTIONS)
@@ -143,7 +143,7 @@ class Visit:
             front.say(finished.remarks, "stderr")
         return finished
 
-    async def _approve(self, waiting: MemoryObjectReceiveStream[ApprovalView], front: Front) -> None:
+    async def _approve(self, waiting: MemoryObjectReceiveStream[ApprovalView], front: Frontend) -> None:
         """The panel or `kernel-gateway approve` may answer first."""
         async for approval in waiting:
             if front.prompt is None or approval not in await self.control.approvals():

@@ -16,7 +16,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 
 from kernel_gateway import __version__
 from kernel_gateway.errors import GatewayError, first_error
-from kernel_gateway.jupyter.attach.attachment import MAGICS, Front, Visit, language_of
+from kernel_gateway.jupyter.attach.attachment import MAGICS, AttachedSession, Frontend, language_of
 from kernel_gateway.jupyter.attach.prompt import prompt
 from kernel_gateway.wire.chores import Completions
 
@@ -41,7 +41,7 @@ class AttachKernel(Kernel):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self._visit = Visit()
+        self._visit = AttachedSession()
         self._history: deque[tuple[int, str]] = deque(maxlen=_MAX_HISTORY)
         self._interrupted = asyncio.Event()
         for kind in ("comm_open", "comm_msg", "comm_close"):  # front ends send these unasked
@@ -83,7 +83,9 @@ class AttachKernel(Kernel):
         try:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self._pass_on_interrupt, tasks.cancel_scope)
-                finished = await self._visit.run(code, Front(publish, partial(prompt, self) if allow_stdin else None))
+                finished = await self._visit.run(
+                    code, Frontend(publish, partial(prompt, self) if allow_stdin else None)
+                )
                 tasks.cancel_scope.cancel()
                 if finished is None or finished.status == "ok":
                     return {"status": "ok", **reply}

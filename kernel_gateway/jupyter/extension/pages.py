@@ -17,7 +17,7 @@ _MAX_CALLS_SEARCHED = 100_000
 _NOT_FAILED = (None, "ok", "approved", "installed", "connected")
 
 
-class Page(Struct, Generic[T], frozen=True):
+class PanelPage(Struct, Generic[T], frozen=True):
     """Of `total` items, those that follow the first `after`."""
 
     items: list[T]
@@ -25,7 +25,7 @@ class Page(Struct, Generic[T], frozen=True):
     total: int
 
 
-async def cells(control: Control, query: Query, handle: str) -> Page[CellView]:
+async def cells(control: Control, query: Query, handle: str) -> PanelPage[CellView]:
     """Those up to `known` are left out, since the panel has them."""
     asked = max(query.after or 0, query.known) if query.known else query.after
     wanted = query.limit if query.after is None else query.after + query.limit - (asked or 0)
@@ -34,13 +34,15 @@ async def cells(control: Control, query: Query, handle: str) -> Page[CellView]:
     if asked is not None and asked < after:  # more than a page has come since it last asked
         window = await control.cells(handle, after, query.limit)
     shown = [cell for cell in window.items if cell.number <= after + query.limit]
-    return Page([replace(cell, outputs=list(map(safe_output, cell.outputs))) for cell in shown], after, window.total)
+    return PanelPage(
+        [replace(cell, outputs=list(map(safe_output, cell.outputs))) for cell in shown], after, window.total
+    )
 
 
-async def calls(control: Control, query: Query, handle: str) -> Page[CallView]:
+async def calls(control: Control, query: Query, handle: str) -> PanelPage[CallView]:
     if not query.query and not query.failed:
         window = await control.calls(handle, query.after, query.limit)
-        return Page(window.items, _start(query, window.total), window.total)
+        return PanelPage(window.items, _start(query, window.total), window.total)
     total, words = (await control.calls(handle, limit=0)).total, query.query.lower().split()
     found: list[CallView] = []
     for start in range(max(0, total - _MAX_CALLS_SEARCHED), total, MAX_WINDOW):
@@ -49,7 +51,7 @@ async def calls(control: Control, query: Query, handle: str) -> Page[CallView]:
             if not (query.failed and call.outcome in _NOT_FAILED) and all(word in text for word in words):
                 found.append(call)
     after = _start(query, len(found))
-    return Page(found[after : after + query.limit], after, len(found))
+    return PanelPage(found[after : after + query.limit], after, len(found))
 
 
 def _start(query: Query, total: int) -> int:

@@ -17,7 +17,7 @@ from functools import partial
 from typing import Any
 
 from kernel_gateway.kernel.checkpoint.context import Loading, Saving
-from kernel_gateway.kernel.checkpoint.fingerprints import EXACT_TYPES, ONE_HOLDER, Part, can_remember, fingerprint
+from kernel_gateway.kernel.checkpoint.fingerprints import EXACT_TYPES, ONE_HOLDER, SavedBatch, can_remember, fingerprint
 from kernel_gateway.kernel.checkpoint.instances import with_shared_dicts
 from kernel_gateway.kernel.checkpoint.pieces import Piece
 
@@ -69,11 +69,11 @@ class Batch:
                 saving.earlier.note(place, earlier)
         return restore_batch, (saving, self._target, self._start, tuple((it.pieces, it.outsiders) for it in earlier))
 
-    def _is_as_saved(self, items: list[Any], part: Part) -> bool:
+    def _is_as_saved(self, items: list[Any], part: SavedBatch) -> bool:
         blobs = self._saving.blobs
         return bool(items and blobs and fingerprint(items) == part.fingerprint and blobs.reuse(part.pieces))
 
-    def _save(self, waiting: list[list[Any]]) -> Iterator[Part]:
+    def _save(self, waiting: list[list[Any]]) -> Iterator[SavedBatch]:
         """Halves the items until each part is small enough to pickle at once."""
         while waiting:
             items = waiting.pop()
@@ -88,7 +88,7 @@ class Batch:
             before = fingerprint(items) if is_exact else None
             pieces = self._dump(items, survey)
             # Taken twice, since a thread may have changed the items meanwhile.
-            yield Part(len(items), pieces, outsiders, before if before and before == fingerprint(items) else None)
+            yield SavedBatch(len(items), pieces, outsiders, before if before and before == fingerprint(items) else None)
 
     def _dump(self, items: list[Any], survey: "_Survey") -> tuple[Piece, ...]:
         file = self._saving.writer()

@@ -21,7 +21,7 @@ _MAX_OUTSIDERS = 1000
 _MAX_OUTSIDER_BYTES = 200  # a remembered one stays in memory after its variable is deleted
 
 
-class Part(NamedTuple):
+class SavedBatch(NamedTuple):
     """Some of a batch's items, as they were saved. With no fingerprint, they cannot be recognised."""
 
     length: int
@@ -62,14 +62,14 @@ class SavedBatches:
     """The batches of earlier saves, by their container's id and their place in it."""
 
     def __init__(self) -> None:
-        self._earlier: dict[tuple[int, int], list[Part]] = {}
+        self._earlier: dict[tuple[int, int], list[SavedBatch]] = {}
         self._met: set[tuple[int, int]] = set()
 
-    def parts_at(self, place: tuple[int, int]) -> list[Part]:
+    def parts_at(self, place: tuple[int, int]) -> list[SavedBatch]:
         self._met.add(place)
         return self._earlier.get(place, [])
 
-    def note(self, place: tuple[int, int], parts: list[Part]) -> None:
+    def note(self, place: tuple[int, int], parts: list[SavedBatch]) -> None:
         self._earlier.pop(place, None)
         if all(part.fingerprint and isinstance(part.pieces[0], str) for part in parts):
             self._earlier[place] = parts

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from kernel_gateway.kernel.checkpoint.extras.collect import NO_EXTRAS, Placement
+from kernel_gateway.kernel.checkpoint.extras.collect import NO_EXTRAS, ExtrasIndex
 from kernel_gateway.kernel.checkpoint.pieces import BlobFetcher, Piece, Put, store
 from kernel_gateway.kernel.checkpoint.spans import SpanTable
 from kernel_gateway.wire.blobs import MAX_ROOT_BYTES
@@ -66,7 +66,7 @@ class Manifest(NamedTuple):
     imported_from: list[str]
     stream: list[Piece]
     spans: SpanTable
-    extras: Placement = NO_EXTRAS
+    extras: ExtrasIndex = NO_EXTRAS
 
     def to_root(self, put: Put) -> bytes:
         root = pickle.dumps(self, 5)

@@ -22,7 +22,7 @@ from kernel_gateway.kernel.checkpoint.undisturbed import Undisturbed
 from kernel_gateway.kernel.chores import archive, completion, open_files, origins
 from kernel_gateway.kernel.interrupts import Interrupts
 from kernel_gateway.wire.chores import CHUNK_BYTES, Chore, ChoreReport, Chunk
-from kernel_gateway.wire.origins import Search
+from kernel_gateway.wire.origins import OriginQuery
 
 _MAX_NAMES = 1000
 _MAX_TEXT_CHARS = 200
@@ -100,9 +100,9 @@ class Chores:
             case "inspect":
                 return self._send(completion.inspect(chore.subject, chore.cursor, chore.detail))
             case "field_names":
-                return self._send(origins.field_names(msgspec.json.decode(chore.subject, type=Search)))
+                return self._send(origins.field_names(msgspec.json.decode(chore.subject, type=OriginQuery)))
             case "records":
-                _Upload(self._channel).write(origins.records(msgspec.json.decode(chore.subject, type=Search)))
+                _Upload(self._channel).write(origins.records(msgspec.json.decode(chore.subject, type=OriginQuery)))
                 return []
             case _:
                 assert_never(chore.name)

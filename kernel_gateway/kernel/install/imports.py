@@ -12,7 +12,7 @@ from typing import Any
 
 from kernel_gateway.kernel.channel import ToolError
 from kernel_gateway.kernel.output import tracebacks
-from kernel_gateway.wire.installs import MAX_NAME_CHARS, MAX_NAMES, Explain, Import, Request
+from kernel_gateway.wire.installs import MAX_NAME_CHARS, MAX_NAMES, Explain, Import, InstallRequest
 
 # What lies between an import and a finder. Loading a module is not here: a C module's own imports are a library's.
 _MACHINERY = {
@@ -24,7 +24,7 @@ _EXPLAINED = "_is_explained"
 
 
 class ImportHook:
-    def __init__(self, ask: Callable[[Request], str]) -> None:
+    def __init__(self, ask: Callable[[InstallRequest], str]) -> None:
         self._ask = ask
         self._missed: deque[str] = deque(maxlen=_REMEMBERED_MISSES)
         self._missed_on_loading: dict[str, str] = {}

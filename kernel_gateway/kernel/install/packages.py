@@ -13,7 +13,7 @@ import msgspec
 from kernel_gateway.kernel.channel import Channel, ToolError
 from kernel_gateway.kernel.install.imports import ImportHook
 from kernel_gateway.kernel.install.pip import Pip
-from kernel_gateway.wire.installs import MAX_NAMES, RECORDS, SITE, Clash, Record, Request
+from kernel_gateway.wire.installs import MAX_NAMES, RECORDS, SITE, Clash, InstallRequest, Record
 from kernel_gateway.wire.launch import PACKAGES_VARIABLE
 
 
@@ -47,14 +47,14 @@ class Packages:
             with suppress(ToolError):
                 self._send(clash)
 
-    def ask(self, request: Request) -> str:
+    def ask(self, request: InstallRequest) -> str:
         """Raises ToolError with the gateway's reason."""
         try:
             return self._send(request)
         finally:
             self.refresh()
 
-    def _send(self, request: Request) -> str:
+    def _send(self, request: InstallRequest) -> str:
         if os.getpid() != self._pid:
             raise ToolError("A child process cannot install packages. Import it in the cell first.")
         reply = self._channel.request("install", None, None, msgspec.json.encode(request))

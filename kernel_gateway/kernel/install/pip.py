@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from kernel_gateway.kernel.channel import ToolError
-from kernel_gateway.wire.installs import Install, Request
+from kernel_gateway.wire.installs import Install, InstallRequest
 
 _COMMAND = re.compile(r"""\s*(?:\S*python[\d.]*["']?\s+-m\s+)?(?:uv\s+)?pip[\d.]*\s+(?:-q+\s+)?(?=\w)""")
 # Without spaces around it, > is part of a requirement.
@@ -29,7 +29,7 @@ class PipError(Exception):
 
 
 class Pip:
-    def __init__(self, ask: Callable[[Request], str]) -> None:
+    def __init__(self, ask: Callable[[InstallRequest], str]) -> None:
         self._ask = ask
 
     def attach(self, shell: Any) -> None:

@@ -13,7 +13,7 @@ from kernel_gateway.kernel.discovery import DescribeTools, SearchTools
 from kernel_gateway.kernel.preloaded import arguments
 from kernel_gateway.kernel.preloaded.resources import Resources
 from kernel_gateway.kernel.preloaded.skills import SKILLS_MODULE, Skills
-from kernel_gateway.kernel.proxy import Proxy, Text, find, request, value
+from kernel_gateway.kernel.proxy import Preloaded, Text, find, request, value
 from kernel_gateway.kernel.rewrite import AWAITABLE_NAME
 from kernel_gateway.wire.calls import Description, GatewayReply, Operation
 
@@ -175,7 +175,7 @@ class Tool:
         return repr(self).partition("\n")[0]
 
 
-class CallTool(Proxy):
+class CallTool(Preloaded):
     """call_tool(server, tool, arguments): call a tool whose names are in variables."""
 
     _preloaded_as = "call_tool"
@@ -199,7 +199,10 @@ def _awaitable(function: Any) -> Any:
         return function.aio
     if getattr(function, "__func__", None) is Tool.raw:
         return partial(function.__self__._ask, "raw")
-    if isinstance(getattr(function, "__self__", function), Proxy) or getattr(function, "__func__", None) is Tool.map:
+    if (
+        isinstance(getattr(function, "__self__", function), Preloaded)
+        or getattr(function, "__func__", None) is Tool.map
+    ):
         return partial(_as_coroutine, function)
     if inspect.isfunction(function) and function.__module__ == SKILLS_MODULE:
         return partial(_as_coroutine, function)

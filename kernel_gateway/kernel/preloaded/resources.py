@@ -3,10 +3,10 @@
 import builtins
 from typing import Any
 
-from kernel_gateway.kernel.proxy import Proxy, request
+from kernel_gateway.kernel.proxy import Preloaded, request
 
 
-class Resources(Proxy):
+class Resources(Preloaded):
     """resources.list(server) and resources.read(server, uri): what MCP servers offer besides tools."""
 
     _preloaded_as = "resources"

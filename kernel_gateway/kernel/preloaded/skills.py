@@ -9,13 +9,13 @@ from typing import Any
 from kernel_gateway.kernel.channel import Channel, ToolError
 from kernel_gateway.kernel.output.tracebacks import SKILL_PREFIX
 from kernel_gateway.kernel.preloaded.skill_source import standalone
-from kernel_gateway.kernel.proxy import Proxy, Text, request
+from kernel_gateway.kernel.proxy import Preloaded, Text, request
 from kernel_gateway.kernel.rewrite import AwaitTools
 
 SKILLS_MODULE = "<skills>"
 
 
-class Skills(Proxy):
+class Skills(Preloaded):
     """skills.save(function) keeps a function for later sessions, as skills.NAME(...). Also list, source and remove."""
 
     _preloaded_as = "skills"

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from kernel_gateway.privacy.text import labels
 from kernel_gateway.privacy.text.fields import OTHER
-from kernel_gateway.privacy.text.scanned import Span, Subject
+from kernel_gateway.privacy.text.scanned import ScannedText, Span
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*\.?"
@@ -66,43 +66,43 @@ def spellings(iso: str) -> str:
     return "|".join([iso, *(r"\D*".join(order) + r"(?:\D|$)" for order in orders)])
 
 
-def dates_in(subject: Subject) -> list[str]:
-    if subject.digit_count < _MIN_DIGITS:
+def dates_in(scanned: ScannedText) -> list[str]:
+    if scanned.digit_count < _MIN_DIGITS:
         return []
-    return [found for start, end in subject.scan(_DATE) for found in readings(subject.text[start:end])]
+    return [found for start, end in scanned.scan(_DATE) for found in readings(scanned.text[start:end])]
 
 
 def find(
-    subject: Subject, seen: Collection[str], years: frozenset[str], personal_lines: Container[int]
+    scanned: ScannedText, seen: Collection[str], years: frozenset[str], personal_lines: Container[int]
 ) -> Iterator[Span]:
-    text = subject.text
-    if subject.digit_count < _MIN_DIGITS:
+    text = scanned.text
+    if scanned.digit_count < _MIN_DIGITS:
         return
-    is_mentioned = bool(subject.fields.added) or subject.has(_BIRTH)
+    is_mentioned = bool(scanned.fields.added) or scanned.has(_BIRTH)
     if not is_mentioned and not years:
         return
-    for start, end in subject.scan(_SHORT_DATE) if is_mentioned else ():
-        if subject.stands_alone(start, end) and subject.role(start, end) == "DATE_OF_BIRTH":
+    for start, end in scanned.scan(_SHORT_DATE) if is_mentioned else ():
+        if scanned.stands_alone(start, end) and scanned.role(start, end) == "DATE_OF_BIRTH":
             yield Span(start, end, "DATE_OF_BIRTH")
     unexplained: list[tuple[Span, str]] = []
     chance: list[Span] = []
     matches = 0
-    for start, end in subject.scan(_DATE if is_mentioned else _dates_in(years)):
+    for start, end in scanned.scan(_DATE if is_mentioned else _dates_in(years)):
         start += text[start] == "("
         span, shown = Span(start, end, "DATE_OF_BIRTH"), text[start:end]
         if text[end : end + 1].isdigit() or not (dates := [shown] if shown in seen else readings(shown)):
             continue
         is_seen = dates[0] in seen or dates[-1] in seen
-        role = subject.role(start, end) if is_mentioned or is_seen else None
-        if role == span.kind or (is_seen and role != OTHER and _BIRTH_WORD.search(subject.before(start, 32))):
+        role = scanned.role(start, end) if is_mentioned or is_seen else None
+        if role == span.kind or (is_seen and role != OTHER and _BIRTH_WORD.search(scanned.before(start, 32))):
             matches += 1
             yield span
         elif not is_seen or _TIME.match(text, end) or role == OTHER:
             continue
-        elif subject.line(start) in personal_lines:
+        elif scanned.line(start) in personal_lines:
             matches += 1
             yield span
-        elif (not role and subject.heading(start, end)) or _KEYED.search(subject.before(start, 8)):
+        elif (not role and scanned.heading(start, end)) or _KEYED.search(scanned.before(start, 8)):
             continue
         elif labels.is_cell(text, start, end) or text.startswith(("T00:00", " 00:00", ", 0, 0)"), end):
             if _is_likely_chance(dates[0], len(seen)):
@@ -112,7 +112,7 @@ def find(
     # In a list of dates that are mostly nobody's, the rest are chance. In one that is mostly births, so are the rest.
     if (
         unexplained
-        and 2 * len(unexplained) >= len(list(subject.scan(_DATE))) - matches + (not chance)
+        and 2 * len(unexplained) >= len(list(scanned.scan(_DATE))) - matches + (not chance)
         and not _is_calendar([found for _, found in unexplained])
     ):
         yield from (span for span, _ in unexplained)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from kernel_gateway.privacy.learn.seen import Known
+from kernel_gateway.privacy.learn.seen import SeenValues
 from kernel_gateway.privacy.prose import lexicon
-from kernel_gateway.privacy.text.scanned import Span, Subject
+from kernel_gateway.privacy.text.scanned import ScannedText, Span
 from kernel_gateway.privacy.text.words import ORDINARY, PLAIN
 
 ELLIPSIS = re.compile(r"\.\.\.|…")
@@ -22,27 +22,27 @@ _MAY_BE_SLICED = (
 MIN_SLICED_CHARS = 6
 
 
-def find(subject: Subject, known: Known, folded: str) -> Iterator[Span]:
-    yield from _with_ellipsis(subject, known, folded)
-    for start, end in subject.scan(_MAY_BE_SLICED) if known.has_emails else ():
-        shown = subject.text[start:end].rstrip("\n\"'")
+def find(scanned: ScannedText, known: SeenValues, folded: str) -> Iterator[Span]:
+    yield from _with_ellipsis(scanned, known, folded)
+    for start, end in scanned.scan(_MAY_BE_SLICED) if known.has_emails else ():
+        shown = scanned.text[start:end].rstrip("\n\"'")
         key = folded[start : start + len(shown)].replace(" ", "")
         if len(key) < MIN_SLICED_CHARS or not known.starts_an_email(key):
             continue
         # A word may be a name, which has a token of its own, or the mailbox of an office such as `billing`.
         is_word = shown.rstrip(".").isalpha() and (known.phrases.kinds.get(key) or lexicon.look_up(key).is_common)
-        if not is_word and subject.stands_alone(start, start + len(shown)):
+        if not is_word and scanned.stands_alone(start, start + len(shown)):
             yield Span(start, start + len(shown), "EMAIL", whole=False)
 
 
-def _with_ellipsis(subject: Subject, known: Known, folded: str) -> Iterator[Span]:
-    text = subject.text
+def _with_ellipsis(scanned: ScannedText, known: SeenValues, folded: str) -> Iterator[Span]:
+    text = scanned.text
     for ellipsis in (ELLIPSIS if "…" in text else _DOTS).finditer(text) if "..." in text or "…" in text else ():
         stop = ellipsis.start()
         # pandas escapes a value's own line breaks.
-        if not folded[max(0, stop - 3) : stop].strip() or subject.raw[subject.raw_offset(stop) - 1] == "\n":
+        if not folded[max(0, stop - 3) : stop].strip() or scanned.raw[scanned.raw_offset(stop) - 1] == "\n":
             continue
-        cell = _CELL.match(subject.before(stop, _REACH)[::-1])
+        cell = _CELL.match(scanned.before(stop, _REACH)[::-1])
         words = list(_WORD.finditer(folded, stop - (cell.end() if cell else 0), stop))
         for index, first in enumerate(words):
             key = "".join(word[0] for word in words[index:])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Container, Iterator
 
-from kernel_gateway.privacy.text.scanned import Span, Subject
+from kernel_gateway.privacy.text.scanned import ScannedText, Span
 
 _DEGREES = r"\d{1,3}\.\d{3,17}"
 _ANY = re.compile(rf"(?<![\d.]){_DEGREES}(?![\d.])")
@@ -15,8 +15,8 @@ def keys(values: Collection[str]) -> list[str]:
     return [_key(degrees) for degrees in _ANY.findall(" ".join(values))]
 
 
-def find(subject: Subject, seen: Container[str]) -> Iterator[Span]:
-    for pair in _PAIR.finditer(subject.text):
+def find(scanned: ScannedText, seen: Container[str]) -> Iterator[Span]:
+    for pair in _PAIR.finditer(scanned.text):
         if _key(pair[1]) in seen and _key(pair[2]) in seen:
             yield from (Span(*pair.span(group), "ADDRESS") for group in (1, 2))
 

@@ -23,13 +23,13 @@ from kernel_gateway.privacy.detect import (
     wrapped,
 )
 from kernel_gateway.privacy.detect.mentions import add_mentions
-from kernel_gateway.privacy.learn.keys import NUMBER_KINDS, lessons_from
-from kernel_gateway.privacy.learn.seen import Known, in_use
-from kernel_gateway.privacy.records.reader import Found, RecordReader
+from kernel_gateway.privacy.learn.keys import NUMBER_KINDS, keys_from
+from kernel_gateway.privacy.learn.seen import SeenValues, in_use
+from kernel_gateway.privacy.records.reader import PersonalColumn, RecordReader
 from kernel_gateway.privacy.records.values import ELLIPSES
 from kernel_gateway.privacy.text.fields import Fields
 from kernel_gateway.privacy.text.folding import fold
-from kernel_gateway.privacy.text.scanned import Span, Subject
+from kernel_gateway.privacy.text.scanned import ScannedText, Span
 from kernel_gateway.privacy.tokens.replacing import replaced
 from kernel_gateway.privacy.tokens.table import TOKEN
 
@@ -40,7 +40,7 @@ _Remember = Callable[[dict[str, list[str]]], None]
 
 
 class Detector:
-    def __init__(self, settings: Pii, credentials: Credentials, known: Known) -> None:
+    def __init__(self, settings: Pii, credentials: Credentials, known: SeenValues) -> None:
         self._records = RecordReader(settings)
         self.fields = self._records.fields
         self._kinds = settings.masked_kinds
@@ -51,61 +51,61 @@ class Detector:
         kept = sorted(filter(None, settings.keep), key=len, reverse=True)
         self._spared = [TOKEN, re.compile("|".join(map(re.escape, kept)), re.IGNORECASE)] if kept else [TOKEN]
 
-    def find(self, subject: Subject, remember: _Remember | None = None) -> list[Span]:
-        spans = self._wanted(subject, list(self._by_shape(subject)))
-        if "\n" in subject.text:
-            spans += self._wanted(subject, list(wrapped.find(subject, spans, self._by_shape, self._known)))
-        by_shape = _by_kind(subject, spans) if remember and spans else {}
-        if records := list(self._records.in_text(subject.raw)):
-            spans += self._wanted(subject, list(record_values.find(subject, records)))
+    def find(self, scanned: ScannedText, remember: _Remember | None = None) -> list[Span]:
+        spans = self._wanted(scanned, list(self._by_shape(scanned)))
+        if "\n" in scanned.text:
+            spans += self._wanted(scanned, list(wrapped.find(scanned, spans, self._by_shape, self._known)))
+        by_shape = _by_kind(scanned, spans) if remember and spans else {}
+        if records := list(self._records.in_text(scanned.raw)):
+            spans += self._wanted(scanned, list(record_values.find(scanned, records)))
         if remember and (spans or records):
             remember(_by_role(records, by_shape))
         shaped = len(spans)
-        add_mentions(subject, self._known, spans)
+        add_mentions(scanned, self._known, spans)
         # After the mentions, so that a value that is known keeps its token.
-        if self._reads_prose and (in_prose := self._wanted(subject, prose.find(subject, spans))):
+        if self._reads_prose and (in_prose := self._wanted(scanned, prose.find(scanned, spans))):
             spans += in_prose
-            new, values = Known(), _by_kind(subject, in_prose)
-            new.absorb(lessons_from(values))
-            add_mentions(subject, new, spans)
+            new, values = SeenValues(), _by_kind(scanned, in_prose)
+            new.absorb(keys_from(values))
+            add_mentions(scanned, new, spans)
             if remember:
                 remember(values)
         if not spans:
             return spans
-        spans[shaped:] = self._wanted(subject, spans[shaped:])
+        spans[shaped:] = self._wanted(scanned, spans[shaped:])
         if remember and (dates := [span for span in spans[shaped:] if span.kind == "DATE_OF_BIRTH"]):
-            dates = [span for span in dates if subject.text[span.start : span.end] not in self._known.births]
-            remember(_by_kind(subject, [span for span in dates if subject.role(*span[:2]) == span.kind]))
+            dates = [span for span in dates if scanned.text[span.start : span.end] not in self._known.births]
+            remember(_by_kind(scanned, [span for span in dates if scanned.role(*span[:2]) == span.kind]))
         return spans
 
-    def _by_shape(self, subject: Subject) -> Iterator[Span]:
-        yield from self._credentials.places_in(subject.text)
+    def _by_shape(self, scanned: ScannedText) -> Iterator[Span]:
+        yield from self._credentials.places_in(scanned.text)
         for kind, pattern in self._patterns:
-            for match in pattern.finditer(subject.text.encode(errors="replace").decode()):
+            for match in pattern.finditer(scanned.text.encode(errors="replace").decode()):
                 start, end = match.span(1 if pattern.groups and match[1] else 0)
                 if end > start:
                     yield Span(start, end, kind)
-        keys = list(secrets.find(subject))
+        keys = list(secrets.find(scanned))
         yield from keys
         # In user:password@host, what looks like an address is not one.
         ends = {span.end for span in keys}
-        yield from (span for span in emails.find(subject) if not ends or subject.text.find("@", span.start) not in ends)
-        yield from ibans.find(subject)
-        yield from identifiers.find(subject)
-        yield from ip_addresses.find(subject)
-        yield from numbers.find(subject, self._seen_number)
+        yield from (span for span in emails.find(scanned) if not ends or scanned.text.find("@", span.start) not in ends)
+        yield from ibans.find(scanned)
+        yield from identifiers.find(scanned)
+        yield from ip_addresses.find(scanned)
+        yield from numbers.find(scanned, self._seen_number)
 
     def _seen_number(self, digits: str) -> str | None:
         kinds = self._known.phrases.kinds
         kind = kinds.get(digits) or kinds.get(digits.lstrip("0"))
         return kind if kind in NUMBER_KINDS else None
 
-    def _wanted(self, subject: Subject, spans: list[Span]) -> list[Span]:
+    def _wanted(self, scanned: ScannedText, spans: list[Span]) -> list[Span]:
         """Leaves out other kinds, and whatever lies within a token or a value that is to be kept."""
         if not spans:
             return spans
         spans = [span for span in spans if span.kind in self._kinds]
-        spared = [match.span() for pattern in self._spared for match in pattern.finditer(subject.text)]
+        spared = [match.span() for pattern in self._spared for match in pattern.finditer(scanned.text)]
         if not spared:
             return spans
         spared.sort()
@@ -115,33 +115,33 @@ class Detector:
 
 def mask_for_all(text: str, settings: Pii, credentials: Credentials) -> str:
     """Outside any session: by shape, and by what every session that is awake has learned. A token is a kind alone."""
-    subject = Subject(text, Fields(settings.fields))
-    words = {*fold(subject.text).split(), *numbers.digit_runs(subject.text)}
-    dates = birth_dates.dates_in(subject)
+    scanned = ScannedText(text, Fields(settings.fields))
+    words = {*fold(scanned.text).split(), *numbers.digit_runs(scanned.text)}
+    dates = birth_dates.dates_in(scanned)
     concerned = [
         known
         for known in in_use()
         if not (known.phrases.kinds.keys().isdisjoint(words) and known.births.isdisjoint(dates))
         or (known.unspaced and not text.isascii())
     ]
-    for known in concerned or [Known()]:
+    for known in concerned or [SeenValues()]:
         # Numbered for now, since a later pass spares only what looks like a token.
-        spans = Detector(settings, credentials, known).find(subject)
-        text = replaced(subject, spans, credentials, lambda kind, values: [f"[{kind}_0]"] * len(values))
-        subject = Subject(text, subject.fields)
+        spans = Detector(settings, credentials, known).find(scanned)
+        text = replaced(scanned, spans, credentials, lambda kind, values: [f"[{kind}_0]"] * len(values))
+        scanned = ScannedText(text, scanned.fields)
     return TOKEN.sub(lambda token: token[0].replace("_0]", "]"), text)
 
 
-def _by_role(records: list[Found], by_kind: dict[str, list[str]]) -> dict[str, list[str]]:
+def _by_role(records: list[PersonalColumn], by_kind: dict[str, list[str]]) -> dict[str, list[str]]:
     values = defaultdict[str, list[str]](list)
     for role, found in chain((it[:2] for it in records if it.are_whole), by_kind.items()):
         values[role] += (value for value in found if not value.endswith(ELLIPSES))
     return values
 
 
-def _by_kind(subject: Subject, spans: list[Span]) -> dict[str, list[str]]:
+def _by_kind(scanned: ScannedText, spans: list[Span]) -> dict[str, list[str]]:
     values = defaultdict[str, list[str]](list)
     for start, end, kind, whole in spans:
         if whole and kind in _REMEMBERED:
-            values[kind].append(wrapped.rejoined(subject.text[start:end], kind))
+            values[kind].append(wrapped.rejoined(scanned.text[start:end], kind))
     return values

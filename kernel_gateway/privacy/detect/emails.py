@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from kernel_gateway.privacy.text.scanned import Span, Subject
+from kernel_gateway.privacy.text.scanned import ScannedText, Span
 
 _MAX_LOCAL_CHARS = 400
 _LETTERS = r"A-Za-z0-9\xc0-\xd6\xd8-\xf6\xf8-\u052f\u1e00-\u1fff"
@@ -30,8 +30,8 @@ _IS_STAND_IN = re.compile(rf"(?:\w+\.)?{_STAND_INS}@{_STAND_INS}\.[a-z]+").fullm
 _LINE_REACH = 200
 
 
-def find(subject: Subject) -> Iterator[Span]:
-    text, done = subject.text, 0
+def find(scanned: ScannedText) -> Iterator[Span]:
+    text, done = scanned.text, 0
     for match in _DOMAIN.finditer(text) if "@" in text else ():
         at, end = match.span()
         if not (reversed_local := _REVERSED_LOCAL.match(text[max(done, at - _MAX_LOCAL_CHARS) : at][::-1])):

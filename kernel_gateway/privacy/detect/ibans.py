@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from kernel_gateway.privacy.text.scanned import Span, Subject
+from kernel_gateway.privacy.text.scanned import ScannedText, Span
 
 _IBAN = r"\b[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z0-9]{4}){2,7}(?:[ -]?[A-Za-z0-9]{1,3})?"
 _MIN_DIGITS = 8
@@ -13,27 +13,27 @@ _UNLISTED = re.compile(r"(?![0-9A-F]+$)[A-Z]{2}\d\d[A-Z]{0,4}\d{12,}").fullmatch
 _LOOSE = re.compile(r"[A-Z]{2}\d\d(?:[A-Z0-9]{11,30}|(?: [A-Z0-9]{4}){3,7}(?: \d{1,3})?)\b")
 
 
-def find(subject: Subject) -> Iterator[Span]:
-    if subject.digit_count < _MIN_DIGITS:
+def find(scanned: ScannedText) -> Iterator[Span]:
+    if scanned.digit_count < _MIN_DIGITS:
         return
-    text = subject.text
-    for start, end in subject.scan(_IBAN):
+    text = scanned.text
+    for start, end in scanned.scan(_IBAN):
         layout = _layout(text[start : start + 2].upper())
         # The country gives the length, which tells the number from the word after it.
-        if layout and (exact := layout.match(text, start)) and _is_iban(subject, exact):
+        if layout and (exact := layout.match(text, start)) and _is_iban(scanned, exact):
             yield Span(start, exact.end(), "IBAN")
         elif layout and text.startswith(("...", " ..."), end) and text[start : start + 2].isupper():
             yield Span(start, text.index("...", end) + 3, "IBAN", whole=False)
         elif (loose := _LOOSE.match(text, start)) and (
-            subject.role(*loose.span()) == "IBAN" or ((layout or _UNLISTED(loose[0])) and _has_checksum(loose[0]))
+            scanned.role(*loose.span()) == "IBAN" or ((layout or _UNLISTED(loose[0])) and _has_checksum(loose[0]))
         ):
             yield Span(start, loose.end(), "IBAN")
 
 
-def _is_iban(subject: Subject, found: re.Match[str]) -> bool:
+def _is_iban(scanned: ScannedText, found: re.Match[str]) -> bool:
     """One with a wrong checksum is still someone's, unless it could be a hexadecimal digest."""
     is_distinct = found[0].isupper() and not _is_hexadecimal(found[0])
-    return is_distinct or _has_checksum(found[0]) or subject.role(*found.span()) == "IBAN"
+    return is_distinct or _has_checksum(found[0]) or scanned.role(*found.span()) == "IBAN"
 
 
 def _has_checksum(number: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from importlib import import_module
 
 from kernel_gateway.privacy.text.patterns import local, scan, unaccented
-from kernel_gateway.privacy.text.scanned import Span, Subject
+from kernel_gateway.privacy.text.scanned import ScannedText, Span
 
 # Labels are in lower case and without accents. A space in one stands for any way of joining its words.
 _NUMBER = r"(?:number|num|nummer|numero|no|nr|id|#)"
@@ -64,17 +64,17 @@ _ANY = rf"(?:\b|_)(?:{_labelled('|'.join(_LABELS.values()))}{_VALUE}|(?:{'|'.joi
 _LABELLED = f"_?(?:{'|'.join(f'(?P<{kind}>{_labelled(label)})' for kind, label in _LABELS.items())})(?={_FIRST_GROUP})"
 
 
-def find(subject: Subject) -> Iterator[Span]:
-    if subject.digit_count < _SIZES["CARD_CODE"][0] or len(subject.text) < _MIN_TEXT_CHARS:
+def find(scanned: ScannedText) -> Iterator[Span]:
+    if scanned.digit_count < _SIZES["CARD_CODE"][0] or len(scanned.text) < _MIN_TEXT_CHARS:
         return
-    letters = unaccented(subject)
+    letters = unaccented(scanned)
     for start, end in scan(_ANY, letters):
         if not (label := local(_LABELLED).match(letters, start, end)):
-            if subject.stands_alone(start, end) and _has_checksum(letters[start:end]):
+            if scanned.stands_alone(start, end) and _has_checksum(letters[start:end]):
                 yield Span(start, end, "NATIONAL_ID")
         elif label.lastgroup and (size := _length(label.lastgroup, label[0], letters[label.end() : end])):
             is_in_word = letters[label.end() - 1 : label.end()].isalpha()
-            if not is_in_word and subject.ends_alone(label.end() + size):
+            if not is_in_word and scanned.ends_alone(label.end() + size):
                 yield Span(label.end(), label.end() + size, label.lastgroup)
 
 

@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections.abc import Iterator
 
-from kernel_gateway.privacy.text.scanned import Span, Subject
+from kernel_gateway.privacy.text.scanned import ScannedText, Span
 
 _V4 = r"\d{1,3}\.\d{1,3}\.\d{1,3}\.\d{1,3}"
 _GROUP = r"[0-9A-Fa-f]{1,4}"
@@ -44,26 +44,26 @@ _REQUIREMENTS = r"(?:[A-Za-z][\w-]*[^\Wprst_PRST]==[\d.]+\r?\n)+"
 _ANY = f"{_REQUIREMENTS}|{_V4}|{_V6}|{_CLIPPED_V6}"
 
 
-def find(subject: Subject) -> Iterator[Span]:
-    if not subject.digit_count:
+def find(scanned: ScannedText) -> Iterator[Span]:
+    if not scanned.digit_count:
         return
-    text, has_object_ids = subject.text, None
-    for start, end in subject.scan(_ANY):
+    text, has_object_ids = scanned.text, None
+    for start, end in scanned.scan(_ANY):
         found = text[start:end]
         if "==" in found or found in _WELL_KNOWN or (text.startswith("/", end) and _is_network(text, start, end)):
             continue
         if found.startswith(_OBJECT_ID_STARTS):
-            has_object_ids = subject.has(_OBJECT_ID) if has_object_ids is None else has_object_ids
+            has_object_ids = scanned.has(_OBJECT_ID) if has_object_ids is None else has_object_ids
             if has_object_ids:
                 continue
         if ":" not in found:
             before = text[start - _VERSION_REACH if start > _VERSION_REACH else 0 : start]
-            if not _VERSION.match(before[::-1]) and _IS_HOST(found) and _is_v4(subject, start, end, before):
-                is_phone = _IN_PAIRS(found) and subject.role(start, end) == "PHONE"
+            if not _VERSION.match(before[::-1]) and _IS_HOST(found) and _is_v4(scanned, start, end, before):
+                is_phone = _IN_PAIRS(found) and scanned.role(start, end) == "PHONE"
                 yield Span(start, end, "PHONE" if is_phone else "IP_ADDRESS")
         elif found.endswith("..."):
             yield Span(start, end, "IP_ADDRESS", whole=False)
-        elif _is_v6(subject, start, end):
+        elif _is_v6(scanned, start, end):
             yield Span(start, end, "IP_ADDRESS", whole=not text.startswith("...", end))
 
 
@@ -77,19 +77,19 @@ def _is_network(text: str, start: int, end: int) -> bool:
         return False
 
 
-def _is_v4(subject: Subject, start: int, end: int, before: str) -> bool:
-    text = subject.text
-    if not (subject.stands_alone(start, end) or _RANGE_START.search(before) or _RANGE_END.match(text, end)):
+def _is_v4(scanned: ScannedText, start: int, end: int, before: str) -> bool:
+    text = scanned.text
+    if not (scanned.stands_alone(start, end) or _RANGE_START.search(before) or _RANGE_END.match(text, end)):
         return False
-    if "-" in (before := subject.before(start, 64)) and _FOUR_PART_PACKAGE.search(before):
+    if "-" in (before := scanned.before(start, 64)) and _FOUR_PART_PACKAGE.search(before):
         return False
-    return not (text.startswith(".0", end) or "version" in subject.heading(start, end).lower())
+    return not (text.startswith(".0", end) or "version" in scanned.heading(start, end).lower())
 
 
-def _is_v6(subject: Subject, start: int, end: int) -> bool:
-    found = subject.text[start:end]
-    is_slice = subject.before(start, 1) == "[" and found.replace("::", "").isdigit()
+def _is_v6(scanned: ScannedText, start: int, end: int) -> bool:
+    found = scanned.text[start:end]
+    is_slice = scanned.before(start, 1) == "[" and found.replace("::", "").isdigit()
     try:
-        return subject.stands_alone(start, end) and not is_slice and not ipaddress.IPv6Address(found).is_loopback
+        return scanned.stands_alone(start, end) and not is_slice and not ipaddress.IPv6Address(found).is_loopback
     except ValueError:
         return False

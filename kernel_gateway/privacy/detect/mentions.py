@@ -5,11 +5,11 @@ from collections.abc import Container, Iterator
 
 from kernel_gateway.privacy.detect import birth_dates, clipped, coordinates, person_names, phones
 from kernel_gateway.privacy.learn.keys import NUMBER_KINDS
-from kernel_gateway.privacy.learn.seen import Known
+from kernel_gateway.privacy.learn.seen import SeenValues
 from kernel_gateway.privacy.text import labels
 from kernel_gateway.privacy.text.fields import BARE_NAME, CITY, POSTCODE
 from kernel_gateway.privacy.text.folding import UNSPACED
-from kernel_gateway.privacy.text.scanned import Span, Subject
+from kernel_gateway.privacy.text.scanned import ScannedText, Span
 from kernel_gateway.privacy.text.words import ORDINARY, PLAIN
 
 POSTCODE_LABEL = r"(?i)zip|post.?code|postal|plz"
@@ -23,50 +23,50 @@ _WIDE_GAP = re.compile(r'[^\w\s]{4}|"[,:;]|[,:;] ?"|" "|[|\t\0\[\]={}]|: |[^\n ]
 class _Lines:
     """The lines that hold one of these spans. Few texts need to know."""
 
-    def __init__(self, subject: Subject, spans: list[Span]) -> None:
-        self._subject, self._spans = subject, spans
+    def __init__(self, scanned: ScannedText, spans: list[Span]) -> None:
+        self._scanned, self._spans = scanned, spans
         self._lines: set[int] = set()
         self._counted = 0
 
     def __contains__(self, line: object) -> bool:
         for span in self._spans[self._counted :]:
-            self._lines.update((self._subject.line(span.start), self._subject.line(span.end)))
+            self._lines.update((self._scanned.line(span.start), self._scanned.line(span.end)))
         self._counted = len(self._spans)
         return line in self._lines
 
 
-def add_mentions(subject: Subject, known: Known, spans: list[Span]) -> None:
+def add_mentions(scanned: ScannedText, known: SeenValues, spans: list[Span]) -> None:
     """What is in `spans` already is evidence that the words around it are personal too."""
-    lines = _Lines(subject, spans)
+    lines = _Lines(scanned, spans)
     if len(known):
-        folded = subject.folded
-        maybe_names = _add_phrases(subject, known, _without_emails(subject, folded, spans), spans, lines)
-        spans += list(person_names.resolve(subject, maybe_names, lines, spans))
-        spans += person_names.run_together(subject, known.phrases.kinds)
-        spans += clipped.find(subject, known, folded)
-        if known.unspaced and not subject.text.isascii():
-            spans += list(_unspaced(subject, known, lines))
+        folded = scanned.folded
+        maybe_names = _add_phrases(scanned, known, _without_emails(scanned, folded, spans), spans, lines)
+        spans += list(person_names.resolve(scanned, maybe_names, lines, spans))
+        spans += person_names.run_together(scanned, known.phrases.kinds)
+        spans += clipped.find(scanned, known, folded)
+        if known.unspaced and not scanned.text.isascii():
+            spans += list(_unspaced(scanned, known, lines))
         if known.places.kinds:
-            _add_places(subject, known, folded, spans)
+            _add_places(scanned, known, folded, spans)
         if known.points:
-            spans += coordinates.find(subject, known.points)
-    spans += list(birth_dates.find(subject, known.births, known.birth_years, lines))
+            spans += coordinates.find(scanned, known.points)
+    spans += list(birth_dates.find(scanned, known.births, known.birth_years, lines))
 
 
-def _without_emails(subject: Subject, folded: str, spans: list[Span]) -> str:
+def _without_emails(scanned: ScannedText, folded: str, spans: list[Span]) -> str:
     """The names in them need no finding. A seen address may start earlier than its shape says, as a!b@c.de does."""
     parts, done = list[str](), 0
     for start, end, kind, _ in spans:
-        if kind == "EMAIL" and start >= done and subject.text[start - 1 : start] in " \n'\",":
+        if kind == "EMAIL" and start >= done and scanned.text[start - 1 : start] in " \n'\",":
             parts += folded[done:start], "_".center(end - start)
             done = end
     return "".join([*parts, folded[done:]])
 
 
 def _add_phrases(
-    subject: Subject, known: Known, folded: str, spans: list[Span], lines: _Lines
+    scanned: ScannedText, known: SeenValues, folded: str, spans: list[Span], lines: _Lines
 ) -> list[person_names.Found]:
-    text = subject.text
+    text = scanned.text
     maybe_names: list[person_names.Found] = []
     taken = bytearray(len(text))
     for start, end, _, _ in spans:
@@ -78,13 +78,13 @@ def _add_phrases(
         if len(words) > 1 and text[end : end + 1] in ".)":
             end += _closes(text, start, end, words[-1])
         if kind == "NAME":
-            if (level := person_names.likelihood(subject, start, end, words)) is None:
+            if (level := person_names.likelihood(scanned, start, end, words)) is None:
                 return False
             maybe_names.append((start, end, level))
         elif (
-            _is_phrase(subject, start, end, kind, words)
+            _is_phrase(scanned, start, end, kind, words)
             if len(words) > 1
-            else _is_value(subject, start, end, kind, words[0], lines)
+            else _is_value(scanned, start, end, kind, words[0], lines)
         ):
             spans.append(Span(start - (kind == "PHONE" and text[start - 1 : start] == "+"), end, kind))
         else:
@@ -103,37 +103,37 @@ def _closes(text: str, start: int, end: int, last: str) -> bool:
     return is_short and not last.isdigit() and text.startswith(".", end) and labels.is_cell(text, start, end + 1)
 
 
-def _is_phrase(subject: Subject, start: int, end: int, kind: str, words: list[str]) -> bool:
-    if kind != "SECRET" and _WIDE_GAP.search(subject.text, start, end):
+def _is_phrase(scanned: ScannedText, start: int, end: int, kind: str, words: list[str]) -> bool:
+    if kind != "SECRET" and _WIDE_GAP.search(scanned.text, start, end):
         return False
     if (key := "".join(words)).isdigit():  # `numbers` knows how its own kinds are grouped
-        return kind not in NUMBER_KINDS and _is_value(subject, start, end, kind, key)
+        return kind not in NUMBER_KINDS and _is_value(scanned, start, end, kind, key)
     return not PLAIN.issuperset(words)
 
 
 def _is_value(
-    subject: Subject, start: int, end: int, kind: str, word: str, personal_lines: Container[int] = ()
+    scanned: ScannedText, start: int, end: int, kind: str, word: str, personal_lines: Container[int] = ()
 ) -> bool:
     """One word or number. The shorter it is, the more likely it is something else."""
-    text = subject.text
+    text = scanned.text
     if not word.isdigit():
         shown = text[start:end]
         is_a_word = word.isalpha() and (shown.islower() or (kind == "SECRET" and shown.istitle()))
         is_distinct = len(word) > 3 and word not in ORDINARY and not is_a_word
-        return word not in PLAIN and (is_distinct or subject.role(start, end) == kind)
-    if subject.ascii[start - 1 : start] == b"." and not subject.stands_alone(start, end):
+        return word not in PLAIN and (is_distinct or scanned.role(start, end) == kind)
+    if scanned.ascii[start - 1 : start] == b"." and not scanned.stands_alone(start, end):
         return False
-    if not subject.ends_alone(end) or (len(set(word)) < 3 and subject.role(start, end) != kind):
+    if not scanned.ends_alone(end) or (len(set(word)) < 3 and scanned.role(start, end) != kind):
         return False
-    if len(word) >= phones.SURE_DIGITS or subject.role(start, end) == kind:
+    if len(word) >= phones.SURE_DIGITS or scanned.role(start, end) == kind:
         return True
-    is_unexplained = not (subject.heading(start, end) or subject.before(start, 3).rstrip("'\" ").endswith(":"))
-    is_placed = labels.is_cell(text, start, end) or subject.line(start) in personal_lines
+    is_unexplained = not (scanned.heading(start, end) or scanned.before(start, 3).rstrip("'\" ").endswith(":"))
+    is_placed = labels.is_cell(text, start, end) or scanned.line(start) in personal_lines
     return len(word) >= phones.MIN_DIGITS and is_unexplained and is_placed
 
 
-def _unspaced(subject: Subject, known: Known, personal_lines: _Lines) -> Iterator[Span]:
-    text, values, lengths = subject.text, known.unspaced, known.unspaced_lengths
+def _unspaced(scanned: ScannedText, known: SeenValues, personal_lines: _Lines) -> Iterator[Span]:
+    text, values, lengths = scanned.text, known.unspaced, known.unspaced_lengths
     for run in re.finditer(_UNSPACED_RUN, text):
         for start in range(*run.span()):
             for length in lengths.get(text[start : start + 2], ()):
@@ -148,36 +148,36 @@ def _unspaced(subject: Subject, known: Known, personal_lines: _Lines) -> Iterato
         if second:
             is_name = values.get(second) == "NAME"
         else:
-            is_listed = text[start - 1 : start] in ("'", '"') and subject.line(start) in personal_lines
-            is_name = is_listed or subject.role(start, end) in ("NAME", BARE_NAME)
+            is_listed = text[start - 1 : start] in ("'", '"') and scanned.line(start) in personal_lines
+            is_name = is_listed or scanned.role(start, end) in ("NAME", BARE_NAME)
         if is_name:
             yield Span(start, end, "NAME")
 
 
-def _add_places(subject: Subject, known: Known, folded: str, spans: list[Span]) -> None:
+def _add_places(scanned: ScannedText, known: SeenValues, folded: str, spans: list[Span]) -> None:
     streets = [span for span in spans if span.kind == "ADDRESS"]
-    lines = _Lines(subject, streets)
+    lines = _Lines(scanned, streets)
 
     def offer(start: int, end: int, kind: str, words: list[str]) -> bool:
-        if len(words) > 1 and _WIDE_GAP.search(subject.text, start, end):
+        if len(words) > 1 and _WIDE_GAP.search(scanned.text, start, end):
             return False
-        if not subject.stands_alone(start, end) or subject.text[start:end].islower():
+        if not scanned.stands_alone(start, end) or scanned.text[start:end].islower():
             return False
         if not any(map(str.isdigit, "".join(words))):
-            is_place = subject.line(start) in lines or bool(streets and subject.role(start, end) == CITY)
-        elif (role := subject.role(start, end)) or subject.heading(start, end):
+            is_place = scanned.line(start) in lines or bool(streets and scanned.role(start, end) == CITY)
+        elif (role := scanned.role(start, end)) or scanned.heading(start, end):
             is_place = role == POSTCODE
         else:
-            is_place = subject.line(start) in lines and not subject.before(start, 3).rstrip("'\" ").endswith((":", "="))
-            is_place = is_place and not _starts_line(subject, start)
+            is_place = scanned.line(start) in lines and not scanned.before(start, 3).rstrip("'\" ").endswith((":", "="))
+            is_place = is_place and not _starts_line(scanned, start)
         if is_place:
             spans.append(Span(start, end, kind))
         return is_place
 
-    if streets or subject.has(POSTCODE_LABEL):
+    if streets or scanned.has(POSTCODE_LABEL):
         known.places.find(folded, offer)
 
 
-def _starts_line(subject: Subject, start: int) -> bool:
+def _starts_line(scanned: ScannedText, start: int) -> bool:
     """A row's index or id."""
-    return not subject.before(start, 16).rpartition("\n")[2].strip(" ([|")
+    return not scanned.before(start, 16).rpartition("\n")[2].strip(" ([|")

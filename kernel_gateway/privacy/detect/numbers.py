@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from kernel_gateway.privacy.detect import phones
-from kernel_gateway.privacy.text.scanned import Span, Subject, compiled
+from kernel_gateway.privacy.text.scanned import ScannedText, Span, compiled
 
 # Given its digits, the kind of a number that the session has seen.
 Seen = Callable[[str], str | None]
@@ -67,36 +67,36 @@ _SEPARATED = re.compile(rf"(?<![\d.])(?!\d+\.\d+(?![\d.]))\d(?:[ \n().-]{{0,2}}\
 _UNBROKEN = re.compile(rf"(?<![\d.])\d{{{phones.MIN_DIGITS},}}")
 
 
-def find(subject: Subject, seen: Seen) -> Iterator[Span]:
-    if subject.digit_count < phones.MIN_DIGITS:
+def find(scanned: ScannedText, seen: Seen) -> Iterator[Span]:
+    if scanned.digit_count < phones.MIN_DIGITS:
         return
-    runs = dict(_runs(subject, _RUN))
-    labels = list(islice(subject.scan(_ANY_LABEL), _MANY_LABELS))
-    has_labels = bool(subject.fields.added or labels)
-    has_fields = bool(subject.fields.added) or (has_labels and subject.has(_ANY_FIELD))
+    runs = dict(_runs(scanned, _RUN))
+    labels = list(islice(scanned.scan(_ANY_LABEL), _MANY_LABELS))
+    has_labels = bool(scanned.fields.added or labels)
+    has_fields = bool(scanned.fields.added) or (has_labels and scanned.has(_ANY_FIELD))
     # A heading can be far above its number, but a phrase such as `call me on` is next to it.
     is_local = len(labels) < _MANY_LABELS and not has_fields
     windows = [(max(0, low - _MAX_RUN_CHARS), high + _LABEL_REACH + _MAX_RUN_CHARS) for low, high in labels]
-    role_of: _Role = subject.role if has_fields else lambda start, end: None
+    role_of: _Role = scanned.role if has_fields else lambda start, end: None
     if has_labels:
-        for window in windows if is_local else [(0, len(subject.text))]:
-            runs = dict(_runs(subject, _BARE, *window)) | runs
-        yield from _rounded(subject)
-    text = subject.text
+        for window in windows if is_local else [(0, len(scanned.text))]:
+            runs = dict(_runs(scanned, _BARE, *window)) | runs
+        yield from _rounded(scanned)
+    text = scanned.text
     for start, end in runs.items():
         if text[start] == "+" and seen(phones.digits_of(text[start:end])) == "PHONE":
-            yield _phone(subject, start, end)
+            yield _phone(scanned, start, end)
             continue
         is_unlabelled = is_local and not any(low <= start < high for low, high in windows)
         if is_unlabelled and _are_quantities(text, start, end, seen):
             continue
-        found = [phone] if "+" in text[start : start + 2] and (phone := _international(subject, start, end)) else []
+        found = [phone] if "+" in text[start : start + 2] and (phone := _international(scanned, start, end)) else []
         if (rest := found[0].end if found else start) < end:
-            found += _shaped(subject, rest, end)
+            found += _shaped(scanned, rest, end)
         if found:
             yield from found
         elif end - start <= _MAX_RUN_CHARS and (
-            span := _in_context(subject, start, end, seen, role_of) or _within(subject, start, end, seen, role_of)
+            span := _in_context(scanned, start, end, seen, role_of) or _within(scanned, start, end, seen, role_of)
         ):
             yield span
 
@@ -107,8 +107,8 @@ def digit_runs(text: str) -> list[str]:
     return [run.lstrip("0") or run for run in runs]
 
 
-def _international(subject: Subject, start: int, end: int) -> Span | None:
-    text = subject.text
+def _international(scanned: ScannedText, start: int, end: int) -> Span | None:
+    text = scanned.text
     plus = text.index("+", start)
     if text[start - 1 : start].isdigit() or not (size := phones.international_length(text[plus:end])):
         return None
@@ -116,25 +116,25 @@ def _international(subject: Subject, start: int, end: int) -> Span | None:
     start = start if ")" in text[start:end] else plus
     if text.startswith("...", end) and not phones.is_valid(text[start:end]):
         return Span(start, end + 3, "PHONE", whole=False)
-    return _phone(subject, start, end)
+    return _phone(scanned, start, end)
 
 
-def _rounded(subject: Subject) -> Iterator[Span]:
+def _rounded(scanned: ScannedText) -> Iterator[Span]:
     """pandas shows a column of long numbers as 4.155550e+09 when it has gaps."""
-    for start, end in subject.scan(_ROUNDED) if "e+" in subject.text else ():
-        if (role := subject.role(start, end)) in ("PHONE", "SSN", "CREDIT_CARD"):
+    for start, end in scanned.scan(_ROUNDED) if "e+" in scanned.text else ():
+        if (role := scanned.role(start, end)) in ("PHONE", "SSN", "CREDIT_CARD"):
             yield Span(start, end, role, whole=False)
 
 
-def _runs(subject: Subject, pattern: str, low: int = 0, high: int | None = None) -> Iterator[tuple[int, int]]:
+def _runs(scanned: ScannedText, pattern: str, low: int = 0, high: int | None = None) -> Iterator[tuple[int, int]]:
     """Without the characters before a run, which RE2 has to match in order to look at them."""
-    for found in compiled(pattern).finditer(subject.ascii, low, high):
+    for found in compiled(pattern).finditer(scanned.ascii, low, high):
         start, end = found.span()
-        if subject.text[end - 1].isdigit() and (first := _RUN_START.search(subject.text, start)):
+        if scanned.text[end - 1].isdigit() and (first := _RUN_START.search(scanned.text, start)):
             start = first.start()
             # A bracket that does not close within the run is around a number of its own.
-            if (bracket := subject.text.rfind("(", start + 1, end)) > subject.text.rfind(")", start, end):
-                yield start, bracket - (subject.text[bracket - 1] == " ")
+            if (bracket := scanned.text.rfind("(", start + 1, end)) > scanned.text.rfind(")", start, end):
+                yield start, bracket - (scanned.text[bracket - 1] == " ")
                 start = bracket
             yield start, end
 
@@ -151,32 +151,32 @@ def _are_quantities(text: str, start: int, end: int, seen: Seen) -> bool:
     return not any(seen(part) for part in parts if len(part) >= phones.MIN_DIGITS)
 
 
-def _phone(subject: Subject, start: int, end: int) -> Span:
-    extension = phones.EXTENSION.match(subject.text, end)
+def _phone(scanned: ScannedText, start: int, end: int) -> Span:
+    extension = phones.EXTENSION.match(scanned.text, end)
     return Span(start, extension.end() if extension else end, "PHONE")
 
 
-def _shaped(subject: Subject, start: int, end: int) -> Iterator[Span]:
+def _shaped(scanned: ScannedText, start: int, end: int) -> Iterator[Span]:
     """The forms that need no label. One may have a year or an id beside it in the run."""
-    for match in _SHAPES.finditer(subject.text, start, end):
+    for match in _SHAPES.finditer(scanned.text, start, end):
         if match["PHONE"]:
-            if subject.stands_alone(*(span := _phone(subject, *match.span()))[:2]):
+            if scanned.stands_alone(*(span := _phone(scanned, *match.span()))[:2]):
                 yield span
         elif match["SSN"]:
-            if subject.stands_alone(*match.span()) or subject.role(*match.span()) == "SSN":
+            if scanned.stands_alone(*match.span()) or scanned.role(*match.span()) == "SSN":
                 yield Span(*match.span(), "SSN")
-        elif _is_card(subject, *(place := match.span("CREDIT_CARD")), is_whole_run=place == (start, end)):
+        elif _is_card(scanned, *(place := match.span("CREDIT_CARD")), is_whole_run=place == (start, end)):
             yield Span(*place, "CREDIT_CARD")
 
 
-def _is_card(subject: Subject, start: int, end: int, *, is_whole_run: bool) -> bool:
-    if not (subject.stands_alone(start, end) and _is_valid_card(phones.digits_of(subject.text[start:end]))):
+def _is_card(scanned: ScannedText, start: int, end: int, *, is_whole_run: bool) -> bool:
+    if not (scanned.stands_alone(start, end) and _is_valid_card(phones.digits_of(scanned.text[start:end]))):
         return False
-    if (not is_whole_run and _in_array(subject, start)) or _in_drawing(subject, start, end):
+    if (not is_whole_run and _in_array(scanned, start)) or _in_drawing(scanned, start, end):
         return False
-    if _is_among_ids(subject, start, end):
-        return subject.role(start, end) == "CREDIT_CARD"
-    return not (_NOT_A_CARD.fullmatch(subject.label(start)) or _NOT_A_CARD.fullmatch(subject.heading(start, end)))
+    if _is_among_ids(scanned, start, end):
+        return scanned.role(start, end) == "CREDIT_CARD"
+    return not (_NOT_A_CARD.fullmatch(scanned.label(start)) or _NOT_A_CARD.fullmatch(scanned.heading(start, end)))
 
 
 def _is_valid_card(digits: str) -> bool:
@@ -185,66 +185,66 @@ def _is_valid_card(digits: str) -> bool:
     return bool(_IS_ISSUED(digits) and luhn.is_valid(digits))
 
 
-def _is_among_ids(subject: Subject, start: int, end: int) -> bool:
+def _is_among_ids(scanned: ScannedText, start: int, end: int) -> bool:
     """One long id in thirty passes for a card. The rest of its list do not."""
-    run = subject.text[start:end]
-    left, right = _LISTED.match(subject.before(start, 80)[::-1]), _LISTED.match(subject.text, end, end + 80)
+    run = scanned.text[start:end]
+    left, right = _LISTED.match(scanned.before(start, 80)[::-1]), _LISTED.match(scanned.text, end, end + 80)
     others = re.findall(r"\d+", f"{left[0][::-1]} {right[0]}") if left and right and run.isdigit() else []
     alike = [other for other in others if len(other) == len(run)]
     return len(alike) > 1 and not any(map(_is_valid_card, alike))
 
 
-def _in_drawing(subject: Subject, start: int, end: int) -> bool:
+def _in_drawing(scanned: ScannedText, start: int, end: int) -> bool:
     """Whether these are coordinates in an SVG path, as in `Q 4111 1111 1111 1111`."""
-    return " " in subject.text[start:end] and bool(_PATH.search(subject.before(start, _PATH_REACH)))
+    return " " in scanned.text[start:end] and bool(_PATH.search(scanned.before(start, _PATH_REACH)))
 
 
-def _in_array(subject: Subject, start: int) -> bool:
-    before = subject.before(start, 80)
+def _in_array(scanned: ScannedText, start: int) -> bool:
+    before = scanned.before(start, 80)
     return "[" in before and bool(_ARRAY_ROW.search(before))
 
 
-def _in_context(subject: Subject, start: int, end: int, seen: Seen, role_of: _Role) -> Span | None:
-    text = subject.text
+def _in_context(scanned: ScannedText, start: int, end: int, seen: Seen, role_of: _Role) -> Span | None:
+    text = scanned.text
     start += text[start] == "(" and ")" not in text[start:end]
     run = text[start:end]
     if (
         (ellipsis := _ELLIPSIS.match(text, end))
         and (clipped := _CLIPPED.fullmatch(run))
-        and not _in_array(subject, start)
+        and not _in_array(scanned, start)
     ):
         return Span(start, ellipsis.end(), clipped.lastgroup or "CREDIT_CARD", whole=False)
-    phone = _phone(subject, start, end)
-    if not subject.ends_alone(phone.end) or (" " in run and _in_array(subject, start)):
+    phone = _phone(scanned, start, end)
+    if not scanned.ends_alone(phone.end) or (" " in run and _in_array(scanned, start)):
         return None
     role = role_of(start, end)
     if role == "SSN" and _SSN_GROUPS.fullmatch(run):
         return Span(start, end, role)
-    if not subject.stands_alone(start, phone.end):
+    if not scanned.stands_alone(start, phone.end):
         return None
     if (
         _CARD_GROUPS.fullmatch(run)
         and len(run) > 11
-        and (role == "CREDIT_CARD" or _CARD_WORD.search(subject.before(start)))
+        and (role == "CREDIT_CARD" or _CARD_WORD.search(scanned.before(start)))
     ):
         return Span(start, end, "CREDIT_CARD")
     if not run.isdigit() and (kind := seen(phones.digits_of(run))):
         return phone._replace(kind=kind)
-    return phone if phones.is_national(subject, start, end, role) else None
+    return phone if phones.is_national(scanned, start, end, role) else None
 
 
-def _within(subject: Subject, start: int, end: int, seen: Seen, role_of: _Role) -> Span | None:
+def _within(scanned: ScannedText, start: int, end: int, seen: Seen, role_of: _Role) -> Span | None:
     """`print(id, phone, date)` leaves only a space between them."""
-    run = subject.text[start:end]
-    if not 1 <= run.count(" ") <= 7 or _in_array(subject, start):
+    run = scanned.text[start:end]
+    if not 1 <= run.count(" ") <= 7 or _in_array(scanned, start):
         return None
     second, last = start + run.index(" ") + 1, start + run.rindex(" ")
     for low, high in ((start, last), (second, end), (second, last)):
-        if len(digits := phones.digits_of(part := subject.text[low:high])) < phones.SURE_DIGITS or part.isdigit():
+        if len(digits := phones.digits_of(part := scanned.text[low:high])) < phones.SURE_DIGITS or part.isdigit():
             continue
-        if subject.stands_alone(low, high):
+        if scanned.stands_alone(low, high):
             if kind := seen(digits):
                 return Span(low, high, kind)
-            if phones.is_national(subject, low, high, role_of(low, high), is_crowded=True):
+            if phones.is_national(scanned, low, high, role_of(low, high), is_crowded=True):
                 return Span(low, high, "PHONE")
     return None

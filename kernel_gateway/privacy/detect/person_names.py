@@ -6,7 +6,7 @@ from itertools import compress
 
 from kernel_gateway.privacy.text import labels
 from kernel_gateway.privacy.text.fields import BARE_NAME, CITY, OTHER, PERSON
-from kernel_gateway.privacy.text.scanned import Span, Subject
+from kernel_gateway.privacy.text.scanned import ScannedText, Span
 from kernel_gateway.privacy.text.words import ALSO_NAMES, ORDINARY, PLAIN
 
 SURE, LIKELY, UNLIKELY = 2, 1, 0
@@ -34,14 +34,14 @@ _ENCODED = re.compile(r"[A-Za-z0-9+/_-]*")
 _ENCODED_CHARS = 60
 
 
-def likelihood(subject: Subject, start: int, end: int, words: list[str]) -> int | None:
+def likelihood(scanned: ScannedText, start: int, end: int, words: list[str]) -> int | None:
     """By the words and their case alone. None if they are no name."""
     if len(words) > 1:
-        return SURE if _is_phrase(subject, start, end, words) else None
-    word, shown = words[0], subject.text[start:end]
-    if word in PLAIN or len(word) < 2 or word.isdigit() or _is_encoded(subject.text, start, end):
+        return SURE if _is_phrase(scanned, start, end, words) else None
+    word, shown = words[0], scanned.text[start:end]
+    if word in PLAIN or len(word) < 2 or word.isdigit() or _is_encoded(scanned.text, start, end):
         return None
-    if subject.text.endswith(_STARTS_PLACE, 0, start) or subject.text.startswith(_ENDS_PLACE, end):
+    if scanned.text.endswith(_STARTS_PLACE, 0, start) or scanned.text.startswith(_ENDS_PLACE, end):
         return UNLIKELY
     if word in ORDINARY:
         return UNLIKELY
@@ -51,14 +51,14 @@ def likelihood(subject: Subject, start: int, end: int, words: list[str]) -> int 
     return UNLIKELY if size < 2 else LIKELY if size < 3 or word in ALSO_NAMES else SURE
 
 
-def _is_phrase(subject: Subject, start: int, end: int, words: list[str]) -> bool:
+def _is_phrase(scanned: ScannedText, start: int, end: int, words: list[str]) -> bool:
     """A first name in one column and a surname in the next are two values, and `to ny` is not Tony."""
-    shown = subject.text[start:end]
+    shown = scanned.text[start:end]
     if not _PHRASE.fullmatch(shown) or PLAIN.issuperset(words) or max(map(len, words)) < 2:
         return False
-    if shown.istitle() or shown.isupper() or labels.is_cell(subject.text, start, end):
+    if shown.istitle() or shown.isupper() or labels.is_cell(scanned.text, start, end):
         return True
-    if " " not in shown and (subject.before(start, 1) in ("/", "\\") or _FILE_ENDING.match(subject.text, end)):
+    if " " not in shown and (scanned.before(start, 1) in ("/", "\\") or _FILE_ENDING.match(scanned.text, end)):
         return True
     return any(
         len(word) > 2 and word not in ORDINARY and word not in ALSO_NAMES and word not in PLAIN for word in words
@@ -74,26 +74,28 @@ def _is_encoded(text: str, start: int, end: int) -> bool:
     return len(run) >= _ENCODED_CHARS and sum(map(str.isupper, run)) > len(run) / 4
 
 
-def resolve(subject: Subject, found: list[Found], personal_lines: Container[int], others: list[Span]) -> Iterator[Span]:
+def resolve(
+    scanned: ScannedText, found: list[Found], personal_lines: Container[int], others: list[Span]
+) -> Iterator[Span]:
     """`found` is in the order of the text."""
-    verdicts = [_verdict(subject, *item, personal_lines) for item in found]
+    verdicts = [_verdict(scanned, *item, personal_lines) for item in found]
     if None in verdicts:
-        _follow_contacts(subject.text, found, verdicts, others)
+        _follow_contacts(scanned.text, found, verdicts, others)
         forwards = [(index, index - 1) for index in range(1, len(found))]
         for index, other in forwards + [(other, index) for index, other in reversed(forwards)]:
             if verdicts[index] is None and _vouches(
-                subject, found[other], verdicts[other], found[index], personal_lines
+                scanned, found[other], verdicts[other], found[index], personal_lines
             ):
                 verdicts[index] = True
     if None in verdicts and True in verdicts:
-        _follow_templates(subject, found, verdicts)
+        _follow_templates(scanned, found, verdicts)
     return (Span(start, end, "NAME") for (start, end, _), verdict in zip(found, verdicts, strict=True) if verdict)
 
 
-def run_together(subject: Subject, kinds: Mapping[str, str]) -> Iterator[Span]:
+def run_together(scanned: ScannedText, kinds: Mapping[str, str]) -> Iterator[Span]:
     """As in AlexandraRichardson, but not MaxPrice."""
-    for start, end in subject.scan(_TWO_WORDS):
-        words = WORD_START.sub(" ", subject.text[start:end]).lower().split()
+    for start, end in scanned.scan(_TWO_WORDS):
+        words = WORD_START.sub(" ", scanned.text[start:end]).lower().split()
         if all(kinds.get(word) == "NAME" and word not in PLAIN for word in words) and not ORDINARY.issuperset(words):
             yield Span(start, end, "NAME")
 
@@ -106,44 +108,44 @@ def _follow_contacts(text: str, found: list[Found], verdicts: list[bool | None],
             verdicts[index] = gap.end() in starts or gap.end() - 1 in starts or None
 
 
-def _follow_templates(subject: Subject, found: list[Found], verdicts: list[bool | None]) -> None:
+def _follow_templates(scanned: ScannedText, found: list[Found], verdicts: list[bool | None]) -> None:
     """Lines from one format string have their names in the same places: `Richardson owes 3`, then `Brown owes 5`."""
-    text = subject.text
+    text = scanned.text
     doubtful = {
-        index: _template(subject, start, end)
+        index: _template(scanned, start, end)
         for index, (start, end, _) in enumerate(found)
         if verdicts[index] is None and not text[start:end].islower()
     }
     if any(doubtful.values()):
-        sure = {_template(subject, start, end) for start, end, _ in compress(found, verdicts)}
+        sure = {_template(scanned, start, end) for start, end, _ in compress(found, verdicts)}
         for index, template in doubtful.items():
             verdicts[index] = bool(template) and template in sure
 
 
-def _template(subject: Subject, start: int, end: int) -> str:
+def _template(scanned: ScannedText, start: int, end: int) -> str:
     """What is around a word, with the parts that vary left out. Empty if it has no words of its own."""
     left, right = (
-        _NEAR.match(subject.before(start, _NEAR_CHARS)[::-1]),
-        _NEAR.match(subject.text[end : end + _NEAR_CHARS]),
+        _NEAR.match(scanned.before(start, _NEAR_CHARS)[::-1]),
+        _NEAR.match(scanned.text[end : end + _NEAR_CHARS]),
     )
     template = _VARYING.sub("_", f"{left[0][::-1]}\0{right[0]}") if left and right else ""
     return template if sum(map(str.isalpha, template)) > 2 else ""
 
 
-def _verdict(subject: Subject, start: int, end: int, level: int, personal_lines: Container[int]) -> bool | None:
+def _verdict(scanned: ScannedText, start: int, end: int, level: int, personal_lines: Container[int]) -> bool | None:
     """None leaves it to the neighbours."""
     if level == SURE:
-        return not _is_in_a_town(subject, start, end)
-    text = subject.text
+        return not _is_in_a_town(scanned, start, end)
+    text = scanned.text
     is_cell, is_lower = labels.is_cell(text, start, end), text[start:end].islower()
     if is_lower and (not is_cell or text.startswith(('":', "':"), end)):
         return None
-    role = subject.role(start, end)
+    role = scanned.role(start, end)
     if role in ("NAME", PERSON) and is_cell:
         return True
     if role in (OTHER, CITY) and is_cell:
         return False
-    if text[start:end].isupper() and not is_cell and _is_abbreviation(subject, start, personal_lines):
+    if text[start:end].isupper() and not is_cell and _is_abbreviation(scanned, start, personal_lines):
         return None
     if level == LIKELY and (is_cell or _IN_SENTENCE.match(text, start)):
         return True
@@ -151,28 +153,28 @@ def _verdict(subject: Subject, start: int, end: int, level: int, personal_lines:
         return True  # the repr of one value, as in a listing of variables
     if is_lower:
         return None
-    is_in_record = is_cell and (role == BARE_NAME or not subject.heading(start, end))
+    is_in_record = is_cell and (role == BARE_NAME or not scanned.heading(start, end))
     return (
-        bool((is_in_record and subject.line(start) in personal_lines) or _TITLE.search(subject.before(start, 8)))
+        bool((is_in_record and scanned.line(start) in personal_lines) or _TITLE.search(scanned.before(start, 8)))
         or None
     )
 
 
-def _is_in_a_town(subject: Subject, start: int, end: int) -> bool:
+def _is_in_a_town(scanned: ScannedText, start: int, end: int) -> bool:
     """Tells whether this is in the cell of a town, such as `Sao Paulo`, which is called after someone."""
-    cell = subject.has(_TOWN_FIELD) and labels.cell_around(subject.text, start, end)
-    return bool(cell and subject.role(*cell) == CITY)
+    cell = scanned.has(_TOWN_FIELD) and labels.cell_around(scanned.text, start, end)
+    return bool(cell and scanned.role(*cell) == CITY)
 
 
-def _is_abbreviation(subject: Subject, start: int, personal_lines: Container[int]) -> bool:
+def _is_abbreviation(scanned: ScannedText, start: int, personal_lines: Container[int]) -> bool:
     """A short word in capitals within a sentence, as in `holding the GIL`."""
-    return subject.line(start) not in personal_lines and not _TITLE.search(subject.before(start, 8))
+    return scanned.line(start) not in personal_lines and not _TITLE.search(scanned.before(start, 8))
 
 
 def _vouches(
-    subject: Subject, other: Found, is_name: bool | None, doubtful: Found, personal_lines: Container[int]
+    scanned: ScannedText, other: Found, is_name: bool | None, doubtful: Found, personal_lines: Container[int]
 ) -> bool:
-    text, (start, end, level) = subject.text, doubtful
+    text, (start, end, level) = scanned.text, doubtful
     shown, neighbour = text[start:end], text[other[0] : other[1]]
     gap = text[other[1] : start] if other[0] < start else text[end : other[0]]
     if len(gap) > 60 or (shown.islower(), shown.isupper()) != (neighbour.islower(), neighbour.isupper()):
@@ -185,7 +187,7 @@ def _vouches(
         if shown.islower():
             return is_name is None and gap in (" ", "+", "_", ".", "-") and level == LIKELY == other[2]
         is_pair = is_name is None and gap in (" ", "+")
-        return is_pair and (LIKELY in (level, other[2]) or subject.line(start) in personal_lines)
+        return is_pair and (LIKELY in (level, other[2]) or scanned.line(start) in personal_lines)
     return bool(_BESIDE.fullmatch(gap) or (labels.is_cell(text, start, end) and _is_listed(gap, other[0] < start)))
 
 

@@ -4,7 +4,7 @@ import re
 from functools import cache
 
 from kernel_gateway.privacy.text import labels
-from kernel_gateway.privacy.text.scanned import Subject
+from kernel_gateway.privacy.text.scanned import ScannedText
 
 EXTENSION = re.compile(r" ?(?:x|ext\.? ?)\d{1,6}\b", re.IGNORECASE)
 WORDS = (
@@ -57,27 +57,27 @@ def international_length(run: str) -> int:
     return len(run) if is_grouped and SURE_DIGITS < len(digits_of(run)) <= MAX_DIGITS else 0
 
 
-def is_national(subject: Subject, start: int, end: int, role: str | None, *, is_crowded: bool = False) -> bool:
-    run = subject.text[start:end]
+def is_national(scanned: ScannedText, start: int, end: int, role: str | None, *, is_crowded: bool = False) -> bool:
+    run = scanned.text[start:end]
     digits = digits_of(run)
     if not MIN_DIGITS <= len(digits) <= MAX_DIGITS or _DATE_OR_AMOUNT.fullmatch(run):
         return False
     is_long, is_plain = len(digits) >= SURE_DIGITS, run.replace(".", "", 1).isdigit()
     if role == "PHONE":
-        return is_long or not is_plain or not _is_counted(subject, start, end)
-    if _ZIP_CODE.fullmatch(subject.text, max(0, start - 4), end):
+        return is_long or not is_plain or not _is_counted(scanned, start, end)
+    if _ZIP_CODE.fullmatch(scanned.text, max(0, start - 4), end):
         return False
     if is_crowded and len(run.split()[0]) == 2:
         return False  # a row of bytes, or of small numbers
-    if is_long and len(digits) < 13 and _has_national_shape(subject, start, end):
+    if is_long and len(digits) < 13 and _has_national_shape(scanned, start, end):
         return True
-    if (len(digits) == MIN_DIGITS and "-" not in run) or _TIMESTAMP.fullmatch(run) or _UNIT.match(subject.text, end):
+    if (len(digits) == MIN_DIGITS and "-" not in run) or _TIMESTAMP.fullmatch(run) or _UNIT.match(scanned.text, end):
         return False
-    before = subject.before(start, 64).lower().rstrip(" *:\t\n")
+    before = scanned.before(start, 64).lower().rstrip(" *:\t\n")
     if before.endswith((*_LINKS, *_LAST_WORDS, "number", "'s")) and _LEADS_UP.search(before):
         return True
     is_quantity = is_plain and run[0] != "0" and len(digits) not in (10, 11)
-    return not is_quantity and bool(_WORD_AFTER.match(subject.text, end) or _WEAK_LABEL.search(before))
+    return not is_quantity and bool(_WORD_AFTER.match(scanned.text, end) or _WEAK_LABEL.search(before))
 
 
 def is_valid(number: str) -> bool:
@@ -90,20 +90,20 @@ def is_valid(number: str) -> bool:
         return False
 
 
-def _is_counted(subject: Subject, start: int, end: int) -> bool:
-    name = subject.field(start, end)
-    return bool(_ALSO_COUNTED.fullmatch(name)) and not (name.istitle() and subject.before(start, 2) == ": ")
+def _is_counted(scanned: ScannedText, start: int, end: int) -> bool:
+    name = scanned.field(start, end)
+    return bool(_ALSO_COUNTED.fullmatch(name)) and not (name.istitle() and scanned.before(start, 2) == ": ")
 
 
-def _has_national_shape(subject: Subject, start: int, end: int) -> bool:
+def _has_national_shape(scanned: ScannedText, start: int, end: int) -> bool:
     """Quantities start with no zero. Three that are spaced like a North American number are harder to tell."""
-    run = subject.text[start:end]
+    run = scanned.text[start:end]
     if _TRUNK.fullmatch(run):
         groups = run.split()
         return len(groups) < 5 or groups != sorted(groups)
     if _SPACED.fullmatch(run):
-        before = subject.before(start, 4)
-        is_set_apart = before.endswith(("'", '"', "  ", "| ", ">", ",")) and labels.is_cell(subject.text, start, end)
+        before = scanned.before(start, 4)
+        is_set_apart = before.endswith(("'", '"', "  ", "| ", ">", ",")) and labels.is_cell(scanned.text, start, end)
         is_placed = is_set_apart or before.endswith((" at ", " on "))
         return is_placed and is_valid(run)
     return bool(_BRACKETED.fullmatch(run))

@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterator
 from itertools import compress
 
 from kernel_gateway.privacy.records.brackets import CUT
-from kernel_gateway.privacy.records.reader import Found
+from kernel_gateway.privacy.records.reader import PersonalColumn
 from kernel_gateway.privacy.records.values import ELLIPSES, kind_of_role
 from kernel_gateway.privacy.text import labels
 from kernel_gateway.privacy.text.escapes import Unescaped
 from kernel_gateway.privacy.text.fields import OTHER
 from kernel_gateway.privacy.text.folding import fold
-from kernel_gateway.privacy.text.scanned import Span, Subject
+from kernel_gateway.privacy.text.scanned import ScannedText, Span
 
 _FIRST_WORD = re.compile(r"[^\W_]+")
 _AFTER_LABEL = re.compile(r"""[:=] ?["']?$""").search
@@ -21,7 +21,7 @@ _ENDS_DRAWN_CELL = re.compile(" +[│┆]").match
 _DISTINCT_CHARS = 9
 
 
-def find(subject: Subject, found: list[Found]) -> Iterator[Span]:
+def find(scanned: ScannedText, found: list[PersonalColumn]) -> Iterator[Span]:
     """Yields each place that has one of the values, exactly. A short one must be in a place like its field's."""
     meanings: dict[str, tuple[str, set[object]]] = {}
     parts = {part for column in found if not column.are_whole for part in column.values}
@@ -32,14 +32,14 @@ def find(subject: Subject, found: list[Found]) -> Iterator[Span]:
         values = [it for it in column.values if it.endswith(CUT)] if is_left else column.values
         for spelling in _spellings(values):
             meanings[spelling] = (meaning[0], meaning[1] | known[1]) if (known := meanings.get(spelling)) else meaning
-    text = subject.text
-    for start, end in _places(subject, meanings):
+    text = scanned.text
+    for start, end in _places(scanned, meanings):
         kind, keys = meanings[value := text[start:end]]
         is_distinct = len(value) >= _DISTINCT_CHARS and not value.isalpha()
         if value in parts:
             if text.endswith(" ", 0, start) and _ENDS_DRAWN_CELL(text, end):
                 yield Span(start, end, kind, whole=False)
-        elif is_distinct or _is_in_its_field(subject, start, end, keys):
+        elif is_distinct or _is_in_its_field(scanned, start, end, keys):
             yield Span(start, end, kind, whole=not value.endswith(ELLIPSES))
     # A string that lacks its closing quote runs to the end of its line.
     cut = {value.removesuffix(CUT): kind for value, (kind, _) in meanings.items() if value.endswith(CUT)}
@@ -58,13 +58,13 @@ def _spellings(values: list[str]) -> Iterator[str]:
         yield from (value.replace(quote, 2 * quote) for value in values if quote in value)
 
 
-def _places(subject: Subject, values: Collection[str]) -> Iterator[tuple[int, int]]:
+def _places(scanned: ScannedText, values: Collection[str]) -> Iterator[tuple[int, int]]:
     """Finds the values by their first words, so that the time does not grow with their number."""
     shapes = defaultdict[str, set[tuple[int, int]]](set)  # what comes before the word, and the whole length
     for value in values:
         if (match := _FIRST_WORD.search(value)) and (first := fold(match[0]).split()):
             shapes[first[0]].add((match.start(), len(value)))
-    text, folded, place = subject.text, f" {subject.folded} ".replace("\n", " "), 0
+    text, folded, place = scanned.text, f" {scanned.folded} ".replace("\n", " "), 0
     words = folded.split()
     for word in compress(words, map(shapes.__contains__, words)):
         place = folded.find(f" {word} ", place) + 1
@@ -78,13 +78,13 @@ def _places(subject: Subject, values: Collection[str]) -> Iterator[tuple[int, in
                 yield start, min(len(text), start + length)
 
 
-def _is_in_its_field(subject: Subject, start: int, end: int, keys: set[object]) -> bool:
-    text = subject.text
-    if not subject.stands_alone(start, end) or text.startswith(('":', "':"), end):
+def _is_in_its_field(scanned: ScannedText, start: int, end: int, keys: set[object]) -> bool:
+    text = scanned.text
+    if not scanned.stands_alone(start, end) or text.startswith(('":', "':"), end):
         return False
-    if _AFTER_LABEL(subject.before(start, 3)):
-        label = subject.label(start)
-        return label in keys or subject.fields.role(label) not in (None, OTHER) or not label
-    if heading := subject.heading(start, end):
-        return subject.fields.role(heading) not in (None, OTHER)
+    if _AFTER_LABEL(scanned.before(start, 3)):
+        label = scanned.label(start)
+        return label in keys or scanned.fields.role(label) not in (None, OTHER) or not label
+    if heading := scanned.heading(start, end):
+        return scanned.fields.role(heading) not in (None, OTHER)
     return labels.is_cell(text, start, end) or text.endswith(":", 0, start)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from kernel_gateway.privacy.text.expressions import MAX_CODE_CHARS, is_code
-from kernel_gateway.privacy.text.scanned import Span, Subject, compiled
+from kernel_gateway.privacy.text.scanned import ScannedText, Span, compiled
 
 _KEYS = (
     r"(?:AKIA|ASIA)[0-9A-Z]{16}\b",
@@ -65,27 +65,27 @@ is_placeholder = re.compile(
 _MIN_CHARS = 12
 
 
-def find(subject: Subject) -> Iterator[Span]:
-    text = subject.text
-    if len(text) < _MIN_CHARS or not subject.has(_ANY):
+def find(scanned: ScannedText) -> Iterator[Span]:
+    text = scanned.text
+    if len(text) < _MIN_CHARS or not scanned.has(_ANY):
         return
-    for start, end in subject.scan(_FORMATS):
+    for start, end in scanned.scan(_FORMATS):
         yield Span(start, end, "SECRET", whole="..." not in text[end - 3 : end + 3])
     if "PRIVATE KEY" in text:
-        yield from (Span(start, end, "SECRET") for start, end in subject.scan(_KEY_END))
-    for place in subject.scan(_ENCLOSED):
+        yield from (Span(start, end, "SECRET") for start, end in scanned.scan(_KEY_END))
+    for place in scanned.scan(_ENCLOSED):
         match = _ENCLOSED_VALUE.fullmatch(text, *place)
-        if match and _is_enclosed_secret(match[1]) and _is_named(subject, match.start(1)):
+        if match and _is_enclosed_secret(match[1]) and _is_named(scanned, match.start(1)):
             yield Span(*match.span(1), "SECRET")
-    yield from _told(subject)
-    for found in compiled(_IN_PLACE).finditer(subject.ascii):
+    yield from _told(scanned)
+    for found in compiled(_IN_PLACE).finditer(scanned.ascii):
         start, end = found.span(found.lastindex)
         if could_be_secret(text[start:end]) and not is_code(text[start:end]):
             yield Span(start, end, "SECRET")
-    for start, end in subject.scan(_INTRODUCED):
+    for start, end in scanned.scan(_INTRODUCED):
         if not (match := _VALUE.fullmatch(text, start, end)) or not (group := match.lastindex):
             continue
-        is_named = group < 3 or _is_named(subject, match.start(group))
+        is_named = group < 3 or _is_named(scanned, match.start(group))
         after = text[end : end + 1]
         if group == 3 and (after in ("(", "[") or (after == " " and match[group].isalpha())):
             continue  # code, or a sentence such as `api_key: OpenAI key to use`
@@ -95,11 +95,11 @@ def find(subject: Subject) -> Iterator[Span]:
             yield Span(*match.span(group), "SECRET")
 
 
-def _told(subject: Subject) -> Iterator[Span]:
+def _told(scanned: ScannedText) -> Iterator[Span]:
     """As in `my password is Tr0ub4dor&3`. Only a digit or a symbol tells one from a word such as `required`."""
-    text = subject.text
-    for start, end in subject.scan(_TOLD):
-        match = _TOLD_VALUE.fullmatch(subject.ascii[start:end].decode())
+    text = scanned.text
+    for start, end in scanned.scan(_TOLD):
+        match = _TOLD_VALUE.fullmatch(scanned.ascii[start:end].decode())
         if not match or not (group := match.lastindex):
             continue
         start, end = start + match.start(group), start + match.end(group)
@@ -127,8 +127,8 @@ def _is_code_at(text: str, start: int, end: int) -> bool:
     return is_code(value.rstrip(".")) or is_code(line)
 
 
-def _is_named(subject: Subject, start: int) -> bool:
-    return subject.fields.role(subject.label(start)) == "SECRET"
+def _is_named(scanned: ScannedText, start: int) -> bool:
+    return scanned.fields.role(scanned.label(start)) == "SECRET"
 
 
 def could_be_secret(value: str) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 from kernel_gateway.privacy.learn.keys import NUMBER_KINDS
-from kernel_gateway.privacy.learn.seen import Known
+from kernel_gateway.privacy.learn.seen import SeenValues
 from kernel_gateway.privacy.text.folding import fold
-from kernel_gateway.privacy.text.scanned import Span, Subject
+from kernel_gateway.privacy.text.scanned import ScannedText, Span
 
 # Tables and logs have digits on both sides of every line break. Their lines start with an index, a date or a time.
 _IN_NUMBER = (
@@ -25,17 +25,17 @@ _BREAK = re.compile(r"\n *")
 _REACH, _MAX_LINE_CHARS, _MAX_KEY_CHARS = 80, 400, 8000
 _SPACED_KINDS = (*NUMBER_KINDS, "IBAN")
 
-_Detect = Callable[[Subject], Iterable[Span]]
+_Detect = Callable[[ScannedText], Iterable[Span]]
 
 
-def find(subject: Subject, found: list[Span], detect: _Detect, known: Known) -> Iterator[Span]:
+def find(scanned: ScannedText, found: list[Span], detect: _Detect, known: SeenValues) -> Iterator[Span]:
     """Two lines may as well hold two things. So a value that is complete on its line grows only into a seen one."""
-    text, ends, done = subject.text, {span.end for span in found}, 0
+    text, ends, done = scanned.text, {span.end for span in found}, 0
     patterns = (_IN_NUMBER_OR_KEY, *(_IN_ADDRESS if "@" in text else ()))
-    for place, _ in sorted(chain(*map(subject.scan, patterns))):
+    for place, _ in sorted(chain(*map(scanned.scan, patterns))):
         if (stop := text.index("\n", place)) < done:
             continue
-        left = subject.before(stop, _REACH).rpartition("\n")[2]
+        left = scanned.before(stop, _REACH).rpartition("\n")[2]
         right = text[stop + 1 : stop + _REACH].partition("\n")[0]
         last, first = _word(left[::-1])[::-1], _word(right.lstrip(" "))
         start, end, is_likely = (
@@ -56,7 +56,7 @@ def find(subject: Subject, found: list[Span], detect: _Detect, known: Known) -> 
         else:
             joint = "" if left.endswith("-") else " "
         head, tail = text[start:stop], text[stop:end]
-        joined = Subject(head + _BREAK.sub(joint, tail), subject.fields)
+        joined = ScannedText(head + _BREAK.sub(joint, tail), scanned.fields)
         for span in detect(joined) if joined.text is joined.raw else ():
             value = joined.text[span.start : span.end]
             if span.start < len(head) < span.end - len(joint) and (is_likely or _is_seen(value, known)):
@@ -76,7 +76,7 @@ def _word(text: str) -> str:
     return match[0] if match else ""
 
 
-def _is_seen(value: str, known: Known) -> bool:
+def _is_seen(value: str, known: SeenValues) -> bool:
     return bool(known.phrases.kinds.get(fold(value).replace(" ", "")))
 
 

@@ -12,7 +12,7 @@ from kernel_gateway.privacy.text.fields import BIRTH_PART, CITY, COORDINATE, POS
 from kernel_gateway.privacy.text.folding import UNSPACED, fold, with_variants
 
 # A shelf, a kind, and keys. `Known` says what each shelf holds.
-Lesson = tuple[str, str, list[str]]
+KeyBatch = tuple[str, str, list[str]]
 
 NUMBER_KINDS = ("PHONE", "SSN", "CREDIT_CARD")
 _ANCHOR = re.compile(r"\n *(?:\d+ +){0,3}(\w+)")
@@ -26,7 +26,7 @@ _PHONE_NOISE = str.maketrans("", "", " .-()/")
 _ODD_EMAIL = re.compile(r"\n(?![\w.+-]+@[\w-]+\.[A-Za-z]{2})(.+)", re.ASCII)
 
 
-def lessons_from(values: Mapping[str, Collection[str]]) -> Iterator[Lesson]:
+def keys_from(values: Mapping[str, Collection[str]]) -> Iterator[KeyBatch]:
     """`values` is by role."""
     for role, column in values.items():
         kind = kind_of_role(role)
@@ -67,7 +67,7 @@ def _parts(kind: str, lines: str) -> Collection[str]:
     return parts.union(" ".join(parts).translate(_NAME_JOINTS).split())
 
 
-def _numbers(kind: str, lines: str) -> Iterator[Lesson]:
+def _numbers(kind: str, lines: str) -> Iterator[KeyBatch]:
     """Also as an integer, which has no leading zeros, and without the country code."""
     keys = _NOT_A_DIGIT.sub("", lines).split() if "(0)" in lines or "x" in lines else []
     lines = phones.EXTENSION.sub("", lines) if "x" in lines or "X" in lines else lines
@@ -79,7 +79,7 @@ def _numbers(kind: str, lines: str) -> Iterator[Lesson]:
     yield "words", kind, [key for key in keys if len(key) >= phones.MIN_DIGITS]
 
 
-def _phrases(shelf: str, kind: str, lines: str) -> Iterator[Lesson]:
+def _phrases(shelf: str, kind: str, lines: str) -> Iterator[KeyBatch]:
     if not lines.isascii() and _HAS_UNSPACED(lines):
         unspaced = list(filter(_HAS_UNSPACED, lines.replace("\0", " ").split("\n")))
         if shelf == "keys":

@@ -10,11 +10,11 @@ import msgspec
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.detect import emails
-from kernel_gateway.privacy.learn.keys import Lesson, lessons_from
-from kernel_gateway.privacy.learn.seen import Known
+from kernel_gateway.privacy.learn.keys import KeyBatch, keys_from
+from kernel_gateway.privacy.learn.seen import SeenValues
 from kernel_gateway.privacy.records.reader import RecordReader
 from kernel_gateway.privacy.records.walk import Column, Walk
-from kernel_gateway.privacy.text.scanned import Subject
+from kernel_gateway.privacy.text.scanned import ScannedText
 
 MAX_KEYS = 3_000_000
 
@@ -23,14 +23,14 @@ _TEXT_SIGN = re.compile(rb"[\\@<=]|:[ *]|: ?'")
 _STRING = re.compile(r'"([^"]*)"')
 
 
-class Study:
-    def __init__(self, settings: Pii, credentials: Credentials, known: Known) -> None:
+class Learner:
+    def __init__(self, settings: Pii, credentials: Credentials, known: SeenValues) -> None:
         self._reader = RecordReader(settings)
         self._kinds = settings.masked_kinds
         self._credentials = credentials
         self._known = known
         # What reading the recorded results again would teach, and what it would not.
-        self.repeatable, self.unrepeatable = deque[Lesson](), deque[Lesson]()
+        self.repeatable, self.unrepeatable = deque[KeyBatch](), deque[KeyBatch]()
 
     @property
     def is_full(self) -> bool:
@@ -54,8 +54,8 @@ class Study:
             values[found.role] += found.values if found.are_whole else ()
         # Their shape finds these, until they are clipped.
         if "EMAIL" in self._kinds and (with_addresses := [text for text in others if "@" in text]):
-            subject = Subject("\n".join(with_addresses), self._reader.fields)
-            values["EMAIL"] += (subject.text[start:end] for start, end, _, whole in emails.find(subject) if whole)
+            scanned = ScannedText("\n".join(with_addresses), self._reader.fields)
+            values["EMAIL"] += (scanned.text[start:end] for start, end, _, whole in emails.find(scanned) if whole)
         return values
 
     def values_of(self, results: list[bytes]) -> dict[str, list[str]]:
@@ -73,7 +73,7 @@ class Study:
             return True
         return any(map(self._reader.fields.role, _STRING.findall(result.decode(errors="replace"))))
 
-    def _absorb(self, values: Mapping[str, list[str]]) -> list[Lesson]:
+    def _absorb(self, values: Mapping[str, list[str]]) -> list[KeyBatch]:
         has_credential = self._credentials.are_in
         storable = {
             role: [value for value in column if not has_credential(value)]
@@ -81,4 +81,4 @@ class Study:
             else column
             for role, column in values.items()
         }
-        return self._known.absorb(lessons_from(storable))
+        return self._known.absorb(keys_from(storable))

@@ -4,7 +4,7 @@ import re
 
 from kernel_gateway.privacy.detect import birth_dates
 from kernel_gateway.privacy.text.fields import CITY, OTHER, POSTCODE, Fields
-from kernel_gateway.privacy.text.scanned import Subject
+from kernel_gateway.privacy.text.scanned import ScannedText
 from kernel_gateway.privacy.text.words import PLAIN
 from kernel_gateway.privacy.tokens.table import TOKEN
 from kernel_gateway.wire.origins import numbers_in, words_in
@@ -18,12 +18,12 @@ _OF_WORDS = ("NAME", "EMAIL")
 
 def words_to_trace(masked: str) -> list[str]:
     """Returns its words and long numbers, each once. A date is also given as YYYY-MM-DD."""
-    subject = Subject(TOKEN.sub(" ", masked), Fields({}))
-    text = subject.text.encode(errors="replace")
+    scanned = ScannedText(TOKEN.sub(" ", masked), Fields({}))
+    text = scanned.text.encode(errors="replace")
     words = (word.decode() for word in dict.fromkeys(words_in(text)) if len(word) >= _MIN_LETTERS)
     numbers = map(bytes.decode, filter(_IS_LONG_NUMBER, (number.strip(b".") for number in numbers_in(text))))
     return list(
-        dict.fromkeys([*(word for word in words if word not in PLAIN), *birth_dates.dates_in(subject), *numbers])
+        dict.fromkeys([*(word for word in words if word not in PLAIN), *birth_dates.dates_in(scanned), *numbers])
     )
 
 

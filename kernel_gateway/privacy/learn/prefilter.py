@@ -12,7 +12,7 @@ from kernel_gateway.privacy.detect.mentions import POSTCODE_LABEL
 from kernel_gateway.privacy.detect.person_names import LONG_WORD_CHARS, WORD_START
 from kernel_gateway.privacy.text.escapes import ODD_CHARACTER
 from kernel_gateway.privacy.text.folding import fold
-from kernel_gateway.privacy.text.scanned import Subject, compiled
+from kernel_gateway.privacy.text.scanned import ScannedText, compiled
 from kernel_gateway.privacy.text.words import PLAIN
 
 # No seen value is masked as such a key.
@@ -25,22 +25,22 @@ _OTHER_DIGIT = r"[^\P{Nd}0-9]"
 _LETTER = r"[{}\x{{C0}}-\x{{24F}}\x{{1E00}}-\x{{1EFF}}][\x{{300}}-\x{{36F}}]*"
 
 
-def clues_in(subject: Subject, tool_names: Container[str]) -> set[str] | None:
+def clues_in(scanned: ScannedText, tool_names: Container[str]) -> set[str] | None:
     """Any seen value in the text has one of these in it. None if they cannot be listed."""
-    text = subject.text
-    if len(text) > _MAX_TEXT_CHARS or not text.isascii() or subject.has_odd_forms or ELLIPSIS.search(text):
+    text = scanned.text
+    if len(text) > _MAX_TEXT_CHARS or not text.isascii() or scanned.has_odd_forms or ELLIPSIS.search(text):
         return None
-    if subject.digit_count and subject.has(POSTCODE_LABEL):
+    if scanned.digit_count and scanned.has(POSTCODE_LABEL):
         return None
     rest = " ".join(word for word in text.split() if word.rstrip(".,:") not in tool_names)
     rest = _NO_CLUE.sub(" ", rest)
     clues = set(fold(f"{rest} {WORD_START.sub(' ', rest)}").split()) - PLAIN
-    if not subject.fields.added:
+    if not scanned.fields.added:
         clues = {clue for clue in clues if not clue.isdigit()}
-    if subject.digit_count >= phones.MIN_DIGITS:
+    if scanned.digit_count >= phones.MIN_DIGITS:
         clues.update(digits[-9:] for digits in numbers.digit_runs(text))
         clues.update(coordinates.clues_in(text))
-    clues.update(birth_dates.dates_in(subject))
+    clues.update(birth_dates.dates_in(scanned))
     return None if len(clues) > _MAX_CLUES else clues
 
 

@@ -10,18 +10,18 @@ from collections.abc import Callable
 import re2
 
 from kernel_gateway.privacy.text.folding import fold
-from kernel_gateway.privacy.text.scanned import Span, Subject
+from kernel_gateway.privacy.text.scanned import ScannedText, Span
 from kernel_gateway.privacy.text.words import PLAIN
 
 _MAX_TEXT_CHARS, _MAX_QUOTES = 20_000, 200
 _STRING = re.compile(r"""(?:': |": ?)(['"])([^'"\\\n]{1,200})\1(?=[,}\n])""")
 
 
-def quotes_in(subject: Subject) -> set[str]:
+def quotes_in(scanned: ScannedText) -> set[str]:
     """As JSON, and only those that are likely to be rare."""
-    if len(subject.raw) > _MAX_TEXT_CHARS or subject.text != subject.raw:
+    if len(scanned.raw) > _MAX_TEXT_CHARS or scanned.text != scanned.raw:
         return set()
-    strings = (match[2].encode(errors="replace").decode() for match in _STRING.finditer(subject.text))
+    strings = (match[2].encode(errors="replace").decode() for match in _STRING.finditer(scanned.text))
     quotes = {f'"{it}"' for it in strings if len(words := fold(it).split()) > 1 and not PLAIN.issuperset(words)}
     return quotes if len(quotes) <= _MAX_QUOTES else set()
 
@@ -31,7 +31,7 @@ def finder(quotes: set[str]) -> Callable[[bytes], bool]:
     return lambda data: search(data) is not None
 
 
-def without_masked(subject: Subject, spans: list[Span]) -> Subject:
+def without_masked(scanned: ScannedText, spans: list[Span]) -> ScannedText:
     masked = {(span.start, span.end) for span in spans if span.whole}
-    rest = _STRING.sub(lambda it: it[0].replace(it[2], "") if it.span(2) in masked else it[0], subject.text)
-    return Subject(rest, subject.fields)
+    rest = _STRING.sub(lambda it: it[0].replace(it[2], "") if it.span(2) in masked else it[0], scanned.text)
+    return ScannedText(rest, scanned.fields)

@@ -9,7 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 from itertools import compress, count, filterfalse, islice, repeat
 
-from kernel_gateway.privacy.learn.keys import Lesson
+from kernel_gateway.privacy.learn.keys import KeyBatch
 from kernel_gateway.privacy.text.escapes import plain_forms
 
 _STEM_CHARS = (10, 20, 40)
@@ -79,7 +79,7 @@ class Phrases:
         return found[::-1]
 
 
-class Known:
+class SeenValues:
     """The shelves of a lesson:
 
     - `keys`: values that are masked wherever they are; `keys.anchors`: their anchors.
@@ -110,7 +110,7 @@ class Known:
     def has_emails(self) -> bool:
         return bool(self._emails)
 
-    def absorb(self, lessons: Iterable[Lesson]) -> list[Lesson]:
+    def absorb(self, lessons: Iterable[KeyBatch]) -> list[KeyBatch]:
         """Returns what was new."""
         added = [(shelf, kind, new) for shelf, kind, keys in lessons if (new := self._shelve(shelf, kind, keys))]
         if added:
@@ -173,10 +173,10 @@ class Known:
         return new
 
 
-_in_use, _in_use_lock = weakref.WeakSet[Known](), threading.Lock()
+_in_use, _in_use_lock = weakref.WeakSet[SeenValues](), threading.Lock()
 
 
-def in_use() -> list[Known]:
+def in_use() -> list[SeenValues]:
     """What each session that is awake has learned."""
     with _in_use_lock:
         return list(_in_use)

@@ -1,14 +1,14 @@
 """Names and street addresses in running text, where no field says what they are."""
 
 from kernel_gateway.privacy.prose import people, streets
-from kernel_gateway.privacy.text.scanned import Span, Subject
+from kernel_gateway.privacy.text.scanned import ScannedText, Span
 
 
-def find(subject: Subject, found: list[Span]) -> list[Span]:
+def find(scanned: ScannedText, found: list[Span]) -> list[Span]:
     """Finds names and addresses. `found` is what the other detectors found, which is a sign of a person nearby."""
     # A capital that only starts the text, as in `Tools called: a.b.`, is a name's only beside a number: `Ann, age 7`.
-    text = subject.text if subject.digit_count else subject.text[1:]
+    text = scanned.text if scanned.digit_count else scanned.text[1:]
     if not found and text == text.lower():
         return []
-    addresses = streets.find(subject, found)
-    return addresses + people.find(subject, found + addresses)
+    addresses = streets.find(scanned, found)
+    return addresses + people.find(scanned, found + addresses)

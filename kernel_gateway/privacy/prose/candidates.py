@@ -25,7 +25,7 @@ _INITIAL = Word(False, False, False)
 _MIN_CAPITALS = 4  # a shorter word in capitals is an abbreviation
 
 
-class Part(NamedTuple):
+class NameWord(NamedTuple):
     start: int
     end: int
     text: str
@@ -48,7 +48,7 @@ class Candidates:
         for start, end, kind, _ in found:
             self._taken[start:end] = (_NAME if kind == "NAME" else _OTHER_VALUE) * (end - start)
 
-    def between(self, start: int, end: int) -> Iterator[list[Part]]:
+    def between(self, start: int, end: int) -> Iterator[list[NameWord]]:
         """The runs that begin between these offsets."""
         for run in _compiled(_RUN).finditer(self.text, max(0, start), end + _MAX_RUN_CHARS):
             if run.start() >= end:
@@ -56,7 +56,7 @@ class Candidates:
             if self.is_new(*run.span()) and (" " in run[0] or not run[0].isupper()):
                 yield _parts(run)
 
-    def at(self, start: int) -> list[Part]:
+    def at(self, start: int) -> list[NameWord]:
         run = _compiled(_RUN).match(self.text, start)
         return _parts(run) if run else []
 
@@ -65,11 +65,11 @@ class Candidates:
         return not self._taken[start] or (self._taken[start] == _NAME[0] and not self._taken[end - 1])
 
 
-def is_organisation(run: list[Part]) -> bool:
+def is_organisation(run: list[NameWord]) -> bool:
     return any(part.text.lower() in NOT_A_PERSON for part in run)
 
 
-def name_from(run: list[Part]) -> list[Part]:
+def name_from(run: list[NameWord]) -> list[NameWord]:
     """The first word, with those after it that could go on a name. Empty if they name something else."""
     name = run[:1]
     for part in run[1:]:
@@ -83,7 +83,7 @@ def name_from(run: list[Part]) -> list[Part]:
     return name
 
 
-def is_listed(name: list[Part]) -> bool:
+def is_listed(name: list[NameWord]) -> bool:
     """Whether the lists alone make it likely that these words are a name."""
     first, last = name[0].word, name[-1].word
     if len(name) == 1:
@@ -94,7 +94,7 @@ def is_listed(name: list[Part]) -> bool:
     return first.is_given or (last.is_surname and not last.is_common)
 
 
-def is_unusual(name: list[Part]) -> bool:
+def is_unusual(name: list[NameWord]) -> bool:
     """Whether these are several words and none is everyday English, as with a name that no list has."""
     words = [part for part in name if not part.is_initial]
     is_english = any(part.word.is_common or part.text.isupper() or _INFLECTED.search(part.text) for part in words)
@@ -112,7 +112,7 @@ def merged(places: list[tuple[int, int]], gap: int) -> list[tuple[int, int]]:
     return joined
 
 
-def _continues(name: list[Part], part: Part) -> bool:
+def _continues(name: list[NameWord], part: NameWord) -> bool:
     if part.is_initial:
         return True
     if part.text.isupper() and len(part.text) < _MIN_CAPITALS and not name[0].text.isupper():
@@ -125,11 +125,11 @@ def _continues(name: list[Part], part: Part) -> bool:
     )
 
 
-def _parts(run: re.Match[str]) -> list[Part]:
+def _parts(run: re.Match[str]) -> list[NameWord]:
     parts, start = [], run.start()
     for word in run[0].split(" "):
         if word[0].isupper():
-            parts.append(Part(start, start + len(word), word))
+            parts.append(NameWord(start, start + len(word), word))
         start += len(word) + 1
     return parts
 

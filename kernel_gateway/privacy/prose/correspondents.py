@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from kernel_gateway.privacy.prose.candidates import (
     Candidates,
-    Part,
+    NameWord,
     is_listed,
     is_organisation,
     is_unusual,
@@ -25,7 +25,7 @@ _WORD = re.compile(r"\w+")
 _LETTERS = re.compile(r"[a-z]+")
 
 
-def find(candidates: Candidates, emails: list[Span]) -> Iterator[list[Part]]:
+def find(candidates: Candidates, emails: list[Span]) -> Iterator[list[NameWord]]:
     """`emails` is in the order of the text."""
     text = candidates.text
     for email in emails:
@@ -50,7 +50,7 @@ def _mailboxes(text: str, emails: list[Span]) -> set[str]:
     return keys
 
 
-def _spelled_out(run: list[Part], mailboxes: set[str]) -> list[Part]:
+def _spelled_out(run: list[NameWord], mailboxes: set[str]) -> list[NameWord]:
     """As `James` is in james.w@…, and `Ifeoma Adeyemi` in iadeyemi@…"""
     words = [spelling(part.text) for part in run]
     for index, first in enumerate(words):
@@ -67,7 +67,7 @@ def _spelled_out(run: list[Part], mailboxes: set[str]) -> list[Part]:
     return []
 
 
-def _display_name(candidates: Candidates, email: Span) -> list[Part]:
+def _display_name(candidates: Candidates, email: Span) -> list[NameWord]:
     """As in `Tobias Wendlandt <tw@…>` and `"Wendlandt, Tobias" <tw@…>`, but not `Build Alerts <ci@…>`."""
     text = candidates.text
     shown = _DISPLAY_NAME.match(text[max(0, email.start - _MAX_DISPLAY_CHARS) : email.start][::-1])
@@ -76,7 +76,7 @@ def _display_name(candidates: Candidates, email: Span) -> list[Part]:
     start, end = email.start - shown.end(group), email.start - shown.start(group)
     end -= len(note[0]) if (note := _NOTE.search(text, start, end)) else 0
     if lower := _IN_LOWER_CASE.search(text, start, end):
-        words = [Part(*word.span(), word[0]) for word in _WORD.finditer(text, lower.start(), end)]
+        words = [NameWord(*word.span(), word[0]) for word in _WORD.finditer(text, lower.start(), end)]
         return words if words[0].word.is_given and is_unusual(words) else []
     found = list(candidates.between(start, end))
     if not found or found[-1][-1].end != end:
@@ -93,11 +93,11 @@ def _display_name(candidates: Candidates, email: Span) -> list[Part]:
 
 def is_sender(name: str, address: str) -> bool:
     """Tells whether the name that is shown with an address is a person's."""
-    words = [Part(*word.span(), word[0]) for word in _WORD.finditer(name)]
+    words = [NameWord(*word.span(), word[0]) for word in _WORD.finditer(name)]
     return bool(words) and (_is_owner(address, words) or ("," in name and _is_owner(address, words[::-1])))
 
 
-def _is_owner(address: str, name: list[Part]) -> bool:
+def _is_owner(address: str, name: list[NameWord]) -> bool:
     """Whether a display name is a person's. If no list has it, neither it nor the address may be a service's."""
     if is_organisation(name):
         return False

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 
 from kernel_gateway.privacy.prose import correspondents, signs
-from kernel_gateway.privacy.prose.candidates import Candidates, Part, is_listed, is_unusual, merged, name_from
+from kernel_gateway.privacy.prose.candidates import Candidates, NameWord, is_listed, is_unusual, merged, name_from
 from kernel_gateway.privacy.prose.lexicon import is_given_anywhere
 from kernel_gateway.privacy.text import labels
 from kernel_gateway.privacy.text.fields import BARE_NAME, CITY, OTHER, PERSON
 from kernel_gateway.privacy.text.patterns import local, scan, unaccented
-from kernel_gateway.privacy.text.scanned import Span, Subject, compiled
+from kernel_gateway.privacy.text.scanned import ScannedText, Span, compiled
 from kernel_gateway.privacy.text.words import ALSO_NAMES
 
 _PERSONAL_KINDS = frozenset(
@@ -45,16 +45,16 @@ _PARAGRAPH_BREAK = re.compile(r"\n[ \r]*\n")
 _SENTENCE_BREAK = re.compile(r"\n|(?<=[a-z]{3})[.!?] ")
 
 
-def find(subject: Subject, found: list[Span]) -> list[Span]:
-    text, letters = subject.text, unaccented(subject)
+def find(scanned: ScannedText, found: list[Span]) -> list[Span]:
+    text, letters = scanned.text, unaccented(scanned)
     if found and not _has_other_names(letters, found):
         return []
     places, values = list(scan(_ANY, letters)), [span for span in found if span.kind in _PERSONAL_KINDS]
-    if not (places or values or subject.lists_people):
+    if not (places or values or scanned.lists_people):
         return []
     candidates = Candidates(text, found)
     names = list(correspondents.find(candidates, sorted(span for span in values if span.kind == "EMAIL")))
-    windows = [(0, len(text))] if subject.lists_people else _paragraphs(text, values)
+    windows = [(0, len(text))] if scanned.lists_people else _paragraphs(text, values)
     for start, end in places:
         introduction = local(_INTRODUCTION).match(letters, start)
         names.append(name := _introduced(candidates, introduction) if introduction else [])
@@ -63,7 +63,7 @@ def find(subject: Subject, found: list[Span]) -> list[Span]:
             windows.append(_around(text, start, end, _SIGN_REACH, _SENTENCE_BREAK))
     for start, end in merged(sorted(windows), 0):
         for run in candidates.between(start, end):
-            names += _listed(subject, run)
+            names += _listed(scanned, run)
     return [
         Span(start, end, "NAME")
         for start, end in merged(sorted((name[0].start, name[-1].end) for name in names if name), -1)
@@ -80,7 +80,7 @@ def _has_other_names(letters: bytes, found: list[Span]) -> bool:
     return compiled(_MAYBE_NAME).search(bytes(rest)) is not None
 
 
-def _introduced(candidates: Candidates, introduction: re.Match[bytes]) -> list[Part]:
+def _introduced(candidates: Candidates, introduction: re.Match[bytes]) -> list[NameWord]:
     """The name after a title, a greeting or the like. The more those words say, the less the name itself has to."""
     if not (name := name_from(candidates.at(introduction.end()))):
         return []
@@ -99,7 +99,7 @@ def _introduced(candidates: Candidates, introduction: re.Match[bytes]) -> list[P
     return name if is_name else []
 
 
-def _is_greeted(text: str, greeting: bytes, name: list[Part]) -> bool:
+def _is_greeted(text: str, greeting: bytes, name: list[NameWord]) -> bool:
     """`Hi Emma`, `Hi May!` and `Hi Oluwaseun,` greet people. `Hello Kubernetes!` does not."""
     word, end = name[0].word, name[-1].end
     if is_listed(name) or (is_given_anywhere(name[0].text) and _ENDS_PHRASE.match(text, end)):
@@ -107,7 +107,7 @@ def _is_greeted(text: str, greeting: bytes, name: list[Part]) -> bool:
     return greeting[:1].isupper() and not word.is_common and bool(_ENDS_GREETING.match(text, end))
 
 
-def _is_signature(text: str, farewell: bytes, name: list[Part]) -> bool:
+def _is_signature(text: str, farewell: bytes, name: list[NameWord]) -> bool:
     """A name that no list has must end its line. In the middle of a line, `thanks` gives a contributor credit."""
     word, end, has_comma = name[0].word, name[-1].end, b"," in farewell
     if farewell[:1].islower() and not (has_comma and b"\n" in farewell):
@@ -117,30 +117,30 @@ def _is_signature(text: str, farewell: bytes, name: list[Part]) -> bool:
     return has_comma and not word.is_common and bool(_ENDS_LINE.match(text, end))
 
 
-def _listed(subject: Subject, run: list[Part]) -> Iterator[list[Part]]:
+def _listed(scanned: ScannedText, run: list[NameWord]) -> Iterator[list[NameWord]]:
     """The names in a run that the lists know."""
     while run:
         name = name_from(run)
         is_name = bool(name) and is_listed(name)
-        if is_name and not _is_something_else(subject, name):
+        if is_name and not _is_something_else(scanned, name):
             yield name
         run = run[len(name) if is_name else 1 :]
 
 
-def _is_something_else(subject: Subject, name: list[Part]) -> bool:
+def _is_something_else(scanned: ScannedText, name: list[NameWord]) -> bool:
     """Towns, products and verbs are spelled like names: `in Eugene`, `the Victoria Sponge`, `Mark it as paid`."""
-    text, start, end, is_one_word = subject.text, name[0].start, name[-1].end, len(name) == 1
+    text, start, end, is_one_word = scanned.text, name[0].start, name[-1].end, len(name) == 1
     if _BEFORE_A_THING.search(text, max(0, start - 8), start):
         return True
     if is_one_word and name[0].text.lower() in ALSO_NAMES and _STARTS_WITH_VERB.match(text, start):
         return True
     if not labels.is_cell(text, start, end):
         cell = labels.cell_around(text, start, end)
-        role = cell and subject.role(*cell)
+        role = cell and scanned.role(*cell)
         return role == CITY or bool(cell and role == OTHER and text[slice(*cell)].istitle())
-    if role := subject.role(start, end):
+    if role := scanned.role(start, end):
         return role not in ("NAME", BARE_NAME, PERSON)
-    return is_one_word and (subject.text.startswith(('":', "':"), end) or bool(subject.heading(start, end)))
+    return is_one_word and (scanned.text.startswith(('":', "':"), end) or bool(scanned.heading(start, end)))
 
 
 def _paragraphs(text: str, values: list[Span]) -> list[tuple[int, int]]:

@@ -7,7 +7,7 @@ import re
 
 from kernel_gateway.privacy.prose.lexicon import look_up
 from kernel_gateway.privacy.text.patterns import any_of, local, scan, unaccented
-from kernel_gateway.privacy.text.scanned import Span, Subject
+from kernel_gateway.privacy.text.scanned import ScannedText, Span
 from kernel_gateway.privacy.text.words import PLAIN
 
 _LETTERS = r"(?:\??[a-z])+"
@@ -126,33 +126,33 @@ _WORD_START = re.compile(r"[\w#]")
 _REACH, _LICENCE_REACH = 40, 160
 
 
-def find(subject: Subject, found: list[Span]) -> list[Span]:
+def find(scanned: ScannedText, found: list[Span]) -> list[Span]:
     """An address that is in `found` keeps its own token, and only what follows it is added."""
-    if not subject.digit_count:
+    if not scanned.digit_count:
         return []
-    letters, done, spans = unaccented(subject), 0, []
+    letters, done, spans = unaccented(scanned), 0, []
     known = {span.start: span.end for span in found if span.kind == "ADDRESS"}
     ends = set(known.values())
     for start, end in scan(_ANY, letters):
-        if start in known and not subject.text.startswith(_CONTINUATIONS, known[start]):
+        if start in known and not scanned.text.startswith(_CONTINUATIONS, known[start]):
             continue
-        if start >= done and (span := _address(subject, letters, start, end)):
+        if start >= done and (span := _address(scanned, letters, start, end)):
             done = span.end
             if span.start not in known:
                 spans.append(span)
-            elif done not in ends and (rest := _WORD_START.search(subject.text, known[span.start], done)):
+            elif done not in ends and (rest := _WORD_START.search(scanned.text, known[span.start], done)):
                 spans.append(span._replace(start=rest.start()))
     return spans
 
 
-def _address(subject: Subject, letters: bytes, start: int, end: int) -> Span | None:
+def _address(scanned: ScannedText, letters: bytes, start: int, end: int) -> Span | None:
     introduction = local(_ADDRESS_WORDS).match(letters, start, end)
     start = introduction.end() if introduction else start
     street = local(f"(?P<sure>{_SURE})|(?P<likely>{_LIKELY})|{_POSSIBLE}").match(letters, start, end)
     if not street or not (tail := local(_TAIL).match(letters, street.end())):
         return None
     before = letters[max(0, start - _REACH) : start]
-    if not subject.stands_alone(start, street.end()) or _NO_HOUSE.search(subject.text, max(0, start - 8), start):
+    if not scanned.stands_alone(start, street.end()) or _NO_HOUSE.search(scanned.text, max(0, start - 8), start):
         return None
     if not (introduction or _is_street(before, street, tail)):
         return None

@@ -18,7 +18,7 @@ _MAX_NESTED_TEXTS = 3
 _NO_VALUE = ("", "null", "NULL", "None", "true", "false", "…", "·")
 
 
-class Found(NamedTuple):
+class PersonalColumn(NamedTuple):
     """The personal values of one column, without their padding, and the keys that they were under."""
 
     role: str
@@ -33,21 +33,21 @@ class RecordReader:
         self._kinds = settings.masked_kinds
         self._kept = {value.casefold() for value in settings.keep}
 
-    def in_text(self, text: str, nesting: int = _MAX_NESTED_TEXTS) -> Iterator[Found]:
+    def in_text(self, text: str, nesting: int = _MAX_NESTED_TEXTS) -> Iterator[PersonalColumn]:
         if records := list(filter(None, texts.records_in(text, self.fields))):
             yield from self.in_columns(Walk(self.fields).columns(records), nesting - 1)
 
     def in_columns(
         self, columns: Iterable[Column], nesting: int = _MAX_NESTED_TEXTS, others: list[str] | None = None
-    ) -> Iterator[Found]:
+    ) -> Iterator[PersonalColumn]:
         """Yields the columns' personal values, and those of records in their other strings, which go in `others`."""
         rest: list[str] = []
         for column in columns:
             found = self.personal(column)
             if column.role and (parts := self._parts(column, found)):
-                yield Found(column.role, parts, column.keys, are_whole=False)
+                yield PersonalColumn(column.role, parts, column.keys, are_whole=False)
             elif column.role and found:
-                yield Found(column.role, found, column.keys)
+                yield PersonalColumn(column.role, found, column.keys)
             if column.values and isinstance(column.values[0], str) and len(found) < len(column.values):
                 rest += dict.fromkeys(column.values).keys() - found if found else dict.fromkeys(column.values)
         if others is not None:

@@ -20,7 +20,7 @@ from kernel_gateway.privacy.text.fields import (
     Fields,
     normal,
 )
-from kernel_gateway.privacy.text.scanned import Subject
+from kernel_gateway.privacy.text.scanned import ScannedText
 
 # A name that nothing in its record explains. Its column is personal only if the values read as people's.
 UNEXPLAINED = "unexplained name"
@@ -48,7 +48,7 @@ IS_PERSON, IS_MAILBOX, IS_AUTOMATIC, HAS_STREET = "person", "mailbox", "automati
 
 
 def has_street(place: str) -> bool:
-    return len(place) < 400 and " " in place and bool(streets.find(Subject(place, Fields({})), []))
+    return len(place) < 400 and " " in place and bool(streets.find(ScannedText(place, Fields({})), []))
 
 
 @lru_cache(1024)

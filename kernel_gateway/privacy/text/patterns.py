@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from functools import cache
 
-from kernel_gateway.privacy.text.scanned import Subject, compiled
+from kernel_gateway.privacy.text.scanned import ScannedText, compiled
 
 _UNDECOMPOSED = dict(zip("ßøØæÆðÐþÞº°ª", "soOaAdDtTooa", strict=True))
 _PLAIN_LETTERS = "".join(
@@ -13,11 +13,11 @@ _PLAIN_LETTERS = "".join(
 ).encode("ascii", "replace")
 
 
-def unaccented(subject: Subject) -> bytes:
+def unaccented(scanned: ScannedText) -> bytes:
     """The text with the same offsets, in which é is e, ß is one s, and a character outside Latin-1 is `?`."""
-    if subject.text.isascii():
-        return subject.ascii
-    return subject.text.replace("\u2019", "'").encode("latin-1", "replace").translate(_PLAIN_LETTERS)
+    if scanned.text.isascii():
+        return scanned.ascii
+    return scanned.text.replace("\u2019", "'").encode("latin-1", "replace").translate(_PLAIN_LETTERS)
 
 
 def any_of(words: str, *, capitals: bool = False) -> str:

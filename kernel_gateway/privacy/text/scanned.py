@@ -31,7 +31,7 @@ class Span(NamedTuple):
     whole: bool = True
 
 
-class Subject:
+class ScannedText:
     """A text to be searched. All offsets are into `text`, which has no escapes."""
 
     def __init__(self, raw: str, fields: Fields, *, lists_people: bool = False) -> None:

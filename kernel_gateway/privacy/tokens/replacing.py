@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from operator import itemgetter
 
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.privacy.text.scanned import Span, Subject
+from kernel_gateway.privacy.text.scanned import ScannedText, Span
 from kernel_gateway.privacy.tokens import spelling
 from kernel_gateway.privacy.tokens.table import PART, TEXT, TOKEN
 
@@ -89,12 +89,12 @@ def hidden(kind: str, value: str, tokens_for: TokensFor) -> str:
     return replacement.finish(tokens_for)
 
 
-def replaced(subject: Subject, spans: list[Span], credentials: Credentials, tokens_for: TokensFor) -> str:
+def replaced(scanned: ScannedText, spans: list[Span], credentials: Credentials, tokens_for: TokensFor) -> str:
     """Returns the subject's text with its spans hidden. Of two that overlap, neither is left readable."""
     if not spans:
-        return subject.raw
+        return scanned.raw
     spans.sort(key=lambda span: (span[0], -span[1], span[3]))  # where one says that a value is not whole, it is not
-    replacement, text, done = Replacement(subject.raw), subject.text, 0
+    replacement, text, done = Replacement(scanned.raw), scanned.text, 0
     for start, end, kind, is_whole in spans:
         if end <= done:
             continue
@@ -104,8 +104,8 @@ def replaced(subject: Subject, spans: list[Span], credentials: Credentials, toke
             if (start := end - len(text[done:end].lstrip(" "))) == end:
                 continue
         done = end
-        if text is not subject.raw:
-            start, end = subject.raw_offset(start), subject.raw_offset(end)
+        if text is not scanned.raw:
+            start, end = scanned.raw_offset(start), scanned.raw_offset(end)
         if credential:  # it is never restored or stored, so no part of it may have a token of its own
             replacement.put(start, end, "SECRET", credential)
         else:

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from kernel_gateway.config.pii import KIND_PATTERN
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.privacy.stored_form import Chunk
+from kernel_gateway.privacy.stored_form import VaultChunk
 
 PART = "_PART"  # ends the kind of a token that stands for only a part of a value
 TEXT = "TEXT"  # the kind for data that looks like a token
@@ -59,7 +59,7 @@ class Tokens:
         self.reserved: set[str] = set()  # text that looks like a token, and that the model made up
         self.lent: set[str] = set()  # tokens that tools were given in place of their values
         self._counts = Counter[str]()
-        self._unsaved: Chunk | None = None
+        self._unsaved: VaultChunk | None = None
         self._lock = threading.Lock()
 
     def __contains__(self, value: str) -> bool:
@@ -117,12 +117,12 @@ class Tokens:
                 self.lent.add(token)
                 self._changes().lent.append(token)
 
-    def unsaved(self, most: int = MAX_TOKENS) -> Chunk | None:
+    def unsaved(self, most: int = MAX_TOKENS) -> VaultChunk | None:
         if self._unsaved is None:
             return None
         with self._lock:
             if len(tokens := self._changes().tokens) > most:
-                chunk = Chunk(tokens=dict(tokens.popitem() for _ in range(most)))
+                chunk = VaultChunk(tokens=dict(tokens.popitem() for _ in range(most)))
             else:
                 chunk, self._unsaved = self._changes(), None
             chunk.counts = dict(self._counts)
@@ -130,7 +130,7 @@ class Tokens:
             chunk.tokens = {token: self.value_of(token) for token in chunk.tokens}
         return chunk
 
-    def load(self, chunk: Chunk) -> None:
+    def load(self, chunk: VaultChunk) -> None:
         self.values.update(chunk.tokens)
         has_odd_kinds = any(map(_is_odd, chunk.counts))
         for token, value in chunk.tokens.items():
@@ -153,9 +153,9 @@ class Tokens:
     def _table(self, kind: str) -> dict[str, str]:
         return self._by_kind.setdefault(kind, {}) if _is_odd(kind) else self._tokens
 
-    def _changes(self) -> Chunk:
+    def _changes(self) -> VaultChunk:
         if self._unsaved is None:
-            self._unsaved = Chunk()
+            self._unsaved = VaultChunk()
         return self._unsaved
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from kernel_gateway.sandbox import libc
 from kernel_gateway.sandbox.handlers.paths import Area, pinned
 from kernel_gateway.sandbox.libc import AT_FDCWD
-from kernel_gateway.sandbox.paused_syscall import Handler, Request
+from kernel_gateway.sandbox.paused_syscall import Handler, PausedSyscall
 
 _AT_SYMLINK_NOFOLLOW = 0x100
 _TIMES_BYTES = struct.calcsize("4q")
@@ -31,7 +31,7 @@ def handlers(area: Area) -> dict[str, Handler]:
     }
 
 
-def _set_times(area: Area, request: Request) -> int:
+def _set_times(area: Area, request: PausedSyscall) -> int:
     path = request.path(1) if request.args[1] else None
     times = request.read(2, _TIMES_BYTES).ljust(_TIMES_BYTES, b"\0") if request.args[2] else None
     follow = path is None or not request.args[3] & _AT_SYMLINK_NOFOLLOW
@@ -39,7 +39,7 @@ def _set_times(area: Area, request: Request) -> int:
         return libc.syscall("utimensat", AT_FDCWD, name, times, 0)
 
 
-def _keep_owner(uid_index: int, request: Request) -> int:
+def _keep_owner(uid_index: int, request: PausedSyscall) -> int:
     """The session's files all have its owner, so the one change that it may ask for changes nothing."""
     if request.integer(uid_index) in (-1, os.getuid()) and request.integer(uid_index + 1) in (-1, os.getgid()):
         return 0

@@ -7,7 +7,7 @@ from functools import partial
 from kernel_gateway.sandbox import processes
 from kernel_gateway.sandbox.folders import Folders
 from kernel_gateway.sandbox.handlers import shm
-from kernel_gateway.sandbox.paused_syscall import Handler, Request
+from kernel_gateway.sandbox.paused_syscall import Handler, PausedSyscall
 
 # Named one by one, because /proc/PID also describes the host's sockets and mounts.
 _PROCESS_FACT = re.compile(r"/proc/(self|[0-9]+)/(cmdline|comm|maps|smaps|smaps_rollup|stat|statm|status)")
@@ -17,7 +17,7 @@ def handlers(folders: Folders) -> dict[str, Handler]:
     return {"open": partial(_open, folders, 0), "openat": partial(_open, folders, 1)}
 
 
-def _open(folders: Folders, index: int, request: Request) -> int | None:
+def _open(folders: Folders, index: int, request: PausedSyscall) -> int | None:
     try:
         path, flags = request.path(index), request.args[index + 1]
     except OSError:

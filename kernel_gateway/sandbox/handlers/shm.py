@@ -5,7 +5,7 @@ import re
 from functools import partial
 
 from kernel_gateway.sandbox.folders import Folders
-from kernel_gateway.sandbox.paused_syscall import Handler, Request
+from kernel_gateway.sandbox.paused_syscall import Handler, PausedSyscall
 
 _SHARED_NAME = re.compile(r"/dev/shm/(?!\.\.?\Z)([^/]+)")
 
@@ -25,7 +25,7 @@ def private_path(folders: Folders, path: str) -> str | None:
     return f"{folders.shm}/{match[1]}" if match else None
 
 
-def _link(folders: Folders, old_index: int, new_index: int, request: Request) -> int | None:
+def _link(folders: Folders, old_index: int, new_index: int, request: PausedSyscall) -> int | None:
     old, new = private_path(folders, request.path(old_index)), private_path(folders, request.path(new_index))
     if old is None or new is None:
         return None
@@ -33,7 +33,7 @@ def _link(folders: Folders, old_index: int, new_index: int, request: Request) ->
     return 0
 
 
-def _unlink(folders: Folders, index: int, request: Request) -> int | None:
+def _unlink(folders: Folders, index: int, request: PausedSyscall) -> int | None:
     if (path := private_path(folders, request.path(index))) is None:
         return None
     os.unlink(path)

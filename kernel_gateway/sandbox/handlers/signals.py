@@ -5,14 +5,14 @@ import os
 from contextlib import suppress
 
 from kernel_gateway.sandbox import processes, syscalls
-from kernel_gateway.sandbox.paused_syscall import Handler, Request
+from kernel_gateway.sandbox.paused_syscall import Handler, PausedSyscall
 
 
 def handlers() -> dict[str, Handler]:
     return dict.fromkeys(syscalls.ON_PROCESS, _check_target)
 
 
-def _check_target(request: Request) -> None:
+def _check_target(request: PausedSyscall) -> None:
     # The kernel leads its own session, so a process group that holds one of its processes holds no stranger.
     target = request.integer(0)
     if target == 0:

@@ -16,7 +16,7 @@ from contextlib import chdir
 from kernel_gateway.sandbox import processes
 from kernel_gateway.sandbox.handlers.paths import Area, pinned
 from kernel_gateway.sandbox.libc import AT_FDCWD
-from kernel_gateway.sandbox.paused_syscall import Handler, NotYetError, Request
+from kernel_gateway.sandbox.paused_syscall import Handler, NotYetError, PausedSyscall
 from kernel_gateway.wire.network import PROXY_HOST, PROXY_PORT
 
 _UNIX_FAMILY = struct.pack("H", socket.AF_UNIX)
@@ -41,7 +41,7 @@ class Sockets:
         names: dict[str, Handler] = dict.fromkeys(("getsockname", "getpeername"), self._tell_address)
         return {"socket": self._make, "bind": self._bind, "connect": self._connect, **names}
 
-    def _make(self, request: Request) -> int:
+    def _make(self, request: PausedSyscall) -> int:
         if self._proxy is None or request.integer(0) != socket.AF_INET:
             raise OSError(errno.EACCES, "no network")
         kind = request.integer(1)
@@ -50,14 +50,14 @@ class Sockets:
         with socket.socket(socket.AF_UNIX, kind) as sock:
             return request.give(sock.fileno(), kind)
 
-    def _bind(self, request: Request) -> int:
+    def _bind(self, request: PausedSyscall) -> int:
         name = self._name(_address(request))
         # Under its own name, which peers ask the socket for. The warden's Landlock rule checks the place.
         with socket.socket(socket.AF_UNIX) as sock, chdir(request.locate(AT_FDCWD)):
             sock.bind(name)
             return _swap(request, sock, _flags(request))
 
-    def _connect(self, request: Request) -> int:
+    def _connect(self, request: PausedSyscall) -> int:
         address, flags = _address(request), _flags(request)
         if self._proxy is not None and address.startswith(_PROXY_ADDRESS):
             near, far = socket.socketpair()
@@ -85,7 +85,7 @@ class Sockets:
                 raise NotYetError from None
             return _swap(request, sock, flags)
 
-    def _tell_address(self, request: Request) -> int | None:
+    def _tell_address(self, request: PausedSyscall) -> int | None:
         """Clients that asked for TCP fail on any other kind of address."""
         if not self._proxied or _identity(request.locate(request.integer(0))) not in self._proxied:
             return None
@@ -111,17 +111,17 @@ def _identity(file: int | str) -> tuple[int, int]:
     return found.st_dev, found.st_ino
 
 
-def _address(request: Request) -> bytes:
+def _address(request: PausedSyscall) -> bytes:
     return request.read(1, min(request.args[2], _MAX_ADDRESS_BYTES))
 
 
-def _flags(request: Request) -> int:
+def _flags(request: PausedSyscall) -> int:
     if not (found := _FLAGS.search(processes.read(request.thread, f"fdinfo/{request.integer(0)}"))):
         raise OSError(errno.EBADF, "no such descriptor")
     return int(found[1], 8)
 
 
-def _swap(request: Request, sock: socket.socket, flags: int) -> int:
+def _swap(request: PausedSyscall, sock: socket.socket, flags: int) -> int:
     sock.setblocking(not flags & os.O_NONBLOCK)
     request.give(sock.fileno(), flags, at=request.integer(0))
     return 0

@@ -11,7 +11,7 @@ from starlette.requests import Request
 
 from kernel_gateway.config.http import AUTHORITY, Http, is_loopback
 from kernel_gateway.errors import ConfigError
-from kernel_gateway.server.http.refusal import RefusalError
+from kernel_gateway.server.http.refusal import HttpRefusalError
 
 _BACKLOG = 2048
 _UNREAD_MILLISECONDS = 60_000
@@ -20,7 +20,7 @@ _AUTHORITY = re.compile(AUTHORITY)
 
 
 @dataclass(frozen=True)
-class Address:
+class ListenAddress:
     """`host` is as it was given, and `ip` what will be bound."""
 
     host: str
@@ -28,7 +28,7 @@ class Address:
     port: int
 
     @classmethod
-    def of(cls, text: str) -> "Address":
+    def of(cls, text: str) -> "ListenAddress":
         if not (match := _ADDRESS.fullmatch(text)) or int(match["port"]) > 65_535:
             raise ConfigError(f"--http takes [HOST:]PORT, such as 8000, 0.0.0.0:8000 or [::1]:8000, and not '{text}'.")
         host = match["host"] or match["six"] or "127.0.0.1"
@@ -60,20 +60,20 @@ class Address:
         return listener
 
 
-class Names:
+class AllowedHosts:
     """Keeps web pages out, whether by their own origin or by a name of theirs that was pointed at this machine."""
 
-    def __init__(self, settings: Http, address: Address) -> None:
+    def __init__(self, settings: Http, address: ListenAddress) -> None:
         self._hosts = _pattern((address.host, *settings.allowed_hosts), r"(?::[0-9]{1,5})?")
         self._origins = _pattern(settings.allowed_origins, "")
 
     def check(self, request: Request) -> None:
         host = ",".join(request.headers.getlist("host")).lower()
         if not (self._hosts.fullmatch(host) or _is_this_machine(host, request.scope["server"][0])):
-            raise RefusalError(421, "host", "This gateway does not go by that name. Add it to http.allowed_hosts.")
+            raise HttpRefusalError(421, "host", "This gateway does not go by that name. Add it to http.allowed_hosts.")
         origin = ",".join(request.headers.getlist("origin")).lower()
         if origin not in ("", f"http://{host}", f"https://{host}") and not self._origins.fullmatch(origin):
-            raise RefusalError(403, "origin", "Pages of that origin may not call. Add it to http.allowed_origins.")
+            raise HttpRefusalError(403, "origin", "Pages of that origin may not call. Add it to http.allowed_origins.")
 
 
 def _pattern(entries: Iterable[str], without_port: str) -> re.Pattern[str]:

@@ -10,9 +10,9 @@ from kernel_gateway.config.http import ANONYMOUS_CALLER, GENERATED_CALLER, JWT_P
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.server.http import tokens
-from kernel_gateway.server.http.address import Address
+from kernel_gateway.server.http.address import ListenAddress
 from kernel_gateway.server.http.issuer import Issuer
-from kernel_gateway.server.http.refusal import RefusalError
+from kernel_gateway.server.http.refusal import HttpRefusalError
 
 logger = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ METADATA_PATH = "/.well-known/oauth-protected-resource"
 
 
 class Auth:
-    def __init__(self, settings: Settings, address: Address, *, is_off: bool) -> None:
+    def __init__(self, settings: Settings, address: ListenAddress, *, is_off: bool) -> None:
         http = settings.http
         self._is_off = is_off
         self.issuer = Issuer(http.jwt) if http.jwt and not is_off else None
@@ -62,11 +62,11 @@ class Auth:
             "bearer_methods_supported": ["header"],
         }
 
-    def _challenge(self, request: Request, message: str, *details: str) -> RefusalError:
+    def _challenge(self, request: Request, message: str, *details: str) -> HttpRefusalError:
         if self.issuer is not None:
             details += (f'resource_metadata="{str(request.base_url)[:-1]}{METADATA_PATH}/mcp"',)
         challenge = ", ".join(('Bearer realm="kernel-gateway"', *details))
-        return RefusalError(401, "auth", message, {"WWW-Authenticate": challenge})
+        return HttpRefusalError(401, "auth", message, {"WWW-Authenticate": challenge})
 
 
 def _digest(token: str) -> bytes:

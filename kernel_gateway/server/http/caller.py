@@ -14,8 +14,8 @@ from kernel_gateway.gateway import Gateway
 from kernel_gateway.journal.store import UnknownSessionError
 from kernel_gateway.server.caller import Caller, Context
 from kernel_gateway.server.http.metrics import Metrics
-from kernel_gateway.server.http.rate_limits import Quota
-from kernel_gateway.server.http.session_counts import Census
+from kernel_gateway.server.http.rate_limits import CallerBudget
+from kernel_gateway.server.http.session_counts import SessionCounts
 from kernel_gateway.sessions.capacity import StoppingError
 from kernel_gateway.sessions.notices.wording import about_session
 from kernel_gateway.sessions.session import Session
@@ -24,18 +24,20 @@ from kernel_gateway.wire.cells import METADATA_KEY
 calls = logging.getLogger("kernel_gateway.calls")
 
 
-class RemoteCaller(Caller):
+class HttpCaller(Caller):
     """A `Caller` that has a quota, and whose calls are counted and logged."""
 
     names_every_session = True
 
-    def __init__(self, gateway: Gateway, name: str, metrics: Metrics, census: Census, draining: anyio.Event) -> None:
+    def __init__(
+        self, gateway: Gateway, name: str, metrics: Metrics, counts: SessionCounts, draining: anyio.Event
+    ) -> None:
         super().__init__(gateway, name)
-        self.quota = Quota(gateway.settings.http.limits_for(name))
+        self.quota = CallerBudget(gateway.settings.http.limits_for(name))
         self.defaults: dict[str, str] = {}  # a protocol session's id, and the handle of its session
         self._store = gateway.store
         self._metrics = metrics
-        self._census = census
+        self._counts = counts
         self._draining = draining
 
     def has_default_session(self, ctx: Context) -> bool:
@@ -59,12 +61,12 @@ class RemoteCaller(Caller):
     @contextmanager
     def adding_session(self) -> Iterator[None]:
         self._require_service()
-        self.quota.admit_session(self._census.unclosed(self.name))
-        self._census.note_change(self.name, 1)
+        self.quota.admit_session(self._counts.unclosed(self.name))
+        self._counts.note_change(self.name, 1)
         try:
             yield
         except BaseException:
-            self._census.note_change(self.name, -1)
+            self._counts.note_change(self.name, -1)
             raise
 
     def admit_cell(self) -> None:
@@ -84,7 +86,7 @@ class RemoteCaller(Caller):
         if handle := meta.get("session"):
             _name_session(result, handle, self.has_default_session(ctx))
             if tool == "manage_session" and ctx.params and ctx.params["arguments"]["action"] == "close":
-                self._census.note_change(self.name, -1)
+                self._counts.note_change(self.name, -1)
         if calls.isEnabledFor(logging.INFO):
             # Its folder's name, since a handle is a secret.
             session = handle and self._store.folder(handle).path.name

@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from starlette.responses import Response
 
 from kernel_gateway.gateway import Gateway
-from kernel_gateway.server.http.session_counts import Census
+from kernel_gateway.server.http.session_counts import SessionCounts
 
 _PREFIX = "kernel_gateway_"
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
@@ -20,11 +20,11 @@ _ANSWERED = ("ok", "error", "unknown")  # the outcomes of a call that was sent
 
 
 class Metrics(Collector):
-    def __init__(self, gateway: Gateway, census: Census) -> None:
+    def __init__(self, gateway: Gateway, counts: SessionCounts) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._gateway = gateway
         self._registry = CollectorRegistry()
-        self._census = census
+        self._counts = counts
         self._requests = self._counter("requests", "Answers from the gateway's own tools.", "tool", "outcome")
         self._request_seconds = self._histogram("request_seconds", "Time to answer, with any wait.", "tool")
         self._cells = self._counter("cells", "Cells that ended.", "status")
@@ -59,7 +59,7 @@ class Metrics(Collector):
             self._call_seconds.labels(server).observe(seconds)
 
     async def response(self, accept: str) -> Response:
-        await self._census.count()
+        await self._counts.count()
         encode, media_type = choose_encoder(accept)
         return Response(encode(self._registry), headers={"Content-Type": media_type})
 
@@ -67,7 +67,7 @@ class Metrics(Collector):
         awake = self._gateway.sessions.awake()
         busy = sum(session.is_busy for session in awake)
         sessions = GaugeMetricFamily(_PREFIX + "sessions", "Sessions in the state folder.", labels=["state"])
-        asleep = {state: self._census.asleep[state] for state in ("hibernated", "closed")}
+        asleep = {state: self._counts.asleep[state] for state in ("hibernated", "closed")}
         for state, count in {"busy": busy, "idle": len(awake) - busy, **asleep}.items():
             sessions.add_metric([state], count)
         up = GaugeMetricFamily(_PREFIX + "upstream_up", "Whether a server is ready.", labels=["server"])

@@ -9,7 +9,7 @@ import anyio.lowlevel
 from starlette.requests import Request
 
 from kernel_gateway.config.http import CallerLimits
-from kernel_gateway.server.http.refusal import RefusalError, later
+from kernel_gateway.server.http.refusal import HttpRefusalError, later
 from kernel_gateway.server.http.session_counts import RECOUNT_SECONDS
 from kernel_gateway.sessions.capacity import OverloadError
 
@@ -43,7 +43,7 @@ class Bucket:
         self._time = now
 
 
-class Quota:
+class CallerBudget:
     def __init__(self, limits: CallerLimits) -> None:
         self.cells = self.requests = 0
         self._limits = limits
@@ -73,7 +73,7 @@ class Quota:
                         raise later("open_bytes", "Your open requests are too large together (http.limits.request_mb).")
             if reading.cancelled_caught:
                 message = f"The request's body did not arrive within {_BODY_SECONDS} s."
-                raise RefusalError(408, "slow_body", message, {"Connection": "close"})
+                raise HttpRefusalError(408, "slow_body", message, {"Connection": "close"})
             yield bytes(body)
         finally:
             self.requests -= 1
@@ -119,4 +119,4 @@ class Quota:
     def _require_size(self, size: int) -> None:
         if size > self._limits.request_mb * 2**20:
             message = f"A request may take {self._limits.request_mb} MB (http.limits.request_mb). Send less at a time."
-            raise RefusalError(413, "size", message)
+            raise HttpRefusalError(413, "size", message)

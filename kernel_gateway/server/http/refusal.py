@@ -6,7 +6,7 @@ from mcp_types import INVALID_REQUEST
 from starlette.responses import JSONResponse
 
 
-class RefusalError(Exception):
+class HttpRefusalError(Exception):
     """`reason` is the word for it in the metrics."""
 
     def __init__(self, status: int, reason: str, message: str, headers: dict[str, str] | None = None) -> None:
@@ -21,6 +21,6 @@ class RefusalError(Exception):
         return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, self.status, self.headers)
 
 
-def later(reason: str, message: str, seconds: float = 1, status: int = 429) -> RefusalError:
+def later(reason: str, message: str, seconds: float = 1, status: int = 429) -> HttpRefusalError:
     whole = math.ceil(seconds)
-    return RefusalError(status, reason, f"{message} Try again in {whole} s.", {"Retry-After": str(whole)})
+    return HttpRefusalError(status, reason, f"{message} Try again in {whole} s.", {"Retry-After": str(whole)})

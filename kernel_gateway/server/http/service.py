@@ -12,10 +12,10 @@ import anyio
 import uvicorn
 
 from kernel_gateway.gateway import Gateway
-from kernel_gateway.server.http.address import Address, Names
-from kernel_gateway.server.http.asgi import Front
+from kernel_gateway.server.http.address import AllowedHosts, ListenAddress
+from kernel_gateway.server.http.asgi import AsgiApp
 from kernel_gateway.server.http.auth import Auth
-from kernel_gateway.server.http.slow_clients import KEEP_ALIVE_SECONDS, Connection
+from kernel_gateway.server.http.slow_clients import KEEP_ALIVE_SECONDS, BoundedConnection
 from kernel_gateway.server.http.trim import release_after_peaks
 from kernel_gateway.signals import stop_signals
 
@@ -33,7 +33,7 @@ class _Server(uvicorn.Server):
         return nullcontext()
 
 
-async def serve_http(gateway: Gateway, address: Address, listener: socket.socket, auth: Auth) -> None:
+async def serve_http(gateway: Gateway, address: ListenAddress, listener: socket.socket, auth: Auth) -> None:
     """Until a signal comes. A second one ends the wait for running cells."""
     for secret in auth.secrets:
         gateway.credentials.add(secret)
@@ -44,7 +44,7 @@ async def serve_http(gateway: Gateway, address: Address, listener: socket.socket
             if auth.issuer is not None:
                 tasks.start_soon(auth.issuer.run)
             tasks.start_soon(release_after_peaks, gateway.sessions)
-            front = Front(gateway, Names(gateway.settings.http, address), auth, tasks)
+            front = AsgiApp(gateway, AllowedHosts(gateway.settings.http, address), auth, tasks)
             server = _Server(_config(front))
             async with anyio.create_task_group() as serving:
                 serving.start_soon(server.serve, [listener])
@@ -57,10 +57,10 @@ async def serve_http(gateway: Gateway, address: Address, listener: socket.socket
             tasks.cancel_scope.cancel()
 
 
-def _config(front: Front) -> uvicorn.Config:
+def _config(front: AsgiApp) -> uvicorn.Config:
     return uvicorn.Config(
         front,
-        http=cast(Any, partial(Connection, {})),
+        http=cast(Any, partial(BoundedConnection, {})),
         ws="none",
         lifespan="off",
         interface="asgi3",
@@ -72,7 +72,7 @@ def _config(front: Front) -> uvicorn.Config:
     )
 
 
-async def _drain(gateway: Gateway, front: Front, signals: AsyncIterator[signal.Signals]) -> None:
+async def _drain(gateway: Gateway, front: AsgiApp, signals: AsyncIterator[signal.Signals]) -> None:
     """The port stays open meanwhile, because approvals and cancellations arrive as new requests."""
     front.draining.set()
     seconds = gateway.settings.http.drain_seconds

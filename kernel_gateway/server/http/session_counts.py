@@ -22,7 +22,7 @@ class _Seen(NamedTuple):
     caller: str
 
 
-class Census:
+class SessionCounts:
     """Counts the stored sessions, by state and by caller."""
 
     def __init__(self, sessions: SessionRegistry, root: Path) -> None:

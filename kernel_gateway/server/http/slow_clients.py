@@ -10,8 +10,8 @@ HEADER_SECONDS = 10
 MAX_WAITING = 2048
 
 
-class Connection(H11Protocol):
-    def __init__(self, waiting: dict["Connection", asyncio.TimerHandle], **arguments: Any) -> None:
+class BoundedConnection(H11Protocol):
+    def __init__(self, waiting: dict["BoundedConnection", asyncio.TimerHandle], **arguments: Any) -> None:
         """`waiting` is shared by all connections, and has the one that has waited longest first."""
         super().__init__(**arguments)
         self._waiting = waiting

@@ -9,13 +9,13 @@ from starlette.types import Message, Receive, Scope, Send
 
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.server.app import create_server
-from kernel_gateway.server.http.caller import RemoteCaller
+from kernel_gateway.server.http.caller import HttpCaller
 
 MAX_PROTOCOL_SESSIONS = 1000
 
 
-class Tenant:
-    def __init__(self, gateway: Gateway, caller: RemoteCaller) -> None:
+class CallerServer:
+    def __init__(self, gateway: Gateway, caller: HttpCaller) -> None:
         self.caller = caller
         self.last_used = anyio.current_time()
         self.started = anyio.Event()

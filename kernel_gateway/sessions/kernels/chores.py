@@ -5,7 +5,7 @@ from collections.abc import Callable
 from kernel_gateway.errors import SessionError
 from kernel_gateway.hosts.interface import Died, Done
 from kernel_gateway.hosts.links.jupyter_messages import decode
-from kernel_gateway.sessions.cell import Cell, Interrupts
+from kernel_gateway.sessions.cell import Cell, InterruptSchedule
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chore, ChoreReport, Chunk
 
@@ -47,7 +47,7 @@ class ChoreRun(Cell):
         sink: Sink | None = None,
         grace_seconds: float = _GRACE_SECONDS,
     ) -> None:
-        interrupts = Interrupts(_INTERRUPT_SECONDS, max(grace_seconds, _INTERRUPT_SECONDS))
+        interrupts = InterruptSchedule(_INTERRUPT_SECONDS, max(grace_seconds, _INTERRUPT_SECONDS))
         super().__init__("", CellInputs(0, chore=chore), timeout, interrupts=interrupts)
         self._sink = sink
         self._failure: str | None = None

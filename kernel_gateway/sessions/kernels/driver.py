@@ -15,7 +15,7 @@ from kernel_gateway.sessions.kernels.chores import ChoreRun
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.chores import Chunk
 from kernel_gateway.wire.launch import KernelSpec, Language, Limit, LimitHit, Usage
-from kernel_gateway.wire.network import Connection
+from kernel_gateway.wire.network import NetworkEvent
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ class RequestAnswerer(Protocol):
 
     async def answer(self, call: KernelRequest, cell: Cell, language: Language) -> GatewayReply: ...
 
-    def note_connection(self, connection: Connection, cell: Cell | None) -> None: ...
+    def note_connection(self, connection: NetworkEvent, cell: Cell | None) -> None: ...
 
 
 class KernelStarter:
@@ -190,7 +190,7 @@ class KernelDriver:
                         calls.start_soon(self._keep_serving, link, [event])
                     case Chunk():
                         self._take(event)
-                    case Connection():
+                    case NetworkEvent():
                         if self._requests is not None:
                             self._requests.note_connection(event, self._cell)
                     case Usage():

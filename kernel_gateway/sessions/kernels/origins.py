@@ -18,7 +18,7 @@ from kernel_gateway.sessions.kernels.group import KernelGroup
 from kernel_gateway.sessions.kernels.language import LanguageKernel
 from kernel_gateway.sessions.output.masked import MaskedText
 from kernel_gateway.wire.chores import Chore, ChoreName
-from kernel_gateway.wire.origins import FILE_ENDINGS, MAX_ANSWER_BYTES, SEARCH_SECONDS, Search
+from kernel_gateway.wire.origins import FILE_ENDINGS, MAX_ANSWER_BYTES, SEARCH_SECONDS, OriginQuery
 
 _READS = re.compile(r"read|scan|open|load[(_]|connect|sql").search
 _PATH = re.compile(
@@ -67,10 +67,10 @@ class OriginSearch:
         return False
 
     async def _search(self, python: LanguageKernel, words: list[str]) -> bytes:
-        async def ask(name: ChoreName, search: Search) -> bytearray:
+        async def ask(name: ChoreName, search: OriginQuery) -> bytearray:
             chore = Chore(name, subject=msgspec.json.encode(search).decode())
             return await python.ask(chore, 2 * SEARCH_SECONDS, MAX_ANSWER_BYTES)
 
-        names = decode(await ask("field_names", Search(self._paths)), list[str])
+        names = decode(await ask("field_names", OriginQuery(self._paths)), list[str])
         fields = fields_for(words, names, self._vault.fields)
-        return bytes(await ask("records", Search(self._paths, fields, words))) if fields else b""
+        return bytes(await ask("records", OriginQuery(self._paths, fields, words))) if fields else b""

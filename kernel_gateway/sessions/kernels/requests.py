@@ -15,7 +15,7 @@ from kernel_gateway.sessions.workspace.interface import Workspace
 from kernel_gateway.tools.context import CallContext, CallToApprove
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.launch import Language
-from kernel_gateway.wire.network import Connection
+from kernel_gateway.wire.network import NetworkEvent
 
 # `Broker.answer`, or in a replay, the record.
 AnswerCall = Callable[[KernelRequest, CallContext], Awaitable[GatewayReply]]
@@ -23,7 +23,7 @@ AnswerCall = Callable[[KernelRequest, CallContext], Awaitable[GatewayReply]]
 _SPARE_ENTRIES = 1000
 
 
-class KernelRequests:
+class KernelRequestHandler:
     """Installs the packages that kernels ask for, and passes their other requests to `answer_call`."""
 
     def __init__(
@@ -72,7 +72,7 @@ class KernelRequests:
         self._note_installed(cell, report)
         return report.notices
 
-    def note_connection(self, connection: Connection, cell: Cell | None) -> None:
+    def note_connection(self, connection: NetworkEvent, cell: Cell | None) -> None:
         """Puts a network connection on record, and tells the cell if it failed."""
         where = {"host": connection.host, "port": connection.port}
         self._note(self._recorder.cells, "sandbox.network", where, connection.outcome, connection.detail)

@@ -8,7 +8,7 @@ from typing import Literal
 from kernel_gateway.hosts.interface import Cleared, Display, Output, Raised, Stream
 from kernel_gateway.journal.records import Block
 from kernel_gateway.sessions.output.images import Images
-from kernel_gateway.sessions.output.transcript import Place, Transcript
+from kernel_gateway.sessions.output.transcript import TextRange, Transcript
 
 MAX_RICH_CHARS = 200_000  # of one cell, kept for its notebook
 
@@ -20,7 +20,7 @@ _MAX_ID_CHARS = 1000
 @dataclass
 class _Shown:
     kind: Literal["result", "display", "error"]
-    place: Place
+    place: TextRange
     forms: dict[str, str]
 
 

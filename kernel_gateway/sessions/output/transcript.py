@@ -19,7 +19,7 @@ _BACKSPACES = re.compile("(\x08+)")
 
 
 @dataclass
-class Place:
+class TextRange:
     """Where a block is in the head. `finish` moves it, if a block before it was updated."""
 
     start: int
@@ -39,7 +39,7 @@ class Transcript:
         self._escape = ""  # the start of an escape code, waiting for its end
         self._ends_in_newline = True
         self._after_block = False
-        self._slots: list[Place] = []
+        self._slots: list[TextRange] = []
         self._updated_chars = 0
 
     def write(self, text: str) -> None:
@@ -63,7 +63,7 @@ class Transcript:
             self._keep(self._line[:-1])  # the last may be a carriage return
             self._line = self._line[-1:]
 
-    def write_block(self, text: str) -> Place | None:
+    def write_block(self, text: str) -> TextRange | None:
         """Text that starts on a line of its own: a display or a traceback."""
         if not text:
             return None
@@ -73,10 +73,10 @@ class Transcript:
         self._after_block = True
         if len(self._slots) == _MAX_BLOCKS or self._tail:
             return None
-        self._slots.append(Place(start, self._head.tell()))
+        self._slots.append(TextRange(start, self._head.tell()))
         return self._slots[-1]
 
-    def update_block(self, text: str, place: Place) -> bool:
+    def update_block(self, text: str, place: TextRange) -> bool:
         """False if there is no room."""
         growth = len(text := plain(text)) - len(place.update or "")
         if fits := self._updated_chars + growth <= TAIL_CHARS:

@@ -9,15 +9,15 @@ import anyio.lowlevel
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools.binding import Binding
-from kernel_gateway.tools.catalog import Catalog, Offer
+from kernel_gateway.tools.catalog import Catalog, ServerTools
 from kernel_gateway.tools.describe.queries import DescribeTools, SearchTools
-from kernel_gateway.tools.identifiers import Names
+from kernel_gateway.tools.identifiers import PythonNames
 from kernel_gateway.tools.result_shapes import Shapes
 from kernel_gateway.tools.search.entry import Entry
 from kernel_gateway.tools.search.searcher import Searcher
 from kernel_gateway.tools.skills import SKILLS, Skill, Skills
 from kernel_gateway.tools.upstreams.upstream import Upstream
-from kernel_gateway.wire.calls import Found
+from kernel_gateway.wire.calls import SearchResult
 
 DEFAULT_LIMIT = 8
 
@@ -25,10 +25,10 @@ _MAX_MISSING_NAMED = 10
 
 
 @dataclass(frozen=True)
-class Offered:
+class ListedTool:
     """A tool, with all that decides how it is shown."""
 
-    offer: Offer
+    offer: ServerTools
     binding: Binding
 
     def entry(self) -> Entry:
@@ -47,10 +47,12 @@ class Discovery:
     def __init__(self, settings: Settings, catalog: Catalog, searcher: Searcher) -> None:
         self._catalog = catalog
         self._max_chars = settings.limits.output_chars
-        self._entries: dict[str, tuple[Offer, dict[Entry, Offered]]] = {}
+        self._entries: dict[str, tuple[ServerTools, dict[Entry, ListedTool]]] = {}
         self.searcher = searcher
 
-    async def search(self, request: SearchTools, skills: Skills, shapes: Shapes | None, patience: float = 0) -> Found:
+    async def search(
+        self, request: SearchTools, skills: Skills, shapes: Shapes | None, patience: float = 0
+    ) -> SearchResult:
         """`patience` is how many seconds it may wait for the model that ranks by meaning."""
         only_skills = request.server == SKILLS and self._catalog.original(SKILLS) not in self._catalog.upstreams
         upstreams = [] if only_skills else self._upstreams(request.server)
@@ -76,7 +78,7 @@ class Discovery:
             lines.append(f"({len(entries) - len(shown)} more did not fit. Ask for less detail, or narrow the search.)")
         lines += _missing(upstreams)
         items = [{"server": each.server, "tool": each.name, "call": each.python_name} for each in entries[: len(shown)]]
-        return Found("\n".join(lines), items)
+        return SearchResult("\n".join(lines), items)
 
     async def describe(self, request: DescribeTools, skills: Skills, shapes: Shapes | None) -> tuple[str, bool]:
         """The text, and whether any name was found. One that is not gets the reason in its place."""
@@ -96,7 +98,7 @@ class Discovery:
             shown.append(f"({left} more did not fit, from '{names[-left]}' on. Describe those next.)")
         return "\n\n".join(shown), failures < len(texts)
 
-    async def _find(self, name: str, skills: Skills) -> list[Offered] | list[Skill]:
+    async def _find(self, name: str, skills: Skills) -> list[ListedTool] | list[Skill]:
         """Servers and tools may have dots in their names, so each dot is tried as the one between them."""
         catalog, failure = self._catalog, None
         for spelling in dict.fromkeys((name, name.removeprefix("tools."))):
@@ -106,7 +108,7 @@ class Discovery:
                     try:
                         if (offer := catalog.current(upstream)) is None:
                             raise CallError(f"Server '{upstream.name}' is {_health(upstream)}.")
-                        return [Offered(offer, offer.binding(spelling[dot + 1 :]))]
+                        return [ListedTool(offer, offer.binding(spelling[dot + 1 :]))]
                     except CallError as error:
                         failure = error
         if name.startswith(f"{SKILLS}."):
@@ -115,7 +117,7 @@ class Discovery:
             raise failure
         return await self._find_bare(name.removeprefix("tools."))
 
-    async def _find_bare(self, name: str) -> list[Offered]:
+    async def _find_bare(self, name: str) -> list[ListedTool]:
         catalog = self._catalog
         if catalog.original(name) in catalog.upstreams:
             raise CallError(f"'{name}' is a server. search_tools with that `server` and no query lists its tools.")
@@ -126,22 +128,22 @@ class Discovery:
             return found
         if "." in name:
             catalog.upstream(name.partition(".")[0])  # raises, with the nearest servers
-        nearest = Names({each.partition(".")[2] for each in short.values()}).suggest(name)
+        nearest = PythonNames({each.partition(".")[2] for each in short.values()}).suggest(name)
         raise CallError(f"There is no tool '{name}'. {nearest}")
 
     def _upstreams(self, server: str | None) -> list[Upstream]:
         return list(self._catalog.upstreams.values()) if server is None else [self._catalog.upstream(server)]
 
-    def _known(self, upstreams: list[Upstream]) -> dict[Entry, Offered]:
-        known: dict[Entry, Offered] = {}
+    def _known(self, upstreams: list[Upstream]) -> dict[Entry, ListedTool]:
+        known: dict[Entry, ListedTool] = {}
         for offer in filter(None, map(self._catalog.current, upstreams)):
             if offer.server not in self._entries or self._entries[offer.server][0] is not offer:
-                tools = [Offered(offer, binding) for binding in offer.bindings.values()]
+                tools = [ListedTool(offer, binding) for binding in offer.bindings.values()]
                 self._entries[offer.server] = offer, {tool.entry(): tool for tool in tools}
             known |= self._entries[offer.server][1]
         return known
 
-    def _status(self, skills: int) -> Found:
+    def _status(self, skills: int) -> SearchResult:
         lines, items = [], []
         for upstream in self._catalog.upstreams.values():
             offer = self._catalog.current(upstream)
@@ -153,7 +155,7 @@ class Discovery:
         shown = self._fit(lines) or ["No servers are set up."]
         if len(shown) < len(lines):
             shown.append(f"(and {len(lines) - len(shown)} more)")
-        return Found("\n".join(shown + [f"{SKILLS}: {skills} saved"] * bool(skills)), items)
+        return SearchResult("\n".join(shown + [f"{SKILLS}: {skills} saved"] * bool(skills)), items)
 
     def _fit(self, texts: Iterable[str]) -> list[str]:
         """Whole texts, within the output limit. The first is always there."""
@@ -166,7 +168,7 @@ class Discovery:
         return shown
 
 
-def _text(entry: Entry, item: Offered | Skill, request: SearchTools, shapes: Shapes | None) -> str:
+def _text(entry: Entry, item: ListedTool | Skill, request: SearchTools, shapes: Shapes | None) -> str:
     if request.detail == "names":
         return entry.python_name
     return (

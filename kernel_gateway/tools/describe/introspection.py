@@ -7,7 +7,7 @@ import anyio.lowlevel
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.context import CallContext
-from kernel_gateway.tools.describe.discovery import Offered
+from kernel_gateway.tools.describe.discovery import ListedTool
 from kernel_gateway.wire.calls import Description, KernelRequest, Parameter
 
 _TOOLS_PER_TURN = 20
@@ -36,4 +36,4 @@ async def describe(catalog: Catalog, call: KernelRequest, context: CallContext) 
         Parameter(each.name, admit(each.type), None if each.required else admit(each.default or "..."))
         for each in binding.parameters()
     )
-    return Description(admit(Offered(offer, binding).documentation(context.shapes, "python")), parameters=parameters)
+    return Description(admit(ListedTool(offer, binding).documentation(context.shapes, "python")), parameters=parameters)

@@ -34,19 +34,19 @@ _BOUNDS = {
 
 
 @dataclass(frozen=True)
-class Room:
+class CharBudget:
     """In characters: for one type, and for all the parameters."""
 
     type: int
     parameters: int
 
 
-SHORT = Room(type=120, parameters=800)
-FULL = Room(type=3000, parameters=12_000)
+SHORT = CharBudget(type=120, parameters=800)
+FULL = CharBudget(type=3000, parameters=12_000)
 
 
 @dataclass(frozen=True)
-class Manual:
+class ToolDocs:
     name: str
     description: str
     parameters: tuple[Field, ...]
@@ -58,7 +58,7 @@ class Manual:
         description = clip(" ".join(self.description[:_MAX_NOTE_CHARS].split()), _MAX_SUMMARY_CHARS)
         return f"{signature}  {'#' if language == 'python' else '//'} {description}" if description else signature
 
-    def signature(self, language: str, room: Room) -> str:
+    def signature(self, language: str, room: CharBudget) -> str:
         notation = _notation(language)
         shown: list[str] = []
         left = room.parameters

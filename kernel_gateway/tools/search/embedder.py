@@ -17,7 +17,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from kernel_gateway.tools.search.embedder_protocol import Add, Compare, Reply
+from kernel_gateway.tools.search.embedder_protocol import Add, Compare, EmbedderReply
 
 Vector = NDArray[np.float32]
 
@@ -55,7 +55,7 @@ class Model:
         return _unit(output.mean(axis=0) if output.ndim > 1 else output)
 
 
-class Cache:
+class VectorCache:
     """Shared by gateways. It only saves time, so a cache that is busy, damaged or read-only is passed over."""
 
     def __init__(self, path: Path, model: Model) -> None:
@@ -96,22 +96,22 @@ def _locate(model: str, file: str) -> Path:
 
 def _serve(name: str, file: str, cache_path: str) -> None:
     model = Model(name, file)
-    cache = Cache(Path(cache_path), model)
+    cache = VectorCache(Path(cache_path), model)
     model.embed(["a model that cannot run fails here"])
-    _reply(Reply())
+    _reply(EmbedderReply())
     rows: list[Vector] = []
     matrix: Vector | None = None
     for line in sys.stdin.buffer:
         match msgspec.json.decode(line, type=Add | Compare):
             case Add(start, entries):
                 rows[start:], matrix = map(cache.embed, entries), None
-                _reply(Reply())
+                _reply(EmbedderReply())
             case Compare(query):
                 matrix = np.array(rows) if matrix is None else matrix
-                _reply(Reply((matrix @ model.embed([query])).tolist()))
+                _reply(EmbedderReply((matrix @ model.embed([query])).tolist()))
 
 
-def _reply(reply: Reply) -> None:
+def _reply(reply: EmbedderReply) -> None:
     sys.stdout.buffer.write(msgspec.json.encode(reply) + b"\n")
     sys.stdout.buffer.flush()
 
@@ -129,4 +129,4 @@ if __name__ == "__main__":
     try:
         _serve(*sys.argv[1:])
     except Exception as error:
-        _reply(Reply(error=f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"))
+        _reply(EmbedderReply(error=f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"))

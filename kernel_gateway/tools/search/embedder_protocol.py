@@ -14,6 +14,6 @@ class Compare(msgspec.Struct, tag=True):
     query: str
 
 
-class Reply(msgspec.Struct):
+class EmbedderReply(msgspec.Struct):
     similarities: list[float] = []  # one for each row
     error: str | None = None

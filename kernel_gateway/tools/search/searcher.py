@@ -9,7 +9,7 @@ from pathlib import Path
 import anyio
 import anyio.lowlevel
 
-from kernel_gateway.config.tables import Search
+from kernel_gateway.config.tables import SearchSettings
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.tools.search.entry import MAX_INDEXED, Entry
 from kernel_gateway.tools.search.lexical import Lexical
@@ -25,7 +25,7 @@ _MIN_SIMILARITY = 0.2  # for an entry that shares no word with the query
 
 
 class Searcher:
-    def __init__(self, settings: Search, state_dir: Path) -> None:
+    def __init__(self, settings: SearchSettings, state_dir: Path) -> None:
         missing = [] if settings.ranking == "lexical" else [name for name in _EXTRA if not find_spec(name)]
         if missing and settings.ranking == "semantic":
             raise ConfigError(

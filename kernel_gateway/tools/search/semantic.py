@@ -16,9 +16,9 @@ import msgspec
 from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from kernel_gateway.config.tables import Search
+from kernel_gateway.config.tables import SearchSettings
 from kernel_gateway.errors import GatewayError
-from kernel_gateway.tools.search.embedder_protocol import Add, Compare, Reply
+from kernel_gateway.tools.search.embedder_protocol import Add, Compare, EmbedderReply
 from kernel_gateway.tools.search.entry import MAX_INDEXED, Entry
 from kernel_gateway.tools.search.words import first_sentence, spaced
 
@@ -43,7 +43,7 @@ class _Question:
 class Semantic:
     """Only `run` talks to the process, so a cancelled search cannot leave a reply unread."""
 
-    def __init__(self, settings: Search, state_dir: Path) -> None:
+    def __init__(self, settings: SearchSettings, state_dir: Path) -> None:
         self._model = settings.model
         self._arguments = (settings.model, settings.model_file, str(state_dir / "embeddings.sqlite3"))
         self._rows: dict[Entry, int] = {}
@@ -146,7 +146,7 @@ class _Embedder:
 
     async def reply(self) -> list[float]:
         try:
-            reply = msgspec.json.decode(await self._replies.receive_until(b"\n", _MAX_REPLY_BYTES), type=Reply)
+            reply = msgspec.json.decode(await self._replies.receive_until(b"\n", _MAX_REPLY_BYTES), type=EmbedderReply)
         except anyio.IncompleteRead:
             raise GatewayError("its process ended") from None
         except (anyio.DelimiterNotFound, msgspec.DecodeError):

@@ -15,7 +15,7 @@ from mcp_types import Tool
 from kernel_gateway.config.servers import Server
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools.binding import Binding
-from kernel_gateway.tools.identifiers import Names
+from kernel_gateway.tools.identifiers import PythonNames
 from kernel_gateway.tools.upstreams.in_flight import InFlight
 from kernel_gateway.tools.upstreams.relisting import RelistSchedule
 from kernel_gateway.tools.upstreams.state import TransportError, TransportState
@@ -39,7 +39,7 @@ class ReadyServer:
     direct: DirectCalls | None
     state: TransportState
     relisting: RelistSchedule
-    names: Names
+    names: PythonNames
     bindings: dict[str, Binding]
 
 
@@ -139,7 +139,7 @@ class ToolList:
 
     def _bind(self, tools: dict[str, Tool]) -> ReadyServer:
         self._tools = tools
-        names = Names(tools)
+        names = PythonNames(tools)
         prefix = f"tools.{self._python_name}"
         bindings = {name: Binding(tool, f"{prefix}.{names.python[name]}") for name, tool in tools.items()}
         return ReadyServer(self._client, self._direct, self._state, self._relisting, names, bindings)

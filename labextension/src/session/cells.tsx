@@ -16,8 +16,6 @@ const PAGE = 50;
 const CELLS_MS = 300;
 const MAX_HIGHLIGHTED_CHARS = 20_000;
 const TONES: Record<string, Tone> = { running: 'busy', cancelled: 'warn', unfinished: 'warn' };
-/** Notices for the model that the view already shows in its own way. */
-const REDUNDANT = /^(Session s_|Tools called: )/;
 
 /** A cell that has ended never changes, so each poll asks only for those that follow the ones it has. */
 function loader(handle: string, wanted: number | null): () => Promise<Page<Cell>> {
@@ -55,13 +53,12 @@ export function Cells({ model, handle }: SessionProps): React.ReactElement {
 }
 
 const CellView = React.memo(({ model, cell }: { model: Model; cell: Cell }) => {
-  const notices = cell.notices.split('\n').filter((line) => line && !REDUNDANT.test(line));
   return (
     <article className="kg-Cell" aria-label={`Cell ${cell.number}`} data-status={cell.status}>
       <span className="kg-Cell-prompt">[{cell.number}]:</span>
       <Source model={model} cell={cell} />
       {cell.outputs.length > 0 && <Outputs model={model} json={JSON.stringify(cell.outputs)} />}
-      {notices.length > 0 && <p className="kg-Cell-notices">{notices.join('\n')}</p>}
+      {cell.remarks && <p className="kg-Cell-notices">{cell.remarks}</p>}
       <footer className="kg-Quiet">
         {cell.author === 'person' && <Tag tone="quiet">by a person</Tag>}
         {cell.status !== 'ok' && <Tag tone={TONES[cell.status] ?? 'bad'}>{cell.status}</Tag>}

@@ -33,7 +33,7 @@ _TEMPORARY = re.compile(r"(?i)temp(?:orary)?\s+(?:table|view)|register\(")
 _RESULT_BYTES = 2**16
 
 
-class Placement(NamedTuple):
+class ExtrasIndex(NamedTuple):
     """Says where the extras of one checkpoint belong. It is part of the stored format."""
 
     changes: dict[str, tuple[Place, How]]
@@ -48,14 +48,14 @@ class Placement(NamedTuple):
         return [*self.changes, *self.options, *(name for name, holder in self.results.items() if name == holder)]
 
 
-NO_EXTRAS = Placement({}, [], {}, [], Watched([], {}, {}))
+NO_EXTRAS = ExtrasIndex({}, [], {}, [], Watched([], {}, {}))
 
 
-class Found(NamedTuple):
+class FoundExtras(NamedTuple):
     """The extras as they are now. `lost` names those that cannot be saved, and `changed` is as in a chore's report."""
 
     values: dict[str, Any]
-    placement: Placement
+    placement: ExtrasIndex
     replacements: Replacements
     lost: list[str]
     changed: dict[str, str]
@@ -74,7 +74,7 @@ class Extras:
         shell.watch(self._note_cell, lambda: self._note(self._attributes.note_statement))
         on_workspace_import(workspace, self._note_import)
 
-    def find(self, variables: dict[str, Any]) -> Found:
+    def find(self, variables: dict[str, Any]) -> FoundExtras:
         try:
             changes = self._attributes.changes()
         except Exception:  # looking at a module can run its code, whose faults must not cost the variables
@@ -85,7 +85,7 @@ class Extras:
         settings = self._read_options(lost)
         values = {str(it.place): it.value for it in changes} | settings
         results = self._find_results(variables, values)
-        placement = Placement(
+        placement = ExtrasIndex(
             {str(it.place): (it.place, it.how) for it in changes},
             list(settings),
             results,
@@ -95,14 +95,14 @@ class Extras:
         if "duckdb" in self._topics:
             lost += unsaved_tables(may_have_temporary="temporary tables" in self._topics)
         edited = {f"module {it}": "code from before its file changed" for it in self._attributes.edited_modules()}
-        return Found(values, placement, self._attributes.replacements(changes), lost, edited)
+        return FoundExtras(values, placement, self._attributes.replacements(changes), lost, edited)
 
-    def prepare(self, placement: Placement) -> None:
+    def prepare(self, placement: ExtrasIndex) -> None:
         """Takes over what the last kernel was watching. Call before its checkpoint is unpickled."""
         self._topics.update(placement.topics)
         self._attributes.resume(placement.watched, [place for place, _ in placement.changes.values()])
 
-    def put_back(self, placement: Placement, values: dict[str, Any]) -> set[str]:
+    def put_back(self, placement: ExtrasIndex, values: dict[str, Any]) -> set[str]:
         """Puts the extras among the loaded values where they belong. Returns the names of those that failed."""
         self._results.restore({name: values[it] for name, it in placement.results.items() if it in values})
         failed = set()
