@@ -2,16 +2,16 @@
 
 import { Buffer } from "node:buffer";
 import { original } from "./aliases.ts";
-import { BlobFetcher, BlobSender } from "./blobs.ts";
+import { BlobFetcher, BlobSender } from "./checkpoint/blobs.ts";
 import type { Channel } from "./channel.ts";
-import { load, loadFormat1, save } from "./checkpoint.ts";
+import { load, loadFormat1, save } from "./checkpoint/checkpoint.ts";
 import type { Evaluator } from "./evaluator.ts";
 import { encode } from "./frames.ts";
 import { interruptible } from "./interrupts.ts";
-import { Memory } from "./memory.ts";
+import { Memory } from "./checkpoint/memory.ts";
 import type { Modules } from "./modules.ts";
 import { print } from "./output.ts";
-import { closeStreams, drainStreams } from "./streams.ts";
+import { closeStreams, drainStreams } from "./checkpoint/streams.ts";
 import { inventory, variableRows } from "./variables.ts";
 
 const MAX_NAMES = 1000, MAX_NAME_CHARS = 200;

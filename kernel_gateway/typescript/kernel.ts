@@ -8,7 +8,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { alias } from "./aliases.ts";
 import { describe, paths, preloaded } from "./bindings.ts";
 import { type Bounds, Channel } from "./channel.ts";
-import { watchBuiltIns } from "./changes.ts";
+import { watchBuiltIns } from "./checkpoint/changes.ts";
 import { withoutChecks } from "./checks.ts";
 import { type Chore, Chores } from "./chores.ts";
 import { Evaluator, handover } from "./evaluator.ts";
@@ -18,7 +18,7 @@ import { fill, values } from "./literals.ts";
 import { Modules } from "./modules.ts";
 import { explain, format, print, scripts, sources, takeOverConsole, takeOverStacks, withoutClips } from "./output.ts";
 import { Script } from "./script.ts";
-import { watchStreams } from "./streams.ts";
+import { watchStreams } from "./checkpoint/streams.ts";
 import { define, settle } from "./variables.ts";
 
 interface Setup extends Bounds {

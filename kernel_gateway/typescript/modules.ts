@@ -3,11 +3,11 @@
 import Module, { createRequire, type ModuleHooks, registerHooks, type RegisterHooksOptions } from "node:module";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { alias } from "./aliases.ts";
-import { ignoreChange, pauseWatching, watchModule } from "./changes.ts";
+import { ignoreChange, pauseWatching, watchModule } from "./checkpoint/changes.ts";
 import { type Channel, ToolError } from "./channel.ts";
 import type { Import } from "./imports.ts";
 import { Package } from "./packages.ts";
-import { currentFolder } from "./surroundings.ts";
+import { currentFolder } from "./checkpoint/surroundings.ts";
 import { define } from "./variables.ts";
 
 /** The imports that the variables of these names came from. */

@@ -1,16 +1,16 @@
 /** The part of a checkpoint that is made again, not copied: imports, tools, functions and what is around them. */
 
 import { types } from "node:util";
-import { original } from "./aliases.ts";
-import { find, paths } from "./bindings.ts";
+import { original } from "../aliases.ts";
+import { find, paths } from "../bindings.ts";
 import { changes, isPrivate, keyOf, pathOf } from "./changes.ts";
-import type { Evaluator } from "./evaluator.ts";
-import type { Import } from "./imports.ts";
-import { values } from "./literals.ts";
-import { imported, type Modules, required } from "./modules.ts";
-import { scripts } from "./output.ts";
+import type { Evaluator } from "../evaluator.ts";
+import type { Import } from "../imports.ts";
+import { values } from "../literals.ts";
+import { imported, type Modules, required } from "../modules.ts";
+import { scripts } from "../output.ts";
 import { enter, type Surroundings, surroundings } from "./surroundings.ts";
-import { define } from "./variables.ts";
+import { define } from "../variables.ts";
 
 /** Older checkpoints lack the optional fields. */
 export interface Definitions extends Partial<Surroundings> {

@@ -4,7 +4,7 @@ import { Buffer } from "node:buffer";
 import process from "node:process";
 import { types } from "node:util";
 import { MIN_BLOB_BYTES } from "./blobs.ts";
-import { tick } from "./interrupts.ts";
+import { tick } from "../interrupts.ts";
 
 /** What the serializer drops, and `mend` puts back. */
 const TRAITS = {

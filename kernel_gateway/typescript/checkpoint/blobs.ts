@@ -1,8 +1,8 @@
 /** Cuts bytes into pieces that are stored by their content, and joins them again: see wire/blobs.py. */
 
 import { Buffer } from "node:buffer";
-import type { Channel } from "./channel.ts";
-import { check } from "./interrupts.ts";
+import type { Channel } from "../channel.ts";
+import { check } from "../interrupts.ts";
 import type { Memory } from "./memory.ts";
 
 /** A blob's digest in hex, or the data itself if it is too short to be worth a blob. */

@@ -7,7 +7,7 @@ import { Duplex, Readable, Writable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { inWorkspace } from "./surroundings.ts";
-import { variables } from "./variables.ts";
+import { variables } from "../variables.ts";
 
 const DRAIN_MS = 2000;
 /** The open file streams, each with its absolute path if it has one. */

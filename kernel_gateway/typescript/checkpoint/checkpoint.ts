@@ -4,12 +4,12 @@ import type { Buffer } from "node:buffer";
 import { deserialize, Deserializer, serialize, Serializer } from "node:v8";
 import { type BlobFetcher, type BlobSender, MIN_BLOB_BYTES, type Piece } from "./blobs.ts";
 import { Definer, type Definitions, redefine } from "./definitions.ts";
-import type { Evaluator } from "./evaluator.ts";
-import { check } from "./interrupts.ts";
+import type { Evaluator } from "../evaluator.ts";
+import { check } from "../interrupts.ts";
 import type { Memory } from "./memory.ts";
-import type { Modules } from "./modules.ts";
+import type { Modules } from "../modules.ts";
 import { mend, type Survey, survey } from "./survey.ts";
-import { define, variables } from "./variables.ts";
+import { define, variables } from "../variables.ts";
 
 /** Some bytes, and how many. */
 type Stored = [Piece[], number];
