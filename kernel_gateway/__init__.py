@@ -1,3 +1,3 @@
 """Kernel Gateway. This module imports nothing, because every kernel loads it."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

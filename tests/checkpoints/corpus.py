@@ -26,6 +26,19 @@ CORPUS = {
         print(mode, mode is Mode(5), ~mode, Mode.RW, list(Mode), Mode(6), Planet.EARTH.name)
         """,
     ),
+    "unevaluated expressions": (
+        """
+        import sympy as sp
+        x, f = sp.Symbol("x", positive=True), sp.Function("f")
+        forms = [
+            sp.factor(2 * x + 2), sp.together(x / 2 + sp.S.Half), sp.factorint(360, visual=True), sp.Poly(x**2 + 1),
+            sp.Eq(x, x, evaluate=False), sp.Add(x, x, evaluate=False), sp.Integral(sp.sin(x), (x, 0, sp.pi)),
+            sp.Matrix([[x, 2 * x]]), sp.ImmutableMatrix([[x + 1]]), sp.Piecewise((x, x > 1), (0, True)),
+            sp.Interval(0, x) | sp.FiniteSet(-1), sp.series(sp.exp(x), x, 0, 3), sp.Lambda(x, x / 3), (x > 1) & (x < 3),
+        ]
+        """,
+        "print(forms, list(map(sp.srepr, forms)), forms[0].expand(), forms[6].doit(), forms[5] - x)",
+    ),
     "class hooks": (
         """
         import abc, dataclasses, pydantic, typing

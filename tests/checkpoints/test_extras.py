@@ -123,6 +123,20 @@ async def test_well_known_settings(agent):
     await assert_same_after_restoring(agent, setup, check)
 
 
+async def test_a_call_that_configures_a_library_is_named_once(agent):
+    await agent.ok("""
+        import csv, decimal
+        from mimetypes import add_type
+        csv.register_dialect("pipes", delimiter="|"); add_type("text/x-odd", ".odd")
+        decimal.setcontext(decimal.Context(prec=5)); table = {}; table.setdefault(1, 2)
+    """)
+    async with forked(agent) as fork:
+        named = "could not be kept: what csv.register_dialect did, what mimetypes.add_type did."
+        assert named in (await fork.run("")).notices
+        async with forked(fork) as second:
+            assert "could not be kept" not in (await second.run("")).notices
+
+
 async def test_a_fork_draws_its_own_random_numbers_if_none_were_seeded_and_imports_nothing_more(agent):
     await agent.ok("import random, sys; random.random()")
     async with forked(agent) as fork:

@@ -151,7 +151,7 @@ async def test_tables_on_duckdbs_default_connection_are_named_and_its_pending_re
     """)
     async with forked(agent) as fork:
         named = "DuckDB table passing, DuckDB table t, DuckDB view frame, DuckDB view v."
-        assert f"could not be kept: {named}" in (await fork.run("")).notices
+        assert f"could not be kept: DuckDB's settings, macros and attachments, {named}" in (await fork.run("")).notices
     for start, finish in [
         ("duckdb.execute('from range(500000)').fetchone()", "len(duckdb.fetchall()) + 1"),
         ("reader = duckdb.sql('from range(500000)').to_arrow_reader(1000)", "len(reader.read_all())"),

@@ -68,6 +68,14 @@ async def test_a_files_values_are_masked_without_their_headings(gateway, cells):
         assert await agent.ok(f"'{name}'[::-1]") == "'izebawQ'"
 
 
+async def test_phone_numbers_with_no_telling_shape_are_found_by_their_digits(gateway):
+    phones = ["(04721) 8713", "08-123 45 67", "(1) 03.83.00.68", "43844108"]
+    pd.DataFrame({"phone": ["555 0100"] * 50 + phones}).to_parquet(path := gateway.folder / "data/phones.parquet")
+    async with gateway.new_session() as agent:
+        shown = await agent.ok(f"import pandas; df = pandas.read_parquet('{path}'); df.phone.tolist()[50:]")
+        assert shown == "['[PHONE_1]', '[PHONE_2]', '[PHONE_3]', '[PHONE_4]']"
+
+
 async def test_a_file_that_typescript_reads_is_masked_too(gateway):
     async with gateway.new_session() as agent:
         code = f"Deno.readTextFileSync('{gateway.folder}/data/people.csv').trim().split('\\n').at(-1).split(',')"

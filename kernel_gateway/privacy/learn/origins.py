@@ -12,6 +12,7 @@ from kernel_gateway.wire.origins import numbers_in, words_in
 _MAX_NAMES = 10_000
 _MIN_LETTERS = 3
 _IS_LONG_NUMBER = re.compile(rb"(?!\d+\.\d+$)\d[\d./-]{5,}\d").fullmatch
+_GROUPED_NUMBER = re.compile(rb"(?<![\d.])\d(?:(?:\) ?|[ -])?\d){6,14}(?![\d.])")  # as a phone number is written
 _OF_NUMBERS = ("DATE_OF_BIRTH", "PHONE", "SSN", "CREDIT_CARD")
 _OF_WORDS = ("NAME", "EMAIL")
 
@@ -22,8 +23,11 @@ def words_to_trace(masked: str) -> list[str]:
     text = scanned.text.encode(errors="replace")
     words = (word.decode() for word in dict.fromkeys(words_in(text)) if len(word) >= _MIN_LETTERS)
     numbers = map(bytes.decode, filter(_IS_LONG_NUMBER, (number.strip(b".") for number in numbers_in(text))))
+    groups = (max(numbers_in(run), key=len).decode() for run in _GROUPED_NUMBER.findall(text))
     return list(
-        dict.fromkeys([*(word for word in words if word not in PLAIN), *birth_dates.dates_in(scanned), *numbers])
+        dict.fromkeys(
+            [*(word for word in words if word not in PLAIN), *birth_dates.dates_in(scanned), *numbers, *groups]
+        )
     )
 
 

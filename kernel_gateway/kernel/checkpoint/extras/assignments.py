@@ -1,6 +1,7 @@
 """Finds in a cell's syntax tree the dotted names that it assigns to, deletes or changes in place."""
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,17 +9,19 @@ Path = tuple[str, ...]  # `a.b.c` is ("a", "b", "c")
 
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 _CHANGING_METHODS = frozenset("add append clear discard extend insert pop remove setdefault update".split())
+_CONFIGURES = re.compile(r"(?:set|register|unregister|add|enable|disable|install|configure)(?:_|[a-z]*$)").match
 
 
 class Assignments(NamedTuple):
     targets: set[Path]
     imports: dict[str, Path]  # what each imported name stands for
     nested_imports: set[str]  # the names among those that a block or a function imports
+    setters: set[Path]  # the functions that it calls for their effect, and whose names say that they configure
 
 
 def find_assignments(cell: ast.AST) -> Assignments:
     """Looks only at statements, which takes far less time than a walk of every node."""
-    found, top = Assignments(set(), {}, set()), getattr(cell, "body", None)
+    found, top = Assignments(set(), {}, set(), set()), getattr(cell, "body", None)
     blocks = [top] if type(top) is list else []
     for block in blocks:
         for statement in block:
@@ -26,6 +29,9 @@ def find_assignments(cell: ast.AST) -> Assignments:
                 found.imports.update(imports)
                 found.nested_imports.update(() if block is top else imports)
             found.targets.update(path for path in _targets(statement) if path and path[0] not in ("self", "cls"))
+            if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+                called = _path(statement.value.func)
+                found.setters.update([called] if called and _CONFIGURES(called[-1]) else ())
             blocks += [getattr(statement, field) for field in _BLOCKS if field in statement._fields]
     return found
 

@@ -47,6 +47,12 @@ _SAVED_ELSEWHERE = (
     *("os.environ", "sys.path", "sys.modules", "warnings.filters", "pandas.options"),
     *("matplotlib.rcParams", "matplotlib.pyplot.rcParams"),
 )
+# The settings that these change are saved, or named, in another way.
+_SETTERS_SAVED_ELSEWHERE = (
+    *("pandas.", "numpy.", "matplotlib.", "seaborn.", "sklearn.set_config", "polars.Config.", "duckdb.", "os."),
+    *("torch.set_default_dtype", "torch.set_grad_enabled", "torch.set_rng_state", "random.", "decimal.", "warnings."),
+    *("sys.setrecursionlimit", "socket.setdefaulttimeout"),
+)
 
 
 class _Imported(NamedTuple):
@@ -86,12 +92,14 @@ class Attributes:
         self._files: dict[str, tuple[str, object]] = {}  # by module, its path and that file's version
         self._waiting: dict[str, set[Path]] = {}  # targets whose first name means nothing yet
         self._imports: dict[str, Path] = {}
+        self._setters: set[Path] = set()
         self._unseen: set[str] = set()  # names that one statement may both import and assign through
 
     def note_cell(self, cell: ast.AST) -> None:
         """Takes note of what a cell assigns to. Call before it runs."""
         found = find_assignments(cell)
         self._imports |= found.imports
+        self._setters.update(path for path in found.setters if path[0] in self._imports)
         for path in found.targets:
             self._waiting.setdefault(path[0], set()).add(path)
         self._unseen |= {name for name in found.nested_imports if self._from_import(name) is None}
@@ -143,6 +151,15 @@ class Attributes:
                 found.append(Change(place, "altered" if is_own or type(value) in _CONTAINERS else "lost", value))
         self._altered.update(it.place for it in found if it.how == "altered")
         return sorted(found, key=lambda it: len(it.place.path))  # an object before its attributes
+
+    def called_setters(self) -> list[str]:
+        """Names the libraries' functions, such as `csv.register_dialect`, whose effects on this kernel are lost."""
+        names = set()
+        for first, *rest in self._setters:
+            root = self._from_import(first)
+            if root and root.module not in self._files and namespace().get(first) is _value_at(root):
+                names.add(".".join([root.module, *root.path, *rest]))
+        return sorted(name for name in names if not name.startswith(_SETTERS_SAVED_ELSEWHERE))
 
     def edited_modules(self) -> list[str]:
         """Those in the workspace whose files have changed since they were imported."""
@@ -274,6 +291,10 @@ def put_back(change: Change) -> None:
         restore_content(now, (value,))
     else:
         place.write(ABSENT if how == "deleted" else value)
+
+
+def _value_at(place: Place) -> Any:
+    return place.read() if place.path else sys.modules[place.module]
 
 
 def _data_and_definitions(names: Any) -> list[tuple[str, Any]]:

@@ -30,6 +30,10 @@ from kernel_gateway.kernel.output.displays import is_small_plain
 _SEEDING = ("seed", "Seed", "SEED", "setstate(", "set_state(", "set_rng_state(")
 _DEFAULT_CONNECTION = re.compile(r"duckdb(?:\.(?!connect\b)\w+\(| as | import |\.connect\(.:default:)")
 _TEMPORARY = re.compile(r"(?i)temp(?:orary)?\s+(?:table|view)|register\(")
+_CONFIGURING_SQL = re.compile(
+    r"""(?i)["';]\s*(?:(?:set|attach|use|load) |pragma \w+ ?="""
+    r"|create [a-z ]{0,24}?(?:macro|function|type|sequence|secret) )|create_function\("
+)
 _RESULT_BYTES = 2**16
 
 
@@ -68,7 +72,7 @@ class Extras:
         self._attributes = Attributes(workspace, trials)
         self._options = options.table(undisturbed)
         self._topics: set[str] = set()
-        self._has_missed = False
+        self._has_missed = self._has_configured_duckdb = False
         shell: Any = get_ipython()
         self._results = shell.displayhook
         shell.watch(self._note_cell, lambda: self._note(self._attributes.note_statement))
@@ -92,6 +96,8 @@ class Extras:
             sorted(self._topics),
             self._attributes.watched(),
         )
+        lost += [f"what {name} did" for name in self._attributes.called_setters()]
+        lost += ["DuckDB's settings, macros and attachments"] if self._has_configured_duckdb else []
         if "duckdb" in self._topics:
             lost += unsaved_tables(may_have_temporary="temporary tables" in self._topics)
         edited = {f"module {it}": "code from before its file changed" for it in self._attributes.edited_modules()}
@@ -161,3 +167,5 @@ class Extras:
             self._topics.add("duckdb")
         if "duckdb" in self._topics and _TEMPORARY.search(source):
             self._topics.add("temporary tables")
+        if "duckdb" in self._topics and _CONFIGURING_SQL.search(source):
+            self._has_configured_duckdb = True
