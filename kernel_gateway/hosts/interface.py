@@ -1,4 +1,7 @@
-"""All that a session knows of kernels. Everything that crosses is plain data, so a host can be on another machine."""
+"""All that a session knows of kernels: hosts, links, their events, and placements on a cluster.
+
+Everything that crosses is plain data, so a host can be on another machine.
+"""
 
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -14,6 +17,8 @@ from kernel_gateway.wire.network import NetworkEvent
 
 @dataclass(frozen=True)
 class Stream:
+    """Text that a cell printed. `name` is "stdout" or "stderr"."""
+
     name: str
     text: str
 
@@ -35,6 +40,8 @@ class Display:
 
 @dataclass(frozen=True)
 class Raised:
+    """An exception that a cell raised."""
+
     name: str
     value: str
     traceback: str
@@ -42,17 +49,21 @@ class Raised:
 
 @dataclass(frozen=True)
 class Cleared:
+    """A cell's request to clear its output: at once, or with `wait` when the next output comes."""
+
     wait: bool
 
 
 @dataclass(frozen=True)
 class Done:
+    """The end of a cell, and whether it succeeded."""
+
     ok: bool
 
 
 @dataclass(frozen=True)
 class Died:
-    """The last event. `cause` completes the sentence "The kernel ..."."""
+    """The end of a kernel, and its last event. `cause` completes the sentence "The kernel ..."."""
 
     cause: str
     limit: Limit | None = None
@@ -63,26 +74,28 @@ Event = Output | KernelRequest | Chunk | LimitHit | Usage | NetworkEvent | Done 
 
 
 class KernelLink(Protocol):
-    """A dead kernel is reported by `receive`; the other methods then do nothing."""
+    """A connection to one running kernel. A dead kernel is reported by `receive`; the other methods then do nothing."""
 
     async def execute(self, code: str, inputs: CellInputs) -> None:
-        """Start a cell. Only one runs at a time: wait for `Done`."""
+        """Starts a cell. Only one runs at a time: wait for `Done`."""
 
     async def interrupt(self) -> None: ...
 
     async def kill(self) -> None:
-        """Unlike leaving the block, this lets the kernel's last output come up before `Died`."""
+        """Kills the kernel. Unlike leaving the block, this lets the kernel's last output come up before `Died`."""
 
     async def reply(self, reply: GatewayReply) -> None:
-        """Every `KernelRequest` must get one: the link lets only so many wait."""
+        """Answers a `KernelRequest`. Every request must get an answer: the link lets only so many wait."""
 
     async def feed(self, chunk: Chunk) -> None:
-        """To the chore that is running. Waits while the kernel is behind."""
+        """Sends data to the chore that is running. Waits while the kernel is behind."""
 
     async def receive(self) -> Event: ...
 
 
 class KernelHost(Protocol):
+    """Starts kernels, on this machine or elsewhere."""
+
     @property
     def proof(self) -> Proved | None:
         """How its kernels are confined; None if they are not."""
@@ -91,11 +104,14 @@ class KernelHost(Protocol):
     def languages(self) -> Languages: ...
 
     def open(self, spec: KernelSpec) -> AbstractAsyncContextManager[KernelLink]:
-        """Raises HostError if no kernel starts. Leaving the block ends the kernel and its processes."""
+        """Runs a kernel for the block.
+
+        Raises HostError if no kernel starts. Leaving the block ends the kernel and its processes.
+        """
 
 
 class NodeReport(NamedTuple):
-    """`text` is one sentence or more that names the node."""
+    """Whether a node takes kernels, and why. `text` is one sentence or more that names the node."""
 
     is_refused: bool
     text: str
@@ -105,25 +121,27 @@ class Placement(Protocol):
     """A session's own folders on one node. While it is held, that is where the session's kernels start."""
 
     async def is_held(self) -> bool:
-        """Asks the node."""
+        """Asks the node whether it still has the session's folders."""
 
     async def move(self) -> None:
-        """To empty folders on a node that is alive. Raises HostError, as the next two do."""
+        """Moves to empty folders on a node that is alive. Raises HostError, as `send_packages` and `digest` do."""
 
     async def send_packages(self) -> None:
-        """Makes the node's copy equal to the gateway's."""
+        """Makes the node's copy of the session's packages equal to the gateway's."""
 
     async def digest(self) -> bytes:
-        """The SHA-256 of what the `pack` chore would send, or nothing if the workspace is empty."""
+        """Returns the SHA-256 of what the `pack` chore would send, or no bytes if the workspace is empty."""
 
     async def release(self) -> None:
-        """Ends its kernels and erases its folders."""
+        """Ends the session's kernels on the node and erases its folders there."""
 
 
 @runtime_checkable
 class RemoteHost(KernelHost, Protocol):
+    """A host whose kernels run on other machines, so that each workspace has to be placed on one."""
+
     def placement(self, spec: KernelSpec) -> Placement:
-        """For all kernels that have this workspace. It is on no node until it is moved."""
+        """Returns a placement for all kernels that have this workspace. It is on no node until it is moved."""
 
     async def nodes(self) -> list[NodeReport]:
-        """Waits for those that are still starting."""
+        """Returns a report on each node, after waiting for those that are still starting."""

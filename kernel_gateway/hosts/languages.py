@@ -11,7 +11,7 @@ from kernel_gateway.wire.launch import Language
 
 @dataclass(frozen=True)
 class Languages:
-    """`refused` has, for each of the others, a sentence that says why."""
+    """The languages that a host can run. `refused` has, for each of the others, a sentence that says why."""
 
     available: tuple[Language, ...]
     refused: dict[Language, str]

@@ -1,4 +1,7 @@
-"""From the settings to what a host is told: plain data that holds no secret."""
+"""Works out what a host is told, from the settings and this machine: the launcher's spec and the CA certificates.
+
+All of it is plain data that holds no secret.
+"""
 
 import os
 import shutil
@@ -67,7 +70,7 @@ def _mount(mount: tables.MountSettings, config_folder: Path) -> Mount:
 
 
 def _env_files(servers: list[Server]) -> Iterator[str]:
-    """Those of servers that are off too: they hold the same secrets."""
+    """Yields the servers' env files, even those of servers that are off: they hold the same secrets."""
     for server in servers:
         if server.env_file:
             with suppress(ConfigError):  # with a variable missing, it names no file
@@ -82,7 +85,7 @@ def _expanded(server: Server) -> Server:
 
 
 def _programs(servers: list[Server]) -> Iterator[str]:
-    """What the gateway runs unconfined, as far as its settings tell."""
+    """Yields the programs that the gateway runs unconfined, as far as its settings tell, and its PATH's folders."""
     yield from filter(os.path.isabs, os.get_exec_path())
     for server in map(_expanded, servers):
         if server.command:
@@ -93,7 +96,10 @@ def _programs(servers: list[Server]) -> Iterator[str]:
 
 
 def certificate_environment() -> dict[str, str]:
-    """One file and not the system's folder, where some machines keep their private keys too."""
+    """Returns the variables that point a kernel to the trusted CA certificates.
+
+    They name one file and not the system's folder, where some machines keep their private keys too.
+    """
     named = (os.environ.get(name) for name in _VARIABLES)
     for path in (*named, ssl.get_default_verify_paths().cafile, *_SYSTEM_BUNDLES):
         if path and os.path.isfile(path) and os.access(path, os.R_OK):

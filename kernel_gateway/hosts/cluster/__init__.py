@@ -1,1 +1,4 @@
-"""Kernels on the nodes of a Ray cluster. `node`, `folders` and `fence` run on a node, and the rest in the gateway."""
+"""Kernels on the nodes of a Ray cluster.
+
+`node`, `node_session`, `folders` and `isolation` run on a node, and the rest in the gateway.
+"""

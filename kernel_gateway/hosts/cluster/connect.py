@@ -26,7 +26,10 @@ _ENVIRONMENT = {
 
 @asynccontextmanager
 async def joined(address: str) -> AsyncIterator[None]:
-    """Ray ends the gateway's actors when this block is left or the process dies."""
+    """Connects to the Ray cluster for the block.
+
+    Ray ends the gateway's actors when this block is left or the process dies.
+    """
     if importlib.util.find_spec("ray") is None:
         raise HostError("cluster.ray_address needs Ray. Install the ray extra: pip install 'mcp-kernel-gateway[ray]'.")
     if address == "auto":

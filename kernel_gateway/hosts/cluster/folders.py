@@ -1,6 +1,7 @@
 """A node's folders. Each is locked by the actor that uses it, so one that is not locked can be erased.
 
-As a program, this erases those when its input ends: Ray kills an actor whose gateway has gone, with no warning.
+Run as a program, this erases the unlocked folders when its input ends. That is needed because Ray kills an actor whose
+gateway has gone, with no warning.
 """
 
 import fcntl
@@ -22,7 +23,7 @@ _KERNEL_EXIT_SECONDS = 1
 
 
 def prepare_root(node_dir: str | None) -> Path:
-    """Blocks."""
+    """Makes the folder for this node's sessions, erases what is abandoned in it, and returns it. Blocks."""
     root = Path(os.path.expanduser(node_dir or f"{tempfile.gettempdir()}/kernel-gateway-{os.getuid()}"))
     root.mkdir(0o700, parents=True, exist_ok=True)
     # The default is in a folder where any user could have made it first.
@@ -37,7 +38,7 @@ def prepare_root(node_dir: str | None) -> Path:
 
 
 class LockedFolder:
-    """An empty folder that is this process's until it is released or the process ends. Both steps block."""
+    """An empty folder that is this process's until it is released or the process ends. Taking and releasing block."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -59,6 +60,7 @@ class LockedFolder:
 
 
 def sweep(root: Path) -> None:
+    """Erases the folders in `root` that no process has locked."""
     for path in root.iterdir():
         if (handle := _lock(path)) is not None:
             erase(path)
@@ -66,7 +68,7 @@ def sweep(root: Path) -> None:
 
 
 def start_sweeper(root: Path) -> int:
-    """Returns the descriptor whose closing sets it off."""
+    """Starts a process that sweeps `root` once this one ends. Returns the descriptor whose closing sets it off."""
     reader, writer = os.pipe()
     command = [sys.executable, "-P", "-m", __name__, str(root)]
     quiet = subprocess.DEVNULL
@@ -76,7 +78,7 @@ def start_sweeper(root: Path) -> int:
 
 
 def remove_files(root: Path, paths: Iterable[bytes]) -> None:
-    """With the folders that this empties, which Python would still import."""
+    """Removes files, and the folders that this empties, which Python would otherwise still import."""
     for path in map(Path, map(os.fsdecode, paths)):
         with suppress(OSError):
             (root / path).unlink()

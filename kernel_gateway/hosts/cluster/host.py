@@ -25,8 +25,10 @@ _STRAGGLER_SECONDS = 10
 
 
 class RayHost:
+    """The `RemoteHost` that runs confined kernels on the nodes of a Ray cluster."""
+
     def __init__(self, pool: "NodePool", wanted: tuple[Language, ...]) -> None:
-        """Models are told once what works, so that is what every node can do now, and what later ones must."""
+        """Offers only what every node can do now, and requires it of later nodes, since models are told only once."""
         fit = pool.fit.values()
         self.proof = min(
             (each.proof for each in fit), key=lambda proof: (proof.tier == "namespaces", proof.landlock_abi)
@@ -47,7 +49,7 @@ class RayHost:
 
     @asynccontextmanager
     async def open(self, spec: KernelSpec) -> AsyncIterator[KernelLink]:
-        """A kernel whose workspace has no berth gets one for as long as it lives."""
+        """Runs a kernel on its workspace's node. A workspace with no placement gets one for the kernel's lifetime."""
         async with AsyncExitStack() as stack:
             if (placement := self._placements.get(spec.workspace)) is None:
                 placement = self.placement(spec)
@@ -63,7 +65,7 @@ class RayHost:
 
 @asynccontextmanager
 async def ray_host(cluster: ClusterSettings, spec: LauncherSpec) -> AsyncIterator[RayHost]:
-    """Raises HostError unless some node proves its sandbox."""
+    """Joins the cluster and yields its host. Raises HostError unless some node proves its sandbox."""
     assert cluster.ray_address is not None
     async with joined(cluster.ray_address):
         from kernel_gateway.hosts.cluster.pool import NodePool

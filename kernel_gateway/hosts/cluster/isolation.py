@@ -20,14 +20,20 @@ _FRESH_SECONDS = 2
 
 
 def private_paths() -> Iterator[str]:
-    """The sandbox is not proved if a cell could read one of these, and no mount may hold one."""
+    """Yields the paths that hold Ray's secrets and sockets.
+
+    The sandbox is not proved if a cell could read one of these, and no mount may hold one.
+    """
     yield from map(os.path.expanduser, _SECRET_FOLDERS)
     yield from (os.path.abspath(path) for name in _SECRET_VARIABLES if (path := os.environ.get(name)))
     yield ray.get_runtime_context().get_temp_dir()
 
 
 class ClusterAllowlist(Allowlist):
-    """Ray listens on ports of its own choosing, so a node can be reached only by a rule that has address and port."""
+    """An `Allowlist` that also keeps cells away from the cluster's own machines and ports.
+
+    Ray listens on ports of its own choosing, so a node can be reached only by a rule that has address and port.
+    """
 
     def __init__(self, rules: tuple[str, ...]) -> None:
         super().__init__(rules)

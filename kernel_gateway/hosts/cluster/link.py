@@ -25,7 +25,10 @@ _NUMBERS = itertools.count()
 
 
 class RemoteLink:
-    """Events are fetched only when the last batch is used up, so a kernel waits for a slow gateway as it does here."""
+    """The `KernelLink` to a kernel on a node.
+
+    Events are fetched only when the last batch is used up, so a kernel waits for a slow gateway as a local one does.
+    """
 
     def __init__(self, node: NodeClient) -> None:
         self._node = node
@@ -49,7 +52,7 @@ class RemoteLink:
                 await self._node.call("close", self._number)
 
     async def execute(self, code: str, inputs: CellInputs) -> None:
-        """Does not wait: a node that has gone silent must not hold up the cell's timeout."""
+        """Starts a cell without waiting for the node: one that has gone silent must not hold up the cell's timeout."""
         self._cells += 1
         self._node.start("execute", self._number, self._cells, msgspec.json.encode((code, inputs)))
 
@@ -60,7 +63,10 @@ class RemoteLink:
         await self._send("kill")
 
     async def reply(self, reply: GatewayReply) -> None:
-        """Does not wait: the node lets only so many calls be open."""
+        """Queues a reply for the kernel without waiting.
+
+        The queue is bounded: the node lets only so many calls be open.
+        """
         self._replies.append(msgspec.json.encode(reply))
         self._open_calls -= 1
         if self._answered is None:
@@ -91,7 +97,10 @@ class RemoteLink:
         return await self._node.call("digest", self._number)
 
     async def _start_fetch(self) -> NodeCall:
-        """Each call to a node costs several times what a quick tool does."""
+        """Asks the node for more events, after a brief wait for replies that can travel with the request.
+
+        Each call to a node costs several times what a quick tool does.
+        """
         if self._open_calls:
             self._answered = anyio.Event()
             try:

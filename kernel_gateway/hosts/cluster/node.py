@@ -22,7 +22,10 @@ from kernel_gateway.wire.launch import KernelSpec
 
 
 class Node:
-    """`call("build")` has to stay as it is: that is how a gateway finds a node of another version."""
+    """The Ray actor that holds one node's sessions and kernels.
+
+    `call("build")` has to stay as it is: that is how a gateway finds a node of another version.
+    """
 
     _host: LocalHost
     _root: Path
@@ -32,7 +35,7 @@ class Node:
         self._kernels: dict[int, HeldKernel] = {}
 
     async def call(self, method: str, *arguments: bytes | str | int) -> bytes | str:
-        """Text is the message of a HostError."""
+        """Runs the named method and returns its bytes. A failure is returned as text, the message for a HostError."""
         try:
             return await getattr(self, f"_{method}")(*arguments) or b""
         except GatewayError as error:
@@ -45,7 +48,7 @@ class Node:
 
     async def _start(self, data: bytes) -> bytes:
         config = msgspec.json.decode(data, type=NodeConfig)
-        # Ray blocks some in this thread, and kernels would inherit that and never be interrupted.
+        # Ray blocks some signals in this thread, and kernels would inherit that and never be interrupted.
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         self._root = await anyio.to_thread.run_sync(folders.prepare_root, config.node_dir)
         await anyio.to_thread.run_sync(folders.start_sweeper, self._root)

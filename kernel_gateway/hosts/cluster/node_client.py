@@ -20,13 +20,15 @@ _ACTOR: Any = ray.remote(Node)
 
 
 class NodeLostError(HostError):
+    """A node's actor has died or cannot be reached. `detail` says why."""
+
     def __init__(self, detail: str) -> None:
         super().__init__("The cluster node that had this session was lost. Try again.")
         self.detail = detail
 
 
 class NodeClient:
-    """Once it is lost it stays so. If its node is still there, that gets a new one."""
+    """Calls one node's actor. Once lost it stays lost; if the node is still there, the pool makes a new client."""
 
     def __init__(self, node_id: str, name: str, cpus: float) -> None:
         self.name = name
@@ -42,21 +44,21 @@ class NodeClient:
         ).remote()
 
     def start(self, method: str, *arguments: bytes | str | int) -> "NodeCall":
-        """Calls may overtake one another, and are not withdrawn if nobody waits for them."""
+        """Sends a call without waiting. Calls may overtake one another, and are not withdrawn if nobody waits."""
         return NodeCall(self, None if self.is_lost else self._actor.call.remote(method, *arguments))
 
     async def call(self, method: str, *arguments: bytes | str | int) -> bytes:
         return await self.start(method, *arguments).result()
 
     def drop(self) -> None:
-        """An actor that was only out of reach must not carry on with sessions that have moved."""
+        """Marks the node as lost and kills its actor, which must not carry on with sessions that have moved."""
         if not self.is_lost:
             self.is_lost = True
             ray.kill(self._actor)
 
 
 class NodeCall:
-    """Waiting for it can be cancelled and taken up again."""
+    """A call that has been sent to a node. Waiting for it can be cancelled and taken up again."""
 
     def __init__(self, node: NodeClient, reference: Any) -> None:
         self._node = node
@@ -65,7 +67,7 @@ class NodeCall:
         self._done = anyio.Event()
 
     async def result(self) -> bytes:
-        """Raises HostError."""
+        """Waits for the node's answer. Raises HostError if the call failed or the node was lost."""
         if self._reference is None:
             raise NodeLostError("it was lost earlier")
         if self._future is None:

@@ -25,6 +25,8 @@ _EVENT_OVERHEAD = 4096
 
 
 class NodeSession:
+    """One session's workspace and packages folders on a node, and the numbers of its kernels."""
+
     def __init__(self, claim: LockedFolder) -> None:
         self.claim = claim
         self.workspace, self.packages = claim.path / "workspace", claim.path / "packages"
@@ -33,12 +35,13 @@ class NodeSession:
         self.prepare()
 
     def prepare(self) -> None:
-        """A cell can take away its own access to the workspace."""
+        """Makes the folders and resets their modes, since a cell can take away its own access to the workspace."""
         for folder in (self.workspace, self.packages):
             folder.mkdir(0o700, exist_ok=True)
             folder.chmod(0o700)
 
     def localize(self, spec: KernelSpec) -> KernelSpec:
+        """Returns the spec with this node's folders in place of the gateway's."""
         self.prepare()
         return replace(spec, workspace=str(self.workspace), packages=spec.packages and str(self.packages))
 
@@ -48,7 +51,7 @@ class NodeSession:
         return False
 
     def write(self, pieces: Iterable[FilePiece]) -> None:
-        """Each file is renamed into place, because a kernel may have the old one mapped."""
+        """Writes package files. Each is renamed into place, because a kernel may have the old one mapped."""
         draft = self.claim.path / "draft"
         for piece in pieces:
             if not piece.offset:
@@ -68,7 +71,7 @@ class NodeSession:
 
 
 class HeldKernel:
-    """A task holds it open from one of the gateway's calls to the next."""
+    """A kernel on a node, which a task holds open from one of the gateway's calls to the next."""
 
     link: KernelLink
     _replying: TaskGroup
@@ -92,12 +95,13 @@ class HeldKernel:
         await asyncio.wait([self._task])
 
     def reply(self, replies: Iterable[GatewayReply]) -> None:
-        """Does not wait, since a kernel that is not reading may still have events."""
+        """Sends replies to the kernel without waiting, since one that is not reading may still have events."""
         if not (self._scope.cancel_called or self._task.done()):
             for reply in replies:
                 self._replying.start_soon(self.link.reply, reply)
 
     async def batch(self) -> bytes:
+        """Waits for an event, and returns it encoded together with those that follow closely."""
         events = [encode_event(event := await self.link.receive())]
         room = BATCH_BYTES - len(events[-1][1])
         for seconds in (0, _LINGER_SECONDS):
@@ -110,7 +114,7 @@ class HeldKernel:
         return msgspec.msgpack.encode(events)
 
     async def digest(self) -> bytes:
-        """In a kernel that has run no cell."""
+        """Returns the SHA-256 of the packed workspace. The kernel must have run no cell."""
         await self.link.execute("", CellInputs(0, chore=Chore("pack", self._spec.quota.memory_mb)))
         digest = hashlib.sha256()
         while True:

@@ -30,6 +30,8 @@ _UNKNOWN = _Version(0, 0, 0, 0)
 
 
 class PackageSync:
+    """Sends one node the changes to a session's packages folder."""
+
     def __init__(self, folder: str, node: "NodeClient", placement: str) -> None:
         self._folder = os.fsencode(folder)
         self._node = node
@@ -39,7 +41,7 @@ class PackageSync:
         self._lock = anyio.Lock()
 
     async def update(self) -> None:
-        """If it is cancelled, the next one finishes the work."""
+        """Brings the node's copy up to date. If this is cancelled, the next update finishes the work."""
         async with self._lock:
             files = await anyio.to_thread.run_sync(lambda: dict(self._scan(b"")))
             gone = [path for path in self._sent if path not in files]
@@ -59,12 +61,12 @@ class PackageSync:
     async def _send(self, method: str, items: list[bytes] | list[FilePiece]) -> None:
         if self._last is not None:
             with suppress(HostError):
-                await self._last.result()  # that of a cancelled update must not be overtaken
+                await self._last.result()  # a cancelled update's last call must not be overtaken
         self._last = self._node.start(method, self._placement, msgspec.msgpack.encode(items))
         await self._last.result()
 
     def _scan(self, prefix: bytes) -> Iterator[tuple[bytes, _Version]]:
-        """What another install takes away meanwhile is left to the update that follows that one."""
+        """Yields each file's path and version. What an install removes meanwhile is left to the next update."""
         with suppress(FileNotFoundError), os.scandir(os.path.join(self._folder, prefix)) as entries:
             for entry in entries:
                 if not prefix and entry.name.startswith(b"."):  # an install that is under way

@@ -1,4 +1,4 @@
-"""A session's place on the cluster."""
+"""Which node of the cluster has a session's folders, and moving them to another."""
 
 import hashlib
 import logging
@@ -22,8 +22,10 @@ Choose = Callable[[Collection[NodeClient]], Awaitable[NodeClient]]
 
 
 class RayPlacement:
+    """The `Placement` of one session on a Ray cluster."""
+
     def __init__(self, spec: KernelSpec, choose: Choose) -> None:
-        """`choose` gives a node other than those named."""
+        """Starts on no node. `choose` returns a node other than those that it is given."""
         # The same on every node, so that a path that is held in a variable still leads to its file.
         self._name = hashlib.sha256(spec.workspace.encode(errors="replace")).hexdigest()[:32]
         self._spec = spec

@@ -27,7 +27,7 @@ _NO_CPUS = "No node with CPUs is alive, and one that was started with --num-cpus
 
 @dataclass
 class _Entry:
-    """On trial until it has a report."""
+    """What the pool knows of one node. The node is on trial until it has a report."""
 
     node: NodeClient
     since: float = field(default_factory=anyio.current_time)
@@ -36,11 +36,14 @@ class _Entry:
 
     @property
     def is_due(self) -> bool:
+        """Whether the node was lost or refused, and should now be tried again."""
         has_waited = self.capabilities is not None or anyio.current_time() > self.since + _RETRY_SECONDS
         return self.report is not None and self.node.is_lost and has_waited
 
 
 class NodePool:
+    """Tracks the cluster's nodes, tests each one, and chooses among those that pass."""
+
     def __init__(self, config: NodeConfig, tasks: TaskGroup) -> None:
         self.needed: tuple[Language, ...] = ()  # what has been offered to models
         self._config = config
@@ -53,6 +56,7 @@ class NodePool:
 
     @property
     def fit(self) -> dict[NodeClient, NodeCapabilities]:
+        """The nodes that have passed their trial and are not lost, with what each can do."""
         return {
             each.node: each.capabilities
             for each in self._entries.values()
@@ -60,7 +64,7 @@ class NodePool:
         }
 
     async def choose(self, other_than: Collection[NodeClient] = ()) -> NodeClient:
-        """The one with the fewest sessions for its CPUs. Waits if the only hope is one that is on trial."""
+        """Returns the fit node with the fewest sessions for its CPUs. Waits if the only candidates are on trial."""
         if not self.fit.keys() - other_than:
             await self._survey()
         while not (nodes := [node for node in self.fit if node not in other_than]):
@@ -77,7 +81,10 @@ class NodePool:
         return [entry.report for entry in self._entries.values() if entry.report]
 
     async def watch(self) -> None:
-        """Raises HostError if the gateway's own node is lost: Ray would then fail only at the next large message."""
+        """Follows nodes as they join and leave.
+
+        Raises HostError if the gateway's own node is lost: Ray would then fail only at the next large message.
+        """
         while not self._is_cut_off:
             await anyio.sleep(_SURVEY_SECONDS)
             await self._survey()

@@ -28,6 +28,8 @@ class NodeConfig(Struct, frozen=True):
 
 
 class NodeCapabilities(Struct, frozen=True):
+    """What a node reports once it has started: its sandbox, its languages and its installed packages."""
+
     proof: Proved
     languages: Languages
     distributions: dict[str, str]
@@ -45,12 +47,15 @@ class FilePiece(Struct, frozen=True, array_like=True):
 
 
 def build() -> str:
-    """Checkpoints and wheels go from one machine to another, so this must be the same on all of them."""
+    """Returns the gateway's version and platform.
+
+    Checkpoints and wheels go from one machine to another, so this must be the same on all of them.
+    """
     return f"kernel-gateway {__version__} on {platform.system()} {platform.machine()}"
 
 
 def encode_event(event: Event) -> tuple[str, bytes]:
-    """As JSON, because that is what the arguments of a tool call are left in."""
+    """Returns an event's type name and body. All but a `Chunk` go as JSON, which a call's arguments already are."""
     encode = msgspec.msgpack.encode if isinstance(event, Chunk) else msgspec.json.encode
     return type(event).__name__, encode(event)
 
@@ -63,7 +68,7 @@ def decode_event(kind: str, body: bytes) -> Event:
 
 
 def distributions() -> dict[str, str]:
-    """Each one's version by its name, as their folders spell them."""
+    """Returns the version of each installed distribution by its name, as their folders spell them."""
     folders = (Path(entry) for entry in sys.path if entry in (*site.getsitepackages(), site.getusersitepackages()))
     pins = (info.stem.lower().partition("-") for folder in folders for info in folder.glob("*.dist-info"))
     return {name: version for name, _, version in pins}

@@ -1,4 +1,4 @@
-"""What a KernelLink does in any language: it relays tool calls, and follows the kernel's process."""
+"""What a KernelLink does in any language: it passes on tool calls, and follows the kernel's process."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -24,14 +24,16 @@ START_SECONDS = 30
 
 _EXIT_SECONDS = 2
 _MAX_QUEUED_EVENTS = 4
-_BYTES_PER_SLOT = 2**20  # a large call takes the place of several
+_BYTES_PER_SLOT = 2**20  # a large call counts as several open ones
 
 
 class BaseLink(ABC):
+    """The part of a `KernelLink` that all languages share. A subclass adds the handshake and how a cell is sent."""
+
     def __init__(self, process: KernelProcess, tools: ByteStream) -> None:
         self._process = process
         self._tools = BoundedReader(tools)
-        # Every tool call passes these, and anyio's own take several times as long.
+        # asyncio's queue and locks, since every tool call passes through them and anyio's take several times as long.
         self._events = asyncio.Queue[Event](_MAX_QUEUED_EVENTS)
         self._emit = self._events.put
         self._open_calls = asyncio.Semaphore(MAX_OPEN_CALLS)
@@ -82,11 +84,11 @@ class BaseLink(ABC):
 
     @abstractmethod
     async def _shake_hands(self) -> None:
-        """Return when the kernel can take a cell."""
+        """Returns when the kernel can take a cell."""
 
     @abstractmethod
     async def _run(self, code: str, inputs: CellInputs) -> bool:
-        """Send a cell and emit its output. Returns whether it succeeded."""
+        """Sends a cell and emits its output. Returns whether it succeeded."""
 
     async def _send(self, message: GatewayReply | Chunk) -> None:
         with suppress(*CLOSED):

@@ -20,7 +20,10 @@ _CLOSED_PIPE_SECONDS = 0.02
 
 
 class DenoLink(BaseLink):
-    """The gateway reads the output pipe itself, since the kernel's one thread cannot while a cell is busy."""
+    """The link to a TypeScript kernel.
+
+    The gateway reads the output pipe itself, since the kernel's one thread cannot while a cell is busy.
+    """
 
     def __init__(self, process: KernelProcess, output: OutputReader, cells: ByteStream, tools: ByteStream) -> None:
         super().__init__(process, tools)

@@ -16,10 +16,12 @@ _QUIET_SECONDS, _STUCK_SECONDS = 0.2, 0.005
 
 
 class JupyterLink(BaseLink):
+    """The link to a Python kernel, over its shell and iopub sockets."""
+
     def __init__(
         self, process: KernelProcess, key: bytes, shell: ByteStream, iopub: ByteStream, tools: ByteStream
     ) -> None:
-        """`key` is empty for a kernel whose sockets nobody else can reach."""
+        """Wraps a kernel's sockets. `key` signs requests, and is empty if nobody else can reach the sockets."""
         super().__init__(process, tools)
         self._key = key
         self._ids = itertools.count(1)
@@ -31,7 +33,7 @@ class JupyterLink(BaseLink):
         await self._iopub.receive()  # iopub_welcome: nothing printed from now on is missed
 
     async def _run(self, code: str, inputs: CellInputs) -> bool:
-        """iopub is read only here, so a kernel costs the gateway nothing between cells."""
+        """Sends a cell and emits its output. Only this reads iopub, so a kernel costs nothing between cells."""
         request_id = str(next(self._ids))
         await self._shell.send(execute_request(request_id, code, inputs, self._key))
         while not (message := await self._next_published(request_id)).is_idle():

@@ -69,7 +69,7 @@ class _Display(Struct):
 
 
 def execute_request(request_id: str, code: str, inputs: CellInputs, key: bytes) -> list[bytes]:
-    """Not by jupyter_client, which would add a twentieth to the gateway's start."""
+    """Returns the frames of an execute_request. Loading jupyter_client for it would slow the gateway's start by 5%."""
     encode = msgspec.json.encode
     header = {**_HEADER, "msg_id": request_id, "date": datetime.now(UTC)}
     # As text, because Jupyter's packers turn large integers into floats.
@@ -87,7 +87,7 @@ def decode(data: bytes | bytearray, kind: type[T]) -> T:
 
 @dataclass(frozen=True)
 class JupyterMessage:
-    """Its signature is not checked: the kernel holds the key, so one would prove nothing."""
+    """A message from a kernel. Its signature is not checked: the kernel holds the key, so one would prove nothing."""
 
     kind: str
     parent: str

@@ -16,26 +16,31 @@ Emit = Callable[[Event], Awaitable[None]]
 
 
 class KernelProcess(Protocol):
+    """The process behind a link, which can be watched, interrupted and killed."""
+
     async def watch(self, emit: Emit) -> Died:
-        """Emit each limit that is hit, each connection and the memory in use, and return when the kernel has ended."""
+        """Emits each limit that is hit, each connection and the memory in use, and returns when the kernel ends."""
 
     async def interrupt(self, age: float | None) -> None:
-        """`age` is how long the cell has run. It is None for a chore, which starts no processes."""
+        """Interrupts the cell, which has run for `age` seconds. That is None for a chore, which starts no processes."""
 
     async def allow_headroom(self, is_allowed: bool) -> None:
-        """Let it use more memory than its limit for a while, or stop letting it."""
+        """Lets the kernel use more memory than its limit for a while, or stops letting it."""
 
     async def kill(self) -> None: ...
 
     async def settle(self, age: float, *, failed: bool, interrupted: bool) -> None:
-        """After a cell: end what an interrupted one started, and report the limits that it hit."""
+        """Tidies up after a cell: ends what an interrupted one started, and reports the limits that it hit."""
 
     def unsent_output(self, *, only_if_stuck: bool) -> str:
-        """What the kernel printed and has not put on iopub."""
+        """Returns what the kernel printed and has not put on iopub."""
 
 
 async def watch_unconfined(pid: int, poll: Callable[[], Awaitable[int | None]], emit: Emit) -> Died:
-    """With no warden, only the kernel's own process is measured. `poll` gives its exit code, once it has one."""
+    """Emits an unconfined kernel's memory use until it ends.
+
+    With no warden, only the kernel's own process is measured. `poll` gives its exit code, once it has one.
+    """
     import psutil
 
     gauge = Gauge()

@@ -1,8 +1,4 @@
-"""A socket to a kernel, on asyncio's streams.
-
-anyio's own unix stream yields to the event loop before each operation and registers with it anew for each read, which
-costs more than the rest of a small message's handling.
-"""
+"""The byte streams to and from a kernel: its sockets, a bounded reader for them, and a reader of its output pipe."""
 
 import array
 import asyncio
@@ -29,6 +25,12 @@ _READ_BYTES = 2**18
 
 
 class AsyncioStream(ByteStream):
+    """A socket to a kernel, on asyncio's streams.
+
+    anyio's own unix stream yields to the event loop before each operation and registers with it anew for each read,
+    which costs more than the rest of a small message's handling.
+    """
+
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
@@ -48,7 +50,7 @@ class AsyncioStream(ByteStream):
         return data
 
     async def send(self, item: bytes) -> None:
-        """Once begun, the whole item is sent even if this is cancelled."""
+        """Sends bytes. Once begun, the whole item is sent even if this is cancelled."""
         if self._has_sent_eof or self._writer.is_closing():
             raise anyio.BrokenResourceError
         self._writer.write(item)
@@ -66,13 +68,17 @@ class AsyncioStream(ByteStream):
 
 
 class BoundedReader:
-    """A cancelled read loses nothing. Unlike anyio's buffered stream, it reads ahead, which saves system calls."""
+    """Buffers a stream, and refuses a message that is too large.
+
+    A cancelled read loses nothing. Unlike anyio's buffered stream, it reads ahead, which saves system calls.
+    """
 
     def __init__(self, stream: ByteStream) -> None:
         self.stream = stream
         self.data = bytearray()
 
     async def fill(self, size: int) -> None:
+        """Reads until `data` has at least `size` bytes. Raises ProtocolError if no message may be that large."""
         if size > MAX_MESSAGE_BYTES:
             raise ProtocolError(f"a message of more than {MAX_MESSAGE_BYTES // 2**20} MB")
         while len(self.data) < size:
@@ -84,7 +90,7 @@ class BoundedReader:
         return taken
 
     async def frame(self) -> bytearray:
-        """The body of the next `wire.frames` frame."""
+        """Returns the body of the next `wire.frames` frame."""
         await self.fill(HEADER.size)
         (size,) = HEADER.unpack_from(self.data)
         await self.fill(HEADER.size + size)
@@ -93,13 +99,15 @@ class BoundedReader:
 
 
 class OutputReader:
+    """Reads text from the pipe that is a kernel's standard output and error."""
+
     def __init__(self, descriptor: int) -> None:
-        """`descriptor` does not block."""
+        """Wraps `descriptor`, which must be non-blocking."""
         self.descriptor = descriptor
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def take(self, *, only_if_stuck: bool = False) -> str:
-        """All that is in the pipe now."""
+        """Returns all that is in the pipe now; with `only_if_stuck`, nothing unless the pipe is half full."""
         waiting = array.array("i", [0])
         fcntl.ioctl(self.descriptor, termios.FIONREAD, waiting)
         if only_if_stuck and waiting[0] < fcntl.fcntl(self.descriptor, fcntl.F_GETPIPE_SZ) // 2:

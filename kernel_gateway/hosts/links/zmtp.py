@@ -19,6 +19,8 @@ _MAX_FRAMES = 256
 
 
 class ZmtpSocket:
+    """A ZeroMQ DEALER or SUB socket on one byte stream."""
+
     def __init__(self, stream: ByteStream) -> None:
         self._inbox = BoundedReader(stream)
 
@@ -38,7 +40,7 @@ class ZmtpSocket:
         await self._inbox.stream.send(b"".join(parts))
 
     async def receive(self) -> list[bytearray]:
-        """One whole message. If cancelled, the next call starts it again."""
+        """Returns the frames of one whole message. If cancelled, the next call starts the message again."""
         data = self._inbox.data
         spans: list[tuple[int, int]] = []
         end, flags = 0, _MORE

@@ -25,7 +25,7 @@ _THREAD_VARIABLES = """
 
 
 class ForkServer:
-    """Starts at once, so that it can load while the gateway does."""
+    """The process from which confined kernels are forked. It starts at once, so as to load while the gateway does."""
 
     _process: subprocess.Popen[bytes]
     _proof: Proved | None
@@ -39,7 +39,7 @@ class ForkServer:
         self._start()
 
     async def ready(self) -> Proved:
-        """Starts it again, with a new proof, if it has died."""
+        """Waits for the fork server to prove its sandbox. Starts it again, with a new proof, if it has died."""
         async with self._lock:
             if self._proof is not None and self._process.poll() is not None:
                 self.close()
@@ -92,7 +92,7 @@ class ForkServer:
 
 
 def _clean_environment() -> dict[str, str]:
-    """What every kernel starts with."""
+    """Returns the environment that every kernel starts with."""
     threads = str(min(len(os.sched_getaffinity(0)), _MAX_MATH_THREADS))
     return {
         "PATH": f"{os.path.dirname(sys.executable)}:/usr/local/bin:/usr/bin:/bin",

@@ -24,6 +24,8 @@ from kernel_gateway.wire.launch import Descriptors, KernelSpec, Language, Proved
 
 
 class LocalHost:
+    """The `KernelHost` that forks confined kernels on this machine."""
+
     def __init__(self, forks: ForkServer, proof: Proved, allowlist: Allowlist | None = None) -> None:
         _allow_more_open_files()
         self._forks = forks
@@ -83,7 +85,10 @@ class LocalHost:
 
 
 def _listening_pair() -> tuple[socket.socket, socket.socket]:
-    """A client, and a listener that ZeroMQ can accept it from. The address is gone, so nobody else can connect."""
+    """Returns a client, and a listener that ZeroMQ can accept it from.
+
+    Their address is gone, so nobody else can connect.
+    """
     with ExitStack() as on_error, tempfile.TemporaryDirectory(prefix="kg-") as folder, ExitStack() as always:
         client, listener = (on_error.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(2))
         handle = os.open(folder, os.O_PATH)
@@ -97,7 +102,7 @@ def _listening_pair() -> tuple[socket.socket, socket.socket]:
 
 
 def _allow_more_open_files() -> None:
-    """A session takes about a dozen, and the usual soft limit is 1,024."""
+    """Raises the limit on open files: a session takes about a dozen, and the usual soft limit is 1,024."""
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 65_536), hard))

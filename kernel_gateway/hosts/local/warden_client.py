@@ -33,6 +33,8 @@ ServeNetwork = Callable[[Emit], Coroutine[None, None, None]]
 
 
 class WardenClient:
+    """The `KernelProcess` of a confined kernel: sends orders to its warden, and reads the warden's reports."""
+
     def __init__(self, control: ByteStream, output: OutputReader, serve_network: ServeNetwork | None) -> None:
         self._serve_network = serve_network
         self._control = BoundedReader(control)
@@ -59,7 +61,10 @@ class WardenClient:
         await self._send(Headroom(is_allowed))
 
     async def settle(self, age: float, *, failed: bool, interrupted: bool) -> None:
-        """The warden's own rounds enforce the quota. This one makes the cell that broke it the one that hears so."""
+        """Has the warden check the limits after a cell, and end what an interrupted one started.
+
+        The warden's own rounds enforce the quota. This one makes the cell that broke it the one that hears so.
+        """
         if age < _BRIEF_CELL_SECONDS and not (failed or interrupted or self._has_hit_limit):
             return
         self._settled = anyio.Event()
@@ -70,11 +75,15 @@ class WardenClient:
         return self._output.take(only_if_stuck=only_if_stuck)
 
     async def kill(self) -> None:
-        """The warden takes the end of its orders as the order to kill, and closes its side once all is gone."""
+        """Has the warden kill the kernel.
+
+        The warden takes the end of its orders as the order to kill, and closes its side once all is gone.
+        """
         with suppress(OSError, *CLOSED):
             await self._control.stream.send_eof()
 
     async def end(self) -> None:
+        """Kills the kernel, and waits a few seconds at most for its processes to be gone."""
         with anyio.move_on_after(_WARDEN_SECONDS, shield=True), suppress(*CLOSED):
             await self.kill()
             while True:

@@ -38,10 +38,10 @@ class _Process:
         self._signal(signal.SIGKILL)
 
     async def allow_headroom(self, is_allowed: bool) -> None:
-        """Nothing: there is no quota."""
+        """Does nothing: there is no quota."""
 
     async def settle(self, age: float, *, failed: bool, interrupted: bool) -> None:
-        """Nothing: there is no quota."""
+        """Does nothing: there is no quota."""
 
     def unsent_output(self, *, only_if_stuck: bool) -> str:
         return self._output.take()

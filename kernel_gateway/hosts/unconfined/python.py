@@ -38,6 +38,8 @@ _DEFAULTS = LauncherSpec()
 
 
 class UnconfinedProcess:
+    """The `KernelProcess` of a Python kernel that jupyter_client started."""
+
     def __init__(self, manager: AsyncKernelManager) -> None:
         self._manager = manager
 
@@ -56,13 +58,13 @@ class UnconfinedProcess:
             await self._manager.provisioner.kill()
 
     async def allow_headroom(self, is_allowed: bool) -> None:
-        """Nothing: there is no quota."""
+        """Does nothing: there is no quota."""
 
     async def settle(self, age: float, *, failed: bool, interrupted: bool) -> None:
-        """Nothing: there is no quota."""
+        """Does nothing: there is no quota."""
 
     def unsent_output(self, *, only_if_stuck: bool) -> str:
-        """None that can be had: the pipe is the kernel's own."""
+        """Returns no text: the output pipe is the kernel's own, and the gateway cannot read it."""
         return ""
 
     async def end(self) -> None:
@@ -71,6 +73,8 @@ class UnconfinedProcess:
 
 
 class UnconfinedHost:
+    """The `KernelHost` for --no-sandbox, whose kernels have all of the user's own access."""
+
     proof = None
 
     def __init__(self, transport: str = "ipc" if os.name == "posix" else "tcp", spec: LauncherSpec = _DEFAULTS) -> None:
