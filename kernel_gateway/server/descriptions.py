@@ -1,4 +1,7 @@
-"""The tool descriptions: all that a model is told, and nothing that this gateway cannot do."""
+"""The gateway's tools as a model sees them: their schemas, their descriptions and the primer for `execute_code`.
+
+They are all that a model is told, and name nothing that this gateway cannot do.
+"""
 
 import json
 from collections.abc import Sequence
@@ -89,11 +92,12 @@ def list_tools(gateway: Gateway, view: CallerTools, has_default_session: bool) -
 
 
 def _schema(**properties: dict[str, Any]) -> dict[str, Any]:
-    """The first property is the one that is required."""
+    """Returns an object schema in which only the first property is required."""
     return {"type": "object", "properties": properties, "required": list(properties)[:1]}
 
 
 def primer(gateway: Gateway, view: CallerTools, has_default_session: bool) -> str:
+    """Returns the description of `execute_code`, which teaches a model how to use this gateway."""
     settings, has_typescript = gateway.settings, "typescript" in gateway.languages
     installed = "".join(f", {name}" for name in _WELL_KNOWN if find_spec(name))
     condition = "" if has_default_session else " if you pass the `session` that the reply names"
@@ -155,7 +159,7 @@ def _tokens(pii: Pii) -> str:
 
 
 def _listed(names: Sequence[str], room: int = _MAX_LIST_CHARS) -> str:
-    """As many as fit in that many characters of JSON."""
+    """Joins as many names as fit in `room` characters of JSON, and counts the rest."""
     for count, name in enumerate(names):
         if (room := room - len(json.dumps(name))) < 0:
             return f"{', '.join(names[:count])} and {len(names) - count} more".lstrip()

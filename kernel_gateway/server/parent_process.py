@@ -1,7 +1,7 @@
 """Lets a gateway on stdio finish saving, although its client kills it a moment after asking it to stop.
 
-The process that the client started only stands in front of the gateway, which is its child. It passes on a request to
-stop, and ends as the gateway does. If the front is killed, so is the gateway, unless that has begun to stop.
+The process that the client started is only the gateway's parent. It passes on a request to stop, and ends as the
+gateway does. If the parent process is killed, so is the gateway, unless that has begun to stop.
 """
 
 import os
@@ -18,7 +18,7 @@ _stopping = threading.Lock()  # taken once, for good
 
 
 def is_on_pipes() -> bool:
-    """Whether a client program, and not a terminal, has both standard input and output."""
+    """Tells whether a client program, and not a terminal, has both standard input and output."""
     modes = (os.fstat(descriptor).st_mode for descriptor in (0, 1))
     return os.name == "posix" and all(stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) for mode in modes)
 
@@ -40,7 +40,7 @@ def step_behind() -> None:
 
 
 def note_stopping() -> bool:
-    """From now on the gateway outlives its front, by `STOP_SECONDS` at most. Returns whether that is news."""
+    """Lets the gateway outlive its parent process, by `STOP_SECONDS` at most. Returns False if it already could."""
     if not _stopping.acquire(blocking=False):
         return False
     deadline = threading.Timer(STOP_SECONDS, _die)

@@ -16,7 +16,7 @@ _READ_BYTES = 2**16
 
 
 async def serve_stdio(server: Server[Any]) -> None:
-    """Until the client closes its end, or a signal comes."""
+    """Serves MCP on standard input and output until the client closes its end, or a signal comes."""
     async with anyio.create_task_group() as tasks:
         pipes: tuple[Any, ...] = ()
         if parent_process.is_on_pipes():
@@ -29,7 +29,10 @@ async def serve_stdio(server: Server[Any]) -> None:
 
 
 class _Pipe:
-    """As much of a file as the SDK uses. Its own goes through a thread three times a call, and cannot be cancelled."""
+    """A non-blocking pipe, with as much of a file's interface as the SDK uses.
+
+    The SDK's own wrapper goes through a thread three times a call, and cannot be cancelled.
+    """
 
     def __init__(self, descriptor: int, serving: anyio.CancelScope) -> None:
         self._descriptor = os.dup(descriptor)
@@ -59,7 +62,7 @@ class _Pipe:
                 return
 
     async def flush(self) -> None:
-        """Nothing is buffered."""
+        """Does nothing, since nothing is buffered."""
 
     async def _read(self) -> bytes:
         with suppress(ConnectionError):

@@ -21,7 +21,7 @@ _AUTHORITY = re.compile(AUTHORITY)
 
 @dataclass(frozen=True)
 class ListenAddress:
-    """`host` is as it was given, and `ip` what will be bound."""
+    """The address given with --http. `host` is as it was given, and `ip` what will be bound."""
 
     host: str
     ip: str
@@ -61,7 +61,11 @@ class ListenAddress:
 
 
 class AllowedHosts:
-    """Keeps web pages out, whether by their own origin or by a name of theirs that was pointed at this machine."""
+    """Checks a request's Host and Origin headers.
+
+    That keeps web pages out, whether they come by their own origin or by a name of theirs that was pointed at this
+    machine.
+    """
 
     def __init__(self, settings: Http, address: ListenAddress) -> None:
         self._hosts = _pattern((address.host, *settings.allowed_hosts), r"(?::[0-9]{1,5})?")

@@ -1,4 +1,4 @@
-"""The ASGI application. A request passes the check of its names, then authentication, then its caller's quota."""
+"""The ASGI application. It checks a request's Host and Origin, then authenticates it, then applies its quota."""
 
 import logging
 from contextlib import suppress
@@ -27,6 +27,8 @@ _SWEEP_SECONDS = 600
 
 
 class AsgiApp:
+    """Routes each HTTP request to its caller's server, or to the metrics, health check or OAuth metadata."""
+
     def __init__(self, gateway: Gateway, names: AllowedHosts, auth: Auth, tasks: TaskGroup) -> None:
         self.draining = anyio.Event()
         self._gateway = gateway
@@ -41,7 +43,7 @@ class AsgiApp:
         if gateway.settings.http.allowed_origins:
             self._inner = CORSMiddleware(
                 self._answer,
-                allow_origin_regex=".*",  # that has passed `names`
+                allow_origin_regex=".*",  # the origin has already been checked by `names`
                 allow_methods=["GET", "POST", "DELETE"],
                 allow_headers=["*"],
                 expose_headers=[MCP_SESSION_ID_HEADER, "Retry-After", "WWW-Authenticate"],
@@ -113,7 +115,10 @@ class AsgiApp:
             self._servers.pop(name, None)
 
     async def _forget_absent_callers(self) -> None:
-        """An issuer can have any number of subjects. Their sessions are on disk."""
+        """Stops the servers of callers that have been away for a day.
+
+        An issuer can have any number of subjects, and their sessions are safe on disk.
+        """
         while True:
             await anyio.sleep(_SWEEP_SECONDS)
             for name, server in list(self._servers.items()):

@@ -1,4 +1,4 @@
-"""From a request to the name of its caller."""
+"""Authentication: finds the name of a request's caller from its bearer token."""
 
 import hashlib
 import logging
@@ -20,6 +20,8 @@ METADATA_PATH = "/.well-known/oauth-protected-resource"
 
 
 class Auth:
+    """Identifies callers by named tokens or JWTs, or with --no-auth lets everyone in as one caller."""
+
     def __init__(self, settings: Settings, address: ListenAddress, *, is_off: bool) -> None:
         http = settings.http
         self._is_off = is_off
@@ -52,7 +54,7 @@ class Auth:
         raise self._challenge(request, "This gateway needs the header 'Authorization: Bearer TOKEN'.")
 
     def metadata(self, request: Request) -> dict[str, object] | None:
-        """RFC 9728: where a client that does OAuth can get a JWT."""
+        """Returns the RFC 9728 metadata that tells an OAuth client where to get a JWT, or None with no issuer."""
         if self.issuer is None:
             return None
         audience = self.issuer.settings.audience
@@ -70,5 +72,5 @@ class Auth:
 
 
 def _digest(token: str) -> bytes:
-    """Looking this up takes a time that says nothing of how close a guess was."""
+    """Hashes a token, so that the time taken to look it up says nothing of how close a guess was."""
     return hashlib.sha256(token.encode()).digest()

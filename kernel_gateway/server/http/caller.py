@@ -88,7 +88,7 @@ class HttpCaller(Caller):
             if tool == "manage_session" and ctx.params and ctx.params["arguments"]["action"] == "close":
                 self._counts.note_change(self.name, -1)
         if calls.isEnabledFor(logging.INFO):
-            # Its folder's name, since a handle is a secret.
+            # The log gets the name of the session's folder, since a handle is a secret.
             session = handle and self._store.folder(handle).path.name
             fields = {"caller": self.name, "tool": tool, "outcome": outcome, "seconds": round(seconds, 4)}
             calls.info("call", extra={"fields": fields | {"session": session, "cell": meta.get("cell")}})

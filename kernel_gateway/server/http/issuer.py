@@ -31,6 +31,8 @@ class _KeySet(msgspec.Struct):
 
 
 class Issuer:
+    """Verifies JWTs against an identity provider's keys, which it keeps fresh."""
+
     def __init__(self, settings: Jwt) -> None:
         self.settings = settings
         self._keys: list[tuple[dict[str, Any], Any]] = []
@@ -43,7 +45,10 @@ class Issuer:
             await anyio.sleep(_REFRESH_SECONDS)
 
     async def subject(self, token: str) -> str:
-        """Raises jwt.PyJWTError, or RefusalError if there are no keys to judge by."""
+        """Verifies a JWT and returns the name in it.
+
+        Raises jwt.PyJWTError if it is not valid, or HttpRefusalError if there are no keys to judge by.
+        """
         header = jwt.get_unverified_header(token)
         if header.get("alg") not in _ALGORITHMS:
             raise jwt.InvalidAlgorithmError("its algorithm is not accepted")
@@ -53,7 +58,7 @@ class Issuer:
                 raise later("jwks", "The gateway cannot fetch its issuer's keys.", _COOLDOWN_SECONDS, 503)
             keys = self._candidates(header)
         for key in keys:
-            with suppress(jwt.InvalidSignatureError, jwt.InvalidKeyError, TypeError):  # the last two: another kind
+            with suppress(jwt.InvalidSignatureError, jwt.InvalidKeyError, TypeError):  # the last two: wrong key type
                 return self._subject(token, key)
         raise jwt.InvalidSignatureError("none of the issuer's keys signed it")
 

@@ -20,6 +20,8 @@ _ANSWERED = ("ok", "error", "unknown")  # the outcomes of a call that was sent
 
 
 class Metrics(Collector):
+    """The service's Prometheus metrics."""
+
     def __init__(self, gateway: Gateway, counts: SessionCounts) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._gateway = gateway

@@ -22,7 +22,7 @@ _RETRY_SECONDS = 1
 
 
 class Bucket:
-    """Refills at a steady rate. It can be overdrawn, by a cost that is known only afterwards."""
+    """A token bucket, which refills at a steady rate. It can be overdrawn, by a cost that is known only afterwards."""
 
     def __init__(self, per_second: float, size: float) -> None:
         self._rate = per_second
@@ -30,7 +30,7 @@ class Bucket:
         self._time = anyio.current_time()
 
     def take(self) -> float:
-        """Zero if one was taken; otherwise the seconds until one can be."""
+        """Takes one token and returns zero, or returns the seconds until one can be taken."""
         self.charge(0)
         if self._level < 1:
             return (1 - self._level) / self._rate
@@ -44,6 +44,8 @@ class Bucket:
 
 
 class CallerBudget:
+    """Holds one caller to its limits on requests, sessions and running cells."""
+
     def __init__(self, limits: CallerLimits) -> None:
         self.cells = self.requests = 0
         self._limits = limits
@@ -54,7 +56,7 @@ class CallerBudget:
 
     @asynccontextmanager
     async def request(self, request: Request) -> AsyncIterator[bytes]:
-        """Gives the whole body."""
+        """Admits a request, counts it as open for the block, and yields its whole body."""
         limits, body = self._limits, bytearray()
         if self.requests >= limits.open_requests:
             raise later("open_requests", f"You have {self.requests} requests open (http.limits.open_requests).")
@@ -68,7 +70,7 @@ class CallerBudget:
                     self._bytes += len(chunk)
                     self._rate.charge(len(chunk) / BYTES_PER_REQUEST)
                     self._require_size(len(body))
-                    # A small one always passes, so that the others can be cancelled or approved.
+                    # A small request always passes, so that the others can be cancelled or approved.
                     if len(body) > BYTES_PER_REQUEST and self._bytes > _LARGEST_BODIES_HELD * limits.request_mb * 2**20:
                         raise later("open_bytes", "Your open requests are too large together (http.limits.request_mb).")
             if reading.cancelled_caught:
@@ -109,7 +111,10 @@ class CallerBudget:
             self.cells -= 1
 
     async def _admit_request(self) -> None:
-        """One at a time, so that a caller's share of the event loop does not grow with its connections."""
+        """Refuses a request that is over the caller's rate.
+
+        Requests pass one at a time, so that a caller's share of the event loop does not grow with its connections.
+        """
         async with self._turn:
             await anyio.lowlevel.checkpoint()
         if wait := self._rate.take():

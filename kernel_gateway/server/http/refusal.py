@@ -7,7 +7,7 @@ from starlette.responses import JSONResponse
 
 
 class HttpRefusalError(Exception):
-    """`reason` is the word for it in the metrics."""
+    """A refusal with an HTTP status. `reason` is the word for it in the metrics."""
 
     def __init__(self, status: int, reason: str, message: str, headers: dict[str, str] | None = None) -> None:
         super().__init__(message)
@@ -16,11 +16,12 @@ class HttpRefusalError(Exception):
         self.headers = headers or {}
 
     def response(self) -> JSONResponse:
-        """A JSON-RPC error, since that is the body whose message clients pass on."""
+        """Returns the refusal as a JSON-RPC error, since that is the body whose message clients pass on."""
         error = {"code": INVALID_REQUEST, "message": str(self)}
         return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, self.status, self.headers)
 
 
 def later(reason: str, message: str, seconds: float = 1, status: int = 429) -> HttpRefusalError:
+    """Returns a refusal that tells the client when to try again."""
     whole = math.ceil(seconds)
     return HttpRefusalError(status, reason, f"{message} Try again in {whole} s.", {"Retry-After": str(whole)})

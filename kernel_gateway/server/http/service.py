@@ -29,12 +29,12 @@ _STOPPED = "The gateway is shutting down, so it stopped this cell. The session i
 
 class _Server(uvicorn.Server):
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        """Its own handlers would cut every event stream at once."""
+        """Leaves signals alone, since uvicorn's own handlers would cut every event stream at once."""
         return nullcontext()
 
 
 async def serve_http(gateway: Gateway, address: ListenAddress, listener: socket.socket, auth: Auth) -> None:
-    """Until a signal comes. A second one ends the wait for running cells."""
+    """Serves MCP over HTTP until a signal comes. A second signal ends the wait for running cells."""
     for secret in auth.secrets:
         gateway.credentials.add(secret)
     logger.setLevel(logging.INFO)
@@ -73,7 +73,10 @@ def _config(front: AsgiApp) -> uvicorn.Config:
 
 
 async def _drain(gateway: Gateway, front: AsgiApp, signals: AsyncIterator[signal.Signals]) -> None:
-    """The port stays open meanwhile, because approvals and cancellations arrive as new requests."""
+    """Lets running cells end, and stops those that take too long.
+
+    The port stays open meanwhile, because approvals and cancellations arrive as new requests.
+    """
     front.draining.set()
     seconds = gateway.settings.http.drain_seconds
     logger.info("Stopping%s.", f". Running cells ({front.cells}) get up to {seconds:g} s" if front.cells else "")

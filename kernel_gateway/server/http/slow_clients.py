@@ -11,8 +11,10 @@ MAX_WAITING = 2048
 
 
 class BoundedConnection(H11Protocol):
+    """An HTTP connection that is dropped if it waits too long for a request, or if too many are waiting."""
+
     def __init__(self, waiting: dict["BoundedConnection", asyncio.TimerHandle], **arguments: Any) -> None:
-        """`waiting` is shared by all connections, and has the one that has waited longest first."""
+        """Makes a connection. `waiting` is shared by all, and has the one that has waited longest first."""
         super().__init__(**arguments)
         self._waiting = waiting
 

@@ -15,12 +15,14 @@ MAX_PROTOCOL_SESSIONS = 1000
 
 
 class CallerServer:
+    """Serves one caller's requests within its quota, and bounds the number of its protocol sessions."""
+
     def __init__(self, gateway: Gateway, caller: HttpCaller) -> None:
         self.caller = caller
         self.last_used = anyio.current_time()
         self.started = anyio.Event()
         self.scope = anyio.CancelScope()
-        # Its own limits would refuse a client that never ends its sessions, and end that of a person at lunch.
+        # The SDK's limits would refuse a client that never ends its sessions, and end that of a person at lunch.
         self._manager = StreamableHTTPSessionManager(
             create_server(gateway, caller), session_idle_timeout=None, max_sessions=None, max_request_body_size=2**31
         )
@@ -58,7 +60,10 @@ class CallerServer:
             await self._end_oldest(request.scope)
 
     async def _end_oldest(self, like: Scope) -> None:
-        """As its client should have. The kernel's session stays, for whoever has its handle."""
+        """Ends the least recently used idle protocol session, as its client should have.
+
+        The kernel's session stays, for whoever has its handle.
+        """
         if key := next((key for key, requests in self._open.items() if not requests), None):
             self._forget(key)
             scope = {**like, "method": "DELETE", "headers": [(MCP_SESSION_ID_HEADER.encode(), key.encode())]}

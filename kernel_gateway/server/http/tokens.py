@@ -17,7 +17,7 @@ MIN_CHARS = 16
 
 
 def configured(tokens: dict[str, str], *, is_loopback: bool) -> dict[str, str]:
-    """Each token's caller. No message quotes a token."""
+    """Checks the tokens in the settings, and returns the caller of each. No message quotes a token."""
     callers: dict[str, str] = {}
     for name, text in tokens.items():
         try:
@@ -37,6 +37,7 @@ def configured(tokens: dict[str, str], *, is_loopback: bool) -> dict[str, str]:
 
 
 def generated(state_dir: Path) -> str:
+    """Returns the token that is kept in the state folder, making one if there is none."""
     path = state_dir / FILE
     try:
         if not path.exists():

@@ -14,12 +14,16 @@ _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def use_one_heap() -> None:
-    """Before any thread starts: the end of a thread's own heap is never trimmed, and later threads inherit it."""
+    """Makes all threads share one heap.
+
+    Call it before any thread starts: the end of a thread's own heap is never trimmed, and later threads inherit it.
+    """
     if _GLIBC:
         _GLIBC.mallopt(_M_ARENA_MAX, 1)
 
 
 async def release_after_peaks(sessions: SessionRegistry) -> None:
+    """Returns free memory to the system each time the number of awake sessions has halved."""
     peak = 0
     while _GLIBC:
         await anyio.sleep(_CHECK_SECONDS)
