@@ -33,10 +33,12 @@ _in_thread = anyio.to_thread.run_sync
 
 
 class Control:
-    """Any method may raise a GatewayError, whose message is for the person.
+    """An operator's client for the sessions of one state folder.
 
-    Where a hibernated session's kernel is needed, it is woken in a gateway with the options that it last ran under.
-    If there is none, a standby is started, which ends with `aclose` or with this process.
+    Any method may raise a GatewayError, whose message is for the person.
+
+    Where a hibernated session's kernel is needed, it is woken in a gateway with the options that it last ran under. If
+    there is none, a standby is started, which ends with `aclose` or with this process.
     """
 
     def __init__(self, launch: GatewayOptions | None = None) -> None:
@@ -59,7 +61,7 @@ class Control:
         return [address.gateway for address, _ in await self._gateways.awake()]
 
     async def sessions(self) -> list[SessionView]:
-        """The most recently used first."""
+        """Returns all sessions, awake or stored, the most recently used first."""
         awake = {view.handle: view for _, views in await self._gateways.awake() for view in views}
         views = {view.handle: view for view in await _in_thread(self._stored.sessions)} | awake
         return sorted(views.values(), key=lambda view: -view.last_used)
@@ -72,16 +74,16 @@ class Control:
         return await self._gateways.holder(handle) is not None
 
     async def gateway_for(self, handle: str) -> GatewayView:
-        """The one that has the session, or that would wake it."""
+        """Returns the gateway that has the session or would wake it, starting a standby if there is none."""
         return (await self._waker(handle)).gateway
 
     async def new(self) -> str:
-        """In a gateway with this client's own options."""
+        """Starts a session in a gateway with this client's own options, and returns its handle."""
         handle: str = await ask(await self._launched_as(self.launch), requests.NewSession(), str)
         return handle
 
     async def interrupt(self, handle: str) -> bool:
-        """False if no cell was running."""
+        """Interrupts the session's running cell. Returns False if there was none."""
         holder = await self._holder(handle)
         return holder is not None and bool(await ask(holder, requests.Interrupt(handle), bool))
 
@@ -90,7 +92,7 @@ class Control:
         return forked[0]
 
     async def close(self, handle: str) -> None:
-        """Its workspace and variables go; its record stays."""
+        """Closes a session. Its workspace and variables go; its record stays."""
         if holder := await self._holder(handle):
             await ask(holder, requests.Close(handle), None)
         else:
@@ -103,7 +105,7 @@ class Control:
             await _in_thread(self._stored.erase, handle)
 
     async def cells(self, handle: str, after: int | None = None, limit: int = 50) -> Window[CellView]:
-        """Those after that number, or without one the last. A running cell has its output so far."""
+        """Returns the cells after that number, or without one the latest. A running cell has its output so far."""
         if holder := await self._gateways.holder(handle):
             window: Window[CellView] = await ask(holder, requests.ReadCells(handle, after, limit), Window[CellView])
             return window
@@ -116,14 +118,14 @@ class Control:
         return await _in_thread(self._stored.calls, handle, after, limit)
 
     async def notebook(self, handle: str) -> Node:
-        """As `kernel-gateway notebook` writes it."""
+        """Returns the session as a notebook, as `kernel-gateway notebook` writes it."""
         if holder := await self._gateways.holder(handle):
             made: Node = await ask(holder, requests.ReadNotebook(handle), Node)
             return made
         return await _in_thread(self._stored.notebook, handle)
 
     async def variables(self, handle: str, *, wake: bool = False) -> Listing[VariableView]:
-        """Never waits for a cell. Asking often is cheap, and keeps no session awake."""
+        """Lists a session's variables. Never waits for a cell. Asking often is cheap, and keeps no session awake."""
         return await self._list(requests.ListVariables(handle), Listing[VariableView], wake)
 
     async def files(self, handle: str, *, wake: bool = False) -> Listing[FileView]:
@@ -131,7 +133,10 @@ class Control:
 
     @asynccontextmanager
     async def download(self, handle: str, file_id: str) -> AsyncIterator[AsyncIterator[bytes]]:
-        """Waits its turn behind cells. If the file cannot be read, the first piece raises."""
+        """Yields a workspace file's bytes, in pieces.
+
+        It waits its turn behind cells. If the file cannot be read, the first piece raises.
+        """
         async with requested(await self._waker(handle), requests.Download(handle, file_id)) as connection:
             yield connection.answers(bytes)
 
@@ -139,7 +144,7 @@ class Control:
     async def execute(
         self, handle: str, cell: CellRequest, *, reveal: bool = False
     ) -> AsyncIterator[ControlConnection]:
-        """As a person's cell. The connection's answers are `Progress`."""
+        """Runs an operator's cell, and yields the connection, whose answers are `Progress`."""
         await self._gateways.stay_in(address := await self._waker(handle))
         async with requested(address, requests.Execute(handle, cell, reveal)) as connection:
             yield connection
@@ -150,12 +155,15 @@ class Control:
         return found
 
     async def inspect(self, handle: str, code: str, cursor: int, detail: int = 0, *, reveal: bool = False) -> str:
-        """Empty if there is nothing at the cursor."""
+        """Returns help on the code at the cursor, or an empty string if there is nothing there."""
         text: str = await ask(await self._waker(handle), requests.Inspect(handle, code, cursor, detail, reveal), str)
         return text
 
     async def approvals(self) -> list[ApprovalView]:
-        """Oldest first. Calling this at least once a minute tells the gateways that there is somebody to ask."""
+        """Returns the calls that are waiting for approval, oldest first.
+
+        Calling this at least once a minute tells the gateways that there is somebody to ask.
+        """
         self._gateways.directory.note_watcher()
         found = await self._gateways.ask_all(requests.ListApprovals(), list[ApprovalView])
         return sorted((view for _, views in found for view in views), key=lambda view: view.asked)
@@ -165,14 +173,17 @@ class Control:
             raise ControlError("That call is not waiting: it was answered, ran out of time, or its cell was stopped.")
 
     async def servers(self, handle: str | None = None) -> list[ServerView]:
-        """Those of that session's gateway; without one, of a running gateway, or else of this client's options."""
+        """Lists the servers of that session's gateway.
+
+        Without a handle it asks a running gateway, or else starts one with this client's options.
+        """
         views: list[ServerView] = await ask(await self._any(handle), requests.ListServers(), list[ServerView])
         return views
 
     async def tools(
         self, query: str = "", *, server: str | None = None, limit: int = 30, handle: str | None = None
     ) -> list[ToolView]:
-        """Best first. With no query, in their servers' order."""
+        """Returns the tools that match a query, best first; with no query, in their servers' order."""
         views: list[ToolView] = await ask(
             await self._any(handle), requests.FindTools(query, server, limit, handle), list[ToolView]
         )

@@ -32,13 +32,15 @@ class GoneError(ControlError):
 
 
 class ControlConnection:
+    """Sends and receives the framed messages of one request on a control socket."""
+
     def __init__(self, stream: SocketStream) -> None:
         self._stream = stream
         self._reader = BufferedByteReceiveStream(stream)
         self._sending = anyio.Lock(fast_acquire=True)
 
     def is_own_user(self) -> bool:
-        """Elsewhere than on Linux, the mode of the socket's folder sees to it."""
+        """Tells whether the other end is this user's. Outside Linux it says yes: the folder's mode sees to that."""
         if sys.platform != "linux":
             return True
         layout = struct.Struct("iII")
@@ -72,7 +74,7 @@ class ControlConnection:
             yield msgspec.json.decode(answer.value, type=kind)
 
     async def interrupt(self) -> None:
-        """The cell that this connection asked for, whether it runs or waits."""
+        """Interrupts the cell that this connection asked for, whether it runs or waits."""
         with suppress(*LOST):
             await self.send(Answer())
 
@@ -103,7 +105,7 @@ async def requested(address: GatewayAddress, request: ControlRequest) -> AsyncIt
 
 
 async def ask(address: GatewayAddress, request: ControlRequest, kind: Any) -> Any:
-    """For a request that has one answer."""
+    """Sends a request that has one answer, and returns that answer as a `kind`."""
     async with requested(address, request) as connection:
         (value,) = [value async for value in connection.answers(kind)]
     return value

@@ -18,7 +18,7 @@ _WATCH_SECONDS = 90  # a browser lets a hidden tab poll once a minute
 
 
 class GatewayAddress(msgspec.Struct, frozen=True):
-    """The key is in the state folder, so a way to the socket alone gives nothing."""
+    """How to reach a gateway. The key is in the state folder, so a way to the socket alone gives nothing."""
 
     gateway: GatewayView
     socket: str
@@ -26,12 +26,14 @@ class GatewayAddress(msgspec.Struct, frozen=True):
 
 
 class GatewayDirectory:
+    """The folder in which each running gateway leaves its address."""
+
     def __init__(self, sessions: Path) -> None:
-        """`sessions` is the store's root."""
+        """Uses the folder beside `sessions`, which is the store's root."""
         self._folder = sessions.with_name("gateways")
 
     def addresses(self) -> list[GatewayAddress]:
-        """Newest first. Some may be stale."""
+        """Returns the gateways' addresses, newest first. Some may be stale."""
         found = []
         for path in self._folder.glob("*.json"):
             with suppress(OSError, msgspec.DecodeError):
@@ -39,7 +41,10 @@ class GatewayDirectory:
         return [address for _, address in sorted(found, key=lambda pair: -pair[0])]
 
     def bind(self, sock: socket.socket, gateway_id: str) -> str:
-        """Returns the path. No mount may hold the state folder or the temp folder, so no kernel sees either place."""
+        """Binds a gateway's control socket in the state folder or else the temp folder, and returns its path.
+
+        No mount may hold either folder, so no kernel sees the socket.
+        """
         self._prepare()
         try:
             sock.bind(path := str(self._folder / f"{gateway_id}.sock"))  # a service may have a /tmp of its own
@@ -50,7 +55,7 @@ class GatewayDirectory:
         return path
 
     def add(self, address: GatewayAddress) -> None:
-        """Once its socket is listening."""
+        """Publishes a gateway's address. Call it once the socket is listening."""
         draft = self._path(address).with_suffix(".new")
         draft.touch(0o600)
         draft.write_bytes(msgspec.json.encode(address))
@@ -64,7 +69,7 @@ class GatewayDirectory:
                 path.parent.rmdir()
 
     def note_watcher(self) -> None:
-        """Somebody is looking for calls to approve. It is in the folder so that a gateway that starts later knows."""
+        """Records that somebody is looking for calls to approve. It is a file, so that a later gateway knows too."""
         with suppress(OSError):
             self._prepare()
             (self._folder / _WATCHED).touch(0o600)

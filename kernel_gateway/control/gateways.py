@@ -22,8 +22,10 @@ _START_SECONDS, _STOP_SECONDS = 150, 10
 
 
 class Gateways:
+    """Finds and asks the running gateways of a state folder, and starts standbys."""
+
     def __init__(self, sessions: Path) -> None:
-        """`sessions` is the store's root."""
+        """Looks for gateways in the state folder of `sessions`, which is the store's root."""
         self.directory = GatewayDirectory(sessions)
         self._state_dir = sessions.parent
         self._standbys: list[subprocess.Popen[bytes]] = []
@@ -32,7 +34,10 @@ class Gateways:
         self._staying_in: GatewayAddress | None = None
 
     async def ask_all(self, request: ControlRequest, kind: Any) -> list[tuple[GatewayAddress, Any]]:
-        """Of those that answer in good time, newest first. The traces of one that has died are removed."""
+        """Asks every gateway, and returns the answers that come in good time, newest gateway first.
+
+        The traces of one that has died are removed.
+        """
         addresses, answers = self.directory.addresses(), {}
 
         async def poll(address: GatewayAddress) -> None:
@@ -59,7 +64,10 @@ class Gateways:
     async def launched_as(
         self, launch: GatewayOptions, *, may_start_unconfined: bool, prefer: str | None = None
     ) -> GatewayAddress:
-        """One that has those options, so that a session stays under its own policy. `prefer` is a gateway's id."""
+        """Finds or starts a gateway that has those options, so that a session stays under its own policy.
+
+        `prefer` is a gateway's id.
+        """
         startable = launch if may_start_unconfined else replace(launch, sandbox=True)
         async with self._starting:
             fitting = [address for address, _ in await self.awake() if address.gateway.launch in (launch, startable)]
@@ -76,7 +84,7 @@ class Gateways:
                 await self._stays.enter_async_context(requested(address, Stay()))
 
     async def aclose(self) -> None:
-        """The standbys save their sessions and end, unless another client is staying in them."""
+        """Tells this client's standbys to save their sessions and end, unless another client is staying in them."""
         await self._stays.aclose()
         standbys, self._standbys = self._standbys, []
         for process in standbys:

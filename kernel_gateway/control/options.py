@@ -32,7 +32,10 @@ class GatewayOptions(msgspec.Struct, frozen=True):
 
     @classmethod
     def from_environment(cls) -> "GatewayOptions":
-        """As `kernel-gateway lab` set it; else the file in $KERNEL_GATEWAY_CONFIG; else the user's own."""
+        """Returns the options that `kernel-gateway lab` set, or else the defaults with a config file.
+
+        That file is the one in $KERNEL_GATEWAY_CONFIG, or else the user's own.
+        """
         if text := os.environ.get(VARIABLE):
             try:
                 return msgspec.json.decode(text, type=cls)
@@ -43,7 +46,7 @@ class GatewayOptions(msgspec.Struct, frozen=True):
         return cls(str(config) if config else None)
 
     def environment(self) -> dict[str, str]:
-        """For a Jupyter server, which passes it on to its kernels."""
+        """Returns the variable that carries these options to a standby, or to a Jupyter server and its kernels."""
         return {VARIABLE: msgspec.json.encode(self).decode()}
 
     @property

@@ -13,6 +13,8 @@ class _Request(Struct, frozen=True, tag=True):
 
 
 class SessionRequest(_Request, frozen=True):
+    """A request about one session."""
+
     handle: str
 
 
@@ -23,27 +25,31 @@ class ListSessions(_Request, frozen=True):
 
 
 class NewSession(_Request, frozen=True):
-    pass
+    """Starts a session. Answered by its handle."""
 
 
 class Stay(_Request, frozen=True):
-    """Never answered. A standby does not end while any request is open."""
+    """Keeps a standby running, which does not end while any request is open. It is never answered."""
 
 
 class ListApprovals(_Request, frozen=True):
-    pass
+    """Lists the calls that are waiting for approval."""
 
 
 class Decide(_Request, frozen=True):
+    """Approves or denies a waiting call. Answered by whether this gateway had it."""
+
     id: str
     approve: bool
 
 
 class ListServers(_Request, frozen=True):
-    pass
+    """Lists the upstream servers and their status."""
 
 
 class FindTools(_Request, frozen=True):
+    """Searches the upstream servers' tools."""
+
     query: str
     server: str | None
     limit: int
@@ -51,63 +57,76 @@ class FindTools(_Request, frozen=True):
 
 
 class Interrupt(SessionRequest, frozen=True):
-    pass
+    """Interrupts the running cell. Answered by whether there was one."""
 
 
 class Fork(SessionRequest, frozen=True):
-    pass
+    """Copies a session. Answered by the new handle and its notices."""
 
 
 class Close(SessionRequest, frozen=True):
+    """Closes a session, and with `erase` deletes its record too."""
+
     erase: bool = False
 
 
 class Release(SessionRequest, frozen=True):
-    """From another gateway, whose agent wants the session. It is granted if only operators are using it."""
+    """Asks for a session on behalf of another gateway's agent. It is granted if only operators are using it."""
 
 
 class ReadCells(SessionRequest, frozen=True):
+    """Reads the cells after that number, or without one the latest."""
+
     after: int | None
     limit: int
 
 
 class ReadCalls(SessionRequest, frozen=True):
+    """Reads the audit log's entries after that number, or without one the latest."""
+
     after: int | None
     limit: int
 
 
 class ReadNotebook(SessionRequest, frozen=True):
-    pass
+    """Reads a session as a notebook."""
 
 
 class ListVariables(SessionRequest, frozen=True):
-    pass
+    """Lists a session's variables."""
 
 
 class ListFiles(SessionRequest, frozen=True):
-    pass
+    """Lists the files in a session's workspace."""
 
 
 class Download(SessionRequest, frozen=True):
-    """Answered by the file's bytes, in pieces."""
+    """Fetches a workspace file. Answered by the file's bytes, in pieces."""
 
     id: str
 
 
 class Execute(SessionRequest, frozen=True):
-    """Answered by `Progress`. Any frame that the client sends meanwhile interrupts the cell, as does its leaving."""
+    """Runs an operator's cell.
+
+    Answered by `Progress`. Any frame that the client sends meanwhile interrupts the cell, as does its leaving.
+    """
 
     cell: CellRequest
     reveal: bool = False
 
 
 class Complete(SessionRequest, frozen=True):
+    """Asks for completions at the cursor."""
+
     code: str
     cursor: int
     reveal: bool = False
 
 
 class Inspect(SessionRequest, frozen=True):
+    """Asks for help on the code at the cursor."""
+
     code: str
     cursor: int
     detail: int = 0
@@ -137,13 +156,18 @@ ControlRequest = Query | Stay | Download | Execute
 
 
 class Envelope(Struct, frozen=True):
+    """A request, with the protocol's version and the key that shows that its sender can read the state folder."""
+
     version: int
     key: str
     request: Raw
 
 
 class Answer(Struct, frozen=True, omit_defaults=True):
-    """An `error` is the last one. Otherwise the last has `is_last`, so that a gateway's death is not taken for it."""
+    """One message in reply to a request.
+
+    The last has an `error` or `is_last`, so that a gateway's death is not taken for the end of the answers.
+    """
 
     value: Raw = Raw(b"null")
     error: str | None = None

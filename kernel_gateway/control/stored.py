@@ -22,6 +22,8 @@ _VAULTS_KEPT = 4
 
 
 class StoredSessions:
+    """Reads, closes and erases stored sessions directly, for a client that finds them awake in no gateway."""
+
     def __init__(self, launch: GatewayOptions) -> None:
         self._settings = settings = load_settings(launch.config_file)
         self.store = SessionStore(settings.state_dir, settings.limits.given_retention_days)
@@ -29,7 +31,7 @@ class StoredSessions:
         self._mask = lru_cache(_VAULTS_KEPT)(self._load_mask)
 
     def sessions(self) -> list[SessionView]:
-        """As if none were awake. Only the journals that have changed are opened."""
+        """Lists the sessions as if none were awake. Only the journals that have changed are opened."""
         known, views = self._views, {}
         for path in map(Path, list(os.scandir(self.store.root))):
             version = path, *_version(path)
@@ -38,7 +40,7 @@ class StoredSessions:
         return list(filter(None, views.values()))
 
     def home(self, handle: str) -> GatewayView | None:
-        """For a session that is to be woken."""
+        """Returns the gateway that last ran a session, in order to wake it. Raises SessionError if it was closed."""
         folder, header = self.store.look_up(handle)
         if header.closed:
             raise SessionError("That session was closed, so only its record is left.")
@@ -67,7 +69,7 @@ class StoredSessions:
             folder.erase_all_but_journal()
 
     def erase(self, name: str) -> None:
-        """By its handle, or a damaged one by its folder's name."""
+        """Erases a session by its handle, or a damaged one by its folder's name."""
         folder = self.store.folder_named(name) or self.store.folder(name)
         if not folder.path.exists():
             raise SessionError(f"There is no session {name} in {self.store.root}.")

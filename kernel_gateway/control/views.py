@@ -13,7 +13,10 @@ SessionState = Literal["running", "waiting", "idle", "hibernated", "closed", "da
 
 
 class GatewayView(Struct, frozen=True):
-    """One that is a `standby` serves no agent: a client of the socket started it, and it ends with that client."""
+    """A running gateway.
+
+    A `standby` serves no agent: a client of the socket started it, and it ends with that client.
+    """
 
     id: str
     pid: int
@@ -22,7 +25,11 @@ class GatewayView(Struct, frozen=True):
 
 
 class SessionView(Struct, frozen=True):
-    """`waiting` is for an approval. A damaged session has a `problem`, and its folder's name as its handle."""
+    """A session in a listing.
+
+    The state `waiting` means that it waits for an approval. A damaged session has a `problem`, and its folder's name as
+    its handle.
+    """
 
     handle: str
     state: SessionState
@@ -31,13 +38,16 @@ class SessionView(Struct, frozen=True):
     created: float | None = None
     caller: str | None = None
     memory: int | None = None  # bytes
-    gateway: str | None = None  # that has it awake
+    gateway: str | None = None  # the id of the gateway that has it awake
     folder: str = ""
     problem: str | None = None
 
 
 class CellView(Struct, frozen=True):
-    """`status` is a reply's, or `running`, or `unfinished` if its gateway was killed. `outputs` are nbformat's."""
+    """A cell and its outputs.
+
+    `status` is a reply's, or `running`, or `unfinished` if its gateway was killed. `outputs` are nbformat's.
+    """
 
     number: int
     author: str
@@ -73,7 +83,10 @@ class Window(Struct, Generic[T], frozen=True):
 
 
 class Listing(Struct, Generic[T], frozen=True):
-    """Unless it is `current`, the items are the last that were seen, if any. `more` did not fit."""
+    """A session's variables or files.
+
+    Unless it is `current`, the items are the last that were seen, if any. `more` counts those that did not fit.
+    """
 
     state: Literal["current", "busy", "hibernated"]
     items: list[T] = []
@@ -81,6 +94,8 @@ class Listing(Struct, Generic[T], frozen=True):
 
 
 class VariableView(Struct, frozen=True):
+    """A variable in a session's kernel."""
+
     name: str
     type: str
     shape: str  # such as "3x4", or a length; may be empty
@@ -89,7 +104,7 @@ class VariableView(Struct, frozen=True):
 
 
 class FileView(Struct, frozen=True):
-    """`path` is masked, so a download names the file by its `id`."""
+    """A file in a workspace. `path` is masked, so a download names the file by its `id`."""
 
     id: str
     path: str
@@ -98,7 +113,10 @@ class FileView(Struct, frozen=True):
 
 
 class ApprovalView(Struct, frozen=True):
-    """`arguments` is JSON text with the real values, in which every character can be seen."""
+    """A call that is waiting for approval.
+
+    `arguments` is JSON text with the real values, in which every character can be seen.
+    """
 
     id: str
     session: str
@@ -111,6 +129,8 @@ class ApprovalView(Struct, frozen=True):
 
 
 class ServerView(Struct, frozen=True):
+    """An upstream server: its state, the reason for that, and how many tools it offers."""
+
     name: str
     state: Literal["starting", "ready", "down", "off"]
     reason: str
@@ -118,7 +138,7 @@ class ServerView(Struct, frozen=True):
 
 
 class ToolView(Struct, frozen=True):
-    """`call` is Python to put in a cell, with the required parameters."""
+    """An upstream tool. `call` is Python to put in a cell, with the required parameters."""
 
     server: str
     tool: str
@@ -141,6 +161,8 @@ class Queued(Struct, frozen=True, tag=True):
 
 
 class Asked(Struct, frozen=True, tag=True):
+    """A call of the cell's is waiting for approval."""
+
     approval: ApprovalView
 
 

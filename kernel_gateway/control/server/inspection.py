@@ -1,4 +1,4 @@
-"""An operator's looks at a session's variables and files. None but a download makes the agent wait."""
+"""An operator's inspection of a session's variables and files. Only a download makes the agent wait."""
 
 import tempfile
 from contextlib import suppress

@@ -35,6 +35,8 @@ _RECLAIM_SECONDS = 30
 
 
 class ControlSocket:
+    """Accepts operators' connections, checks their user and key, and passes each request to the handler."""
+
     def __init__(self, gateway: Gateway, directory: GatewayDirectory, address: GatewayAddress) -> None:
         self.home = address.gateway
         self.is_watched = directory.is_watched
@@ -44,6 +46,8 @@ class ControlSocket:
         self._address = address
 
     async def reclaim(self, handle: str) -> None:
+        """Asks the other gateways to release a session that this one's agent wants."""
+
         async def release(address: GatewayAddress) -> None:
             with suppress(ControlError):
                 await ask(address, Release(handle), None)
@@ -54,7 +58,7 @@ class ControlSocket:
                     tasks.start_soon(release, address)
 
     async def clear_away_the_dead(self) -> None:
-        """Clients do this too, but many users never run one."""
+        """Removes the addresses of gateways that have died. Clients do this too, but many users never run one."""
         await anyio.sleep(_CLEARING_SECONDS)
         for address in set(self._directory.addresses()) - {self._address}:
             with suppress(ControlError):
@@ -116,7 +120,7 @@ class ControlSocket:
 async def control_socket(
     gateway: Gateway, launch: GatewayOptions, *, standby: bool = False
 ) -> AsyncIterator[ControlSocket | None]:
-    """A gateway that cannot have one serves its agent all the same."""
+    """Listens on a control socket for the block. Yields None if it cannot, and the agent is served all the same."""
     directory = GatewayDirectory(gateway.store.root)
     view = GatewayView(secrets.token_hex(8), os.getpid(), launch, standby)
     with ExitStack() as stack:

@@ -47,7 +47,10 @@ async def find(broker: Broker, caller: str, request: FindTools) -> list[ToolView
 
 
 def _call(binding: Binding) -> str:
-    """Only names that the gateway made, and blanks: no text of a server's becomes code."""
+    """Returns Python that calls a tool, with blanks for its required parameters.
+
+    It holds only names that the gateway made, so no text of a server's becomes code.
+    """
     required = (each for each in binding.parameters() if each.required)
     arguments = (f"{each.name}={_BLANKS.get(each.type.partition('[')[0], '...')}" for each in required)
     return f"{binding.python_name}({', '.join(arguments)})"
