@@ -46,13 +46,19 @@ COMMIT;
 
 @dataclass(slots=True)
 class Droppable:
-    """If large, it is stored as a file whose number is in its column, and goes when newer ones need the room."""
+    """A value that may be dropped to save space.
+
+    If large, it is stored as a file whose number is in its column, and goes when newer ones need the room.
+    """
 
     data: bytes | Path  # a draft, if it has been written already
 
 
 def at_rest(folder: Path) -> int | None:
-    """When the file last changed, if nobody has it open and any further change would give another time."""
+    """Returns when the database last changed, or None if it is in use or changed only just now.
+
+    Any further change is then sure to give another time.
+    """
     with suppress(OSError):
         if not os.access(f"{folder}/{FILE}-wal", os.F_OK):
             changed = os.stat(f"{folder}/{FILE}").st_mtime_ns
@@ -61,12 +67,17 @@ def at_rest(folder: Path) -> int | None:
 
 
 class Database:
-    """Only the holder of the session's lock may write. Any process may read, at any time."""
+    """A session's SQLite file, with queued writes.
+
+    Only the holder of the session's lock may write. Any process may read, at any time.
+    """
 
     def __init__(
         self, folder: Path, *, create: bool = False, limit_mb: int | None = None, unlocked: bool = False
     ) -> None:
-        """`limit_mb` is given by a writer. It bounds the SQLite file, and the large values apart from that.
+        """Opens the database.
+
+        A writer gives `limit_mb`, which bounds the SQLite file, and the large values apart from that.
 
         `unlocked` makes no log, and so opens four times as fast. What it reads holds only if `at_rest` stays the same.
         """
@@ -87,11 +98,11 @@ class Database:
         self._file_bytes = sum(size for _, size in self._files)
 
     def write(self, statement: str, *values: Any) -> None:
-        """Takes effect with the next `commit` that succeeds."""
+        """Queues a statement, which takes effect with the next `commit` that succeeds."""
         self._pending.append((statement, values))
 
     def commit(self) -> None:
-        """Once this returns, the writes survive the gateway being killed."""
+        """Writes the queued statements. Once this returns, they survive the gateway being killed."""
         if not self._pending:
             return
         try:
@@ -108,7 +119,7 @@ class Database:
         self._pending.clear()
 
     def draft(self, data: bytes) -> Path:
-        """The slow part of storing a large value, which any thread may do beforehand."""
+        """Writes a large value to a draft file. That is the slow part of storing it, which any thread may do early."""
         (self._folder / _LARGE).mkdir(0o700, exist_ok=True)
         descriptor, name = tempfile.mkstemp(prefix=_DRAFT, dir=self._folder / _LARGE)
         try:
@@ -120,7 +131,10 @@ class Database:
         return Path(name)
 
     def commit_or_forget(self, statement: str, *values: Any) -> None:
-        """For something that will not be done unless it is on record."""
+        """Commits a statement now, or unqueues it and raises.
+
+        It is for what will not be done unless it is on record.
+        """
         self.write(statement, *values)
         try:
             self.commit()
@@ -137,7 +151,7 @@ class Database:
             return next(iter(self._connection.execute(query, values).fetchall()), None)
 
     def decode(self, stored: bytes | int | None, kind: Any) -> Any:
-        """None for a value that has been dropped."""
+        """Decodes a column's value, from its file if it is large. Returns None for one that has been dropped."""
         with self.guard("read"), suppress(FileNotFoundError):
             data = self._path(stored).read_bytes() if isinstance(stored, int) else stored
             return None if data is None else msgspec.msgpack.decode(data, type=kind)
@@ -156,6 +170,7 @@ class Database:
 
     @contextmanager
     def guard(self, verb: str) -> Iterator[None]:
+        """Turns a storage failure in the block into a JournalError that says the journal cannot be `verb`."""
         try:
             yield
         except _FAULTS as error:

@@ -29,7 +29,7 @@ _ONCE_ROUTINE = ("Session s_", "Tools called: ", "Each session numbers ")
 
 
 class Journal:
-    """Writes wait for `commit`, unless their docstring says otherwise."""
+    """Reads and writes one session's record. Writes wait for `commit`, unless their docstring says otherwise."""
 
     def __init__(
         self, folder: Path, *, create: bool = False, limit_mb: int | None = None, unlocked: bool = False
@@ -40,6 +40,7 @@ class Journal:
         self._last_ids: dict[str, int] = {}
 
     def note(self, key: str, kind: type[T]) -> T | None:
+        """Returns the value that `set_note` stored under a key, or None."""
         row = self._db.one("SELECT value FROM notes WHERE key = ?", key)
         value: T | None = row and self._db.decode(row[0], kind)
         return value
@@ -48,7 +49,7 @@ class Journal:
         self._db.write("REPLACE INTO notes VALUES (?, ?)", key, encode(value))
 
     def header(self) -> SessionHeader | None:
-        """None for a spare, which belongs to nobody yet."""
+        """Returns the session's header, or None for a spare, which belongs to nobody yet."""
         return self.note("header", SessionHeader)
 
     def set_header(self, header: SessionHeader) -> None:
@@ -61,18 +62,21 @@ class Journal:
         self.set_note(f"checkpoint {language}", checkpoint)
 
     def latest(self) -> tuple[int, float]:
-        """The number of the last cell and when it ended, or zeros."""
+        """Returns the number of the last cell and when it ended, or zeros."""
         row = self._db.one("SELECT number, started + ifnull(seconds, 0) FROM cells ORDER BY number DESC LIMIT 1")
         number, ended = row or (0, 0)
         return number, ended
 
     def begin_cell(self, number: int, request: CellRequest, base: int | None) -> None:
-        """Commits. The request is stored as JSON, since its context may hold integers of any size."""
+        """Records that a cell has begun, and commits.
+
+        The request is stored as JSON, since its context may hold integers of any size.
+        """
         statement = "INSERT INTO cells (number, language, started, base, request) VALUES (?, ?, ?, ?, ?)"
         self._db.commit_or_forget(statement, number, request.language, time.time(), base, json.encode(request))
 
     def end_cell(self, number: int, seconds: float, reply: CellReply, whole: object | None) -> None:
-        """`whole` is the output before it was cut, if it was."""
+        """Records a cell's reply. `whole` is the output before it was cut, if it was."""
         statement = "UPDATE cells SET seconds = ?, reply = ?, whole = ? WHERE number = ?"
         self._db.write(statement, seconds, encode(reply), None if whole is None else Droppable(encode(whole)), number)
 
@@ -88,18 +92,21 @@ class Journal:
         return [number for (number,) in self._db.rows(query, after, language)]
 
     def bases(self) -> set[int]:
-        """The cells whose checkpoints a later kernel started from."""
+        """Returns the cells whose checkpoints a later kernel started from."""
         return {base for (base,) in self._db.rows("SELECT DISTINCT base FROM cells WHERE base > 0")}
 
     def mixed_bases(self) -> dict[int, int]:
-        """Those of `bases` that had only the small variables, each with the cell that the large ones were from."""
+        """Maps each of `bases` that had only the small variables to the cell that the large ones were from."""
         return self.note("mixed bases", dict[int, int]) or {}
 
     def add_mixed_base(self, cell: int, older_cell: int) -> None:
         self.set_note("mixed bases", self.mixed_bases() | {cell: older_cell})
 
     def output(self, number: int, kind: type[T]) -> T | str | None:
-        """The `whole` of a cell that was cut, else its text. None if it has none yet, or it has been dropped."""
+        """Returns the `whole` of a cell that was cut, else its text.
+
+        None if it has none yet, or it has been dropped.
+        """
         reply, whole = self._db.one("SELECT reply, whole FROM cells WHERE number = ?", number) or (None, None)
         output: T | str | None = (
             self._db.decode(whole, kind) if whole is not None else reply and self._db.decode(reply, CellReply).text
@@ -107,7 +114,7 @@ class Journal:
         return output
 
     def begin_entry(self, cell: int, tool: str, arguments: str) -> int:
-        """Commits."""
+        """Adds an entry to the audit log, commits, and returns the entry's number."""
         entry = self._next_id("audit")
         statement = "INSERT INTO audit VALUES (?, ?, ?, NULL, ?, ?, NULL, '')"
         self._db.commit_or_forget(statement, entry, cell, time.time(), tool, arguments)
@@ -122,7 +129,7 @@ class Journal:
         self._db.write("UPDATE audit SET detail = ? WHERE id = ?", AWAITING_APPROVAL, self.last_id("audit"))
 
     def end_approvals(self, cell: int) -> None:
-        """For a cell whose gateway was killed."""
+        """Marks as unanswered the approvals that a cell was waiting for when its gateway was killed."""
         statement = (
             "UPDATE audit SET outcome = 'unanswered', detail = ? WHERE cell = ? AND outcome IS NULL AND detail = ?"
         )
@@ -138,7 +145,7 @@ class Journal:
         return ((number, AuditEntry(*row)) for number, *row in rows)
 
     def draft(self, exchange: Exchange) -> Exchange | Path:
-        """For `add_exchange`, with the slow part done if the disk allows. Any thread may call it."""
+        """Writes an exchange to a draft for `add_exchange`, from any thread. If that fails, returns the exchange."""
         with suppress(OSError):
             return self._db.draft(encode(exchange))
         return exchange
@@ -150,7 +157,7 @@ class Journal:
         return number
 
     def exchanges(self, after: int = 0) -> Iterator[tuple[int, int, Exchange | None]]:
-        """Each with its own number and its cell's. None stands for one that has been dropped."""
+        """Yields each exchange after its own number and its cell's. None stands for one that has been dropped."""
         for number, cell, body in self._db.rows("SELECT * FROM exchanges WHERE id > ? ORDER BY id", after):
             yield number, cell, self._db.decode(body, Exchange)
 

@@ -26,7 +26,7 @@ _MAX_CONTEXT_CHARS = 20_000
 
 
 def notebook(journal: Journal, mask: Mask) -> Node:
-    """nbformat 4.5. It holds no handle, and nothing in it is signed or marked as trusted."""
+    """Returns a session as an nbformat 4.5 notebook. It holds no handle, and is not signed or marked as trusted."""
     entries: dict[int, list[AuditEntry]] = defaultdict(list)
     for entry in journal.entries():
         entries[entry.cell].append(entry.masked(mask))
@@ -42,7 +42,7 @@ def timestamp(seconds: float) -> str:
 
 
 def outputs(number: int, reply: CellReply) -> Iterator[Node]:
-    """Their text, joined, is the reply's."""
+    """Yields a reply as nbformat outputs. Their text, joined, is the reply's."""
     lines, done = reply.text.split("\n"), 0
     for block in reply.blocks:
         if block.first_line > done:
@@ -59,7 +59,7 @@ def outputs(number: int, reply: CellReply) -> Iterator[Node]:
 
 
 def bundle(text: str, forms: dict[str, str]) -> Node:
-    """A display's data. JSON that is not valid, and so could not be written out again, is left out."""
+    """Returns a display's data by MIME type. Invalid JSON, which could not be written out again, is left out."""
     data: Node = {"text/plain": text, **forms}
     if form := data.pop("application/json", None):
         with suppress(ValueError, RecursionError, msgspec.DecodeError):
@@ -137,7 +137,7 @@ def _caption(record: CellRecord, entries: list[AuditEntry]) -> Node:
 
 
 def call_line(entry: AuditEntry) -> str:
-    """On one line, with no character that a terminal would act on."""
+    """Describes an audit entry on one line, with no character that a terminal would act on."""
     took = "" if entry.seconds is None else f", {duration(entry.seconds)}"
     detail = f": {_short(entry.detail)}" if entry.detail else ""
     return f"{_short(entry.tool)} {_short(entry.arguments)} -> {entry.outcome or 'unfinished'}{took}{detail}"

@@ -30,7 +30,7 @@ class _Place(NamedTuple):
 
 
 class Packs:
-    """Its methods raise OSError."""
+    """Stores and finds one language's checkpoint blobs by digest. Its methods raise OSError."""
 
     def __init__(self, folder: SessionFolder, language: str) -> None:
         self._folder = folder
@@ -51,7 +51,7 @@ class Packs:
         return sum(self._sizes[name] for name in self._pending)
 
     def known(self) -> bytes:
-        """The digests of the blobs that need not be sent again."""
+        """Returns the digests, joined, of the blobs that need not be sent again."""
         return b"".join(self._known)
 
     def open(self, names: Collection[str]) -> None:
@@ -69,7 +69,7 @@ class Packs:
                     file.seek(size, os.SEEK_CUR)
 
     def read(self, digest: bytes) -> bytes:
-        """Empty if the blob is missing or damaged."""
+        """Returns a blob, or no bytes if it is missing or damaged."""
         if place := self._places.get(digest):
             with suppress(OSError), open(self._folder.path / place.pack, "rb", buffering=0) as file:
                 file.seek(place.offset)
@@ -131,7 +131,7 @@ class Packs:
         return list(others)
 
     def erase(self, names: Iterable[str]) -> None:
-        """Blocks, for a while if they are large."""
+        """Deletes the named packs. Blocks, for a while if they are large."""
         for name in names:
             with suppress(OSError):
                 (self._folder.path / name).unlink()

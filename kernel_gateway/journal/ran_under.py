@@ -30,6 +30,7 @@ class RanUnder(Struct, frozen=True):
 
 
 def of(journal: Journal) -> RanUnder:
+    """Returns the settings that a journal's session last ran under."""
     return journal.note(_NOTE, RanUnder) or RanUnder()
 
 

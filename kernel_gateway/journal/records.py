@@ -18,7 +18,10 @@ Status = Literal["ok", "error", "timeout", "died", "cancelled"]
 
 
 class SessionHeader(Struct, frozen=True):
-    """The first `inherited` cells were run by the session that this one was forked from."""
+    """Whose a session is, and whether it is closed.
+
+    Its first `inherited` cells were run by the session that it was forked from.
+    """
 
     handle: str
     caller: str
@@ -39,6 +42,8 @@ class CellRequest(Struct, frozen=True, omit_defaults=True):
 
 
 class Image(Struct, frozen=True):
+    """A picture in a cell's reply."""
+
     mime_type: str
     data: bytes
 
@@ -72,9 +77,10 @@ class CellReply(Struct, frozen=True, omit_defaults=True):
 
 
 class CellRecord(Struct, frozen=True):
-    """`base` is set for the first cell in a kernel: the cell whose checkpoint it started from, or 0 for none.
+    """A cell as the journal has it.
 
-    A cell has no reply while it runs, or if its gateway was killed.
+    `base` is set for the first cell in a kernel: the cell whose checkpoint it started from, or 0 for none. A cell has
+    no reply while it runs, or if its gateway was killed.
     """
 
     number: int
@@ -106,12 +112,15 @@ class AuditEntry(Struct, frozen=True):
         return self.outcome is None and self.detail == AWAITING_APPROVAL
 
     def masked(self, mask: Callable[[str], str]) -> "AuditEntry":
-        """Again, since a name in the arguments may have been learned only later, even from this call's result."""
+        """Returns the entry masked again: a name in it may have been learned only later, even from its own result."""
         return replace(self, arguments=mask(self.arguments), detail=self.detail and mask(self.detail))
 
 
 class Exchange(Struct, frozen=True, omit_defaults=True):
-    """What a kernel asked and what it was given, as JSON and not masked. With neither `value` nor `error`, nothing."""
+    """What a kernel asked and what it was given, as JSON and not masked.
+
+    With neither `value` nor `error`, it was given nothing.
+    """
 
     op: str
     server: str | None

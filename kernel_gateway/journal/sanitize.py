@@ -24,12 +24,18 @@ _MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
 
 
 def safe_output(output: dict[str, Any]) -> dict[str, Any]:
-    """For an untrusted one too: Lab's own sanitiser would let it load a remote image."""
+    """Returns an output with its data made safe.
+
+    An untrusted output needs this too: Lab's own sanitiser would let it load a remote image.
+    """
     return output | {"data": safe_data(output["data"])} if "data" in output else output
 
 
 def safe_data(data: dict[str, Any]) -> dict[str, Any]:
-    """Plain text, JSON, pictures, and HTML with nothing but structure. Markdown becomes such HTML; SVG an image."""
+    """Keeps only plain text, JSON, pictures, and HTML with nothing but structure.
+
+    Markdown becomes such HTML, and SVG an image.
+    """
     safe = {mime: data[mime] for mime in _AS_THEY_ARE if mime in data}
     safe |= {mime: data[mime] for mime in _PICTURES if _BASE64.fullmatch(str(data.get(mime, "?")))}
     html: str | None

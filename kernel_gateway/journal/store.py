@@ -33,6 +33,8 @@ _OWN_NAMES = {"sessions", "tokens", "http-token", "gateways", "skills", "oauth",
 
 
 class UnknownSessionError(SessionError):
+    """No session that the caller may use has that handle."""
+
     def __init__(self) -> None:
         super().__init__(
             "Unknown session: it was closed, erased or has expired. Leave `session` out, or start one with "
@@ -41,7 +43,7 @@ class UnknownSessionError(SessionError):
 
 
 class SessionFolder:
-    """Not named for the handle, which is a secret, while a cell can see its own path."""
+    """One session's folder and its lock. Its name is a hash of the secret handle, because a cell can see the path."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -52,7 +54,10 @@ class SessionFolder:
         self._lock = FileLock(path / "lock", mode=0o600, thread_local=False, fallback_to_soft=False)
 
     def take(self) -> bool:
-        """False while anyone else holds it, in this process or another. It is let go when its process ends."""
+        """Takes the session's lock, or returns False if anyone else holds it, in this process or another.
+
+        The lock is let go when its process ends.
+        """
         if not self.path.exists():
             raise UnknownSessionError
         try:
@@ -82,7 +87,7 @@ class SessionFolder:
         return time.time() - self.changed(_STOPPING) < STOP_SECONDS
 
     def prepare(self) -> None:
-        """For a kernel. A cell can take away its own access to the workspace."""
+        """Makes a kernel's folders and resets their modes, since a cell can take away its own access to them."""
         try:
             for folder in (self.workspace, self.packages):
                 folder.mkdir(0o700, exist_ok=True)
@@ -99,11 +104,12 @@ class SessionFolder:
         return closing(Journal(self.path))
 
     def note_use(self) -> None:
-        """Needs no lock."""
+        """Records that the session was used just now, which puts off its expiry. Needs no lock."""
         with suppress(OSError):
             (self.path / USED).touch(0o600)
 
     def changed(self, name: str) -> float:
+        """Returns when the named file in the folder last changed, or 0 if it is not there."""
         with suppress(OSError):
             return (self.path / name).stat().st_mtime
         return 0
@@ -126,7 +132,7 @@ class SessionFolder:
         return self.path / f"{_CHECKPOINT}{language}-{secrets.token_hex(4)}"
 
     def erase(self) -> None:
-        """By whoever has taken it. The journal goes first, so that nobody finds half a session."""
+        """Erases the folder, whose lock must be held. The journal goes first, so that nobody finds half a session."""
         with suppress(OSError):
             (self.path / FILE).unlink()
         erase(self.path)
@@ -135,7 +141,7 @@ class SessionFolder:
 
 @dataclass(frozen=True)
 class StoredSession:
-    """A damaged session has no header, only a `problem`."""
+    """A summary of a session on disk. A damaged one has no header, only a `problem`."""
 
     folder: SessionFolder
     header: SessionHeader | None
@@ -157,7 +163,10 @@ class SessionStore:
     """Creates, finds, lists and erases the folders of sessions."""
 
     def __init__(self, state_dir: Path, retention_days: float | None) -> None:
-        """With no `retention_days`, a session is kept for the default time, or a longer one that it ran under."""
+        """Makes the state folder if it is missing, and keeps it private.
+
+        With no `retention_days`, a session is kept for the default time, or a longer one that it ran under.
+        """
         state_dir = state_dir.resolve()
         self.root = state_dir / "sessions"
         self._retention_days = retention_days
@@ -171,7 +180,7 @@ class SessionStore:
             raise ConfigError(f"Cannot use the state folder {state_dir}: {error.strerror}. Set state_dir.") from None
 
     def create(self) -> tuple[str, SessionFolder]:
-        """A new handle, and its folder with a journal that has no header yet."""
+        """Returns a new handle, and its folder with a journal that has no header yet."""
         folder = self.folder(handle := f"s_{secrets.token_hex(16)}")
         try:
             folder.path.mkdir(0o700)
@@ -189,7 +198,7 @@ class SessionStore:
         return next((folder for folder in self._folders() if folder.path.name == name), None)
 
     def find(self, handle: str) -> tuple[SessionFolder, SessionHeader]:
-        """Closed sessions too."""
+        """Returns a session's folder and header, even if it is closed. Raises if it is unknown, expired or damaged."""
         summary = self.summary(self.folder(handle))
         if summary and summary.problem:
             raise JournalError(summary.problem)
@@ -200,7 +209,7 @@ class SessionStore:
         return summary.folder, summary.header
 
     def look_up(self, handle: str) -> tuple[SessionFolder, SessionHeader]:
-        """As `find`, with an error that is for a person."""
+        """Finds a session as `find` does, but words the error for a person."""
         try:
             return self.find(handle)
         except UnknownSessionError:
@@ -219,7 +228,7 @@ class SessionStore:
         self._sweep(self._folders())
 
     def sweep_old(self) -> None:
-        """For a short command: it opens only the journals that nothing has been written to for that long."""
+        """Sweeps quickly, for a short command: it opens only journals not written to within the retention time."""
         cutoff = time.time() - ran_under.days_to_keep(self._retention_days, 0) * _DAY
         with suppress(OSError):
             self._sweep(folder for folder in self._folders() if folder.changed(FILE) < cutoff)
@@ -236,7 +245,7 @@ class SessionStore:
         return hashlib.sha256(handle.encode(errors="replace")).hexdigest()[:32]
 
     def _folders(self) -> Iterator[SessionFolder]:
-        """Any other is the user's, in a state folder that has other uses."""
+        """Returns the folders that are named like sessions. Any other is the user's, and must be left alone."""
         named = [entry for entry in os.scandir(self.root) if _FOLDER_NAME.fullmatch(entry.name)]
         return (SessionFolder(Path(entry)) for entry in named if entry.is_dir(follow_symlinks=False))
 

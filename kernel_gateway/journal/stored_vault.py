@@ -12,7 +12,7 @@ from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.tokens.table import Numbers
 from kernel_gateway.privacy.vault import Vault
 
-LEARNED = "learned"  # a note: the last exchange whose lessons are all in the vault's chunks
+LEARNED = "learned"  # a note: the last exchange from which all that was learned is in the vault's chunks
 
 _FROM_UPSTREAM = ("call", "raw", "list_resources", "read_resource")
 
@@ -29,11 +29,12 @@ def load_vault(journal: Journal, settings: Pii, credentials: Credentials, number
 
 
 def own_mask(journal: Journal, fallback: Pii) -> Callable[[str], str]:
-    """For a reader that is not the session's gateway, and whose settings may mask less."""
+    """Returns a function that masks as the session itself did, for a reader whose own settings may mask less."""
     return load_vault(journal, ran_under.of(journal).pii(fallback), Credentials(), None).mask
 
 
 def relearn(vault: Vault, exchange: Exchange) -> None:
+    """Shows the vault a recorded result or error again, so that it learns the personal data in it."""
     if exchange.op in _FROM_UPSTREAM:
         with suppress(CallError):  # the vault is full, as it was then
             if exchange.value is not None:

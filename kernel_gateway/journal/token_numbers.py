@@ -30,7 +30,10 @@ _WRITE = "INSERT OR REPLACE INTO numbers VALUES (?, ?, ?, ?, ?)"
 
 
 class TokenNumbers:
-    """Any thread may call any method. The file is opened, or made from the stored sessions, when first needed."""
+    """Issues token numbers that never repeat.
+
+    Any thread may call any method. The file is opened, or made from the stored sessions, when first needed.
+    """
 
     def __init__(self, state_dir: Path, store: SessionStore) -> None:
         self._path = state_dir.resolve() / "tokens" / "numbers.db"
@@ -40,6 +43,7 @@ class TokenNumbers:
         self._lock = threading.Lock()
 
     def take(self, caller: str, kind: str, count: int, above: int) -> range:
+        """Reserves `count` unused numbers for a caller and kind, all greater than `above`."""
         with self._opened() as connection:
             if taken := self._take(connection, caller, kind, count, above, may_sync=False):
                 return taken
@@ -59,7 +63,7 @@ class TokenNumbers:
     def _take(
         self, connection: sqlite3.Connection, caller: str, kind: str, count: int, above: int, *, may_sync: bool
     ) -> range:
-        """Returns no numbers if they would pass `synced` and it may not be raised."""
+        """Reserves numbers in one transaction. Returns none if they would pass `synced` and it may not be raised."""
         with connection:
             connection.execute("BEGIN IMMEDIATE")
             last, synced = self._read(connection, caller, kind)
