@@ -52,23 +52,29 @@ _AS_FOR_NPM = re.compile(r"(@?[\w./-]+)(@.+)?")
 
 
 def providers(modules: Iterable[str]) -> list[str]:
-    """The well-known packages that hold these modules, in order and without repeats."""
+    """Returns the well-known packages that hold these modules, in order and without repeats."""
     found = (_MODULES.get(".".join(module.split(".")[:depth])) for module in modules for depth in (1, 2, 3))
     return list(dict.fromkeys(filter(None, found)))
 
 
 def is_known(label: str) -> bool:
-    """Only Deno's makers can publish under @std."""
+    """Tells whether an npm or JSR package is well known. All of @std is, since only Deno's makers can publish there."""
     return label in _LABELS or label.startswith("jsr:@std/")
 
 
 def package_meant(name: str) -> str:
-    """A module's name, such as sklearn, is on the index as a trap for this mistake, if at all."""
+    """Returns the package for a well-known module's name, and any other name as it is.
+
+    A module's name, such as sklearn, is on the index as a trap for this mistake, if at all.
+    """
     return _PACKAGES.get(name.lower(), name)
 
 
 def in_language(requirements: Sequence[str], language: str) -> Sequence[str]:
-    """With a TypeScript cell, "dayjs" means npm's, and not whatever a stranger has put on PyPI under that name."""
+    """Adds `npm:` to the bare names in a TypeScript cell's requirements, except well-known Python packages.
+
+    There "dayjs" means npm's, and not whatever a stranger has put on PyPI under that name.
+    """
 
     def is_npm(text: str) -> bool:
         found = _AS_FOR_NPM.fullmatch(text)

@@ -24,7 +24,10 @@ _MAX_DOWNLOADING_INSTALLS = 4
 
 
 class PackageCache:
-    """Several gateways may share one: an entry appears and goes by a single rename."""
+    """The cache of downloaded packages.
+
+    Several gateways may share one: an entry appears and goes by a single rename.
+    """
 
     def __init__(self, folder: Path, max_bytes: int, install_seconds: float) -> None:
         self.downloading = anyio.CapacityLimiter(_MAX_DOWNLOADING_INSTALLS)
@@ -33,7 +36,7 @@ class PackageCache:
         self._busy_seconds = 2 * install_seconds
 
     def entry(self, name: str, *identity: object) -> Path:
-        """Where the thing that `identity` describes is kept, if it is. Asking counts as a use."""
+        """Returns where the thing that `identity` describes is kept, if it is. Asking counts as a use."""
         digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
         path = self.folder / "entries" / f"{name[:100]}-{digest}"
         with suppress(FileNotFoundError):
@@ -42,6 +45,7 @@ class PackageCache:
 
     @asynccontextmanager
     async def job(self, room: int) -> AsyncIterator[InstallRun]:
+        """Yields an `InstallRun` that may add `room` bytes, and erases its scratch folder afterwards."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name in ("entries", "jobs"):
             (self.folder / name).mkdir(mode=0o700, exist_ok=True)

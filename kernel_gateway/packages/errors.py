@@ -1,4 +1,4 @@
-"""The one failure that installing has."""
+"""The errors that installing packages raises."""
 
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.packages.report import Report
@@ -11,5 +11,7 @@ class PackageError(GatewayError):
 
 
 class TooLarge(PackageError):
+    """An install would take the session's packages past `packages.max_mb`."""
+
     def __init__(self) -> None:
         super().__init__("The session's packages would take more space than the setting packages.max_mb allows.")

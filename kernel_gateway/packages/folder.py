@@ -21,6 +21,8 @@ _MAX_WARNINGS = 5
 
 
 class PackageFolder:
+    """Installs Python and npm packages into one session's folder, one request at a time."""
+
     def __init__(self, path: Path, settings: PackageSettings, cache: PackageCache) -> None:
         self.site = SitePackages(path)
         self.modules = NodeModules(path)
@@ -30,7 +32,10 @@ class PackageFolder:
         self._lock = anyio.Lock()
 
     async def install(self, texts: Sequence[str], report: Report, *, upgrade: bool = False) -> None:
-        """Everything is checked before anything is fetched. `report` is filled as packages arrive."""
+        """Installs the requirements that are not yet met.
+
+        Everything is checked before anything is fetched. `report` is filled as packages arrive.
+        """
         if len(texts) > MAX_NAMES:
             raise PackageError(f"At most {MAX_NAMES} packages can be asked for at once.")
         parsed = [parse(text) for text in texts]

@@ -48,7 +48,10 @@ _COMMA_SEPARATED = ("UV_FIND_LINKS", "NO_PROXY", "UV_TLS_CA_STORE")
 
 
 def uv_environment(index_url: str | None) -> dict[str, str]:
-    """uv's variables beat its files, which beat pip's settings. `index_url` replaces every source of packages."""
+    """Returns the environment to run uv in. uv's variables beat its files, which beat pip's settings.
+
+    `index_url` replaces every source of packages.
+    """
     given = {name: value for name, value in os.environ.items() if value}
     given = {name: value for name, value in given.items() if not name.startswith("UV_") or _HONOURED.fullmatch(name)}
     own = ({} if os.environ.get("UV_NO_CONFIG") else _uv_files()) | given
@@ -67,12 +70,12 @@ def uv_environment(index_url: str | None) -> dict[str, str]:
 
 
 def sources(environment: dict[str, str]) -> list[str]:
-    """What decides which file a name and a version stand for."""
+    """Returns the settings that decide which file a name and a version stand for."""
     return [environment.get(name, "") for name in (*_SOURCES, "UV_INDEX_STRATEGY", "UV_EXCLUDE_NEWER")]
 
 
 def deno_settings(registry: str | None) -> tuple[dict[str, str], str]:
-    """An environment, and an .npmrc with the login from the registry's URL. Deno reads ~/.npmrc by itself."""
+    """Returns Deno's environment, and an .npmrc with the login from the registry's URL. Deno reads ~/.npmrc itself."""
     kept = ("DENO_CERT", "DENO_TLS_CA_STORE", "DENO_AUTH_TOKENS")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("DENO_") or name in kept}
     environment.setdefault("DENO_TLS_CA_STORE", "system,mozilla")
@@ -96,7 +99,7 @@ def _expand(url: str, setting: str) -> str:
 
 
 def _config_folders(name: str) -> list[Path]:
-    """Weakest first."""
+    """Returns the folders that may hold a program's settings, lowest priority first."""
     system = [
         Path(folder, name) for folder in os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(os.pathsep) if folder
     ]

@@ -24,11 +24,14 @@ _MAX_ALLOW_CHARS = 200
 
 
 class Installer:
+    """A gateway's package settings and shared cache, from which each session gets its `SessionPackages`."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings.packages
         self._state_dir = settings.state_dir
 
     def describe(self, typescript: bool) -> str:
+        """Returns the sentence that tells a model which packages it can install."""
         if not (allow := self.settings.allow):
             return "Packages cannot be installed."
         examples = '"polars>=1", "npm:zod"' if typescript else '"polars>=1"'
@@ -50,14 +53,20 @@ class Installer:
 
 
 class SessionPackages:
-    """Everything it knows is in the folder, so a new one takes over after a hibernation or a restart."""
+    """One session's packages.
+
+    All their state is in the folder, so a new instance takes over after a hibernation or a restart.
+    """
 
     def __init__(self, installer: Installer, path: Path) -> None:
         self._installer = installer
         self._path = path
 
     async def install(self, requirements: Sequence[str]) -> Report:
-        """Raises PackageError. Its `report` has the Python packages that were installed before an npm one failed."""
+        """Installs requirements, and reports what was added.
+
+        On failure, the PackageError's `report` has the Python packages that were installed before an npm one failed.
+        """
         report = Report()
         try:
             if requirements:

@@ -28,6 +28,8 @@ _VERSIONS = ".deno"
 
 
 class NodeModules:
+    """The node_modules folder of one session."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._tree = folder / NODE_MODULES
@@ -40,7 +42,7 @@ class NodeModules:
         return size_of(self._tree)
 
     def meets(self, requirement: NpmRequirement) -> bool:
-        """Only Deno can judge a range, so one that has not been seen counts as unmet."""
+        """Tells whether a requirement is installed. Only Deno can judge a range, so a new one counts as unmet."""
         if (version := self.installed().get(requirement.name)) is None:
             return False
         plain = requirement.versions in ("", "*") or f"{version}.".startswith(f"{requirement.versions}.")
@@ -49,7 +51,10 @@ class NodeModules:
     async def add(
         self, wanted: Sequence[NpmRequirement], cache: PackageCache, job: InstallRun, registry: str | None
     ) -> list[str]:
-        """Gives those that changed. What is there is asked for again, so that new packages get it as their peer."""
+        """Installs packages, and returns those that changed.
+
+        What is there is asked for again, so that new packages get it as their peer dependency.
+        """
         before = self.installed()
         dependencies = before | {one.name: one.versions or "latest" for one in wanted}
         (job.folder / "package.json").write_text(json.dumps({"dependencies": dependencies}))
@@ -96,7 +101,7 @@ class NodeModules:
 
 
 def _forget_old_listings(deno_dir: Path) -> None:
-    """Deno would use its copy of a package's list of versions for ever."""
+    """Deletes Deno's stale copies of packages' version lists, which it would otherwise use for ever."""
     for host in deno_dir.glob("npm/*"):
         for folder, inside, _ in os.walk(host):
             inside[:] = [name for name in inside if not re.match(r"\d+\.\d+\.\d+", name)]
@@ -106,7 +111,7 @@ def _forget_old_listings(deno_dir: Path) -> None:
 
 
 def _merge(new: Path, old: Path) -> None:
-    """Sorted, so .deno is whole before a top-level link leads into it."""
+    """Moves a new tree into the old one, in sorted order, so .deno is whole before a top-level link leads into it."""
     if new.is_symlink() or not os.path.lexists(old):
         os.replace(new, old)
     elif new.is_dir() and not (new / "package.json").exists():
@@ -115,7 +120,7 @@ def _merge(new: Path, old: Path) -> None:
 
 
 def _top_level(tree: Path) -> dict[str, str]:
-    """Versions are read from where the links lead, since a package's own files may say anything."""
+    """Returns each top-level package's version, read from its link, since a package's own files may say anything."""
     entries = [name for name in names_in(tree) if not name.startswith(".")]
     names = [name for name in entries if not name.startswith("@")]
     names += [f"{scope}/{name}" for scope in entries if scope.startswith("@") for name in names_in(tree / scope)]

@@ -8,13 +8,13 @@ _MAX_LISTED = 12
 
 @dataclass
 class Report:
-    """`installed` is for the audit log, and `notices` are for the model."""
+    """What an install did. `installed` is for the audit log, and `notices` are for the model."""
 
     installed: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
 
     def add(self, pins: Sequence[str], first: Sequence[str] = ()) -> None:
-        """A long list is cut, so those named in `first` lead it."""
+        """Records installed packages, and adds a notice. A long list is cut, so those named in `first` lead it."""
         if pins:
             self.installed += pins
             shown = sorted(pins, key=lambda pin: pin.partition("==")[0] not in first)[:_MAX_LISTED]

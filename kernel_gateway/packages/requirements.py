@@ -22,20 +22,26 @@ _ARCHIVE = re.compile(r"\.(whl|zip|tar|tgz|tbz|txz|tlz|tar\.\w+)$", re.IGNORECAS
 
 @dataclass(frozen=True)
 class NpmRequirement:
-    """`label` is as a cell writes it, such as jsr:@std/csv; `versions` is a range or a tag, and empty for any."""
+    """An npm or JSR package that was asked for.
+
+    `label` is as a cell writes it, such as jsr:@std/csv; `versions` is a range or a tag, and empty for any.
+    """
 
     label: str
     versions: str = ""
 
     @property
     def name(self) -> str:
-        """As an npm registry knows it."""
+        """The package's name in an npm registry."""
         scheme, _, name = self.label.partition(":")
         return f"@jsr/{name[1:].replace('/', '__')}" if scheme == "jsr" else name
 
 
 def parse(text: str) -> Requirement | NpmRequirement | None:
-    """None if there is nothing to install. The result is rebuilt from its parts, so it is safe to write out."""
+    """Parses a requirement, or returns None if there is nothing to install.
+
+    The result is rebuilt from its parts, so it is safe to write out.
+    """
     text = text.strip()
     if len(text) > MAX_NAME_CHARS:
         raise PackageError(f"A requirement has at most {MAX_NAME_CHARS} characters.")
@@ -79,7 +85,7 @@ def label_of(npm_name: str) -> str:
 
 
 def is_allowed(label: str, patterns: Iterable[str]) -> bool:
-    """Only `*` spans registries: `n*` does not let in npm:anything."""
+    """Tells whether a package matches a pattern. Only `*` spans registries: `n*` does not let in npm:anything."""
     for pattern in patterns:
         if pattern.startswith(SCHEMES):
             if fnmatchcase(label, pattern):

@@ -30,7 +30,7 @@ class Present:
         return requirement.specifier.contains(self.version, prereleases=True)
 
     def unmet(self, present: Mapping[str, "Present"]) -> Iterator[Requirement]:
-        """Its dependencies that are there at the wrong version."""
+        """Yields this distribution's dependencies that are present at the wrong version."""
         for text in PathDistribution(self.info).requires or ():
             with suppress(ValueError, KeyError):
                 needed = Requirement(text)
@@ -41,7 +41,7 @@ class Present:
 
 @dataclass(frozen=True)
 class Wheel:
-    """Unpacked and compiled, in the cache."""
+    """A wheel that is unpacked and compiled, in the cache."""
 
     name: str
     version: str
@@ -60,6 +60,8 @@ class Wheel:
 
 
 class SitePackages:
+    """One session's Python packages, with a record of each one's files."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._site = folder / SITE
@@ -74,14 +76,14 @@ class SitePackages:
         return sum(self._record(name, installed[name]).size for name in installed.keys() - without)
 
     def present(self) -> dict[str, Present]:
-        """The session's own, and those of the gateway's environment that they do not hide."""
+        """Returns the session's distributions, and those of the gateway's environment that they do not hide."""
         folders = (entry for entry in sys.path if entry in (*site.getsitepackages(), site.getusersitepackages()))
         found = {name: one for folder in reversed(list(folders)) for name, one in _distributions(Path(folder))}
         installed = self.installed()
         return found | {name: one for name, one in _distributions(self._site) if name in installed}
 
     def asked(self) -> dict[str, str]:
-        """The last requirement given for each name. Later installs keep to them."""
+        """Returns the last requirement given for each name. Later installs keep to them."""
         return json.loads(self._asked.read_bytes()) if self._asked.exists() else {}
 
     def remember(self, asked: Mapping[str, str]) -> None:
@@ -90,7 +92,10 @@ class SitePackages:
             draft.replace(self._asked)
 
     def add(self, wheels: Iterable[Wheel]) -> None:
-        """Builds aside each top-level folder that changes, so that only renames touch what a kernel sees."""
+        """Links wheels into the session's folder, in place of their older versions.
+
+        Each top-level folder that changes is built aside, so that only renames touch what a kernel sees.
+        """
         stage, installed = self._folder / ".stage", self.installed()
         erase(stage)
         try:
@@ -121,7 +126,7 @@ class SitePackages:
             erase(stage)
 
     def broken_by(self, changed: Collection[str]) -> Iterator[str]:
-        """Those in the gateway's environment, or left from earlier installs, that need another version."""
+        """Describes each distribution, the gateway's or the session's, that needs another version of a changed one."""
         present = self.present()
         for name, one in present.items():
             for needed in one.unmet(present):

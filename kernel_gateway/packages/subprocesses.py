@@ -34,7 +34,7 @@ class InstallRun:
         self._written: dict[int, int] = {}
 
     async def run(self, command: Sequence[str | Path], environment: Mapping[str, str], *, check: bool = True) -> str:
-        """Gives what it printed. However this ends, the program and its children have ended."""
+        """Runs a program, and returns what it printed. However this ends, the program and its children have ended."""
         with tempfile.TemporaryFile(dir=self.folder) as output:
             process = await anyio.open_process(
                 command,
@@ -75,7 +75,7 @@ class InstallRun:
 
 
 def reason(output: str) -> str:
-    """The error in a program's output, on one line."""
+    """Returns the error in a program's output, on one line and with no secret from a URL."""
     start = re.search(r"^\s*(error\b|\N{MULTIPLICATION SIGN})", output, re.MULTILINE | re.IGNORECASE)
     text = _URL.sub(_without_secrets, output[start.start() if start else 0 :])
     text = re.sub(r"\n\s*hint: Wheels are required.*", "", text)  # it names a flag that nobody here can change
@@ -85,6 +85,6 @@ def reason(output: str) -> str:
 
 
 def _without_secrets(url: re.Match[str]) -> str:
-    """A token can be in a URL's login, path or query, so only the host and a wheel's name stay."""
+    """Cuts a URL down to its host and a wheel's name, since a token can be in its login, path or query."""
     wheel = _WHEEL.search(url[0].partition("?")[0], url.end(1) - url.start())
     return f"{url[1]}{url[2] or '...'}{f'/...{wheel[0]}' if wheel else ''}"

@@ -33,7 +33,7 @@ def link_tree(source: Path, target: Path) -> None:
 
 
 def files_below(root: Path, folder: str = "") -> Iterator[tuple[str, int]]:
-    """The path from `root` of each regular file, and the space that it takes."""
+    """Yields the path from `root` of each regular file, and the space that it takes."""
     waiting = [folder and f"{folder}/"]
     while waiting:
         prefix = waiting.pop()

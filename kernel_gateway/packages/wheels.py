@@ -32,6 +32,8 @@ _INTERPRETER = sys.executable, sys.version, sysconfig.get_platform()
 
 
 class Wheels:
+    """Resolves and downloads the wheels of one install."""
+
     def __init__(self, cache: PackageCache, job: InstallRun, index_url: str | None) -> None:
         self._cache = cache
         self._job = job
@@ -39,7 +41,7 @@ class Wheels:
         self._identity = _INTERPRETER, indexes.sources(self._environment)
 
     async def plan(self, asked: Sequence[str], present: Mapping[str, Present], upgrade: Sequence[str]) -> list[Wheel]:
-        """What must be added to `present`. A plan is good for an hour, so the next session needs no network."""
+        """Returns the wheels to add to `present`. A plan is good for an hour, so the next session needs no network."""
         versions = sorted((name, one.version) for name, one in present.items())
         saved = self._cache.entry("plan", self._identity, sorted(asked), versions, upgrade) / "pins"
         if not upgrade and saved.exists() and time.time() - saved.stat().st_mtime < FRESH_SECONDS:
@@ -52,7 +54,7 @@ class Wheels:
         return [Wheel(name, version, self._cache.entry(name, self._identity, name, version)) for name, version in pins]
 
     async def fetch(self, wheels: Sequence[Wheel]) -> None:
-        """Afterwards all of them are in the cache."""
+        """Downloads, compiles and caches those of the wheels that are not in the cache yet."""
         if not (missing := [wheel for wheel in wheels if not wheel.record.exists()]):
             return
         drafts = [Wheel(wheel.name, wheel.version, self._job.folder / "new" / wheel.name) for wheel in missing]
@@ -100,7 +102,10 @@ class Wheels:
         return await self._job.run(command, self._environment)
 
     async def _compile(self) -> None:
-        """Kernels cannot write bytecode. With -I and -S, nothing that a wheel brought is on the compiler's path."""
+        """Compiles the new wheels, since kernels cannot write bytecode.
+
+        With -I and -S, nothing that a wheel brought is on the compiler's path.
+        """
         workers = min(os.cpu_count() or 1, _MAX_COMPILERS)
         options = "-qq", f"-j{workers}", "--invalidation-mode=unchecked-hash", r"-x[/\\]files[/\\].+[/\\]tests[/\\]"
         # A file that does not compile is left to fail when it is imported.
