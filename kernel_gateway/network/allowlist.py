@@ -8,16 +8,21 @@ from kernel_gateway.network.guard import Address, ReservedAddressError, Resolver
 
 
 class NotListedError(GatewayError):
-    """Says what the operator would have to list."""
+    """A cell may not connect to a destination. The message says what the operator would have to list."""
 
 
 class Allowlist:
+    """Checks a cell's destinations against the rules in `sandbox.network`."""
+
     def __init__(self, rules: Iterable[str], resolver: Resolver = system_resolver) -> None:
         self._rules = tuple(map(Destination.parse_rule, rules))
         self._resolver = resolver
 
     async def addresses(self, host: str, port: int) -> list[Address]:
-        """Raises NotListedError, or OSError if the name is unknown."""
+        """Returns the addresses at which a cell may reach a host.
+
+        Raises NotListedError, or OSError if it is unknown.
+        """
         # Before the name is looked up, since a look-up is itself a message to whoever owns the name.
         if not any(rule.covers(host, port) for rule in self._rules):
             raise NotListedError(f"{Destination(host, port)} is not in sandbox.network.")

@@ -18,7 +18,7 @@ _RESERVED = tuple(map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "2001::/23"
 
 
 class ReservedAddressError(GatewayError):
-    """The message has no full stop, so that a caller can add its own fix."""
+    """A host has an address that is not public. The message has no full stop, so that a caller can add its own fix."""
 
     def __init__(self, host: str, address: Address) -> None:
         subject = f"{host} is" if host == str(address) else f"{host} resolves to {address},"
@@ -38,7 +38,7 @@ async def system_resolver(host: str, port: int) -> list[str]:
 async def checked_addresses(
     host: str, port: int, *, allow: Callable[[Address], bool] = lambda _: False, resolver: Resolver = system_resolver
 ) -> list[Address]:
-    """Where to connect, in order. `host` is a name or an address without brackets.
+    """Returns the addresses to connect to, in order. `host` is a name or an address without brackets.
 
     Raises ReservedAddressError if any address is neither public nor allowed, and OSError if there is none.
     """
@@ -62,7 +62,7 @@ def is_public(address: Address) -> bool:
 
 
 def _destination(address: Address) -> Address:
-    """Some IPv6 addresses are delivered to the IPv4 address inside them."""
+    """Returns the IPv4 address inside an IPv6 address that is delivered there, or else the address itself."""
     if isinstance(address, IPv4Address):
         return address
     if address in _NAT64:

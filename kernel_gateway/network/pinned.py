@@ -15,7 +15,10 @@ _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=32)
 
 
 class PinnedTransport(httpx2.AsyncHTTPTransport):
-    """ReservedAddressError, like ConnectError, means that nothing was sent."""
+    """An HTTP transport that connects only to checked addresses.
+
+    ReservedAddressError, like ConnectError, means that nothing was sent.
+    """
 
     def __init__(self, *, allow_private: bool, resolver: Resolver = system_resolver) -> None:
         super().__init__(verify=_tls(), limits=_LIMITS)

@@ -30,12 +30,17 @@ Report = Callable[[NetworkEvent], Awaitable[None]]
 
 
 class NetworkProxy:
+    """The HTTP proxy that lets cells reach the hosts on the allowlist."""
+
     def __init__(self, allowlist: Allowlist) -> None:
         self._allowlist = allowlist
         self._open = 0
 
     async def serve(self, warden: UNIXSocketStream, report: Report) -> None:
-        """One kernel's connections. Each is reported before the cell can use it, or learn that it was refused."""
+        """Serves one kernel's connections.
+
+        Each is reported before the cell can use it, or learn that it was refused.
+        """
         own: set[socket.socket] = set()
         due = 0.0
         async with anyio.create_task_group() as tasks:

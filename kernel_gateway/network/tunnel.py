@@ -1,4 +1,4 @@
-"""One side of a proxied connection: a cell's HTTP client, or the server that it asked for."""
+"""One connection through the proxy: reading a cell's request, then refusing, tunnelling or forwarding it."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -25,14 +25,16 @@ _CLOSE = b"Connection", b"close"
 
 
 class HttpSide:
+    """One side of a proxied connection: a cell's HTTP client, or the server that it asked for."""
+
     def __init__(self, stream: ByteStream, role: type[h11.CLIENT | h11.SERVER], on_data: Callable[[], None]) -> None:
-        """`role` is the proxy's own, towards this peer."""
+        """Wraps a stream in an HTTP parser. `role` is the proxy's own, towards this side."""
         self.stream = stream
         self.http = h11.Connection(role, _MAX_HEAD_BYTES)
         self.on_data = on_data
 
     async def read(self) -> bytes:
-        """Empty at the end."""
+        """Returns the next bytes, or none at the end of the stream."""
         try:
             data = await self.stream.receive(_READ_BYTES)
         except EndOfStream:
@@ -55,7 +57,7 @@ class HttpSide:
         await other.send(h11.EndOfMessage())
 
     async def copy_bytes(self, other: "HttpSide") -> None:
-        """Once HTTP is over, starting with what the parser has read ahead."""
+        """Copies raw bytes to the other side once HTTP is over, starting with what the parser has read ahead."""
         if ahead := self.http.trailing_data[0]:
             await other.stream.send(ahead)
         while data := await self.read():
@@ -64,6 +66,8 @@ class HttpSide:
 
 
 class ProxiedConnection:
+    """A cell's connection to the proxy, which carries one HTTP request or one CONNECT tunnel."""
+
     def __init__(self, stream: ByteStream) -> None:
         self.scope = anyio.CancelScope(deadline=anyio.current_time() + HEAD_SECONDS)
         self._client = HttpSide(stream, h11.SERVER, lambda: None)
@@ -71,7 +75,7 @@ class ProxiedConnection:
         self._url: re.Match[bytes] | None = None
 
     async def destination(self) -> tuple[str, int]:
-        """Raises ValueError if the request names none."""
+        """Reads the request's head, and returns the host and port that it names. Raises ValueError if it names none."""
         try:
             request = await self._client.receive()
         except h11.RemoteProtocolError:
@@ -91,7 +95,10 @@ class ProxiedConnection:
         return host, port or 80
 
     async def refuse(self, status: HTTPStatus, reason: str) -> None:
-        """The reason is in the status line too, which is all that clients show of a tunnel that failed."""
+        """Answers with an error.
+
+        The reason is in the status line too, which is all that clients show of a tunnel that failed.
+        """
         body = reason.encode("ascii", "replace")
         headers = [_CLOSE, (b"Content-Type", b"text/plain"), (b"Content-Length", b"%d" % len(body))]
         await self._client.send(h11.Response(status_code=status, headers=headers, reason=body))
@@ -138,7 +145,10 @@ class ProxiedConnection:
         await server.copy_body(self._client)
 
     async def _linger(self) -> None:
-        """A client that is still sending would meet a broken pipe, and never read the answer."""
+        """Reads until the client closes.
+
+        One that is still sending would otherwise meet a broken pipe, and never read the answer.
+        """
         await self._client.stream.send_eof()
         self._client.on_data = lambda: None
         self.scope.deadline = anyio.current_time() + HEAD_SECONDS
