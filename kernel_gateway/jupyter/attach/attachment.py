@@ -41,6 +41,8 @@ def language_of(code: str) -> tuple[Language, str]:
 
 
 class AttachedSession:
+    """The session that a notebook's cells run in: the one that it attached to, or else one of its own."""
+
     def __init__(self) -> None:
         self.reveals = False
         self.running: ControlConnection | None = None  # once its request has been sent
@@ -60,7 +62,7 @@ class AttachedSession:
         return self._attached or self._own or ""
 
     async def run(self, code: str, front: Frontend) -> Finished | None:
-        """None if there was nothing for the session to do."""
+        """Obeys a cell's leading magics, and runs the rest in the session. Returns None if there was no rest."""
         while magic := _OWN_MAGIC.match(code):
             front.say(await self._obey(magic[1], (magic[2] or "").partition("#")[0].strip()))
             code = code[magic.end() :]
@@ -144,7 +146,10 @@ class AttachedSession:
         return finished
 
     async def _approve(self, waiting: MemoryObjectReceiveStream[ApprovalView], front: Frontend) -> None:
-        """The panel or `kernel-gateway approve` may answer first."""
+        """Asks the person about each call that needs approval.
+
+        The panel or `kernel-gateway approve` may answer first.
+        """
         async for approval in waiting:
             if front.prompt is None or approval not in await self.control.approvals():
                 continue

@@ -27,6 +27,8 @@ _FAILURES = {"timeout": "Timeout", "died": "KernelDied"}
 
 
 class AttachKernel(Kernel):
+    """A Jupyter kernel that passes cells, completions and help requests on to a gateway's session."""
+
     implementation = "kernel-gateway"
     implementation_version = __version__
     banner = "Kernel Gateway: a sandbox with your MCP tools in `tools`. %attach HANDLE joins an agent's session."
@@ -49,7 +51,10 @@ class AttachKernel(Kernel):
 
     @property
     def kernel_info(self) -> dict[str, Any]:
-        """A session has one queue, and Jupyter's debugger would be debugging this process."""
+        """The kernel's info, with no optional features.
+
+        A session has one queue, so it has no subshells, and Jupyter's debugger would be debugging this process.
+        """
         return {**super().kernel_info, "supported_features": []}
 
     def pre_handler_hook(self) -> None:
@@ -122,7 +127,7 @@ class AttachKernel(Kernel):
         return {"status": status, **({"indent": " " * (indent or 0)} if status == "incomplete" else {})}
 
     async def do_history(self, hist_access_type: str, output: bool, raw: bool, **asked: Any) -> dict[str, Any]:  # type: ignore[override]
-        """Only this notebook's input, and only in memory."""
+        """Returns the history of this notebook's own input, which is kept only in memory."""
         entries = list(self._history)
         if hist_access_type == "range":
             start, stop = asked.get("start") or 0, asked.get("stop") or self.execution_count + 1
@@ -135,7 +140,7 @@ class AttachKernel(Kernel):
         return {"status": "ok", "history": [(1, number, (code, None) if output else code) for number, code in entries]}
 
     async def do_shutdown(self, restart: bool) -> dict[str, Any]:
-        """The session lives on. A standby sees this process end, and saves it."""
+        """Agrees to shut down, and leaves the session alive. A standby sees this process end, and saves it."""
         return {"status": "ok", "restart": restart}
 
     async def _complete(self, code: str, cursor: int) -> Completions:

@@ -11,7 +11,7 @@ _END_OF_FILE = "\x04"
 
 
 async def prompt(kernel: Kernel, text: str) -> str | None:
-    """None if the person ends the input."""
+    """Asks the person for a line, and returns it, or None if they end the input."""
     session: Any = kernel.session
     while kernel.stdin_socket.poll(0):  # answers to prompts that were given up
         kernel.stdin_socket.recv_multipart()

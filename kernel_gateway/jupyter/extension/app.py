@@ -17,12 +17,17 @@ _ENCRYPTION = "transport_encryption"
 
 
 class PanelApp(ExtensionApp):
+    """The Jupyter server extension that serves the panel's routes."""
+
     name = "mcp_kernel_gateway"
 
     _control: Control | None = None
 
     def control(self) -> Control:
-        """Made on first use, so that a mistake in the config file is shown in the panel, until it is put right."""
+        """Returns the control client.
+
+        It is made on first use, so that a mistake in the config file is shown in the panel, until it is put right.
+        """
         if self._control is None:
             self._control = Control()
         return self._control
@@ -42,7 +47,10 @@ class PanelApp(ExtensionApp):
 
 
 def _encrypt_by_default(kernels: Configurable) -> None:
-    """A kernel publishes its output on a loopback port, where any user of the machine could read what is revealed."""
+    """Turns on encryption of kernels' sockets, unless the user has chosen.
+
+    A kernel publishes its output on a loopback port, where any user of the machine could read what is revealed.
+    """
     is_chosen = any(_ENCRYPTION in section for section in kernels.config.values() if isinstance(section, dict))
     if kernels.has_trait(_ENCRYPTION) and zmq.has("curve") and not is_chosen:
         setattr(kernels, _ENCRYPTION, "auto")

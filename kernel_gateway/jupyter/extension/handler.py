@@ -38,6 +38,8 @@ class Query(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Attachment:
+    """An answer that is sent as a file to download."""
+
     name: str
     content: AbstractAsyncContextManager[AsyncIterator[bytes]]
 
@@ -47,7 +49,11 @@ Operation = Callable[..., Awaitable[object]]
 
 @dataclass(frozen=True)
 class Route:
-    """An operation takes the client, the query and the path's groups. What is not masked needs more than `read`."""
+    """The operations for one URL.
+
+    An operation takes the client, the query and the path's groups. A route that is not masked needs more than Jupyter's
+    `read` permission.
+    """
 
     get: Operation | None = None
     post: Operation | None = None
@@ -55,6 +61,8 @@ class Route:
 
 
 class PanelHandler(APIHandler):
+    """Checks a request's login and permission, runs its route's operation, and sends the answer."""
+
     auth_resource = RESOURCE
 
     def initialize(self, route: Route, control: Callable[[], Control]) -> None:
@@ -70,7 +78,7 @@ class PanelHandler(APIHandler):
     async def post(self, *groups: str) -> None:
         await self._as_operator(self._route.post, groups)
 
-    @authorized  # as a GET, `read`
+    @authorized  # for a GET, this asks for the `read` permission
     async def _as_reader(self, operation: Operation | None, groups: tuple[str, ...]) -> None:
         await self._answer(operation, groups)
 

@@ -18,7 +18,7 @@ _NOT_FAILED = (None, "ok", "approved", "installed", "connected")
 
 
 class PanelPage(Struct, Generic[T], frozen=True):
-    """Of `total` items, those that follow the first `after`."""
+    """A page of items: of `total`, those that follow the first `after`."""
 
     items: list[T]
     after: int
@@ -26,7 +26,7 @@ class PanelPage(Struct, Generic[T], frozen=True):
 
 
 async def cells(control: Control, query: Query, handle: str) -> PanelPage[CellView]:
-    """Those up to `known` are left out, since the panel has them."""
+    """Returns a page of a session's cells. Those up to `known` are left out, since the panel has them."""
     asked = max(query.after or 0, query.known) if query.known else query.after
     wanted = query.limit if query.after is None else query.after + query.limit - (asked or 0)
     window = await control.cells(handle, asked, wanted)

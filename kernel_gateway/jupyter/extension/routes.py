@@ -38,7 +38,7 @@ async def _download(control: Control, query: Query, handle: str) -> Attachment:
 
 
 async def _servers(control: Control, query: Query) -> list[ServerView] | None:
-    """None if no gateway is running."""
+    """Lists the upstream servers, or returns None if no gateway is running."""
     return await control.servers(await _if_awake(control, query.session)) if await control.gateways() else None
 
 
