@@ -1,4 +1,4 @@
-"""kernel-gateway approve"""
+"""`kernel-gateway approve`: lists, approves or denies the tool calls that wait for a person."""
 
 import os
 import sys
@@ -58,7 +58,7 @@ async def _attend(control: Control) -> None:
 
 
 async def _ask(control: Control, approval: ApprovalView) -> bytes | None:
-    """None if the call stops waiting first."""
+    """Asks about a call on the terminal, and returns the line typed, or None if the call stops waiting first."""
     import termios
 
     with suppress(termios.error):

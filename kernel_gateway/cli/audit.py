@@ -1,4 +1,4 @@
-"""kernel-gateway audit"""
+"""`kernel-gateway audit`: prints the calls, refusals and approvals on record, oldest first."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""kernel-gateway demo"""
+"""`kernel-gateway demo`: runs a short task against a built-in server, and shows what a model would read."""
 
 import json
 import sys
@@ -43,7 +43,7 @@ async def main(options: Namespace) -> int:
 
 
 async def _with_gateway(client: Client) -> int:
-    """Returns how many characters the model read."""
+    """Runs the demo's cells through the gateway, and returns how many characters the model read."""
     read = [_listing((await client.list_tools()).tools)]
 
     async def cell(title: str, code: str) -> str:
@@ -62,7 +62,7 @@ async def _with_gateway(client: Client) -> int:
 
 
 async def _compare(gateway: Gateway, read: int) -> None:
-    """Asks the CRM itself, as a client without the gateway would."""
+    """Makes the same calls to the CRM itself, as a client without the gateway would, and prints both costs."""
     crm = (await gateway.broker.upstreams["crm"].connection()).client
     (sent,) = json.loads(_text(await crm.call_tool("list_sent")))
     print(f"\nThe CRM got the real address, which the model never saw: {sent['to']}")

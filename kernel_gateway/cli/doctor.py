@@ -1,4 +1,4 @@
-"""kernel-gateway doctor"""
+"""`kernel-gateway doctor`: proves the sandbox, and checks the settings, a kernel and each server."""
 
 import importlib.metadata
 import logging
@@ -22,6 +22,8 @@ _SERVER_SECONDS = 30
 
 
 class Findings:
+    """Prints the result of each check, and counts the failures."""
+
     def __init__(self) -> None:
         self.problems = 0
 

@@ -1,4 +1,4 @@
-"""kernel-gateway lab"""
+"""`kernel-gateway lab`: starts JupyterLab with the panel and this command's options."""
 
 import importlib.util
 import os

@@ -1,4 +1,4 @@
-"""kernel-gateway login"""
+"""`kernel-gateway login`: signs in to an upstream server with OAuth."""
 
 import sys
 import threading

@@ -1,4 +1,4 @@
-"""kernel-gateway notebook"""
+"""`kernel-gateway notebook`: writes a stored session as a masked notebook."""
 
 import json
 import sys

@@ -12,7 +12,7 @@ from kernel_gateway.gateway import Gateway, open_gateway
 
 
 def settings_from(options: Namespace) -> tuple[Settings, Path | None]:
-    """The settings, and the config file if there is one."""
+    """Returns the settings, and the config file if there is one."""
     path = find_config(options.config)
     return load_settings(path, options.servers, allow_private_urls=options.allow_private_urls), path
 

@@ -1,4 +1,4 @@
-"""kernel-gateway replay"""
+"""`kernel-gateway replay`: runs a session again on its recorded tool results, and reports the first difference."""
 
 import difflib
 import itertools
@@ -49,7 +49,7 @@ async def main(options: Namespace) -> int:
 
 
 def _offline(settings: Settings, recorded: ran_under.RanUnder) -> Settings:
-    """Nothing outside the new session is changed, and output is masked as the recorded output was."""
+    """Returns settings under which a replay changes nothing outside its session, and masks as the original did."""
     pii = recorded.pii(settings.pii) if recorded.is_masked else Pii(mode="off")
     mounts = tuple(mount.model_copy(update={"writable": False}) for mount in settings.sandbox.mounts)
     sandbox = settings.sandbox.model_copy(update={"network": (), "mounts": mounts})

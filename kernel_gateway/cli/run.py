@@ -1,4 +1,4 @@
-"""kernel-gateway run"""
+"""`kernel-gateway run`: runs code, a file or a notebook in a new or an existing session."""
 
 import importlib.util
 import os
@@ -92,14 +92,14 @@ async def _run_all(cells: list[CellRequest], run: Callable[[CellRequest], Awaita
 
 
 async def _in_other_gateway(control: "Control", handle: str, cell: CellRequest) -> Finished:
-    """Under that gateway's settings."""
+    """Runs a cell in the gateway that has the session awake, under that gateway's settings."""
     async with control.execute(handle, cell) as connection:
         (finished,) = [event async for event in connection.answers(Progress) if isinstance(event, Finished)]
     return finished
 
 
 def _read_cells(options: Namespace) -> list[tuple[str, Any]]:
-    """Each with its language."""
+    """Returns the code and language of each cell that the options name."""
     name = "The code" if options.file in (None, "-") else options.file
     try:
         if options.code is not None:

@@ -1,4 +1,4 @@
-"""kernel-gateway serve"""
+"""`kernel-gateway serve`: serves MCP on standard input and output, or over HTTP."""
 
 import os
 import sys
@@ -47,7 +47,7 @@ async def _stdio(gateway: Gateway) -> None:
 
 
 def _http(options: Namespace, settings: Settings, stack: ExitStack) -> _Transport:
-    """A bad token or a port that is taken is reported before any server is started."""
+    """Prepares to serve HTTP, so that a bad token or a taken port is reported before any server is started."""
     from kernel_gateway.server.http.address import ListenAddress
     from kernel_gateway.server.http.auth import Auth
     from kernel_gateway.server.http.service import serve_http

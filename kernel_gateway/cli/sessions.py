@@ -1,4 +1,4 @@
-"""kernel-gateway sessions"""
+"""`kernel-gateway sessions`: lists the sessions in the state folder, or erases some."""
 
 import json
 import sys

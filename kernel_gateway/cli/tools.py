@@ -1,4 +1,4 @@
-"""kernel-gateway tools"""
+"""`kernel-gateway tools`: shows each upstream server's health, or searches their tools."""
 
 import logging
 from argparse import Namespace
@@ -14,7 +14,7 @@ _MODEL_SECONDS = 10  # so that the results are those that a running gateway give
 
 
 async def main(options: Namespace) -> int:
-    """Runs no code, so it needs no sandbox."""
+    """Prints the servers or the tools that match. It runs no cell, so it needs no sandbox."""
     given = {"query": " ".join(options.query), "server": options.server, "limit": options.limit}
     request = SearchTools.of("tools", given | {"detail": options.detail})
     settings, _ = settings_from(options)
