@@ -90,12 +90,12 @@ class Approvals:
         return [approval for approval in self._pending.values() if not approval.is_answered]
 
     def decide(self, approval_id: str, is_approved: bool) -> bool:
-        """Answers one. Returns False if it is not waiting."""
+        """Answers an approval by its id. Returns False if it is not waiting."""
         return approval_id in self._pending and self._pending[approval_id].answer(is_approved)
 
     @contextmanager
     def listing(self, approval: PendingApproval) -> Iterator[None]:
-        """Lists one as pending for the block."""
+        """Lists an approval as pending for the block."""
         self._pending[approval.id] = approval
         try:
             yield

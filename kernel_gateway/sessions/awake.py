@@ -62,7 +62,7 @@ class AwakeSession:
         settings, limits = services.settings, services.settings.limits
         self.journal = journal = Journal(folder.path, limit_mb=limits.journal_mb)
         self.running: Cell | None = None
-        self.has_agent = False  # whether one has run a cell since it woke
+        self.has_agent = False  # whether an agent has run a cell since the session woke
         self._has_noted_settings = False
         self._services = services
         self._folder = folder

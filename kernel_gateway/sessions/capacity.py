@@ -49,7 +49,7 @@ class LiveSlots:
         self._http = settings.http
         self._taken: dict[Evictable, str] = {}
         self._held = Counter[str]()
-        self._stubborn: set[Evictable] = set()  # failing to save can be slow, so these are tried last
+        self._stubborn: set[Evictable] = set()  # sessions that failed to save; that can be slow, so they are tried last
 
     def __contains__(self, session: Evictable) -> bool:
         return session in self._taken

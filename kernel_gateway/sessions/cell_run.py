@@ -32,7 +32,7 @@ class CellWatcher(Protocol):
     """Follows a cell as it runs."""
 
     def begin(self, display: DisplayMask) -> None:
-        """Is called when the cell's turn has come, with the mask for showing its output."""
+        """Notes that the cell's turn has come, and takes the mask for showing its output."""
 
     def add(self, output: Output) -> None:
         """Takes output as the kernel sent it, not masked."""

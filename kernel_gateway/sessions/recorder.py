@@ -102,7 +102,7 @@ class Recorder:
             self._journal.add_vault_chunk(chunk)
 
     async def store_learned(self) -> None:
-        """Stores what the tool results have taught. It is slow, but spares the next wake from reading them again."""
+        """Stores what was learned from tool results. It is slow, but spares the next wake from reading them again."""
         with anyio.CancelScope(shield=True):
             async with self._learning:
                 if (last := self._last_exchange) > self._learned:

@@ -32,7 +32,7 @@ _MIN_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class Difference:
-    """`what` completes the sentence "The cell ..."."""
+    """How a replayed cell differs from its record. `what` completes the sentence "The cell ..."."""
 
     what: str
     recorded: str = ""

@@ -94,7 +94,7 @@ class Session:
         folder: SessionFolder,
         header: SessionHeader,
     ) -> None:
-        """A spare's header has no caller, and is not on record."""
+        """Makes a session that is asleep. A spare's header has no caller, and is not on record."""
         self.handle = header.handle
         self.id = folder.path.name  # stands for it in logs, since the handle is a secret
         self.path = folder.path
@@ -252,7 +252,7 @@ class Session:
     def has_expired(self) -> bool:
         return self._services.store.has_expired(self._folder)
 
-    # An operator's looks into the kernels. Each returns None if the session is busy, and gives way to any cell.
+    # An operator's inspection of the kernels. Each returns None if the session is busy, and gives way to any cell.
 
     async def variables(self) -> Rows[Variable] | None:
         return await self._inspect(Inspector.variables, 0 if self.is_running else _LISTING_PATIENCE)

@@ -27,7 +27,10 @@ _MALFORMED = "the kernel sent a malformed checkpoint"
 
 @dataclass(frozen=True)
 class Loaded:
-    """`cell` is where the variables are from, or None if there are none. Those in `older` are from `older_cell`."""
+    """What loading a checkpoint restored.
+
+    `cell` is where the variables are from, or None if there are none. Those in `older` are from `older_cell`.
+    """
 
     cell: int | None = None
     skipped: tuple[str, ...] = ()
@@ -38,6 +41,8 @@ class Loaded:
 
 
 class Checkpoints:
+    """Saves a kernel's variables to packs, loads them back, and keeps the record of the latest checkpoint."""
+
     def __init__(self, folder: SessionFolder, journal: Journal, language: Language, memory_mb: int) -> None:
         self.record = journal.checkpoint(language)
         self.bytes_written = 0
@@ -48,7 +53,9 @@ class Checkpoints:
         self._packs = Packs(folder, language)
 
     async def save(self, driver: KernelDriver, cell: int, seconds: float, *, only_small: bool, is_final: bool) -> None:
-        """Leaves the last checkpoint until this one is on record. Raises ChoreError or JournalError.
+        """Saves a kernel's variables, and keeps the last checkpoint until this one is on record.
+
+        Raises ChoreError or JournalError.
 
         With `is_final`, a save of the small variables that leaves no large one out counts as a save of all.
         """
@@ -110,6 +117,7 @@ class Checkpoints:
         return Loaded(failure=failure)
 
     def note_told(self, cell: int) -> None:
+        """Records that the model has been told of the loss of cells' effects, up to this cell."""
         self.record = replace(self.record, told=cell)
         self._journal.set_checkpoint(self._language, self.record)
 
@@ -120,7 +128,10 @@ class Checkpoints:
         self._packs.erase(self._packs.keep_only((), and_pending=False))
 
     def _set(self, record: Checkpoint) -> None:
-        """If the commit fails it stays pending, so the record is the new one either way. Old packs stay meanwhile."""
+        """Commits a new record.
+
+        If the commit fails it stays pending, so the record is the new one either way. Old packs stay meanwhile.
+        """
         self.record = record
         self._journal.set_checkpoint(self._language, record)
         self._journal.commit()

@@ -71,7 +71,7 @@ class ChoreRun(Cell):
                 self.stop()
 
     def end(self, outcome: Done | Died) -> None:
-        """Ends it once it has its report too, which comes up another socket than `Done`."""
+        """Ends the chore once it has its report too, which comes up another socket than `Done`."""
         if isinstance(outcome, Died) or self._report is not None:
             super().end(outcome)
         else:

@@ -67,7 +67,7 @@ class KernelDriver:
         self._open_calls: dict[anyio.CancelScope, int] = {}
         self._idle_server: asyncio.Future[KernelRequest] | None = None
         self._limits_hit: set[Limit] = set()
-        self._is_free = anyio.Event()  # of the last cell that began
+        self._is_free = anyio.Event()  # set when the last cell that began has stopped
         self._is_ending = False
         self._has_run_last = anyio.Event()
         self._ended = anyio.Event()
@@ -103,7 +103,7 @@ class KernelDriver:
             self._cell.end(self.death)
 
     def end(self, death: Died) -> None:
-        """Kills the kernel on purpose, and lets those go on whom `run_last` has kept waiting."""
+        """Kills the kernel on purpose, and releases whoever `run_last` has kept waiting."""
         self.kill(death)
         self._ended.set()
 
@@ -222,7 +222,7 @@ class KernelDriver:
             scope.cancel()
 
     async def _keep_serving(self, link: KernelLink, first: list[KernelRequest]) -> None:
-        """One task stays for the next call, since starting one takes a tenth of a small call's time."""
+        """Serves a call, and then waits to serve later ones: starting a task takes a tenth of a small call's time."""
         await self._serve(link, first.pop())  # or this task would hold its arguments for good
         while self._idle_server is None or self._idle_server.done():
             self._idle_server = asyncio.get_running_loop().create_future()

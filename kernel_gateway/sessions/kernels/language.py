@@ -34,7 +34,7 @@ class Recovery:
 
 
 class LanguageKernel:
-    """A session's kernel for one language, across the processes that take each other's place."""
+    """A session's kernel for one language, across the processes that replace one another."""
 
     def __init__(
         self,

@@ -34,7 +34,10 @@ class OriginSearch:
     """Decides when an awake session's kernel is asked, and remembers what it was asked."""
 
     def __init__(self, vault: Vault, kernels: KernelGroup, *, may_hold_files: bool) -> None:
-        """`may_hold_files` says that earlier cells, whose code is not at hand, may have read files into variables."""
+        """Starts with no known files.
+
+        `may_hold_files` says that earlier cells, whose code is not at hand, may have read files into variables.
+        """
         self._vault = vault
         self._kernels = kernels
         self._may_hold_files = may_hold_files

@@ -15,7 +15,7 @@ _MIN_HOLD_SECONDS, _MAX_HOLD_SECONDS = 5, 30
 
 
 class Pacing:
-    """Times are those of one monotonic clock."""
+    """Tracks how long saves take and how far behind they are. Times are those of one monotonic clock."""
 
     def __init__(self) -> None:
         self._small_since = self._whole_since = math.inf  # when the first cell began that is not saved
@@ -32,7 +32,7 @@ class Pacing:
             self._small_since = math.inf
 
     def note_whole(self, started: float, now: float, *, is_saved: bool, wrote_much: bool = False) -> None:
-        """After a try that finished, failed or ran out of time; not after one that gave way to a cell."""
+        """Notes a save of all variables that finished, failed or ran out of time; not one that gave way to a cell."""
         rest = (_REST_PER_WRITING if wrote_much else _REST_PER_WORK) * (now - started)
         self._whole_rested = now + min(rest, _MAX_REST_SECONDS)
         self._hold_seconds = min(max(2 * (now - started), _MIN_HOLD_SECONDS), _MAX_HOLD_SECONDS)
@@ -46,15 +46,15 @@ class Pacing:
         return now >= self._whole_rested
 
     def whole_due(self, last_used: float) -> float:
-        """When to save all, if that was left out as the session went quiet. Any sooner, a cell would likely end it."""
+        """Returns when a quiet session is due a save of all variables. Any sooner, a cell would likely cut it short."""
         return max(self._whole_rested, last_used + _IDLE_SECONDS) if self._whole_since < math.inf else math.inf
 
     def hold_seconds(self, now: float) -> float:
-        """How long the next cell is to wait for a save of all variables, if at all."""
+        """Returns how long the next cell is to wait for a save of all variables, which may be zero."""
         return self._hold_seconds if now >= max(self._whole_since, self._whole_rested) + _WHOLE_LAG_SECONDS else 0
 
     def take_warning(self, now: float, *, has_failed: bool) -> bool:
-        """Whether to tell the model that the checkpoint is behind. True once, until it has caught up."""
+        """Tells whether to warn the model that the checkpoint is behind. True only once, until it has caught up."""
         is_news = not self._has_warned and (has_failed or now >= self._whole_since + _BEHIND_SECONDS)
         self._has_warned |= is_news
         return is_news

@@ -36,7 +36,10 @@ class KernelRequestHandler:
         recorder: Recorder,
         max_calls_per_cell: int,
     ) -> None:
-        """`caller` is a function, because a spare session is given to its caller after it has woken."""
+        """Takes the parts of an awake session that answer and record requests.
+
+        `caller` is a function, because a spare session is given to its caller after it has woken.
+        """
         self._caller = caller
         self._answer_call = answer_call
         self._packages = packages

@@ -27,7 +27,7 @@ class Saves:
     def __init__(
         self, kernels: Collection[LanguageKernel], workspace: Workspace, recorder: Recorder, notices: PendingNotices
     ) -> None:
-        """`kernels` is a view that shows those added later."""
+        """Starts with nothing to save. `kernels` is a view that shows those added later."""
         self._kernels = kernels
         self._workspace = workspace
         self._recorder = recorder

@@ -32,13 +32,17 @@ class HintContext:
 
 
 def about(cell: Cell, context: HintContext) -> list[str]:
+    """Returns a hint about a cell that has ended, in a list that is empty if there is none."""
     error = cell.outputs.error
     hint = _about_promise(cell, context) or (error and _about_error(error, cell, context))
     return [f"Hint: {hint}"] if hint else []
 
 
 def _about_promise(cell: Cell, context: HintContext) -> str | None:
-    """A promise's missing property is only `undefined`, so there may be no error at all."""
+    """Returns a hint if a TypeScript cell did not await a tool call.
+
+    A promise's missing property is only `undefined`, so there may be no error at all.
+    """
     if context.language != "typescript" or "await" in cell.code or ".then(" in cell.code:
         return None
     return "a tool call gives a promise; await it." if _UNAWAITED.search(cell.code) else None

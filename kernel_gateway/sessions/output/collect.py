@@ -25,6 +25,8 @@ class _Shown:
 
 
 class Outputs:
+    """Collects one cell's output, and applies its clears and display updates."""
+
     def __init__(self) -> None:
         self.error: Raised | None = None
         self._clears_at_next_output = False
@@ -45,7 +47,10 @@ class Outputs:
                 self._display(output)
 
     def blocks(self, text: str, masked: str, mask: Callable[[str], str]) -> tuple[Block, ...]:
-        """Takes the finished text. A display keeps its other forms only if nothing in any of them needs masking."""
+        """Returns where the displays and tracebacks are in the finished text.
+
+        A display keeps its other forms only if nothing in any of them needs masking.
+        """
         if not self._shown or text.count("\n") != masked.count("\n"):
             return ()
         blocks, line, done = [], 0, 0
@@ -90,7 +95,7 @@ def _size(forms: dict[str, str]) -> int:
 
 
 def text_of(data: dict[str, str]) -> str:
-    """The plain form, unless that is only the name of a wrapper such as `Markdown`."""
+    """Returns a display's plain form, or a rich one if that only names a wrapper such as `Markdown`."""
     plain = data.get("text/plain", "")
     if plain and not _PLACEHOLDER.fullmatch(plain):
         return plain

@@ -11,6 +11,8 @@ _MAX_PATH_CHARS = 100
 
 
 class Images:
+    """Keeps the pictures that fit in one cell's reply, and counts the rest."""
+
     def __init__(self) -> None:
         self._images: dict[object, Image] = {}
         self._unmasked: set[object] = set()
@@ -28,7 +30,7 @@ class Images:
         return len(self._unmasked)
 
     def add(self, display: Display) -> bool:
-        """False if the display is not a picture."""
+        """Keeps a display's picture if it is valid and fits. Returns False if the display is not a picture."""
         if display.saved is not None and len(display.saved) <= _MAX_PATH_CHARS:
             self._saved += 1
             self._example = self._example or display.saved

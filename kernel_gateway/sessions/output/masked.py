@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Page:
+    """A page of a cell's output, and a notice that says which part it is."""
+
     text: str
     notice: str
 

@@ -41,7 +41,10 @@ class Redactor:
 
 
 class MaskedStream:
-    """What is printed between two displays. Masking needs it all: a table's heading says what its rows hold."""
+    """Masks what is printed between two displays, as it comes.
+
+    Masking needs it all: a table's heading says what its rows hold.
+    """
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
@@ -61,6 +64,7 @@ class MaskedStream:
             self._error_lines.update(range(first, self._lines_written + (not stream.text.endswith("\n"))))
 
     def advance(self) -> list[Stream]:
+        """Returns the masked text that has become safe to show since the last call."""
         if self._is_flooded:
             return []
         text = self._transcript.so_far()

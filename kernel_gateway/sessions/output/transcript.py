@@ -64,7 +64,10 @@ class Transcript:
             self._line = self._line[-1:]
 
     def write_block(self, text: str) -> TextRange | None:
-        """Text that starts on a line of its own: a display or a traceback."""
+        """Writes a display or a traceback, starting on a line of its own.
+
+        Returns where it is, or None if it cannot be updated later.
+        """
         if not text:
             return None
         self._end_line()
@@ -77,7 +80,7 @@ class Transcript:
         return self._slots[-1]
 
     def update_block(self, text: str, place: TextRange) -> bool:
-        """False if there is no room."""
+        """Replaces a block's text. Returns False if there is no room."""
         growth = len(text := plain(text)) - len(place.update or "")
         if fits := self._updated_chars + growth <= TAIL_CHARS:
             place.update = text
@@ -85,13 +88,16 @@ class Transcript:
         return fits
 
     def so_far(self) -> str:
-        """Without the updates to blocks. If there is a gap, it is closed up, a million characters from either end."""
+        """Returns the text so far, without the updates to blocks.
+
+        If there is a gap, it is closed up, a million characters from either end.
+        """
         return "".join(
             [self._head.getvalue(), *(part.getvalue() for part in self._tail), self._line.removesuffix("\r")]
         )
 
     def finish(self) -> tuple[str, int, str]:
-        """The head, how many characters are missing after it, and the tail. Without a gap, all is in the head."""
+        """Returns the head, how many characters are missing after it, and the tail. With no gap, all is in the head."""
         self._keep(self._line.removesuffix("\r"))
         self._line = ""
         written, done, shift = self._head.getvalue(), 0, 0
@@ -134,7 +140,10 @@ def plain(text: str) -> str:
 
 
 def _redraw(line: str) -> str:
-    """A carriage return starts the line again, instead of leaving the end of a longer one behind."""
+    """Applies a line's carriage returns and backspaces.
+
+    A carriage return starts the line again, instead of leaving the end of a longer one behind.
+    """
     line = line.rstrip("\r").rpartition("\r")[2]
     if "\x08" not in line:
         return line

@@ -49,7 +49,10 @@ class Workspace(Protocol):
         """Makes what was installed visible to the kernels. Raises PackageError."""
 
     async def save(self, cells: int, save_variables: Callable[[], Awaitable[bool]] | None = None) -> None:
-        """Saves the variables, which returns whether there were any, and the files to match. Raises GatewayError."""
+        """Saves the variables with `save_variables`, and the files to match. Raises GatewayError.
+
+        `save_variables` returns whether any needed saving.
+        """
 
     async def copy_to(self, target: SessionFolder, python: Archiver) -> tuple[str, ...]:
         """Gives a fork its own archive of the files, just after a save. Returns the paths that it lacks."""
