@@ -34,5 +34,5 @@ class ProtocolError(GatewayError):
 
 
 def first_error(error: BaseException) -> BaseException:
-    """Task groups wrap whatever passes through them."""
+    """Returns the first error inside any exception groups, since task groups wrap whatever passes through them."""
     return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

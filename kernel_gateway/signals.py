@@ -8,13 +8,19 @@ import anyio
 
 
 def stop_signals() -> set[signal.Signals]:
-    """SIGHUP comes when a client's terminal is closed, unless `nohup` has turned it off."""
+    """Returns the signals that stop a gateway.
+
+    SIGHUP comes when a client's terminal is closed, unless `nohup` has turned it off.
+    """
     hangs_up = os.name == "posix" and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN
     return {signal.SIGTERM, signal.SIGINT, *([signal.SIGHUP] if hangs_up else [])}
 
 
 async def cancel_on_signal(scope: anyio.CancelScope, but: Set[signal.Signals] = frozenset()) -> None:
-    """Once this has ended, for whatever reason, the gateway is stopping, and a further signal does not hurry it."""
+    """Cancels `scope` when a stop signal arrives.
+
+    Once this has ended, for whatever reason, the gateway is stopping, and a further signal does not hurry it.
+    """
     try:
         with anyio.open_signal_receiver(*stop_signals() - but) as signals:
             await anext(signals)
@@ -24,6 +30,6 @@ async def cancel_on_signal(scope: anyio.CancelScope, but: Set[signal.Signals] = 
 
 
 def ignore_impatience() -> None:
-    """While the last checkpoints are made. Ctrl-C still cuts them short."""
+    """Ignores further stop signals while the last checkpoints are made. Ctrl-C still cuts them short."""
     for number in stop_signals() - {signal.SIGINT}:
         signal.signal(number, signal.SIG_IGN)
