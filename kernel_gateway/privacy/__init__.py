@@ -1,1 +1,1 @@
-"""Personal values out of the text that a model reads, and back into the calls that it makes."""
+"""Masks personal values in the text that a model reads, and restores them in the calls that it makes."""

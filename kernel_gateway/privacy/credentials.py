@@ -11,6 +11,8 @@ _SCHEME = re.compile(r"(?:bearer|basic|token) +", re.IGNORECASE)
 
 
 class Credentials:
+    """The secrets that the gateway has given to servers, so that they are masked in any text and never restored."""
+
     def __init__(self) -> None:
         self.values: frozenset[str] = frozenset()  # replaced, never changed, since other threads read it
 
@@ -34,7 +36,7 @@ class Credentials:
             end = 0
             while (start := text.find(value, end)) >= 0:
                 yield Span(start, end := start + len(value), "SECRET")
-            # Clipped, by pandas for one.
+            # A credential may also be cut short with an ellipsis, as pandas does.
             head, end = value[: 2 * _MIN_CHARS], 0
             while (start := text.find(head, end)) >= 0:
                 end = start + len(head)

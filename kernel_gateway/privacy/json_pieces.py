@@ -23,14 +23,20 @@ _members = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
 class Cut(NamedTuple):
-    """`join` takes the pieces back. Their strings, numbers and keys may have changed, but not their order."""
+    """JSON in pieces, with the function that joins them again.
+
+    By then their strings, numbers and keys may have changed, but not their order.
+    """
 
     pieces: list[bytes]
     join: Callable[[list[bytes]], bytes] = itemgetter(0)
 
 
 def cut(data: bytes, wrappers: int = _MAX_WRAPPERS) -> Cut:
-    """The long array in some JSON, a run of items at a time. Each keeps what was around it, which gives it meaning."""
+    """Cuts the long array in some JSON into pieces of several items each.
+
+    Each piece keeps what was around the array, which gives it meaning.
+    """
     if len(data) <= 2 * PIECE_BYTES:
         return Cut([data])
     with suppress(msgspec.DecodeError, RecursionError):
@@ -49,7 +55,7 @@ def cut(data: bytes, wrappers: int = _MAX_WRAPPERS) -> Cut:
 
 
 def _top(rows: list[Raw]) -> list[Raw]:
-    """What tells whether these are a spreadsheet's rows, and what its headings are."""
+    """Returns the first rows, to repeat in each piece: they show whether this is a spreadsheet, and its headings."""
     for count, limit in ((SHEET_ROWS, PIECE_BYTES), (1, _MAX_WRAPPER_BYTES)):
         if count < len(rows) and sum(map(len, rows[:count])) < limit:
             return rows[:count]

@@ -9,7 +9,10 @@ from kernel_gateway.privacy.credentials import Credentials
 
 
 class _MaskingFormatter(logging.Formatter):
-    """Tokens belong to sessions, so a log has only the kind: `[EMAIL]`. Nothing is remembered."""
+    """A formatter that masks each line, and remembers nothing.
+
+    Tokens belong to sessions, so a log has only the kind: `[EMAIL]`.
+    """
 
     def __init__(self, inner: logging.Formatter | None, settings: Pii, credentials: Credentials) -> None:
         self._inner = inner or logging.Formatter()

@@ -27,13 +27,18 @@ _STRING_OR_NUMBER = re.compile(rf'"(?:[^"\\]++|\\.)*+"|([-\d.]*+(?:{TOKEN.patter
 
 
 class Sealer:
+    """Replaces the personal values in a tool's JSON result with tokens."""
+
     def __init__(
         self, fields: Fields, learner: Learner, mask: Callable[[str], str], tokens: Tokens, restorer: Restorer
     ) -> None:
         self._fields, self._learner, self._mask, self._tokens, self._restorer = fields, learner, mask, tokens, restorer
 
     def seal(self, result: bytes, teaches: bool) -> bytes:
-        """Every piece is learned from before any text is masked, since the first may mention someone in the last."""
+        """Returns the result with tokens in place of its personal values.
+
+        Every piece is learned from before any text is masked, since the first may mention someone in the last.
+        """
         pieces, join = cut(result)
         roots, walks, rest = deque[list[Any]](), deque[Walk](), list[Column]()
         for piece in pieces:
@@ -44,10 +49,10 @@ class Sealer:
         self._seal_keys([group for walk in walks for group in walk.objects])
         rest.clear()
         walks.clear()
-        return join([msgspec.json.encode(roots.popleft()[0]) for _ in pieces])  # freed one by one, too
+        return join([msgspec.json.encode(roots.popleft()[0]) for _ in pieces])  # each piece is freed once it is encoded
 
     def _seal_fields(self, walk: Walk, root: list[Any], teaches: bool) -> list[Column]:
-        """Returns what is left that could hold a personal value."""
+        """Seals the fields whose roles are personal, and returns the columns that could still hold a personal value."""
         columns = list(walk.columns(root))
         if walk.is_too_deep:
             raise RecursionError
@@ -60,7 +65,10 @@ class Sealer:
         return [left for column in columns if (left := _unsealed(column)).values]
 
     def _seal_field(self, column: Column, kind: str, personal: set[str]) -> None:
-        """The whole value becomes one token where it can, so that equal values stay equal."""
+        """Replaces the personal values of one column with tokens.
+
+        The whole value becomes one token where it can, so that equal values stay equal.
+        """
         values = column.values
         texts = values if values and isinstance(values[0], str) else list(map(as_text, values))
         distinct = dict.fromkeys(texts)
@@ -76,7 +84,10 @@ class Sealer:
                 holder[key] = token
 
     def _seal_the_rest(self, columns: list[Column]) -> None:
-        """Each goes with its field's name, which tells an id from a card, and a colour from a surname."""
+        """Masks the remaining values as text.
+
+        Each goes with its field's name, which tells an id from a card, and a colour from a surname.
+        """
         texts: dict[tuple[str, Any], str] = {}
         for column in columns:
             for label, value in dict.fromkeys(_labelled(column)):
@@ -92,7 +103,10 @@ class Sealer:
                     holder[key] = new
 
     def _with_numbers_quoted(self, masked: str) -> str:
-        """Keeps JSON text valid. A NUMBER token loses its quotes again when it is restored."""
+        """Turns each masked number in JSON text into a quoted NUMBER token, so that the text stays valid.
+
+        The token loses its quotes again when it is restored.
+        """
 
         def quote(match: re.Match[str]) -> str:
             return f'"{self._tokens.token_for(NUMBER, self._restorer.restore(match[1]))}"' if match[1] else match[0]

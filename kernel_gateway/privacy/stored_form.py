@@ -12,7 +12,9 @@ _FORMAT = 1
 
 
 class VaultChunk(msgspec.Struct, omit_defaults=True):
-    """A msgpack map. Chunks only add to each other, so they can be loaded in any order, and more than once.
+    """A part of a stored vault, as a msgpack map.
+
+    Chunks only add to each other, so they can be loaded in any order, and more than once.
 
     Every key may be left out, and one that a reader does not know is ignored.
 
@@ -23,7 +25,7 @@ class VaultChunk(msgspec.Struct, omit_defaults=True):
     - `reserved`: text that looks like a token, and that the model made up. Neither is ever issued.
     - `lent`: tokens that tools were given in sealed mode.
     - `sealed`: 8-byte BLAKE2b digests of the results that sealed mode has masked.
-    - `lessons`: arrays of a shelf (see `Known`), a kind, and keys with a line break between them.
+    - `lessons`: batches of keys. Each is a table's name (see `SeenValues`), a kind, and keys, one to a line.
     """
 
     format: int = _FORMAT

@@ -23,6 +23,7 @@ _MAX_BROKEN_LINES = 3
 
 
 def settled_length(text: str, known: SeenValues, credentials: Credentials) -> int:
+    """Returns the length of the start of `text` that nothing written after it can make a part of a value."""
     stop = _STOP.match(text)
     end = stop.end() if stop else 0
     if text.endswith("-", 0, end):  # perhaps of a key's first line
@@ -38,7 +39,10 @@ def settled_length(text: str, known: SeenValues, credentials: Credentials) -> in
 
 
 def unbroken_length(text: str) -> int:
-    """Without the last few lines, if they are prose that ends as `textwrap` would leave the start of a value."""
+    """Returns the length of a text without any last lines that may end in the middle of a value.
+
+    Those are lines of prose that end as `textwrap` would leave the start of one.
+    """
     end = text.rfind("\n") + 1
     length = len(text)
     for _ in range(_MAX_BROKEN_LINES):
@@ -50,7 +54,7 @@ def unbroken_length(text: str) -> int:
 
 
 def _start_of_seen(text: str, end: int, known: SeenValues) -> int:
-    """Of the first lines of an address, say."""
+    """Returns the start of a seen value that may go on past `end`, such as an address of several lines, or `end`."""
     offset = max(0, end - REACH)
     words = list(_WORD.finditer(fold(text[offset:end]))) if known.phrases.anchors else []
     for index, first in enumerate(words):
@@ -65,7 +69,7 @@ def _start_of_seen(text: str, end: int, known: SeenValues) -> int:
 
 
 def _start_of(credential: str, text: str, end: int) -> int:
-    """Where the credential starts, if it may go on past `end`."""
+    """Returns where the credential starts if it may go on past `end`, or else `end`."""
     start = max(0, end - len(credential) + 1) - 1
     while (start := text.find(credential[0], start + 1, end)) >= 0:
         if credential.startswith(text[start:end]):

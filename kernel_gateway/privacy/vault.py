@@ -1,4 +1,4 @@
-"""One session's masking: what it has seen, its tokens, and the ways between them and real values."""
+"""One session's masking: the values that it has seen, its tokens, and the conversion between tokens and values."""
 
 import hashlib
 import json
@@ -46,7 +46,10 @@ _Item = TypeVar("_Item")
 
 
 class Vault:
-    """Any thread may call any method."""
+    """One session's masking: it learns personal values, replaces them with tokens, and restores them.
+
+    Any thread may call any method.
+    """
 
     def __init__(
         self,
@@ -56,7 +59,10 @@ class Vault:
         *,
         issues: bool = True,
     ) -> None:
-        """Without `issues`, for a copy that is never saved, a value that has no token is shown as its kind alone."""
+        """Starts an empty vault.
+
+        Without `issues`, for a copy that is never saved, a value that has no token is shown as its kind alone.
+        """
         self._credentials = credentials = credentials or Credentials()
         self.is_on = bool(settings.masked_kinds)
         self._is_sealed = settings.mode == "sealed"
@@ -85,7 +91,7 @@ class Vault:
             await anyio.to_thread.run_sync(self._learn_for_text, decoded, abandon_on_cancel=True)
 
     async def run(self, work: Callable[[], _Item], chars: int) -> _Item:
-        """Returns the result of work that masks so many characters, in a thread if it may be slow. It is shielded."""
+        """Runs work that masks `chars` characters, in a thread if it may be slow. It is shielded from cancellation."""
         if chars > _INLINE_CHARS or self.may_be_slow:
             with anyio.CancelScope(shield=True):
                 return await anyio.to_thread.run_sync(work)
@@ -127,7 +133,7 @@ class Vault:
         return masked
 
     def settled(self, text: str) -> int:
-        """The length of the start of `text` that nothing written after it can make a part of a value.
+        """Returns the length of the start of `text` that nothing written after it can make a part of a value.
 
         That start may itself end inside an earlier value, so ask again about it until nothing more is held back.
         """
@@ -138,7 +144,7 @@ class Vault:
         return streams.settled_length(text, self._known, self._credentials)
 
     def reveal(self, text: str) -> str:
-        """A sealed kernel's output as a person may see it. Any other kernel's has the real values already."""
+        """Returns a kernel's output with real values, for a person. Only a sealed kernel's needs restoring."""
         return self.restore(text) if self._is_sealed else text
 
     def restore(self, text: str) -> str:
@@ -200,7 +206,10 @@ class Vault:
         return result
 
     def admit_text(self, text: str, *, teaches: bool = True) -> str:
-        """Documentation teaches nothing: in `address: up to 100 lines` the field has a description, not a value."""
+        """Does as `admit` does, for plain text.
+
+        Pass `teaches=False` for documentation: in `address: up to 100 lines` the field has a description, not a value.
+        """
         if not self.is_on:
             return text
         admitted = self.admit(msgspec.json.encode(text.encode(errors="replace").decode()), teaches=teaches)
@@ -213,7 +222,7 @@ class Vault:
         return self._known.version != version
 
     def unsaved(self, *, learned: bool, in_parts: bool = False) -> bytes | None:
-        """What has changed since the last call, as a chunk for `load`. `chunks.Chunk` describes the format.
+        """Takes what has changed since the last call, as a chunk for `load`. `VaultChunk` describes the format.
 
         With `learned`, it is what admitting the recorded results again would teach. Without, it is everything else.
         With `in_parts`, it is only as much as is quick to store.
@@ -279,7 +288,7 @@ class Vault:
     def _seal(self, result: bytes, teaches: bool) -> bytes:
         if self._sealed_before and _digest(result) in self._sealed_before:
             return result  # the journal's record of one that was sealed before a restart
-        # Not kept, since a vault that referred to itself would hold its values until a full garbage collection.
+        # The sealer is not kept: a vault that referred to itself would hold its values until a full garbage collection.
         sealer = Sealer(self.fields, self._learner, self.mask, self._tokens, self._restorer)
         try:
             sealed = sealer.seal(result, teaches)
@@ -301,6 +310,6 @@ def _digest(result: bytes) -> bytes:
 
 
 def _drain(queue: deque[_Item]) -> Iterator[_Item]:
-    """Other threads may be adding to it."""
+    """Yields and removes a queue's items until it is empty. Other threads may be adding to it."""
     while queue:
         yield queue.popleft()

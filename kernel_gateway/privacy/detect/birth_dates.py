@@ -1,4 +1,7 @@
-"""Dates of birth. Any date can be someone's, so one that was seen as such is masked only where it reads as one."""
+"""Finds dates of birth.
+
+Any date can be someone's, so one that was seen as such is masked only where it reads as one.
+"""
 
 import re
 from collections.abc import Collection, Container, Iterator
@@ -31,7 +34,7 @@ _MIN_DIGITS = 4
 
 
 def readings(text: str) -> list[str]:
-    """As YYYY-MM-DD. There are two when the day and the month could be either way round."""
+    """Returns the dates that a text can mean, as YYYY-MM-DD. There are two if day and month could be swapped."""
     if text[4:5] == "-" == text[7:8]:
         with suppress(ValueError):
             date.fromisoformat(day := text[:10])
@@ -59,7 +62,7 @@ def is_date(text: str) -> bool:
 
 
 def spellings(iso: str) -> str:
-    """An RE2 pattern that is found, whatever its case, in any ASCII text of which this is one of the `readings`."""
+    """Returns an RE2 pattern that matches, ignoring case, in any ASCII text that has this date among its `readings`."""
     known = date.fromisoformat(iso)
     year, month, day = f"0*{known.year}", f"(?:0*{known.month}|{_MONTHS[known.month - 1]})", f"0*{known.day}"
     orders = (year, month, day), (month, day, year), (day, month, year)
@@ -75,6 +78,7 @@ def dates_in(scanned: ScannedText) -> list[str]:
 def find(
     scanned: ScannedText, seen: Collection[str], years: frozenset[str], personal_lines: Container[int]
 ) -> Iterator[Span]:
+    """Yields the dates of birth in a text: those that are labelled so, and those in `seen` that read as one here."""
     text = scanned.text
     if scanned.digit_count < _MIN_DIGITS:
         return
@@ -109,7 +113,7 @@ def find(
                 chance.append(span)
             else:
                 unexplained.append((span, dates[0]))
-    # In a list of dates that are mostly nobody's, the rest are chance. In one that is mostly births, so are the rest.
+    # Unlabelled matches are masked only in a list that is mostly birth dates. In any other, they are coincidence.
     if (
         unexplained
         and 2 * len(unexplained) >= len(list(scanned.scan(_DATE))) - matches + (not chance)
@@ -120,17 +124,20 @@ def find(
 
 
 def _is_likely_chance(day: str, seen_count: int) -> bool:
-    """Among many people, any recent date is some child's birthday."""
+    """Tells whether a match with a seen birth date is likely a coincidence.
+
+    Among many people, any recent date is some child's birthday.
+    """
     return day in _EPOCHS or (seen_count > _FEW and date.today().year - int(day[:4]) < _ADULT_YEARS)
 
 
 @lru_cache(64)
 def _dates_in(years: frozenset[str]) -> str:
-    """Spares a log of this year's dates from being read date by date."""
+    """Returns a pattern for dates in these years only, so that a log of this year's dates is not read one by one."""
     return _DATE_IN.replace("YEAR", f"(?:{'|'.join(sorted(years))})")
 
 
 def _is_calendar(dates: list[str]) -> bool:
-    """Days, weeks or months in a row."""
+    """Tells whether these dates are evenly spaced, like days, weeks or months in a row."""
     steps = [(later - earlier).days for earlier, later in pairwise(map(date.fromisoformat, dates))]
     return len(steps) > 1 and min(steps) > 0 and max(steps) - min(steps) <= 3

@@ -1,4 +1,4 @@
-"""The start of a seen value, cut off with an ellipsis or by a slice."""
+"""Finds the start of a seen value that was cut off with an ellipsis or by a slice."""
 
 import re
 from collections.abc import Iterator
@@ -57,7 +57,10 @@ def _with_ellipsis(scanned: ScannedText, known: SeenValues, folded: str) -> Iter
 
 
 def _gives_away(shown: str, key: str) -> bool:
-    """`Loading...` starts some surname, and `3.14159...` some phone number."""
+    """Tells whether a clipped text is distinctive enough to give a value away.
+
+    `Loading...` starts some surname, and `3.14159...` some phone number.
+    """
     if key.isdigit():
         return bool(re.fullmatch(r"\d{8,}|\d{2,4}(?:(?:[ -]|\) ?)\d{2,4}){2,}[ -]?\d?", shown))
     if key in PLAIN or key in ORDINARY or shown.endswith("ing"):

@@ -8,10 +8,11 @@ from kernel_gateway.privacy.text.scanned import ScannedText, Span
 _DEGREES = r"\d{1,3}\.\d{3,17}"
 _ANY = re.compile(rf"(?<![\d.]){_DEGREES}(?![\d.])")
 _PAIR = re.compile(rf"(?<![\d.])({_DEGREES})(?=\D{{1,24}}({_DEGREES})(?![\d.]))")
-_KEPT_DIGITS = 4  # after the point: about ten metres, so that a rounded form is known too
+_KEPT_DIGITS = 4  # after the point: about ten metres, so that a rounded form matches too
 
 
 def keys(values: Collection[str]) -> list[str]:
+    """Returns the latitudes and longitudes in some values, rounded to the form in which they are remembered."""
     return [_key(degrees) for degrees in _ANY.findall(" ".join(values))]
 
 

@@ -40,6 +40,8 @@ _Remember = Callable[[dict[str, list[str]]], None]
 
 
 class Detector:
+    """Finds the personal values in a text: by their shape, by their fields, by having been seen, and in prose."""
+
     def __init__(self, settings: Pii, credentials: Credentials, known: SeenValues) -> None:
         self._records = RecordReader(settings)
         self.fields = self._records.fields
@@ -52,6 +54,10 @@ class Detector:
         self._spared = [TOKEN, re.compile("|".join(map(re.escape, kept)), re.IGNORECASE)] if kept else [TOKEN]
 
     def find(self, scanned: ScannedText, remember: _Remember | None = None) -> list[Span]:
+        """Returns the spans to mask.
+
+        `remember` is given the values found, by role, so that later texts mask them too.
+        """
         spans = self._wanted(scanned, list(self._by_shape(scanned)))
         if "\n" in scanned.text:
             spans += self._wanted(scanned, list(wrapped.find(scanned, spans, self._by_shape, self._known)))
@@ -62,7 +68,7 @@ class Detector:
             remember(_by_role(records, by_shape))
         shaped = len(spans)
         add_mentions(scanned, self._known, spans)
-        # After the mentions, so that a value that is known keeps its token.
+        # After the mentions, so that a seen value keeps its token.
         if self._reads_prose and (in_prose := self._wanted(scanned, prose.find(scanned, spans))):
             spans += in_prose
             new, values = SeenValues(), _by_kind(scanned, in_prose)
@@ -101,7 +107,7 @@ class Detector:
         return kind if kind in NUMBER_KINDS else None
 
     def _wanted(self, scanned: ScannedText, spans: list[Span]) -> list[Span]:
-        """Leaves out other kinds, and whatever lies within a token or a value that is to be kept."""
+        """Returns the spans whose kind is masked, except those within a token or within a value that is to be kept."""
         if not spans:
             return spans
         spans = [span for span in spans if span.kind in self._kinds]
@@ -114,7 +120,10 @@ class Detector:
 
 
 def mask_for_all(text: str, settings: Pii, credentials: Credentials) -> str:
-    """Outside any session: by shape, and by what every session that is awake has learned. A token is a kind alone."""
+    """Masks a text that belongs to no session, by shape and by what every awake session has learned.
+
+    A value is replaced by its kind alone, such as `[EMAIL]`.
+    """
     scanned = ScannedText(text, Fields(settings.fields))
     words = {*fold(scanned.text).split(), *numbers.digit_runs(scanned.text)}
     dates = birth_dates.dates_in(scanned)

@@ -1,4 +1,4 @@
-"""E-mail addresses."""
+"""Finds e-mail addresses by their shape."""
 
 import re
 from collections.abc import Iterator
@@ -58,7 +58,7 @@ def find(scanned: ScannedText) -> Iterator[Span]:
 
 
 def _is_identifier(text: str, start: int, local: str, domain: str) -> bool:
-    """A message's id, an SSH algorithm and a sender that takes no replies only have an address's shape."""
+    """Tells whether this only has an address's shape: a message's id, an SSH algorithm or a no-reply sender."""
     if domain in _ALGORITHM_DOMAINS or local in _NO_MAILBOX:
         return True
     if (opening := text[start - 1 : start]) == "<" and (_GENERATED(local) or domain == "mail.gmail.com"):
@@ -67,7 +67,7 @@ def _is_identifier(text: str, start: int, local: str, domain: str) -> bool:
 
 
 def _is_an_example(text: str, start: int, end: int) -> bool:
-    """Tells a stand-in such as `user@example.com` in a comment, which is nobody's."""
+    """Tells whether this is a stand-in such as `user@example.com` in a comment, which is nobody's."""
     if not _IS_STAND_IN(text, start, end):
         return False
     line = text.rfind("\n", max(0, start - _LINE_REACH), start) + 1

@@ -31,7 +31,10 @@ def find(scanned: ScannedText) -> Iterator[Span]:
 
 
 def _is_iban(scanned: ScannedText, found: re.Match[str]) -> bool:
-    """One with a wrong checksum is still someone's, unless it could be a hexadecimal digest."""
+    """Tells whether text in a country's layout is an IBAN.
+
+    One with a wrong checksum is still someone's, unless it could be a hexadecimal digest.
+    """
     is_distinct = found[0].isupper() and not _is_hexadecimal(found[0])
     return is_distinct or _has_checksum(found[0]) or scanned.role(*found.span()) == "IBAN"
 

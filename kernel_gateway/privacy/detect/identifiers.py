@@ -79,7 +79,7 @@ def find(scanned: ScannedText) -> Iterator[Span]:
 
 
 def _length(kind: str, label: bytes, value: bytes) -> int:
-    """How much of what follows a label is the number, if any: another may follow it after a space."""
+    """Returns how much of what follows a label is the number, or 0. Another number may follow it after a space."""
     fewest, most = _SIZES[kind]
     if kind == "CARD_CODE":
         code = value.split()[0]

@@ -68,7 +68,7 @@ def find(scanned: ScannedText) -> Iterator[Span]:
 
 
 def _is_network(text: str, start: int, end: int) -> bool:
-    """10.0.0.0/8 is a range. 10.1.2.3/8 and 10.1.2.3/32 are a host."""
+    """Tells whether an address names a range, as 10.0.0.0/8 does. 10.1.2.3/8 and 10.1.2.3/32 name a host."""
     if not (length := _PREFIX_LENGTH.match(text, end)):
         return False
     try:

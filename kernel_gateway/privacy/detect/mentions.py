@@ -21,7 +21,10 @@ _WIDE_GAP = re.compile(r'[^\w\s]{4}|"[,:;]|[,:;] ?"|" "|[|\t\0\[\]={}]|: |[^\n ]
 
 
 class _Lines:
-    """The lines that hold one of these spans. Few texts need to know."""
+    """The numbers of the lines that hold one of these spans.
+
+    They are worked out on demand, since few texts need them.
+    """
 
     def __init__(self, scanned: ScannedText, spans: list[Span]) -> None:
         self._scanned, self._spans = scanned, spans
@@ -36,7 +39,10 @@ class _Lines:
 
 
 def add_mentions(scanned: ScannedText, known: SeenValues, spans: list[Span]) -> None:
-    """What is in `spans` already is evidence that the words around it are personal too."""
+    """Adds to `spans` each mention of a seen value.
+
+    What is in `spans` already is evidence that the words around it are personal too.
+    """
     lines = _Lines(scanned, spans)
     if len(known):
         folded = scanned.folded
@@ -54,7 +60,10 @@ def add_mentions(scanned: ScannedText, known: SeenValues, spans: list[Span]) -> 
 
 
 def _without_emails(scanned: ScannedText, folded: str, spans: list[Span]) -> str:
-    """The names in them need no finding. A seen address may start earlier than its shape says, as a!b@c.de does."""
+    """Returns the folded text with its e-mail addresses blanked out, since the names in them need no finding.
+
+    An address is left if a seen one may start earlier than its shape says, as a!b@c.de does.
+    """
     parts, done = list[str](), 0
     for start, end, kind, _ in spans:
         if kind == "EMAIL" and start >= done and scanned.text[start - 1 : start] in " \n'\",":
@@ -66,6 +75,7 @@ def _without_emails(scanned: ScannedText, folded: str, spans: list[Span]) -> str
 def _add_phrases(
     scanned: ScannedText, known: SeenValues, folded: str, spans: list[Span], lines: _Lines
 ) -> list[person_names.Found]:
+    """Adds the seen phrases in a text to `spans`, except possible names, which it returns to be judged together."""
     text = scanned.text
     maybe_names: list[person_names.Found] = []
     taken = bytearray(len(text))
@@ -96,7 +106,10 @@ def _add_phrases(
 
 
 def _closes(text: str, start: int, end: int, last: str) -> bool:
-    """Keys have no punctuation, but a token must have all of `Ann Lee Jr.` to find her row."""
+    """Tells whether the bracket or full stop after a match belongs to the value.
+
+    Keys have no punctuation, but a token must have all of `Ann Lee Jr.` to find her row.
+    """
     if text.startswith(")", end):
         return text.count("(", start, end) > text.count(")", start, end)
     is_short = len(last) == 1 or last in _ABBREVIATIONS
@@ -114,7 +127,10 @@ def _is_phrase(scanned: ScannedText, start: int, end: int, kind: str, words: lis
 def _is_value(
     scanned: ScannedText, start: int, end: int, kind: str, word: str, personal_lines: Container[int] = ()
 ) -> bool:
-    """One word or number. The shorter it is, the more likely it is something else."""
+    """Tells whether one word or number that matches a seen value is that value here.
+
+    The shorter it is, the more likely it is something else.
+    """
     text = scanned.text
     if not word.isdigit():
         shown = text[start:end]
@@ -179,5 +195,5 @@ def _add_places(scanned: ScannedText, known: SeenValues, folded: str, spans: lis
 
 
 def _starts_line(scanned: ScannedText, start: int) -> bool:
-    """A row's index or id."""
+    """Tells whether this is the first thing on its line, and so likely a row's index or id."""
     return not scanned.before(start, 16).rpartition("\n")[2].strip(" ([|")

@@ -102,7 +102,7 @@ def find(scanned: ScannedText, seen: Seen) -> Iterator[Span]:
 
 
 def digit_runs(text: str) -> list[str]:
-    """Whatever could be a seen number, as an integer would show it."""
+    """Returns each run of digits that could be a seen number, without separators or leading zeros."""
     runs = [phones.digits_of(run.replace("\n", "")) for run in _SEPARATED.findall(text)] + _UNBROKEN.findall(text)
     return [run.lstrip("0") or run for run in runs]
 
@@ -120,14 +120,20 @@ def _international(scanned: ScannedText, start: int, end: int) -> Span | None:
 
 
 def _rounded(scanned: ScannedText) -> Iterator[Span]:
-    """pandas shows a column of long numbers as 4.155550e+09 when it has gaps."""
+    """Yields the personal numbers in scientific notation.
+
+    A column of long numbers with gaps prints in pandas as 4.155550e+09.
+    """
     for start, end in scanned.scan(_ROUNDED) if "e+" in scanned.text else ():
         if (role := scanned.role(start, end)) in ("PHONE", "SSN", "CREDIT_CARD"):
             yield Span(start, end, role, whole=False)
 
 
 def _runs(scanned: ScannedText, pattern: str, low: int = 0, high: int | None = None) -> Iterator[tuple[int, int]]:
-    """Without the characters before a run, which RE2 has to match in order to look at them."""
+    """Yields the start and end of each run of digits that the pattern matches.
+
+    The characters before a run are left out: RE2 has to match them in order to look at them.
+    """
     for found in compiled(pattern).finditer(scanned.ascii, low, high):
         start, end = found.span()
         if scanned.text[end - 1].isdigit() and (first := _RUN_START.search(scanned.text, start)):
@@ -140,7 +146,7 @@ def _runs(scanned: ScannedText, pattern: str, low: int = 0, high: int | None = N
 
 
 def _are_quantities(text: str, start: int, end: int, seen: Seen) -> bool:
-    """A quick way out for the rows of logs and tables."""
+    """Tells quickly whether a run is only spaced quantities, as in the rows of logs and tables."""
     groups = text[start:end].split(" ")
     if len(groups) < 2 or not (digits := "".join(groups)).isdigit() or _TELLING_GROUPS.search(text, start, end + 4):
         return False
@@ -157,7 +163,7 @@ def _phone(scanned: ScannedText, start: int, end: int) -> Span:
 
 
 def _shaped(scanned: ScannedText, start: int, end: int) -> Iterator[Span]:
-    """The forms that need no label. One may have a year or an id beside it in the run."""
+    """Yields the numbers in a run whose shape needs no label. One may have a year or an id beside it in the run."""
     for match in _SHAPES.finditer(scanned.text, start, end):
         if match["PHONE"]:
             if scanned.stands_alone(*(span := _phone(scanned, *match.span()))[:2]):
@@ -186,7 +192,10 @@ def _is_valid_card(digits: str) -> bool:
 
 
 def _is_among_ids(scanned: ScannedText, start: int, end: int) -> bool:
-    """One long id in thirty passes for a card. The rest of its list do not."""
+    """Tells whether a number is listed with others of its length that are no cards.
+
+    One long id in thirty passes for a card, but the rest of its list do not.
+    """
     run = scanned.text[start:end]
     left, right = _LISTED.match(scanned.before(start, 80)[::-1]), _LISTED.match(scanned.text, end, end + 80)
     others = re.findall(r"\d+", f"{left[0][::-1]} {right[0]}") if left and right and run.isdigit() else []
@@ -195,7 +204,7 @@ def _is_among_ids(scanned: ScannedText, start: int, end: int) -> bool:
 
 
 def _in_drawing(scanned: ScannedText, start: int, end: int) -> bool:
-    """Whether these are coordinates in an SVG path, as in `Q 4111 1111 1111 1111`."""
+    """Tells whether these are coordinates in an SVG path, as in `Q 4111 1111 1111 1111`."""
     return " " in scanned.text[start:end] and bool(_PATH.search(scanned.before(start, _PATH_REACH)))
 
 
@@ -234,7 +243,7 @@ def _in_context(scanned: ScannedText, start: int, end: int, seen: Seen, role_of:
 
 
 def _within(scanned: ScannedText, start: int, end: int, seen: Seen, role_of: _Role) -> Span | None:
-    """`print(id, phone, date)` leaves only a space between them."""
+    """Finds a personal number within a longer run, since `print(id, phone, date)` leaves only spaces between them."""
     run = scanned.text[start:end]
     if not 1 <= run.count(" ") <= 7 or _in_array(scanned, start):
         return None

@@ -35,7 +35,7 @@ _ENCODED_CHARS = 60
 
 
 def likelihood(scanned: ScannedText, start: int, end: int, words: list[str]) -> int | None:
-    """By the words and their case alone. None if they are no name."""
+    """Returns how likely these words are to be a name, by their spelling and case alone. None if they are no name."""
     if len(words) > 1:
         return SURE if _is_phrase(scanned, start, end, words) else None
     word, shown = words[0], scanned.text[start:end]
@@ -52,7 +52,10 @@ def likelihood(scanned: ScannedText, start: int, end: int, words: list[str]) -> 
 
 
 def _is_phrase(scanned: ScannedText, start: int, end: int, words: list[str]) -> bool:
-    """A first name in one column and a surname in the next are two values, and `to ny` is not Tony."""
+    """Tells whether several words read as one name.
+
+    A first name in one column and a surname in the next are two values, and `to ny` is not Tony.
+    """
     shown = scanned.text[start:end]
     if not _PHRASE.fullmatch(shown) or PLAIN.issuperset(words) or max(map(len, words)) < 2:
         return False
@@ -66,7 +69,7 @@ def _is_phrase(scanned: ScannedText, start: int, end: int, words: list[str]) -> 
 
 
 def _is_encoded(text: str, start: int, end: int) -> bool:
-    """Base64 spells every short name sooner or later."""
+    """Tells whether a word lies within encoded data. Base64 spells every short name sooner or later."""
     if text[start - 1 : start] not in "+/_-" or text[end : end + 1] not in "+/_-":
         return False
     sides = _ENCODED.match(text[max(0, start - _ENCODED_CHARS) : start][::-1]), _ENCODED.match(text, end, end + 200)
@@ -77,7 +80,7 @@ def _is_encoded(text: str, start: int, end: int) -> bool:
 def resolve(
     scanned: ScannedText, found: list[Found], personal_lines: Container[int], others: list[Span]
 ) -> Iterator[Span]:
-    """`found` is in the order of the text."""
+    """Yields the possible names that their context confirms. `found` is in the order of the text."""
     verdicts = [_verdict(scanned, *item, personal_lines) for item in found]
     if None in verdicts:
         _follow_contacts(scanned.text, found, verdicts, others)
@@ -93,7 +96,7 @@ def resolve(
 
 
 def run_together(scanned: ScannedText, kinds: Mapping[str, str]) -> Iterator[Span]:
-    """As in AlexandraRichardson, but not MaxPrice."""
+    """Yields the pairs of seen names that are written as one word, such as AlexandraRichardson but not MaxPrice."""
     for start, end in scanned.scan(_TWO_WORDS):
         words = WORD_START.sub(" ", scanned.text[start:end]).lower().split()
         if all(kinds.get(word) == "NAME" and word not in PLAIN for word in words) and not ORDINARY.issuperset(words):
@@ -101,7 +104,7 @@ def run_together(scanned: ScannedText, kinds: Mapping[str, str]) -> Iterator[Spa
 
 
 def _follow_contacts(text: str, found: list[Found], verdicts: list[bool | None], others: list[Span]) -> None:
-    """As in `Brown <wb@example.net>`."""
+    """Confirms each undecided name that stands just before contact details, as in `Brown <wb@example.net>`."""
     starts = {span.start for span in others if span.kind in ("EMAIL", "PHONE", "ADDRESS", "SSN")}
     for index, (start, end, _) in enumerate(found) if starts else ():
         if verdicts[index] is None and not text[start:end].islower() and (gap := _BEFORE_CONTACT.match(text, end)):
@@ -109,7 +112,10 @@ def _follow_contacts(text: str, found: list[Found], verdicts: list[bool | None],
 
 
 def _follow_templates(scanned: ScannedText, found: list[Found], verdicts: list[bool | None]) -> None:
-    """Lines from one format string have their names in the same places: `Richardson owes 3`, then `Brown owes 5`."""
+    """Confirms each undecided name that has the same words around it as a confirmed one.
+
+    Lines from one format string have their names in the same places: `Richardson owes 3`, then `Brown owes 5`.
+    """
     text = scanned.text
     doubtful = {
         index: _template(scanned, start, end)
@@ -123,7 +129,7 @@ def _follow_templates(scanned: ScannedText, found: list[Found], verdicts: list[b
 
 
 def _template(scanned: ScannedText, start: int, end: int) -> str:
-    """What is around a word, with the parts that vary left out. Empty if it has no words of its own."""
+    """Returns the text around a word, without the parts that vary. It is empty if it has no words of its own."""
     left, right = (
         _NEAR.match(scanned.before(start, _NEAR_CHARS)[::-1]),
         _NEAR.match(scanned.text[end : end + _NEAR_CHARS]),
@@ -133,7 +139,7 @@ def _template(scanned: ScannedText, start: int, end: int) -> str:
 
 
 def _verdict(scanned: ScannedText, start: int, end: int, level: int, personal_lines: Container[int]) -> bool | None:
-    """None leaves it to the neighbours."""
+    """Tells whether a match is used as a name, or returns None to leave that to the names near it."""
     if level == SURE:
         return not _is_in_a_town(scanned, start, end)
     text = scanned.text
@@ -167,13 +173,14 @@ def _is_in_a_town(scanned: ScannedText, start: int, end: int) -> bool:
 
 
 def _is_abbreviation(scanned: ScannedText, start: int, personal_lines: Container[int]) -> bool:
-    """A short word in capitals within a sentence, as in `holding the GIL`."""
+    """Tells whether a short word in capitals within a sentence is an abbreviation, as in `holding the GIL`."""
     return scanned.line(start) not in personal_lines and not _TITLE.search(scanned.before(start, 8))
 
 
 def _vouches(
     scanned: ScannedText, other: Found, is_name: bool | None, doubtful: Found, personal_lines: Container[int]
 ) -> bool:
+    """Tells whether a neighbouring match shows an undecided one to be a name."""
     text, (start, end, level) = scanned.text, doubtful
     shown, neighbour = text[start:end], text[other[0] : other[1]]
     gap = text[other[1] : start] if other[0] < start else text[end : other[0]]
@@ -192,5 +199,8 @@ def _vouches(
 
 
 def _is_listed(gap: str, is_later: bool) -> bool:
-    """The word above a column of names may be its heading, so only those below count."""
+    """Tells whether a word is listed after a name.
+
+    The word above a column of names may be its heading, so only those below count.
+    """
     return is_later and bool(_BELOW.fullmatch(gap))

@@ -45,7 +45,10 @@ def digits_of(number: str) -> str:
 
 
 def international_length(run: str) -> int:
-    """How much of a run that starts with `+` is a number, if any: the run may go on into the next column."""
+    """Returns how much of a run that starts with `+` is a phone number, or 0.
+
+    The run may go on into the next column.
+    """
     if run.count(".") == 1 and not re.fullmatch(r"\+\d{1,3}\.\d{10}", run):
         return 0
     reading = run[: 3 * MAX_DIGITS]
@@ -58,6 +61,7 @@ def international_length(run: str) -> int:
 
 
 def is_national(scanned: ScannedText, start: int, end: int, role: str | None, *, is_crowded: bool = False) -> bool:
+    """Tells whether digits with no `+` are a phone number, by their field, their shape or the words near them."""
     run = scanned.text[start:end]
     digits = digits_of(run)
     if not MIN_DIGITS <= len(digits) <= MAX_DIGITS or _DATE_OR_AMOUNT.fullmatch(run):
@@ -81,7 +85,7 @@ def is_national(scanned: ScannedText, start: int, end: int, role: str | None, *,
 
 
 def is_valid(number: str) -> bool:
-    """Slow, so it only settles doubts."""
+    """Tells whether the `phonenumbers` package accepts a number. It is slow, so it only settles doubts."""
     import phonenumbers
 
     try:
@@ -96,7 +100,10 @@ def _is_counted(scanned: ScannedText, start: int, end: int) -> bool:
 
 
 def _has_national_shape(scanned: ScannedText, start: int, end: int) -> bool:
-    """Quantities start with no zero. Three that are spaced like a North American number are harder to tell."""
+    """Tells whether a run is grouped as a national phone number is.
+
+    Quantities start with no zero. Three that are spaced like a North American number are harder to tell.
+    """
     run = scanned.text[start:end]
     if _TRUNK.fullmatch(run):
         groups = run.split()
@@ -111,7 +118,7 @@ def _has_national_shape(scanned: ScannedText, start: int, end: int) -> bool:
 
 @cache
 def _lengths(prefix: str) -> frozenset[int]:
-    """The numbers of digits, country code included, that a number starting with these three can have."""
+    """Returns the numbers of digits, country code included, that a number starting with these three can have."""
     import phonenumbers
 
     for size in (1, 2, 3):

@@ -96,7 +96,10 @@ def find(scanned: ScannedText) -> Iterator[Span]:
 
 
 def _told(scanned: ScannedText) -> Iterator[Span]:
-    """As in `my password is Tr0ub4dor&3`. Only a digit or a symbol tells one from a word such as `required`."""
+    """Yields the passwords that a sentence gives, as in `my password is Tr0ub4dor&3`.
+
+    Only a digit or a symbol tells one from a word such as `required`.
+    """
     text = scanned.text
     for start, end in scanned.scan(_TOLD):
         match = _TOLD_VALUE.fullmatch(scanned.ascii[start:end].decode())
@@ -113,14 +116,20 @@ def _told(scanned: ScannedText) -> Iterator[Span]:
 
 
 def _is_enclosed_secret(value: str) -> bool:
-    """Several words in lower case are a passphrase, unless they describe one."""
+    """Tells whether a value with a clear end, such as a quoted one, is a secret.
+
+    Several words in lower case are a passphrase, unless they describe one.
+    """
     if _IS_PHRASE(value):
         return not _DESCRIBES(value)
     return bool(_IS_MIXED(value)) and could_be_secret(value)
 
 
 def _is_code_at(text: str, start: int, end: int) -> bool:
-    """In `NAME=value` on a line of its own, as in a .env file, only a dotted path is code."""
+    """Tells whether what follows a secret's label here is source code.
+
+    In `NAME=value` on a line of its own, as in a .env file, only a dotted path is code.
+    """
     value, line = text[start:end], text[start : start + MAX_CODE_CHARS].partition("\n")[0]
     if _SETTING.search(text, max(0, start - MAX_CODE_CHARS), start) and line.rstrip() == value and "." not in value:
         return False
@@ -132,6 +141,6 @@ def _is_named(scanned: ScannedText, start: int) -> bool:
 
 
 def could_be_secret(value: str) -> bool:
-    """Not a word such as `required`, nor a name that stands for the secret."""
+    """Tells whether a value could be a secret, and is neither a word such as `required` nor a placeholder."""
     is_words = re.fullmatch(r"_?[A-Za-z][a-z]*(?:[ _-][a-z]+|[A-Z][a-z]{2,}(?![a-z]))*\.?", value)
     return not (is_words or is_placeholder(value))

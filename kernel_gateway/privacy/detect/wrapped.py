@@ -29,7 +29,10 @@ _Detect = Callable[[ScannedText], Iterable[Span]]
 
 
 def find(scanned: ScannedText, found: list[Span], detect: _Detect, known: SeenValues) -> Iterator[Span]:
-    """Two lines may as well hold two things. So a value that is complete on its line grows only into a seen one."""
+    """Yields the values that `detect` finds once two lines are joined.
+
+    Two lines may as well hold two things, so a value that is complete on its line grows only into a seen one.
+    """
     text, ends, done = scanned.text, {span.end for span in found}, 0
     patterns = (_IN_NUMBER_OR_KEY, *(_IN_ADDRESS if "@" in text else ()))
     for place, _ in sorted(chain(*map(scanned.scan, patterns))):
@@ -65,7 +68,10 @@ def find(scanned: ScannedText, found: list[Span], detect: _Detect, known: SeenVa
 
 
 def rejoined(value: str, kind: str) -> str:
-    """A street address or a private key has line breaks of its own."""
+    """Returns a value without the line breaks that wrapping added.
+
+    A street address or a private key has line breaks of its own, and keeps them.
+    """
     if kind in _SPACED_KINDS:
         return _BREAK.sub(" ", value).replace("- ", "-")
     return _BREAK.sub("", value) if kind == "EMAIL" or (kind == "SECRET" and _IS_KEY(value)) else value
@@ -81,7 +87,10 @@ def _is_seen(value: str, known: SeenValues) -> bool:
 
 
 def _end_of_word(text: str, stop: int) -> int:
-    """A word that is longer than the width fills every line but its last."""
+    """Returns where a word that is wrapped over several lines ends.
+
+    A word that is longer than the width fills every line but its last.
+    """
     width, limit = len(text[max(0, stop - _MAX_LINE_CHARS) : stop].rpartition("\n")[2]), stop + _MAX_KEY_CHARS
     while True:
         size = len(_word(text[stop + 1 : stop + 1 + width]))

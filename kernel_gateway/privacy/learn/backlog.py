@@ -16,12 +16,14 @@ from kernel_gateway.privacy.learn.prefilter import searcher
 MAX_BYTES = 64 * 2**20
 _MAX_RESULTS, _MAX_SEEN = 10_000, 100_000
 _BATCH_RESULTS, _BATCHED_BYTES = 50, 1000  # small results are read far faster together
-# A result is read once asking about it has cost as much. These costs are in bytes that could have been read instead.
+# A result is learned once searching it has cost as much as learning would. These costs are in bytes learned.
 _LOOK_COST, _LEAST_SEARCH_COST, _SEARCHES_PER_READ = 64, 100, 20
 
 
 @dataclass(eq=False, slots=True)
 class _Result:
+    """A tool result, or a piece of one. `lacks` has the clues not found in it, and `spent` the cost of searching it."""
+
     data: bytes
     pieces: list["_Result"] | None = None  # made when a search first finds something in a large one
     lacks: frozenset[str] = frozenset()
@@ -30,7 +32,10 @@ class _Result:
 
 
 class Backlog:
-    """A result stays listed until it is learned, so that another thread never masks without it."""
+    """The tool results that wait to be learned from.
+
+    A result stays listed until it is learned, so that another thread never masks without it.
+    """
 
     def __init__(self, learn: Callable[[list[bytes]], None]) -> None:
         self._learn = learn
@@ -44,7 +49,7 @@ class Backlog:
         return self._bytes >= PIECE_BYTES
 
     def is_large_for(self, clues: set[str] | None) -> bool:
-        """Whether much of it has yet to be searched for these."""
+        """Tells whether much of the backlog has yet to be searched for these clues. None stands for anything."""
         if not clues or not self.is_large:
             return clues is None and self.is_large
         results = (result for result in list(self.results) if not clues <= result.lacks)
@@ -64,7 +69,7 @@ class Backlog:
             self._seen.add(digest)
             self.results[result] = None
             self._bytes += len(data)
-        # Past the limit each pays for itself, so a small result never waits for a large one.
+        # When the backlog is full, learn from the new result at once, so that a small one never waits for a large one.
         if len(self.results) > _MAX_RESULTS:
             with self._lock:
                 latest = list(islice(reversed(self.results), _BATCH_RESULTS))
@@ -73,12 +78,13 @@ class Backlog:
             self._take([result])
 
     def clear(self) -> None:
+        """Learns from every waiting result."""
         self._take(list(self.results))
 
     def clear_for(
         self, clues: set[str] | None, searcher: Callable[[set[str]], Callable[[bytes], bool]] = searcher
     ) -> None:
-        """Learns from all that might have one of these. None stands for anything."""
+        """Learns from every result that might have one of these clues. None stands for anything."""
         if clues is None or (clues and not self.is_large):
             self.clear()
         elif clues:
@@ -86,7 +92,10 @@ class Backlog:
             self._take(list(filter(is_needed, list(self.results))), is_needed)
 
     def _take(self, results: list[_Result], is_needed: Callable[[_Result], bool] = bool) -> None:
-        """Threads that need the same pieces share the work, and at worst both read one."""
+        """Learns from the needed pieces of these results, and drops each result that is wholly learned.
+
+        Threads that need the same pieces share the work, and at worst both read one.
+        """
         batch, size = list[_Result](), 0
         for result in results:
             if result.pieces is None and len(result.data) > 2 * PIECE_BYTES:
@@ -120,7 +129,7 @@ def _is_needed(clues: frozenset[str], might_have: Callable[[bytes], bool], resul
         result.spent += _LOOK_COST
         return result.spent > len(result.data)
     if result.pieces:
-        return True  # each answers for itself
+        return True  # each piece is judged separately
     result.spent += max(_LEAST_SEARCH_COST, len(result.data) // _SEARCHES_PER_READ)
     if result.spent > len(result.data) or might_have(result.data):
         return True

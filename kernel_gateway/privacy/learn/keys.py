@@ -11,7 +11,7 @@ from kernel_gateway.privacy.text.escapes import Unescaped, plain_forms
 from kernel_gateway.privacy.text.fields import BIRTH_PART, CITY, COORDINATE, POSTCODE
 from kernel_gateway.privacy.text.folding import UNSPACED, fold, with_variants
 
-# A shelf, a kind, and keys. `Known` says what each shelf holds.
+# A batch of keys: the name of a table, a kind, and the keys. `SeenValues` says what each table holds.
 KeyBatch = tuple[str, str, list[str]]
 
 NUMBER_KINDS = ("PHONE", "SSN", "CREDIT_CARD")
@@ -27,7 +27,7 @@ _ODD_EMAIL = re.compile(r"\n(?![\w.+-]+@[\w-]+\.[A-Za-z]{2})(.+)", re.ASCII)
 
 
 def keys_from(values: Mapping[str, Collection[str]]) -> Iterator[KeyBatch]:
-    """`values` is by role."""
+    """Yields the batches of keys by which some values are recognised. `values` is by role."""
     for role, column in values.items():
         kind = kind_of_role(role)
         if not column or role in (BIRTH_PART, "CARD_CODE"):  # too short to be told from any other number
@@ -55,7 +55,7 @@ def keys_from(values: Mapping[str, Collection[str]]) -> Iterator[KeyBatch]:
 
 
 def _parts(kind: str, lines: str) -> Collection[str]:
-    """What gives a value away by itself."""
+    """Returns the parts of these values that give them away by themselves, such as a street or a surname."""
     if kind == "ADDRESS":
         return _STREET.findall(lines.replace(" | ", ", "))
     if kind == "SECRET":
@@ -68,7 +68,7 @@ def _parts(kind: str, lines: str) -> Collection[str]:
 
 
 def _numbers(kind: str, lines: str) -> Iterator[KeyBatch]:
-    """Also as an integer, which has no leading zeros, and without the country code."""
+    """Yields the keys of some numbers: their digits, also without leading zeros and without the country code."""
     keys = _NOT_A_DIGIT.sub("", lines).split() if "(0)" in lines or "x" in lines else []
     lines = phones.EXTENSION.sub("", lines) if "x" in lines or "X" in lines else lines
     lines = lines.replace("(0)", "").translate(_PHONE_NOISE)

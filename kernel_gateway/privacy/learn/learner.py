@@ -24,12 +24,14 @@ _STRING = re.compile(r'"([^"]*)"')
 
 
 class Learner:
+    """Finds the personal values in tool results, and adds them to a session's seen values."""
+
     def __init__(self, settings: Pii, credentials: Credentials, known: SeenValues) -> None:
         self._reader = RecordReader(settings)
         self._kinds = settings.masked_kinds
         self._credentials = credentials
         self._known = known
-        # What reading the recorded results again would teach, and what it would not.
+        # The unsaved batches of keys: those that reading the recorded results again would give, and the others.
         self.repeatable, self.unrepeatable = deque[KeyBatch](), deque[KeyBatch]()
 
     @property
@@ -37,6 +39,7 @@ class Learner:
         return len(self._known) >= MAX_KEYS
 
     def read(self, results: list[bytes]) -> None:
+        """Learns from results that are on record, so that their keys can be had again by reading them."""
         if values := self.values_of(results):
             self.repeatable += self._absorb(values)
 
@@ -44,6 +47,7 @@ class Learner:
         return any(self.values_of([result]).values())
 
     def remember(self, values: Mapping[str, list[str]]) -> None:
+        """Learns values, given by role, that reading the recorded results would not teach again."""
         if values and not self.is_full:
             self.unrepeatable += self._absorb(values)
 
@@ -52,7 +56,7 @@ class Learner:
         values, others = defaultdict[str, list[str]](list), list[str]()
         for found in self._reader.in_columns(columns, others=others):
             values[found.role] += found.values if found.are_whole else ()
-        # Their shape finds these, until they are clipped.
+        # E-mail addresses in other text are learned too: their shape no longer finds them once they are clipped.
         if "EMAIL" in self._kinds and (with_addresses := [text for text in others if "@" in text]):
             scanned = ScannedText("\n".join(with_addresses), self._reader.fields)
             values["EMAIL"] += (scanned.text[start:end] for start, end, _, whole in emails.find(scanned) if whole)
@@ -68,7 +72,7 @@ class Learner:
         return self.values_in(Walk(self._reader.fields).columns(roots)) if roots else {}
 
     def _may_teach(self, result: bytes) -> bool:
-        """A quick way out for the usual small result."""
+        """Tells quickly whether a result could hold a personal value, which the usual small one cannot."""
         if len(result) > _SMALL_BYTES or _TEXT_SIGN.search(result):
             return True
         return any(map(self._reader.fields.role, _STRING.findall(result.decode(errors="replace"))))

@@ -17,7 +17,7 @@ _OF_WORDS = ("NAME", "EMAIL")
 
 
 def words_to_trace(masked: str) -> list[str]:
-    """Returns its words and long numbers, each once. A date is also given as YYYY-MM-DD."""
+    """Returns a masked text's words and long numbers, each once. A date is also given as YYYY-MM-DD."""
     scanned = ScannedText(TOKEN.sub(" ", masked), Fields({}))
     text = scanned.text.encode(errors="replace")
     words = (word.decode() for word in dict.fromkeys(words_in(text)) if len(word) >= _MIN_LETTERS)

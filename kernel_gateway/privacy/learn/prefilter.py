@@ -15,7 +15,7 @@ from kernel_gateway.privacy.text.folding import fold
 from kernel_gateway.privacy.text.scanned import ScannedText, compiled
 from kernel_gateway.privacy.text.words import PLAIN
 
-# No seen value is masked as such a key.
+# A short JSON key in lower case. It is never masked, even if it spells a seen value.
 SHORT_KEY = rf'"[a-z]{{1,{LONG_WORD_CHARS - 1}}}":'
 
 _MAX_CLUES, _MAX_TEXT_CHARS = 24, 20_000
@@ -26,7 +26,10 @@ _LETTER = r"[{}\x{{C0}}-\x{{24F}}\x{{1E00}}-\x{{1EFF}}][\x{{300}}-\x{{36F}}]*"
 
 
 def clues_in(scanned: ScannedText, tool_names: Container[str]) -> set[str] | None:
-    """Any seen value in the text has one of these in it. None if they cannot be listed."""
+    """Returns a text's clues: words, digits and dates such that any personal value in it has one of them.
+
+    Returns None if they cannot be listed.
+    """
     text = scanned.text
     if len(text) > _MAX_TEXT_CHARS or not text.isascii() or scanned.has_odd_forms or ELLIPSIS.search(text):
         return None
@@ -45,7 +48,7 @@ def clues_in(scanned: ScannedText, tool_names: Container[str]) -> set[str] | Non
 
 
 def searcher(clues: set[str]) -> Callable[[bytes], bool]:
-    """Tells whether some JSON might have one of them in a value."""
+    """Returns a function that tells whether some JSON might have one of the clues in a value."""
     has_double_s = any("ss" in clue for clue in clues)
     search = cache(lambda is_ascii: re2.compile(_pattern(clues, "{}" if is_ascii else _LETTER)).search)
 

@@ -18,7 +18,7 @@ _STRING = re.compile(r"""(?:': |": ?)(['"])([^'"\\\n]{1,200})\1(?=[,}\n])""")
 
 
 def quotes_in(scanned: ScannedText) -> set[str]:
-    """As JSON, and only those that are likely to be rare."""
+    """Returns the records' strings in a text, written as JSON. Only those that are likely to be rare are returned."""
     if len(scanned.raw) > _MAX_TEXT_CHARS or scanned.text != scanned.raw:
         return set()
     strings = (match[2].encode(errors="replace").decode() for match in _STRING.finditer(scanned.text))
@@ -27,11 +27,13 @@ def quotes_in(scanned: ScannedText) -> set[str]:
 
 
 def finder(quotes: set[str]) -> Callable[[bytes], bool]:
+    """Returns a function that tells whether some JSON has one of these strings."""
     search = re2.compile(b"|".join(re2.escape(quote.encode()) for quote in quotes)).search
     return lambda data: search(data) is not None
 
 
 def without_masked(scanned: ScannedText, spans: list[Span]) -> ScannedText:
+    """Returns the text without the records' strings that are masked from end to end."""
     masked = {(span.start, span.end) for span in spans if span.whole}
     rest = _STRING.sub(lambda it: it[0].replace(it[2], "") if it.span(2) in masked else it[0], scanned.text)
     return ScannedText(rest, scanned.fields)

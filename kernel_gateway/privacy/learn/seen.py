@@ -17,12 +17,15 @@ _MAX_WORDS = 40
 _MAX_LEADING_NUMBERS = 3
 _BLOCK_CHARS, _BLOCK_OVERLAP = 2**18, 2**10
 
-# Given a match's start, end, kind and words, tells whether it is taken. Nothing within one that is comes after it.
+# Given a match's start, end, kind and words, tells whether it is accepted. If so, no match within it is offered.
 Offer = Callable[[int, int, str, list[str]], bool]
 
 
 class Phrases:
-    """A key is a value's folded words, run together. Its anchor is the first of them that is not a number."""
+    """A table of values of one or more words, which can be found in a folded text.
+
+    A key is a value's folded words, run together. Its anchor is the first of them that is not a number.
+    """
 
     def __init__(self) -> None:
         self.kinds: dict[str, str] = {}  # of an anchor that is no key, the kind is empty
@@ -30,7 +33,7 @@ class Phrases:
         self.stems: set[str] = set()  # the starts of keys, which tell when to stop adding words
 
     def find(self, folded: str, offer: Offer) -> None:
-        """At one place, the longest match comes first."""
+        """Calls `offer` with each match in a folded text. At one place, the longest match comes first."""
         for offset in range(0, len(folded), _BLOCK_CHARS) if self.kinds else ():
             start = max(0, folded.rfind(" ", max(0, offset - 2 * _BLOCK_OVERLAP), max(0, offset - _BLOCK_OVERLAP)))
             start = start or max(0, offset - _BLOCK_OVERLAP)
@@ -58,7 +61,7 @@ class Phrases:
                 offer(offset + start, offset + place - 1, kind, [word])
 
     def _starts(self, words: list[str], anchor: int) -> list[int]:
-        """The anchor, and before it those numbers that a key could start with."""
+        """Returns the indexes of the words where a key could start: the anchor, and the numbers just before it."""
         starts, key, low, short = [anchor], words[anchor], anchor - 1, _STEM_CHARS[0]
         while low >= 0 and anchor - low <= _MAX_LEADING_NUMBERS and words[low].isdigit():
             key = words[low] + key
@@ -80,7 +83,7 @@ class Phrases:
 
 
 class SeenValues:
-    """The shelves of a lesson:
+    """The personal values that one session has seen. A batch of keys goes into one of these tables:
 
     - `keys`: values that are masked wherever they are; `keys.anchors`: their anchors.
     - `words`: keys that need no anchor, since only one word or number can match them.
@@ -111,7 +114,7 @@ class SeenValues:
         return bool(self._emails)
 
     def absorb(self, lessons: Iterable[KeyBatch]) -> list[KeyBatch]:
-        """Returns what was new."""
+        """Adds batches of keys to their tables, and returns the keys that were new."""
         added = [(shelf, kind, new) for shelf, kind, keys in lessons if (new := self._shelve(shelf, kind, keys))]
         if added:
             with _in_use_lock:
@@ -120,7 +123,10 @@ class SeenValues:
         return added
 
     def kind_starting(self, prefix: str) -> str | None:
-        """The kind of a value that goes on from here. Sorting waits for the first clipped text."""
+        """Returns the kind of a seen value that starts with this prefix.
+
+        The keys are sorted only when this is needed.
+        """
         kinds = self.phrases.kinds
         with self._lock:
             if len(self._ordered) < len(kinds):
@@ -131,7 +137,7 @@ class SeenValues:
         return next((kinds[key] for key in near if key.startswith(prefix) and kinds[key]), None)
 
     def starts_an_email(self, prefix: str) -> bool:
-        """Tells whether an e-mail address that was seen goes on from here."""
+        """Tells whether a seen e-mail address starts with this prefix and is longer."""
         with self._lock:
             if not self._are_emails_sorted:
                 self._emails.sort()
@@ -177,6 +183,6 @@ _in_use, _in_use_lock = weakref.WeakSet[SeenValues](), threading.Lock()
 
 
 def in_use() -> list[SeenValues]:
-    """What each session that is awake has learned."""
+    """Returns the seen values of each session that is awake."""
     with _in_use_lock:
         return list(_in_use)

@@ -26,6 +26,8 @@ _MIN_CAPITALS = 4  # a shorter word in capitals is an abbreviation
 
 
 class NameWord(NamedTuple):
+    """One word of a possible name, and its place in the text."""
+
     start: int
     end: int
     text: str
@@ -49,7 +51,7 @@ class Candidates:
             self._taken[start:end] = (_NAME if kind == "NAME" else _OTHER_VALUE) * (end - start)
 
     def between(self, start: int, end: int) -> Iterator[list[NameWord]]:
-        """The runs that begin between these offsets."""
+        """Yields the runs that begin between these offsets."""
         for run in _compiled(_RUN).finditer(self.text, max(0, start), end + _MAX_RUN_CHARS):
             if run.start() >= end:
                 return
@@ -61,7 +63,10 @@ class Candidates:
         return _parts(run) if run else []
 
     def is_new(self, start: int, end: int) -> bool:
-        """False within another value, such as a street that is called after someone. A known name may grow."""
+        """Tells whether a run is not yet masked, or extends a masked name.
+
+        It is false within another value, such as a street that is called after someone.
+        """
         return not self._taken[start] or (self._taken[start] == _NAME[0] and not self._taken[end - 1])
 
 
@@ -70,7 +75,7 @@ def is_organisation(run: list[NameWord]) -> bool:
 
 
 def name_from(run: list[NameWord]) -> list[NameWord]:
-    """The first word, with those after it that could go on a name. Empty if they name something else."""
+    """Returns a run's first word and those after it that could continue a name, or nothing if it is an organisation."""
     name = run[:1]
     for part in run[1:]:
         if is_organisation([part]):
@@ -84,7 +89,7 @@ def name_from(run: list[NameWord]) -> list[NameWord]:
 
 
 def is_listed(name: list[NameWord]) -> bool:
-    """Whether the lists alone make it likely that these words are a name."""
+    """Tells whether the lists of names alone make it likely that these words are a name."""
     first, last = name[0].word, name[-1].word
     if len(name) == 1:
         return first.is_given and not first.is_common and name[0].text.istitle() and len(name[0].text) > 2
@@ -95,7 +100,7 @@ def is_listed(name: list[NameWord]) -> bool:
 
 
 def is_unusual(name: list[NameWord]) -> bool:
-    """Whether these are several words and none is everyday English, as with a name that no list has."""
+    """Tells whether these are several words and none is everyday English, as with a name that no list has."""
     words = [part for part in name if not part.is_initial]
     is_english = any(part.word.is_common or part.text.isupper() or _INFLECTED.search(part.text) for part in words)
     return len(name) > 1 and not is_english

@@ -26,7 +26,7 @@ _LETTERS = re.compile(r"[a-z]+")
 
 
 def find(candidates: Candidates, emails: list[Span]) -> Iterator[list[NameWord]]:
-    """`emails` is in the order of the text."""
+    """Yields the names that these e-mail addresses give away. `emails` is in the order of the text."""
     text = candidates.text
     for email in emails:
         if text[email.start - 1 : email.start] in ("<", "(", "[", ":"):
@@ -40,7 +40,7 @@ def find(candidates: Candidates, emails: list[Span]) -> Iterator[list[NameWord]]
 
 
 def _mailboxes(text: str, emails: list[Span]) -> set[str]:
-    """What stands before each `@`, as letters alone, and its parts if one of them is a given name."""
+    """Returns what stands before each `@`, as letters alone, and its parts if one of them is a given name."""
     keys = set[str]()
     for mailbox in {text[email.start : email.end].partition("@")[0] for email in emails}:
         parts = _LETTERS.findall(spelling(mailbox))
@@ -51,7 +51,10 @@ def _mailboxes(text: str, emails: list[Span]) -> set[str]:
 
 
 def _spelled_out(run: list[NameWord], mailboxes: set[str]) -> list[NameWord]:
-    """As `James` is in james.w@…, and `Ifeoma Adeyemi` in iadeyemi@…"""
+    """Returns the name in a run that an address spells out.
+
+    Examples are `James` in james.w@… and `Ifeoma Adeyemi` in iadeyemi@…
+    """
     words = [spelling(part.text) for part in run]
     for index, first in enumerate(words):
         last = words[index + 1] if index + 1 < len(words) else ""
@@ -68,7 +71,10 @@ def _spelled_out(run: list[NameWord], mailboxes: set[str]) -> list[NameWord]:
 
 
 def _display_name(candidates: Candidates, email: Span) -> list[NameWord]:
-    """As in `Tobias Wendlandt <tw@…>` and `"Wendlandt, Tobias" <tw@…>`, but not `Build Alerts <ci@…>`."""
+    """Returns the person's name that is shown before an address, if any.
+
+    It takes `Tobias Wendlandt <tw@…>` and `"Wendlandt, Tobias" <tw@…>`, but not `Build Alerts <ci@…>`.
+    """
     text = candidates.text
     shown = _DISPLAY_NAME.match(text[max(0, email.start - _MAX_DISPLAY_CHARS) : email.start][::-1])
     if not shown or not (group := shown.lastindex):
@@ -98,7 +104,7 @@ def is_sender(name: str, address: str) -> bool:
 
 
 def _is_owner(address: str, name: list[NameWord]) -> bool:
-    """Whether a display name is a person's. If no list has it, neither it nor the address may be a service's."""
+    """Tells whether a display name is a person's. If no list has it, neither it nor the address may be a service's."""
     if is_organisation(name):
         return False
     if is_listed(name):

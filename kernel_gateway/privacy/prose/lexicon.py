@@ -22,7 +22,7 @@ _Names = list[str] | dict[str, list[str]]  # some are listed by gender
 
 
 class Word(NamedTuple):
-    """What a word can be. One that is in no list is none of these."""
+    """Whether a word can be a given name, a surname or everyday English. One that is in no list is none of these."""
 
     is_given: bool
     is_surname: bool
@@ -49,7 +49,7 @@ class _WordSet:
                 groups[word[:2]] += f"<{word}>"
 
     def count(self, word: str) -> int:
-        """How many of the lists have the word."""
+        """Returns how many of the lists have the word."""
         return self._groups.get(word[:2], "").count(f"<{word}>")
 
     def __contains__(self, word: str) -> bool:
@@ -88,7 +88,7 @@ def look_up(word: str) -> Word:
 
 
 def is_given_anywhere(word: str) -> bool:
-    """Whether any language has this given name, however common a word it is."""
+    """Tells whether any language has this given name, however common a word it is."""
     return (key := spelling(word)) not in PLAIN and key not in NOT_IN_NAMES and key in _lexicon().given
 
 
@@ -98,14 +98,14 @@ def _is_english(key: str) -> bool:
 
 
 def spelling(text: str) -> str:
-    """The text in lower case and without accents, as the lists and most e-mail addresses have it."""
+    """Returns the text in lower case and without accents, as the lists and most e-mail addresses have it."""
     if text.isascii():
         return text.lower()
     return without_accents(text.lower())
 
 
 def _read(locale: str, topic: str) -> _Lists:
-    """Importing the package would take many times as long as reading its files."""
+    """Reads one of the data files of `mimesis`. Importing the package would take many times as long."""
     package = find_spec("mimesis")
     if not (package and package.origin):
         raise ModuleNotFoundError("mimesis is not installed", name="mimesis")

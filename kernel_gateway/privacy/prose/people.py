@@ -73,7 +73,10 @@ def find(scanned: ScannedText, found: list[Span]) -> list[Span]:
 
 
 def _has_other_names(letters: bytes, found: list[Span]) -> bool:
-    """A quick way out for records whose every name is known, and for lists of addresses or numbers."""
+    """Tells quickly whether a text could have a name outside the spans found.
+
+    Records whose every name has been seen have none, nor do lists of addresses or numbers.
+    """
     rest = bytearray(letters)
     for start, end, _, _ in found:
         rest[start:end] = bytes(end - start)
@@ -81,7 +84,10 @@ def _has_other_names(letters: bytes, found: list[Span]) -> bool:
 
 
 def _introduced(candidates: Candidates, introduction: re.Match[bytes]) -> list[NameWord]:
-    """The name after a title, a greeting or the like. The more those words say, the less the name itself has to."""
+    """Returns the name after a title, a greeting or the like.
+
+    The surer those words are, the less the name itself has to look like one.
+    """
     if not (name := name_from(candidates.at(introduction.end()))):
         return []
     first = next(part for part in name if not part.is_initial)
@@ -100,7 +106,10 @@ def _introduced(candidates: Candidates, introduction: re.Match[bytes]) -> list[N
 
 
 def _is_greeted(text: str, greeting: bytes, name: list[NameWord]) -> bool:
-    """`Hi Emma`, `Hi May!` and `Hi Oluwaseun,` greet people. `Hello Kubernetes!` does not."""
+    """Tells whether what follows a greeting is a person's name.
+
+    `Hi Emma`, `Hi May!` and `Hi Oluwaseun,` greet people. `Hello Kubernetes!` does not.
+    """
     word, end = name[0].word, name[-1].end
     if is_listed(name) or (is_given_anywhere(name[0].text) and _ENDS_PHRASE.match(text, end)):
         return True
@@ -108,7 +117,10 @@ def _is_greeted(text: str, greeting: bytes, name: list[NameWord]) -> bool:
 
 
 def _is_signature(text: str, farewell: bytes, name: list[NameWord]) -> bool:
-    """A name that no list has must end its line. In the middle of a line, `thanks` gives a contributor credit."""
+    """Tells whether what follows a farewell is a person's signature.
+
+    A name that no list has must end its line. In the middle of a line, `thanks` gives a contributor credit.
+    """
     word, end, has_comma = name[0].word, name[-1].end, b"," in farewell
     if farewell[:1].islower() and not (has_comma and b"\n" in farewell):
         return False
@@ -118,7 +130,7 @@ def _is_signature(text: str, farewell: bytes, name: list[NameWord]) -> bool:
 
 
 def _listed(scanned: ScannedText, run: list[NameWord]) -> Iterator[list[NameWord]]:
-    """The names in a run that the lists know."""
+    """Yields the names in a run that the lists know."""
     while run:
         name = name_from(run)
         is_name = bool(name) and is_listed(name)
@@ -128,7 +140,10 @@ def _listed(scanned: ScannedText, run: list[NameWord]) -> Iterator[list[NameWord
 
 
 def _is_something_else(scanned: ScannedText, name: list[NameWord]) -> bool:
-    """Towns, products and verbs are spelled like names: `in Eugene`, `the Victoria Sponge`, `Mark it as paid`."""
+    """Tells whether a listed name is used here as something else.
+
+    Towns, products and verbs are spelled like names: `in Eugene`, `the Victoria Sponge`, `Mark it as paid`.
+    """
     text, start, end, is_one_word = scanned.text, name[0].start, name[-1].end, len(name) == 1
     if _BEFORE_A_THING.search(text, max(0, start - 8), start):
         return True
@@ -144,13 +159,13 @@ def _is_something_else(scanned: ScannedText, name: list[NameWord]) -> bool:
 
 
 def _paragraphs(text: str, values: list[Span]) -> list[tuple[int, int]]:
-    """The parts of paragraphs that are near a personal value."""
+    """Returns the parts of paragraphs that are near a personal value."""
     groups = merged(sorted((start, end) for start, end, _, _ in values), _SAME_RECORD_CHARS)
     return [_around(text, start, end, _VALUE_REACH, _PARAGRAPH_BREAK) for start, end in groups]
 
 
 def _around(text: str, start: int, end: int, reach: int, boundary: re.Pattern[str]) -> tuple[int, int]:
-    """What is within reach of a sign, as far as the nearest boundary on each side."""
+    """Returns the stretch that is within reach of a sign, as far as the nearest boundary on each side."""
     low = max(0, start - reach)
     low = max((match.end() for match in boundary.finditer(text, low, start)), default=low)
     after = boundary.search(text, end, end + reach)

@@ -127,7 +127,10 @@ _REACH, _LICENCE_REACH = 40, 160
 
 
 def find(scanned: ScannedText, found: list[Span]) -> list[Span]:
-    """An address that is in `found` keeps its own token, and only what follows it is added."""
+    """Returns the street addresses in a text.
+
+    An address that is in `found` keeps its own token, and only what follows it is added.
+    """
     if not scanned.digit_count:
         return []
     letters, done, spans = unaccented(scanned), 0, []
@@ -163,7 +166,10 @@ def _address(scanned: ScannedText, letters: bytes, start: int, end: int) -> Span
 
 
 def _is_street(before: bytes, street: re.Match[bytes], tail: re.Match[bytes]) -> bool:
-    """`4 Wheel Drive` and `Via Slack 2` have a street's shape, so everyday words need more evidence than others."""
+    """Tells whether there is enough evidence that a match is a street address.
+
+    `4 Wheel Drive` and `Via Slack 2` have a street's shape, so everyday words need more evidence than others.
+    """
     if tail["unit"] or (tail["place"] and not local(_YEAR).search(tail["place"])):
         return True
     if not (street["sure"] or street["likely"]):

@@ -59,7 +59,7 @@ def _are_headings(cells: list[str], fields: Fields) -> bool:
 
 
 def _is_prose(line: str, delimiter: str) -> bool:
-    """Tells a sentence, or the arguments of a call, from a header."""
+    """Tells whether a line is a sentence or the arguments of a call, and so no header."""
     if delimiter in ",;" and line[0] in " \t":
         return f"{delimiter} " in line or line.rstrip().endswith(delimiter)
     if delimiter not in ",;" or f"{delimiter} " not in line:

@@ -61,7 +61,7 @@ def scalar(value: Any, depth: int = _DEPTH) -> Any:
 
 
 def name_keys(keys: tuple[str, ...]) -> list[str]:
-    """Returns those that could hold a field's name or id, the likeliest first."""
+    """Returns the keys that could hold a field's name or id, the likeliest first."""
     by_name = {normal(key): key for key in keys}
     return [by_name[name] for name in _NAME_KEYS if name in by_name] + [by_name[it] for it in filter(_ID_KEY, by_name)]
 

@@ -89,7 +89,10 @@ def _start_cell(tag: str, tables: list[list[list[str]]], terms: list[list[str]])
 
 
 def _close(stack: list[_Element], *, has_end: bool = True) -> None:
-    """Without an end tag, what follows is not the element's text: `<PASSWORD>` may only be a placeholder."""
+    """Closes the innermost element, and adds its value to its parent.
+
+    Without an end tag, what follows is not the element's text: `<PASSWORD>` may only be a placeholder.
+    """
     element = stack.pop()
     if not has_end and not (element.name.isupper() and "".join(element.texts[:1])[:1].isalnum()):  # as in OFX
         element.texts.clear()

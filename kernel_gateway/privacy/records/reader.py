@@ -28,6 +28,8 @@ class PersonalColumn(NamedTuple):
 
 
 class RecordReader:
+    """Finds the personal values in records, by the roles of their fields."""
+
     def __init__(self, settings: Pii) -> None:
         self.fields = Fields(settings.fields)
         self._kinds = settings.masked_kinds
@@ -79,7 +81,7 @@ class RecordReader:
 
 
 def _decoded(strings: list[str]) -> tuple[list[Any], list[str]]:
-    """Returns what those that are JSON say, and the others."""
+    """Returns the decoded values of the strings that are JSON, and the other strings."""
     documents, rest = [], []
     for string in strings:
         if string.startswith(("{", "[")):

@@ -58,7 +58,10 @@ def telling_keys(names: tuple[str, ...]) -> list[str]:
 
 
 def what_it_says(key: str, value: Any, fields: Fields) -> str | None:
-    """Reads `"entityType": "customer"`, `"reference": "Patient/7"` or `"login": "ann@example.com"`."""
+    """Returns what one value shows its record to be, such as `IS_PERSON`, or None.
+
+    It reads `"entityType": "customer"`, `"reference": "Patient/7"` or `"login": "ann@example.com"`.
+    """
     value = layouts.scalar(value[-1] if isinstance(value, list) and value else value)
     if not isinstance(value, str):
         return None
@@ -70,7 +73,7 @@ def what_it_says(key: str, value: Any, fields: Fields) -> str | None:
 
 
 def what_they_say(key: str, values: list[Any], fields: Fields) -> dict[Any, str | None]:
-    """Does the same for a column of strings, quickly if they are ids or people's e-mail addresses."""
+    """Returns `what_it_says` for each string of a column, quickly if they are ids or people's e-mail addresses."""
     distinct = list(filter(None, dict.fromkeys(values)))
     if not _SAYS_WHAT(normal(key)) and fields.role(key) != LOCATION:
         if "@" not in (joined := "\n".join(distinct)):

@@ -91,7 +91,7 @@ def _continues(line: str, above: str) -> bool:
 
 
 def _outline(lines: list[str], index: int, floor: int, fields: Fields) -> tuple[list[Any], int]:
-    """Reads the paragraph."""
+    """Reads the paragraph around a line as `name: value` lines."""
     if ":" not in lines[index] or _IS_JSON(lines[index]):
         return [], 0
     start, end = _paragraph(lines, index, floor, str.strip)
@@ -99,7 +99,7 @@ def _outline(lines: list[str], index: int, floor: int, fields: Fields) -> tuple[
 
 
 def _markup(lines: list[str], index: int, floor: int, fields: Fields) -> tuple[list[Any], int]:
-    """Reads the whole document."""
+    """Reads the whole XML, HTML or accessibility snapshot that a line is in."""
     is_tagged = "<" in lines[index] and _IN_TAGS(lines[index])
     if not is_tagged and not _IN_SNAPSHOT(lines[index]):
         return [], 0

@@ -107,7 +107,10 @@ def _is_a_job(name: str) -> bool:
 
 
 def _is_secret(value: str) -> bool:
-    """A password can be plain words. One word is then masked only under its label."""
+    """Tells whether a secret's field holds a secret, and not a placeholder or a description.
+
+    A password can be plain words. One word is then masked only under its label.
+    """
     if " " in value:
         is_sentence = _SENTENCE(value) or sum(map(PLAIN.__contains__, value.lower().split())) > 1
         return not (is_sentence or secrets.is_placeholder(value))
@@ -160,7 +163,7 @@ def as_text(value: Any) -> str:
 
 
 def accepted(role: str, values: list[Any], fields: Fields, *, is_doubtful: bool) -> list[str]:
-    """Returns those that fit the role, each once and without padding. They are all strings or all numbers."""
+    """Returns the values that fit the role, each once and stripped. `values` is all strings or all numbers."""
     if values and not isinstance(values[0], str):
         texts = [as_text(value) for value in dict.fromkeys(values) if role != "PHONE" or value >= _LEAST_PHONE]
     else:

@@ -31,7 +31,10 @@ class Wrapped(str):
 
 
 class Column(NamedTuple):
-    """`holders[i][keys[i]]` is `values[i]`. In a column that `Walk` yields, the values are all of one type."""
+    """Values that have one role, each with the place where it is held.
+
+    `holders[i][keys[i]]` is `values[i]`. In a column that `Walk` yields, the values are all of one type.
+    """
 
     role: str | None
     values: list[Any]
@@ -53,6 +56,8 @@ class _Scope(NamedTuple):
 
 
 class Walk:
+    """One pass over plain data, which yields its values in columns and keeps the objects that it met."""
+
     def __init__(self, fields: Fields) -> None:
         self._fields = fields
         self.is_too_deep = False
@@ -246,7 +251,7 @@ def _heading(name: str, schemas: tuple[Schema, ...]) -> str:
 
 
 def _is_flat(cells: list[Any] | None) -> bool:
-    """Tells a row of cells from a list of rows or records."""
+    """Tells whether a list is a row of cells, and not a list of rows or records."""
     return bool(cells) and any(layouts.scalar(cell) is not None for cell in cells or ())
 
 

@@ -104,6 +104,7 @@ def _plain_form(text: str) -> str:
 
 @lru_cache(4096)
 def meaning(escape: str) -> str:
+    """Returns the text that one escape stands for."""
     if escape[0] == "%":
         return unquote(unquote(escape) if len(escape) > 3 and escape.startswith("%25") else escape)
     if escape[0] == "&":

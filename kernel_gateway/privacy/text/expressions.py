@@ -35,7 +35,7 @@ _CODE_WORDS = frozenset(
 
 
 def is_code(value: str) -> bool:
-    """Whether what follows a secret's label, with no quotes around it, is an expression, a type or an identifier.
+    """Tells whether what follows a secret's label, with no quotes around it, is an expression, type or identifier.
 
     `value` may run to the end of its line. One plain word could as well be a password, so it is code only if it is a
     type or another name for a secret.

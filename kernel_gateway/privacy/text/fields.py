@@ -41,6 +41,8 @@ def normal(name: str) -> str:
 
 
 class Fields:
+    """Tells what a field holds from its name, by the built-in names and those that `pii.fields` adds."""
+
     def __init__(self, added: Mapping[str, str]) -> None:
         self.added = {normal(name): kind for name, kind in added.items()}
 

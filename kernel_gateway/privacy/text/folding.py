@@ -18,7 +18,7 @@ _ACCENTS = re.compile(r"[\u0300-\u036f]")
 
 
 def fold(text: str) -> str:
-    """Keeps each offset and line break."""
+    """Returns the text in lower case, with spaces in place of punctuation. It keeps each offset and line break."""
     if not text.isascii():
         text = text.replace("İ", "I").lower()
         breaks = set(re.findall(_OTHER_BREAKS, outside_ascii(text)))

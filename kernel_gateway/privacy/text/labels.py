@@ -19,6 +19,7 @@ _CELL_END = re.compile(r"""$|[\r\n\t"'|,;<\])]|  | \|""")
 
 
 def before(text: str, start: int) -> str:
+    """Returns the label that stands before an offset, or an empty string."""
     match = _LABEL.match(text[max(0, start - _REACH) : start][::-1])
     return _without_link(match[1]) if match and match[1] else ""
 
@@ -29,7 +30,7 @@ def _without_link(reversed_label: str) -> str:
 
 
 def of_row(text: str, start: int, end: int) -> str:
-    """The first cell of an aligned row, as in a transposed DataFrame."""
+    """Returns the first cell of the aligned row that a value is in, which names it in a transposed DataFrame."""
     if start < 2 or not text.startswith("  ", start - 2):
         return ""
     match = _ROW_HEAD.match(text, text.rfind("\n", max(0, start - _MAX_ROW_CHARS), start) + 1, start)
@@ -44,5 +45,5 @@ def cell_around(text: str, start: int, end: int) -> tuple[int, int] | None:
 
 
 def is_cell(text: str, start: int, end: int) -> bool:
-    """Whether this is a whole string, line or table cell, and not a part of a sentence."""
+    """Tells whether this is a whole string, line or table cell, and not a part of a sentence."""
     return bool(_CELL_END.match(text, end) and _CELL_START.search(text[max(0, start - 2) : start]))

@@ -14,25 +14,25 @@ _PLAIN_LETTERS = "".join(
 
 
 def unaccented(scanned: ScannedText) -> bytes:
-    """The text with the same offsets, in which é is e, ß is one s, and a character outside Latin-1 is `?`."""
+    """Returns the text as ASCII with the same offsets: é is e, ß is one s, and a character outside Latin-1 is `?`."""
     if scanned.text.isascii():
         return scanned.ascii
     return scanned.text.replace("\u2019", "'").encode("latin-1", "replace").translate(_PLAIN_LETTERS)
 
 
 def any_of(words: str, *, capitals: bool = False) -> str:
-    """A pattern for one of these words, longest first. With `capitals`, each may also start with a capital letter."""
+    """Returns a pattern for any of these words, longest first. With `capitals`, each may also start with a capital."""
     listed = words.split()
     listed += [word.capitalize() for word in listed] if capitals else []
     return f"(?:{'|'.join(map(re.escape, sorted(listed, key=len, reverse=True)))})"
 
 
 def scan(pattern: str, letters: bytes) -> Iterator[tuple[int, int]]:
-    """Where the pattern matches, in time linear in the text."""
+    """Yields the start and end of each match, in time linear in the text."""
     return (match.span() for match in compiled(pattern).finditer(letters))
 
 
 @cache
 def local(pattern: str) -> re.Pattern[bytes]:
-    """The pattern for Python's `re`, to look closely at one place. It is compiled when it is first needed."""
+    """Compiles a pattern for Python's `re`, to look closely at one place. That is done when it is first needed."""
     return re.compile(pattern.encode())

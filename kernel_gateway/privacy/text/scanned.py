@@ -1,4 +1,4 @@
-"""What a detector looks at, and what it finds."""
+"""The scanned text that detectors search, and the spans that they find in it."""
 
 import re
 from bisect import bisect_left
@@ -23,7 +23,10 @@ _GOES_ON = re.compile(rb"[^\W_]|-\d|\.(?!0(?!\d))\d").match  # pandas shows 123 
 
 
 class Span(NamedTuple):
-    """A value that is not `whole` was clipped, so no token can stand for it."""
+    """The place and kind of a personal value in a text.
+
+    A value that is not `whole` was clipped, so no token can stand for it.
+    """
 
     start: int
     end: int
@@ -35,7 +38,10 @@ class ScannedText:
     """A text to be searched. All offsets are into `text`, which has no escapes."""
 
     def __init__(self, raw: str, fields: Fields, *, lists_people: bool = False) -> None:
-        """`lists_people` says that the code which printed the text asked for a field of people's names."""
+        """Prepares a text for searching.
+
+        `lists_people` says that the code which printed it asked for a field of people's names.
+        """
         self.raw = raw
         self.lists_people = lists_people
         self.fields = fields
@@ -59,7 +65,7 @@ class ScannedText:
         return self._folded
 
     def scan(self, pattern: str) -> Iterator[tuple[int, int]]:
-        """In time linear in the text, whatever it holds."""
+        """Yields the start and end of each match, in time linear in the text, whatever it holds."""
         return map(_SPAN, compiled(pattern).finditer(self.ascii))
 
     def has(self, pattern: str) -> bool:
@@ -79,14 +85,14 @@ class ScannedText:
         return labels.before(self.text, start)
 
     def heading(self, start: int, end: int) -> str:
-        """The name of the table column that this lies in."""
+        """Returns the name of the table column that a value lies in, or an empty string."""
         self._tables = self._tables or Tables(self.raw, self.fields)
         if self.text is not self.raw:
             start, end = self.raw_offset(start), self.raw_offset(end)
         return self._tables.heading(start, end)
 
     def field(self, start: int, end: int) -> str:
-        """Of its label, its column's heading and its row's, the first that says what a value is."""
+        """Returns the name of a value's field: its label, column heading or row heading, whichever has a role."""
         role, text = self.fields.role, self.text
         # In a table, what stands before a cell is another cell.
         heading = self.heading(start, end) if text.endswith(_CELL_BREAKS, 0, start) else None
@@ -100,7 +106,7 @@ class ScannedText:
         return self.fields.role(self.field(start, end))
 
     def stands_alone(self, start: int, end: int) -> bool:
-        """False inside a longer word, number, version or identifier."""
+        """Tells whether a stretch is not a part of a longer word, number, version or identifier."""
         return not _CONTINUES(self.ascii, start) and not _GOES_ON(self.ascii, end)
 
     def ends_alone(self, end: int) -> bool:

@@ -26,6 +26,8 @@ _Columns = Callable[[int, int], str]
 
 
 class Tables:
+    """The tables in one text, for looking up the heading that a value is under."""
+
     def __init__(self, text: str, fields: Fields) -> None:
         self._text = text
         self._fields = fields

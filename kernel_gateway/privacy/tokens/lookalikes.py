@@ -13,6 +13,8 @@ _DIGITS = r"\d{1,15}"
 
 
 class Lookalike(NamedTuple):
+    """One piece of text that looks like a token, with the kind and number that it seems to mean."""
+
     start: int
     end: int
     key: str  # the same however deeply the text is escaped
@@ -22,7 +24,7 @@ class Lookalike(NamedTuple):
 
 
 class Lookalikes:
-    """Finds them for one set of kinds."""
+    """Finds the text that looks like a token of one of these kinds."""
 
     def __init__(self, kinds: frozenset[str]) -> None:
         self._kinds = kinds | {kind + PART for kind in kinds} | {TEXT, NUMBER}
@@ -30,7 +32,7 @@ class Lookalikes:
         self._any = rf"(?:{self._personal}|{TEXT}|{NUMBER})(?:{PART})?"
 
     def has_token_kind(self, token: str) -> bool:
-        """Tells a token's shape from other text in brackets, such as `[ERROR_404]`."""
+        """Tells whether token-shaped text has a token's kind, which other text such as `[ERROR_404]` has not."""
         return kind_of(token) in self._kinds
 
     def find(self, text: str) -> Iterator[Lookalike]:

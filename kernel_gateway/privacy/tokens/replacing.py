@@ -90,7 +90,7 @@ def hidden(kind: str, value: str, tokens_for: TokensFor) -> str:
 
 
 def replaced(scanned: ScannedText, spans: list[Span], credentials: Credentials, tokens_for: TokensFor) -> str:
-    """Returns the subject's text with its spans hidden. Of two that overlap, neither is left readable."""
+    """Returns the scanned text with tokens in place of its spans. Of two that overlap, neither is left readable."""
     if not spans:
         return scanned.raw
     spans.sort(key=lambda span: (span[0], -span[1], span[3]))  # where one says that a value is not whole, it is not

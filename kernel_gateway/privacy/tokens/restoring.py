@@ -40,6 +40,8 @@ class _Cell:
 
 
 class Restorer:
+    """Turns one session's tokens back into values, and deals with text that only looks like a token."""
+
     def __init__(self, settings: Pii, tokens: Tokens) -> None:
         self._settings = settings
         self._tokens = tokens
@@ -50,7 +52,10 @@ class Restorer:
         self._refusals = deque[str](maxlen=_MAX_REFUSALS)
 
     def begin_cell(self, code: str, context: str) -> None:
-        """Reads what the model wrote. Raises SessionError if it holds a token of another session."""
+        """Notes the tokens and lookalikes in a cell's code and context.
+
+        Raises SessionError if one is a token of another session.
+        """
         tokens, cell, text = self._tokens, _Cell(), f"{code}\n{context}"
         written = list(filter(self._is_token, dict.fromkeys(TOKEN.findall(text)))) if self._is_on else []
         unknown = [token for token in written if token not in tokens.values]
@@ -102,7 +107,10 @@ class Restorer:
         return _map_strings(context, str if self._is_sealed else self.restore)
 
     def restore_arguments(self, arguments: dict[str, Any], tool: str) -> dict[str, Any]:
-        """Raises CallError for a token that could only reach the tool as text that nobody meant."""
+        """Returns a tool's arguments with their tokens restored.
+
+        Raises CallError for a token that could only reach the tool as text that nobody meant.
+        """
         restore = partial(self._restore_string, tool)
         return {
             restore(name) if TOKEN.search(name) else name: _map_strings(value, restore, MAX_DEPTH - 1)
@@ -127,7 +135,7 @@ class Restorer:
         return self._disarm(text, self._tokens.lent.__contains__)
 
     def refuse(self, reason: str) -> NoReturn:
-        """Raises CallError. When the cell prints the reason, the tokens in it stay tokens."""
+        """Raises CallError with a reason that names tokens. When the cell prints the reason, they stay tokens."""
         self._refusals.append(reason)
         raise CallError(reason)
 
@@ -193,7 +201,7 @@ class Restorer:
         return text if is_token(token) or not self._is_token(token) else self._tokens.token_for(TEXT, text)
 
     def _disarm_lookalikes(self, text: str) -> str:
-        """Hides those that would stop a call, and notes that the others are data."""
+        """Replaces the lookalikes that would stop a call with TEXT tokens, and notes that the others are data."""
         parts, done = list[str](), 0
         for it in self._lookalikes.find(text):
             if self._is_mangled(it):
@@ -212,14 +220,20 @@ class Restorer:
         return self._tokens.was_issued(kind_of(token), int(token[token.rindex("_") + 1 : -1]))
 
     def _resembles(self, it: Lookalike) -> bool:
-        """Tells whether there is a token that it could be meant as. A bare `ADDRESS_1` is also a common name."""
+        """Tells whether there is a token that a lookalike could be meant as.
+
+        A bare `ADDRESS_1` is also a common name.
+        """
         if it.number is None:
             return self._tokens.was_issued(it.kind, 1) or self._tokens.was_issued(it.kind + PART, 1)
         is_own = f"[{it.kind}_{it.number}]" in self._tokens.values
         return is_own or (it.is_bracketed and self._tokens.was_issued(it.kind, it.number))
 
     def _is_mangled(self, it: Lookalike) -> bool:
-        """In sealed mode, code can mangle a token that it was never written with, as `.lower()` does."""
+        """Tells whether a lookalike is a miswritten token, and not data.
+
+        In sealed mode, code can mangle a token that it was never written with, as `.lower()` does.
+        """
         if it.key in self._tokens.foreign:
             return False
         return self._resembles(it) if self._is_sealed else it.key in self._tokens.reserved

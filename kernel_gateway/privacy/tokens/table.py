@@ -48,8 +48,10 @@ def kind_of(token: str) -> str:
 
 
 class Tokens:
+    """The table of one session's tokens, which issues new ones and looks them up in both directions."""
+
     def __init__(self, credentials: Credentials, numbers: Numbers | None) -> None:
-        """Without `numbers`, no token is issued: a new value is shown as its kind alone."""
+        """Starts an empty table. Without `numbers`, no token is issued: a new value is shown as its kind alone."""
         self._credentials = credentials
         self._numbers = numbers
         self._tokens: dict[str, str] = {}  # by value; a value has one token, whatever kind it is next taken for
@@ -105,19 +107,21 @@ class Tokens:
                 self._changes().foreign += new
 
     def reserve(self, texts: Iterable[str]) -> None:
-        """Notes what the model made up. This session never issues such a token."""
+        """Notes token-shaped text that the model made up. This session never issues such a token."""
         with self._lock:
             if new := list(set(texts) - self.reserved)[: max(0, MAX_TOKENS - len(self.reserved))]:
                 self.reserved.update(new)
                 self._changes().reserved += new
 
     def lend(self, token: str) -> None:
+        """Notes that a tool was given this token in place of its value, and so may hand it back."""
         if token not in self.lent:
             with self._lock:
                 self.lent.add(token)
                 self._changes().lent.append(token)
 
     def unsaved(self, most: int = MAX_TOKENS) -> VaultChunk | None:
+        """Takes the changes since the last call, with at most `most` tokens. A credential's value is left out."""
         if self._unsaved is None:
             return None
         with self._lock:
