@@ -22,7 +22,10 @@ _REPR_STARTS = ("{'", "[{'", "['", "[(")
 
 
 class CallObservers:
-    """Those who are told of each call and approval: its server (empty if there is none such), outcome and seconds."""
+    """The observers of calls and approvals.
+
+    Each is told the server (empty if there is none such), the outcome and the seconds taken.
+    """
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
@@ -32,7 +35,7 @@ class CallObservers:
         self._observers.append(observer)
 
     def of(self, server: str) -> Observe | None:
-        """Returns what tells them of one server's outcomes."""
+        """Returns a function that tells the observers of one server's outcomes, or None if there are no observers."""
         return partial(self._tell, server if server in self._catalog.rules else "") if self._observers else None
 
     def _tell(self, server: str, outcome: str, seconds: float) -> None:
@@ -73,7 +76,7 @@ class Attempt:
         self._outcome = "ok"
 
     def resolve(self, *, label: str | None = None, arguments: Any = None) -> None:
-        """Takes a better form of its label or its arguments."""
+        """Replaces the label or the arguments with a form that is nearer to what the server will get."""
         self.label = label or self.label
         self.arguments = self.arguments if arguments is None else arguments
 
@@ -83,13 +86,14 @@ class Attempt:
 
     @contextmanager
     def checking(self) -> Iterator[None]:
-        """Puts the attempt on record only if it gets no further."""
+        """Wraps checks on the request. A CallError in the block is recorded and refuses it; passing records nothing."""
         try:
             yield
         except CallError as error:
             self._refuse(_outcome(error, "invalid"), str(error))
 
     async def connected(self, connecting: Awaitable[_T]) -> _T:
+        """Awaits a connection to the server, and refuses the request if the server is unavailable."""
         try:
             return await connecting
         except CallError as error:  # it can quote the server
@@ -102,6 +106,7 @@ class Attempt:
             raise
 
     async def approve(self, budget: int) -> None:
+        """Asks a person to approve the call, and records the answer. Raises CallError unless it is approved."""
         self._require_room(budget)  # so that nobody is asked in vain
         finish = self._begin_entry()
         outcome, reason = "unanswered", "it was cancelled while it waited for approval."
@@ -131,6 +136,7 @@ class Attempt:
 
     @contextmanager
     def recorded(self) -> Iterator[None]:
+        """Adds an audit entry before the block, and gives it the block's outcome afterwards."""
         finish = self._begin_entry()
         try:
             yield

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ToolParameter:
+    """One parameter of a tool, as Python shows it."""
+
     name: str  # in Python
     type: str
     required: bool
@@ -27,7 +29,10 @@ class ToolParameter:
 
 
 class Binding:
-    """Nothing is read from the schemas until it is needed: most tools are never called or described."""
+    """One upstream tool, with its Python name, its documentation and the checks on its arguments.
+
+    Nothing is read from the schemas until it is needed: most tools are never called or described.
+    """
 
     def __init__(self, tool: Tool, python_name: str) -> None:
         self.name = tool.name
@@ -51,7 +56,7 @@ class Binding:
         ]
 
     def entry(self, server: str) -> Entry:
-        """What a search knows of the tool."""
+        """Returns the tool as an entry for the search index."""
         if self._entry is None:
             tool = self._tool
             title = tool.title or (tool.annotations and tool.annotations.title) or ""
@@ -74,7 +79,10 @@ class Binding:
         return [] if self._is_open else [name for name in arguments if name not in self._names.python]
 
     def problems(self, arguments: dict[str, Any]) -> list[str]:
-        """Each is a short clause, such as `n must be int, not str`. The arguments go by their original names."""
+        """Returns what is wrong with the arguments, which go by their original names.
+
+        Each problem is a short clause, such as `n must be int, not str`.
+        """
         return self._checker.problems(arguments, self.unknown_parameters(arguments))
 
     @cached_property
@@ -91,7 +99,10 @@ class Binding:
 
     @cached_property
     def _is_open(self) -> bool:
-        """A schema that lists its parameters is taken to list them all, unless it says otherwise."""
+        """Whether the tool takes parameters that its schema does not list.
+
+        A schema that lists its parameters is taken to list them all, unless it says otherwise.
+        """
         lists_them = "properties" in self._input or bool(self._fields)
         return self._input.get("additionalProperties", not lists_them) is not False
 

@@ -29,6 +29,8 @@ logger = logging.getLogger(__name__)
 
 
 class Broker:
+    """Answers the requests that kernels make of the gateway, and owns the upstream servers that they go to."""
+
     def __init__(self, settings: Settings, credentials: Credentials) -> None:
         self._settings = settings
         self._credentials = credentials
@@ -51,10 +53,11 @@ class Broker:
             tasks.cancel_scope.cancel()
 
     def observe(self, observer: Callable[[str, str, float], None]) -> None:
-        """Has `observer` told of each call's and approval's server, outcome and seconds."""
+        """Adds an observer, which is told the server, outcome and seconds of each call and approval."""
         self._observers.add(observer)
 
     def view(self, caller: str) -> CallerTools:
+        """Returns a caller's tools: those of the gateway's policy, narrowed by the caller's own if it has one."""
         entry = None if caller == LOCAL_CALLER else self._settings.http.entry_for(caller)
         return self._whole if entry is None else self._views.get(entry, self._whole)
 
@@ -62,7 +65,10 @@ class Broker:
         return Skills(self._settings.state_dir, caller)
 
     def redact(self, text: str) -> str:
-        """For text that reaches a model outside any session, where a token's number would stand for nothing."""
+        """Masks text that reaches a model outside any session.
+
+        A value becomes its kind alone, since a token's number would stand for nothing there.
+        """
         return Vault(self._settings.pii, self._credentials, issues=False).mask(text)
 
     async def answer(self, call: KernelRequest, context: CallContext) -> GatewayReply:

@@ -1,4 +1,4 @@
-"""The tools as one caller has them. Nothing is searched, described or called except through the caller's view."""
+"""The tools as one caller has them. Nothing is searched, described or called except through the caller's tools."""
 
 from kernel_gateway.config.policy import Narrowing, Policy
 from kernel_gateway.config.settings import Settings
@@ -10,7 +10,10 @@ from kernel_gateway.tools.search.searcher import Searcher
 
 
 class CallerTools:
-    """`catalog` gives the verdicts. `policy` is for the budget, and for whether any call can need approval."""
+    """The tools and resources that one caller may find and use.
+
+    `catalog` gives the verdicts. `policy` is for the budget, and for whether any call can need approval.
+    """
 
     def __init__(
         self, settings: Settings, policy: Policy, catalog: Catalog, searcher: Searcher, observers: CallObservers

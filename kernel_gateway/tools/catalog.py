@@ -44,6 +44,8 @@ class ServerTools:
 
 
 class Catalog:
+    """The configured servers, and the policy's verdict on each of their tools."""
+
     def __init__(self, settings: Settings, credentials: Credentials) -> None:
         self._policies: dict[str, Narrowing] = {"": settings.policy}  # by where they are in the config file
         self._policies |= {
@@ -66,7 +68,7 @@ class Catalog:
         return tuple(upstream.python_name for upstream in self.upstreams.values())
 
     def narrowed(self, policy: Narrowing) -> "Catalog":
-        """Less of the same servers, over the same connections."""
+        """Returns a catalog that a caller's policy restricts further. It shares this one's connections."""
         part = copy.copy(self)
         part.rules = {name: rules.narrowed(policy) for name, rules in self.rules.items()}
         part.denied = [name for name in (*self.denied, *self.upstreams) if part.rules[name].denies_everything()]
@@ -83,7 +85,7 @@ class Catalog:
         return upstream
 
     async def offer(self, upstream: Upstream) -> ServerTools:
-        """Waits for the server, and raises CallError if it is not available."""
+        """Returns a server's tools once it is connected. Raises CallError if it is not available."""
         return self._offer(upstream.name, await upstream.connection())
 
     async def settle(self, upstreams: Iterable[Upstream]) -> None:
@@ -98,7 +100,7 @@ class Catalog:
         return self._offer(upstream.name, upstream.current) if upstream.current else None
 
     async def warn(self) -> None:
-        """Of what is known at once, and then of what the servers' tool lists show."""
+        """Logs the policy's patterns that have no effect: at once, and again when the servers' tools are listed."""
         for warning in (told := self.warnings()):
             logger.warning("%s", warning)
         with anyio.move_on_after(SETTLE_SECONDS):

@@ -65,4 +65,4 @@ class CallContext(Protocol):
         """Adds a masked entry to the audit log, before anything is done. Raises CallError if it cannot."""
 
     async def approve(self, call: CallToApprove) -> bool:
-        """Asks a person about the call of the last entry. Raises CallError if no answer can be had."""
+        """Asks a person to approve the call of the latest audit entry. Raises CallError if no answer can be had."""

@@ -12,7 +12,10 @@ _MAX_NAME_CHARS = 200
 
 
 class PythonNames:
-    """A name that is valid in Python keeps it, so no alias ever hides an original."""
+    """A two-way mapping between original names and unique Python identifiers.
+
+    A name that is already valid in Python is kept, so no alias ever hides an original.
+    """
 
     def __init__(self, originals: Iterable[str]) -> None:
         plain = {original: identifier(original) for original in originals}
@@ -27,6 +30,7 @@ class PythonNames:
         return self._originals.get(name)
 
     def suggest(self, name: str) -> str:
+        """Returns a sentence that gives the names nearest to an unknown one, or else lists the names."""
         known = list(self.python.values())
         if nearest := difflib.get_close_matches(name[:_MAX_NAME_CHARS], known, cutoff=0.5):
             return f"Did you mean {' or '.join(nearest)}?"

@@ -13,7 +13,10 @@ LIST_RESOURCES, READ_RESOURCE = "resources/list", "resources/read"
 
 
 class Rules:
-    """For one server. `deny` and `ask` match Python names too, since those are what people see and copy."""
+    """The policy's verdicts on one server's tools.
+
+    `deny` and `ask` match Python names too, since those are what people see and copy.
+    """
 
     def __init__(self, policy: Narrowing, server: str, python_name: str, within: "Rules | None" = None) -> None:
         self._policy = policy
@@ -22,7 +25,7 @@ class Rules:
         self._within = within
 
     def narrowed(self, policy: Narrowing) -> "Rules":
-        """Rules that give the stricter of two verdicts, so that a caller's own patterns can grant nothing."""
+        """Returns rules that give the stricter of two verdicts, so that a caller's own patterns can grant nothing."""
         return Rules(policy, self._server, self._python_name, self)
 
     def verdict(self, tool: str, python_name: str) -> Verdict:
@@ -51,7 +54,7 @@ class Rules:
         return any(_matches(f"{server}.{name}", pattern) for server in servers for name in {tool, python_name})
 
     def may_concern(self, pattern: str) -> bool:
-        """Whatever tools the server turns out to have."""
+        """Tells whether a pattern could match a tool of this server, whatever tools it turns out to have."""
         return any(self.restricts(pattern[: end + 1], "", "") for end in range(len(pattern)))
 
     def _grants(self, pattern: str, tool: str) -> bool:
@@ -60,13 +63,19 @@ class Rules:
         return any(_matches(tool, part) for part in self._tool_parts(pattern))
 
     def _tool_parts(self, pattern: str) -> list[str]:
-        """A dot of the pattern must be the one after the server, so that `crm.*` grants nothing of `crm.prod`."""
+        """Returns what a pattern can say of the tool's name, once its start has matched this server's.
+
+        A dot of the pattern must be the one after the server, so that `crm.*` grants nothing of `crm.prod`.
+        """
         dots = (index for index, character in enumerate(pattern) if character == ".")
         return [pattern[dot + 1 :] for dot in dots if _matches(self._server, pattern[:dot])]
 
 
 def idle_patterns(policy: Narrowing, servers: Collection[tuple[Rules, Mapping[str, str] | None]]) -> Iterator[str]:
-    """Warnings of patterns that guard nothing. With each server come its tools' Python names, if they are known."""
+    """Yields a warning for each `deny` or `ask` pattern that matches nothing.
+
+    With each server come its tools' Python names, if they are known.
+    """
     for key, patterns in (("deny", policy.deny), ("ask", policy.ask)):
         for pattern in patterns:
             concerned = [(rules, tools) for rules, tools in servers if rules.may_concern(pattern)]
@@ -82,5 +91,8 @@ def _guards(rules: Rules, pattern: str, tools: Mapping[str, str]) -> bool:
 
 
 def _matches(name: str, pattern: str) -> bool:
-    """Names may hold brackets, so a pattern is also tried with its brackets standing for themselves."""
+    """Tells whether a glob pattern matches a name.
+
+    Names may hold brackets, so a pattern is also tried with its brackets standing for themselves.
+    """
     return fnmatchcase(name, pattern) or ("[" in pattern and fnmatchcase(name, pattern.replace("[", "[[]")))

@@ -22,7 +22,10 @@ _LARGE_EXPONENT = re.compile(rb"0e\+?000++(?![^\s,\]}])")  # as in a number, not
 
 
 class RawJson:
-    """`likeness` is a small value with the same shape. Not a dataclass, which msgspec would encode by its fields."""
+    """Large JSON that is kept as bytes.
+
+    `likeness` is a small value with the same shape. This is not a dataclass, which msgspec would encode by its fields.
+    """
 
     def __init__(self, data: bytes, likeness: Any) -> None:
         self.data = data
@@ -30,7 +33,7 @@ class RawJson:
 
 
 def parse(text: str) -> Any:
-    """The value, which is `RawJson` if it is large; or the text itself, if that is not JSON."""
+    """Returns the value of JSON text, as `RawJson` if it is large, or the text itself if it is not JSON."""
     with suppress(ValueError, msgspec.DecodeError, RecursionError):
         return read(text.strip(" \t\r\n").encode())
     return text
@@ -59,7 +62,7 @@ def sample(items: list[Any]) -> list[Any]:
 
 
 def _skim(data: bytes | Raw, depth: int) -> Any:
-    """At the top level, this checks all of it."""
+    """Returns a small value with the same shape as some JSON. The outermost call also checks all of its syntax."""
     opening = bytes(memoryview(data)[:1])
     if len(data) <= _LARGE_BYTES or opening not in b"[{":
         return msgspec.json.decode(data)
@@ -71,7 +74,10 @@ def _skim(data: bytes | Raw, depth: int) -> Any:
 
 
 def _is_plain(data: bytes) -> bool:
-    """With no escape that hides a letter from the vault, and no number that could be out of range."""
+    """Tells whether JSON can be passed on unchanged.
+
+    It must have no escape that hides a letter from the vault, and no number that could be out of range.
+    """
     for start in range(0, len(data), HUGE_BYTES):
         part = data[start : start + HUGE_BYTES + len(_LONG_NUMBER)]
         if b"\\" in part and (b"\\u" in part or b"\\/" in part):

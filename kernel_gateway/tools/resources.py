@@ -17,6 +17,8 @@ from kernel_gateway.wire.calls import KernelRequest
 
 
 class Resources:
+    """Lists and reads the servers' resources for a cell."""
+
     def __init__(self, catalog: Catalog, policy: Policy, observers: CallObservers) -> None:
         self._observers = observers
         self._catalog = catalog
@@ -72,6 +74,7 @@ class Resources:
         return found
 
     async def _clear(self, attempt: Attempt, server: str, action: str) -> tuple[Upstream, ReadyServer]:
+        """Applies the policy, asks for approval if that is needed, and returns the server once it is connected."""
         with attempt.checking():
             rules = self._catalog.rules.get(self._catalog.original(server))
             if (verdict := rules and rules.verdict(action, action)) == "deny":

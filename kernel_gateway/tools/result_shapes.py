@@ -52,6 +52,8 @@ class _Shape(msgspec.Struct, omit_defaults=True):
 
 
 class Shapes:
+    """The shape of each tool's results in one session, for documenting a tool whose schema says too little."""
+
     def __init__(self, dumped: bytes | None = None) -> None:
         self._shapes = msgspec.json.decode(dumped, type=dict[str, _Shape]) if dumped else {}
         self._sizes = {label: shape.size() for label, shape in self._shapes.items()}
@@ -132,7 +134,10 @@ def _kind(value: Any) -> str:
 
 
 def _replaces_keys(value: dict[str, Any], fields: dict[str, _Shape]) -> bool:
-    """Quite other keys, with values of the same one kind, show that the keys were data all along."""
+    """Tells whether an object's keys show that the fields seen before were data.
+
+    Quite other keys, with values of the same one kind, show that the keys were data all along.
+    """
     kinds = {*map(_kind, value.values()), *(kind for shape in fields.values() for kind in shape.kinds)}
     return len(value) > 1 and len(fields) > 1 and len(kinds) == 1
 
@@ -142,7 +147,10 @@ def is_field_name(key: str) -> bool:
 
 
 def are_data(value: dict[str, Any], is_row: bool) -> bool:
-    """Whether all the keys are. `is_row` says that it is one of a list or table, and so likely a record."""
+    """Tells whether all of an object's keys are data, such as ids, and not the names of fields.
+
+    `is_row` says that the object is one of a list or table, and so likely a record.
+    """
     if not value or len(value) > MAX_FIELDS:
         return bool(value)
     if 2 * sum(map(is_field_name, value)) <= len(value):

@@ -1,4 +1,4 @@
-"""From what a server answered to what the call returns in the cell."""
+"""Turns what a server answered into the value that the call returns in the cell."""
 
 from typing import Any
 
@@ -15,7 +15,10 @@ Result = CallToolResult | TextResult
 
 
 async def value_of(result: Result, *, is_wrapped: bool) -> Any:
-    """Raises CallError if the tool failed. `is_wrapped` if the output schema's only property is `result`."""
+    """Returns what a tool's result is in the cell, or raises CallError if the tool failed.
+
+    `is_wrapped` says that the output schema's only property is `result`.
+    """
     if result.is_error:
         text = "\n".join(_texts(result))
         if not text and (structured := _structured(result)):

@@ -38,6 +38,8 @@ _MAX_SHOWN_CHARS = 4000
 
 @dataclass(frozen=True)
 class Skill:
+    """One saved function, as searches and descriptions show it."""
+
     name: str
     signature: str
     description: str
@@ -54,6 +56,8 @@ class Skill:
 
 
 class Skills:
+    """The folder of one caller's saved functions."""
+
     def __init__(self, state_dir: Path, caller: str) -> None:
         folder = quote(caller, safe="@").replace(".", "%2E")
         if not 0 < len(folder) <= _MAX_FOLDER_CHARS:
@@ -80,7 +84,10 @@ class Skills:
         return None
 
     def all(self) -> list[Skill]:
-        """Without files that were edited into something else; using one of those says what is wrong."""
+        """Returns the saved skills.
+
+        A file that was edited into something else is left out; using it says what is wrong.
+        """
         found = []
         for name in self._names():
             with suppress(CallError, OSError):
@@ -139,7 +146,7 @@ class Skills:
         return self._path(name)
 
     def _write(self, path: Path, source: str) -> None:
-        """All or nothing, so that a full disk cannot cost the earlier version."""
+        """Writes a skill's file all or nothing, so that a full disk cannot cost the earlier version."""
         self._folder.parent.mkdir(0o700, parents=True, exist_ok=True)
         self._folder.mkdir(0o700, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self._folder) as folder:

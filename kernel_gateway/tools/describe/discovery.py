@@ -1,4 +1,4 @@
-"""Finding tools and skills, and reading about them. It shows only what the catalog offers."""
+"""Finding tools and skills, and reading about them. It shows only the tools that the catalog allows."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -44,6 +44,8 @@ class ListedTool:
 
 
 class Discovery:
+    """Answers `search_tools` and `describe_tools` from one catalog."""
+
     def __init__(self, settings: Settings, catalog: Catalog, searcher: Searcher) -> None:
         self._catalog = catalog
         self._max_chars = settings.limits.output_chars
@@ -53,7 +55,10 @@ class Discovery:
     async def search(
         self, request: SearchTools, skills: Skills, shapes: Shapes | None, patience: float = 0
     ) -> SearchResult:
-        """`patience` is how many seconds it may wait for the model that ranks by meaning."""
+        """Returns the tools and skills that match a query, or the servers' status if no query or server is given.
+
+        `patience` is how many seconds it may wait for the model that ranks by meaning.
+        """
         only_skills = request.server == SKILLS and self._catalog.original(SKILLS) not in self._catalog.upstreams
         upstreams = [] if only_skills else self._upstreams(request.server)
         await self._catalog.settle(upstreams)
@@ -81,7 +86,10 @@ class Discovery:
         return SearchResult("\n".join(lines), items)
 
     async def describe(self, request: DescribeTools, skills: Skills, shapes: Shapes | None) -> tuple[str, bool]:
-        """The text, and whether any name was found. One that is not gets the reason in its place."""
+        """Returns the documentation of the named tools and skills, and whether any was found.
+
+        A name that is not found gets the reason in its place.
+        """
         names, texts, failures = list(dict.fromkeys(request.names)), [], 0
         for name in names:
             await anyio.lowlevel.checkpoint()  # looking for the nearest names takes a while
@@ -99,7 +107,10 @@ class Discovery:
         return "\n\n".join(shown), failures < len(texts)
 
     async def _find(self, name: str, skills: Skills) -> list[ListedTool] | list[Skill]:
-        """Servers and tools may have dots in their names, so each dot is tried as the one between them."""
+        """Returns the tools or the skill that a name refers to, or raises CallError.
+
+        Servers and tools may have dots in their names, so each dot is tried as the one between them.
+        """
         catalog, failure = self._catalog, None
         for spelling in dict.fromkeys((name, name.removeprefix("tools."))):
             for dot in (index for index, character in enumerate(spelling) if character == "."):
@@ -158,7 +169,7 @@ class Discovery:
         return SearchResult("\n".join(shown + [f"{SKILLS}: {skills} saved"] * bool(skills)), items)
 
     def _fit(self, texts: Iterable[str]) -> list[str]:
-        """Whole texts, within the output limit. The first is always there."""
+        """Returns as many whole texts as fit within the output limit, and always the first."""
         shown: list[str] = []
         room = self._max_chars
         for text in texts:

@@ -32,7 +32,7 @@ class Arguments(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _drop_nulls(cls, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Some clients send null, or an empty name, for an argument that they mean to leave out."""
+        """Drops the arguments that a client means to leave out. Some clients send null or an empty name for those."""
         return {
             name: value
             for name, value in arguments.items()

@@ -35,7 +35,7 @@ _BOUNDS = {
 
 @dataclass(frozen=True)
 class CharBudget:
-    """In characters: for one type, and for all the parameters."""
+    """The most characters that a signature may spend on one type, and on all the parameters."""
 
     type: int
     parameters: int
@@ -47,6 +47,8 @@ FULL = CharBudget(type=3000, parameters=12_000)
 
 @dataclass(frozen=True)
 class ToolDocs:
+    """Writes one tool's summary, signature and documentation, in Python or TypeScript."""
+
     name: str
     description: str
     parameters: tuple[Field, ...]
@@ -105,6 +107,7 @@ class ToolDocs:
 
 
 def default(field: Field, notation: Notation = PYTHON) -> str | None:
+    """Returns a field's default as source code, or None if it has none that is short enough to show."""
     value = literal(field.schema["default"]) if "default" in field.schema else None
     return notation.text(value, FULL.type) if isinstance(value, Literal | Scalar) else None
 
@@ -118,7 +121,7 @@ def clip(text: str, max_chars: int) -> str:
 
 
 def _fitted(notes: list[str]) -> list[str]:
-    """Where there is no room for all, the most deeply nested go."""
+    """Returns the notes that fit the budget of characters. The most deeply nested are dropped first."""
     left = _MAX_NOTES_CHARS
     kept: set[str] = set()
     for note in sorted(notes, key=lambda note: note.partition(":")[0].count(".")):
@@ -150,7 +153,7 @@ def _notes(path: str, field: Field, notation: Notation, with_default: bool = Tru
 
 
 def _says_much(bound: float | str) -> bool:
-    """Generators state the range of a machine integer as if it were a rule."""
+    """Tells whether a bound is worth showing. Generators state the range of a machine integer as if it were a rule."""
     return isinstance(bound, str) or abs(bound) < 2**31 - 1
 
 

@@ -11,8 +11,10 @@ _REPEATS = 3  # the levels of a recursive schema that are checked
 
 
 class Checker:
+    """Checks a call's arguments against a tool's input schema, and says what is wrong with them."""
+
     def __init__(self, schema: Any) -> None:
-        # The parameters are checked one by one, so that each gets its say.
+        # The parameters are checked one by one, so that a problem with each can be reported.
         whole = merged(flatten(schema, _REPEATS, can_match))
         self._required = whole.get("required", [])
         self._whole = Rule(whole)

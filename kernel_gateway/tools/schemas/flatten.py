@@ -39,7 +39,10 @@ _IS_VALID: dict[str, Callable[[Any], bool]] = {
 
 
 def flatten(root: Any, repeats: int = 1, can_match: Callable[[str], bool] | None = None) -> Schema:
-    """The result accepts whatever `root` does. A reference is followed `repeats` times inside itself."""
+    """Returns a small schema without references that accepts whatever `root` does.
+
+    A reference is followed `repeats` times inside itself.
+    """
     for depth in _DEPTHS:
         try:
             return _Walk(root, repeats, can_match).schema(root, depth, ("#",))

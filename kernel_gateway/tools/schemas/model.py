@@ -13,31 +13,43 @@ _MAX_LITERAL_CHARS = 80
 
 @dataclass(frozen=True)
 class Scalar:
+    """A type with no parts, such as a string or null."""
+
     name: str  # as in JSON Schema, or "any"
 
 
 @dataclass(frozen=True)
 class Literal:
+    """A type with exactly one value."""
+
     json: str  # as text, since 1 == True
 
 
 @dataclass(frozen=True)
 class Union:
+    """A type whose values have any one of several types."""
+
     options: tuple["Type", ...]
 
 
 @dataclass(frozen=True)
 class Array:
+    """A list of any length whose items have one type."""
+
     item: "Type"
 
 
 @dataclass(frozen=True)
 class Tuple:
+    """A list with a type for each position."""
+
     items: tuple["Type", ...]
 
 
 @dataclass(frozen=True)
 class Field:
+    """One named member of an object."""
+
     name: str
     type: "Type"
     required: bool
@@ -46,6 +58,8 @@ class Field:
 
 @dataclass(frozen=True)
 class Object:
+    """An object with named fields, other keys, or both."""
+
     fields: tuple[Field, ...] = ()
     rest: "Type | None" = None  # the values of all other keys
 
@@ -63,7 +77,7 @@ def union(types: Iterable[Type]) -> Type:
 
 
 def is_vague(type_: Type) -> bool:
-    """Whether it leaves a reader to guess the keys, as `list[dict]` does."""
+    """Tells whether a type leaves a reader to guess the keys, as `list[dict]` does."""
     match type_:
         case Array(item):
             return is_vague(item)
@@ -75,7 +89,7 @@ def is_vague(type_: Type) -> bool:
 
 
 def literal(value: Any) -> Type | None:
-    """None for a value that is too long to show."""
+    """Returns the type that has only this value, or None if the value is too long to show."""
     if value is None:
         return Scalar("null")
     if isinstance(value, str | list | dict) and len(value) > _MAX_LITERAL_CHARS:
@@ -88,7 +102,7 @@ def literal(value: Any) -> Type | None:
 
 
 def read(schema: Schema) -> Type:
-    """The type of a flattened schema."""
+    """Returns the type of a flattened schema."""
     schema = merged(schema)
     if "const" in schema or "enum" in schema:
         choices = [literal(choice) for choice in ([schema["const"]] if "const" in schema else schema["enum"])]
@@ -102,7 +116,7 @@ def read(schema: Schema) -> Type:
 
 
 def merged(schema: Schema) -> Schema:
-    """With the parts of `allOf` folded in."""
+    """Returns a schema with the parts of its `allOf` folded in."""
     if "allOf" not in schema:
         return schema
     whole: Schema = {}
@@ -118,7 +132,7 @@ def merged(schema: Schema) -> Schema:
 
 
 def fields(schema: Schema) -> tuple[Field, ...]:
-    """An object's own fields, and as optional ones those that only some of its variants have."""
+    """Returns an object's own fields and those of its variants. One that only some variants have is optional."""
     schema = merged(schema)
     required = set(schema.get("required", ()))
     variants: dict[str, list[Field]] = {}

@@ -9,10 +9,12 @@ _DEPTHS = (8, 5, 4, 3, 2, 1, 0)
 
 
 class Notation(ABC):
+    """A way to write types as text. A subclass supplies one language's syntax."""
+
     scalars: dict[str, str]
 
     def text(self, type_: Type, max_chars: int) -> str:
-        """As many levels of nesting as fit."""
+        """Returns a type as text, with as many levels of nesting as fit in `max_chars`."""
         for depth in _DEPTHS:
             if len(text := self._text(type_, depth, max_chars)) <= max_chars:
                 break
@@ -67,6 +69,8 @@ class Notation(ABC):
 
 
 class Python(Notation):
+    """Types as Python's annotations, with an object's fields in braces."""
+
     scalars = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None", "any": "Any"}
 
     def literal(self, text: str) -> str:
@@ -88,6 +92,8 @@ class Python(Notation):
 
 
 class TypeScript(Notation):
+    """Types in TypeScript's syntax."""
+
     scalars = {name: name for name in ("string", "number", "boolean", "null", "any")} | {"integer": "number"}
 
     def literal(self, text: str) -> str:

@@ -36,12 +36,18 @@ _BOUNDS = {
 
 
 def key(name: str) -> str:
-    """Left out whole when it is long: a clipped value might no longer be recognised and masked."""
+    """Returns a key as a message shows it.
+
+    A long one is left out whole: a clipped value might no longer be recognised and masked.
+    """
     return PYTHON.key(name) if len(name) <= _MAX_KEY_CHARS else "(a long name)"
 
 
 class Rule:
-    """The validator only says yes or no: its own reports copy the values, and list every bad row."""
+    """One subschema, which checks a value and explains why it does not fit.
+
+    The validator is asked only for yes or no: its own reports copy the values, and list every bad row.
+    """
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
@@ -56,7 +62,7 @@ class Rule:
         return self._validator is None or self._validator.is_valid(value)
 
     def explain(self, value: Any, where: str) -> str:
-        """The first thing wrong with a value that it does not accept."""
+        """Returns the first thing wrong with a value that this rule does not accept."""
         subject = where or "the arguments"
         if not self._takes_kind(value):
             return f"{subject} must be {self._type()}, not {'None' if value is None else type(value).__name__}"
@@ -102,7 +108,7 @@ class Rule:
         return not self._any or any(part._takes_kind(value) for part in self._any)
 
     def _takes_tags(self, value: Any) -> bool:
-        """Whether the fields that tell a union's variants apart point to this one."""
+        """Tells whether the fields that distinguish a union's variants point to this one."""
         tags = {name: part for name, part in self._fields.items() if part._schema.keys() & {"const", "enum"}}
         return not isinstance(value, dict) or all(
             part.accepts(value[name]) for name, part in tags.items() if name in value
@@ -137,7 +143,10 @@ def can_match(pattern: str) -> bool:
 
 
 def _with_guarded_patterns(schema: Schema) -> Schema:
-    """Even in linear time, a large pattern is too slow for a very long string."""
+    """Returns a schema whose patterns apply only to strings of bounded length.
+
+    Even in linear time, a large pattern is too slow for a very long string.
+    """
     guarded = {name: value for name, value in schema.items() if name not in ("default", "description", "pattern")}
     if "pattern" in schema:
         guarded |= {"if": {"maxLength": _MAX_MATCHED_CHARS}, "then": {"pattern": schema["pattern"]}}

@@ -26,6 +26,8 @@ _MAX_CACHED = 50_000
 
 
 class Model:
+    """An ONNX embedding model with its tokenizer, which turns texts into one unit vector."""
+
     def __init__(self, name: str, file: str) -> None:
         # Both libraries read these as they are imported.
         os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
@@ -56,7 +58,10 @@ class Model:
 
 
 class VectorCache:
-    """Shared by gateways. It only saves time, so a cache that is busy, damaged or read-only is passed over."""
+    """A cache of embeddings on disk, which gateways share.
+
+    It only saves time, so a cache that is busy, damaged or read-only is passed over.
+    """
 
     def __init__(self, path: Path, model: Model) -> None:
         self._model = model
@@ -117,7 +122,7 @@ def _reply(reply: EmbedderReply) -> None:
 
 
 def _end_with_the_gateway() -> None:
-    """Even in the middle of a download."""
+    """Exits this process once the gateway closes its input, even in the middle of a download."""
     hangup = select.poll()
     hangup.register(sys.stdin, select.POLLHUP)
     hangup.poll()

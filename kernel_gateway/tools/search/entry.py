@@ -6,6 +6,8 @@ MAX_INDEXED = 20_000  # past this, entries that are no longer searched are forgo
 
 
 class Entry(NamedTuple):
+    """The texts by which one tool or skill is found."""
+
     server: str
     name: str
     title: str = ""
@@ -14,6 +16,6 @@ class Entry(NamedTuple):
     python_name: str = ""  # such as tools.crm.get_row
 
     def names(self) -> set[str]:
-        """Every way to write its name."""
+        """Returns every way to write the entry's name."""
         python_names = (self.python_name, self.python_name.partition(".")[2], self.python_name.rpartition(".")[2])
         return {self.name, f"{self.server}.{self.name}", *filter(None, python_names)}

@@ -18,7 +18,10 @@ _LENGTH_EFFECT = 0.75
 
 
 class Lexical:
-    """It only grows. A query says which entries it is among, and how rare a term is depends on those alone."""
+    """An index of entries by their terms, which only grows.
+
+    A query says which entries it is among, and how rare a term is depends on those alone.
+    """
 
     def __init__(self) -> None:
         self.numbers: dict[Entry, int] = {}
@@ -57,12 +60,18 @@ class Lexical:
         return dict(scores)
 
     def _compounds(self, query: str) -> list[str]:
-        """Names run words together, as in `hackernews` and `email`, that a query may keep apart."""
+        """Returns the indexed terms that two neighbouring words of a query make when joined.
+
+        Names run words together, as in `hackernews` and `email`, that a query may keep apart.
+        """
         joined = (first + second for first, second in pairwise(re.findall("[a-z]+", query.lower())))
         return [term for term in terms(" ".join(joined)) if term in self._postings]
 
     def _best(self, reading: dict[str, float], having: int, among: Set[int]) -> dict[int, float]:
-        """An entry counts once for a term. A stand-in is taken to be no rarer than the term itself."""
+        """Returns each entry's best score for a term or any of its stand-ins, such as synonyms.
+
+        An entry counts once for a term. A stand-in is taken to be no rarer than the term itself.
+        """
         best: dict[int, float] = {}
         for term, share in reading.items():
             found = self._having(term, among)
@@ -78,7 +87,10 @@ class Lexical:
 
 
 def _weigh(entry: Entry) -> dict[str, float]:
-    """Lengths are compared with usual ones, not with averages, so that no other entry changes the result."""
+    """Returns the weight of each term in an entry.
+
+    Lengths are compared with usual ones, not with averages, so that no other entry changes the result.
+    """
     counts: defaultdict[str, float] = defaultdict(float)
     for text, weight, usual_length in (
         (spaced(entry.name[:_MAX_FIELD_CHARS]), 3.0, 3),

@@ -25,6 +25,8 @@ _MIN_SIMILARITY = 0.2  # for an entry that shares no word with the query
 
 
 class Searcher:
+    """Ranks tools and skills for a query, by their words and, if a model is available, their meaning."""
+
     def __init__(self, settings: SearchSettings, state_dir: Path) -> None:
         missing = [] if settings.ranking == "lexical" else [name for name in _EXTRA if not find_spec(name)]
         if missing and settings.ranking == "semantic":
@@ -51,7 +53,10 @@ class Searcher:
         return bool(entries and self._semantic and await self._semantic.similarities(entries, "", wait=True))
 
     async def rank(self, entries: Sequence[Entry], query: str, limit: int) -> list[Entry]:
-        """The best of `entries`, first to last. They may differ from call to call; only new ones are indexed."""
+        """Returns the entries that best match a query, best first.
+
+        `entries` may differ from call to call; only new ones are indexed.
+        """
         query = query[:_MAX_QUERY_CHARS].strip().encode(errors="replace").decode()
         if not query or not entries:
             return list(entries[:limit])
@@ -86,7 +91,10 @@ class Searcher:
 
 
 def _weighed_by_server(scores: dict[int, float], among: dict[int, Entry]) -> dict[int, float]:
-    """Words alone miss the topic, which a server's other tools supply. Yet no one server should fill the list."""
+    """Returns the scores, raised by how well each entry's server matches and lowered for its better matches.
+
+    Words alone miss the topic, which a server's other tools supply. Yet no one server should fill the list.
+    """
     sizes = Counter(entry.server for entry in among.values())
     matches: defaultdict[str, list[int]] = defaultdict(list)
     for number, entry in among.items():

@@ -41,7 +41,10 @@ class _Question:
 
 
 class Semantic:
-    """Only `run` talks to the process, so a cancelled search cannot leave a reply unread."""
+    """Runs the embedding process, and asks it how similar entries are to a query.
+
+    Only `run` talks to the process, so a cancelled search cannot leave a reply unread.
+    """
 
     def __init__(self, settings: SearchSettings, state_dir: Path) -> None:
         self._model = settings.model
@@ -54,13 +57,16 @@ class Semantic:
         self._has_failed = False
 
     def want(self, entries: Sequence[Entry]) -> None:
-        """Has them embedded whenever no search is waiting."""
+        """Queues entries to be embedded whenever no search is waiting."""
         if not self._has_failed:
             self._wanted |= dict.fromkeys(self._missing(entries))
             self._work.set()
 
     async def similarities(self, entries: Sequence[Entry], query: str, wait: bool = False) -> list[float] | None:
-        """None while the model or the entries are not ready, unless told to wait, and if the model has failed."""
+        """Returns each entry's similarity to a query, or None if the model has failed.
+
+        Without `wait`, it also returns None while the model or the entries are not ready.
+        """
         if self._has_failed:
             return None
         if not wait and (not self._is_loaded or len(self._missing(entries)) > _BATCH):
@@ -157,7 +163,10 @@ class _Embedder:
 
 
 def _tellings(entry: Entry) -> list[str]:
-    """Their embeddings are averaged, so that a long description does not drown the name."""
+    """Returns the texts that are embedded for an entry.
+
+    Their embeddings are averaged, so that a long description does not drown the name.
+    """
     server, name, description = (text[:_MAX_TEXT_CHARS] for text in (entry.server, entry.name, entry.description))
     server, name, description = spaced(server), spaced(name), description.strip() or entry.title[:_MAX_TEXT_CHARS]
     texts = (f"{server} {name}", f"{name}: {first_sentence(description)}", f"{server}: {name}. {description}")

@@ -14,7 +14,10 @@ _MIN_PART_CHARS = 4
 
 
 class Vocabulary:
-    """Each answer gives terms with the share of a full match that they earn."""
+    """The indexed words, for finding those that a query's term may stand for.
+
+    Each answer gives terms with the share of a full match that they earn.
+    """
 
     def __init__(self) -> None:
         self._by_initial: dict[str, set[str]] = {}
@@ -24,7 +27,7 @@ class Vocabulary:
             self._by_initial.setdefault(term[0], set()).add(term)
 
     def relatives(self, term: str) -> dict[str, float]:
-        """Synonyms, and abbreviations either way, such as `repo` and `repository`."""
+        """Returns a term's synonyms, and its abbreviations either way, such as `repo` and `repository`."""
         if not _is_word(term):
             return {}
         longer = sorted((word for word in self._neighbours(term) if word.startswith(term)), key=lambda w: (len(w), w))
@@ -32,7 +35,7 @@ class Vocabulary:
         return dict.fromkeys(longer[:_MAX_LONGER] + shorter, _PREFIX) | dict.fromkeys(SYNONYMS.get(term, ()), _SYNONYM)
 
     def corrections(self, term: str) -> list[dict[str, float]]:
-        """For a term that nothing has: its near spellings, or else each of two words that were run together."""
+        """Returns corrections for a term that no entry has: near spellings, or else two words run together."""
         if not _is_word(term) or len(term) <= _MIN_PART_CHARS:
             return []
         candidates = [word for word in self._neighbours(term) if abs(len(word) - len(term)) <= 2]

@@ -20,7 +20,7 @@ _STOP_WORDS = frozenset(
 
 
 def spaced(identifier: str) -> str:
-    """`getUser_byID` as `get User by ID`."""
+    """Returns an identifier as separate words: `getUser_byID` becomes `get User by ID`."""
     return " ".join(_HUMP.sub(" ", "".join(word)) for word in re.findall(_WORD, identifier))
 
 

@@ -46,7 +46,7 @@ class InFlight:
         return not self._maybe_misnumbered and any(self._calls.values())
 
     def is_direct(self, id_: RequestId) -> bool:
-        """Whether a direct call is waiting under this id."""
+        """Tells whether a direct call is waiting under this id."""
         return self._calls.get(id_) is not None
 
     def new_direct_id(self) -> int:
@@ -67,14 +67,14 @@ class InFlight:
     def resolve(self, id_: RequestId, outcome: object, *, is_to_a_call: bool = True) -> list[RequestId]:
         """Ends the call that a result or an ErrorData answers. Returns the calls now known to have been misnumbered.
 
-        An answer under an id that was never sent is some call's. Which, shows once the others have theirs.
+        An answer under an id that was never sent belongs to some call. Which one shows once the others are answered.
         """
         is_usual = id_ in self._calls and not self._maybe_misnumbered
         self._end(id_, MCPError.from_error_data(outcome) if type(outcome) is ErrorData else outcome)
         if is_usual:
             return []
         self._maybe_misnumbered.discard(id_)
-        # One that was given up may have been the one.
+        # Start again if a call that the misnumbered answer may have been for has since been given up.
         if not self._maybe_misnumbered or not self._maybe_misnumbered <= self._calls.keys():
             self._maybe_misnumbered, self._wrong_ids = set(), 0
         if is_to_a_call and not self._was_sent(id_):

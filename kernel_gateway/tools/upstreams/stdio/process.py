@@ -69,7 +69,7 @@ class ServerProcess(asyncio.SubprocessProtocol, ABC):
         """Sends to its input without waiting. What it leaves unread is bounded, since one that hangs is restarted."""
 
     async def silenced(self) -> str | None:
-        """Waits until it can serve no more. Returns how it exited, or None if it only closed its input."""
+        """Waits until the process can serve no more. Returns how it exited, or None if it only closed its input."""
         await self._failing.wait()
         # One that crashes can leave a child holding its output open, and there may be answers still to read.
         with anyio.move_on_after(_EXIT_SECONDS):
@@ -95,7 +95,7 @@ class ServerProcess(asyncio.SubprocessProtocol, ABC):
 
     def process_exited(self) -> None:
         self._exited.set()
-        if self._returncode():  # a launcher that exits with 0 means to
+        if self._returncode():  # a launcher may exit with 0 and leave the server running
             self._failing.set()
 
     async def _stop(self) -> None:

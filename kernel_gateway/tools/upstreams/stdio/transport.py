@@ -114,7 +114,7 @@ class _Reader:
             head, tail = (edge.decode(errors="replace") for edge in (line[:EDGE_CHARS], line[EDGE_CHARS:]))
             self._lines.put_nowait(Unreadable(head, tail, self._state.too_large))
         elif self._lines.empty() and len(line) <= _LARGE_BYTES and self._direct.take(line):
-            pass  # a turn of the event loop sooner, which only a small answer would feel
+            pass  # delivered a turn of the event loop sooner, which matters only for a small answer
         elif line and not line.isspace():
             self._lines.put_nowait(line)
 
@@ -125,7 +125,7 @@ def _parse(data: bytearray) -> SessionMessage | Unreadable:
     A stray print with no newline runs into the next answer. But text before a brace may also be a log of one.
     """
     if len(data) > _LARGE_BYTES:
-        with suppress(ValueError, msgspec.DecodeError, RecursionError):  # a third of the time, and every session waits
+        with suppress(ValueError, msgspec.DecodeError, RecursionError):  # three times as fast; every session waits
             return SessionMessage(jsonrpc_message_adapter.validate_python(msgspec.json.decode(data), by_name=False))
     line = data.decode(errors="replace")
     start = max(line.find("{", 0, EDGE_CHARS), 0)
