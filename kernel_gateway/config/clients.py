@@ -54,7 +54,7 @@ def read_servers(path: Path) -> dict[str, Server]:
 
 
 def _table(document: Any, path: Path) -> tuple[dict[str, Any], dict[str, str]]:
-    """The entries by name, and the defaults of VS Code's inputs."""
+    """Returns a client file's server entries by name, and the defaults of VS Code's inputs."""
     found: list[Any] = []
     inputs: dict[str, str] = {}
     for *outer, key in _TABLES:
@@ -86,14 +86,17 @@ def _defaults(inputs: Any) -> dict[str, str]:
 
 
 def _claude_code_project(document: Any) -> Any:
-    """`claude mcp add` files a server under the current folder, or the root of its repository."""
+    """Returns the current project's section of Claude Code's file, if it has one.
+
+    `claude mcp add` files a server under the current folder, or the root of its repository.
+    """
     here = Path.cwd()
     root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
     return _at(document, "projects", str(here)) or _at(document, "projects", str(root))
 
 
 def _project(path: Path) -> Path | None:
-    """Clients start a project's servers in the project's folder."""
+    """Returns the folder of the project that a client file belongs to, if any. Clients start its servers there."""
     if _is_users_own(path):
         return None
     if path.parent.name in _PROJECT_FOLDERS:

@@ -11,14 +11,14 @@ _MAX_NAME_CHARS = 253
 
 
 class Destination(NamedTuple):
-    """Each host has one spelling here, so hosts can be compared as text."""
+    """A host, with or without a port. Each host has one spelling here, so hosts can be compared as text."""
 
     host: str
     port: int | None
 
     @classmethod
     def parse(cls, text: str) -> "Destination":
-        """Raises ValueError unless `text` is a name or an address, perhaps with a port."""
+        """Parses a name or an address, perhaps with a port. Raises ValueError for any other text."""
         if text.count(":") > 1 and "[" not in text:
             text = f"[{text}]"
         if "%" in text or not (found := _HOST_AND_PORT.fullmatch(text)):
@@ -30,7 +30,7 @@ class Destination(NamedTuple):
 
     @classmethod
     def parse_rule(cls, text: str) -> "Destination":
-        """As `parse`, but the host can also be `*` or `*.NAME`."""
+        """Parses a rule of `sandbox.network`, which is as for `parse` except that the host can be `*` or `*.NAME`."""
         if text.partition(":")[0] == "*":
             return cls("*", cls.parse("any" + text[1:]).port)
         if not text.startswith("*."):

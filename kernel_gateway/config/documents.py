@@ -22,7 +22,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def read_json(path: Path) -> Any:
-    """With comments and trailing commas, as editors allow."""
+    """Reads a JSON file, which may have comments and trailing commas, as editors allow."""
     import pyjson5
 
     text = _text(path)

@@ -38,7 +38,7 @@ def is_disabled(entry: dict[str, Any]) -> bool:
 
 
 def translate(entry: Any) -> dict[str, Any]:
-    """The entry in the gateway's own keys. Those that only its client knows are dropped."""
+    """Returns a client's entry with the gateway's own keys. Keys that only its client knows are dropped."""
     if not isinstance(entry, dict):
         raise ConfigError("it is not an object")
     fields = {str(_KEYS[key]): value for key, value in entry.items() if key in _KEYS and value not in (None, "")}
@@ -84,7 +84,7 @@ def _timeouts(entry: dict[str, Any], fields: dict[str, Any]) -> dict[str, float 
 
 
 def _forwarded(entry: dict[str, Any]) -> dict[str, str]:
-    """Codex passes on those of `env_vars` that are set."""
+    """Returns references to the variables in an entry's `env_vars` that are set, which Codex passes on."""
     if not isinstance(listed := entry.get("env_vars", []), list):
         raise ConfigError("'env_vars' is not a list")
     names = [str(item.get("name") if isinstance(item, dict) else item) for item in listed]
@@ -106,7 +106,10 @@ def _headers_from_variables(entry: dict[str, Any]) -> dict[str, str]:
 
 
 def _oauth(entry: dict[str, Any]) -> dict[str, Any]:
-    """Claude Code has oauth.clientId, Cursor auth.CLIENT_ID, and Codex scopes."""
+    """Returns an entry's OAuth settings under the gateway's keys.
+
+    Claude Code has oauth.clientId, Cursor auth.CLIENT_ID, and Codex scopes.
+    """
     tables = [table for key in ("auth", "oauth") if isinstance(table := entry.get(key), dict)]
     given = {key.lower().replace("_", ""): value for table in tables for key, value in table.items()}
     given.setdefault("scopes", entry.get("scopes"))
@@ -116,7 +119,7 @@ def _oauth(entry: dict[str, Any]) -> dict[str, Any]:
 
 
 def _split_command(fields: dict[str, Any]) -> dict[str, Any]:
-    """Cursor takes a whole command line as `command`."""
+    """Returns `command` and `args` if `command` holds a whole command line, as Cursor allows, or else nothing."""
     command, args = fields.get("command"), fields.get("args", [])
     if isinstance(command, str) and isinstance(args, list) and " " in command and not os.path.exists(command):
         with suppress(ValueError):

@@ -19,7 +19,10 @@ logger = logging.getLogger(__name__)
 
 
 def find_config(given: Path | None) -> Path | None:
-    """Never a file in the current folder, because a config file starts programs."""
+    """Returns the given config file, or else the user's default one if it exists.
+
+    It never looks in the current folder, because a config file starts programs.
+    """
     if given is not None:
         return _absolute(given, Path.cwd())
     default = platformdirs.user_config_path(APP_NAME) / "config.toml"
@@ -29,7 +32,10 @@ def find_config(given: Path | None) -> Path | None:
 def load_settings(
     path: Path | None, client_files: Sequence[Path] = (), *, allow_private_urls: bool = False
 ) -> Settings:
-    """The result's `servers` are those of every file, and its `imports` the absolute paths of all client files."""
+    """Reads the settings from the config file and the client files.
+
+    The result's `servers` are those of every file, and its `imports` the absolute paths of all client files.
+    """
     settings = _own_settings(path) if path else Settings()
     imports = tuple(dict.fromkeys((*settings.imports, *(_absolute(file, Path.cwd()) for file in client_files))))
     servers = dict(settings.servers)

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from kernel_gateway.config.policy import Narrowing
 from kernel_gateway.config.tables import Seconds, Section
 
-# A token's name has no colon, so it can never be taken for a subject.
+# A token's name has no colon, so it can never be taken for a JWT's subject.
 JWT_PREFIX = "jwt:"
 GENERATED_CALLER, ANONYMOUS_CALLER, OTHER_CALLERS = "default", "anonymous", "*"
 
@@ -29,6 +29,8 @@ def is_loopback(host: str) -> bool:
 
 
 class Jwt(Section):
+    """The `[http.jwt]` table: which signed tokens are accepted, and which claim names the caller."""
+
     issuer: str = Field(min_length=1)
     audience: str = Field(min_length=1)
     jwks_url: str
@@ -44,6 +46,8 @@ class Jwt(Section):
 
 
 class CallerLimits(Section):
+    """How much of the service one caller may use."""
+
     live_sessions: _Count | None = None
     stored_sessions: _Count = 50_000
     new_sessions_per_minute: _Count = 1200
@@ -54,12 +58,16 @@ class CallerLimits(Section):
 
 
 class CallerSettings(Section):
+    """One entry of `[http.callers]`: a caller's own policy and limits, and whether it may read the metrics."""
+
     policy: Narrowing | None = None
     limits: CallerLimits = Field(default_factory=CallerLimits)
     metrics: bool | None = Field(strict=True, default=None)
 
 
 class Http(Section):
+    """The `[http]` table: the service's callers, how they sign in, and their limits."""
+
     tokens: dict[str, str] = Field(default={}, repr=False)
     jwt: Jwt | None = None
     allowed_hosts: tuple[str, ...] = ()
@@ -69,7 +77,7 @@ class Http(Section):
     callers: dict[str, CallerSettings] = {}
 
     def entry_for(self, caller: str) -> str | None:
-        """The key in `callers` that applies to a remote caller."""
+        """Returns the key in `callers` that applies to a remote caller, if any does."""
         return next((key for key in (caller, OTHER_CALLERS) if key in self.callers), None)
 
     def limits_for(self, caller: str) -> CallerLimits:
@@ -77,7 +85,10 @@ class Http(Section):
         return self.limits.model_copy(update=self.callers[key].limits.model_dump(exclude_unset=True) if key else {})
 
     def shows_metrics(self, caller: str) -> bool:
-        """They name every server, so by default not to a caller from whom some may be hidden."""
+        """Tells whether a caller may read the metrics.
+
+        They name every server, so by default a caller from whom some may be hidden may not.
+        """
         entry = self.callers[key] if (key := self.entry_for(caller)) else CallerSettings()
         return entry.policy is None if entry.metrics is None else entry.metrics
 
@@ -107,7 +118,10 @@ class Http(Section):
 
     @model_validator(mode="after")
     def _check_callers(self) -> Self:
-        """A misspelt name would leave the real caller with the whole policy."""
+        """Rejects a name in `callers` that nobody can call by.
+
+        A misspelt one would leave the real caller with the whole policy.
+        """
         known = [*(self.tokens or ([] if self.jwt else [GENERATED_CALLER])), ANONYMOUS_CALLER, OTHER_CALLERS]
         for name in self.callers:
             if name not in known and not (self.jwt and name.startswith(JWT_PREFIX) and "*" not in name):

@@ -19,6 +19,8 @@ _FieldKind = Annotated[str, StringConstraints(pattern=f"^(?:{KIND_PATTERN}|{NOT_
 
 
 class Pii(Section):
+    """The `[pii]` table: which personal values are masked, and how."""
+
     mode: Literal["outputs", "sealed", "off"] = "outputs"
     kinds: frozenset[str] = frozenset(KINDS)
     prose: bool = True
@@ -29,7 +31,10 @@ class Pii(Section):
 
     @property
     def masked_kinds(self) -> frozenset[str]:
-        """`kinds` picks among the built-in ones. A kind that `fields` or `patterns` adds is always masked."""
+        """The kinds of value that are masked.
+
+        `kinds` picks among the built-in ones. A kind that `fields` or `patterns` adds is always masked.
+        """
         return frozenset() if self.mode == "off" else self.kinds | self.added_kinds
 
     @property
@@ -37,7 +42,7 @@ class Pii(Section):
         return frozenset({*self.fields.values(), *self.patterns} - {*KINDS, NOT_PERSONAL})
 
     def reveals_to(self, tool: str) -> bool:
-        """Whether `server.tool` is given real values in place of tokens."""
+        """Tells whether `server.tool` is given real values in place of tokens."""
         return self.mode != "sealed" or any(fnmatchcase(tool, glob) for glob in self.reveal_to)
 
     @field_validator("patterns")

@@ -8,7 +8,7 @@ from kernel_gateway.config.tables import Seconds, Section
 
 
 class Narrowing(Section):
-    """The part of a policy that a caller can have its own of. Its defaults take nothing away."""
+    """The part of a policy that can also be set for one caller. Its defaults take nothing away."""
 
     allow: tuple[str, ...] = ("*",)
     deny: tuple[str, ...] = ()
@@ -28,6 +28,8 @@ class Narrowing(Section):
 
 
 class Policy(Narrowing):
+    """The `[policy]` table: which tools may be called, which need approval, and how calls are checked and limited."""
+
     ask_seconds: Seconds = 300
     validation: Literal["warn", "strict"] = "warn"
     max_calls_per_cell: int = Field(strict=True, default=10_000, ge=0)

@@ -8,7 +8,10 @@ from pydantic import BaseModel, ValidationError
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> str:
-    """Never quotes a value, which may be a secret."""
+    """Returns a validation error in plain words, a problem to a line.
+
+    It never quotes a value, which may be a secret.
+    """
     problems = []
     for problem in error.errors():
         where = ".".join(map(str, problem["loc"]))
@@ -33,7 +36,7 @@ def _keys_at(model: Any, path: Sequence[str | int]) -> list[str]:
 
 
 def _fields(model: type[BaseModel]) -> dict[str, Any]:
-    """Each field's type, under the name that a file gives it."""
+    """Returns each field's type, under the name that a file gives it."""
     return {
         alias if isinstance(alias := field.validation_alias, str) else name: field.annotation
         for name, field in model.model_fields.items()

@@ -37,7 +37,7 @@ def is_secret_name(name: str) -> bool:
 
 
 def secrets_of(server: Server) -> set[str]:
-    """Of a server whose variables have been expanded."""
+    """Returns the credentials in the settings of a server whose variables have been expanded."""
     found = {server.oauth.client_secret or "", *_inside(server.url or "")}
     flags = [flag if flag.startswith("-") and "=" not in flag else "" for flag in ("", *server.args)]
     for name, value in (*server.env.items(), *server.headers.items(), *zip(flags, server.args, strict=False)):
@@ -70,7 +70,10 @@ def _is_random(value: str) -> bool:
 
 
 def _inside(text: str) -> Iterator[str]:
-    """Credentials within a longer value: `--token=x`, a header as an argument, JSON, or a connection string."""
+    """Yields the credentials within a longer value.
+
+    That may be `--token=x`, a header as an argument, JSON, or a connection string.
+    """
     yield from _ISSUED.findall(text)
     for match in _SCHEME.finditer(text):
         if match.start() == 0 or not match[1].isalpha():

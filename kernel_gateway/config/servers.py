@@ -13,7 +13,10 @@ _STREAMABLE = ("streamablehttp", "streamable")
 
 
 class OAuth(Section):
-    """Only for an authorization server that does not register clients by itself, or to choose scopes."""
+    """A server's OAuth settings.
+
+    They are needed only for an authorization server that does not register clients by itself, or to choose scopes.
+    """
 
     client_id: str | None = None
     client_secret: str | None = None
@@ -29,6 +32,8 @@ class OAuth(Section):
 
 
 class Server(Section):
+    """One upstream server's settings: how to start or reach it, its time limits, and which of its tools to use."""
+
     command: str | None = Field(default=None, min_length=1)
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
@@ -74,7 +79,10 @@ class Server(Section):
 
 
 class Listed(Server):
-    """A server with what its file adds to its own keys. `problem` is why the entry cannot be used."""
+    """A server's settings, with what is known from the file that lists it.
+
+    `problem` is why the entry cannot be used.
+    """
 
     workspace: Path
     imported: bool = False

@@ -26,6 +26,8 @@ MAX_OUTPUT_CHARS = 1_000_000
 
 
 class Limits(Section):
+    """The `[limits]` table: the time, output, memory and storage that cells and sessions may use."""
+
     timeout: Seconds = 30
     max_timeout: Seconds = 3600
     output_chars: int = Field(strict=True, default=20_000, ge=200, le=MAX_OUTPUT_CHARS)
@@ -54,6 +56,8 @@ def _default_state_dir() -> Path:
 
 
 class Settings(Section):
+    """The whole configuration, with a field for each table."""
+
     state_dir: Path = Field(default_factory=_default_state_dir)
     imports: tuple[Path, ...] = Field(default=(), validation_alias="import")
     servers: dict[str, Server] = {}

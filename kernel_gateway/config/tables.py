@@ -1,4 +1,4 @@
-"""What every table of the configuration shares."""
+"""The base class of every table of the configuration, and the small tables that have no module of their own."""
 
 import os
 import re
@@ -15,11 +15,16 @@ Seconds = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
 
 
 class Section(BaseModel):
+    """A table of the configuration. It is frozen, and rejects unknown keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
 
 
 def check_address(text: str) -> str:
-    """Given "local" or nothing, Ray would start a cluster of its own."""
+    """Returns a Ray address if it names a running cluster, or raises ValueError.
+
+    Given "local" or nothing, Ray would start a cluster of its own.
+    """
     with suppress(ValueError):
         if text == "auto" or Destination.parse(text).port is not None:
             return text
@@ -33,11 +38,15 @@ def _check_folder(text: str) -> str:
 
 
 class ClusterSettings(Section):
+    """The `[cluster]` table: the Ray cluster that kernels run on, if any."""
+
     ray_address: Annotated[str, AfterValidator(check_address)] | None = None
     node_dir: Annotated[str, AfterValidator(_check_folder)] | None = None
 
 
 class PackageSettings(Section):
+    """The `[packages]` table: which packages cells may install, from where, and their cache."""
+
     allow: tuple[str, ...] = ("*",)
     index_url: str | None = Field(default=None, repr=False)
     npm_registry: str | None = Field(default=None, repr=False)
@@ -46,11 +55,16 @@ class PackageSettings(Section):
     timeout: Seconds = 600
 
     def cache(self, state_dir: Path) -> Path:
-        """By default beside the sessions, because hard links cannot leave a file system."""
+        """Returns the package cache's folder.
+
+        By default it is beside the sessions, because hard links cannot leave a file system.
+        """
         return (state_dir / os.path.expanduser(self.cache_dir)).absolute()
 
 
 class RuntimeSettings(Section):
+    """The `[runtimes]` table: the languages that cells may be written in."""
+
     languages: tuple[Language, ...] = Field(default=("python", "typescript"), min_length=1)
 
 
@@ -65,12 +79,16 @@ _Path = Annotated[str, Field(pattern=r"^[^\x00]+$")]
 
 
 class MountSettings(Section):
+    """One entry of `sandbox.mounts`: a path on the host that kernels can see."""
+
     source: _Path
     target: _Path | None = None
     writable: bool = Field(strict=True, default=False)
 
 
 class SandboxSettings(Section):
+    """The `[sandbox]` table: how kernels are confined, what they preload, and what they can reach."""
+
     preload: tuple[str, ...] = ()
     mounts: tuple[MountSettings, ...] = ()
     network: tuple[Annotated[str, AfterValidator(_check_rule)], ...] = ()
@@ -79,6 +97,8 @@ class SandboxSettings(Section):
 
 
 class SearchSettings(Section):
+    """The `[search]` table: how tools are ranked, and by which model."""
+
     ranking: Literal["auto", "lexical", "semantic"] = "auto"
     model: str = "Xenova/all-MiniLM-L6-v2"
     model_file: str = "onnx/model_quantized.onnx"

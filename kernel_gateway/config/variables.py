@@ -19,7 +19,10 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 def expand(server: Server) -> Server:
-    """The settings to connect with. Raises ConfigError, which quotes no value, if the server has to stay off."""
+    """Returns a server's settings with their variables expanded, ready to connect with.
+
+    Raises ConfigError, which quotes no value, if the server has to stay off.
+    """
     place = _place(server)
     if place.problem:
         raise ConfigError(place.problem)
@@ -42,19 +45,22 @@ def expand(server: Server) -> Server:
 
 
 def named_secrets(server: Server) -> set[str]:
-    """The values of those of its variables whose names say that they are credentials, wherever it uses them."""
+    """Returns the values of the variables that a server uses and whose names say that they are credentials."""
     found = ((it["key"] or it["name"], _value(_place(server), it)) for it in _references(server))
     return {value for name, value in found if value and is_secret_name(name) and is_secret(name, value)}
 
 
 def expand_path(server: Server, path: str) -> str:
-    """Where one of that server's paths leads. Raises ConfigError."""
+    """Expands a path in a server's settings, relative to its workspace.
+
+    Raises ConfigError if a variable has no value.
+    """
     place = _place(server)
     return str(place.workspace / os.path.expanduser(_REFERENCE.sub(partial(_value, place), path)))
 
 
 def expand_text(text: str) -> str:
-    """For a setting that is not a server's. Raises ConfigError."""
+    """Expands the variables in a setting that is not a server's. Raises ConfigError if one has no value."""
     return _REFERENCE.sub(partial(_value, _place(None)), text)
 
 
@@ -68,7 +74,7 @@ def _references(server: Server) -> Iterator[re.Match[str]]:
 
 
 def _require_values(place: Listed, server: Server) -> None:
-    """Names all that are missing, so that one restart is enough."""
+    """Raises ConfigError if any variable has no value. It names them all, so that one restart is enough."""
     problems: dict[str, None] = {}
     for reference in _references(server):
         try:
@@ -125,7 +131,10 @@ def _read_env_file(path: str) -> dict[str, str]:
 
 
 def _checked(headers: dict[str, str]) -> dict[str, str]:
-    """The HTTP library's own error would quote the value."""
+    """Returns the headers, without any whose credential is empty.
+
+    Raises ConfigError for one that HTTP does not allow, since the HTTP library's own error would quote the value.
+    """
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name):
             raise ConfigError("one of its headers has a name that HTTP does not allow")
