@@ -254,6 +254,13 @@ class Session:
 
     # An operator's inspection of the kernels. Each returns None if the session is busy, and gives way to any cell.
 
+    async def start_kernels(self) -> None:
+        """Wakes the session and its kernels for the inspections that follow, unless it is busy."""
+        if not self.is_busy and not (self._awake and self._awake.kernels.are_ready):
+            async with self._turn() as awake:
+                for kernel in awake.kernels.in_use():
+                    await awake.kernels.ready(kernel.spec.language)
+
     async def variables(self) -> Rows[Variable] | None:
         return await self._inspect(Inspector.variables, 0 if self.is_running else _LISTING_PATIENCE)
 
@@ -432,11 +439,7 @@ class Session:
                     await self._sleep()
 
     async def _inspect(self, look: Callable[[Inspector], Awaitable[_T]], patience: float) -> _T | None:
-        """Looks into the kernels if the session is free that soon. That does not count as use, unless it wakes them."""
-        if not self.is_busy and not (self._awake and self._awake.kernels.are_ready):
-            async with self._turn() as woken:
-                for kernel in woken.kernels.in_use():
-                    await woken.kernels.ready(kernel.spec.language)
+        """Looks into the kernels if they run and the session is free that soon. That does not count as use."""
         async with self._turns.take_in_background(patience) as is_free:
             if is_free and (awake := self._awake) and awake.kernels.are_ready:
                 return await look(awake.inspector)

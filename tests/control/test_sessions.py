@@ -6,6 +6,7 @@ import re
 import stat
 import subprocess
 import sys
+from contextlib import aclosing
 
 import anyio
 import msgspec
@@ -13,8 +14,10 @@ import nbformat
 import pytest
 from msgspec.structs import replace
 
+from kernel_gateway.control import gateways
 from kernel_gateway.control.connection import ControlError, GoneError, ask
 from kernel_gateway.control.directory import GatewayDirectory
+from kernel_gateway.control.options import GatewayOptions
 from kernel_gateway.control.requests import ListSessions
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.wire.deno import find_deno
@@ -296,3 +299,14 @@ async def test_a_session_that_ran_unconfined_is_woken_in_the_sandbox(tmp_path):
     async with operator(tmp_path) as control:
         assert [each.name for each in (await control.variables(handle, wake=True)).items] == ["x"]
         assert [(each.standby, each.launch.sandbox) for each in await control.gateways()] == [(True, True)]
+
+
+async def test_a_standby_that_hangs_while_it_starts_is_given_up(tmp_path, monkeypatch):
+    (hangs := tmp_path / "python").write_text("#!/bin/sh\nexec sleep 30\n")
+    hangs.chmod(0o700)
+    monkeypatch.setattr(gateways, "_START_SECONDS", 0.1)
+    monkeypatch.setattr(gateways.sys, "executable", str(hangs))
+    (tmp_path / "sessions").mkdir()
+    async with aclosing(gateways.Gateways(tmp_path / "sessions")) as running:
+        with pytest.raises(ControlError, match=r"within 0\.1 s"):
+            await running.launched_as(GatewayOptions(), may_start_unconfined=False)

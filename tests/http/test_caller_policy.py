@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from kernel_gateway.config.policy import Narrowing, Policy
 from kernel_gateway.tools.policy import Rules
+from tests.support.person import operator
 from tests.support.service import ERAS
 
 pytestmark = pytest.mark.anyio
@@ -36,6 +37,15 @@ async def test_what_a_caller_is_denied_is_hidden_from_it_alone(service, mode):
         for whole, part in zip(await all_that_is_shown(alice), await all_that_is_shown(narrow), strict=True):
             hidden = ("payroll", "environment", "fx:rows")
             assert any(name in whole for name in hidden) and not any(name in part for name in hidden), part
+
+
+async def test_a_woken_session_hides_its_callers_denied_tools_before_its_first_cell(service):
+    async with service.agent("narrow") as narrow, operator(service.folder) as control:
+        await (source := await narrow.started()).ok("1")
+        asleep = (await source.manage("fork")).meta["session"]
+        matches = " ".join((await control.complete(asleep, "tools.fx.e", 10)).matches)
+        assert "echo" in matches
+        assert "environment" not in matches
 
 
 async def test_a_listing_is_not_for_a_shared_cache(service):

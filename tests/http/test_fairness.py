@@ -109,6 +109,14 @@ async def test_stored_sessions_are_counted_across_restarts(tmp_path):
         assert await alice.ok("1") == "1" and (await alice.run("1")).is_error
 
 
+async def test_a_fork_that_fails_is_not_counted_as_a_stored_session(tmp_path):
+    settings = {"http": {"tokens": tokens("alice"), "limits": {"stored_sessions": 2}}}
+    async with serving(tmp_path, settings) as service, service.agent("alice") as alice:
+        await (first := await alice.started()).ok("import tarfile; tarfile.open = None")
+        assert "could not be copied" in (await first.manage("fork")).text
+        assert not (await alice.manage("new")).is_error
+
+
 async def test_slow_bodies_hold_up_only_their_caller(service):
     async with service.http("slow") as http:
         initialize = partial(http.post, "/mcp", json=INITIALIZE)

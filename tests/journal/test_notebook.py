@@ -8,9 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nbformat.sign import MemorySignatureStore, NotebookNotary
 
+from kernel_gateway.config.settings import Settings
+from kernel_gateway.gateway import open_gateway
 from kernel_gateway.hosts.interface import Cleared, Display, Raised, Stream
 from kernel_gateway.journal.notebook import outputs
-from kernel_gateway.journal.records import CellReply
+from kernel_gateway.journal.records import CellReply, CellRequest
 from kernel_gateway.sessions.output.collect import Outputs
 from tests.support.agent import served, write_config
 from tests.support.upstream import FIXTURE
@@ -76,6 +78,19 @@ async def test_exports_and_replay_mask_by_the_sessions_own_settings_and_all_that
     shown = json.dumps(await agent.notebook()) + (await agent.command("audit")).stdout
     assert "B-12345" not in shown and "Quux" not in shown and "find [NAME_1]" in shown
     await agent.command("replay", agent.session)
+
+
+@pytest.mark.parametrize("has_file", [True, False])
+async def test_going_back_to_the_default_masking_tightens_exports(tmp_path, has_file):
+    async with served(tmp_path, {"pii": {"kinds": ["EMAIL"], "patterns": {"BADGE": r"B-\d{5}"}}}) as gateway:
+        await (agent := await gateway.started()).ok("'B-12345'")
+    config = write_config(tmp_path, {}) if has_file else None
+    async with open_gateway(Settings(state_dir=tmp_path / "state"), config_file=config, keep_spare=False) as later:
+        result = await later.sessions.get(agent.session).execute(CellRequest("print('call me on +1 415 555 0132')"))
+        assert result.reply.text == "call me on [PHONE_1]\n"
+    exported = json.dumps(await agent.notebook())
+    assert "0132" not in exported
+    assert ("B-12345" in exported) == has_file  # with no file, nothing says that the pattern was taken back
 
 
 async def test_an_export_issues_no_token(agent):

@@ -262,3 +262,12 @@ async def test_both_languages_come_back_and_fork(tmp_path):
         assert (answer.text, answer.outcome) == ("4", ("ok", "restored")) and "TypeScript variables" in answer.notices
         status = (await agent.manage("status")).text
         assert "x: int" in status and "twice" in status
+
+
+async def test_a_search_does_not_hibernate_another_session_to_wake_its_own(tmp_path):
+    async with served(tmp_path, {"servers": {"fx": FIXTURE}, "limits": {"live_sessions": 1}}) as gateway:
+        await gateway.ok("tools.fx.mirror(width=1);")
+        await (other := await gateway.started()).ok("import sqlite3; db = sqlite3.connect(':memory:')")
+        assert "width" in (await gateway.call("describe_tools", names=["fx.mirror"])).text
+        assert not (await gateway.call("search_tools", query="echo")).is_error
+        assert await other.ok("db.execute('select 1').fetchone()") == "(1,)"

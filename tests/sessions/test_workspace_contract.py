@@ -65,7 +65,7 @@ async def test_a_fork_has_its_own_copy_whichever_language_wakes_it(host, tmp_pat
         await shown(session := sessions.new(), _WRITE)
         handle, unread = await session.fork()
         await shown(session, "open('sub/a.txt', 'w').write('two')")
-        assert await shown(sessions.get(handle), "Deno.readTextFileSync('sub/a.txt')", "typescript") == '"one"'
+        assert await shown(sessions.get(handle), "Deno.readTextFileSync('sub/a.txt')", "typescript") == "'one'"
         assert (unread, await shown(session, _READ)) == ("", "('two', 1)")
 
 

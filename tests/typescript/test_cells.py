@@ -195,3 +195,8 @@ async def test_it_can_be_turned_off(tmp_path, typescript):
     async with served(tmp_path, {"runtimes": {"languages": ["python"]}}) as agent:
         answer = await typescript(agent).run("1")
         assert answer.is_error and "runtimes.languages" in answer.text
+
+
+async def test_the_keys_of_context_are_checked_as_typescript_names(ts):
+    assert await ts.ok("from + $lambda", context={"from": 1, "$lambda": 2}) == "3"
+    assert "'var' is not a valid name" in (await ts.run("1", context={"var": 1})).text

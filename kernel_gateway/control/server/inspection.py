@@ -28,8 +28,10 @@ class _CachedListing:
         self._failure = ""
 
     async def get(self, session: Session, request: requests.ListVariables | requests.ListFiles) -> Listing[Any]:
-        started, activity = anyio.current_time(), session.activity
-        if not (activity and activity.cells == self._cells and started < self._stale_at):
+        activity = session.activity
+        if not (activity and activity.cells == self._cells and anyio.current_time() < self._stale_at):
+            await session.start_kernels()
+            started = anyio.current_time()
             try:
                 rows = await (session.variables() if isinstance(request, requests.ListVariables) else session.files())
                 if rows is None:
@@ -60,6 +62,7 @@ async def assist(session: Session, request: requests.Complete | requests.Inspect
     """Completes or explains the code at the cursor. It finds nothing while a cell runs, or if the kernel is slow."""
     code, cursor = request.code, max(0, min(request.cursor, len(request.code)))
     found: Completions | str | None = None
+    await session.start_kernels()
     with suppress(SessionError):
         if isinstance(request, requests.Complete):
             found = await session.complete(code, cursor, reveals=request.reveal)

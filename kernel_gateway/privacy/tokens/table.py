@@ -102,7 +102,7 @@ class Tokens:
 
     def add_foreign(self, texts: Iterable[str]) -> None:
         with self._lock:
-            if new := list(set(texts) - self.foreign)[: MAX_TOKENS - len(self.foreign)]:
+            if new := list(set(texts) - self.foreign)[: max(0, MAX_TOKENS - len(self.foreign))]:
                 self.foreign.update(new)
                 self._changes().foreign += new
 
