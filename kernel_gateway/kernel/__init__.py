@@ -1,1 +1,4 @@
-"""The untrusted side. Whatever this package checks or limits is a courtesy; the gateway and the warden enforce."""
+"""The Python kernel, which runs cells and is not trusted.
+
+Whatever this package checks or limits is a courtesy; the gateway and the warden enforce.
+"""

@@ -35,7 +35,7 @@ def main(connection_file: str) -> None:
 
 
 def _end(folder: str) -> None:
-    """The gateway is gone, and there is no warden to clean up."""
+    """Erases the kernel's folder and ends its processes once the gateway is gone, since no warden will."""
     erase(folder)
     if sys.platform != "win32":
         os.killpg(0, signal.SIGKILL)

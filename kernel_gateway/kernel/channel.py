@@ -33,7 +33,10 @@ class ToolError(Exception):
 
 
 class Channel:
-    """A thread reads it while something is awaited; or always, if there is an `on_close` to call."""
+    """Sends requests and chunks to the gateway, and hands each reply to the caller that waits for it.
+
+    A thread reads the socket while something is awaited; or always, if there is an `on_close` to call.
+    """
 
     def __init__(self, sock: socket.socket, interrupts: Interrupts, on_close: Callable[[], object] | None) -> None:
         self.cell = 0
@@ -51,7 +54,10 @@ class Channel:
         threading.Thread(target=self._read, name="tools", daemon=True).start()
 
     def request(self, op: Operation, server: str | None, tool: str | None, arguments: bytes) -> GatewayReply:
-        """A lone caller reads a quick, small reply itself, which spares it two changes of thread."""
+        """Sends a request and waits for its reply.
+
+        A lone caller reads a quick, small reply itself, which spares it two changes of thread.
+        """
         if self._is_needed():
             return self.send(op, server, tool, arguments)()
         frame = self._frame(call_id := next(self._ids), op, server, tool, arguments)
@@ -63,7 +69,7 @@ class Channel:
         return wait()
 
     def send(self, op: Operation, server: str | None, tool: str | None, arguments: bytes) -> Callable[[], GatewayReply]:
-        """Returns what waits for the reply, once."""
+        """Sends a request, and returns a function that waits for the reply. Call that only once."""
         frame = self._frame(call_id := next(self._ids), op, server, tool, arguments)
         wait = self._expect(call_id)
         self._nudges.put(None)
@@ -71,7 +77,10 @@ class Channel:
         return wait
 
     async def ask(self, op: Operation, server: str, tool: str, arguments: bytes) -> GatewayReply:
-        """Calls queue here and not in the socket, so that one that is cancelled while it waits is never made."""
+        """Sends a request and awaits its reply.
+
+        Calls queue here and not in the socket, so that one that is cancelled while it waits is never made.
+        """
         loop = asyncio.get_running_loop()
         if getattr(self._per_thread, "loop", None) is not loop:
             self._per_thread.loop, self._per_thread.window = loop, asyncio.Semaphore(_MAX_AWAITED_CALLS)
@@ -91,7 +100,10 @@ class Channel:
         self._write(frames.pack(chunk))
 
     def receive_chunks(self) -> Iterator[Any]:
-        """Gives the data of one stream. It must be read to its end, or the rest would pass for the next stream."""
+        """Returns the data of the gateway's next stream.
+
+        It must be read to its end, or the rest would pass for the next stream.
+        """
         self._awaits_chunks = True
         self._nudges.put(None)
         return (chunk.data for chunk in itertools.takewhile(lambda it: not it.is_last, iter(self._chunks.get, None)))
@@ -123,7 +135,10 @@ class Channel:
         return bool(self._waiting or self._awaits_chunks or self._on_close)
 
     def _take(self, call_id: int) -> GatewayReply | None:
-        """Whole or not at all, since a signal's handler can raise at any moment."""
+        """Reads this call's reply from the socket, if it is all that is there. Otherwise returns None.
+
+        It takes the reply whole or not at all, since a signal's handler can raise at any moment.
+        """
         if self._reading.locked():
             return None
         with self._reading, suppress(BlockingIOError):

@@ -1,4 +1,4 @@
-"""`search_tools` and `describe_tools`"""
+"""The preloaded objects `search_tools` and `describe_tools`, with which a cell finds tools and reads about them."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -1,4 +1,4 @@
-"""SIGINT stops a cell's code, but never in the middle of a message."""
+"""Lets SIGINT stop a cell's code, but never in the middle of a message."""
 
 import ctypes
 import signal
@@ -9,6 +9,8 @@ from contextlib import contextmanager
 
 
 class Interrupts:
+    """Turns SIGINT into KeyboardInterrupt while it is `armed`. As a context manager, it holds an interrupt back."""
+
     def __init__(self) -> None:
         self.happened = False
         self._armed = False
@@ -27,7 +29,7 @@ class Interrupts:
             self._armed = False
 
     def __enter__(self) -> None:
-        """Hold an interrupt back until the block ends."""
+        """Holds an interrupt back until the block ends."""
         if threading.current_thread() is threading.main_thread():
             self._held += 1
 
@@ -47,7 +49,7 @@ class Interrupts:
 
 
 def stop_threads(threads: Iterable[threading.Thread]) -> None:
-    """Each raises SystemExit as soon as it next runs Python code."""
+    """Makes each thread raise SystemExit as soon as it next runs Python code."""
     frames = sys._current_frames()
     for ident in {thread.ident for thread in threads} & frames.keys():
         # An executor's idle worker would only die of its next job, which would then never finish.

@@ -32,14 +32,14 @@ def namespace() -> dict[str, Any]:
 
 
 def imported_from() -> set[str]:
-    """The modules that cells have named in `from ... import`."""
+    """Returns the modules that cells have named in `from ... import`."""
     shell: Any = get_ipython()
     modules: set[str] = shell.imported_from
     return modules
 
 
 def variables() -> dict[str, Any]:
-    """Those that cells have defined."""
+    """Returns the variables that cells have defined."""
     shell: Any = get_ipython()
     hidden = shell.user_ns_hidden
     return {
@@ -50,7 +50,7 @@ def variables() -> dict[str, Any]:
 
 
 def variable_rows() -> Rows[Variable]:
-    """Modules come last."""
+    """Lists the public variables for an operator, with modules last."""
     named = sorted(_public().items(), key=lambda pair: isinstance(pair[1], types.ModuleType))
     deadline = time.monotonic() + _PREVIEW_SECONDS
     rows = []
@@ -77,6 +77,7 @@ def open_file(workspace: str, file_id: str) -> BinaryIO:
 
 
 def show(workspace: str) -> None:
+    """Prints a summary of the variables and of the workspace's files."""
     with redirect_stdout(sys.__stdout__):
         _show(workspace)
 
@@ -122,7 +123,7 @@ def _measure(value: Any) -> tuple[str, int | None]:
 
 
 def _estimate(value: Any, depth: int) -> float:
-    """Bytes, with a container's items judged by its first few."""
+    """Estimates a value's size in bytes, judging a container's items by its first few."""
     size = float(max(sys.getsizeof(value), getattr(value, "nbytes", 0)))
     if depth and isinstance(value, list | tuple | set | frozenset | dict) and value:
         sample = list(itertools.islice(value.values() if isinstance(value, dict) else value, _SAMPLE))

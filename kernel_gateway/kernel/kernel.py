@@ -46,6 +46,8 @@ _MAX_QUEUED_MESSAGES = 64
 
 
 class Kernel(IPythonKernel):
+    """The Python kernel, which runs cells and chores one at a time. Call `build`, and then `serve`."""
+
     shell: Any
     session: Any
     shell_class = Type(Shell)
@@ -55,7 +57,7 @@ class Kernel(IPythonKernel):
 
     @classmethod
     def build(cls, home: str) -> "Kernel":
-        """Starts no thread and opens no socket."""
+        """Makes and configures the kernel. It starts no thread and opens no socket, so the process can still fork."""
         config = Config()
         config.HistoryManager.enabled = False
         config.InteractiveShell.update(cache_size=3, colors="nocolor", display_page=True)
@@ -87,6 +89,7 @@ class Kernel(IPythonKernel):
         pipe: tuple[int, int],
         on_orphaned: Callable[[], object] | None = None,
     ) -> NoReturn:
+        """Opens the sockets with `bind`, adds the preloaded objects, and answers requests until the process ends."""
         self._pipe = OutputPipe(*pipe)
         self.ident = str(uuid.uuid4())
         self.session.session, self.session.key, self.session.check_pid = new_id(), key, False
@@ -117,7 +120,7 @@ class Kernel(IPythonKernel):
             self.iopub_socket.parent = None
 
     def pre_handler_hook(self) -> None:
-        """Nothing: `Interrupts` owns SIGINT."""
+        """Does nothing, since `Interrupts` owns SIGINT."""
 
     post_handler_hook = pre_handler_hook
 
@@ -137,7 +140,7 @@ class Kernel(IPythonKernel):
         return {"status": "error" if failed else "ok", "execution_count": inputs.number, "ename": ""}
 
     def _run(self, code: str, inputs: CellInputs) -> bool:
-        """Returns whether the cell failed."""
+        """Runs a cell's code, and returns whether it failed."""
         shell, threads, pid = self.shell, set(threading.enumerate()), os.getpid()
         shell.execution_count, shell.tokens = inputs.number, inputs.tokens
         shell.user_ns.update(inputs.context)

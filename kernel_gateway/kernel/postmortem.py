@@ -1,4 +1,7 @@
-"""`%debug`, one command a cell. Nothing waits for input, so a person at the prompt never holds the agent up."""
+"""`%debug`, which takes one pdb command in each cell.
+
+Nothing waits for input, so a person at the prompt never holds the agent up.
+"""
 
 import os
 import pdb
@@ -24,7 +27,7 @@ class _Debugger(pdb.Pdb):
         self.setup(None, traceback)
 
     def get_stack(self, f: FrameType | None, t: TracebackType | None) -> tuple[list[tuple[FrameType, int]], int]:
-        """Without the kernel's own frames. It starts in the last one that a cell wrote."""
+        """Returns the stack without the kernel's own frames, and the index of the last frame that a cell wrote."""
         whole, _ = super().get_stack(f, t)
         stack = [entry for entry in whole if not tracebacks.is_plumbing(entry[0].f_code.co_filename)] or whole
         own = [index for index, (frame, _) in enumerate(stack) if tracebacks.is_own(frame.f_code.co_filename)]
@@ -48,6 +51,8 @@ class _Debugger(pdb.Pdb):
 
 
 class PostMortem:
+    """Remembers the last exception of the agent and of a person, and provides `%debug` to look into them."""
+
     def __init__(self, shell: Any) -> None:
         self._failures: dict[bool, tuple[int, BaseException]] = {}  # by whether a person ran the cell
         self._debugger: _Debugger | None = None

@@ -1,4 +1,4 @@
-"""What the preloaded names share: they ask the gateway for everything, and are pickled as names."""
+"""What the preloaded objects share: they ask the gateway for everything, and are pickled as names."""
 
 import builtins
 import gc
@@ -27,7 +27,7 @@ class Preloaded:
 
 
 class Text(str):
-    """Shown as it is, without quotes."""
+    """A string that is shown as it is, without quotes."""
 
     __slots__ = ()
 
@@ -36,7 +36,7 @@ class Text(str):
 
 
 def find(name: str, *keys: str) -> Any:
-    """A preloaded object of this kernel, whichever kernel pickled it."""
+    """Returns this kernel's preloaded object of that name, or an item in it, whichever kernel pickled it."""
     found = getattr(builtins, name)
     for key in keys:
         found = found[key]
@@ -50,6 +50,7 @@ def request(
 
 
 def value(reply: GatewayReply) -> Any:
+    """Returns a reply's decoded value, or raises its error as a ToolError."""
     if reply.error is not None:
         raise ToolError(reply.error)
     if len(reply.value) < _LARGE_BYTES or not gc.isenabled():

@@ -1,4 +1,4 @@
-"""Everyday objects that cloudpickle would refuse, or would bring back as something subtly different.
+"""Reducers for everyday objects that cloudpickle would refuse, or would bring back as something subtly different.
 
 A reducer gives what `__reduce__` would, or NotImplemented to leave the object to cloudpickle. Checkpoints refer to the
 `restore_` functions by name, so those are part of the stored format.
@@ -31,17 +31,17 @@ def reduce(value: Any) -> Any:
 
 
 def restore_attributes(value: Any, attributes: dict[str, Any]) -> None:
-    """Past any `__setstate__` or `__setattr__`."""
+    """Puts attributes straight into an object's `__dict__`, past any `__setstate__` or `__setattr__`."""
     vars(value).update(attributes)
 
 
 def restore_member(module: str, name: str) -> Any:
-    """Only format 1 uses it."""
+    """Returns a module's attribute. Only checkpoints in format 1 use it."""
     return getattr(importlib.import_module(module), name)
 
 
 def restore_view(base: Any, shape: Any, dtype: Any, offset: int, strides: Any, is_writeable: bool) -> Any:
-    """Only format 1 uses it."""
+    """Rebuilds a NumPy view of `base`. Only checkpoints in format 1 use it."""
     view = type(base)(shape, dtype, base.ravel("K"), offset, strides)
     view.flags.writeable &= is_writeable
     return view
@@ -67,7 +67,10 @@ def _refuse(_: object) -> Any:
 
 
 def reduce_exception(error: BaseException) -> Any:
-    """Pickle would call a class's own `__init__` with the arguments that it gave to its base's."""
+    """Reduces an exception so that loading it does not call its `__init__`.
+
+    Pickle would call a class's own `__init__` with the arguments that it gave to its base's.
+    """
     kind = type(error)
     if isinstance(kind.__init__, types.FunctionType) and kind.__reduce__ is BaseException.__reduce__:
         return copyreg.__newobj__, (kind,), {**vars(error), "args": error.args}  # type: ignore[attr-defined]
@@ -110,14 +113,14 @@ def _match(match: re.Match[Any]) -> Any:
 
 
 def _path(path: pathlib.Path) -> Any:
-    """A fork has another workspace."""
+    """Reduces a path in the workspace to a relative one, since a fork of the session has another workspace."""
     with suppress(KeyError, ValueError):
         return restore_path, (str(path.relative_to(os.environ["PWD"])),)
     return NotImplemented
 
 
 def _window(make: Any) -> Callable[[Any], Any]:
-    """On the mapping itself, where cloudpickle would take a copy."""
+    """Returns a reducer that keeps a view of a mapping on the mapping itself, where cloudpickle would take a copy."""
     return lambda window: (make, tuple(gc.get_referents(window)))
 
 

@@ -1,4 +1,4 @@
-"""The two changes made to a cell's syntax tree. Neither touches its source text."""
+"""Rewrites a cell's syntax tree to make tools awaitable and to restore PII tokens. Its source text stays as it is."""
 
 import ast
 import re
@@ -15,9 +15,9 @@ _TEXT_MAGICS = ("writefile", "file")
 
 
 class AwaitTools(ast.NodeTransformer):
-    """`await f(x)` becomes `await __awaitable__(f)(x)`, so that a tool can return plain data and still be awaited.
+    """Rewrites `await f(x)` as `await __awaitable__(f)(x)`, so that a tool can return plain data and be awaited.
 
-    So does a call written directly inside `asyncio.gather(...)` and its like.
+    It does the same to a call written directly inside `asyncio.gather(...)` and its like.
     """
 
     def visit_Await(self, node: ast.Await) -> ast.Await:

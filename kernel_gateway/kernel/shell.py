@@ -25,24 +25,34 @@ _MAY_BE_IPYTHON = re.compile(r"(?:^|[^\S ]|=) *+[%!,;/]|\?")  # an escape that s
 
 
 class Transformers(TransformerManager):
+    """IPython's translation of its own syntax into Python, with a shortcut for cells that have none."""
+
     def do_token_transforms(self, lines: list[str]) -> Any:
-        """Tokenizing takes longer than running most cells."""
+        """Translates IPython's syntax, if a line may have some. Tokenizing takes longer than running most cells."""
         return super().do_token_transforms(lines) if any(map(_MAY_BE_IPYTHON.search, lines)) else lines
 
 
 class CellCompiler(CachingCompiler):
+    """IPython's compiler, which here gives each cell a file name such as `<cell 3>`."""
+
     def get_code_name(self, raw_code: str, transformed_code: str, number: int) -> str:
         return f"{tracebacks.CELL_PREFIX}{number}>"
 
     def cache(self, transformed_code: str, number: int = 0, raw_code: str | None = None) -> str:
-        """IPython would also end a line at a form feed or a Unicode separator, where Python does not."""
+        """Keeps a cell's source for tracebacks, split into lines as Python splits it.
+
+        IPython would also end a line at a form feed or a Unicode separator, where Python does not.
+        """
         name = str(super().cache(transformed_code, number, raw_code))
         linecache.cache[name] = len(transformed_code), None, io.StringIO(transformed_code, None).readlines(), name
         return name
 
 
 class CellLoop:
-    """The event loop runs only during a cell that awaits, so `asyncio.run()` works in all others."""
+    """Runs the cells that await, on one event loop.
+
+    The loop runs only during such a cell, so `asyncio.run()` works in all others.
+    """
 
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -63,13 +73,15 @@ class CellLoop:
                 task.cancel()
 
     def cancel_new_tasks(self) -> None:
-        """Those of the last cell that awaited."""
+        """Cancels the tasks that were started since the last cell that awaited began."""
         if self._loop is not None:
             for task in asyncio.all_tasks(self._loop) - self._earlier:
                 task.cancel()
 
 
 class Shell(ZMQInteractiveShell):
+    """The IPython shell that runs cells. It rewrites their syntax trees, and shows short tracebacks."""
+
     displayhook_class = Type(ResultHook)
     input_transformer_manager: Any = Instance(Transformers, ())
     tokens: Mapping[str, str] = {}
@@ -79,7 +91,7 @@ class Shell(ZMQInteractiveShell):
     _before_statement: Callable[[], None] | None = None
 
     def watch(self, before_cell: Callable[[str, ast.AST], None], before_statement: Callable[[], None]) -> None:
-        """Has the first called with each cell's source and tree, and the second before each top-level statement."""
+        """Sets what to call with each cell's source and tree, and what to call before each top-level statement."""
         self._before_cell, self._before_statement = before_cell, before_statement
 
     def run_code(self, *args: Any, **kwargs: Any) -> Any:
@@ -88,7 +100,7 @@ class Shell(ZMQInteractiveShell):
         return super().run_code(*args, **kwargs)
 
     def init_environment(self) -> None:
-        """Nothing: ipykernel would ask every program for colour."""
+        """Does nothing, where ipykernel would ask every program for colour."""
 
     def init_user_ns(self) -> None:
         super().init_user_ns()
@@ -96,16 +108,16 @@ class Shell(ZMQInteractiveShell):
             names.update(exit=sys.exit, quit=sys.exit)
 
     def init_displayhook(self) -> None:
-        """IPython would leave the first `_`, `__` and `___` looking like variables."""
+        """Sets up the display hook, and hides the first `_`, `__` and `___`, which would look like variables."""
         super().init_displayhook()
         hook: Any = self.displayhook
         self.user_ns_hidden.update(hook.results())
 
     def enable_gui(self, gui: Any = None) -> None:
-        """Nothing: there is no screen, and figures are sent as images."""
+        """Does nothing, since there is no screen, and figures are sent as images."""
 
     def system(self, cmd: str) -> None:
-        """`!command`, without the terminal that IPython would open for it."""
+        """Runs a `!command`, without the terminal that IPython would open for it."""
         cmd = self.intercept(self.var_expand(cmd, depth=1))
         sys.stdout.flush()
         self.user_ns["_exit_code"] = subprocess.call(cmd, shell=True)
@@ -116,7 +128,10 @@ class Shell(ZMQInteractiveShell):
         return source
 
     def should_run_async(self, raw_cell: str, **given: Any) -> bool:
-        """Finding out compiles the cell an extra time."""
+        """Tells whether a cell needs the event loop.
+
+        It looks at the text first, since IPython's way of finding out compiles the cell an extra time.
+        """
         source = given.get("transformed_cell") or raw_cell
         return ("await" in source or "async" in source) and bool(super().should_run_async(raw_cell, **given))
 
@@ -152,7 +167,7 @@ class Shell(ZMQInteractiveShell):
         self._showtraceback(type(error), text.rpartition("\n")[2].partition(": ")[2][:_MAX_ERROR_VALUE_CHARS], [text])
 
     def _tee(self, channel: str) -> AbstractContextManager[None]:  # type: ignore[override]
-        """IPython would keep a copy of everything printed."""
+        """Does nothing, where IPython would keep a copy of everything printed."""
         return nullcontext()
 
 

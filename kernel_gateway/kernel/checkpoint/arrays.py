@@ -15,7 +15,7 @@ _HOOKS = ("__reduce__", "__reduce_ex__", "__setstate__")
 
 
 def reduce_array(saving: Saving, array: Any) -> Any:
-    """For an `ndarray`, or an instance of a subclass."""
+    """Reduces an `ndarray`, or an instance of a subclass, so that views of one array still share its memory."""
     numpy, kind = sys.modules["numpy"], type(array)
     if any(isinstance(base, mmap.mmap) for base in _bases(array)):
         raise pickle.PicklingError("it would become an array that writes to no file")
@@ -39,7 +39,7 @@ def reduce_array(saving: Saving, array: Any) -> Any:
 
 
 def reduce_row(saving: Saving, row: Any) -> Any:
-    """For an item of a structured array, which unlike any other item is a view."""
+    """Reduces an item of a structured array, which unlike any other item is a view."""
     if row.base is None or not row.dtype.names:
         return NotImplemented
     if row.dtype.hasobject:
@@ -76,7 +76,7 @@ def _order(array: Any) -> str:
 
 
 def restore_array(loading: Loading, span: int, layout: Any, is_writeable: bool) -> Any:
-    """With no layout, it is the array that owns the memory."""
+    """Rebuilds an array on a span's memory. With no layout, it is the array that owns the memory."""
     import numpy
 
     owner, offset, _ = loading.spans.locate(span)
@@ -103,7 +103,10 @@ def restore_subclass(array: Any, kind: type) -> Any:
 
 
 def reduce_torch(saving: Saving, value: Any) -> Any:
-    """PyTorch would copy the whole of a storage for each tensor on it, and leave gradients out."""
+    """Reduces a tensor or a storage, keeping shared memory and gradients.
+
+    PyTorch would copy the whole of a storage for each tensor on it, and leave gradients out.
+    """
     torch = sys.modules["torch"]
     if type(value) is torch.TypedStorage:
         return restore_typed_storage, (value._untyped_storage, value.dtype)

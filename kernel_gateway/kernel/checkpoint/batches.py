@@ -74,7 +74,7 @@ class Batch:
         return bool(items and blobs and fingerprint(items) == part.fingerprint and blobs.reuse(part.pieces))
 
     def _save(self, waiting: list[list[Any]]) -> Iterator[SavedBatch]:
-        """Halves the items until each part is small enough to pickle at once."""
+        """Saves the items, halving them until each part is small enough to pickle at once."""
         while waiting:
             items = waiting.pop()
             survey = None  # the last one holds some of these items, which would make them look shared
@@ -166,13 +166,16 @@ class _Survey:
 
 
 def _items_in(holders: list[Any]) -> int:
-    """Estimated from a sample, without running a `__len__` of the session's."""
+    """Estimates from a sample how many objects the holders hold, without running a `__len__` of the session's."""
     sample = holders[:: len(holders) // 64 + 1]
     return len(gc.get_referents(*sample)) * len(holders) // max(len(sample), 1)
 
 
 def _is_worth_sharing(number: Any) -> bool:
-    """`[0.5] * n` would come back four times as large, and a NaN is equal to nothing but is identical to itself."""
+    """Tells whether all the holders of a number should still share one object after a load.
+
+    Otherwise `[0.5] * n` would come back four times as large. A NaN is equal to nothing but is identical to itself.
+    """
     if type(number) is float or (type(number) is int and not -5 <= number <= 256):
         return number != number or sys.getrefcount(number) > _MANY_HOLDERS
     return False
@@ -191,14 +194,17 @@ def _is_named_tuple(kind: type) -> bool:
 
 
 def has_plain_instances(kind: type, modules: Collection[str] = ("__main__",)) -> bool:
-    """Whether it and its bases are from those modules, and its instances are pickled as only their attributes."""
+    """Tells whether a class and its bases are from `modules`, and its instances pickle as only their attributes."""
     return kind is not object and all(
         base.__module__ in modules and not _HOOKS & vars(base).keys() for base in kind.__mro__[:-1]
     )
 
 
 class _WatchfulPickler(pickle.Pickler):
-    """Half as fast. It keeps numbers shared, and stops pickle from leaving a UTF-8 copy in each string for good."""
+    """A pickler that keeps numbers shared, and does not leave a UTF-8 copy in each string for good.
+
+    It is half as fast as the plain one.
+    """
 
     def __init__(self, file: Any, outsiders: dict[int, Any]) -> None:
         super().__init__(file, 5)
@@ -243,4 +249,4 @@ def restore_batch(loading: Loading, target: Any, start: int, parts: Any) -> None
 
 
 def restore_nothing(target: Any, batches: Any) -> None:
-    """Each batch has put its items in place as it was loaded."""
+    """Does nothing, since each batch has put its items in place as it was loaded."""

@@ -20,11 +20,14 @@ _SAVING_SHARE, _LOADING_SHARE = 0.95, 0.99
 
 
 class NotSmallError(BaseException):
-    """The variable has to wait for a save of all variables. Not an Exception, which a `__reduce__` might catch."""
+    """Raised for a variable that has to wait for a save of all variables.
+
+    It is not an Exception, which a `__reduce__` might catch.
+    """
 
 
 class SavingBudget:
-    """What saving has cost since `begin`."""
+    """Counts the time and bytes that saving a variable has cost since `begin`, and raises when they are too many."""
 
     def __init__(self, memory_mb: int, *, only_small: bool) -> None:
         self.memory_mb = memory_mb
@@ -47,7 +50,7 @@ class SavingBudget:
             raise NotSmallError
 
     def spend(self, size: int) -> None:
-        """Raises NotSmallError or MemoryError."""
+        """Counts that many bytes as saved. Raises NotSmallError or MemoryError if the variable costs too much."""
         self.expect(size)
         self._bytes += size
         if self._bytes - self._measured_at >= _MB:
@@ -58,7 +61,7 @@ class SavingBudget:
 
 
 def has_room(size: int, memory_mb: int) -> bool:
-    """Whether the kernel would be within its limit after loading that many more bytes."""
+    """Tells whether the kernel would be within its limit after loading that many more bytes."""
     return used_memory() + size <= _LOADING_SHARE * memory_mb * _MB
 
 
@@ -92,7 +95,7 @@ def bounded_allocation(size: int = _BOUNDED_BYTES) -> Iterator[None]:
 
 @contextmanager
 def unbounded_allocation() -> Iterator[None]:
-    """Lifts the bound for code that ends the process if an allocation fails, as Rust's does.
+    """Lifts the bound on allocation, for code that ends the process if an allocation fails, as Rust's does.
 
     What the block reserves and does not use, as an import does, is not counted afterwards either.
     """
@@ -109,7 +112,7 @@ def unbounded_allocation() -> Iterator[None]:
 
 
 def used_memory() -> int:
-    """This process's bytes as the quota counts them, or 0 on a system that has no quota."""
+    """Returns this process's memory in bytes as the quota counts it, or 0 on a system that has no quota."""
     _, resident, of_files, *_ = _statistics()
     return resident - of_files
 

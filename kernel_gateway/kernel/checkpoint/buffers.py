@@ -24,7 +24,10 @@ def reduce_buffer(saving: Saving, buffer: pickle.PickleBuffer) -> Any:
 
 
 def reduce_text(saving: Saving, text: str) -> Any:
-    """Pickle would need two copies to load it, and unless it is ASCII would leave a second in it for good."""
+    """Reduces a string to pieces of UTF-8, which it encodes a part at a time.
+
+    Pickle would need two copies to load it, and unless it is ASCII would leave a second copy in the string for good.
+    """
     saving.budget.expect(len(text))
     file = saving.writer()
     for start in range(0, len(text), _TEXT_STEP):

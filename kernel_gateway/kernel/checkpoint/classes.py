@@ -23,7 +23,7 @@ def is_from_cell(kind: type) -> bool:
 
 
 def reduce_class(kind: type) -> Any:
-    """For a class that cannot be imported."""
+    """Reduces, by value, a class that cannot be imported."""
     meta, name, bases, names, *tracking = cloudpickle._class_getnewargs(kind)
     is_enum = issubclass(kind, enum.Enum)
     if is_enum or _library_metaclass(meta) in (type, abc.ABCMeta):
@@ -38,7 +38,10 @@ def reduce_class(kind: type) -> Any:
 
 
 def reduce_member(member: Any) -> Any:
-    """Pickle would look it up by its value, in a class that has no members yet."""
+    """Reduces a member of an enum that a cell defined.
+
+    Pickle would look it up by its value, in a class that has no members yet.
+    """
     kind = type(member)
     arguments: tuple[Any, ...]
     base: Any = next(base for base in kind.__mro__ if isinstance(vars(base).get("__new__"), types.BuiltinFunctionType))
@@ -52,6 +55,7 @@ def reduce_member(member: Any) -> Any:
 
 
 def restore_class(meta: type, name: str, bases: tuple[Any, ...], *rest: Any) -> Any:
+    """Makes the empty class, without running the session's `__init_subclass__` or metaclass code."""
     is_enum = issubclass(meta, enum.EnumMeta)
     maker = partial(_make, meta, type if is_enum else _library_metaclass(meta))
     with _without_subclass_hooks(types.resolve_bases(bases)):
@@ -59,7 +63,10 @@ def restore_class(meta: type, name: str, bases: tuple[Any, ...], *rest: Any) -> 
 
 
 def restore_class_state(kind: type, state: Any) -> None:
-    """pydantic makes `Box[int]` once and looks it up after that, so it has to be told of the restored class."""
+    """Fills in a restored class, and registers it with pydantic if it is a generic model.
+
+    pydantic makes `Box[int]` once and looks it up after that, so it has to be told of the restored class.
+    """
     cloudpickle._class_setstate(kind, state)
     generic = vars(kind).get("__pydantic_generic_metadata__", {})
     if (origin := generic.get("origin")) and (arguments := generic.get("args")):
@@ -73,7 +80,7 @@ def restore_enum_state(kind: type, state: dict[str, Any]) -> None:
 
 
 def restore_enum_member(kind: type, name: str, base: Any, arguments: tuple[Any, ...]) -> Any:
-    """The class has the member already if an older checkpoint was loaded first."""
+    """Makes an enum's member, or returns the one that the class has already if an older checkpoint was loaded first."""
     with suppress(KeyError):
         return vars(kind)["_member_map_"][name]
     return base.__new__(kind, *arguments)

@@ -24,7 +24,7 @@ class Saving:
         trials: Trials | None = None,
         on_piece: Put = lambda _: b"",
     ) -> None:
-        """With no `blobs`, nothing is stored, and each piece goes to `on_piece`."""
+        """Starts a save. With no `blobs`, nothing is stored, and each piece goes to `on_piece`."""
         self.blobs = blobs
         self.trials = trials
         self._put = blobs.put if blobs else on_piece
@@ -44,23 +44,26 @@ class Saving:
         return PieceWriter(self._put, self.budget.spend)
 
     def span(self, address: int, size: int, holder: object, maker: Maker | None = None) -> int:
-        """Has that memory saved, and returns its number. `holder` must keep it allocated."""
+        """Registers a range of memory to be saved, and returns its span's number. `holder` must keep it allocated."""
         self.budget.spend(size + _SPAN_COST)
         return self.spans.add(address, size, self._variable, holder, maker)
 
     def require_safe(self, value: Any) -> None:
-        """Call before the value's own pickling code runs. Raises as `Trials.require_safe` does."""
+        """Checks that the value's own pickling code will not crash the kernel.
+
+        Call it before that code runs. Raises as `Trials.require_safe` does.
+        """
         if (hooks := self._hooks.get(kind := type(value))) is None:
             hooks = self._hooks[kind] = unfamiliar_hooks(kind)
         if hooks and self.trials:
             self.trials.require_safe(value, hooks, self._variable, only_small=self.budget.only_small)
 
     def for_trying(self) -> "Saving":
-        """Makes one that stores nothing, and spends from the same budget."""
+        """Returns a `Saving` that stores nothing, and spends from the same budget."""
         return Saving(self.budget, trials=self.trials)
 
     def note_missing(self, what: str) -> None:
-        """Says that the variable that is being saved will come back without that."""
+        """Records that the variable that is being saved will come back without `what`."""
         self.changed.setdefault(self._variable, what)
 
 
@@ -75,7 +78,7 @@ class Loading:
 
 
 class Reduced:
-    """Is pickled as the reduction that it is given."""
+    """An object that is pickled as the reduction that it is given."""
 
     __slots__ = ("_reduction",)
 

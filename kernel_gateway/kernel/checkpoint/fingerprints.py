@@ -39,7 +39,10 @@ ONE_HOLDER = _count_for_one_holder()  # the reference count of an item that only
 
 
 def fingerprint(items: list[Any]) -> bytes | None:
-    """`items` must be their only holder besides their container."""
+    """Returns a digest of the items and of which are shared, or None if they cannot be marshalled.
+
+    The list `items` must be their only holder besides their container.
+    """
     counts = list(map(sys.getrefcount, items))  # marshal takes all of these for shared, because of the list
     digest = xxhash.xxh3_128(bytes(map(ONE_HOLDER.__lt__, counts)) if max(counts) > ONE_HOLDER else b"")
     try:
@@ -51,7 +54,10 @@ def fingerprint(items: list[Any]) -> bytes | None:
 
 
 def can_remember(outsiders: Iterable[Any]) -> bool:
-    """Whether any equal objects could stand for these. That is not so of a container, or of a NaN."""
+    """Tells whether a batch's outsiders are few and small, and any equal objects could stand for them.
+
+    Equal objects cannot stand for a container, or for a NaN.
+    """
     found = list(outsiders)
     return len(found) <= _MAX_OUTSIDERS and all(
         type(it) in (str, int, float) and it == it and sys.getsizeof(it) <= _MAX_OUTSIDER_BYTES for it in found
@@ -75,6 +81,6 @@ class SavedBatches:
             self._earlier[place] = parts
 
     def forget_unmet(self) -> None:
-        """After a save of all variables."""
+        """Forgets the batches that were not looked up since the last call. Call it after a save of all variables."""
         self._earlier = {place: parts for place, parts in self._earlier.items() if place in self._met}
         self._met = set()

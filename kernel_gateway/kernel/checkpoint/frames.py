@@ -19,7 +19,10 @@ _UNMEASURED_BYTES = 2**27
 
 
 def reduce_pandas(value: Any) -> Any:
-    """pandas copies shared memory before it writes to it. Its own pickles forget which memory that is."""
+    """Reduces the blocks, indexes and arrays of pandas, keeping its record of which ones share memory.
+
+    pandas copies shared memory before it writes to it. Its own pickles forget which memory that is.
+    """
     pandas, kind = sys.modules["pandas"], type(value)
     if kind.__name__ == "BlockValuesRefs":
         return kind, ()
@@ -48,7 +51,10 @@ def restore_index_sharing(index: Any, sharers: Any) -> None:
 
 @unbounded_allocation()
 def reduce_polars(saving: Saving, value: Any) -> Any:
-    """polars would write a frame into a copy, and that into another."""
+    """Reduces a polars frame, series or query.
+
+    Left to itself, polars would write a frame into a copy, and that into another.
+    """
     polars = sys.modules["polars"]
     if isinstance(value, polars.LazyFrame | polars.Expr):
         if isinstance(value, polars.LazyFrame):
@@ -67,7 +73,10 @@ def reduce_polars(saving: Saving, value: Any) -> Any:
 
 
 def _check_query(saving: Saving, query: Any) -> None:
-    """Raises NotSmallError or MemoryError before polars copies the query's frames, which nothing can interrupt."""
+    """Checks that there is room for polars to copy a query's frames, since nothing can interrupt that.
+
+    Raises NotSmallError or MemoryError.
+    """
     memory_mb, most = saving.budget.memory_mb, used_memory()
     if most > _UNMEASURED_BYTES or not has_room(int(_QUERY_COPIES * most), memory_mb):
         try:
@@ -79,7 +88,7 @@ def _check_query(saving: Saving, query: Any) -> None:
 
 
 def _frames_in(query: Any) -> Iterator[Any]:
-    """polars has no public way to list them."""
+    """Yields the frames that a query holds in memory. polars has no public way to list them."""
     plan = query._ldf.with_optimizations(sys.modules["polars"].QueryOptFlags.none()._pyoptflags).visit()
     for node in (nodes := [plan.get_node()]):
         plan.set_node(node)
@@ -89,7 +98,10 @@ def _frames_in(query: Any) -> Iterator[Any]:
 
 
 def _parts(saving: Saving, chunk: Any) -> Iterator[Any]:
-    """Each is loaded as something that a series can be made of without a copy."""
+    """Yields the parts in which to save a chunk of a series.
+
+    Each is loaded as something that a series can be made of without a copy.
+    """
     polars, dtype = sys.modules["polars"], chunk.dtype
     is_number = dtype in (polars.Float32, polars.Float64) or (dtype.is_integer() and "128" not in str(dtype))
     if is_number and not chunk.null_count() and _is_installed("numpy"):
@@ -119,7 +131,10 @@ def _survives_arrow(dtype: Any) -> bool:
 
 
 def restore_slice(loading: Loading, pieces: tuple[Piece, ...]) -> Any:
-    """Slices with the same content are loaded once. Nothing in polars writes to memory that is shared."""
+    """Loads a slice of a polars series.
+
+    Slices with the same content are loaded once, since nothing in polars writes to memory that is shared.
+    """
     if pieces not in loading.made:
         data = b"".join(loading.blobs.read(pieces))
         loading.require_room(len(data))

@@ -40,7 +40,7 @@ def _own_dict(value: Any) -> dict[str, Any]:
 
 
 def with_shared_dicts(instances: list[Any]) -> list[Any]:
-    """Those whose `__dict__` something else holds too."""
+    """Returns the instances whose `__dict__` something else holds too."""
     counts = list(map(sys.getrefcount, map(vars, instances)))
     if max(counts) <= _UNSHARED:
         return []
@@ -59,7 +59,10 @@ class InstanceReducer:
         self._hook_owners: dict[type, type] = {}
 
     def reduce(self, value: Any, reduce_specially: Callable[[Any], Any]) -> Any:
-        """`reduce_specially` gives NotImplemented for an object that is to be asked for its own reduction."""
+        """Returns the object's reduction, with the attributes added that it would leave out.
+
+        `reduce_specially` gives NotImplemented for an object that is to be asked for its own reduction.
+        """
         kind = type(value)
         if not (kind.__dictoffset__ or hasattr(kind, "__slots__")):
             return reduce_specially(value)
@@ -82,7 +85,7 @@ class InstanceReducer:
         return make, arguments, (state, setter, sure, spare, shared), items, pairs, restore_state
 
     def _left_out(self, value: Any, owner: type, state: Any, *, can_remake: bool) -> tuple[Any, Any]:
-        """The attributes to set after loading, and those to set only if loading has not.
+        """Returns the attributes that `state` lacks: those to set after loading, and those to set if loading has not.
 
         One that a library's class uses is the library's to set. If it is private, it is most often a cache or a handle.
         """
@@ -109,7 +112,7 @@ class InstanceReducer:
         return sure, spare
 
     def _chain(self, value: Any) -> dict[str, Any]:
-        """What links an exception to earlier ones."""
+        """Returns the attributes that link an exception to earlier ones."""
         if not issubclass(type(value), BaseException):
             return {}
         if value.__traceback__ is not None:
@@ -124,7 +127,7 @@ def _package(kind: type) -> str:
 
 
 def _is_private_setting(kind: type, name: str, attribute: Any) -> bool:
-    """Whether it is plain data that a method would fail without, since the class has no default for it."""
+    """Tells whether an attribute is plain data that a method would fail without, as the class has no default for it."""
     is_cache = "cache" in name or "hash" in name  # a string's hash differs from one process to the next
     return not is_cache and not hasattr(kind, name) and is_small_plain(attribute, _SETTING_BYTES)
 
@@ -135,7 +138,7 @@ def _is_used(name: str, kinds: Iterable[type]) -> bool:
 
 @functools.lru_cache(256)
 def _names_in(kind: type) -> frozenset[str]:
-    """The names that a class defines, or that its methods use."""
+    """Returns the names that a class defines, or that its methods use."""
     names = set(vars(kind))
     for member in vars(kind).values():
         if type(function := member.fget if type(member) is property else member) is types.FunctionType:
@@ -149,7 +152,7 @@ def _slots(value: Any) -> dict[str, Any]:
 
 
 def _not_in(state: Any, value: Any) -> dict[str, Any]:
-    """The object's attributes that the state does not have by name."""
+    """Returns the object's attributes that the state does not have by name."""
     own = _own_dict(value)
     parts = [it for it in (state[:4] if type(state) is tuple else (state,)) if type(it) is dict or it is own]
     parts += [it["__dict__"] for it in parts if type(dict.get(it, "__dict__")) is dict]
@@ -160,7 +163,7 @@ def _not_in(state: Any, value: Any) -> dict[str, Any]:
 
 
 def _reduce_container(value: Any, base: Any) -> Any:
-    """For an instance of a subclass, which is made and filled without running any of the subclass's code."""
+    """Reduces an instance of a container's subclass, to be made and filled without running the subclass's code."""
     slots = _slots(value)
     if isinstance(value, collections.defaultdict):
         slots["default_factory"] = value.default_factory

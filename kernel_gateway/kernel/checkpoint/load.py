@@ -116,7 +116,10 @@ class Loader:
 
     @contextmanager
     def _scratch_namespace(self) -> Iterator[dict[str, Any]]:
-        """Empties the namespace afterwards, since loading defines names in an order of its own, and broken ones too."""
+        """Lends the namespace for a load, and resets it to the preloaded names afterwards.
+
+        Loading defines names in an order of its own, and broken ones too.
+        """
         names = namespace()
         try:
             yield names

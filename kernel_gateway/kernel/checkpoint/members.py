@@ -19,6 +19,8 @@ _REFILLED = (dict, list, set)
 
 
 class Member(NamedTuple):
+    """A module's global, by the module's name and its own."""
+
     module: str
     name: str
     is_own: bool  # whether the module is in the workspace
@@ -64,7 +66,10 @@ class Members:
         return member if member and module_attributes(member.module).get(member.name) is value else None
 
     def reduce(self, member: Member, value: Any) -> Any:
-        """Reduces a value to its module's own. None means: copy it, and give it to `restore_attribute`."""
+        """Reduces a value to a reference to its module's attribute.
+
+        Returns None if it has to be copied instead, and given to `restore_attribute`.
+        """
         kind, place = type(value), (member.module, member.name)
         content = value if kind in _REFILLED and member.module != "sys" else None
         if member.is_own and (kind is types.SimpleNamespace or has_plain_instances(kind, self._own)):

@@ -45,13 +45,19 @@ def reduce(saving: Saving, value: Any) -> Any:
 
 
 def _state_of(value: Any) -> bytes:
-    """A query's state is what its `serialize` writes, which takes seconds if it holds a large frame."""
+    """Returns an object's pickled state, in a way that an interrupt can stop.
+
+    A query's state is what its `serialize` writes, which takes seconds if it holds a large frame.
+    """
     if not hasattr(value, "serialize"):
         return bytes(value.__getstate__())
     state, raised = io.BytesIO(), list[BaseException]()
 
     def write() -> Generator[int, bytes, None]:
-        """Runs Python code, where an interrupt can land. In a function, one could land before the `try`."""
+        """Writes to `state`, and notes an interrupt or a lack of memory.
+
+        It is a generator because, in a function, an interrupt could land before the `try`.
+        """
         try:
             count = 0
             while True:

@@ -38,7 +38,7 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
     """
 
     def __init__(self, file: PieceWriter, saving: Saving, known: Members, broken: Collection[int] = ()) -> None:
-        """`broken` are the ids of objects to refuse."""
+        """Makes a pickler that writes to `file`, and refuses the objects whose ids are in `broken`."""
         self._saving = saving
         self._members = known
         self._member_ids = known.by_id
@@ -182,12 +182,12 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _has_taken_a_name(function: types.FunctionType) -> bool:
-    """Whether a cell defined it and it claims another module, as after `functools.wraps`."""
+    """Tells whether a cell defined the function and it claims another module, as after `functools.wraps`."""
     return function.__module__ != "__main__" and function.__globals__ is namespace()
 
 
 class _TrialPickler(VariablePickler):
-    """Finds out whether a value can be saved. It leaves out what that can do without."""
+    """A pickler that finds out whether a value can be saved. It leaves out attributes that need a try of their own."""
 
     def _can_save(self, value: Any) -> bool:
         return False

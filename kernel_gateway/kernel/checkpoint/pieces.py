@@ -30,6 +30,7 @@ class BlobSender:
         self._used: set[bytes] = set()
 
     def put(self, data: Any) -> Piece:
+        """Returns the piece for some data, and sends it as a blob unless it is short or the gateway has it."""
         if len(data) < MIN_BLOB_BYTES:
             return bytes(data)
         if (digest := xxhash.xxh3_128_digest(data)) not in self._known:
@@ -41,7 +42,7 @@ class BlobSender:
         return digest.hex()
 
     def reuse(self, pieces: Iterable[Piece]) -> bool:
-        """Uses pieces of an earlier save. False if the gateway no longer has them."""
+        """Marks pieces of an earlier save as used by this one. Returns False if the gateway no longer has them."""
         digests = {bytes.fromhex(piece) for piece in pieces if isinstance(piece, str)}
         if is_known := digests <= self._known:
             self._used |= digests
@@ -52,6 +53,7 @@ class BlobSender:
         self._used.clear()
 
     def finish(self, root: bytes) -> None:
+        """Ends the save: sends the digests of the blobs that it uses, and then its root."""
         used = list(self._used)
         for start in range(0, len(used), _DIGESTS_PER_CHUNK):
             self._channel.send_chunk(Chunk(blobs.USED + b"".join(used[start : start + _DIGESTS_PER_CHUNK])))

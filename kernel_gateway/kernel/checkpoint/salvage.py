@@ -47,6 +47,7 @@ class Broken:
 
 
 def _tolerate(opcode: bytes, operands: int) -> tuple[int, Callable[[Any], None]]:
+    """Returns an opcode's entry for `Salvager.dispatch`, which puts a `Broken` on the stack if the step fails."""
     step: Any = pickle._Unpickler.dispatch[opcode[0]]
 
     def tolerant(self: "Salvager") -> None:
@@ -70,12 +71,15 @@ def _tolerate(opcode: bytes, operands: int) -> tuple[int, Callable[[Any], None]]
 
 
 def _holds_broken(operand: Any) -> bool:
-    """A call could hide an argument where `whole` would not find it."""
+    """Tells whether an operand is a `Broken`, or a tuple that holds one.
+
+    A call could hide such an argument where `Salvager.whole` would not find it.
+    """
     return type(operand) is Broken or (type(operand) is tuple and any(map(_holds_broken, operand)))
 
 
 class Salvager(pickle._Unpickler):
-    """Carries on past an object that cannot be made, such as one whose module is gone.
+    """An unpickler that carries on past an object that cannot be made, such as one whose module is gone.
 
     A step is one import or call. `announce` is given each one's number first, so that the gateway knows which of them
     killed a kernel, and can have the next kernel refuse it.
@@ -114,7 +118,7 @@ class Salvager(pickle._Unpickler):
             half_made.clear()  # type: ignore[attr-defined]  # it may have failed for want of memory
 
     def whole(self, values: dict[str, Any], known: Members, memory_mb: int) -> dict[str, Any]:
-        """Those that hold nothing broken, as far as pickling them again can tell."""
+        """Returns the values that hold nothing broken, as far as pickling them again can tell."""
         kept = {}
         for name, value in values.items():
             saving = Saving(SavingBudget(2 * memory_mb, only_small=False))

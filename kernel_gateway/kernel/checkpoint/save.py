@@ -1,4 +1,4 @@
-"""Saves the variables: either the small ones, which takes a moment whatever their neighbours, or all of them."""
+"""Saves the variables: either all of them, or only the small ones, which is quick however large the others are."""
 
 import sys
 import time
@@ -126,7 +126,7 @@ class Saver:
                     self._too_big[error.name] = _identity(values[error.name]), memory
 
     def _slowest(self, values: dict[str, Any]) -> list[str]:
-        """Those that took too long last time, alone or for all the small ones to be quick together."""
+        """Lists the variables that took too long last time, alone or for all the small ones to be quick together."""
         self._seconds = {name: it for name, it in self._seconds.items() if _identity(values.get(name)) == it[0]}
         slow, total = set(), 0.0
         for identity, seconds in sorted(self._seconds.values(), key=lambda pair: pair[1]):
@@ -171,7 +171,7 @@ class Saver:
         return self._dump(names, values, blobs, budget)
 
     def _submodules_of(self, modules: Collection[str]) -> list[str]:
-        """Lists their imported submodules, since after `import xml.etree.ElementTree` the variable is only `xml`."""
+        """Lists the modules' imported submodules. After `import xml.etree.ElementTree`, the variable is only `xml`."""
         packages = tuple(f"{module}." for module in modules)
         if self._submodules[0] != (key := (packages, len(sys.modules))):
             self._submodules = key, [it for it in list(sys.modules) if it.startswith(packages) and "._" not in it]
@@ -179,11 +179,15 @@ class Saver:
 
 
 def _identity(value: Any) -> tuple[int, int]:
-    """Tells a value from another at the same address, or from itself once it has been emptied, in most cases."""
+    """Returns a value's id and, for a container, its length.
+
+    In most cases that tells it from another at the same address, or from itself once it has been emptied.
+    """
     return id(value), len(value) if type(value) in (list, tuple, dict, set) else 0
 
 
 def _is_early(value: Any) -> bool:
+    """Tells whether a value is a number, None or a short string, which a load binds before any other variable."""
     kind = type(value)
     if kind is int:
         return bool(value.bit_length() < _EARLY_CHARS)
@@ -191,7 +195,10 @@ def _is_early(value: Any) -> bool:
 
 
 def _in_order(values: dict[str, Any], names: list[str], large: Collection[str]) -> list[str]:
-    """Puts definitions first, since loading may call them, and the large next, so that their bytes stay the same."""
+    """Sorts the names into the order in which to save them.
+
+    Definitions come first, since loading may call them, and the large next, so that their bytes stay the same.
+    """
 
     def rank(name: str) -> int:
         return 1 if name in large else 0 if issubclass(type(values[name]), type | types.FunctionType) else 2

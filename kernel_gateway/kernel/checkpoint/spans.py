@@ -34,7 +34,10 @@ class _Region(NamedTuple):
 
 
 class SpanTable(NamedTuple):
-    """`places` has each span's region, offset and size. A region with no pieces is the next part of `small`."""
+    """Says where a checkpoint's raw memory is stored.
+
+    `places` has each span's region, offset and size. A region with no pieces is the next part of `small`.
+    """
 
     places: list[tuple[int, int, int]]
     regions: list[tuple[int, int, Maker | None, list[Piece] | None]]  # size, misalignment, maker, pieces
@@ -46,7 +49,7 @@ class _BufferInfo(ctypes.Structure):
 
 
 def address_of(buffer: Any) -> int:
-    """Where a contiguous buffer starts. ctypes has no public way to tell that of one that is read-only."""
+    """Returns the address of a contiguous buffer. ctypes has no public way to tell that of one that is read-only."""
     info = _BufferInfo()
     ctypes.pythonapi.PyObject_GetBuffer(ctypes.py_object(buffer), ctypes.byref(info), _ANY_CONTIGUOUS)
     ctypes.pythonapi.PyBuffer_Release(ctypes.byref(info))
@@ -59,17 +62,19 @@ _view = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_size_t, ctypes.c_ssize_t, c
 
 
 def _memory_at(address: int, size: int) -> memoryview:
-    """Valid only while the caller keeps its owner alive."""
+    """Returns a writable view of raw memory, which is valid only while the caller keeps its owner alive."""
     memory: memoryview = _view(address, size, 0x200)  # writable
     return memory
 
 
 class SpanCollector:
+    """Gathers the spans that a save meets, and stores them as regions."""
+
     def __init__(self) -> None:
         self._spans: dict[tuple[int, int], _Span] = {}
 
     def add(self, address: int, size: int, variable: str, holder: object, maker: Maker | None) -> int:
-        """Returns the span's number."""
+        """Adds a span, unless the same one is there already, and returns its number."""
         span = self._spans.get((address, size))
         if span is None or (maker and not span.maker):
             number = span.number if span else len(self._spans)
@@ -77,7 +82,10 @@ class SpanCollector:
         return span.number
 
     def too_large(self, most: int) -> str | None:
-        """The variable with the most memory, if all have more than `most` bytes. Mapped files can make it so."""
+        """Names the variable with the most memory, if all together have more than `most` bytes.
+
+        Mapped files can make them that large.
+        """
         if sum(span.size for span in self._spans.values()) <= most:
             return None
         sizes = Counter[str]()
@@ -100,7 +108,11 @@ class SpanCollector:
         return table._replace(small=small.finish())
 
     def _regions(self) -> list[_Region]:
-        """In the order in which they were met, which unlike their addresses is the same from one save to the next."""
+        """Merges overlapping spans into regions.
+
+        They are in the order in which they were met, which unlike their addresses is the same from one save to the
+        next.
+        """
         regions: list[_Region] = []
         for _, span in sorted(self._spans.items()):
             if regions and span.address < (last := regions[-1]).address + last.size:
@@ -122,7 +134,10 @@ class SpanLoader:
         self._has_loaded_small = False
 
     def locate(self, span: int) -> tuple[Any, int, int]:
-        """The object that owns the span's memory, the span's offset in it, and its size."""
+        """Returns the object that owns the span's memory, the span's offset in it, and its size.
+
+        Loads it if need be.
+        """
         number, offset, size = self._table.places[span]
         if number not in self._loaded:
             if (pieces := self._table.regions[number][3]) is not None:
@@ -136,7 +151,7 @@ class SpanLoader:
         return owner, start + offset, size
 
     def memory(self, span: int) -> memoryview:
-        """The span as writable bytes, which keep their owner alive."""
+        """Returns the span as writable bytes, which keep their owner alive."""
         owner, offset, size = self.locate(span)
         window: Any = (ctypes.c_char * size).from_address(_start_of(owner) + offset)
         window.base = owner

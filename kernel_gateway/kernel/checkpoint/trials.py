@@ -23,7 +23,7 @@ Hooks = tuple[Any, ...]
 
 
 def unfamiliar_hooks(kind: type) -> Hooks:
-    """The code that pickles the class's instances, apart from Python's own and that of well-known libraries."""
+    """Returns the code that pickles a class's instances, apart from Python's own and that of well-known libraries."""
     hooks = [
         vars(base)[name] for base in kind.__mro__ if not _is_familiar(base) for name in _HOOKS if name in vars(base)
     ]
@@ -49,7 +49,10 @@ class Trials:
         self._unanswered: set[Hooks] = set()  # such as code that needs a thread, which a child lacks
 
     def require_safe(self, value: Any, hooks: Hooks, variable: str, *, only_small: bool) -> None:
-        """Raises PicklingError if reducing the value ends a process, or NotSmallError if finding out takes long."""
+        """Checks, in a forked child if need be, that reducing the value is safe.
+
+        Raises PicklingError if it ends a process, or NotSmallError if finding out takes long.
+        """
         passed, crashed = self._passed.setdefault(hooks, set()), self._crashed.setdefault(hooks, {})
         if crashed.get(variable) == id(value):
             raise pickle.PicklingError("saving it would crash the kernel")
@@ -72,7 +75,10 @@ class Trials:
 
 
 def _survives(value: Any, seconds: float) -> bool | None:
-    """Whether a child lives through reducing the value, or None if it is too slow. True if none can be started."""
+    """Tells whether a forked child lives through reducing the value.
+
+    Returns None if the child is too slow, and True if none can be started.
+    """
     if sys.platform != "linux":
         return True  # elsewhere, system libraries crash in a forked child for reasons of their own
     parent, child = os.getpid(), 0
@@ -99,7 +105,10 @@ def _survives(value: Any, seconds: float) -> bool | None:
 
 
 def _reduce_and_exit(value: Any, answer: int) -> NoReturn:
-    """Closes the other descriptors first, so that nothing is written twice to the kernel's files and sockets."""
+    """Reduces the value in a forked child, writes a byte to `answer` to show that it survived, and exits.
+
+    It closes the other descriptors first, so that nothing is written twice to the kernel's files and sockets.
+    """
     try:
         with suppress(BaseException):
             os.closerange(0, answer)

@@ -21,7 +21,7 @@ class Undisturbed:
         self.recursion_limit = sys.getrecursionlimit()  # the session's own
 
     def set_recursion_limit(self, limit: int) -> None:
-        """For when the block has ended."""
+        """Sets the session's recursion limit, which takes effect when the block ends."""
         self.recursion_limit = limit
 
     def __enter__(self) -> None:

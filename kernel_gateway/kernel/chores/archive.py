@@ -1,11 +1,14 @@
-"""A workspace as one tar stream. It is read and written in the sandbox, so its links can lead nowhere."""
+"""Packs and unpacks a workspace as a tar archive.
+
+That is done in the sandbox, so the archive's links cannot lead out of it.
+"""
 
 import os
 from typing import Any
 
 
 def pack(sink: Any, workspace: str) -> list[str]:
-    """Returns the paths that could not be read."""
+    """Writes the workspace to `sink` as a tar archive. Returns the paths that could not be read."""
     import tarfile
 
     skipped: list[str] = []
@@ -20,7 +23,7 @@ def pack(sink: Any, workspace: str) -> list[str]:
 
 
 def unpack(source: Any, workspace: str) -> list[str]:
-    """Returns the paths that could not be made."""
+    """Extracts the tar archive in `source` into the workspace. Returns the paths that could not be made."""
     import tarfile
 
     skipped: list[str] = []

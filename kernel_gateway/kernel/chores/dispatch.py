@@ -1,4 +1,4 @@
-"""The kernel's side of a chore: picks the work, and gives it the gateway as a file."""
+"""The kernel's side of a chore: picks the work, and lets it read from and write to the gateway as to a file."""
 
 import io
 import json
@@ -40,6 +40,8 @@ class _Upload(io.RawIOBase):
 
 
 class Chores:
+    """Does each chore that the gateway asks for, and sends back its report."""
+
     def __init__(self, channel: Channel, interrupts: Interrupts) -> None:
         self._channel = channel
         self._interrupts = interrupts
@@ -63,7 +65,7 @@ class Chores:
         self._channel.send_chunk(Chunk(msgspec.json.encode(report), is_last=True))
 
     def _do(self, chore: Chore) -> ChoreReport | list[str]:
-        """Returns a report, or only what was skipped."""
+        """Does a chore, and returns a report or only the names of what was skipped."""
         match chore.name:
             case "status":
                 inventory.show(self._workspace)

@@ -33,7 +33,10 @@ _DESCRIPTORS = "/proc/self/fd"
 
 
 def flush_all(workspace: str) -> list[str]:
-    """Returns the workspace's files that stay incomplete, because more than a plain file object is writing them."""
+    """Flushes every open file, and returns the workspace's files that stay incomplete.
+
+    Those are the ones that more than a plain file object is writing.
+    """
     files = _outermost_first(_find((io.IOBase, *_writer_types())))
     for file in files:
         with suppress(Exception):
@@ -48,7 +51,10 @@ def flush_all(workspace: str) -> list[str]:
 
 
 def flush_held(unsaved: Iterable[str]) -> None:
-    """Flushes the plain files in or near those variables. That is quick enough for every save, unlike finding all."""
+    """Flushes the plain files that the `unsaved` variables are or hold.
+
+    That is quick enough for every save, unlike finding all files.
+    """
     values = variables()
     for each in _reached([values[name] for name in unsaved if name in values], most=_MAX_NEAR).values():
         if _plain_descriptor(each) is not None:
@@ -77,7 +83,10 @@ def _writer_types() -> list[type]:
 
 
 def _plain_descriptor(file: Any) -> int | None:
-    """That of what `open` gives for writing a regular file. Flushing anything else could block, or change its bytes."""
+    """Returns the descriptor of a regular file that `open` opened for writing, or None for any other object.
+
+    Flushing anything else could block, or change its bytes.
+    """
     with suppress(OSError, ValueError):  # it is closed
         file = file.buffer if type(file) is io.TextIOWrapper else file
         file = file.raw if type(file) in (io.BufferedWriter, io.BufferedRandom) else file
@@ -87,7 +96,10 @@ def _plain_descriptor(file: Any) -> int | None:
 
 
 def _open_for_writing() -> list[tuple[int, str]]:
-    """Each descriptor and path, also of files that C code has opened. Empty where the system does not tell."""
+    """Lists the descriptor and path of each file that is open for writing, even by C code.
+
+    The list is empty where the system does not tell.
+    """
     found = []
     with suppress(OSError):
         for name in os.listdir(_DESCRIPTORS):
@@ -99,7 +111,7 @@ def _open_for_writing() -> list[tuple[int, str]]:
 
 
 def _find(kinds: tuple[type, ...]) -> list[Any]:
-    """Wherever they are held, but not the kernel's own streams."""
+    """Finds the objects of those types wherever they are held, apart from the kernel's own and in-memory streams."""
     objects = gc.get_objects()
     wanted = {kind for kind in set(map(type, objects)) if issubclass(kind, kinds)} - {io.StringIO, io.BytesIO}
     own = _reached([sys.__stdout__, sys.__stderr__])
@@ -107,13 +119,19 @@ def _find(kinds: tuple[type, ...]) -> list[Any]:
 
 
 def _outermost_first(files: list[Any]) -> list[Any]:
-    """A file that wraps others reaches more of them than any of those does."""
+    """Sorts files so that each comes before those that it wraps.
+
+    A file that wraps others reaches more of them than any of those does.
+    """
     by_id = {id(file): file for file in files}
     return sorted(by_id.values(), key=lambda file: -len(_reached([file], by_id).keys() & by_id.keys()))
 
 
 def _reached(start: list[Any], files: dict[int, Any] | None = None, most: int = sys.maxsize) -> dict[int, Any]:
-    """By id, the objects near `start` and near any of `files` that are among those, up to about `most` of them."""
+    """Returns, by id, the objects within a few references of `start`, up to about `most` of them.
+
+    The count of references starts again at each of `files` that it reaches.
+    """
     reached, waiting = {id(each): each for each in start}, [(each, _WRAPPING_DEPTH) for each in start]
     for holder, depth in waiting:
         if len(reached) > most:

@@ -101,7 +101,7 @@ class _Finder:
 
 
 class _Source(NamedTuple):
-    names: list[str]  # that may be those of its fields
+    names: list[str]  # what may be the names of its fields
     search: Callable[[_Finder], Any]
 
 
@@ -161,7 +161,10 @@ def _names_in(value: Any, depth: int = _MAX_DEPTH) -> Iterator[str]:
 
 
 def _table(names: list[str], rows_of: Callable[[list[int]], Iterable[Any]]) -> _Source:
-    """`rows_of` gives the cells of the columns at some places. Only the wanted columns are read."""
+    """Makes a source of a table, which reads only the wanted columns.
+
+    `rows_of` gives the rows, with only the cells of the columns at the given positions.
+    """
 
     def search(finder: _Finder) -> list[dict[str, Any]]:
         places = [place for place, name in enumerate(names) if name in finder.fields]

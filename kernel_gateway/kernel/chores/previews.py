@@ -63,7 +63,7 @@ def _items(container: Any, depth: int) -> Iterator[str]:
 
 
 def is_large(value: Any, depth: int = _LOOK_DEPTH) -> bool:
-    """Whether its own repr might take the session's time and memory, as that of a dataclass of a million rows would."""
+    """Tells whether a value's repr might take the session's time and memory, like a dataclass of a million rows."""
     if isinstance(value, _TEXTS):
         return len(value) > _LARGE_CHARS
     if isinstance(value, _CONTAINERS):

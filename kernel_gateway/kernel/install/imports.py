@@ -24,6 +24,8 @@ _EXPLAINED = "_is_explained"
 
 
 class ImportHook:
+    """The last finder on `sys.meta_path`, which asks the gateway to install what a cell imports and nothing finds."""
+
     def __init__(self, ask: Callable[[InstallRequest], str]) -> None:
         self._ask = ask
         self._missed: deque[str] = deque(maxlen=_REMEMBERED_MISSES)
@@ -62,11 +64,14 @@ class ImportHook:
         return PathFinder.find_spec(name, path)
 
     def done_without(self) -> set[str]:
-        """Modules that a library looked for as it loaded. It will not look again."""
+        """Returns the modules that a library looked for in vain as it loaded. It will not look again."""
         return {name for name, library in self._missed_on_loading.copy().items() if library in sys.modules}
 
     def _explain(self, error: ImportError) -> None:
-        """A library's advice is to use pip or conda, which a model would follow in vain."""
+        """Adds to a library's ImportError the gateway's advice on how to get the missing module.
+
+        The library's own advice is to use pip or conda, which a model would follow in vain.
+        """
         words = re.findall(r"[\w.-]+", str(error)[:10_000].lower().replace("-", "_"))
         missed = {name.lower(): name for name in self._missed.copy()}
         named = [missed[word] for word in (word.strip(".") for word in words) if word in missed]
@@ -80,7 +85,10 @@ def _is_own(frame: FrameType) -> bool:
 
 
 def _importer(name: str, frame: FrameType) -> tuple[FrameType, list[str]]:
-    """Who is importing, and the modules that it may be after: none for a library, or a look with `find_spec`."""
+    """Returns the frame that is importing, and the modules that it may be after.
+
+    There are none if a library is importing, or if it is only a look with `find_spec`.
+    """
     is_explicit = False
     while frame.f_back and frame.f_code.co_name in _MACHINERY and "importlib" in frame.f_code.co_filename:
         if frame.f_code.co_name == "_find_and_load":

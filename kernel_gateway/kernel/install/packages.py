@@ -18,6 +18,8 @@ from kernel_gateway.wire.launch import PACKAGES_VARIABLE
 
 
 class Packages:
+    """Makes the session's packages importable, and passes a cell's requests for more to the gateway."""
+
     def __init__(self, channel: Channel, shell: Any) -> None:
         self._channel = channel
         self._folder = os.environ.get(PACKAGES_VARIABLE, "")
@@ -39,7 +41,10 @@ class Packages:
         self._load_new()
 
     def refresh(self) -> None:
-        """Call as a cell starts, since the `packages` argument installs without a word to the kernel."""
+        """Takes up newly installed packages, and tells the gateway of any that clash with loaded modules.
+
+        Call it as a cell starts, since the `packages` argument installs without a word to the kernel.
+        """
         if self._folder:
             self._load_new()
         if clash := self._clash:
@@ -48,7 +53,7 @@ class Packages:
                 self._send(clash)
 
     def ask(self, request: InstallRequest) -> str:
-        """Raises ToolError with the gateway's reason."""
+        """Sends the gateway a request about packages, and returns its answer. Raises ToolError with its reason."""
         try:
             return self._send(request)
         finally:

@@ -1,4 +1,4 @@
-"""pip, however a cell runs it, answered by the gateway, since a kernel has no network and nowhere to install."""
+"""Has the gateway answer pip commands, however a cell runs them. A kernel has no network and nowhere to install."""
 
 import functools
 import os
@@ -25,10 +25,14 @@ _NEEDLESS = re.compile(
 
 
 class PipError(Exception):
+    """A pip command failed, or is not one that can be run here."""
+
     __module__ = "builtins"
 
 
 class Pip:
+    """Catches pip commands in magics, shell lines and subprocesses, and answers them without running pip."""
+
     def __init__(self, ask: Callable[[InstallRequest], str]) -> None:
         self._ask = ask
 
@@ -100,7 +104,10 @@ def _is_install(command: str) -> bool:
 
 
 def _requirements(words: list[str]) -> Iterator[str]:
-    """Other options go to the gateway, which refuses them."""
+    """Yields the requirements among the arguments of `pip install`, and those in its `-r` files.
+
+    Options that need no action are dropped. Other options go to the gateway, which refuses them.
+    """
     for before, word in zip(["", *words], words, strict=False):
         if before in ("-r", "--requirement"):
             lines = Path(word).read_text(encoding="utf-8-sig").splitlines()

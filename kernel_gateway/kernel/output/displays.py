@@ -58,7 +58,7 @@ class ResultHook(ZMQShellDisplayHook):
         self._hide_missing()
 
     def results(self) -> dict[str, Any]:
-        """What `_`, `__` and `___` are now, for those that are defined."""
+        """Returns the values of `_`, `__` and `___`, for those that are defined."""
         shell: Any = self.shell
         return {name: shell.user_ns[name] for name in _RESULTS if name in shell.user_ns}
 
@@ -78,7 +78,10 @@ class ResultHook(ZMQShellDisplayHook):
                 del shell.user_ns[name]
 
     def finish_freeing(self) -> None:
-        """A result may be a view of the value that was deleted, or hold it, so only small plain ones are kept."""
+        """Lets go of the last results, if the cell means to free memory.
+
+        A result may be a view of the value that was deleted, or hold it, so only small plain ones are kept.
+        """
         if not self._is_freeing:
             return
         shell: Any = self.shell
@@ -98,7 +101,7 @@ def _frees(node: ast.AST) -> bool:
 
 
 def is_small_plain(value: Any, most_bytes: int) -> bool:
-    """Whether the value is made only of built-in containers, text and numbers, and takes no more memory than that."""
+    """Tells whether a value is made only of built-in containers, text and numbers, and takes at most `most_bytes`."""
     level, room = [value], most_bytes
     while level:
         if not _PLAIN.issuperset(map(type, level)) or (room := room - sum(map(sys.getsizeof, level))) < 0:
@@ -108,7 +111,10 @@ def is_small_plain(value: Any, most_bytes: int) -> bool:
 
 
 def fit(message: dict[str, Any], pictures: Pictures) -> dict[str, Any] | None:
-    """One of ipykernel's display hooks: returns the message to send, if any."""
+    """Fits a display message within the size limits, and returns it, or None if its text was printed instead.
+
+    It is one of ipykernel's display hooks.
+    """
     content = message["content"]
     if message["msg_type"] == "clear_output":
         content["wait"] = bool(content["wait"])

@@ -29,7 +29,10 @@ class _Drawing(threading.local):
 
 
 class Figures:
-    """Also an import hook, so that a kernel which draws nothing never loads matplotlib."""
+    """Patches matplotlib to draw figures with their text masked.
+
+    It is also an import hook, so that a kernel which draws nothing never loads matplotlib.
+    """
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
@@ -102,12 +105,15 @@ class Figures:
             self._drawing.shown = None
 
     def _masker(self, figure: Any) -> Callable[[str], str]:
-        """Asks for all the text that there is now at once, and for what drawing adds as it comes."""
+        """Returns a function that gives the masked form of each text in a figure.
+
+        It asks the gateway at once for all the text that there is now, and for what drawing adds as it comes.
+        """
         lists = [[label.get_text() for label in labels] for labels in _lists(figure)]
         texts = list({text.get_text() for text in figure.findobj(sys.modules["matplotlib.text"].Text)})
         answers = self._ask([*texts, *map(_LIST_BREAK.join, lists)])
         masked = dict(zip(texts, answers, strict=False))
-        # Among other surnames, "Brown" is one too.
+        # Labels are also masked as a list: among other surnames, "Brown" is recognised as one too.
         for real, answer in zip(lists, answers[len(texts) :], strict=True):
             if len(shown := answer.split(_LIST_BREAK)) == len(real):
                 masked.update((text, other) for text, other in zip(real, shown, strict=True) if text != other)

@@ -15,6 +15,8 @@ _JPEG_QUALITY = 80
 
 
 class Pictures:
+    """Keeps one cell's pictures within a reply's limits on their number and size."""
+
     def __init__(self, cell: int, is_masked: Callable[[bytes], bool]) -> None:
         self._is_masked = is_masked
         self._cell = cell
@@ -25,7 +27,7 @@ class Pictures:
         self._sizes: dict[object, int] = {}
 
     def fit(self, content: dict[str, Any], display_id: str | None) -> None:
-        """Changes a display message's content in place."""
+        """Keeps, scales or drops the picture in a display message's content, in place."""
         data = content["data"] = dict(content["data"])
         if not (forms := {mime: data.pop(mime) for mime in IMAGE_TYPES if mime in data}):
             return
@@ -60,7 +62,10 @@ def _is_huge(picture: bytes) -> bool:
 
 
 def _scale(picture: bytes, max_bytes: int) -> bytes:
-    """Empty if it cannot be done. Pillow is optional: it comes with matplotlib."""
+    """Returns the picture as a JPEG of at most `max_bytes`, or no bytes if that cannot be done.
+
+    Pillow is optional: it comes with matplotlib.
+    """
     with suppress(Exception):
         from PIL import Image
 

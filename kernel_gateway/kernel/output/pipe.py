@@ -45,7 +45,10 @@ else:
 
 
 class _Stderr(io.RawIOBase):
-    """Marks its text in the pipe. What is written to descriptor 2 directly has no mark, and passes for stdout."""
+    """A stderr that marks its text in the shared pipe.
+
+    What is written to descriptor 2 directly has no mark, and passes for stdout.
+    """
 
     name = "<stderr>"
 
@@ -69,6 +72,8 @@ class _Stderr(io.RawIOBase):
 
 
 class OutputPipe:
+    """Points stdout and stderr at one pipe, and reads their text back from it."""
+
     def __init__(self, reader: int, writer: int) -> None:
         self._reader, self._writer = reader, writer
         self._name = "stdout"
@@ -83,7 +88,7 @@ class OutputPipe:
         self._open_streams()
 
     def restore(self, *, after_failure: bool) -> None:
-        """Undo a cell's closing of the streams, or a redirection that it died in, which would silence later cells."""
+        """Undoes a cell's closing of the streams, or a redirection that it died in, which would silence later cells."""
         os.dup2(self._writer, 1)
         os.dup2(self._writer, 2)
         if not (_is_open(sys.__stdout__) and _is_open(sys.__stderr__)):
@@ -92,7 +97,7 @@ class OutputPipe:
             sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
 
     def forget(self) -> None:
-        """Drop half a character, or an unclosed mark, that an earlier cell left."""
+        """Drops half a character, or an unclosed mark, that an earlier cell left."""
         self._decoder.reset()
         self._name = "stdout"
 
@@ -107,7 +112,7 @@ class OutputPipe:
         _wait(self._reader)
 
     def take(self) -> Iterator[tuple[str, str]]:
-        """All that is in the pipe now, as stream names with their text."""
+        """Yields all that is in the pipe now, as stream names with their text."""
         # Neighbouring writes to stderr join into one message.
         for part in _MARKS.split(_read(self._reader).replace(STDERR_END + STDERR_START, b"")):
             if part in (STDERR_START, STDERR_END):

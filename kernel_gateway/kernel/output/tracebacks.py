@@ -27,11 +27,12 @@ def describe(error: BaseException) -> str:
 
 
 def is_own(filename: str) -> bool:
-    """A cell, a skill or a file in the workspace."""
+    """Tells whether a file name is that of a cell, a skill or a file in the workspace."""
     return filename.startswith((CELL_PREFIX, SKILL_PREFIX, os.path.join(os.environ.get("PWD", CELL_PREFIX), "")))
 
 
 def is_plumbing(filename: str) -> bool:
+    """Tells whether a file is part of what runs a cell, such as IPython or this package."""
     return not is_own(filename) and (any(part in filename for part in _PLUMBING) or filename == _COMPILER)
 
 

@@ -1,4 +1,4 @@
-"""A tool's arguments as JSON."""
+"""Encodes a tool's arguments as JSON."""
 
 import dataclasses
 import datetime
@@ -17,7 +17,7 @@ _HINTS = {
 
 
 def encode(arguments: Mapping[str, Any]) -> bytes:
-    """Raises TypeError or ValueError for what has no JSON form."""
+    """Returns the arguments as JSON. Raises TypeError or ValueError for what has no JSON form."""
     try:
         return _ENCODER.encode(dict(arguments)).encode()
     except ValueError as error:

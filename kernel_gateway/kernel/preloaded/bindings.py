@@ -1,4 +1,7 @@
-"""`tools` and `call_tool`. They hold only names: the gateway resolves each call when it is made."""
+"""The preloaded objects `tools` and `call_tool`, and the table of all preloaded names.
+
+`tools` and `call_tool` hold only names: the gateway resolves each call when it is made.
+"""
 
 import inspect
 from collections import deque
@@ -78,6 +81,8 @@ class Namespace:
 
 
 class Tool:
+    """One tool of one server, which a cell calls like a function."""
+
     def __init__(self, channel: Channel, server: str, name: str) -> None:
         self._channel = channel
         self._server = server
@@ -161,7 +166,10 @@ class Tool:
             raise ToolError(f"{self._server}.{self._name} was not called: {error}") from None
 
     def _sole_parameter(self) -> str:
-        """A schema's order means nothing, so an argument goes without a name only where there is no doubt."""
+        """Returns the parameter that an argument without a name is for, or raises TypeError.
+
+        A schema's order means nothing, so an argument goes without a name only where there is no doubt.
+        """
         parameters = _describe(self._channel, self._server, self._name).parameters
         candidates = [each for each in parameters if each.default is None] or parameters
         if len(candidates) != 1:
@@ -195,6 +203,10 @@ class CallTool(Preloaded):
 
 
 def _awaitable(function: Any) -> Any:
+    """Returns a form of a tool, skill or preloaded object whose call can be awaited.
+
+    Other functions stay as they are.
+    """
     if isinstance(function, Tool | CallTool):
         return function.aio
     if getattr(function, "__func__", None) is Tool.raw:

@@ -1,4 +1,4 @@
-"""`resources`"""
+"""The preloaded object `resources`, with which a cell lists and reads the resources of MCP servers."""
 
 import builtins
 from typing import Any

@@ -1,4 +1,4 @@
-"""A cell's function as a module that needs nothing else of the session.
+"""Turns a cell's function into a module that needs nothing else of the session.
 
 It is made from source text: in the live function, a token has already become its real value.
 """
@@ -26,7 +26,7 @@ _MISSING = object()
 
 
 def standalone(function: object) -> tuple[str, str]:
-    """Its name, and the module's source."""
+    """Returns the function's name, and the source of a module that defines it and all that it needs."""
     if (own := _own_function(function)) is None:
         raise ToolError("skills.save takes a function that a cell defined with `def`.")
     name, module = own.__code__.co_name, _Module()
@@ -124,7 +124,10 @@ def _global_names(table: symtable.SymbolTable) -> Iterator[str]:
 
 
 def _module_imports(name: str, module: ModuleType, source: str) -> set[str]:
-    """With the submodules that the source uses, which a new kernel may not have loaded."""
+    """Returns the statements that import a module as `name`, and the submodules that the source uses.
+
+    A new kernel may not have loaded those.
+    """
     _require_lasting(module)
     real = module.__name__
     statements = {f"import {real}" if real == name else f"import {real} as {name}"}
@@ -134,7 +137,7 @@ def _module_imports(name: str, module: ModuleType, source: str) -> set[str]:
 
 
 def _import_of(name: str, value: object) -> str | None:
-    """The `from` statement that gave the name this value."""
+    """Returns the `from` statement that gave the name this value, if there is one."""
     candidates = [
         (node.module, alias.name if alias.name != "*" else name)
         for filename in list(linecache.cache)

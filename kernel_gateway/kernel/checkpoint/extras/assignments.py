@@ -11,13 +11,18 @@ _CHANGING_METHODS = frozenset("add append clear discard extend insert pop remove
 
 
 class Assignments(NamedTuple):
+    """The dotted names that a cell changes, and the imports that say what those names mean."""
+
     targets: set[Path]
     imports: dict[str, Path]  # what each imported name stands for
     nested_imports: set[str]  # the names among those that a block or a function imports
 
 
 def find_assignments(cell: ast.AST) -> Assignments:
-    """Looks only at statements, which takes far less time than a walk of every node."""
+    """Finds what a cell changes and imports.
+
+    It looks only at statements, which takes far less time than a walk of every node.
+    """
     found, top = Assignments(set(), {}, set()), getattr(cell, "body", None)
     blocks = [top] if type(top) is list else []
     for block in blocks:
@@ -61,7 +66,7 @@ def _paths(targets: list[ast.expr]) -> Iterator[Path]:
 
 
 def _path(node: ast.expr) -> Path:
-    """The part before any subscript. Empty if the expression does not start with a name."""
+    """Returns an expression's dotted name, up to any subscript. It is empty if that does not start with a name."""
     names: list[str] = []
     while isinstance(node, ast.Attribute | ast.Subscript):
         names = [node.attr, *names] if isinstance(node, ast.Attribute) else []

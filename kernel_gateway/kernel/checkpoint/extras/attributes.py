@@ -61,6 +61,8 @@ _UNKNOWN, _NOTHING = _Imported(0), _Imported(id(ABSENT), ABSENT)
 
 
 class Change(NamedTuple):
+    """An attribute that is no longer as its import left it: where it is, how it changed, and its value now."""
+
     place: Place
     how: How
     value: Any
@@ -145,11 +147,11 @@ class Attributes:
         return sorted(found, key=lambda it: len(it.place.path))  # an object before its attributes
 
     def edited_modules(self) -> list[str]:
-        """Those in the workspace whose files have changed since they were imported."""
+        """Lists the workspace's modules whose files have changed since they were imported."""
         return [name for name, (path, then) in self._files.items() if name in sys.modules and _version(path) != then]
 
     def replacements(self, changes: list[Change]) -> Replacements:
-        """What pickling must know of those changes."""
+        """Returns what pickling must know of the changes: which places were assigned to, and what they held before."""
         found = Replacements({it.place for it in changes if it.how == "assigned"}, {}, set())
         for place, _, value in changes:
             original = (self._own_entry(place) or self._assigned[place]).definition
@@ -175,7 +177,7 @@ class Attributes:
         self._imports = dict(watched.imports)
 
     def _suspects(self) -> Iterator[tuple[Place, _Imported, Any]]:
-        """Each place that may have changed, with what it had and what it has."""
+        """Yields each place that may have changed, with what it had and what it has."""
         for place, first in list(self._assigned.items()):
             if place.module in sys.modules and ((value := place.read()) is not first.definition or value is None):
                 yield place, first, value
@@ -193,19 +195,19 @@ class Attributes:
                     yield place, was, value
 
     def _own_entry(self, place: Place) -> _Imported | None:
-        """What the place had, if it is watched as part of a module in the workspace."""
+        """Returns what the place had at first, if it is watched as part of a module in the workspace."""
         own = self._own.get(Place(place.module, place.path[:-1]))
         return None if own is None or place.path[-1].startswith("__") else own.get(place.path[-1], _NOTHING)
 
     def _is_within_own(self, place: Place) -> bool:
-        """Whether the place is watched as a workspace module's, or is inside data that is."""
+        """Tells whether the place is watched as a workspace module's, or is inside data that is."""
         outer = (self._own_entry(Place(place.module, place.path[:end])) for end in range(1, len(place.path)))
         return self._own_entry(place) is not None or any(
             it and (it.definition is None or it is _NOTHING) for it in outer
         )
 
     def _root(self, name: str) -> Place | None:
-        """Where the value of a name is, if it is a module, an imported class, or a module's attribute."""
+        """Returns the place of a name's value, if that is a module, an imported class, or a module's attribute."""
         if (value := namespace().get(name, ABSENT)) is ABSENT:
             return self._from_import(name)
         if place := place_of(value):
@@ -234,7 +236,10 @@ class Attributes:
         return True
 
     def _describe(self, value: Any, *, is_own: bool) -> _Imported:
-        """Notes enough to tell a change. A library's value that cannot be saved is known by its identity alone."""
+        """Records enough of a value to tell later whether it has changed.
+
+        A library's value that cannot be saved is known by its identity alone.
+        """
         if value is ABSENT or _is_definition(value):
             return _Imported(id(value), value)
         if is_small_plain(value, _PLAIN_BYTES):
@@ -266,7 +271,10 @@ class Attributes:
 
 
 def put_back(change: Change) -> None:
-    """Makes a change again. A library's container is filled in place, since the library may hold it elsewhere too."""
+    """Applies a saved change to its module or class.
+
+    A library's container is filled in place, since the library may hold it elsewhere too.
+    """
     place, how, value = change
     now = place.read()
     is_container = type(now) is type(value) and type(now) in _CONTAINERS
@@ -277,23 +285,26 @@ def put_back(change: Change) -> None:
 
 
 def _data_and_definitions(names: Any) -> list[tuple[str, Any]]:
-    """Leaves out what Python itself keeps in a module or class."""
+    """Lists the names and values of a module or class, without those that Python itself keeps there."""
     return [it for it in list(names.items()) if type(it[0]) is str and not it[0].startswith(("__", "_abc_"))]
 
 
 def _is_definition(value: Any) -> bool:
-    """Whether only its identity matters, as of a function, a class, a module, a type hint or a lock."""
+    """Tells whether only a value's identity matters, as for a function, a class, a module, a type hint or a lock."""
     kind = type(value)
     return issubclass(kind, _DEFINITIONS) or hasattr(kind, "__get__") or kind.__module__ == "typing"
 
 
 def _is_private_cache(name: str) -> bool:
-    """Whether the name is such as `_lexer_cache`. What that holds is made again, and may not work as a copy."""
+    """Tells whether a name is that of a private cache, such as `_lexer_cache`.
+
+    What that holds is made again, and may not work as a copy.
+    """
     return name.startswith("_") and "cache" in name.lower()
 
 
 def _is_borrowed(names: dict[str, Any], key: str) -> bool:
-    """Whether a module's global is an object that it took from another module, as by `from os import environ`."""
+    """Tells whether a module's global is an object that it took from another module, as by `from os import environ`."""
     value = names[key]
     if type(value) in _IMMUTABLE or _is_definition(value):
         return False

@@ -1,4 +1,4 @@
-"""What cells leave outside their variables: modules' attributes, libraries' settings and the last results.
+"""Collects the extras: modules' attributes, libraries' settings and the last results, which no variable holds.
 
 Each is saved like a variable, under a name that the reply can use for it, and so can fail alone or wait for a save of
 all variables. Once loaded, it is put back where it belongs.
@@ -44,7 +44,7 @@ class ExtrasIndex(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        """Those under which extras are saved among the variables."""
+        """The names under which the extras are saved among the variables."""
         return [*self.changes, *self.options, *(name for name, holder in self.results.items() if name == holder)]
 
 
@@ -148,7 +148,7 @@ class Extras:
         self._note(self._attributes.note_import, module, before)
 
     def _note(self, note: Callable[..., None], *arguments: Any) -> None:
-        """Keeps a failure in watching from failing the cell."""
+        """Calls `note`, and keeps a failure in it from failing the cell."""
         try:
             note(*arguments)
         except Exception:

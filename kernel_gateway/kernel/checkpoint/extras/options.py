@@ -25,7 +25,7 @@ _CSV_FIELD_CHARS = 131072
 
 
 class Option(NamedTuple):
-    """`read` and `write` are given the module."""
+    """One setting of a library, with functions to read and to write it. Both are given the module."""
 
     module: str
     read: Callable[[Any], Any]
@@ -34,7 +34,10 @@ class Option(NamedTuple):
 
 
 def table(undisturbed: Undisturbed) -> dict[str, Option]:
-    """Call it as the kernel starts. `undisturbed` is what saves and loads run in."""
+    """Returns the known settings by name.
+
+    Call it as the kernel starts. `undisturbed` is what saves and loads run in.
+    """
     filters, limit = list(warnings.filters), sys.getrecursionlimit()
     return {
         "pandas options": Option("pandas", _pandas_options, _set_pandas_options),
@@ -93,7 +96,10 @@ def _differences(now: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any
 
 
 def _pandas_options(pandas: Any) -> dict[str, Any]:
-    """Reads them past `get_option`, which is slow and warns of those that are deprecated."""
+    """Returns the pandas options that differ from their defaults.
+
+    It avoids `get_option`, which is slow and warns of those that are deprecated.
+    """
     config, found = pandas._config.config, {}
     for key, option in config._registered_options.items():
         value = config._global_config
@@ -123,7 +129,10 @@ def _register_accessors(pandas: Any, saved: list[tuple[str, str, Any]]) -> None:
 
 
 def _style(matplotlib: Any) -> dict[str, Any]:
-    """Reads them as plain dictionaries, since asking for the backend would import one."""
+    """Returns the rcParams that have changed since matplotlib was imported.
+
+    It reads them as plain dictionaries, since asking for the backend would import one.
+    """
     now, first = (dict(dict.items(it)) for it in (matplotlib.rcParams, matplotlib.rcParamsOrig))
     return _differences(now, {key: value for key, value in first.items() if key not in _NOT_STYLE})
 
@@ -169,7 +178,10 @@ def _set_levels(logging: Any, saved: dict[str | None, Any]) -> None:
 
 
 def _handlers(logging: Any) -> list[tuple[Any, list[Any]]]:
-    """Those of the root and of loggers that are variables. Few can be saved, so this mostly has them named."""
+    """Lists the handlers of the root logger and of loggers that are variables.
+
+    Few can be saved, so this mostly serves to have them reported as lost.
+    """
     loggers = [logging.root, *(it for it in variables().values() if type(it) is logging.Logger)]
     found = ((logger, [it for it in logger.handlers if type(it) is not logging.NullHandler]) for logger in loggers)
     return [(logger, handlers) for logger, handlers in found if handlers]

@@ -10,6 +10,8 @@ ABSENT = object()
 
 
 class Place(NamedTuple):
+    """Where a value is: a module's name, and the path of attributes that leads from that module to the value."""
+
     module: str
     path: tuple[str, ...]
 
@@ -20,7 +22,7 @@ class Place(NamedTuple):
         return functools.reduce(getattr, self.path[:-1], sys.modules[self.module])
 
     def read(self) -> Any:
-        """The value, or ABSENT. Imports nothing."""
+        """Returns the value, or ABSENT. Imports nothing."""
         try:
             owner = self.owner()
             if type(owner) is types.ModuleType or isinstance(owner, type):
@@ -41,7 +43,10 @@ class Place(NamedTuple):
 
 
 def restore_original(place: Place) -> Any:
-    """What the import puts there. A checkpoint's own changes are made only once all of it is loaded."""
+    """Returns what importing its module puts at a place.
+
+    A checkpoint's own changes are made only once all of it is loaded.
+    """
     importlib.import_module(place.module)
     if (value := place.read()) is ABSENT:
         raise AttributeError(str(place))
@@ -49,7 +54,7 @@ def restore_original(place: Place) -> Any:
 
 
 def place_of(value: Any) -> Place | None:
-    """Where a module or an imported class is. A module's own path is empty."""
+    """Returns the place of a module or an imported class, or None for any other value. A module's path is empty."""
     if issubclass(type(value), types.ModuleType):
         name = object.__getattribute__(value, "__dict__").get("__name__")
         return Place(name, ()) if name != "__main__" and sys.modules.get(name) is value else None
@@ -60,7 +65,10 @@ def place_of(value: Any) -> Place | None:
 
 
 def follow(start: Place, names: tuple[str, ...]) -> Place | None:
-    """The place that those attributes lead to, from the last module or class on the way. None if one is missing."""
+    """Returns the place that the attributes `names` lead to, or None if one on the way is missing.
+
+    The result starts from the last module or class on the way.
+    """
     for name in names:
         if start.path:
             if (value := start.read()) is ABSENT:

@@ -34,7 +34,7 @@ def on_workspace_import(workspace: str, tell: Callable[[types.ModuleType, dict[s
 
 
 def _is_own(folder: str, workspace: str) -> bool:
-    """Whether it is in the workspace, and not among libraries that were installed there."""
+    """Tells whether a folder is in the workspace, and not among libraries that were installed there."""
     folder = os.path.abspath(folder)
     if not os.path.isdir(folder) or not os.path.join(folder, "").startswith(os.path.join(workspace, "")):
         return False
