@@ -1,4 +1,4 @@
-"""From a fork of the server to a confined kernel."""
+"""Turns a forked child of the fork server into a warden and its confined kernel."""
 
 import faulthandler
 import os
@@ -26,7 +26,7 @@ _OFFLINE = {"PIP_RETRIES": "0", "NPM_CONFIG_FETCH_RETRIES": "0"}
 
 
 def warm_up(kernel: Kernel) -> None:
-    """Do once, for all kernels, the imports and set-up that a first cell would cause."""
+    """Does once, for all kernels, the imports and set-up that a first cell would cause."""
     kernel.shell.run_cell("pass")
     kernel.shell.display_formatter.format([1, "text", {}])
     tracebacks.describe(ValueError())
@@ -41,6 +41,8 @@ def start(
     *,
     has_network: bool,
 ) -> NoReturn:
+    """Reads a `KernelSpec` from the control socket, and runs that kernel in the sandbox. Call it in a new fork."""
+
     def main(temp: str) -> None:
         os.environ.update(HOME=temp, TMPDIR=temp, PWD=os.getcwd())
         os.environ.update({PACKAGES_VARIABLE: packages}, **(PROXY_ENVIRONMENT if has_network else _OFFLINE))
@@ -77,7 +79,10 @@ def start(
 
 
 def _fit_pools(processes: int) -> None:
-    """Pools start a worker for each CPU, which on a large machine is more than the limit on processes allows."""
+    """Makes Python report no more CPUs than half the limit on processes.
+
+    Pools start a worker for each CPU, which on a large machine is more than that limit allows.
+    """
     cpus = max(1, min(len(os.sched_getaffinity(0)), processes // 2))
     os.environ["PYTHON_CPU_COUNT"] = os.environ["LOKY_MAX_CPU_COUNT"] = str(cpus)
     for name in vars(os).keys() & {"cpu_count", "process_cpu_count"}:

@@ -1,4 +1,7 @@
-"""The sandbox has no DNS. The C library calls that a temporary failure, and a model would try again."""
+"""Makes a failed DNS lookup say why it failed.
+
+The sandbox has no DNS. The C library calls that a temporary failure, and a model would try again.
+"""
 
 import functools
 import socket

@@ -1,4 +1,4 @@
-"""Forked children would otherwise all draw the same random numbers."""
+"""Reseeds random number generators, since forked children would otherwise all draw the same numbers."""
 
 import gc
 import random
@@ -9,7 +9,7 @@ from typing import Any
 
 
 def find_generators() -> list[Callable[[], object]]:
-    """A function to reseed each generator that exists now, wherever a preloaded module keeps it."""
+    """Returns a function to reseed each generator that exists now, wherever a preloaded module keeps it."""
     objects = gc.get_objects()
     reseeders: list[Callable[[], object]] = [o.seed for o in objects if issubclass(type(o), random.Random)]
     if numpy := sys.modules.get("numpy.random"):

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class LaunchRefusedError(Exception):
-    """Says why no kernel can be started."""
+    """No kernel can be started. The message says why."""
 
 
 def serve(gateway: socket.socket) -> None:

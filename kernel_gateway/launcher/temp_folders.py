@@ -13,7 +13,10 @@ _MARK = ".fork-server"  # other folders with the same prefix are not locked whil
 
 
 def create() -> str:
-    """It is locked while this process or any of its wardens lives. systemd's cleaning of /tmp spares it for that."""
+    """Makes the fork server's temp folder, and returns its path.
+
+    It is locked while this process or any of its wardens lives, so systemd's cleaning of /tmp spares it.
+    """
     home = tempfile.mkdtemp(prefix=_PREFIX)
     fcntl.flock(os.open(home, os.O_RDONLY), fcntl.LOCK_SH)
     Path(home, _MARK).touch()
@@ -21,7 +24,7 @@ def create() -> str:
 
 
 def erase_abandoned(beside: str) -> None:
-    """Erases those of this user's fork servers that were killed."""
+    """Erases the temp folders, next to `beside`, of this user's fork servers that were killed."""
     for path in Path(beside).parent.glob(f"{_PREFIX}*"):
         with suppress(OSError):
             folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
