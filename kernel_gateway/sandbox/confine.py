@@ -27,6 +27,8 @@ _RESERVABLE_MB = 4096
 
 @dataclass(frozen=True)
 class Sandbox:
+    """A way to confine a process: a tier, the paths that it may read, and the compiled seccomp filter in `program`."""
+
     tier: Tier
     landlock_abi: int
     runtime: Runtime
@@ -40,7 +42,10 @@ class Sandbox:
         descriptors: Iterable[int],
         proxy: socket.socket | None = None,
     ) -> NoReturn:
-        """Call in a freshly forked process. `main` gets its temp folder, and is left as sole owner of `descriptors`."""
+        """Runs `main` in a confined child, acts as its warden until it ends, and exits.
+
+        Call it in a freshly forked process. `main` gets its temp folder, and is left as sole owner of `descriptors`.
+        """
         folders = None
         try:
             os.setsid()
@@ -156,7 +161,10 @@ def _lower_limit(kind: int, value: int) -> None:
 
 
 def _blank_other_descriptors(keep: Iterable[int]) -> None:
-    """Point them at /dev/null. Closing would free numbers that preloaded modules still believe are theirs."""
+    """Points every descriptor but those in `keep` at /dev/null.
+
+    Closing them would free numbers that preloaded modules still believe are theirs.
+    """
     null = os.open(os.devnull, os.O_RDWR)
     for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - {null, *keep}:
         os.dup2(null, descriptor, inheritable=descriptor <= 2)

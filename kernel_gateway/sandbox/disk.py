@@ -15,7 +15,10 @@ UNMEASURABLE = 2**60
 
 
 def sizes(folders: Folders) -> Iterator[int]:
-    """One number per file, so that the warden can do other work in between. A sparse file counts in full."""
+    """Yields the size of each file that counts against the disk limit.
+
+    It goes a file at a time, so that the warden can do other work in between. A sparse file counts in full.
+    """
     seen: set[tuple[int, int]] = set()
     try:
         for identity, size in _files(folders):
@@ -27,14 +30,17 @@ def sizes(folders: Folders) -> Iterator[int]:
 
 
 def set_largest_file(size: int) -> None:
-    """Zero makes every write to a file fail, and leaves deleting possible."""
+    """Sets the limit on a file's size for every confined process.
+
+    Zero makes every write to a file fail, and leaves deleting possible.
+    """
     for pid in processes.descendants():
         with suppress(ProcessLookupError):
             resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, resource.prlimit(pid, resource.RLIMIT_FSIZE)[1]))
 
 
 def _files(folders: Folders) -> Iterator[tuple[tuple[int, int] | None, int]]:
-    """Each size, with the file's identity if it could be met again."""
+    """Yields each file's identity, or None if it cannot be met twice, and its size."""
     for folder in folders.all:
         for file in _walk(folder, folder, None, 0):
             has_other_names = file.st_nlink > 1 and not stat.S_ISDIR(file.st_mode)
@@ -52,7 +58,7 @@ def _files(folders: Folders) -> Iterator[tuple[tuple[int, int] | None, int]]:
 
 
 def _walk(top: str, name: str, parent: int | None, depth: int) -> Iterator[os.stat_result]:
-    """Follows no link, whatever the cell renames meanwhile."""
+    """Yields the status of everything below a folder. It follows no link, whatever the cell renames meanwhile."""
     try:
         handle = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
     except (FileNotFoundError, NotADirectoryError):

@@ -9,7 +9,10 @@ from kernel_gateway.wire.launch import KernelSpec, Mount
 
 @dataclass(frozen=True)
 class Folders:
-    """Real paths on the host. The workspace outlives the kernel; `scratch` and what is in it do not."""
+    """The folders of one kernel, as real paths on the host.
+
+    The workspace outlives the kernel; `scratch` and what is in it do not.
+    """
 
     workspace: str
     scratch: str
@@ -32,19 +35,19 @@ class Folders:
 
     @property
     def shm(self) -> str:
-        """Stands in for /dev/shm."""
+        """The folder that stands in for /dev/shm."""
         return f"{self.scratch}/shm"
 
     @property
     def meminfo(self) -> str:
-        """Stands in for /proc/meminfo."""
+        """The file that stands in for /proc/meminfo."""
         return f"{self.scratch}/meminfo"
 
     @property
     def all(self) -> tuple[str, ...]:
-        """Those that are its own, and count against its quota."""
+        """The folders that are the kernel's own, and count against its quota."""
         return self.workspace, self.temp, self.shm
 
     def shared(self, *, writable: bool) -> tuple[str, ...]:
-        """As the process sees them."""
+        """Returns the paths of the writable mounts, or of the read-only ones, as the confined process sees them."""
         return tuple(mount.target for mount in self.mounts if mount.writable == writable)

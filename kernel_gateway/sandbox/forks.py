@@ -21,6 +21,8 @@ _FORK_SECONDS = 0.02
 
 
 class ForkGate:
+    """Admits each new process or thread, or refuses it if the tree is at its limit."""
+
     def __init__(self, limit: int, on_refusal: Callable[[], None]) -> None:
         self._max_processes = limit
         self._max_threads = max(_MIN_THREADS, limit * _THREADS_PER_PROCESS)
@@ -51,7 +53,7 @@ class ForkGate:
 
 
 def _restart_on_sigchld(request: PausedSyscall) -> None:
-    """Add SA_RESTART to a SIGCHLD handler that is being installed.
+    """Adds SA_RESTART to a SIGCHLD handler that is being installed.
 
     A signal makes a call that waits for the warden fail with EINTR. No program expects that of fork, and a shell
     would meet it whenever one command of a pipeline ended while it started the next.

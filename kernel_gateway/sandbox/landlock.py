@@ -23,7 +23,10 @@ _MACHINE_FACTS = (
 
 
 def restrict(abi: int, readable: Iterable[str], writable: Iterable[str], sockets: Iterable[str]) -> None:
-    """Enforce exactly the rights that `abi` defines, or raise. Only in `sockets` can one be made, moved or linked."""
+    """Confines this process to the given paths, enforcing exactly the rights that `abi` defines, or raises.
+
+    Only in the folders `sockets` can a socket file be made, moved or linked.
+    """
     handled = fs_for_abi(abi)
     with Ruleset(
         handled_fs=handled, handled_net=net_for_abi(abi), scoped=scope_for_abi(abi), best_effort=False
@@ -41,7 +44,10 @@ def restrict(abi: int, readable: Iterable[str], writable: Iterable[str], sockets
 
 
 def restrict_socket_files(folders: Iterable[str], mounts: Iterable[str]) -> None:
-    """For the warden, which binds sockets to paths that a cell chose."""
+    """Lets this process make socket files only in `folders`.
+
+    It is for the warden, which binds sockets to paths that a cell chose.
+    """
     # Every ruleset forbids moving files between folders unless it grants that, and children inherit this one.
     rights = AccessFS.MAKE_SOCK | AccessFS.REFER
     with Ruleset(handled_fs=rights, handled_net=AccessNet.NONE, best_effort=False) as rules:

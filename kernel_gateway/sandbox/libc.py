@@ -18,7 +18,7 @@ _libc.syscall.restype = ctypes.c_long
 
 @cache
 def number(name: str) -> int:
-    """The call's number on this architecture; negative if it has none."""
+    """Returns a system call's number on this architecture, which is negative if it has none."""
     return int(pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, name))
 
 
@@ -36,5 +36,8 @@ def prctl(option: int, value: int) -> None:
 
 
 def drop_capabilities() -> None:
-    """With no_new_privs set, as Landlock and seccomp require, no program can bring them back, even for root."""
+    """Drops all of this process's capabilities.
+
+    With no_new_privs set, as Landlock and seccomp require, no program can bring them back, even for root.
+    """
     syscall("capset", (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)())

@@ -10,7 +10,10 @@ _ANONYMOUS = b"/dev/zero"
 
 
 def usage(kernel: int, limit: int) -> dict[int, int]:
-    """Bytes by process. Pages that forked processes share are apportioned, which is slow, only past the limit."""
+    """Returns the bytes that each process uses.
+
+    Pages that forked processes share are apportioned only past the limit, since that is slow.
+    """
     # The exact count is taken twice, because a share is counted again if its process exits during one.
     for apportion in (False, True, True):
         used: dict[int, int] = {}
@@ -24,7 +27,10 @@ def usage(kernel: int, limit: int) -> dict[int, int]:
 
 
 def _newly_shared(pid: int, thread: int, counted: dict[tuple[int, int], int]) -> int:
-    """Shared anonymous memory counts in full, since its pages can be in use and in nobody's resident set."""
+    """Returns the bytes of a process's shared anonymous memory that are not yet in `counted`, and adds them to it.
+
+    Such memory counts in full, since its pages can be in use and in nobody's resident set.
+    """
     added = 0
     for name, identity, size in processes.deleted_mappings(pid, thread):
         if name == _ANONYMOUS and size > counted.get(identity, 0):

@@ -20,6 +20,8 @@ _NEAR_LIMIT = 0.8
 
 
 class Meter:
+    """Measures a process tree's memory and disk use, and stops its writes or kills processes when it is over quota."""
+
     def __init__(self, kernel: int, folders: Folders, quota: Quota, on_limit: Callable[[Limit], None]) -> None:
         self._kernel = kernel
         self._folders = folders
@@ -62,7 +64,11 @@ class Meter:
         self._check_memory()
 
     def allow_headroom(self, is_allowed: bool) -> None:
-        """It ends at once for a tree that is within its limit, and for any other as soon as it is."""
+        """Starts or stops letting the tree pass its memory limit by a margin.
+
+        The margin ends at once for a tree that is within its limit. For any other it ends as soon as the tree is, or
+        after a few seconds.
+        """
         if is_allowed:
             self._headroom_until = math.inf
         elif self.memory > _NEAR_LIMIT * self._max_memory or time.monotonic() >= self._memory_due:

@@ -18,11 +18,14 @@ _ESCAPED = re.compile(rb"\\([0-7]{3})")
 
 
 class MountError(Exception):
-    """Says why."""
+    """A mount cannot be shared. The message says why."""
 
 
 def share(runtime: Runtime, spec: LauncherSpec, temp: str) -> Runtime:
-    """`runtime` with the mounts added. `temp` is the one private folder that a mount may be inside."""
+    """Returns `runtime` with the spec's mounts added, or raises MountError.
+
+    `temp` is the one private folder that a mount may be inside.
+    """
     links = dict(runtime.links)
     mounts = []
     for given in spec.mounts:
@@ -87,7 +90,10 @@ def _against_target(mount: Mount, shared: Runtime, private_paths: Iterable[str],
 
 
 def _holds(folder: str, path: str) -> bool:
-    """By identity, since a bind mount or a change of case can give one folder two real paths."""
+    """Tells whether `path` is `folder` or is inside it.
+
+    It compares by identity, since a bind mount or a change of case can give one folder two real paths.
+    """
     real = Path(os.path.realpath(path))
     for place in (real, *real.parents):
         with suppress(OSError):
@@ -97,7 +103,7 @@ def _holds(folder: str, path: str) -> bool:
 
 
 def _controls(folder: str, path: str) -> bool:
-    """Whether `folder` holds `path`, or a link on the way to it."""
+    """Tells whether `folder` holds `path`, or a link on the way to it."""
     links: dict[str, str] = {}
     with suppress(OSError, RecursionError):
         follow(path, links)
@@ -105,7 +111,7 @@ def _controls(folder: str, path: str) -> bool:
 
 
 def _system_mounts() -> Iterator[str]:
-    """Such as those of a chroot."""
+    """Yields each path where a file system such as proc or sysfs is mounted, as it may be in a chroot."""
     for line in Path("/proc/self/mounts").read_bytes().splitlines():
         _, path, kind, *_ = line.split()
         if kind in _SYSTEM_FILESYSTEMS:

@@ -29,7 +29,7 @@ _DEVICE_LINKS = {
 
 
 def become_init() -> None:
-    """Return as process 1 of fresh namespaces, still seeing the host's files. The calling process exits."""
+    """Forks, and returns as process 1 of fresh namespaces, still seeing the host's files. The calling process exits."""
     uid, gid = os.getuid(), os.getgid()
     syscall("unshare", ALL_NAMESPACES)
     Path("/proc/self/setgroups").write_text("deny")
@@ -43,7 +43,7 @@ def become_init() -> None:
 
 
 def replace_root(runtime: Runtime, folders: Folders) -> None:
-    """Leave only the runtime, read-only, the mounts and the session's own folders in view."""
+    """Leaves only the runtime, read-only, the mounts and the session's own folders in view."""
     syscall("unshare", _NEWNS)
     root = f"{folders.scratch}/root"
     os.mkdir(root)
@@ -77,7 +77,7 @@ def replace_root(runtime: Runtime, folders: Folders) -> None:
 
 
 def _cover_host_facts(root: str) -> None:
-    """Leave in /proc only the session's own processes, without the warden, and a few facts of the machine."""
+    """Leaves in /proc only the session's own processes, without the warden, and a few facts of the machine."""
     os.mkdir(empty := f"{root}/.empty")
     with os.scandir(f"{root}/proc") as entries:
         for entry in entries:

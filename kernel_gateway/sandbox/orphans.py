@@ -1,4 +1,4 @@
-"""For the process that forks wardens: reaps them, and kills whatever one that was killed has left running."""
+"""Reaps the fork server's wardens, and kills whatever a killed warden has left running."""
 
 import os
 import re
@@ -11,7 +11,7 @@ _FILTERS = re.compile(rb"^Seccomp_filters:\s+(\d+)", re.MULTILINE)
 
 
 def watch() -> None:
-    """Call last: from now on, `subprocess` cannot learn a child's status."""
+    """Starts to reap children as they end. Call it last: from then on, `subprocess` cannot learn a child's status."""
     signal.signal(signal.SIGCHLD, _reap)
     _reap()
 

@@ -25,12 +25,14 @@ class NotYetError(Exception):
 
 
 def prefer_speed(listener: int) -> None:
-    """From Linux 6.6, the caller and the warden can take turns on one CPU."""
+    """Asks Linux to let the caller and the warden take turns on one CPU, which it can from version 6.6."""
     with suppress(OSError):
         fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
 
 
 class PausedSyscall(NamedTuple):
+    """One paused system call, with the means to read its arguments and to answer it."""
+
     listener: int
     id: int
     thread: int
@@ -45,7 +47,10 @@ class PausedSyscall(NamedTuple):
         return cls(listener, request_id, thread, number, tuple(args))
 
     def answer(self, handler: "Handler") -> None:
-        """Raises NotYetError if the call has to wait."""
+        """Runs the handler, and resumes the call with its result or error.
+
+        Raises NotYetError if the call has to wait.
+        """
         try:
             value, error = handler(self), 0
         except OSError as failure:
@@ -60,7 +65,7 @@ class PausedSyscall(NamedTuple):
         return ctypes.c_int(self.args[index]).value
 
     def read(self, index: int, size: int) -> bytes:
-        """Copy up to `size` bytes from where an argument points. Act on the copy: the caller can change its own."""
+        """Copies up to `size` bytes from where an argument points. Act on the copy: the caller can change its own."""
         buffer = ctypes.create_string_buffer(size)
         count = self._transfer("process_vm_readv", index, buffer)
         self._check_waiting()
@@ -77,7 +82,7 @@ class PausedSyscall(NamedTuple):
         return os.fsdecode(path)
 
     def locate(self, folder: int, path: str | None = None) -> str:
-        """The warden's name for what the caller means by `path`, relative to its descriptor `folder`."""
+        """Returns the warden's name for what the caller means by `path`, relative to its descriptor `folder`."""
         own = f"/proc/{self.thread}"
         base = f"{own}/cwd" if folder == libc.AT_FDCWD else f"{own}/fd/{folder}"
         if path is None:
@@ -96,7 +101,7 @@ class PausedSyscall(NamedTuple):
             os.close(descriptor)
 
     def give(self, descriptor: int, flags: int, *, at: int | None = None) -> int:
-        """Copy one of the warden's descriptors into the caller, and return its number there."""
+        """Copies one of the warden's descriptors into the caller, and returns its number there."""
         fields = (self.id, 0 if at is None else _ADD_FD_AT, descriptor, at or 0, flags & os.O_CLOEXEC)
         return int(fcntl.ioctl(self.listener, _ADD_FD, bytearray(struct.pack("=QIIiI", *fields))))
 
@@ -106,7 +111,7 @@ class PausedSyscall(NamedTuple):
         return libc.syscall(call, self.thread, local, 1, remote, 1, 0)
 
     def _check_waiting(self) -> None:
-        """Raise if the caller is gone, since its thread id may then be someone else's."""
+        """Raises if the caller is gone, since its thread id may then be someone else's."""
         fcntl.ioctl(self.listener, _ID_VALID, struct.pack("Q", self.id))
 
 

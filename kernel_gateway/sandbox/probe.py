@@ -31,11 +31,11 @@ _Actions = dict[str, Callable[[], object]]
 
 
 class UnprovedError(Exception):
-    """Says why."""
+    """The sandbox could not be shown to hold on this machine. The message says why."""
 
 
 def prove(runtime: Runtime, tiers: tuple[Tier, ...], max_abi: int | None) -> tuple[Sandbox, Proved]:
-    """The first of `tiers` that holds."""
+    """Returns a sandbox of the first of `tiers` that holds here, with its proof. Raises UnprovedError if none does."""
     if platform.machine() not in _ARCHITECTURES:
         raise UnprovedError(f"the system-call filter covers {' and '.join(_ARCHITECTURES)}, not {platform.machine()}")
     if not os.path.exists(f"/proc/self/task/{os.getpid()}/children"):

@@ -13,7 +13,7 @@ _EXEC_SECONDS = 0.5
 
 
 def descendants() -> dict[int, list[int]]:
-    """Each process id, with the ids of its threads."""
+    """Returns the id of each process below this one, with the ids of its threads."""
     found: dict[int, list[int]] = {}
     waiting = [os.getpid()]
     while waiting:
@@ -27,12 +27,12 @@ def descendants() -> dict[int, list[int]]:
 
 
 def last_threads() -> dict[int, int]:
-    """Each process id, with the thread to ask about it: the first reports nothing once it has exited."""
+    """Returns each process's id, with the thread to ask about it. The first reports nothing once it has exited."""
     return {pid: threads[-1] for pid, threads in descendants().items() if threads}
 
 
 def read(pid: int, name: str) -> bytes:
-    """A file of /proc/PID; empty if the process is gone or hides it."""
+    """Returns a file of /proc/PID, or no bytes if the process is gone or hides it."""
     try:
         with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
             return file.readall()
@@ -45,7 +45,10 @@ def started_within(seconds: float) -> set[int]:
 
 
 def is_about_to_exec(pid: int) -> bool:
-    """Just forked, and perhaps by vfork, which makes it report its parent's whole memory as its own."""
+    """Tells whether a process was just forked and has not yet run a program.
+
+    If that was by vfork, it reports its parent's whole memory as its own.
+    """
     stat = _stat(pid)
     return _is_younger(stat, _EXEC_SECONDS) and bool(int(stat[_FLAGS_FIELD]) & _PF_FORKNOEXEC)
 
@@ -59,7 +62,7 @@ def cpu_times(pids: Iterable[int]) -> dict[int, int]:
 
 
 def deleted_mappings(pid: int, thread: int) -> Iterator[tuple[bytes, tuple[int, int], int]]:
-    """The name, identity and least size of each file that is mapped but in no folder."""
+    """Yields the name, identity and least size of each file that is mapped but in no folder."""
     maps = read(pid, f"task/{thread}/maps")
     for line in maps.splitlines() if b" (deleted)" in maps else ():
         if line.endswith(b" (deleted)"):
@@ -85,7 +88,10 @@ def send(pids: set[int], number: signal.Signals) -> None:
 
 
 def kill_all() -> None:
-    """Return when none is left. Nothing can fork meanwhile, because forking needs the warden's answer."""
+    """Kills every process below this one, and returns when none is left.
+
+    Nothing can fork meanwhile, because forking needs the warden's answer.
+    """
     with suppress(ChildProcessError):
         while True:
             send(set(descendants()), signal.SIGKILL)

@@ -34,14 +34,17 @@ DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 
 @dataclass(frozen=True)
 class Runtime:
-    """`paths` are real and none is inside another; `links` are the symbolic links that lead to them and `mounts`."""
+    """The host paths that a kernel may read, and the operator's mounts.
+
+    `paths` are real and none is inside another; `links` are the symbolic links that lead to them and to `mounts`.
+    """
 
     paths: tuple[str, ...]
     links: dict[str, str]
     mounts: tuple[Mount, ...] = ()
 
     def exposes(self, path: str) -> str | None:
-        """The readable path that holds `path`, if there is one."""
+        """Returns the readable path that holds `path`, if there is one."""
         real = Path(path).resolve()
         return next((readable for readable in self.paths if real.is_relative_to(readable)), None)
 
@@ -70,7 +73,7 @@ def find_runtime() -> Runtime:
 
 
 def follow(path: str | Path, links: dict[str, str]) -> Path:
-    """Resolve `path`, noting each link on the way."""
+    """Resolves `path`, and adds each link on the way to `links`."""
     reached = Path("/")
     for part in Path(path).parts[1:]:
         step = Path(os.path.normpath(reached / part))

@@ -46,7 +46,7 @@ def compile_filter(tier: Tier) -> bytes:
 
 
 def load(program: bytes) -> int:
-    """Filter this single-threaded process and its descendants. Returns the descriptor for the warden."""
+    """Applies the filter to this single-threaded process and its descendants. Returns the descriptor for the warden."""
     code = ctypes.create_string_buffer(program, len(program))
     header = struct.pack("HP", len(program) // _INSTRUCTION_BYTES, ctypes.addressof(code))
     with suppress(OSError):  # from Linux 5.19, a signal cannot abandon a call that the warden is carrying out
@@ -55,7 +55,7 @@ def load(program: bytes) -> int:
 
 
 def _is(index: int, value: int) -> Arg:
-    """Compare the 32 bits that Linux reads from an int argument."""
+    """Returns a condition that an int argument equals `value`, in the 32 bits that Linux reads of it."""
     return Arg(index, MASKED_EQ, 0xFFFFFFFF, value)
 
 

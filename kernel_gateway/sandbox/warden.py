@@ -36,6 +36,8 @@ _RETRY_SECONDS = 0.005
 
 
 class Warden:
+    """Watches over one confined kernel: answers its paused calls, meters it, and obeys the gateway's orders."""
+
     def __init__(
         self,
         control: socket.socket,
@@ -60,7 +62,7 @@ class Warden:
         self._handlers = {libc.number(name): handler for name, handler in handlers.items()}
 
     def watch(self) -> Exited:
-        """Return when the kernel ends. Raises EOFError when the gateway closes the control socket or dies."""
+        """Supervises the kernel until it ends. Raises EOFError when the gateway closes the control socket or dies."""
         wakeups, writer = os.pipe2(os.O_NONBLOCK)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -122,6 +124,6 @@ class Warden:
 
 
 def report(control: socket.socket, message: Report) -> None:
-    """Never blocks: enforcement must go on even if the gateway has stopped reading."""
+    """Sends the gateway a report without blocking: enforcement must go on even if it has stopped reading."""
     with suppress(OSError):
         control.send(frames.pack(message), socket.MSG_DONTWAIT)

@@ -1,4 +1,7 @@
-"""The calls that Landlock does not cover, checked or performed by the warden. Namespaces leave it only a few."""
+"""The warden's handlers, which check or perform the system calls that Landlock does not cover.
+
+The namespace tier needs only a few of them.
+"""
 
 import socket
 
@@ -11,6 +14,7 @@ from kernel_gateway.wire.launch import Tier
 
 
 def handlers(tier: Tier, kernel: int, folders: Folders, proxy: socket.socket | None) -> dict[str, Handler]:
+    """Returns a tier's handlers, by the name of their system call. `proxy` leads to the network proxy."""
     if tier == "namespaces":
         own = folders.workspace, namespaces.TEMP, namespaces.SHM
         sockets = Sockets(paths.mounted_at(kernel, own), proxy, has_own_network=True)

@@ -1,4 +1,4 @@
-"""Modes, times and owners change only where the session can write, and no file becomes setuid."""
+"""Handlers that let modes, times and owners change only where the session can write, and make no file setuid."""
 
 import errno
 import os
@@ -40,7 +40,10 @@ def _set_times(area: Area, request: PausedSyscall) -> int:
 
 
 def _keep_owner(uid_index: int, request: PausedSyscall) -> int:
-    """The session's files all have its owner, so the one change that it may ask for changes nothing."""
+    """Answers a `chown` that names the present owner, and refuses any other.
+
+    The session's files all have its owner, so the one change that it may ask for changes nothing.
+    """
     if request.integer(uid_index) in (-1, os.getuid()) and request.integer(uid_index + 1) in (-1, os.getgid()):
         return 0
     raise OSError(errno.EPERM, "cannot give a file away")

@@ -1,4 +1,4 @@
-"""Files that no Landlock rule can grant: the private /dev/shm, and /proc for processes that do not exist yet."""
+"""Handlers that open what no Landlock rule can grant: the private /dev/shm, and /proc for processes yet to start."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Pinning a path that a cell named, so that it cannot be swapped between the check and the use."""
+"""Pins a path that a cell named, so that it cannot be swapped between the check and the use."""
 
 import errno
 import os
@@ -11,18 +11,21 @@ from kernel_gateway.sandbox import processes
 
 _MOUNT_ID = re.compile(rb"mnt_id:\s+(\d+)")
 
-# Whether the file behind one of the warden's descriptors is in certain folders.
+# Tells whether the file behind one of the warden's descriptors is in certain folders.
 Area = Callable[[int], bool]
 
 
 def below(folders: Iterable[str]) -> Area:
-    """For a kernel that sees the warden's own file tree."""
+    """Returns an `Area` that knows the folders by path, for a kernel that sees the warden's own file tree."""
     tops = tuple(folders)
     return lambda handle: any(map(Path(os.readlink(f"/proc/self/fd/{handle}")).is_relative_to, tops))
 
 
 def mounted_at(kernel: int, folders: Iterable[str]) -> Area:
-    """For a kernel with a tree of its own, where a path says nothing but each folder is a mount."""
+    """Returns an `Area` that knows the folders by mount, for a kernel with a file tree of its own.
+
+    There a path says nothing, but each folder is a mount.
+    """
     mounts = set()
     for folder in folders:
         with _handle(f"/proc/{kernel}/root{folder}", os.O_PATH) as handle:
@@ -32,7 +35,10 @@ def mounted_at(kernel: int, folders: Iterable[str]) -> Area:
 
 @contextmanager
 def pinned(area: Area, path: str, *, follow: bool = True) -> Iterator[str]:
-    """Yield a name that keeps meaning the same file, which is in `area` and is the session's user's."""
+    """Yields a name for `path` that keeps meaning the same file.
+
+    Raises OSError unless that file is in `area` and belongs to the session's user.
+    """
     with _handle(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW)) as handle:
         # The warden may be root with all its capabilities, and a mount may hold other users' files.
         if not area(handle) or os.fstat(handle).st_uid != os.getuid():

@@ -1,4 +1,4 @@
-"""A private /dev/shm. The host's is shared with everyone, and multiprocessing needs one for its locks."""
+"""Handlers for a private /dev/shm. The host's is shared with everyone, and multiprocessing needs one for its locks."""
 
 import os
 import re
@@ -20,7 +20,10 @@ def handlers(folders: Folders) -> dict[str, Handler]:
 
 
 def private_path(folders: Folders, path: str) -> str | None:
-    """Only the warden can write to the private folder, so it holds no links to follow."""
+    """Returns where a file of /dev/shm really is, or None for any other path.
+
+    Only the warden can write to the private folder, so it holds no links to follow.
+    """
     match = _SHARED_NAME.fullmatch(path)
     return f"{folders.shm}/{match[1]}" if match else None
 

@@ -1,4 +1,7 @@
-"""Signals and scheduling changes reach only the session's own processes. Landlock covers signals from ABI 6."""
+"""Handlers that let signals and scheduling changes reach only the session's own processes.
+
+Landlock covers signals from ABI 6.
+"""
 
 import errno
 import os

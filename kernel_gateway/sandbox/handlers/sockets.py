@@ -1,4 +1,4 @@
-"""Connections to unix sockets in the session's folders, and to the gateway's proxy, and no others.
+"""Handlers that allow connections only to unix sockets in the session's folders, and to the network proxy.
 
 The warden makes the socket itself and swaps it for the caller's, so the address that it checked is the one used.
 What a cell takes for a TCP socket is a unix one too, so it never holds anything that could reach a network.
@@ -28,8 +28,10 @@ _FLAGS = re.compile(rb"flags:\s+([0-7]+)")
 
 
 class Sockets:
+    """Makes, binds and connects sockets on behalf of the confined processes."""
+
     def __init__(self, area: Area, proxy: socket.socket | None, *, has_own_network: bool) -> None:
-        """`proxy` leads to the gateway, if it has any host to offer."""
+        """Allows the socket files in `area`. `proxy` leads to the gateway's network proxy, if any host is allowed."""
         self._area = area
         self._proxy = proxy
         self._has_own_network = has_own_network
@@ -86,7 +88,10 @@ class Sockets:
             return _swap(request, sock, flags)
 
     def _tell_address(self, request: PausedSyscall) -> int | None:
-        """Clients that asked for TCP fail on any other kind of address."""
+        """Answers `getsockname` and `getpeername` with the proxy's TCP address, for a connection to the proxy.
+
+        Clients that asked for TCP fail on any other kind of address.
+        """
         if not self._proxied or _identity(request.locate(request.integer(0))) not in self._proxied:
             return None
         room = int.from_bytes(request.read(2, 4), sys.byteorder)
