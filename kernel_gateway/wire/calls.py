@@ -11,7 +11,7 @@ Operation = Literal[
     "call",  # server, tool, its arguments -> its value
     "raw",  # the same -> the whole MCP result
     "describe",  # neither, a server, or a server and a tool -> Description
-    "search_tools",  # that tool's arguments -> Found
+    "search_tools",  # that tool's arguments -> SearchResult
     "describe_tools",  # that tool's arguments -> text
     "list_resources",  # a server, or none for all -> MCP resources and templates, each with its `server`
     "read_resource",  # server, {"uri"} -> its content
@@ -27,6 +27,8 @@ _Name = Annotated[str, Meta(max_length=MAX_NAME_CHARS)]
 
 
 class KernelRequest(Struct, frozen=True):
+    """One thing that a kernel asks of the gateway. `Operation` says what `server`, `tool` and `arguments` mean."""
+
     id: int
     cell: int
     op: Operation
@@ -36,13 +38,15 @@ class KernelRequest(Struct, frozen=True):
 
 
 class GatewayReply(Struct, frozen=True):
+    """The answer to the `KernelRequest` with the same id: a value as JSON, or an error."""
+
     id: int
     value: Raw = Raw(b"null")
     error: str | None = None
 
 
 class Parameter(Struct, frozen=True):
-    """`type` and `default` are text to show. A parameter that is required has no default."""
+    """One parameter of a tool. `type` and `default` are text to show, and a required one has no default."""
 
     name: str
     type: str

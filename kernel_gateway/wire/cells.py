@@ -21,7 +21,10 @@ STDERR_END = b"\xff"
 
 
 class CellInputs(Struct, frozen=True):
-    """Sent as the metadata of an execute request. `tokens` maps the PII tokens in the code to their values."""
+    """What a cell is given besides its code, sent as the metadata of an execute request.
+
+    `tokens` maps the PII tokens in the code to their values.
+    """
 
     number: int
     context: dict[str, Any] = {}

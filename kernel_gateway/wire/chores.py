@@ -20,14 +20,15 @@ ChoreName = Literal[
 
 
 class Chore(Struct, frozen=True, omit_defaults=True):
-    """`save` sends the variables up, as `wire.blobs` describes, without the blobs whose digests are in `known`.
+    """One piece of work for a kernel, with its arguments. "Up" means from the kernel to the gateway.
 
+    `save` sends the variables up, as `wire.blobs` describes, without the blobs whose digests are in `known`.
     `load` and `salvage` take them back from `root`, or with none from a stream in format 1. `salvage` leaves out the
     steps in `refused`. With `is_older`, a newer checkpoint follows, which takes its large variables from this one.
     `flush` and `close` do that to open files, and `flush` skips those that it cannot make complete.
     `pack` sends the workspace up, and `unpack` takes it back. `read` sends up the file whose id is `subject`.
     `complete` and `inspect` look at the code in `subject`, and `field_names` and `records` answer the
-    `wire.origins.Search` there. They, `variables` and `files` send up their findings as JSON.
+    `wire.origins.OriginQuery` there. They, `variables` and `files` send up their findings as JSON.
     """
 
     name: ChoreName
@@ -48,7 +49,10 @@ class Chore(Struct, frozen=True, omit_defaults=True):
 
 
 class Chunk(Struct, frozen=True):
-    """The last one down is empty. The last one up, which every chore sends, holds its `ChoreReport`."""
+    """One part of a stream of bytes between the gateway and a kernel.
+
+    The gateway's last one is empty. The kernel's last one, which every chore sends, holds its `ChoreReport`.
+    """
 
     data: bytes | bytearray | memoryview
     is_last: bool = False
@@ -63,8 +67,9 @@ class Chunk(Struct, frozen=True):
 
 
 class ChoreReport(Struct, frozen=True):
-    """`skipped` names the variables or files that could not be kept, and `closed` counts the files that were closed.
+    """The outcome of a chore.
 
+    `skipped` names the variables or files that could not be kept, and `closed` counts the files that were closed.
     `changed` says what some variables will come back without. `large` names those that a save of the small ones left
     for a save of all.
     """
@@ -77,12 +82,14 @@ class ChoreReport(Struct, frozen=True):
 
 
 class Rows(Struct, Generic[T], frozen=True):
+    """The first items of a listing, and how many `more` were left out."""
+
     items: list[T]
     more: int
 
 
 class Variable(Struct, frozen=True):
-    """A preview of `MAX_PREVIEW_CHARS` has been cut off, perhaps inside a personal value."""
+    """One variable in a listing. A preview of `MAX_PREVIEW_CHARS` has been cut off, perhaps inside a personal value."""
 
     name: str
     type: str
@@ -92,6 +99,8 @@ class Variable(Struct, frozen=True):
 
 
 class File(Struct, frozen=True):
+    """One file in a listing of the workspace. The `read` chore takes its `id`."""
+
     id: str
     path: str
     size: int
@@ -99,7 +108,10 @@ class File(Struct, frozen=True):
 
 
 class Completions(Struct, frozen=True):
-    """Each match takes the place of the code from `start` to `end`. `types` has one for each."""
+    """The ways to complete some code.
+
+    Each match takes the place of the code from `start` to `end`. `types` has one for each.
+    """
 
     matches: list[str]
     types: list[str]
@@ -108,5 +120,7 @@ class Completions(Struct, frozen=True):
 
 
 class Inspection(Struct, frozen=True):
+    """The help text for the name at a cursor, and a preview of its value."""
+
     text: str = ""
     preview: str = ""

@@ -18,30 +18,36 @@ _MAX_HEAP_MB = 2**17
 
 
 class DenoCell(Struct, frozen=True):
+    """A cell or a chore, as it is sent to a TypeScript kernel."""
+
     code: str
     inputs: CellInputs
 
 
 class Thrown(Struct, frozen=True):
+    """The error that a TypeScript cell threw."""
+
     name: str
     value: str
     traceback: str
 
 
 class Picture(Struct, frozen=True, tag=True):
+    """An image that a TypeScript cell shows. `data` is in base64, and is empty if the image was too large to send."""
+
     mime: str
     data: str
 
 
 class Finished(Struct, frozen=True, tag=True):
-    """Sent after each cell, with its last expression or its error, and once when the kernel is ready."""
+    """Says that a cell has ended, with its last expression or its error. Also sent once when the kernel is ready."""
 
     text: str | None = None
     raised: Thrown | None = None
 
 
 def find_deno() -> str | None:
-    """Only the `js` extra's, since the kernel is written for its version."""
+    """Returns the path of the `js` extra's Deno, or None. No other will do: the kernel is written for that version."""
     try:
         from deno import find_deno_bin  # type: ignore[import-untyped, unused-ignore]
 
@@ -53,7 +59,10 @@ def find_deno() -> str | None:
 def prepare(
     deno: str, spec: KernelSpec, temp: str, cells: int, tools: int, *, is_confined: bool
 ) -> tuple[list[str], dict[str, str]]:
-    """The command and its variables. `temp` is the kernel's own folder, and it inherits the two sockets."""
+    """Returns the command that starts a TypeScript kernel, and its environment variables.
+
+    `temp` is the kernel's own folder, and it inherits the sockets `cells` and `tools`.
+    """
     setup = {
         "cells": cells,
         "tools": tools,

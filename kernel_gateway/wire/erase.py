@@ -1,4 +1,4 @@
-"""Removing a folder that a cell has written to. The gateway and the warden both have to."""
+"""Removes a folder that a cell has written to. The gateway and the warden both have to."""
 
 import os
 import shutil
@@ -7,7 +7,7 @@ from contextlib import suppress
 
 
 def erase(folder: str | os.PathLike[str]) -> None:
-    """Follows no link. No confined process may still be running in the folder."""
+    """Removes a folder and all that is in it, following no link. No confined process may still be running in it."""
     with suppress(RecursionError):
         shutil.rmtree(folder, ignore_errors=True)
     if os.path.lexists(folder) and os.name == "posix":

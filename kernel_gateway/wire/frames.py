@@ -23,13 +23,13 @@ def pack(message: msgspec.Struct) -> bytes:
 
 
 def sole_body(data: bytes) -> bytes | None:
-    """If `data` is exactly one frame."""
+    """Returns the frame's body if `data` is exactly one frame, and otherwise None."""
     body = data[HEADER.size :]
     return body if data.startswith(HEADER.pack(len(body))) else None
 
 
 def receive(sock: socket.socket) -> bytearray:
-    """Block until a whole frame has arrived from a trusted peer. Raises EOFError once the peer is gone."""
+    """Waits for a whole frame from a trusted peer, and returns its body. Raises EOFError once the peer is gone."""
     (size,) = HEADER.unpack(_receive_exactly(sock, HEADER.size))
     return _receive_exactly(sock, size)
 

@@ -20,7 +20,7 @@ class Import(Struct, frozen=True, tag=True):
 
 
 class Install(Struct, frozen=True, tag=True):
-    """`%pip install`."""
+    """A cell asked to install packages, as with `%pip install`."""
 
     requirements: _Names
     upgrade: bool = False

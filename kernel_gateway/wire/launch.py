@@ -23,13 +23,18 @@ _LEAST_BYTES, _LEAST_SHARE = 2**20, 0.02
 
 
 class Mount(Struct, frozen=True):
+    """A host path that cells can see at `target`."""
+
     source: str
     target: str
     writable: bool
 
 
 class LauncherSpec(Struct, frozen=True):
-    """No cell may read `private_paths`, or change `programs`."""
+    """The fork server's settings, which hold for all its kernels.
+
+    No cell may read `private_paths`, or change `programs`.
+    """
 
     preload: tuple[str, ...] = ()
     tiers: tuple[Tier, ...] = get_args(Tier)
@@ -51,17 +56,24 @@ class Proved(Struct, frozen=True, tag=True):
 
 
 class Failed(Struct, frozen=True, tag=True):
+    """The fork server or a kernel could not be started."""
+
     reason: str
 
 
 class Quota(Struct, frozen=True):
+    """The limits on one kernel and all that it starts."""
+
     memory_mb: int
     processes: int
     disk_mb: int
 
 
 class KernelSpec(Struct, frozen=True):
-    """The kernel can read and run `packages` but not write it. Change what is in that folder; never replace it."""
+    """The settings of one kernel.
+
+    It can read and run the folder `packages` but not write it. Change what is in that folder; never replace it.
+    """
 
     workspace: str
     quota: Quota
@@ -70,38 +82,43 @@ class KernelSpec(Struct, frozen=True):
 
 
 class Interrupt(Struct, frozen=True, tag=True):
-    """Send SIGINT to the kernel and to the processes started in the last `age` seconds, if that is given."""
+    """An order to send SIGINT to the kernel and, if `age` is given, to processes started in the last `age` seconds."""
 
     age: float | None
 
 
 class Headroom(Struct, frozen=True, tag=True):
-    """Let the kernel pass its memory limit by a margin while it saves or loads its variables, or stop letting it."""
+    """An order to let the kernel pass its memory limit by a margin while it saves or loads, or to stop letting it."""
 
     is_allowed: bool
 
 
 def headroom_bytes(memory_mb: int) -> int:
-    """The margin that `Headroom` allows."""
+    """Returns the margin that `Headroom` allows."""
     return max(48, memory_mb // 10) * 2**20
 
 
 class Settle(Struct, frozen=True, tag=True):
-    """Kill the processes started in the last `age` seconds, if given; check the quota; answer `Settled`."""
+    """An order to check the quota and answer `Settled`.
+
+    If `age` is given, the processes started in the last `age` seconds are killed first.
+    """
 
     age: float | None
 
 
 class Settled(Struct, frozen=True, tag=True):
-    pass
+    """The warden's answer to `Settle`."""
 
 
 class LimitHit(Struct, frozen=True, tag=True):
+    """A limit was reached, and the kernel is still running."""
+
     limit: Limit
 
 
 class Usage(Struct, frozen=True, tag=True):
-    """Sent when it has changed. `memory` is in bytes."""
+    """The memory that a kernel and its processes use, in bytes. It is sent when it has changed."""
 
     memory: int
 
@@ -118,7 +135,10 @@ Report = Settled | LimitHit | Usage | Exited | Failed
 
 
 class Descriptors(NamedTuple):
-    """Passed to the fork server, in this order, to ask for a kernel. The first two are its warden's alone."""
+    """The descriptors that the gateway passes to the fork server, in this order, to ask for a kernel.
+
+    The first two are its warden's alone.
+    """
 
     control: int
     proxy: int
@@ -141,6 +161,8 @@ NO_SANDBOX = (
 
 
 class Gauge:
+    """Decides when to report memory use: a few times a second at most, and only if it has changed enough."""
+
     def __init__(self) -> None:
         self._reported = 0
         self._due = 0.0

@@ -1,4 +1,4 @@
-"""The proxy, as a kernel and a session know it."""
+"""The network proxy, as a kernel and a session know it."""
 
 from typing import Literal
 
@@ -13,7 +13,10 @@ PROXY_ENVIRONMENT = dict.fromkeys(
 
 
 class NetworkEvent(Struct, frozen=True):
-    """One that a cell asked for. `detail` is the address that it reached, or else a sentence that says why not."""
+    """A connection that a cell asked for, and its outcome.
+
+    `detail` is the address that it reached, or else a sentence that says why not.
+    """
 
     host: str
     port: int
