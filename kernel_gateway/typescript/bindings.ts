@@ -1,4 +1,4 @@
-/** `tools` and its like. They hold only names: the gateway resolves each call when it is made. */
+/** The preloaded objects, such as `tools`. They hold only names: the gateway resolves each call when it is made. */
 
 import { inspect } from "node:util";
 import { type Channel, ToolError } from "./channel.ts";
@@ -11,7 +11,7 @@ const MAP_WINDOW = 16;
 // Promises, JSON and the console probe objects for these.
 const PROBED = ["then", "toJSON", "constructor", "inspect", "href"];
 
-/** The names behind `tools`, a server or a tool. */
+/** The server and tool names that each `tools` object, server or tool stands for. */
 export const paths = new WeakMap<object, Path>();
 
 export function preloaded(channel: Channel): Record<string, unknown> {
@@ -70,7 +70,7 @@ function tool(channel: Channel, server: string, name: string) {
     async (values?: unknown, options?: Options) => await ask("call", encode(values), options),
     {
       raw: async (values?: unknown, options?: Options) => await ask("raw", encode(values), options),
-      /** Several at a time, with the results in order. No call starts after one has failed. */
+      /** Makes one call for each item, several at a time, with the results in order. None starts after one fails. */
       async map(calls: Iterable<unknown>, options?: Options) {
         const encoded = Array.from(calls, encode), results: unknown[] = [];
         let next = 0, failure: Error | undefined;
@@ -103,7 +103,10 @@ function encodeArguments(values: unknown, name: string): string {
   return json;
 }
 
-/** JSON.stringify would turn each of these into `null` or `{}` without a word. */
+/**
+ * Turns a collection into plain data, and throws for a value that has no JSON form.
+ * JSON.stringify would turn each of these into `null` or `{}` without a word.
+ */
 function simplify(_key: string, value: unknown): unknown {
   if (typeof value === "number" && !Number.isFinite(value)) {
     throw new TypeError("JSON has no NaN or Infinity. Use null.");

@@ -16,17 +16,22 @@ interface Reply {
   error: string | null;
 }
 
+/** A tool call failed, was refused or timed out. */
 export class ToolError extends Error {}
 ToolError.prototype.name = "ToolError";
 
 const LAST_CHUNK = 1;
 
+/** Sends requests and chunks to the gateway, and hands each reply to the caller that waits for it. */
 export class Channel {
   cell = 0;
   onChunk = (_data: Buffer, _isLast: boolean) => {};
   readonly #frames: Frames;
   readonly #waiting = new Map<number, (reply: Reply) => void>();
-  /** Calls queue here and not in the socket, so that one that is cancelled while it waits is never made. */
+  /**
+   * The calls not yet sent.
+   * They queue here and not in the socket, so that one that is cancelled while it waits is never made.
+   */
   readonly #queued = new Map<number, Buffer>();
   #sent = 0;
   #lastId = 0;
@@ -40,7 +45,7 @@ export class Channel {
     return this.#waiting.size > 0;
   }
 
-  /** `json` is the arguments. */
+  /** Sends a request with the arguments in `json`, and returns its value. Throws ToolError if it fails. */
   async ask<T>(op: string, server: string | null, tool: string | null, json: string, signal?: AbortSignal): Promise<T> {
     check(signal?.throwIfAborted());
     if (Math.max(server?.length ?? 0, tool?.length ?? 0) > this.bounds.name_chars) {
@@ -68,7 +73,7 @@ export class Channel {
     return new Promise((resolve) => this.isBusy ? this.#onIdle = resolve : resolve());
   }
 
-  /** The gateway cancels the calls that are open. Nothing waits for those any more, or for the rest. */
+  /** Forgets the cell's calls, whether sent or queued. The gateway cancels those that are open. */
   endCell(): void {
     this.cell = 0;
     this.#queued.clear();

@@ -1,11 +1,14 @@
-/** Nothing can interrupt Deno's main thread and leave it running, so a cell's code checks for itself. */
+/** Makes a cell's code check for interrupts, since nothing can interrupt Deno's main thread and leave it running. */
 
 import { type Edit, insert, keyword, precedesOperand, type Token } from "./tokens.ts";
 
 const ADDED = /\/\*<\*\/.*?\/\*>\*\//g;
 const TICK = "__kernel.tick()", CHECK = "__kernel.check()";
 
-/** In each loop and function, and wherever a cell that was stopped could wake up or catch the interrupt. */
+/**
+ * Yields the edits that add a check for an interrupt at the token at `index`, if it needs one.
+ * Checks go in each loop and function, and wherever a cell that was stopped could wake up or catch the interrupt.
+ */
 export function* addChecks(source: string, tokens: Token[], index: number): Iterable<Edit> {
   const [token, next, third] = [tokens[index], tokens[index + 1], tokens[index + 2]];
   if (token.text === "=>") {
@@ -33,7 +36,7 @@ export function* addChecks(source: string, tokens: Token[], index: number): Iter
   }
 }
 
-/** A function's source, as it can run elsewhere. */
+/** Returns a function's source without the added checks, so that it can run elsewhere. */
 export function withoutChecks(source: string): string {
   return source.replace(ADDED, "");
 }

@@ -30,6 +30,7 @@ interface Report {
   closed?: number;
 }
 
+/** Does each chore that the gateway asks for, and sends back its report. */
 export class Chores {
   /** Each stream from the gateway, which can arrive before the chore that it is for. */
   #download = Promise.withResolvers<Buffer>();

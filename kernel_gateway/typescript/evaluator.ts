@@ -4,12 +4,13 @@ import type { Runtime } from "node:inspector";
 import { Session } from "node:inspector/promises";
 
 export const handover = {
-  /** Awaited first, since Deno panics if some of its functions are called while the inspector is at work. */
+  /** What a script awaits first, since Deno panics if some of its functions are called while the inspector works. */
   start: Promise.resolve(),
   /** What a script threw comes back through here: the inspector gives only a handle to it. */
   thrown: [] as unknown[],
 };
 
+/** Runs scripts in the global scope through the inspector, and throws what they throw. */
 export class Evaluator {
   readonly #session = new Session();
 

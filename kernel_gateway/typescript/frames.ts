@@ -7,6 +7,7 @@ const HEADER_BYTES = 4;
 const { parse, rawJSON } = JSON as JSON & { rawJSON(text: string): unknown };
 const LONG_NUMBER = /[:,[]\s*-?\d{16}/;
 
+/** A socket that sends frames, and calls `onFrame` with each one that arrives. */
 export class Frames {
   readonly #socket: Socket;
 
@@ -25,7 +26,7 @@ export class Frames {
     });
   }
 
-  /** Resolves once the frame is on its way. */
+  /** Sends the parts as one frame, and resolves once it is on its way. */
   send(...body: Uint8Array[]): Promise<unknown> {
     const frame = Buffer.concat([Buffer.alloc(HEADER_BYTES), ...body]);
     frame.writeUInt32BE(frame.length - HEADER_BYTES);
@@ -33,7 +34,7 @@ export class Frames {
   }
 }
 
-/** An integer that a number would round, such as a 64-bit id, becomes a BigInt. */
+/** Parses a frame's JSON. An integer that a number would round, such as a 64-bit id, becomes a BigInt. */
 export function decode<T>(frame: Buffer): T {
   const text = frame.toString();
   return LONG_NUMBER.test(text) ? parse(text, keepDigits) : parse(text);

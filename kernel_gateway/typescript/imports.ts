@@ -4,13 +4,13 @@ import { apply, type Edit, keyword, replace, type Token, tokenize } from "./toke
 
 export interface Import {
   specifier: string;
-  /** Such as `{ type: "json" }`. */
+  /** The import's attributes, such as `{ type: "json" }`. */
   attributes: Record<string, string>;
   /** Each local name, with the export that it stands for; `*` is the whole module. */
   names: [string, string][];
 }
 
-/** Everything else keeps its line and column. */
+/** Returns the source with its import statements blanked out, and the imports. The rest keeps its line and column. */
 export function takeImports(source: string): [string, Import[]] {
   const tokens = source.includes("import") ? tokenize(source) : [];
   const imports: Import[] = [], edits: Edit[] = [];

@@ -1,7 +1,8 @@
-/** Stopping a cell, together with all that it has left waiting. */
+/** Stops a cell, together with all that it has left waiting. */
 
 import { AsyncLocalStorage } from "node:async_hooks";
 
+/** Thrown in a cell's code to stop it. */
 export class Interrupted extends Error {
   override name = "Interrupted";
   override message = "The cell was stopped.";
@@ -15,6 +16,7 @@ const flag = new Int32Array(new SharedArrayBuffer(4));
 const runs = new AsyncLocalStorage<Run>();
 let onInterrupt = () => {};
 
+/** Starts the worker that hears SIGINT, and resolves once it is ready. A stopped cell's timers will not fire. */
 export function listen(isConfined: boolean): Promise<void> {
   const worker = new Worker(new URL("signals.ts", import.meta.url), { type: "module" });
   worker.postMessage({ flag, isConfined });
@@ -24,12 +26,12 @@ export function listen(isConfined: boolean): Promise<void> {
   });
 }
 
-/** Cheap enough for the inside of any loop. */
+/** Throws if an interrupt has arrived. It is cheap enough for the inside of any loop. */
 export function tick(): void {
   if (flag[0]) throw new Interrupted();
 }
 
-/** Also throws in code that a cell began before it was stopped. */
+/** Throws if an interrupt has arrived, or if the cell that began this code was stopped. Otherwise returns `value`. */
 export function check<T>(value?: T): T | undefined {
   if (flag[0] || runs.getStore()?.isStopped) throw new Interrupted();
   return value;

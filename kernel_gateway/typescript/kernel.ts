@@ -79,7 +79,10 @@ async function run(code: string, { number, context, tokens }: Cell["inputs"]): P
   return { text: fit(path ? await describe(channel, path) : format(value)) };
 }
 
-/** A cell that ends in `stream.on("end", ...)` means to wait for it. */
+/**
+ * Returns a promise of a flowing stream's end, or any other value as it is.
+ * A cell that ends in `stream.on("end", ...)` means to wait for it.
+ */
 function awaitable(value: unknown): unknown {
   return value instanceof Readable && value.readableFlowing ? finished(value, { writable: false }) : value;
 }
@@ -98,7 +101,7 @@ function report(error: unknown): object {
   }
 }
 
-/** What is too long for a message is printed. */
+/** Returns text that fits in a message. Longer text is printed instead. */
 function fit(text: string): string | undefined {
   if (text.length <= MAX_DISPLAY_CHARS) return withoutClips(text);
   print(`${text}\n`);

@@ -1,4 +1,4 @@
-/** PII tokens in string literals. The source only ever names a token: its value is looked up as the cell runs. */
+/** Restores PII tokens in string literals. The source only names a token: its value is looked up as the cell runs. */
 
 // deno-lint-ignore-file no-control-regex
 
@@ -11,6 +11,7 @@ const IN_SOURCE = /(?<!\\)(?:\x1a|\\+(?:u001[aA]|x1a)?)?(\[[^[\]\\\s"'`]+\])/g;
 
 export const values = new Map<string, string>();
 
+/** Returns the text with each known PII token replaced by its value. */
 export function fill(text: string): string {
   return text.replace(SHAPE, (token) => values.get(token) ?? token);
 }

@@ -15,6 +15,7 @@ export const imported = new Map<string, { from: Import; folder: string; value: u
 /** What `require` has given, and for which specifier in which folder. */
 export const required = new Map<unknown, { specifier: string; folder: string }>();
 
+/** Imports modules for cells, and asks the gateway to install the packages that they name. */
 export class Modules {
   readonly #packagesURL: string;
   readonly #met = new Set<string>();
@@ -74,7 +75,10 @@ export class Modules {
     }
   }
 
-  /** `require` cannot wait for an install. The cell may never reach that call, so a refusal is kept until it does. */
+  /**
+   * Installs the packages that a cell will `require`, since `require` cannot wait for an install.
+   * The cell may never reach that call, so a refusal is kept until it does.
+   */
   async prepare(specifiers: string[]): Promise<void> {
     this.#refusals.clear();
     for (const specifier of specifiers) {
@@ -97,7 +101,10 @@ export class Modules {
     }
   }
 
-  /** A module runs only the first time that it is loaded, and a pause takes milliseconds. */
+  /**
+   * Pauses the watch for changes if this module was not loaded before, and returns the function that resumes it.
+   * A module runs only the first time that it is loaded, and a pause takes milliseconds.
+   */
   #pauseIfNew(load: string): (() => void) | undefined {
     if (this.#loaded.has(load)) return;
     this.#loaded.add(load);
@@ -126,7 +133,7 @@ export class Modules {
     return url.startsWith(this.#packagesURL) && url.endsWith(".json") ? { ...loaded, format: "json" } : loaded;
   };
 
-  /** A file that has changed is loaded again. */
+  /** Adds a file's time and size to its URL, so that a file that has changed is loaded again. */
   #versioned(url: string): string {
     if (!url.startsWith("file:") || url.startsWith(this.#packagesURL) || !/\.(m?[jt]sx?|json)$/.test(url)) return url;
     try {
@@ -138,7 +145,10 @@ export class Modules {
   }
 }
 
-/** It may be a type, so it is an error only once it is used as a value. */
+/**
+ * Binds an imported name that the module does not export.
+ * It may be a type, so it is an error only once it is used as a value.
+ */
 function missing(name: string, message: string): void {
   const get = () => {
     throw new SyntaxError(message);

@@ -18,16 +18,17 @@ const MAX_QUOTED_CHARS = 200;
 const { stdout } = Deno;
 
 export const scripts = new Map<string, Script>();
-/** Those that did not compile are here too. */
+/** Each cell's source by its script's name, even if it did not compile. */
 export const sources = new Map<string, string>();
 
-/** Into the pipe that child processes write to as well, which keeps the order. */
+/** Writes text to stdout. Child processes write to the same pipe, which keeps the order. */
 export function print(text: string): void {
   for (let rest: Uint8Array = Buffer.from(withoutClips(text)); rest.length;) {
     rest = rest.subarray(stdout.writeSync(rest));
   }
 }
 
+/** Removes the clipped values that V8 and Node quote in some errors, which masking could not recognise. */
 export function withoutClips(text: string): string {
   if (text.includes(" is not valid JSON")) text = text.replace(CLIPPED_JSON, "the text");
   return text.includes("Received type string") ? text.replace(CLIPPED_ARGUMENT, "") : text;
@@ -44,7 +45,7 @@ export function format(value: unknown): string {
   return typeof value === "string" && value.includes("\n") ? value : inspect(value, OPTIONS);
 }
 
-/** Stacks get the cells' own lines, and lose the kernel's frames. */
+/** Makes stack traces give the cells' own line numbers, and leave out the kernel's frames. */
 export function takeOverStacks(): void {
   Error.prepareStackTrace = (error, sites) => {
     const frames = sites.flatMap(frame);

@@ -7,8 +7,9 @@ import { pathToFileURL } from "node:url";
 
 const SPECIFIER = /^(?:(npm|jsr):\/?)?((?:@[^/@:]+\/)?[^/@:.#][^/@:]*)(@[^/]+)?(\/.*)?$/;
 
+/** An npm or JSR package, as an import's specifier names it. */
 export class Package {
-  /** As `packages` takes it. */
+  /** The package in the form that the `packages` argument takes, such as `npm:zod@3`. */
   readonly requirement: string;
   readonly hasVersion: boolean;
   readonly #name: string;
@@ -26,7 +27,10 @@ export class Package {
     this.#subpath = subpath;
   }
 
-  /** What to resolve, and from where. That is the version's own folder, since Deno remembers where a link led. */
+  /**
+   * Returns the specifier to resolve, and the URL to resolve it from.
+   * That is in the version's own folder, since Deno remembers where a link led.
+   */
   locate(folder: string): [specifier: string, parentURL: string] {
     const link = `${folder}/node_modules/${this.#name}/package.json`;
     if (!existsSync(link)) throw new Error(`${this.requirement} is not installed. Name it in \`packages\`.`);

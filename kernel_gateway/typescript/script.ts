@@ -1,4 +1,4 @@
-/** From a cell's TypeScript to the script that runs, and from a place in that script back to the cell's line. */
+/** Turns a cell's TypeScript into the script that runs, and maps a place in that script back to the cell's line. */
 
 import { SourceMap, stripTypeScriptTypes } from "node:module";
 import { Buffer } from "node:buffer";
@@ -12,9 +12,10 @@ import { apply, type Edit, keyword, replace, type Token, tokenize } from "./toke
 const MAP_COMMENT = "//# sourceMappingURL=data:application/json;base64,";
 const PROBLEM = /^(?:SyntaxError: )?(.*)(?:[^]*?stripTypeScriptTypes\.ts:(\d+))?/;
 
+/** One cell, compiled to JavaScript and edited to run in the kernel. */
 export class Script {
   readonly imports: Import[];
-  /** What it passes to `require` as a literal. */
+  /** The specifiers that the cell passes to `require` as literals. */
   readonly required: string[] = [];
   readonly code: string;
   readonly #compiled: string;
@@ -39,7 +40,7 @@ export class Script {
     this.code = apply(this.#compiled, this.#edits);
   }
 
-  /** Lines and columns count from 1. */
+  /** Returns the cell's line for a position in `code`. Lines and columns count from 1. */
   lineOf(line: number, column: number): number | undefined {
     let offset = this.code.split("\n", line - 1).reduce((sum, text) => sum + text.length + 1, column - 1);
     for (const { start, end, text } of this.#edits) {

@@ -1,4 +1,4 @@
-/** A worker: it hears SIGINT while the main thread is busy. It also ends an unconfined kernel whose gateway died. */
+/** A worker that hears SIGINT while the main thread is busy. It also ends an unconfined kernel whose gateway died. */
 
 const ORPHAN_CHECK_MS = 2000;
 

@@ -1,4 +1,4 @@
-/** A cell's top level. Its declarations become `var`s, which a later cell can declare again in any other way. */
+/** Edits a cell's top level. Its declarations become `var`s, which a later cell can declare again in any other way. */
 
 import { alias } from "./aliases.ts";
 import { type Edit, insert, keyword, replace, type Token } from "./tokens.ts";
@@ -8,7 +8,10 @@ const NOT_EXPRESSIONS = new Set(
     .split(" "),
 );
 
-/** `tokens` are the compiler's output, where a statement ends with a semicolon, or with a bracket and its line. */
+/**
+ * Yields the edits that make declarations into `var`s, drop `export`, and show the last expression.
+ * `tokens` are the compiler's output, where a statement ends with a semicolon, or with a bracket and its line.
+ */
 export function* editStatements(tokens: Token[]): Iterable<Edit> {
   const statements = split(tokens);
   // The compiler declares a namespace's variable at the very end.
@@ -59,7 +62,7 @@ export function* declaredNames(tokens: Token[]): Iterable<string> {
   }
 }
 
-/** Of a list of declarators, or of the inside of a destructuring pattern. */
+/** Yields the names bound by a list of declarators, or by the inside of a destructuring pattern. */
 function* boundNames(tokens: Token[]): Iterable<string> {
   let isValue = false;
   for (const [index, { text, inner }] of tokens.entries()) {
@@ -80,20 +83,23 @@ function split(tokens: Token[]): Token[][] {
   return statements.filter((statement) => statement[0].text !== ";");
 }
 
-/** Whether a statement that starts like this can end without a semicolon. */
+/** Tells whether a statement that starts like this can end without a semicolon. */
 function isBlock(statement: Token[]): boolean {
   const [first, second] = statement.slice(0, 4).filter(({ text }) => !["export", "default", "async"].includes(text));
   const isDeclaration = ["const", "let", "var", "throw"].includes(first?.text);
   return !isDeclaration && (first?.kind === "{" || NOT_EXPRESSIONS.has(first?.text) || second?.text === ":");
 }
 
-/** Only a default export can start so. */
+/** Tells whether a statement starts as a function or class with no name does, which only a default export can. */
 function isNameless(statement: Token[]): boolean {
   const next = statement.find(({ text }) => !["async", "function", "*", "class"].includes(text))!;
   return next.kind !== "word" || next.text === "extends";
 }
 
-/** `let best;` must forget the last run's value, and `var best;` would not. */
+/**
+ * Yields edits that set each variable declared without a value to undefined.
+ * `let best;` must forget the last run's value, and `var best;` would not.
+ */
 function* resetUninitialised(statement: Token[]): Iterable<Edit> {
   for (let index = 1; index < statement.length; index++) {
     const startsDeclarator = index === 1 || statement[index - 1].text === ",";
@@ -103,7 +109,7 @@ function* resetUninitialised(statement: Token[]): Iterable<Edit> {
   }
 }
 
-/** As in Python, an assignment shows nothing. */
+/** Tells whether a statement is an expression whose value should be shown. As in Python, an assignment is not. */
 function isWorthShowing(statement: Token[]): boolean {
   const isStatement = isBlock(statement) || NOT_EXPRESSIONS.has(keyword(statement, 0));
   return !isStatement && statement.at(-1)!.text === ";" && !statement.some(({ text }) => text === "=");

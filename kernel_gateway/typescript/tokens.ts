@@ -2,7 +2,7 @@
 
 export interface Token {
   kind: "word" | "string" | "text" | "literal" | "sign" | "(" | "[" | "{" | "`";
-  /** Empty for a group, whose contents are in `inner`. */
+  /** The token's source text. It is empty for a group, whose contents are in `inner`. */
   text: string;
   start: number;
   end: number;
@@ -29,7 +29,7 @@ const BEFORE_OPERAND = new Set(
   "await case delete do else in instanceof new of return throw typeof void yield".split(" "),
 );
 
-/** Accepts any text, and leaves it to the compiler to say what is wrong with it. */
+/** Splits source into a tree of tokens. It accepts any text, and leaves it to the compiler to say what is wrong. */
 export function tokenize(source: string): Token[] {
   let at = 0;
 
@@ -73,13 +73,13 @@ export function tokenize(source: string): Token[] {
   return sequence(false);
 }
 
-/** The word at `index`, unless it only names a property. */
+/** Returns the word at `index`, or an empty string if there is none or it only names a property. */
 export function keyword(tokens: Token[], index: number): string {
   const before = tokens[index - 1]?.text;
   return tokens[index]?.kind === "word" && before !== "." && before !== "?." ? tokens[index].text : "";
 }
 
-/** Whether an operand, and not an operator, can follow the token at `index`. */
+/** Tells whether an operand, and not an operator, can follow the token at `index`. */
 export function precedesOperand(tokens: Token[], index: number): boolean {
   const { kind, text } = tokens[index];
   return kind === "sign" ? text !== "++" && text !== "--" : BEFORE_OPERAND.has(keyword(tokens, index));
@@ -100,7 +100,10 @@ export function replace({ start, end }: { start: number; end: number }, text: st
   return { start, end, text };
 }
 
-/** Sorts `edits`. Insertions at one place keep their order, and an edit inside text that was replaced is dropped. */
+/**
+ * Returns the source with the edits made, and sorts `edits` in place.
+ * Insertions at one place keep their order, and an edit inside text that was replaced is dropped.
+ */
 export function apply(source: string, edits: Edit[]): string {
   edits.sort((a, b) => a.start - b.start || a.end - b.end);
   let result = "", at = 0;

@@ -13,7 +13,10 @@ export function define(name: string, value: unknown): void {
   Object.defineProperty(globalThis, name, { value, ...(isFixed ? {} : open) });
 }
 
-/** Call once the kernel's own globals are there. It lets cells use names such as `location` and `name`. */
+/**
+ * Notes which globals are the kernel's own, and lets cells assign to names such as `location` and `name`.
+ * Call it once the kernel's own globals are there.
+ */
 export function settle(): void {
   for (const [name, property] of Object.entries(Object.getOwnPropertyDescriptors(globalThis))) {
     own.set(name, property.value);
@@ -23,7 +26,7 @@ export function settle(): void {
   }
 }
 
-/** Those that cells have defined. */
+/** Returns the variables that cells have defined. */
 export function variables(): [string, unknown][] {
   return Object.entries(Object.getOwnPropertyDescriptors(globalThis))
     .filter(([name, { value, writable }]) => writable && !(own.has(name) && Object.is(own.get(name), value)))
@@ -37,7 +40,10 @@ export function inventory(): string {
   return `TypeScript variables:${rows.length ? "" : " none"}\n${rows.slice(0, MAX_ROWS).join("")}${more}`;
 }
 
-/** `Rows[Variable]` of wire/chores.py. A string is never cut before its preview is, so masking knows where that was. */
+/**
+ * Lists the variables for an operator, as `Rows[Variable]` of wire/chores.py.
+ * A string is never cut before its preview is, so masking knows where the cut was.
+ */
 export function variableRows(): object {
   const all = variables();
   const brief = { depth: 2, iterableLimit: 10, strAbbreviateSize: MAX_PREVIEW_CHARS, breakLength: Infinity };

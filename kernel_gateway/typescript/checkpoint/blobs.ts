@@ -22,7 +22,7 @@ export class BlobSender {
   readonly #known: Set<string>;
   readonly #used = new Set<string>();
 
-  /** `known` is the digests in base64. */
+  /** Makes a sender that skips the blobs in `known`, which is their digests in base64. */
   constructor(readonly channel: Channel, readonly memory: Memory, known: string) {
     this.#known = new Set(Buffer.from(known, "base64").toString("hex").match(/.{32}/g));
   }
@@ -58,7 +58,7 @@ export class BlobSender {
 export class BlobFetcher {
   constructor(readonly channel: Channel, readonly memory: Memory, readonly receive: () => Promise<Buffer>) {}
 
-  /** Throws if a blob is damaged. */
+  /** Fetches the pieces, and joins them into `size` bytes. Throws if a blob is damaged. */
   async join(pieces: Piece[], size: number): Promise<Uint8Array<ArrayBuffer>> {
     const joined = new Uint8Array(size);
     let offset = 0;

@@ -13,7 +13,7 @@ export interface Change {
 }
 
 interface Watched {
-  /** Code that gives the object, if it has no holder, or else its key in that. */
+  /** The object's key in its holder or, if it has no holder, code that gives the object. */
   name: string;
   holder?: object;
   properties: Properties;
@@ -28,7 +28,10 @@ const PLAIN = new Set<unknown>([null, Object.prototype, Array.prototype, Map.pro
 const { getOwnPropertyDescriptor, getPrototypeOf, ownKeys } = Reflect;
 const watched = new Map<object, Watched>();
 
-/** Call once the kernel's own globals are there. `lazy` are those that Deno would load only when they are used. */
+/**
+ * Starts to watch the global object, the built-ins and their prototypes.
+ * Call it once the kernel's own globals are there. `lazy` are those that Deno would load only when they are used.
+ */
 export function watchBuiltIns(lazy: Record<string, object>): void {
   add(globalThis, "globalThis");
   const values = [...watched.get(globalThis)!.properties].map(([key, { value }]) => [String(key), value]);
@@ -57,13 +60,16 @@ export function watchModule(module: unknown, name: string): void {
   }
 }
 
-/** Call before a library loads, and what it returns afterwards. Loading it again repeats what it changed meanwhile. */
+/**
+ * Stops counting changes as the cells' own until the function that it returns is called.
+ * Use it around the loading of a library, since loading that again repeats what it changed.
+ */
 export function pauseWatching(): () => void {
   compare(true);
   return () => compare(false);
 }
 
-/** For a property that the kernel itself has just defined. */
+/** Keeps a property that the kernel itself has just defined from counting as a change. */
 export function ignoreChange(owner: object, key: Key): void {
   watched.get(owner)?.properties.set(key, getOwnPropertyDescriptor(owner, key)!);
 }
@@ -76,7 +82,7 @@ export function changes(): Change[] {
   );
 }
 
-/** Such as `Math.foo`. It starts from the nearest object that is in `names`, if any is. */
+/** Returns a property's path, such as `Math.foo`. It starts from the nearest object that is in `names`, if any is. */
 export function pathOf(owner: object, key: Key, names = new Map<unknown, string>()): string {
   const { name, holder } = watched.get(owner)!,
     start = names.get(owner) ?? (holder ? pathOf(holder, name, names) : name);
@@ -86,13 +92,13 @@ export function pathOf(owner: object, key: Key, names = new Map<unknown, string>
     : `${start}[${String(key)}]`;
 }
 
-/** The key under which it was found, unless it is a built-in or a module itself. */
+/** Returns the key under which a watched object was found, unless it is a built-in or a module itself. */
 export function keyOf(owner: object): string | undefined {
   const { name, holder } = watched.get(owner)!;
   return holder && name;
 }
 
-/** Returns whether it is an object that was not watched yet. */
+/** Starts to watch a value. Returns whether it is an object that was not watched yet. */
 function add(value: unknown, name: string, holder?: object): value is object {
   if (!isObject(value) || watched.has(value)) return false;
   watched.set(value, { name, holder, properties: propertiesOf(value), originals: new Map() });
@@ -113,7 +119,7 @@ function compare(isByCells: boolean): void {
   }
 }
 
-/** A collection's size and first items stand for its contents. No getter is run. */
+/** Returns an object's properties, without running a getter. A collection's size and first items stand for the rest. */
 function propertiesOf(owner: object): Properties {
   const properties: Properties = new Map();
   const isList = Array.isArray(owner) || types.isTypedArray(owner);
@@ -146,7 +152,7 @@ function isObject(value: unknown): value is object {
   return Object(value) === value && !types.isProxy(value);
 }
 
-/** Whether a library would keep its own state under that key. */
+/** Tells whether a library would keep its own state under that key. */
 export function isPrivate(key: Key): boolean {
   return typeof key === "symbol" ? key !== CONTENTS : key.startsWith("_");
 }

@@ -14,7 +14,10 @@ import { define, variables } from "../variables.ts";
 /** Some bytes, and how many. */
 type Stored = [Piece[], number];
 
-/** `stream` has a value for each of `stored`. `large` are left to an older checkpoint, which is loaded first. */
+/**
+ * Lists a checkpoint's variables, and says where their data is.
+ * `stream` has a value for each of `stored`. `large` are left to an older checkpoint, which is loaded first.
+ */
 interface Manifest extends Definitions {
   stored: string[];
   large: string[];
@@ -25,7 +28,7 @@ interface Manifest extends Definitions {
 const MB = 2 ** 20, SMALL_BYTES = 2 * MB, ALL_SMALL_BYTES = 16 * MB, ROOT_BYTES = 2 ** 15;
 const ALWAYS_SMALL_BYTES = 2 ** 12;
 
-/** Saves either the small variables, which takes a moment whatever their neighbours, or all of them. */
+/** Saves either all the variables, or only the small ones, which is quick however large the others are. */
 export async function save(blobs: BlobSender, memory: Memory, onlySmall: boolean) {
   const all = variables(), definer = new Definer(all);
   const skipped: string[] = [], large: string[] = [], data: [string, unknown, Survey][] = [];
@@ -57,7 +60,7 @@ export async function save(blobs: BlobSender, memory: Memory, onlySmall: boolean
   return { skipped, large };
 }
 
-/** Returns the names that did not come back. */
+/** Loads a checkpoint's variables, and returns the names that did not come back. */
 export async function load(
   root: Buffer,
   blobs: BlobFetcher,
@@ -83,14 +86,17 @@ export async function load(
   return [...large.filter((name) => !older.has(name)), ...await redefine(manifest, modules, evaluator)];
 }
 
-/** As `load`, from the one stream of format 1. */
+/** Loads a checkpoint in format 1, which is one stream, and returns the names that did not come back. */
 export function loadFormat1(bytes: Buffer, modules: Modules, evaluator: Evaluator): Promise<string[]> {
   const saved: Definitions & { data: Map<string, unknown> } = deserialize(bytes);
   saved.data.forEach((value, name) => define(name, value));
   return redefine(saved, modules, evaluator);
 }
 
-/** One serializer for all keeps shared objects shared. If it refuses a variable, this returns that one's index. */
+/**
+ * Serializes and stores the variables, or returns the index of one that the serializer refuses.
+ * One serializer for all keeps shared objects shared.
+ */
 async function write(data: [string, unknown, Survey][], blobs: BlobSender) {
   const buffers = [...new Set(data.flatMap(([, , found]) => [...found.buffers]))];
   const writer = new Serializer(), stream: Stored = [[], 0], stored: Stored[] = [];
@@ -114,7 +120,10 @@ function bufferBytes(found?: Survey): number {
   return found?.buffers.values().reduce((sum, buffer) => sum + buffer.byteLength, 0) ?? 0;
 }
 
-/** Undefined if the work throws, as for a value that is nested too deeply; but an interrupt is thrown on. */
+/**
+ * Returns the work's result, or undefined if it throws, as for a value that is nested too deeply.
+ * An interrupt is thrown on.
+ */
 function attempt<T>(work: () => T): T | undefined {
   try {
     return work();

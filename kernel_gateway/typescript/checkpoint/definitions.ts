@@ -12,15 +12,15 @@ import { scripts } from "../output.ts";
 import { enter, type Surroundings, surroundings } from "./surroundings.ts";
 import { define } from "../variables.ts";
 
-/** Older checkpoints lack the optional fields. */
+/** What a load makes again instead of copying. Older checkpoints lack the optional fields. */
 export interface Definitions extends Partial<Surroundings> {
   imports: (Import & { folder?: string })[];
-  /** With no `key`, the variable is the whole module. */
+  /** The variables that came from `require`. With no `key`, the variable is the whole module. */
   requires?: { name: string; specifier: string; folder: string; key?: string }[];
   tools: [string, Parameters<typeof find>[1]][];
   /** Each one's name and source, and the other variables that are the same function. */
   functions: [string, string, string[]?][];
-  /** Such as `Point.prototype.move`, with its source. */
+  /** Each method that a cell assigned, such as `Point.prototype.move`, with its source. */
   methods?: [string, string][];
   tokens: Map<string, string>;
 }
@@ -99,7 +99,7 @@ export class Definer {
   }
 }
 
-/** Returns the names that did not come back. */
+/** Makes the saved imports, tools and functions again. Returns the names that did not come back. */
 export async function redefine(saved: Definitions, modules: Modules, evaluator: Evaluator): Promise<string[]> {
   const skipped: string[] = [];
   const assign = (target: string, source: string) => {
@@ -138,7 +138,10 @@ export async function redefine(saved: Definitions, modules: Modules, evaluator: 
   return [...skipped, ...waiting.flatMap(([name, , aliases = []]) => [name, ...aliases])];
 }
 
-/** Whether a changed property is a library's own state, as many fill in their prototypes and settings at first use. */
+/**
+ * Tells whether a changed property is a library's own state.
+ * Many libraries fill in their prototypes and settings at first use.
+ */
 function isByLibrary(owner: object, key: string | symbol, isVariable: boolean): boolean {
   const word = typeof key === "symbol" ? key.description ?? "Symbol()" : key, place = keyOf(owner);
   const isWritten = (text: string) => isInCells(text) || restored.values().some((source) => source.includes(text));
@@ -148,20 +151,26 @@ function isByLibrary(owner: object, key: string | symbol, isVariable: boolean): 
   return isMethod && !isWritten(`prototype.${word}`) && !isWritten(sourceOf.call(code));
 }
 
-/** A getter is run only if it has the variable's name, since it may load more code or print a warning. */
+/**
+ * Returns the key under which a module exports a value, if it does.
+ * A getter is run only if it has the variable's name, since it may load more code or print a warning.
+ */
 function exportedAs(module: object, name: string, value: unknown): string | undefined {
   if (Reflect.get(module, name) === value) return name;
   return Object.keys(module).find((key) => Object.getOwnPropertyDescriptor(module, key)!.value === value);
 }
 
-/** One written at a cell's top level, where the compiler does not indent, holds on to nothing but globals. */
+/**
+ * Tells whether a value is a function written at a cell's top level, which holds on to nothing but globals.
+ * Such a function is known by its source, since the compiler does not indent there.
+ */
 function isGlobalFunction(name: string, value: unknown): boolean {
   const source = bareSource(value);
   if (!source || /^ {2}static (?![\w$ *]+\()/m.test(source)) return false; // a class with state, or code that would run again
   return restored.has(source) || isInCells(`\n${source}`) || isInCells(`\nvar ${name} = ${source};`);
 }
 
-/** What was assigned to a function's prototype after its declaration. Undefined if that cannot all be made again. */
+/** Returns the methods assigned to a function's prototype, or undefined if they cannot all be made again. */
 function addedMethods(name: string, maker: Maker): [string, string][] | undefined {
   const { prototype } = maker, source = sourceOf.call(maker), methods: [string, string][] = [];
   if (!prototype) return methods;
@@ -178,20 +187,20 @@ function addedMethods(name: string, maker: Maker): [string, string][] | undefine
   return methods;
 }
 
-/** The target and source of a method that a cell assigned at its top level. */
+/** Returns the target and source of a method, if a cell assigned it at its top level. */
 function assignedMethod(target: string, owner: object, key: string | symbol): [string, string] | undefined {
   const source = bareSource(Object.getOwnPropertyDescriptor(owner, key)!.value), code = `${target} = ${source};`;
   if (source && (restored.has(code) || isInCells(`\n${code}`))) return [target, source];
 }
 
-/** The source of a function that has no properties but those that the source gives it. */
+/** Returns a function's source, if it has no properties but those that the source gives it. */
 function bareSource(value: unknown): string | undefined {
   if (typeof value !== "function" || types.isProxy(value)) return;
   const source = sourceOf.call(value);
   if (Reflect.ownKeys(value).every((key) => FUNCTION_KEYS.has(key) || isDeclaredIn(source, value, key))) return source;
 }
 
-/** Whether that property is a method or accessor that is written in the source. */
+/** Tells whether that property is a method or accessor that is written in the source. */
 function isDeclaredIn(source: string, owner: object, key: string | symbol): boolean {
   const { value, get, set, enumerable } = Object.getOwnPropertyDescriptor(owner, key)!;
   const isWritten = (part: unknown) => typeof part === "function" && source.includes(sourceOf.call(part));

@@ -3,6 +3,7 @@
 const MB = 2 ** 20, RUNTIME_BYTES = 50 * MB, LEAST_GARBAGE_BYTES = 16 * MB, NEAR_SHARE = 0.9;
 const collect: (options: object) => void = Reflect.get(globalThis, "__collectGarbage"); // see wire/deno.py
 
+/** Measures the room that is left under the memory limit, and collects garbage to make more. */
 export class Memory {
   readonly #limit: number;
   #collectedAt = -Infinity;

@@ -15,7 +15,7 @@ const files = new Map<WriteStream, string | undefined>();
 /** For each stream, the writable streams that were piped into it. */
 const sources = new WeakMap<object, Set<Writable>>();
 
-/** Call before any cell runs. From then on a file stream is found even if no variable holds it. */
+/** Starts to track file streams and pipes, so that one is found even if no variable holds it. Call before any cell. */
 export function watchStreams(): void {
   const { _construct } = WriteStream.prototype, { pipe } = Readable.prototype;
   WriteStream.prototype._construct = function (callback) {

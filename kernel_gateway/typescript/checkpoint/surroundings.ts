@@ -9,13 +9,13 @@ export interface Surroundings {
 
 const WORKSPACE = Deno.cwd(), START = Deno.env.toObject();
 
-/** The path from the workspace, or undefined for one outside it. */
+/** Returns a path relative to the workspace, or undefined for one outside it. */
 export function inWorkspace(absolute: string): string | undefined {
   const path = relative(WORKSPACE, absolute);
   return path === ".." || path.startsWith("../") ? undefined : path;
 }
 
-/** Relative if it is in the workspace, since a fork moves. */
+/** Returns the current folder. It is relative if it is in the workspace, since a fork of the session has another. */
 export function currentFolder(): string {
   try {
     return inWorkspace(Deno.cwd()) ?? Deno.cwd();
@@ -24,7 +24,7 @@ export function currentFolder(): string {
   }
 }
 
-/** Enters the workspace if the folder is gone. */
+/** Changes to a folder, or to the workspace if that folder is gone. */
 export function enter(folder = ""): void {
   try {
     Deno.chdir(resolve(WORKSPACE, folder));

@@ -37,7 +37,10 @@ const VIEWS = new Set<unknown>(
     .map((name) => Reflect.get(globalThis, name).prototype),
 );
 
-/** Gives up past `most` bytes. Undefined for a value that cannot come back as it is. */
+/**
+ * Measures a value and notes its traits, or returns undefined if it cannot come back as it is.
+ * It gives up past `most` bytes.
+ */
 export function survey(root: unknown, most: number): Survey | undefined {
   const seen = new Set<object>(), found: Survey = { bytes: 0, buffers: new Set(), traits: [] };
   let isData = true;
@@ -52,7 +55,10 @@ export function survey(root: unknown, most: number): Survey | undefined {
     if (found.bytes > most) found.bytes = Infinity;
     return found.bytes <= most;
   };
-  /** `isCopied` is whether the serializer writes this object's ordinary properties. */
+  /**
+   * Counts those properties of an object, and notes the ones that the serializer would drop or change.
+   * `isCopied` is whether the serializer writes this object's ordinary properties.
+   */
   const countProperties = (value: object, keys: (string | symbol)[], isCopied: boolean) => {
     const lock = keys.length ? lockOf(value) : undefined;
     let dropped: [string, PropertyDescriptor][] | undefined;
@@ -104,6 +110,7 @@ export function survey(root: unknown, most: number): Survey | undefined {
   return isData ? found : undefined;
 }
 
+/** Puts back on loaded objects what the serializer dropped. */
 export function mend(traits: Trait[]): void {
   for (const [trait, value, properties] of traits) TRAITS[trait](value, properties);
 }
@@ -113,12 +120,12 @@ function lockOf(value: object): Lock {
   return Object.isFrozen(value) ? "frozen" : Object.isSealed(value) ? "sealed" : "closed";
 }
 
-/** Whether it is as an assignment makes it, apart from what freezing or sealing the object did. */
+/** Tells whether a property is as an assignment makes it, apart from what freezing or sealing the object did. */
 function isOrdinary(lock: Lock, { enumerable, writable, configurable }: PropertyDescriptor): boolean {
   return enumerable! && (writable || lock === "frozen") && (configurable || lock === "frozen" || lock === "sealed");
 }
 
-/** The keys of an array or view that are not its indexes or its length. It takes no longer for a large one. */
+/** Returns the keys of an array or view that are not its indexes or its length. It takes no longer for a large one. */
 export function namedKeys(array: object): (string | symbol)[] {
   const keys: (string | symbol)[] = getOwnNonIndexProperties(array, 0);
   return Array.isArray(array) ? keys.filter((key) => key !== "length") : keys;
