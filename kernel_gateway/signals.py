@@ -26,10 +26,10 @@ async def cancel_on_signal(scope: anyio.CancelScope, but: Set[signal.Signals] = 
             await anext(signals)
             scope.cancel()
     finally:
-        ignore_impatience()
+        ignore_further_signals()
 
 
-def ignore_impatience() -> None:
+def ignore_further_signals() -> None:
     """Ignores further stop signals while the last checkpoints are made. Ctrl-C still cuts them short."""
     for number in stop_signals() - {signal.SIGINT}:
         signal.signal(number, signal.SIG_IGN)

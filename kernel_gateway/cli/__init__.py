@@ -42,7 +42,7 @@ def main(argv: list[str] | None = None) -> int:
         from kernel_gateway.server import parent_process
 
         if parent_process.is_on_pipes():
-            parent_process.step_behind()
+            parent_process.fork_gateway()
 
     status = 2
     try:

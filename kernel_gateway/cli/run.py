@@ -20,7 +20,7 @@ from kernel_gateway.control.views import Finished, Progress
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.journal.records import CellRequest
 from kernel_gateway.sessions.cell_arguments import MAX_CODE_CHARS, ExecuteCode
-from kernel_gateway.signals import cancel_on_signal, ignore_impatience
+from kernel_gateway.signals import cancel_on_signal, ignore_further_signals
 
 if TYPE_CHECKING:
     from kernel_gateway.control.client import Control
@@ -65,7 +65,7 @@ async def main(options: Namespace) -> int:
                 tasks.start_soon(cancel_on_signal, tasks.cancel_scope, {signal.SIGINT})
             status = await _run_all(cells, run)
             tasks.cancel_scope.cancel()
-        ignore_impatience()
+        ignore_further_signals()
         if status is None:
             print("Stopped by a signal. The session is kept.", file=sys.stderr)
             return 1

@@ -11,7 +11,7 @@ from kernel_gateway.cli.options import gateway_from, settings_from
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.gateway import Gateway
-from kernel_gateway.signals import ignore_impatience
+from kernel_gateway.signals import ignore_further_signals
 
 _Transport = Callable[[Gateway], Awaitable[None]]
 
@@ -33,7 +33,7 @@ async def main(options: Namespace) -> int:
 
             async with control_socket(gateway, GatewayOptions.of(options)), warming(gateway.broker):
                 await serve(gateway)
-                ignore_impatience()
+                ignore_further_signals()
     return 0
 
 

@@ -37,11 +37,11 @@ class VaultChunk(msgspec.Struct, omit_defaults=True):
     sealed: list[bytes] = []
     lessons: list[tuple[str, str, str]] = []
 
-    def add_lessons(self, lessons: Iterable[KeyBatch]) -> None:
-        self.lessons += [(shelf, kind, "\n".join(keys)) for shelf, kind, keys in lessons]
+    def add_batches(self, batches: Iterable[KeyBatch]) -> None:
+        self.lessons += [(table, kind, "\n".join(keys)) for table, kind, keys in batches]
 
-    def read_lessons(self) -> Iterable[KeyBatch]:
-        return ((shelf, kind, keys.split("\n")) for shelf, kind, keys in self.lessons)
+    def read_batches(self) -> Iterable[KeyBatch]:
+        return ((table, kind, keys.split("\n")) for table, kind, keys in self.lessons)
 
 
 class _Counts(msgspec.Struct):

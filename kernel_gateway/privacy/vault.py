@@ -37,7 +37,7 @@ _ESCAPED_ASCII = re.compile(rb"\\u00[3-5]")
 _FULL = "this session has seen too many personal values to mask more. Start a new session."
 # Most tool calls' arguments. No value is as short as these numbers, save a postcode.
 _ARE_COUNTS = re.compile(rf"\{{(?:(?!.(?:zip|plz)){SHORT_KEY}(?:\d{{1,4}}|true|false|null),?){{0,8}}\}}").fullmatch
-_PART_TOKENS, _PART_LESSONS = 20_000, 30
+_PART_TOKENS, _PART_BATCHES = 20_000, 30
 _QUICK_BYTES, _MAX_CODE_CHARS = 2**21, 20_000
 _INLINE_CHARS = 50_000
 _SHORT_CHARS, _MAX_SHORT_TEXTS, _MAX_TOOL_NAMES = 200, 256, 10_000
@@ -66,14 +66,14 @@ class Vault:
         self._credentials = credentials = credentials or Credentials()
         self.is_on = bool(settings.masked_kinds)
         self._is_sealed = settings.mode == "sealed"
-        self._known = SeenValues()
+        self._seen_values = SeenValues()
         self._tokens = Tokens(credentials, (numbers or LoneNumbers()) if issues else None)
         self._restorer = Restorer(settings, self._tokens)
         self._lists_people = False  # of the latest cell
         self._explained: set[str] = set()
-        self._detector = Detector(settings, credentials, self._known)
+        self._detector = Detector(settings, credentials, self._seen_values)
         self.fields = self._detector.fields
-        self._learner = Learner(settings, credentials, self._known)
+        self._learner = Learner(settings, credentials, self._seen_values)
         self._backlog = Backlog(self._learner.read)
         self._is_custom = bool(settings.fields or settings.patterns)
         self._tool_names: set[str] = set()  # notices name them, which is no sign of anything personal
@@ -115,7 +115,7 @@ class Vault:
         if not self.is_on or not text:
             return text
         if is_short := len(text) <= _SHORT_CHARS and not lists_people:
-            now = self._known.version, self._credentials.values
+            now = self._seen_values.version, self._credentials.values
             if self._untouched.get(text) == now or (
                 _ARE_COUNTS(text) and not self._is_custom and not self._credentials.are_in(text)
             ):
@@ -140,8 +140,8 @@ class Vault:
         if not self.is_on:
             return len(text)
         if self._backlog.results:
-            self._backlog.clear_for(clues_in(self._scanned(text[-2 * streams.REACH :]), ()))
-        return streams.settled_length(text, self._known, self._credentials)
+            self._backlog.learn_for(clues_in(self._scanned(text[-2 * streams.REACH :]), ()))
+        return streams.settled_length(text, self._seen_values, self._credentials)
 
     def reveal(self, text: str) -> str:
         """Returns a kernel's output with real values, for a person. Only a sealed kernel's needs restoring."""
@@ -217,9 +217,9 @@ class Vault:
 
     def learn(self, records: bytes) -> bool:
         """Learns the personal values in some JSON that is no tool's result. Returns whether any was new."""
-        version = self._known.version
+        version = self._seen_values.version
         self._learner.remember(self._learner.values_of([records]))
-        return self._known.version != version
+        return self._seen_values.version != version
 
     def unsaved(self, *, learned: bool, in_parts: bool = False) -> bytes | None:
         """Takes what has changed since the last call, as a chunk for `load`. `VaultChunk` describes the format.
@@ -229,21 +229,21 @@ class Vault:
         """
         if learned:
             if self._backlog.results:
-                self._backlog.clear()
-            chunk, lessons = None, self._learner.repeatable
+                self._backlog.learn_all()
+            chunk, batches = None, self._learner.repeatable
         else:
-            chunk, lessons = self._tokens.unsaved(_PART_TOKENS if in_parts else MAX_TOKENS), self._learner.unrepeatable
-        if chunk is None and not lessons and (learned or not self._sealed_now):
+            chunk, batches = self._tokens.unsaved(_PART_TOKENS if in_parts else MAX_TOKENS), self._learner.unrepeatable
+        if chunk is None and not batches and (learned or not self._sealed_now):
             return None
         chunk = chunk or stored_form.VaultChunk()
-        chunk.add_lessons(islice(_drain(lessons), _PART_LESSONS if in_parts else None))
+        chunk.add_batches(islice(_drain(batches), _PART_BATCHES if in_parts else None))
         chunk.sealed = [] if learned else list(_drain(self._sealed_now))
         return stored_form.encode(chunk)
 
     def load(self, stored: Iterable[bytes]) -> None:
         for chunk in map(stored_form.decode, stored):
             self._tokens.load(chunk)
-            self._known.absorb(chunk.read_lessons())
+            self._seen_values.absorb(chunk.read_batches())
             self._sealed_before.update(chunk.sealed)
 
     def _must_learn_for(self, text: str) -> bool:
@@ -276,9 +276,9 @@ class Vault:
 
     def _learn_for(self, scanned: ScannedText, clues: set[str] | None) -> None:
         if self._backlog.is_large_for(clues) and (quoted := quotes.quotes_in(scanned)):
-            self._backlog.clear_for(quoted, quotes.finder)
+            self._backlog.learn_for(quoted, quotes.finder)
             clues = clues_in(quotes.without_masked(scanned, self._detector.find(scanned)), self._tool_names)
-        self._backlog.clear_for(clues)
+        self._backlog.learn_for(clues)
 
     def _remember(self, values: dict[str, list[str]]) -> None:
         new = {role: [value for value in found if value not in self._tokens] for role, found in values.items()}

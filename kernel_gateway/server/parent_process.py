@@ -23,7 +23,7 @@ def is_on_pipes() -> bool:
     return os.name == "posix" and all(stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) for mode in modes)
 
 
-def step_behind() -> None:
+def fork_gateway() -> None:
     """Forks, and returns only in the child. Call it before any thread has started."""
     reader, writer = os.pipe()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, stop_signals())
@@ -49,8 +49,8 @@ def note_stopping() -> bool:
     return True
 
 
-def _watch(front: int) -> None:
-    while os.read(front, 1):
+def _watch(parent: int) -> None:
+    while os.read(parent, 1):
         if note_stopping():
             os.kill(os.getpid(), signal.SIGTERM)
     if not _stopping.locked():

@@ -49,7 +49,9 @@ class LiveSlots:
         self._http = settings.http
         self._taken: dict[Evictable, str] = {}
         self._held = Counter[str]()
-        self._stubborn: set[Evictable] = set()  # sessions that failed to save; that can be slow, so they are tried last
+        self._unsaveable: set[Evictable] = (
+            set()
+        )  # sessions that failed to save; that can be slow, so they are tried last
 
     def __contains__(self, session: Evictable) -> bool:
         return session in self._taken
@@ -71,7 +73,7 @@ class LiveSlots:
             raise StoppingError
         caller = session.caller
         refused: set[Evictable] = set()
-        self._stubborn.discard(session)
+        self._unsaveable.discard(session)
         while not self.try_take(session, caller):
             has_its_share = self._held[caller] >= (share := self._share(caller)) and share < self._limit
             rivals = (other for other, owner in self._taken.items() if owner == caller or not has_its_share)
@@ -83,18 +85,18 @@ class LiveSlots:
                 )
                 unsaved = ", or hold variables that cannot be saved: close some" if refused else ""
                 raise OverloadError(f"All {slots} are busy{unsaved}.", _RETRY_SECONDS)
-            chosen = min(idle, key=self._claim)
+            chosen = min(idle, key=self._eviction_order)
             if not await chosen.hibernate():
                 refused.add(chosen)
-                self._stubborn |= {chosen} & self._taken.keys()
+                self._unsaveable |= {chosen} & self._taken.keys()
 
     def leave(self, session: Evictable) -> None:
-        self._stubborn.discard(session)
+        self._unsaveable.discard(session)
         if (caller := self._taken.pop(session, None)) is not None:
             self._held[caller] -= 1
 
-    def _claim(self, session: Evictable) -> tuple[bool, int, float]:
-        return session in self._stubborn, -self._held[self._taken[session]], session.last_used
+    def _eviction_order(self, session: Evictable) -> tuple[bool, int, float]:
+        return session in self._unsaveable, -self._held[self._taken[session]], session.last_used
 
     def _share(self, caller: str) -> int:
         """Returns a caller's most slots. That is half by default, since a busy session gives its slot to nobody."""

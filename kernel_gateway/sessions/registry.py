@@ -18,7 +18,7 @@ from kernel_gateway.journal.store import SessionFolder, UnknownSessionError
 from kernel_gateway.sessions.capacity import LiveSlots
 from kernel_gateway.sessions.kernels.driver import KernelStarter
 from kernel_gateway.sessions.services import Services
-from kernel_gateway.sessions.session import Session, SessionState
+from kernel_gateway.sessions.session import LifeState, Session
 from kernel_gateway.tools.context import LOCAL_CALLER
 from kernel_gateway.wire.stopping import SAVE_SECONDS, SESSIONS_SECONDS
 
@@ -101,7 +101,7 @@ class SessionRegistry:
             if header.closed:
                 raise UnknownSessionError
             session = session or self._add(folder, header)
-        if session.state is SessionState.CLOSED or session.is_spare or caller not in (None, session.caller):
+        if session.state is LifeState.CLOSED or session.is_spare or caller not in (None, session.caller):
             raise UnknownSessionError
         return session
 

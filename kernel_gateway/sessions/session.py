@@ -49,7 +49,7 @@ _LISTING_PATIENCE, _TYPING_PATIENCE = 0.3, 2
 _T = TypeVar("_T")
 
 
-class SessionState(enum.Enum):
+class LifeState(enum.Enum):
     """Where a session is in its life, as far as this gateway knows."""
 
     ASLEEP = enum.auto()  # it is only its folder, and another gateway may have it
@@ -125,14 +125,14 @@ class Session:
         return self._turns.last_used
 
     @property
-    def state(self) -> SessionState:
+    def state(self) -> LifeState:
         if self._header.closed:
-            return SessionState.CLOSED
+            return LifeState.CLOSED
         if self._hibernations:
-            return SessionState.HIBERNATING
+            return LifeState.HIBERNATING
         if self._while_awake:
-            return SessionState.AWAKE
-        return SessionState.WAKING if self._is_waking else SessionState.ASLEEP
+            return LifeState.AWAKE
+        return LifeState.WAKING if self._is_waking else LifeState.ASLEEP
 
     @property
     def is_awake(self) -> bool:

@@ -41,13 +41,13 @@ class Binding:
         self._entry: Entry | None = None
 
     def summary(self, language: str = "python") -> str:
-        return self._manual.summary(language)
+        return self._docs.summary(language)
 
     def signature(self, language: str = "python") -> str:
-        return self._manual.signature(language, SHORT)
+        return self._docs.signature(language, SHORT)
 
     def documentation(self, seen: model.Type | None = None, language: str = "python") -> str:
-        return self._manual.documentation(language, seen)
+        return self._docs.documentation(language, seen)
 
     def parameters(self) -> list[ToolParameter]:
         return [
@@ -113,7 +113,7 @@ class Binding:
         return Checker(self._tool.input_schema)
 
     @cached_property
-    def _manual(self) -> ToolDocs:
+    def _docs(self) -> ToolDocs:
         result = None
         if self._tool.output_schema:
             output = flatten(self._tool.output_schema)

@@ -120,18 +120,18 @@ class Broker:
             upstream = catalog.upstream(server)
             if upstream.current is None and catalog.rules[server].forbids(tool, tool):
                 raise denied()  # without waiting for a server that is slow or down
-        offer = await attempt.connected(catalog.offer(upstream))
+        server_tools = await attempt.connected(catalog.server_tools(upstream))
         with attempt.checking():
-            tool = offer.connection.names.original(tool) or tool
+            tool = server_tools.connection.names.original(tool) or tool
             attempt.resolve(label=f"{server}.{tool}")
-            if offer.verdicts.get(tool) == "deny":
+            if server_tools.verdicts.get(tool) == "deny":
                 raise denied()
-            binding = offer.binding(tool)
+            binding = server_tools.binding(tool)
             named = binding.with_original_names(attempt.arguments)
             attempt.resolve(arguments=context.vault.restore_arguments(named, attempt.label))
             self._validate(binding, attempt, context)
-        connection = offer.connection
-        if offer.verdicts[tool] == "ask":
+        connection = server_tools.connection
+        if server_tools.verdicts[tool] == "ask":
             await attempt.approve(budget)
             connection = await attempt.connected(upstream.connection())  # it may have changed while a person thought
         with attempt.calling(budget):

@@ -60,7 +60,7 @@ class Catalog:
             for name, server in enabled.items()
             if name not in self.denied
         }
-        self._offers: dict[str, ServerTools] = {}
+        self._tools: dict[str, ServerTools] = {}
         self._given_up: set[str] = set()
 
     @property
@@ -73,7 +73,7 @@ class Catalog:
         part.rules = {name: rules.narrowed(policy) for name, rules in self.rules.items()}
         part.denied = [name for name in (*self.denied, *self.upstreams) if part.rules[name].denies_everything()]
         part.upstreams = {name: upstream for name, upstream in self.upstreams.items() if name not in part.denied}
-        part._offers = {}
+        part._tools = {}
         return part
 
     def original(self, server: str) -> str:
@@ -84,9 +84,9 @@ class Catalog:
             raise CallError(f"There is no server '{name}'. {PythonNames(self.python_names).suggest(name)}")
         return upstream
 
-    async def offer(self, upstream: Upstream) -> ServerTools:
+    async def server_tools(self, upstream: Upstream) -> ServerTools:
         """Returns a server's tools once it is connected. Raises CallError if it is not available."""
-        return self._offer(upstream.name, await upstream.connection())
+        return self._tools_of(upstream.name, await upstream.connection())
 
     async def settle(self, upstreams: Iterable[Upstream]) -> None:
         """Waits a while for servers that are starting. One that never answers holds up one search, not each."""
@@ -97,7 +97,7 @@ class Catalog:
         self._given_up.update(each.name for each in late if each.health.state == "starting")
 
     def current(self, upstream: Upstream) -> ServerTools | None:
-        return self._offer(upstream.name, upstream.current) if upstream.current else None
+        return self._tools_of(upstream.name, upstream.current) if upstream.current else None
 
     async def warn(self) -> None:
         """Logs the policy's patterns that have no effect: at once, and again when the servers' tools are listed."""
@@ -115,12 +115,12 @@ class Catalog:
         servers = [(rules, tools.get(name)) for name, rules in self.rules.items()]
         return [where + text for where, policy in self._policies.items() for text in idle_patterns(policy, servers)]
 
-    def _offer(self, server: str, connection: ReadyServer) -> ServerTools:
-        offer = self._offers.get(server)
-        if offer is None or offer.connection is not connection:
+    def _tools_of(self, server: str, connection: ReadyServer) -> ServerTools:
+        server_tools = self._tools.get(server)
+        if server_tools is None or server_tools.connection is not connection:
             verdicts = {
                 name: self.rules[server].verdict(name, connection.names.python[name]) for name in connection.bindings
             }
             bindings = {name: binding for name, binding in connection.bindings.items() if verdicts[name] != "deny"}
-            offer = self._offers[server] = ServerTools(server, connection, verdicts, bindings)
-        return offer
+            server_tools = self._tools[server] = ServerTools(server, connection, verdicts, bindings)
+        return server_tools

@@ -27,9 +27,9 @@ class RawJson:
     `likeness` is a small value with the same shape. This is not a dataclass, which msgspec would encode by its fields.
     """
 
-    def __init__(self, data: bytes, likeness: Any) -> None:
+    def __init__(self, data: bytes, sample: Any) -> None:
         self.data = data
-        self.likeness = likeness
+        self.sample = sample
 
 
 def parse(text: str) -> Any:

@@ -28,7 +28,7 @@ class Resources:
         if server is None:
             return await self._list_all(context)
         attempt = self._attempt(context, server, LIST_RESOURCES, {})
-        upstream, connection = await self._clear(attempt, server, LIST_RESOURCES)
+        upstream, connection = await self._authorise(attempt, server, LIST_RESOURCES)
         with attempt.calling(self._budget):
             found = await upstream.list_resources(connection)
         return [
@@ -43,7 +43,7 @@ class Resources:
             if not isinstance(uri := attempt.arguments.get("uri"), str):
                 raise CallError("the URI must be a string")
             attempt.resolve(arguments=context.vault.restore_arguments({"uri": uri}, attempt.label))
-        upstream, connection = await self._clear(attempt, call.server or "", READ_RESOURCE)
+        upstream, connection = await self._authorise(attempt, call.server or "", READ_RESOURCE)
         with attempt.calling(self._budget):
             result = await upstream.read_resource(connection, attempt.arguments["uri"])
         values = [
@@ -73,7 +73,7 @@ class Resources:
                 context.calls.warn(name, f"Warning: the resources of '{name}' are not listed: {error}")
         return found
 
-    async def _clear(self, attempt: Attempt, server: str, action: str) -> tuple[Upstream, ReadyServer]:
+    async def _authorise(self, attempt: Attempt, server: str, action: str) -> tuple[Upstream, ReadyServer]:
         """Applies the policy, asks for approval if that is needed, and returns the server once it is connected."""
         with attempt.checking():
             rules = self._catalog.rules.get(self._catalog.original(server))

@@ -98,7 +98,7 @@ class _Visit:
                     self._add(shape.item, item, depth - 1, True)
 
     def _add(self, shape: _Shape, value: Any, depth: int, is_row: bool) -> None:
-        value = value.likeness if type(value) is RawJson else value
+        value = value.sample if type(value) is RawJson else value
         if (kind := _kind(value)) not in shape.kinds:
             shape.kinds.append(kind)
             self.changed = True

@@ -7,7 +7,7 @@ import anyio
 import pytest
 from mcp_types import ElicitResult
 
-from kernel_gateway.server.http.tenant import MAX_PROTOCOL_SESSIONS
+from kernel_gateway.server.http.caller_server import MAX_PROTOCOL_SESSIONS
 from tests.support.agent import served, until
 from tests.support.service import ERAS, INITIALIZE, modern_call, token_of
 

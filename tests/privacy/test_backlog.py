@@ -39,7 +39,7 @@ def test_only_the_quoted_piece_of_a_large_result_is_read(monkeypatch, wrap):
     names = ["Zq" + "".join(letters) for letters in itertools.product("abcdefghij", repeat=3)]
     vault = taught(wrap(names))
     assert vault.mask(names[700]) == "[NAME_1]"
-    assert 0 < len(vault._known) < 200
+    assert 0 < len(vault._seen_values) < 200
     assert vault.mask(names[5]) == "[NAME_2]" and "Zq" not in vault.mask(" ".join(names))
     assert not vault.may_be_slow
 
@@ -118,7 +118,7 @@ def test_whole_records_are_masked_from_their_own_pieces(monkeypatch, show):
     lazy, whole = taught(rows), taught(rows)
     whole.unsaved(learned=True)
     assert lazy.mask(show(rows[900:903])) == whole.mask(show(rows[900:903]))
-    assert len(lazy._known) < len(whole._known) / 10
+    assert len(lazy._seen_values) < len(whole._seen_values) / 10
     # What those pieces do not explain is still looked for in the others.
     mixed = {**rows[900], "note": f"ask {rows[1500]['name']}", "at": f"{rows[901]['name']}, {rows[20]['address']}"}
     assert lazy.mask(show(mixed)) == whole.mask(show(mixed))

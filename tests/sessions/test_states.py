@@ -9,7 +9,7 @@ from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import HostError
 from kernel_gateway.gateway import open_gateway
 from kernel_gateway.journal.records import CellRequest
-from kernel_gateway.sessions.session import SessionState
+from kernel_gateway.sessions.session import LifeState
 from tests.support.agent import until
 from tests.support.hosts import MemoryHost
 
@@ -40,24 +40,24 @@ class Gate:
 async def test_a_session_goes_through_its_states(tmp_path):
     async with sessions_on(host := MemoryHost(), tmp_path) as sessions, anyio.create_task_group() as tasks:
         session = sessions.new()
-        assert session.state is SessionState.ASLEEP
+        assert session.state is LifeState.ASLEEP
         run = session.submit(CellRequest("x = 1"))
-        while session.state is SessionState.ASLEEP:
+        while session.state is LifeState.ASLEEP:
             await anyio.lowlevel.checkpoint()
-        assert session.state is SessionState.WAKING
+        assert session.state is LifeState.WAKING
         await run.wait()
-        assert session.state is SessionState.AWAKE
+        assert session.state is LifeState.AWAKE
         host.before["close"] = gate = Gate()
         tasks.start_soon(session.hibernate)
         await gate.reached.wait()
-        assert session.state is SessionState.HIBERNATING
+        assert session.state is LifeState.HIBERNATING
         gate.opened.set()
-        await until(lambda: session.state is SessionState.ASLEEP)
+        await until(lambda: session.state is LifeState.ASLEEP)
         assert host.kernels == 0
         reply = await reply_to(session, "x")
         assert (reply.text, reply.state) == ("1", "restored")
         await session.close()
-        assert (session.state, host.kernels) == (SessionState.CLOSED, 0)
+        assert (session.state, host.kernels) == (LifeState.CLOSED, 0)
 
 
 async def test_a_session_is_hibernating_until_the_last_of_two_tries_ends(tmp_path):
@@ -66,9 +66,9 @@ async def test_a_session_is_hibernating_until_the_last_of_two_tries_ends(tmp_pat
         await reply_to(session := sessions.new(), "x = 1")
         tasks.start_soon(session.hibernate)
         await gate.reached.wait()
-        await until(lambda: session.state is SessionState.HIBERNATING)
+        await until(lambda: session.state is LifeState.HIBERNATING)
         assert not await session.hibernate(seconds=0)
-        assert (session.state, session.is_busy) == (SessionState.HIBERNATING, True)
+        assert (session.state, session.is_busy) == (LifeState.HIBERNATING, True)
         gate.opened.set()
 
 
@@ -130,4 +130,4 @@ async def test_reading_a_sleeping_sessions_tokens_takes_no_slot(tmp_path):
         await until(lambda: busy.is_running)
         assert asleep.shapes().seen("fx.echo") is None
         assert await asleep.mask("ann@example.com") == await asleep.mask("ann@example.com") == "[EMAIL_1]"
-        assert (asleep.state, busy.is_running) == (SessionState.ASLEEP, True)
+        assert (asleep.state, busy.is_running) == (LifeState.ASLEEP, True)

@@ -57,7 +57,7 @@ class ControlSocket:
                 for address in set(self._directory.addresses()) - {self._address}:
                     tasks.start_soon(release, address)
 
-    async def clear_away_the_dead(self) -> None:
+    async def remove_dead_gateways(self) -> None:
         """Removes the addresses of gateways that have died. Clients do this too, but many users never run one."""
         await anyio.sleep(_CLEARING_SECONDS)
         for address in set(self._directory.addresses()) - {self._address}:
@@ -132,7 +132,7 @@ async def control_socket(
             endpoint = ControlSocket(gateway, directory, address)
             stack.enter_context(gateway.operators.reachable_at(endpoint))
             tasks.start_soon(endpoint.accept, listener, tasks)
-            tasks.start_soon(endpoint.clear_away_the_dead)
+            tasks.start_soon(endpoint.remove_dead_gateways)
             yield endpoint
             tasks.cancel_scope.cancel()
 

@@ -19,9 +19,9 @@ def servers(gateway: Gateway) -> list[ServerView]:
             reason = "the policy denies all its tools" if name in catalog.denied else "it is disabled"
             views.append(ServerView(name, "off", reason, 0))
         else:
-            offer, health = catalog.current(upstream), upstream.health
+            server_tools, health = catalog.current(upstream), upstream.health
             reason = gateway.broker.redact(health.reason)
-            views.append(ServerView(name, health.state, reason, len(offer.bindings) if offer else 0))
+            views.append(ServerView(name, health.state, reason, len(server_tools.bindings) if server_tools else 0))
     return views
 
 
@@ -34,14 +34,14 @@ async def find(broker: Broker, caller: str, request: FindTools) -> list[ToolView
         names = [(item["server"], item["tool"]) for item in found.items if not item["call"].startswith(f"{SKILLS}.")]
     else:
         await catalog.settle(catalog.upstreams.values())
-        offers = filter(None, map(catalog.current, catalog.upstreams.values()))
-        names = [(offer.server, tool) for offer in offers for tool in offer.bindings][:limit]
+        all_tools = filter(None, map(catalog.current, catalog.upstreams.values()))
+        names = [(server_tools.server, tool) for server_tools in all_tools for tool in server_tools.bindings][:limit]
     views = []
     for server, tool in names:
-        if (offer := catalog.current(catalog.upstream(server))) and (binding := offer.bindings.get(tool)):
-            texts = binding.summary(), ListedTool(offer, binding).documentation(None, "python")
+        if (server_tools := catalog.current(catalog.upstream(server))) and (binding := server_tools.bindings.get(tool)):
+            texts = binding.summary(), ListedTool(server_tools, binding).documentation(None, "python")
             summary, documentation = map(broker.redact, texts)
-            asks = offer.verdicts[tool] == "ask"
+            asks = server_tools.verdicts[tool] == "ask"
             views.append(ToolView(server, tool, binding.python_name, summary, documentation, _call(binding), asks))
     return views
 

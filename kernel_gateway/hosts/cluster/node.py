@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from kernel_gateway.errors import GatewayError, HostError
 from kernel_gateway.hosts.cluster import folders, isolation
 from kernel_gateway.hosts.cluster.node_session import HeldKernel, NodeSession
-from kernel_gateway.hosts.cluster.protocol import FilePiece, NodeCapabilities, NodeConfig, build, distributions
+from kernel_gateway.hosts.cluster.protocol import FilePiece, NodeCapabilities, NodeConfig, build_name, distributions
 from kernel_gateway.hosts.local.forkserver import ForkServer
 from kernel_gateway.hosts.local.host import LocalHost
 from kernel_gateway.wire.calls import GatewayReply
@@ -44,7 +44,7 @@ class Node:
             return f"A cluster node could not use its folder (cluster.node_dir): {error}."
 
     async def _build(self) -> bytes:
-        return build().encode()
+        return build_name().encode()
 
     async def _start(self, data: bytes) -> bytes:
         config = msgspec.json.decode(data, type=NodeConfig)

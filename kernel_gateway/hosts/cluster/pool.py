@@ -11,7 +11,7 @@ from anyio.abc import TaskGroup
 
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.cluster.node_client import NodeClient, NodeLostError
-from kernel_gateway.hosts.cluster.protocol import NodeCapabilities, NodeConfig, build, distributions
+from kernel_gateway.hosts.cluster.protocol import NodeCapabilities, NodeConfig, build_name, distributions
 from kernel_gateway.hosts.interface import NodeReport
 from kernel_gateway.hosts.languages import find_languages
 from kernel_gateway.wire.launch import Language
@@ -135,8 +135,8 @@ class NodePool:
     async def _examine(self, node: NodeClient) -> NodeCapabilities:
         try:
             with anyio.fail_after(_TRIAL_SECONDS):
-                if (theirs := (await node.call("build")).decode()) != build():
-                    raise HostError(f"It has {theirs}, and the gateway is {build()}.")
+                if (theirs := (await node.call("build")).decode()) != build_name():
+                    raise HostError(f"It has {theirs}, and the gateway is {build_name()}.")
                 capabilities = msgspec.json.decode(
                     await node.call("start", msgspec.json.encode(self._config)), type=NodeCapabilities
                 )

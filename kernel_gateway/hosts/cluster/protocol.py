@@ -46,7 +46,7 @@ class FilePiece(Struct, frozen=True, array_like=True):
     is_link: bool = False
 
 
-def build() -> str:
+def build_name() -> str:
     """Returns the gateway's version and platform.
 
     Checkpoints and wheels go from one machine to another, so this must be the same on all of them.

@@ -61,16 +61,16 @@ class AttachedSession:
             self._own = await self.control.new()
         return self._attached or self._own or ""
 
-    async def run(self, code: str, front: Frontend) -> Finished | None:
+    async def run(self, code: str, frontend: Frontend) -> Finished | None:
         """Obeys a cell's leading magics, and runs the rest in the session. Returns None if there was no rest."""
         while magic := _OWN_MAGIC.match(code):
-            front.say(await self._obey(magic[1], (magic[2] or "").partition("#")[0].strip()))
+            frontend.say(await self._obey(magic[1], (magic[2] or "").partition("#")[0].strip()))
             code = code[magic.end() :]
         if not code.strip():
             return None
-        finished = await self._cell(code, front)
+        finished = await self._cell(code, frontend)
         if _DEBUG.fullmatch(code) and finished.status == "ok":
-            await self._debug(front)
+            await self._debug(frontend)
         return finished
 
     async def _obey(self, magic: str, argument: str) -> str:
@@ -103,16 +103,16 @@ class AttachedSession:
             "%reveal shows real values, and %debug looks into the agent's last exception."
         )
 
-    async def _debug(self, front: Frontend) -> None:
-        if front.prompt is None:
-            front.say("This front end has no prompt. Give one command a cell, such as: %debug where")
+    async def _debug(self, frontend: Frontend) -> None:
+        if frontend.prompt is None:
+            frontend.say("This front end has no prompt. Give one command a cell, such as: %debug where")
             return
         last = ""
-        while (line := await front.prompt("ipdb> ")) is not None and line.strip() not in _LEAVING:
+        while (line := await frontend.prompt("ipdb> ")) is not None and line.strip() not in _LEAVING:
             if last := line.strip() or last:
-                await self._cell(f"%debug {last}", front)
+                await self._cell(f"%debug {last}", frontend)
 
-    async def _cell(self, code: str, front: Frontend) -> Finished:
+    async def _cell(self, code: str, frontend: Frontend) -> Finished:
         language, code = language_of(code)
         request, finished = CellRequest(code, language=language), None
         questions, waiting = anyio.create_memory_object_stream[ApprovalView](_MAX_QUESTIONS)
@@ -122,16 +122,16 @@ class AttachedSession:
             self.control.execute(await self.handle(), request, reveal=self.reveals) as connection,
             anyio.create_task_group() as tasks,
         ):
-            tasks.start_soon(self._approve, waiting, front)
+            tasks.start_soon(self._approve, waiting, frontend)
             self.running = connection
             try:
                 async for event in connection.answers(Progress):
                     match event:
                         case Queued():
-                            front.say("Waiting for the session's running cell to end.", "stderr")
+                            frontend.say("Waiting for the session's running cell to end.", "stderr")
                         case Shown(kind, content):
                             safe = {"data": safe_data(content["data"])} if "data" in content else {}
-                            front.publish(kind, content | safe)
+                            frontend.publish(kind, content | safe)
                         case Asked(approval):
                             await questions.send(approval)
                         case Finished():
@@ -142,20 +142,20 @@ class AttachedSession:
         if finished is None:
             raise ControlError("Interrupted before the cell began, so it was not run.")
         if finished.remarks:
-            front.say(finished.remarks, "stderr")
+            frontend.say(finished.remarks, "stderr")
         return finished
 
-    async def _approve(self, waiting: MemoryObjectReceiveStream[ApprovalView], front: Frontend) -> None:
+    async def _approve(self, waiting: MemoryObjectReceiveStream[ApprovalView], frontend: Frontend) -> None:
         """Asks the person about each call that needs approval.
 
         The panel or `kernel-gateway approve` may answer first.
         """
         async for approval in waiting:
-            if front.prompt is None or approval not in await self.control.approvals():
+            if frontend.prompt is None or approval not in await self.control.approvals():
                 continue
             # In the prompt, which Jupyter does not store, because the arguments are the real ones.
-            answer = await front.prompt(f"{approval.tool} {approval.arguments}\nAllow this call? [y/N] ")
+            answer = await frontend.prompt(f"{approval.tool} {approval.arguments}\nAllow this call? [y/N] ")
             try:
                 await self.control.decide(approval.id, approve=(answer or "").strip().lower() in ("y", "yes"))
             except ControlError as error:
-                front.say(str(error), "stderr")
+                frontend.say(str(error), "stderr")

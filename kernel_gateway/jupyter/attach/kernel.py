@@ -43,7 +43,7 @@ class AttachKernel(Kernel):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self._visit = AttachedSession()
+        self._attachment = AttachedSession()
         self._history: deque[tuple[int, str]] = deque(maxlen=_MAX_HISTORY)
         self._interrupted = asyncio.Event()
         for kind in ("comm_open", "comm_msg", "comm_close"):  # front ends send these unasked
@@ -88,7 +88,7 @@ class AttachKernel(Kernel):
         try:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self._pass_on_interrupt, tasks.cancel_scope)
-                finished = await self._visit.run(
+                finished = await self._attachment.run(
                     code, Frontend(publish, partial(prompt, self) if allow_stdin else None)
                 )
                 tasks.cancel_scope.cancel()
@@ -115,11 +115,13 @@ class AttachKernel(Kernel):
         return {"status": "ok", "matches": found.matches, **place, "metadata": {"_jupyter_types_experimental": types}}
 
     async def do_inspect(self, code: str, cursor_pos: int, detail_level: int = 0, *_: Any) -> dict[str, Any]:
-        visit, text = self._visit, ""
+        attachment, text = self._attachment, ""
         with suppress(GatewayError, OSError):
             if language_of(code)[0] == "python":
-                handle = await visit.handle()
-                text = await visit.control.inspect(handle, code, cursor_pos, detail_level, reveal=visit.reveals)
+                handle = await attachment.handle()
+                text = await attachment.control.inspect(
+                    handle, code, cursor_pos, detail_level, reveal=attachment.reveals
+                )
         return {"status": "ok", "found": bool(text), "data": {"text/plain": text} if text else {}, "metadata": {}}
 
     async def do_is_complete(self, code: str) -> dict[str, Any]:
@@ -144,21 +146,21 @@ class AttachKernel(Kernel):
         return {"status": "ok", "restart": restart}
 
     async def _complete(self, code: str, cursor: int) -> Completions:
-        visit, before = self._visit, code[:cursor]
+        attachment, before = self._attachment, code[:cursor]
         if typed := _TYPED_HANDLE.search(before):
-            views = await visit.control.sessions()
+            views = await attachment.control.sessions()
             handles = [it.handle for it in views if it.handle.startswith(typed[1]) and it.state != "closed"]
             return Completions(handles, ["instance"] * len(handles), typed.start(1), cursor)
         if (typed := _TYPED_MAGIC.search(before)) and (own := [it for it in MAGICS if it.startswith(typed[1])]):
             return Completions(own, ["magic"] * len(own), typed.start(1), cursor)
         if language_of(code)[0] != "python":
             return Completions([], [], cursor, cursor)
-        return await visit.control.complete(await visit.handle(), code, cursor, reveal=visit.reveals)
+        return await attachment.control.complete(await attachment.handle(), code, cursor, reveal=attachment.reveals)
 
     async def _pass_on_interrupt(self, request: anyio.CancelScope) -> None:
-        while await self._interrupted.wait() and self._visit.running is not None:
+        while await self._interrupted.wait() and self._attachment.running is not None:
             self._interrupted.clear()
-            await self._visit.running.interrupt()
+            await self._attachment.running.interrupt()
         request.cancel()
 
 

@@ -37,7 +37,7 @@ class Query(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Attachment:
+class DownloadedFile:
     """An answer that is sent as a file to download."""
 
     name: str
@@ -98,14 +98,14 @@ class PanelHandler(APIHandler):
             return
         try:
             answer = await operation(self._control(), query, *groups)
-            if isinstance(answer, Attachment):
+            if isinstance(answer, DownloadedFile):
                 await self._send(answer)
             else:
                 self.finish(msgspec.json.encode(answer))
         except* (GatewayError, OSError) as group:
             self._refuse(_REFUSED, str(first_error(group)))
 
-    async def _send(self, attachment: Attachment) -> None:
+    async def _send(self, attachment: DownloadedFile) -> None:
         async with attachment.content as pieces:
             first = await anext(pieces, b"")
             self.set_attachment_header(attachment.name)

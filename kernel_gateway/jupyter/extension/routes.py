@@ -10,7 +10,7 @@ import anyio
 from kernel_gateway.control.client import Control
 from kernel_gateway.control.views import ServerView, ToolView
 from kernel_gateway.jupyter.extension import pages
-from kernel_gateway.jupyter.extension.handler import Attachment, Query, Route
+from kernel_gateway.jupyter.extension.handler import DownloadedFile, Query, Route
 
 _SESSION = r"sessions/(\w+)"
 _SHORT_HANDLE = 10
@@ -24,17 +24,17 @@ async def _overview(control: Control, _: Query) -> dict[str, object]:
     return {"sessions": await control.sessions(), "serve": shlex.join(serve)}
 
 
-async def _notebook(control: Control, _: Query, handle: str) -> Attachment:
+async def _notebook(control: Control, _: Query, handle: str) -> DownloadedFile:
     made = await control.notebook(handle)
 
     async def pieces() -> AsyncGenerator[bytes]:
         yield (await anyio.to_thread.run_sync(lambda: json.dumps(made, indent=1, ensure_ascii=False))).encode()
 
-    return Attachment(f"{handle[:_SHORT_HANDLE]}.ipynb", aclosing(pieces()))
+    return DownloadedFile(f"{handle[:_SHORT_HANDLE]}.ipynb", aclosing(pieces()))
 
 
-async def _download(control: Control, query: Query, handle: str) -> Attachment:
-    return Attachment(query.name, control.download(handle, query.id))
+async def _download(control: Control, query: Query, handle: str) -> DownloadedFile:
+    return DownloadedFile(query.name, control.download(handle, query.id))
 
 
 async def _servers(control: Control, query: Query) -> list[ServerView] | None:

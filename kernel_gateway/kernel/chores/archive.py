@@ -12,11 +12,11 @@ def pack(sink: Any, workspace: str) -> list[str]:
     import tarfile
 
     skipped: list[str] = []
-    with tarfile.open(fileobj=sink, mode="w|", bufsize=2**16) as parcel:
+    with tarfile.open(fileobj=sink, mode="w|", bufsize=2**16) as archive:
         for folder, folders, files in os.walk(workspace, onerror=lambda error: skipped.append(error.filename)):
             for path in (os.path.join(folder, name) for name in folders + files):
                 try:
-                    parcel.add(path, os.path.relpath(path, workspace), recursive=False)
+                    archive.add(path, os.path.relpath(path, workspace), recursive=False)
                 except (PermissionError, FileNotFoundError):
                     skipped.append(path)
     return [os.path.relpath(path, workspace) for path in skipped]
@@ -35,6 +35,6 @@ def unpack(source: Any, workspace: str) -> list[str]:
         unowned: Any = dict.fromkeys(("uid", "gid", "uname", "gname"))
         return member.replace(**unowned)
 
-    with tarfile.open(fileobj=source, mode="r|", bufsize=2**16) as parcel:
-        parcel.extractall(workspace, filter=keep)
+    with tarfile.open(fileobj=source, mode="r|", bufsize=2**16) as archive:
+        archive.extractall(workspace, filter=keep)
     return skipped

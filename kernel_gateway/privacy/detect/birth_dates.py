@@ -64,7 +64,11 @@ def is_date(text: str) -> bool:
 def spellings(iso: str) -> str:
     """Returns an RE2 pattern that matches, ignoring case, in any ASCII text that has this date among its `readings`."""
     known = date.fromisoformat(iso)
-    year, month, day = f"0*{known.year}", f"(?:0*{known.month}|{_MONTHS[known.month - 1]})", f"0*{known.day}"
+    year, month, day = (
+        f"0*{known.year}",
+        f"(?:0*{known.month}|{_MONTHS[known.month - 1]})",
+        f"0*{known.day}",
+    )
     orders = (year, month, day), (month, day, year), (day, month, year)
     return "|".join([iso, *(r"\D*".join(order) + r"(?:\D|$)" for order in orders)])
 

@@ -22,20 +22,20 @@ _MAY_BE_SLICED = (
 MIN_SLICED_CHARS = 6
 
 
-def find(scanned: ScannedText, known: SeenValues, folded: str) -> Iterator[Span]:
-    yield from _with_ellipsis(scanned, known, folded)
-    for start, end in scanned.scan(_MAY_BE_SLICED) if known.has_emails else ():
+def find(scanned: ScannedText, seen_values: SeenValues, folded: str) -> Iterator[Span]:
+    yield from _with_ellipsis(scanned, seen_values, folded)
+    for start, end in scanned.scan(_MAY_BE_SLICED) if seen_values.has_emails else ():
         shown = scanned.text[start:end].rstrip("\n\"'")
         key = folded[start : start + len(shown)].replace(" ", "")
-        if len(key) < MIN_SLICED_CHARS or not known.starts_an_email(key):
+        if len(key) < MIN_SLICED_CHARS or not seen_values.starts_an_email(key):
             continue
         # A word may be a name, which has a token of its own, or the mailbox of an office such as `billing`.
-        is_word = shown.rstrip(".").isalpha() and (known.phrases.kinds.get(key) or lexicon.look_up(key).is_common)
+        is_word = shown.rstrip(".").isalpha() and (seen_values.phrases.kinds.get(key) or lexicon.look_up(key).is_common)
         if not is_word and scanned.stands_alone(start, start + len(shown)):
             yield Span(start, start + len(shown), "EMAIL", whole=False)
 
 
-def _with_ellipsis(scanned: ScannedText, known: SeenValues, folded: str) -> Iterator[Span]:
+def _with_ellipsis(scanned: ScannedText, seen_values: SeenValues, folded: str) -> Iterator[Span]:
     text = scanned.text
     for ellipsis in (ELLIPSIS if "…" in text else _DOTS).finditer(text) if "..." in text or "…" in text else ():
         stop = ellipsis.start()
@@ -46,10 +46,10 @@ def _with_ellipsis(scanned: ScannedText, known: SeenValues, folded: str) -> Iter
         words = list(_WORD.finditer(folded, stop - (cell.end() if cell else 0), stop))
         for index, first in enumerate(words):
             key = "".join(word[0] for word in words[index:])
-            if known.phrases.kinds.get(key):
+            if seen_values.phrases.kinds.get(key):
                 break
             shown = text[first.start() : stop]
-            if not _gives_away(shown, key) or not (kind := known.kind_starting(key)):
+            if not _gives_away(shown, key) or not (kind := seen_values.kind_starting(key)):
                 continue
             if " " not in shown if kind == "EMAIL" else not shown.islower() or len(key) >= 10:
                 yield Span(first.start(), ellipsis.end() + text.startswith("....", stop), kind, whole=False)

@@ -42,13 +42,13 @@ _Remember = Callable[[dict[str, list[str]]], None]
 class Detector:
     """Finds the personal values in a text: by their shape, by their fields, by having been seen, and in prose."""
 
-    def __init__(self, settings: Pii, credentials: Credentials, known: SeenValues) -> None:
+    def __init__(self, settings: Pii, credentials: Credentials, seen_values: SeenValues) -> None:
         self._records = RecordReader(settings)
         self.fields = self._records.fields
         self._kinds = settings.masked_kinds
         self._reads_prose = settings.prose and not self._kinds.isdisjoint(("NAME", "ADDRESS"))
         self._credentials = credentials
-        self._known = known
+        self._seen_values = seen_values
         self._patterns = [(kind, re2.compile(pattern)) for kind, pattern in settings.patterns.items()]
         kept = sorted(filter(None, settings.keep), key=len, reverse=True)
         self._spared = [TOKEN, re.compile("|".join(map(re.escape, kept)), re.IGNORECASE)] if kept else [TOKEN]
@@ -60,14 +60,14 @@ class Detector:
         """
         spans = self._wanted(scanned, list(self._by_shape(scanned)))
         if "\n" in scanned.text:
-            spans += self._wanted(scanned, list(wrapped.find(scanned, spans, self._by_shape, self._known)))
+            spans += self._wanted(scanned, list(wrapped.find(scanned, spans, self._by_shape, self._seen_values)))
         by_shape = _by_kind(scanned, spans) if remember and spans else {}
         if records := list(self._records.in_text(scanned.raw)):
             spans += self._wanted(scanned, list(record_values.find(scanned, records)))
         if remember and (spans or records):
             remember(_by_role(records, by_shape))
         shaped = len(spans)
-        add_mentions(scanned, self._known, spans)
+        add_mentions(scanned, self._seen_values, spans)
         # After the mentions, so that a seen value keeps its token.
         if self._reads_prose and (in_prose := self._wanted(scanned, prose.find(scanned, spans))):
             spans += in_prose
@@ -80,7 +80,7 @@ class Detector:
             return spans
         spans[shaped:] = self._wanted(scanned, spans[shaped:])
         if remember and (dates := [span for span in spans[shaped:] if span.kind == "DATE_OF_BIRTH"]):
-            dates = [span for span in dates if scanned.text[span.start : span.end] not in self._known.births]
+            dates = [span for span in dates if scanned.text[span.start : span.end] not in self._seen_values.births]
             remember(_by_kind(scanned, [span for span in dates if scanned.role(*span[:2]) == span.kind]))
         return spans
 
@@ -102,7 +102,7 @@ class Detector:
         yield from numbers.find(scanned, self._seen_number)
 
     def _seen_number(self, digits: str) -> str | None:
-        kinds = self._known.phrases.kinds
+        kinds = self._seen_values.phrases.kinds
         kind = kinds.get(digits) or kinds.get(digits.lstrip("0"))
         return kind if kind in NUMBER_KINDS else None
 
@@ -128,14 +128,14 @@ def mask_for_all(text: str, settings: Pii, credentials: Credentials) -> str:
     words = {*fold(scanned.text).split(), *numbers.digit_runs(scanned.text)}
     dates = birth_dates.dates_in(scanned)
     concerned = [
-        known
-        for known in in_use()
-        if not (known.phrases.kinds.keys().isdisjoint(words) and known.births.isdisjoint(dates))
-        or (known.unspaced and not text.isascii())
+        seen_values
+        for seen_values in in_use()
+        if not (seen_values.phrases.kinds.keys().isdisjoint(words) and seen_values.births.isdisjoint(dates))
+        or (seen_values.unspaced and not text.isascii())
     ]
-    for known in concerned or [SeenValues()]:
+    for seen_values in concerned or [SeenValues()]:
         # Numbered for now, since a later pass spares only what looks like a token.
-        spans = Detector(settings, credentials, known).find(scanned)
+        spans = Detector(settings, credentials, seen_values).find(scanned)
         text = replaced(scanned, spans, credentials, lambda kind, values: [f"[{kind}_0]"] * len(values))
         scanned = ScannedText(text, scanned.fields)
     return TOKEN.sub(lambda token: token[0].replace("_0]", "]"), text)

@@ -38,25 +38,25 @@ class _Lines:
         return line in self._lines
 
 
-def add_mentions(scanned: ScannedText, known: SeenValues, spans: list[Span]) -> None:
+def add_mentions(scanned: ScannedText, seen_values: SeenValues, spans: list[Span]) -> None:
     """Adds to `spans` each mention of a seen value.
 
     What is in `spans` already is evidence that the words around it are personal too.
     """
     lines = _Lines(scanned, spans)
-    if len(known):
+    if len(seen_values):
         folded = scanned.folded
-        maybe_names = _add_phrases(scanned, known, _without_emails(scanned, folded, spans), spans, lines)
+        maybe_names = _add_phrases(scanned, seen_values, _without_emails(scanned, folded, spans), spans, lines)
         spans += list(person_names.resolve(scanned, maybe_names, lines, spans))
-        spans += person_names.run_together(scanned, known.phrases.kinds)
-        spans += clipped.find(scanned, known, folded)
-        if known.unspaced and not scanned.text.isascii():
-            spans += list(_unspaced(scanned, known, lines))
-        if known.places.kinds:
-            _add_places(scanned, known, folded, spans)
-        if known.points:
-            spans += coordinates.find(scanned, known.points)
-    spans += list(birth_dates.find(scanned, known.births, known.birth_years, lines))
+        spans += person_names.run_together(scanned, seen_values.phrases.kinds)
+        spans += clipped.find(scanned, seen_values, folded)
+        if seen_values.unspaced and not scanned.text.isascii():
+            spans += list(_unspaced(scanned, seen_values, lines))
+        if seen_values.places.kinds:
+            _add_places(scanned, seen_values, folded, spans)
+        if seen_values.points:
+            spans += coordinates.find(scanned, seen_values.points)
+    spans += list(birth_dates.find(scanned, seen_values.births, seen_values.birth_years, lines))
 
 
 def _without_emails(scanned: ScannedText, folded: str, spans: list[Span]) -> str:
@@ -73,7 +73,7 @@ def _without_emails(scanned: ScannedText, folded: str, spans: list[Span]) -> str
 
 
 def _add_phrases(
-    scanned: ScannedText, known: SeenValues, folded: str, spans: list[Span], lines: _Lines
+    scanned: ScannedText, seen_values: SeenValues, folded: str, spans: list[Span], lines: _Lines
 ) -> list[person_names.Found]:
     """Adds the seen phrases in a text to `spans`, except possible names, which it returns to be judged together."""
     text = scanned.text
@@ -101,7 +101,7 @@ def _add_phrases(
             return False
         return True
 
-    known.phrases.find(folded, offer)
+    seen_values.phrases.find(folded, offer)
     return maybe_names
 
 
@@ -148,8 +148,8 @@ def _is_value(
     return len(word) >= phones.MIN_DIGITS and is_unexplained and is_placed
 
 
-def _unspaced(scanned: ScannedText, known: SeenValues, personal_lines: _Lines) -> Iterator[Span]:
-    text, values, lengths = scanned.text, known.unspaced, known.unspaced_lengths
+def _unspaced(scanned: ScannedText, seen_values: SeenValues, personal_lines: _Lines) -> Iterator[Span]:
+    text, values, lengths = scanned.text, seen_values.unspaced, seen_values.unspaced_lengths
     for run in re.finditer(_UNSPACED_RUN, text):
         for start in range(*run.span()):
             for length in lengths.get(text[start : start + 2], ()):
@@ -170,7 +170,7 @@ def _unspaced(scanned: ScannedText, known: SeenValues, personal_lines: _Lines) -
             yield Span(start, end, "NAME")
 
 
-def _add_places(scanned: ScannedText, known: SeenValues, folded: str, spans: list[Span]) -> None:
+def _add_places(scanned: ScannedText, seen_values: SeenValues, folded: str, spans: list[Span]) -> None:
     streets = [span for span in spans if span.kind == "ADDRESS"]
     lines = _Lines(scanned, streets)
 
@@ -191,7 +191,7 @@ def _add_places(scanned: ScannedText, known: SeenValues, folded: str, spans: lis
         return is_place
 
     if streets or scanned.has(POSTCODE_LABEL):
-        known.places.find(folded, offer)
+        seen_values.places.find(folded, offer)
 
 
 def _starts_line(scanned: ScannedText, start: int) -> bool:

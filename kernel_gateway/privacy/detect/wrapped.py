@@ -28,7 +28,7 @@ _SPACED_KINDS = (*NUMBER_KINDS, "IBAN")
 _Detect = Callable[[ScannedText], Iterable[Span]]
 
 
-def find(scanned: ScannedText, found: list[Span], detect: _Detect, known: SeenValues) -> Iterator[Span]:
+def find(scanned: ScannedText, found: list[Span], detect: _Detect, seen_values: SeenValues) -> Iterator[Span]:
     """Yields the values that `detect` finds once two lines are joined.
 
     Two lines may as well hold two things, so a value that is complete on its line grows only into a seen one.
@@ -52,7 +52,7 @@ def find(scanned: ScannedText, found: list[Span], detect: _Detect, known: SeenVa
         elif "@" in last + first:
             joint, is_likely = "", is_likely and ("@" in last or last.endswith("-"))
             is_broken = last and ("@" in last) != ("@" in first)
-            if not is_broken or not (is_likely or _is_seen((last + first).rstrip("."), known)):
+            if not is_broken or not (is_likely or _is_seen((last + first).rstrip("."), seen_values)):
                 continue
         elif "  " in left.lstrip() or "  " in right.lstrip() or not _PROSE.search(f"{left}\n{right}"):
             continue
@@ -62,7 +62,7 @@ def find(scanned: ScannedText, found: list[Span], detect: _Detect, known: SeenVa
         joined = ScannedText(head + _BREAK.sub(joint, tail), scanned.fields)
         for span in detect(joined) if joined.text is joined.raw else ():
             value = joined.text[span.start : span.end]
-            if span.start < len(head) < span.end - len(joint) and (is_likely or _is_seen(value, known)):
+            if span.start < len(head) < span.end - len(joint) and (is_likely or _is_seen(value, seen_values)):
                 size = span.end - len(head) - len(joint)
                 yield span._replace(start=start + span.start, end=stop + _length_with_breaks(tail, size))
 
@@ -82,8 +82,8 @@ def _word(text: str) -> str:
     return match[0] if match else ""
 
 
-def _is_seen(value: str, known: SeenValues) -> bool:
-    return bool(known.phrases.kinds.get(fold(value).replace(" ", "")))
+def _is_seen(value: str, seen_values: SeenValues) -> bool:
+    return bool(seen_values.phrases.kinds.get(fold(value).replace(" ", "")))
 
 
 def _end_of_word(text: str, stop: int) -> int:

@@ -77,16 +77,16 @@ class Backlog:
         elif self._bytes > MAX_BYTES:
             self._take([result])
 
-    def clear(self) -> None:
+    def learn_all(self) -> None:
         """Learns from every waiting result."""
         self._take(list(self.results))
 
-    def clear_for(
+    def learn_for(
         self, clues: set[str] | None, searcher: Callable[[set[str]], Callable[[bytes], bool]] = searcher
     ) -> None:
         """Learns from every result that might have one of these clues. None stands for anything."""
         if clues is None or (clues and not self.is_large):
-            self.clear()
+            self.learn_all()
         elif clues:
             is_needed = partial(_is_needed, frozenset(clues), searcher(clues))
             self._take(list(filter(is_needed, list(self.results))), is_needed)

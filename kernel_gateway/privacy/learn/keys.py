@@ -79,12 +79,12 @@ def _numbers(kind: str, lines: str) -> Iterator[KeyBatch]:
     yield "words", kind, [key for key in keys if len(key) >= phones.MIN_DIGITS]
 
 
-def _phrases(shelf: str, kind: str, lines: str) -> Iterator[KeyBatch]:
+def _phrases(table: str, kind: str, lines: str) -> Iterator[KeyBatch]:
     if not lines.isascii() and _HAS_UNSPACED(lines):
         unspaced = list(filter(_HAS_UNSPACED, lines.replace("\0", " ").split("\n")))
-        if shelf == "keys":
+        if table == "keys":
             yield "unspaced", kind, [*unspaced, *(value.replace(" ", "") for value in unspaced)]
         lines = "\n".join(filterfalse(_HAS_UNSPACED, lines.split("\n")))
     folded = fold(with_variants(lines))
-    yield shelf, kind, folded.replace(" ", "").split()
-    yield f"{shelf}.anchors", kind, list(set(_ANCHOR.findall(folded)))
+    yield table, kind, folded.replace(" ", "").split()
+    yield f"{table}.anchors", kind, list(set(_ANCHOR.findall(folded)))

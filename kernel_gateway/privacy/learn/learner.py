@@ -26,17 +26,17 @@ _STRING = re.compile(r'"([^"]*)"')
 class Learner:
     """Finds the personal values in tool results, and adds them to a session's seen values."""
 
-    def __init__(self, settings: Pii, credentials: Credentials, known: SeenValues) -> None:
+    def __init__(self, settings: Pii, credentials: Credentials, seen_values: SeenValues) -> None:
         self._reader = RecordReader(settings)
         self._kinds = settings.masked_kinds
         self._credentials = credentials
-        self._known = known
+        self._seen_values = seen_values
         # The unsaved batches of keys: those that reading the recorded results again would give, and the others.
         self.repeatable, self.unrepeatable = deque[KeyBatch](), deque[KeyBatch]()
 
     @property
     def is_full(self) -> bool:
-        return len(self._known) >= MAX_KEYS
+        return len(self._seen_values) >= MAX_KEYS
 
     def read(self, results: list[bytes]) -> None:
         """Learns from results that are on record, so that their keys can be had again by reading them."""
@@ -85,4 +85,4 @@ class Learner:
             else column
             for role, column in values.items()
         }
-        return self._known.absorb(keys_from(storable))
+        return self._seen_values.absorb(keys_from(storable))

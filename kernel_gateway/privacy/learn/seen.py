@@ -113,9 +113,9 @@ class SeenValues:
     def has_emails(self) -> bool:
         return bool(self._emails)
 
-    def absorb(self, lessons: Iterable[KeyBatch]) -> list[KeyBatch]:
+    def absorb(self, batches: Iterable[KeyBatch]) -> list[KeyBatch]:
         """Adds batches of keys to their tables, and returns the keys that were new."""
-        added = [(shelf, kind, new) for shelf, kind, keys in lessons if (new := self._shelve(shelf, kind, keys))]
+        added = [(table, kind, new) for table, kind, keys in batches if (new := self._add_to_table(table, kind, keys))]
         if added:
             with _in_use_lock:
                 self.version += 1
@@ -145,17 +145,17 @@ class SeenValues:
             index = bisect_right(self._emails, prefix)
             return index < len(self._emails) and self._emails[index].startswith(prefix)
 
-    def _shelve(self, shelf: str, kind: str, keys: list[str]) -> list[str]:
-        name, _, part = shelf.partition(".")
+    def _add_to_table(self, table: str, kind: str, keys: list[str]) -> list[str]:
+        name, _, part = table.partition(".")
         phrases = self.places if name == "places" else self.phrases
-        if shelf == "births":
+        if table == "births":
             new = list(set(keys) - self.births)
             self.births.update(new)
             with self._lock:
                 self.birth_years |= {key[:4] for key in new}
-        elif shelf == "points":
+        elif table == "points":
             self.points.update(new := list(set(keys) - self.points))
-        elif shelf == "unspaced":
+        elif table == "unspaced":
             new = [key for key in dict.fromkeys(map(plain_forms, keys)) if key not in self.unspaced]
             for key in new:
                 self.unspaced[key] = kind
@@ -167,7 +167,7 @@ class SeenValues:
             phrases.kinds.update(zip(filterfalse(phrases.kinds.__contains__, new), repeat("")))
         else:
             new = list(filterfalse(phrases.kinds.get, keys))
-            longer = new if shelf != "words" else []
+            longer = new if table != "words" else []
             for size in _STEM_CHARS:
                 longer = [key for key in longer if len(key) >= size]
                 phrases.stems.update([key[:size] for key in longer])

@@ -15,10 +15,10 @@ from kernel_gateway.gateway import Gateway
 from kernel_gateway.server.http.address import AllowedHosts
 from kernel_gateway.server.http.auth import METADATA_PATH, Auth
 from kernel_gateway.server.http.caller import HttpCaller
+from kernel_gateway.server.http.caller_server import CallerServer
 from kernel_gateway.server.http.metrics import Metrics
 from kernel_gateway.server.http.refusal import HttpRefusalError
 from kernel_gateway.server.http.session_counts import SessionCounts
-from kernel_gateway.server.http.tenant import CallerServer
 
 logger = logging.getLogger(__name__)
 

@@ -44,22 +44,22 @@ async def serve_http(gateway: Gateway, address: ListenAddress, listener: socket.
             if auth.issuer is not None:
                 tasks.start_soon(auth.issuer.run)
             tasks.start_soon(release_after_peaks, gateway.sessions)
-            front = AsgiApp(gateway, AllowedHosts(gateway.settings.http, address), auth, tasks)
-            server = _Server(_config(front))
+            app = AsgiApp(gateway, AllowedHosts(gateway.settings.http, address), auth, tasks)
+            server = _Server(_config(app))
             async with anyio.create_task_group() as serving:
                 serving.start_soon(server.serve, [listener])
                 logger.info("Serving MCP at %s", address.url(listener.getsockname()[1]))
                 await anext(signals)
-                await _drain(gateway, front, signals)
+                await _drain(gateway, app, signals)
                 for connection in list(server.server_state.connections):
                     connection.transport.close()
                 server.should_exit = True
             tasks.cancel_scope.cancel()
 
 
-def _config(front: AsgiApp) -> uvicorn.Config:
+def _config(app: AsgiApp) -> uvicorn.Config:
     return uvicorn.Config(
-        front,
+        app,
         http=cast(Any, partial(BoundedConnection, {})),
         ws="none",
         lifespan="off",
@@ -72,14 +72,14 @@ def _config(front: AsgiApp) -> uvicorn.Config:
     )
 
 
-async def _drain(gateway: Gateway, front: AsgiApp, signals: AsyncIterator[signal.Signals]) -> None:
+async def _drain(gateway: Gateway, app: AsgiApp, signals: AsyncIterator[signal.Signals]) -> None:
     """Lets running cells end, and stops those that take too long.
 
     The port stays open meanwhile, because approvals and cancellations arrive as new requests.
     """
-    front.draining.set()
+    app.draining.set()
     seconds = gateway.settings.http.drain_seconds
-    logger.info("Stopping%s.", f". Running cells ({front.cells}) get up to {seconds:g} s" if front.cells else "")
+    logger.info("Stopping%s.", f". Running cells ({app.cells}) get up to {seconds:g} s" if app.cells else "")
     async with anyio.create_task_group() as waiting:
 
         async def hurry() -> None:
@@ -87,17 +87,17 @@ async def _drain(gateway: Gateway, front: AsgiApp, signals: AsyncIterator[signal
             waiting.cancel_scope.cancel()
 
         waiting.start_soon(hurry)
-        await _until(lambda: not front.cells, seconds)
+        await _until(lambda: not app.cells, seconds)
         waiting.cancel_scope.cancel()
 
     def stop_cells() -> bool:
         for session in gateway.sessions.awake():
             session.interrupt(_STOPPED)
-        return not front.cells
+        return not app.cells
 
     gateway.sessions.refuse_turns()
     await _until(stop_cells, _STOP_SECONDS)
-    await _until(lambda: not front.requests, _SEND_SECONDS)
+    await _until(lambda: not app.requests, _SEND_SECONDS)
 
 
 async def _until(condition: Callable[[], bool], seconds: float) -> None:

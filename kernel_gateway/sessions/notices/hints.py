@@ -76,9 +76,12 @@ def _about_name(name: str, context: HintContext) -> str | None:
         return f"that server is tools.{name}."
     if name == "print" and context.language == "typescript":
         return "this ran as TypeScript, which has console.log."
-    offers = filter(None, map(catalog.current, catalog.upstreams.values()))
+    all_tools = filter(None, map(catalog.current, catalog.upstreams.values()))
     tools = [
-        it.python_name for offer in offers for it in offer.bindings.values() if it.python_name.endswith(f".{name}")
+        it.python_name
+        for server_tools in all_tools
+        for it in server_tools.bindings.values()
+        if it.python_name.endswith(f".{name}")
     ]
     return f"there is a tool of that name: {', '.join(tools[:_MAX_NAMED])}." if tools else None
 

@@ -28,18 +28,22 @@ _MAX_MISSING_NAMED = 10
 class ListedTool:
     """A tool, with all that decides how it is shown."""
 
-    offer: ServerTools
+    server_tools: ServerTools
     binding: Binding
 
     def entry(self) -> Entry:
-        return self.binding.entry(self.offer.server)
+        return self.binding.entry(self.server_tools.server)
 
     def summary(self, language: str) -> str:
         return self.binding.summary(language)
 
     def documentation(self, shapes: Shapes | None, language: str) -> str:
-        seen = shapes.seen(f"{self.offer.server}.{self.binding.name}") if shapes else None
-        asks = "\nEach call waits for the user's approval." if self.offer.verdicts[self.binding.name] == "ask" else ""
+        seen = shapes.seen(f"{self.server_tools.server}.{self.binding.name}") if shapes else None
+        asks = (
+            "\nEach call waits for the user's approval."
+            if self.server_tools.verdicts[self.binding.name] == "ask"
+            else ""
+        )
         return self.binding.documentation(seen, language) + asks
 
 
@@ -117,9 +121,9 @@ class Discovery:
                 if upstream := catalog.upstreams.get(catalog.original(spelling[:dot])):
                     await catalog.settle([upstream])
                     try:
-                        if (offer := catalog.current(upstream)) is None:
+                        if (server_tools := catalog.current(upstream)) is None:
                             raise CallError(f"Server '{upstream.name}' is {_health(upstream)}.")
-                        return [ListedTool(offer, offer.binding(spelling[dot + 1 :]))]
+                        return [ListedTool(server_tools, server_tools.binding(spelling[dot + 1 :]))]
                     except CallError as error:
                         failure = error
         if name.startswith(f"{SKILLS}."):
@@ -147,20 +151,20 @@ class Discovery:
 
     def _known(self, upstreams: list[Upstream]) -> dict[Entry, ListedTool]:
         known: dict[Entry, ListedTool] = {}
-        for offer in filter(None, map(self._catalog.current, upstreams)):
-            if offer.server not in self._entries or self._entries[offer.server][0] is not offer:
-                tools = [ListedTool(offer, binding) for binding in offer.bindings.values()]
-                self._entries[offer.server] = offer, {tool.entry(): tool for tool in tools}
-            known |= self._entries[offer.server][1]
+        for server_tools in filter(None, map(self._catalog.current, upstreams)):
+            if server_tools.server not in self._entries or self._entries[server_tools.server][0] is not server_tools:
+                tools = [ListedTool(server_tools, binding) for binding in server_tools.bindings.values()]
+                self._entries[server_tools.server] = server_tools, {tool.entry(): tool for tool in tools}
+            known |= self._entries[server_tools.server][1]
         return known
 
     def _status(self, skills: int) -> SearchResult:
         lines, items = [], []
         for upstream in self._catalog.upstreams.values():
-            offer = self._catalog.current(upstream)
-            count = len(offer.bindings) if offer else 0
+            server_tools = self._catalog.current(upstream)
+            count = len(server_tools.bindings) if server_tools else 0
             original = f" ({upstream.name})" if upstream.name != upstream.python_name else ""
-            state = f"ready, {count} tool{'s' * (count != 1)}" if offer else _health(upstream)
+            state = f"ready, {count} tool{'s' * (count != 1)}" if server_tools else _health(upstream)
             lines.append(f"tools.{upstream.python_name}{original}: {state}")
             items.append({"server": upstream.name, "status": upstream.health.state, "tools": count})
         shown = self._fit(lines) or ["No servers are set up."]

@@ -20,20 +20,22 @@ async def describe(catalog: Catalog, call: KernelRequest, context: CallContext) 
         text = f"{listed}\nPrint one to see its tools." if listed else "No servers are set up."
         return Description(text, catalog.python_names)
     try:
-        offer = await catalog.offer(catalog.upstream(call.server))
+        server_tools = await catalog.server_tools(catalog.upstream(call.server))
     except CallError as error:
         raise CallError(admit(str(error))) from None
     if call.tool is None:
         lines = []
-        for binding in offer.bindings.values():
+        for binding in server_tools.bindings.values():
             lines.append(binding.summary())
             if len(lines) % _TOOLS_PER_TURN == 0:
                 await anyio.lowlevel.checkpoint()  # each schema is read for the first time
         text = "\n".join(lines)
-        return Description(admit(text) or f"Server '{offer.server}' has no tools.", offer.python_names)
-    binding = offer.binding(call.tool)
+        return Description(admit(text) or f"Server '{server_tools.server}' has no tools.", server_tools.python_names)
+    binding = server_tools.binding(call.tool)
     parameters = tuple(
         Parameter(each.name, admit(each.type), None if each.required else admit(each.default or "..."))
         for each in binding.parameters()
     )
-    return Description(admit(ListedTool(offer, binding).documentation(context.shapes, "python")), parameters=parameters)
+    return Description(
+        admit(ListedTool(server_tools, binding).documentation(context.shapes, "python")), parameters=parameters
+    )

@@ -23,5 +23,7 @@ async def warming(broker: Broker) -> AsyncIterator[None]:
 async def _warm(broker: Broker, upstream: Upstream) -> None:
     await upstream.settled()
     await anyio.sleep(_DELAY_SECONDS)
-    if offer := broker.catalog.current(upstream):
-        broker.discovery.searcher.expect(binding.entry(offer.server) for binding in offer.bindings.values())
+    if server_tools := broker.catalog.current(upstream):
+        broker.discovery.searcher.expect(
+            binding.entry(server_tools.server) for binding in server_tools.bindings.values()
+        )
