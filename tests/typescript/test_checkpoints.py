@@ -21,6 +21,12 @@ async def test_long_arrays_keep_their_properties(ts):
     await assert_same_after_restoring(ts, setup, check, named="These could not be kept: live, keyed.")
 
 
+async def test_a_deleted_environment_variable_stays_deleted(ts):
+    await assert_same_after_restoring(
+        ts, "Deno.env.delete('LANG'); process.env.A = '1'", "[process.env.LANG, process.env.A]"
+    )
+
+
 async def test_a_function_with_a_property_that_its_source_lacks_is_named(ts):
     setup = """
         class Kept { static of() { return 1 } static get two() { return 2 } }

@@ -107,6 +107,7 @@ export async function redefine(saved: Definitions, modules: Modules, evaluator: 
     return evaluator.run(`${target} = ${source};`, "<restored>").then(() => true, () => false);
   };
   saved.environment?.forEach(([name, value]) => Deno.env.set(name, value));
+  saved.unset?.forEach((name) => Deno.env.delete(name));
   saved.tokens.forEach((value, token) => values.set(token, value));
   for (const [name, path] of saved.tools) define(name, find(modules.channel, path));
   for (const from of saved.imports) {

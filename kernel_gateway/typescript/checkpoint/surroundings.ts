@@ -5,6 +5,7 @@ import { relative, resolve } from "node:path";
 export interface Surroundings {
   folder: string;
   environment: [string, string][];
+  unset: string[];
 }
 
 const WORKSPACE = Deno.cwd(), START = Deno.env.toObject();
@@ -35,5 +36,6 @@ export function enter(folder = ""): void {
 
 export function surroundings(): Surroundings {
   const environment = Object.entries(Deno.env.toObject()).filter(([name, value]) => START[name] !== value);
-  return { folder: currentFolder(), environment: environment.sort() };
+  const unset = Object.keys(START).filter((name) => !Deno.env.has(name));
+  return { folder: currentFolder(), environment: environment.sort(), unset };
 }
