@@ -31,7 +31,7 @@ PICKLED = {
     "checkpoint.members": "restore_attribute restore_container restore_content restore_library_member",
     "checkpoint.nested": "restore_inner restore_state",
     "checkpoint.spans": "SpanTable",
-    "checkpoint.symbolic": "restore_expression",
+    "checkpoint.sympy_expressions": "restore_expression",
     "discovery": "Results",
     "inventory": "namespace",
     "pickling": "restore_code",

@@ -12,7 +12,7 @@ from kernel_gateway.config.policy import Policy
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import SessionError
 from kernel_gateway.gateway import open_gateway
-from kernel_gateway.journal import ran_under
+from kernel_gateway.journal import recorded_settings
 from kernel_gateway.sessions.replay import Difference, was_cut_short
 
 _MAX_DIFF_LINES = 40
@@ -28,7 +28,7 @@ async def main(options: Namespace) -> int:
         total, _ = source.latest()
         if (last := total if options.until is None else options.until) > total:
             raise SessionError(f"There is no cell {last}: this session has run {total}.")
-        offline = _offline(settings, ran_under.of(source))
+        offline = _offline(settings, recorded_settings.of(source))
         opening = open_gateway(offline, sandbox=not options.no_sandbox, config_file=config, keep_spare=False)
         async with opening as gateway, gateway.sessions.replaying(source, header.caller) as replay:
             for cell in itertools.islice(source.cells(), last):
@@ -48,7 +48,7 @@ async def main(options: Namespace) -> int:
     return int(difference is not None)
 
 
-def _offline(settings: Settings, recorded: ran_under.RanUnder) -> Settings:
+def _offline(settings: Settings, recorded: recorded_settings.RecordedSettings) -> Settings:
     """Returns settings under which a replay changes nothing outside its session, and masks as the original did."""
     pii = recorded.pii(settings.pii) if recorded.is_masked else Pii(mode="off")
     mounts = tuple(mount.model_copy(update={"writable": False}) for mount in settings.sandbox.mounts)

@@ -50,8 +50,8 @@ def _http(options: Namespace, settings: Settings, stack: ExitStack) -> _Transpor
     """Prepares to serve HTTP, so that a bad token or a taken port is reported before any server is started."""
     from kernel_gateway.server.http.address import ListenAddress
     from kernel_gateway.server.http.auth import Auth
+    from kernel_gateway.server.http.memory_release import use_one_heap
     from kernel_gateway.server.http.service import serve_http
-    from kernel_gateway.server.http.trim import use_one_heap
 
     use_one_heap()
     address = ListenAddress.of(options.http)

@@ -14,7 +14,7 @@ from typing import Literal
 from filelock import FileLock, Timeout
 
 from kernel_gateway.errors import ConfigError, JournalError, SessionError
-from kernel_gateway.journal import ran_under
+from kernel_gateway.journal import recorded_settings
 from kernel_gateway.journal.database import FILE, at_rest
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import SessionHeader
@@ -229,7 +229,7 @@ class SessionStore:
 
     def sweep_old(self) -> None:
         """Sweeps quickly, for a short command: it opens only journals not written to within the retention time."""
-        cutoff = time.time() - ran_under.days_to_keep(self._retention_days, 0) * _DAY
+        cutoff = time.time() - recorded_settings.days_to_keep(self._retention_days, 0) * _DAY
         with suppress(OSError):
             self._sweep(folder for folder in self._folders() if folder.changed(FILE) < cutoff)
 
@@ -263,7 +263,7 @@ class SessionStore:
                 if (header := journal.header()) is None or self._name(header.handle) != folder.path.name:
                     return None
                 cells, ended = journal.latest()
-                days = ran_under.of(journal).retention_days
+                days = recorded_settings.of(journal).retention_days
             return StoredSession(
                 folder, header, cells, max(ended, header.created, folder.changed(USED)), retention_days=days
             )
@@ -279,5 +279,5 @@ class SessionStore:
         return (changed or folder.path.stat().st_mtime) < time.time() - _ABANDONED_SECONDS
 
     def _has_expired(self, summary: StoredSession) -> bool:
-        days = ran_under.days_to_keep(self._retention_days, summary.retention_days)
+        days = recorded_settings.days_to_keep(self._retention_days, summary.retention_days)
         return summary.last_used < time.time() - days * _DAY

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.errors import CallError
-from kernel_gateway.journal import ran_under
+from kernel_gateway.journal import recorded_settings
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Exchange
 from kernel_gateway.privacy.credentials import Credentials
@@ -30,7 +30,7 @@ def load_vault(journal: Journal, settings: Pii, credentials: Credentials, number
 
 def own_mask(journal: Journal, fallback: Pii) -> Callable[[str], str]:
     """Returns a function that masks as the session itself did, for a reader whose own settings may mask less."""
-    return load_vault(journal, ran_under.of(journal).pii(fallback), Credentials(), None).mask
+    return load_vault(journal, recorded_settings.of(journal).pii(fallback), Credentials(), None).mask
 
 
 def relearn(vault: Vault, exchange: Exchange) -> None:

@@ -16,7 +16,7 @@ from kernel_gateway.privacy.learn.learner import Learner
 from kernel_gateway.privacy.records.texts import BETWEEN
 from kernel_gateway.privacy.records.values import as_text, kind_of_role
 from kernel_gateway.privacy.records.walk import Column, Walk
-from kernel_gateway.privacy.text.fields import Fields
+from kernel_gateway.privacy.text.field_roles import Fields
 from kernel_gateway.privacy.tokens import spelling
 from kernel_gateway.privacy.tokens.replacing import hidden
 from kernel_gateway.privacy.tokens.restoring import Restorer

@@ -3,7 +3,7 @@
 import re
 
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.privacy.detect.wrapped import KEY_START
+from kernel_gateway.privacy.detect.wrapped_values import KEY_START
 from kernel_gateway.privacy.learn.seen import SeenValues
 from kernel_gateway.privacy.text.folding import fold
 

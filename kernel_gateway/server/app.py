@@ -25,7 +25,7 @@ from kernel_gateway.server.arguments import ManageSession, ReadOutput
 from kernel_gateway.server.caller import Caller, Context
 from kernel_gateway.server.descriptions import list_tools
 from kernel_gateway.server.elicitation import Elicitation
-from kernel_gateway.server.parked import CellFailure, CellOutcome
+from kernel_gateway.server.parked_cell import CellFailure, CellOutcome
 from kernel_gateway.server.results import failure, reply_with
 from kernel_gateway.sessions.approvals import ClientPrompt
 from kernel_gateway.sessions.cell_arguments import ExecuteCode

@@ -21,7 +21,7 @@ from pydantic import ValidationError
 from kernel_gateway.config.policy import Policy
 from kernel_gateway.errors import CallError, SessionError
 from kernel_gateway.server.approval_form import is_approved, question
-from kernel_gateway.server.parked import CellOutcome, ParkedCell, RunCell
+from kernel_gateway.server.parked_cell import CellOutcome, ParkedCell, RunCell
 from kernel_gateway.sessions.approvals import PendingApproval
 from kernel_gateway.sessions.session import Session
 

@@ -7,7 +7,7 @@ from mcp_types import CallToolResult, ContentBlock, ImageContent, TextContent
 
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.journal.records import Image
-from kernel_gateway.sessions.capacity import OverloadError
+from kernel_gateway.sessions.live_slots import OverloadError
 from kernel_gateway.wire.cells import METADATA_KEY
 
 

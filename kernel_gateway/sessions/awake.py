@@ -11,7 +11,7 @@ import anyio
 
 from kernel_gateway.errors import JournalError, SessionError
 from kernel_gateway.hosts.interface import Died, Done
-from kernel_gateway.journal import ran_under
+from kernel_gateway.journal import recorded_settings
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import HOME, CellReply, CellRequest, SessionHeader, Status
 from kernel_gateway.journal.store import SessionFolder
@@ -20,12 +20,11 @@ from kernel_gateway.journal.token_numbers import CallerNumbers
 from kernel_gateway.packages.auto_install import in_language
 from kernel_gateway.sessions.approvals import CellApprover, ClientPrompt
 from kernel_gateway.sessions.cell import Cell
-from kernel_gateway.sessions.cell_run import CellResult, CellWatcher
 from kernel_gateway.sessions.kernels.driver import KernelStarter
 from kernel_gateway.sessions.kernels.group import KernelGroup
 from kernel_gateway.sessions.kernels.inspection import Inspector
 from kernel_gateway.sessions.kernels.language import LanguageKernel
-from kernel_gateway.sessions.kernels.origins import OriginSearch
+from kernel_gateway.sessions.kernels.record_search import RecordSearch
 from kernel_gateway.sessions.kernels.requests import AnswerCall, KernelRequestHandler
 from kernel_gateway.sessions.notices import wording
 from kernel_gateway.sessions.notices.hints import HintContext
@@ -34,6 +33,7 @@ from kernel_gateway.sessions.notices.pending import PendingNotices, Told
 from kernel_gateway.sessions.output.masked import excerpt, mask_outputs
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.services import Services
+from kernel_gateway.sessions.submitted_cell import CellResult, CellWatcher
 from kernel_gateway.sessions.workspace.interface import WorkspaceOwner
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chore
@@ -86,7 +86,7 @@ class AwakeSession:
             self.kernels = KernelGroup(services.host, owner, workspace, recorder, self._requests)
             self.saves = self.kernels.saves
             self.inspector = Inspector(self.kernels, self.display)
-            self._origins = OriginSearch(vault, self.kernels, may_hold_files=self.cells > 0)
+            self._record_search = RecordSearch(vault, self.kernels, may_hold_files=self.cells > 0)
         except BaseException:
             journal.close()
             raise
@@ -214,8 +214,8 @@ class AwakeSession:
         """Masks the output of a cell that has stopped, and records its reply. It cannot be cancelled."""
         number, budget, error = cell.inputs.number, self._limits.output_chars, cell.outputs.error
         text, blocks = await mask_outputs(cell.outputs, self.vault, budget)
-        self._origins.note_code(cell.code)
-        if await self._origins.learn(text, kernel):
+        self._record_search.note_code(cell.code)
+        if await self._record_search.learn(text, kernel):
             text, blocks = await mask_outputs(cell.outputs, self.vault, budget)
         shown = text.cut(budget, number)
         told = await self._tell(cell, kernel.spec.language, shown, is_cancelled)
@@ -268,7 +268,9 @@ class AwakeSession:
     def _note_settings(self) -> None:
         """Records the settings and the gateway, for whoever wakes, exports or erases the session from elsewhere."""
         if not self._has_noted_settings:
-            ran_under.record(self.journal, self._services.settings, has_config_file=self._services.has_config_file)
+            recorded_settings.record(
+                self.journal, self._services.settings, has_config_file=self._services.has_config_file
+            )
             if endpoint := self._services.operators.endpoint:
                 self.journal.set_note(HOME, endpoint.home)
             self._has_noted_settings = True

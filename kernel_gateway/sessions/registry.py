@@ -15,8 +15,8 @@ from kernel_gateway.hosts.interface import Died
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import SessionHeader
 from kernel_gateway.journal.store import SessionFolder, UnknownSessionError
-from kernel_gateway.sessions.capacity import LiveSlots
 from kernel_gateway.sessions.kernels.driver import KernelStarter
+from kernel_gateway.sessions.live_slots import LiveSlots
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.sessions.session import LifeState, Session
 from kernel_gateway.tools.context import LOCAL_CALLER

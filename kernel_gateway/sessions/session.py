@@ -23,17 +23,17 @@ from kernel_gateway.journal.records import CellRequest, Image, SessionHeader
 from kernel_gateway.journal.store import SessionFolder, UnknownSessionError
 from kernel_gateway.sessions.approvals import ClientPrompt
 from kernel_gateway.sessions.awake import AwakeSession
-from kernel_gateway.sessions.capacity import LiveSlots
-from kernel_gateway.sessions.cell_run import CellResult, CellRun, CellWatcher
 from kernel_gateway.sessions.keeper import Keeper
 from kernel_gateway.sessions.kernels.driver import KernelStarter
 from kernel_gateway.sessions.kernels.inspection import Inspector
+from kernel_gateway.sessions.live_slots import LiveSlots
 from kernel_gateway.sessions.notices import wording
 from kernel_gateway.sessions.notices.notice import Notice
 from kernel_gateway.sessions.output.masked import Page, read_page
 from kernel_gateway.sessions.output.stream import Redactor
 from kernel_gateway.sessions.recorder import stored_shapes
 from kernel_gateway.sessions.services import Services
+from kernel_gateway.sessions.submitted_cell import CellResult, CellWatcher, SubmittedCell
 from kernel_gateway.sessions.turns import Turns
 from kernel_gateway.tools.result_shapes import Shapes
 from kernel_gateway.wire.chores import Completions, File, Rows, Variable
@@ -162,9 +162,9 @@ class Session:
 
     def submit(
         self, request: CellRequest, prompt: ClientPrompt | None = None, watcher: CellWatcher | None = None
-    ) -> CellRun:
+    ) -> SubmittedCell:
         """Queues a cell. It runs in the session's own task, whether or not anyone waits for it."""
-        run = CellRun(partial(self._run, request, prompt, watcher))
+        run = SubmittedCell(partial(self._run, request, prompt, watcher))
         self._tasks.start_soon(run.run)
         self._submitted += 1
         return run

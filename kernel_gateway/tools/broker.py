@@ -13,7 +13,7 @@ from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.vault import TOKEN, Vault
 from kernel_gateway.tools import raw_json
-from kernel_gateway.tools.attempt import Attempt, CallObservers, decode, denied
+from kernel_gateway.tools.audited_call import AuditedCall, CallObservers, decode, denied
 from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.caller_tools import CallerTools
 from kernel_gateway.tools.catalog import Catalog
@@ -112,7 +112,7 @@ class Broker:
     async def _call(self, view: CallerTools, call: KernelRequest, context: CallContext) -> Any:
         catalog, budget = view.catalog, view.policy.max_calls_per_cell
         server, tool = catalog.original(call.server or ""), call.tool or ""
-        attempt = Attempt(context, f"{server}.{tool}", observe=self._observers.of(server))
+        attempt = AuditedCall(context, f"{server}.{tool}", observe=self._observers.of(server))
         with attempt.checking():
             attempt.resolve(arguments=decode(call.arguments))
             if server in catalog.denied:
@@ -148,7 +148,7 @@ class Broker:
         attempt.returned(value)
         return value
 
-    def _validate(self, binding: Binding, attempt: Attempt, context: CallContext) -> None:
+    def _validate(self, binding: Binding, attempt: AuditedCall, context: CallContext) -> None:
         is_strict = self._settings.policy.validation == "strict"
         if not is_strict and attempt.label in context.calls.warnings:
             return

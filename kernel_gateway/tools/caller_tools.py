@@ -2,7 +2,7 @@
 
 from kernel_gateway.config.policy import Narrowing, Policy
 from kernel_gateway.config.settings import Settings
-from kernel_gateway.tools.attempt import CallObservers
+from kernel_gateway.tools.audited_call import CallObservers
 from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.describe.discovery import Discovery
 from kernel_gateway.tools.resources import Resources

@@ -6,7 +6,7 @@ from mcp_types import TextContent, TextResourceContents
 
 from kernel_gateway.config.policy import Policy
 from kernel_gateway.errors import CallError
-from kernel_gateway.tools.attempt import Attempt, CallObservers, decode, denied
+from kernel_gateway.tools.audited_call import AuditedCall, CallObservers, decode, denied
 from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.context import CallContext
 from kernel_gateway.tools.policy import LIST_RESOURCES, READ_RESOURCE
@@ -54,9 +54,9 @@ class Resources:
         ]
         return values if len(values) > 1 else values[0] if values else None
 
-    def _attempt(self, context: CallContext, server: str, action: str, arguments: Any = None) -> Attempt:
+    def _attempt(self, context: CallContext, server: str, action: str, arguments: Any = None) -> AuditedCall:
         server = self._catalog.original(server)
-        return Attempt(context, f"{server}.{action}", arguments, self._observers.of(server))
+        return AuditedCall(context, f"{server}.{action}", arguments, self._observers.of(server))
 
     async def _list_all(self, context: CallContext) -> list[dict[str, Any]]:
         await self._catalog.settle(self._catalog.upstreams.values())
@@ -73,7 +73,7 @@ class Resources:
                 context.calls.warn(name, f"Warning: the resources of '{name}' are not listed: {error}")
         return found
 
-    async def _authorise(self, attempt: Attempt, server: str, action: str) -> tuple[Upstream, ReadyServer]:
+    async def _authorise(self, attempt: AuditedCall, server: str, action: str) -> tuple[Upstream, ReadyServer]:
         """Applies the policy, asks for approval if that is needed, and returns the server once it is connected."""
         with attempt.checking():
             rules = self._catalog.rules.get(self._catalog.original(server))

@@ -18,7 +18,7 @@ from urllib.parse import quote
 
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.vault import TOKEN, Vault
-from kernel_gateway.tools.attempt import Attempt, CallRefusedError, decode
+from kernel_gateway.tools.audited_call import AuditedCall, CallRefusedError, decode
 from kernel_gateway.tools.context import CallContext
 from kernel_gateway.tools.identifiers import PythonNames
 from kernel_gateway.tools.result_shapes import Shapes
@@ -72,12 +72,12 @@ class Skills:
             text = "\n".join(skill.summary() for skill in self.all())
             return Description(text or "No skills yet. skills.save(function) keeps one.", tuple(self._names()))
         if call.op == "remove_skill":
-            with Attempt(context, f"{SKILLS}.remove", {"name": name}).recorded():
+            with AuditedCall(context, f"{SKILLS}.remove", {"name": name}).recorded():
                 self.remove(name)
             return None
         source = decode(call.arguments).get("source")
         try:
-            with Attempt(context, f"{SKILLS}.save", {"name": name, "source": source}).recorded():
+            with AuditedCall(context, f"{SKILLS}.save", {"name": name, "source": source}).recorded():
                 self.save(name, source if isinstance(source, str) else "", context.vault)
         except CallError as error:
             raise CallError(f"{SKILLS}.{name} was not saved: {error}") from None

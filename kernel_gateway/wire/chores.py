@@ -28,7 +28,7 @@ class Chore(Struct, frozen=True, omit_defaults=True):
     `flush` and `close` do that to open files, and `flush` skips those that it cannot make complete.
     `pack` sends the workspace up, and `unpack` takes it back. `read` sends up the file whose id is `subject`.
     `complete` and `inspect` look at the code in `subject`, and `field_names` and `records` answer the
-    `wire.origins.OriginQuery` there. They, `variables` and `files` send up their findings as JSON.
+    `wire.record_search.RecordQuery` there. They, `variables` and `files` send up their findings as JSON.
     """
 
     name: ChoreName

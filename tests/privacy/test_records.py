@@ -13,7 +13,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from kernel_gateway.config.pii import Pii
-from kernel_gateway.privacy.text.fields import Fields
+from kernel_gateway.privacy.text.field_roles import Fields
 from kernel_gateway.privacy.vault import Vault
 from tests.privacy.people import FILLER, taught
 from tests.support.agent import served

@@ -4,10 +4,10 @@ from functools import partial
 from typing import Any
 
 from kernel_gateway.kernel.checkpoint.budget import SavingBudget, require_room
+from kernel_gateway.kernel.checkpoint.crash_trials import Hooks, Trials, unfamiliar_hooks
 from kernel_gateway.kernel.checkpoint.fingerprints import SavedBatches
 from kernel_gateway.kernel.checkpoint.pieces import BlobFetcher, BlobSender, PieceWriter, Put
 from kernel_gateway.kernel.checkpoint.spans import Maker, SpanCollector, SpanLoader, SpanTable
-from kernel_gateway.kernel.checkpoint.trials import Hooks, Trials, unfamiliar_hooks
 
 _SPAN_COST = 256  # the memory that keeping track of one takes
 

@@ -11,7 +11,7 @@ from typing import Any
 import cloudpickle
 
 from kernel_gateway.kernel import pickling, reducers
-from kernel_gateway.kernel.checkpoint import arrays, batches, buffers, classes, frames, members, symbolic
+from kernel_gateway.kernel.checkpoint import arrays, batches, buffers, classes, frames, members, sympy_expressions
 from kernel_gateway.kernel.checkpoint.context import Reduced, Saving
 from kernel_gateway.kernel.checkpoint.extras import places
 from kernel_gateway.kernel.checkpoint.instances import InstanceReducer
@@ -163,7 +163,7 @@ class VariablePickler(cloudpickle.Pickler):  # type: ignore[misc]
             case "polars":
                 return frames.reduce_polars(self._saving, value)
             case "sympy":
-                return symbolic.reduce_expression(value)
+                return sympy_expressions.reduce_expression(value)
         return NotImplemented
 
     def _reduce_wrapper(self, wrapper: Any) -> Any:

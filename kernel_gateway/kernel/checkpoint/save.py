@@ -15,13 +15,13 @@ from kernel_gateway.kernel.checkpoint.budget import (
     within_limit,
 )
 from kernel_gateway.kernel.checkpoint.context import Saving
+from kernel_gateway.kernel.checkpoint.crash_trials import Trials
 from kernel_gateway.kernel.checkpoint.extras.collect import Extras
 from kernel_gateway.kernel.checkpoint.fingerprints import SavedBatches
 from kernel_gateway.kernel.checkpoint.manifest import Manifest, Surroundings
 from kernel_gateway.kernel.checkpoint.members import Members
 from kernel_gateway.kernel.checkpoint.pickler import VariablePickler
 from kernel_gateway.kernel.checkpoint.pieces import BlobSender, Piece
-from kernel_gateway.kernel.checkpoint.trials import Trials
 from kernel_gateway.kernel.inventory import imported_from, variables
 from kernel_gateway.wire.chores import ChoreReport
 

@@ -13,16 +13,16 @@ import msgspec
 
 from kernel_gateway.kernel import inventory
 from kernel_gateway.kernel.channel import Channel
+from kernel_gateway.kernel.checkpoint.crash_trials import Trials
 from kernel_gateway.kernel.checkpoint.extras.collect import Extras
 from kernel_gateway.kernel.checkpoint.load import Loader
 from kernel_gateway.kernel.checkpoint.pieces import BlobSender, JoinedParts
 from kernel_gateway.kernel.checkpoint.save import Saver
-from kernel_gateway.kernel.checkpoint.trials import Trials
 from kernel_gateway.kernel.checkpoint.undisturbed import Undisturbed
-from kernel_gateway.kernel.chores import archive, completion, open_files, origins
+from kernel_gateway.kernel.chores import archive, completion, open_files, record_search
 from kernel_gateway.kernel.interrupts import Interrupts
 from kernel_gateway.wire.chores import CHUNK_BYTES, Chore, ChoreReport, Chunk
-from kernel_gateway.wire.origins import OriginQuery
+from kernel_gateway.wire.record_search import RecordQuery
 
 _MAX_NAMES = 1000
 _MAX_TEXT_CHARS = 200
@@ -102,9 +102,11 @@ class Chores:
             case "inspect":
                 return self._send(completion.inspect(chore.subject, chore.cursor, chore.detail))
             case "field_names":
-                return self._send(origins.field_names(msgspec.json.decode(chore.subject, type=OriginQuery)))
+                return self._send(record_search.field_names(msgspec.json.decode(chore.subject, type=RecordQuery)))
             case "records":
-                _Upload(self._channel).write(origins.records(msgspec.json.decode(chore.subject, type=OriginQuery)))
+                _Upload(self._channel).write(
+                    record_search.records(msgspec.json.decode(chore.subject, type=RecordQuery))
+                )
                 return []
             case _:
                 assert_never(chore.name)

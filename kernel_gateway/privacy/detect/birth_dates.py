@@ -11,7 +11,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from kernel_gateway.privacy.text import labels
-from kernel_gateway.privacy.text.fields import OTHER
+from kernel_gateway.privacy.text.field_roles import OTHER
 from kernel_gateway.privacy.text.scanned import ScannedText, Span
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()

@@ -13,21 +13,21 @@ from kernel_gateway.privacy import prose
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.detect import (
     birth_dates,
+    document_numbers,
     emails,
     ibans,
-    identifiers,
     ip_addresses,
     numbers,
     record_values,
     secrets,
-    wrapped,
+    wrapped_values,
 )
 from kernel_gateway.privacy.detect.mentions import add_mentions
 from kernel_gateway.privacy.learn.keys import NUMBER_KINDS, keys_from
 from kernel_gateway.privacy.learn.seen import SeenValues, in_use
 from kernel_gateway.privacy.records.reader import PersonalColumn, RecordReader
 from kernel_gateway.privacy.records.values import ELLIPSES
-from kernel_gateway.privacy.text.fields import Fields
+from kernel_gateway.privacy.text.field_roles import Fields
 from kernel_gateway.privacy.text.folding import fold
 from kernel_gateway.privacy.text.scanned import ScannedText, Span
 from kernel_gateway.privacy.tokens.replacing import replaced
@@ -60,7 +60,7 @@ class Detector:
         """
         spans = self._wanted(scanned, list(self._by_shape(scanned)))
         if "\n" in scanned.text:
-            spans += self._wanted(scanned, list(wrapped.find(scanned, spans, self._by_shape, self._seen_values)))
+            spans += self._wanted(scanned, list(wrapped_values.find(scanned, spans, self._by_shape, self._seen_values)))
         by_shape = _by_kind(scanned, spans) if remember and spans else {}
         if records := list(self._records.in_text(scanned.raw)):
             spans += self._wanted(scanned, list(record_values.find(scanned, records)))
@@ -97,7 +97,7 @@ class Detector:
         ends = {span.end for span in keys}
         yield from (span for span in emails.find(scanned) if not ends or scanned.text.find("@", span.start) not in ends)
         yield from ibans.find(scanned)
-        yield from identifiers.find(scanned)
+        yield from document_numbers.find(scanned)
         yield from ip_addresses.find(scanned)
         yield from numbers.find(scanned, self._seen_number)
 
@@ -152,5 +152,5 @@ def _by_kind(scanned: ScannedText, spans: list[Span]) -> dict[str, list[str]]:
     values = defaultdict[str, list[str]](list)
     for start, end, kind, whole in spans:
         if whole and kind in _REMEMBERED:
-            values[kind].append(wrapped.rejoined(scanned.text[start:end], kind))
+            values[kind].append(wrapped_values.rejoined(scanned.text[start:end], kind))
     return values

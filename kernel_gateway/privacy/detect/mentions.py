@@ -3,11 +3,11 @@
 import re
 from collections.abc import Container, Iterator
 
-from kernel_gateway.privacy.detect import birth_dates, clipped, coordinates, person_names, phones
+from kernel_gateway.privacy.detect import birth_dates, clipped_values, coordinates, person_names, phones
 from kernel_gateway.privacy.learn.keys import NUMBER_KINDS
 from kernel_gateway.privacy.learn.seen import SeenValues
 from kernel_gateway.privacy.text import labels
-from kernel_gateway.privacy.text.fields import BARE_NAME, CITY, POSTCODE
+from kernel_gateway.privacy.text.field_roles import BARE_NAME, CITY, POSTCODE
 from kernel_gateway.privacy.text.folding import UNSPACED
 from kernel_gateway.privacy.text.scanned import ScannedText, Span
 from kernel_gateway.privacy.text.words import ORDINARY, PLAIN
@@ -49,7 +49,7 @@ def add_mentions(scanned: ScannedText, seen_values: SeenValues, spans: list[Span
         maybe_names = _add_phrases(scanned, seen_values, _without_emails(scanned, folded, spans), spans, lines)
         spans += list(person_names.resolve(scanned, maybe_names, lines, spans))
         spans += person_names.run_together(scanned, seen_values.phrases.kinds)
-        spans += clipped.find(scanned, seen_values, folded)
+        spans += clipped_values.find(scanned, seen_values, folded)
         if seen_values.unspaced and not scanned.text.isascii():
             spans += list(_unspaced(scanned, seen_values, lines))
         if seen_values.places.kinds:

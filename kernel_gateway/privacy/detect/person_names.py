@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Mapping
 from itertools import compress
 
 from kernel_gateway.privacy.text import labels
-from kernel_gateway.privacy.text.fields import BARE_NAME, CITY, OTHER, PERSON
+from kernel_gateway.privacy.text.field_roles import BARE_NAME, CITY, OTHER, PERSON
 from kernel_gateway.privacy.text.scanned import ScannedText, Span
 from kernel_gateway.privacy.text.words import ALSO_NAMES, ORDINARY, PLAIN
 

@@ -10,7 +10,7 @@ from kernel_gateway.privacy.records.reader import PersonalColumn
 from kernel_gateway.privacy.records.values import ELLIPSES, kind_of_role
 from kernel_gateway.privacy.text import labels
 from kernel_gateway.privacy.text.escapes import Unescaped
-from kernel_gateway.privacy.text.fields import OTHER
+from kernel_gateway.privacy.text.field_roles import OTHER
 from kernel_gateway.privacy.text.folding import fold
 from kernel_gateway.privacy.text.scanned import ScannedText, Span
 

@@ -8,7 +8,7 @@ from itertools import filterfalse
 from kernel_gateway.privacy.detect import birth_dates, coordinates, phones
 from kernel_gateway.privacy.records.values import is_organisation, kind_of_role
 from kernel_gateway.privacy.text.escapes import Unescaped, plain_forms
-from kernel_gateway.privacy.text.fields import BIRTH_PART, CITY, COORDINATE, POSTCODE
+from kernel_gateway.privacy.text.field_roles import BIRTH_PART, CITY, COORDINATE, POSTCODE
 from kernel_gateway.privacy.text.folding import UNSPACED, fold, with_variants
 
 # A batch of keys: the name of a table, a kind, and the keys. `SeenValues` says what each table holds.

@@ -7,7 +7,7 @@ from functools import cache
 import re2
 
 from kernel_gateway.privacy.detect import birth_dates, coordinates, numbers, phones
-from kernel_gateway.privacy.detect.clipped import ELLIPSIS, MIN_SLICED_CHARS
+from kernel_gateway.privacy.detect.clipped_values import ELLIPSIS, MIN_SLICED_CHARS
 from kernel_gateway.privacy.detect.mentions import POSTCODE_LABEL
 from kernel_gateway.privacy.detect.person_names import LONG_WORD_CHARS, WORD_START
 from kernel_gateway.privacy.text.escapes import ODD_CHARACTER

@@ -7,7 +7,7 @@ from kernel_gateway.privacy.prose import correspondents, signs
 from kernel_gateway.privacy.prose.candidates import Candidates, NameWord, is_listed, is_unusual, merged, name_from
 from kernel_gateway.privacy.prose.lexicon import is_given_anywhere
 from kernel_gateway.privacy.text import labels
-from kernel_gateway.privacy.text.fields import BARE_NAME, CITY, OTHER, PERSON
+from kernel_gateway.privacy.text.field_roles import BARE_NAME, CITY, OTHER, PERSON
 from kernel_gateway.privacy.text.patterns import local, scan, unaccented
 from kernel_gateway.privacy.text.scanned import ScannedText, Span, compiled
 from kernel_gateway.privacy.text.words import ALSO_NAMES

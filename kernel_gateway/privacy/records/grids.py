@@ -8,7 +8,7 @@ from itertools import islice, pairwise, takewhile, zip_longest
 
 from kernel_gateway.privacy.records.layouts import mostly
 from kernel_gateway.privacy.records.walk import Unquoted, Wrapped
-from kernel_gateway.privacy.text.fields import OTHER, Fields
+from kernel_gateway.privacy.text.field_roles import OTHER, Fields
 
 csv.field_size_limit(2**31 - 1)  # or one long cell would hide every row after it
 

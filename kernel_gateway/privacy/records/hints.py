@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from kernel_gateway.privacy.prose import lexicon
 from kernel_gateway.privacy.text import field_names
-from kernel_gateway.privacy.text.fields import OTHER, PERSON, Fields, normal
+from kernel_gateway.privacy.text.field_roles import OTHER, PERSON, Fields, normal
 from kernel_gateway.privacy.text.scanned import compiled
 
 _UNTELLING = ("other", "city", "postcode", "coordinate", "party", "IP_ADDRESS")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from kernel_gateway.privacy.text.fields import OTHER, PERSON, Fields, normal
+from kernel_gateway.privacy.text.field_roles import OTHER, PERSON, Fields, normal
 
 SHEET_ROWS = 20  # that are looked at to tell a spreadsheet
 TITLE_ROWS = 5  # that may come before its headings

@@ -11,7 +11,7 @@ from kernel_gateway.privacy.records import texts
 from kernel_gateway.privacy.records.roles import UNEXPLAINED
 from kernel_gateway.privacy.records.values import accepted, kind_of_role
 from kernel_gateway.privacy.records.walk import Column, Walk, Wrapped
-from kernel_gateway.privacy.text.fields import LOCATION, PARTY, PERSON, Fields
+from kernel_gateway.privacy.text.field_roles import LOCATION, PARTY, PERSON, Fields
 from kernel_gateway.privacy.tokens.table import TOKEN
 
 _MAX_NESTED_TEXTS = 3

@@ -7,7 +7,7 @@ from typing import Any
 
 from kernel_gateway.privacy.prose import streets
 from kernel_gateway.privacy.records import layouts
-from kernel_gateway.privacy.text.fields import (
+from kernel_gateway.privacy.text.field_roles import (
     BARE_NAME,
     BIRTH_PART,
     CITY,

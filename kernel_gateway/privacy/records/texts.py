@@ -11,7 +11,7 @@ from kernel_gateway.privacy.prose.correspondents import is_sender
 from kernel_gateway.privacy.records import brackets, grids, hints, markup, outlines
 from kernel_gateway.privacy.records.walk import Unquoted
 from kernel_gateway.privacy.text.escapes import Unescaped
-from kernel_gateway.privacy.text.fields import Fields
+from kernel_gateway.privacy.text.field_roles import Fields
 
 BETWEEN = f"\n\n{grids.END}\n\n"  # no record reaches across this, so many strings can be read as one text
 

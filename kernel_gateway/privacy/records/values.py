@@ -11,7 +11,7 @@ from kernel_gateway.privacy.prose import lexicon
 from kernel_gateway.privacy.records.roles import UNEXPLAINED, has_street
 from kernel_gateway.privacy.text.escapes import plain_forms
 from kernel_gateway.privacy.text.expressions import is_code
-from kernel_gateway.privacy.text.fields import (
+from kernel_gateway.privacy.text.field_roles import (
     BARE_NAME,
     BIRTH_PART,
     CITY,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from kernel_gateway.privacy.records import layouts, roles
 from kernel_gateway.privacy.records.layouts import Schema
-from kernel_gateway.privacy.text.fields import BARE_NAME, COORDINATE, OTHER, PARTY, PERSON, Fields
+from kernel_gateway.privacy.text.field_roles import BARE_NAME, COORDINATE, OTHER, PARTY, PERSON, Fields
 
 MAX_DEPTH = 100
 

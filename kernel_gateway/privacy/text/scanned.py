@@ -11,7 +11,7 @@ import re2
 
 from kernel_gateway.privacy.text import labels
 from kernel_gateway.privacy.text.escapes import Unescaped
-from kernel_gateway.privacy.text.fields import OTHER, Fields
+from kernel_gateway.privacy.text.field_roles import OTHER, Fields
 from kernel_gateway.privacy.text.folding import fold
 from kernel_gateway.privacy.text.tables import Tables
 

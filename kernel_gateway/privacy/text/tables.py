@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from functools import partial
 
-from kernel_gateway.privacy.text.fields import OTHER, Fields
+from kernel_gateway.privacy.text.field_roles import OTHER, Fields
 
 _MAX_LINE_CHARS = 4000
 # Its only digits and brackets are as in Q1, line2, 2024 and total (USD).

@@ -16,7 +16,7 @@ from kernel_gateway.server.caller import Caller, Context
 from kernel_gateway.server.http.metrics import Metrics
 from kernel_gateway.server.http.rate_limits import CallerBudget
 from kernel_gateway.server.http.session_counts import SessionCounts
-from kernel_gateway.sessions.capacity import StoppingError
+from kernel_gateway.sessions.live_slots import StoppingError
 from kernel_gateway.sessions.notices.wording import about_session
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.wire.cells import METADATA_KEY

@@ -11,7 +11,7 @@ from starlette.requests import Request
 from kernel_gateway.config.http import CallerLimits
 from kernel_gateway.server.http.refusal import HttpRefusalError, later
 from kernel_gateway.server.http.session_counts import RECOUNT_SECONDS
-from kernel_gateway.sessions.capacity import OverloadError
+from kernel_gateway.sessions.live_slots import OverloadError
 
 BURST_SECONDS = 10
 BYTES_PER_REQUEST = 2**14  # parsing that much takes about as long as a small request does

@@ -15,8 +15,8 @@ from kernel_gateway.gateway import Gateway
 from kernel_gateway.server.http.address import AllowedHosts, ListenAddress
 from kernel_gateway.server.http.asgi import AsgiApp
 from kernel_gateway.server.http.auth import Auth
+from kernel_gateway.server.http.memory_release import release_after_peaks
 from kernel_gateway.server.http.slow_clients import KEEP_ALIVE_SECONDS, BoundedConnection
-from kernel_gateway.server.http.trim import release_after_peaks
 from kernel_gateway.signals import stop_signals
 
 logger = logging.getLogger(__name__)

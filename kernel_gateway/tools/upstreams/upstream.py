@@ -26,7 +26,7 @@ from kernel_gateway.config.servers import Server
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.results import Result
-from kernel_gateway.tools.upstreams.repair import LOST_ANSWER
+from kernel_gateway.tools.upstreams.malformed import LOST_ANSWER
 from kernel_gateway.tools.upstreams.state import UNREADABLE, TransportError
 from kernel_gateway.tools.upstreams.stdio.direct import TextResult
 from kernel_gateway.tools.upstreams.supervisor import Health, Supervisor

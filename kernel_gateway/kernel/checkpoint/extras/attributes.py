@@ -22,11 +22,11 @@ import xxhash
 
 from kernel_gateway.kernel.checkpoint.budget import NotSmallError, SavingBudget
 from kernel_gateway.kernel.checkpoint.context import Saving
+from kernel_gateway.kernel.checkpoint.crash_trials import Trials
 from kernel_gateway.kernel.checkpoint.extras.assignments import Path, find_assignments
 from kernel_gateway.kernel.checkpoint.extras.places import ABSENT, Place, follow, place_of
 from kernel_gateway.kernel.checkpoint.members import Members, Replacements, module_attributes, restore_content
 from kernel_gateway.kernel.checkpoint.pickler import VariablePickler
-from kernel_gateway.kernel.checkpoint.trials import Trials
 from kernel_gateway.kernel.checkpoint.undisturbed import Undisturbed
 from kernel_gateway.kernel.inventory import imported_from, namespace
 from kernel_gateway.kernel.output.displays import is_small_plain

@@ -16,13 +16,13 @@ from typing import Any, NamedTuple
 
 from IPython.core.getipython import get_ipython
 
+from kernel_gateway.kernel.checkpoint.crash_trials import Trials
 from kernel_gateway.kernel.checkpoint.extras import options
 from kernel_gateway.kernel.checkpoint.extras.attributes import Attributes, Change, How, Watched, put_back
 from kernel_gateway.kernel.checkpoint.extras.databases import unsaved_tables
 from kernel_gateway.kernel.checkpoint.extras.places import Place
 from kernel_gateway.kernel.checkpoint.extras.workspace_imports import on_workspace_import
 from kernel_gateway.kernel.checkpoint.members import Replacements
-from kernel_gateway.kernel.checkpoint.trials import Trials
 from kernel_gateway.kernel.checkpoint.undisturbed import Undisturbed
 from kernel_gateway.kernel.output.displays import is_small_plain
 

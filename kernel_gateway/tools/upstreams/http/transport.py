@@ -10,8 +10,8 @@ from mcp.client.streamable_http import streamable_http_client
 from kernel_gateway.tools.upstreams.http.client import UpstreamHttpClient
 from kernel_gateway.tools.upstreams.http.endpoint import Endpoint
 from kernel_gateway.tools.upstreams.in_flight import InFlight
+from kernel_gateway.tools.upstreams.malformed import IncomingMessages, OutgoingMessages
 from kernel_gateway.tools.upstreams.relisting import RelistSchedule
-from kernel_gateway.tools.upstreams.repair import IncomingMessages, OutgoingMessages
 from kernel_gateway.tools.upstreams.state import TransportState
 
 _CLOSED = "it closed the connection"

@@ -14,8 +14,8 @@ from mcp_types import JSONRPCError, JSONRPCResponse, jsonrpc_message_adapter
 
 from kernel_gateway.config.servers import Server
 from kernel_gateway.tools.upstreams.in_flight import InFlight
+from kernel_gateway.tools.upstreams.malformed import EDGE_CHARS, IncomingMessages, OutgoingMessages, Unreadable
 from kernel_gateway.tools.upstreams.relisting import RelistSchedule
-from kernel_gateway.tools.upstreams.repair import EDGE_CHARS, IncomingMessages, OutgoingMessages, Unreadable
 from kernel_gateway.tools.upstreams.state import TransportState
 from kernel_gateway.tools.upstreams.stdio.direct import DirectCalls
 from kernel_gateway.tools.upstreams.stdio.process import ServerProcess, process_for

@@ -12,13 +12,13 @@ import msgspec
 
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.hosts.links.jupyter_messages import decode
-from kernel_gateway.privacy.learn.origins import fields_for, words_to_trace
+from kernel_gateway.privacy.learn.record_search import fields_for, words_to_trace
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.sessions.kernels.group import KernelGroup
 from kernel_gateway.sessions.kernels.language import LanguageKernel
 from kernel_gateway.sessions.output.masked import MaskedText
 from kernel_gateway.wire.chores import Chore, ChoreName
-from kernel_gateway.wire.origins import FILE_ENDINGS, MAX_ANSWER_BYTES, SEARCH_SECONDS, OriginQuery
+from kernel_gateway.wire.record_search import FILE_ENDINGS, MAX_ANSWER_BYTES, SEARCH_SECONDS, RecordQuery
 
 _READS = re.compile(r"read|scan|open|load[(_]|connect|sql").search
 _PATH = re.compile(
@@ -30,7 +30,7 @@ _MAX_PATHS, _MAX_WORDS, _MAX_TRACED = 50, 5000, 100_000
 _TRACED_CHARS = 100_000
 
 
-class OriginSearch:
+class RecordSearch:
     """Decides when an awake session's kernel is asked, and remembers what it was asked."""
 
     def __init__(self, vault: Vault, kernels: KernelGroup, *, may_hold_files: bool) -> None:
@@ -70,10 +70,10 @@ class OriginSearch:
         return False
 
     async def _search(self, python: LanguageKernel, words: list[str]) -> bytes:
-        async def ask(name: ChoreName, search: OriginQuery) -> bytearray:
+        async def ask(name: ChoreName, search: RecordQuery) -> bytearray:
             chore = Chore(name, subject=msgspec.json.encode(search).decode())
             return await python.ask(chore, 2 * SEARCH_SECONDS, MAX_ANSWER_BYTES)
 
-        names = decode(await ask("field_names", OriginQuery(self._paths)), list[str])
+        names = decode(await ask("field_names", RecordQuery(self._paths)), list[str])
         fields = fields_for(words, names, self._vault.fields)
-        return bytes(await ask("records", OriginQuery(self._paths, fields, words))) if fields else b""
+        return bytes(await ask("records", RecordQuery(self._paths, fields, words))) if fields else b""

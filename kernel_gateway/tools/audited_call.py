@@ -62,7 +62,7 @@ def decode(arguments: msgspec.Raw) -> dict[str, Any]:
         raise CallRefusedError("invalid", "its arguments are not a JSON object") from None
 
 
-class Attempt:
+class AuditedCall:
     """Takes one request through its checks, its approval and its call, and puts each outcome in the audit log.
 
     `label` and `arguments` are as the kernel gave them until `resolve` has their real forms.

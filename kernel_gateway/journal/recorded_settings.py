@@ -12,7 +12,7 @@ from kernel_gateway.journal.journal import Journal
 _NOTE = "terms"
 
 
-class RanUnder(Struct, frozen=True):
+class RecordedSettings(Struct, frozen=True):
     """The settings of a session's last cell. `masking` is the last `[pii]` table that was not off."""
 
     retention_days: float = 0
@@ -29,9 +29,9 @@ class RanUnder(Struct, frozen=True):
             ) from None
 
 
-def of(journal: Journal) -> RanUnder:
+def of(journal: Journal) -> RecordedSettings:
     """Returns the settings that a journal's session last ran under."""
-    return journal.note(_NOTE, RanUnder) or RanUnder()
+    return journal.note(_NOTE, RecordedSettings) or RecordedSettings()
 
 
 def days_to_keep(configured: float | None, recorded: float) -> float:
@@ -49,7 +49,7 @@ def record(journal: Journal, settings: Settings, *, has_config_file: bool) -> No
     if not has_config_file and before.masking and is_masked:
         masking = _beyond_defaults(before.masking) | (masking or {})
     days = days_to_keep(settings.limits.given_retention_days, before.retention_days)
-    journal.set_note(_NOTE, RanUnder(days, is_masked, masking))
+    journal.set_note(_NOTE, RecordedSettings(days, is_masked, masking))
 
 
 def _beyond_defaults(masking: dict[str, Any]) -> dict[str, Any]:

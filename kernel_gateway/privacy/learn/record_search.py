@@ -3,11 +3,11 @@
 import re
 
 from kernel_gateway.privacy.detect import birth_dates
-from kernel_gateway.privacy.text.fields import CITY, OTHER, POSTCODE, Fields
+from kernel_gateway.privacy.text.field_roles import CITY, OTHER, POSTCODE, Fields
 from kernel_gateway.privacy.text.scanned import ScannedText
 from kernel_gateway.privacy.text.words import PLAIN
 from kernel_gateway.privacy.tokens.table import TOKEN
-from kernel_gateway.wire.origins import numbers_in, words_in
+from kernel_gateway.wire.record_search import numbers_in, words_in
 
 _MAX_NAMES = 10_000
 _MIN_LETTERS = 3

@@ -10,7 +10,7 @@ _LETTERS = bytes(code if code > 127 or chr(code).isalpha() else 32 for code in r
 _NUMBERS = bytes(code if code in b"0123456789./-" else 32 for code in range(256))
 
 
-class OriginQuery(Struct, frozen=True):
+class RecordQuery(Struct, frozen=True):
     """Asks for the records that have one of `words`, from data that has one of `fields`.
 
     `paths` are the files that cells have named, and may have wildcards.

@@ -38,7 +38,7 @@ class CellWatcher(Protocol):
         """Takes output as the kernel sent it, not masked."""
 
 
-class CellRun:
+class SubmittedCell:
     """The session's task for one cell. Whoever sent the cell waits for it, and can cancel it."""
 
     def __init__(self, work: Callable[[], Awaitable[CellResult]]) -> None:

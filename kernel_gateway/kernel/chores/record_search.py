@@ -22,11 +22,11 @@ import msgspec
 
 from kernel_gateway.kernel import inventory
 from kernel_gateway.kernel.chores.previews import is_large
-from kernel_gateway.wire.origins import (
+from kernel_gateway.wire.record_search import (
     FILE_ENDINGS,
     MAX_ANSWER_BYTES,
     SEARCH_SECONDS,
-    OriginQuery,
+    RecordQuery,
     numbers_in,
     words_in,
 )
@@ -52,7 +52,7 @@ _encoder = msgspec.json.Encoder(enc_hook=_plain)
 class _Finder:
     """Picks the items that have a wanted word, until it has enough for each word or runs out of time or room."""
 
-    def __init__(self, search: OriginQuery) -> None:
+    def __init__(self, search: RecordQuery) -> None:
         self.fields = set(search.fields)
         self._wanted = {word.encode() for word in search.words}
         self._splitters = {numbers_in if word[:1].isdigit() else words_in for word in self._wanted}
@@ -105,12 +105,12 @@ class _Source(NamedTuple):
     search: Callable[[_Finder], Any]
 
 
-def field_names(search: OriginQuery) -> list[str]:
+def field_names(search: RecordQuery) -> list[str]:
     """Returns what may be the names of fields, in all the data."""
     return list({name for source in _sources(search.paths) for name in source.names if len(name) <= _MAX_NAME_CHARS})
 
 
-def records(search: OriginQuery) -> bytes:
+def records(search: RecordQuery) -> bytes:
     """Returns a JSON list of what was found in each variable and file."""
     finder, found, room = _Finder(search), [], MAX_ANSWER_BYTES - _HEAD_CHARS
     for source in _sources(search.paths):

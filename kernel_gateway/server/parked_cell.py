@@ -11,9 +11,9 @@ from mcp_types import ElicitRequest
 from kernel_gateway.errors import CallError, GatewayError
 from kernel_gateway.server.approval_form import question
 from kernel_gateway.sessions.approvals import ClientPrompt, PendingApproval
-from kernel_gateway.sessions.cell_run import CellResult
 from kernel_gateway.sessions.notices.notice import Notice
 from kernel_gateway.sessions.session import Session
+from kernel_gateway.sessions.submitted_cell import CellResult
 
 _GATHER_SECONDS = 0.05  # clients allow few rounds, so calls made together are asked about together
 
