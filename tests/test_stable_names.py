@@ -24,7 +24,7 @@ PICKLED = {
     "checkpoint.classes": "restore_class restore_class_state restore_enum_member restore_enum_state",
     "checkpoint.extras.attributes": "Watched",
     "checkpoint.extras.collect": "ExtrasIndex",
-    "checkpoint.extras.places": "Place",
+    "checkpoint.extras.places": "Place restore_original",
     "checkpoint.frames": "restore_block_sharing restore_index_sharing restore_series restore_slice",
     "checkpoint.instances": "restore_content restore_empty restore_state",
     "checkpoint.manifest": "Manifest Surroundings",

@@ -115,7 +115,7 @@ CORPUS = {
         notes, file = PIL.PngImagePlugin.PngInfo(), io.BytesIO(); notes.add_text("by", "me")
         edited = PIL.Image.new("RGB", (2, 2)); edited.save(file, "PNG", pnginfo=notes); edited.getexif()[271] = "maker"
         opened = PIL.Image.open(file); opened.load()
-        moved = requests.Response(); moved._content, moved._next = b"", requests.ControlRequest("GET", "http://a").prepare()
+        moved = requests.Response(); moved._content, moved._next = b"", requests.Request("GET", "http://a").prepare()
         """,
         "print(dict(edited.getexif()), opened.text, opened.tell(), moved.next.url)",
     ),

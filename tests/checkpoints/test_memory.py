@@ -89,13 +89,13 @@ async def test_code_that_runs_during_a_save_can_pass_the_limit_only_by_the_margi
         from kernel_gateway.kernel.checkpoint.budget import used_memory
         class Greedy:
             def __reduce__(self):
-                if not os.path.exists("saving"):
+                if os.getpid() == kernel and not os.path.exists("saving"):  # and not in a child that tries it
                     signal.signal(signal.SIGINT, signal.SIG_IGN)
                     resource.setrlimit(resource.RLIMIT_DATA, (resource.getrlimit(resource.RLIMIT_DATA)[1],) * 2)
                     open("saving", "w").close()
                     held = b"x" * ({total_mb} * 2**20 - used_memory()); time.sleep({20 if is_killed else 0.7})
                 return int, ()
-        greedy = Greedy()
+        kernel, greedy = os.getpid(), Greedy()
     """)
     await until((agent.stored / "workspace" / "saving").exists)
     answer = await agent.run("")

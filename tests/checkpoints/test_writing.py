@@ -135,7 +135,7 @@ async def test_an_interrupt_stops_polars_while_it_writes_a_query(agent):
                 writes.append(1)
                 if len(writes) == 3: raise KeyboardInterrupt
         sys.setprofile(interrupt)
-        try: nested.reduce(pl.select(pl.int_range(100_000)).lazy())
+        try: nested.reduce(None, pl.select(pl.int_range(100_000)).lazy())
         except KeyboardInterrupt: writes.append("stopped")
         finally: sys.setprofile(None)
     """)

@@ -54,4 +54,5 @@ def main() -> None:
             print(first_error(group), file=sys.stderr if parent.closed else parent)
 
 
-main()
+if __name__ == "__main__":
+    main()
