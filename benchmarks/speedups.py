@@ -6,29 +6,37 @@ The product has no such switches. Each subject is the real command, patched as i
 out, and so shows the noise.
 """
 
-import random
+import json
 import statistics
 import sys
 import tempfile
+import time
+import timeit
 from collections import defaultdict
 from contextlib import AsyncExitStack
 from pathlib import Path
+from unittest.mock import patch
 
 import anyio
 from kernels import timed
 from peers import connect, subjects
 
-PROCESSES, ROUNDS = 4, 40  # two processes that run the same code can differ by some per cent for as long as they live
-WORK = {"40 calls": "for _ in range(40): tools.up.rows(n=1)", "1+1": "", "10,000 rows": "tools.up.rows(n=10_000)"}
-WHOLE = "The whole gateway"
+from kernel_gateway.tools import raw_json
+
+PAIRS = 3  # two processes that run the same code can differ by some per cent for as long as they live
+# Each with its number of rounds.
+WORK = {
+    "1+1": ("", 100),
+    "40 calls": ("for _ in range(40): tools.up.rows(n=1, page=random.randrange(10_000))", 25),
+    "10,000 rows": ("tools.up.rows(n=10_000)", 12),
+}
 # A patch for the gateway, and one for its kernel.
 CUTS = {
-    WHOLE: ("", ""),
     "Nothing": ("", ""),
     "Direct calls to stdio servers": (
         """
-import dataclasses, kernel_gateway.tools.upstreams.tool_list as it
-it.ReadyServer = lambda *parts, make=it.ReadyServer: dataclasses.replace(make(*parts), direct=None)
+from kernel_gateway.tools.upstreams.tool_list import ToolList
+ToolList._direct = property(lambda _: None, lambda *_: None)
 """,
         "",
     ),
@@ -67,25 +75,39 @@ it.Vault._untouched = property(lambda _: {}, lambda *_: None)
 SERVE = "\nfrom kernel_gateway.cli import main; main(['--config', 'gateway.toml'])"
 
 
-async def main(folder: Path) -> None:
+async def ratios(folder: Path, cut: tuple[str, str]) -> list[float]:
+    """Returns, for each kind of work, how many times as long it takes with the cut."""
     _, gateway = subjects(folder, [])
-    samples = defaultdict[tuple[str, str], list[float]](list)
-    for _ in range(PROCESSES):
+    samples = defaultdict[tuple[str, bool], list[float]](list)
+    for _ in range(PAIRS):
         async with AsyncExitStack() as stack:
             clients = {}
-            for name, (in_gateway, in_kernel) in CUTS.items():
-                clients[name] = await connect(stack, folder, [sys.executable, "-c", in_gateway + SERVE])
-                await gateway.run(clients[name], f"{in_kernel}\ntools.up.rows(n=1)", "2", 2)
-            for work, code in WORK.items():
-                for _ in range(ROUNDS if "rows(n=10" not in code else ROUNDS // 8):
-                    for name in random.sample(list(CUTS), len(CUTS)):
-                        with timed(samples[name, work]):
-                            await gateway.run(clients[name], code, "2", 2)
-    whole = {work: statistics.median(samples[WHOLE, work]) for work in WORK}
-    print(f"{'':32}", *(f"{work:>12}" for work in WORK))
-    print(f"{WHOLE:32}", *(f"{whole[work]:9.2f} ms" for work in WORK))
-    for name in list(CUTS)[1:]:
-        print(f"{name:32}", *(f"{statistics.median(samples[name, work]) / whole[work]:11.2f}x" for work in WORK))
+            for is_cut, (in_gateway, in_kernel) in {False: ("", ""), True: cut}.items():
+                clients[is_cut] = await connect(stack, folder, [sys.executable, "-c", in_gateway + SERVE])
+                await gateway.run(clients[is_cut], f"{in_kernel}\nimport random; tools.up.rows(n=1)", "2", 2)
+            for work, (code, rounds) in WORK.items():
+                for number in range(2 * rounds):
+                    is_cut = number % 4 in (1, 2)  # each goes first in turn
+                    with timed(samples[work, is_cut]):
+                        await gateway.run(clients[is_cut], code, "2", 2)
+    return [statistics.median(samples[work, True]) / statistics.median(samples[work, False]) for work in WORK]
+
+
+def reading_ratio() -> float:
+    """Returns how many times the CPU a million rows take in the gateway when they are not kept as text."""
+    text, seconds = json.dumps([{"id": n, "email": f"person{n}@example.com"} for n in range(10**6)]), []
+    for threshold in (raw_json._LARGE_BYTES, 2**40):
+        with patch.object(raw_json, "_LARGE_BYTES", threshold):
+            work = timeit.repeat(lambda: raw_json.encode(raw_json.parse(text)), "gc.enable()", time.process_time, 3, 1)
+        seconds.append(min(work))
+    return seconds[1] / seconds[0]
+
+
+async def main(folder: Path) -> None:
+    print(f"{'Time without':32}", *(f"{work:>12}" for work in WORK))
+    for name, cut in CUTS.items():
+        print(f"{name:32}", *(f"{ratio:11.2f}x" for ratio in await ratios(folder, cut)), flush=True)
+    print(f"Reading a million rows, if they are not kept as text: {reading_ratio():.1f}x the CPU")
 
 
 if __name__ == "__main__":

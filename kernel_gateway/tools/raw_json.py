@@ -24,7 +24,7 @@ _LARGE_EXPONENT = re.compile(rb"0e\+?000++(?![^\s,\]}])")  # as in a number, not
 class RawJson:
     """Large JSON that is kept as bytes.
 
-    `likeness` is a small value with the same shape. This is not a dataclass, which msgspec would encode by its fields.
+    `sample` is a small value with the same shape. This is not a dataclass, which msgspec would encode by its fields.
     """
 
     def __init__(self, data: bytes, sample: Any) -> None:
