@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Self
 
 import anyio
-from anyio.abc import ByteStream, TaskGroup
+from anyio.abc import ByteStream
 
 from kernel_gateway.errors import HostError, ProtocolError
 from kernel_gateway.hosts.interface import Died, Done, Event, Stream
@@ -42,17 +42,18 @@ class BaseLink(ABC):
         self._following = anyio.Lock(fast_acquire=True)
         self._started = 0.0
         self._interrupted = self._is_running = self._is_chore = False
-        self._tasks: TaskGroup
+        self._sent_cells = asyncio.Queue[tuple[str, CellInputs]]()  # holds one, unless the kernel has died
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
         try:
             await self._connect()
-            async with anyio.create_task_group() as self._tasks:
-                self._tasks.start_soon(self._watch)
-                self._tasks.start_soon(self._guard, self._read_calls)
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._watch)
+                tasks.start_soon(self._guard, self._read_calls)
+                tasks.start_soon(self._guard, self._follow_cells)
                 yield self
-                self._tasks.cancel_scope.cancel()
+                tasks.cancel_scope.cancel()
         finally:
             if self._events.full():
                 self._events.get_nowait()
@@ -61,7 +62,7 @@ class BaseLink(ABC):
     async def execute(self, code: str, inputs: CellInputs) -> None:
         self._started, self._interrupted, self._is_running = anyio.current_time(), False, True
         self._is_chore = inputs.chore is not None
-        self._tasks.start_soon(self._guard, self._follow, code, inputs)
+        self._sent_cells.put_nowait((code, inputs))
 
     async def interrupt(self) -> None:
         if self._is_running:  # any later, nothing would wait for the signal, and it could land in the next cell
@@ -108,9 +109,9 @@ class BaseLink(ABC):
             words = self._process.unsent_output(only_if_stuck=False)
             raise HostError(f"The kernel {died.cause} while starting. Try `kernel-gateway doctor`.\n{words}") from None
 
-    async def _guard(self, reader: Callable[..., Awaitable[None]], *args: object) -> None:
+    async def _guard(self, reader: Callable[[], Awaitable[None]]) -> None:
         try:
-            await reader(*args)
+            await reader()
         except ProtocolError as error:
             await self._emit(Died(f"was killed for sending {error}"))
         except CLOSED:
@@ -137,6 +138,10 @@ class BaseLink(ABC):
             self._weights.append(weight)
             await self._emit(decode(frame, KernelRequest))
             del frame
+
+    async def _follow_cells(self) -> None:
+        while True:
+            await self._follow(*await self._sent_cells.get())
 
     async def _follow(self, code: str, inputs: CellInputs) -> None:
         if needs_headroom := inputs.chore is not None and inputs.chore.needs_headroom:

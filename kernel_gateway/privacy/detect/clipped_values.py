@@ -14,9 +14,10 @@ _CELL = re.compile(r"(?:(?!  |\.\.\.)[^\"|\t\0])*")
 _WORD = re.compile(r"\w+")
 _REACH = 100
 _WORD_PART = r"[a-z][a-z\d]*"
+_NO_VERSION = r"[a-z](?:[a-z][a-z\d]*)?"  # as `v2` would be
 # At the end of a line, a word that is written as the start of an e-mail address is. At the very end, any word.
 _MAY_BE_SLICED = (
-    rf"""(?im)(?:{_WORD_PART}(?:[._+-][a-z\d]+)*@[a-z\d-]*\.?|{_WORD_PART}(?:[._+-][a-z\d]+)+)["']?$"""
+    rf"""(?im)(?:{_WORD_PART}(?:[._+-][a-z\d]+)*@[a-z\d-]*\.?|{_NO_VERSION}(?:[._+-][a-z\d]+)+)["']?$"""
     r"""|[a-z][a-z\d._+-]{5,}["']?\n?\z"""
 )
 MIN_SLICED_CHARS = 6

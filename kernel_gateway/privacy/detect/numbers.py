@@ -73,7 +73,7 @@ def find(scanned: ScannedText, seen: Seen) -> Iterator[Span]:
     runs = dict(_runs(scanned, _RUN))
     labels = list(islice(scanned.scan(_ANY_LABEL), _MANY_LABELS))
     has_labels = bool(scanned.fields.added or labels)
-    has_fields = bool(scanned.fields.added) or (has_labels and scanned.has(_ANY_FIELD))
+    has_fields = bool(scanned.fields.added) or _has_field(scanned, labels)
     # A heading can be far above its number, but a phrase such as `call me on` is next to it.
     is_local = len(labels) < _MANY_LABELS and not has_fields
     windows = [(max(0, low - _MAX_RUN_CHARS), high + _LABEL_REACH + _MAX_RUN_CHARS) for low, high in labels]
@@ -105,6 +105,13 @@ def digit_runs(text: str) -> list[str]:
     """Returns each run of digits that could be a seen number, without separators or leading zeros."""
     runs = [phones.digits_of(run.replace("\n", "")) for run in _SEPARATED.findall(text)] + _UNBROKEN.findall(text)
     return [run.lstrip("0") or run for run in runs]
+
+
+def _has_field(scanned: ScannedText, labels: list[tuple[int, int]]) -> bool:
+    """Tells whether the text may name a field of such numbers. `labels` are the places of its first labels."""
+    if len(labels) >= _MANY_LABELS:
+        return scanned.has(_ANY_FIELD)
+    return any(compiled(_ANY_FIELD).search(scanned.ascii, low, high + _MAX_RUN_CHARS) for low, high in labels)
 
 
 def _international(scanned: ScannedText, start: int, end: int) -> Span | None:

@@ -97,10 +97,10 @@ class PendingNotices:
 
     def _worded(self, pending: list[str], more: Sequence[Notice]) -> Told:
         """Masks and cuts the notices, since they can quote a kernel."""
-        every = [*map(Notice, pending), *more]
+        if not (every := [notice for notice in (*map(Notice, pending), *more) if notice.text]):
+            return Told()
         text, remarks = (
-            "\n".join(it.text for it in every if it.text and (has_routine or not it.is_routine))
-            for has_routine in (True, False)
+            "\n".join(it.text for it in every if has_routine or not it.is_routine) for has_routine in (True, False)
         )
         shown = {each: each and excerpt(each, _MAX_CHARS, self._mask) for each in dict.fromkeys((text, remarks))}
         return Told(shown[text], shown[remarks])
