@@ -16,6 +16,7 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from kernel_gateway.sessions.kernels.pacing import QUIET_SECONDS
 from tests.support.agent import served
 from tests.support.service import serving
 
@@ -92,23 +93,27 @@ async def small(folder):
         processes = tree(psutil.Process(running.process.pid))
 
         async def spent(work):
-            before = cpu_seconds(processes)
+            before = [cpu_seconds([process]) for process in processes]
             await work
-            return cpu_seconds(processes) - before
+            return [cpu_seconds([process]) - used for process, used in zip(processes, before, strict=True)]
+
+        def usual_ms(samples):
+            # A median for each process, which leaves out the warden's periodic check of the quota.
+            return 1000 * sum(map(statistics.median, zip(*samples, strict=True)))
 
         warm = [await spent(agent.ok("count += 1")) for _ in range(200)]
         await anyio.sleep(1)
-        cells, saves, idling = [], [], []
-        for _ in range(20):
+        cells, saves = [], []
+        for number in range(30):
             cells.append(await spent(agent.ok("count += 1")))
-            await anyio.sleep(0.4)
-            saves.append(await spent(anyio.sleep(0.3)))
-            idling.append(await spent(anyio.sleep(0.3)))
-        assert agent.checkpoint().cell == 221
+            await anyio.sleep(QUIET_SECONDS - 0.05)
+            saves.append(await spent(anyio.sleep(0.1)))
+            assert agent.checkpoint().cell == 201 + len(cells)
+            await anyio.sleep(QUIET_SECONDS + number % 5 / 10)  # uneven, to keep out of step with the warden
         print("small session, in CPU time of the gateway, the warden and the kernel:")
-        print(f"  a save               {1000 * (statistics.mean(saves) - statistics.mean(idling)):.2f} ms")
-        print(f"  a warm cell on HTTP  {1000 * statistics.median(warm):.2f} ms, straight after another")
-        print(f"                       {1000 * statistics.median(cells):.2f} ms, after a pause as a save is")
+        print(f"  a save               {usual_ms(saves):.2f} ms")
+        print(f"  a warm cell on HTTP  {usual_ms(cells):.2f} ms, after a pause as a save is")
+        print(f"                       {usual_ms(warm):.2f} ms, straight after another")
 
 
 async def main():

@@ -155,7 +155,8 @@ class AuditedCall:
         if is_repr and context.language == "python" and context.shapes.seen(self.label) is None:
             context.calls.warn(
                 f"text from {self.label}",
-                f"Hint: {self.label} returns a string in Python's notation; ast.literal_eval makes data of it.",
+                f"Hint: {self.label} returns a string in Python's notation; "
+                "ast.literal_eval(str(result)) makes data of it.",
             )
         context.shapes.note(self.label, value)
 

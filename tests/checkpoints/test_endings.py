@@ -158,6 +158,14 @@ async def test_a_fork_names_the_files_that_writers_have_yet_to_finish(agent):
     await fork.manage("close")
 
 
+async def test_a_crash_says_that_an_open_compressed_file_is_incomplete(agent):
+    await agent.saved(
+        (await agent.run("import gzip; packed = gzip.open('a.gz', 'wt'); packed.write('a')")).meta["cell"]
+    )
+    notices = (await agent.run("import os; os._exit(1)")).notices
+    assert "could not be kept: packed. No file was closed, so any compressed file" in notices
+
+
 async def test_a_save_flushes_the_plain_files_that_variables_hold(agent):
     await agent.ok("""
         import csv

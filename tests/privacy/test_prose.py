@@ -196,6 +196,11 @@ def test_any_text_is_restored_exactly(pieces):
 def test_the_package_with_the_names_is_never_imported():
     code = (
         "import sys; from kernel_gateway.config.pii import Pii; from kernel_gateway.privacy.vault import Vault;"
-        "print(Vault(Pii()).mask('Hi Emma'), 'mimesis' in sys.modules)"
+        "print(Vault(Pii()).mask('Hi Emma'), 'mimesis' in sys.modules or 'faker' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["Hi", "[NAME_1]", "False"]
+
+
+@pytest.mark.parametrize("name", ["Jane Peacock", "Margaret Stone", "Cheryl Banks", "Connor Woods", "Susan Hill"])
+def test_a_frequent_given_name_is_known(name):
+    assert Vault(Pii()).mask_output(f"I spoke with {name} today.") == "I spoke with [NAME_1] today."

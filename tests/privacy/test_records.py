@@ -322,6 +322,29 @@ def test_field_names(role, names):
     assert {name: Fields({}).role(name) for name in names.split(", ")} == dict.fromkeys(names.split(", "), role)
 
 
+@pytest.mark.parametrize(
+    "schema",
+    [
+        "CREATE TABLE customer(id,city,firstname,lastname,email)\nCREATE TABLE bill(id,payer,billdate,billstate,total)",
+        "id,city,firstname,lastname,email\nid,city,lastname,hiredate,email",
+        "id,city,firstname,lastname,email",
+    ],
+)
+def test_a_printed_schema_is_not_taken_for_peoples_records(schema):
+    row = {"id": 1, "hiredate": 2, "firstname": GIVEN, "lastname": FAMILY, "billstate": "SP"}
+    shown = Vault(Pii()).mask_output(f"{schema}\n{[row]}")
+    assert shown == f"{schema}\n{[row | {'firstname': '[NAME_1]', 'lastname': '[NAME_2]'}]}"
+
+
+@pytest.mark.parametrize("show", [json.dumps, str, lambda rows: pd.DataFrame(rows).to_csv()])
+def test_a_column_of_people_is_masked_whole_whatever_it_is_called(show):
+    names, firms = ["Zqadie Peacock", "Jane Park", "Steve Zqohnson"], ["Island Trading", "Blauer See", "Old World"]
+    rows = [{"handled": name, "via": firm, "email": MAIL} for name, firm in zip(names, firms, strict=True)]
+    shown = Vault(Pii()).mask_output(show(rows))
+    assert not re.search("Jane|Peacock|Park|Steve|Zq", shown)
+    assert all(firm in shown for firm in firms)
+
+
 _PIECES = [
     *"|,;\n'\"{}[]()=:-<>/ \r\t\0é",
     "  ",

@@ -1,5 +1,6 @@
-"""Which words are given names, surnames or everyday English, by the lists in the `mimesis` package."""
+"""Which words are given names, surnames or everyday English, by the lists in `mimesis` and `faker`."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, lru_cache
@@ -58,9 +59,10 @@ class _WordSet:
 
 class _Lexicon:
     def __init__(self) -> None:
-        self.given = _WordSet(_read(locale, "person").names for locale in _LOCALES)
+        frequent = _frequent_given_names()
+        self.given = _WordSet(chain([frequent], (_read(locale, "person").names for locale in _LOCALES)))
         self.surnames = _WordSet(_read(locale, "person").surnames for locale in _SURNAME_LOCALES)
-        self.english_given = _WordSet(_read(locale, "person").names for locale in _ENGLISH_LOCALES)
+        self.english_given = _WordSet([frequent, *(_read(locale, "person").names for locale in _ENGLISH_LOCALES)])
         self.english_surnames = _WordSet([_read("en", "person").surnames])
         self.english = _WordSet([_read("en", "text").words])
 
@@ -105,12 +107,21 @@ def spelling(text: str) -> str:
 
 
 def _read(locale: str, topic: str) -> _Lists:
-    """Reads one of the data files of `mimesis`. Importing the package would take many times as long."""
-    package = find_spec("mimesis")
+    return msgspec.json.decode((_folder("mimesis") / "datasets" / locale / f"{topic}.json").read_bytes(), type=_Lists)
+
+
+def _frequent_given_names() -> list[str]:
+    """Returns the most frequent given names in the USA. The English lists of `mimesis` lack many, such as Jane."""
+    source = (_folder("faker") / "providers" / "person" / "en_US" / "__init__.py").read_text("utf-8")
+    return re.findall(r'\("(\w+)", ', source[source.index("first_names_female =") : source.index("last_names =")])
+
+
+def _folder(name: str) -> Path:
+    """Returns a package's folder. Reading its lists as files takes far less time and memory than importing it."""
+    package = find_spec(name)
     if not (package and package.origin):
-        raise ModuleNotFoundError("mimesis is not installed", name="mimesis")
-    path = Path(package.origin).parent / "datasets" / locale / f"{topic}.json"
-    return msgspec.json.decode(path.read_bytes(), type=_Lists)
+        raise ModuleNotFoundError(f"{name} is not installed", name=name)
+    return Path(package.origin).parent
 
 
 _lexicon = cache(_Lexicon)

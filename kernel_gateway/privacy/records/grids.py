@@ -17,12 +17,14 @@ END = "\0"  # a line that no table goes on past
 Rows = list[list[str]]
 
 _MAX_LINE_CHARS = 20_000
+_SHARED_HEADINGS = 3
 _BARS = str.maketrans("│┃┆║", "||||")
 _IS_HEADING = re.compile(
     r"[ *\ufeff]*(?:(?:[^\W\d]|[#$%_\[]|(?:19|20)\d\d(?:-\d\d)?+(?![\d-]))[\w ./()\[\]*#$%€£?&'\u2019+:°-]{0,80}+)?"
 ).fullmatch
 _IS_RULE = re.compile(r"[-=+|: ─-╿]*").fullmatch
 _IS_CODE = re.compile(r"[=(){}\[\]<>\"]|: |[,:;.]$|^(?:from|import) \S+ ").search
+_STARTS_MAPPING = re.compile(r"""\[?\{["']\w+["']: """).match
 _IS_TYPE = re.compile(r"---|str|varchar|[iuf](?:8|16|32|64)|int(?:32|64)|double|bool(?:ean)?|date").fullmatch
 _REMARK = re.compile(r" ?\([^()]{1,12}\)")
 _WIDE_GAP = re.compile(r"(?<=\S)  +(?=\S)")
@@ -60,6 +62,8 @@ def _are_headings(cells: list[str], fields: Fields) -> bool:
 
 def _is_prose(line: str, delimiter: str) -> bool:
     """Tells whether a line is a sentence or the arguments of a call, and so no header."""
+    if delimiter in ",;" and _opens_arguments(line.partition(delimiter)[0]):
+        return True
     if delimiter in ",;" and line[0] in " \t":
         return f"{delimiter} " in line or line.rstrip().endswith(delimiter)
     if delimiter not in ",;" or f"{delimiter} " not in line:
@@ -67,23 +71,35 @@ def _is_prose(line: str, delimiter: str) -> bool:
     return bool(_IS_CODE(line.rstrip())) or line.startswith(("from ", "import ", "export ", "#"))
 
 
+def _opens_arguments(cell: str) -> bool:
+    return cell.count("(") > cell.count(")") and not cell.lstrip("\ufeff").startswith('"')
+
+
 def _delimited(lines: list[str], start: int, delimiter: str, fields: Fields) -> tuple[list[Rows], int]:
-    """Reads CSV. Another table may start after a blank line, unless there is one after every row."""
+    """Reads CSV.
+
+    Another table starts at a row that repeats some of the headings. One may start after a blank line too, unless there
+    is one after every row.
+    """
     source = (lines[index] + "\n" for index in range(start, len(lines)))
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True)
     tables, end, run, is_after_gap = [first := [next(reader)]], start + 1, 1, False
     is_spaced = f"{delimiter} " in lines[start] and delimiter in ",;"
+    names = {name for name in first[0] if name[:1].isalpha()}
     with suppress(csv.Error):
         for row in reader:
             if not "".join(row).strip():
                 run, is_after_gap = 0, is_after_gap or run > 1
                 continue
-            if is_after_gap and _are_headings(row, fields):
+            is_header = len(names.intersection(row)) >= _SHARED_HEADINGS
+            if is_header or (is_after_gap and _are_headings(row, fields)):
                 tables.append([])
             elif len(row) < 2 or (len(row) != len(tables[-1][0]) and (is_after_gap or is_spaced)):
                 break
+            elif _STARTS_MAPPING(lines[end]):  # printed below the table, and named by its own keys
+                break
             tables[-1].append(list(map(Unquoted, row)) if is_spaced else row)
-            if len(tables) > 1 and len(row) == len(first[0]):  # what looked like headings may have been a row
+            if len(tables) > 1 and len(row) == len(first[0]) and not is_header:  # its headings may have been a row
                 first.append(row)
             end, run, is_after_gap = start + reader.line_num, run + 1, False
     return tables, end

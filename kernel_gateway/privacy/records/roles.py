@@ -24,6 +24,8 @@ from kernel_gateway.privacy.text.scanned import ScannedText
 
 # A name that nothing in its record explains. Its column is personal only if the values read as people's.
 UNEXPLAINED = "unexplained name"
+# A field whose name says nothing, beside someone's contact details. Its strings are read as UNEXPLAINED.
+UNKNOWN = "unknown field"
 
 _OF_A_PERSON = ("SSN", "DATE_OF_BIRTH", "PASSPORT", "NATIONAL_ID")
 _NAME_PART = re.compile(r"(?:first|last|given|family)_?name|vorname|nachname|prenom|apellidos?|cognome").fullmatch
@@ -114,6 +116,8 @@ def roles_of(
             return role if has_address or outer == COORDINATE else None
         if role == LOCATION and HAS_STREET not in signs and (has_address or outer == COORDINATE):
             return COORDINATE
+        if role is None and has_contact:
+            return UNKNOWN
         return None if role == OTHER else role
 
     return list(map(role_of, words, own))

@@ -74,6 +74,8 @@ class Walk:
         inner, types = scope._replace(depth=scope.depth + 1), set(map(type, column.values))
         for sort in sorted(types, key=str):
             part = column if len(types) == 1 else column.where([type(value) is sort for value in column.values])
+            if part.role == roles.UNKNOWN:
+                part = part._replace(role=roles.UNEXPLAINED if sort is str else None)
             if sort is dict:
                 for names, records in _grouped(part.values, tuple).items():
                     self.objects.append(records)
@@ -130,7 +132,8 @@ class Walk:
             by_role[None if role == OTHER else role].append(name)
         for role, keys in by_role.items():
             # One record with many keys is a mapping from ids, whose values are alike.
-            for group in [keys] if len(keys) > len(holders) else [[key] for key in keys]:
+            is_mapping = len(keys) > len(holders) and (role != roles.UNKNOWN or len(holders) == 1)
+            for group in [keys] if is_mapping else [[key] for key in keys]:
                 values = list(chain(*(map(itemgetter(key), holders) for key in group)))
                 each_key = list(chain(*(repeat(key, len(holders)) for key in group)))
                 yield from self._split(Column(role, values, holders * len(group), each_key, is_doubtful), scope)

@@ -120,7 +120,7 @@ NOT_IN_NAMES = NOT_A_PERSON | frozenset(
 # The lists of given names have these, but they are nearly always words, places or products.
 RARELY_NAMES = frozenset(
     """
-    alberta angle argentina aurora buddy columbus dell desire hang hilton honor irish jenkins junior kit
-    lady latina liberty many marine maryland mercedes mine nevada nova pascal rocky roman royal sahara siri
+    alberta angle argentina aurora buddy columbus dell desire ebony hang hilton honor irish jenkins junior kit
+    lady latina liberty many marine maryland mercedes mine nevada nova pascal raven rocky roman royal sahara sierra siri
     """.split()
 )
