@@ -68,6 +68,22 @@ async def test_a_files_values_are_masked_without_their_headings(gateway, cells):
         assert await agent.ok(f"'{name}'[::-1]") == "'izebawQ'"
 
 
+@pytest.mark.parametrize("ending", ["csv", "json"])
+async def test_a_large_file_is_searched_too(gateway, ending):
+    frame = pd.DataFrame([*_FILLER * 50, _ROWS[-1]]).assign(note="-" * 1000)
+    path = gateway.folder / f"data/large.{ending}"
+    if ending == "csv":
+        frame.to_csv(path, index=False)
+        last = f"list(csv.reader(open('{path}')))[-1][:2]"
+    else:
+        frame.to_json(path, orient="records", indent=1)
+        last = f"list(json.load(open('{path}'))[-1].values())[:2]"
+    assert path.stat().st_size > 2**25
+    async with gateway.new_session() as agent:
+        shown = await agent.ok(f"import csv, json; print(*{last})")
+        assert shown.startswith("700 [NAME_") and not _PERSONAL.search(shown), shown
+
+
 async def test_phone_numbers_with_no_telling_shape_are_found_by_their_digits(gateway):
     phones = ["(04721) 8713", "08-123 45 67", "(1) 03.83.00.68", "43844108"]
     pd.DataFrame({"phone": ["555 0100"] * 50 + phones}).to_parquet(path := gateway.folder / "data/phones.parquet")

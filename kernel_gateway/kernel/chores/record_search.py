@@ -36,7 +36,8 @@ _ITEMS_FOR_A_WORD = 8
 _BLOCK_ITEMS, _BLOCK_ROWS = 200, 20_000
 _MAX_KEYS = 100  # a dict with more is a list of records, by their ids
 _MAX_DEPTH, _MAX_NAMES, _MAX_NAME_CHARS, _HEAD_CHARS = 8, 400, 80, 2000
-_MAX_FILES, _MAX_FILE_BYTES, _MAX_PATH_CHARS = 100, 2**25, 1000
+_MAX_FILES, _MAX_PATH_CHARS, _MAX_LINE_CHARS = 100, 1000, 2**16
+_MAX_JSON_BYTES = 2**25  # a larger file is read by lines, and not decoded
 _ENDINGS = tuple(f".{ending}" for ending in FILE_ENDINGS)
 _NAME = re.compile(r"""[^\W\d][^,;|:"'<>\t\r\n]*""")
 
@@ -136,7 +137,7 @@ def _sources(patterns: list[str]) -> Iterator[_Source]:
                 yield frame
     for path in islice(dict.fromkeys(map(os.path.realpath, paths)), _MAX_FILES):
         with suppress(Exception):
-            if os.path.isfile(path) and os.path.getsize(path) <= _MAX_FILE_BYTES:
+            if os.path.isfile(path):
                 yield from _database(path) if path.lower().endswith((".db", ".sqlite", ".sqlite3")) else _file(path)
 
 
@@ -210,8 +211,9 @@ def _file(path: str) -> Iterator[_Source]:
 
     def search(finder: _Finder) -> Any:
         with opened() as file:
-            is_json = path.lower().endswith(".json")
-            return finder.prune(msgspec.json.decode(file.read())) if is_json else "".join(finder.pick(file))
+            if path.lower().endswith(".json") and os.path.getsize(path) <= _MAX_JSON_BYTES:
+                return finder.prune(msgspec.json.decode(file.read()))
+            return "".join(finder.pick(iter(partial(file.readline, _MAX_LINE_CHARS), "")))
 
     with opened() as file:
         yield _Source(list(_names_in(file.read(_HEAD_CHARS))), search)

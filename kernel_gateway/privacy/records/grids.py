@@ -91,12 +91,12 @@ def _delimited(lines: list[str], start: int, delimiter: str, fields: Fields) -> 
             if not "".join(row).strip():
                 run, is_after_gap = 0, is_after_gap or run > 1
                 continue
+            if delimiter == "," and _STARTS_MAPPING(lines[end]):  # printed below the table, and named by its own keys
+                break
             is_header = len(names.intersection(row)) >= _SHARED_HEADINGS
             if is_header or (is_after_gap and _are_headings(row, fields)):
                 tables.append([])
             elif len(row) < 2 or (len(row) != len(tables[-1][0]) and (is_after_gap or is_spaced)):
-                break
-            elif _STARTS_MAPPING(lines[end]):  # printed below the table, and named by its own keys
                 break
             tables[-1].append(list(map(Unquoted, row)) if is_spaced else row)
             if len(tables) > 1 and len(row) == len(first[0]) and not is_header:  # its headings may have been a row
