@@ -345,6 +345,11 @@ def test_a_column_of_people_is_masked_whole_whatever_it_is_called(show):
     assert all(firm in shown for firm in firms)
 
 
+@pytest.mark.parametrize("field", ["rep", "salesrep", "sales_rep", "SupportRep"])
+def test_a_short_field_name_is_found_at_the_end_of_a_longer_one(field):
+    assert Vault(Pii()).mask_output(str({field: FULL})) == str({field: "[NAME_1]"})
+
+
 _PIECES = [
     *"|,;\n'\"{}[]()=:-<>/ \r\t\0é",
     "  ",

@@ -99,13 +99,15 @@ def _patterns(added: tuple[str, ...]) -> _Patterns:
 
 
 def _any_of(names: set[str], *, is_bounded: bool = True) -> str:
-    """Returns a pattern for the names in Latin letters. One that ends in another is left out."""
-    latin = sorted(name for name in filter(_IS_LATIN, names) if name.partition("_")[2] not in names)
+    """Returns a pattern for the names in Latin letters. One that ends in another, long one is left out."""
+    endings = {name for name in names if len(name) >= _SHORT_CHARS}
+    latin = sorted(name for name in filter(_IS_LATIN, names) if name.partition("_")[2] not in endings)
     short = "|".join(_spellings(name) for name in latin if len(name) < _SHORT_CHARS)
+    in_camel_case = "|".join(_spellings(name.title()) for name in latin if len(name) < _SHORT_CHARS)
     long = "|".join(_spellings(name) for name in latin if len(name) >= _SHORT_CHARS)
     number = "|".join(map(_spellings, field_names.NUMBER_WORDS))
     boundary = r"(?:^|[^a-z]|\\n)" if is_bounded else ""
-    return rf"(?:{long}|{boundary}(?:{short})|(?-i:Tel|Dob|Ssn|Cvv))(?:{number})?"
+    return rf"(?:{long}|{boundary}(?:{short})|(?-i:{in_camel_case}))(?:{number})?"
 
 
 def _spellings(name: str) -> str:

@@ -22,7 +22,7 @@ PEOPLE = _words(
     accountholder policyholder beneficiary spouse mother father guardian reviewer requester creator subscriber payee
     payer tenant lead staff practitioner individual physician doctor teacher donor volunteer participant borrower
     debtor creditor counterparty insured claimant resident traveler traveller signer signatory approver submitter
-    invitee commenter salesperson rep representative supervisor next_of_kin
+    invitee commenter salesperson sales_rep rep representative supervisor next_of_kin
     kunde kundin auftraggeber empfänger zahlungsempfänger zahlungspflichtiger zahlungsbeteiligter begünstigter absender
     inhaber kontoinhaber karteninhaber mitarbeiter mitarbeiterin ansprechpartner teilnehmer mitglied patientin mieter
     bewerber schüler sachbearbeiter verfasser autor
