@@ -40,8 +40,9 @@ def read(pid: int, name: str) -> bytes:
         return b""
 
 
-def started_within(seconds: float) -> set[int]:
-    return {pid for pid in descendants() if _is_younger(_stat(pid), seconds)}
+def started_since(instant: float) -> set[int]:
+    """Returns the processes that were started at that `time.monotonic` or later."""
+    return {pid for pid in descendants() if _has_started_since(_stat(pid), instant)}
 
 
 def is_about_to_exec(pid: int) -> bool:
@@ -50,7 +51,8 @@ def is_about_to_exec(pid: int) -> bool:
     If that was by vfork, it reports its parent's whole memory as its own.
     """
     stat = _stat(pid)
-    return _is_younger(stat, _EXEC_SECONDS) and bool(int(stat[_FLAGS_FIELD]) & _PF_FORKNOEXEC)
+    is_new = _has_started_since(stat, time.monotonic() - _EXEC_SECONDS)
+    return is_new and bool(int(stat[_FLAGS_FIELD]) & _PF_FORKNOEXEC)
 
 
 def cpu_times(pids: Iterable[int]) -> dict[int, int]:
@@ -76,8 +78,8 @@ def _stat(pid: int) -> list[bytes]:
     return read(pid, "stat").rpartition(b")")[2].split()
 
 
-def _is_younger(stat: list[bytes], seconds: float) -> bool:
-    since = int((time.clock_gettime(time.CLOCK_BOOTTIME) - seconds) * _TICKS_PER_SECOND)
+def _has_started_since(stat: list[bytes], instant: float) -> bool:
+    since = int((time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic() + instant) * _TICKS_PER_SECOND)
     return bool(stat) and int(stat[_START_TIME_FIELD]) >= since
 
 

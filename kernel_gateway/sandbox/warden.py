@@ -104,14 +104,14 @@ class Warden:
 
     def _obey(self, order: Order) -> None:
         if isinstance(order, Interrupt):
-            young = set() if order.age is None else processes.started_within(order.age)
+            young = set() if order.since is None else processes.started_since(order.since)
             processes.send({self._kernel} | young, signal.SIGINT)
             return
         if isinstance(order, Headroom):
             self._meter.allow_headroom(order.is_allowed)
             return
-        if order.age is not None:
-            processes.send(processes.started_within(order.age) - {self._kernel}, signal.SIGKILL)
+        if order.since is not None:
+            processes.send(processes.started_since(order.since) - {self._kernel}, signal.SIGKILL)
         self._meter.check_now()
         if self._meter.killed_for is None:  # otherwise the exit is the answer
             report(self._control, Settled())

@@ -82,9 +82,12 @@ class KernelSpec(Struct, frozen=True):
 
 
 class Interrupt(Struct, frozen=True, tag=True):
-    """An order to send SIGINT to the kernel and, if `age` is given, to processes started in the last `age` seconds."""
+    """An order to send SIGINT to the kernel and, if `since` is given, to the processes started since then.
 
-    age: float | None
+    That is an instant of `time.monotonic`, which all processes share, so it holds however late the order is read.
+    """
+
+    since: float | None
 
 
 class Headroom(Struct, frozen=True, tag=True):
@@ -101,10 +104,10 @@ def headroom_bytes(memory_mb: int) -> int:
 class Settle(Struct, frozen=True, tag=True):
     """An order to check the quota and answer `Settled`.
 
-    If `age` is given, the processes started in the last `age` seconds are killed first.
+    If `since` is given, the processes started since then are killed first.
     """
 
-    age: float | None
+    since: float | None
 
 
 class Settled(Struct, frozen=True, tag=True):

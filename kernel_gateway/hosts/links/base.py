@@ -1,6 +1,7 @@
 """What a KernelLink does in any language: it passes on tool calls, and follows the kernel's process."""
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -60,14 +61,14 @@ class BaseLink(ABC):
             self._events.put_nowait(Died("was ended"))
 
     async def execute(self, code: str, inputs: CellInputs) -> None:
-        self._started, self._interrupted, self._is_running = anyio.current_time(), False, True
+        self._started, self._interrupted, self._is_running = time.monotonic(), False, True
         self._is_chore = inputs.chore is not None
         self._sent_cells.put_nowait((code, inputs))
 
     async def interrupt(self) -> None:
         if self._is_running:  # any later, nothing would wait for the signal, and it could land in the next cell
             self._interrupted = True
-            await self._process.interrupt(None if self._is_chore else anyio.current_time() - self._started)
+            await self._process.interrupt(None if self._is_chore else self._started)
 
     async def kill(self) -> None:
         await self._process.kill()
@@ -152,6 +153,6 @@ class BaseLink(ABC):
         if needs_headroom:
             await self._process.allow_headroom(False)
         else:
-            age = anyio.current_time() - self._started
-            await self._process.settle(age, failed=not ok, interrupted=self._interrupted and not self._is_chore)
+            interrupted = self._interrupted and not self._is_chore
+            await self._process.settle(self._started, failed=not ok, interrupted=interrupted)
         await self._emit(Done(ok))

@@ -21,15 +21,15 @@ class KernelProcess(Protocol):
     async def watch(self, emit: Emit) -> Died:
         """Emits each limit that is hit, each connection and the memory in use, and returns when the kernel ends."""
 
-    async def interrupt(self, age: float | None) -> None:
-        """Interrupts the cell, which has run for `age` seconds. That is None for a chore, which starts no processes."""
+    async def interrupt(self, started: float | None) -> None:
+        """Interrupts the cell that began at `started`, by `time.monotonic`. It is None for a chore."""
 
     async def allow_headroom(self, is_allowed: bool) -> None:
         """Lets the kernel use more memory than its limit for a while, or stops letting it."""
 
     async def kill(self) -> None: ...
 
-    async def settle(self, age: float, *, failed: bool, interrupted: bool) -> None:
+    async def settle(self, started: float, *, failed: bool, interrupted: bool) -> None:
         """Tidies up after a cell: ends what an interrupted one started, and reports the limits that it hit."""
 
     def unsent_output(self, *, only_if_stuck: bool) -> str:

@@ -1,5 +1,6 @@
 """A confined kernel's process, as seen through its warden."""
 
+import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 
@@ -54,21 +55,21 @@ class WardenClient:
             tasks.cancel_scope.cancel()
         return died
 
-    async def interrupt(self, age: float | None) -> None:
-        await self._send(Interrupt(age))
+    async def interrupt(self, started: float | None) -> None:
+        await self._send(Interrupt(started))
 
     async def allow_headroom(self, is_allowed: bool) -> None:
         await self._send(Headroom(is_allowed))
 
-    async def settle(self, age: float, *, failed: bool, interrupted: bool) -> None:
+    async def settle(self, started: float, *, failed: bool, interrupted: bool) -> None:
         """Has the warden check the limits after a cell, and end what an interrupted one started.
 
         The warden's own rounds enforce the quota. This one makes the cell that broke it the one that hears so.
         """
-        if age < _BRIEF_CELL_SECONDS and not (failed or interrupted or self._has_hit_limit):
+        if time.monotonic() - started < _BRIEF_CELL_SECONDS and not (failed or interrupted or self._has_hit_limit):
             return
         self._settled = anyio.Event()
-        await self._send(Settle(age if interrupted else None))
+        await self._send(Settle(started if interrupted else None))
         await self._settled.wait()  # or, if the kernel has ended, until the link closes
 
     def unsent_output(self, *, only_if_stuck: bool) -> str:

@@ -31,7 +31,7 @@ class _Process:
 
         return await watch_unconfined(self._process.pid, poll, emit)
 
-    async def interrupt(self, age: float | None) -> None:
+    async def interrupt(self, started: float | None) -> None:
         self._signal(signal.SIGINT)
 
     async def kill(self) -> None:
@@ -40,7 +40,7 @@ class _Process:
     async def allow_headroom(self, is_allowed: bool) -> None:
         """Does nothing: there is no quota."""
 
-    async def settle(self, age: float, *, failed: bool, interrupted: bool) -> None:
+    async def settle(self, started: float, *, failed: bool, interrupted: bool) -> None:
         """Does nothing: there is no quota."""
 
     def unsent_output(self, *, only_if_stuck: bool) -> str:

@@ -48,7 +48,7 @@ class UnconfinedProcess:
         assert isinstance(provisioner, LocalProvisioner) and provisioner.pid
         return await watch_unconfined(provisioner.pid, provisioner.poll, emit)
 
-    async def interrupt(self, age: float | None) -> None:
+    async def interrupt(self, started: float | None) -> None:
         with suppress(OSError, RuntimeError):
             await self._manager.interrupt_kernel()
 
@@ -60,7 +60,7 @@ class UnconfinedProcess:
     async def allow_headroom(self, is_allowed: bool) -> None:
         """Does nothing: there is no quota."""
 
-    async def settle(self, age: float, *, failed: bool, interrupted: bool) -> None:
+    async def settle(self, started: float, *, failed: bool, interrupted: bool) -> None:
         """Does nothing: there is no quota."""
 
     def unsent_output(self, *, only_if_stuck: bool) -> str:
