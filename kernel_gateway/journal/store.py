@@ -207,7 +207,7 @@ class SessionStore:
         return SessionFolder(self.root / self._name(handle))
 
     def folder_named(self, name: str) -> SessionFolder | None:
-        return next((folder for folder in self._folders() if folder.path.name == name), None)
+        return next((folder for folder in self.folders() if folder.path.name == name), None)
 
     def find(self, handle: str) -> tuple[SessionFolder, SessionHeader]:
         """Returns a session's folder and header, even if it is closed. Raises if it is unknown, expired or damaged."""
@@ -233,7 +233,7 @@ class SessionStore:
         return (summary := self.summary(folder)) is not None and self._has_expired(summary)
 
     def summaries(self) -> Iterator[StoredSession]:
-        return filter(None, map(self.summary, self._folders()))
+        return filter(None, map(self.summary, self.folders()))
 
     def open_to(self, caller: str, scope: str | None) -> list[StoredSession]:
         """Returns the sessions that a caller has used and can carry on in. With a `scope`, only those that have it."""
@@ -246,14 +246,14 @@ class SessionStore:
 
     def sweep(self) -> None:
         """Erases what has expired or was abandoned, unless it is held."""
-        self._sweep(self._folders())
+        self._sweep(self.folders())
         self.names.sweep(lambda handle: self.folder(handle).path.exists())
 
     def sweep_old(self) -> None:
         """Sweeps quickly, for a short command: it opens only journals not written to within the retention time."""
         cutoff = time.time() - recorded_settings.days_to_keep(self._retention_days, 0) * _DAY
         with suppress(OSError):
-            self._sweep(folder for folder in self._folders() if folder.changed(FILE) < cutoff)
+            self._sweep(folder for folder in self.folders() if folder.changed(FILE) < cutoff)
 
     def _sweep(self, folders: Iterator[SessionFolder]) -> None:
         for folder in folders:
@@ -266,7 +266,7 @@ class SessionStore:
     def _name(self, handle: str) -> str:
         return hashlib.sha256(handle.encode(errors="replace")).hexdigest()[:32]
 
-    def _folders(self) -> Iterator[SessionFolder]:
+    def folders(self) -> Iterator[SessionFolder]:
         """Returns the folders that are named like sessions. Any other is the user's, and must be left alone."""
         named = [entry for entry in os.scandir(self.root) if _FOLDER_NAME.fullmatch(entry.name)]
         return (SessionFolder(Path(entry)) for entry in named if entry.is_dir(follow_symlinks=False))

@@ -20,6 +20,7 @@ class VaultChunk(msgspec.Struct, omit_defaults=True):
 
     - `format`: 1. It goes up only with a change that an older reader must not ignore.
     - `tokens`: from token to value. The value of a credential is nil.
+    - `unique`: true if no other session of the caller gave those tokens other values. Once, each started at 1.
     - `counts`: from kind to the highest number issued.
     - `foreign`: text that looks like a token, and is known to be data.
     - `reserved`: text that looks like a token, and that the model made up. Neither is ever issued.
@@ -31,6 +32,7 @@ class VaultChunk(msgspec.Struct, omit_defaults=True):
 
     format: int = _FORMAT
     tokens: dict[str, str | None] = {}
+    unique: bool = False
     counts: dict[str, int] = {}
     foreign: list[str] = []
     reserved: list[str] = []
@@ -51,7 +53,15 @@ class _Counts(msgspec.Struct):
     counts: dict[str, int] = {}
 
 
-_Form = TypeVar("_Form", VaultChunk, _Counts)
+class StoredTokens(_Counts):
+    """The fields of a `VaultChunk` that say what a token means."""
+
+    tokens: dict[str, str | None] = {}
+    unique: bool = False
+    foreign: list[str] = []
+
+
+_Form = TypeVar("_Form", VaultChunk, StoredTokens, _Counts)
 
 
 def encode(chunk: VaultChunk) -> bytes:
@@ -65,6 +75,10 @@ def decode(data: bytes) -> VaultChunk:
 def counts_in(data: bytes) -> dict[str, int]:
     """Reads only a chunk's `counts`, which is quick however many tokens it has."""
     return _decode(data, _Counts).counts
+
+
+def tokens_in(data: bytes) -> StoredTokens:
+    return _decode(data, StoredTokens)
 
 
 def _decode(data: bytes, form: type[_Form]) -> _Form:

@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from kernel_gateway.errors import GatewayError, JournalError, SessionError
 from kernel_gateway.hosts.interface import Died
 from kernel_gateway.journal.journal import Journal
+from kernel_gateway.journal.real_values import reveal_in
 from kernel_gateway.journal.records import CellRequest, Image, SessionHeader
 from kernel_gateway.journal.store import SessionFolder, UnknownSessionError
 from kernel_gateway.privacy.vault import Vault
@@ -215,6 +216,10 @@ class Session:
         """Masks data that is shown outside a cell's reply."""
         async with self._opened() as awake:
             return await awake.display.text(text)
+
+    async def reveal(self, text: str) -> str:
+        """Returns a text with this session's tokens as their values. It is for a person, and never for the model."""
+        return (await anyio.to_thread.run_sync(reveal_in, self._folder, text, self._services.credentials)).text
 
     async def with_vault(self, work: Callable[[Vault], _T]) -> _T:
         """Returns what `work`, in a thread, makes with the session's vault, once its new tokens are on record."""

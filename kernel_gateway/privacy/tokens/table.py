@@ -130,7 +130,7 @@ class Tokens:
                 chunk = VaultChunk(tokens=dict(tokens.popitem() for _ in range(most)))
             else:
                 chunk, self._unsaved = self._changes(), None
-            chunk.counts = dict(self._counts)
+            chunk.counts, chunk.unique = dict(self._counts), bool(chunk.tokens)
         if self._credentials.are_in("\0".join(filter(None, chunk.tokens.values()))):
             chunk.tokens = {token: self.value_of(token) for token in chunk.tokens}
         return chunk

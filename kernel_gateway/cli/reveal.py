@@ -1,0 +1,68 @@
+"""`kernel-gateway reveal`: prints a text with its tokens replaced by their values."""
+
+import codecs
+import re
+import sys
+from argparse import Namespace
+
+from kernel_gateway.cli.stored import open_store
+from kernel_gateway.errors import SessionError
+from kernel_gateway.journal.real_values import PastedText
+
+_LOCAL = "local"  # the caller on stdio
+# Controls other than tabs and line ends, and those that reorder the text around them.
+_ACTS_ON_TERMINAL = re.compile(r"\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+async def main(options: Namespace) -> int:
+    _, store = open_store(options)
+    caller, notices = options.caller, list[str]()
+    if options.session is None:
+        pasted = PastedText(_text(options.text))
+        pasted.look_in_store(store, caller)
+        if caller is None:
+            caller = _choose(pasted.callers, notices)
+    else:
+        folder, header = store.look_up(options.session)
+        if caller not in (None, header.caller):
+            raise SessionError(f"That session belongs to the caller {header.caller}. Leave out --caller.")
+        pasted = PastedText(_text(options.text))
+        pasted.look_in_session(folder)
+    revealed = pasted.reveal(caller, show=_harmless)
+    text = revealed.text
+    if sys.stdout.isatty():
+        text = _harmless(text).removeprefix("\ufeff")
+        text += "\n" * (not text.endswith("\n"))
+    sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
+    sys.stdout.buffer.flush()
+    for notice in (*notices, *revealed.notices):
+        print(f"kernel-gateway: {_harmless(notice)}", file=sys.stderr)
+    return 0
+
+
+def _text(words: list[str]) -> str:
+    if words not in ([], ["-"]):
+        return " ".join(words) + "\n"
+    if sys.stdin.isatty():
+        print(f"Paste the text, then press Enter and Ctrl-{'Z' if sys.platform == 'win32' else 'D'}.", file=sys.stderr)
+    data = sys.stdin.buffer.read()
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
+    return data.decode(errors="surrogateescape")
+
+
+def _choose(callers: list[str], notices: list[str]) -> str:
+    """Returns whose values to show when no caller was named. Each caller has its own `[EMAIL_1]`."""
+    if not (others := [caller for caller in callers if caller != _LOCAL]):
+        return _LOCAL
+    if _LOCAL in callers:
+        notices.append(f"These are the values of the caller {_LOCAL}. For those of {', '.join(others)}, add --caller.")
+        return _LOCAL
+    if len(others) > 1:
+        raise SessionError(f"Several callers have these tokens: {', '.join(others)}. Name one with --caller.")
+    notices.append(f"These are the values of the caller {others[0]}.")
+    return others[0]
+
+
+def _harmless(text: str) -> str:
+    return _ACTS_ON_TERMINAL.sub(lambda found: ascii(found[0])[1:-1], text)
