@@ -104,6 +104,10 @@ class Vault:
         return not self._learner.is_full
 
     @property
+    def has_tokens(self) -> bool:
+        return bool(self._tokens.values)
+
+    @property
     def version(self) -> int:
         """A number that goes up whenever a value is learned."""
         return self._seen_values.version
@@ -193,6 +197,13 @@ class Vault:
     def restore(self, text: str) -> str:
         """Returns the text that this was masked from."""
         return self._restorer.restore(text)
+
+    def value_of(self, token: str) -> str | None:
+        """Returns the value of one of this session's tokens, unless it is a credential of the gateway's."""
+        return self._tokens.value_of(token)
+
+    def has_token(self, token: str) -> bool:
+        return token in self._tokens.values
 
     def begin_cell(self, code: str, context: dict[str, Any] | None = None) -> tuple[dict[str, str], dict[str, Any]]:
         """Returns what the kernel is to replace in the cell's string literals, and the cell's context as it gets it.
