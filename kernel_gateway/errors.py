@@ -29,6 +29,14 @@ class CallError(GatewayError):
     """A tool call failed or was refused. The cell sees it as `ToolError`."""
 
 
+class FileError(GatewayError):
+    """A file could not enter or leave a workspace. Inside the `files` package, the message only gives the reason."""
+
+
+class NoRoomError(FileError):
+    """A file does not fit in a workspace."""
+
+
 class ProtocolError(GatewayError):
     """A kernel sent something that it must not."""
 

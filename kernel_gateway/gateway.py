@@ -97,7 +97,8 @@ async def open_gateway(
         installer, approvals, operators = Installer(settings), Approvals(), Operators()
         services = Services(
             settings=settings,
-            has_config_file=config_file is not None,
+            config_file=config_file,
+            mounts=spec.mounts,
             scope=_scope(settings, config_file, sandbox),
             host=host,
             make_workspace=_workspace_for(host),

@@ -27,6 +27,13 @@ for row in rows:
 owed.most_common(3)"""
 _LOOK = 'worst = max(rows, key=lambda row: row["overdue"])\nprint(worst["email"], "owes", worst["overdue"])'
 _SEND = 'tools.crm.send_email(to={token!r}, subject="Your invoice is overdue")'
+_DELIVER = """\
+import csv
+with open("overdue.csv", "w", newline="") as file:
+    report = csv.DictWriter(file, list(rows[0]))
+    report.writeheader()
+    report.writerows(sorted(rows, key=lambda row: -row["overdue"])[:20])
+path = deliver("overdue.csv")"""
 
 
 async def main(options: Namespace) -> int:
@@ -39,6 +46,9 @@ async def main(options: Namespace) -> int:
             async with Client(create_server(gateway)) as client:
                 read = await _with_gateway(client)
             await _compare(gateway, read)
+            (session,) = gateway.sessions.awake()
+            (delivery,) = await session.files.deliveries()
+            print(f"\nThe report has the real names and addresses, and is yours to open or delete: {delivery.location}")
     return 0
 
 
@@ -58,6 +68,7 @@ async def _with_gateway(client: Client) -> int:
     await cell("Aggregate them in a second cell.", _AGGREGATE)
     (token,) = TOKEN.findall(await cell("Print an address. The model sees a token.", _LOOK))
     await cell("Pass the token to a tool.", _SEND.format(token=token))
+    await cell("Hand the person a report.", _DELIVER)
     return sum(map(len, read))
 
 

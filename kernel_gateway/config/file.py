@@ -68,12 +68,14 @@ def own_settings(path: Path | None) -> Settings:
     except ValidationError as error:
         raise ConfigError(f"{path}: {explain(error, Settings)}") from None
     folder = path.parent
-    located = {
+    located: dict[str, object] = {
         "imports": tuple(_absolute(file, folder) for file in settings.imports),
         "servers": {
             name: Listed.model_construct(**dict(server), workspace=folder) for name, server in settings.servers.items()
         },
     }
+    if (outbox := settings.files.outbox) is not None:
+        located["files"] = settings.files.model_copy(update={"outbox": _absolute(outbox, folder)})
     if "state_dir" in settings.model_fields_set:
         return settings.model_copy(update={**located, "state_dir": _absolute(settings.state_dir, folder)})
     return settings.model_copy(update=located)

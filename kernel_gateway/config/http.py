@@ -70,6 +70,7 @@ class Http(Section):
 
     tokens: dict[str, str] = Field(default={}, repr=False)
     jwt: Jwt | None = None
+    public_url: str | None = None
     allowed_hosts: tuple[str, ...] = ()
     allowed_origins: tuple[str, ...] = ()
     elicitation: bool = True
@@ -105,6 +106,13 @@ class Http(Section):
         if taken := [name for name in tokens if name.lower() in _RESERVED]:
             raise ValueError(f"the name '{taken[0]}' is the gateway's own. Choose another")
         return tokens
+
+    @field_validator("public_url")
+    @classmethod
+    def _check_public_url(cls, url: str | None) -> str | None:
+        if url is not None and not re.fullmatch(rf"https?://{AUTHORITY}(/[\w./~-]*)?", url, re.IGNORECASE):
+            raise ValueError(f"'{url}' is not an address, such as https://gateway.example.com")
+        return url and url.removesuffix("/").removesuffix("/mcp")
 
     @field_validator("allowed_hosts")
     @classmethod

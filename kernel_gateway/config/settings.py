@@ -7,6 +7,7 @@ from typing import Self
 import platformdirs
 from pydantic import Field, model_validator
 
+from kernel_gateway.config.files import FileSettings
 from kernel_gateway.config.http import Http
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.config.policy import Policy
@@ -66,6 +67,7 @@ class Settings(Section):
     policy: Policy = Field(default_factory=Policy)
     limits: Limits = Field(default_factory=Limits)
     sessions: SessionSettings = Field(default_factory=SessionSettings)
+    files: FileSettings = Field(default_factory=FileSettings)
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
     pii: Pii = Field(default_factory=Pii)
     search: SearchSettings = Field(default_factory=SearchSettings)

@@ -1,13 +1,13 @@
 """Everything that an operator can do, over all the gateways and stored sessions of one state folder."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import Any, Self
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import Any, BinaryIO, Self
 
 import anyio
 
 from kernel_gateway.control import requests
-from kernel_gateway.control.connection import ControlConnection, ControlError, ask, requested
+from kernel_gateway.control.connection import LOST, ControlConnection, ControlError, ask, requested
 from kernel_gateway.control.directory import GatewayAddress
 from kernel_gateway.control.gateways import Gateways
 from kernel_gateway.control.options import GatewayOptions
@@ -28,6 +28,7 @@ from kernel_gateway.control.views import (
 from kernel_gateway.journal.notebook import Node
 from kernel_gateway.journal.records import CellRequest
 from kernel_gateway.wire.chores import Completions
+from kernel_gateway.wire.files import WantedFile
 
 _in_thread = anyio.to_thread.run_sync
 
@@ -139,13 +140,22 @@ class Control:
         return await self._list(requests.ListFiles(handle), Listing[FileView], wake)
 
     @asynccontextmanager
-    async def download(self, handle: str, file_id: str) -> AsyncIterator[AsyncIterator[bytes]]:
-        """Yields a workspace file's bytes, in pieces.
+    async def download(
+        self, handle: str, wanted: WantedFile
+    ) -> AsyncIterator[tuple[requests.Downloaded, AsyncIterator[bytes]]]:
+        """Yields a workspace file's name and its bytes, in pieces. A folder comes as a zip. It waits for no cell."""
+        async with requested(await self._waker(handle), requests.Download(handle, wanted)) as connection:
+            async with aclosing(connection.answers(requests.Downloaded)) as answers:
+                downloaded = await anext(answers)
+            yield downloaded, connection.receive_file()
 
-        It waits its turn behind cells. If the file cannot be read, the first piece raises.
-        """
-        async with requested(await self._waker(handle), requests.Download(handle, file_id)) as connection:
-            yield connection.answers(bytes)
+    async def upload(self, handle: str, name: str, file: BinaryIO, size: int | None) -> str:
+        """Copies a file into a workspace, and returns the name that it got there. It waits for no cell."""
+        async with requested(await self._waker(handle), requests.Upload(handle, name, size)) as connection:
+            with suppress(*LOST):  # it was refused early, and the answer says why
+                await connection.send_file(file)
+            (stored,) = [each async for each in connection.answers(str)]
+        return str(stored)
 
     @asynccontextmanager
     async def execute(

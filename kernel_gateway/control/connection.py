@@ -4,9 +4,9 @@ import os
 import socket
 import struct
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, BinaryIO
 
 import anyio
 import msgspec
@@ -17,6 +17,7 @@ from kernel_gateway.control.directory import GatewayAddress
 from kernel_gateway.control.requests import VERSION, Answer, ControlRequest, Envelope
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.wire import frames
+from kernel_gateway.wire.chores import CHUNK_BYTES, Chunk
 
 LOST = (anyio.EndOfStream, anyio.IncompleteRead, anyio.BrokenResourceError, anyio.ClosedResourceError)
 
@@ -61,22 +62,42 @@ class ControlConnection:
             raise ControlError(f"A message on the control socket may have {max_bytes >> 20} MB at most.")
         return await self._reader.receive_exactly(size)
 
-    async def answers(self, kind: Any) -> AsyncIterator[Any]:
-        while True:
-            try:
-                answer = msgspec.json.decode(await self.receive(), type=Answer)
-            except LOST:
-                raise ControlError("The gateway ended before it had answered. Its sessions can be woken.") from None
-            if answer.error is not None:
-                raise ControlError(answer.error)
-            if answer.is_last:
-                return
+    async def answers(self, kind: Any) -> AsyncGenerator[Any, None]:
+        while not (answer := _answer_in(await self._receive_from_gateway())).is_last:
             yield msgspec.json.decode(answer.value, type=kind)
+
+    async def send_file(self, file: BinaryIO) -> None:
+        """Sends the rest of a file, as chunks. The last is empty."""
+        while data := await anyio.to_thread.run_sync(file.read, CHUNK_BYTES):
+            await self.send(Chunk(data))
+        await self.send(Chunk(b"", is_last=True))
+
+    async def receive_file(self) -> AsyncIterator[bytes]:
+        """Yields what `send_file` sent."""
+        while True:
+            if (chunk := Chunk.parse(frame := await self._receive_from_gateway())) is None:
+                _answer_in(frame)
+                raise ControlError("A file ended too soon.")
+            if chunk.is_last:
+                return
+            yield frame[1:]
+
+    async def _receive_from_gateway(self) -> bytes:
+        try:
+            return await self.receive()
+        except LOST:
+            raise ControlError("The gateway ended before it had answered. Its sessions can be woken.") from None
 
     async def interrupt(self) -> None:
         """Interrupts the cell that this connection asked for, whether it runs or waits."""
         with suppress(*LOST):
             await self.send(Answer())
+
+
+def _answer_in(frame: bytes) -> Answer:
+    if (answer := msgspec.json.decode(frame, type=Answer)).error is not None:
+        raise ControlError(answer.error)
+    return answer
 
 
 @asynccontextmanager

@@ -3,8 +3,9 @@
 from msgspec import Raw, Struct
 
 from kernel_gateway.journal.records import CellRequest
+from kernel_gateway.wire.files import WantedFile
 
-VERSION = 1
+VERSION = 2
 MAX_WINDOW = 1000
 
 
@@ -108,9 +109,23 @@ class ListFiles(SessionRequest, frozen=True):
 
 
 class Download(SessionRequest, frozen=True):
-    """Fetches a workspace file. Answered by the file's bytes, in pieces."""
+    """Fetches a workspace file, or a folder as a zip. Answered by its `Downloaded`, and then its bytes in chunks."""
 
-    id: str
+    wanted: WantedFile
+
+
+class Downloaded(Struct, frozen=True):
+    """What is about to be sent: a name to save it under, and what a folder has that is not in its zip."""
+
+    name: str
+    left_out: list[str]
+
+
+class Upload(SessionRequest, frozen=True):
+    """Makes a workspace file from the chunks that follow. Answered by the name that it got."""
+
+    name: str
+    size: int | None
 
 
 class Execute(SessionRequest, frozen=True):
@@ -160,7 +175,7 @@ Query = (  # these have one answer
     | Complete
     | Inspect
 )
-ControlRequest = Query | Stay | Download | Execute
+ControlRequest = Query | Stay | Download | Upload | Execute
 
 
 class Envelope(Struct, frozen=True):

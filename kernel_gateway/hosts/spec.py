@@ -37,25 +37,35 @@ _VARIABLES = (
 def launcher_spec(settings: Settings, config_file: Path | None) -> LauncherSpec:
     chosen = settings.sandbox
     servers = list(settings.servers.values()) if chosen.mounts else []
-    private = (
-        settings.state_dir,
-        config_file,
-        *settings.imports,
-        *_env_files(servers),
-        *config_folders(),
-        settings.packages.cache(settings.state_dir),
-        tempfile.gettempdir(),
-    )
+    private = (*_private_paths(settings, config_file, servers), Path(tempfile.gettempdir()))
     return LauncherSpec(
         preload=chosen.preload,
         tiers=get_args(Tier) if chosen.tier == "auto" else (chosen.tier,),
         max_landlock_abi=chosen.max_landlock_abi,
-        private_paths=tuple(str(Path(path).absolute()) for path in private if path),
+        private_paths=tuple(str(path.absolute()) for path in private),
         programs=tuple(_programs(servers)) if any(mount.writable for mount in chosen.mounts) else (),
         mounts=tuple(_mount(mount, config_file.parent if config_file else Path()) for mount in chosen.mounts),
         network=chosen.network,
         languages=settings.runtimes.languages,
     )
+
+
+def private_paths(settings: Settings, config_file: Path | None) -> list[Path]:
+    """Returns the gateway's own files and folders, which no cell may read."""
+    return _private_paths(settings, config_file, list(settings.servers.values()))
+
+
+def _private_paths(settings: Settings, config_file: Path | None, servers: list[Server]) -> list[Path]:
+    paths = (
+        settings.state_dir,
+        config_file,
+        *settings.imports,
+        *_env_files(servers),
+        *config_folders(),
+        *(folder / "config.toml" for folder in config_folders()),  # it may be a link to elsewhere
+        settings.packages.cache(settings.state_dir),
+    )
+    return [Path(path) for path in paths if path]
 
 
 def _mount(mount: tables.MountSettings, config_folder: Path) -> Mount:

@@ -139,6 +139,32 @@ class Exchange(Struct, frozen=True, omit_defaults=True):
     error: str | None = None
 
 
+class Delivery(Struct, frozen=True, omit_defaults=True):
+    """A file that a cell handed to the person. Its `name` is not masked.
+
+    `location` is a path in the outbox, or a link, which `expires`. The file is at `path`, and `identity` is its inode.
+    """
+
+    id: str
+    cell: int
+    name: str
+    size: int
+    location: str
+    path: str
+    identity: int
+    expires: float = 0
+
+
+class Arrival(Struct, frozen=True, omit_defaults=True):
+    """A file that came into the workspace before or during `cell`. It `was_requested` if that cell asked for it."""
+
+    id: str
+    cell: int
+    name: str
+    size: int
+    was_requested: bool = False
+
+
 class Snapshot(Struct, frozen=True, omit_defaults=True):
     """One save of a kernel's variables, as they were after `cell`. The blobs that `root` leads to are in `packs`.
 

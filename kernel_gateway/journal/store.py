@@ -61,6 +61,7 @@ class SessionFolder:
         self.packages = path / "packages"
         self.archive = path / "workspace.tar"  # files that the next kernel is to unpack
         self.draft = path / "workspace.tar.new"
+        self.links = path / "links"  # files that were delivered over HTTP; each has the time at which it expires
         self._lock = FileLock(path / "lock", mode=0o600, thread_local=False, fallback_to_soft=False)
 
     def take(self) -> bool:
@@ -110,6 +111,16 @@ class SessionFolder:
         with self.archive.open("rb") as file:
             return any(file.read(_TAR_BLOCK_BYTES))
 
+    def files_location(self) -> Path | None:
+        """Returns the folder or the archive that has its files while it is asleep, if there are any."""
+        with suppress(OSError):
+            if any(self.workspace.iterdir()):
+                return self.workspace
+        with suppress(OSError):
+            if self.has_archived_files():
+                return self.archive
+        return None
+
     def read(self) -> closing[Journal]:
         return closing(Journal(self.path))
 
@@ -134,6 +145,13 @@ class SessionFolder:
             erase(folder)
         for file in (self.archive, self.draft, *self.checkpoints()):
             file.unlink(missing_ok=True)
+
+    def erase_expired_links(self) -> None:
+        """Erases the files whose links have expired, and drafts that were abandoned. Needs no lock."""
+        with suppress(OSError):
+            for file in list(self.links.iterdir()):
+                if file.stat().st_mtime < time.time() - _ABANDONED_SECONDS * file.name.startswith("."):
+                    file.unlink()
 
     def checkpoints(self, language: str = "") -> Iterator[Path]:
         return self.path.glob(f"{_CHECKPOINT}{language}*")
@@ -257,6 +275,7 @@ class SessionStore:
 
     def _sweep(self, folders: Iterator[SessionFolder]) -> None:
         for folder in folders:
+            folder.erase_expired_links()
             with suppress(OSError, SessionError, JournalError):
                 if self._is_garbage(folder) and folder.take():
                     if self._is_garbage(folder):

@@ -9,17 +9,19 @@ import time
 import types
 from collections.abc import Callable, Iterator, Sized
 from contextlib import redirect_stdout, suppress
-from typing import Any, BinaryIO
+from typing import Any
 
 from IPython.core.getipython import get_ipython
 
 from kernel_gateway.kernel.chores.previews import preview
 from kernel_gateway.wire.chores import File, Rows, Variable
+from kernel_gateway.wire.files import readable_size
 
 _MAX_ROWS = 100
 _MAX_VARIABLES, _MAX_FILES = 500, 2000  # for an operator
 _PREVIEW_SECONDS = 1
 _MAX_FILES_COUNTED = 100_000
+_BLOCK_BYTES = 4096
 _SAMPLE = 20
 _SAMPLE_DEPTH = 3
 _PYTHONS_OWN = {"__builtins__", "__builtin__", "__doc__", "__warningregistry__", "__annotations__"}
@@ -69,11 +71,17 @@ def file_rows(workspace: str) -> Rows[File]:
     return Rows(rows, len(files) - len(rows))
 
 
-def open_file(workspace: str, file_id: str) -> BinaryIO:
-    for path, status in _walk(workspace):
-        if stat.S_ISREG(status.st_mode) and _file_id(path) == file_id:
-            return open(os.path.join(workspace, path), "rb")
+def path_of(workspace: str, file_id: str) -> str:
+    """Returns the path of a file that `file_rows` listed."""
+    for path, _ in _walk(workspace):
+        if _file_id(path) == file_id:
+            return path
     raise FileNotFoundError
+
+
+def bytes_used(workspace: str) -> int:
+    """Returns about what the disk limit counts of the workspace."""
+    return sum(max(status.st_size, _BLOCK_BYTES) for _, status in _walk(workspace))
 
 
 def show(workspace: str) -> None:
@@ -107,7 +115,7 @@ def _section(title: str, rows: list[str], describe: Callable[[str], str] = str) 
 
 def _summary(value: Any) -> str:
     shape, size = _measure(value)
-    return ", ".join(filter(None, [type(value).__name__, shape, None if size is None else _readable(size)]))
+    return ", ".join(filter(None, [type(value).__name__, shape, None if size is None else readable_size(size)]))
 
 
 def _measure(value: Any) -> tuple[str, int | None]:
@@ -132,7 +140,7 @@ def _estimate(value: Any, depth: int) -> float:
 
 
 def _files(workspace: str) -> Iterator[str]:
-    return (f"{path}, {_readable(status.st_size)}" for path, status in _walk(workspace))
+    return (f"{path}, {readable_size(status.st_size)}" for path, status in _walk(workspace))
 
 
 def _walk(workspace: str) -> Iterator[tuple[str, os.stat_result]]:
@@ -144,10 +152,3 @@ def _walk(workspace: str) -> Iterator[tuple[str, os.stat_result]]:
 
 def _file_id(path: str) -> str:
     return hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
-
-
-def _readable(size: float) -> str:
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if size >= scale:
-            return f"{size / scale:.1f} {unit}"
-    return f"{size:.0f} bytes"

@@ -66,7 +66,8 @@ def create_server(gateway: Gateway, remote: Caller | None = None) -> Server[Any]
             tasks.cancel_scope.cancel()
 
     async def on_list_tools(ctx: Context, _: object) -> ListToolsResult:
-        tools = list_tools(gateway, caller.view, caller.has_default_session(ctx), with_tasks=declares_older_tasks(ctx))
+        has_default, with_tasks = caller.has_default_session(ctx), declares_older_tasks(ctx)
+        tools = list_tools(gateway, caller.view, has_default, is_local=remote is None, with_tasks=with_tasks)
         return ListToolsResult(tools=tools)
 
     async def execute(request: WaitingRequest, params: CallToolRequestParams, arguments: ExecuteCode) -> Any:

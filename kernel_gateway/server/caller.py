@@ -46,6 +46,10 @@ class Caller:
         """Returns what all requests with the same default session have in common, or None if this one has none."""
         return "stdio"
 
+    def address(self, ctx: Context) -> str | None:
+        """Returns the address at which the client reaches the HTTP service, with no path, or None on stdio."""
+        return None
+
     def has_hung_up(self, ctx: Context) -> bool:
         """Tells whether the client has stopped listening for a request's answer without cancelling it."""
         return False

@@ -19,9 +19,10 @@ _NEVER_DEFERRED = {"anthropic/alwaysLoad": True}  # or Claude Code spends a turn
 _HANDLE = {"type": "string"}
 _DEFAULT_SESSION = "for your default session. After a reconnect, pass the old handle to keep its variables and tokens"
 
+_UNREADABLE = "The user cannot read tokens without `kernel-gateway reveal`, so deliver an answer that has some: "
 
 _MAX_SERVER_LIST_CHARS = 1300
-_MAX_PRELOADED_CHARS = 900  # the listing must stay under 6,000 characters
+_MAX_PRELOADED_CHARS = 600  # the listing must stay under 6,000 characters
 _MAX_LIST_CHARS = 200
 _WELL_KNOWN = ("numpy", "pandas", "polars", "scipy", "sklearn", "matplotlib", "openpyxl", "yaml", "bs4")
 
@@ -41,7 +42,7 @@ def instructions(view: CallerTools, is_listable: bool) -> str:
 
 
 def list_tools(
-    gateway: Gateway, view: CallerTools, has_default_session: bool, *, with_tasks: bool = False
+    gateway: Gateway, view: CallerTools, has_default_session: bool, *, is_local: bool = True, with_tasks: bool = False
 ) -> list[Tool]:
     absent = _DEFAULT_SESSION if has_default_session else "to start a new, empty session"
     limits = gateway.settings.limits
@@ -54,7 +55,7 @@ def list_tools(
     return [
         Tool(
             name="execute_code",
-            description=primer(gateway, view, has_default_session),
+            description=primer(gateway, view, has_default_session, is_local),
             input_schema=_schema(
                 code={"type": "string"},
                 session={"type": "string", "description": f"A session handle. Leave out {absent}."},
@@ -130,7 +131,7 @@ def _schema(**properties: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(properties)[:1]}
 
 
-def primer(gateway: Gateway, view: CallerTools, has_default_session: bool) -> str:
+def primer(gateway: Gateway, view: CallerTools, has_default_session: bool, is_local: bool) -> str:
     """Returns the description of `execute_code`, which teaches a model how to use this gateway."""
     settings, has_typescript = gateway.settings, "typescript" in gateway.languages
     installed = "".join(f", {name}" for name in _WELL_KNOWN if find_spec(name))
@@ -148,6 +149,7 @@ def primer(gateway: Gateway, view: CallerTools, has_default_session: bool) -> st
         if has_typescript
         else "",
         f"{_sandbox(gateway)} Libraries: the standard library{installed}. {gateway.installer.describe(has_typescript)}",
+        _files(is_local),
         _tokens(settings.pii),
     ]
     return "\n\n".join(filter(None, paragraphs))
@@ -179,6 +181,11 @@ def _sandbox(gateway: Gateway) -> str:
     )
 
 
+def _files(is_local: bool) -> str:
+    asks = ' path = request_file("~/a.csv") asks them for a copy of theirs.' * is_local
+    return f"The user cannot see the workspace. deliver(path) hands them a file, or a folder as a zip.{asks}"
+
+
 def _tokens(pii: Pii) -> str:
     if not pii.masked_kinds:
         return ""
@@ -187,11 +194,12 @@ def _tokens(pii: Pii) -> str:
         return (
             "Most personal data from tools reaches your code as tokens such as [EMAIL_1]. Equal values have equal "
             f"tokens, so compare and group on them. A token in tool arguments becomes its real value {tools}; others "
-            "get the text."
+            f"get the text. {_UNREADABLE}a delivered text file, such as CSV or HTML, has the values."
         )
     return (
         "Most personal data in output is shown as tokens such as [EMAIL_1]. Variables hold the real values. A token "
-        "written whole in a string or in context becomes its value, in its own session only."
+        f"written whole in a string or in context becomes its value, in its own session only. {_UNREADABLE}"
+        "delivered files have real values."
     )
 
 

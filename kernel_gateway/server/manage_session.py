@@ -42,6 +42,6 @@ async def manage_session(
             text = f"Forked session {handle}, with a copy of the variables, files and tokens. Pass it as `session`."
             return reply_with(text, notices=unread, session=handle)
         case "close":
-            await session.close()
-            text = f"Closed session {session.handle} and deleted its workspace."
+            lost = await session.close(names_lost_files=True)
+            text = f"Closed session {session.handle} and deleted its workspace. {lost}".rstrip()
     return reply_with(text, session=session.handle)

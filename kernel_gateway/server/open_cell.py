@@ -55,6 +55,10 @@ class OpenCell(CellClient):
     def wants_progress(self) -> bool:
         return self._latest.progress.is_wanted
 
+    @property
+    def address(self) -> str | None:
+        return self._latest.address
+
     def report(self, text: str) -> None:
         if self.request is not None:
             self.request.progress.report(text, self.session.mask)

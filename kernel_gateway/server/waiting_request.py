@@ -31,6 +31,10 @@ class WaitingRequest:
         return self._caller.connection_id(self.ctx)
 
     @property
+    def address(self) -> str | None:
+        return self._caller.address(self.ctx)
+
+    @property
     def is_dropped(self) -> bool:
         """Whether the client stopped listening while it waited. Up to 2025-11-25, that does not cancel a request."""
         return self._caller.has_hung_up(self.ctx) if self._was_dropped is None else self._was_dropped

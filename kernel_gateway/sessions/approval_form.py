@@ -27,7 +27,7 @@ def question(call: CallToApprove) -> ElicitRequestFormParams:
     shown = textwrap.indent(visible_json({"tool": call.tool, "arguments": call.arguments}), "    ")
     fields: dict[str, Any] = _APPROVE | (_REMEMBER if call.can_be_remembered else {})
     return ElicitRequestFormParams(
-        message=f"The agent's code is waiting to make this tool call. Allow it?\n\n{shown}",
+        message=f"{call.question}\n\n{shown}",
         requested_schema={"type": "object", "properties": fields, "required": ["approve"]},
     )
 

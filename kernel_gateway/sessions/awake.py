@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import anyio
 
-from kernel_gateway.errors import JournalError, SessionError
-from kernel_gateway.hosts.interface import Died, Done
+from kernel_gateway.errors import GatewayError, JournalError, SessionError
+from kernel_gateway.hosts.interface import Died, Done, Stream
 from kernel_gateway.journal import recorded_settings, title
+from kernel_gateway.journal.files import arrivals
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import HOME, CellReply, CellRequest, SessionHeader, Status
 from kernel_gateway.journal.store import SessionFolder
@@ -32,6 +33,7 @@ from kernel_gateway.sessions.notices import wording
 from kernel_gateway.sessions.notices.hints import HintContext
 from kernel_gateway.sessions.notices.notice import Notice
 from kernel_gateway.sessions.notices.pending import PendingNotices, Told
+from kernel_gateway.sessions.output.collect import Outputs
 from kernel_gateway.sessions.output.masked import MaskedText, excerpt, mask_outputs
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.remembered_tools import RememberedTools
@@ -44,6 +46,9 @@ from kernel_gateway.tools.context import NO_CLIENT, CellClient
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chore
 from kernel_gateway.wire.launch import KernelSpec, Language, Quota
+
+if TYPE_CHECKING:
+    from kernel_gateway.sessions.files.awake_files import AwakeFiles
 
 _STATUS_SECONDS = 5
 _MAX_ERROR_NAME_CHARS = 200
@@ -77,6 +82,7 @@ class AwakeSession:
         self.journal = journal = Journal(folder.path, limit_mb=limits.journal_mb)
         self.running: Cell | None = None
         self.has_agent = False  # whether an agent has run a cell since the session woke
+        self._files: AwakeFiles | None = None
         self._has_noted_settings = False
         self._title_is_of: object = (0, 0), 0  # what had been learned, and the cells in which none was found
         self._titling = anyio.Lock(fast_acquire=True)
@@ -102,13 +108,17 @@ class AwakeSession:
             workspace = services.make_workspace(owner := WorkspaceOwner(folder, journal, self.notices, starter, spec))
             self._packages = services.installer.session(folder.packages)
             answer, budget = answer_call or services.broker.answer, settings.policy.max_calls_per_cell
+            answer_file = None if answer_call else lambda *asked: self.files.answer(*asked)
             self._requests = KernelRequestHandler(
-                self._caller, answer, self._packages, workspace, journal, recorder, budget
+                self._caller, answer, answer_file, self._packages, workspace, journal, recorder, budget
             )
             self.kernels = KernelGroup(services.host, owner, workspace, recorder, self._requests)
             self.saves = self.kernels.saves
             self.inspector = Inspector(self.kernels, self.display)
             self._record_search = RecordSearch(vault, self.kernels, earlier_code=self._code if self.cells else None)
+            for arrival in arrivals(journal):
+                self._record_search.note_file(arrival.name)
+            self._owner, self._workspace = owner, workspace
         except BaseException:
             journal.close()
             raise
@@ -116,6 +126,22 @@ class AwakeSession:
     @property
     def cells(self) -> int:
         return self._recorder.cells
+
+    @property
+    def files(self) -> "AwakeFiles":
+        if self._files is None:
+            from kernel_gateway.sessions.files.awake_files import AwakeFiles  # most sessions move no file
+
+            self._note_settings()
+            self._files = AwakeFiles(
+                self._services,
+                self._owner,
+                self._workspace,
+                self._recorder,
+                lambda: self.running,
+                self._record_search.note_file,
+            )
+        return self._files
 
     async def run(
         self,
@@ -236,6 +262,17 @@ class AwakeSession:
             await anyio.to_thread.run_sync(source.copy_to, target.path)
         return notice and await self.display.text(notice)
 
+    async def about_undelivered(self) -> str:
+        """Names the files that closing the session would lose."""
+        if self._workspace.is_known_empty:
+            return ""
+        from kernel_gateway.sessions.notices.about_files import about_lost
+
+        try:
+            return await about_lost(await self.files.never_copied(), self._mask_name)
+        except GatewayError as error:
+            return self.vault.mask(f"Its files could not be checked for any that were never delivered: {error}")
+
     async def reset(self, *, has_turn: bool) -> None:
         """Closes the kernels' files, and forgets all variables."""
         with anyio.CancelScope(shield=True):
@@ -247,12 +284,27 @@ class AwakeSession:
 
     async def end(self) -> None:
         """Ends the kernels, and closes the journal."""
+        if self._files is not None:
+            await self._files.close()
         await self.kernels.end()
         try:
             await self.display.wait_until_unused()
             await self.store_learned()
         finally:
             await anyio.to_thread.run_sync(self.journal.close)
+
+    async def _mask_name(self, name: str) -> str:
+        """Masks a file's name as if a cell had printed it."""
+        (printed := Outputs()).add(Stream("stdout", name))
+        budget, kernel = self._limits.output_chars, self.kernels.kernel(self._language)
+        return (await self._record_search.mask(printed, kernel, budget, "")).text.cut(budget, None).strip()
+
+    async def _about_delivered(self) -> str:
+        if self._files is None or not (delivered := self._files.end_cell()):
+            return ""
+        from kernel_gateway.sessions.notices.about_files import about_delivered
+
+        return await about_delivered(delivered, self._services.settings.files, self._mask_name)
 
     def _learned(self) -> tuple[int, int]:
         """Returns what changes whenever masking may have more to hide. The vault reads a result only when it must."""
@@ -312,7 +364,8 @@ class AwakeSession:
         number, budget, error = cell.inputs.number, self._limits.output_chars, cell.outputs.error
         text, blocks, notices = await self._record_search.mask(cell.outputs, kernel, budget, cell.code)
         shown = text.cut(budget, number)
-        told = await self._tell(cell, kernel.spec.language, shown, notices, is_cancelled)
+        delivered = await self._about_delivered()
+        told = (await self._tell(cell, kernel.spec.language, shown, notices, is_cancelled)).followed_by(delivered)
         self.running = None
         reply = CellReply(
             status="cancelled" if is_cancelled else _status_of(cell),
@@ -377,7 +430,7 @@ class AwakeSession:
         """Records the settings and the gateway, for whoever wakes, exports or erases the session from elsewhere."""
         if not self._has_noted_settings:
             recorded_settings.record(
-                self.journal, self._services.settings, has_config_file=self._services.has_config_file
+                self.journal, self._services.settings, has_config_file=self._services.config_file is not None
             )
             if endpoint := self._services.operators.endpoint:
                 self.journal.set_note(HOME, endpoint.home)

@@ -3,17 +3,20 @@
 import re
 import time
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import anyio
 import msgspec
 from msgspec.structs import replace
 
+from kernel_gateway.errors import FileError
 from kernel_gateway.hosts.interface import Died
+from kernel_gateway.journal import files as on_record
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.records import CellRecord, CellReply, Exchange, SessionHeader
+from kernel_gateway.journal.records import Arrival, CellRecord, CellReply, Exchange, SessionHeader
 from kernel_gateway.journal.store import SessionFolder
 from kernel_gateway.journal.stored_vault import relearn
 from kernel_gateway.privacy.tokens.comparing import say_the_same
@@ -43,9 +46,11 @@ class _Answers:
     """Answers a cell's calls from the record. They match by what they ask, since threads come in any order."""
 
     def __init__(self) -> None:
-        self.begin_cell([])
+        self.begin_cell([], None)
 
-    def begin_cell(self, exchanges: list[Exchange | None]) -> None:
+    def begin_cell(self, exchanges: list[Exchange | None], copy_in: Callable[[str], Awaitable[None]] | None) -> None:
+        """Takes a cell's record. `copy_in` puts the file of that name, which the cell asked for, in the workspace."""
+        self._copy_in = copy_in
         self.unrecorded: list[str] = []
         self.is_whole = None not in exchanges
         self._left: dict[object, deque[Exchange]] = defaultdict(deque)
@@ -67,6 +72,8 @@ class _Answers:
         if exchange.value is None:  # it was cancelled, and will be again
             await anyio.sleep_forever()
         assert exchange.value is not None
+        if call.op == "request_file" and self._copy_in is not None:
+            await self._copy_in(msgspec.json.decode(exchange.value, type=str))
         return GatewayReply(call.id, msgspec.Raw(exchange.value))
 
 
@@ -97,6 +104,10 @@ class Replay:
         self._awake = awake
         self._exchanges = source.exchanges()
         self._next = next(self._exchanges, None)
+        self._arrivals = defaultdict[int, list[Arrival]](list)
+        for arrival in on_record.arrivals(source):
+            self._arrivals[arrival.cell].append(arrival)
+        self._missing_file = ""
         mixed = source.mixed_bases()
         self._small_bases = mixed.keys()
         self._whole_bases = (source.bases() - mixed.keys()) | set(mixed.values())
@@ -108,7 +119,11 @@ class Replay:
     async def run(self, cell: CellRecord) -> Difference | None:
         """Runs the record's next cell, and returns how it differs, if it does."""
         awake, is_whole = self._awake, not was_cut_short(cell)
-        (answers := self._answers).begin_cell(list(self._exchanges_of(cell.number)))
+        self._missing_file = ""
+        await self._copy_in(cell.number, None)
+        (answers := self._answers).begin_cell(
+            list(self._exchanges_of(cell.number)), partial(self._copy_in, cell.number)
+        )
         kernel = awake.kernels.kernel(cell.request.language)
         if cell.base == 0 and cell.number > 1:
             kernel.forget(awake.cells)
@@ -123,10 +138,27 @@ class Replay:
                 await kernel.save_all()
         if cell.reply is None or not is_whole:
             return None
+        if self._missing_file:
+            return Difference(f"had a file that cannot be copied in again: {self._mask(self._missing_file)}")
         if answers.unrecorded:
             why = "" if answers.is_whole else " (some of its results were dropped, to keep within limits.journal_mb)"
             return Difference(f"made a call that is not in the record: {self._mask(answers.unrecorded[0])}{why}")
         return self._compare(cell.number, cell.reply, reply, answers)
+
+    async def _copy_in(self, cell: int, requested: str | None) -> None:
+        """Copies in the file of that name that a cell asked for, or with none, those that a person put there."""
+        for arrival in self._arrivals[cell]:
+            if requested == (arrival.name if arrival.was_requested else None):
+                try:
+                    if (source := on_record.open_arrival(self._source, arrival)) is None:
+                        raise FileError("it was dropped, to keep within limits.journal_mb.")
+                    with source:
+                        await self._awake.files.replay(arrival, source)
+                except FileError as error:
+                    self._missing_file = f"{arrival.name}, because {error}".rstrip(".")
+                if requested is not None:
+                    self._arrivals[cell].remove(arrival)
+                    return
 
     def _compare(self, number: int, recorded: CellReply, replayed: CellReply, answers: _Answers) -> Difference | None:
         before, after = (_whole_text(journal, number) for journal in (self._source, self._awake.journal))

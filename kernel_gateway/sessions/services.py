@@ -1,6 +1,7 @@
 """What all the sessions of one gateway share. Only the `sessions` package reads it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.hosts.interface import KernelHost
@@ -12,6 +13,7 @@ from kernel_gateway.sessions.approvals import Approvals
 from kernel_gateway.sessions.operators import Operators
 from kernel_gateway.sessions.workspace.interface import MakeWorkspace
 from kernel_gateway.tools.broker import Broker
+from kernel_gateway.wire.launch import Mount
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,8 @@ class Services:
     """The parts that `open_gateway` builds for its sessions."""
 
     settings: Settings
-    has_config_file: bool
+    config_file: Path | None
+    mounts: tuple[Mount, ...]
     scope: str  # the same for gateways of the same project and settings files
     host: KernelHost
     make_workspace: MakeWorkspace

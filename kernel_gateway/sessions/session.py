@@ -7,8 +7,9 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import anyio
 import anyio.lowlevel
@@ -38,6 +39,10 @@ from kernel_gateway.sessions.turns import Turns
 from kernel_gateway.tools.context import NO_CLIENT, CellClient
 from kernel_gateway.tools.result_shapes import Shapes
 from kernel_gateway.wire.chores import Completions, File, Rows, Variable
+
+if TYPE_CHECKING:
+    from kernel_gateway.sessions.files.awake_files import AwakeFiles
+    from kernel_gateway.sessions.files.session_files import SessionFiles
 
 logger = logging.getLogger(__name__)
 
@@ -167,6 +172,13 @@ class Session:
         awake = self._awake
         return Activity(awake.cells, self.is_running, awake.kernels.memory, awake.title) if awake else None
 
+    @cached_property
+    def files(self) -> "SessionFiles":
+        """Its delivered files, and the way for a person to copy files in and out."""
+        from kernel_gateway.sessions.files.session_files import SessionFiles  # most sessions move no file
+
+        return SessionFiles(self._folder, self._services.settings.limits.disk_mb, self._awake_files)
+
     # Cells
 
     async def execute(
@@ -243,12 +255,7 @@ class Session:
 
     def files_location(self) -> Path | None:
         """Returns the folder or the archive that has its files while it is asleep, if there are any."""
-        with suppress(OSError):
-            if any(self._folder.workspace.iterdir()):
-                return self._folder.workspace
-            if self._folder.has_archived_files():
-                return self._folder.archive
-        return None
+        return self._folder.files_location()
 
     def has_expired(self) -> bool:
         return self._services.store.has_expired(self._folder)
@@ -265,7 +272,7 @@ class Session:
     async def variables(self) -> Rows[Variable] | None:
         return await self._inspect(Inspector.variables, 0 if self.is_running else _LISTING_PATIENCE)
 
-    async def files(self) -> Rows[File] | None:
+    async def list_files(self) -> Rows[File] | None:
         return await self._inspect(Inspector.files, 0 if self.is_running else _LISTING_PATIENCE)
 
     async def complete(self, code: str, cursor: int, *, reveals: bool) -> Completions | None:
@@ -275,11 +282,6 @@ class Session:
         return await self._inspect(lambda it: it.inspect(code, cursor, detail, reveals=reveals), _TYPING_PATIENCE)
 
     # Work that waits for its turn, as a cell does.
-
-    async def read_file(self, file_id: str, target: BinaryIO) -> None:
-        """Copies a file that `files` listed, not masked."""
-        async with self._turn() as awake:
-            await awake.inspector.read_file(file_id, target)
 
     async def status(self) -> str:
         """Describes the session for the model. While a cell runs, it only says so."""
@@ -340,9 +342,16 @@ class Session:
             async with self._turn() as awake:
                 await awake.reset(has_turn=True)
 
-    async def close(self) -> None:
-        """Erases its workspace and variables. Its journal stays, for its notebook and the audit log."""
+    async def close(self, *, names_lost_files: bool = False) -> str:
+        """Erases its workspace and variables. Its journal stays, for its notebook and the audit log.
+
+        With `names_lost_files`, it returns a notice of any files that were never delivered.
+        """
+        lost = ""
         with anyio.CancelScope(shield=True):
+            if names_lost_files:
+                async with self._kept_awake(takes_slot=False) as kept:
+                    lost = await kept.about_undelivered()
             if (awake := self._awake) and self._turns.is_taken:
                 try:
                     await awake.kernels.close_files(has_turn=False)
@@ -352,6 +361,7 @@ class Session:
                 self._header = replace(self._header, closed=True)
                 awake.journal.set_header(self._header)
                 await self._sleep(erases=True)
+        return lost
 
     async def erase(self) -> None:
         """Closes it, and erases its journal too."""
@@ -425,11 +435,15 @@ class Session:
         finally:
             self._turns.note_use()
 
+    async def _until_woken(self) -> None:
+        """Waits for a cell that is waking the session. Waiting for the turn would last until that cell had ended."""
+        while not self._awake and self.is_busy:
+            await anyio.sleep(_WAKING_POLL_SECONDS)
+
     @asynccontextmanager
     async def _opened(self) -> AsyncIterator[AwakeSession]:
         """Gives the session's vault and journal. One that is asleep wakes with no slot, and only for the block."""
-        while not self._awake and self.is_busy:  # a cell is waking it, and would keep the turn until it ended
-            await anyio.sleep(_WAKING_POLL_SECONDS)
+        await self._until_woken()
         if self._awake:
             yield self._awake
             return
@@ -439,6 +453,25 @@ class Session:
             finally:
                 if self not in self._slots:
                     await self._sleep()
+
+    @asynccontextmanager
+    async def _kept_awake(self, *, takes_slot: bool = True) -> AsyncIterator[AwakeSession]:
+        """Wakes the session, and keeps it awake for the block. That neither waits for a cell nor holds one up."""
+        self._folder.note_use()
+        await self._until_woken()
+        try:
+            with self._turns.wanted():
+                if (awake := self._awake) is None or self._hibernations or (takes_slot and self not in self._slots):
+                    async with self._turn(takes_slot=takes_slot) as awake:
+                        pass
+                yield awake
+        finally:
+            self._turns.note_use()
+
+    @asynccontextmanager
+    async def _awake_files(self) -> AsyncIterator["AwakeFiles"]:
+        async with self._kept_awake() as awake:
+            yield awake.files
 
     async def _inspect(self, look: Callable[[Inspector], Awaitable[_T]], patience: float) -> _T | None:
         """Looks into the kernels if they run and the session is free that soon. That does not count as use."""

@@ -126,14 +126,22 @@ class AuditedCall:
         if call.can_be_remembered and context.is_approved(call.tool):
             return False
         self._require_room(budget)  # so that nobody is asked in vain
+        await self._ask(call, may_be_unattended=verdict == "ask if possible")
+        return True
+
+    async def approve_once(self, question: str, rule: str) -> None:
+        """Puts a question to a person, whose answer covers only this request. Raises CallError unless they approve."""
+        await self._ask(CallToApprove(self.label, self.arguments, rule, can_be_remembered=False, question=question))
+
+    async def _ask(self, call: CallToApprove, *, may_be_unattended: bool = False) -> None:
         finish = self._begin_entry()
         outcome, reason = "unanswered", "it was cancelled while it waited for approval."
         try:
-            if (decision := await context.approve(call)) is not Decision.DECLINED:
+            if (decision := await self._context.approve(call)) is not Decision.DECLINED:
                 outcome, reason = "approved", "for the rest of the session" if decision is Decision.FOR_SESSION else ""
-                return True
+                return
             outcome, reason = "declined", "the user declined it. Do not try it again unless they ask you to."
-            if verdict == "ask if possible":
+            if may_be_unattended:
                 reason += " (A client that runs without a person declines too, unless policy.allow names the tool.)"
         except CallError as error:
             reason = str(error)

@@ -29,6 +29,7 @@ class CallToApprove:
     arguments: dict[str, Any]
     rule: str = "policy.ask"
     can_be_remembered: bool = True
+    question: str = "The agent's code is waiting to make this tool call. Allow it?"
 
 
 class Decision(enum.Enum):
@@ -49,6 +50,11 @@ class CellClient:
     @property
     def wants_progress(self) -> bool:
         return False
+
+    @property
+    def address(self) -> str | None:
+        """The address at which it reaches the gateway over HTTP, with no path. None if it is on this machine."""
+        return None
 
     def report(self, text: str) -> None:
         """Passes on a server's progress, which is not yet masked."""

@@ -12,6 +12,7 @@ import { watchBuiltIns } from "./checkpoint/changes.ts";
 import { withoutChecks } from "./checks.ts";
 import { type Chore, Chores } from "./chores.ts";
 import { Evaluator, handover } from "./evaluator.ts";
+import { fileFunctions } from "./files.ts";
 import { decode, encode, Frames } from "./frames.ts";
 import { check, Interrupted, interruptible, listen, tick } from "./interrupts.ts";
 import { fill, values } from "./literals.ts";
@@ -139,7 +140,7 @@ Object.defineProperty(globalThis, "__kernel", {
   value: Object.freeze({ tick, check, fill, show, handover, import: load }),
 });
 const module = { exports: {} };
-Object.assign(globalThis, preloaded(channel), {
+Object.assign(globalThis, preloaded(channel), fileFunctions(channel), {
   display: (value: unknown) => void (showPicture(value) || print(`${format(withoutImages(value, showPicture))}\n`)),
   require: Object.assign((specifier: string) => modules.require(specifier), { main: module }),
   module,

@@ -21,7 +21,9 @@ Operation = Literal[
     "save_skill",  # tool: its name, {"source"} -> null
     "remove_skill",  # tool: its name -> null
     "mask",  # {"texts"} -> those texts, masked
-    "install",  # answered by the session
+    "install",  # answered by the session, as the next two are
+    "deliver",  # {"path", "name"} -> where the file went
+    "request_file",  # {"path"} -> the name of its copy in the workspace
     "cancel",  # the call that has the same id
 ]
 _Name = Annotated[str, Meta(max_length=MAX_NAME_CHARS)]

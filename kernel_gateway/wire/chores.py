@@ -15,7 +15,7 @@ MAX_PREVIEW_CHARS = 1500
 
 ChoreName = Literal[
     "save", "load", "salvage", "flush", "close", "pack", "unpack",
-    "status", "variables", "files", "read", "complete", "inspect", "field_names", "records",
+    "status", "variables", "files", "read", "write", "usage", "complete", "inspect", "field_names", "records",
 ]  # fmt: skip
 
 
@@ -27,7 +27,8 @@ class Chore(Struct, frozen=True, omit_defaults=True):
     `load` and `salvage` take them back from `root`, or with none from a stream in format 1. `salvage` leaves out the
     steps in `refused`. With `is_older`, a newer checkpoint follows, which takes its large variables from this one.
     `flush` and `close` do that to open files, and `flush` skips those that it cannot make complete.
-    `pack` sends the workspace up, and `unpack` takes it back. `read` sends up the file whose id is `subject`.
+    `pack` sends the workspace up, and `unpack` takes it back. `read` sends up the `wire.files.WantedFile` in
+    `subject`, `write` takes a new file of that name, and `usage` sends up the workspace's size.
     `complete` and `inspect` look at the code in `subject`, and `field_names` and `records` answer the
     `wire.record_search.RecordQuery` there. They, `variables` and `files` send up their findings as JSON.
     """
@@ -68,7 +69,7 @@ class Chunk(Struct, frozen=True):
         return bytes([_LAST if self.is_last else _MORE])
 
     @classmethod
-    def parse(cls, frame: bytearray) -> "Chunk | None":
+    def parse(cls, frame: bytes | bytearray) -> "Chunk | None":
         return cls(memoryview(frame)[1:], frame[0] == _LAST) if frame and frame[0] in (_MORE, _LAST) else None
 
 

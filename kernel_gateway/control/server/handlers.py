@@ -13,13 +13,14 @@ from msgspec.structs import replace
 from kernel_gateway.control import history, requests
 from kernel_gateway.control.connection import ControlConnection
 from kernel_gateway.control.server import tool_views
-from kernel_gateway.control.server.inspection import InspectionCache, assist, download
+from kernel_gateway.control.server.inspection import InspectionCache, assist
 from kernel_gateway.control.server.operator_cell import OperatorCell, approval_view
 from kernel_gateway.control.views import SessionState, SessionView
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.notebook import Mask, notebook, outputs
 from kernel_gateway.journal.records import CellReply
+from kernel_gateway.sessions.files.names import name_for
 from kernel_gateway.sessions.output.masked import whole_excerpt
 from kernel_gateway.sessions.output.stream import Redactor
 from kernel_gateway.sessions.session import Session
@@ -44,7 +45,12 @@ class RequestHandler:
             case requests.Stay():
                 await connection.receive()
             case requests.Download():
-                await download(self._session(request), request.id, connection)
+                async with self._session(request).files.get(request.wanted) as (contents, file):
+                    await connection.answer(requests.Downloaded(name_for(contents), contents.left_out))
+                    await connection.send_file(file)
+            case requests.Upload():
+                files = self._session(request).files
+                await connection.answer(await files.put(request.name, connection.receive_file(), request.size))
             case _:
                 await connection.answer(await self._answer(request))
 
@@ -74,7 +80,8 @@ class RequestHandler:
                 return await self._session(request).fork()
             case requests.Close():
                 session = self._session(request)
-                return await (session.erase() if request.erase else session.close())
+                await (session.erase() if request.erase else session.close())
+                return None
             case requests.Release():
                 held = [session for session in self._sessions.awake() if session.handle == request.handle]
                 return not held or await held[0].hand_over()

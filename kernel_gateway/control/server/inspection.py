@@ -1,6 +1,5 @@
-"""An operator's inspection of a session's variables and files. Only a download makes the agent wait."""
+"""An operator's inspection of a session's variables and files. It never makes the agent wait."""
 
-import tempfile
 from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -8,11 +7,10 @@ from weakref import WeakKeyDictionary
 import anyio
 
 from kernel_gateway.control import requests
-from kernel_gateway.control.connection import ControlConnection
 from kernel_gateway.control.views import Listing
 from kernel_gateway.errors import SessionError
 from kernel_gateway.sessions.session import Session
-from kernel_gateway.wire.chores import CHUNK_BYTES, Completions
+from kernel_gateway.wire.chores import Completions
 
 _FRESH_SECONDS = 3  # while no cell runs, only a thread or a reset changes anything
 _REST_PER_WORK = 10
@@ -33,7 +31,9 @@ class _CachedListing:
             await session.start_kernels()
             started = anyio.current_time()
             try:
-                rows = await (session.variables() if isinstance(request, requests.ListVariables) else session.files())
+                rows = await (
+                    session.variables() if isinstance(request, requests.ListVariables) else session.list_files()
+                )
                 if rows is None:
                     return Listing("busy", self._listing.items, self._listing.more)
                 self._listing, self._failure = Listing("current", list(rows.items), rows.more), ""
@@ -69,12 +69,3 @@ async def assist(session: Session, request: requests.Complete | requests.Inspect
         else:
             found = await session.inspect(code, cursor, request.detail, reveals=request.reveal)
     return found or (Completions([], [], cursor, cursor) if isinstance(request, requests.Complete) else "")
-
-
-async def download(session: Session, file_id: str, connection: ControlConnection) -> None:
-    """Sends a workspace file by way of a temporary one, so that a slow browser does not hold the session."""
-    with tempfile.TemporaryFile(dir=session.path) as spool:
-        await session.read_file(file_id, spool)
-        spool.seek(0)
-        while data := spool.read(CHUNK_BYTES):
-            await connection.answer(data)

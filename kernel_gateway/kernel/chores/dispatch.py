@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import shutil
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -19,9 +18,10 @@ from kernel_gateway.kernel.checkpoint.load import Loader
 from kernel_gateway.kernel.checkpoint.pieces import BlobSender, JoinedParts
 from kernel_gateway.kernel.checkpoint.save import Saver
 from kernel_gateway.kernel.checkpoint.undisturbed import Undisturbed
-from kernel_gateway.kernel.chores import archive, completion, open_files, record_search
+from kernel_gateway.kernel.chores import archive, completion, files, open_files, record_search
 from kernel_gateway.kernel.interrupts import Interrupts
 from kernel_gateway.wire.chores import CHUNK_BYTES, Chore, ChoreReport, Chunk
+from kernel_gateway.wire.files import WantedFile
 from kernel_gateway.wire.record_search import RecordQuery
 
 _MAX_NAMES = 1000
@@ -90,9 +90,15 @@ class Chores:
                 with self._download() as source:
                     return archive.unpack(source, self._workspace)
             case "read":
-                with inventory.open_file(self._workspace, chore.subject) as file:
-                    shutil.copyfileobj(file, _Upload(self._channel), CHUNK_BYTES)
+                found = files.contents(self._workspace, msgspec.json.decode(chore.subject, type=WantedFile))
+                self._channel.send_chunk(Chunk(files.encoded(found)))
+                files.send(_Upload(self._channel), self._workspace, found)
                 return []
+            case "write":
+                with self._download() as source:
+                    return self._send(files.write(source, self._workspace, chore.subject))
+            case "usage":
+                return self._send(inventory.bytes_used(self._workspace))
             case "variables":
                 return self._send(inventory.variable_rows())
             case "files":

@@ -45,6 +45,18 @@ def flush_all(workspace: str) -> list[str]:
     return _unfinished(files, workspace, with_unknown=True)
 
 
+def flush_below(path: str) -> list[str]:
+    """Flushes the open files if one is or is below that path, and returns the names of those that stay incomplete."""
+
+    def is_below(each: str) -> bool:
+        return os.path.commonpath([path, each]) == path
+
+    if not any(is_below(each) for _, each in _open_for_writing()):
+        return []
+    folder = os.path.dirname(path)
+    return [name for name in flush_all(folder) if is_below(os.path.join(folder, name))]
+
+
 def flush_held(unsaved: Collection[str], workspace: str) -> list[str]:
     """Flushes the plain files that the `unsaved` variables are or hold, and returns those that stay incomplete.
 

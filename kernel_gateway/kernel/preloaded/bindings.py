@@ -14,6 +14,7 @@ import msgspec
 from kernel_gateway.kernel.channel import Channel, ToolError
 from kernel_gateway.kernel.discovery import DescribeTools, SearchTools
 from kernel_gateway.kernel.preloaded import arguments
+from kernel_gateway.kernel.preloaded.files import Deliver, RequestFile
 from kernel_gateway.kernel.preloaded.resources import Resources
 from kernel_gateway.kernel.preloaded.skills import SKILLS_MODULE, Skills
 from kernel_gateway.kernel.proxy import Preloaded, Text, find, request, value
@@ -31,6 +32,8 @@ def preloaded(channel: Channel) -> dict[str, object]:
         "describe_tools": DescribeTools(channel),
         "resources": Resources(channel),
         "skills": Skills(channel),
+        "deliver": Deliver(channel),
+        "request_file": RequestFile(channel),
         "ToolError": ToolError,
         AWAITABLE_NAME: _awaitable,
     }

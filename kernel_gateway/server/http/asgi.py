@@ -16,8 +16,9 @@ from kernel_gateway.server.http.address import AllowedHosts
 from kernel_gateway.server.http.auth import METADATA_PATH, Auth
 from kernel_gateway.server.http.caller import HttpCaller
 from kernel_gateway.server.http.caller_server import CallerServer
+from kernel_gateway.server.http.files import FileRoutes
 from kernel_gateway.server.http.metrics import Metrics
-from kernel_gateway.server.http.refusal import HttpRefusalError
+from kernel_gateway.server.http.refusal import HttpRefusalError, require_method
 from kernel_gateway.server.http.session_counts import SessionCounts
 
 logger = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ _SWEEP_SECONDS = 600
 
 
 class AsgiApp:
-    """Routes each HTTP request to its caller's server, or to the metrics, health check or OAuth metadata."""
+    """Routes each HTTP request to its caller's server, or to its files, the metrics, health check or OAuth metadata."""
 
     def __init__(self, gateway: Gateway, names: AllowedHosts, auth: Auth, tasks: TaskGroup) -> None:
         self.draining = anyio.Event()
@@ -39,12 +40,13 @@ class AsgiApp:
         self._counts = SessionCounts(gateway.sessions, gateway.store.root)
         self._metrics = Metrics(gateway, self._counts)
         gateway.broker.observe(self._metrics.called)
+        self._files = FileRoutes(gateway, auth, lambda name: self._server(name).caller)
         self._inner: ASGIApp = self._answer
         if gateway.settings.http.allowed_origins:
             self._inner = CORSMiddleware(
                 self._answer,
                 allow_origin_regex=".*",  # the origin has already been checked by `names`
-                allow_methods=["GET", "POST", "DELETE"],
+                allow_methods=["GET", "POST", "PUT", "DELETE"],
                 allow_headers=["*"],
                 expose_headers=[MCP_SESSION_ID_HEADER, "Retry-After", "WWW-Authenticate"],
             )
@@ -78,8 +80,11 @@ class AsgiApp:
         path = request.scope["path"].removesuffix("/")
         if path == "/mcp":
             server = self._server(await self._auth.caller(request))
-            _require_method(request, "POST", "DELETE")  # nothing is ever sent unasked, so there is no stream to GET
+            require_method(request, "POST", "DELETE")  # nothing is ever sent unasked, so there is no stream to GET
             await server.serve(request, send)
+            return
+        if path.startswith("/files/"):
+            await self._files.serve(request, path.removeprefix("/files/"), send)
             return
         if path == "/metrics":
             if not self._gateway.settings.http.shows_metrics(name := await self._auth.caller(request)):
@@ -93,7 +98,7 @@ class AsgiApp:
             response = JSONResponse(metadata)
         else:
             raise HttpRefusalError(404, "path", "There is nothing here. MCP is served at /mcp, as Streamable HTTP.")
-        _require_method(request, "GET", "HEAD")
+        require_method(request, "GET", "HEAD")
         await response(request.scope, request.receive, send)
 
     async def _refuse(self, refusal: HttpRefusalError, scope: Scope, receive: Receive, send: Send) -> None:
@@ -125,8 +130,3 @@ class AsgiApp:
                 quota = server.caller.quota
                 if anyio.current_time() - server.last_used > _FORGET_SECONDS and not (quota.cells or quota.requests):
                     self._servers.pop(name).scope.cancel()
-
-
-def _require_method(request: Request, *methods: str) -> None:
-    if request.method not in methods:
-        raise HttpRefusalError(405, "method", f"Use {' or '.join(methods)} here.", {"Allow": ", ".join(methods)})

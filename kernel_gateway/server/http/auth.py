@@ -1,7 +1,9 @@
 """Authentication: finds the name of a request's caller from its bearer token."""
 
+import base64
 import hashlib
 import logging
+from contextlib import suppress
 
 import jwt
 from starlette.requests import Request
@@ -17,6 +19,8 @@ from kernel_gateway.server.http.refusal import HttpRefusalError
 logger = logging.getLogger(__name__)
 
 METADATA_PATH = "/.well-known/oauth-protected-resource"
+
+_ASK_FOR_PASSWORD = 'Basic realm="Kernel Gateway: the password is your token", charset="UTF-8"'
 
 
 class Auth:
@@ -39,9 +43,30 @@ class Auth:
         self._callers = {_digest(token): name for token, name in callers.items()}
 
     async def caller(self, request: Request) -> str:
+        return await self._caller(request, " ".join(request.headers.getlist("authorization")))
+
+    async def person(self, request: Request) -> str:
+        """Returns the caller of a request that a browser may have made, which has the token as its password.
+
+        A browser sends a password again unasked, so this is only for requests that change nothing.
+        """
+        scheme, _, given = (header := request.headers.get("authorization", "")).partition(" ")
+        if scheme.lower() == "basic":
+            with suppress(ValueError):
+                name, _, password = base64.b64decode(given).decode().partition(":")
+                header = f"Bearer {password.strip() or name}"
+        try:
+            return await self._caller(request, header)
+        except HttpRefusalError as refusal:
+            if refusal.status != 401:
+                raise
+            message = "Sign in with your gateway token as the password, and any name; or send it as a bearer token."
+            raise HttpRefusalError(401, "auth", message, {"WWW-Authenticate": _ASK_FOR_PASSWORD}) from None
+
+    async def _caller(self, request: Request, authorization: str) -> str:
         if self._is_off:
             return ANONYMOUS_CALLER
-        match " ".join(request.headers.getlist("authorization")).split():
+        match authorization.split():
             case [scheme, token] if scheme.lower() == "bearer":
                 if name := self._callers.get(_digest(token)):
                     return name

@@ -38,6 +38,7 @@ class HttpCaller(Caller):
         super().__init__(gateway, name)
         self.quota = CallerBudget(gateway.settings.http.limits_for(name))
         self.defaults: dict[str, str] = {}  # a protocol session's id, and the handle of its session
+        self._public_url = gateway.settings.http.public_url
         self._store = gateway.store
         self._metrics = metrics
         self._counts = counts
@@ -49,6 +50,10 @@ class HttpCaller(Caller):
     def connection_id(self, ctx: Context) -> str | None:
         # On a stateless request, the SDK passes that header on unchecked.
         return ctx.request.headers.get(MCP_SESSION_ID_HEADER) if ctx.request and self.has_default_session(ctx) else None
+
+    def address(self, ctx: Context) -> str | None:
+        assert ctx.request is not None
+        return self._public_url or str(ctx.request.base_url).removesuffix("/")
 
     def has_hung_up(self, ctx: Context) -> bool:
         return bool(ctx.request and ctx.request.scope.get(ENDED))

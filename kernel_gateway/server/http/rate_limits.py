@@ -55,31 +55,44 @@ class CallerBudget:
         self._sessions = Bucket(limits.new_sessions_per_minute / 60, limits.new_sessions_per_minute)
 
     @asynccontextmanager
-    async def request(self, request: Request) -> AsyncIterator[bytes]:
-        """Admits a request, counts it as open for the block, and yields its whole body."""
-        limits, body = self._limits, bytearray()
-        if self.requests >= limits.open_requests:
+    async def admitted(self) -> AsyncIterator[None]:
+        """Admits a request, and counts it as open for the block."""
+        if self.requests >= self._limits.open_requests:
             raise later("open_requests", f"You have {self.requests} requests open (http.limits.open_requests).")
         self.requests += 1
         try:
             await self._admit_request()
-            with anyio.move_on_after(_BODY_SECONDS) as reading:
-                self._require_size(int(request.headers.get("content-length", 0)))
-                async for chunk in request.stream():
-                    body += chunk
-                    self._bytes += len(chunk)
-                    self._rate.charge(len(chunk) / BYTES_PER_REQUEST)
-                    self._require_size(len(body))
-                    # A small request always passes, so that the others can be cancelled or approved.
-                    if len(body) > BYTES_PER_REQUEST and self._bytes > _LARGEST_BODIES_HELD * limits.request_mb * 2**20:
-                        raise later("open_bytes", "Your open requests are too large together (http.limits.request_mb).")
-            if reading.cancelled_caught:
-                message = f"The request's body did not arrive within {_BODY_SECONDS} s."
-                raise HttpRefusalError(408, "slow_body", message, {"Connection": "close"})
-            yield bytes(body)
+            yield
         finally:
             self.requests -= 1
-            self._bytes -= len(body)
+
+    @asynccontextmanager
+    async def request(self, request: Request) -> AsyncIterator[bytes]:
+        """Does as `admitted` does, and yields the request's whole body."""
+        limits, body = self._limits, bytearray()
+        async with self.admitted():
+            try:
+                with anyio.move_on_after(_BODY_SECONDS) as reading:
+                    self._require_size(int(request.headers.get("content-length", 0)))
+                    async for chunk in request.stream():
+                        body += chunk
+                        self._bytes += len(chunk)
+                        self._rate.charge(len(chunk) / BYTES_PER_REQUEST)
+                        self._require_size(len(body))
+                        # A small request always passes, so that the others can be cancelled or approved.
+                        if (
+                            len(body) > BYTES_PER_REQUEST
+                            and self._bytes > _LARGEST_BODIES_HELD * limits.request_mb * 2**20
+                        ):
+                            raise later(
+                                "open_bytes", "Your open requests are too large together (http.limits.request_mb)."
+                            )
+                if reading.cancelled_caught:
+                    message = f"The request's body did not arrive within {_BODY_SECONDS} s."
+                    raise HttpRefusalError(408, "slow_body", message, {"Connection": "close"})
+                yield bytes(body)
+            finally:
+                self._bytes -= len(body)
 
     def admit_session(self, unclosed: int) -> None:
         if unclosed >= self._limits.stored_sessions:

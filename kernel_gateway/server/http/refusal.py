@@ -3,6 +3,7 @@
 import math
 
 from mcp_types import INVALID_REQUEST
+from starlette.requests import Request
 from starlette.responses import JSONResponse
 
 
@@ -25,3 +26,8 @@ def later(reason: str, message: str, seconds: float = 1, status: int = 429) -> H
     """Returns a refusal that tells the client when to try again."""
     whole = math.ceil(seconds)
     return HttpRefusalError(status, reason, f"{message} Try again in {whole} s.", {"Retry-After": str(whole)})
+
+
+def require_method(request: Request, *methods: str) -> None:
+    if request.method not in methods:
+        raise HttpRefusalError(405, "method", f"Use {' or '.join(methods)} here.", {"Allow": ", ".join(methods)})

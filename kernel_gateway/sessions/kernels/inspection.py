@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, BinaryIO
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -15,7 +15,7 @@ from kernel_gateway.sessions.output.display import DisplayMask
 from kernel_gateway.sessions.output.masked import excerpt, opening
 from kernel_gateway.sessions.output.stream import Redactor
 from kernel_gateway.sessions.output.transcript import plain
-from kernel_gateway.wire.chores import MAX_PREVIEW_CHARS, Chore, Chunk, Completions, File, Inspection, Rows, Variable
+from kernel_gateway.wire.chores import MAX_PREVIEW_CHARS, Chore, Completions, File, Inspection, Rows, Variable
 
 _Show = Callable[[str], str]
 
@@ -56,21 +56,6 @@ class Inspector:
             return [replace(it, path=_name(it.path, redactor.mask)) for it in listed]
 
         return Rows(await self._display.render(masked), rows.more)
-
-    async def read_file(self, file_id: str, target: BinaryIO) -> None:
-        """Copies a file of the workspace as it is, not masked."""
-        kernel = await self._kernels.ready("python")
-
-        def keep(chunk: Chunk) -> None:
-            if target.tell() + len(chunk.data) > kernel.spec.quota.disk_mb * 2**20:
-                raise ChoreError("it is larger than limits.disk_mb")
-            target.write(chunk.data)
-
-        try:
-            (await kernel.chore(Chore("read", subject=file_id), sink=keep)).report()
-        except ChoreError as error:
-            why = "it is no longer there" if error.raised == FileNotFoundError.__name__ else error
-            raise SessionError(await self._display.text(f"The file could not be read, because {why}.")) from None
 
     async def complete(self, code: str, cursor: int, *, reveals: bool) -> Completions:
         found = await self._ask(self._python, Chore("complete", subject=code, cursor=cursor), Completions)

@@ -4,6 +4,7 @@ A cell can print a file's values with no headings, as `df.values` does. The kern
 the output's words. Unless it answers that it has searched everything, the words that could be personal are hidden.
 """
 
+import glob
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -118,6 +119,12 @@ class RecordSearch:
             self._has_read_files = self._has_read_files or any(map(_reads_files, self._earlier_code()))
             self._earlier_code = None
         return self._hide_unchecked(None, code) if self._has_read_files and self._has_sources(language) else str
+
+    def note_file(self, path: str) -> None:
+        """Has a file searched that came into the workspace, whether or not any code names it."""
+        self._paths = list(dict.fromkeys([glob.escape(path), *self._paths]))[:_MAX_PATHS]
+        self._may_hold_files = self._has_read_files = True
+        self._traced = set()
 
     @staticmethod
     def about_hidden(text: str) -> list[str]:

@@ -22,17 +22,20 @@ from kernel_gateway.wire.network import NetworkEvent
 
 # `Broker.answer`, or in a replay, the record.
 AnswerCall = Callable[[KernelRequest, CallContext], Awaitable[GatewayReply]]
+# `AwakeFiles.answer`. A replay has none, and asks the record.
+AnswerFile = Callable[[KernelRequest, Cell, CallContext], Awaitable[GatewayReply]]
 
 _SPARE_ENTRIES = 1000
 
 
 class KernelRequestHandler:
-    """Installs the packages that kernels ask for, and passes their other requests to `answer_call`."""
+    """Installs the packages that kernels ask for, and passes on their other requests."""
 
     def __init__(
         self,
         caller: Callable[[], str],
         answer_call: AnswerCall,
+        answer_file: AnswerFile | None,
         packages: SessionPackages,
         workspace: Workspace,
         journal: Journal,
@@ -45,6 +48,7 @@ class KernelRequestHandler:
         """
         self._caller = caller
         self._answer_call = answer_call
+        self._answer_file = answer_file
         self._packages = packages
         self._workspace = workspace
         self._journal = journal
@@ -62,7 +66,10 @@ class KernelRequestHandler:
             self._caller(), language, cell, self._journal, recorder, self._extra_content, self._max_entries
         )
         try:
-            reply = await self._answer_call(call, context)
+            if call.op in ("deliver", "request_file") and self._answer_file is not None:
+                reply = await self._answer_file(call, cell, context)
+            else:
+                reply = await self._answer_call(call, context)
         finally:
             if not cell.is_chore:
                 await recorder.exchange(cell.inputs.number, call, reply)

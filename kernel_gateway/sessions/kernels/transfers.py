@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import anyio
 
@@ -47,33 +48,59 @@ async def unpack(driver: KernelDriver, path: Path) -> tuple[str, ...]:
 
 
 async def download(driver: KernelDriver, chore: Chore, path: Path, crc: int | None = None) -> ChoreReport:
+    """Feeds a file to a chore that fills a new kernel, and returns its report."""
+    with path.open("rb") as file:
+        return await feed_file(driver, ChoreRun(chore, grace_seconds=0), file, crc)
+
+
+async def feed_file(driver: KernelDriver, chore: ChoreRun, file: BinaryIO, crc: int | None = None) -> ChoreReport:
     """Feeds a file to a chore, and returns its report. A file that lacks that checksum ends the kernel."""
 
     async def feed() -> None:
         found = 0
         with suppress(OSError):
             while data := file.read(CHUNK_BYTES):
-                found = zlib.crc32(data, found)
+                found = found if crc is None else zlib.crc32(data, found)
                 await driver.feed(Chunk(data))
             if crc in (None, found):
                 await driver.feed(Chunk(b"", is_last=True))
                 return
         driver.kill(Died("was given a damaged file"))
 
-    with path.open("rb") as file:
-        return await run_fed(driver, chore, feed)
+    return await _run_beside(driver, chore, feed)
 
 
 async def run_fed(
     driver: KernelDriver, chore: Chore, feed: Callable[[], Coroutine[None, None, None]], sink: Sink | None = None
 ) -> ChoreReport:
     """Runs a chore that fills a new kernel, with `feed` beside it."""
-    cell = ChoreRun(chore, sink=sink, grace_seconds=0)  # the kernel has nothing to lose yet
+    return await _run_beside(driver, ChoreRun(chore, sink=sink, grace_seconds=0), feed)  # it has nothing to lose yet
+
+
+class DriverArchiver:
+    """The `Archiver` of a kernel that has run no cell."""
+
+    def __init__(self, driver: KernelDriver) -> None:
+        self._driver = driver
+
+    async def pack(self, path: Path) -> tuple[str, ...]:
+        return await pack(self._driver, path)
+
+    async def unpack(self, path: Path) -> tuple[str, ...]:
+        return await unpack(self._driver, path)
+
+    def kill(self, death: Died) -> None:
+        self._driver.end(death)
+
+
+async def _run_beside(
+    driver: KernelDriver, chore: ChoreRun, feed: Callable[[], Coroutine[None, None, None]]
+) -> ChoreReport:
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(feed)
-        await driver.run(cell)
+        await driver.run(chore)
         tasks.cancel_scope.cancel()
-    return cell.report()
+    return chore.report()
 
 
 def _sync(path: Path) -> None:

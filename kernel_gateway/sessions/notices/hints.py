@@ -19,6 +19,7 @@ _HYPHENATED = re.compile(r"\btools\.(\w+-\w[\w-]*\.\w|\w+\.\w+-\w[\w-]*\()")
 _JAVASCRIPT = re.compile(r"^ *(const|let|var) [\w{\[]|^ *import \{|\bconsole\.log\(", re.MULTILINE)
 _UNAWAITED = re.compile(r"= *(tools\.[\w$]+\.[\w$.]+|callTool)\(")
 _ABSOLUTE_PATH = re.compile(r"(No such file or directory|Permission denied)[^'\n]*'(/|~/)(?!tmp/[^/']*')")
+_REQUEST: dict[Language, str] = {"python": "request_file(path)", "typescript": "await requestFile(path)"}
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,10 @@ def _about_error(error: Raised, cell: Cell, context: HintContext) -> str | None:
             return "a cell needs no `return`; its last expression is shown."
         case "FileNotFoundError" | "PermissionError" | "NotFound" | "PermissionDenied" | "Error":
             if context.is_confined and _ABSOLUTE_PATH.search(end):
-                return "the sandbox hides the host's files, unless they are mounted. Reach those through a tool."
+                return (
+                    "the sandbox hides the host's files, unless they are mounted. Reach those through a tool, or ask "
+                    f"the user for one with {_REQUEST[context.language]}. deliver(path) hands them one of yours."
+                )
     return None
 
 
@@ -75,6 +79,8 @@ def _about_name(name: str, context: HintContext) -> str | None:
         return "`tools` is preloaded; there is nothing to import."
     if name in catalog.python_names:
         return f"that server is tools.{name}."
+    if name in ("request_file", "requestFile"):
+        return f"here that is {_REQUEST[context.language]}."
     if name == "print" and context.language == "typescript":
         return "this ran as TypeScript, which has console.log."
     all_tools = filter(None, map(catalog.current, catalog.upstreams.values()))

@@ -26,6 +26,12 @@ class Told(NamedTuple):
     state: State = "kept"
     names_session: bool = False
 
+    def followed_by(self, masked: str) -> "Told":
+        """Returns these notices with one more, which needs no more masking."""
+        if not masked:
+            return self
+        return self._replace(text=f"{self.text}\n{masked}".lstrip(), remarks=f"{self.remarks}\n{masked}".lstrip())
+
 
 class PendingNotices:
     """Collects notices until the model's next reply takes them."""

@@ -36,11 +36,18 @@ class Workspace(Protocol):
     def needs_python_first(self) -> bool:
         """Whether the files are in place only once a Python kernel has started."""
 
+    @property
+    def is_known_empty(self) -> bool:
+        """Whether it is sure to have no file. Telling that needs no kernel."""
+
     def has_writes_of(self, cells: Sequence[int]) -> bool:
         """Tells whether it still has what those cells wrote, or with no cells, what all did."""
 
     async def before_kernel_start(self, cells: int) -> None:
-        """Gets ready for a kernel, and adds a notice of any files that were lost. Raises GatewayError."""
+        """Gets ready for a kernel, and adds a notice of any files that were lost. Raises GatewayError.
+
+        This and the next may be called for two kernels at once.
+        """
 
     async def after_python_start(self, python: Archiver) -> None:
         """Puts in place any files that wait for a Python kernel. Raises GatewayError."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
+import anyio
+
 from kernel_gateway.errors import SessionError
 from kernel_gateway.hosts.interface import Died
 from kernel_gateway.journal.store import SessionFolder
@@ -18,11 +20,17 @@ class LocalWorkspace:
 
     def __init__(self, owner: WorkspaceOwner) -> None:
         self._archive = owner.folder.archive
+        self._folder = owner.folder
         self._notices = owner.notices
+        self._unpacking = anyio.Lock(fast_acquire=True)
 
     @property
     def needs_python_first(self) -> bool:
         return self._archive.exists()
+
+    @property
+    def is_known_empty(self) -> bool:
+        return self._folder.files_location() is None
 
     def has_writes_of(self, cells: Sequence[int]) -> bool:
         return True
@@ -31,6 +39,10 @@ class LocalWorkspace:
         """Does nothing, since the folder is always there."""
 
     async def after_python_start(self, python: Archiver) -> None:
+        async with self._unpacking:
+            await self._unpack(python)
+
+    async def _unpack(self, python: Archiver) -> None:
         if not self._archive.exists():
             return
         try:

@@ -55,12 +55,21 @@ class RemoteWorkspace:
         self._digest: bytes | None = None
         self._is_filled = False
         self._transfer: KernelDriver | None = None
+        self._filling = anyio.Lock(fast_acquire=True)
+
+    @property
+    def is_known_empty(self) -> bool:
+        return not self._is_filled and self._folder.files_location() is None
 
     def has_writes_of(self, cells: Sequence[int]) -> bool:
         return self._stored is None or self._stored.undone < min(cells, default=1)
 
     async def before_kernel_start(self, cells: int) -> None:
         """Gives the session a node if it has none, with the workspace as it was last saved."""
+        async with self._filling:
+            await self._fill(cells)
+
+    async def _fill(self, cells: int) -> None:
         if not (self._is_filled and await self._placement.is_held()):
             was_lost, self._is_filled = self._is_filled, False
             try:

@@ -1,0 +1,104 @@
+"""The service's `/files`: the links of delivered files, and uploads into a session's workspace."""
+
+import re
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+
+import anyio
+from starlette.requests import Request
+from starlette.responses import FileResponse, JSONResponse
+from starlette.types import Send
+
+from kernel_gateway.errors import FileError, GatewayError, JournalError, NoRoomError
+from kernel_gateway.gateway import Gateway
+from kernel_gateway.journal import files as on_record
+from kernel_gateway.journal.records import Delivery
+from kernel_gateway.journal.store import UnknownSessionError
+from kernel_gateway.server.http.auth import Auth
+from kernel_gateway.server.http.caller import HttpCaller, calls
+from kernel_gateway.server.http.refusal import HttpRefusalError, later, require_method
+from kernel_gateway.sessions.live_slots import OverloadError
+
+SESSION_HEADER = "Kernel-Gateway-Session"  # not in the address, which proxies log
+
+_LINK = re.compile("(?P<folder>[0-9a-f]{32})(?P<id>[0-9a-f]{32})")
+_SILENCE_SECONDS = 60
+_NEVER_A_PAGE = {
+    "Content-Security-Policy": "sandbox; default-src 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "private, no-store",
+    "Referrer-Policy": "no-referrer",
+}
+
+
+class _Attachment(FileResponse):
+    chunk_size = 2**20
+
+
+class FileRoutes:
+    """Serves a delivered file to whoever may open its link, and takes a caller's uploads."""
+
+    def __init__(self, gateway: Gateway, auth: Auth, caller: Callable[[str], HttpCaller]) -> None:
+        self._gateway = gateway
+        self._auth = auth
+        self._caller = caller
+
+    async def serve(self, request: Request, name: str, send: Send) -> None:
+        require_method(request, "GET", "HEAD", "PUT")
+        await (self._upload if request.method == "PUT" else self._download)(request, name, send)
+
+    async def _download(self, request: Request, link: str, send: Send) -> None:
+        is_open = self._gateway.settings.files.links_open_to == "anyone"
+        person = None if is_open else await self._auth.person(request)
+        found = await anyio.to_thread.run_sync(self._find, link)
+        if found is None or person not in (None, found[0]):
+            raise HttpRefusalError(404, "link", "This link has expired, or is not yours. Ask for the file again.")
+        owner, delivery = found
+        async with self._caller(owner).quota.admitted():
+            calls.info("download", extra={"fields": {"caller": owner, "session": link[:32], "cell": delivery.cell}})
+            response = _Attachment(
+                delivery.path, headers=_NEVER_A_PAGE, media_type="application/octet-stream", filename=delivery.name
+            )
+            await response(request.scope, request.receive, send)
+
+    def _find(self, link: str) -> tuple[str, Delivery] | None:
+        """Returns a link's caller and its delivery, if the link works."""
+        if (parts := _LINK.fullmatch(link)) is None:
+            return None
+        folder = self._gateway.store.folder_named(parts["folder"])
+        if folder is None or not (folder.links / parts["id"]).exists():
+            return None
+        with suppress(JournalError), folder.read() as journal:
+            for delivery in on_record.deliveries(journal):
+                if delivery.id == parts["id"] and on_record.is_in_place(delivery) and (header := journal.header()):
+                    return header.caller, delivery
+        return None
+
+    async def _upload(self, request: Request, name: str, send: Send) -> None:
+        caller = self._caller(await self._auth.caller(request))
+        async with caller.quota.admitted():
+            if not (handle := request.headers.get(SESSION_HEADER)):
+                raise HttpRefusalError(400, "upload", f"Give the session's handle in the header {SESSION_HEADER}.")
+            size = int(length) if (length := request.headers.get("content-length")) else None
+            try:
+                session = self._gateway.sessions.get(handle, caller=caller.name)
+                stored = await session.files.put(name, _body(request), size)
+            except OverloadError as error:
+                raise later("upload", str(error), error.seconds) from None
+            except GatewayError as error:
+                statuses = {UnknownSessionError: 404, NoRoomError: 413, FileError: 400}
+                raise HttpRefusalError(statuses.get(type(error), 409), "upload", str(error)) from None
+            await JSONResponse({"name": stored}, 201)(request.scope, request.receive, send)
+
+
+async def _body(request: Request) -> AsyncIterator[bytes]:
+    chunks = aiter(request.stream())
+    while True:
+        with anyio.move_on_after(_SILENCE_SECONDS) as waiting:
+            chunk = await anext(chunks, None)
+        if waiting.cancelled_caught:
+            message = f"No part of the file came for {_SILENCE_SECONDS} s."
+            raise HttpRefusalError(408, "slow_body", message, {"Connection": "close"})
+        if chunk is None:
+            return
+        yield chunk

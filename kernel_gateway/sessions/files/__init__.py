@@ -1,0 +1,1 @@
+"""Files that go between a session's workspace and the person."""

@@ -1,0 +1,105 @@
+"""Where a delivered file goes: into the person's outbox, or behind a link that expires."""
+
+import os
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from kernel_gateway.errors import FileError
+from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.wire.files import numbered
+
+
+class Placed(NamedTuple):
+    """A file in its destination. `location` is what the person is told, and `expires` is 0 for never."""
+
+    id: str
+    name: str
+    path: Path
+    location: str
+    expires: float = 0
+
+
+class Destination(Protocol):
+    """A folder in which a file is written as a draft, and then given its place. Its methods raise OSError."""
+
+    @property
+    def description(self) -> str: ...
+
+    def opened(self) -> AbstractContextManager[Path]:
+        """Gives the folder to write the draft in, which is made if it is missing."""
+
+    def place(self, draft: Path, name: str) -> Placed: ...
+
+
+def claim(folder: Path, name: str) -> Path:
+    """Makes an empty file of that name, or with a number if it is taken, for a whole draft to replace."""
+    for path in (folder / each for each in numbered(name)):
+        with suppress(FileExistsError):
+            path.touch(0o600, exist_ok=False)
+            break
+    return path
+
+
+class Outbox:
+    """A folder of the person's own. Nothing in it is ever replaced or removed."""
+
+    def __init__(self, folder: Path, writable_mounts: Sequence[str]) -> None:
+        self.description = f"the outbox, {folder} (files.outbox)"
+        self._folder = folder
+        self._writable = [Path(mount).resolve() for mount in writable_mounts]
+
+    @contextmanager
+    def opened(self) -> Iterator[Path]:
+        """Gives the folder. Within a mount that cells can write, no link is followed, since one may be a cell's."""
+        start, parts = Path(self._folder.anchor), list(self._folder.parts[1:])
+        while parts and not any(start.is_relative_to(mount) for mount in self._writable):
+            start = (start / parts.pop(0)).resolve()
+        if not any(start.is_relative_to(mount) for mount in self._writable):
+            start.mkdir(0o700, parents=True, exist_ok=True)
+            yield start
+            return
+        mount = min((each for each in self._writable if start.is_relative_to(each)), key=lambda each: len(each.parts))
+        handle = os.open(mount, os.O_DIRECTORY)
+        try:
+            for part in (*start.relative_to(mount).parts, *parts):
+                with suppress(FileExistsError):
+                    os.mkdir(part, 0o700, dir_fd=handle)
+                try:
+                    inner = os.open(part, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=handle)
+                except NotADirectoryError:
+                    raise FileError(f"{self.description} is a link or a file, in a mount that cells write.") from None
+                os.close(handle)
+                handle = inner
+            yield Path(f"/proc/self/fd/{handle}")  # there are mounts only on Linux
+        finally:
+            os.close(handle)
+
+    def place(self, draft: Path, name: str) -> Placed:
+        name = draft.replace(claim(draft.parent, name)).name
+        return Placed(secrets.token_hex(16), name, self._folder / name, str(self._folder / name))
+
+
+class Links:
+    """The files that the HTTP service serves for a session. A file's time is when its link expires."""
+
+    description = "the gateway's state folder"
+
+    def __init__(self, folder: SessionFolder, address: str, hours: float) -> None:
+        self._folder = folder
+        self._address = address
+        self._hours = hours
+
+    @contextmanager
+    def opened(self) -> Iterator[Path]:
+        self._folder.links.mkdir(0o700, exist_ok=True)
+        yield self._folder.links
+
+    def place(self, draft: Path, name: str) -> Placed:
+        secret, expires = secrets.token_hex(16), time.time() + self._hours * 3600
+        os.utime(draft, (expires, expires))
+        path = draft.replace(draft.with_name(secret))
+        return Placed(secret, name, path, f"{self._address}/files/{self._folder.path.name}{secret}", expires)

@@ -1,0 +1,68 @@
+"""Opens a file on the person's disk that a cell has asked for. It is never one of the gateway's own."""
+
+import os
+import stat
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from kernel_gateway.config.places import open_project
+from kernel_gateway.errors import FileError
+
+_SYSTEM = (Path("/proc"), Path("/sys"), Path("/dev"))  # the first has the gateway's environment and open files
+_NO_LINK = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+_PRIVATE = "it is in the gateway's own state or configuration, which no cell may read."
+
+
+class HostFile(NamedTuple):
+    """An open file, and its real path and size."""
+
+    path: Path
+    size: int
+    file: BinaryIO
+
+    def has_changed(self) -> bool:
+        """Tells whether it is no longer the file of that path and size."""
+        with suppress(OSError):
+            now = os.fstat(self.file.fileno())
+            return now.st_size != self.size or not os.path.samestat(now, self.path.stat())
+        return True
+
+
+def open_file(given: str, private_paths: Sequence[Path]) -> HostFile:
+    """Opens the file at a path, which starts from the open project or the home folder unless it is absolute.
+
+    Raises FileError. No message has more than the path as it was given, since nobody has approved anything yet.
+    """
+    try:
+        asked = (open_project("CLAUDE_PROJECT_DIR") or Path.home()) / os.path.expanduser(given)
+        path = Path(os.path.realpath(asked))
+        if _is_within(path, private_paths):
+            raise FileError(_PRIVATE)
+        if any(path.is_relative_to(each) for each in _SYSTEM) or not stat.S_ISREG(path.stat().st_mode):
+            raise FileError("it is a folder. Ask for each file, or for a zip." if path.is_dir() else "it is no file.")
+        file = open(path, "rb", opener=lambda path, flags: os.open(path, flags | _NO_LINK))  # noqa: SIM115
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        relative = "" if os.path.isabs(os.path.expanduser(given)) else " Give its whole path, which may start with ~."
+        raise FileError(f"there is no such file on the user's disk.{relative}") from None
+    except OSError as error:
+        raise FileError(f"it cannot be read ({error.strerror}).") from None
+    # In a writable mount, a cell could have put a link in the place of a folder for a moment.
+    if sys.platform == "linux" and os.readlink(f"/proc/self/fd/{file.fileno()}") != str(path):
+        file.close()
+        raise FileError("it was moved while it was being opened.")
+    return HostFile(path, os.fstat(file.fileno()).st_size, file)
+
+
+def _is_within(path: Path, private_paths: Sequence[Path]) -> bool:
+    """Tells whether a path is or is below one of these, by any name that they have."""
+    private = {identity for each in private_paths if (identity := _identity(each))}
+    return any(_identity(each) in private for each in (path, *path.parents))
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        return (status := path.stat()).st_dev, status.st_ino
+    return None

@@ -1,0 +1,84 @@
+"""What the rest of the gateway can do with a session's files, whether it is awake or asleep."""
+
+import tempfile
+from collections.abc import AsyncIterable, AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import TYPE_CHECKING, BinaryIO
+
+import anyio
+
+from kernel_gateway.errors import CallError, FileError, JournalError, NoRoomError
+from kernel_gateway.journal import files as on_record
+from kernel_gateway.journal.records import Delivery
+from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.sessions.files.names import require_plain
+from kernel_gateway.wire.files import Contents, WantedFile, readable_size
+
+if TYPE_CHECKING:
+    from kernel_gateway.sessions.files.awake_files import AwakeFiles
+
+
+class SessionFiles:
+    """Copies files for a person, without waiting for a cell. Its methods raise GatewayError, worded for the person."""
+
+    def __init__(
+        self, folder: SessionFolder, disk_mb: int, awake: Callable[[], AbstractAsyncContextManager["AwakeFiles"]]
+    ) -> None:
+        """Takes the way to wake the session, and keep it awake for a block."""
+        self._folder = folder
+        self._disk_mb = disk_mb
+        self._awake = awake
+        self._receiving = anyio.Lock()
+
+    async def deliveries(self) -> list[Delivery]:
+        with self._folder.read() as journal:
+            return on_record.deliveries(journal)
+
+    async def open_delivery(self, delivery_id: str) -> BinaryIO:
+        """Opens a file that was delivered, if it is still the one in its place."""
+        for delivery in await self.deliveries():
+            if delivery.id == delivery_id and (file := on_record.open_delivery(delivery)):
+                return file
+        raise FileError("That file has been moved, changed or deleted, or its link has expired.")
+
+    async def put(self, name: str, chunks: AsyncIterable[bytes], size: int | None = None) -> str:
+        """Makes a new workspace file, and returns the name that it got. A `size` spares reading what cannot fit.
+
+        It is received in full first, so that a slow sender does not keep the session from being saved.
+        """
+        try:
+            require_plain(name)
+            self._require_size(size or 0)
+            async with self._receiving:
+                with tempfile.TemporaryFile(dir=self._folder.path) as spool:
+                    async for chunk in chunks:
+                        self._require_size(spool.tell() + len(chunk))
+                        spool.write(chunk)
+                    if size not in (None, size := spool.tell()):
+                        raise FileError("it did not have the size that was given for it.")
+                    spool.seek(0)
+                    async with self._awake() as files:
+                        return await files.put(name, spool, size)
+        except OSError as error:
+            raise FileError(f"{name} was not copied in: {error.strerror} on the gateway's disk.") from None
+        except (FileError, CallError, JournalError) as error:
+            kind = NoRoomError if isinstance(error, NoRoomError) else FileError
+            raise kind(f"{name} was not copied in: {error}") from None
+
+    @asynccontextmanager
+    async def get(self, wanted: WantedFile) -> AsyncIterator[tuple[Contents, BinaryIO]]:
+        """Gives a copy of a file, or of a folder as a zip, not masked. A slow reader of it holds up nobody."""
+        with tempfile.TemporaryFile(dir=self._folder.path) as spool:
+            try:
+                async with self._awake() as files:
+                    contents = await files.get(wanted, spool)
+            except (FileError, CallError, JournalError) as error:
+                raise FileError(f"{wanted.path or 'The file'} could not be read: {error}") from None
+            spool.seek(0)
+            yield contents, spool
+
+    def _require_size(self, size: int) -> None:
+        if size > self._disk_mb * 2**20:
+            raise NoRoomError(
+                f"a workspace holds {readable_size(self._disk_mb * 2**20)} (limits.disk_mb = {self._disk_mb})."
+            )

@@ -1,0 +1,55 @@
+"""What the gateway and a kernel say to each other about files that enter or leave a workspace."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from kernel_gateway.wire.chores import File
+
+MAX_FILES = 20_000  # in one folder that is read
+
+Refusal = Literal["missing", "outside", "link", "special", "unreadable", "too many"]
+
+
+class WantedFile(Struct, frozen=True, omit_defaults=True):
+    """A file or folder for the `read` chore: by its path in the workspace, or by the `id` that a listing gave."""
+
+    path: str = ""
+    id: str = ""
+
+
+class Contents(Struct, frozen=True, omit_defaults=True):
+    """The first chunk of the `read` chore. The bytes of `files` follow, in their order.
+
+    Paths start from the workspace. `left_out` is what a folder has that is a link, or no file, or cannot be read.
+    """
+
+    path: str = ""
+    is_folder: bool = False
+    files: list[File] = []
+    empty_folders: list[str] = []
+    left_out: list[str] = []
+    refusal: Refusal | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
+
+
+def numbered(name: str) -> Iterator[str]:
+    """Yields a file's name, and then the names to try if that is taken: `report (2).csv`, and so on."""
+    stem, suffix = os.path.splitext(name)
+    if stem.endswith(".tar"):
+        stem, suffix = stem[:-4], f".tar{suffix}"
+    yield name
+    yield from (f"{stem} ({number}){suffix}" for number in itertools.count(2))
+
+
+def readable_size(size: float) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size:.0f} bytes"
