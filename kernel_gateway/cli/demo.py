@@ -48,7 +48,7 @@ async def main(options: Namespace) -> int:
             await _compare(gateway, read)
             (session,) = gateway.sessions.awake()
             (delivery,) = await session.files.deliveries()
-            print(f"\nThe report has the real names and addresses, and is yours to open or delete: {delivery.location}")
+            print(f"\nThe report has the real email addresses, and is yours to open or delete: {delivery.location}")
     return 0
 
 

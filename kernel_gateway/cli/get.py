@@ -18,7 +18,7 @@ from kernel_gateway.wire.files import WantedFile
 async def main(options: Namespace) -> int:
     async with (
         Control(GatewayOptions.of(options)) as control,
-        control.download(options.handle, WantedFile(options.path)) as (downloaded, pieces),
+        control.get(options.handle, WantedFile(options.path)) as (downloaded, pieces),
     ):
         if options.output == "-":
             async for piece in pieces:

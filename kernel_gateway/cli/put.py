@@ -22,7 +22,7 @@ async def main(options: Namespace) -> int:
             with path.open("rb") as file:
                 status = os.fstat(file.fileno())
                 size = status.st_size if stat.S_ISREG(status.st_mode) else None
-                name = await control.upload(options.handle, _as_text(path.name), file, size)
+                name = await control.put(options.handle, _as_text(path.name), file, size)
             print(f"Copied {_as_text(str(path))} into the workspace as {name}.", file=sys.stderr)
     return 0
 

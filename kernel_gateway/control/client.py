@@ -140,7 +140,13 @@ class Control:
         return await self._list(requests.ListFiles(handle), Listing[FileView], wake)
 
     @asynccontextmanager
-    async def download(
+    async def download(self, handle: str, file_id: str) -> AsyncIterator[AsyncIterator[bytes]]:
+        """Yields the bytes of a file that `files` listed, in pieces."""
+        async with self.get(handle, WantedFile(id=file_id or "none")) as (_, pieces):
+            yield pieces
+
+    @asynccontextmanager
+    async def get(
         self, handle: str, wanted: WantedFile
     ) -> AsyncIterator[tuple[requests.Downloaded, AsyncIterator[bytes]]]:
         """Yields a workspace file's name and its bytes, in pieces. A folder comes as a zip. It waits for no cell."""
@@ -149,7 +155,7 @@ class Control:
                 downloaded = await anext(answers)
             yield downloaded, connection.receive_file()
 
-    async def upload(self, handle: str, name: str, file: BinaryIO, size: int | None) -> str:
+    async def put(self, handle: str, name: str, file: BinaryIO, size: int | None) -> str:
         """Copies a file into a workspace, and returns the name that it got there. It waits for no cell."""
         async with requested(await self._waker(handle), requests.Upload(handle, name, size)) as connection:
             with suppress(*LOST):  # it was refused early, and the answer says why

@@ -225,7 +225,8 @@ class SessionStore:
         return SessionFolder(self.root / self._name(handle))
 
     def folder_named(self, name: str) -> SessionFolder | None:
-        return next((folder for folder in self.folders() if folder.path.name == name), None)
+        path = self.root / name
+        return SessionFolder(path) if _FOLDER_NAME.fullmatch(name) and path.is_dir() and not path.is_symlink() else None
 
     def find(self, handle: str) -> tuple[SessionFolder, SessionHeader]:
         """Returns a session's folder and header, even if it is closed. Raises if it is unknown, expired or damaged."""

@@ -132,6 +132,7 @@ class Agent:
 def write_config(folder, settings):
     path = folder / "config.toml"
     settings = {"state_dir": "state", "search": {"ranking": "lexical"}, **settings}  # no model is downloaded unasked
+    settings["files"] = {"outbox": "outbox", **settings.get("files", {})}
     path.write_text("\n".join(f"{key} = {_toml(value)}" for key, value in settings.items()))
     return path
 

@@ -2,8 +2,8 @@
 
 import json
 import shlex
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 
 import anyio
 
@@ -11,7 +11,6 @@ from kernel_gateway.control.client import Control
 from kernel_gateway.control.views import ServerView, ToolView
 from kernel_gateway.jupyter.extension import pages
 from kernel_gateway.jupyter.extension.handler import DownloadedFile, Query, Route
-from kernel_gateway.wire.files import WantedFile
 
 _SESSION = r"sessions/(\w+)"
 _SHORT_HANDLE = 10
@@ -35,12 +34,7 @@ async def _notebook(control: Control, _: Query, handle: str) -> DownloadedFile:
 
 
 async def _download(control: Control, query: Query, handle: str) -> DownloadedFile:
-    @asynccontextmanager
-    async def pieces() -> AsyncIterator[AsyncIterator[bytes]]:
-        async with control.download(handle, WantedFile(id=query.id or "none")) as (_, pieces):
-            yield pieces
-
-    return DownloadedFile(query.name, pieces())
+    return DownloadedFile(query.name, control.download(handle, query.id))
 
 
 async def _servers(control: Control, query: Query) -> list[ServerView] | None:
