@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from tests.lab.server import open_page, running_lab
-from tests.support.agent import served, write_config
+from tests.support.agent import served, with_temp, write_config
 
 ROOT = Path(__file__).parents[1]
 NPM_PACKAGES = ["@modelcontextprotocol/server-filesystem@2026.8.31", "@modelcontextprotocol/inspector@2.19.0"]
@@ -66,7 +66,8 @@ def npm_programs(tmp_path_factory):
 
 @pytest.mark.parametrize("flags", [(), ("--no-sandbox",)])
 def test_the_demo_runs(command, tmp_path, flags):
-    assert "Sent to [EMAIL_1]" in run(command, "demo", *flags, cwd=tmp_path)
+    assert "Sent to [EMAIL_1]" in run(command, "demo", *flags, cwd=tmp_path, env=with_temp({"HOME": str(tmp_path)}))
+    assert "@example.com" in (tmp_path / "Downloads/Kernel Gateway/overdue.csv").read_text()
 
 
 @pytest.mark.parametrize("command", ["wheel"], indirect=True)

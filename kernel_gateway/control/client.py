@@ -99,6 +99,13 @@ class Control:
             return stored
         return await _in_thread(self._stored.rename, handle, title)
 
+    async def about_undelivered(self, handle: str) -> str:
+        """Returns a sentence that names the files that closing a session would lose, or nothing if there are none."""
+        if await self._holder(handle) is None and self._stored.store.folder(handle).files_location() is None:
+            return ""
+        sentence: str = await ask(await self._waker(handle), requests.ListUndelivered(handle), str)
+        return sentence
+
     async def close(self, handle: str) -> None:
         """Closes a session. Its workspace and variables go; its record stays."""
         if holder := await self._holder(handle):

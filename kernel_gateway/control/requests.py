@@ -72,6 +72,10 @@ class Close(SessionRequest, frozen=True):
     erase: bool = False
 
 
+class ListUndelivered(SessionRequest, frozen=True):
+    """Asks which files closing a session would lose. Answered by a sentence, which is empty if there are none."""
+
+
 class Release(SessionRequest, frozen=True):
     """Asks for a session on behalf of another gateway's agent. Answered by False if it is kept here."""
 
@@ -172,6 +176,7 @@ Query = (  # these have one answer
     | ReadNotebook
     | ListVariables
     | ListFiles
+    | ListUndelivered
     | Complete
     | Inspect
 )

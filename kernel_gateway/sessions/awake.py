@@ -263,13 +263,16 @@ class AwakeSession:
         return notice and await self.display.text(notice)
 
     async def about_undelivered(self) -> str:
-        """Names the files that closing the session would lose."""
+        """Names the files that closing the session would lose, for the model. It needs the session's turn."""
         if self._workspace.is_known_empty:
             return ""
         from kernel_gateway.sessions.notices.about_files import about_lost
 
         try:
-            return await about_lost(await self.files.never_copied(), self._mask_name)
+            if (lost := await self.files.never_copied()).items and self.vault.is_on:
+                with suppress(GatewayError):  # the words of the names then stay hidden
+                    await self.kernels.ready("python")
+            return await about_lost(lost, self._mask_name)
         except GatewayError as error:
             return self.vault.mask(f"Its files could not be checked for any that were never delivered: {error}")
 

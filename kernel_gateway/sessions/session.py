@@ -347,17 +347,14 @@ class Session:
 
         With `names_lost_files`, it returns a notice of any files that were never delivered.
         """
-        lost = ""
         with anyio.CancelScope(shield=True):
-            if names_lost_files:
-                async with self._kept_awake(takes_slot=False) as kept:
-                    lost = await kept.about_undelivered()
             if (awake := self._awake) and self._turns.is_taken:
                 try:
                     await awake.kernels.close_files(has_turn=False)
                 finally:
                     awake.kernels.kill(Died("was ended, because its session was closed"))
             async with self._turn(takes_slot=False, jumps_queue=True) as awake:
+                lost = await awake.about_undelivered() if names_lost_files else ""
                 self._header = replace(self._header, closed=True)
                 awake.journal.set_header(self._header)
                 await self._sleep(erases=True)
@@ -455,23 +452,18 @@ class Session:
                     await self._sleep()
 
     @asynccontextmanager
-    async def _kept_awake(self, *, takes_slot: bool = True) -> AsyncIterator[AwakeSession]:
+    async def _awake_files(self) -> AsyncIterator["AwakeFiles"]:
         """Wakes the session, and keeps it awake for the block. That neither waits for a cell nor holds one up."""
         self._folder.note_use()
         await self._until_woken()
         try:
             with self._turns.wanted():
-                if (awake := self._awake) is None or self._hibernations or (takes_slot and self not in self._slots):
-                    async with self._turn(takes_slot=takes_slot) as awake:
+                if (awake := self._awake) is None or self._hibernations or self not in self._slots:
+                    async with self._turn() as awake:
                         pass
-                yield awake
+                yield awake.files
         finally:
             self._turns.note_use()
-
-    @asynccontextmanager
-    async def _awake_files(self) -> AsyncIterator["AwakeFiles"]:
-        async with self._kept_awake() as awake:
-            yield awake.files
 
     async def _inspect(self, look: Callable[[Inspector], Awaitable[_T]], patience: float) -> _T | None:
         """Looks into the kernels if they run and the session is free that soon. That does not count as use."""

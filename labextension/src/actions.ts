@@ -70,7 +70,8 @@ export function addCommands(
       if (value !== null) await post(`sessions/${handle}/rename`, { title: value });
     },
     close: async (handle) => {
-      const body = 'Its variables and files are erased, and its agent can no longer use it. Its record stays.';
+      const lost = await post<string>(`sessions/${handle}/undelivered`).catch(() => 'Its files could not be listed.');
+      const body = `Its variables and files are erased, and its agent can no longer use it. Its record stays. ${lost}`;
       if (await confirm('Close', handle, body)) await post(`sessions/${handle}/close`);
     },
     erase: async (handle) => {

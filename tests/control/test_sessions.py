@@ -171,7 +171,7 @@ async def test_files_are_listed_and_downloaded_but_no_link_is_followed(agent, co
     assert (empty.path, large.path, large.size) == ("empty", "out/[EMAIL_1] é.bin", 5_120_000)
     assert (await fetch(empty), await fetch(large)) == (b"", bytes(range(256)) * 20_000)
     await agent.ok(f"os.remove('empty'); os.symlink('{agent.folder}/config.toml', 'empty')")
-    with pytest.raises(ControlError, match="no longer there"):
+    with pytest.raises(ControlError, match="links are not followed"):
         await fetch(empty)
 
 

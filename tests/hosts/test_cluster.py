@@ -13,6 +13,7 @@ from pathlib import Path
 
 import anyio
 import pytest
+from mcp_types import ElicitResult
 from pydantic import ValidationError
 
 import kernel_gateway
@@ -230,6 +231,26 @@ async def test_an_operator_sees_variables_and_files_on_a_node(gateway, agent):
                 assert b"".join([piece async for piece in pieces]) == bytes(range(256)) * 20_000
             assert "rows" in (await control.complete(handle, "ro", 2)).matches
         await control.erase(asleep)
+
+
+async def test_files_go_to_and_from_a_node(cluster, folder, tmp_path):
+    async def approve(*_):
+        return ElicitResult(action="accept", content={"approve": True})
+
+    data, settings = bytes(range(256)) * 20_000, {"cluster": cluster.settings, "limits": {"disk_mb": DISK_MB}}
+    (theirs := folder / "theirs.bin").write_bytes(data)
+    async with served(folder, settings, prefix=cluster.prefix, elicitation_callback=approve) as first:
+        agent = await first.started()
+        await agent.ok(f"deliver(request_file('{theirs}'), name='back.bin')")
+        await agent.command("put", agent.session, theirs)
+        await agent.command("put", agent.session, theirs)
+        assert "limits.disk_mb" in (await agent.command("put", agent.session, theirs, status=2)).stderr
+    async with served(folder, settings, prefix=cluster.prefix) as second:
+        agent = replace(second, session=agent.session)
+        await agent.command("get", agent.session, "theirs (3).bin", "-o", tmp_path / "got")
+        await agent.ok("open('draft.txt', 'w').close()")
+        assert (await agent.manage("close")).text.endswith("go with it: draft.txt.")
+    assert (folder / "outbox/back.bin").read_bytes() == (tmp_path / "got").read_bytes() == data
 
 
 async def test_a_hibernated_session_has_its_open_files_and_shared_memory(cluster, folder):

@@ -245,7 +245,7 @@ async def test_files_and_the_record_can_be_downloaded(page, agent):
 
 
 async def test_a_session_is_forked_closed_and_erased_from_the_keyboard(page, agent):
-    await agent.ok("kept = 'in the fork'")
+    await agent.ok("kept = 'in the fork'; open('draft.txt', 'w').close()")
     await row_of(page, agent).locator("[data-row]").focus()
     await expect(row_of(page, agent)).to_contain_text("idle")
     for key in ("Tab", "Tab", "Enter"):
@@ -258,6 +258,8 @@ async def test_a_session_is_forked_closed_and_erased_from_the_keyboard(page, age
 
     for verb, then in (("Close", "The session is closed"), ("Erase", "no such session")):
         await view.get_by_role("button", name=f"{verb} the session").press("Enter")
+        lost = "never delivered, and go with it: draft.txt" if verb == "Close" else "erased for good"
+        await expect(page.locator(".jp-Dialog")).to_contain_text(lost)
         await page.locator(".jp-Dialog .jp-mod-warn", has_text=verb).press("Enter")
         await expect(view).to_contain_text(then)
     assert await agent.ok("kept") == "'in the fork'"

@@ -82,6 +82,8 @@ class RequestHandler:
                 session = self._session(request)
                 await (session.erase() if request.erase else session.close())
                 return None
+            case requests.ListUndelivered():
+                return await self._session(request).files.about_undelivered()
             case requests.Release():
                 held = [session for session in self._sessions.awake() if session.handle == request.handle]
                 return not held or await held[0].hand_over()

@@ -70,6 +70,7 @@ ROUTES = {
     f"{_SESSION}/interrupt": Route(post=lambda control, _, handle: control.interrupt(handle)),
     f"{_SESSION}/fork": Route(post=lambda control, _, handle: control.fork(handle)),
     f"{_SESSION}/rename": Route(post=lambda control, query, handle: control.rename(handle, query.title)),
+    f"{_SESSION}/undelivered": Route(post=lambda control, _, handle: control.about_undelivered(handle)),
     f"{_SESSION}/close": Route(post=lambda control, _, handle: control.close(handle)),
     f"{_SESSION}/erase": Route(post=lambda control, _, handle: control.erase(handle)),
     "approvals": Route(get=lambda control, _: control.approvals(), is_masked=False),

@@ -21,6 +21,7 @@ from kernel_gateway.sessions.files import host_files, packing
 from kernel_gateway.sessions.files.delivering import Delivered, Deliverer
 from kernel_gateway.sessions.files.file_kernel import FileKernel
 from kernel_gateway.sessions.files.names import safe_name
+from kernel_gateway.sessions.notices.about_files import about_lost
 from kernel_gateway.sessions.notices.notice import Notice
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.services import Services
@@ -131,8 +132,13 @@ class AwakeFiles:
         """Lists the workspace's files that the person does not have as they are now. Raises FileError."""
         with self._at_work():
             rows = await self._kernel.listing()
-        paths = [file.path for file in on_record.never_copied(self._journal, rows.items)]
+            paths = [file.path for file in on_record.never_copied(self._journal, rows.items)]
         return Rows([path for path in paths if not _is_by_product(path)], rows.more)
+
+    async def about_never_copied(self) -> str:
+        """Names those files for an operator, masked as their listing is. Raises FileError."""
+        with self._at_work():
+            return await about_lost(await self.never_copied(), self._recorder.display.text)
 
     async def close(self) -> None:
         """Stops what is being moved, and waits until nothing needs the journal."""

@@ -77,6 +77,11 @@ class SessionFiles:
             spool.seek(0)
             yield contents, spool
 
+    async def about_undelivered(self) -> str:
+        """Names the files that closing the session would lose, masked. It is empty if there are none."""
+        async with self._awake() as files:
+            return await files.about_never_copied()
+
     def _require_size(self, size: int) -> None:
         if size > self._disk_mb * 2**20:
             raise NoRoomError(

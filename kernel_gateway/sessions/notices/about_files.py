@@ -40,4 +40,4 @@ async def about_lost(lost: Rows[str], mask: MaskName) -> str:
     unchecked = f" {lost.more:,} more files were not checked." * bool(lost.more)
     if not lost.items:
         return unchecked.strip()
-    return f"These files were never delivered, and are lost: {await mask(listed(lost.items, _MAX_LOST))}.{unchecked}"
+    return f"These files were never delivered, and go with it: {await mask(listed(lost.items, _MAX_LOST))}.{unchecked}"
