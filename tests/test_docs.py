@@ -22,6 +22,10 @@ def test_the_documented_defaults_are_the_defaults():
     assert shown.model_dump() == Settings().model_dump()
 
 
+def test_the_views_documented_defaults_are_the_defaults():
+    assert [shown.view for shown in shown_in(ROOT / "docs/view.md")] == [Settings().view]
+
+
 def test_every_config_that_is_shown_loads():
     assert sum(len(shown_in(page)) for page in PAGES) > 10
 

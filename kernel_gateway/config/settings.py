@@ -22,6 +22,7 @@ from kernel_gateway.config.tables import (
     Section,
     SessionSettings,
 )
+from kernel_gateway.config.view import ViewSettings
 
 APP_NAME = "kernel-gateway"
 MAX_OUTPUT_CHARS = 1_000_000
@@ -75,3 +76,4 @@ class Settings(Section):
     packages: PackageSettings = Field(default_factory=PackageSettings)
     cluster: ClusterSettings = Field(default_factory=ClusterSettings)
     http: Http = Field(default_factory=Http)
+    view: ViewSettings = Field(default_factory=ViewSettings)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from kernel_gateway.wire.cells import Table
 from kernel_gateway.wire.launch import Language
 
 HOME = "home"  # a note in the journal: `ControlEndpoint.home` of the gateway that last ran a cell
@@ -42,6 +43,7 @@ class CellRequest(Struct, frozen=True, omit_defaults=True):
     language: Language = "python"
     packages: tuple[str, ...] = ()
     author: Author = "agent"
+    has_view: bool = False  # whether its client shows it to a person
 
 
 class Image(Struct, frozen=True):
@@ -58,6 +60,16 @@ class Block(Struct, frozen=True, omit_defaults=True):
     first_line: int
     lines: int
     forms: dict[str, str] = {}
+    table: Table | None = None  # masked, for a cell that has a view
+
+
+class ShownFile(Struct, frozen=True):
+    """A `Delivery` as the view lists it: its `name` and `location` are masked as they were for the model."""
+
+    id: str
+    name: str
+    size: int
+    location: str
 
 
 class CellReply(Struct, frozen=True, omit_defaults=True):
@@ -77,6 +89,7 @@ class CellReply(Struct, frozen=True, omit_defaults=True):
     was_stopped: bool = False  # by a person, or because its gateway was ending
     remarks: str | None = None
     is_cut: bool = False  # `text` leaves out some of the output
+    files: tuple[ShownFile, ...] = ()  # the first that it delivered, for a cell that has a view
 
 
 class CellRecord(Struct, frozen=True):

@@ -32,6 +32,7 @@ _ABANDONED_SECONDS = 60  # a spare or a half-made fork that nobody holds
 _OWN_NAMES = {
     "sessions",
     "tokens",
+    "view",
     "http-token",
     "gateways",
     "skills",

@@ -104,10 +104,12 @@ class Kernel(IPythonKernel):
         self._packages = Packages(self._channel, self.shell)
         self._figures = Figures(self._channel)
         self._pictures = Pictures(0, self._figures.is_masked)
+        self._wants_tables = False
         self.iopub_socket = IOPub(iopub, self.session, self._pipe, self._interrupts)
         for publisher in (self.shell.displayhook, self.shell.display_pub):
             publisher.session, publisher.pub_socket = self.session, self.iopub_socket
             publisher.register_hook(lambda message: displays.fit(message, self._pictures))
+            publisher.register_hook(lambda message: displays.with_table(message) if self._wants_tables else message)
         self._figures.install()
         names = bindings.preloaded(self._channel)
         vars(builtins).update(names)
@@ -147,6 +149,7 @@ class Kernel(IPythonKernel):
         shell, threads, pid = self.shell, set(threading.enumerate()), os.getpid()
         shell.execution_count, shell.tokens = inputs.number, inputs.tokens
         shell.user_ns.update(inputs.context)
+        self._wants_tables = inputs.has_view
         self._pictures = Pictures(inputs.number, self._figures.is_masked)
         self._channel.cell = inputs.number
         failed = True

@@ -32,6 +32,7 @@ from kernel_gateway.server.manage_session import manage_session
 from kernel_gateway.server.progress import Progress
 from kernel_gateway.server.prompts import Prompts, WithVault
 from kernel_gateway.server.results import add_notices, failure, reply_with
+from kernel_gateway.server.view.offer import ViewOffer
 from kernel_gateway.server.waiting_request import WaitingRequest
 from kernel_gateway.sessions.cell_arguments import ExecuteCode
 from kernel_gateway.sessions.session import Session
@@ -54,7 +55,8 @@ def create_server(gateway: Gateway, remote: Caller | None = None) -> Server[Any]
     prompts = Prompts(caller.view.catalog, gateway.settings.pii)
     local = None if remote else LocalConnection(gateway.broker.local_client)
 
-    replies = CellReplies(caller, gateway.settings.limits.wait_seconds)
+    view = ViewOffer(gateway, caller)
+    replies = CellReplies(caller, gateway.settings.limits.wait_seconds, view)
     cell_tasks = CellTasks(caller, replies)
 
     @asynccontextmanager
@@ -66,9 +68,15 @@ def create_server(gateway: Gateway, remote: Caller | None = None) -> Server[Any]
             tasks.cancel_scope.cancel()
 
     async def on_list_tools(ctx: Context, _: object) -> ListToolsResult:
-        has_default, with_tasks = caller.has_default_session(ctx), declares_older_tasks(ctx)
-        tools = list_tools(gateway, caller.view, has_default, is_local=remote is None, with_tasks=with_tasks)
-        return ListToolsResult(tools=tools)
+        has_default, with_tasks, with_view = (
+            caller.has_default_session(ctx),
+            declares_older_tasks(ctx),
+            view.is_for(ctx),
+        )
+        tools = list_tools(
+            gateway, caller.view, has_default, is_local=remote is None, with_tasks=with_tasks, with_view=with_view
+        )
+        return ListToolsResult(tools=view.tools.added_to(tools) if with_view else tools)
 
     async def execute(request: WaitingRequest, params: CallToolRequestParams, arguments: ExecuteCode) -> Any:
         cell = replies.begin(request, params, arguments)
@@ -80,6 +88,8 @@ def create_server(gateway: Gateway, remote: Caller | None = None) -> Server[Any]
 
     async def on_call_tool(ctx: Context, params: CallToolRequestParams) -> Any:
         if (model := _TOOLS.get(params.name)) is None:
+            if view.is_for(ctx) and view.tools.has(params.name):
+                return await view.tools.call(ctx, params.name, params.arguments or {})
             raise MCPError(INVALID_PARAMS, f"Unknown tool. There are: {', '.join(_TOOLS)}.")
         request = WaitingRequest(caller, ctx, Progress(ctx), anyio.current_time())
         async with request.progress.sending():
@@ -125,6 +135,7 @@ def create_server(gateway: Gateway, remote: Caller | None = None) -> Server[Any]
         get_tool_input_schema=lambda _: None,  # no argument is mirrored in a header, so there is no need to list them
     )
     cell_tasks.add_to(server)
+    view.add_to(server)
     if local:
         server.middleware.append(local)
     return server

@@ -5,6 +5,7 @@ from typing import Any
 
 import anyio
 from mcp_types import CallToolRequestParams, CallToolResult, InputRequiredResult
+from msgspec.structs import replace
 
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.packages.errors import PackageError
@@ -13,6 +14,7 @@ from kernel_gateway.server.caller import Caller, Context
 from kernel_gateway.server.cell_runner import CellRunner
 from kernel_gateway.server.open_cell import OpenCell
 from kernel_gateway.server.results import add_notices, failure, reply_with
+from kernel_gateway.server.view.offer import ViewOffer
 from kernel_gateway.server.waiting_request import WaitingRequest
 from kernel_gateway.sessions.cell_arguments import ExecuteCode
 from kernel_gateway.sessions.notices.notice import worst_state
@@ -30,10 +32,11 @@ Reply = CallToolResult | InputRequiredResult
 class CellReplies:
     """Makes each reply about one caller's cells: a cell's ending, its output so far, or its questions."""
 
-    def __init__(self, caller: Caller, wait_seconds: float) -> None:
+    def __init__(self, caller: Caller, wait_seconds: float, view: ViewOffer) -> None:
         self.runner = CellRunner(caller)
         self._caller = caller
         self._wait_seconds = wait_seconds
+        self._view = view
 
     def begin(self, request: WaitingRequest, params: CallToolRequestParams, arguments: ExecuteCode) -> OpenCell:
         """Submits the request's cell, or returns the one that has begun if this request repeats an earlier one."""
@@ -41,7 +44,12 @@ class CellReplies:
             return self.runner.rejoin(params.request_state, params.arguments, params.input_responses or {})
         self._caller.admit_cell()  # first, so that a refusal leaves no new session behind
         session = self._caller.session(request.ctx, arguments.session, create=True)
-        return self.runner.start(session, arguments.request(), request)
+        if not self._view.is_for(request.ctx):
+            return self.runner.start(session, arguments.request(), request)
+        view = self._view.tools
+        cell = self.runner.start(session, replace(arguments.request(), has_view=True), request)
+        view.note(cell, arguments, request.ctx)
+        return cell
 
     async def execute(
         self,
@@ -58,7 +66,8 @@ class CellReplies:
         """
         try:
             reply = await self.follow(cell, request, params.arguments, self._wait_seconds if wait is None else wait)
-            return reply if reply or as_task else await self.so_far(cell, request)
+            reply = reply if reply or as_task else await self.so_far(cell, request)
+            return self._view.labelled(reply, request.ctx) if isinstance(reply, CallToolResult) else reply
         except anyio.get_cancelled_exc_class():
             await cell.run.cancel()
             raise
@@ -125,7 +134,8 @@ class CellReplies:
             cell.run.is_told = True
             add_notices(reply := failure(error, cell.session.handle), _NOT_RUN * isinstance(error, PackageError))
             return reply
-        return await self._reply(ctx, cell.session, result)
+        reply = await self._reply(ctx, cell.session, result)
+        return self._view.labelled(reply, ctx) if is_whole else reply
 
     async def interrupt(self, session: Session) -> str:
         """Stops the running cell, or else the first that waits for its packages or kernel. Says what it did."""

@@ -20,6 +20,7 @@ _HANDLE = {"type": "string"}
 _DEFAULT_SESSION = "for your default session. After a reconnect, pass the old handle to keep its variables and tokens"
 
 _UNREADABLE = "The user cannot read tokens without `kernel-gateway reveal`, so deliver an answer that has some: "
+_READABLE_IN_VIEW = "The user can reveal tokens in a cell's output, so print or deliver an answer that has some: "
 
 _MAX_SERVER_LIST_CHARS = 1300
 _MAX_PRELOADED_CHARS = 600  # the listing must stay under 6,000 characters
@@ -42,7 +43,13 @@ def instructions(view: CallerTools, is_listable: bool) -> str:
 
 
 def list_tools(
-    gateway: Gateway, view: CallerTools, has_default_session: bool, *, is_local: bool = True, with_tasks: bool = False
+    gateway: Gateway,
+    view: CallerTools,
+    has_default_session: bool,
+    *,
+    is_local: bool = True,
+    with_tasks: bool = False,
+    with_view: bool = False,
 ) -> list[Tool]:
     absent = _DEFAULT_SESSION if has_default_session else "to start a new, empty session"
     limits = gateway.settings.limits
@@ -55,7 +62,7 @@ def list_tools(
     return [
         Tool(
             name="execute_code",
-            description=primer(gateway, view, has_default_session, is_local),
+            description=primer(gateway, view, has_default_session, is_local, with_view),
             input_schema=_schema(
                 code={"type": "string"},
                 session={"type": "string", "description": f"A session handle. Leave out {absent}."},
@@ -131,7 +138,7 @@ def _schema(**properties: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(properties)[:1]}
 
 
-def primer(gateway: Gateway, view: CallerTools, has_default_session: bool, is_local: bool) -> str:
+def primer(gateway: Gateway, view: CallerTools, has_default_session: bool, is_local: bool, with_view: bool) -> str:
     """Returns the description of `execute_code`, which teaches a model how to use this gateway."""
     settings, has_typescript = gateway.settings, "typescript" in gateway.languages
     installed = "".join(f", {name}" for name in _WELL_KNOWN if find_spec(name))
@@ -150,7 +157,7 @@ def primer(gateway: Gateway, view: CallerTools, has_default_session: bool, is_lo
         else "",
         f"{_sandbox(gateway)} Libraries: the standard library{installed}. {gateway.installer.describe(has_typescript)}",
         _files(is_local),
-        _tokens(settings.pii),
+        _tokens(settings.pii, with_view and settings.view.allows("reveal", settings.pii)),
     ]
     return "\n\n".join(filter(None, paragraphs))
 
@@ -186,19 +193,20 @@ def _files(is_local: bool) -> str:
     return f"The user cannot see the workspace. deliver(path) hands them a file, or a folder as a zip.{asks}"
 
 
-def _tokens(pii: Pii) -> str:
+def _tokens(pii: Pii, view_reveals: bool) -> str:
     if not pii.masked_kinds:
         return ""
+    advice = _READABLE_IN_VIEW if view_reveals else _UNREADABLE
     if pii.mode == "sealed":
         tools = f"only for these tools: {_listed(pii.reveal_to)}" if pii.reveal_to else "for no tool"
         return (
             "Most personal data from tools reaches your code as tokens such as [EMAIL_1]. Equal values have equal "
             f"tokens, so compare and group on them. A token in tool arguments becomes its real value {tools}; others "
-            f"get the text. {_UNREADABLE}a delivered text file, such as CSV or HTML, has the values."
+            f"get the text. {advice}a delivered text file, such as CSV or HTML, has the values."
         )
     return (
         "Most personal data in output is shown as tokens such as [EMAIL_1]. Variables hold the real values. A token "
-        f"written whole in a string or in context becomes its value, in its own session only. {_UNREADABLE}"
+        f"written whole in a string or in context becomes its value, in its own session only. {advice}"
         "delivered files have real values."
     )
 

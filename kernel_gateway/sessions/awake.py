@@ -16,7 +16,7 @@ from kernel_gateway.hosts.interface import Died, Done, Stream
 from kernel_gateway.journal import recorded_settings, title
 from kernel_gateway.journal.files import arrivals
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.records import HOME, CellReply, CellRequest, SessionHeader, Status
+from kernel_gateway.journal.records import HOME, CellReply, CellRequest, Image, SessionHeader, ShownFile, Status
 from kernel_gateway.journal.store import SessionFolder
 from kernel_gateway.journal.stored_vault import load_vault
 from kernel_gateway.journal.token_numbers import CallerNumbers
@@ -64,6 +64,17 @@ class SoFar(NamedTuple):
     piece: Piece
     notices: list[str]
     tool_calls: int = 0
+
+
+class RunningCell(NamedTuple):
+    """A running cell for a person who watches it, masked as for the model. `is_asking` says that it waits for them."""
+
+    text: str
+    images: tuple[Image, ...]
+    seconds: float
+    percent: float | None
+    tool_calls: int
+    is_asking: bool
 
 
 class AwakeSession:
@@ -154,7 +165,9 @@ class AwakeSession:
         begin = partial(self._read_tokens, request)
         values, variables = await anyio.to_thread.run_sync(begin) if request.context else begin()
         kernel = await self._prepare_for(request)
-        inputs = CellInputs(self.cells + 1, variables, values, by_person=request.author == "person")
+        inputs = CellInputs(
+            self.cells + 1, variables, values, by_person=request.author == "person", has_view=request.has_view
+        )
         self._note_settings()
         self._recorder.begin_cell(request, kernel.base)
         self._language = request.language
@@ -207,6 +220,19 @@ class AwakeSession:
         if piece.images and cell.outputs.images.unmasked and self.vault.is_on:
             notices.append(wording.UNMASKED_IMAGE)
         return SoFar(piece, notices, cell.calls.counts.total())
+
+    async def look_at(self, cell: Cell) -> RunningCell:
+        """Returns all that the running cell has shown. It takes nothing that the model has yet to get."""
+        text = await self._unsent.peek(cell, self._record_search.hider(cell.code, self._language))
+        seconds, is_asking = anyio.current_time() - cell.started, bool(cell.waits_for or cell.has_open_question)
+        calls = cell.calls.counts.total()
+        return RunningCell(text, cell.outputs.images.kept, seconds, wording.percent_of(cell), calls, is_asking)
+
+    def audit(self, cell: int | None, action: str, details: dict[str, Any], outcome: str) -> None:
+        """Puts in the audit log what a person did about a cell, by default the last. Raises GatewayError."""
+        own = max(min(cell or self.cells, self.cells), self._header().inherited + 1)  # the log has no inherited cell
+        self._recorder.begin_entry(own, action, details).finish(outcome, "")
+        self._recorder.commit()
 
     def take_ending(self, number: int | None, result: CellResult | None) -> CellResult:
         """Returns an ended cell's result, without the output that the model has had. Raises SessionError."""
@@ -302,12 +328,14 @@ class AwakeSession:
         budget, kernel = self._limits.output_chars, self.kernels.kernel(self._language)
         return (await self._record_search.mask(printed, kernel, budget, "")).text.cut(budget, None).strip()
 
-    async def _about_delivered(self) -> str:
+    async def _about_delivered(self, cell: Cell) -> tuple[str, tuple[ShownFile, ...]]:
+        """Returns the notice of what a cell delivered, and the files that its view lists."""
         if self._files is None or not (delivered := self._files.end_cell()):
-            return ""
-        from kernel_gateway.sessions.notices.about_files import about_delivered
+            return "", ()
+        from kernel_gateway.sessions.notices.about_files import about_delivered, for_view
 
-        return await about_delivered(delivered, self._services.settings.files, self._mask_name)
+        notice = await about_delivered(delivered, self._services.settings.files, self._mask_name)
+        return notice, await for_view(delivered, self._mask_name) if cell.inputs.has_view else ()
 
     def _learned(self) -> tuple[int, int]:
         """Returns what changes whenever masking may have more to hide. The vault reads a result only when it must."""
@@ -367,7 +395,7 @@ class AwakeSession:
         number, budget, error = cell.inputs.number, self._limits.output_chars, cell.outputs.error
         text, blocks, notices = await self._record_search.mask(cell.outputs, kernel, budget, cell.code)
         shown = text.cut(budget, number)
-        delivered = await self._about_delivered()
+        delivered, files = await self._about_delivered(cell)
         told = (await self._tell(cell, kernel.spec.language, shown, notices, is_cancelled)).followed_by(delivered)
         self.running = None
         reply = CellReply(
@@ -382,6 +410,7 @@ class AwakeSession:
             tool_calls=cell.calls.counts.total(),
             was_stopped=cell.was_stopped,
             is_cut=not text.fits(budget),
+            files=files,
         )
         result = CellResult(self._header().handle, number, reply, told.names_session, tuple(cell.calls.servers))
         if is_cancelled and not cell.inputs.by_person:

@@ -4,16 +4,16 @@ import logging
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import anyio
 from anyio.abc import TaskGroup
 
 from kernel_gateway.config.settings import Limits
 from kernel_gateway.errors import GatewayError, JournalError, SessionError
-from kernel_gateway.journal.records import CellRequest
+from kernel_gateway.journal.records import CellRecord, CellRequest
 from kernel_gateway.journal.store import SessionFolder
-from kernel_gateway.sessions.awake import AwakeSession, SoFar
+from kernel_gateway.sessions.awake import AwakeSession, RunningCell, SoFar
 from kernel_gateway.sessions.cell_queue import CellQueue
 from kernel_gateway.sessions.notices import wording
 from kernel_gateway.sessions.notices.notice import Notice
@@ -82,6 +82,23 @@ class SessionCells:
         if (ahead := next(iter(self.queue), run)) is not run:
             return SoFar(Piece(), [f"is queued behind cell {self.number_of(ahead)}, which has not ended."])
         return SoFar(Piece(), ["has not begun: its packages or its session are still being loaded."])
+
+    async def look_at(self, number: int) -> RunningCell | None:
+        """Returns what a cell has shown, if it is running. It takes nothing that the model has yet to get."""
+        if (awake := self._awake) and (cell := awake.running) and cell.inputs.number == number:
+            return await awake.look_at(cell)
+        return None
+
+    def recorded(self, number: int) -> CellRecord | None:
+        """Returns a cell's record, without waking the session."""
+        with nullcontext(self._awake.journal) if self._awake else self._folder.read() as journal:
+            journal.commit()  # a reply may have been held back
+            return next(journal.cells(after=number - 1), None)
+
+    async def audit(self, cell: int | None, action: str, details: dict[str, Any], outcome: str) -> None:
+        """Puts in the audit log what a person did about a cell. Raises GatewayError if it cannot."""
+        async with self._session.opened() as awake:
+            awake.audit(cell, action, details, outcome)
 
     def let_outlast(self, run: SubmittedCell) -> None:
         """Keeps a cell's output for later requests, and on record as it runs, in case the gateway is killed."""

@@ -55,6 +55,7 @@ class UnsentOutput:
         self._budget = budget
         self._sent = _stored(journal)  # of the cells whose endings have not been sent
         self._masked: tuple[object, str] = None, ""
+        self._peeked: tuple[object, str] = None, ""
 
     @property
     def untold(self) -> list[int]:
@@ -94,6 +95,15 @@ class UnsentOutput:
         self._journal.commit()
         return piece._replace(is_flooded=len(text) > MAX_OUTPUT_CHARS)
 
+    async def peek(self, cell: Cell, hide: Callable[[str], str]) -> str:
+        """Returns a running cell's whole lines, masked and cut, and counts none as sent."""
+        text = cell.outputs.transcript.finished_lines()[:MAX_OUTPUT_CHARS]
+        known, masked = self._peeked
+        if (key := self._key(cell, text)) != known:
+            masked = MaskedText(await self._mask_running(cell, text, hide)).cut(self._budget, None)
+            self._peeked = key, masked
+        return masked
+
     def note_end(self, cell: Cell) -> None:
         """Notes how much is left to send, before the cell's ending goes on record."""
         if (number := cell.inputs.number) in self._sent:
@@ -115,17 +125,12 @@ class UnsentOutput:
         return replace(reply, text=piece.text, images=piece.images)
 
     async def _settled(self, cell: Cell, text: str, hide: Callable[[str], str]) -> str | None:
-        """Masks and records a running cell's lines. Returns None if it ends or clears its output meanwhile.
-
-        They are masked with what is printed a moment later, since the rest of a record can show what its start is.
-        """
+        """Masks and records a running cell's lines. Returns None if it ends or clears its output meanwhile."""
         outputs, text = cell.outputs, text[:MAX_OUTPUT_CHARS]
         number, clears = cell.inputs.number, outputs.clears
         known, masked = self._masked
-        if (key := (number, clears, hash(text), self._version())) != known:
-            await anyio.sleep(_CONTEXT_SECONDS if text else 0)
-            longer = outputs.transcript.finished_lines()[:MAX_OUTPUT_CHARS]
-            masked = await self._display.render(partial(_masked_lines, longer, text.count("\n"), hide))
+        if (key := self._key(cell, text)) != known:
+            masked = await self._mask_running(cell, text, hide)
         if cell.outcome is not None or outputs.clears != clears:
             return None
         if key != known:
@@ -134,6 +139,16 @@ class UnsentOutput:
             self._journal.set_so_far(number, masked)
             self._journal.commit()
         return masked
+
+    def _key(self, cell: Cell, text: str) -> object:
+        """Returns what stays the same for as long as the masking of a running cell's text does."""
+        return cell.inputs.number, cell.outputs.clears, hash(text), self._version()
+
+    async def _mask_running(self, cell: Cell, text: str, hide: Callable[[str], str]) -> str:
+        """Masks lines with what is printed a moment later, since the rest of a record can show what its start is."""
+        await anyio.sleep(_CONTEXT_SECONDS if text else 0)
+        longer = cell.outputs.transcript.finished_lines()[:MAX_OUTPUT_CHARS]
+        return await self._display.render(partial(_masked_lines, longer, text.count("\n"), hide))
 
     def _since(self, cell: int, clears: int) -> _Sent:
         sent = self._sent.get(cell, _Sent())

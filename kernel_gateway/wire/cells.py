@@ -14,6 +14,8 @@ MAX_IMAGES = 8
 MAX_IMAGE_BYTES = 700_000  # for all of a reply's images: some clients refuse a result over 1 MB
 MAX_IMAGE_SIDE = 8000
 IMAGE_TYPES = {"image/png": "png", "image/jpeg": "jpg"}
+TABLE_TYPE = "application/vnd.kernel-gateway.table+json"
+MAX_TABLE_CELLS = 10_000
 
 # Neither byte occurs in UTF-8, so they can bracket stderr text in the pipe that it shares with stdout.
 STDERR_START = b"\xfe"
@@ -31,3 +33,13 @@ class CellInputs(Struct, frozen=True):
     tokens: dict[str, str] = {}
     chore: Chore | None = None  # done in place of any code
     by_person: bool = False
+    has_view: bool = False  # if so, a display that is a table gets a form of `TABLE_TYPE`
+
+
+class Table(Struct, frozen=True, omit_defaults=True):
+    """A display's cells as text. `types` is a second line of headings, and `rest` the text that is in no cell."""
+
+    columns: list[str]
+    rows: list[list[str]]
+    types: list[str] = []
+    rest: str = ""

@@ -119,6 +119,6 @@ def test_the_outputs_are_the_replys_text_in_pieces(events):
     text, _, _ = shown.transcript.finish()
     pieces = [
         output.get("text") or "\n".join(output.get("traceback") or [output["data"]["text/plain"]]) + "\n"
-        for output in outputs(1, CellReply("ok", "kept", text, shown.blocks(text, text, str)))
+        for output in outputs(1, CellReply("ok", "kept", text, shown.blocks(text, text, str, str)))
     ]
     assert "".join(pieces) in (text, text + "\n")

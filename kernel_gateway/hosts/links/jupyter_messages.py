@@ -57,6 +57,7 @@ _Forms = TypedDict(
         "image/svg+xml": Raw,
         "image/png": Raw,
         "image/jpeg": Raw,
+        "application/vnd.kernel-gateway.table+json": Raw,
     },
     total=False,
 )

@@ -6,11 +6,13 @@ import re
 import sys
 from typing import Any
 
+import msgspec
 from ipykernel.displayhook import ZMQShellDisplayHook
 
 from kernel_gateway.kernel.inventory import variables
-from kernel_gateway.kernel.output.html_text import html_text
+from kernel_gateway.kernel.output.html_text import html_table, html_text
 from kernel_gateway.kernel.output.pictures import Pictures
+from kernel_gateway.wire.cells import TABLE_TYPE
 
 MAX_DISPLAY_CHARS = 2**20
 
@@ -18,6 +20,7 @@ _RESULTS = ("_", "__", "___")
 _NOT_KEPT = object()
 _MAY_FREE = re.compile(r"\bdel\b|= *None\b")
 _SMALL_RESULT_BYTES = 2**20
+_MAX_TABLE_HTML_CHARS = 200_000
 _PLAIN = frozenset({list, tuple, dict, set, frozenset, str, bytes, int, float, bool, type(None)})
 _ADDRESS = re.compile(r"<[\w.<>]+ (?:object )?at 0x[0-9a-fA-F]+>")
 _PLOTLY = "application/vnd.plotly.v1+json"
@@ -137,4 +140,13 @@ def fit(message: dict[str, Any], pictures: Pictures) -> dict[str, Any] | None:
     content["data"] = {mime: value for mime, value in data.items() if len(str(value)) <= MAX_DISPLAY_CHARS}
     if text:
         content["data"]["text/plain"] = text.encode(errors="backslashreplace").decode()
+    return message
+
+
+def with_table(message: dict[str, Any]) -> dict[str, Any]:
+    """Adds its cells to a display whose HTML is one table. It is one of ipykernel's display hooks."""
+    data = message["content"].get("data", {})
+    html = data.get("text/html")
+    if isinstance(html, str) and len(html) <= _MAX_TABLE_HTML_CHARS and (table := html_table(html)):
+        data[TABLE_TYPE] = msgspec.json.encode(table).decode()
     return message

@@ -1,9 +1,11 @@
-"""The text of an HTML display, with its tables in Markdown."""
+"""The text of an HTML display, with its tables in Markdown, and the cells of one that is a table."""
 
 import re
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
 from itertools import zip_longest
+
+from kernel_gateway.wire.cells import Table
 
 _UNSEEN = ("script", "style", "template", "title", "svg")
 _BLOCKS = frozenset("br caption dd details div dt figcaption h1 h2 h3 h4 h5 h6 hr li p pre section summary".split())
@@ -11,11 +13,21 @@ _SPACE = re.compile(r"\s+")
 
 
 def html_text(html: str) -> str:
+    lines = (line.strip() for line in "".join(_read(html).text).split("\n"))
+    return "\n".join(filter(None, lines))
+
+
+def html_table(html: str) -> Table | None:
+    """Returns the table in some HTML, unless it has none or several."""
+    tables = _read(html.encode(errors="backslashreplace").decode()).tables
+    return tables[0].cells() if len(tables) == 1 else None
+
+
+def _read(html: str) -> "_Reader":
     reader = _Reader()
     reader.feed(html)
     reader.close()
-    lines = (line.strip() for line in "".join(reader.text).split("\n"))
-    return "\n".join(filter(None, lines))
+    return reader
 
 
 @dataclass
@@ -25,9 +37,12 @@ class _Table:
     rows: list[dict[int, list[str]]] = field(default_factory=list)
     row: int = -1
     heading_rows: int = 1
+    data_rows: set[int] = field(default_factory=set)  # those that have a `td`
 
-    def add_cell(self, rows: int, columns: int) -> list[str]:
+    def add_cell(self, tag: str, rows: int, columns: int) -> list[str]:
         self.row = max(self.row, 0)
+        if tag == "td":
+            self.data_rows.add(self.row)
         self.rows += ({} for _ in range(self.row + rows - len(self.rows)))
         taken = self.rows[self.row]
         first = next(column for column in range(len(taken) + 1) if column not in taken)
@@ -38,23 +53,36 @@ class _Table:
 
     def markdown(self) -> str:
         """Returns the table with one line of headings, since masking finds a column's name in the line above it."""
-        rows = [[_cell_text(row.get(column, [])) for column in range(max(row) + 1)] for row in self.rows if row]
-        if not rows:
+        if not (rows := [[cell.replace("|", r"\|") for cell in row] for row in self._texts()]):
             return ""
-        stacked = zip_longest(*rows[: self.heading_rows], fillvalue="")
-        headings = [" ".join(dict.fromkeys(filter(None, names))) for names in stacked]
+        headings = _stacked(rows[: self.heading_rows])
         lines = (headings, ["---"] * len(headings), *rows[self.heading_rows :])
         return "".join(f"\n| {' | '.join(cells)} |" for cells in lines) + "\n"
 
+    def cells(self) -> Table:
+        """Returns the table. A last line of headings that is written as data has the columns' types, as in Polars."""
+        rows = self._texts()
+        headings, body = rows[: self.heading_rows], rows[self.heading_rows :]
+        types = headings.pop() if len(headings) > 1 and len(headings) - 1 in self.data_rows else []
+        return Table(_stacked(headings), body, types)
+
+    def _texts(self) -> list[list[str]]:
+        return [[_cell_text(row.get(column, [])) for column in range(max(row) + 1)] for row in self.rows if row]
+
+
+def _stacked(headings: list[list[str]]) -> list[str]:
+    return [" ".join(dict.fromkeys(filter(None, names))) for names in zip_longest(*headings, fillvalue="")]
+
 
 def _cell_text(pieces: list[str]) -> str:
-    return " ".join("".join(pieces).split()).replace("|", r"\|")
+    return " ".join("".join(pieces).split())
 
 
 class _Reader(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.text: list[str] = []
+        self.tables: list[_Table] = []
         self._into = self.text
         self._tables: list[tuple[_Table, list[str]]] = []  # those that are open, each with where its text goes
         self._unseen: str | None = None
@@ -67,12 +95,13 @@ class _Reader(HTMLParser):
             self._into.append("\n")
             self._keeps_lines |= tag == "pre"
         elif tag == "table":
-            self._tables.append((_Table(), self._into))
+            self.tables.append(_Table())
+            self._tables.append((self.tables[-1], self._into))
         elif self._tables and tag == "tr":
             self._tables[-1][0].row += 1
         elif self._tables and tag in ("td", "th"):
             spans = dict(attrs)
-            self._into = self._tables[-1][0].add_cell(_span(spans.get("rowspan")), _span(spans.get("colspan")))
+            self._into = self._tables[-1][0].add_cell(tag, _span(spans.get("rowspan")), _span(spans.get("colspan")))
 
     def handle_endtag(self, tag: str) -> None:
         if self._unseen:

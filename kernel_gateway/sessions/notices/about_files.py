@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 
 from kernel_gateway.config.files import FileSettings
+from kernel_gateway.journal.records import ShownFile
 from kernel_gateway.sessions.files.delivering import Delivered
 from kernel_gateway.sessions.notices.wording import listed
 from kernel_gateway.wire.chores import Rows
@@ -11,7 +12,7 @@ from kernel_gateway.wire.files import readable_size
 # A file's name is data: a cell may have made it from anything that it holds.
 MaskName = Callable[[str], Awaitable[str]]
 
-_MAX_NAMED, _MAX_LOST = 10, 30
+_MAX_NAMED, _MAX_LOST, _MAX_SHOWN = 10, 30, 50
 _MAX_REMARKS = 3
 
 
@@ -33,6 +34,15 @@ async def about_delivered(delivered: Sequence[Delivered], settings: FileSettings
         lines.append(f"Left out of the zip, being links or not readable files: {await mask(listed(left_out))}.")
     lines += list(dict.fromkeys(remark for each in delivered for remark in each.remarks))[:_MAX_REMARKS]
     return "\n".join(lines)
+
+
+async def for_view(delivered: Sequence[Delivered], mask: MaskName) -> tuple[ShownFile, ...]:
+    """Lists a cell's first files for its view."""
+    files = []
+    for each in delivered[:_MAX_SHOWN]:
+        location = each.location if each.delivery.expires else await mask(each.location)
+        files.append(ShownFile(each.delivery.id, await mask(each.name), each.delivery.size, location))
+    return tuple(files)
 
 
 async def about_lost(lost: Rows[str], mask: MaskName) -> str:

@@ -74,10 +74,15 @@ def doing(cell: Cell) -> str:
     return f"is running, after {anyio.current_time() - cell.started:.0f} s (its timeout is {cell.timeout:g} s)."
 
 
+def percent_of(cell: Cell) -> float | None:
+    """Returns how far the progress bar has got that a running cell is drawing, if there is one."""
+    bar = _PERCENT.search(cell.outputs.transcript.unfinished_line)
+    return float(bar[0][:-1]) if bar else None
+
+
 def about_running(cell: Cell, piece: Piece) -> list[str]:
     """Says what a cell that has not ended is doing, and how far it has got. The first sentence is `doing`."""
-    bar = _PERCENT.search(cell.outputs.transcript.unfinished_line)
-    progress = f"Its progress bar is at {bar[0]}." if bar else ""
+    progress = f"Its progress bar is at {percent:g}%." if (percent := percent_of(cell)) is not None else ""
     calls = about_calls(cell.calls.counts).replace("called", "called so far", 1)
     flood = "It has printed too much to follow. The end of its output comes when it ends." * piece.is_flooded
     return list(filter(None, [doing(cell), progress, calls, flood]))

@@ -9,6 +9,7 @@ from kernel_gateway.hosts.interface import Cleared, Display, Output, Raised, Str
 from kernel_gateway.journal.records import Block
 from kernel_gateway.sessions.output.images import Images
 from kernel_gateway.sessions.output.transcript import TextRange, Transcript
+from kernel_gateway.wire.cells import TABLE_TYPE, Table
 
 MAX_RICH_CHARS = 200_000  # of one cell, kept for its notebook
 
@@ -48,7 +49,9 @@ class Outputs:
             case Display() if not self.images.add(output):
                 self._display(output)
 
-    def blocks(self, text: str, masked: str, mask: Callable[[str], str]) -> tuple[Block, ...]:
+    def blocks(
+        self, text: str, masked: str, mask: Callable[[str], str], restore: Callable[[str], str]
+    ) -> tuple[Block, ...]:
         """Returns where the displays and tracebacks are in the finished text.
 
         A display keeps its other forms only if nothing in any of them needs masking.
@@ -62,9 +65,10 @@ class Outputs:
             done = shown.place.start
             if own := text[done : shown.place.end].removesuffix("\n"):
                 count = own.count("\n") + 1
-                is_clean = "\n".join(lines[line : line + count]) == own
-                is_clean = is_clean and all(mask(form) == form for form in shown.forms.values())
-                blocks.append(Block(shown.kind, line, count, shown.forms if is_clean else {}))
+                own_masked, forms = "\n".join(lines[line : line + count]), dict(shown.forms)
+                table = _table(forms.pop(TABLE_TYPE), own_masked, restore) if TABLE_TYPE in forms else None
+                is_clean = own_masked == own and all(mask(form) == form for form in forms.values())
+                blocks.append(Block(shown.kind, line, count, forms if is_clean else {}, table))
         return tuple(blocks)
 
     def _clear(self) -> None:
@@ -84,12 +88,20 @@ class Outputs:
                 self._by_id[display.display_id] = shown
         self._rich_chars -= _size(shown.forms)
         forms = rich_forms(display.data)
+        if TABLE_TYPE in display.data:
+            forms[TABLE_TYPE] = display.data[TABLE_TYPE]
         shown.forms = forms if self._rich_chars + _size(forms) <= MAX_RICH_CHARS else {}
         self._rich_chars += _size(shown.forms)
 
 
 def rich_forms(data: dict[str, str]) -> dict[str, str]:
     return {mime: data[mime] for mime in _RICH_TEXT if mime in data}
+
+
+def _table(sent: str, masked: str, restore: Callable[[str], str]) -> Table | None:
+    from kernel_gateway.sessions.output.tables import masked_table  # only a cell that has a view needs it
+
+    return masked_table(sent, masked, restore)
 
 
 def _size(forms: dict[str, str]) -> int:

@@ -168,7 +168,7 @@ async def mask_outputs(
         text = MaskedText.of(head, gap, tail, lambda part: hide_more(vault.mask_output(part)))
         if not text.fits(budget):
             return text, ()
-        return text, outputs.blocks(head, text.head, lambda form: hide_more(vault.mask(form)))
+        return text, outputs.blocks(head, text.head, lambda form: hide_more(vault.mask(form)), vault.restore)
 
     try:
         return await vault.run(work, len(head))

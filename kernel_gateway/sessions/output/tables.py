@@ -1,0 +1,57 @@
+"""A display's table, masked by the text of that display: it may hold no word that the masked text lacks."""
+
+import re
+from collections.abc import Callable, Iterator
+
+import msgspec
+
+from kernel_gateway.privacy.vault import TOKEN
+from kernel_gateway.wire.cells import MAX_TABLE_CELLS, Table
+
+_HAS_CONTENT = re.compile(r"\w").search
+
+
+def masked_table(sent: str, masked: str, restore: Callable[[str], str]) -> Table | None:
+    """Returns the table that a kernel sent, with the tokens that the display's masked text has for its values.
+
+    Returns None if it is not a table of that text. No value is looked for anew, so the two never disagree.
+    """
+    try:
+        table = msgspec.json.decode(sent, type=Table)
+    except msgspec.DecodeError:
+        return None
+    width = len(table.columns)
+    if not 0 < width * len(table.rows) <= MAX_TABLE_CELLS or any(len(row) != width for row in table.rows):
+        return None
+    words = _MaskedWords(masked, restore)
+    try:
+        columns, types, *rows = (list(map(words.cell, row)) for row in (table.columns, table.types, *table.rows))
+    except LookupError:
+        return None
+    used = {word for row in (columns, types, *rows) for cell in row for word in cell.split()}
+    rest = [line for line in masked.split("\n") if any(map(_HAS_CONTENT, set(line.split()) - used))]
+    return Table(columns, rows, types, "\n".join(rest))
+
+
+class _MaskedWords:
+    """The words of a masked text, and the values that its tokens stand for."""
+
+    def __init__(self, masked: str, restore: Callable[[str], str]) -> None:
+        self._words = set(masked.split())
+        tokens = dict.fromkeys(found[0] for found in TOKEN.finditer(masked))
+        self._tokens = {value: token for token in tokens if (value := " ".join(restore(token).split()))}
+        values = "|".join(map(re.escape, sorted(self._tokens, key=len, reverse=True)))
+        self._patterns = [re.compile(rf"(?<!\w)(?:{values})(?!\w)"), re.compile(values)] if values else []
+
+    def cell(self, text: str) -> str:
+        """Returns a cell in the masked text's words. Raises LookupError if it cannot be put in those."""
+        for form in self._forms(" ".join(text.split())):
+            if all(word in self._words or not word.strip(".…") for word in form.split()):
+                return form
+        raise LookupError
+
+    def _forms(self, text: str) -> Iterator[str]:
+        for each in dict.fromkeys([text, text.removeprefix('"').removesuffix('"')]):  # Polars quotes only in HTML
+            for pattern in self._patterns:
+                yield pattern.sub(lambda value: self._tokens[value[0]], each)
+            yield each
