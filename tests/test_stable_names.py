@@ -48,8 +48,8 @@ WIRE_TAGS = {
         Release Rename Shown Stay Upload
     """,
     "wire": """
-        Clash Exited Explain Failed Finished Headroom Import Install Interrupt LimitHit Picture Proved Settle Settled
-        Usage
+        Clash Exited Explain Failed Finished Headroom Import Install Interrupt LimitHit Picture PrivateFigure Proved
+        ReadPicture SavedFigure Settle Settled Usage
     """,
 }
 

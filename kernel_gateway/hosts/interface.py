@@ -13,6 +13,7 @@ from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chunk
 from kernel_gateway.wire.launch import KernelSpec, Limit, LimitHit, Proved, Usage
 from kernel_gateway.wire.network import NetworkEvent
+from kernel_gateway.wire.pictures import Origin
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ class Stream:
 class Display:
     """A last expression or a `display()`. `saved` is the workspace file of a picture that did not fit.
 
-    `is_masked` says that the picture is a figure whose text was masked as it was drawn.
+    `is_masked` says that the picture is a figure whose text was masked as it was drawn. `origin` is what the
+    kernel made it of, and `source` the digest of a picture that it is a scaled or re-encoded copy of.
     """
 
     data: dict[str, str]
@@ -36,6 +38,8 @@ class Display:
     saved: str | None = None
     is_result: bool = False
     is_masked: bool = False
+    origin: Origin = "unknown"
+    source: str = ""
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ from kernel_gateway.kernel.interrupts import Interrupts, stop_threads
 from kernel_gateway.kernel.output import displays
 from kernel_gateway.kernel.output.figures import Figures
 from kernel_gateway.kernel.output.iopub import IOPub
+from kernel_gateway.kernel.output.origins import Origins
 from kernel_gateway.kernel.output.pictures import Pictures
 from kernel_gateway.kernel.output.pipe import OutputPipe
 from kernel_gateway.kernel.postmortem import PostMortem
@@ -102,15 +103,16 @@ class Kernel(IPythonKernel):
         self._interrupts = Interrupts()
         self._channel = Channel(tools, self._interrupts, on_orphaned)
         self._packages = Packages(self._channel, self.shell)
-        self._figures = Figures(self._channel)
-        self._pictures = Pictures(0, self._figures.is_masked)
+        self._origins = Origins(self._channel)
+        self._pictures = Pictures(0, self._origins)
         self._wants_tables = False
         self.iopub_socket = IOPub(iopub, self.session, self._pipe, self._interrupts)
         for publisher in (self.shell.displayhook, self.shell.display_pub):
             publisher.session, publisher.pub_socket = self.session, self.iopub_socket
             publisher.register_hook(lambda message: displays.fit(message, self._pictures))
             publisher.register_hook(lambda message: displays.with_table(message) if self._wants_tables else message)
-        self._figures.install()
+        self._origins.install()
+        Figures(self._channel, self._origins).install()
         names = bindings.preloaded(self._channel)
         vars(builtins).update(names)
         self.shell.push(names, interactive=False)
@@ -150,7 +152,7 @@ class Kernel(IPythonKernel):
         shell.execution_count, shell.tokens = inputs.number, inputs.tokens
         shell.user_ns.update(inputs.context)
         self._wants_tables = inputs.has_view
-        self._pictures = Pictures(inputs.number, self._figures.is_masked)
+        self._pictures = Pictures(inputs.number, self._origins)
         self._channel.cell = inputs.number
         failed = True
         with suppress(KeyboardInterrupt), self._interrupts.armed():

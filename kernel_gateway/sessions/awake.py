@@ -35,6 +35,7 @@ from kernel_gateway.sessions.notices.notice import Notice
 from kernel_gateway.sessions.notices.pending import PendingNotices, Told
 from kernel_gateway.sessions.output.collect import Outputs
 from kernel_gateway.sessions.output.masked import MaskedText, excerpt, mask_outputs
+from kernel_gateway.sessions.output.picture_filter import PictureFilter
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.remembered_tools import RememberedTools
 from kernel_gateway.sessions.services import Services
@@ -120,8 +121,9 @@ class AwakeSession:
             self._packages = services.installer.session(folder.packages)
             answer, budget = answer_call or services.broker.answer, settings.policy.max_calls_per_cell
             answer_file = None if answer_call else lambda *asked: self.files.answer(*asked)
+            self._pictures = PictureFilter(journal)
             self._requests = KernelRequestHandler(
-                self._caller, answer, answer_file, self._packages, workspace, journal, recorder, budget
+                self._caller, answer, answer_file, self._packages, workspace, journal, recorder, self._pictures, budget
             )
             self.kernels = KernelGroup(services.host, owner, workspace, recorder, self._requests)
             self.saves = self.kernels.saves
@@ -387,7 +389,13 @@ class AwakeSession:
         )
         on_output = watcher.add if watcher else None
         return Cell(
-            request.code, inputs, seconds, max_pause=limits.max_timeout, questions=questions, on_output=on_output
+            request.code,
+            inputs,
+            seconds,
+            max_pause=limits.max_timeout,
+            questions=questions,
+            on_output=on_output,
+            pictures=self._pictures,
         )
 
     async def _finish(self, cell: Cell, kernel: LanguageKernel, started: float, is_cancelled: bool) -> CellResult:

@@ -10,9 +10,10 @@ import anyio
 from mcp_types import ElicitRequest, ElicitResult
 
 from kernel_gateway.errors import CallError, ProtocolError
-from kernel_gateway.hosts.interface import Died, Done, Output
+from kernel_gateway.hosts.interface import Died, Display, Done, Output
 from kernel_gateway.sessions.cell_questions import CellQuestions
 from kernel_gateway.sessions.output.collect import Outputs
+from kernel_gateway.sessions.output.picture_filter import WITHHELD, PictureFilter
 from kernel_gateway.tools.context import CallToApprove, CellCalls, Decision
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chunk
@@ -48,6 +49,7 @@ class Cell:
         max_pause: float = 0,
         questions: CellQuestions | None = None,
         on_output: Callable[[Output], None] | None = None,
+        pictures: PictureFilter | None = None,
         interrupts: InterruptSchedule | None = None,
     ) -> None:
         self.code = code
@@ -67,6 +69,7 @@ class Cell:
         self._questions = questions
         self._open_questions: set[anyio.CancelScope] = set()
         self._on_output = on_output
+        self._pictures = pictures
         self._audit_entries = 0
         self._clock = anyio.CancelScope()
         self._spare_seconds = max_pause
@@ -92,6 +95,11 @@ class Cell:
         return True
 
     def show(self, output: Output) -> None:
+        if isinstance(output, Display) and self._pictures is not None:
+            if (allowed := self._pictures.filtered(output)) is None:
+                self.tell(WITHHELD)
+                return
+            output = allowed
         self.outputs.add(output)
         if self._on_output is not None:
             self._on_output(output)

@@ -23,6 +23,7 @@ from kernel_gateway.privacy.tokens.comparing import say_the_same
 from kernel_gateway.sessions.awake import AwakeSession
 from kernel_gateway.sessions.kernels.chores import ChoreError
 from kernel_gateway.sessions.kernels.driver import KernelStarter
+from kernel_gateway.sessions.kernels.requests import AnswerCall
 from kernel_gateway.sessions.output.masked import MaskedText
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.tools.context import CallContext
@@ -45,7 +46,8 @@ class Difference:
 class _Answers:
     """Answers a cell's calls from the record. They match by what they ask, since threads come in any order."""
 
-    def __init__(self) -> None:
+    def __init__(self, answer_live: AnswerCall) -> None:
+        self._answer_live = answer_live
         self.begin_cell([], None)
 
     def begin_cell(self, exchanges: list[Exchange | None], copy_in: Callable[[str], Awaitable[None]] | None) -> None:
@@ -62,6 +64,8 @@ class _Answers:
 
     async def answer(self, call: KernelRequest, context: CallContext) -> GatewayReply:
         if not (left := self._left[_key(call)]):
+            if call.op == "mask":  # another version may have asked about other texts of a figure
+                return await self._answer_live(call, context)
             self.unrecorded.append(_name(call))
             return GatewayReply(call.id, error=f"{_name(call)}: a call with these arguments is not in the record.")
         relearn(context.vault, exchange := left.popleft())
@@ -199,7 +203,7 @@ async def replaying(services: Services, starter: KernelStarter, source: Journal,
     header, replay = SessionHeader(handle, caller, time.time()), None
     try:
         _copy_vault(source, folder)
-        answers = _Answers()
+        answers = _Answers(services.broker.answer)
         awake = AwakeSession(services, starter, folder, lambda: header, answers.answer)
         try:
             yield (replay := Replay(handle, source, awake, answers))

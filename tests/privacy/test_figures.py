@@ -27,17 +27,7 @@ async def test_a_figure_is_drawn_with_tokens_and_keeps_its_text(agent):
     tokens = await agent.run("tokens = chart(['[NAME_%d]' % n for n in (1, 2)], '[EMAIL_%d]' % 1)")
     other = await agent.run("chart(['a', 'b'], 'c');")
     assert len(real.images) == 1 and real.images == tokens.images != other.images
-    saved = """
-        import io
-        def saved(figure, form):
-            figure.savefig(file := io.BytesIO(), format=form)
-            return file.getvalue()
-
-        print(saved(real, "png") == saved(tokens, "png"), b"Okonkwo" in saved(real, "svg"))
-        print(b"/O glyphshow" in saved(real, "ps"))
-        print(real.axes[0].get_title() == "For z@example.com")
-    """
-    assert await agent.ok(saved) == "True False\nTrue\nTrue\n"
+    assert await agent.ok("real.axes[0].get_title() == 'For z@example.com'") == "True"
 
 
 async def test_a_reply_says_when_an_image_was_not_masked(agent):

@@ -11,6 +11,7 @@ from msgspec import Raw, Struct, field
 from kernel_gateway.errors import ProtocolError
 from kernel_gateway.hosts.interface import Cleared, Display, Output, Raised, Stream
 from kernel_gateway.wire.cells import METADATA_KEY, CellInputs
+from kernel_gateway.wire.pictures import Digest, Origin
 
 T = TypeVar("T")
 
@@ -39,6 +40,8 @@ class _Note(Struct):
     display_id: str | None = None
     saved: str | None = None
     masked: bool = False
+    origin: Origin = "unknown"
+    source: Digest = ""
 
 
 class _Metadata(Struct):
@@ -122,7 +125,16 @@ class JupyterMessage:
                 is_update = self.kind == "update_display_data"
                 data = {mime: _text(form) for mime, form in shown.data.items()}
                 note, is_result = shown.metadata.kernel_gateway, self.kind == "execute_result"
-                return Display(data, shown.transient.display_id, is_update, note.saved, is_result, note.masked)
+                return Display(
+                    data,
+                    shown.transient.display_id,
+                    is_update,
+                    note.saved,
+                    is_result,
+                    note.masked,
+                    note.origin,
+                    note.source,
+                )
         return None
 
 

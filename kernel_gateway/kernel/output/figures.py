@@ -1,55 +1,68 @@
-"""Masks the text of a matplotlib figure while it is drawn. The figure itself keeps the real text."""
+"""Masks the text of a matplotlib figure that is drawn for the model. The figure and its files keep the real text."""
 
 import io
 import os
 import sys
 import threading
-from collections import deque
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import wraps
-from pathlib import Path
+from functools import partial, wraps
 from typing import Any
+from weakref import ref
 
 import msgspec
+from IPython.core.getipython import get_ipython
+from IPython.display import SVG
 
 from kernel_gateway.kernel.channel import Channel
 from kernel_gateway.kernel.install.after_import import after_import
 from kernel_gateway.kernel.output import fonts, showing
+from kernel_gateway.kernel.output.origins import Made, Origins, written_to
+from kernel_gateway.kernel.output.pictures import within_limits
+from kernel_gateway.wire.pictures import PrivateFigure, ReadPicture, SavedFigure, digest_of
 
-_MODULE = "matplotlib.figure"
-_DOCUMENTS = ("pdf", "ps", "eps")  # for people: a model cannot be shown these
-_PICTURES = ("png", "jpg", "jpeg")
-_MAX_REMEMBERED = 1000
+_MODULE, _AGG = "matplotlib.figure", "matplotlib.backends.backend_agg"
+_CAN_BE_SHOWN = ("png", "jpg", "jpeg", "gif", "tif", "tiff", "svg")  # as they are, or opened with Pillow
+_RAW = ("raw", "rgba")
+_LOOKS = ("dpi", "facecolor", "edgecolor", "bbox_inches", "pad_inches", "bbox_extra_artists")
+_MAX_TEXTLESS_SIDE = 32  # an array of this many pixels is too small to spell a value
 _LIST_BREAK = '"\n"'
 
 
 class _Drawing(threading.local):
     shown: Callable[[str], str] | None = None
+    is_for_model = False
 
 
 class Figures:
-    """Patches matplotlib to draw figures with their text masked, in fonts that have it, and to show them.
+    """Patches matplotlib to mask the figures that a cell displays, and to report those that it saves.
 
+    The gateway gets a masked copy of a saved figure that has private text, to show in the place of the file.
     It waits for a cell to import matplotlib, so that a kernel which draws nothing never loads it.
     """
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, origins: Origins) -> None:
         self._channel = channel
+        self._origins = origins
         self._pid = os.getpid()
         self._drawing = _Drawing()
-        self._masked: deque[int] = deque(maxlen=_MAX_REMEMBERED)  # hashes of the pictures that were saved masked
-
-    def is_masked(self, picture: bytes) -> bool:
-        return hash(bytes(picture)) in self._masked
 
     def install(self) -> None:
         after_import(_MODULE, self._patch)
+        after_import(_AGG, self._patch_buffers)
+
+    @property
+    def _is_new_drawing(self) -> bool:
+        # A forked child has no channel. What it saves is like any other program's picture.
+        return self._drawing.shown is None and os.getpid() == self._pid
 
     def _patch(self) -> None:
         figure, text = sys.modules[_MODULE].Figure, sys.modules["matplotlib.text"].Text
         canvas = sys.modules["matplotlib.backend_bases"].FigureCanvasBase
+        shell: Any = get_ipython()
         draw, get_text, print_figure = figure.draw, text.get_text, canvas.print_figure
+        format_display = shell.display_formatter.format
 
         @wraps(get_text)
         def get_shown_text(artist: Any) -> Any:
@@ -58,37 +71,102 @@ class Figures:
             return shown
 
         @wraps(draw)
-        def draw_masked(artist: Any, *args: Any, **options: Any) -> Any:
-            with self._masking(artist):
-                return draw(artist, *args, **options)
+        def draw_and_note(artist: Any, renderer: Any) -> Any:
+            renderer._drawn_figure = ref(artist)
+            return draw(artist, renderer)
 
-        # Around the drawing as well, because the margins are measured from the text.
         @wraps(print_figure)
-        def print_masked(artist: Any, filename: Any, *args: Any, **options: Any) -> Any:
-            form = options.get("format") or (
-                "png" if isinstance(filename, io.IOBase) else str(filename).rpartition(".")[2]
-            )
-            with self._masking(artist.figure, is_document=form.lower() in _DOCUMENTS):
-                printed = print_figure(artist, filename, *args, **options)
-            if form.lower() in _PICTURES and not _has_photograph(artist.figure):
-                with suppress(OSError, TypeError):  # it was written to a stream that cannot be read back
-                    is_buffer = isinstance(filename, io.BytesIO)
-                    self._masked.append(hash(filename.getvalue() if is_buffer else _read(filename)))
-            return printed
+        def print_for_reader(artist: Any, filename: Any, *args: Any, **options: Any) -> Any:
+            if not self._is_new_drawing:
+                return print_figure(artist, filename, *args, **options)
+            form, target = _format_and_target(artist, filename, options.get("format"))
+            write = partial(print_figure, artist, filename, *args, **options)
+            if self._drawing.is_for_model:
+                return self._display(artist.figure, write, target)
+            return self._save(artist.figure, write, target, form, options)
 
-        figure.draw, text.get_text, canvas.print_figure = draw_masked, get_shown_text, print_masked
+        @wraps(format_display)
+        def format_for_model(*args: Any, **options: Any) -> Any:
+            was_for_model, self._drawing.is_for_model = self._drawing.is_for_model, True
+            try:
+                return format_display(*args, **options)
+            finally:
+                self._drawing.is_for_model = was_for_model
+
+        figure.draw, text.get_text, canvas.print_figure = draw_and_note, get_shown_text, print_for_reader
+        shell.display_formatter.format = format_for_model
         fonts.warn_once()
         showing.patch()
 
+    def _patch_buffers(self) -> None:
+        """Reports a cell that takes a figure's pixels straight from its canvas."""
+
+        def reporting(take: Callable[[Any], Any]) -> Callable[[Any], Any]:
+            @wraps(take)
+            def report_and_take(renderer: Any) -> Any:
+                figure = renderer._drawn_figure() if hasattr(renderer, "_drawn_figure") else None
+                if figure is not None and self._is_new_drawing:
+                    mask = self._masker(figure)
+                    if any(mask(text) != text for text in _texts(figure)):
+                        self._origins.report(PrivateFigure(time.time()))
+                        self._origins.report(ReadPicture())
+                return take(renderer)
+
+            return report_and_take
+
+        agg = sys.modules[_AGG].RendererAgg
+        agg.buffer_rgba, agg.tostring_argb = reporting(agg.buffer_rgba), reporting(agg.tostring_argb)
+
+    def _display(self, figure: Any, write: Callable[[], Any], target: Any) -> Any:
+        read_back = written_to(target)
+        with _layout_kept(figure), self._drawn_as(self._masker(figure)):
+            printed = write()
+        self._origins.remember(digest_of(read_back()), self._made_of(figure))
+        return printed
+
+    def _save(self, figure: Any, write: Callable[[], Any], target: Any, form: str, options: dict[str, Any]) -> Any:
+        mask, read_back, is_private = self._masker(figure), written_to(target), False
+
+        def real(text: str) -> str:
+            nonlocal is_private
+            if not is_private and mask(text) != text:
+                self._origins.report(PrivateFigure(time.time()))  # before any file has it
+                is_private = True
+            return text
+
+        with self._drawn_as(real):
+            printed = write()
+        if is_private and form in _RAW:
+            self._origins.report(ReadPicture())
+        if form not in _CAN_BE_SHOWN or (form == "svg" and not is_private) or not (picture := read_back()):
+            return printed
+        digest = digest_of(SVG(picture).data.encode() if form == "svg" else picture)  # type: ignore[no-untyped-call]
+        made, copy = self._made_of(figure), self._masked_copy(figure, mask, options) if is_private else b""
+        self._origins.remember(digest, Made() if is_private else made)
+        self._origins.report(SavedFigure(digest, made.origin, made.masked, is_private, copy))
+        return printed
+
+    def _masked_copy(self, figure: Any, mask: Callable[[str], str], options: dict[str, Any]) -> bytes:
+        """Returns a picture of the figure with its text masked, or no bytes if it cannot be drawn so."""
+        looks = {name: options[name] for name in _LOOKS if name in options}
+        with suppress(Exception), _layout_kept(figure), self._drawn_as(mask):
+            figure.canvas.print_figure(file := io.BytesIO(), format="png", **looks)
+            return within_limits(file.getvalue())
+        return b""
+
+    def _made_of(self, figure: Any) -> Made:
+        images = figure.findobj(sys.modules["matplotlib.image"]._ImageBase)
+        shapes = [getattr(image.get_array(), "shape", ()) for image in images]
+        has_pixels = any(side > _MAX_TEXTLESS_SIDE for shape in shapes for side in shape)
+        has_photograph = any(len(shape) == 3 for shape in shapes)  # in which any text is only pixels
+        return Made(self._origins.of_pixels if has_pixels else "shapes", masked=not has_photograph)
+
     @contextmanager
-    def _masking(self, figure: Any, *, is_document: bool = False) -> Iterator[None]:
-        # A forked child has no channel. What it saves is like any other program's picture.
-        if self._drawing.shown or os.getpid() != self._pid:
-            yield
-            return
-        self._drawing.shown = str if is_document else self._masker(figure)
+    def _drawn_as(self, shown: Callable[[str], str]) -> Iterator[None]:
+        self._drawing.shown = shown
         try:
-            yield
+            with self._origins.paused():
+                yield
         finally:
             self._drawing.shown = None
 
@@ -98,7 +176,7 @@ class Figures:
         It asks the gateway at once for all the text that there is now, and for what drawing adds as it comes.
         """
         lists = [[label.get_text() for label in labels] for labels in _lists(figure)]
-        texts = list({text.get_text() for text in figure.findobj(sys.modules["matplotlib.text"].Text)})
+        texts = _texts(figure)
         answers = self._ask([*texts, *map(_LIST_BREAK.join, lists)])
         masked = dict(zip(texts, answers, strict=False))
         # Labels are also masked as a list: among other surnames, "Brown" is recognised as one too.
@@ -117,18 +195,37 @@ class Figures:
         request = msgspec.json.encode({"texts": [text.encode(errors="replace").decode() for text in texts]})
         reply = self._channel.request("mask", None, None, request)
         if reply.error is not None:
-            raise RuntimeError(f"The figure was withheld, because masking its text failed: {reply.error}")
+            raise RuntimeError(
+                f"The figure was withheld, and not saved, because masking its text failed: {reply.error}"
+            )
         return msgspec.json.decode(reply.value, type=list[str])
 
 
-def _has_photograph(figure: Any) -> bool:
-    """Tells whether the figure shows a colour image, in which text is only pixels."""
-    images = figure.findobj(lambda artist: isinstance(artist, sys.modules["matplotlib.image"].AxesImage))
-    return any(getattr(image.get_array(), "ndim", 0) == 3 for image in images)
+def _format_and_target(canvas: Any, target: Any, form: str | None) -> tuple[str, Any]:
+    """Returns the format that matplotlib will write, and where: it adds a suffix to a name that has none."""
+    if form is None and isinstance(target, str | os.PathLike):
+        target = os.fsdecode(target)
+        if not (form := os.path.splitext(target)[1][1:]):
+            target = f"{target.rstrip('.')}.{canvas.get_default_filetype()}"
+    return (form or canvas.get_default_filetype()).lower(), target
 
 
-def _read(path: Any) -> bytes:
-    return Path(path).read_bytes() if Path(path).is_file() else b""
+@contextmanager
+def _layout_kept(figure: Any) -> Iterator[None]:
+    """Puts the axes back after the block, in which a layout engine may move them to make room for tokens."""
+    boxes = [box for axes in figure.axes for box in (axes._position, axes._originalPosition)]
+    places, margins = [box.frozen() for box in boxes], dict(vars(figure.subplotpars))
+    try:
+        yield
+    finally:
+        if figure.get_layout_engine() is not None:
+            vars(figure.subplotpars).update(margins)
+            for box, place in zip(boxes, places, strict=True):
+                box.set(place)
+
+
+def _texts(figure: Any) -> list[str]:
+    return list({text.get_text() for text in figure.findobj(sys.modules["matplotlib.text"].Text)})
 
 
 def _lists(figure: Any) -> Iterator[list[Any]]:

@@ -3,11 +3,11 @@
 import base64
 import io
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from kernel_gateway.kernel.output.origins import Origins
 from kernel_gateway.wire.cells import IMAGE_TYPES, MAX_IMAGE_BYTES, MAX_IMAGE_SIDE, MAX_IMAGES, METADATA_KEY
 
 SHOWN_KEY = "kernel_gateway_shown"  # in the metadata of a figure that a cell showed by calling `show`
@@ -19,8 +19,8 @@ _JPEG_QUALITY = 80
 class Pictures:
     """Keeps one cell's pictures within a reply's limits on their number and size."""
 
-    def __init__(self, cell: int, is_masked: Callable[[bytes], bool]) -> None:
-        self._is_masked = is_masked
+    def __init__(self, cell: int, origins: Origins) -> None:
+        self._origins = origins
         self._cell = cell
         self._saved = 0
         self.clear()
@@ -44,12 +44,14 @@ class Pictures:
             return
         self._sizes.pop(display_id, None)  # an update takes the place of what it updates
         has_room, bytes_left = len(self._sizes) < MAX_IMAGES, MAX_IMAGE_BYTES - sum(self._sizes.values())
-        note: dict[str, Any] = {"masked": self._is_masked(picture)}
+        note: dict[str, Any] = self._origins.of(picture)._asdict()
         content["metadata"] = {**(content.get("metadata") or {}), METADATA_KEY: note}
         if not has_room or len(picture) > bytes_left or _is_huge(picture):
             note["saved"] = self._save(picture, mime)
             content["metadata"] = {METADATA_KEY: note}
-            if not has_room or not (picture := _scale(picture, bytes_left)):
+            with self._origins.paused():
+                picture = _scale(picture, bytes_left) if has_room else b""
+            if not picture:
                 content["data"] = {}
                 return
             mime = "image/jpeg"
@@ -63,6 +65,11 @@ class Pictures:
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(picture)
         return name
+
+
+def within_limits(picture: bytes) -> bytes:
+    """Returns a picture that would fit in a reply by itself, scaled down if need be, or no bytes."""
+    return _scale(picture, MAX_IMAGE_BYTES) if len(picture) > MAX_IMAGE_BYTES or _is_huge(picture) else picture
 
 
 def _is_huge(picture: bytes) -> bool:

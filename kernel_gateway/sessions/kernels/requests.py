@@ -12,6 +12,7 @@ from kernel_gateway.packages.errors import PackageError
 from kernel_gateway.packages.installer import SessionPackages
 from kernel_gateway.packages.report import Report
 from kernel_gateway.sessions.cell import Cell
+from kernel_gateway.sessions.output.picture_filter import PictureFilter
 from kernel_gateway.sessions.recorder import RecordedEntry, Recorder
 from kernel_gateway.sessions.workspace.interface import Workspace
 from kernel_gateway.tools.context import LOCAL_CALLER, CallContext, CallToApprove, CellClient, Decision
@@ -40,6 +41,7 @@ class KernelRequestHandler:
         workspace: Workspace,
         journal: Journal,
         recorder: Recorder,
+        pictures: PictureFilter,
         max_calls_per_cell: int,
     ) -> None:
         """Takes the parts of an awake session that answer and record requests.
@@ -53,6 +55,7 @@ class KernelRequestHandler:
         self._workspace = workspace
         self._journal = journal
         self._recorder = recorder
+        self._pictures = pictures
         self._extra_content = ExtraContent()
         # A call may have an approval before it. Refusals spend no budget, so they need a bound of their own.
         self._max_entries = 2 * max_calls_per_cell + _SPARE_ENTRIES
@@ -60,6 +63,8 @@ class KernelRequestHandler:
     async def answer(self, call: KernelRequest, cell: Cell, language: Language) -> GatewayReply:
         if call.op == "install":
             return await self._install_for(call, cell)
+        if call.op == "picture":
+            return self._pictures.answer(call)
         recorder, reply = self._recorder, None
         await recorder.vault.prepare(call.arguments)  # for the audit entry
         context = _CellCallContext(
@@ -72,6 +77,7 @@ class KernelRequestHandler:
                 reply = await self._answer_call(call, context)
         finally:
             if not cell.is_chore:
+                self._pictures.note_call(call, reply)
                 await recorder.exchange(cell.inputs.number, call, reply)
         return reply
 

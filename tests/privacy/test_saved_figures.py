@@ -1,0 +1,192 @@
+"""A saved figure has its real text, and the model gets only a masked copy of it."""
+
+import base64
+import zipfile
+from dataclasses import replace
+
+import pytest
+
+from tests.support.agent import served
+from tests.support.picture_server import PICTURES
+from tests.support.restoring import forked
+from tests.support.upstream import FIXTURE
+
+pytestmark = pytest.mark.anyio
+
+_CHART = """
+import base64, hashlib, io, os, subprocess, sys
+import PIL.Image
+from IPython.display import SVG, Image
+from matplotlib.figure import Figure
+
+def chart(label, layout=None):
+    figure = Figure(figsize=(3, 2), dpi=100, layout=layout)
+    figure.subplots().barh([label, "others"], [1, 2])
+    figure.suptitle(label)
+    return figure
+
+def saved(figure, form="png", **options):
+    figure.savefig(file := io.BytesIO(), format=form, **options)
+    return file.getvalue()
+"""
+_REAL, _TOKEN = "zoe.okonkwo@example.com", "[EMAIL_1]"
+_SAVE = f"{_CHART}\nfig = chart({_REAL!r}); fig.savefig('a.png')\n"
+_WITHHELD = "picture was withheld"
+
+
+def plain(code):
+    """The value of an expression with matplotlib alone."""
+    exec(_CHART, names := {})
+    return eval(code, names)
+
+
+def pictures(answer):
+    assert not answer.is_error, answer
+    return [base64.b64decode(image.data) for image in answer.images]
+
+
+@pytest.fixture(scope="module")
+def masked():
+    return plain(f"saved(chart({_TOKEN!r}))")
+
+
+@pytest.fixture(scope="module")
+async def gateway(anyio_backend, tmp_path_factory):
+    async with served(tmp_path_factory.mktemp("gateway"), {"servers": {"fx": FIXTURE, "pics": PICTURES}}) as agent:
+        yield agent
+
+
+async def test_files_are_what_matplotlib_alone_would_write(agent):
+    ways = [
+        {"form": "png"},
+        {"form": "jpg"},
+        {"form": "pdf", "metadata": {"CreationDate": None}},
+        {"form": "png", "dpi": 50, "bbox_inches": "tight"},
+    ]
+    figures = f"(chart({_REAL!r}, layout) for layout in (None, 'constrained', 'tight'))"
+    files = f"[hashlib.sha256(saved(figure, **way)).digest() for figure in {figures} for way in {ways}]"
+    assert await agent.ok(f"{_CHART}\n{files} == {plain(files)}") == "True"
+    workspace = await agent.workspace()
+    book = f"""
+        import openpyxl
+        fig = chart({_REAL!r}); display(fig); fig.savefig("a.svg"); fig.savefig("a.png")
+        book = openpyxl.Workbook(); book.active.add_image(openpyxl.drawing.image.Image("a.png")); book.save("a.xlsx")
+    """
+    await agent.ok(book)
+    assert _REAL in (workspace / "a.svg").read_text()
+    with zipfile.ZipFile(workspace / "a.xlsx") as archive:
+        assert archive.read("xl/media/image1.png") == plain(f"saved(chart({_REAL!r}))")
+
+
+async def test_a_displayed_figure_is_masked(agent):
+    start = "import matplotlib.pyplot as plt\ndef pie(label): plt.figure(figsize=(2, 2)).gca().pie([1], labels=[label])"
+    (expected,) = pictures(await agent.run(f"{start}\nprint({_REAL!r}); pie('[EMAIL_%d]' % 1);"))
+    for show in ("pass", "plt.show()", "fig = plt.gcf(); plt.close(); fig", "display(plt.gcf()); plt.close()"):
+        answer = await agent.run(f"pie({_REAL!r}); plt.savefig('a.png')\n{show}")
+        assert pictures(answer) == [expected] and "not masked" not in answer.notices, show
+
+
+async def test_a_saved_figure_is_shown_as_its_masked_copy(agent, masked):
+    assert pictures(await agent.run(f"{_SAVE}Image('a.png')")) == [masked]
+    for code in [
+        "Image(filename='a.png')",
+        "Image(saved(fig))",
+        "fig.savefig('a.jpg'); Image('a.jpg')",
+        "fig.savefig('no suffix'); os.rename('no suffix.png', 'b.png'); Image('b.png')",
+        "fig.savefig(file := open('c.jpg', 'wb'), format='jpg', pil_kwargs={'quality': 9}); Image('c.jpg')",
+        "fig.savefig('a.svg'); SVG('a.svg')",
+        "SVG(saved(fig, 'svg'))",
+        "PIL.Image.open('a.png')",
+        "PIL.Image.open('a.jpg')",
+        "fig.savefig('a.tiff'); PIL.Image.open('a.tiff')",
+        "tools.pics.read(path=os.path.abspath('a.png'))",
+        "tools.fx.mirror(mimeType='image/png', data=base64.b64encode(saved(fig)).decode())",
+    ]:
+        answer = await agent.run(code)
+        assert pictures(answer) == [masked] and "not masked" not in answer.notices, (code, answer)
+        assert "svg" not in answer.text
+    assert pictures(await agent.run("Deno.readFileSync('a.png')", language="typescript")) == [masked]
+
+
+async def test_a_figure_too_large_for_a_reply_is_masked_too(agent):
+    wide = "def wide(label): (figure := chart(label)).set_size_inches(81, 1); return Image(saved(figure))\n"
+    real = await agent.run(f"{_CHART}\n{wide}wide({_REAL!r})")
+    tokens = await agent.run("wide('[EMAIL_%d]' % 1)")
+    assert len(pictures(real)) == 1 and pictures(real) == pictures(tokens)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "PIL.Image.open('a.png').crop((0, 0, 200, 50))",
+        "image = PIL.Image.open('a.png'); image.thumbnail((200, 200)); image.save('b.png'); Image('b.png')",
+        "import matplotlib.pyplot as plt\n"
+        "plt.imshow(plt.imread('a.png')[:, :, 0]); plt.savefig('b.png'); Image('b.png')",
+        "from matplotlib.backends.backend_agg import FigureCanvasAgg as Canvas; import numpy\n"
+        "(canvas := Canvas(fig)).draw(); PIL.Image.fromarray(numpy.asarray(canvas.buffer_rgba()))",
+        "program = 'import PIL.Image; PIL.Image.open(\"a.png\").reduce(2).save(\"b.png\")'\n"
+        "subprocess.run([sys.executable, '-c', program]); Image('b.png')",
+        "tools.pics.halve(path=os.path.abspath('a.png'))",
+    ],
+    ids=["crop", "resize", "imshow", "canvas", "program", "tool"],
+)
+async def test_a_picture_made_from_a_saved_figure_is_withheld(agent, code):
+    answer = await agent.run(_SAVE + code)
+    assert not pictures(answer) and _WITHHELD in answer.notices, answer
+
+
+async def test_other_pictures_are_still_shown(agent):
+    plain("PIL.Image.new('RGB', (50, 50), 'red')").save(await agent.workspace() / "photo.jpg")
+    await agent.ok(f"{_SAVE}import numpy; chart('total').savefig('total.png')")
+    always = [
+        "Image('total.png')",
+        "Image('photo.jpg')",
+        "PIL.Image.open('photo.jpg')",
+        "tools.pics.screenshot()",
+        "(small := Figure()).subplots().imshow(numpy.eye(9)); small",
+    ]
+    until_decoded = [
+        "PIL.Image.open('photo.jpg').reduce(2)",
+        "PIL.Image.open('total.png').crop((0, 0, 99, 99))",
+        "PIL.Image.new('RGB', (99, 99)).save('new.png'); Image('new.png')",
+        "(large := Figure()).subplots().imshow(numpy.eye(99)); large",
+    ]
+    for code in [*always, *until_decoded, "PIL.Image.open('a.png')", *always]:
+        answer = await agent.run(code)
+        assert len(pictures(answer)) == 1 and _WITHHELD not in answer.notices, (code, answer)
+
+
+async def test_it_holds_after_a_restart_in_a_fork_and_in_a_replay(tmp_path, masked):
+    async def check(agent):
+        for code in ("Image('a.png')", "Image(data)", "opened.crop((0, 0, 200, 50))", "PIL.Image.open('a.png')"):
+            answer = await agent.run(code)
+            assert pictures(answer) == ([] if "crop" in code else [masked]), (code, answer)
+
+    async with served(tmp_path) as gateway:
+        agent = await gateway.started()
+        await agent.ok(f"{_SAVE}data, opened = saved(fig), PIL.Image.open('a.png'); Image(data)")
+        async with forked(agent) as fork:
+            await check(fork)
+    async with served(tmp_path) as gateway:
+        agent = replace(gateway, session=agent.session)
+        assert "All 1 cells" in (await agent.command("replay", agent.session)).stdout
+        await check(agent)
+
+
+async def test_only_the_latest_masked_copies_are_kept(agent):
+    code = f"""
+        tiny = Figure(figsize=(1, 1), dpi=10); tiny.text(0, 0, {_REAL!r})
+        files = [saved(tiny, metadata={{"Title": str(n)}}) for n in range(51)]
+        display(Image(files[0]), Image(files[1]))
+    """
+    await agent.ok(_CHART)
+    answer = await agent.run(code)
+    assert len(pictures(answer)) == 1 and _WITHHELD in answer.notices
+
+
+@pytest.mark.parametrize(("mode", "label"), [("sealed", _TOKEN), ("off", _REAL)])
+async def test_nothing_is_replaced_or_withheld_when_the_kernel_has_nothing_to_hide(tmp_path, mode, label):
+    async with served(tmp_path, {"servers": {"fx": FIXTURE}, "pii": {"mode": mode}}) as agent:
+        code = f"chart(tools.fx.mirror(email={_REAL!r})['email']).savefig('a.png')"
+        answer = await agent.run(f"{_CHART}\n{code}\ndisplay(Image('a.png'), PIL.Image.open('a.png').reduce(2))")
+        assert len(pictures(answer)) == 2 and pictures(answer)[0] == plain(f"saved(chart({label!r}))")
