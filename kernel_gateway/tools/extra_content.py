@@ -80,7 +80,8 @@ def _repeats(block: Block, structured: bytes) -> bool:
     text = _payload(block)
     if len(text) <= 2 * _END_CHARS:
         return all(_has(structured, word) for word in _words(text))
-    starts, ends = _words(text[:_END_CHARS])[:-1], _words(text[-_END_CHARS:])[1:]  # without those that were cut
+    # Without those that were cut. The rest of an escape, such as udf0a, reads as two words.
+    starts, ends = _words(text[:_END_CHARS])[:-1], _words(text[-_END_CHARS:])[2:]
     return all(_has(structured, word) for word in starts) and all(_has(structured, it, from_end=True) for it in ends)
 
 
