@@ -124,7 +124,7 @@ async def test_a_figure_too_large_for_a_reply_is_masked_too(agent):
         "plt.imshow(plt.imread('a.png')[:, :, 0]); plt.savefig('b.png'); Image('b.png')",
         "from matplotlib.backends.backend_agg import FigureCanvasAgg as Canvas; import numpy\n"
         "(canvas := Canvas(fig)).draw(); PIL.Image.fromarray(numpy.asarray(canvas.buffer_rgba()))",
-        "program = 'import PIL.Image; PIL.Image.open(\"a.png\").reduce(2).save(\"b.png\")'\n"
+        'program = \'import PIL.Image; PIL.Image.open("a.png").reduce(2).save("b.png")\'\n'
         "subprocess.run([sys.executable, '-c', program]); Image('b.png')",
         "tools.pics.halve(path=os.path.abspath('a.png'))",
     ],
