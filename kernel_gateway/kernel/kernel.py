@@ -6,6 +6,7 @@ stock kernel are left out: its one client watches the process and interrupts it 
 
 import builtins
 import getpass
+import hmac
 import logging
 import multiprocessing
 import os
@@ -42,8 +43,10 @@ from kernel_gateway.kernel.postmortem import PostMortem
 from kernel_gateway.kernel.preloaded import bindings
 from kernel_gateway.kernel.shell import CellCompiler, CellLoop, Shell, is_clean_exit
 from kernel_gateway.wire.cells import METADATA_KEY, CellInputs
+from kernel_gateway.wire.chores import Chore
 
 _MAX_QUEUED_MESSAGES = 64
+_SAVE_FRAMES = 3  # the sender, a signature and a chore. A Jupyter message has at least seven.
 
 
 class Kernel(IPythonKernel):
@@ -119,9 +122,19 @@ class Kernel(IPythonKernel):
         self._chores = Chores(self._channel, self._interrupts)
 
         while True:
+            frames = self.shell_stream.recv_multipart(copy=False)
+            if len(frames) == _SAVE_FRAMES:
+                self._save(*(frame.bytes for frame in frames[1:]))
+                continue
             # Nothing in dispatching suspends, so it needs no event loop.
-            _pseudo_sync_runner(self.dispatch_shell(self.shell_stream.recv_multipart(copy=False)))
+            _pseudo_sync_runner(self.dispatch_shell(frames))
             self.iopub_socket.parent = None
+
+    def _save(self, signature: bytes, chore: bytes) -> None:
+        """Does a save that came as a bare chore. Its last chunk is the only reply, and what it prints is dropped."""
+        if hmac.compare_digest(signature, self.session.sign([chore])):
+            self._chores.do(msgspec.json.decode(chore, type=Chore))
+            self._pipe.flush()
 
     def pre_handler_hook(self) -> None:
         """Does nothing, since `Interrupts` owns SIGINT."""

@@ -44,6 +44,7 @@ class BaseLink(ABC):
         self._started = 0.0
         self._interrupted = self._is_running = self._is_chore = False
         self._sent_cells = asyncio.Queue[tuple[str, CellInputs]]()  # holds one, unless the kernel has died
+        self._reported = asyncio.Event()  # set when a chore's last chunk has been emitted, or none can come
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
@@ -129,9 +130,15 @@ class BaseLink(ABC):
 
     async def _read_calls(self) -> None:
         while True:
-            frame = await self._tools.frame()
+            try:
+                frame = await self._tools.frame()
+            except CLOSED:
+                self._reported.set()
+                raise
             if (chunk := Chunk.parse(frame)) is not None:
                 await self._emit(chunk)
+                if chunk.is_last:
+                    self._reported.set()
                 continue
             weight = 1 + len(frame) // _BYTES_PER_SLOT
             for _ in range(weight):

@@ -1,16 +1,19 @@
 """A KernelLink over the Jupyter protocol and the tool socket."""
 
+import asyncio
 import itertools
 
 import anyio
+import msgspec
 from anyio.abc import ByteStream
 
 from kernel_gateway.hosts.interface import Output, Stream
 from kernel_gateway.hosts.links.base import BaseLink
-from kernel_gateway.hosts.links.jupyter_messages import JupyterMessage, execute_request
+from kernel_gateway.hosts.links.jupyter_messages import JupyterMessage, execute_request, signed
 from kernel_gateway.hosts.links.process import KernelProcess
 from kernel_gateway.hosts.links.zmtp import ZmtpSocket
 from kernel_gateway.wire.cells import CellInputs
+from kernel_gateway.wire.chores import Chore
 
 _QUIET_SECONDS, _STUCK_SECONDS = 0.2, 0.005
 
@@ -34,6 +37,9 @@ class JupyterLink(BaseLink):
 
     async def _run(self, code: str, inputs: CellInputs) -> bool:
         """Sends a cell and emits its output. Only this reads iopub, so a kernel costs nothing between cells."""
+        if inputs.chore is not None and inputs.chore.name == "save":
+            await self._save(inputs.chore)
+            return True
         request_id = str(next(self._ids))
         await self._shell.send(execute_request(request_id, code, inputs, self._key))
         while output := await self._next_output(request_id):
@@ -41,6 +47,26 @@ class JupyterLink(BaseLink):
         while (reply := JupyterMessage.parse(await self._shell.receive())).parent != request_id:
             pass
         return reply.is_ok()
+
+    async def _save(self, chore: Chore) -> None:
+        """Sends a save as a bare chore, and waits for its report.
+
+        One follows most cells, and Jupyter's four messages would cost as much as the save itself.
+        """
+        loop = asyncio.get_running_loop()
+
+        def drop_output() -> None:  # or C code that prints without releasing the GIL could wait for ever
+            nonlocal timer
+            self._process.unsent_output(only_if_stuck=True)
+            timer = loop.call_later(_QUIET_SECONDS, drop_output)
+
+        self._reported.clear()
+        timer = loop.call_later(_QUIET_SECONDS, drop_output)
+        try:
+            await self._shell.send(signed([msgspec.json.encode(chore)], self._key))
+            await self._reported.wait()
+        finally:
+            timer.cancel()
 
     async def _next_output(self, request_id: str) -> Output | None:
         """Returns the cell's next output, or None once the kernel is idle."""

@@ -79,7 +79,12 @@ def execute_request(request_id: str, code: str, inputs: CellInputs, key: bytes) 
     # As text, because Jupyter's packers turn large integers into floats.
     metadata = {METADATA_KEY: encode(inputs).decode()}
     parts = [encode(header), b"{}", encode(metadata), encode({**_OPTIONS, "code": code})]
-    return [_DELIMITER, key and hmac.digest(key, b"".join(parts), "sha256").hex().encode(), *parts]
+    return [_DELIMITER, *signed(parts, key)]
+
+
+def signed(parts: list[bytes], key: bytes) -> list[bytes]:
+    """Returns the frames with their signature in front, which is empty if the key is."""
+    return [key and hmac.digest(key, b"".join(parts), "sha256").hex().encode(), *parts]
 
 
 def decode(data: bytes | bytearray, kind: type[T]) -> T:
