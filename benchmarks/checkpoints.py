@@ -1,14 +1,16 @@
 """What saving costs a session that holds much data and gets a small cell now and then, and what it costs a small one.
 
-python benchmarks/checkpoints.py [frames] [dicts] [small] [--seconds 60] [--gap 2.5]
+python benchmarks/checkpoints.py [frames] [dicts] [small] [--seconds 60] [--gap 2.5] [--rounds 30]
 """
 
 import argparse
+import itertools
 import statistics
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from collections import defaultdict
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import anyio
@@ -20,6 +22,16 @@ from kernel_gateway.sessions.kernels.pacing import QUIET_SECONDS
 from tests.support.agent import served
 from tests.support.service import serving
 
+GATEWAY = "import sys; from kernel_gateway.cli import main; sys.exit(main())"
+NO_SAVES = """
+from kernel_gateway.sessions.keeper import Keeper
+from kernel_gateway.sessions.kernels.saves import Saves
+async def nothing(*_, **__): pass
+Keeper.run = Saves.before_cell = nothing
+"""
+# The seconds before each cell. Those of the last kind have used up their prompt saves, so theirs follows a pause.
+GAPS = {"a run of cells": [0] * 21, "a lone cell": [0], "6 cells 0.05 s apart": [0.05] * 6}
+AFTERWARDS_SECONDS = QUIET_SECONDS + 0.6  # a warden checks the quota within 0.5 s of anything that its kernel does
 DATA = {
     "frames": """
         import numpy as np, pandas as pd
@@ -85,40 +97,76 @@ async def large(kind, folder, seconds, gap):
         await agent.manage("close")
 
 
-async def small(folder):
-    async with serving(folder, flags=["--no-auth"]) as running, running.agent() as client:
-        agent = await client.started()
-        await agent.ok("import json; rows = [{'n': n} for n in range(20)]; count = 0\ndef total(): return len(rows)")
-        await anyio.sleep(3)
-        processes = tree(psutil.Process(running.process.pid))
+class SmallSession:
+    """A small session on a gateway of its own, and the CPU time of each of that gateway's processes."""
 
-        async def spent(work):
-            before = [cpu_seconds([process]) for process in processes]
-            await work
-            return [cpu_seconds([process]) - used for process, used in zip(processes, before, strict=True)]
+    @classmethod
+    @asynccontextmanager
+    async def start(cls, folder, program):
+        folder.mkdir()
+        command = [sys.executable, "-c", program]
+        async with serving(folder, flags=["--no-auth"], program=command) as running, running.agent() as client:
+            agent = await client.started()
+            await agent.ok(
+                "import json; rows = [{'n': n} for n in range(20)]; count = 0\ndef total(): return len(rows)"
+            )
+            await anyio.sleep(3)
+            session = cls(agent, tree(psutil.Process(running.process.pid)))
+            await session.run([0] * 200)
+            yield session
 
-        def usual_ms(samples):
-            # A median for each process, which leaves out the warden's periodic check of the quota.
-            return 1000 * sum(map(statistics.median, zip(*samples, strict=True)))
+    def __init__(self, agent, processes):
+        self.agent, self.cells = agent, 1
+        self._processes = processes
 
-        for _ in range(200):
-            await agent.ok("count += 1")
+    async def spent(self, work):
+        before = cpu_seconds(self._processes)
+        await work
+        return 1000 * (cpu_seconds(self._processes) - before)
+
+    async def run(self, gaps):
+        """Runs a cell after each gap, and returns what each cost."""
+        costs = []
+        for gap in gaps:
+            await anyio.sleep(gap)
+            costs.append(await self.spent(self.agent.ok("count += 1")))
+        self.cells += len(gaps)
+        return costs
+
+
+async def small(folder, rounds):
+    """Takes a save's cost to be all the CPU time that follows the cells, less that of a gateway that never saves."""
+    async with (
+        SmallSession.start(folder / "saved", GATEWAY) as saved,
+        SmallSession.start(folder / "unsaved", NO_SAVES + GATEWAY) as unsaved,
+    ):
+        cells, extra = defaultdict(list), defaultdict(list)
+
+        async def measure(session, name, delay, afterwards):
+            await anyio.sleep(delay)
+            cells[session, name].append(await session.run(GAPS[name]))
+            afterwards[session] = await session.spent(anyio.sleep(AFTERWARDS_SECONDS))
+            assert session.agent.checkpoint().cell == (session.cells if session is saved else 0)
+
         await anyio.sleep(1)
-        cells, warm, saves, idle = [], [], [], []
-        for number in range(30):
-            cells.append(await spent(agent.ok("count += 1")))
-            warm += [await spent(agent.ok("count += 1")) for _ in range(20)][10:]  # once the caches are warm
-            await anyio.sleep(QUIET_SECONDS - 0.05)
-            saves.append(await spent(anyio.sleep(0.1)))
-            idle.append(await spent(anyio.sleep(0.1)))
-            assert agent.checkpoint().cell == 201 + 21 * len(cells)
-            await anyio.sleep(QUIET_SECONDS + number % 5 / 10)  # uneven, to keep out of step with the warden
-        print("small session, in CPU time of the gateway, the warden and the kernel:")
-        save = usual_ms(saves) - usual_ms(idle)
-        print(f"  a save               {save:.2f} ms, besides the {usual_ms(idle):.2f} ms of an idle 0.1 s")
-        print(f"  a warm cell on HTTP  {usual_ms(cells):.2f} ms, after a pause as a save is")
-        print(f"                       {usual_ms(warm):.2f} ms, straight after another")
-        print(f"  a save takes         {save / usual_ms(cells):.2f} and {save / usual_ms(warm):.2f} times those")
+        for number, name in itertools.product(range(rounds), GAPS):
+            afterwards = {}
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(measure, saved, name, 0.25 * (number % 2), afterwards)
+                tasks.start_soon(measure, unsaved, name, 0.25 * (1 - number % 2), afterwards)
+            extra[name].append(afterwards[saved] - afterwards[unsaved])
+            await anyio.sleep(number % 7 / 50)  # uneven, to keep out of step with the warden
+    warm, bare = (
+        statistics.median(cost for costs in cells[session, "a run of cells"] for cost in costs[11:])
+        for session in (saved, unsaved)
+    )
+    cold = statistics.median(cost for (cost,) in cells[saved, "a lone cell"])
+    print("small session, in CPU time of the gateway, the warden and the kernel:")
+    print(f"  a warm cell on HTTP, straight after another  {warm:.2f} ms ({bare:.2f} ms where nothing is saved)")
+    print(f"  the same, after a pause                      {cold:.2f} ms")
+    for name, costs in extra.items():
+        median, mean = statistics.median(costs), statistics.mean(costs)
+        print(f"  a save after {name:<31} {median:.2f} ms (mean {mean:.2f}), or {median / warm:.2f} warm cells")
 
 
 async def main():
@@ -126,10 +174,14 @@ async def main():
     parser.add_argument("parts", nargs="*", default=[*DATA, "small"])
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--gap", type=float, default=2.5, help="seconds from one cell to the next")
+    parser.add_argument("--rounds", type=int, default=30, help="for each figure of the small session")
     options = parser.parse_args()
     for part in options.parts:
         with tempfile.TemporaryDirectory() as folder:
-            await (small(Path(folder)) if part == "small" else large(part, Path(folder), options.seconds, options.gap))
+            if part == "small":
+                await small(Path(folder), options.rounds)
+            else:
+                await large(part, Path(folder), options.seconds, options.gap)
 
 
 if __name__ == "__main__":

@@ -91,8 +91,8 @@ async def modern_call(http, tool, arguments, headers=None, **params):
 
 
 @asynccontextmanager
-async def serving(folder, settings=None, *, flags=(), env=None):
-    command = [COMMAND, "serve", "--http", "0", "--config", str(write_config(folder, settings or {})), *flags]
+async def serving(folder, settings=None, *, flags=(), env=None, program=(COMMAND,)):
+    command = [*program, "serve", "--http", "0", "--config", str(write_config(folder, settings or {})), *flags]
     with open(log := folder / "log", "w") as file:
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=file, env=os.environ | (env or {}))
     try:
