@@ -47,6 +47,7 @@ class Channel:
         self._waiting: dict[int, Callable[[GatewayReply], None]] = {}
         self._chunks = queue.Queue[Chunk](_CHUNKS_READ_AHEAD)
         self._awaits_chunks = False
+        self._unsent = b""
         self._nudges: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._reading, self._writing = threading.Lock(), threading.Lock()
         self._per_thread = threading.local()
@@ -96,8 +97,12 @@ class Channel:
                 self._write(self._frame(call_id, "cancel", None, None, b"{}"))
                 raise
 
-    def send_chunk(self, chunk: Chunk) -> None:
-        self._write(frames.pack(chunk))
+    def send_chunk(self, chunk: Chunk, *, with_next: bool = False) -> None:
+        """Sends a chunk now, or with the next one so that the gateway wakes only once for both."""
+        self._unsent += frames.pack(chunk)
+        if not with_next:
+            unsent, self._unsent = self._unsent, b""
+            self._write(unsent)
 
     def receive_chunks(self) -> Iterator[Any]:
         """Returns the data of the gateway's next stream.

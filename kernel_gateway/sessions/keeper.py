@@ -8,7 +8,7 @@ from typing import Protocol
 import anyio
 
 from kernel_gateway.sessions.awake import AwakeSession
-from kernel_gateway.sessions.kernels.pacing import QUIET_SECONDS
+from kernel_gateway.sessions.kernels.pacing import PROMPT_SECONDS, QUIET_SECONDS
 from kernel_gateway.sessions.turns import Turns
 
 logger = logging.getLogger(__name__)
@@ -56,26 +56,39 @@ class Keeper:
         """Saves all variables. Returns False if that failed, or gave way to a user."""
         return await self._save(self._saves.everything)
 
-    async def _save(self, work: Callable[[], Awaitable[None]]) -> bool:
+    async def _save(self, work: Callable[[], Awaitable[None]], *, and_learned: bool = True) -> bool:
         with self._saves.reporting_failure():
-            await self._awake.store_learned()
+            if and_learned:
+                await self._awake.store_learned()
             async with self._turns.take_in_background() as is_free:
-                if not self._scope.cancel_called and self._saves.is_needed:
+                if not self._scope.cancel_called and self._saves.is_outdated:
                     if not is_free:
                         return False
                     await work()
                 return True
         return False
 
+    async def _is_used_within(self, seconds: float, last_used: float) -> bool:
+        """Waits until that long after the last use, and then for the end of any use that has begun."""
+        turns = self._turns
+        await anyio.sleep_until(last_used + min(seconds, self._idle_seconds))  # so a run of cells wakes this seldom
+        is_used = turns.users or self._session.is_spare or turns.last_used != last_used
+        return bool(is_used) and await turns.is_used_before(math.inf, last_used)
+
     async def _keep_until_used(self) -> None:
-        session, turns = self._session, self._turns
+        session, turns, saves = self._session, self._turns, self._saves
         last_used = turns.last_used
         idle_at = last_used + self._idle_seconds
-        await anyio.sleep_until(min(last_used + QUIET_SECONDS, idle_at))  # so that a run of cells wakes this seldom
-        if turns.users or session.is_spare or turns.last_used != last_used:
-            await turns.is_used_before(math.inf, last_used)
+        if saves.may_be_prompt:
+            if await self._is_used_within(PROMPT_SECONDS, last_used):
+                return
+            await self._save(saves.promptly, and_learned=False)
+            if saves.has_slow_work and await self._is_used_within(QUIET_SECONDS, last_used):
+                return
+            await self.save_everything()
+        elif await self._is_used_within(QUIET_SECONDS, last_used):
             return
-        if await self._save(self._saves.when_quiet) and (due := self._saves.due(last_used)) < idle_at:
+        elif await self._save(saves.when_quiet) and (due := saves.due(last_used)) < idle_at:
             if await turns.is_used_before(due, last_used):
                 return
             await self.save_everything()

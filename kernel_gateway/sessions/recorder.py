@@ -56,6 +56,11 @@ class Recorder:
         self._learned = journal.note(LEARNED, int) or 0
         self._learning = anyio.Lock(fast_acquire=True)
 
+    @property
+    def has_unlearned(self) -> bool:
+        """Whether `store_learned` has tool results to go through."""
+        return self._last_exchange > self._learned
+
     def begin_cell(self, request: CellRequest, base: int | None) -> None:
         """Puts the next cell on record, before it runs."""
         self._journal.begin_cell(self.cells + 1, request, base)

@@ -80,6 +80,7 @@ class ChoreReport(Struct, frozen=True):
     `changed` says what some variables will come back without. `large` names those that a save of the small ones left
     for a save of all. `unfinished` names the workspace's files that stay incomplete until a variable is closed.
     `was_light` says that a save left nothing out and needed no process. A light one that says otherwise is void.
+    `has_threads` says that threads of cells were running when a save began.
     """
 
     error: str | None = None
@@ -89,6 +90,7 @@ class ChoreReport(Struct, frozen=True):
     closed: int = 0
     unfinished: tuple[str, ...] = ()
     was_light: bool = False
+    has_threads: bool = False
 
 
 class Rows(Struct, Generic[T], frozen=True):

@@ -1,15 +1,17 @@
 """What a save writes, and when it is made."""
 
 import os
+import sys
 
 import anyio
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernel_gateway.sessions.kernels.pacing import Pacing
+from kernel_gateway.sessions.kernels.pacing import PROMPT_SECONDS, QUIET_SECONDS, Pacing
 from tests.support.agent import until
 from tests.support.restoring import CRASH, crash_after_saving, forked, packs
+from tests.support.service import serving
 
 pytestmark = pytest.mark.anyio
 
@@ -33,6 +35,14 @@ _SLOW = """
             open("saving", "w").close()
             while os.path.exists("slow"): time.sleep(0.01)
             return Slow, ()
+"""
+_ONLY_PROMPT_SAVES = """
+import math
+from kernel_gateway.cli import main
+from kernel_gateway.sessions.kernels import checkpoints, saves
+async def nothing(_): pass
+saves.Saves.when_quiet, saves.Saves.due, checkpoints._QUICK_SECONDS = nothing, lambda *_: math.inf, math.inf
+main()
 """
 
 
@@ -142,6 +152,36 @@ async def test_an_interrupt_stops_polars_while_it_writes_a_query(agent):
     assert await agent.ok("writes") == "[1, 1, 1, 'stopped']"
 
 
+async def test_a_session_that_was_quick_to_save_is_saved_without_waiting_for_a_pause(tmp_path):
+    program = [sys.executable, "-c", _ONLY_PROMPT_SAVES]
+    async with serving(tmp_path, flags=["--no-auth"], program=program) as running, running.agent() as client:
+        agent = await client.started()
+        await agent.ok("x = 1")
+        await agent.manage("fork")
+        await agent.ok("x = 2")
+        await agent.saved(2)
+        await agent.ok("x, large = 3, bytes(9_000_000)")
+        await agent.saved(3)
+        await agent.run(CRASH)
+        assert await agent.ok("x, len(large)") == "(3, 9000000)"
+
+
+async def test_what_a_thread_does_after_the_last_save_is_in_a_fork(agent):
+    await agent.ok("""
+        import os, threading, time
+        found = []
+        def work():
+            while not os.path.exists("go"): time.sleep(0.01)
+            found.append(1); os.remove("go")
+        threading.Thread(target=work).start()
+    """)
+    await agent.saved(1)
+    (go := agent.stored / "workspace" / "go").touch()
+    await until(lambda: not go.exists())
+    async with forked(agent) as fork:
+        assert await fork.ok("found") == "[1]"
+
+
 async def test_an_agent_that_never_pauses_is_saved_all_the_same(agent):
     await agent.ok("import time; large, count = bytearray(9_000_000), 0")
     with anyio.fail_after(60):
@@ -173,3 +213,19 @@ def test_saves_that_cells_wait_for_are_never_far_apart_and_take_a_small_share_of
         pacing.note_cell(now)
         now += seconds
     assert saving <= now / 7 + save_seconds
+
+
+@given(st.lists(st.sampled_from([0, 0.1, 0.4, 0.6, 5]), max_size=50))
+def test_a_run_of_cells_has_few_prompt_saves_and_the_first_cell_after_a_pause_may_have_one(gaps):
+    pacing, now, in_this_run = Pacing(), 0.0, 0
+    for gap in gaps:
+        pacing.note_cell(now)
+        assert pacing.allows_prompt == (in_this_run < 3)
+        if pacing.allows_prompt and gap > PROMPT_SECONDS:
+            pacing.note_prompt(now)
+            in_this_run += 1
+        elif gap >= QUIET_SECONDS:
+            pacing.note_quiet()
+        if gap >= QUIET_SECONDS:
+            in_this_run = 0
+        now += gap

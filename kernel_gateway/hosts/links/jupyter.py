@@ -54,6 +54,7 @@ class JupyterLink(BaseLink):
         One follows most cells, and Jupyter's four messages would cost as much as the save itself.
         """
         loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
 
         def drop_output() -> None:  # or C code that prints without releasing the GIL could wait for ever
             nonlocal timer

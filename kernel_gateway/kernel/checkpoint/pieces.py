@@ -65,11 +65,11 @@ class BlobSender:
         self._used.clear()
 
     def finish(self, root: bytes) -> None:
-        """Ends the save: sends the digests of the blobs that it uses, and then its root."""
+        """Ends the save: sends the digests of the blobs that it uses, and then its root, which goes with the report."""
         used = list(self._used)
         for start in range(0, len(used), _DIGESTS_PER_CHUNK):
             self._channel.send_chunk(Chunk(blobs.USED + b"".join(used[start : start + _DIGESTS_PER_CHUNK])))
-        self._channel.send_chunk(Chunk(blobs.ROOT + root))
+        self._channel.send_chunk(Chunk(blobs.ROOT + root), with_next=True)
 
 
 class PieceWriter:

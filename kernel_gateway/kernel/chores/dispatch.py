@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -46,6 +47,7 @@ class Chores:
         self._channel = channel
         self._interrupts = interrupts
         self._workspace = os.environ["PWD"]
+        self._own_threads = set(threading.enumerate())
         self._undisturbed, self._child = Undisturbed(), SavingChild(interrupts)
         extras = Extras(self._workspace, self._undisturbed)
         self._saver = Saver(self._workspace, extras, self._child)
@@ -72,9 +74,10 @@ class Chores:
                 inventory.show(self._workspace)
                 return []
             case "save":
+                has_threads = not self._own_threads.issuperset(threading.enumerate())
                 report = self._saver.save(BlobSender(self._channel, chore.known), chore)
                 unfinished = open_files.flush_held(self._saver.unsaved, self._workspace)
-                return msgspec.structs.replace(report, unfinished=tuple(unfinished)) if unfinished else report
+                return msgspec.structs.replace(report, unfinished=tuple(unfinished), has_threads=has_threads)
             case "load" | "salvage" if chore.root is not None:
                 return self._loader.load(chore)
             case "load" | "salvage":

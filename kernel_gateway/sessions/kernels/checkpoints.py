@@ -22,6 +22,7 @@ from kernel_gateway.wire.launch import Language
 _MB = 2**20
 _STORED_SHARE = 4  # times the memory limit: the last checkpoint, its unused blobs, an unfinished save and this one
 _LIGHT_SHARE = 0.25  # of the memory limit. A session within that has room for a save that may take half.
+_QUICK_SECONDS = 0.01
 _MAX_REFUSED_STEPS = 50
 _MAX_STEP_DIGITS = 12
 _MALFORMED = "the kernel sent a malformed checkpoint"
@@ -49,6 +50,8 @@ class Checkpoints:
     def __init__(self, folder: SessionFolder, journal: Journal, language: Language, memory_mb: int) -> None:
         self.record = journal.checkpoint(language)
         self.bytes_written = 0
+        self.was_quick = False  # whether the last save kept all the variables in a moment
+        self.had_threads = False  # whether cells' threads were running when it began
         self._folder = folder
         self._journal = journal
         self._language = language
@@ -69,13 +72,16 @@ class Checkpoints:
         save = Chore("save", self._memory_mb, only_small=only_small, known=self._packs.known())
         if only_small and self._was_light and (driver.memory or math.inf) < _LIGHT_SHARE * self._memory_mb * _MB:
             save = replace(save, memory_mb=self._memory_mb // 2, is_light=True)
-        self._was_light = False
+        self._was_light = self.was_quick = False
+        started = anyio.current_time()
         # A library may be busy in C code, and a wait costs less than the kernel.
         chore = ChoreRun(save, seconds, sink=receiver.take, grace_seconds=CHORE_SECONDS)
         try:
             await driver.run(chore)
             report = chore.report()
             self._was_light, is_void = report.was_light, save.is_light and not report.was_light
+            self.was_quick = report.was_light and anyio.current_time() - started < _QUICK_SECONDS
+            self.had_threads = report.has_threads
             if receiver.root is None and not is_void:
                 raise ChoreError(_MALFORMED)
             packs = await self._packs.secure(receiver.used)

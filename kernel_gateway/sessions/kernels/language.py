@@ -79,6 +79,16 @@ class LanguageKernel:
     def needs_saving(self) -> bool:
         return self.is_ready and self._last_cell > self.checkpoint.cell
 
+    @property
+    def has_threads(self) -> bool:
+        """Whether cells' threads were running at the last save, and so may have changed variables since."""
+        return self.is_ready and self._last_cell > 0 and self._checkpoints.had_threads
+
+    @property
+    def saves_quickly(self) -> bool:
+        """Whether the last save kept all the variables in a moment, in a kernel that was doing nothing else."""
+        return self._checkpoints.was_quick and not self.has_threads
+
     async def start(self, place_files: Callable[[], Awaitable[None]] | None = None) -> Recovery | None:
         """Replaces the process with one that has the last checkpoint. Returns None if no variables came or went."""
         language = self.spec.language
@@ -129,13 +139,17 @@ class LanguageKernel:
     async def save_small(self, *, is_final: bool = True) -> None:
         """Saves the small variables, which may be all, unless that takes too long. Raises as `save_all` does."""
         for seconds in _SMALL_SAVE_SECONDS:
-            if self._last_cell > self.checkpoint.newest_cell:
+            if self.needs_saving and self._last_cell > self.checkpoint.newest_cell:
                 with suppress(ChoreTimeoutError):
                     await self._save(seconds, only_small=True, is_final=is_final)
 
-    async def save_all(self) -> None:
-        """Saves all variables, after `save_small`. Raises ChoreError or JournalError."""
-        await self._save(CHORE_SECONDS, only_small=False, is_final=True)
+    async def save_all(self, *, again: bool = False) -> None:
+        """Saves all variables, after `save_small`. Raises ChoreError or JournalError.
+
+        With `again`, it does so even if no cell has run since they were saved, provided that a thread may have.
+        """
+        if self.needs_saving or (again and self.has_threads):
+            await self._save(CHORE_SECONDS, only_small=False, is_final=True)
 
     async def flush_files(self) -> tuple[str, ...]:
         """Flushes the open files, and returns the paths that a writer has yet to finish."""
@@ -184,8 +198,7 @@ class LanguageKernel:
             await self._driver.gone.wait()
 
     async def _save(self, seconds: float, *, only_small: bool, is_final: bool) -> None:
-        if self._driver is None or not self.needs_saving:
-            return
+        assert self._driver is not None
         try:
             await self._checkpoints.save(
                 self._driver, self._last_cell, seconds, only_small=only_small, is_final=is_final

@@ -3,7 +3,11 @@
 import math
 
 QUIET_SECONDS = 0.5  # after a cell, until a save begins that gives way to the next cell
+# The same for a quick save. This soon it takes under half the CPU: the processor's caches are still warm, and the
+# warden checks the quota once for both the cell and the save.
+PROMPT_SECONDS = 0.015
 
+_MAX_WASTED = 3  # prompt saves in one run of cells. Together they cost about as much as one save after a pause.
 _SMALL_LAG_SECONDS = 1  # of work whose small variables are unsaved, before a cell waits for their save
 _WHOLE_LAG_SECONDS = 10  # that a save of all variables is put off by cells, before one waits for it
 _BEHIND_SECONDS = 30
@@ -22,9 +26,25 @@ class Pacing:
         self._small_rested = self._whole_rested = -math.inf
         self._hold_seconds: float = _MIN_HOLD_SECONDS
         self._has_warned = False
+        self._prompt_at: float | None = None  # when a prompt save began, if no cell has since
+        self._wasted = 0  # prompt saves that another cell followed at once, since the session was last quiet
+
+    @property
+    def allows_prompt(self) -> bool:
+        """Whether a save may begin PROMPT_SECONDS after a cell, at the risk that another cell follows."""
+        return self._wasted < _MAX_WASTED
 
     def note_cell(self, now: float) -> None:
+        if self._prompt_at is not None:
+            self._wasted = self._wasted + 1 if now < self._prompt_at + QUIET_SECONDS else 0
+            self._prompt_at = None
         self._small_since, self._whole_since = min(self._small_since, now), min(self._whole_since, now)
+
+    def note_prompt(self, now: float) -> None:
+        self._prompt_at = now
+
+    def note_quiet(self) -> None:
+        self._wasted = 0
 
     def note_small(self, started: float, now: float, *, is_saved: bool) -> None:
         self._small_rested = now + _REST_PER_WORK * (now - started)

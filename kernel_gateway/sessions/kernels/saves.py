@@ -39,6 +39,24 @@ class Saves:
         """Whether anything may be unsaved. Files always may, since a process can write them at any time."""
         return self._workspace.is_saved_with_variables or any(kernel.needs_saving for kernel in self._kernels)
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether `everything` has work to do. Threads can change variables that have been saved."""
+        return self.is_needed or any(kernel.has_threads for kernel in self._kernels)
+
+    @property
+    def may_be_prompt(self) -> bool:
+        """Whether to call `promptly` after a cell, since that is likely to save all there is in a moment."""
+        if self._workspace.is_saved_with_variables or not self._pacing.allows_prompt:
+            return False
+        unsaved = [kernel for kernel in self._kernels if kernel.needs_saving]
+        return bool(unsaved) and all(kernel.saves_quickly for kernel in unsaved)
+
+    @property
+    def has_slow_work(self) -> bool:
+        """Whether variables or tool results are still to be stored, which a run of cells should not meet."""
+        return self.is_outdated or self._recorder.has_unlearned
+
     def due(self, last_used: float) -> float:
         """Returns when to call `when_quiet` again, if the session stays quiet."""
         return self._pacing.whole_due(last_used)
@@ -46,10 +64,18 @@ class Saves:
     async def everything(self) -> None:
         """Saves all variables. Raises ChoreError or JournalError."""
         await self._small()
-        await self._whole()
+        await self._whole(again=True)
+
+    async def promptly(self) -> None:
+        """Saves the small variables, and leaves any others to `everything`. Raises ChoreError or JournalError."""
+        self._pacing.note_prompt(anyio.current_time())
+        await self._small()
+        if not self.is_needed:
+            self._pacing.note_whole(now := anyio.current_time(), now, is_saved=True)
 
     async def when_quiet(self) -> None:
         """Saves the small variables, and all if that is due. Raises ChoreError or JournalError."""
+        self._pacing.note_quiet()
         await self._small()
         if self._pacing.is_rested(anyio.current_time()):
             await self._whole()
@@ -98,21 +124,21 @@ class Saves:
         finally:
             self._pacing.note_small(started, anyio.current_time(), is_saved=is_saved)
 
-    async def _whole(self) -> None:
+    async def _whole(self, *, again: bool = False) -> None:
         started, written = anyio.current_time(), self._bytes_written()
         try:
-            await self._workspace.save(self._recorder.cells, self._variables)
+            await self._workspace.save(self._recorder.cells, lambda: self._variables(again=again))
         except Exception:
             self._pacing.note_whole(started, anyio.current_time(), is_saved=False)
             raise
         wrote_much = self._bytes_written() - written > _MUCH_BYTES
         self._pacing.note_whole(started, anyio.current_time(), is_saved=True, wrote_much=wrote_much)
 
-    async def _variables(self) -> bool:
+    async def _variables(self, *, again: bool) -> bool:
         """Saves all variables, and returns whether any needed that."""
         before = [(kernel, kernel.checkpoint) for kernel in self._kernels]
         for kernel, _ in before:
-            await kernel.save_all()
+            await kernel.save_all(again=again)
         return any(kernel.checkpoint is not checkpoint for kernel, checkpoint in before)
 
     def _bytes_written(self) -> int:
