@@ -13,7 +13,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 PAGE = "kernel_gateway/server/view/view.html"
 STALE = f"{PAGE} is not built from its sources. Run `python3 view/build.py` and commit the result."
-SOURCES = ("view/*.json", "view/bundle.mjs", "view/page.html", "view/src/*", "labextension/src/format.ts")
+SHARED = ("labextension/src/format.ts", "labextension/src/outcomes.ts")
+SOURCES = ("view/*.json", "view/bundle.mjs", "view/page.html", "view/src/*", *SHARED)
 
 _CHECKS = (
     "npm install --prefer-offline",

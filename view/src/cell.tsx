@@ -139,9 +139,6 @@ export function CellView({ gateway, feed, state }: Props): VNode {
                 <Masked text={cell.remarks} />
               </p>
             )}
-            {wantsValues && cell.images.length > 0 && (
-              <p class="note">Figures keep their tokens. Ask for one to be delivered as a file to see its real text.</p>
-            )}
             {cell.files.length > 0 && (
               <Deliveries
                 files={cell.files}
@@ -165,6 +162,9 @@ export function CellView({ gateway, feed, state }: Props): VNode {
                 </button>
               )}
             </footer>
+            {wantsValues && cell.images.length > 0 && (
+              <p class="note">Figures keep their tokens. Ask for one to be delivered as a file to see its real text.</p>
+            )}
             {drawer === 'calls' && <Calls calls={calls} total={cell.tool_calls} />}
             {drawer === 'reveal' && address && <RevealBox gateway={gateway} address={address} />}
           </>

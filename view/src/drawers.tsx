@@ -3,11 +3,11 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { count, duration, visible } from '../../labextension/src/format';
+import { toneOf } from '../../labextension/src/outcomes';
 import { type Address, type Call, type Gateway, messageOf, type Revealed } from './gateway';
 import { Masked } from './values';
 
 const MAX_TEXT_CHARS = 200_000;
-const WENT_WELL = ['ok', 'approved', 'installed', 'connected'];
 
 export function Calls({ calls, total }: { calls?: Call[]; total: number }): VNode {
   if (!calls) return <p class="note">Loading…</p>;
@@ -23,7 +23,7 @@ export function Calls({ calls, total }: { calls?: Call[]; total: number }): VNod
               <Masked text={call.arguments} spell={visible} />
             </span>
             {call.outcome !== 'ok' && (
-              <span class={!call.outcome || WENT_WELL.includes(call.outcome) ? 'faint' : 'bad'}>
+              <span class={['warn', 'bad'].includes(toneOf(call.outcome ?? 'pending')) ? 'bad' : 'faint'}>
                 {call.outcome?.replace('_', ' ') ?? 'no answer yet'}
               </span>
             )}

@@ -6,25 +6,16 @@ import { type Call, get, now, type Page } from '../api';
 import { useFeed, usePoll } from '../feed';
 import { clock, duration, visible } from '../format';
 import { findSession, isBusy } from '../model';
+import { toneOf } from '../outcomes';
 import { moveByArrows } from '../parts/arrows';
 import { Pages } from '../parts/pages';
 import { Search } from '../parts/search';
-import { Await, Notice, Tag, type Tone } from '../parts/states';
+import { Await, Notice, Tag } from '../parts/states';
 import type { SessionProps } from './props';
 
 const PAGE = 200;
 const CALLS_MS = 500;
 const SEARCH_MS = 2000;
-const TONES: Record<string, Tone> = {
-  ok: 'good',
-  approved: 'quiet',
-  installed: 'good',
-  connected: 'good',
-  pending: 'busy',
-  unknown: 'warn',
-  unanswered: 'warn',
-  unfinished: 'warn',
-};
 
 export function Calls({ model, handle }: SessionProps): React.ReactElement {
   const [after, setAfter] = React.useState<number | null>(null);
@@ -104,7 +95,7 @@ function Group(props: { calls: Call[]; runningCell: number | null; tabStop?: Cal
       </h4>
       {calls.map((call) => {
         const outcome = call.outcome ?? (isLive ? 'pending' : 'unfinished');
-        const tone = TONES[outcome] ?? 'bad';
+        const tone = toneOf(outcome);
         return (
           <details key={call.number} className={`kg-Call kg-mod-${tone}`}>
             <summary data-row tabIndex={call === tabStop ? 0 : -1}>
