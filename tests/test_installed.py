@@ -17,6 +17,7 @@ import pytest
 
 from tests.lab.server import open_page, running_lab
 from tests.support.agent import served, with_temp, write_config
+from tests.view.apps import APPS, View
 
 ROOT = Path(__file__).parents[1]
 NPM_PACKAGES = ["@modelcontextprotocol/server-filesystem@2026.8.31", "@modelcontextprotocol/inspector@2.19.0"]
@@ -84,6 +85,11 @@ async def test_pandas_gets_the_engines_that_a_bare_install_lacks(command, tmp_pa
         answer = await agent.run(code)
     assert answer.text == "True True True A B True\n", answer
     assert all(f"Installed {name}==" in answer.notices for name in ("openpyxl", "pyarrow", "lxml", "tabulate"))
+
+
+async def test_it_has_the_view(command, tmp_path):
+    async with served(tmp_path, command=command, **APPS) as agent:
+        assert (await View.of(agent)).html.startswith("<!doctype html>")
 
 
 def test_the_package_is_marked_as_typed(command):

@@ -44,7 +44,7 @@ def timestamp(seconds: float) -> str:
 def outputs(number: int, reply: CellReply) -> Iterator[Node]:
     """Yields a reply as nbformat outputs. Their text, joined, is the reply's."""
     lines, done = reply.text.split("\n"), 0
-    for block in reply.blocks:
+    for block in (each for each in reply.blocks if each.kind != "printed"):
         if block.first_line > done:
             yield _stream("\n".join(lines[done : block.first_line]) + "\n")
         done = block.first_line + block.lines

@@ -54,9 +54,12 @@ class Image(Struct, frozen=True):
 
 
 class Block(Struct, frozen=True, omit_defaults=True):
-    """Lines of a reply's text that were one display or traceback, and the display's other forms by MIME type."""
+    """Lines of a reply's text that were one display or traceback, and the display's other forms by MIME type.
 
-    kind: Literal["result", "display", "error"]
+    A `printed` one is plain output that has the layout of a table.
+    """
+
+    kind: Literal["result", "display", "error", "printed"]
     first_line: int
     lines: int
     forms: dict[str, str] = {}

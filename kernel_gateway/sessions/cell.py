@@ -56,7 +56,7 @@ class Cell:
         self.inputs = inputs
         self.timeout = timeout
         self.interrupts = interrupts or InterruptSchedule()
-        self.outputs = Outputs()
+        self.outputs = Outputs(has_view=inputs.has_view)
         self.calls = CellCalls()
         self.notices: list[str] = []
         self.waits_for = Counter[str]()  # the tools of its calls that wait for approval

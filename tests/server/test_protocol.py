@@ -10,6 +10,7 @@ from kernel_gateway.gateway import open_gateway
 from kernel_gateway.server.descriptions import list_tools
 from tests.support.agent import is_running, served, until
 from tests.support.upstream import FIXTURE
+from tests.view.apps import APPS
 
 pytestmark = pytest.mark.anyio
 
@@ -30,7 +31,8 @@ async def test_both_protocol_eras(tmp_path, mode, version):
         assert (await agent.run("x")).meta["cell"] == 2 and (await agent.call("read_output", cell=2)).text == "'hi'"
 
 
-async def test_the_listing_stays_small_however_many_servers_there_are(tmp_path):
+@pytest.mark.parametrize("options", [{}, APPS], ids=["plain", "with a view"])
+async def test_the_listing_stays_small_however_many_servers_there_are(tmp_path, options):
     servers = {f"a-server-with-quite-a-long-name-{number}": {"command": "no-such-program"} for number in range(200)}
     names = [f"{'много-' * 5}{number}" for number in range(30)]
     settings = {
@@ -41,8 +43,9 @@ async def test_the_listing_stays_small_however_many_servers_there_are(tmp_path):
         "packages": {"allow": [f"package-{number}" for number in range(100)]},
         "pii": {"mode": "sealed", "reveal_to": [f"{name}.*" for name in names]},
     }
-    async with served(tmp_path, settings) as agent:
+    async with served(tmp_path, settings, **options) as agent:
         listing = (await agent.client.list_tools()).model_dump(mode="json", by_alias=True, exclude_none=True)
+    listing["tools"] = [tool for tool in listing["tools"] if tool.get("_meta") != {"ui": {"visibility": ["app"]}}]
     assert len(json.dumps(listing)) < 6000
 
 

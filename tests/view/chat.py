@@ -17,7 +17,11 @@ from tests.view.apps import View
 ROOT = Path(__file__).parents[2]
 CAPABILITIES = {"serverTools": {}, "downloadFile": {}, "openLinks": {}, "message": {}, "updateModelContext": {}}
 
-_CHROMIUM = ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server"]
+_CHROMIUM = [
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--no-proxy-server",
+    "--disable-site-isolation-trials",  # a frame in a process of its own can miss a click just after it has grown
+]
 
 
 def host_script():

@@ -44,6 +44,7 @@ async def main(folder):
         # The picture has the default outbox in place of the scratch folder.
         await report(".files small").evaluate("(it) => (it.textContent = '~/Downloads/Kernel Gateway/overdue.xlsx')")
         await (await chat.run(REMINDERS, wait=2))("[aria-valuenow]").wait_for()
+        await chat.page.mouse.move(0, 0)
         await chat.page.locator("main").screenshot(path=ROOT / "docs/images/view.png")
         await agent.manage("interrupt")
 

@@ -5,7 +5,8 @@ import base64
 import anyio
 import pytest
 
-from tests.view.apps import FRAME, LOAD, audited, has_real_value
+from tests.support.service import serving, tokens
+from tests.view.apps import APPS, FRAME, LOAD, audited, has_real_value
 from tests.view.chat import CAPABILITIES, host_script, open_browser, open_chat
 
 pytestmark = pytest.mark.anyio
@@ -214,3 +215,16 @@ async def test_a_cell_whose_session_is_gone_is_shown_as_the_model_got_it(chat):
     await expect(shown(".printed")).to_have_text("a\nb")
     await expect(shown(".note")).to_contain_text("cannot be brought up to date")
     await expect(shown("footer button")).to_have_count(0)
+
+
+async def test_over_http_a_host_that_cannot_save_files_opens_the_link(browser, tmp_path):
+    async with (
+        serving(tmp_path, {"http": {"tokens": tokens("alice")}}) as service,
+        service.agent("alice", **APPS) as agent,
+        open_chat(*browser, agent) as chat,
+    ):
+        chat.capabilities, chat.strips_meta = {"serverTools": {}, "openLinks": {}}, True
+        shown = await chat.run("open('a.txt', 'w').close(); deliver('a.txt')")
+        await shown.button("Download").click()
+        await chat.page.wait_for_function("asked.length")
+        assert await chat.asked() == [{"kind": "link", "url": shown.answer.text.strip("'")}]

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from mcp.client.extension import advertise
 from mcp.shared.exceptions import MCPError
+from mcp_types import ElicitResult
 
 from tests.support.agent import served
 from tests.support.service import ERAS, serving, tokens
@@ -23,7 +24,7 @@ EMAIL = LOAD + "print(people[0]['email'], end='')"
 async def service(anyio_backend, tmp_path_factory):
     folder = tmp_path_factory.mktemp("service")
     http = {"tokens": tokens("alice", "bob", "small"), "callers": {"small": {"limits": {"request_mb": 1}}}}
-    async with serving(folder, settings(http=http)) as it:
+    async with serving(folder, settings(http=http, policy={"ask": ["fx.echo"]})) as it:
         yield it
 
 
@@ -147,3 +148,18 @@ async def test_in_sealed_mode_nothing_real_passes_until_it_is_turned_on_and_old_
         view = replace(view, agent=agent)
         assert (await view.call("view_cell", answer))["files"] == cell["files"]
         assert await view.call("view_values", answer, tokens=["[EMAIL_1]"]) == {"[EMAIL_1]": "zofia@example.com"}
+
+
+@pytest.mark.parametrize("mode", ERAS)
+async def test_a_cell_that_waits_for_an_approval_says_so_and_its_reply_names_it_once(service, mode):
+    code, seen = "tools.fx.echo(text='a')", []
+
+    async def approve(*_):
+        seen.append(await view.call("view_cell", code=code))
+        return ElicitResult(action="accept", content={"approve": True})
+
+    async with service.agent("alice", mode, elicitation_callback=approve, **APPS) as agent:
+        view = await View.of(agent)
+        answer = await agent.run(code)
+    assert [(cell["status"], cell["waits_for_person"]) for cell in seen] == [("running", True)]
+    assert answer.text == "'a'" and answer.notices.count("Shown to the user") == 1

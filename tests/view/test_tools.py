@@ -34,9 +34,18 @@ async def test_a_frame_is_a_table_with_the_tokens_that_the_model_got(agent, view
     assert not has_real_value(part)
 
 
+async def test_a_printed_frame_is_that_table_too_but_stays_text_in_a_notebook(agent, view):
+    shown = await tables_of(view, LOAD + FRAME)
+    answer = await agent.run("print('Owed:'); print(pd.DataFrame(people)); print('That is all.')")
+    before, table, after = (await view.call("view_cell", answer))["parts"]
+    assert (before["text"], [table["table"]], after["text"]) == ("Owed:", shown, "That is all.")
+    assert [output["text"] for output in (await agent.notebook()).cells[2].outputs] == [answer.text]
+
+
 async def test_other_tables(view):
     (polars,) = await tables_of(view, LOAD + "import polars as pl\npl.DataFrame(people)")
     assert (polars["types"], polars["rows"][0][1:]) == (["str", "str", "f64"], ["[EMAIL_1]", "950.5"])
+    assert await tables_of(view, "print(pl.DataFrame(people))") == [{k: v for k, v in polars.items() if k != "rest"}]
     (long,) = await tables_of(view, "import pandas as pd\npd.DataFrame({'n': range(1000)})")
     assert long["rows"][-1] == ["999", "999"] and "1000 rows" in long["rest"]
     (wide,) = await tables_of(view, "pd.DataFrame([range(100, 112)], columns=[f'column_{n}' for n in range(12)])")

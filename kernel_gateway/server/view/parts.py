@@ -33,11 +33,11 @@ def parts_of(text: str, blocks: tuple[Block, ...] = ()) -> Iterator[Part]:
 
 
 def _printed(lines: list[str]) -> Iterator[Part]:
-    """Finds the printed tables whose cells are marked off: those of Markdown, and of `console.table`."""
+    """Finds the printed tables whose cells are marked off: those of Markdown, `console.table` and Polars."""
     text: list[str] = []
-    for is_ruled, group in groupby(lines, lambda line: line.startswith(("|", "│", "┌", "├", "└"))):
+    for is_ruled, group in groupby(lines, lambda line: line.startswith(("|", "│", "┌", "├", "╞", "└"))):
         run = list(group)
-        if is_ruled and (table := _markdown_table(run) or _console_table(run)):
+        if is_ruled and (table := _markdown_table(run) or _console_table(run) or _polars_table(run)):
             yield from _text(text)
             yield Part("table", table=table)
             text = []
@@ -62,6 +62,16 @@ def _console_table(lines: list[str]) -> Table | None:
         return None
     table = _table([line.split("│") for line in lines if line[0] == "│"])
     return table if table and table.columns[0] in _CONSOLE_INDEXES else None
+
+
+def _polars_table(lines: list[str]) -> Table | None:
+    """Reads a frame whose heading has its names, a rule and its types. One with a cell of several lines stays text."""
+    if len(lines) < 7 or "".join(line[0] for line in lines) != f"┌│││╞{'│' * (len(lines) - 6)}└":
+        return None
+    if not (table := _table([re.split("[│┆]", line) for line in lines if line[0] == "│"])):
+        return None
+    rule, types, *rows = table.rows
+    return Table(table.columns, rows, types) if set(rule) == {"---"} and all(map(all, rows)) else None
 
 
 def _table(split: list[list[str]]) -> Table | None:

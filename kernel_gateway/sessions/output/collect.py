@@ -9,7 +9,7 @@ from kernel_gateway.hosts.interface import Cleared, Display, Output, Raised, Str
 from kernel_gateway.journal.records import Block
 from kernel_gateway.sessions.output.images import Images
 from kernel_gateway.sessions.output.transcript import TextRange, Transcript
-from kernel_gateway.wire.cells import TABLE_TYPE, Table
+from kernel_gateway.wire.cells import TABLE_TYPE
 
 MAX_RICH_CHARS = 200_000  # of one cell, kept for its notebook
 
@@ -28,7 +28,8 @@ class _Shown:
 class Outputs:
     """Collects one cell's output, and applies its clears and display updates."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_view: bool = False) -> None:
+        self._has_view = has_view
         self.error: Raised | None = None
         self.clears = 0
         self._clears_at_next_output = False
@@ -52,12 +53,14 @@ class Outputs:
     def blocks(
         self, text: str, masked: str, mask: Callable[[str], str], restore: Callable[[str], str]
     ) -> tuple[Block, ...]:
-        """Returns where the displays and tracebacks are in the finished text.
+        """Returns where the displays and tracebacks are in the finished text, and for a view the printed tables.
 
         A display keeps its other forms only if nothing in any of them needs masking.
         """
-        if not self._shown or text.count("\n") != masked.count("\n"):
+        if not (self._shown or self._has_view) or text.count("\n") != masked.count("\n"):
             return ()
+        if self._has_view:
+            from kernel_gateway.sessions.output.tables import displayed_table, with_printed_tables
         blocks, line, done = [], 0, 0
         lines = masked.split("\n") if self._rich_chars else []
         for shown in self._shown:
@@ -66,10 +69,10 @@ class Outputs:
             if own := text[done : shown.place.end].removesuffix("\n"):
                 count = own.count("\n") + 1
                 own_masked, forms = "\n".join(lines[line : line + count]), dict(shown.forms)
-                table = _table(forms.pop(TABLE_TYPE), own_masked, restore) if TABLE_TYPE in forms else None
+                table = displayed_table(forms.pop(TABLE_TYPE), own_masked, restore) if TABLE_TYPE in forms else None
                 is_clean = own_masked == own and all(mask(form) == form for form in forms.values())
                 blocks.append(Block(shown.kind, line, count, forms if is_clean else {}, table))
-        return tuple(blocks)
+        return tuple(with_printed_tables(blocks, text, masked, restore) if self._has_view else blocks)
 
     def _clear(self) -> None:
         self.transcript, self.images = Transcript(), Images()
@@ -88,7 +91,7 @@ class Outputs:
                 self._by_id[display.display_id] = shown
         self._rich_chars -= _size(shown.forms)
         forms = rich_forms(display.data)
-        if TABLE_TYPE in display.data:
+        if self._has_view and TABLE_TYPE in display.data:
             forms[TABLE_TYPE] = display.data[TABLE_TYPE]
         shown.forms = forms if self._rich_chars + _size(forms) <= MAX_RICH_CHARS else {}
         self._rich_chars += _size(shown.forms)
@@ -96,12 +99,6 @@ class Outputs:
 
 def rich_forms(data: dict[str, str]) -> dict[str, str]:
     return {mime: data[mime] for mime in _RICH_TEXT if mime in data}
-
-
-def _table(sent: str, masked: str, restore: Callable[[str], str]) -> Table | None:
-    from kernel_gateway.sessions.output.tables import masked_table  # only a cell that has a view needs it
-
-    return masked_table(sent, masked, restore)
 
 
 def _size(forms: dict[str, str]) -> int:

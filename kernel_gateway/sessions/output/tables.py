@@ -1,25 +1,39 @@
-"""A display's table, masked by the text of that display: it may hold no word that the masked text lacks."""
+"""The tables in a cell's output, each masked by its own text: it may hold no word that the masked text lacks."""
 
 import re
 from collections.abc import Callable, Iterator
 
 import msgspec
 
+from kernel_gateway.journal.records import Block
 from kernel_gateway.privacy.vault import TOKEN
+from kernel_gateway.sessions.output.printed_tables import printed_tables
 from kernel_gateway.wire.cells import MAX_TABLE_CELLS, Table
 
 _HAS_CONTENT = re.compile(r"\w").search
 
 
-def masked_table(sent: str, masked: str, restore: Callable[[str], str]) -> Table | None:
-    """Returns the table that a kernel sent, with the tokens that the display's masked text has for its values.
-
-    Returns None if it is not a table of that text. No value is looked for anew, so the two never disagree.
-    """
+def displayed_table(sent: str, masked: str, restore: Callable[[str], str]) -> Table | None:
+    """Returns the table that a kernel sent with a display, masked, or None if it is not a table of that text."""
     try:
-        table = msgspec.json.decode(sent, type=Table)
-    except msgspec.DecodeError:
+        return _masked(msgspec.json.decode(sent, type=Table), masked, restore)
+    except (msgspec.DecodeError, RecursionError):
         return None
+
+
+def with_printed_tables(blocks: list[Block], text: str, masked: str, restore: Callable[[str], str]) -> list[Block]:
+    """Returns a text's blocks, and one more for each table that is printed between them."""
+    lines, masked_lines, found = text.split("\n"), masked.split("\n"), list(blocks)
+    for block in blocks:
+        lines[block.first_line : block.first_line + block.lines] = [""] * block.lines
+    for place, printed in printed_tables(lines):
+        if table := _masked(printed, "\n".join(masked_lines[place.start : place.stop]), restore):
+            found.append(Block("printed", place.start, len(place), table=table))
+    return sorted(found, key=lambda block: block.first_line)
+
+
+def _masked(table: Table, masked: str, restore: Callable[[str], str]) -> Table | None:
+    """Gives a table the tokens that its masked text has. No value is looked for anew, so the two never disagree."""
     width = len(table.columns)
     if not 0 < width * len(table.rows) <= MAX_TABLE_CELLS or any(len(row) != width for row in table.rows):
         return None
