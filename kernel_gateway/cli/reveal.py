@@ -1,6 +1,6 @@
 """`kernel-gateway reveal`: prints a text with its tokens replaced by their values."""
 
-import codecs
+import io
 import re
 import sys
 from argparse import Namespace
@@ -8,6 +8,7 @@ from argparse import Namespace
 from kernel_gateway.cli.stored import open_store
 from kernel_gateway.errors import SessionError
 from kernel_gateway.journal.real_values import PastedText
+from kernel_gateway.privacy.files.encoding import Encoding, encoding_of
 
 _LOCAL = "local"  # the caller on stdio
 # Controls other than tabs and line ends, and those that reorder the text around them.
@@ -46,9 +47,10 @@ def _text(words: list[str]) -> str:
     if sys.stdin.isatty():
         print(f"Paste the text, then press Enter and Ctrl-{'Z' if sys.platform == 'win32' else 'D'}.", file=sys.stderr)
     data = sys.stdin.buffer.read()
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    return data.decode(errors="surrogateescape")
+    encoding = encoding_of(data, io.BytesIO()) or Encoding("utf-8")
+    if encoding.name.startswith("utf-16"):
+        return data.decode(encoding.name, "replace").removeprefix("\ufeff")
+    return data.decode(encoding.name, encoding.errors)
 
 
 def _choose(callers: list[str], notices: list[str]) -> str:

@@ -168,7 +168,8 @@ def test_expired_and_damaged_sessions_give_nothing(tmp_path):
 def test_standard_input_keeps_its_other_bytes(tmp_path):
     stored(tmp_path, _VALUES)
     assert command(tmp_path, stdin=b"\xef\xbb\xbf[NAME_1]\r\n\xe9 \x1b[1m")[0] == b"\xef\xbb\xbfAnn\r\n\xe9 \x1b[1m"
-    assert command(tmp_path, "-", stdin="[NAME_11]\r\n".encode("utf-16"))[0] == "José\r\n".encode()
+    for codec in ("utf-16", "utf-16-le", "cp1252"):
+        assert command(tmp_path, "-", stdin="Köln [NAME_11]\r\n".encode(codec))[0] == "Köln José\r\n".encode()
     assert json.loads(command(tmp_path, stdin=rb'["\u001a[NAME_11]"]')[0]) == ["José"]
 
 
@@ -177,5 +178,5 @@ def test_nothing_acts_on_a_terminal(tmp_path):
     assert command(tmp_path, "[NAME_1]")[0].decode() == "A\\x1b]0;x\\x07\\u202e\\rB\u200cC\n"
     screen, terminal = pty.openpty()
     with open(screen, "rb", 0) as shown, open(terminal, "wb") as output:
-        command(tmp_path, stdin=b"\x1b[2J\x9bhi", stdout=output)
-        assert os.read(shown.fileno(), 100) == b"\\x1b[2J\\udc9bhi\r\n"
+        command(tmp_path, stdin=b"\x1b[2J\xc2\x9b\x81hi", stdout=output)
+        assert os.read(shown.fileno(), 100) == b"\\x1b[2J\\x9b\\udc81hi\r\n"

@@ -135,6 +135,7 @@ def test_a_file_with_no_token_keeps_its_bytes(parts):
         ("a.csv", "[NAME_0]|x!A0,1\na,b", "-cmd", "'-cmd|x!A0,1\na,b"),
         ("a.csv", "=[NAME_0],1", "NOW()", "'=NOW(),1"),
         ("a.md", r"| \[NAME\_0\] | \[NAME_0\] | [NAME_0] |", "a_b|<i>", r"| a_b\|\<i> | a_b\|\<i> | a_b\|\<i> |"),
+        ("a.csv", "who,sum\n[NAME_0]\0\0,1", "Ann", None),
         ("a.txt", "C:\\[NAME_0]\r\n", 'a"<', None),
         ("a.html", "<a title=[NAME_0]>", "a b", "<a title=a&#32;b>"),
         ("a.html", "<a onclick=\"f('[NAME_0]')\">", "');", "<a onclick=\"f('\\u0027\\u0029\\u003b')\">"),
@@ -173,8 +174,8 @@ def test_a_token_that_stays_is_reported(name, text, value):
 
 @pytest.mark.parametrize("name", ["a.xlsx", "a.pdf", "a.png", "Makefile", "binary.txt"])
 def test_other_formats_are_copied_and_say_so(name):
-    data, result = restored(name, b"PK\0[NAME_0]" * 100, vault_of(["Ann"]))
-    assert data == b"PK\0[NAME_0]" * 100 and "stay tokens" in result.notice
+    data, result = restored(name, b"PK\3\4\0[NAME_0]" * 100, vault_of(["Ann"]))
+    assert data == b"PK\3\4\0[NAME_0]" * 100 and "stay tokens" in result.notice
     assert restored(name, b"PK\0", vault_of([]))[1].notice == ""
 
 
@@ -184,6 +185,11 @@ def test_a_file_that_is_not_unicode_stays_in_its_encoding():
     assert data.decode("latin-1") == text.replace("[NAME_0]", "José")
     assert result.left == 1 and "Windows-1252" in result.notice
     assert restored("a.json", b'["\xe9[NAME_0]"]', vault_of(["李"]))[0] == b'["\xe9\\u674e"]'
+
+
+@pytest.mark.parametrize("codec", ["utf-16-le", "utf-16-be"])
+def test_utf_16_needs_no_byte_order_mark(codec):
+    assert restored("a.csv", "who\n[NAME_0]\n".encode(codec), vault_of(["李"]))[0].decode(codec) == "who\n李\n"
 
 
 def test_what_a_vault_sealed_comes_back():

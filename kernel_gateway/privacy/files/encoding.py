@@ -1,6 +1,7 @@
 """Reads a file as text that encodes back to the very same bytes."""
 
 import codecs
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ CHUNK_BYTES = 2**16  # small, since a value can be hundreds of times as long as 
 _UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _UTF_8_LETTER = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}")
 _HIGH_BYTE = re.compile(rb"[\x80-\xff]")
+_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19]")  # NUL alone is no sign of a binary file: exports pad text with it
 _SAMPLE_BYTES = 4096
 
 
@@ -56,7 +58,9 @@ def encoding_of(start: bytes, rest: BinaryIO) -> Encoding | None:
     """Returns a file's encoding, or None if it is not text. One that is not Unicode is taken for Windows-1252."""
     if start[:2] in _UTF_16 and not start.startswith(codecs.BOM_UTF32_LE):
         return Encoding(_UTF_16[start[:2]], "surrogatepass")
-    if b"\0" in start[:_SAMPLE_BYTES]:
+    if (unmarked := json.detect_encoding(start)) in _UTF_16.values():
+        return Encoding(unmarked, "surrogatepass")
+    if unmarked.startswith("utf-32") or (b"\0" in start[:_SAMPLE_BYTES] and _CONTROL.search(start, 0, _SAMPLE_BYTES)):
         return None
     sample = _from_first_high_byte(start) or _next_high_bytes(rest)
     text = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(sample, len(start) < CHUNK_BYTES)
