@@ -135,6 +135,19 @@ async def test_a_picture_made_from_a_saved_figure_is_withheld(agent, code):
     assert not pictures(answer) and _WITHHELD in answer.notices, answer
 
 
+async def test_a_figure_in_a_pdf_counts_as_saved(agent):
+    code = f"""
+        from matplotlib.backends.backend_pdf import PdfPages
+        with PdfPages("a.pdf") as pages:
+            pages.savefig(chart({_REAL!r}))
+        Image(base64.b64decode(page))
+    """
+    await agent.ok(_CHART)
+    page = base64.b64encode(plain(f"saved(chart({_REAL!r}))")).decode()  # as some program would draw the page
+    answer = await agent.run(code, context={"page": page})
+    assert not pictures(answer) and _WITHHELD in answer.notices
+
+
 async def test_other_pictures_are_still_shown(agent):
     plain("PIL.Image.new('RGB', (50, 50), 'red')").save(await agent.workspace() / "photo.jpg")
     await agent.ok(f"{_SAVE}import numpy; chart('total').savefig('total.png')")
