@@ -56,7 +56,9 @@ def _table_pointer(value: Any) -> ctypes.c_size_t:
 
 
 def _vacated_marker() -> int | None:
-    """Returns the address that marks a vacated slot, or None if a sample is not built as `_Set` says."""
+    """Returns the address that marks a vacated slot, or None if this Python's sets are to be left alone."""
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():  # a thread could free a table while it is being read
+        return None
     (sample := {0, 1}).remove(0)
     if ctypes.sizeof(_Set) != set.__basicsize__ or _table_pointer(sample).value != id(sample) + _Set.own_table.offset:
         return None
