@@ -26,7 +26,7 @@ PICKLED = {
     "checkpoint.extras.collect": "ExtrasIndex",
     "checkpoint.extras.places": "Place restore_original",
     "checkpoint.frames": "restore_block_sharing restore_index_sharing restore_series restore_slice",
-    "checkpoint.instances": "restore_content restore_empty restore_state",
+    "checkpoint.instances": "restore_content restore_empty restore_hashable restore_hashable_state restore_state",
     "checkpoint.manifest": "Manifest Surroundings",
     "checkpoint.members": "restore_attribute restore_container restore_content restore_library_member",
     "checkpoint.nested": "restore_inner restore_state",

@@ -121,6 +121,35 @@ async def test_a_set_whose_order_comes_from_addresses_is_named(agent):
         assert "changed: nodes (no order in a set), rows (no order in a set)." in answer.notices
 
 
+async def test_objects_in_a_cycle_are_still_found_in_the_sets_and_dictionaries_that_hold_them(agent):
+    setup = """
+        import dataclasses, datetime, itertools
+        class Plain:
+            def __init__(self, name): self.near, self.name = None, name
+            def __hash__(self): return hash(self.name)
+            def __eq__(self, other): return self.name == other.name
+        class Defaulted(Plain): name = ""
+        @dataclasses.dataclass(frozen=True, slots=True)
+        class Frozen:
+            name: object
+            near: object = dataclasses.field(default=None, compare=False)
+        class Group(set): pass
+        def graph(kind, holder, size):
+            nodes = [kind(name) for n in range(size) for name in (f"n{n}", (n, "a"), datetime.date(n + 1, 1, 1))]
+            for start in range(0, len(nodes), 3):
+                for node in (near := nodes[start : start + 3]): object.__setattr__(node, "near", holder(near))
+            return nodes
+        kinds = itertools.product([Plain, Defaulted, Frozen], [set, frozenset, Group, dict.fromkeys], [1, 400])
+        graphs = [graph(*each) for each in kinds]; del kinds
+    """
+    check = """
+        for nodes in graphs:
+            assert all(len(node.near) == 3 and node in other.near for node in nodes for other in node.near)
+            print([it.name for it in nodes[-1].near], list(getattr(nodes[0], "__dict__", ())))
+    """
+    await assert_same_after_restoring(agent, setup, check)
+
+
 async def test_typescript_cells(agent):
     setup = """
         import { Buffer } from "node:buffer";

@@ -3,9 +3,13 @@
 import collections
 import copyreg
 import ctypes
+import datetime
+import decimal
+import enum
 import functools
 import sys
 import types
+import uuid
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -18,6 +22,7 @@ _HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__")
 _CONTAINERS = (collections.defaultdict, collections.OrderedDict, collections.Counter, collections.deque, set)
 _FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 _SCALARS = frozenset({str, bytes, int, float, bool, type(None)})
+_KEYS = _SCALARS | {datetime.date, datetime.datetime, decimal.Decimal, uuid.UUID}
 _SETTING_BYTES = 1024
 # Objects that hold data and are left out of their library's pickles. By package and name.
 _PRIVATE_DATA = frozenset({("PIL", "_exif"), ("requests", "_next")})
@@ -71,8 +76,10 @@ class InstanceReducer:
         is_shared = sys.getrefcount(_own_dict(value)) > _UNSHARED  # before a reduction holds it too
         if owner in _CONTAINERS and owner is not kind and not hasattr(kind, "__setstate__"):
             return _reduce_container(value, owner)
+        has_own_hash = type(kind.__hash__) is types.FunctionType and (owner is object or is_from_cell(owner))
+        keys = _keys_of(value) if has_own_hash else None
         if (reduced := reduce_specially(value)) is NotImplemented:
-            if owner is object and not is_shared:
+            if owner is object and not is_shared and not keys:
                 return NotImplemented
             reduced = value.__reduce_ex__(5)
         if isinstance(reduced, str):
@@ -80,9 +87,12 @@ class InstanceReducer:
         make, arguments, state, items, pairs, setter = (reduced + (None,) * 4)[:6]
         shared = _own_dict(value) if is_shared and (owner is object or self._can_save(_own_dict(value))) else None
         sure, spare = self._left_out(value, owner, state, can_remake=make is not _NEW or hasattr(kind, "__setstate__"))
+        parts = state, setter, sure, spare, shared
+        if keys and make is _NEW and len(arguments) == 1:
+            return restore_hashable, (*arguments, keys), parts, items, pairs, restore_hashable_state
         if not (sure or spare or shared is not None):
             return reduced
-        return make, arguments, (state, setter, sure, spare, shared), items, pairs, restore_state
+        return make, arguments, parts, items, pairs, restore_state
 
     def _left_out(self, value: Any, owner: type, state: Any, *, can_remake: bool) -> tuple[Any, Any]:
         """Returns the attributes that `state` lacks: those to set after loading, and those to set if loading has not.
@@ -162,6 +172,17 @@ def _not_in(state: Any, value: Any) -> dict[str, Any]:
     return {name: attribute for name, attribute in attributes.items() if type(name) is str}
 
 
+def _keys_of(value: Any) -> dict[str, Any] | None:
+    """Returns the attributes that an object's hash is likely to use, if it has others that could lead back to it."""
+    attributes = _not_in(None, value)
+    keys = {
+        name: it
+        for name, it in attributes.items()
+        if type(it) in _KEYS or issubclass(type(it), enum.Enum) or is_small_plain(it, _SETTING_BYTES)
+    }
+    return keys if len(keys) < len(attributes) else None
+
+
 def _reduce_container(value: Any, base: Any) -> Any:
     """Reduces an instance of a container's subclass, to be made and filled without running the subclass's code."""
     slots = _slots(value)
@@ -190,6 +211,20 @@ def restore_content(value: Any, parts: tuple[Any, ...]) -> None:
             base.__setitem__(value, key, item)
     else:
         (set.update if base is set else base.extend)(value, content)
+
+
+def restore_hashable(kind: Any, keys: dict[str, Any]) -> Any:
+    """Makes an object with the attributes that it hashes by.
+
+    In a cycle, pickle puts an object in a set or a dictionary before it gives the object its state.
+    """
+    restore_state(value := kind.__new__(kind), (None, None, keys, {}, None))
+    return value
+
+
+def restore_hashable_state(value: Any, parts: tuple[Any, ...]) -> None:
+    _own_dict(value).clear()  # so that the attributes are in their old order
+    restore_state(value, parts)
 
 
 def restore_state(value: Any, parts: tuple[Any, ...]) -> None:

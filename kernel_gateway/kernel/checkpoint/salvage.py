@@ -29,6 +29,7 @@ _FILLERS = {
     classes.restore_class_state: 0,
     classes.restore_enum_state: 0,
     instances.restore_content: 0,
+    instances.restore_hashable_state: 0,
     instances.restore_state: 0,
     nested.restore_state: 0,
     frames.restore_block_sharing: 0,
