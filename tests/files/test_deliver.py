@@ -215,6 +215,14 @@ async def test_an_outbox_in_a_writable_mount_is_not_led_elsewhere(tmp_path, tmp_
     assert (names(shared / "old"), names(elsewhere)) == (["a.txt"], [])
 
 
+async def test_a_sealed_session_delivers_nothing_that_it_could_read_back(tmp_path, tmp_path_factory):
+    shared = tmp_path_factory.mktemp("shared")
+    settings = {"sandbox": {"mounts": [{"source": str(shared)}]}, "files": {"outbox": f"{shared}/out"}}
+    async with served(tmp_path, settings | {"pii": {"mode": "sealed"}}) as agent:
+        assert "is in a mount" in await agent.fails("open('a.txt', 'w').close(); deliver('a.txt')")
+    assert names(shared) == []
+
+
 async def test_an_outbox_that_cannot_be_written_is_named(tmp_path):
     (tmp_path / "outbox").write_text("a file")
     async with served(tmp_path) as agent:

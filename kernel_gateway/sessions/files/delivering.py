@@ -55,6 +55,7 @@ class Deliverer:
         self._settings = settings.files
         self._is_sealed = settings.pii.mode == "sealed"
         self._outbox = Outbox(settings.files.outbox_folder, [mount.source for mount in mounts if mount.writable])
+        self._mounts = mounts
         self._folder = folder
         self._journal = journal
         self._vault = vault
@@ -67,6 +68,11 @@ class Deliverer:
         """Delivers a file: as a link if there is a service's `address`, or else to the outbox. Raises FileError."""
         if name is not None:
             require_plain(name)
+        if self._is_sealed and not address and self._can_cells_read(self._settings.outbox_folder):
+            raise FileError(
+                f"{self._outbox.description} is in a mount, where a sealed session could read its real values. "
+                "The user has to choose another outbox."
+            )
         to: Destination = Links(self._folder, address, self._settings.link_hours) if address else self._outbox
         async with self._lock:
             try:
@@ -82,6 +88,11 @@ class Deliverer:
                         raise
             except OSError as error:
                 raise FileError(f"it could not be written to {to.description}: {error.strerror}.") from None
+
+    def _can_cells_read(self, folder: Path) -> bool:
+        """Tells whether a mount holds a folder, or a link on the way to it."""
+        steps = [each.resolve() for each in (folder, *folder.parents)]
+        return any(step.is_relative_to(Path(mount.source).resolve()) for step in steps for mount in self._mounts)
 
     async def _write(self, path: str, name: str | None, draft: BinaryIO) -> tuple[Contents, list[str]]:
         """Fills the draft. What has to be zipped or restored goes by way of a temporary file."""
