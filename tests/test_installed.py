@@ -8,15 +8,22 @@ import os
 import random
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 import venv
+import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from faker import Faker
+from mcp import Client, StdioServerParameters
+from mcp_types import ElicitResult
 
 from tests.lab.server import open_page, running_lab
-from tests.support.agent import served, with_temp, write_config
+from tests.support import installs
+from tests.support.agent import Agent, served, with_temp, write_config
 from tests.view.apps import APPS, View
 
 ROOT = Path(__file__).parents[1]
@@ -179,3 +186,59 @@ def test_the_inspector_can_call_it(command, npm_programs, tmp_path, era):
         *("--tool-arg", "code=print(6 * 7, 'ann@example.com')"),
     )
     assert json.loads(printed)["content"][0]["text"] == "42 [EMAIL_1]\n"
+
+
+@pytest.mark.parametrize("command", ["wheel"], indirect=True)
+async def test_a_csv_and_a_database_become_a_workbook_with_real_names(command, tmp_path):
+    (fake := Faker("en_US")).seed_instance(19)
+    people = {number: (fake.unique.first_name(), fake.unique.last_name()) for number in range(1, 41)}
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as database, database:
+        database.execute("CREATE TABLE customers (id, first_name, last_name)")
+        database.executemany("INSERT INTO customers VALUES (?, ?, ?)", [(n, *name) for n, name in people.items()])
+    (tmp_path / "owed.csv").write_text("id,owed\n" + "".join(f"{n},{n * 7 % 41}\n" for n in people), "utf-8-sig")
+    program = installs.python("mcp-server-sqlite==2025.4.25", "mcp==1.30.0").with_name("mcp-server-sqlite")
+    shop = {"command": str(program), "args": ["--db-path", str(tmp_path / "shop.db")]}
+    (tmp_path / "client.json").write_text(json.dumps({"mcpServers": {"shop": shop}}))
+    cells = [
+        "import pandas as pd; owed = pd.read_csv(request_file('~/owed.csv')); owed.head()",
+        "import ast; rows = ast.literal_eval(tools.shop.read_query(query='SELECT * FROM customers')); rows[:3]",
+        """
+        top = pd.DataFrame(rows).merge(owed).nlargest(5, 'owed')
+        top = top.assign(who=top.first_name + ' ' + top.last_name)[['who', 'owed']]
+        top
+        """,
+        """
+        import matplotlib.pyplot as plt
+        plt.rcParams['svg.fonttype'] = 'none'
+        top.plot.barh(x='who'), plt.savefig('chart.svg'), deliver('chart.svg')
+        plt.show()
+        """,
+        """
+        from openpyxl.chart import BarChart, Reference
+        with pd.ExcelWriter('report.xlsx') as book:
+            top.to_excel(book, sheet_name='Owed', index=False)
+            (chart := BarChart()).add_data(Reference(sheet := book.sheets['Owed'], 2, 2, 2, 6))
+            chart.title = f'{top.who.iloc[0]} owes most'
+            sheet.add_chart(chart)
+        deliver('report.xlsx')
+        """,
+    ]
+
+    async def approve(*_):
+        return ElicitResult(action="accept", content={"approve": True})
+
+    environment = os.environ | {"HOME": str(tmp_path)}
+    serve = StdioServerParameters(command=command, args=["--servers", str(tmp_path / "client.json")], env=environment)
+    async with Client(serve, elicitation_callback=approve) as client:
+        answers = [await Agent(client, tmp_path).run(cell, wait=300) for cell in cells]
+    assert not any(answer.is_error for answer in answers) and answers[3].images, answers
+    received = " ".join(f"{answer.text} {answer.notices} {answer.meta}" for answer in answers)
+    assert not set(re.findall(r"\w+", received)) & {part for name in people.values() for part in name}
+
+    names = [" ".join(people[n]) for n in sorted(people, key=lambda n: -(n * 7 % 41))[:5]]
+    with zipfile.ZipFile((outbox := tmp_path / "Downloads/Kernel Gateway") / "report.xlsx") as book:
+        assert f"{names[0]} owes most" in book.read("xl/charts/chart1.xml").decode()
+        sheets = "".join(book.read(part).decode() for part in book.namelist() if "chart" not in part)
+    assert all(name in sheets and name in (outbox / "chart.svg").read_text() for name in names)
+    pasted = run(command, "reveal", answers[2].text, env=environment)
+    assert all(name in pasted for name in names)
