@@ -23,6 +23,7 @@ async def main(options: Namespace) -> int:
         if options.output == "-":
             async for piece in pieces:
                 sys.stdout.buffer.write(piece)
+            sys.stdout.buffer.flush()
         else:
             saved = await _save(pieces, options.output or ".", safe_name(downloaded.name))
             print(f"Saved {saved}.", file=sys.stderr)

@@ -19,10 +19,10 @@ async def main(options: Namespace) -> int:
             raise FileError(f"Nothing was copied, because of {path}: {why}.")
     async with Control(GatewayOptions.of(options)) as control:
         for path in paths:
-            with path.open("rb") as file:
+            with path.open("rb", buffering=0) as file:
                 status = os.fstat(file.fileno())
                 size = status.st_size if stat.S_ISREG(status.st_mode) else None
-                name = await control.put(options.handle, _as_text(path.name), file, size)
+                name = await control.put(options.handle, _as_text(path.name).replace("\\", "_"), file, size)
             print(f"Copied {_as_text(str(path))} into the workspace as {name}.", file=sys.stderr)
     return 0
 

@@ -13,7 +13,7 @@ from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import SessionError
 from kernel_gateway.gateway import open_gateway
 from kernel_gateway.journal import recorded_settings
-from kernel_gateway.sessions.replay import Difference, was_cut_short
+from kernel_gateway.sessions.replay import Difference
 
 _MAX_DIFF_LINES = 40
 _MAX_LINE_CHARS = 300
@@ -34,7 +34,7 @@ async def main(options: Namespace) -> int:
             for cell in itertools.islice(source.cells(), last):
                 print(f"Cell {cell.number} of {last}: ", end="", file=sys.stderr, flush=True)
                 found = await replay.run(cell)
-                same = "not compared, since it was cut short" if was_cut_short(cell) else "same"
+                same = f"not compared, since {why}" if (why := replay.why_not_compared(cell)) else "same"
                 print("differs" if found else same, file=sys.stderr)
                 if found and difference is None:
                     difference, number = found, cell.number

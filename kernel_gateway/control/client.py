@@ -160,7 +160,11 @@ class Control:
         async with requested(await self._waker(handle), requests.Download(handle, wanted)) as connection:
             async with aclosing(connection.answers(requests.Downloaded)) as answers:
                 downloaded = await anext(answers)
-            yield downloaded, connection.receive_file()
+            yield downloaded, (pieces := connection.receive_file())
+            with suppress(ControlError, *LOST):  # it then only counts as never delivered
+                if await anext(pieces, None) is None:
+                    await connection.send(requests.Answer())
+                    await connection.receive()
 
     async def put(self, handle: str, name: str, file: BinaryIO, size: int | None) -> str:
         """Copies a file into a workspace, and returns the name that it got there. It waits for no cell."""

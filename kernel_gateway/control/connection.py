@@ -68,7 +68,7 @@ class ControlConnection:
 
     async def send_file(self, file: BinaryIO) -> None:
         """Sends the rest of a file, as chunks. The last is empty."""
-        while data := await anyio.to_thread.run_sync(file.read, CHUNK_BYTES):
+        while data := await anyio.to_thread.run_sync(file.read, CHUNK_BYTES, abandon_on_cancel=True):
             await self.send(Chunk(data))
         await self.send(Chunk(b"", is_last=True))
 

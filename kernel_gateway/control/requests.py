@@ -113,7 +113,10 @@ class ListFiles(SessionRequest, frozen=True):
 
 
 class Download(SessionRequest, frozen=True):
-    """Fetches a workspace file, or a folder as a zip. Answered by its `Downloaded`, and then its bytes in chunks."""
+    """Fetches a workspace file, or a folder as a zip. Answered by its `Downloaded`, and then its bytes in chunks.
+
+    The client sends an empty `Answer` once it has saved them.
+    """
 
     wanted: WantedFile
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgspec
 
@@ -120,26 +120,15 @@ class Database:
 
     def draft(self, data: bytes) -> Path:
         """Writes a large value to a draft file. That is the slow part of storing it, which any thread may do early."""
-        draft = self.new_draft()
-        try:
-            draft.write_bytes(data)
-        except OSError:
-            draft.unlink()
-            raise
-        return draft
-
-    def new_draft(self) -> Path:
-        """Makes an empty draft file. One that is never stored is removed when the session next wakes."""
         (self._folder / _LARGE).mkdir(0o700, exist_ok=True)
         descriptor, name = tempfile.mkstemp(prefix=_DRAFT, dir=self._folder / _LARGE)
-        os.close(descriptor)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(data)
+        except OSError:
+            os.unlink(name)
+            raise
         return Path(name)
-
-    def open(self, stored: int) -> BinaryIO | None:
-        """Opens a large value's file. Returns None for one that has been dropped."""
-        with self.guard("read"), suppress(FileNotFoundError):
-            return self._path(stored).open("rb")
-        return None
 
     def commit_or_forget(self, statement: str, *values: Any) -> None:
         """Commits a statement now, or unqueues it and raises.

@@ -6,14 +6,13 @@ import stat
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 from typing import BinaryIO
 
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Arrival, Delivery
 from kernel_gateway.wire.chores import File
 
-_DELIVERY, _ARRIVAL, _BYTES, _COPIED = "delivery ", "arrival ", "bytes of ", "copied "
+_DELIVERY, _ARRIVAL, _COPIED = "delivery ", "arrival ", "copied "
 _STAMP_BYTES = 8
 
 
@@ -47,15 +46,8 @@ def arrivals(journal: Journal) -> list[Arrival]:
     return list(journal.listed_notes(_ARRIVAL, Arrival))
 
 
-def add_arrival(journal: Journal, arrival: Arrival, draft: Path) -> None:
-    """Records a file that came in. Its bytes are kept as a large tool result is, for replay."""
+def add_arrival(journal: Journal, arrival: Arrival) -> None:
     journal.list_note(_ARRIVAL, arrival)
-    journal.set_file(_BYTES + arrival.id, draft)
-
-
-def open_arrival(journal: Journal, arrival: Arrival) -> BinaryIO | None:
-    """Opens the bytes of a file that came in. Returns None if they have been dropped."""
-    return journal.open_file(_BYTES + arrival.id)
 
 
 def note_copied(journal: Journal, files: Iterable[File]) -> None:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from msgspec import json
 from msgspec.msgpack import encode
@@ -39,7 +39,6 @@ class Journal:
         self.folder = folder
         self._db = db = Database(folder, create=create, limit_mb=limit_mb, unlocked=unlocked)
         self.commit, self.close, self.copy_to, self.guard = db.commit, db.close, db.copy_to, db.guard
-        self.new_draft = db.new_draft
         self._last_ids: dict[str, int] = {}
 
     def note(self, key: str, kind: type[T]) -> T | None:
@@ -60,14 +59,6 @@ class Journal:
     def listed_notes(self, prefix: str, kind: type[T]) -> Iterator[T]:
         query = "SELECT value FROM notes WHERE key > ? AND key < ? ORDER BY key"
         return (self._db.decode(value, kind) for (value,) in self._db.rows(query, prefix, f"{prefix}:"))
-
-    def set_file(self, key: str, draft: Path) -> None:
-        """Stores a file from `new_draft` under a key, until newer large values need the room."""
-        self._db.write("REPLACE INTO notes VALUES (?, ?)", key, Droppable(draft))
-
-    def open_file(self, key: str) -> BinaryIO | None:
-        row = self._db.one("SELECT value FROM notes WHERE key = ?", key)
-        return self._db.open(row[0]) if row else None
 
     def header(self) -> SessionHeader | None:
         """Returns the session's header, or None for a spare, which belongs to nobody yet."""

@@ -172,13 +172,17 @@ class Delivery(Struct, frozen=True, omit_defaults=True):
 
 
 class Arrival(Struct, frozen=True, omit_defaults=True):
-    """A file that came into the workspace before or during `cell`. It `was_requested` if that cell asked for it."""
+    """A file that came into the workspace before or during `cell`.
+
+    It `was_requested` if that cell asked for it, and `was_midway` if a person put it there while that cell ran.
+    """
 
     id: str
     cell: int
     name: str
     size: int
     was_requested: bool = False
+    was_midway: bool = False
 
 
 class Snapshot(Struct, frozen=True, omit_defaults=True):

@@ -17,6 +17,7 @@ from kernel_gateway.errors import ConfigError, JournalError, SessionError
 from kernel_gateway.journal import recorded_settings, session_names, title
 from kernel_gateway.journal.database import FILE, at_rest
 from kernel_gateway.journal.journal import Journal
+from kernel_gateway.journal.received import ReceivedFiles
 from kernel_gateway.journal.records import SessionHeader
 from kernel_gateway.wire.erase import erase
 from kernel_gateway.wire.stopping import STOP_SECONDS
@@ -63,6 +64,7 @@ class SessionFolder:
         self.archive = path / "workspace.tar"  # files that the next kernel is to unpack
         self.draft = path / "workspace.tar.new"
         self.links = path / "links"  # files that were delivered over HTTP; each has the time at which it expires
+        self.received = ReceivedFiles(path / "received")
         self._lock = FileLock(path / "lock", mode=0o600, thread_local=False, fallback_to_soft=False)
 
     def take(self) -> bool:
@@ -278,6 +280,7 @@ class SessionStore:
     def _sweep(self, folders: Iterator[SessionFolder]) -> None:
         for folder in folders:
             folder.erase_expired_links()
+            folder.received.erase_abandoned_drafts()
             with suppress(OSError, SessionError, JournalError):
                 if self._is_garbage(folder) and folder.take():
                     if self._is_garbage(folder):

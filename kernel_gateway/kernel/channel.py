@@ -49,7 +49,8 @@ class Channel:
         self._awaits_chunks = False
         self._unsent = b""
         self._nudges: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._reading, self._writing = threading.Lock(), threading.Lock()
+        self._reading = threading.Lock()
+        self._writing = threading.RLock()  # a signal's handler may call a tool while its thread has the lock
         self._per_thread = threading.local()
         self._pid = os.getpid()
         threading.Thread(target=self._read, name="tools", daemon=True).start()

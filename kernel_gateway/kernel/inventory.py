@@ -15,7 +15,7 @@ from IPython.core.getipython import get_ipython
 
 from kernel_gateway.kernel.chores.previews import preview
 from kernel_gateway.wire.chores import File, Rows, Variable
-from kernel_gateway.wire.files import readable_size
+from kernel_gateway.wire.files import INCOMING_DRAFT, readable_size
 
 _MAX_ROWS = 100
 _MAX_VARIABLES, _MAX_FILES = 500, 2000  # for an operator
@@ -81,7 +81,7 @@ def path_of(workspace: str, file_id: str) -> str:
 
 def bytes_used(workspace: str) -> int:
     """Returns about what the disk limit counts of the workspace."""
-    return sum(max(status.st_size, _BLOCK_BYTES) for _, status in _walk(workspace))
+    return sum(max(status.st_size, _BLOCK_BYTES) for path, status in _walk(workspace) if path != INCOMING_DRAFT)
 
 
 def show(workspace: str) -> None:

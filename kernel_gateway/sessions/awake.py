@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import anyio
 
 from kernel_gateway.errors import GatewayError, JournalError, SessionError
-from kernel_gateway.hosts.interface import Died, Done, Stream
+from kernel_gateway.hosts.interface import Died, Done
 from kernel_gateway.journal import recorded_settings, title
 from kernel_gateway.journal.files import arrivals
 from kernel_gateway.journal.journal import Journal
@@ -29,12 +29,11 @@ from kernel_gateway.sessions.kernels.inspection import Inspector
 from kernel_gateway.sessions.kernels.language import LanguageKernel
 from kernel_gateway.sessions.kernels.record_search import RecordSearch
 from kernel_gateway.sessions.kernels.requests import AnswerCall, KernelRequestHandler
-from kernel_gateway.sessions.notices import wording
+from kernel_gateway.sessions.notices import about_files, wording
 from kernel_gateway.sessions.notices.hints import HintContext
 from kernel_gateway.sessions.notices.notice import Notice
 from kernel_gateway.sessions.notices.pending import PendingNotices, Told
-from kernel_gateway.sessions.output.collect import Outputs
-from kernel_gateway.sessions.output.masked import MaskedText, excerpt, mask_outputs
+from kernel_gateway.sessions.output.masked import MaskedText, excerpt
 from kernel_gateway.sessions.output.picture_filter import PictureFilter
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.remembered_tools import RememberedTools
@@ -254,13 +253,16 @@ class AwakeSession:
 
     async def status(self) -> str:
         """Lists the variables, files and pending notices, masked and cut like a cell's output."""
-        parts, more = [], []
+        parts, more = [], list[Notice]()
         for kernel in self.kernels.in_use():
             cell = await (await self.kernels.ready(kernel.spec.language)).chore(Chore("status"), _STATUS_SECONDS)
-            text, _ = await mask_outputs(cell.outputs, self.vault, 0)
+            text, _, notices = await self._record_search.mask(cell.outputs, kernel, self._limits.output_chars, "")
+            more += map(Notice, notices)
             parts.append(text.cut(self._limits.output_chars, None).rstrip())
             more += [Notice("The listing took too long, and was stopped.")] * cell.timed_out
+        put = self.notices.put_files
         parts.append(self.notices.peek(more).text)
+        parts.append(about_files.about_put(put, await self._masker([each.name for each in put], "python")))
         self._recorder.commit()
         return "\n".join(filter(None, parts))
 
@@ -287,6 +289,7 @@ class AwakeSession:
         await self._packages.copy_to(target.packages)
         with self.journal.guard("copied"), self._folder.read() as source:
             self.kernels.link_checkpoints_into(target)
+            self._folder.received.share_with(target.received)
             await anyio.to_thread.run_sync(source.copy_to, target.path)
         return notice and await self.display.text(notice)
 
@@ -294,13 +297,11 @@ class AwakeSession:
         """Names the files that closing the session would lose, for the model. It needs the session's turn."""
         if self._workspace.is_known_empty:
             return ""
-        from kernel_gateway.sessions.notices.about_files import about_lost
-
         try:
             if (lost := await self.files.never_copied()).items and self.vault.is_on:
                 with suppress(GatewayError):  # the words of the names then stay hidden
                     await self.kernels.ready("python")
-            return await about_lost(lost, self._mask_name)
+            return about_files.about_lost(lost, await self._masker(list(lost.items), "python"))
         except GatewayError as error:
             return self.vault.mask(f"Its files could not be checked for any that were never delivered: {error}")
 
@@ -324,20 +325,11 @@ class AwakeSession:
         finally:
             await anyio.to_thread.run_sync(self.journal.close)
 
-    async def _mask_name(self, name: str) -> str:
-        """Masks a file's name as if a cell had printed it."""
-        (printed := Outputs()).add(Stream("stdout", name))
-        budget, kernel = self._limits.output_chars, self.kernels.kernel(self._language)
-        return (await self._record_search.mask(printed, kernel, budget, "")).text.cut(budget, None).strip()
-
-    async def _about_delivered(self, cell: Cell) -> tuple[str, tuple[ShownFile, ...]]:
-        """Returns the notice of what a cell delivered, and the files that its view lists."""
-        if self._files is None or not (delivered := self._files.end_cell()):
-            return "", ()
-        from kernel_gateway.sessions.notices.about_files import about_delivered, for_view
-
-        notice = await about_delivered(delivered, self._services.settings.files, self._mask_name)
-        return notice, await for_view(delivered, self._mask_name) if cell.inputs.has_view else ()
+    async def _masker(self, texts: list[str], language: Language) -> Callable[[str], str]:
+        """Returns what masks these names and arguments, which may have come from a file that a cell read."""
+        if not texts:
+            return self.vault.mask
+        return await self._record_search.masker(texts, self.kernels.kernel(language), self._limits.output_chars)
 
     def _learned(self) -> tuple[int, int]:
         """Returns what changes whenever masking may have more to hide. The vault reads a result only when it must."""
@@ -403,8 +395,7 @@ class AwakeSession:
         number, budget, error = cell.inputs.number, self._limits.output_chars, cell.outputs.error
         text, blocks, notices = await self._record_search.mask(cell.outputs, kernel, budget, cell.code)
         shown = text.cut(budget, number)
-        delivered, files = await self._about_delivered(cell)
-        told = (await self._tell(cell, kernel.spec.language, shown, notices, is_cancelled)).followed_by(delivered)
+        told, files = await self._tell(cell, kernel.spec.language, shown, notices, is_cancelled)
         self.running = None
         reply = CellReply(
             status="cancelled" if is_cancelled else _status_of(cell),
@@ -439,8 +430,8 @@ class AwakeSession:
 
     async def _tell(
         self, cell: Cell, language: Language, shown: str, notices: tuple[str, ...], is_cancelled: bool
-    ) -> Told:
-        """Returns the notices for a cell's reply."""
+    ) -> tuple[Told, tuple[ShownFile, ...]]:
+        """Returns the notices for a cell's reply, and the delivered files that its view lists."""
         quota, catalog = self.kernels.quota, self._services.broker.view(self._caller()).catalog
         context = HintContext(
             catalog,
@@ -450,10 +441,13 @@ class AwakeSession:
             self._services.settings.sessions.listable,
         )
         about = [*wording.about_cell(cell, quota, context), *map(Notice, (*notices, *self.vault.end_cell(shown)))]
-        effects = ""
-        if cell.timed_out or cell.was_stopped or is_cancelled or isinstance(cell.outcome, Died):
-            entries = list(self.journal.entries(cell.inputs.number - 1))
-            about.append(Notice(effects := wording.about_effects(entries), is_routine=True))
+        is_cut_short = cell.timed_out or cell.was_stopped or is_cancelled or isinstance(cell.outcome, Died)
+        entries = list(self.journal.entries(cell.inputs.number - 1)) if is_cut_short else []
+        delivered, names = self._files.end_cell() if self._files else ([], [])
+        put = [] if cell.inputs.by_person or is_cancelled else self.notices.take_put_files()
+        mask = await self._masker([*wording.quoted_arguments(entries), *names, *(it.name for it in put)], language)
+        if effects := wording.about_effects(entries, mask):
+            about.append(Notice(effects, is_routine=True))
         if cell.outputs.images.unmasked and self.vault.is_on:
             about.append(Notice(wording.UNMASKED_IMAGE))
         if self.vault.may_be_slow:
@@ -463,8 +457,14 @@ class AwakeSession:
             calls = wording.about_calls(cell.calls.counts)
             self.notices.add(Notice(f"Cell {cell.inputs.number} was cancelled. {calls} {effects}".strip()))
         if cell.inputs.by_person:
-            return self.notices.tell_person(about)
-        return self.notices.worded(about) if is_cancelled else self.notices.take(about)
+            told = self.notices.tell_person(about)
+        else:
+            told = self.notices.worded(about) if is_cancelled else self.notices.take(about)
+        if not (put or delivered):
+            return told, ()
+        told = told.followed_by(about_files.about_put(put, mask))
+        told = told.followed_by(about_files.about_delivered(delivered, self._services.settings.files, mask))
+        return told, about_files.for_view(delivered, mask) if cell.inputs.has_view else ()
 
     def _note_settings(self) -> None:
         """Records the settings and the gateway, for whoever wakes, exports or erases the session from elsewhere."""

@@ -81,7 +81,7 @@ class _Answers:
         return GatewayReply(call.id, msgspec.Raw(exchange.value))
 
 
-def was_cut_short(cell: CellRecord) -> bool:
+def _was_cut_short(cell: CellRecord) -> bool:
     """Tells whether something outside the cell stopped it, so that it need not end the same way again."""
     return cell.reply is None or cell.reply.status == "cancelled" or cell.reply.was_stopped
 
@@ -122,7 +122,7 @@ class Replay:
 
     async def run(self, cell: CellRecord) -> Difference | None:
         """Runs the record's next cell, and returns how it differs, if it does."""
-        awake, is_whole = self._awake, not was_cut_short(cell)
+        awake, is_whole = self._awake, not _was_cut_short(cell)
         self._missing_file = ""
         await self._copy_in(cell.number, None)
         (answers := self._answers).begin_cell(
@@ -140,7 +140,7 @@ class Replay:
                 await kernel.save_small()
             if cell.number in self._whole_bases:
                 await kernel.save_all()
-        if cell.reply is None or not is_whole:
+        if cell.reply is None or self.why_not_compared(cell):
             return None
         if self._missing_file:
             return Difference(f"had a file that cannot be copied in again: {self._mask(self._missing_file)}")
@@ -149,15 +149,21 @@ class Replay:
             return Difference(f"made a call that is not in the record: {self._mask(answers.unrecorded[0])}{why}")
         return self._compare(cell.number, cell.reply, reply, answers)
 
+    def why_not_compared(self, cell: CellRecord) -> str:
+        """Says why a cell need not give the same output again, if there is a reason."""
+        if _was_cut_short(cell):
+            return "it was cut short"
+        return "a person put a file in while it ran" * any(each.was_midway for each in self._arrivals[cell.number])
+
     async def _copy_in(self, cell: int, requested: str | None) -> None:
         """Copies in the file of that name that a cell asked for, or with none, those that a person put there."""
         for arrival in self._arrivals[cell]:
             if requested == (arrival.name if arrival.was_requested else None):
                 try:
-                    if (source := on_record.open_arrival(self._source, arrival)) is None:
-                        raise FileError("it was dropped, to keep within limits.journal_mb.")
-                    with source:
+                    with SessionFolder(self._source.folder).received.open(arrival.id) as source:
                         await self._awake.files.replay(arrival, source)
+                except FileNotFoundError:
+                    self._missing_file = f"{arrival.name}, because it was dropped to keep within limits.journal_mb"
                 except FileError as error:
                     self._missing_file = f"{arrival.name}, because {error}".rstrip(".")
                 if requested is not None:

@@ -396,7 +396,7 @@ class Session:
         while (awake := self._awake) and not any(awake.has_agent or run.author == "agent" for run in self.cells.queue):
             if not await self.hibernate() and not self.is_busy and self._awake is awake:
                 return not awake.has_agent and await self.hibernate(regardless=True)
-            await anyio.lowlevel.checkpoint()
+            await anyio.sleep(_HANDOVER_POLL_SECONDS if self._awake else 0)
         return self._awake is None
 
     async def shut_down(self, seconds: float) -> None:

@@ -1,6 +1,5 @@
 /** The preloaded functions `deliver` and `requestFile`, with which files go to the user and come from them. */
 
-import { createHash } from "node:crypto";
 import fs from "node:fs";
 import os from "node:os";
 import paths from "node:path";
@@ -8,6 +7,7 @@ import { type Channel, ToolError } from "./channel.ts";
 import { drainStreams } from "./checkpoint/streams.ts";
 
 const workspace = Deno.cwd();
+let copying: Promise<unknown> = Promise.resolve();
 
 export function fileFunctions(channel: Channel): Record<string, unknown> {
   const ask = (op: string, values: object) => channel.ask<string>(op, null, null, JSON.stringify(values));
@@ -19,20 +19,25 @@ export function fileFunctions(channel: Channel): Record<string, unknown> {
       if (unfinished) {
         throw new ToolError(`Nothing was delivered: ${unfinished} is still being written. End its stream first.`);
       }
-      return await inWorkspace(whole, (inside) => ask("deliver", { path: inside, name }));
+      if (isBelow(whole, workspace)) {
+        return await ask("deliver", { path: paths.relative(workspace, whole) || ".", name });
+      }
+      const given = paths.relative(os.tmpdir(), whole);
+      if (!given || !isBelow(whole, os.tmpdir()) || !fs.existsSync(whole)) {
+        return await ask("deliver", { path: whole, name });
+      }
+      const delivery = copying.then(() => copiedIn(whole, (copy) => ask("deliver", { path: copy, name, given })));
+      copying = delivery.catch(() => {});
+      return await delivery;
     },
     requestFile: async (path: unknown) =>
       paths.relative(".", paths.join(workspace, await ask("request_file", { path: String(path) }))),
   };
 }
 
-/** Gives `use` a path as from the workspace. What is in the temp folder, which only this kernel sees, is copied. */
-async function inWorkspace(path: string, use: (inside: string) => Promise<string>): Promise<string> {
-  if (isBelow(path, workspace) || !isBelow(path, os.tmpdir()) || !fs.existsSync(path)) {
-    return await use(paths.relative(workspace, path) || ".");
-  }
-  const name = paths.relative(os.tmpdir(), path); // the same when the cell is replayed
-  const folder = paths.join(workspace, `.deliver-${createHash("sha256").update(name).digest("hex").slice(0, 8)}`);
+/** Gives `use` a copy in the workspace of what is in the temp folder, which only this kernel sees. */
+async function copiedIn(path: string, use: (copy: string) => Promise<string>): Promise<string> {
+  const folder = paths.join(workspace, ".delivering");
   try {
     const copy = paths.join(folder, paths.basename(path));
     fs.mkdirSync(folder, { recursive: true });

@@ -10,15 +10,20 @@ from msgspec import Struct
 from kernel_gateway.wire.chores import File
 
 MAX_FILES = 20_000  # in one folder that is read
+INCOMING_DRAFT = ".incoming-file"  # at the top of a workspace, until it is whole; the next file replaces it
 
 Refusal = Literal["missing", "outside", "link", "special", "unreadable", "too many"]
 
 
 class WantedFile(Struct, frozen=True, omit_defaults=True):
-    """A file or folder for the `read` chore: by its path in the workspace, or by the `id` that a listing gave."""
+    """A file or folder for the `read` chore: by its path in the workspace, or by the `id` that a listing gave.
+
+    With `may_grow`, a file that is being added to is sent as far as it went at the start.
+    """
 
     path: str = ""
     id: str = ""
+    may_grow: bool = False
 
 
 class Contents(Struct, frozen=True, omit_defaults=True):

@@ -60,6 +60,8 @@ async def test_nothing_in_the_outbox_is_replaced_or_written_through(agent, outbo
         ("Q4 summary", "Q4 summary.csv"),
         ("übersicht 2.5", "übersicht 2.5.csv"),
         ("b.txt", "b.txt"),
+        ("J.Smith", "J.Smith.csv"),
+        ("acme.com", "acme.com.csv"),
         (".bashrc.csv", "_bashrc.csv"),
         ("a\u202evsc.txt", "a_vsc.txt"),
         ("a:b\n.csv", "a_b_.csv"),
@@ -127,9 +129,9 @@ async def test_a_folder_comes_as_a_zip_without_its_links(agent, outbox):
     """)
     assert "Left out of the zip, being links or not readable files: out/link." in answer.notices
     with zipfile.ZipFile(outbox / "out.zip") as archive:
-        assert sorted(archive.namelist()) == ["A.txt", "_xff.txt", "a (2).txt", "deep/é.png", "empty/"]
+        assert sorted(archive.namelist()) == ["A.txt", "_xff.txt", "a.txt", "deep/é.png", "empty/"]
         assert archive.read("deep/é.png") == ascii("out/deep/é.png").encode() * 1000
-        assert archive.read("a (2).txt") == b"'out/a.txt'" * 1000
+        assert archive.read("a.txt") == b"'out/a.txt'" * 1000
 
 
 async def test_a_path_is_taken_as_the_cell_sees_it(agent, outbox):
@@ -154,10 +156,12 @@ async def test_typescript_delivers_too(agent, outbox):
     code = """
         await Deno.writeTextFile("a.txt", "é");
         await deliver("a.txt", { name: "b.txt" });
+        const temp = await Deno.makeTempFile({ suffix: ".txt" });
+        await Promise.all(["c", "d"].map((name) => deliver(temp, name)));
         await deliver("nothing").catch((error) => error instanceof ToolError)
     """
     assert await agent.ok(code, language="typescript") == "true"
-    assert (outbox / "b.txt").read_text() == "é"
+    assert (outbox / "b.txt").read_text() == "é" and names(outbox) == ["b.txt", "c.txt", "d.txt"]
 
 
 async def test_a_private_name_is_real_for_the_person_and_a_token_for_the_model(agent, outbox):
@@ -174,6 +178,48 @@ async def test_a_private_name_is_real_for_the_person_and_a_token_for_the_model(a
     assert await agent.ok(f"tools.fx.mirror(path={shown!r})['path'].endswith(row['customer_name'] + '.txt')") == "True"
 
 
+async def test_names_from_a_file_are_masked_wherever_the_gateway_quotes_them(agent, outbox, tmp_path):
+    people = [f"Ozbek{letter} Quillfeath{letter}r" for letter in "abcdefghijklmnop"]
+    (tmp_path / "c.csv").write_text("\n".join(["id,customer_name", *(f"1,{each}" for each in people)]))
+    (own := tmp_path / f"{people[-1]}.txt").touch()
+    await agent.command("put", agent.session, tmp_path / "c.csv", own)
+    code = """
+        import csv, time
+        people = [row[1] for row in csv.reader(open('c.csv'))][1:]
+        for each in people[:13]: open(each + '.txt', 'w').close()
+        for each in people[:12]: deliver(each + '.txt')
+        tools.fx.echo(text=people[13]), print('done'), time.sleep(100)
+    """
+    answers = [await agent.run(code, wait=0, timeout=100)]
+    while "done" not in answers[-1].text:
+        answers.append(await agent.call("read_output", wait=0.2))
+    answers += [await agent.manage("interrupt"), await agent.call("read_output", wait=30), await agent.manage("status")]
+    told = " ".join(each.text + each.notices for each in answers)
+    assert all(part in told for part in ("The user put", "the last was fx.echo", "2 more were delivered", "c.csv"))
+    assert "Quillfeath" not in told + (await agent.command("audit", "--session", agent.session)).stdout
+
+
+async def test_a_full_workspace_can_still_deliver(agent, outbox):
+    await agent.ok(
+        "open('a.txt', 'w').close(); open('b', 'w').truncate(60 * 2**20); open('c', 'w').truncate(9 * 2**20)"
+    )
+    await agent.ok("deliver('a.txt')")
+
+
+async def test_threads_deliver_one_temp_file(agent, outbox):
+    await agent.ok("""
+        import concurrent.futures, tempfile
+        path = tempfile.mkstemp('.txt')[1]
+        list(concurrent.futures.ThreadPoolExecutor(4).map(lambda _: deliver(path), range(12)))
+    """)
+    assert len(names(outbox)) == 12
+
+
+async def test_delivering_does_not_stop_the_clock(agent, outbox):
+    answer = await agent.run("open('a', 'w').close()\nwhile True: deliver('a')", timeout=0.5, wait=20)
+    assert answer.outcome == ("timeout", "kept")
+
+
 async def test_closing_names_the_files_that_the_person_does_not_have(gateway, outbox):
     agent = await gateway.started()
     await agent.ok(f"""
@@ -183,6 +229,7 @@ async def test_closing_names_the_files_that_the_person_does_not_have(gateway, ou
         deliver('given.txt'), deliver('changed.txt'), pathlib.Path('changed.txt').write_text('ab')
     """)
     await agent.command("get", agent.session, "fetched.txt", "-o", "-")
+    await agent.command("get", agent.session, "changed.txt", "-o", "/no/such", status=2)
     asleep = Agent(agent.client, agent.folder, (await agent.manage("fork")).meta["session"])
     for each in (agent, asleep):
         lost = (await each.manage("close")).text.partition("never delivered, and go with it: ")[2]
@@ -245,6 +292,8 @@ async def test_a_sealed_session_delivers_real_values_in_text_files(tmp_path):
             '@' in deliver('a.csv', name=row['email'] + '.csv')
         """)
         assert answer.text == "False" and "stay" not in answer.notices and EMAIL not in answer.notices
+        odd = (await agent.ok("print(deliver('a.json', name=row['customer_name']))")).strip()
+        assert "Odile" not in odd and os.path.isfile((await agent.command("reveal", odd)).stdout.strip())
         assert "stay tokens" in (await agent.run("deliver('a.pkl')")).notices
     row, texts = {"customer_name": name, "email": EMAIL}, []
     assert list(csv.DictReader((outbox / "a.csv").read_text().splitlines())) == [row]

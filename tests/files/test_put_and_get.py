@@ -22,7 +22,7 @@ async def test_files_go_in_and_out_unchanged_and_replace_nothing(agent, tmp_path
     assert "as empty (2)." in done.stderr
     answer = await agent.run("import os; sorted(os.listdir())")
     assert answer.text == "['empty', 'empty (2)', 'é a.bin']"
-    assert "The user put a file in the workspace: é a.bin (3.1 MB)." in answer.notices
+    assert "The user put in the workspace: é a.bin (3.1 MB), empty (0 bytes), empty (2) (0 bytes)." in answer.notices
     await agent.command("get", agent.session, "é a.bin", "-o", tmp_path)
     await agent.command("get", agent.session, ".", "-o", tmp_path / "all.zip")
     assert (tmp_path / "é a (2).bin").read_bytes() == zipfile.ZipFile(tmp_path / "all.zip").read("é a.bin") == DATA
@@ -38,6 +38,36 @@ async def test_they_do_not_wait_for_a_running_cell(agent, tmp_path):
     assert (await agent.command("get", agent.session, "ready", "-o", "-")).stdout == "yes"
     await agent.command("put", agent.session, tmp_path / "go")
     assert (await agent.call("read_output", wait=30)).meta["status"] == "ok"
+    assert "not compared, since a person put" in (await agent.command("replay", agent.session)).stderr
+
+
+async def test_a_log_that_is_still_growing_can_be_fetched(agent):
+    await agent.ok("""
+        import subprocess
+        open('log', 'w').write('.' * 20_000_000)
+        writer = subprocess.Popen('while true; do printf . >> log; sleep 0.001; done', shell=True)
+    """)
+    assert len((await agent.command("get", agent.session, "log", "-o", "-")).stdout) >= 20_000_000
+
+
+async def test_half_a_file_takes_no_room_and_is_not_forked(agent, tmp_path):
+    await agent.ok("open('.incoming-file', 'w').truncate(60 * 2**20)")  # as a killed gateway leaves it
+    fork = (await agent.manage("fork")).meta["session"]
+    (tmp_path / ".env").write_bytes(DATA * 2)
+    await agent.command("put", agent.session, tmp_path / ".env")
+    assert [await agent.ok("import os; os.listdir()", session=it) for it in (agent.session, fork)] == ["['.env']", "[]"]
+
+
+async def test_large_files_push_out_only_older_files(tmp_path):
+    (tmp_path / "a").write_bytes(DATA * 4)
+    async with served(tmp_path, {"limits": {"journal_mb": 16}}) as gateway:
+        agent = await gateway.started()
+        await agent.ok("print('ab ' * 100_000)")
+        for _ in range(2):
+            await agent.command("put", agent.session, tmp_path / "a")
+        await agent.ok("1")
+        assert len(await agent.read_all(1)) == 300_001 and len(os.listdir(agent.stored / "received")) == 1
+        assert "a, because it was dropped" in (await agent.command("replay", agent.session, status=1)).stdout
 
 
 async def test_they_work_when_no_gateway_runs(tmp_path):
@@ -49,7 +79,7 @@ async def test_they_work_when_no_gateway_runs(tmp_path):
     assert (await agent.command("get", agent.session, "out.txt", "-o", "-")).stdout == "out"
     async with served(tmp_path) as gateway:
         answer = await gateway.run("kept, open('in.txt').read()", session=agent.session)
-    assert answer.text == "(5, 'in')" and "The user put a file in the workspace: in.txt" in answer.notices
+    assert answer.text == "(5, 'in')" and "The user put in the workspace: in.txt" in answer.notices
 
 
 async def test_a_pipe_can_be_put(agent):

@@ -86,7 +86,7 @@ async def test_a_replay_has_the_file_as_it_was_and_asks_nobody(agent, person, ho
     await agent.command("put", agent.session, home / "a.txt")
     assert await agent.ok("open('a (2).txt').read()") == "'second'"
     (home / "a.txt").unlink()
-    await agent.command("replay", agent.session)
+    await agent.command("replay", (await agent.manage("fork")).meta["session"])
     assert len(person.questions) == 1
 
 

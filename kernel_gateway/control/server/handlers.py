@@ -48,6 +48,7 @@ class RequestHandler:
                 async with self._session(request).files.get(request.wanted) as (contents, file):
                     await connection.answer(requests.Downloaded(name_for(contents), contents.left_out))
                     await connection.send_file(file)
+                    await connection.receive()  # the client has saved it
             case requests.Upload():
                 files = self._session(request).files
                 await connection.answer(await files.put(request.name, connection.receive_file(), request.size))

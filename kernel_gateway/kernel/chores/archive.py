@@ -6,6 +6,8 @@ That is done in the sandbox, so the archive's links cannot lead out of it.
 import os
 from typing import Any
 
+from kernel_gateway.wire.files import INCOMING_DRAFT
+
 
 def pack(sink: Any, workspace: str) -> list[str]:
     """Writes the workspace to `sink` as a tar archive. Returns the paths that could not be read."""
@@ -14,7 +16,7 @@ def pack(sink: Any, workspace: str) -> list[str]:
     skipped: list[str] = []
     with tarfile.open(fileobj=sink, mode="w|", bufsize=2**16) as archive:
         for folder, folders, files in os.walk(workspace, onerror=lambda error: skipped.append(error.filename)):
-            for path in (os.path.join(folder, name) for name in folders + files):
+            for path in (os.path.join(folder, name) for name in folders + files if name != INCOMING_DRAFT):
                 try:
                     archive.add(path, os.path.relpath(path, workspace), recursive=False)
                 except (PermissionError, FileNotFoundError):

@@ -93,9 +93,9 @@ class Chores:
                 with self._download() as source:
                     return archive.unpack(source, self._workspace)
             case "read":
-                found = files.contents(self._workspace, msgspec.json.decode(chore.subject, type=WantedFile))
+                found = files.contents(self._workspace, wanted := msgspec.json.decode(chore.subject, type=WantedFile))
                 self._channel.send_chunk(Chunk(files.encoded(found)))
-                files.send(_Upload(self._channel), self._workspace, found)
+                files.send(_Upload(self._channel), self._workspace, found, may_grow=wanted.may_grow)
                 return []
             case "write":
                 with self._download() as source:

@@ -14,9 +14,8 @@ import msgspec
 
 from kernel_gateway.kernel import inventory
 from kernel_gateway.wire.chores import CHUNK_BYTES, File
-from kernel_gateway.wire.files import MAX_FILES, Contents, WantedFile, numbered
+from kernel_gateway.wire.files import INCOMING_DRAFT, MAX_FILES, Contents, WantedFile, numbered
 
-_DRAFT = ".incoming-file"
 _NO_LINK = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
@@ -45,7 +44,7 @@ def contents(workspace: str, wanted: WantedFile) -> Contents:
     return Contents(os.path.relpath(path, workspace), files=[_described(workspace, path, status)])
 
 
-def send(sink: Any, workspace: str, found: Contents) -> None:
+def send(sink: Any, workspace: str, found: Contents, *, may_grow: bool) -> None:
     """Writes the files' bytes to `sink`, one file after another."""
     for file in found.files:
         path = os.path.join(workspace, file.path)
@@ -53,7 +52,8 @@ def send(sink: Any, workspace: str, found: Contents) -> None:
             left = file.size
             while left and (data := source.read(min(left, CHUNK_BYTES))):
                 left -= sink.write(data)
-            if left or _described(workspace, path, os.fstat(source.fileno())) != file:
+            now = _described(workspace, path, os.fstat(source.fileno()))
+            if left or (now != file and not (may_grow and now.size > file.size)):
                 raise FileChangedError
 
 
@@ -70,7 +70,7 @@ def encoded(found: Contents) -> bytes:
 
 def write(source: Any, workspace: str, name: str) -> File:
     """Makes a new file at the top of the workspace, whole or not at all. A name that is taken gets a number."""
-    draft = os.path.join(workspace, _DRAFT)
+    draft = os.path.join(workspace, INCOMING_DRAFT)
     try:
         with suppress(FileNotFoundError):
             os.unlink(draft)

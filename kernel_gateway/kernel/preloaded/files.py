@@ -1,9 +1,9 @@
 """The preloaded functions `deliver` and `request_file`, with which files go to the user and come from them."""
 
-import hashlib
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,6 +12,9 @@ from kernel_gateway.kernel.chores import open_files
 from kernel_gateway.kernel.proxy import Preloaded, request
 
 _Path = str | os.PathLike[str]
+
+_COPIES = ".delivering"
+_copying = threading.Lock()
 
 
 class _InWorkspace(Preloaded):
@@ -32,26 +35,33 @@ class Deliver(_InWorkspace):
             raise ToolError("Nothing was delivered: the path is empty.")
         if unfinished := open_files.flush_below(whole := os.path.abspath(os.path.expanduser(path))):
             raise ToolError(f"Nothing was delivered: {unfinished[0]} is still being written. Close its writer first.")
-        with self._in_workspace(whole) as inside:
-            location: str = request(self._channel, "deliver", path=inside, name=name)
+        inside = os.path.relpath(whole, self._workspace)
+        if inside.split(os.sep)[0] != os.pardir:
+            return self._ask(path=inside, name=name)
+        temp = os.path.join(os.environ.get("TMPDIR") or tempfile.gettempdir(), "")
+        if not (whole.startswith(temp) and os.path.lexists(whole)):
+            return self._ask(path=whole, name=name)
+        with _copying, self._copied_in(whole) as copy:  # only this kernel sees its temp folder
+            return self._ask(path=copy, name=name, given=os.path.relpath(whole, temp))
+
+    def _ask(self, **arguments: str | None) -> str:
+        location: str = request(self._channel, "deliver", **arguments)
         return location
 
     @contextmanager
-    def _in_workspace(self, path: str) -> Iterator[str]:
-        """Gives a path as from the workspace. What is in the temp folder, which only this kernel sees, is copied."""
-        inside, temp = os.path.relpath(path, self._workspace), os.path.join(tempfile.gettempdir(), "")
-        if inside.split(os.sep)[0] != os.pardir or not (path.startswith(temp) and os.path.lexists(path)):
-            yield inside
-            return
-        name = os.path.relpath(path, temp)  # the same when the cell is replayed
-        folder = os.path.join(self._workspace, f".deliver-{hashlib.sha256(os.fsencode(name)).hexdigest()[:8]}")
-        os.makedirs(folder, exist_ok=True)
+    def _copied_in(self, path: str) -> Iterator[str]:
+        """Gives the path, from the workspace, of a copy that lasts for the block."""
+        folder = os.path.join(self._workspace, _COPIES)
         try:
             copy = os.path.join(folder, os.path.basename(path))
-            if os.path.isdir(path) and not os.path.islink(path):
-                shutil.copytree(path, copy, symlinks=True)
-            else:
-                shutil.copy2(path, copy, follow_symlinks=False)
+            try:
+                os.makedirs(folder, exist_ok=True)
+                if os.path.isdir(path) and not os.path.islink(path):
+                    shutil.copytree(path, copy, symlinks=True)
+                else:
+                    shutil.copy2(path, copy, follow_symlinks=False)
+            except OSError as error:
+                raise ToolError(f"{path} was not delivered: it has to be copied to the workspace ({error}).") from None
             yield os.path.relpath(copy, self._workspace)
         finally:
             shutil.rmtree(folder, ignore_errors=True)

@@ -16,7 +16,7 @@ from kernel_gateway.journal.records import Delivery
 from kernel_gateway.journal.store import UnknownSessionError
 from kernel_gateway.server.http.auth import Auth
 from kernel_gateway.server.http.caller import HttpCaller, calls
-from kernel_gateway.server.http.refusal import HttpRefusalError, later, require_method
+from kernel_gateway.server.http.refusal import HttpRefusalError, require_method
 from kernel_gateway.sessions.live_slots import OverloadError
 
 SESSION_HEADER = "Kernel-Gateway-Session"  # not in the address, which proxies log
@@ -84,7 +84,7 @@ class FileRoutes:
                 session = self._gateway.sessions.get(handle, caller=caller.name)
                 stored = await session.files.put(name, _body(request), size)
             except OverloadError as error:
-                raise later("upload", str(error), error.seconds) from None
+                raise HttpRefusalError(429, "upload", str(error), {"Retry-After": f"{error.seconds:.0f}"}) from None
             except GatewayError as error:
                 statuses = {UnknownSessionError: 404, NoRoomError: 413, FileError: 400}
                 raise HttpRefusalError(statuses.get(type(error), 409), "upload", str(error)) from None

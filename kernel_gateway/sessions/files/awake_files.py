@@ -20,9 +20,8 @@ from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.files import host_files, packing
 from kernel_gateway.sessions.files.delivering import Delivered, Deliverer
 from kernel_gateway.sessions.files.file_kernel import FileKernel
-from kernel_gateway.sessions.files.names import safe_name
+from kernel_gateway.sessions.files.names import storable_name
 from kernel_gateway.sessions.notices.about_files import about_lost
-from kernel_gateway.sessions.notices.notice import Notice
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.sessions.workspace.interface import Workspace, WorkspaceOwner
@@ -39,12 +38,13 @@ _NOT_LOCAL = (
     "this gateway is on another machine than the user's files. They can upload one to this session: PUT /files/NAME, "
     "or drop it on the view of a cell's result."
 )
-_MAX_PATH_CHARS = 4096
+_MAX_PATH_CHARS, _MAX_NAMES = 4096, 50_000
 
 
 class _FileArguments(msgspec.Struct):
     path: str
     name: str | None = None
+    given: str | None = None  # the path as the cell wrote it, if `path` is that of a copy
 
 
 class AwakeFiles:
@@ -68,6 +68,7 @@ class AwakeFiles:
         self._on_arrival = on_arrival
         self._kernel = FileKernel(owner, workspace, lambda: recorder.cells)
         self._delivered: list[Delivered] = []  # by the running cell
+        self._names: list[str] = []  # that the running cell has used
         self._busy = 0
         self._idle = anyio.Event()
 
@@ -78,8 +79,9 @@ class AwakeFiles:
         except (msgspec.DecodeError, ValueError, RecursionError):
             return GatewayReply(call.id, error=f"{call.op} takes a path and a name as text.")
         try:
-            if len(asked.path) + len(asked.name or "") > _MAX_PATH_CHARS:
+            if sum(map(len, names := list(filter(None, msgspec.structs.astuple(asked))))) > _MAX_PATH_CHARS:
                 raise CallError(f"{call.op} takes a file's path, and this is far too long for one.")
+            self._names += names[: max(0, _MAX_NAMES - len(self._names))]
             with self._at_work():
                 work = self._deliver if call.op == "deliver" else self._request
                 return GatewayReply(call.id, msgspec.Raw(msgspec.json.encode(await work(asked, cell, context))))
@@ -87,21 +89,20 @@ class AwakeFiles:
             return GatewayReply(call.id, error=str(error))
         except (FileError, JournalError) as error:
             done = "delivered" if call.op == "deliver" else "copied in"
-            return GatewayReply(call.id, error=f"{asked.path} was not {done}: {error}")
+            return GatewayReply(call.id, error=f"{asked.given or asked.path} was not {done}: {error}")
 
-    def end_cell(self) -> list[Delivered]:
-        """Returns what the cell that has just stopped delivered."""
+    def end_cell(self) -> tuple[list[Delivered], list[str]]:
+        """Returns what the cell that has just stopped delivered, and the names that notices and the log have of it."""
         self._kernel.rest()
-        delivered, self._delivered = self._delivered, []
-        return delivered
+        delivered, names, self._delivered, self._names = self._delivered, self._names, [], []
+        return delivered, [*(name for each in delivered for name in (each.name, *each.left_out)), *names]
 
-    async def put(self, name: str, source: BinaryIO, size: int) -> str:
-        """Copies in a person's file, and returns the name that it got. Raises FileError."""
+    async def put(self, name: str, draft: BinaryIO, size: int) -> str:
+        """Copies in a person's file from a draft of `ReceivedFiles`, and returns the name that it got."""
         with self._at_work(), self._audited(self._persons_entry("put", {"name": name, "bytes": size}), "copied") as say:
-            say(name := await self._receive(name, source, size, was_requested=False))
-            shown = await self._recorder.display.text(name)
-            self._owner.notices.add(Notice(f"The user put a file in the workspace: {shown} ({readable_size(size)})."))
-        return name
+            self._owner.notices.note_put(arrival := await self._receive(name, draft, size, was_requested=False))
+            say(arrival.name)
+        return arrival.name
 
     async def get(self, wanted: WantedFile, target: BinaryIO) -> Contents:
         """Copies out a file as it is, or a folder as a zip, for a person. Raises FileError."""
@@ -116,12 +117,17 @@ class AwakeFiles:
 
         entry = self._persons_entry("get", wanted)
         with self._at_work(), self._audited(entry, "copied") as say, self._spool() as spool:
-            contents = await self._kernel.read(wanted, target_for)
+            contents = await self._kernel.read(msgspec.structs.replace(wanted, may_grow=True), target_for)
             if source is not target:
                 await anyio.to_thread.run_sync(packing.pack, contents, "", source, target)
-            on_record.note_copied(self._journal, contents.files)
             say(f"{contents.path}, {readable_size(contents.size)}")
         return contents
+
+    def note_saved(self, contents: Contents) -> None:
+        """Records that the person has saved what `get` gave."""
+        on_record.note_copied(self._journal, contents.files)
+        with suppress(JournalError):  # the write stays pending
+            self._journal.commit()
 
     async def replay(self, arrival: Arrival, source: BinaryIO) -> None:
         """Copies in a file again, as the record has it. Raises FileError."""
@@ -138,7 +144,7 @@ class AwakeFiles:
     async def about_never_copied(self) -> str:
         """Names those files for an operator, masked as their listing is. Raises FileError."""
         with self._at_work():
-            return await about_lost(await self.never_copied(), self._recorder.display.text)
+            return await self._recorder.display.text(about_lost(await self.never_copied(), str))
 
     async def close(self) -> None:
         """Stops what is being moved, and waits until nothing needs the journal."""
@@ -152,8 +158,8 @@ class AwakeFiles:
         return Deliverer(services.settings, services.mounts, folder, self._journal, self._recorder.vault, self._kernel)
 
     async def _deliver(self, asked: _FileArguments, cell: Cell, context: CallContext) -> str:
-        arguments = {"path": asked.path} | ({} if asked.name is None else {"name": asked.name})
-        with self._audited(context.begin_entry("deliver", arguments), "ok") as say, cell.paused():
+        arguments = {"path": asked.given or asked.path} | ({} if asked.name is None else {"name": asked.name})
+        with self._audited(context.begin_entry("deliver", arguments), "ok") as say:
             done = await self._deliverer.deliver(asked.path, asked.name, cell.inputs.number, context.client.address)
             self._delivered.append(done)
             say(f"{readable_size(done.delivery.size)}, {'as a link' if done.delivery.expires else done.location}")
@@ -177,27 +183,25 @@ class AwakeFiles:
             with self._audited(context.begin_entry(attempt.label, attempt.arguments), "ok") as say, cell.paused():
                 if found.has_changed():
                     raise FileError("it changed after the user was asked. Ask again.")
-                say(name := await self._receive(Path(asked.path).name, found.file, found.size, was_requested=True))
+                try:
+                    draft = stack.enter_context(self._owner.folder.received.draft())
+                    await anyio.to_thread.run_sync(_copy, found.file, draft, found.size)
+                except OSError as error:
+                    raise FileError(f"it could not be copied ({error.strerror}).") from None
+                say(name := (await self._receive(Path(asked.path).name, draft, found.size, was_requested=True)).name)
         return name
 
-    async def _receive(self, name: str, source: BinaryIO, size: int, *, was_requested: bool) -> str:
-        """Keeps a file for replay, and writes that copy into the workspace."""
-        with self._journal.guard("written"):
-            draft = self._journal.new_draft()
-        try:
-            with draft.open("r+b") as kept:
-                await anyio.to_thread.run_sync(_copy, source, kept, size)
-                file = await self._kernel.write(safe_name(name or "file"), kept, size)
-        except BaseException as error:
-            draft.unlink(missing_ok=True)
-            if isinstance(error, OSError):
-                raise FileError(f"it could not be copied ({error.strerror}).") from None
-            raise
-        arrival = Arrival(secrets.token_hex(8), self._cell_number, file.path, size, was_requested)
-        on_record.add_arrival(self._journal, arrival, draft)
+    async def _receive(self, name: str, draft: BinaryIO, size: int, *, was_requested: bool) -> Arrival:
+        """Writes a file into the workspace, and keeps it for replay."""
+        file = await self._kernel.write(storable_name(name or "file"), draft, size)
+        was_midway = self._running() is not None and not was_requested
+        arrival = Arrival(secrets.token_hex(8), self._cell_number, file.path, size, was_requested, was_midway)
+        with suppress(OSError):  # a replay then says that it lacks the file
+            self._owner.folder.received.keep(arrival.id, draft, self._services.settings.limits.journal_mb * 2**20)
+        on_record.add_arrival(self._journal, arrival)
         on_record.note_copied(self._journal, [file])
         self._on_arrival(file.path)
-        return file.path
+        return arrival
 
     @property
     def _cell_number(self) -> int:

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -16,6 +17,7 @@ from kernel_gateway.journal import files as on_record
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Delivery
 from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.privacy.text.scanned import ScannedText, Span
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.sessions.files import packing
 from kernel_gateway.sessions.files.destinations import Destination, Links, Outbox
@@ -25,6 +27,9 @@ from kernel_gateway.wire.files import Contents, WantedFile, numbered, readable_s
 from kernel_gateway.wire.launch import Mount
 
 MAX_DELIVERIES = 10_000  # of one session
+
+_DRAFT = ".kernel-gateway-draft-"
+_ABANDONED_SECONDS = 3600
 
 
 class Delivered(NamedTuple):
@@ -77,7 +82,9 @@ class Deliverer:
         async with self._lock:
             try:
                 with to.opened() as folder:
-                    handle, draft = tempfile.mkstemp(prefix=".delivering-", dir=folder)
+                    if not self._counted:
+                        _erase_old_drafts(folder)
+                    handle, draft = tempfile.mkstemp(prefix=_DRAFT, dir=folder)
                     try:
                         with open(handle, "wb") as file:
                             contents, remarks = await self._write(path, name, file)
@@ -140,6 +147,10 @@ class Deliverer:
             self._journal.commit()
         pairs = zip(numbered(real), numbered(safe_name(given)), strict=False)
         known = next(known for each, known in pairs if each == placed.name)
+        if self._vault.reveal(known) != placed.name:  # a value in it had to be changed, so its token does not fit
+            suffix = os.path.splitext(placed.name)[1]
+            suffix *= known.endswith(suffix)
+            known = self._vault.hide(placed.name.removesuffix(suffix), self._vault.fields, _whole) + suffix
         location = placed.location if placed.expires else str(placed.path.with_name(known))
         return Delivered(delivery, known, location, contents.left_out, ())
 
@@ -161,6 +172,18 @@ class Deliverer:
             f"it takes at least {readable_size(size)}, and this session may deliver "
             f"{readable_size(max(0, most - self._counted_bytes))} more (files.session_mb = {most >> 20})."
         )
+
+
+def _whole(name: ScannedText) -> list[Span]:
+    return [Span(0, len(name.text), "TEXT")]
+
+
+def _erase_old_drafts(folder: Path) -> None:
+    """Erases the half files that a gateway was writing when it was killed."""
+    for draft in folder.glob(f"{_DRAFT}*"):
+        with suppress(OSError):
+            if draft.lstat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                draft.unlink()
 
 
 def _sync(file: BinaryIO) -> None:

@@ -45,7 +45,7 @@ def claim(folder: Path, name: str) -> Path:
 
 
 class Outbox:
-    """A folder of the person's own. Nothing in it is ever replaced or removed."""
+    """A folder of the person's own. No file of theirs in it is ever replaced or removed."""
 
     def __init__(self, folder: Path, writable_mounts: Sequence[str]) -> None:
         self.description = f"the outbox, {folder} (files.outbox)"

@@ -146,7 +146,7 @@ class FileKernel:
     async def _require_room(self, driver: KernelDriver, size: int) -> None:
         if size > (room := max(0, self.max_bytes - await _ask(driver, Chore("usage"), int))):
             raise NoRoomError(
-                f"it takes {readable_size(size)}, and the workspace has room for {readable_size(room)} "
+                f"it does not fit in the {readable_size(room)} that the workspace has left "
                 f"(limits.disk_mb = {self.max_bytes >> 20})."
             )
 

@@ -17,17 +17,20 @@ _PRIVATE = "it is in the gateway's own state or configuration, which no cell may
 
 
 class HostFile(NamedTuple):
-    """An open file, and its real path and size."""
+    """An open file, and its real path, size and time."""
 
     path: Path
     size: int
+    modified_ns: int
     file: BinaryIO
 
     def has_changed(self) -> bool:
-        """Tells whether it is no longer the file of that path and size."""
+        """Tells whether it is no longer the file of that path, size and time."""
         with suppress(OSError):
             now = os.fstat(self.file.fileno())
-            return now.st_size != self.size or not os.path.samestat(now, self.path.stat())
+            return (now.st_size, now.st_mtime_ns) != (self.size, self.modified_ns) or not os.path.samestat(
+                now, self.path.stat()
+            )
         return True
 
 
@@ -53,7 +56,7 @@ def open_file(given: str, private_paths: Sequence[Path]) -> HostFile:
     if sys.platform == "linux" and os.readlink(f"/proc/self/fd/{file.fileno()}") != str(path):
         file.close()
         raise FileError("it was moved while it was being opened.")
-    return HostFile(path, os.fstat(file.fileno()).st_size, file)
+    return HostFile(path, (status := os.fstat(file.fileno())).st_size, status.st_mtime_ns, file)
 
 
 def _is_within(path: Path, private_paths: Sequence[Path]) -> bool:

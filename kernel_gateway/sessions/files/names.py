@@ -1,5 +1,6 @@
 """The name that a file is given when it enters or leaves a workspace."""
 
+import mimetypes
 import os
 import re
 from pathlib import PurePath
@@ -9,9 +10,11 @@ from kernel_gateway.wire.files import Contents
 
 _MAX_BYTES, _MAX_SUFFIX_CHARS = 200, 20
 _SEPARATORS = re.compile(r"[/\\]")
-# What some system cannot store, and what hides a file or a part of its name.
-_UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"|?*/\\\u2028-\u202e\u2066-\u2069\ud800-\udfff]|[. ]$')
+_DECEPTIVE = re.compile(r"[\x00-\x1f\x7f-\x9f/\\\u2028-\u202e\u2066-\u2069\ud800-\udfff]|^\.\.?$")
+_NOT_EVERYWHERE = re.compile(r'[<>:"|?*]|^[. -]|[. ]$')  # or it hides the file, or makes it a command's option
 _DEVICES = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)", re.IGNORECASE)
+COMPRESSED = frozenset(".zip .gz .xz .zst .bz2 .7z .xlsx .docx .pptx .png .jpg .jpeg .webp .mp4 .parquet".split())
+_ENDINGS = {*mimetypes.MimeTypes().types_map[True], *COMPRESSED, *".md .jsonl .yaml .yml .sql .db .ipynb .log".split()}
 
 
 def require_plain(name: str) -> None:
@@ -28,18 +31,17 @@ def name_for(contents: Contents, name: str | None = None) -> str:
         return name if name.lower().endswith(".zip") else f"{name}.zip"
     if name is None:
         return own.name
-    ending = PurePath(name).suffix[1:]
-    return name if ending.isalnum() and not ending.isdigit() else name + own.suffix
+    return name if PurePath(name).suffix.lower() in (*_ENDINGS, own.suffix.lower()) else name + own.suffix
 
 
 def safe_name(name: str) -> str:
-    """Returns a name that any system can store and shows as it is. It is not hidden, and is no command's option."""
-    return safe_member(re.sub("^[. -]", "_", name))
+    """Returns a name for the person's disk, which any system can store and shows as it is."""
+    return storable_name("_" * bool(_DEVICES.match(name)) + _NOT_EVERYWHERE.sub("_", name))
 
 
-def safe_member(name: str) -> str:
-    """Returns a name that any system can store, for a part of a path in a zip. What it cannot have becomes `_`."""
-    stem, suffix = os.path.splitext("_" * bool(_DEVICES.match(name)) + _UNSAFE.sub("_", name))
+def storable_name(name: str) -> str:
+    """Returns a name that is one step of a path, not too long, and has no character that disguises it."""
+    stem, suffix = os.path.splitext(_DECEPTIVE.sub("_", name))
     if len(suffix) > _MAX_SUFFIX_CHARS:
         stem, suffix = stem + suffix, ""
     return stem.encode()[: _MAX_BYTES - len(suffix.encode())].decode(errors="ignore") + suffix

@@ -11,14 +11,13 @@ from typing import Any, BinaryIO, cast
 
 import anyio.from_thread
 
-from kernel_gateway.sessions.files.names import safe_member
+from kernel_gateway.sessions.files.names import COMPRESSED, storable_name
 from kernel_gateway.wire.chores import CHUNK_BYTES
 from kernel_gateway.wire.files import Contents, numbered
 
 # Copies the bytes of a file that has that name.
 CopyFile = Callable[[str, BinaryIO, BinaryIO], None]
 
-_COMPRESSED = frozenset(".zip .gz .xz .zst .bz2 .7z .xlsx .docx .pptx .png .jpg .jpeg .webp .mp4 .parquet".split())
 _ZIP_YEARS = range(1980, 2108)
 
 
@@ -44,10 +43,10 @@ def pack(
     taken: set[str] = set()
 
     def member(path: str) -> str:
-        """Returns a name for a path that no other has, even where case does not count."""
-        parts = (safe_member(restore(part)) for part in PurePath(os.path.relpath(path, contents.path)).parts)
-        free = next(each for each in numbered("/".join(parts)) if each.casefold() not in taken)
-        taken.add(free.casefold())
+        """Returns a name for a path that no other has."""
+        parts = (storable_name(restore(part)) for part in PurePath(os.path.relpath(path, contents.path)).parts)
+        free = next(each for each in numbered("/".join(parts)) if each not in taken)
+        taken.add(free)
         return free
 
     with zipfile.ZipFile(target, "w") as archive:
@@ -57,7 +56,7 @@ def pack(
         for file in contents.files:
             info = zipfile.ZipInfo(member(file.path), _zip_time(file.modified))
             info.external_attr = 0o100644 << 16
-            if PurePath(info.filename).suffix.lower() not in _COMPRESSED:
+            if PurePath(info.filename).suffix.lower() not in COMPRESSED:
                 info.compress_type, info._compresslevel = zipfile.ZIP_DEFLATED, 1  # type: ignore[attr-defined]
             part = cast(BinaryIO, io.BufferedReader(_Part(source, start := source.tell(), file.size)))
             with archive.open(info, "w", force_zip64=file.size > 2**27) as entry:  # restoring can make it far larger

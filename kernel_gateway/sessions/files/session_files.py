@@ -5,8 +5,6 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TYPE_CHECKING, BinaryIO
 
-import anyio
-
 from kernel_gateway.errors import CallError, FileError, JournalError, NoRoomError
 from kernel_gateway.journal import files as on_record
 from kernel_gateway.journal.records import Delivery
@@ -28,7 +26,7 @@ class SessionFiles:
         self._folder = folder
         self._disk_mb = disk_mb
         self._awake = awake
-        self._receiving = anyio.Lock()
+        self._bytes_on_the_way = 0
 
     async def deliveries(self) -> list[Delivery]:
         with self._folder.read() as journal:
@@ -46,28 +44,35 @@ class SessionFiles:
 
         It is received in full first, so that a slow sender does not keep the session from being saved.
         """
+        received = 0
         try:
             require_plain(name)
             self._require_size(size or 0)
-            async with self._receiving:
-                with tempfile.TemporaryFile(dir=self._folder.path) as spool:
-                    async for chunk in chunks:
-                        self._require_size(spool.tell() + len(chunk))
-                        spool.write(chunk)
-                    if size not in (None, size := spool.tell()):
-                        raise FileError("it did not have the size that was given for it.")
-                    spool.seek(0)
-                    async with self._awake() as files:
-                        return await files.put(name, spool, size)
+            with self._folder.received.draft() as draft:
+                async for chunk in chunks:
+                    self._require_size(self._bytes_on_the_way + len(chunk))
+                    received += len(chunk)
+                    self._bytes_on_the_way += len(chunk)
+                    draft.write(chunk)
+                if size not in (None, received):
+                    raise FileError("it did not have the size that was given for it.")
+                draft.seek(0)
+                async with self._awake() as files:
+                    return await files.put(name, draft, received)
         except OSError as error:
             raise FileError(f"{name} was not copied in: {error.strerror} on the gateway's disk.") from None
         except (FileError, CallError, JournalError) as error:
             kind = NoRoomError if isinstance(error, NoRoomError) else FileError
             raise kind(f"{name} was not copied in: {error}") from None
+        finally:
+            self._bytes_on_the_way -= received
 
     @asynccontextmanager
     async def get(self, wanted: WantedFile) -> AsyncIterator[tuple[Contents, BinaryIO]]:
-        """Gives a copy of a file, or of a folder as a zip, not masked. A slow reader of it holds up nobody."""
+        """Gives a copy of a file, or of a folder as a zip, not masked. A slow reader of it holds up nobody.
+
+        If the block raises nothing, the person counts as having the file.
+        """
         with tempfile.TemporaryFile(dir=self._folder.path) as spool:
             try:
                 async with self._awake() as files:
@@ -76,6 +81,8 @@ class SessionFiles:
                 raise FileError(f"{wanted.path or 'The file'} could not be read: {error}") from None
             spool.seek(0)
             yield contents, spool
+        async with self._awake() as files:
+            files.note_saved(contents)
 
     async def about_undelivered(self) -> str:
         """Names the files that closing the session would lose, masked. It is empty if there are none."""

@@ -16,6 +16,7 @@ import anyio
 import msgspec
 
 from kernel_gateway.errors import GatewayError
+from kernel_gateway.hosts.interface import Stream
 from kernel_gateway.hosts.links.jupyter_messages import decode
 from kernel_gateway.journal.records import Block
 from kernel_gateway.privacy.learn.record_search import SearchedFields, UncheckedWords, is_number, terms_to_trace
@@ -108,6 +109,14 @@ class RecordSearch:
             return CheckedOutput(*await mask()) if vault.version != known else CheckedOutput(text, blocks)
         text, blocks = await mask(self._hide_unchecked(names, code))
         return CheckedOutput(text, blocks, (_UNFINISHED,) * any(f"[{UNCHECKED}" in it for it in (text.head, text.tail)))
+
+    async def masker(self, texts: list[str], kernel: LanguageKernel, budget: int) -> Callable[[str], str]:
+        """Searches for texts that a notice is to quote, as if they were printed. Returns what then masks each."""
+        (printed := Outputs()).add(Stream("stdout", "\n".join(texts)))
+        if not (await self.mask(printed, kernel, budget, "")).notices:
+            return self._vault.mask
+        hide = self._hide_unchecked(None, "")
+        return lambda text: hide(self._vault.mask(text))
 
     def hider(self, code: str, language: Language) -> Callable[[str], str]:
         """Returns what finishes the masking of a running cell's output. Its kernel is too busy to search.

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.records import State, Untold
+from kernel_gateway.journal.records import Arrival, State, Untold
 from kernel_gateway.sessions.notices.notice import Notice, worst_state
 from kernel_gateway.sessions.output.masked import excerpt
 
 _NOTE = "untold"
 _BY_PERSON = "untold cells"
+_PUT = "untold files"
 _RESET = "After that the session was reset, so those variables are gone."
 _MAX_KEPT = 20
 _MAX_CHARS = 3000
@@ -41,6 +42,7 @@ class PendingNotices:
         self._mask = mask
         self._untold = journal.note(_NOTE, Untold) or Untold()
         self._by_person: list[int] = journal.note(_BY_PERSON, list[int]) or []  # the first and the last
+        self.put_files: list[Arrival] = journal.note(_PUT, list[Arrival]) or []  # their names are not yet masked
         self._news: deque[str] = deque(maxlen=_MAX_KEPT)  # since the last reply to anyone
         self._is_session_news = False
 
@@ -60,6 +62,17 @@ class PendingNotices:
     def note_persons_cell(self, number: int) -> None:
         self._by_person = [*self._by_person[:1], number]
         self._journal.set_note(_BY_PERSON, self._by_person)
+
+    def note_put(self, arrival: Arrival) -> None:
+        self.put_files = [*self.put_files, arrival]
+        self._journal.set_note(_PUT, self.put_files)
+
+    def take_put_files(self) -> list[Arrival]:
+        """Returns the files that a person has put in the workspace, for a reply to the model."""
+        if taken := self.put_files:
+            self.put_files = []
+            self._journal.set_note(_PUT, [])
+        return taken
 
     def note_reset(self) -> None:
         """Adds a notice of the reset, if one that the variables were restored is still pending."""

@@ -4,7 +4,7 @@ import errno
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import anyio
 
@@ -88,20 +88,29 @@ def about_running(cell: Cell, piece: Piece) -> list[str]:
     return list(filter(None, [doing(cell), progress, calls, flood]))
 
 
-def about_effects(entries: Sequence[AuditEntry]) -> str:
+def quoted_arguments(entries: Sequence[AuditEntry]) -> list[str]:
+    """Returns the arguments that `about_effects` quotes."""
+    done, unsure = _done_and_unsure(entries)
+    return list(map(_arguments, [*done[-1:], *unsure[:_MAX_UNSURE]]))
+
+
+def about_effects(entries: Sequence[AuditEntry], mask: Callable[[str], str] = str) -> str:
     """Says which calls of a cell that was cut short have had their effect, and which may have."""
-    done = [entry for entry in entries if entry.outcome == "ok"]
-    unsure = [entry for entry in entries if entry.is_call and entry.outcome in (None, "unknown")]
+
+    def call(entry: AuditEntry) -> str:
+        return f"{entry.tool}({mask(_arguments(entry))})"
+
+    done, unsure = _done_and_unsure(entries)
     parts = []
     if done:
         counts = Counter(entry.tool for entry in done)
         parts.append(
             f"These calls have had their effect, so repeat none that writes: {_counted(counts)}; "
-            f"the last was {_call(done[-1])}."
+            f"the last was {call(done[-1])}."
         )
     if unsure:
         parts.append(
-            f"These calls were cut off, and may have had their effect: {listed(map(_call, unsure), _MAX_UNSURE)}."
+            f"These calls were cut off, and may have had their effect: {listed(map(call, unsure), _MAX_UNSURE)}."
         )
     if unmade := [entry.tool for entry in entries if entry.awaits_approval or entry.outcome == "unanswered"]:
         parts.append(f"The call to {listed(dict.fromkeys(unmade))} was not made: it was waiting for approval.")
@@ -202,9 +211,14 @@ def _counted(counts: Mapping[str, int]) -> str:
     return listed(name if count == 1 else f"{name} x{count}" for name, count in counts.items())
 
 
-def _call(entry: AuditEntry) -> str:
-    """Returns a call, with its arguments if they are short. Cutting them could hide a value from later masking."""
-    return f"{entry.tool}({entry.arguments if len(entry.arguments) <= _MAX_ARGUMENT_CHARS else '...'})"
+def _done_and_unsure(entries: Sequence[AuditEntry]) -> tuple[list[AuditEntry], list[AuditEntry]]:
+    done = [entry for entry in entries if entry.outcome == "ok"]
+    return done, [entry for entry in entries if entry.is_call and entry.outcome in (None, "unknown")]
+
+
+def _arguments(entry: AuditEntry) -> str:
+    """Returns a call's arguments if they are short. Cutting them could hide a value from later masking."""
+    return entry.arguments if len(entry.arguments) <= _MAX_ARGUMENT_CHARS else "..."
 
 
 def _variables(language: Language) -> str:
