@@ -209,7 +209,7 @@ async def test_a_full_workspace_can_still_deliver(agent, outbox):
 async def test_threads_deliver_one_temp_file(agent, outbox):
     await agent.ok("""
         import concurrent.futures, tempfile
-        path = tempfile.mkstemp('.txt')[1]
+        open(path := tempfile.gettempdir() + '/a.txt', 'w').close()
         list(concurrent.futures.ThreadPoolExecutor(4).map(lambda _: deliver(path), range(12)))
     """)
     assert len(names(outbox)) == 12

@@ -118,3 +118,8 @@ async def test_sessions_survive_the_fork_server_and_new_ones_still_start(tmp_pat
         for _ in range(2):
             async with gateway.new_session() as agent:
                 assert await agent.ok("2") == "2"
+
+
+async def test_a_preloaded_pandas_shows_as_many_columns_as_in_a_notebook(tmp_path):
+    async with served(tmp_path, {"sandbox": {"preload": ["pandas"]}}) as agent:
+        assert "..." not in await agent.ok("import pandas; pandas.DataFrame({f'column {n}': [n] for n in range(12)})")

@@ -20,7 +20,8 @@ def text_of(cell):
 async def tables_of(view, code, **arguments):
     answer = await view.agent.run(code, **arguments)
     assert not answer.is_error, answer
-    assert not has_real_value(cell := await view.call("view_cell", answer))
+    cell = await view.call("view_cell", answer)
+    assert not has_real_value(cell)
     return [part["table"] for part in cell["parts"] if part["kind"] == "table"]
 
 
@@ -129,7 +130,8 @@ async def test_values_and_pasted_text_are_revealed_and_audited_without_the_value
 async def test_a_delivered_file_is_listed_masked_and_comes_whole_in_pieces(agent, view):
     write = "import random; open('a.bin', 'wb').write(random.Random(1).randbytes(2**20))\n"
     answer = await agent.run(f"{LOAD}{write}_ = deliver('a.bin', name=people[2]['name'] + '.bin')")
-    assert not has_real_value(cell := await view.call("view_cell", answer))
+    cell = await view.call("view_cell", answer)
+    assert not has_real_value(cell)
     (file,) = cell["files"]
     first = await view.call("view_download", answer, id=file["id"])
     rest = await view.call("view_download", answer, id=file["id"], offset=first["next"])
