@@ -122,7 +122,16 @@ class AwakeSession:
             answer_file = None if answer_call else lambda *asked: self.files.answer(*asked)
             self._pictures = PictureFilter(journal)
             self._requests = KernelRequestHandler(
-                self._caller, answer, answer_file, self._packages, workspace, journal, recorder, self._pictures, budget
+                self._caller,
+                answer,
+                answer_file,
+                self._packages,
+                workspace,
+                journal,
+                recorder,
+                self._pictures,
+                lambda *asked: self._record_search.trace_figure(*asked),
+                budget,
             )
             self.kernels = KernelGroup(services.host, owner, workspace, recorder, self._requests)
             self.saves = self.kernels.saves

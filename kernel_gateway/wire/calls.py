@@ -21,7 +21,8 @@ Operation = Literal[
     "save_skill",  # tool: its name, {"source"} -> null
     "remove_skill",  # tool: its name -> null
     "mask",  # {"texts"} -> those texts, masked
-    "install",  # answered by the session, as the next three are
+    "install",  # answered by the session, as the next four are
+    "trace",  # FigureTexts -> Traced
     "picture",  # a PictureReport -> whether the session has saved a private figure
     "deliver",  # {"path", "name"} -> where the file went
     "request_file",  # {"path"} -> the name of its copy in the workspace

@@ -45,6 +45,21 @@ class FoundRecords(Struct, frozen=True):
     is_complete: bool = False
 
 
+class FigureTexts(Struct, frozen=True):
+    """The texts that a running cell is about to draw, with its answers so far to the gateway's queries about them."""
+
+    texts: list[str]
+    names: FieldNames | None = None
+    found: FoundRecords | None = None
+
+
+class Traced(Struct, frozen=True):
+    """The gateway's next query about a figure's texts, or else the masked form of those that stayed unchecked."""
+
+    query: RecordQuery | None = None
+    unchecked: dict[str, str] = {}
+
+
 def term_of(text: str) -> str:
     """Returns a text's words in lower case and its numbers without leading zeros, with spaces between them."""
     return " ".join(_WORD.findall(unicodedata.normalize("NFC", text.replace("İ", "i").lower())))

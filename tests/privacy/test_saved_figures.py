@@ -108,6 +108,23 @@ async def test_a_saved_figure_is_shown_as_its_masked_copy(agent, masked):
     assert pictures(await agent.run("Deno.readFileSync('a.png')", language="typescript")) == [masked]
 
 
+@pytest.mark.parametrize("is_complete", [True, False])
+async def test_a_label_that_only_a_file_shows_to_be_personal_is_masked(agent, is_complete):
+    (await agent.workspace() / "debts.csv").write_text("last_name,product\nQuuxley,Widgetron\n")
+    await agent.ok(_CHART)
+    if not is_complete:
+        await agent.ok("from kernel_gateway.kernel.chores import record_search; record_search.SEARCH_SECONDS = -1")
+    code = """
+        def label(column): return open("debts.csv").read().split()[1].split(",")[column]
+        chart(label(0)).savefig("a.png"); Image("a.png")
+    """
+    shown = "[NAME_1]" if is_complete else "[UNCHECKED_1]"
+    assert pictures(await agent.run(code)) == [plain(f"saved(chart({shown!r}))")]
+    assert (await agent.workspace() / "a.png").read_bytes() == plain("saved(chart('Quuxley'))")
+    if is_complete:
+        assert pictures(await agent.run("Image(saved(chart(label(1))))")) == [plain("saved(chart('Widgetron'))")]
+
+
 async def test_a_figure_too_large_for_a_reply_is_masked_too(agent):
     wide = "def wide(label): (figure := chart(label)).set_size_inches(81, 1); return Image(saved(figure))\n"
     real = await agent.run(f"{_CHART}\n{wide}wide({_REAL!r})")

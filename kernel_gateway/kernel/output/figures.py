@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial, wraps
-from typing import Any
+from typing import Any, TypeVar
 from weakref import ref
 
 import msgspec
@@ -16,11 +16,14 @@ from IPython.core.getipython import get_ipython
 from IPython.display import SVG
 
 from kernel_gateway.kernel.channel import Channel
+from kernel_gateway.kernel.chores import record_search
 from kernel_gateway.kernel.install.after_import import after_import
 from kernel_gateway.kernel.output import fonts, showing
 from kernel_gateway.kernel.output.origins import Made, Origins, written_to
 from kernel_gateway.kernel.output.pictures import within_limits
+from kernel_gateway.wire.calls import Operation
 from kernel_gateway.wire.pictures import PrivateFigure, ReadPicture, SavedFigure, digest_of
+from kernel_gateway.wire.record_search import FigureTexts, FoundRecords, Traced
 
 _MODULE, _AGG = "matplotlib.figure", "matplotlib.backends.backend_agg"
 _CAN_BE_SHOWN = ("png", "jpg", "jpeg", "gif", "tif", "tiff", "svg")  # as they are, or opened with Pillow
@@ -28,6 +31,8 @@ _RAW = ("raw", "rgba")
 _LOOKS = ("dpi", "facecolor", "edgecolor", "bbox_inches", "pad_inches", "bbox_extra_artists")
 _MAX_TEXTLESS_SIDE = 32  # an array of this many pixels is too small to spell a value
 _LIST_BREAK = '"\n"'
+
+_Answer = TypeVar("_Answer")
 
 
 class _Drawing(threading.local):
@@ -192,13 +197,29 @@ class Figures:
         return mask
 
     def _ask(self, texts: list[str]) -> list[str]:
-        request = msgspec.json.encode({"texts": [text.encode(errors="replace").decode() for text in texts]})
-        reply = self._channel.request("mask", None, None, request)
+        texts = [text.encode(errors="replace").decode() for text in texts]
+        unchecked = self._trace(texts)
+        masked = self._request("mask", {"texts": texts}, list[str])
+        return [unchecked.get(text, shown) for text, shown in zip(texts, masked, strict=True)]
+
+    def _trace(self, texts: list[str]) -> dict[str, str]:
+        """Finds for the gateway the records that some texts came from, so that it knows a file's values as personal."""
+        figure = FigureTexts(texts)
+        while (traced := self._request("trace", figure, Traced)).query is not None:
+            if figure.names is None:
+                figure = FigureTexts(texts, record_search.field_names(traced.query))
+            else:
+                found = msgspec.json.decode(record_search.records(traced.query), type=FoundRecords)
+                figure = FigureTexts(texts, figure.names, found)
+        return traced.unchecked
+
+    def _request(self, op: Operation, arguments: object, kind: type[_Answer]) -> _Answer:
+        reply = self._channel.request(op, None, None, msgspec.json.encode(arguments))
         if reply.error is not None:
             raise RuntimeError(
                 f"The figure was withheld, and not saved, because masking its text failed: {reply.error}"
             )
-        return msgspec.json.decode(reply.value, type=list[str])
+        return msgspec.json.decode(reply.value, type=kind)
 
 
 def _format_and_target(canvas: Any, target: Any, form: str | None) -> tuple[str, Any]:

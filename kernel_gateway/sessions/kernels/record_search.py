@@ -15,17 +15,19 @@ from typing import NamedTuple
 import anyio
 import msgspec
 
-from kernel_gateway.errors import GatewayError
+from kernel_gateway.errors import GatewayError, ProtocolError
 from kernel_gateway.hosts.interface import Stream
 from kernel_gateway.hosts.links.jupyter_messages import decode
 from kernel_gateway.journal.records import Block
 from kernel_gateway.privacy.learn.record_search import SearchedFields, UncheckedWords, is_number, terms_to_trace
 from kernel_gateway.privacy.tokens.table import UNCHECKED
 from kernel_gateway.privacy.vault import Vault
+from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.kernels.group import KernelGroup
 from kernel_gateway.sessions.kernels.language import LanguageKernel
 from kernel_gateway.sessions.output.collect import Outputs
 from kernel_gateway.sessions.output.masked import MaskedText, mask_outputs
+from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.chores import Chore, ChoreName
 from kernel_gateway.wire.launch import Language
 from kernel_gateway.wire.record_search import (
@@ -33,8 +35,10 @@ from kernel_gateway.wire.record_search import (
     MAX_ANSWER_BYTES,
     SEARCH_SECONDS,
     FieldNames,
+    FigureTexts,
     FoundRecords,
     RecordQuery,
+    Traced,
 )
 
 _READS = re.compile(r"read|scan|open|load[(_]|connect|sql").search
@@ -74,6 +78,7 @@ class RecordSearch:
         self._may_hold_files = earlier_code is not None
         self._earlier_code = earlier_code
         self._has_read_files = False
+        self._drawing_cell = 0
         self._paths: list[str] = []
         self._traced: set[str] = set()  # by a complete search, since the last cell that read a file
 
@@ -117,6 +122,35 @@ class RecordSearch:
             return self._vault.mask
         hide = self._hide_unchecked(None, "")
         return lambda text: hide(self._vault.mask(text))
+
+    async def trace_figure(self, call: KernelRequest, cell: Cell) -> GatewayReply:
+        """Takes one step of the search for a figure's texts, which must be masked before its cell ends.
+
+        A busy kernel can be given no chore, so it asks for each query and brings the answer with its next request.
+        """
+        if self._drawing_cell != cell.inputs.number:
+            self._drawing_cell = cell.inputs.number
+            self._note_code(cell.code)
+        try:
+            has_sources = self._has_sources("python")
+            traced = await self._trace(decode(call.arguments, FigureTexts), cell.code) if has_sources else Traced()
+        except ProtocolError:
+            return GatewayReply(call.id, error="This is not a valid `trace` request.")
+        return GatewayReply(call.id, msgspec.Raw(msgspec.json.encode(traced)))
+
+    async def _trace(self, figure: FigureTexts, code: str) -> Traced:
+        vault, text = self._vault, "\n".join(figure.texts)
+        if not (terms := await self._new_terms([text], text)):
+            return Traced()
+        if figure.names is None:
+            return Traced(RecordQuery(self._paths))
+        fields = SearchedFields.of(figure.names, vault.fields)
+        if figure.found is None and (query := self._query(fields, terms)):
+            return Traced(query)
+        if await self._take(figure.found, fields, terms):
+            return Traced()
+        hide = self._hide_unchecked(figure.names, code)
+        return Traced(unchecked=await vault.run(lambda: {it: hide(vault.mask(it)) for it in figure.texts}, len(text)))
 
     def hider(self, code: str, language: Language) -> Callable[[str], str]:
         """Returns what finishes the masking of a running cell's output. Its kernel is too busy to search.
@@ -164,11 +198,20 @@ class RecordSearch:
 
     async def _search(self, python: LanguageKernel, fields: SearchedFields, terms: list[str]) -> bool:
         """Teaches the vault the records that have these terms. Returns whether each was looked for everywhere."""
-        wanted = list(filter(fields.could_hold, terms[:_MAX_TERMS]))
+        query = self._query(fields, terms)
+        found = decode(await _ask(python, "records", query), FoundRecords) if query else None
+        return await self._take(found, fields, terms)
+
+    def _query(self, fields: SearchedFields, terms: list[str]) -> RecordQuery | None:
+        """Returns the query for those of the terms that a field could hold, if there are any."""
+        if not (wanted := list(filter(fields.could_hold, terms[:_MAX_TERMS]))):
+            return None
         words, numbers = list(filterfalse(is_number, wanted)), list(filter(is_number, wanted))
-        if wanted:
-            query = RecordQuery(self._paths, words, fields.words * bool(words), numbers, fields.numbers * bool(numbers))
-            found = decode(await _ask(python, "records", query), FoundRecords)
+        return RecordQuery(self._paths, words, fields.words * bool(words), numbers, fields.numbers * bool(numbers))
+
+    async def _take(self, found: FoundRecords | None, fields: SearchedFields, terms: list[str]) -> bool:
+        """Learns from the answer to a query, if one was needed. Returns whether the search was complete."""
+        if found is not None:
             await anyio.to_thread.run_sync(self._vault.learn, bytes(found.records))
             if not (found.is_complete and self._vault.can_learn):
                 return False

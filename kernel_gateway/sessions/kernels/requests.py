@@ -42,6 +42,7 @@ class KernelRequestHandler:
         journal: Journal,
         recorder: Recorder,
         pictures: PictureFilter,
+        trace_figure: Callable[[KernelRequest, Cell], Awaitable[GatewayReply]],
         max_calls_per_cell: int,
     ) -> None:
         """Takes the parts of an awake session that answer and record requests.
@@ -56,6 +57,7 @@ class KernelRequestHandler:
         self._journal = journal
         self._recorder = recorder
         self._pictures = pictures
+        self._trace_figure = trace_figure
         self._extra_content = ExtraContent()
         # A call may have an approval before it. Refusals spend no budget, so they need a bound of their own.
         self._max_entries = 2 * max_calls_per_cell + _SPARE_ENTRIES
@@ -63,6 +65,8 @@ class KernelRequestHandler:
     async def answer(self, call: KernelRequest, cell: Cell, language: Language) -> GatewayReply:
         if call.op == "install":
             return await self._install_for(call, cell)
+        if call.op == "trace":
+            return await self._trace_figure(call, cell)
         if call.op == "picture":
             return self._pictures.answer(call)
         recorder, reply = self._recorder, None
