@@ -13,12 +13,12 @@ import anyio
 from kernel_gateway.config.clients.client import Client
 from kernel_gateway.config.clients.known import CLIENTS
 from kernel_gateway.config.file import find_config, own_settings
-from kernel_gateway.config.places import config_folders, open_project
+from kernel_gateway.config.places import config_folders, open_project, program
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import ConfigError, HostError
 from kernel_gateway.gateway import open_gateway
 from kernel_gateway.setup.change import Change, StaleError
-from kernel_gateway.setup.entry import doctor_launch, program
+from kernel_gateway.setup.entry import doctor_launch
 from kernel_gateway.setup.plan import Plan, plan
 from kernel_gateway.setup.summary import file_changes, summary
 from kernel_gateway.setup.undo import undo

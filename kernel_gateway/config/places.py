@@ -1,7 +1,9 @@
-"""Where the user's settings are, and which project is open."""
+"""Where the user's settings and this program are, and which project is open."""
 
 import os
+import shutil
 import sys
+import sysconfig
 from pathlib import Path
 
 import platformdirs
@@ -16,6 +18,12 @@ def config_folders() -> tuple[Path, ...]:
     native = platformdirs.user_config_path(APP_NAME)
     usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", APP_NAME)
     return tuple(dict.fromkeys((native, usual)))
+
+
+def program() -> list[str]:
+    """Returns the command that starts this installation, whatever is on the PATH."""
+    script = shutil.which(APP_NAME, path=sysconfig.get_path("scripts"))
+    return [script] if script else [sys.executable, "-P", "-m", "kernel_gateway"]  # -P: import nothing from the project
 
 
 def by_platform(*, linux: str, mac: str, windows: str) -> Path:

@@ -4,7 +4,7 @@ import os
 import socket
 import struct
 import sys
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import Any, BinaryIO
 
@@ -30,6 +30,14 @@ class ControlError(GatewayError):
 
 class GoneError(ControlError):
     """The gateway has ended. Nothing was asked of it."""
+
+
+class NoAnswerError(ControlError):
+    """A gateway is running, and does not answer."""
+
+    def __init__(self, silent: Iterable[GatewayAddress], consequence: str) -> None:
+        processes = ", ".join(str(address.gateway.pid) for address in silent)
+        super().__init__(f"The gateway does not answer; {consequence}. Its process ({processes}) may be suspended.")
 
 
 class ControlConnection:

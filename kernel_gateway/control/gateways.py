@@ -5,20 +5,37 @@ import subprocess
 import sys
 import threading
 from contextlib import AsyncExitStack, suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 from msgspec.structs import replace
 
+from kernel_gateway.config.file import own_settings
 from kernel_gateway.control.connection import ControlError, GoneError, ask, requested
 from kernel_gateway.control.directory import GatewayAddress, GatewayDirectory
 from kernel_gateway.control.options import GatewayOptions
 from kernel_gateway.control.requests import ControlRequest, ListSessions, Stay
-from kernel_gateway.control.views import SessionView
+from kernel_gateway.control.views import GatewayView, SessionView
+from kernel_gateway.errors import ConfigError
 
-_POLL_SECONDS = 5
+_POLL_SECONDS, _RETRY_SECONDS = 5, 1
 _START_SECONDS, _STOP_SECONDS = 150, 10
+
+
+class Answers(NamedTuple):
+    """What each gateway answered in good time, and the `silent` ones, which run but did not."""
+
+    given: list[tuple[GatewayAddress, Any]]
+    silent: list[GatewayAddress]
+
+
+class _Standby(NamedTuple):
+    """A standby that this client started, and the servers that its options stood for then."""
+
+    process: subprocess.Popen[bytes]
+    servers: object
 
 
 class Gateways:
@@ -28,38 +45,38 @@ class Gateways:
         """Looks for gateways in the state folder of `sessions`, which is the store's root."""
         self.directory = GatewayDirectory(sessions)
         self._state_dir = sessions.parent
-        self._standbys: list[subprocess.Popen[bytes]] = []
+        self._processes: list[subprocess.Popen[bytes]] = []
+        self._standbys: dict[str, _Standby] = {}  # by id
+        self._silent: list[GatewayAddress] = []
         self._starting = anyio.Lock()
         self._stays = AsyncExitStack()
         self._staying_in: GatewayAddress | None = None
 
-    async def ask_all(self, request: ControlRequest, kind: Any) -> list[tuple[GatewayAddress, Any]]:
-        """Asks every gateway, and returns the answers that come in good time, newest gateway first.
+    async def ask_all(self, request: ControlRequest, kind: Any, *, is_action: bool = False) -> Answers:
+        """Asks every gateway, newest first. The traces of one that has died are removed.
 
-        The traces of one that has died are removed.
+        One that was silent the last time gets less time to answer a mere question, or it would slow every listing.
         """
-        addresses, answers = self.directory.addresses(), {}
+        addresses, answers, gone = self.directory.addresses(), {}, set()
 
         async def poll(address: GatewayAddress) -> None:
-            with anyio.move_on_after(_POLL_SECONDS), suppress(ControlError):
+            seconds = _RETRY_SECONDS if address in self._silent and not is_action else _POLL_SECONDS
+            with anyio.move_on_after(seconds), suppress(ControlError):
                 try:
                     answers[address] = await ask(address, request, kind)
                 except GoneError:
                     self.directory.remove(address)
+                    gone.add(address)
 
         async with anyio.create_task_group() as tasks:
             for address in addresses:
                 tasks.start_soon(poll, address)
-        return [(address, answers[address]) for address in addresses if address in answers]
+        self._silent = [address for address in addresses if address not in answers and address not in gone]
+        return Answers([(address, answers[address]) for address in addresses if address in answers], self._silent)
 
-    async def awake(self) -> list[tuple[GatewayAddress, list[SessionView]]]:
-        return await self.ask_all(ListSessions(), list[SessionView])
-
-    async def holder(self, handle: str) -> GatewayAddress | None:
-        """Returns the gateway that has a session awake."""
-        answers = await self.ask_all(ListSessions(handle), list[SessionView])
-        held = (address for address, views in answers if any(view.handle == handle for view in views))
-        return next(held, None)
+    async def awake(self, handle: str | None = None) -> Answers:
+        """Asks for the views of all the sessions that are awake, or of one."""
+        return await self.ask_all(ListSessions(handle), list[SessionView])
 
     async def launched_as(
         self, launch: GatewayOptions, *, may_start_unconfined: bool, prefer: str | None = None
@@ -70,10 +87,27 @@ class Gateways:
         """
         startable = launch if may_start_unconfined else replace(launch, sandbox=True)
         async with self._starting:
-            fitting = [address for address, _ in await self.awake() if address.gateway.launch in (launch, startable)]
+            fitting = [
+                address for address, _ in (await self.awake()).given if address.gateway.launch in (launch, startable)
+            ]
             if fitting:
                 return min(fitting, key=lambda address: (address.gateway.id != prefer, address.gateway.standby))
             return await self._start(startable)
+
+    def is_outdated(self, gateway: GatewayView, launch: GatewayOptions) -> bool:
+        """Tells whether a gateway is this client's standby, and has other servers than those options now give."""
+        if (standby := self._standbys.get(gateway.id)) is None:
+            return False
+        return _servers_of(launch) not in (None, standby.servers)
+
+    async def renew(self, gateway: GatewayView, launch: GatewayOptions) -> None:
+        """Replaces a standby that is outdated. The old one ends once no notebook is using it."""
+        async with self._starting:
+            if self.is_outdated(gateway, launch):
+                await self._start(launch)
+                old = self._standbys.pop(gateway.id).process
+                assert old.stdin is not None
+                old.stdin.close()
 
     async def stay_in(self, address: GatewayAddress) -> None:
         """Keeps a standby that another client started from ending with it."""
@@ -86,7 +120,7 @@ class Gateways:
     async def aclose(self) -> None:
         """Tells this client's standbys to save their sessions and end, unless another client is staying in them."""
         await self._stays.aclose()
-        standbys, self._standbys = self._standbys, []
+        standbys, self._processes, self._standbys = self._processes, [], {}
         for process in standbys:
             assert process.stdin is not None
             process.stdin.close()
@@ -95,6 +129,7 @@ class Gateways:
                 await anyio.to_thread.run_sync(process.wait, _STOP_SECONDS)
 
     async def _start(self, launch: GatewayOptions) -> GatewayAddress:
+        servers = _servers_of(launch)
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "kernel_gateway.control.server.standby", str(self._state_dir)],
             env=os.environ | launch.environment(),
@@ -102,7 +137,7 @@ class Gateways:
             stdout=subprocess.PIPE,
             start_new_session=True,  # out of reach of the signals that Jupyter sends to a kernel's group
         )
-        self._standbys.append(process)
+        self._processes.append(process)
         threading.Thread(target=process.wait, daemon=True).start()  # so that it leaves no zombie, whenever it ends
         assert process.stdout is not None
         with process.stdout:
@@ -114,5 +149,20 @@ class Gateways:
             said = process.stdout.read().decode(errors="replace").strip()
         for address in self.directory.addresses():
             if address.gateway.id == said:
+                self._standbys[said] = _Standby(process, servers)
                 return address
         raise ControlError(f"No gateway could be started. {said or 'The log says why.'}")
+
+
+def _servers_of(launch: GatewayOptions) -> object:
+    """Returns the servers that those options stand for now, or None if their files are wrong."""
+    with suppress(ConfigError, OSError):
+        files = filter(None, [launch.config, *own_settings(launch.config_file).imports, *launch.servers])
+        return _read_servers(launch, tuple(os.stat(file).st_mtime_ns for file in files if os.path.exists(file)))
+    return None
+
+
+@lru_cache(8)
+def _read_servers(launch: GatewayOptions, _changed: tuple[int, ...]) -> object:
+    """Reads them only when a file has changed, since reading logs its warnings each time."""
+    return launch.settings().servers

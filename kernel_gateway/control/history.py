@@ -5,10 +5,13 @@ from itertools import islice
 from msgspec.structs import asdict
 
 from kernel_gateway.control.requests import MAX_WINDOW
-from kernel_gateway.control.views import CallView, CellView, Window
+from kernel_gateway.control.views import CallView, CellView, DeliveryView, Window
+from kernel_gateway.journal import files
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.notebook import Mask, outputs
 from kernel_gateway.journal.records import CellRecord
+
+_MAX_DELIVERIES = 200
 
 
 def cells(journal: Journal, mask: Mask, after: int | None, limit: int) -> Window[CellView]:
@@ -22,6 +25,18 @@ def calls(journal: Journal, mask: Mask, after: int | None, limit: int) -> Window
     after, limit = _bounds(after, limit, total)
     entries = journal.numbered_entries(after, limit)
     return Window([CallView(number, **asdict(entry.masked(mask))) for number, entry in entries], total)
+
+
+def deliveries(journal: Journal, mask: Mask) -> Window[DeliveryView]:
+    """Returns the latest deliveries. A link is left out, since whoever has it can fetch the file."""
+    every = files.deliveries(journal)
+    views = [
+        DeliveryView(
+            it.id, it.cell, mask(it.name), it.size, "" if it.expires else mask(it.location), files.is_in_place(it)
+        )
+        for it in every[-_MAX_DELIVERIES:]
+    ]
+    return Window(views, len(every))
 
 
 def _bounds(after: int | None, limit: int, total: int) -> tuple[int, int]:

@@ -53,6 +53,11 @@ class GatewayOptions(msgspec.Struct, frozen=True):
         config = find_config(Path(given) if given else None)
         return cls(str(config) if config else None)
 
+    def with_users_config(self) -> "GatewayOptions":
+        """Returns these options with the user's own config file, if they name none and there is one now."""
+        config = self.config_file or find_config(None)
+        return msgspec.structs.replace(self, config=str(config) if config else None)
+
     def environment(self) -> dict[str, str]:
         """Returns the variables that carry these options to a standby, or to a Jupyter server and its kernels."""
         return {VARIABLE: msgspec.json.encode(self).decode()} | (

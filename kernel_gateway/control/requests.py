@@ -48,6 +48,8 @@ class Decide(_Request, frozen=True):
 class ListServers(_Request, frozen=True):
     """Lists the upstream servers and their status."""
 
+    caller: str | None = None  # whose policy applies
+
 
 class FindTools(_Request, frozen=True):
     """Searches the upstream servers' tools."""
@@ -55,11 +57,13 @@ class FindTools(_Request, frozen=True):
     query: str
     server: str | None
     limit: int
-    handle: str | None = None  # for its caller's policy
+    caller: str | None = None  # whose policy applies
 
 
 class Interrupt(SessionRequest, frozen=True):
-    """Interrupts the running cell. Answered by whether there was one."""
+    """Interrupts the running cell, or only the one with that number. Answered by whether it was running."""
+
+    cell: int | None = None
 
 
 class Fork(SessionRequest, frozen=True):
@@ -98,6 +102,16 @@ class ReadCalls(SessionRequest, frozen=True):
 
     after: int | None
     limit: int
+
+
+class ReadDeliveries(SessionRequest, frozen=True):
+    """Lists the files that a session's cells have delivered."""
+
+
+class Reveal(SessionRequest, frozen=True):
+    """Replaces a session's tokens in a text. Answered by that text, which is for a person only."""
+
+    text: str
 
 
 class ReadNotebook(SessionRequest, frozen=True):
@@ -176,6 +190,8 @@ Query = (  # these have one answer
     | Rename
     | ReadCells
     | ReadCalls
+    | ReadDeliveries
+    | Reveal
     | ReadNotebook
     | ListVariables
     | ListFiles

@@ -3,17 +3,27 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import BinaryIO
 
 from msgspec.structs import replace
 
 from kernel_gateway.config.file import load_settings
 from kernel_gateway.control import history
 from kernel_gateway.control.options import GatewayOptions
-from kernel_gateway.control.views import CallView, CellView, GatewayView, SessionState, SessionView, Window
-from kernel_gateway.errors import SessionError
-from kernel_gateway.journal import title
+from kernel_gateway.control.search import SessionText
+from kernel_gateway.control.views import (
+    CallView,
+    CellView,
+    DeliveryView,
+    GatewayView,
+    SessionState,
+    SessionView,
+    Window,
+)
+from kernel_gateway.errors import FileError, GatewayError, SessionError
+from kernel_gateway.journal import files, title
 from kernel_gateway.journal.database import FILE
 from kernel_gateway.journal.notebook import Mask, Node, notebook
 from kernel_gateway.journal.records import HOME
@@ -29,6 +39,7 @@ class StoredSessions:
         self._settings = settings = load_settings(launch.config_file)
         self.store = SessionStore(settings.state_dir, settings.limits.given_retention_days)
         self._views: dict[tuple[object, ...], SessionView | None] = {}
+        self._texts: dict[tuple[object, ...], SessionText] = {}
         self._mask = lru_cache(_VAULTS_KEPT)(self._load_mask)
 
     def sessions(self) -> list[SessionView]:
@@ -40,11 +51,17 @@ class StoredSessions:
         self._views = views
         return list(filter(None, views.values()))
 
+    def is_held(self, handle: str) -> bool:
+        """Tells whether any process has a session awake."""
+        with suppress(GatewayError):
+            if not (folder := self.store.folder(handle)).take():
+                return True
+            folder.release()
+        return False
+
     def home(self, handle: str) -> GatewayView | None:
-        """Returns the gateway that last ran a session, in order to wake it. Raises SessionError if it was closed."""
-        folder, header = self.store.look_up(handle)
-        if header.closed:
-            raise SessionError("That session was closed, so only its record is left.")
+        """Returns the gateway that last ran a session."""
+        folder, _ = self.store.look_up(handle)
         with folder.read() as journal:
             return journal.note(HOME, GatewayView)
 
@@ -57,6 +74,38 @@ class StoredSessions:
         folder, _ = self.store.look_up(handle)
         with folder.read() as journal:
             return history.calls(journal, self._mask(folder.path, journal.latest()), after, limit)
+
+    def deliveries(self, handle: str) -> Window[DeliveryView]:
+        folder, _ = self.store.look_up(handle)
+        with folder.read() as journal:
+            return history.deliveries(journal, self._mask(folder.path, journal.latest()))
+
+    def open_delivery(self, handle: str, delivery_id: str) -> tuple[str, BinaryIO]:
+        """Returns a delivered file's name, not masked, and the file."""
+        folder, _ = self.store.look_up(handle)
+        with folder.read() as journal:
+            for delivery in files.deliveries(journal):
+                if delivery.id == delivery_id and (file := files.open_delivery(delivery)):
+                    return delivery.name, file
+        raise FileError("That file has been moved, changed or deleted, or its link has expired.")
+
+    def reveal(self, handle: str, text: str) -> str:
+        from kernel_gateway.journal.real_values import reveal_in
+
+        return reveal_in(self.store.look_up(handle)[0], text).text
+
+    def search(self, query: str) -> dict[str, str]:
+        """Returns the sessions that match, each with a line of its code or a tool's name that does, if any."""
+        known, texts, found = self._texts, {}, {}
+        for view in self.sessions():
+            path = Path(view.folder)
+            version = path, *_version(path)
+            with suppress(GatewayError):
+                texts[version] = text = known.get(version) or SessionText(SessionFolder(path))
+                if (line := text.find(query, view, partial(self._load_mask, path, None))) is not None:
+                    found[view.handle] = line
+        self._texts = texts
+        return found
 
     def notebook(self, handle: str) -> Node:
         folder, _ = self.store.look_up(handle)
@@ -130,4 +179,5 @@ def _view(summary: StoredSession | None) -> SessionView | None:
         folder=str(path),
         title=summary.title,
         name=header.name,
+        inherited=header.inherited,
     )

@@ -9,7 +9,7 @@ from kernel_gateway.journal.records import CellReply
 
 T = TypeVar("T")
 
-SessionState = Literal["running", "waiting", "idle", "hibernated", "closed", "damaged"]
+SessionState = Literal["running", "waiting", "idle", "hibernated", "closed", "damaged", "silent"]
 
 
 class GatewayView(Struct, frozen=True):
@@ -27,8 +27,8 @@ class GatewayView(Struct, frozen=True):
 class SessionView(Struct, frozen=True):
     """A session in a listing.
 
-    The state `waiting` means that it waits for an approval. A damaged session has a `problem`, and its folder's name as
-    its handle.
+    The state `waiting` means that it waits for an approval, and `silent` that a gateway has it which does not answer. A
+    damaged session has a `problem`, and its folder's name as its handle.
     """
 
     handle: str
@@ -43,6 +43,7 @@ class SessionView(Struct, frozen=True):
     problem: str | None = None
     title: str = ""
     name: str = ""  # from `serve --session`
+    inherited: int = 0  # the cells that a fork has from its source
 
 
 class CellView(Struct, frozen=True):
@@ -88,11 +89,13 @@ class Listing(Struct, Generic[T], frozen=True):
     """A session's variables or files.
 
     Unless it is `current`, the items are the last that were seen, if any. `more` counts those that did not fit.
+    `lost` names the variables that did not come back when the kernel was last replaced.
     """
 
     state: Literal["current", "busy", "hibernated"]
     items: list[T] = []
     more: int = 0
+    lost: list[str] = []
 
 
 class VariableView(Struct, frozen=True):
@@ -112,6 +115,17 @@ class FileView(Struct, frozen=True):
     path: str
     size: int
     modified: float
+
+
+class DeliveryView(Struct, frozen=True):
+    """A file that a cell delivered. `location` is its path in the outbox, or empty if it was given as a link."""
+
+    id: str
+    cell: int
+    name: str
+    size: int
+    location: str
+    is_in_place: bool
 
 
 class ApprovalView(Struct, frozen=True):
@@ -153,7 +167,10 @@ class ServerView(Struct, frozen=True):
 
 
 class ToolView(Struct, frozen=True):
-    """An upstream tool. `call` is Python to put in a cell, with the required parameters."""
+    """An upstream tool. `call` is Python to put in a cell, with the required parameters.
+
+    `blank` is where the first value to fill in starts and ends in `call`.
+    """
 
     server: str
     tool: str
@@ -162,6 +179,7 @@ class ToolView(Struct, frozen=True):
     documentation: str
     call: str
     needs_approval: bool
+    blank: tuple[int, int] | None = None
 
 
 class Shown(Struct, frozen=True, tag=True):

@@ -159,6 +159,10 @@ class Journal:
         query = "SELECT cell, started, seconds, tool, arguments, outcome, detail FROM audit WHERE cell > ? ORDER BY id"
         return (AuditEntry(*row) for row in self._db.rows(query, after_cell))
 
+    def tools(self) -> list[str]:
+        """Returns the names that the audit log has, each once."""
+        return [tool for (tool,) in self._db.rows("SELECT DISTINCT tool FROM audit")]
+
     def numbered_entries(self, after: int, limit: int) -> Iterator[tuple[int, AuditEntry]]:
         columns = "id, cell, started, seconds, tool, arguments, outcome, detail"
         rows = self._db.rows(f"SELECT {columns} FROM audit WHERE id > ? ORDER BY id LIMIT ?", after, limit)

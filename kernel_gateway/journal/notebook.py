@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.records import AuditEntry, Block, CellRecord, CellReply
+from kernel_gateway.journal.records import AuditEntry, Block, CellRecord, CellReply, Image
 from kernel_gateway.wire.cells import METADATA_KEY
 
 Node = dict[str, Any]
@@ -44,18 +44,21 @@ def timestamp(seconds: float) -> str:
 def outputs(number: int, reply: CellReply) -> Iterator[Node]:
     """Yields a reply as nbformat outputs. Their text, joined, is the reply's."""
     lines, done = reply.text.split("\n"), 0
+    is_placed = len(reply.image_lines) == len(reply.images) and not reply.is_cut
+    places = reply.image_lines if is_placed else [len(lines)] * len(reply.images)
+    parts = [(line, 0, _picture(image)) for line, image in zip(places, reply.images, strict=True)]
     for block in (each for each in reply.blocks if each.kind != "printed"):
-        if block.first_line > done:
-            yield _stream("\n".join(lines[done : block.first_line]) + "\n")
-        done = block.first_line + block.lines
-        yield _block(number, block, lines[block.first_line : done], reply.error)
+        own = lines[block.first_line : block.first_line + block.lines]
+        parts.append((block.first_line, block.lines, _block(number, block, own, reply.error)))
+    for first, count, output in sorted(parts, key=lambda part: part[:2]):
+        if text := "\n".join(lines[done:first]) + "\n" * (done < first < len(lines)):
+            yield _stream(text)
+        done = max(done, first + count)
+        yield output
     if rest := "\n".join(lines[done:]):
         yield _stream(rest)
     if reply.error and all(block.kind != "error" for block in reply.blocks):  # its traceback is in the cut text
         yield {"output_type": "error", "ename": reply.error, "evalue": "", "traceback": []}
-    for image in reply.images:
-        data = {image.mime_type: base64.b64encode(image.data).decode()}
-        yield {"output_type": "display_data", "data": data, "metadata": {}}
 
 
 def bundle(text: str, forms: dict[str, str]) -> Node:
@@ -69,6 +72,11 @@ def bundle(text: str, forms: dict[str, str]) -> Node:
 
 def _stream(text: str) -> Node:
     return {"output_type": "stream", "name": "stdout", "text": text}
+
+
+def _picture(image: Image) -> Node:
+    data = {image.mime_type: base64.b64encode(image.data).decode()}
+    return {"output_type": "display_data", "data": data, "metadata": {}}
 
 
 def _block(number: int, block: Block, lines: list[str], error: str) -> Node:

@@ -86,6 +86,7 @@ class CellReply(Struct, frozen=True, omit_defaults=True):
     text: str
     blocks: tuple[Block, ...] = ()
     images: tuple[Image, ...] = ()
+    image_lines: tuple[int, ...] = ()  # how many lines of the uncut text came before each image
     error: str = ""
     notices: str = ""
     tool_calls: int = 0

@@ -14,12 +14,14 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 
 from kernel_gateway.kernel.chores.previews import preview
+from kernel_gateway.kernel.interrupts import TooSlow, time_limit
 from kernel_gateway.wire.chores import File, Rows, Variable
 from kernel_gateway.wire.files import INCOMING_DRAFT, readable_size
 
 _MAX_ROWS = 100
 _MAX_VARIABLES, _MAX_FILES = 500, 2000  # for an operator
-_PREVIEW_SECONDS = 1
+_PREVIEW_SECONDS = 1  # for all of them, apart from the first few that are too slow
+_VARIABLE_SECONDS, _MAX_SLOW = 0.75, 3
 _MAX_FILES_COUNTED = 100_000
 _BLOCK_BYTES = 4096
 _SAMPLE = 20
@@ -55,10 +57,16 @@ def variable_rows() -> Rows[Variable]:
     """Lists the public variables for an operator, with modules last."""
     named = sorted(_public().items(), key=lambda pair: isinstance(pair[1], types.ModuleType))
     deadline = time.monotonic() + _PREVIEW_SECONDS
-    rows = []
+    rows, slow = [], 0
     for name, value in named[:_MAX_VARIABLES]:
-        shape, size = _measure(value)
-        shown = preview(value) if time.monotonic() < deadline else ""
+        shape, size, shown = "", None, ""
+        try:
+            if time.monotonic() < deadline + min(slow, _MAX_SLOW) * _VARIABLE_SECONDS:
+                with time_limit(_VARIABLE_SECONDS):
+                    shape, size = _measure(value)
+                    shown = preview(value)
+        except TooSlow:
+            shown, slow = "(too slow to show)", slow + 1
         rows.append(Variable(name, type(value).__name__, shape.partition(" ")[2], size, shown))
     return Rows(rows, len(named) - len(rows))
 

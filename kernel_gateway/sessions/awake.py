@@ -412,6 +412,7 @@ class AwakeSession:
             text=shown,
             blocks=blocks,
             images=cell.outputs.images.kept,
+            image_lines=cell.outputs.images.lines,
             error=excerpt(error.name, _MAX_ERROR_NAME_CHARS, self.vault.mask) if error else "",
             notices=told.text,
             remarks=told.remarks,

@@ -26,7 +26,7 @@ from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.sessions.awake import AwakeSession
 from kernel_gateway.sessions.keeper import Keeper
 from kernel_gateway.sessions.kernels.driver import KernelStarter
-from kernel_gateway.sessions.kernels.inspection import Inspector
+from kernel_gateway.sessions.kernels.inspection import Inspector, VariableRows
 from kernel_gateway.sessions.live_slots import LiveSlots
 from kernel_gateway.sessions.notices import wording
 from kernel_gateway.sessions.output.masked import Page, read_page
@@ -38,7 +38,7 @@ from kernel_gateway.sessions.submitted_cell import CellResult, CellWatcher
 from kernel_gateway.sessions.turns import Turns
 from kernel_gateway.tools.context import NO_CLIENT, CellClient
 from kernel_gateway.tools.result_shapes import Shapes
-from kernel_gateway.wire.chores import Completions, File, Rows, Variable
+from kernel_gateway.wire.chores import Completions, File, Rows
 
 if TYPE_CHECKING:
     from kernel_gateway.sessions.files.awake_files import AwakeFiles
@@ -81,6 +81,7 @@ class OutputSoFar(NamedTuple):
 
     text: str
     images: tuple[Image, ...]
+    image_lines: tuple[int, ...]
 
 
 class _WhileAwake(NamedTuple):
@@ -131,6 +132,11 @@ class Session:
     @property
     def created(self) -> float:
         return self._header.created
+
+    @property
+    def inherited(self) -> int:
+        """How many of its cells were run by the session that it is a fork of."""
+        return self._header.inherited
 
     @property
     def last_used(self) -> float:
@@ -200,8 +206,9 @@ class Session:
 
     def output_so_far(self) -> OutputSoFar | None:
         """Returns what the running cell has produced, for `read_record` to mask."""
-        cell = self._awake and self._awake.running
-        return OutputSoFar(cell.outputs.transcript.so_far(), cell.outputs.images.kept) if cell else None
+        if not (cell := self._awake and self._awake.running):
+            return None
+        return OutputSoFar(cell.outputs.transcript.so_far(), cell.outputs.images.kept, cell.outputs.images.lines)
 
     # Reading. None of these waits for a cell, starts a kernel or takes a slot.
 
@@ -269,7 +276,7 @@ class Session:
                 for kernel in awake.kernels.in_use():
                     await awake.kernels.ready(kernel.spec.language)
 
-    async def variables(self) -> Rows[Variable] | None:
+    async def variables(self) -> VariableRows | None:
         return await self._inspect(Inspector.variables, 0 if self.is_running else _LISTING_PATIENCE)
 
     async def list_files(self) -> Rows[File] | None:

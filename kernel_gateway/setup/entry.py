@@ -2,9 +2,6 @@
 
 import os
 import re
-import shutil
-import sys
-import sysconfig
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,9 +16,9 @@ from kernel_gateway.config.clients.codex import Codex
 from kernel_gateway.config.clients.editors import Cursor, VSCode
 from kernel_gateway.config.clients.gemini import Gemini
 from kernel_gateway.config.documents import members, texts
-from kernel_gateway.config.places import PROJECT_VARIABLE
+from kernel_gateway.config.places import PROJECT_VARIABLE, program
 from kernel_gateway.config.servers import Server
-from kernel_gateway.config.settings import APP_NAME, Settings
+from kernel_gateway.config.settings import Settings
 from kernel_gateway.config.variables import inputs_of, uses_project, variables_in, variables_of
 
 # These say where the gateway's and the client's files are. A client that is not started from this shell lacks them.
@@ -99,12 +96,6 @@ def doctor_launch(client: Client, entry: dict[str, Any]) -> tuple[list[str], dic
                 own[PROJECT_VARIABLE] = str(client.project)
             folder = Path.home()
     return command, given | own, folder
-
-
-def program() -> list[str]:
-    """Returns the command that starts this installation, whatever is on the PATH."""
-    script = shutil.which(APP_NAME, path=sysconfig.get_path("scripts"))
-    return [script] if script else [sys.executable, "-P", "-m", "kernel_gateway"]  # -P: import nothing from the project
 
 
 def _options_of(entry: dict[str, Any]) -> list[str]:

@@ -18,13 +18,13 @@ from kernel_gateway.config.clients.guards import Guards
 from kernel_gateway.config.clients.moved import MovedServers, Scope
 from kernel_gateway.config.clients.reader import imported, is_comment
 from kernel_gateway.config.documents import members, texts
-from kernel_gateway.config.places import repository_of
+from kernel_gateway.config.places import program, repository_of
 from kernel_gateway.config.servers import Listed
 from kernel_gateway.config.settings import APP_NAME, Settings
 from kernel_gateway.config.variables import inputs_of
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.setup.change import Change
-from kernel_gateway.setup.entry import Served, gateway_entry, program
+from kernel_gateway.setup.entry import Served, gateway_entry
 from kernel_gateway.setup.remote import needs_of
 from kernel_gateway.setup.undo import ALLOWED_SERVERS, project_table, switched_off, undo
 

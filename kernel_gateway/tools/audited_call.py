@@ -82,16 +82,16 @@ class AuditedCall:
         self._observe = observe
         self.label = label
         self.arguments = arguments
-        self._outcome = "ok"
+        self._ending = "ok", ""
 
     def resolve(self, *, label: str | None = None, arguments: Any = None) -> None:
         """Replaces the label or the arguments with a form that is nearer to what the server will get."""
         self.label = label or self.label
         self.arguments = self.arguments if arguments is None else arguments
 
-    def note_error_result(self) -> None:
+    def note_error_result(self, reason: str) -> None:
         """Records the call as failed, although its result is passed on."""
-        self._outcome = "error"
+        self._ending = "error", reason
 
     @contextmanager
     def checking(self) -> Iterator[None]:
@@ -174,7 +174,7 @@ class AuditedCall:
         except BaseException as error:
             finish("unknown", "cancelled" if isinstance(error, anyio.get_cancelled_exc_class()) else "gateway fault")
             raise
-        finish(self._outcome, "")
+        finish(*self._ending)
 
     def origin(self, server: str) -> CellOrigin:
         """Returns the way back to the cell, for the server that is about to get the request."""

@@ -21,7 +21,7 @@ from kernel_gateway.tools.context import LOCAL_CALLER, CallContext
 from kernel_gateway.tools.describe import introspection
 from kernel_gateway.tools.describe.discovery import servers_in
 from kernel_gateway.tools.describe.queries import DescribeTools, SearchTools
-from kernel_gateway.tools.results import block_value, value_of
+from kernel_gateway.tools.results import block_value, failure_of, value_of
 from kernel_gateway.tools.returned_value import take_result
 from kernel_gateway.tools.search.searcher import Searcher
 from kernel_gateway.tools.skills import Skills
@@ -154,7 +154,7 @@ class Broker:
             if call.op == "raw":
                 whole = await upstream.call_whole(connection, tool, attempt.arguments, origin)
                 if whole.is_error:
-                    attempt.note_error_result()
+                    attempt.note_error_result(failure_of(whole))
                 return whole.model_dump(mode="json", by_alias=True, exclude_none=True)
             result = await upstream.call(connection, tool, attempt.arguments, origin)
             value = await value_of(result, is_wrapped=binding.wraps_result)

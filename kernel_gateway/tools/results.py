@@ -20,13 +20,18 @@ async def value_of(result: Result, *, is_wrapped: bool) -> Any:
     `is_wrapped` says that the output schema's only property is `result`.
     """
     if result.is_error:
-        text = "\n".join(_texts(result))
-        if not text and (structured := _structured(result)):
-            text = raw_json.encode(structured).decode()
-        raise CallError(text or "the tool failed and did not say why")
+        raise CallError(failure_of(result))
     if _size(result) > raw_json.HUGE_BYTES:
         return await anyio.to_thread.run_sync(_value, result, is_wrapped, abandon_on_cancel=True)
     return _value(result, is_wrapped)
+
+
+def failure_of(result: Result) -> str:
+    """Returns the reason that a failed result gives."""
+    text = "\n".join(_texts(result))
+    if not text and (structured := _structured(result)):
+        text = raw_json.encode(structured).decode()
+    return text or "the tool failed and did not say why"
 
 
 def is_structured(result: Result) -> bool:

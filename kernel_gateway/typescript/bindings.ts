@@ -65,16 +65,27 @@ function namespace(channel: Channel, server?: string): object {
 
 function tool(channel: Channel, server: string, name: string) {
   const ask = (op: string, json: string, options?: Options) => channel.ask(op, server, name, json, options?.signal);
-  const encode = (values: unknown) => encodeArguments(values ?? {}, `${server}.${name}`);
+  const refuse = async (reason: string): Promise<never> => {
+    await ask("unsent", JSON.stringify({ reason: reason.toWellFormed() }));
+    throw new ToolError(`${server}.${name} was not called: ${reason}`);
+  };
+  /** Returns the arguments as JSON, or else a promise that fails once the refusal is in the audit log. */
+  const encode = (values: unknown) => encodeArguments(values ?? {}, `${server}.${name}`, refuse);
+  const send = async (op: string, json: string | Promise<never>, options?: Options) =>
+    await (typeof json === "string" ? ask(op, json, options) : json);
   const call = Object.assign(
-    async (values?: unknown, options?: Options) => await ask("call", encode(values), options),
+    async (values?: unknown, options?: Options) => await send("call", encode(values), options),
     {
-      raw: async (values?: unknown, options?: Options) => await ask("raw", encode(values), options),
+      raw: async (values?: unknown, options?: Options) => await send("raw", encode(values), options),
       /** Returns the blocks that the latest call sent beside its structured result. */
       extra: async () => await ask("extra", "{}"),
       /** Makes one call for each item, several at a time, with the results in order. None starts after one fails. */
       async map(calls: Iterable<unknown>, options?: Options) {
-        const encoded = Array.from(calls, encode), results: unknown[] = [];
+        const encoded: string[] = [], results: unknown[] = [];
+        for (const values of calls) {
+          const json = encode(values);
+          encoded.push(typeof json === "string" ? json : await json);
+        }
         let next = 0, failure: Error | undefined;
         await Promise.all(Array.from({ length: MAP_WINDOW }, async () => {
           while (next < encoded.length && !failure) {
@@ -94,12 +105,12 @@ function tool(channel: Channel, server: string, name: string) {
   return call;
 }
 
-function encodeArguments(values: unknown, name: string): string {
+function encodeArguments<T>(values: unknown, name: string, refuse: (reason: string) => T): string | T {
   let json: string | undefined;
   try {
     json = JSON.stringify(values, simplify);
   } catch (error) {
-    throw new ToolError(`${name} was not called: ${(error as Error).message}`);
+    return refuse(`${(error as Error).message}`);
   }
   if (!json?.startsWith("{")) throw new TypeError(`Give ${name} its arguments as one object: { name: value }.`);
   return json;

@@ -10,6 +10,7 @@ MAX_NAME_CHARS = 1000
 Operation = Literal[
     "call",  # server, tool, its arguments -> its value
     "raw",  # the same -> the whole MCP result
+    "unsent",  # server, tool, {"reason"} why its arguments have no JSON form -> null; only for the audit log
     "extra",  # server, tool -> the blocks that its latest call sent beside a structured result
     "describe",  # neither, a server, or a server and a tool -> Description
     "search_tools",  # that tool's arguments -> SearchResult
@@ -48,6 +49,12 @@ class GatewayReply(Struct, frozen=True):
     id: int
     value: Raw = Raw(b"null")
     error: str | None = None
+
+
+class Unsent(Struct, frozen=True):
+    """Why a kernel refused a call itself."""
+
+    reason: str
 
 
 class Parameter(Struct, frozen=True):

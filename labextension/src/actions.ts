@@ -1,6 +1,6 @@
 /** What a person can do to a session. Each is a command, a button and an entry in the context menu. */
 
-import { Clipboard, Dialog, InputDialog, Notification, showDialog, showErrorMessage } from '@jupyterlab/apputils';
+import { Clipboard, Dialog, InputDialog, showDialog, showErrorMessage } from '@jupyterlab/apputils';
 import type { LabIcon } from '@jupyterlab/ui-components';
 import {
   closeIcon,
@@ -11,108 +11,139 @@ import {
   notebookIcon,
   stopIcon,
 } from '@jupyterlab/ui-components';
-import { download, post, type Session } from './api';
+import { post, type Session } from './api';
 import { short } from './format';
 import { forkIcon } from './icons';
-import { findSession, isBusy, isOpen, type Model } from './model';
+import { findSession, isBusy, isOpen, isReadOnly, type Model } from './model';
+import { attempt, inProgress, tell, tellDone } from './progress';
+import { download } from './transfers';
 
 export const OPEN = 'kernel-gateway:open-session';
 
-const TOAST_MS = 3000;
+/** Longer than a double click, whose second half could otherwise hit the next cell. */
+const REPEAT_MS = 800;
+const ONCE = ['interrupt', 'fork'];
+
+/** Gives the reason why an action cannot be taken on a session, if there is one. */
+type Obstacle = (session: Session) => string | false;
 
 export interface Action {
   id: string;
   label: string;
   caption: string;
   icon: LabIcon;
-  applies: (session: Session) => boolean;
+  obstacle: (model: Model, session: Session) => string | undefined;
 }
 
-const action = (name: string, label: string, caption: string, icon: LabIcon, applies: Action['applies']): Action => ({
-  id: `kernel-gateway:${name}`,
-  label,
-  caption,
-  icon,
-  applies,
-});
+const damaged: Obstacle = ({ state }) => state === 'damaged' && 'its record is damaged';
+const silent: Obstacle = ({ state }) => state === 'silent' && 'its gateway does not answer';
+const closed: Obstacle = (session) => damaged(session) || (session.state === 'closed' && 'it is closed');
+const unusable: Obstacle = (session) => silent(session) || closed(session);
+const idle: Obstacle = (session) => silent(session) || (!isBusy(session) && 'no cell is running');
+const open: Obstacle = (session) => isOpen(session) && 'close it first';
+const unwritable: Obstacle = (session) => silent(session) || damaged(session);
 
-const isReadable = (session: Session) => session.state !== 'damaged';
+function action(name: string, label: string, caption: string, icon: LabIcon, why: Obstacle, acts = true): Action {
+  const obstacle: Action['obstacle'] = (model, session) =>
+    acts && isReadOnly(model) ? 'you may only watch' : why(session) || undefined;
+  return { id: `kernel-gateway:${name}`, label, caption, icon, obstacle };
+}
 
 export const ACTIONS = {
-  notebook: action('notebook', 'Open as Notebook', 'Open as a notebook attached to its kernel', notebookIcon, isOpen),
-  interrupt: action('interrupt', 'Interrupt', 'Interrupt the running cell', stopIcon, isBusy),
-  fork: action('fork', 'Fork', 'Fork: copy its variables and files to a new session', forkIcon, isOpen),
-  rename: action('rename', 'Rename Session…', 'Change the session’s title', editIcon, isReadable),
-  close: action('close', 'Close Session…', 'Close the session', closeIcon, isOpen),
-  erase: action('erase', 'Erase Session…', 'Erase the session and its record', deleteIcon, (each) => !isOpen(each)),
-  export: action('export', 'Download Notebook', 'Download the whole record as a notebook', downloadIcon, isReadable),
-  copy: action('copy', 'Copy Handle', 'Copy the session’s handle', copyIcon, isReadable),
+  notebook: action('notebook', 'Open as Notebook', 'Open as a notebook attached to its kernel', notebookIcon, unusable),
+  interrupt: action('interrupt', 'Interrupt', 'Interrupt the running cell', stopIcon, idle),
+  fork: action('fork', 'Fork', 'Fork: copy its variables and files to a new session', forkIcon, unusable),
+  rename: action('rename', 'Rename Session…', 'Change the session’s title', editIcon, unwritable),
+  close: action('close', 'Close Session…', 'Close the session', closeIcon, unusable),
+  erase: action('erase', 'Erase Session…', 'Erase the session and its record', deleteIcon, open),
+  export: action(
+    'export',
+    'Download Notebook',
+    'Download the whole record as a notebook',
+    downloadIcon,
+    damaged,
+    false,
+  ),
+  copy: action('copy', 'Copy Handle', 'Copy the session’s handle', copyIcon, damaged, false),
 };
 
-/** `chosen` gives the session that a command is for when its arguments name none. */
+/**
+ * `chosen` gives the session that a command is for when its arguments name none. A button's arguments also have the
+ * `cell` that was running when it was drawn.
+ */
 export function addCommands(
   model: Model,
   chosen: (fromMenu: boolean) => string | undefined,
   openNotebook: (handle: string) => Promise<void>,
 ): void {
-  const runs: Record<keyof typeof ACTIONS, (handle: string) => unknown> = {
-    notebook: openNotebook,
-    interrupt: (handle) => post(`sessions/${handle}/interrupt`),
-    fork: async (handle) => {
-      const toast = Notification.emit(`Forking ${short(handle)}…`, 'in-progress', { autoClose: false });
-      const copy = await post<string>(`sessions/${handle}/fork`).finally(() => Notification.dismiss(toast));
-      await model.commands.execute(OPEN, { handle: copy });
+  const runs: Record<keyof typeof ACTIONS, (session: Session, cell: number) => unknown> = {
+    notebook: ({ handle }) => openNotebook(handle),
+    interrupt: async ({ handle }, cell) => {
+      const send = () => post<boolean>(`sessions/${handle}/interrupt`, { cell });
+      const wasRunning = await inProgress(`Interrupting cell ${cell} of ${short(handle)}…`, send);
+      tell(wasRunning ? `Interrupted cell ${cell}.` : `Cell ${cell} had already ended. Nothing was interrupted.`);
     },
-    rename: async (handle) => {
+    fork: async (session, cell) => {
+      const { handle } = session;
+      const doing = `Forking ${short(handle)}${isBusy(session) ? ` once cell ${cell} has ended` : ''}…`;
+      const [copy, notice] = await inProgress(doing, () => post<[string, string]>(`sessions/${handle}/fork`));
+      await model.commands.execute(OPEN, { handle: copy });
+      if (notice) void showErrorMessage('The fork lacks some files', notice);
+    },
+    rename: async ({ handle, title: text }) => {
       const label = 'The model may read it, so personal data in it is masked.';
-      const text = findSession(model, handle)?.title;
       const { value } = await InputDialog.getText({ title: `Rename session ${short(handle)}`, label, text });
       if (value !== null) await post(`sessions/${handle}/rename`, { title: value });
     },
-    close: async (handle) => {
-      const lost = await post<string>(`sessions/${handle}/undelivered`).catch(() => 'Its files could not be listed.');
+    close: async (session) => {
+      const path = `sessions/${session.handle}`;
+      const list = () => post<string>(`${path}/undelivered`).catch(() => 'Its files could not be listed.');
+      const lost = await inProgress('Looking for files that were never delivered…', list);
       const body = `Its variables and files are erased, and its agent can no longer use it. Its record stays. ${lost}`;
-      if (await confirm('Close', handle, body)) await post(`sessions/${handle}/close`);
+      if (await confirm('Close', session, body)) await post(`${path}/close`);
     },
-    erase: async (handle) => {
+    erase: async (session) => {
       const body = 'Its cells, outputs and audit log are erased for good.';
-      if (await confirm('Erase', handle, body)) await post(`sessions/${handle}/erase`);
+      if (await confirm('Erase', session, body)) await post(`sessions/${session.handle}/erase`);
     },
-    export: (handle) => download(`sessions/${handle}/notebook`),
-    copy: (handle) => {
+    export: ({ handle }) => download(`${short(handle)}.ipynb`, `sessions/${handle}/notebook`),
+    copy: ({ handle }) => {
       Clipboard.copyToSystem(handle);
-      Notification.success('Copied the handle.', { autoClose: TOAST_MS });
+      tellDone('Copied the handle.');
     },
   };
-  for (const [name, { id, label, caption, icon, applies }] of Object.entries(ACTIONS)) {
-    const target = (args: Record<string, unknown>) => {
-      const session = findSession(model, args.handle ?? chosen(Boolean(args.fromMenu)));
-      return session && applies(session) ? session.handle : undefined;
+  const underWay = new Set<string>();
+  const target = (args: Record<string, unknown>) => findSession(model, args.handle ?? chosen(Boolean(args.fromMenu)));
+
+  for (const [name, { id, label, caption, icon, obstacle }] of Object.entries(ACTIONS)) {
+    const verb = label.replace('…', '');
+    const reason = (args: Record<string, unknown>) => {
+      const session = target(args);
+      return session ? obstacle(model, session) : 'no session is in front';
     };
     model.commands.addCommand(id, {
-      label,
+      label: (args) => (reason(args) ? `${verb} (${reason(args)})` : label),
       caption,
       icon: icon.bindprops({ stylesheet: 'menuItem' }),
-      isEnabled: (args) => Boolean(target(args)),
+      isEnabled: (args) => !reason(args),
       execute: async (args) => {
-        const handle = target(args);
-        if (handle) await attempt(label.replace('…', ''), () => runs[name as keyof typeof runs](handle));
+        const session = target(args);
+        const key = `${id} ${session?.handle}`;
+        if (!session || reason(args) || underWay.has(key)) return;
+        underWay.add(key);
+        const pause = new Promise((resolve) => setTimeout(resolve, REPEAT_MS));
+        await attempt(verb, () => runs[name as keyof typeof runs](session, Number(args.cell ?? session.cells)));
         model.overview.refresh();
+        if (ONCE.includes(name)) await pause;
+        underWay.delete(key);
       },
     });
   }
 }
 
-export async function attempt(what: string, run: () => unknown): Promise<void> {
-  try {
-    await run();
-  } catch (error) {
-    void showErrorMessage(`${what} failed`, (error as Error).message);
-  }
-}
-
-async function confirm(verb: string, handle: string, body: string): Promise<boolean> {
+async function confirm(verb: string, session: Session, text: string): Promise<boolean> {
   const buttons = [Dialog.cancelButton(), Dialog.warnButton({ label: verb })];
-  return (await showDialog({ title: `${verb} session ${short(handle)}?`, body, buttons, defaultButton: 0 })).button
-    .accept;
+  const title = `${verb} session ${short(session.handle)}?`;
+  const body = session.title ? `“${session.title}”: ${text}` : text;
+  return (await showDialog({ title, body, buttons, defaultButton: 0 })).button.accept;
 }

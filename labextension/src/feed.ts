@@ -2,7 +2,7 @@
 
 import { ReactWidget } from '@jupyterlab/ui-components';
 import { Poll } from '@lumino/polling';
-import { Signal } from '@lumino/signaling';
+import { type ISignal, Signal } from '@lumino/signaling';
 import React from 'react';
 
 const MAX_RETRY_MS = 4000;
@@ -11,6 +11,8 @@ const MAX_RETRY_MS = 4000;
 export interface Loaded<T> {
   data?: T;
   error?: Error;
+  /** When `data` was asked for, by `performance.now()`. */
+  askedAt?: number;
 }
 
 export class Feed<T> {
@@ -19,11 +21,16 @@ export class Feed<T> {
   private readonly poll: Poll;
   private asked = 0;
 
-  constructor(load: () => Promise<T>, interval: number, isWanted: () => boolean = () => true) {
+  constructor(
+    load: () => Promise<T>,
+    interval: number,
+    private readonly isWanted: () => boolean = () => true,
+  ) {
     const factory = async () => {
       const turn = ++this.asked;
+      const askedAt = performance.now();
       const state = await load().then(
-        (data): Loaded<T> => ({ data }),
+        (data): Loaded<T> => ({ data, askedAt }),
         (error: Error) => ({ data: this.state.data, error }),
       );
       if (turn === this.asked) {
@@ -33,13 +40,20 @@ export class Feed<T> {
       if (state.error) throw state.error; // so that the poll backs off
     };
     this.poll = new Poll({ factory, frequency: { interval }, standby: () => !isWanted() });
+    document.addEventListener('visibilitychange', this.onVisibility);
     // The constructor would raise this to 30 s.
     this.poll.frequency = { ...this.poll.frequency, max: Math.max(interval, MAX_RETRY_MS) };
   }
 
   refresh = (): void => void this.poll.refresh();
 
+  /** A hidden tab's timer may have most of a minute still to run. */
+  private readonly onVisibility = (): void => {
+    if (!document.hidden && this.isWanted()) this.refresh();
+  };
+
   dispose(): void {
+    document.removeEventListener('visibilitychange', this.onVisibility);
     this.poll.dispose();
     Signal.clearData(this);
   }
@@ -83,13 +97,28 @@ export function usePoll<T>(load: () => Promise<T>, interval: number): Loaded<T> 
   return { ...state, retry: () => feed.current?.refresh() };
 }
 
-export function useFeed<T>(feed: Feed<T>): Loaded<T> & { retry: () => void } {
+/** Gives what `read` returns, and renders again when that has changed after the signal. */
+export function useSignal<T>(signal: ISignal<unknown, unknown>, read: () => T): T {
   const subscribe = React.useCallback(
     (notify: () => void) => {
-      feed.changed.connect(notify);
-      return () => void feed.changed.disconnect(notify);
+      signal.connect(notify);
+      return () => void signal.disconnect(notify);
     },
-    [feed],
+    [signal],
   );
-  return { ...React.useSyncExternalStore(subscribe, () => feed.state), retry: feed.refresh };
+  return React.useSyncExternalStore(subscribe, read);
+}
+
+export function useFeed<T>(feed: Feed<T>): Loaded<T> & { retry: () => void } {
+  return { ...useSignal(feed.changed, () => feed.state), retry: feed.refresh };
+}
+
+/** Gives a value once it has stayed the same for a moment, as what a person types does when they pause. */
+export function useSettled<T>(value: T, ms: number): T {
+  const [settled, setSettled] = React.useState(value);
+  React.useEffect(() => {
+    const timer = setTimeout(() => setSettled(value), ms);
+    return () => clearTimeout(timer);
+  }, [value, ms]);
+  return settled;
 }

@@ -1,21 +1,23 @@
 /** The plugin: it joins the sidebar, the sessions' views and the notebooks to JupyterLab. */
 
 import { ILayoutRestorer, type JupyterFrontEnd, type JupyterFrontEndPlugin } from '@jupyterlab/application';
-import { ICommandPalette, showErrorMessage, WidgetTracker } from '@jupyterlab/apputils';
+import { ICommandPalette, WidgetTracker } from '@jupyterlab/apputils';
 import { IEditorLanguageRegistry } from '@jupyterlab/codemirror';
 import { PageConfig } from '@jupyterlab/coreutils';
 import { IDefaultFileBrowser } from '@jupyterlab/filebrowser';
 import { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 import { IRenderMimeRegistry } from '@jupyterlab/rendermime';
+import { Signal } from '@lumino/signaling';
 import { ACTIONS, addCommands, OPEN } from './actions';
-import { type Approval, connect, get, type Overview } from './api';
+import { connect, get, type Overview, type Waiting } from './api';
 import { Feed } from './feed';
-import type { Model } from './model';
+import { findSession, type Model } from './model';
 import { insertCode, markOf, openNotebook } from './notebooks';
 import { SessionPanel } from './session/panel';
 import { Sidebar } from './sidebar/panel';
 
 const SHOW = 'kernel-gateway:show';
+const KERNEL = 'kernel-gateway';
 const CATEGORY = 'Kernel Gateway';
 const OVERVIEW_MS = 600;
 const APPROVALS_MS = 600;
@@ -33,12 +35,31 @@ function activate(
   const { commands, shell } = app;
   connect(app.serviceManager.serverSettings);
   const views = new WidgetTracker<SessionPanel>({ namespace: 'kernel-gateway' });
-  const isWatched = () => !document.hidden && (sidebar.isVisible || Boolean(views.find((view) => view.isVisible)));
+  // With only a session's notebook in front, the palette still needs that session's state.
+  const isWatched = (): boolean =>
+    !document.hidden && Boolean(sidebar.isVisible || model.current() || views.find((view) => view.isVisible));
+  const currentChanged = new Signal<JupyterFrontEnd, void>(app);
+  const open = (handle: string) => openNotebook(app, handle, browser?.model.path ?? '');
+
+  /** The notebook that is in front, or else that of the session whose view is. */
+  const notebookInFront = async (): Promise<NotebookPanel> => {
+    const front = shell.currentWidget;
+    if (front instanceof NotebookPanel && (markOf(front) || front.sessionContext.session?.kernel?.name === KERNEL)) {
+      return front;
+    }
+    const session = findSession(model, model.current());
+    if (!session) throw new Error('Bring a session or its notebook to the front. Other notebooks have no tools.');
+    const obstacle = ACTIONS.notebook.obstacle(model, session);
+    if (obstacle) throw new Error(`The session has no notebook, because ${obstacle}.`);
+    const find = () => notebooks.find((panel) => markOf(panel)?.session === session.handle);
+    if (!find()) await open(session.handle);
+    return find() as NotebookPanel;
+  };
 
   const model: Model = {
     overview: new Feed(() => get<Overview>('sessions'), OVERVIEW_MS, isWatched),
     // Even in a hidden tab, since this is how gateways know that there is somebody to ask.
-    approvals: new Feed(() => get<Approval[]>('approvals'), APPROVALS_MS),
+    approvals: new Feed(() => get<Waiting>('approvals'), APPROVALS_MS),
     commands,
     rendermime,
     languages,
@@ -48,16 +69,24 @@ function activate(
       const handle = front instanceof NotebookPanel ? markOf(front)?.session : undefined;
       return handle && HANDLE.test(handle) ? handle : undefined;
     },
-    insert: (code) => {
-      const panel = notebooks.currentWidget;
-      if (!panel) {
-        void showErrorMessage('No notebook is open', 'Open a session as a notebook, then insert the call.');
-        return;
-      }
+    currentChanged,
+    insert: async ({ call, blank }) => {
+      const panel = await notebookInFront();
       shell.activateById(panel.id);
-      insertCode(panel.content, code);
+      await insertCode(panel.content, call, blank);
     },
   };
+  shell.currentChanged?.connect(() => {
+    currentChanged.emit();
+    if (isWatched()) model.overview.refresh();
+  });
+  let lastSeen: string | undefined;
+  model.overview.changed.connect(() => {
+    currentChanged.emit(); // a notebook's mark is known only once its file has loaded
+    const state = findSession(model, model.current())?.state;
+    if (state !== lastSeen) commands.notifyCommandChanged(ACTIONS.interrupt.id);
+    lastSeen = state;
+  });
   const sidebar: Sidebar = new Sidebar(model, () => shell.activateById(sidebar.id));
   shell.add(sidebar, 'left', { rank: 250, type: CATEGORY });
 
@@ -76,11 +105,7 @@ function activate(
     },
   });
   const underMenu = () => app.contextMenuHitTest((node) => 'kgSession' in (node.dataset ?? {}))?.dataset.kgSession;
-  addCommands(
-    model,
-    (fromMenu) => (fromMenu ? underMenu() : model.current()),
-    (handle) => openNotebook(app, handle, browser?.model.path ?? ''),
-  );
+  addCommands(model, (fromMenu) => (fromMenu ? underMenu() : model.current()), open);
 
   palette?.addItem({ command: SHOW, category: CATEGORY });
   for (const [rank, { id }] of Object.values(ACTIONS).entries()) {

@@ -56,8 +56,8 @@ export async function openNotebook(app: JupyterFrontEnd, handle: string, folder:
   await context.save();
 }
 
-/** In the active cell if that is empty, else in a new one below it. Nothing is run. */
-export function insertCode(notebook: Notebook, code: string): void {
+/** In the active cell if that is empty, else in a new one below it. Nothing is run, and `blank` is selected. */
+export async function insertCode(notebook: Notebook, code: string, blank: number[] | null): Promise<void> {
   const active = notebook.activeCell?.model;
   if (active?.type !== 'code' || active.sharedModel.source.trim()) {
     const below = notebook.activeCellIndex + 1;
@@ -65,7 +65,10 @@ export function insertCode(notebook: Notebook, code: string): void {
     notebook.activeCellIndex = below;
   }
   notebook.activeCell?.model.sharedModel.setSource(code);
-  void focus(notebook);
+  await focus(notebook);
+  const editor = notebook.activeCell?.editor;
+  const [start, end] = (blank ?? []).map((at) => editor?.getPositionAt([...code].slice(0, at).join('').length));
+  if (start && end) editor?.setSelection({ start, end });
 }
 
 async function focus(notebook: Notebook): Promise<void> {

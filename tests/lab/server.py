@@ -26,6 +26,16 @@ _QUIET = {
     "@jupyterlab/extensionmanager-extension:plugin": {"enabled": False},
     "@jupyterlab/apputils-extension:themes": {"adaptive-theme": True},
 }
+AUTHORIZER = """
+from jupyter_server.auth import Authorizer
+
+class ByHeader(Authorizer):
+    def is_authorized(self, handler, user, action, resource):
+        return resource != "kernel_gateway" or action in handler.request.headers.get("X-May", "read execute").split()
+
+c.ServerApp.authorizer_class = ByHeader
+c.ServerApp.base_url = "/user/ann/"
+"""
 _CHROMIUM = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
 
 
@@ -45,22 +55,28 @@ class Lab:
 
 
 @asynccontextmanager
-async def running_lab(folder, config, *flags, command=COMMAND, env=None):
-    """An editable install keeps a copy of the bundle as it was then, so the checkout's own is put ahead of it."""
+async def running_lab(folder, config, *flags, command=COMMAND, env=None, port=0):
+    """With no `config`, it is plain `jupyter lab`.
+
+    An editable install keeps a copy of the bundle as it was then, so the checkout's own is put ahead of it.
+    """
     for name in ("root", "runtime", "data", "config"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     if command == COMMAND:
-        shutil.copytree(ROOT / "labextension/bundle", folder / "data/labextensions/mcp-kernel-gateway")
+        shutil.copytree(
+            ROOT / "labextension/bundle", folder / "data/labextensions/mcp-kernel-gateway", dirs_exist_ok=True
+        )
     for plugin, values in _QUIET.items():
         path = folder / "config/lab/user-settings" / f"{plugin.replace(':', '/')}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(values))
     own = {f"JUPYTER_{name.upper()}_DIR": str(folder / name) for name in ("runtime", "data", "config")}
     own |= {"JUPYTER_PATH": str(folder / "data"), "JUPYTER_TOKEN": TOKEN, **(env or {})}
-    arguments = ["--config", config, "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", *_OFFLINE, *flags]
+    arguments = ["--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}", *_OFFLINE, *flags]
+    program = [command, "lab", "--config", config] if config else [Path(command).with_name("jupyter"), "lab"]
     with open(folder / "log", "w") as log:
         process = subprocess.Popen(
-            [command, "lab", *arguments],
+            [*program, *arguments],
             cwd=folder / "root",
             env=os.environ | own,
             stdin=subprocess.DEVNULL,

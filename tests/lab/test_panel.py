@@ -3,20 +3,22 @@
 import json
 import re
 import time
-from contextlib import asynccontextmanager
+from dataclasses import replace
 
-import anyio
 import pytest
 from playwright.async_api import expect
 
-from tests.lab.server import open_page, running_lab
+from tests.lab.screen import dismiss_dialog, last_editor, meanwhile, notebook_of, row_of, run_in, tab_to, toast, view_of
+from tests.lab.server import running_lab
 from tests.support.agent import served, until
+from tests.support.person import eventually, operator
 from tests.support.upstream import FIXTURE
 
 pytestmark = pytest.mark.anyio
 
 SETTINGS = {"servers": {"fx": FIXTURE, "gone": {"command": "no-such-program"}}, "policy": {"ask": ["fx.mirror"]}}
 SCRIPT = "<script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"
+PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
 
 @pytest.fixture(scope="module")
@@ -31,75 +33,6 @@ async def lab(gateway, tmp_path_factory):
     async with running_lab(tmp_path_factory.mktemp("lab"), gateway.folder / "config.toml") as lab:
         yield lab
         assert "Traceback" not in lab.log
-
-
-@pytest.fixture(scope="module")
-async def window(lab):
-    async with open_page(lab) as page:
-        yield page
-
-
-@pytest.fixture
-async def page(window, lab):
-    """No test may make the page throw, or ask for anything beyond its own server."""
-    faults = []
-
-    def on_error(error):
-        if "mcp-kernel-gateway" in (error.stack or ""):
-            faults.append(error.stack)
-
-    def on_request(request):
-        if not request.url.startswith((lab.url, "data:", "blob:")):
-            faults.append(request.url)
-
-    window.on("pageerror", on_error)
-    window.on("request", on_request)
-    yield window
-    window.remove_listener("pageerror", on_error)
-    window.remove_listener("request", on_request)
-    if await window.locator(".jp-Dialog").count():  # it would block the tests that follow
-        faults.append(await window.locator(".jp-Dialog").inner_text())
-        await window.keyboard.press("Escape")
-    assert not faults
-    assert await window.evaluate("window.ran") is None
-
-
-def row_of(page, agent):
-    return page.locator(f".kg-Row[data-kg-session='{agent.session}']")
-
-
-async def view_of(page, agent, tab="Cells"):
-    await row_of(page, agent).locator("[data-row]").click(position={"x": 40, "y": 10})
-    view = page.locator(f"#kernel-gateway-{agent.session}")
-    await view.get_by_role("tab", name=tab).click()
-    return view
-
-
-def notebook_of(page, agent):
-    return page.get_by_role("tabpanel", name=re.compile(rf"{agent.session[:10]}.*\.ipynb"))
-
-
-def last_editor(notebook):
-    return notebook.locator(".jp-Cell").last.locator(".cm-content")
-
-
-async def run_in(notebook, code):
-    await expect(last_editor(notebook)).to_be_focused()
-    await notebook.page.keyboard.insert_text(code)
-    await notebook.page.keyboard.press("Shift+Enter")
-
-
-@asynccontextmanager
-async def meanwhile(agent, code):
-    """Gives a list that holds the cell's answer once the block has ended."""
-    answers = []
-
-    async def run():
-        answers.append(await agent.run(code, timeout=120))
-
-    async with anyio.create_task_group() as tasks:
-        tasks.start_soon(run)
-        yield answers
 
 
 async def test_with_no_session_it_says_how_to_get_one(page, gateway):
@@ -181,6 +114,11 @@ async def test_a_found_tool_is_inserted_into_the_notebook_and_not_run(page, agen
     await page.locator("input[placeholder='Search tools']").fill("echo")
     await tools.get_by_role("button", name="Insert a call to fx.echo").click()
     await expect(cell).to_contain_text("tools.fx.echo(text=")
+    await expect(cell).to_be_focused()
+    await page.keyboard.type("typed")
+    await expect(cell).to_have_text('tools.fx.echo(text="typed")')
+    await expect(tools).to_contain_text("Not searched: gone (down).")
+    await page.locator("input[placeholder='Search tools']").fill("")
     assert (await agent.run("1")).meta["cell"] == 1
 
 
@@ -212,10 +150,17 @@ async def test_what_tools_and_kernels_send_stays_text(page, agent):
 
 async def test_a_call_that_waits_out_of_sight_is_announced(page, agent):
     await page.get_by_role("tab", name="File Browser").click()
-    async with meanwhile(agent, "tools.fx.mirror(n=1)") as answers:
+    code = "tools.fx.mirror.map([{'n': 1}, {'n': 1}], return_exceptions=True)"
+    async with meanwhile(agent, code) as answers, operator(agent.folder) as control:
+        await expect(toast(page, "2 tool calls waiting")).to_be_visible()
+        await control.decide((await control.approvals())[1].id, approve=True)
+        await expect(toast(page, "1 tool call waiting")).to_be_visible()
+        retitle = "async () => (document.title = 'Another tab', await null, document.title)"
+        assert await page.evaluate(retitle) == "(1 to approve) Another tab"
         await page.get_by_role("button", name="Review").click()
         await page.locator(".kg-Approval").get_by_role("button", name="Approve").click()
-    assert answers[0].text == "{'n': 1}"
+    assert answers[0].text == "[{'n': 1}, {'n': 1}]"
+    await expect(page).not_to_have_title(re.compile("to approve"))
 
 
 async def test_a_running_cell_is_shown_and_can_be_interrupted(page, agent):
@@ -248,20 +193,26 @@ async def test_a_session_is_forked_closed_and_erased_from_the_keyboard(page, age
     await agent.ok("kept = 'in the fork'; open('draft.txt', 'w').close()")
     await row_of(page, agent).locator("[data-row]").focus()
     await expect(row_of(page, agent)).to_contain_text("idle")
-    for key in ("Tab", "Tab", "Enter"):
-        await page.keyboard.press(key)
+    await tab_to(row_of(page, agent).get_by_role("button", name="Fork:"))
+    await page.keyboard.press("Enter")
     view = page.locator(f".kg-Session:visible:not(#kernel-gateway-{agent.session})", has_text="in the fork")
     view = page.locator(f"#{await view.get_attribute('id')}")
     await view.get_by_role("tab", name="Variables").press("Enter")
     await view.get_by_role("button", name="Wake").press("Enter")
     await expect(view.get_by_role("row", name="kept")).to_contain_text("in the fork")
 
-    for verb, then in (("Close", "The session is closed"), ("Erase", "no such session")):
-        await view.get_by_role("button", name=f"{verb} the session").press("Enter")
-        lost = "never delivered, and go with it: draft.txt" if verb == "Close" else "erased for good"
-        await expect(page.locator(".jp-Dialog")).to_contain_text(lost)
-        await page.locator(".jp-Dialog .jp-mod-warn", has_text=verb).press("Enter")
-        await expect(view).to_contain_text(then)
+    await expect(view.locator(".kg-Header")).to_contain_text("forked after cell 1")
+    await view.get_by_role("button", name="Close the session").press("Enter")
+    await expect(page.locator(".jp-Dialog")).to_contain_text("never delivered, and go with it: draft.txt")
+    await tab_to(page.locator(".jp-Dialog .jp-mod-warn"))
+    await page.keyboard.press("Enter")
+    await expect(view).to_contain_text("The session is closed")
+    await expect(view.get_by_role("button", name="Erase the session")).to_be_focused()
+    await page.keyboard.press("Enter")
+    await expect(page.locator(".jp-Dialog")).to_contain_text("erased for good")
+    await tab_to(page.locator(".jp-Dialog .jp-mod-warn"))
+    await page.keyboard.press("Enter")
+    await expect(view).to_have_count(0)
     assert await agent.ok("kept") == "'in the fork'"
 
 
@@ -273,7 +224,7 @@ async def test_a_session_is_found_by_its_title_and_renamed(page, agent):
     await page.locator(".jp-Dialog input").fill("Q4 & more for ann@example.com")
     await page.keyboard.press("Enter")
     await expect(row_of(page, agent)).to_contain_text("Q4 & more for [EMAIL]")
-    await (search := page.get_by_placeholder("Filter sessions").last).fill("q4 more")
+    await (search := page.get_by_placeholder("Search titles").last).fill("q4 more")
     await expect(page.locator(".kg-Row[data-kg-session]")).to_have_count(1)
     await search.fill("")
 
@@ -323,3 +274,242 @@ async def test_when_the_server_is_lost_it_says_so_and_recovers(page, agent):
     await agent.ok("print('back' * 2)")
     await expect(view).to_contain_text("backback")
     await expect(view.get_by_role("alert")).to_have_count(0)
+
+
+async def test_after_an_answer_the_next_call_starts_at_its_top(page, agent):
+    code = "tools.fx.mirror.map([{'first': n, 'rows': list(range(300))} for n in (1, 2)], return_exceptions=True)"
+    async with meanwhile(agent, code) as answers:
+        await expect(cards := page.locator(".kg-Approval")).to_have_count(2)
+        await cards.first.get_by_role("button", name="Approve").dblclick(delay=60)
+        await expect(page.locator(".kg-Approvals [role=status]")).to_contain_text(re.compile("Approved at .*fx.mirror"))
+        await expect(cards).to_have_count(1)
+        await expect(cards.locator(".kg-Link")).to_be_in_viewport()  # between its tool and its first arguments
+        await expect(cards.get_by_role("button", name="Approve")).not_to_be_in_viewport()
+        await cards.get_by_role("button", name="Deny").click()
+    assert answers[0].text.count("declined") == 1
+
+
+async def test_more_than_twenty_calls_wait_and_are_answered_from_the_keyboard(page, agent):
+    code = """
+        import asyncio
+        done = await asyncio.gather(*(tools.fx.mirror.aio(n=n) for n in range(23)), return_exceptions=True)
+        sum(isinstance(each, dict) for each in done)
+    """
+    async with meanwhile(agent, code) as answers:
+        approvals, cards = page.locator(".kg-Approvals"), page.locator(".kg-Approval")
+        await expect(approvals).to_contain_text("3 more come after these")
+        await expect(cards).to_have_count(20)
+        await expect(deny := cards.first.get_by_role("button", name="Deny")).to_be_enabled()
+        await deny.press("Enter")
+        await page.keyboard.press("Enter")
+        await expect(approvals).to_contain_text("Approvals (22)")
+        await tab_to(cards.first.get_by_role("checkbox"))
+        await page.keyboard.press("Space")
+        await expect(approve := cards.first.get_by_role("button", name="Approve")).to_be_enabled()
+        await tab_to(approve)
+        await page.keyboard.press("Enter")
+    assert answers[0].text == "22"
+
+
+async def test_a_hidden_tab_with_throttled_timers_still_announces_a_call(page, agent):
+    """The page's timers fire only when the test lets a minute pass."""
+    await page.evaluate("""() => {
+        const [set, clear, held] = [setTimeout.bind(window), clearTimeout.bind(window), new Map()];
+        let last = 0;
+        const setHidden = (value) => {
+            Object.defineProperty(document, 'hidden', { value, configurable: true });
+            document.dispatchEvent(new Event('visibilitychange'));
+        };
+        window.setTimeout = (run) => (held.set(--last, run), last);
+        window.clearTimeout = (id) => held.delete(id) || clear(id);
+        window.passMinute = () => [...held].forEach(([id, run]) => held.delete(id) && run());
+        window.showTab = () => {
+            Object.assign(window, { setTimeout: set });
+            setHidden(false);
+        };
+        setHidden(true);
+    }""")
+
+    async def is_announced():
+        return "to approve" in await page.evaluate("passMinute(), document.title")
+
+    try:
+        async with meanwhile(agent, "tools.fx.mirror(n=1)") as answers:
+            await eventually(is_announced)
+            await page.evaluate("showTab()")
+            await expect(row_of(page, agent)).to_contain_text("needs approval")  # with no wait for the next minute
+            await page.locator(".kg-Approval").get_by_role("button", name="Approve").click()
+    finally:
+        await page.evaluate("showTab(), passMinute()")
+    assert answers[0].text == "{'n': 1}"
+
+
+async def test_a_double_click_interrupts_one_cell_and_makes_one_fork(page, agent, lab):
+    view = await view_of(page, agent)
+    waits = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.02)"
+    await agent.run(waits, wait=0, timeout=120)
+    await agent.run(waits, wait=0, timeout=120)
+    await expect(row := row_of(page, agent)).to_contain_text("running")
+    await row.hover()
+    await expect(interrupt := row.get_by_role("button", name="Interrupt")).to_be_enabled()
+    place = await interrupt.bounding_box()
+    await interrupt.click()
+    await expect(view.get_by_label("Cell 2")).to_have_attribute("data-status", "running")
+    await interrupt.dispatch_event("click", {"detail": 2})  # the second half, as late as it could come
+    async with lab.client() as client:
+        assert (await client.post(f"sessions/{agent.session}/interrupt?cell=1")).json() is False
+        await client.post(f"sessions/{agent.session}/upload?name=go")
+    await expect(view.get_by_label("Cell 2")).to_have_attribute("data-status", "ok")
+    await expect(toast(page, "Interrupted cell")).to_have_text(["Interrupted cell 1."])
+
+    await expect(interrupt).to_have_attribute("title", "Interrupt the running cell (no cell is running)")
+    await row.hover()
+    assert (await interrupt.bounding_box())["x"] == place["x"]
+    forks = []
+    page.on("request", count := lambda request: request.url.split("?")[0].endswith("/fork") and forks.append(request))
+    await row.get_by_role("button", name="Fork:").dblclick()
+    await expect(page.locator(".kg-Row[aria-current=true]")).to_contain_text("hibernated · fork")
+    page.remove_listener("request", count)
+    assert len(forks) == 1
+
+
+async def test_an_action_says_why_it_waits_and_the_palette_works_with_the_sidebar_hidden(page, agent):
+    await (await view_of(page, agent)).get_by_text("Open as Notebook").click()
+    await expect(last_editor(notebook_of(page, agent))).to_be_focused()
+    await row_of(page, agent).click(button="right", position={"x": 40, "y": 10})
+    await expect(page.get_by_role("menuitem", name="Erase Session (close it first)")).to_be_disabled()
+    await page.keyboard.press("Escape")
+
+    await page.get_by_role("tab", name="File Browser").click()
+    async with meanwhile(agent, "import time; time.sleep(100)") as answers:
+        await page.keyboard.press("Control+Shift+C")
+        await page.keyboard.type("gateway interrupt")
+        await expect(item := page.locator("[data-command='kernel-gateway:interrupt']")).to_have_text(
+            re.compile(r"^Interrupt(?! \()")
+        )
+        await page.keyboard.press("Escape")
+        await page.get_by_role("tab", name="Kernel Gateway", exact=True).click()
+        await row_of(page, agent).hover()
+        await row_of(page, agent).get_by_role("button", name="Fork:").click()
+        await expect(toast(page, "once cell 1 has ended")).to_be_visible()
+        await page.keyboard.press("Control+Shift+C")
+        await page.keyboard.type("gateway interrupt")
+        await item.click()
+    assert answers[0].is_error
+    await expect(page.locator(".kg-Row[aria-current=true]")).to_contain_text("hibernated · fork")
+
+
+async def test_a_call_is_inserted_into_the_notebook_of_the_session_in_front(page, agent):
+    await (await view_of(page, agent)).get_by_text("Open as Notebook").click()
+    await expect(last_editor(other := notebook_of(page, agent))).to_be_focused()
+    other = page.locator(f"#{await other.get_attribute('id')}")
+    async with agent.new_session() as front:
+        await view_of(page, front)
+        await page.locator(".kg-Server", has_text="fx").click()
+        await page.get_by_role("button", name="Insert a call to echo").click()
+        await expect(last_editor(notebook_of(page, front))).to_contain_text("tools.fx.echo(")
+        await expect(other).not_to_contain_text("tools.fx.echo(")
+
+
+async def test_refused_and_failed_calls_have_their_reasons_in_both_languages(page, agent):
+    await agent.fails("tools.fx.fail.raw(message='out of stock'); tools.fx.echo(text=float('nan'))")
+    await agent.fails("const n: number = NaN; await tools.fx.echo({ text: n })", language="typescript")
+    view = await view_of(page, agent)
+    await expect(view.get_by_label("Cell 2").locator("footer")).to_contain_text("typescript")
+    await expect(view.get_by_label("Cell 2").locator(".kg-Cell-source span", has_text="const")).to_be_visible()
+    await view.get_by_role("tab", name="Tool Calls").click()
+    rows = ["fx.fail.*out of stock.*error", "fx.echo.*no NaN or infinity.*invalid", "fx.echo.*no NaN or Inf.*invalid"]
+    await expect(view.locator(".kg-Call summary")).to_have_text(list(map(re.compile, rows)))
+
+
+async def test_a_slow_variable_hides_no_other_and_a_lost_one_is_named(page, agent, lab):
+    await agent.ok("""
+        import time
+        class Slow:
+            def __repr__(self): time.sleep(100)
+        slow, plain, rows = Slow(), 'quick', (n for n in range(3))
+    """)
+    async with lab.client() as client:
+        fork, _ = (await client.post(f"sessions/{agent.session}/fork")).json()
+    view = await view_of(page, replace(agent, session=fork), "Variables")
+    await view.get_by_role("button", name="Wake").click()
+    await expect(view.get_by_role("row", name="plain")).to_contain_text("'quick'")
+    await expect(view.get_by_role("row", name="too slow to show")).to_contain_text("slowSlow")
+    await expect(view).to_contain_text("could not be kept when the session was saved: rows.")
+
+
+async def test_a_plot_is_shown_where_it_was_made(page, agent):
+    await agent.ok(f"""
+        import base64
+        from IPython.display import Image
+        print("before"); display(Image(base64.b64decode({PNG!r}))); print("after")
+    """)
+    outputs = (await view_of(page, agent)).locator(".jp-OutputArea-output")
+    await expect(outputs).to_have_text(["before", "", "after"])
+    await expect(outputs.nth(1).locator("img")).to_be_visible()
+
+
+async def test_files_go_in_and_come_out_while_a_cell_runs(page, agent):
+    await agent.ok("for name in ('stays.txt', 'goes.txt', 'report.txt'): open(name, 'w').write(name)")
+    await agent.ok("deliver('report.txt')")
+    view = await view_of(page, agent, "Files")
+    await expect(view.get_by_role("button", name="goes.txt")).to_be_visible()
+    code = """
+        import os, time
+        os.remove('goes.txt'); print('removed', flush=True)
+        while not os.path.exists('dropped.txt'): time.sleep(0.02)
+        len(open('in é.bin', 'rb').read())
+    """
+    async with meanwhile(agent, code) as answers, operator(agent.folder) as control:
+
+        async def is_removed():
+            return "removed" in str([cell.outputs for cell in (await control.cells(agent.session)).items])
+
+        await eventually(is_removed)
+        await view.get_by_role("button", name="goes.txt").click()
+        await dismiss_dialog(page, re.compile("goes.txt was not downloaded.*could not be read"))
+
+        held = []
+        await page.route("**/download?*", lambda route: held.append(route))
+        async with page.expect_download() as started:
+            await view.get_by_role("button", name="stays.txt").dblclick()
+            await expect(toast(page, "Downloading stays.txt")).to_be_visible()
+            await until(lambda: held)
+            await page.unroute("**/download?*")
+        assert (len(held), (await (await started.value).path()).read_text()) == (1, "stays.txt")
+
+        async with page.expect_file_chooser() as chooser:
+            await view.get_by_role("button", name="Upload").press("Enter")
+        await (await chooser.value).set_files(
+            {"name": "in é.bin", "mimeType": "a/b", "buffer": bytes(range(256)) * 999}
+        )
+        await expect(toast(page, "Uploaded in é.bin")).to_be_visible()
+        data = await page.evaluate_handle("d = new DataTransfer(), d.items.add(new File(['a'], 'dropped.txt')), d")
+        await view.locator(".kg-Files").dispatch_event("drop", {"dataTransfer": data})
+    assert answers[0].text.endswith(str(256 * 999))
+
+    await agent.manage("close")
+    async with page.expect_download() as started:
+        await view.get_by_label("Delivered files").get_by_role("button", name="report.txt").click()
+    assert (await (await started.value).path()).read_text() == "report.txt"
+    next(agent.folder.glob("outbox/**/report.txt")).unlink()
+    await expect(view.get_by_label("Delivered files")).to_contain_text("moved, changed or deleted")
+
+
+async def test_real_values_show_only_while_the_switch_is_on_and_are_never_stored(page, agent, lab):
+    await agent.ok("who = tools.fx.echo(text='bea@' + 'example.com'); open(who, 'w').close(); print(who)")
+    view = await view_of(page, agent)
+    await expect(output := view.locator(".kg-Cell-outputs")).to_have_text("[EMAIL_1]")
+    await (switch := view.get_by_role("switch", name="Show real values")).press("Space")
+    await expect(output).to_have_text("bea@example.com")
+    for tab in ("Tool Calls", "Variables", "Files"):
+        await view.get_by_role("tab", name=tab).click()
+        await expect(view.locator(".kg-View:visible")).to_contain_text("bea@example.com")
+
+    await view.get_by_text("Open as Notebook").click()
+    await expect(notebook_of(page, agent)).to_contain_text("[EMAIL_1]")
+    await view_of(page, agent)
+    await switch.uncheck()
+    await expect(view).not_to_contain_text("bea@example")  # in its hidden tabs too
+    assert "bea@example" not in await page.evaluate("JSON.stringify([localStorage, sessionStorage, document.cookie])")
+    assert not [file for file in lab.folder.rglob("*") if file.is_file() and b"bea@example" in file.read_bytes()]

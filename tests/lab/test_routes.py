@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from kernel_gateway.jupyter.extension.routes import ROUTES
-from tests.lab.server import ROOT, TOKEN, running_lab
+from tests.lab.server import AUTHORIZER, ROOT, TOKEN, running_lab
 from tests.support.agent import COMMAND, served
 from tests.support.upstream import FIXTURE
 
@@ -19,23 +19,15 @@ EVERY = [
     for method in ("get", "post")
     if getattr(route, method)
 ]
-AUTHORIZER = """
-from jupyter_server.auth import Authorizer
-
-class ByHeader(Authorizer):
-    def is_authorized(self, handler, user, action, resource):
-        return resource != "kernel_gateway" or action in handler.request.headers.get("X-May", "read execute").split()
-
-c.ServerApp.authorizer_class = ByHeader
-c.ServerApp.base_url = "/user/ann/"
-"""
 
 
 @pytest.fixture(scope="module")
 async def stored(anyio_backend, tmp_path_factory):
     """An agent whose gateway has ended."""
     async with served(tmp_path_factory.mktemp("gateway"), {"servers": {"fx": FIXTURE}}) as agent:
-        handle = (await agent.run("email = 'ann@example.com'; open('a.html', 'w').write('<script>')")).meta["session"]
+        handle = (await agent.run("email = 'ann@example.com'; open('a\\r\\n.html', 'w').write('<script>')")).meta[
+            "session"
+        ]
         for n in range(2, 13):
             await agent.run(f"tools.fx.{'echo' if n % 4 else 'fail'}(text='call {n}')")
     return agent.folder, handle
@@ -46,7 +38,7 @@ async def lab(stored, tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
     (folder / "config").mkdir()
     (folder / "config/jupyter_server_config.py").write_text(AUTHORIZER)
-    async with running_lab(folder, stored[0] / "config.toml") as lab:
+    async with running_lab(folder, stored[0] / "config.toml", "--allow-private-urls") as lab:
         yield lab
     assert "Traceback" not in lab.log
 
@@ -77,7 +69,7 @@ async def test_every_route_needs_the_xsrf_token_with_a_cookie(lab):
 
 async def test_every_route_asks_the_authorizer(client):
     assert await refused(client, headers={"X-May": "nothing"}) == set(EVERY)
-    unmasked = {("GET", "approvals"), ("GET", "sessions/s_0/download")}
+    unmasked = {("GET", "approvals"), ("GET", "sessions/s_0/download"), ("GET", "sessions/s_0/delivery")}
     assert await refused(client, headers={"X-May": "read"}) == {each for each in EVERY if each[0] == "POST"} | unmasked
 
 
@@ -89,6 +81,9 @@ async def test_every_route_asks_the_authorizer(client):
         ("GET", "sessions/s_0/cells?after=x", 400, "after"),
         ("GET", "sessions/s_0/calls?limit=1001", 400, "1000"),
         ("GET", "sessions/s_0/close", 405, "Not Allowed"),
+        ("POST", "sessions/s_0/values", 409, "list of tokens"),
+        ("POST", "sessions/s_0/upload?name=a", 409, "no such session"),
+        ("GET", "sessions/s_0/delivery?id=0", 409, "no such session"),
         ("POST", "approvals/0/approve", 409, "not waiting"),
     ],
 )
@@ -118,19 +113,42 @@ async def test_pages(client, stored, asked, after, numbers, total):
     assert (page["after"], [item["number"] for item in page["items"]], page["total"]) == (after, numbers, total)
 
 
+@pytest.mark.parametrize(
+    ("query", "line"),
+    [
+        ("TEXT='call", "…ols.fx.fail(text='call 12')"),
+        ("fx.fail email", "fx.fail"),
+        ("call nowhere", None),
+        ("ann@exa", None),  # its code has that, and a reader must not be able to find out
+    ],
+)
+async def test_search_reads_the_masked_code_and_the_tools(client, stored, query, line):
+    found = (await client.get("search", params={"query": query})).json()
+    assert found.get(stored[1]) == line
+
+
+async def test_the_command_for_a_client_has_labs_options(client, stored):
+    command = (await client.get("sessions")).json()["serve"]
+    assert command == f"{COMMAND} serve --config {stored[0]}/config.toml --allow-private-urls"
+
+
 async def test_looking_starts_nothing_and_waking_does(client, stored):
     session = f"sessions/{stored[1]}"
     assert "email = '[EMAIL]'" in (await client.get(f"{session}/cells")).text
     assert (await client.get(f"{session}/variables")).json()["state"] == "hibernated"
-    assert (await client.get("tools")).json() == []
-    assert (await client.get("servers")).json() is None
+    assert (await client.get("tools?gateway=0")).status_code == 409
+    for query in ({}, {"session": stored[1]}):
+        assert (await client.get("servers", params=query)).json()["gateways"] == []
+    assert (await client.get("search?query=email")).json() == {stored[1]: ""}
+    assert (await client.post(f"{session}/values", json=["[EMAIL_1]"])).json() == {"[EMAIL_1]": "[EMAIL_1]"}
+    assert (await client.get("servers")).json()["gateways"] == []
 
     variables = (await client.post(f"{session}/variables")).json()["items"]
     assert [(each["name"], each["preview"]) for each in variables] == [("email", "'[EMAIL_1]'")]
-    assert [server["name"] for server in (await client.get("servers")).json()] == ["fx"]
+    assert [server["name"] for server in (await client.get("servers")).json()["servers"]] == ["fx"]
 
     (file,) = (await client.post(f"{session}/files")).json()["items"]
-    answer = await client.get(f"{session}/download", params={"id": file["id"], "name": "a\r\n.html"})
+    answer = await client.get(f"{session}/download", params={"id": file["id"]})
     assert answer.text == "<script>"
     assert answer.headers["Content-Type"] == "application/octet-stream"
     assert answer.headers["Content-Disposition"] == "attachment; filename*=utf-8''a%0D%0A.html"

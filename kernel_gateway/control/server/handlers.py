@@ -50,8 +50,10 @@ class RequestHandler:
                     await connection.send_file(file)
                     await connection.receive()  # the client has saved it
             case requests.Upload():
-                files = self._session(request).files
-                await connection.answer(await files.put(request.name, connection.receive_file(), request.size))
+                session = self._session(request)
+                name = await session.files.put(request.name, connection.receive_file(), request.size)
+                self._listings.expire(session)
+                await connection.answer(name)
             case _:
                 await connection.answer(await self._answer(request))
 
@@ -71,12 +73,13 @@ class RequestHandler:
                     request.id, Decision.of(approve=request.approve, remember=request.remember)
                 )
             case requests.ListServers():
-                return tool_views.servers(self._gateway)
+                return tool_views.servers(self._gateway, request.caller or LOCAL_CALLER)
             case requests.FindTools():
-                caller = self._sessions.get(request.handle, caller=None).caller if request.handle else None
-                return await tool_views.find(self._gateway.broker, caller or LOCAL_CALLER, request)
+                return await tool_views.find(self._gateway.broker, request.caller or LOCAL_CALLER, request)
             case requests.Interrupt():
-                return self._session(request).interrupt("A person interrupted the cell.")
+                session = self._session(request)
+                is_that_cell = session.activity is not None and request.cell in (None, session.activity.cells)
+                return is_that_cell and session.interrupt("A person interrupted the cell.")
             case requests.Fork():
                 return await self._session(request).fork()
             case requests.Close():
@@ -94,6 +97,10 @@ class RequestHandler:
                 return await self._cells(self._session(request), request)
             case requests.ReadCalls(after=after, limit=limit):
                 return await _read(self._session(request), partial(history.calls, after=after, limit=limit))
+            case requests.ReadDeliveries():
+                return await _read(self._session(request), history.deliveries)
+            case requests.Reveal():
+                return await self._session(request).reveal(request.text)
             case requests.ReadNotebook():
                 return await _read(self._session(request), notebook)
             case requests.ListVariables() | requests.ListFiles():
@@ -123,6 +130,7 @@ class RequestHandler:
             str(session.path),
             title=activity.title,
             name=session.name,
+            inherited=session.inherited,
         )
 
     async def _cells(self, session: Session, request: requests.ReadCells) -> msgspec.Raw:
@@ -135,8 +143,9 @@ class RequestHandler:
             if activity and last and last.status == "unfinished" and last.number >= activity.cells:
                 shown = []
                 if last.number == activity.cells:
-                    text, images = so_far or ("", ())
-                    reply = CellReply("ok", "kept", self._so_far(session, text, redactor), images=images)
+                    text, images, lines = so_far or ("", (), ())
+                    masked = self._so_far(session, text, redactor)
+                    reply = CellReply("ok", "kept", masked, images=images, image_lines=lines)
                     shown = list(outputs(last.number, reply))
                 window.items[-1] = replace(last, status="running", outputs=shown)
             return _encoded(window)

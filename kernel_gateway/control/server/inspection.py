@@ -5,10 +5,12 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import anyio
+from msgspec.structs import replace
 
 from kernel_gateway.control import requests
 from kernel_gateway.control.views import Listing
 from kernel_gateway.errors import SessionError
+from kernel_gateway.sessions.kernels.inspection import VariableRows
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.wire.chores import Completions
 
@@ -25,6 +27,9 @@ class _CachedListing:
         self._listing: Listing[Any] = Listing("busy")
         self._failure = ""
 
+    def expire(self) -> None:
+        self._stale_at = 0.0
+
     async def get(self, session: Session, request: requests.ListVariables | requests.ListFiles) -> Listing[Any]:
         activity = session.activity
         if not (activity and activity.cells == self._cells and anyio.current_time() < self._stale_at):
@@ -35,8 +40,9 @@ class _CachedListing:
                     session.variables() if isinstance(request, requests.ListVariables) else session.list_files()
                 )
                 if rows is None:
-                    return Listing("busy", self._listing.items, self._listing.more)
-                self._listing, self._failure = Listing("current", list(rows.items), rows.more), ""
+                    return replace(self._listing, state="busy")
+                lost = rows.lost if isinstance(rows, VariableRows) else []
+                self._listing, self._failure = Listing("current", list(rows.items), rows.more, lost), ""
             except SessionError as error:
                 self._failure = str(error)
             now, activity = anyio.current_time(), session.activity
@@ -56,6 +62,11 @@ class InspectionCache:
     async def listing(self, session: Session, request: requests.ListVariables | requests.ListFiles) -> Listing[Any]:
         cached = self._cached.setdefault(session, {}).setdefault(type(request), _CachedListing())
         return await cached.get(session, request)
+
+    def expire(self, session: Session) -> None:
+        """Has a session's next listings made afresh."""
+        for cached in self._cached.get(session, {}).values():
+            cached.expire()
 
 
 async def assist(session: Session, request: requests.Complete | requests.Inspect) -> Completions | str:

@@ -1,5 +1,7 @@
 """A gateway's servers and tools, as an operator sees them."""
 
+from collections.abc import Callable
+
 from kernel_gateway.control.requests import MAX_WINDOW, FindTools
 from kernel_gateway.control.views import ServerView, ToolView
 from kernel_gateway.gateway import Gateway
@@ -10,10 +12,11 @@ from kernel_gateway.tools.describe.queries import SearchTools
 from kernel_gateway.tools.skills import SKILLS
 
 _BLANKS = {"str": '""', "int": "0", "float": "0.0", "bool": "False", "list": "[]", "dict": "{}"}
+_BRACKETS = ('""', "[]", "{}")  # the value goes inside these
 
 
-def servers(gateway: Gateway) -> list[ServerView]:
-    catalog, views = gateway.broker.catalog, []
+def servers(gateway: Gateway, caller: str) -> list[ServerView]:
+    catalog, views = gateway.broker.view(caller).catalog, []
     for name in gateway.settings.servers:
         if (upstream := catalog.upstreams.get(name)) is None:
             reason = "the policy denies all its tools" if name in catalog.denied else "it is disabled"
@@ -43,15 +46,27 @@ async def find(broker: Broker, caller: str, request: FindTools) -> list[ToolView
             texts = listed.summary("python"), listed.documentation(None, "python")
             summary, documentation = map(broker.redact, texts)
             asks = server_tools.verdicts[tool] != "allow"
-            views.append(ToolView(server, tool, binding.python_name, summary, documentation, _call(binding), asks))
+            call, blank = _call(binding, broker.redact)
+            views.append(ToolView(server, tool, binding.python_name, summary, documentation, call, asks, blank))
     return views
 
 
-def _call(binding: Binding) -> str:
-    """Returns Python that calls a tool, with blanks for its required parameters.
+def _call(binding: Binding, redact: Callable[[str], str]) -> tuple[str, tuple[int, int] | None]:
+    """Returns Python that calls a tool, with blanks for its required parameters, and where the first blank is.
 
-    It holds only names that the gateway made, so no text of a server's becomes code.
+    A type that its blank does not show is in a comment. The code holds only names that the gateway made, so no text of
+    a server's is run.
     """
-    required = (each for each in binding.parameters() if each.required)
-    arguments = (f"{each.name}={_BLANKS.get(each.type.partition('[')[0], '...')}" for each in required)
-    return f"{binding.python_name}({', '.join(arguments)})"
+    required = [each for each in binding.parameters() if each.required]
+    if not required:
+        return f"{binding.python_name}()", None
+    blanks = [_BLANKS.get(each.type.partition("[")[0], "...") for each in required]
+    arguments = [f"{each.name}={blank}" for each, blank in zip(required, blanks, strict=True)]
+    if all(each.type in _BLANKS for each in required):
+        call = f"{binding.python_name}({', '.join(arguments)})"
+    else:
+        comments = ("".join(filter(str.isprintable, redact(each.type))) for each in required)
+        lines = (f"    {argument},  # {comment}\n" for argument, comment in zip(arguments, comments, strict=True))
+        call = f"{binding.python_name}(\n{''.join(lines)})"
+    end = call.index(arguments[0], len(binding.python_name)) + len(arguments[0])
+    return call, (end - 1, end - 1) if blanks[0] in _BRACKETS else (end - len(blanks[0]), end)

@@ -33,8 +33,11 @@ class PanelApp(ExtensionApp):
         return self._control
 
     def initialize_settings(self) -> None:
+        assert self.serverapp is not None
+        page = self.settings.setdefault("page_config_data", {})
+        page["kernelGatewayMaxUpload"] = str(min(self.serverapp.max_body_size, self.serverapp.max_buffer_size))
         if VARIABLE in os.environ:  # started by `kernel-gateway lab`
-            self.settings.setdefault("page_config_data", {})["kernelGatewayShow"] = "true"
+            page["kernelGatewayShow"] = "true"
             _encrypt_by_default(self.settings["kernel_manager"])
 
     def initialize_handlers(self) -> None:

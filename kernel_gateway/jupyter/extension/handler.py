@@ -32,17 +32,19 @@ class Query(msgspec.Struct, frozen=True):
     failed: bool = False
     server: str | None = None
     session: str | None = None
+    gateway: str | None = None
+    cell: Count | None = None
     id: str = ""
-    name: str = "download"
+    name: str = ""
     title: str = ""
+    body: bytes = b""  # the request's own, whatever the URL says
 
 
 @dataclass(frozen=True)
 class DownloadedFile:
-    """An answer that is sent as a file to download."""
+    """An answer that is sent as a file to download. `content` gives its name, and its bytes in pieces."""
 
-    name: str
-    content: AbstractAsyncContextManager[AsyncIterator[bytes]]
+    content: AbstractAsyncContextManager[tuple[str, AsyncIterator[bytes]]]
 
 
 Operation = Callable[..., Awaitable[object]]
@@ -93,7 +95,7 @@ class PanelHandler(APIHandler):
         self.set_header("Cache-Control", "no-store")
         given = {name: self.get_query_argument(name) for name in self.request.query_arguments}
         try:
-            query = msgspec.convert(given, Query, strict=False)
+            query = msgspec.convert(given | {"body": self.request.body}, Query, strict=False)
         except msgspec.ValidationError as error:
             self._refuse(400, f"The query is wrong: {error}")
             return
@@ -107,9 +109,9 @@ class PanelHandler(APIHandler):
             self._refuse(_REFUSED, str(first_error(group)))
 
     async def _send(self, attachment: DownloadedFile) -> None:
-        async with attachment.content as pieces:
+        async with attachment.content as (name, pieces):
             first = await anext(pieces, b"")
-            self.set_attachment_header(attachment.name)
+            self.set_attachment_header(name)
             self.set_header("Content-Type", "application/octet-stream")
             self.set_header("Content-Security-Policy", "sandbox; default-src 'none'")
             with suppress(StreamClosedError):

@@ -14,7 +14,7 @@ from kernel_gateway.jupyter.extension.handler import Query
 T = TypeVar("T")
 
 _MAX_CALLS_SEARCHED = 100_000
-_NOT_FAILED = (None, "ok", "approved", "installed", "connected")
+_NOT_FAILED = (None, "ok", "approved", "installed", "connected", "copied", "linked", "shown", "stopped")
 
 
 class PanelPage(Struct, Generic[T], frozen=True):

@@ -4,6 +4,7 @@
 """
 
 import inspect
+import json
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
@@ -167,10 +168,21 @@ class Tool:
             if len(args) > 1 or (name := self._sole_parameter()) in kwargs:
                 raise self._unnamed()
             args = ({name: args[0]},)
+        given = {**args[0], **kwargs} if args else kwargs
         try:
-            return arguments.encode({**args[0], **kwargs} if args else kwargs)
+            return arguments.encode(given)
         except (TypeError, ValueError, RecursionError) as error:
-            raise ToolError(f"{self._server}.{self._name} was not called: {error}") from None
+            reason = self._about_blanks(given) or str(error)
+        self._channel.request("unsent", self._server, self._name, json.dumps({"reason": reason}).encode())
+        raise ToolError(f"{self._server}.{self._name} was not called: {reason}")
+
+    def _about_blanks(self, given: Mapping[str, Any]) -> str:
+        """Names the parameters that were left as `...`, with what each takes."""
+        if not (blanks := [name for name, each in given.items() if each is Ellipsis]):
+            return ""
+        types = {each.name: each.type for each in _describe(self._channel, self._server, self._name).parameters}
+        wanted = "; ".join(f"{name}: {types.get(name, 'Any')}" for name in blanks)
+        return f"put a value in place of `...` for {wanted}"
 
     def _sole_parameter(self) -> str:
         """Returns the parameter that an argument without a name is for, or raises TypeError.

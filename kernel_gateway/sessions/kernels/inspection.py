@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -28,6 +28,14 @@ _PREVIEW_CHARS = 200
 _INSPECTION_CHARS = 50_000
 
 
+class VariableRows(NamedTuple):
+    """Some variables, how many `more` there are, and the names of those that were `lost` with an earlier kernel."""
+
+    items: list[Variable]
+    more: int
+    lost: list[str]
+
+
 class Inspector:
     """Asks a session's kernels what they hold. Each method needs the session's turn, and raises SessionError."""
 
@@ -35,18 +43,22 @@ class Inspector:
         self._kernels = kernels
         self._display = display
 
-    async def variables(self) -> Rows[Variable]:
-        found = [await self._ask(kernel, Chore("variables"), Rows[Variable]) for kernel in self._kernels.in_use()]
+    async def variables(self) -> VariableRows:
+        kernels = self._kernels.in_use()
+        found = [await self._ask(kernel, Chore("variables"), Rows[Variable]) for kernel in kernels]
+        present = {it.name for rows in found for it in rows.items}
+        lost = [name for kernel in kernels for name in kernel.lost[:_MAX_ROWS] if name not in present]
 
-        def masked(redactor: Redactor) -> list[Variable]:
+        def masked(redactor: Redactor) -> VariableRows:
             show = redactor.mask
-            return [
+            items = [
                 Variable(_name(it.name, show), _name(it.type, show), _name(it.shape, show), it.size, _preview(it, show))
                 for rows in found
                 for it in rows.items[:_MAX_ROWS]
             ]
+            return VariableRows(items, sum(rows.more for rows in found), [_name(name, show) for name in lost])
 
-        return Rows(await self._display.render(masked), sum(rows.more for rows in found))
+        return await self._display.render(masked)
 
     async def files(self) -> Rows[File]:
         rows = await self._ask(self._python, Chore("files"), Rows[File])

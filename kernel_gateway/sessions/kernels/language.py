@@ -48,6 +48,7 @@ class LanguageKernel:
     ) -> None:
         self.spec = spec
         self.base: int | None = None  # see CellRecord
+        self.lost: tuple[str, ...] = ()  # what this process could not get back from the checkpoint
         self._starter = starter
         self._folder = folder
         self._journal = journal
@@ -110,6 +111,7 @@ class LanguageKernel:
             missing = []
         if loaded.cell and saved.recent and saved.recent.cell == loaded.cell:
             self._journal.add_mixed_base(loaded.cell, loaded.older_cell)
+        self.lost = loaded.skipped
         death, self._death, self._is_filled, self.base = self._death, None, True, loaded.cell or 0
         return None if saved.is_empty and not missing else Recovery(language, death, missing, loaded)
 

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 from mcp_types import ElicitRequest, ElicitResult
 
 from kernel_gateway.errors import CallError, JournalError
@@ -17,7 +18,7 @@ from kernel_gateway.sessions.recorder import RecordedEntry, Recorder
 from kernel_gateway.sessions.workspace.interface import Workspace
 from kernel_gateway.tools.context import LOCAL_CALLER, CallContext, CallToApprove, CellClient, Decision
 from kernel_gateway.tools.extra_content import ExtraContent
-from kernel_gateway.wire.calls import GatewayReply, KernelRequest
+from kernel_gateway.wire.calls import GatewayReply, KernelRequest, Unsent
 from kernel_gateway.wire.launch import Language
 from kernel_gateway.wire.network import NetworkEvent
 
@@ -74,6 +75,11 @@ class KernelRequestHandler:
         context = _CellCallContext(
             self._caller(), language, cell, self._journal, recorder, self._extra_content, self._max_entries
         )
+        if call.op == "unsent":  # not an exchange: a replay needs no answer to it
+            with suppress(CallError, ValueError, msgspec.DecodeError, RecursionError):
+                reason = msgspec.json.decode(call.arguments, type=Unsent).reason
+                context.begin_entry(f"{call.server}.{call.tool}", None).finish("invalid", reason)
+            return GatewayReply(call.id)
         try:
             if call.op in ("deliver", "request_file") and self._answer_file is not None:
                 reply = await self._answer_file(call, cell, context)

@@ -47,7 +47,7 @@ class Outputs:
                 self.error = output
                 if place := self.transcript.write_block(output.traceback):
                     self._shown.append(_Shown("error", place, {}))
-            case Display() if not self.images.add(output):
+            case Display() if not self.images.add(output, self.transcript.lines):
                 self._display(output)
 
     def blocks(

@@ -15,6 +15,7 @@ class Images:
 
     def __init__(self) -> None:
         self._images: dict[object, Image] = {}
+        self._lines: dict[object, int] = {}
         self._unmasked: set[object] = set()
         self._refused = 0
         self._saved = 0
@@ -25,11 +26,16 @@ class Images:
         return tuple(self._images.values())
 
     @property
+    def lines(self) -> tuple[int, ...]:
+        """How many lines of text came before each picture that is kept."""
+        return tuple(self._lines.values())
+
+    @property
     def unmasked(self) -> int:
         """How many of the images are not figures whose text was masked."""
         return len(self._unmasked)
 
-    def add(self, display: Display) -> bool:
+    def add(self, display: Display, line: int = 0) -> bool:
         """Keeps a display's picture if it is valid and fits. Returns False if the display is not a picture."""
         if display.saved is not None and len(display.saved) <= _MAX_PATH_CHARS:
             self._saved += 1
@@ -45,6 +51,7 @@ class Images:
         fits = len(others) < MAX_IMAGES and len(data) + sum(len(image.data) for image in others) <= MAX_IMAGE_BYTES
         if fits and data.startswith(_SIGNATURES[mime]):
             self._images[key] = Image(mime, data)
+            self._lines.setdefault(key, line)
             (self._unmasked.discard if display.is_masked else self._unmasked.add)(key)
         else:
             self._refused += 1

@@ -36,6 +36,7 @@ class Transcript:
         self._tail: deque[io.StringIO] = deque()
         self._tail_chars = 0
         self._gap = 0
+        self._newlines = 0
         self._line = ""  # unfinished, so it may yet be redrawn
         self._escape = ""  # the start of an escape code, waiting for its end
         self._ends_in_newline = True
@@ -87,6 +88,11 @@ class Transcript:
             place.update = text
             self._updated_chars += growth
         return fits
+
+    @property
+    def lines(self) -> int:
+        """How many lines have been begun."""
+        return self._newlines + bool(self._line or not self._ends_in_newline)
 
     @property
     def unfinished_line(self) -> str:
@@ -145,6 +151,7 @@ class Transcript:
         if not (text := text.replace("\x1b", "")):
             return
         self._ends_in_newline = text.endswith("\n")
+        self._newlines += text.count("\n")
         room = 0 if self._tail else max(0, HEAD_CHARS - self._head.tell())
         self._head.write(text[:room])
         if not (text := text[room:]):

@@ -106,12 +106,14 @@ export function Pages({ noun, size, page, after, setAfter, children }: Props): R
             <ToolButton
               icon={caretLeftIcon}
               tooltip="Older"
+              repeats
               enabled={page.after > 0}
               onClick={() => go(page.after - size, 'end')}
             />
             <ToolButton
               icon={caretRightIcon}
               tooltip="Newer"
+              repeats
               enabled={end < page.total}
               onClick={() => go(end, 'top')}
             />

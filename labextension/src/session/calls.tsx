@@ -2,7 +2,7 @@
 
 import { listIcon } from '@jupyterlab/ui-components';
 import React from 'react';
-import { type Call, get, now, type Page } from '../api';
+import { type Call, now, type Page } from '../api';
 import { useFeed, usePoll } from '../feed';
 import { clock, duration, visible } from '../format';
 import { findSession, isBusy } from '../model';
@@ -17,14 +17,14 @@ const PAGE = 200;
 const CALLS_MS = 500;
 const SEARCH_MS = 2000;
 
-export function Calls({ model, handle }: SessionProps): React.ReactElement {
+export function Calls({ model, handle, read }: SessionProps): React.ReactElement {
   const [after, setAfter] = React.useState<number | null>(null);
   const [query, setQuery] = React.useState('');
   const [onlyFailed, setOnlyFailed] = React.useState(false);
   const isFiltered = Boolean(query) || onlyFailed;
   const load = React.useCallback(
-    () => get<Page<Call>>(`sessions/${handle}/calls`, { after, limit: PAGE, query, failed: onlyFailed ? 1 : null }),
-    [handle, after, query, onlyFailed],
+    () => read<Page<Call>>('calls', { after, limit: PAGE, query, failed: onlyFailed ? 1 : null }),
+    [read, after, query, onlyFailed],
   );
   const search = React.useCallback((text: string) => {
     setQuery(text);
@@ -99,15 +99,23 @@ function Group(props: { calls: Call[]; runningCell: number | null; tabStop?: Cal
         return (
           <details key={call.number} className={`kg-Call kg-mod-${tone}`}>
             <summary data-row tabIndex={call === tabStop ? 0 : -1}>
-              <span className="kg-Call-tool">{visible(call.tool)}</span>
-              <span className="kg-Call-arguments">{visible(call.detail || call.arguments)}</span>
+              <span className="kg-Call-tool" title={visible(call.tool)}>
+                {visible(call.tool)}
+              </span>
+              <span className="kg-Call-arguments" title={visible(call.detail || call.arguments)}>
+                {visible(call.detail || call.arguments)}
+              </span>
               <Tag tone={tone}>{outcome.replace('_', ' ')}</Tag>
               <span className="kg-Number">{outcome === 'unfinished' ? '' : duration(took(call))}</span>
               <span className="kg-Call-track">
                 <span style={{ left: share(call.started - start), width: share(took(call)) }} />
               </span>
             </summary>
-            <pre>{visible([call.tool, call.arguments, call.detail].filter(Boolean).join('\n'))}</pre>
+            <pre>
+              {visible(
+                [call.tool, call.arguments !== 'null' && call.arguments, call.detail].filter(Boolean).join('\n'),
+              )}
+            </pre>
           </details>
         );
       })}

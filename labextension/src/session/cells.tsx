@@ -4,13 +4,13 @@ import { OutputAreaModel, SimplifiedOutputArea } from '@jupyterlab/outputarea';
 import { codeIcon } from '@jupyterlab/ui-components';
 import { Widget } from '@lumino/widgets';
 import React from 'react';
-import { type Cell, get, type Page } from '../api';
+import type { Cell, Page } from '../api';
 import { usePoll } from '../feed';
 import { clock, count, duration, joined } from '../format';
 import type { Model } from '../model';
 import { Pages } from '../parts/pages';
 import { Await, Notice, Tag, type Tone } from '../parts/states';
-import type { SessionProps } from './props';
+import type { Read, SessionProps } from './props';
 
 const PAGE = 50;
 const CELLS_MS = 300;
@@ -18,11 +18,11 @@ const MAX_HIGHLIGHTED_CHARS = 20_000;
 const TONES: Record<string, Tone> = { running: 'busy', cancelled: 'warn', unfinished: 'warn' };
 
 /** A cell that has ended never changes, so each poll asks only for those that follow the ones it has. */
-function loader(handle: string, wanted: number | null): () => Promise<Page<Cell>> {
+function loader(read: Read, wanted: number | null): () => Promise<Page<Cell>> {
   let ended: Cell[] = [];
   return async () => {
     const known = ended.at(-1)?.number;
-    const page = await get<Page<Cell>>(`sessions/${handle}/cells`, { after: wanted, limit: PAGE, known });
+    const page = await read<Page<Cell>>('cells', { after: wanted, limit: PAGE, known });
     const items = [...ended.filter((cell) => cell.number > page.after), ...page.items];
     const open = items.findIndex((cell) => cell.seconds === null && cell.number === page.total);
     ended = open < 0 ? items : items.slice(0, open);
@@ -30,9 +30,9 @@ function loader(handle: string, wanted: number | null): () => Promise<Page<Cell>
   };
 }
 
-export function Cells({ model, handle }: SessionProps): React.ReactElement {
+export function Cells({ model, read }: SessionProps): React.ReactElement {
   const [after, setAfter] = React.useState<number | null>(null);
-  const load = React.useMemo(() => loader(handle, after), [handle, after]);
+  const load = React.useMemo(() => loader(read, after), [read, after]);
   return (
     <Await what="cells" from={usePoll(load, CELLS_MS)}>
       {(page) =>

@@ -5,21 +5,23 @@ import { Panel, TabPanel } from '@lumino/widgets';
 import React from 'react';
 import { ACTIONS } from '../actions';
 import { now } from '../api';
-import { useFeed, View } from '../feed';
+import { useFeed, useSignal, View } from '../feed';
 import { bytes, count, date, joined, short, span, visible } from '../format';
 import { gatewayIcon } from '../icons';
-import { findSession, isOpen, type Model, STATES } from '../model';
+import { findSession, isOpen, isReadOnly, type Model, STATES, titleOf } from '../model';
 import { ActionButton } from '../parts/buttons';
 import { Tag } from '../parts/states';
 import { Calls } from './calls';
 import { Cells } from './cells';
 import { Files, Variables } from './listings';
 import type { SessionProps } from './props';
+import { RealValues } from './values';
 
 const TABS = { Cells, 'Tool Calls': Calls, Variables, Files };
 
 export class SessionPanel extends Panel {
   private readonly tabs = new TabPanel();
+  private readonly openedAt = performance.now();
 
   constructor(
     private readonly model: Model,
@@ -34,13 +36,27 @@ export class SessionPanel extends Panel {
       icon: gatewayIcon,
       closable: true,
     });
+    const values = new RealValues(handle);
     for (const [label, Tab] of Object.entries(TABS)) {
-      const view = new View(<Tab model={model} handle={handle} />);
+      const view = new View(<WithValues Tab={Tab} model={model} handle={handle} values={values} />);
       view.title.label = label;
       this.tabs.addWidget(view);
     }
-    this.addWidget(ReactWidget.create(<Header model={model} handle={handle} />));
+    this.addWidget(ReactWidget.create(<Header model={model} handle={handle} values={values} />));
     this.addWidget(this.tabs);
+    model.overview.changed.connect(this.follow, this);
+    this.follow();
+  }
+
+  /** Takes the session's title, and closes once the session has been erased, here or anywhere else. */
+  private follow(): void {
+    const session = findSession(this.model, this.handle);
+    if (session) {
+      this.title.label = titleOf(session);
+      this.title.caption = joined(session.title, `Session ${this.handle}`);
+    } else if ((this.model.overview.state.askedAt ?? 0) > this.openedAt) {
+      this.close();
+    }
   }
 
   protected override onAfterShow(): void {
@@ -57,8 +73,19 @@ export class SessionPanel extends Panel {
   }
 }
 
-function Header({ model, handle }: SessionProps): React.ReactElement {
+interface PartProps extends Omit<SessionProps, 'read'> {
+  values: RealValues;
+}
+
+function WithValues({ Tab, values, ...props }: PartProps & { Tab: React.FC<SessionProps> }): React.ReactElement {
+  const read = useSignal(values.changed, () => values.read);
+  return <Tab key={values.hidings} read={read} {...props} />;
+}
+
+function Header({ model, handle, values }: PartProps): React.ReactElement {
   useFeed(model.overview);
+  const mayReveal = useFeed(model.approvals).data !== undefined && !isReadOnly(model);
+  const areShown = useSignal(values.changed, () => values.areShown);
   const session = findSession(model, handle);
   if (!session) {
     return (
@@ -68,32 +95,50 @@ function Header({ model, handle }: SessionProps): React.ReactElement {
     );
   }
   const { label, tone } = STATES[session.state];
-  const { created, memory, caller } = session;
+  const { created, memory, caller, inherited } = session;
   const button = (action: keyof typeof ACTIONS, labelled = false) => (
     <ActionButton model={model} session={session} action={ACTIONS[action]} labelled={labelled} />
   );
+  const facts = joined(
+    session.title && short(handle),
+    count(session.cells, 'cell'),
+    inherited > 0 && `forked after cell ${inherited}`,
+    !!memory && bytes(memory),
+    !!created && `started ${span(now() - created)} ago`,
+    visible(caller ?? ''),
+  );
   return (
     <header className="kg-Header" data-kg-session={handle}>
-      <h2 title={session.title}>{session.title || short(handle)}</h2>
-      <Tag tone={tone}>{label}</Tag>
-      <span className="kg-Quiet" title={created ? `Started ${date(created)}` : undefined}>
-        {joined(
-          session.title && short(handle),
-          count(session.cells, 'cell'),
-          !!memory && bytes(memory),
-          !!created && `started ${span(now() - created)} ago`,
-          visible(caller ?? ''),
+      <div>
+        <h2 title={titleOf(session)}>{titleOf(session)}</h2>
+        <Tag tone={tone}>{label}</Tag>
+        <span className="kg-Header-actions">
+          {button('notebook', true)}
+          {button('interrupt')}
+          {button('fork')}
+          {button('rename')}
+          {button('export')}
+          {button('copy')}
+          {button(isOpen(session) ? 'close' : 'erase')}
+        </span>
+      </div>
+      <div>
+        <span className="kg-Quiet" title={joined(facts, !!created && date(created))}>
+          {facts}
+        </span>
+        {(mayReveal || areShown) && (
+          <label className="kg-Switch" title="Only in this tab, until you turn it off or reload. Nothing is stored.">
+            <input
+              type="checkbox"
+              role="switch"
+              aria-checked={areShown}
+              checked={areShown}
+              onChange={() => values.toggle()}
+            />
+            Show real values
+          </label>
         )}
-      </span>
-      <span className="kg-Header-actions">
-        {button('notebook', true)}
-        {button('interrupt')}
-        {button('fork')}
-        {button('rename')}
-        {button('export')}
-        {button('copy')}
-        {button(isOpen(session) ? 'close' : 'erase')}
-      </span>
+      </div>
     </header>
   );
 }

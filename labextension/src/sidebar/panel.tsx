@@ -12,8 +12,10 @@ import { Approvals } from './approvals';
 import { Sessions } from './sessions';
 import { Tools } from './tools';
 
+const TITLE_MARK = /^\(\d+ to approve\) ?/;
+
 export class Sidebar extends SidePanel {
-  private readonly seen = new Set<string>();
+  private seen = new Set<string>();
   private toast = '';
 
   constructor(
@@ -42,6 +44,9 @@ export class Sidebar extends SidePanel {
       sessions.title.label = counted('Sessions', data?.sessions.length);
     });
     model.approvals.changed.connect(this.announce, this);
+    // JupyterLab rewrites the title whenever another tab comes to the front.
+    const title = document.querySelector('title');
+    if (title) new MutationObserver(() => this.markTitle()).observe(title, { childList: true });
   }
 
   protected override onAfterShow(): void {
@@ -57,24 +62,32 @@ export class Sidebar extends SidePanel {
     return section;
   }
 
-  /** A badge while calls wait, and a notification when a new one comes out of sight. */
+  /** While calls wait, shows a badge and a count in the browser tab's title, and a notification if they are hidden. */
   private announce(): void {
-    const waiting = this.model.approvals.state.data ?? [];
+    const { data, error } = this.model.approvals.state;
+    const waiting = (!error && data?.waiting) || [];
     const className = waiting.length ? 'kg-mod-waiting' : '';
     if (this.title.className !== className) this.title.className = className;
 
     const isNew = waiting.some(({ id }) => !this.seen.has(id));
-    this.seen.clear();
-    for (const { id } of waiting) this.seen.add(id);
+    const hasChanged = waiting.length !== this.seen.size;
+    this.seen = new Set(waiting.map(({ id }) => id));
+    this.markTitle();
     if (this.toast && (isNew || this.isVisible || !waiting.length)) {
       Notification.dismiss(this.toast);
       this.toast = '';
     }
+    const message = `${count(waiting.length, 'tool call')} waiting for your approval.`;
     if (isNew && !this.isVisible) {
-      this.toast = Notification.warning(`${count(waiting.length, 'tool call')} waiting for your approval.`, {
-        autoClose: false,
-        actions: [{ label: 'Review', callback: this.reveal }],
-      });
+      const actions = [{ label: 'Review', callback: this.reveal }];
+      this.toast = Notification.warning(message, { autoClose: false, actions });
+    } else if (this.toast && hasChanged) {
+      Notification.update({ id: this.toast, message });
     }
+  }
+
+  private markTitle(): void {
+    const marked = (this.seen.size ? `(${this.seen.size} to approve) ` : '') + document.title.replace(TITLE_MARK, '');
+    if (document.title !== marked) document.title = marked;
   }
 }

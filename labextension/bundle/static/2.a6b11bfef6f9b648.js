@@ -1,4 +1,4 @@
-"use strict";(self.rspackChunkmcp_kernel_gateway=self.rspackChunkmcp_kernel_gateway||[]).push([[2],{e(o,e,r){var a=r("I"),t=r.n(a),n=r("T"),i=r.n(n),l=r("VW"),p=r("C"),d=r("g"),s=i()(t());s.i(l.A),s.i(p.A),s.i(d.A),s.push([o.id,`
+"use strict";(self.rspackChunkmcp_kernel_gateway=self.rspackChunkmcp_kernel_gateway||[]).push([[2],{e(o,e,r){var a=r("I"),t=r.n(a),n=r("T"),i=r.n(n),l=r("VW"),p=r("CB"),d=r("g"),s=i()(t());s.i(l.A),s.i(p.A),s.i(d.A),s.push([o.id,`
 `,""]),r.d(e,{},{A:s})},VW(o,e,r){var a=r("I"),t=r.n(a),n=r("T"),i=(r.n(n))()(t());i.push([o.id,`.kg-View {
   display: flex;
   flex-direction: column;
@@ -13,6 +13,39 @@
   overflow: auto;
 }
 
+.kg-Button {
+  display: inline-flex;
+  flex: none;
+  align-items: center;
+  gap: 4px;
+  height: 24px;
+  padding: 0 4px;
+  border: none;
+  border-radius: var(--jp-border-radius);
+  background: none;
+  color: var(--jp-ui-font-color1);
+  font: var(--jp-ui-font-size1) var(--jp-ui-font-family);
+  white-space: nowrap;
+  cursor: pointer;
+}
+
+.kg-Button > span {
+  display: flex;
+}
+
+.kg-Button[aria-disabled="true"] {
+  cursor: default;
+}
+
+.kg-Button[aria-disabled="true"] > span {
+  opacity: 0.4;
+}
+
+.kg-Button[aria-disabled="false"]:hover {
+  background: color-mix(in srgb, var(--jp-ui-font-color1) 14%, transparent);
+}
+
+.kg-Button:focus-visible,
 .kg-View :is(.kg-Scroll, .kg-Link, [data-row]):focus-visible {
   outline: 2px solid var(--jp-brand-color1);
   outline-offset: -2px;
@@ -195,6 +228,7 @@
 }
 
 .kg-Banner {
+  flex: none;
   padding: 6px 12px;
   border-left: 3px solid var(--kg-tone);
   background: color-mix(in srgb, var(--kg-tone) 14%, transparent);
@@ -241,41 +275,102 @@
 
 /* Known before React draws it, since the tabs are laid out only once. */
 .kg-Session > :first-child {
-  flex: 0 0 42px;
+  flex: 0 0 58px;
+  container-type: inline-size;
 }
 
 .kg-Header {
-  display: flex;
-  align-items: center;
-  gap: 10px;
-  height: 100%;
-  padding: 0 8px 0 16px;
+  padding: 8px 8px 0 16px;
   white-space: nowrap;
 }
 
-.kg-Header h2 {
+.kg-Header > div {
+  display: flex;
+  align-items: center;
+  gap: 8px;
+  height: 24px;
+}
+
+.kg-Header h2,
+.kg-Header .kg-Quiet {
   overflow: hidden;
-  max-width: 40%;
-  margin: 0;
   text-overflow: ellipsis;
-  white-space: nowrap;
+}
+
+.kg-Header h2 {
+  margin: 0;
   font-size: var(--jp-ui-font-size2);
   font-weight: 600;
 }
 
-.kg-Header > .kg-Quiet {
+.kg-Header-actions,
+.kg-Switch {
+  display: flex;
+  align-items: center;
+  margin-left: auto;
+}
+
+@container (max-width: 640px) {
+  .kg-Header .kg-Button-label {
+    display: none;
+  }
+}
+
+.kg-Switch {
+  gap: 4px;
+  padding: 0 6px 0 2px;
+  border-radius: 10px;
+  font-size: 12px;
+  cursor: pointer;
+}
+
+.kg-Switch:has(:checked) {
+  background: color-mix(in srgb, var(--jp-warn-color1) 30%, transparent);
+}
+
+.kg-Files {
+  display: flex;
   flex: 1;
+  flex-direction: column;
+  min-height: 0;
+}
+
+.kg-Files[data-over="true"] {
+  outline: 2px dashed var(--jp-brand-color1);
+  outline-offset: -4px;
+}
+
+.kg-Files h4 {
+  display: flex;
+  align-items: center;
+  justify-content: space-between;
+  min-height: 24px;
+  margin: 0;
+  padding: 8px 8px 0 16px;
+  font-size: inherit;
+  font-weight: 600;
+}
+
+.kg-Delivered {
+  flex: none;
+  max-height: 35%;
+  padding-bottom: 8px;
+  border-bottom: var(--jp-border-width) solid var(--jp-border-color2);
+  overflow: auto;
+}
+
+.kg-Delivered li {
+  display: grid;
+  grid-template-columns: minmax(0, 2fr) minmax(0, 3fr);
+  align-items: baseline;
+  gap: 12px;
+  padding: 3px 16px;
+}
+
+.kg-Delivered li > * {
   overflow: hidden;
   text-overflow: ellipsis;
-}
-
-.kg-Header-actions {
-  display: flex;
-  gap: 2px;
-}
-
-.kg-Header-actions .jp-ToolbarButtonComponent-label {
-  margin-left: 4px;
+  white-space: nowrap;
 }
 
 .kg-Session .lm-TabPanel-tabBar {
@@ -485,7 +580,7 @@
   font-size: 12px;
 }
 
-.kg-Table .kg-Link span {
+.kg-Files .kg-Link span {
   margin-right: 6px;
   vertical-align: -3px;
 }
@@ -505,7 +600,7 @@
 .kg-Table th[data-id="Modified"] {
   width: 190px;
 }
-`,""]),r.d(e,{},{A:i})},C(o,e,r){var a=r("I"),t=r.n(a),n=r("T"),i=(r.n(n))()(t());i.push([o.id,`.kg-Section {
+`,""]),r.d(e,{},{A:i})},CB(o,e,r){var a=r("I"),t=r.n(a),n=r("T"),i=(r.n(n))()(t());i.push([o.id,`.kg-Section {
   display: flex;
   flex-direction: column;
   min-height: 60px;
@@ -609,9 +704,26 @@
   display: none;
 }
 
-.kg-Row-actions .jp-ToolbarButtonComponent {
-  min-width: 22px;
-  height: 22px;
+.kg-View code.kg-Row-detail {
+  font-size: 11px;
+}
+
+.kg-Source {
+  flex: none;
+  margin: 8px 8px 0;
+  padding: 0 4px;
+  overflow: hidden;
+  text-overflow: ellipsis;
+  white-space: nowrap;
+}
+
+select.kg-Source {
+  height: 26px;
+  border: var(--jp-border-width) solid var(--jp-border-color1);
+  border-radius: var(--jp-border-radius);
+  background: var(--jp-layout-color1);
+  color: inherit;
+  font: inherit;
 }
 
 .kg-Tool > [data-row] {
@@ -644,7 +756,9 @@
 }
 
 .kg-Approvals > .kg-Scroll {
+  position: relative;
   flex: 0 1 auto;
+  overflow-anchor: none;
 }
 
 .kg-Approval {
@@ -658,11 +772,24 @@
   border-radius: var(--jp-border-radius);
 }
 
+/* The tool's name stays in view above its arguments, however long those are. */
 .kg-Approval h4 {
+  position: sticky;
+  top: 0;
+  display: flex;
+  align-items: baseline;
+  justify-content: space-between;
+  gap: 8px;
   margin: 0;
+  padding: 2px 0;
+  background: var(--jp-layout-color1);
   font-size: inherit;
   font-weight: 600;
   overflow-wrap: anywhere;
+}
+
+.kg-Approval h4 > span {
+  flex: none;
 }
 
 .kg-Remember {
@@ -681,4 +808,4 @@
 .kg-Approval footer > span {
   flex: 1;
 }
-`,""]),r.d(e,{},{A:i})},T(o){o.exports=function(o){var e=[];return e.toString=function(){return this.map(function(e){var r="",a=void 0!==e[5];return e[4]&&(r+="@supports (".concat(e[4],") {")),e[2]&&(r+="@media ".concat(e[2]," {")),a&&(r+="@layer".concat(e[5].length>0?" ".concat(e[5]):""," {")),r+=o(e),a&&(r+="}"),e[2]&&(r+="}"),e[4]&&(r+="}"),r}).join("")},e.i=function(o,r,a,t,n){"string"==typeof o&&(o=[[null,o,void 0]]);var i={};if(a)for(var l=0;l<this.length;l++){var p=this[l][0];null!=p&&(i[p]=!0)}for(var d=0;d<o.length;d++){var s=[].concat(o[d]);a&&i[s[0]]||(void 0!==n&&(void 0===s[5]||(s[1]="@layer".concat(s[5].length>0?" ".concat(s[5]):""," {").concat(s[1],"}")),s[5]=n),r&&(s[2]&&(s[1]="@media ".concat(s[2]," {").concat(s[1],"}")),s[2]=r),t&&(s[4]?(s[1]="@supports (".concat(s[4],") {").concat(s[1],"}"),s[4]=t):s[4]="".concat(t)),e.push(s))}},e}},I(o){o.exports=function(o){return o[1]}},s6(o,e,r){r.r(e);var a=r("l"),t=r.n(a),n=r("r"),i=r.n(n),l=r("J"),p=r.n(l),d=r("a"),s=r.n(d),g=r("V"),c=r.n(g),u=r("G"),f=r.n(u),x=r("e"),k={};k.styleTagTransform=f(),k.setAttributes=s(),k.insert=p().bind(null,"head"),k.domAPI=i(),k.insertStyleElement=c(),t()(x.A,k);let h=x.A&&x.A.locals?x.A.locals:void 0;r.d(e,{},{default:h})},l(o){var e=[];function r(o){for(var r=-1,a=0;a<e.length;a++)if(e[a].identifier===o){r=a;break}return r}function a(o,a){for(var t={},n=[],i=0;i<o.length;i++){var l=o[i],p=a.base?l[0]+a.base:l[0],d=t[p]||0,s="".concat(p," ").concat(d);t[p]=d+1;var g=r(s),c={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==g)e[g].references++,e[g].updater(c);else{var u=function(o,e){var r=e.domAPI(e);return r.update(o),function(e){e?(e.css!==o.css||e.media!==o.media||e.sourceMap!==o.sourceMap||e.supports!==o.supports||e.layer!==o.layer)&&r.update(o=e):r.remove()}}(c,a);a.byIndex=i,e.splice(i,0,{identifier:s,updater:u,references:1})}n.push(s)}return n}o.exports=function(o,t){var n=a(o=o||[],t=t||{});return function(o){o=o||[];for(var i=0;i<n.length;i++){var l=r(n[i]);e[l].references--}for(var p=a(o,t),d=0;d<n.length;d++){var s=r(n[d]);0===e[s].references&&(e[s].updater(),e.splice(s,1))}n=p}}},J(o){var e={};o.exports=function(o,r){var a=function(o){if(void 0===e[o]){var r=document.querySelector(o);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(o){r=null}e[o]=r}return e[o]}(o);if(!a)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");a.appendChild(r)}},V(o){o.exports=function(o){var e=document.createElement("style");return o.setAttributes(e,o.attributes),o.insert(e,o.options),e}},a(o,e,r){o.exports=function(o){var e=r.nc;e&&o.setAttribute("nonce",e)}},r(o){o.exports=function(o){if("u"<typeof document)return{update:function(){},remove:function(){}};var e=o.insertStyleElement(o);return{update:function(r){var a,t,n;a="",r.supports&&(a+="@supports (".concat(r.supports,") {")),r.media&&(a+="@media ".concat(r.media," {")),(t=void 0!==r.layer)&&(a+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),a+=r.css,t&&(a+="}"),r.media&&(a+="}"),r.supports&&(a+="}"),(n=r.sourceMap)&&"u">typeof btoa&&(a+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(n))))," */")),o.styleTagTransform(a,e,o.options)},remove:function(){var o;null===(o=e).parentNode||o.parentNode.removeChild(o)}}}},G(o){o.exports=function(o,e){if(e.styleSheet)e.styleSheet.cssText=o;else{for(;e.firstChild;)e.removeChild(e.firstChild);e.appendChild(document.createTextNode(o))}}}}]);
+`,""]),r.d(e,{},{A:i})},T(o){o.exports=function(o){var e=[];return e.toString=function(){return this.map(function(e){var r="",a=void 0!==e[5];return e[4]&&(r+="@supports (".concat(e[4],") {")),e[2]&&(r+="@media ".concat(e[2]," {")),a&&(r+="@layer".concat(e[5].length>0?" ".concat(e[5]):""," {")),r+=o(e),a&&(r+="}"),e[2]&&(r+="}"),e[4]&&(r+="}"),r}).join("")},e.i=function(o,r,a,t,n){"string"==typeof o&&(o=[[null,o,void 0]]);var i={};if(a)for(var l=0;l<this.length;l++){var p=this[l][0];null!=p&&(i[p]=!0)}for(var d=0;d<o.length;d++){var s=[].concat(o[d]);a&&i[s[0]]||(void 0!==n&&(void 0===s[5]||(s[1]="@layer".concat(s[5].length>0?" ".concat(s[5]):""," {").concat(s[1],"}")),s[5]=n),r&&(s[2]&&(s[1]="@media ".concat(s[2]," {").concat(s[1],"}")),s[2]=r),t&&(s[4]?(s[1]="@supports (".concat(s[4],") {").concat(s[1],"}"),s[4]=t):s[4]="".concat(t)),e.push(s))}},e}},I(o){o.exports=function(o){return o[1]}},s6(o,e,r){r.r(e);var a=r("l"),t=r.n(a),n=r("rV"),i=r.n(n),l=r("J"),p=r.n(l),d=r("a"),s=r.n(d),g=r("V"),c=r.n(g),u=r("G"),f=r.n(u),x=r("e"),k={};k.styleTagTransform=f(),k.setAttributes=s(),k.insert=p().bind(null,"head"),k.domAPI=i(),k.insertStyleElement=c(),t()(x.A,k);let h=x.A&&x.A.locals?x.A.locals:void 0;r.d(e,{},{default:h})},l(o){var e=[];function r(o){for(var r=-1,a=0;a<e.length;a++)if(e[a].identifier===o){r=a;break}return r}function a(o,a){for(var t={},n=[],i=0;i<o.length;i++){var l=o[i],p=a.base?l[0]+a.base:l[0],d=t[p]||0,s="".concat(p," ").concat(d);t[p]=d+1;var g=r(s),c={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==g)e[g].references++,e[g].updater(c);else{var u=function(o,e){var r=e.domAPI(e);return r.update(o),function(e){e?(e.css!==o.css||e.media!==o.media||e.sourceMap!==o.sourceMap||e.supports!==o.supports||e.layer!==o.layer)&&r.update(o=e):r.remove()}}(c,a);a.byIndex=i,e.splice(i,0,{identifier:s,updater:u,references:1})}n.push(s)}return n}o.exports=function(o,t){var n=a(o=o||[],t=t||{});return function(o){o=o||[];for(var i=0;i<n.length;i++){var l=r(n[i]);e[l].references--}for(var p=a(o,t),d=0;d<n.length;d++){var s=r(n[d]);0===e[s].references&&(e[s].updater(),e.splice(s,1))}n=p}}},J(o){var e={};o.exports=function(o,r){var a=function(o){if(void 0===e[o]){var r=document.querySelector(o);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(o){r=null}e[o]=r}return e[o]}(o);if(!a)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");a.appendChild(r)}},V(o){o.exports=function(o){var e=document.createElement("style");return o.setAttributes(e,o.attributes),o.insert(e,o.options),e}},a(o,e,r){o.exports=function(o){var e=r.nc;e&&o.setAttribute("nonce",e)}},rV(o){o.exports=function(o){if("u"<typeof document)return{update:function(){},remove:function(){}};var e=o.insertStyleElement(o);return{update:function(r){var a,t,n;a="",r.supports&&(a+="@supports (".concat(r.supports,") {")),r.media&&(a+="@media ".concat(r.media," {")),(t=void 0!==r.layer)&&(a+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),a+=r.css,t&&(a+="}"),r.media&&(a+="}"),r.supports&&(a+="}"),(n=r.sourceMap)&&"u">typeof btoa&&(a+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(n))))," */")),o.styleTagTransform(a,e,o.options)},remove:function(){var o;null===(o=e).parentNode||o.parentNode.removeChild(o)}}}},G(o){o.exports=function(o,e){if(e.styleSheet)e.styleSheet.cssText=o;else{for(;e.firstChild;)e.removeChild(e.firstChild);e.appendChild(document.createTextNode(o))}}}}]);
