@@ -44,6 +44,7 @@ class Lab:
     url: str
     folder: Path
     process: subprocess.Popen
+    is_plain: bool
 
     def client(self, token=TOKEN):
         headers = {"Authorization": f"token {token}"} if token else {}
@@ -87,7 +88,7 @@ async def running_lab(folder, config, *flags, command=COMMAND, env=None, port=0)
         await until(lambda: process.poll() is not None or any(folder.glob("runtime/jpserver-*-open.html")), 90)
         assert process.poll() is None, (folder / "log").read_text()
         (info,) = folder.glob("runtime/jpserver-*.json")
-        yield Lab(json.loads(info.read_text())["url"], folder, process)
+        yield Lab(json.loads(info.read_text())["url"], folder, process, is_plain=not config)
     finally:
         process.terminate()
         with suppress(subprocess.TimeoutExpired):
@@ -107,6 +108,10 @@ async def open_page(lab, **options):
         browser = await playwright.chromium.launch(executable_path=program, args=_CHROMIUM)
         page = await browser.new_page(viewport={"width": 1280, "height": 800}, locale="en-US", **options)
         await page.goto(f"{lab.url}lab?token={TOKEN}", timeout=90_000)
+        if lab.is_plain:
+            await expect(page.locator(".jp-Launcher")).to_be_visible(timeout=90_000)
+            await expect(page.locator(".kg-Sidebar")).to_be_hidden()
+            await page.get_by_role("tab", name="Kernel Gateway", exact=True).click()
         await expect(page.locator(".kg-Sidebar")).to_be_visible(timeout=90_000)
         yield page
         await browser.close()
