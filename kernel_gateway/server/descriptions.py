@@ -189,8 +189,9 @@ def _sandbox(gateway: Gateway) -> str:
 
 
 def _files(is_local: bool) -> str:
-    asks = ' path = request_file("~/a.csv") asks them for a copy of theirs.' * is_local
-    return f"The user cannot see the workspace. deliver(path) hands them a file, or a folder as a zip.{asks}"
+    asks = 'path = request_file("~/a.csv") asks them for a copy of theirs'
+    asks = asks if is_local else "request_file(name) says how they can upload theirs"
+    return f"The user cannot see the workspace. deliver(path) hands them a file, or a folder as a zip. {asks}."
 
 
 def _tokens(pii: Pii, view_reveals: bool) -> str:
@@ -198,11 +199,12 @@ def _tokens(pii: Pii, view_reveals: bool) -> str:
         return ""
     advice = _READABLE_IN_VIEW if view_reveals else _UNREADABLE
     if pii.mode == "sealed":
-        tools = f"only for these tools: {_listed(pii.reveal_to)}" if pii.reveal_to else "for no tool"
+        some = f"becomes its real value only for these tools: {_listed(pii.reveal_to)}; others get the text"
+        fate = some if pii.reveal_to else "reaches the tool as it is"
         return (
             "Most personal data from tools reaches your code as tokens such as [EMAIL_1]. Equal values have equal "
-            f"tokens, so compare and group on them. A token in tool arguments becomes its real value {tools}; others "
-            f"get the text. {advice}a delivered text file, such as CSV or HTML, has the values."
+            f"tokens, so compare and group on them. A token in tool arguments {fate}. "
+            f"{advice}a delivered text file, such as CSV or HTML, has the values."
         )
     return (
         "Most personal data in output is shown as tokens such as [EMAIL_1]. Variables hold the real values. A token "

@@ -294,7 +294,13 @@ async def test_a_sealed_session_delivers_real_values_in_text_files(tmp_path):
         assert answer.text == "False" and "stay" not in answer.notices and EMAIL not in answer.notices
         odd = (await agent.ok("print(deliver('a.json', name=row['customer_name']))")).strip()
         assert "Odile" not in odd and os.path.isfile((await agent.command("reveal", odd)).stdout.strip())
-        assert "stay tokens" in (await agent.run("deliver('a.pkl')")).notices
+        answer = await agent.run("""
+            open('chart.html', 'w').write('<img src="data:image/png;base64,AAAA">')
+            for path in 'a.csv', 'a.json', 'chart.html', 'a.pkl': deliver(path)
+            deliver('a.json', name='for_' + row['email'].strip('[]').lower())
+        """)
+        assert "chart.html: A chart in it keeps" in answer.notices and "a.pkl: Any tokens in it stay" in answer.notices
+        assert (outbox / f"for_{EMAIL}.json").exists() and EMAIL not in answer.text + answer.notices
     row, texts = {"customer_name": name, "email": EMAIL}, []
     assert list(csv.DictReader((outbox / "a.csv").read_text().splitlines())) == [row]
     assert json.loads((outbox / "a.json").read_text()) == [row]

@@ -34,7 +34,7 @@ async def test_a_link_is_an_attachment_for_its_caller_alone(service, mode):
         assert await agent.ok("print(link)") == f"{link}\n"
         refused = await anyone.get(link)
         assert refused.status_code == 401 and refused.headers["www-authenticate"].startswith("Basic")
-        assert (await bob.get(link)).status_code == 404
+        assert (await bob.get(link)).text.startswith("This link has expired, or is not yours.")
         await agent.manage("close")
         for sign_in in (
             {"auth": ("me", token_of("alice"))},
@@ -42,7 +42,8 @@ async def test_a_link_is_an_attachment_for_its_caller_alone(service, mode):
         ):
             response = await anyone.get(link, **sign_in)
             assert (response.status_code, response.text) == (200, PAGE)
-        assert response.headers["content-disposition"] == "attachment; filename*=utf-8''%C3%A9%20_a_.html"
+        encoded = "filename*=utf-8''%C3%A9%20_a_.html"
+        assert response.headers["content-disposition"] == f'attachment; filename="e _a_.html"; {encoded}'
         assert response.headers["content-type"] == "application/octet-stream"
         for wrong in (link[:-1] + "g", link[:-32] + "0" * 32, f"{service.url}/files/..%2f..%2fconfig.toml"):
             assert (await anyone.get(wrong, **sign_in)).status_code == 404
@@ -94,5 +95,5 @@ async def test_a_caller_uploads_into_its_own_session(service):
 
 async def test_a_remote_cell_cannot_ask_for_the_services_files(service):
     async with service.agent("alice") as agent:
-        assert "request_file" not in (await agent.client.list_tools()).tools[0].description
-        assert "another machine" in await agent.fails(f"request_file({__file__!r})")
+        assert "upload" in (await agent.client.list_tools()).tools[0].description
+        assert f"{service.url}/files/" in await agent.fails(f"request_file({__file__!r})")

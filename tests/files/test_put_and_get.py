@@ -29,6 +29,11 @@ async def test_files_go_in_and_out_unchanged_and_replace_nothing(agent, tmp_path
     assert await audited(agent) == [("put", "copied")] * 3 + [("get", "copied")] * 2
 
 
+async def test_a_path_may_be_written_as_the_model_read_it(agent):
+    shown = await agent.ok("open(name := 'for ann@' + 'example.com', 'w').write('hers'); print(end=name)")
+    assert shown == "for [EMAIL_1]" and (await agent.command("get", agent.session, shown, "-o", "-")).stdout == "hers"
+
+
 async def test_they_do_not_wait_for_a_running_cell(agent, tmp_path):
     (tmp_path / "go").write_text("now")
     code = "print('yes', end='', file=open('ready', 'w'))\nwhile not os.path.exists('go'): time.sleep(0.01)"

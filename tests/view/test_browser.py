@@ -175,7 +175,7 @@ async def test_a_file_is_dropped_or_picked_and_the_model_is_told(chat):
     await (await chooser.value).set_files({"name": "empty.txt", "mimeType": "text/plain", "buffer": b""})
     await expect(shown(".message")).to_contain_text("Added empty.txt")
     answer = await chat.agent.run("import os; {name: os.path.getsize(name) for name in sorted(os.listdir())}")
-    assert answer.text == "{'empty.txt': 0, 'q4.csv': 1048576}" and "The user put a file" in answer.notices
+    assert answer.text == "{'empty.txt': 0, 'q4.csv': 1048576}" and "The user put in" in answer.notices
 
 
 async def test_a_trivial_cell_takes_one_line(chat):

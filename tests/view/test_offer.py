@@ -110,7 +110,7 @@ async def test_a_view_belongs_to_its_caller(service):
             await bob.client.read_resource(hers.uri)
         with pytest.raises(RefusedError, match="Only the view"):
             await replace(hers, agent=bob).call("view_values", answer, tokens=[answer.text])
-        with pytest.raises(RefusedError, match=r"(?i)unknown"):
+        with pytest.raises(RefusedError, match="closed, erased or has expired"):
             await his.call("view_values", answer, tokens=[answer.text])
         assert (await his.call("view_reveal", own, text=answer.text))["text"] == answer.text
         assert (await hers.call("view_reveal", answer, text=answer.text))["text"] == "zofia@example.com"

@@ -36,7 +36,12 @@ _THINGS = "company|business|organi[sz]ation|product|store|shop|brand|firma|soci.
 _THING_FIELD = f"(?i){_THINGS}"
 _IS_OF_A_THING = re.compile(rf"(?:\w+_)?(?:{_THINGS})(?:_?name)?").fullmatch
 _DATED = re.compile(r",? \d")
-_FILE_ENDING = re.compile(r"(?:[_-]\w+){0,3}\.(?:txt|md|pdf|docx?|xlsx?|csv|json|html?|eml|vcf|png|jpe?g|zip)\b")
+_ENDING = r"\.(?i:txt|md|pdf|docx?|xlsx?|pptx|csv|json|html?|eml|vcf|png|jpe?g|svg|zip)\b"
+_FILE_ENDING = re.compile(rf"(?:[ _-]\w+){{0,3}}{_ENDING}")
+FILE_NAME = rf"[\w?'-]{{6,}}{_ENDING}"
+_LONG_WORD = re.compile(r"[^\W\d_](?:[^\W\d_]|'(?=\w)){5,39}")
+_JOINTS = (" ", "+", "_", ".", "-")
+_MAX_PARTS = 4
 _ENCODED = re.compile(r"[A-Za-z0-9+/_-]*")
 _ENCODED_CHARS = 60
 
@@ -68,11 +73,15 @@ def _is_phrase(scanned: ScannedText, start: int, end: int, words: list[str]) -> 
         return False
     if shown.istitle() or shown.isupper() or labels.is_cell(scanned.text, start, end):
         return True
-    if " " not in shown and (scanned.before(start, 1) in ("/", "\\") or _FILE_ENDING.match(scanned.text, end)):
+    if " " not in shown and _is_in_a_path(scanned, start, end):
         return True
     return any(
         len(word) > 2 and word not in ORDINARY and word not in ALSO_NAMES and word not in PLAIN for word in words
     )
+
+
+def _is_in_a_path(scanned: ScannedText, start: int, end: int) -> bool:
+    return scanned.before(start, 1) in ("/", "\\") or bool(_FILE_ENDING.match(scanned.text, end))
 
 
 def _is_encoded(text: str, start: int, end: int) -> bool:
@@ -103,11 +112,29 @@ def resolve(
 
 
 def run_together(scanned: ScannedText, kinds: Mapping[str, str]) -> Iterator[Span]:
-    """Yields the pairs of seen names that are written as one word, such as AlexandraRichardson but not MaxPrice."""
+    """Yields the pairs of seen names that are written as one word, such as AlexandraRichardson but not MaxPrice.
+
+    In a file's name, they need no capitals.
+    """
+    for place in scanned.scan(FILE_NAME):
+        for word in _LONG_WORD.finditer(scanned.text, *place):
+            parts = _as_names(key := word[0].lower().replace("'", ""), kinds, _MAX_PARTS)
+            if len(parts) > 1 and not ORDINARY.issuperset(parts) and not look_up(key).is_common:
+                yield Span(*word.span(), "NAME")
     for start, end in scanned.scan(_TWO_WORDS):
         first, last = words = _halves(scanned.text[start:end])
         if kinds.get(first) == "NAME" == kinds.get(last) and PLAIN.isdisjoint(words) and not ORDINARY.issuperset(words):
             yield Span(start, end, "NAME")
+
+
+def _as_names(word: str, kinds: Mapping[str, str], most: int) -> list[str]:
+    """Splits a word into at most that many seen names, or returns none if it cannot."""
+    if kinds.get(word) == "NAME":
+        return [word]
+    for cut in range(len(word) - 2, 2, -1) if most > 1 else ():
+        if kinds.get(first := word[:cut]) == "NAME" and (rest := _as_names(word[cut:], kinds, most - 1)):
+            return [first, *rest]
+    return []
 
 
 @lru_cache(256)
@@ -231,11 +258,23 @@ def _vouches(
     if level == UNLIKELY and _DATED.match(text, end) and other[0] < start and gap != " ":
         return False
     if not is_name:  # as in Will Brown
+        if is_name is None and gap in _JOINTS and _is_joined_name(scanned, *sorted([other, doubtful])):
+            return True
         if shown.islower():
-            return is_name is None and gap in (" ", "+", "_", ".", "-") and level == LIKELY == other[2]
+            return is_name is None and gap in _JOINTS and level == LIKELY == other[2]
         is_pair = is_name is None and gap in (" ", "+")
         return is_pair and (LIKELY in (level, other[2]) or scanned.line(start) in personal_lines)
     return bool(_BESIDE.fullmatch(gap) or (labels.is_cell(text, start, end) and _is_listed(gap, other[0] < start)))
+
+
+def _is_joined_name(scanned: ScannedText, first: Found, last: Found) -> bool:
+    """Tells whether two seen names are one person's, as code joins them to name a file or a folder: `frank_harris`."""
+    words = [scanned.text[start:end].lower() for start, end, _ in (first, last)]
+    if _is_in_a_path(scanned, first[0], last[1]):
+        return not ORDINARY.issuperset(words) or look_up(words[0]).is_given
+    signs = sum(0 if word in ORDINARY else 1 if word in ALSO_NAMES or len(word) < 4 else 2 for word in words)
+    needed = 2 if scanned.text[first[1]] in "_-" else 3  # a space or a full stop joins words far more often
+    return signs >= needed and look_up(words[0]).is_given
 
 
 def _is_listed(gap: str, is_later: bool) -> bool:

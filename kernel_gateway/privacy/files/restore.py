@@ -1,5 +1,6 @@
 """Copies a file with its tokens as their values, escaped for its format, in a bounded amount of memory."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -27,6 +28,8 @@ _SUFFIXES = {
 }
 _KINDS = {f".{suffix}": kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _AHEAD_CHARS, _BEHIND_CHARS = 512, 16  # more than any token or sign has, and than any pattern looks back
+_PIXELS, _SVG = b"image/png", b"<svg"
+_IN_A_NAME = re.compile(r"\[?(?<![A-Za-z0-9])([A-Za-z]+_[0-9]+)\]?")
 _ADVICE = "For real values, deliver CSV, JSON, HTML, XML, Markdown or plain text."
 
 
@@ -56,9 +59,19 @@ def restore_file(name: str, source: BinaryIO, target: BinaryIO, vault: Vault) ->
         return Restored(notice=f"Any tokens in it stay tokens, because of its format. {_ADVICE}" * vault.has_tokens)
     values = Values(vault, encoding)
     form = _format(kind, values, encoding, encoding.decoder().decode(start))
+    pictures = set[bytes]()
     for piece in _restored(chunks, encoding, form):
         target.write(piece)
-    return Restored(values.restored, values.left, " ".join(_notices(kind, values, encoding, form)))
+        pictures.update(sign for sign in (_PIXELS, _SVG) if sign in piece)
+    notices = list(_notices(kind, values, encoding, form))
+    if _PIXELS in pictures or (_SVG in pictures and values.left):
+        notices.append('A chart in it keeps any tokens, unless it is SVG saved with rcParams["svg.fonttype"] = "none".')
+    return Restored(values.restored, values.left, " ".join(notices))
+
+
+def restore_name(name: str, vault: Vault) -> str:
+    """Returns a file's name with its tokens as their values, also those that code has put in lower case or stripped."""
+    return _IN_A_NAME.sub(lambda token: vault.value_of(f"[{token[1].upper()}]") or token[0], vault.reveal(name))
 
 
 def _format(kind: str, values: Values, encoding: Encoding, head: str) -> Format:
@@ -95,20 +108,14 @@ def _restored(chunks: Iterator[bytes], encoding: Encoding, form: Format) -> Iter
 
 
 def _notices(kind: str, values: Values, encoding: Encoding, form: Format) -> Iterator[str]:
-    if values.restored:
-        yield f"{_counted(values.restored, 'token')} restored."
     if values.left and kind == "code":
         yield f"Its tokens stay tokens, because in this format a value could become code. {_ADVICE}"
     elif values.left:
         yield (
-            f"{_counted(values.left, 'token')} left: changed by code, a credential, in a comment or a chart, "
-            f"or where its value cannot be written safely{'' if encoding.is_unicode else ' in this encoding'}."
+            "Some tokens stay: changed by code, as by .lower(); a credential; in a comment or a chart; or where the "
+            f"value cannot be written safely{'' if encoding.is_unicode else ' in this encoding'}."
         )
     if values.not_ascii and not encoding.is_unicode:
         yield "The file is not UTF-8, so values were written in Windows-1252."
     if isinstance(form, Table) and form.guarded:
-        yield f"{_counted(form.guarded, 'field')} given a leading apostrophe, so as not to run as a formula."
-
-
-def _counted(number: int, thing: str) -> str:
-    return f"1 {thing} was" if number == 1 else f"{number:,} {thing}s were"
+        yield "A field that would run as a formula was given a leading apostrophe."

@@ -22,6 +22,7 @@ _NOT_A_DIGIT = re.compile(r"[^\d\n]+")
 _NATIONAL_PART = re.compile(r"\n(?:\+|00|(?=1\d{10}\b))\d{1,3}?(\d{10})\b")
 _HAS_UNSPACED = partial(re.search, f"[{UNSPACED}]")
 _NAME_JOINTS = str.maketrans("-'\u2019", "   ")
+_NOT_ASCII, _MIN_STUMP_CHARS = re.compile(r"[^\x00-\x7f]+"), 5
 _PHONE_NOISE = str.maketrans("", "", " .-()/")
 _ODD_EMAIL = re.compile(r"\n(?![\w.+-]+@[\w-]+\.[A-Za-z]{2})(.+)", re.ASCII)
 
@@ -64,7 +65,10 @@ def _parts(kind: str, lines: str) -> Collection[str]:
         return ()
     if is_organisation(" ".join(parts := set(lines.replace(",", " ").split()))):
         parts = set(" ".join(filterfalse(is_organisation, lines.split("\n"))).replace(",", " ").split())
-    return parts.union(" ".join(parts).translate(_NAME_JOINTS).split())
+    parts.update(" ".join(parts).translate(_NAME_JOINTS).split())
+    # Code that makes a safe name for a file drops such letters, and what is left of Gutiérrez still gives him away.
+    stumps = (_NOT_ASCII.sub(" ", part).strip() for part in filterfalse(str.isascii, parts))
+    return parts.union([stump for stump in stumps if len(stump.replace(" ", "")) >= _MIN_STUMP_CHARS])
 
 
 def _numbers(kind: str, lines: str) -> Iterator[KeyBatch]:

@@ -9,7 +9,7 @@ import re2
 from kernel_gateway.privacy.detect import birth_dates, coordinates, numbers, phones
 from kernel_gateway.privacy.detect.clipped_values import ELLIPSIS, MIN_SLICED_CHARS
 from kernel_gateway.privacy.detect.mentions import POSTCODE_LABEL
-from kernel_gateway.privacy.detect.person_names import LONG_WORD_CHARS, WORD_START
+from kernel_gateway.privacy.detect.person_names import FILE_NAME, LONG_WORD_CHARS, WORD_START
 from kernel_gateway.privacy.text.escapes import ODD_CHARACTER
 from kernel_gateway.privacy.text.folding import fold
 from kernel_gateway.privacy.text.scanned import ScannedText, compiled
@@ -33,7 +33,7 @@ def clues_in(scanned: ScannedText, tool_names: Container[str]) -> set[str] | Non
     text = scanned.text
     if len(text) > _MAX_TEXT_CHARS or not text.isascii() or scanned.has_odd_forms or ELLIPSIS.search(text):
         return None
-    if scanned.digit_count and scanned.has(POSTCODE_LABEL):
+    if scanned.has(FILE_NAME) or (scanned.digit_count and scanned.has(POSTCODE_LABEL)):
         return None
     rest = " ".join(word for word in text.split() if word.rstrip(".,:") not in tool_names)
     rest = _NO_CLUE.sub(" ", rest)

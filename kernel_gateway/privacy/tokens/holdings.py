@@ -25,6 +25,7 @@ _READS = re.compile(
     r"\b(?:read_?(?!query)\w*|scan_\w+|open|load_workbook|loadtxt|genfromtxt|connect)\(|\bduckdb\b"
 ).search
 _JOINS = re.compile(r"(?i)\bmerge\w*\(|(?<![\"'])\.join\(|\b(?:isin|is_in|intersection)\(|\.map\(| join ").search
+_IS_SMALL_NUMBER = re.compile(r"\d{1,3}").fullmatch  # a house number, which some id is sure to equal
 _SHORT_VALUE = re.compile(r"""(?:["',;|:]|\\[nt]) ?([^\W_a-z][^"',;|:\\\[\]{}]{1,60}+)(?=["',;|\\}])""")
 
 
@@ -125,7 +126,8 @@ class Holdings:
         return token in self._sets[_OWN] and token not in self._sets[_MIXED]
 
     def _mix(self, tokens: Iterable[str]) -> None:
-        self._newly_mixed += sorted(self._add(_MIXED, tokens))
+        telling = (token for token in tokens if not _IS_SMALL_NUMBER(self._tokens.values.get(token) or ""))
+        self._newly_mixed += sorted(self._add(_MIXED, telling))
 
     def _add(self, name: str, items: Iterable[str]) -> set[str]:
         if new := set(items) - self._sets[name]:

@@ -103,7 +103,7 @@ class AsgiApp:
 
     async def _refuse(self, refusal: HttpRefusalError, scope: Scope, receive: Receive, send: Send) -> None:
         self._metrics.refusals.labels(refusal.reason).inc()
-        await refusal.response()(scope, receive, send)
+        await refusal.response(for_person=scope["path"].startswith("/files/"))(scope, receive, send)
 
     def _server(self, name: str) -> CallerServer:
         if name not in self._servers:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from email.utils import formatdate
+from urllib.parse import quote
 
 import anyio
 from starlette.requests import Request
@@ -14,6 +16,7 @@ from kernel_gateway.gateway import Gateway
 from kernel_gateway.journal import files as on_record
 from kernel_gateway.journal.records import Delivery
 from kernel_gateway.journal.store import UnknownSessionError
+from kernel_gateway.privacy.text.folding import without_accents
 from kernel_gateway.server.http.auth import Auth
 from kernel_gateway.server.http.caller import HttpCaller, calls
 from kernel_gateway.server.http.refusal import HttpRefusalError, require_method
@@ -54,11 +57,11 @@ class FileRoutes:
         if found is None or person not in (None, found[0]):
             raise HttpRefusalError(404, "link", "This link has expired, or is not yours. Ask for the file again.")
         owner, delivery = found
+        made = formatdate(delivery.expires - self._gateway.settings.files.link_hours * 3600, usegmt=True)
         async with self._caller(owner).quota.admitted():
             calls.info("download", extra={"fields": {"caller": owner, "session": link[:32], "cell": delivery.cell}})
-            response = _Attachment(
-                delivery.path, headers=_NEVER_A_PAGE, media_type="application/octet-stream", filename=delivery.name
-            )
+            headers = _NEVER_A_PAGE | {"Content-Disposition": _disposition(delivery.name), "Last-Modified": made}
+            response = _Attachment(delivery.path, headers=headers, media_type="application/octet-stream")
             await response(request.scope, request.receive, send)
 
     def _find(self, link: str) -> tuple[str, Delivery] | None:
@@ -85,10 +88,18 @@ class FileRoutes:
                 stored = await session.files.put(name, _body(request), size)
             except OverloadError as error:
                 raise HttpRefusalError(429, "upload", str(error), {"Retry-After": f"{error.seconds:.0f}"}) from None
+            except UnknownSessionError:
+                raise HttpRefusalError(404, "upload", "You have no open session with that handle.") from None
             except GatewayError as error:
-                statuses = {UnknownSessionError: 404, NoRoomError: 413, FileError: 400}
-                raise HttpRefusalError(statuses.get(type(error), 409), "upload", str(error)) from None
+                status = 413 if isinstance(error, NoRoomError) else 400 if isinstance(error, FileError) else 409
+                raise HttpRefusalError(status, "upload", str(error)) from None
             await JSONResponse({"name": stored}, 201)(request.scope, request.receive, send)
+
+
+def _disposition(name: str) -> str:
+    """Names an attachment, in ASCII too for clients such as curl."""
+    in_ascii = re.sub(r"[^\w .()-]", "_", without_accents(name), flags=re.ASCII)
+    return f"attachment; filename=\"{in_ascii}\"; filename*=utf-8''{quote(name)}"
 
 
 async def _body(request: Request) -> AsyncIterator[bytes]:

@@ -4,7 +4,7 @@ import math
 
 from mcp_types import INVALID_REQUEST
 from starlette.requests import Request
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 
 
 class HttpRefusalError(Exception):
@@ -16,8 +16,10 @@ class HttpRefusalError(Exception):
         self.reason = reason
         self.headers = headers or {}
 
-    def response(self) -> JSONResponse:
-        """Returns the refusal as a JSON-RPC error, since that is the body whose message clients pass on."""
+    def response(self, *, for_person: bool = False) -> Response:
+        """Returns the refusal as text, or as a JSON-RPC error, since that is the body whose message clients pass on."""
+        if for_person:
+            return PlainTextResponse(f"{self}\n", self.status, self.headers)
         error = {"code": INVALID_REQUEST, "message": str(self)}
         return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, self.status, self.headers)
 

@@ -63,11 +63,11 @@ class ViewFiles:
         return Piece(delivery.name, data, end if end < delivery.size else None)
 
     async def upload(self, session: Session, request: Upload) -> str:
-        """Returns the name that the file got, masked. The session puts it on record, and tells the model."""
+        """Returns the name that the file got, as the view gave it. The session records it, and tells the model."""
         if len(request.data) > self.upload_bytes:
             raise FileError(f"The view takes files of up to {self.upload_bytes:,} bytes. {self.for_larger(session)}")
 
         async def chunks() -> AsyncIterator[bytes]:
             yield request.data
 
-        return await session.mask(await session.files.put(request.name, chunks(), len(request.data)))
+        return await session.files.put(request.name, chunks(), len(request.data))

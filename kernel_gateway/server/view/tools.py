@@ -13,6 +13,7 @@ from kernel_gateway.config.view import Ability
 from kernel_gateway.errors import CallError, GatewayError, SessionError
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.journal.real_values import reveal
+from kernel_gateway.journal.store import UnknownSessionError
 from kernel_gateway.server.caller import Caller, Context
 from kernel_gateway.server.open_cell import OpenCell
 from kernel_gateway.server.results import failure
@@ -26,7 +27,7 @@ from kernel_gateway.sessions.session import Session
 
 logger = logging.getLogger(__name__)
 
-_STOPPED = "The user stopped the cell. Ask them before you run it again."
+_STOPPED = "The user stopped the cell, and may not want it run again."
 _NO_KEY = (
     "Only the view in the chat can call this tool, with the key that it was loaded with. Nothing was done. If you are "
     "looking at the view, reconnect this server so that it is loaded again."
@@ -80,6 +81,8 @@ class ViewTools:
             answer = await self._answer(ctx, await self._admitted(ctx, tool, arguments))
             text = msgspec.json.encode(answer).decode()
             result = CallToolResult(content=[TextContent(text=text, annotations=_FOR_THE_PERSON)])
+        except UnknownSessionError:
+            result = failure(SessionError("This cell's session was closed, erased or has expired."))
         except GatewayError as error:
             result = failure(error)
         self._caller.replying(ctx, tool, result, anyio.current_time() - started)

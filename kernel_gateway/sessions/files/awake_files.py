@@ -35,8 +35,9 @@ _QUESTION = (
     "The agent's code asks for a copy of this file from your disk, and will be able to read all of it. Allow it?"
 )
 _NOT_LOCAL = (
-    "this gateway is on another machine than the user's files. They can upload one to this session: PUT /files/NAME, "
-    "or drop it on the view of a cell's result."
+    "this gateway is on another machine than the user's files. They can add one in the chat's view of a cell, if they "
+    "see one. Or give them this, with the session's handle filled in: "
+    'curl -T FILE -H "Authorization: Bearer THEIR_TOKEN" -H "Kernel-Gateway-Session: HANDLE" {}/files/'
 )
 _MAX_PATH_CHARS, _MAX_NAMES = 4096, 50_000
 
@@ -116,8 +117,10 @@ class AwakeFiles:
             return source
 
         entry = self._persons_entry("get", wanted)
+        is_sealed = self._services.settings.pii.mode == "sealed"  # its files' names have tokens
+        path = wanted.path if is_sealed else self._recorder.vault.restore(wanted.path)
         with self._at_work(), self._audited(entry, "copied") as say, self._spool() as spool:
-            contents = await self._kernel.read(msgspec.structs.replace(wanted, may_grow=True), target_for)
+            contents = await self._kernel.read(WantedFile(path, wanted.id, may_grow=True), target_for)
             if source is not target:
                 await anyio.to_thread.run_sync(packing.pack, contents, "", source, target)
             say(f"{contents.path}, {readable_size(contents.size)}")
@@ -170,7 +173,7 @@ class AwakeFiles:
         with ExitStack() as stack:
             try:
                 if context.caller != LOCAL_CALLER:
-                    raise FileError(_NOT_LOCAL)
+                    raise FileError(_NOT_LOCAL.format(context.client.address or "ADDRESS"))
                 private = private_paths(services.settings, services.config_file)
                 found = await anyio.to_thread.run_sync(host_files.open_file, asked.path, private)
                 stack.enter_context(found.file)
@@ -178,7 +181,7 @@ class AwakeFiles:
             except FileError as error:
                 context.begin_entry(attempt.label, attempt.arguments).finish("refused", str(error))
                 raise
-            attempt.resolve(arguments={"path": str(found.path), "size": readable_size(found.size), "bytes": found.size})
+            attempt.resolve(arguments={"path": str(found.path), "size": readable_size(found.size)})
             await attempt.approve_once(_QUESTION, "a file on the user's disk")
             with self._audited(context.begin_entry(attempt.label, attempt.arguments), "ok") as say, cell.paused():
                 if found.has_changed():

@@ -17,6 +17,7 @@ from kernel_gateway.journal import files as on_record
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Delivery
 from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.privacy.files.restore import restore_file, restore_name
 from kernel_gateway.privacy.text.scanned import ScannedText, Span
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.sessions.files import packing
@@ -96,6 +97,9 @@ class Deliverer:
             except OSError as error:
                 raise FileError(f"it could not be written to {to.description}: {error.strerror}.") from None
 
+    def _real_name(self, name: str) -> str:
+        return restore_name(name, self._vault) if self._is_sealed else self._vault.reveal(name)
+
     def _can_cells_read(self, folder: Path) -> bool:
         """Tells whether a mount holds a folder, or a link on the way to it."""
         steps = [each.resolve() for each in (folder, *folder.parents)]
@@ -113,22 +117,20 @@ class Deliverer:
             return source
 
         def restored(name: str, source: BinaryIO, target: BinaryIO) -> None:
-            from kernel_gateway.privacy.files.restore import restore_file
-
             remarks[restore_file(name, source, target, self._vault).notice] = None
 
         with ExitStack() as stack:
             contents = await self._kernel.read(WantedFile(path), target_for)
             if source is not draft:
                 copy = restored if self._is_sealed else packing.copy_as_is
-                pack = partial(packing.pack, copy=copy, restore=self._vault.reveal, check_size=self._require_room)
+                pack = partial(packing.pack, copy=copy, restore=self._real_name, check_size=self._require_room)
                 await anyio.to_thread.run_sync(pack, contents, name_for(contents, name), source, draft)
         return contents, list(filter(None, remarks))
 
     def _place(self, to: Destination, draft: Path, contents: Contents, name: str | None, cell: int) -> Delivered:
         """Gives a whole draft its place, and records that. Nothing in between can be cancelled."""
         given, status = name_for(contents, name), draft.stat()
-        placed = to.place(draft, real := safe_name(self._vault.reveal(given)))
+        placed = to.place(draft, real := safe_name(self._real_name(given)))
         delivery = Delivery(
             placed.id,
             cell,

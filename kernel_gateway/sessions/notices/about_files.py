@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 MaskName = Callable[[str], str]
 
 _MAX_NAMED, _MAX_LISTED, _MAX_SHOWN = 10, 30, 50
-_MAX_REMARKS = 3
 
 
 def about_delivered(delivered: Sequence["Delivered"], settings: FileSettings, mask: MaskName) -> str:
@@ -36,7 +35,8 @@ def about_delivered(delivered: Sequence["Delivered"], settings: FileSettings, ma
         lines.append(f"Give the user each link, which works for {settings.link_hours:g} hours.{sign_in}")
     if left_out := [path for each in delivered for path in each.left_out]:
         lines.append(f"Left out of the zip, being links or not readable files: {mask(listed(left_out))}.")
-    lines += list(dict.fromkeys(remark for each in delivered for remark in each.remarks))[:_MAX_REMARKS]
+    for remark in dict.fromkeys(remark for each in delivered for remark in each.remarks):
+        lines.append(f"{mask(listed(each.name for each in delivered if remark in each.remarks))}: {remark}")
     return "\n".join(lines)
 
 
