@@ -4,6 +4,7 @@ It opens no control socket, because a session would then record the path of its 
 """
 
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 
@@ -48,10 +49,15 @@ _CELLS = [
 ]
 
 
-async def make(state_dir):
+async def _pieces(data):
+    yield data
+
+
+async def make(state_dir, outbox):
     settings = Settings(
         state_dir=state_dir,
         servers={"fx": FIXTURE},
+        files={"outbox": outbox},
         search={"ranking": "lexical"},
         limits={"retention_days": 1_000_000},
         pii={"patterns": {"BADGE": r"B-\d{5}"}},
@@ -65,6 +71,8 @@ async def make(state_dir):
             'await tools.fx.echo({ text: "typed" })',
             language="typescript",
         )
+        await gateway.sessions.get(agent.session, caller=None).files.put("theirs.txt", _pieces(b"brought"))
+        await agent.ok('deliver("theirs.txt") and open("theirs.txt").read()')
         async with agent.new_session() as closed:
             await closed.ok('tools.fx.echo(text="bob@example.com")')
     for lock in state_dir.glob("sessions/*/lock"):
@@ -72,4 +80,5 @@ async def make(state_dir):
 
 
 if __name__ == "__main__":
-    anyio.run(make, Path(sys.argv[1]).resolve())
+    with tempfile.TemporaryDirectory(prefix="outbox-") as folder:
+        anyio.run(make, Path(sys.argv[1]).resolve(), folder)

@@ -58,11 +58,14 @@ async def test_it_resumes(sessions, specimen):
         assert await fork.ok("twice(seen.get('a'))", language="typescript") == "2"
 
 
-async def test_it_is_exported_audited_and_replayed(sessions):
+async def test_it_is_exported_audited_and_replayed(sessions, specimen):
     agent, closed = sessions
+    count = 7 if specimen == "format-1" else 8  # the last reads a file that a person put there, and delivers it
     notebook = await agent.notebook()
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    assert len(cells) == 7 and "image/png" in cells[3].outputs[-1].data and cells[6].source.startswith("%%typescript")
+    assert (
+        len(cells) == count and "image/png" in cells[3].outputs[-1].data and cells[6].source.startswith("%%typescript")
+    )
     assert "[BADGE_1]" in cells[1].source and "[EMAIL_" in (await closed.notebook()).cells[0].source
     audit = (await agent.command("audit", "--json", "--tool", "fx.*")).stdout
     calls = [(row["tool"], row["outcome"]) for row in map(json.loads, audit.splitlines())]
@@ -70,4 +73,4 @@ async def test_it_is_exported_audited_and_replayed(sessions):
     assert not any(value in audit + json.dumps(notebook) for value in ("Zedekiah Quux", "zq@example", "bob@", "B-123"))
     assert "All 1 cells" in (await closed.command("replay", closed.session)).stdout
     pytest.importorskip("deno")
-    assert "All 7 cells" in (await agent.command("replay", agent.session)).stdout
+    assert f"All {count} cells" in (await agent.command("replay", agent.session)).stdout

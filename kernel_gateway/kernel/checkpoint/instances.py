@@ -24,6 +24,7 @@ _FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 _SCALARS = frozenset({str, bytes, int, float, bool, type(None)})
 _KEYS = _SCALARS | {datetime.date, datetime.datetime, decimal.Decimal, uuid.UUID}
 _SETTING_BYTES = 1024
+_KEY_DEPTH, _KEY_PARTS = 3, 8
 # Objects that hold data and are left out of their library's pickles. By package and name.
 _PRIVATE_DATA = frozenset({("PIL", "_exif"), ("requests", "_next")})
 _UNSHARED = 2  # the reference count of a `__dict__` that only its object and one call hold
@@ -175,12 +176,21 @@ def _not_in(state: Any, value: Any) -> dict[str, Any]:
 def _keys_of(value: Any) -> dict[str, Any] | None:
     """Returns the attributes that an object's hash is likely to use, if it has others that could lead back to it."""
     attributes = _not_in(None, value)
-    keys = {
-        name: it
-        for name, it in attributes.items()
-        if type(it) in _KEYS or issubclass(type(it), enum.Enum) or is_small_plain(it, _SETTING_BYTES)
-    }
+    keys = {name: it for name, it in attributes.items() if _is_key(it, _KEY_DEPTH)}
     return keys if len(keys) < len(attributes) else None
+
+
+def _is_key(value: Any, depth: int) -> bool:
+    """Tells whether a value is plain, or a small hashable one that is made of such values, and so is in no cycle."""
+    if type(value) in _KEYS or issubclass(type(value), enum.Enum) or is_small_plain(value, _SETTING_BYTES):
+        return True
+    if issubclass(type(value), tuple | frozenset):
+        parts = value
+    elif type(type(value).__hash__) is types.FunctionType and is_from_cell(type(value)):
+        parts = _not_in(None, value).values()
+    else:
+        return False
+    return depth > 0 and len(parts) <= _KEY_PARTS and all(_is_key(part, depth - 1) for part in parts)
 
 
 def _reduce_container(value: Any, base: Any) -> Any:
