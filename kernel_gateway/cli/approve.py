@@ -31,11 +31,16 @@ async def main(options: Namespace) -> int:
         elif options.json:
             print(msgspec.json.format(msgspec.json.encode(await control.approvals())).decode())
         elif options.list or not sys.stdin.isatty():
-            waiting = await control.approvals()
+            waiting, silent = await control.approvals_and_silence()
             for approval in waiting:
                 print(_describe(approval))
             advice = "Answer with: kernel-gateway approve [--deny | --remember] ID"
-            print(advice if waiting else "No call is waiting for approval.", file=sys.stderr)
+            for gateway in silent:
+                print(
+                    f"A gateway (process {gateway.pid}) does not answer, so its calls are not listed.", file=sys.stderr
+                )
+            if waiting or not silent:
+                print(advice if waiting else "No call is waiting for approval.", file=sys.stderr)
         else:
             await _attend(control)
     return 0

@@ -22,7 +22,7 @@ class SessionText:
         self._masked: str | None = None
         with folder.read() as journal:
             self._tools = journal.tools()
-            cells, room = [cell.request.code for cell in journal.cells(journal.latest()[0] - _MAX_CELLS)], _MAX_CHARS
+            cells, room = journal.code(journal.latest()[0] - _MAX_CELLS), _MAX_CHARS
         for code in reversed(cells):
             if len(code) <= room:
                 self._code.append(code)

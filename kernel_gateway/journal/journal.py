@@ -107,6 +107,12 @@ class Journal:
             so_far = "" if reply else self.so_far(numbers[0])[-_SO_FAR_CHARS:]
             yield CellRecord(*numbers, asked, _upgraded(self._db.decode(reply, CellReply)), so_far)  # type: ignore[call-arg]
 
+    def code(self, after: int) -> list[str]:
+        """Returns the code of the cells after that number, without reading their replies."""
+        rows = self._db.rows("SELECT request FROM cells WHERE number > ? ORDER BY number", after)
+        with self.guard("read"):
+            return [json.decode(request, type=CellRequest).code for (request,) in rows]
+
     def cell_numbers(self, language: Language, after: int) -> list[int]:
         query = "SELECT number FROM cells WHERE number > ? AND language = ? ORDER BY number"
         return [number for (number,) in self._db.rows(query, after, language)]

@@ -106,6 +106,7 @@ export interface Approval {
   cell: number;
   tool: string;
   arguments: string;
+  asked: number;
   expires: number;
 }
 

@@ -1,7 +1,7 @@
 /** The plugin: it joins the sidebar, the sessions' views and the notebooks to JupyterLab. */
 
 import { ILayoutRestorer, type JupyterFrontEnd, type JupyterFrontEndPlugin } from '@jupyterlab/application';
-import { ICommandPalette, WidgetTracker } from '@jupyterlab/apputils';
+import { ICommandPalette, Sanitizer, WidgetTracker } from '@jupyterlab/apputils';
 import { IEditorLanguageRegistry } from '@jupyterlab/codemirror';
 import { PageConfig } from '@jupyterlab/coreutils';
 import { IDefaultFileBrowser } from '@jupyterlab/filebrowser';
@@ -38,6 +38,9 @@ function activate(
   // With only a session's notebook in front, the palette still needs that session's state.
   const isWatched = (): boolean =>
     !document.hidden && Boolean(sidebar.isVisible || model.current() || views.find((view) => view.isVisible));
+  // An address in an output is not made a link: it could have a token in it, and a click would send out the value.
+  const sanitizer = new Sanitizer();
+  sanitizer.setAutolink(false);
   const currentChanged = new Signal<JupyterFrontEnd, void>(app);
   const open = (handle: string) => openNotebook(app, handle, browser?.model.path ?? '');
 
@@ -61,7 +64,7 @@ function activate(
     // Even in a hidden tab, since this is how gateways know that there is somebody to ask.
     approvals: new Feed(() => get<Waiting>('approvals'), APPROVALS_MS),
     commands,
-    rendermime,
+    rendermime: rendermime.clone({ sanitizer }),
     languages,
     current: () => {
       const front = shell.currentWidget;

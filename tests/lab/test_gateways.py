@@ -116,7 +116,7 @@ async def test_the_tools_are_those_of_the_sessions_own_gateway_and_caller(page, 
     await (search := page.locator("input[placeholder='Search tools']")).fill("echo mirror")
     await expect(echo := page.locator(".kg-Tool", has_text="fx.echo")).to_be_visible()
     await view_of(page, bob)
-    await expect(page.locator(".kg-Source")).to_have_text("For Bob's")
+    await expect(page.locator(".kg-Sidebar")).to_contain_text("Tools · Bob's")
     assert await echo.count() == 0  # not even for a moment
     await expect(page.locator(".kg-Tool", has_text="fx.mirror")).to_be_visible()
     assert await echo.count() == 0
@@ -174,7 +174,7 @@ async def test_one_session_is_found_among_200_and_an_erased_ones_tab_closes(page
     await expect(rows.first).to_have_attribute("data-kg-session", alice.session)
     await alice.manage("interrupt")
 
-    search = page.locator("input[placeholder='Search titles, code and tools']")
+    search = page.locator("input[placeholder='Title, code or tool']")
     await search.fill("list_17_deals")
     await expect(rows).to_have_text([re.compile("Report 17.*crm.list_17_deals")])
     await search.fill("report REVENUE_OF_199")
@@ -213,10 +213,11 @@ async def test_after_a_restart_of_jupyter_the_page_goes_on(page, jupyter, alice)
     view = await view_of(page, alice)
     await stop()
     await expect(view.get_by_role("alert")).to_contain_text("The Jupyter server does not answer")
+    await expect(page.locator(".kg-Approvals")).to_contain_text("Cannot load")
     await start(urlsplit(lab.url).port)
     dialog = page.locator(".jp-Dialog")  # JupyterLab's own, about the lost server
     await page.add_locator_handler(dialog, lambda: page.keyboard.press("Escape"))
-    await expect(page.locator(".kg-Approvals")).to_contain_text("Nothing to approve")
+    await expect(page.locator(".kg-Approvals")).not_to_contain_text("Cannot load")
     async with meanwhile(alice, "print(tools.fx.mirror(n=6 * 7))"):
         await page.locator(".kg-Approval").get_by_role("button", name="Approve").click()
     await expect(view).to_contain_text("{'n': 42}")

@@ -224,7 +224,7 @@ async def test_a_session_is_found_by_its_title_and_renamed(page, agent):
     await page.locator(".jp-Dialog input").fill("Q4 & more for ann@example.com")
     await page.keyboard.press("Enter")
     await expect(row_of(page, agent)).to_contain_text("Q4 & more for [EMAIL]")
-    await (search := page.get_by_placeholder("Search titles").last).fill("q4 more")
+    await (search := page.get_by_placeholder("Title, code or tool").last).fill("q4 more")
     await expect(page.locator(".kg-Row[data-kg-session]")).to_have_count(1)
     await search.fill("")
 
@@ -424,10 +424,10 @@ async def test_refused_and_failed_calls_have_their_reasons_in_both_languages(pag
 
 async def test_a_slow_variable_hides_no_other_and_a_lost_one_is_named(page, agent, lab):
     await agent.ok("""
-        import time
+        import threading, time
         class Slow:
             def __repr__(self): time.sleep(100)
-        slow, plain, rows = Slow(), 'quick', (n for n in range(3))
+        slow, plain, lock, rows = Slow(), 'quick', threading.Lock(), (n for n in range(3))
     """)
     async with lab.client() as client:
         fork, _ = (await client.post(f"sessions/{agent.session}/fork")).json()
@@ -435,7 +435,7 @@ async def test_a_slow_variable_hides_no_other_and_a_lost_one_is_named(page, agen
     await view.get_by_role("button", name="Wake").click()
     await expect(view.get_by_role("row", name="plain")).to_contain_text("'quick'")
     await expect(view.get_by_role("row", name="too slow to show")).to_contain_text("slowSlow")
-    await expect(view).to_contain_text("could not be kept when the session was saved: rows.")
+    await expect(view).to_contain_text("could not be kept when the session was saved: lock, rows.")
 
 
 async def test_a_plot_is_shown_where_it_was_made(page, agent):
@@ -497,11 +497,13 @@ async def test_files_go_in_and_come_out_while_a_cell_runs(page, agent):
 
 
 async def test_real_values_show_only_while_the_switch_is_on_and_are_never_stored(page, agent, lab):
-    await agent.ok("who = tools.fx.echo(text='bea@' + 'example.com'); open(who, 'w').close(); print(who)")
+    await agent.ok("who = tools.fx.echo(text='bea@' + 'example.com'); open(who, 'w').close()")
+    await agent.ok("print('http://127.0.0.1:1/', who, sep='?')")
     view = await view_of(page, agent)
-    await expect(output := view.locator(".kg-Cell-outputs")).to_have_text("[EMAIL_1]")
+    await expect(output := view.locator(".kg-Cell-outputs")).to_contain_text("[EMAIL_1]")
     await (switch := view.get_by_role("switch", name="Show real values")).press("Space")
-    await expect(output).to_have_text("bea@example.com")
+    await expect(output).to_contain_text("bea@example.com")
+    await expect(output.locator("a")).to_have_count(0)
     for tab in ("Tool Calls", "Variables", "Files"):
         await view.get_by_role("tab", name=tab).click()
         await expect(view.locator(".kg-View:visible")).to_contain_text("bea@example.com")
@@ -513,3 +515,23 @@ async def test_real_values_show_only_while_the_switch_is_on_and_are_never_stored
     await expect(view).not_to_contain_text("bea@example")  # in its hidden tabs too
     assert "bea@example" not in await page.evaluate("JSON.stringify([localStorage, sessionStorage, document.cookie])")
     assert not [file for file in lab.folder.rglob("*") if file.is_file() and b"bea@example" in file.read_bytes()]
+
+
+async def test_at_800_pixels_nothing_overflows_and_whatever_is_cut_has_a_tooltip(page, agent):
+    await agent.ok(f"# {'A long title. ' * 5}\n{'long' * 20} = tools.fx.echo(text='x' * 200); open('f' * 200, 'w')")
+    view = await view_of(page, agent)
+    await page.set_viewport_size({"width": 800, "height": 800})
+    cut = """(nodes) => nodes
+        .filter((node) => getComputedStyle(node).textOverflow === 'ellipsis' && node.scrollWidth > node.clientWidth)
+        .map((node) => node.matches('[title], :has([title])') ? 'has a tooltip' : node.outerHTML)"""
+    try:
+        for tab, text in (("Tool Calls", "xxx"), ("Variables", "longlong"), ("Files", "fff")):
+            await view.get_by_role("tab", name=tab).click()
+            await expect(shown := view.locator(".kg-View:visible")).to_contain_text(text)
+            parts = shown.locator("*").or_(view.locator(".kg-Header *")).or_(row_of(page, agent).locator("*"))
+            assert set(await parts.evaluate_all(cut)) == {"has a tooltip"}
+        for control in (view.get_by_role("button", name="Close the session"), view.get_by_role("switch")):
+            await expect(control).to_be_in_viewport(ratio=1)
+        assert await view.locator(".kg-Header").evaluate("(node) => node.scrollWidth <= node.clientWidth")
+    finally:
+        await page.set_viewport_size({"width": 1280, "height": 800})

@@ -233,7 +233,7 @@ function Rows<T>({ model, handle, read, noun, icon, hint, columns, name }: Liste
     return (
       <>
         <div className="kg-Controls">
-          <Search placeholder={`Filter ${noun} by name`} initial={query} onChange={setQuery} />
+          <Search placeholder="Filter by name" initial={query} onChange={setQuery} />
           {state === 'busy' && <span className="kg-Quiet">A cell is running. These are from before it.</span>}
         </div>
         <div className="kg-Scroll kg-Table">

@@ -12,6 +12,7 @@ import type { Tone } from '../parts/states';
 
 const SETTLE_MS = 600;
 const MAX_SHOWN = 20;
+const OUTCOME_SECONDS = 5;
 const DONE = { approve: 'Approved', remember: 'Approved for the session', deny: 'Denied' };
 
 type Verb = keyof typeof DONE;
@@ -19,23 +20,26 @@ type Verb = keyof typeof DONE;
 export function Approvals({ model }: { model: Model }): React.ReactElement {
   const { data, error } = useFeed(model.approvals);
   const [answered, setAnswered] = React.useState<string[]>([]);
-  const [outcome, setOutcome] = React.useState<{ text: string; tone: Tone }>();
+  const [outcome, setOutcome] = React.useState<{ text: string; tone: Tone; at: number }>();
+  const say = (text: string, tone: Tone) => setOutcome({ text, tone, at: now() });
   const status = React.useRef<HTMLDivElement>(null);
   // One that may have been answered since is not offered.
   const waiting = ((!error && data?.waiting) || []).filter(({ id }) => !answered.includes(id));
   const shown = waiting.slice(0, MAX_SHOWN);
   const { scroller, noteView, moves } = useReadingPlace(shown);
+  // Beside a call that came long after, it could be taken for that one's.
+  if (outcome && waiting.some(({ asked }) => asked > outcome.at + OUTCOME_SECONDS)) setOutcome(undefined);
 
   const answer = async ({ id, tool, cell, session }: Approval, verb: Verb) => {
     const call = `${visible(tool)}, cell ${cell} of ${short(session)}`;
-    setOutcome({ text: `Sending your answer to ${call}…`, tone: 'busy' });
+    say(`Sending your answer to ${call}…`, 'busy');
     status.current?.focus({ preventScroll: true });
     try {
       await post(`approvals/${id}/${verb}`);
       setAnswered((before) => [...before.slice(-MAX_SHOWN), id]);
-      setOutcome({ text: `${DONE[verb]} at ${clock(now())}: ${call}.`, tone: verb === 'deny' ? 'quiet' : 'good' });
+      say(`${DONE[verb]} at ${clock(now())}: ${call}.`, verb === 'deny' ? 'quiet' : 'good');
     } catch (failure) {
-      setOutcome({ text: `${call}: ${(failure as Error).message}`, tone: 'bad' });
+      say(`${call}: ${(failure as Error).message}`, 'bad');
     }
     model.approvals.refresh();
   };
@@ -60,12 +64,12 @@ export function Approvals({ model }: { model: Model }): React.ReactElement {
             model={model}
             approval={approval}
             place={waiting.length > 1 ? `${place + 1} of ${waiting.length}` : ''}
-            position={`${place} ${moves} ${outcome?.text}`}
+            position={`${place} ${moves}`}
             answer={(verb) => answer(approval, verb)}
           />
         ))}
         {waiting.length > MAX_SHOWN && <p className="kg-More">{waiting.length - MAX_SHOWN} more come after these.</p>}
-        {!waiting.length && !silent.length && <p className="kg-More">{nothing()}</p>}
+        {!waiting.length && !silent.length && (error || !outcome) && <p className="kg-More">{nothing()}</p>}
       </div>
       {silent.length > 0 && (
         <div className="kg-Banner kg-mod-warn" role="alert">
@@ -88,6 +92,7 @@ function useReadingPlace(shown: Approval[]) {
 
   const noteView = () => {
     const { scrollTop = 0, clientHeight = 0 } = scroller.current ?? {};
+    if (!scroller.current?.offsetParent) return;
     const every = cards();
     const first = every.filter((card) => card.offsetTop + card.offsetHeight <= scrollTop).length;
     const last = every.filter((card) => card.offsetTop < scrollTop + clientHeight).length - 1;
@@ -95,6 +100,7 @@ function useReadingPlace(shown: Approval[]) {
   };
 
   React.useLayoutEffect(() => {
+    if (!scroller.current?.offsetParent) return; // hidden, so it waits until it can be scrolled
     const { ids, first, last } = before.current;
     const places = ids.map((id) => shown.findIndex((approval) => approval.id === id));
     if (places.slice(0, last + 1).includes(-1)) {

@@ -5,9 +5,9 @@ import { PanelWithToolbar, SidePanel } from '@jupyterlab/ui-components';
 import type { AccordionPanel, PanelLayout } from '@lumino/widgets';
 import React from 'react';
 import { View } from '../feed';
-import { count, counted } from '../format';
+import { count, counted, joined } from '../format';
 import { gatewayIcon } from '../icons';
-import type { Model } from '../model';
+import { findSession, type Model, titleOf } from '../model';
 import { Approvals } from './approvals';
 import { Sessions } from './sessions';
 import { Tools } from './tools';
@@ -37,11 +37,15 @@ export class Sidebar extends SidePanel {
     new ResizeObserver(() => this.content.update()).observe(this.content.node);
 
     const sessions = this.addSection('Sessions', <Sessions model={model} />);
-    this.addSection('Tools', <Tools model={model} />);
+    const tools = this.addSection('Tools', <Tools model={model} />);
     (this.content as AccordionPanel).setRelativeSizes([3, 2]);
 
     model.overview.changed.connect((_, { data }) => {
       sessions.title.label = counted('Sessions', data?.sessions.length);
+    });
+    model.currentChanged.connect(() => {
+      const session = findSession(model, model.current());
+      tools.title.label = tools.title.caption = joined('Tools', session && titleOf(session));
     });
     model.approvals.changed.connect(this.announce, this);
     // JupyterLab rewrites the title whenever another tab comes to the front.
@@ -51,6 +55,7 @@ export class Sidebar extends SidePanel {
 
   protected override onAfterShow(): void {
     this.model.overview.refresh();
+    this.model.approvals.refresh();
   }
 
   private addSection(label: string, element: React.ReactElement): PanelWithToolbar {

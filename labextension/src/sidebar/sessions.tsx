@@ -164,7 +164,7 @@ function List({ model, sessions }: { model: Model; sessions: Session[] }): React
 
   return (
     <>
-      <Search placeholder="Search titles, code and tools" onChange={setQuery} />
+      <Search placeholder="Title, code or tool" onChange={setQuery} />
       <div className="kg-Scroll">
         <ul className="kg-List" aria-label="Sessions" ref={list} onKeyDown={moveByArrows} onPointerMove={onPointer}>
           {shown.map(row)}

@@ -4,8 +4,8 @@ import { addIcon, Button, caretDownIcon, caretRightIcon } from '@jupyterlab/ui-c
 import React from 'react';
 import { type Gateway, get, post, type Query, type Server, type Servers, type Tool } from '../api';
 import { usePoll, useSettled, useSignal } from '../feed';
-import { count, joined, short, visible } from '../format';
-import { findSession, isReadOnly, type Model, titleOf } from '../model';
+import { count, joined, visible } from '../format';
+import { isReadOnly, type Model } from '../model';
 import { moveByArrows } from '../parts/arrows';
 import { ToolButton } from '../parts/buttons';
 import { Search } from '../parts/search';
@@ -71,16 +71,9 @@ function OfGateway({ model, session, picked, setPicked, typed, setTyped }: Gatew
       );
     }
     const source = { gateway: chosen.id, session };
-    const own = findSession(model, session);
-    const whose = session && `For ${own ? titleOf(own) : short(session)}`;
     const unsearched = servers.filter(({ state }) => state === 'down' || state === 'starting');
     return (
       <>
-        {whose && (
-          <div className="kg-Source kg-Quiet" title={`${whose}\n${about(chosen)}`}>
-            {whose}
-          </div>
-        )}
         {gateways.length > 1 && (
           <select
             className="kg-Source"

@@ -1,5 +1,5 @@
-"use strict";(self.rspackChunkmcp_kernel_gateway=self.rspackChunkmcp_kernel_gateway||[]).push([[2],{e(o,e,r){var a=r("I"),t=r.n(a),n=r("T"),i=r.n(n),l=r("VW"),p=r("CB"),d=r("g"),s=i()(t());s.i(l.A),s.i(p.A),s.i(d.A),s.push([o.id,`
-`,""]),r.d(e,{},{A:s})},VW(o,e,r){var a=r("I"),t=r.n(a),n=r("T"),i=(r.n(n))()(t());i.push([o.id,`.kg-View {
+"use strict";(self.rspackChunkmcp_kernel_gateway=self.rspackChunkmcp_kernel_gateway||[]).push([[2],{e(e,o,r){var a=r("I"),t=r.n(a),i=r("T"),n=r.n(i),l=r("VW"),p=r("CB"),d=r("g"),s=n()(t());s.i(l.A),s.i(p.A),s.i(d.A),s.push([e.id,`
+`,""]),r.d(o,{},{A:s})},VW(e,o,r){var a=r("I"),t=r.n(a),i=r("T"),n=(r.n(i))()(t());n.push([e.id,`.kg-View {
   display: flex;
   flex-direction: column;
   min-height: 0;
@@ -260,7 +260,7 @@
   color: var(--jp-ui-font-color1);
   font: inherit;
 }
-`,""]),r.d(e,{},{A:i})},g(o,e,r){var a=r("I"),t=r.n(a),n=r("T"),i=(r.n(n))()(t());i.push([o.id,`.kg-Session {
+`,""]),r.d(o,{},{A:n})},g(e,o,r){var a=r("I"),t=r.n(a),i=r("T"),n=(r.n(i))()(t());n.push([e.id,`.kg-Session {
   display: flex;
   flex-direction: column;
   min-width: 360px;
@@ -404,6 +404,10 @@
 .kg-Session .lm-TabPanel-stackedPanel {
   border: none;
   box-shadow: none;
+}
+
+.kg-Session .kg-View {
+  container-type: inline-size;
 }
 
 .kg-Controls {
@@ -580,6 +584,14 @@
   font-size: 12px;
 }
 
+.kg-Table .kg-Link {
+  max-width: 100%;
+  overflow: hidden;
+  text-overflow: ellipsis;
+  vertical-align: bottom;
+  white-space: nowrap;
+}
+
 .kg-Files .kg-Link span {
   margin-right: 6px;
   vertical-align: -3px;
@@ -600,7 +612,24 @@
 .kg-Table th[data-id="Modified"] {
   width: 190px;
 }
-`,""]),r.d(e,{},{A:i})},CB(o,e,r){var a=r("I"),t=r.n(a),n=r("T"),i=(r.n(n))()(t());i.push([o.id,`.kg-Section {
+
+/* In a narrow tab, names and values take the room of what matters less. */
+@container (max-width: 640px) {
+  .kg-Call > summary {
+    grid-template-columns: minmax(0, 1fr) minmax(0, 1fr) 76px 56px;
+  }
+
+  .kg-Call-track,
+  .kg-Table:has([data-id="Value"]) :is(td, th):nth-child(4),
+  .kg-Table:has([data-id="Modified"]) :is(td, th):nth-child(3) {
+    display: none;
+  }
+
+  .kg-Cell {
+    grid-template-columns: 48px minmax(0, 1fr);
+  }
+}
+`,""]),r.d(o,{},{A:n})},CB(e,o,r){var a=r("I"),t=r.n(a),i=r("T"),n=(r.n(i))()(t());n.push([e.id,`.kg-Section {
   display: flex;
   flex-direction: column;
   min-height: 60px;
@@ -712,12 +741,7 @@
   flex: none;
   margin: 8px 8px 0;
   padding: 0 4px;
-  overflow: hidden;
   text-overflow: ellipsis;
-  white-space: nowrap;
-}
-
-select.kg-Source {
   height: 26px;
   border: var(--jp-border-width) solid var(--jp-border-color1);
   border-radius: var(--jp-border-radius);
@@ -753,6 +777,12 @@ select.kg-Source {
   font-size: var(--jp-ui-font-size0);
   line-height: 27px;
   text-transform: uppercase;
+}
+
+/* Below the cards, so that it never moves them. */
+.kg-Approvals > [role="status"] {
+  order: 1;
+  outline: none;
 }
 
 .kg-Approvals > .kg-Scroll {
@@ -808,4 +838,4 @@ select.kg-Source {
 .kg-Approval footer > span {
   flex: 1;
 }
-`,""]),r.d(e,{},{A:i})},T(o){o.exports=function(o){var e=[];return e.toString=function(){return this.map(function(e){var r="",a=void 0!==e[5];return e[4]&&(r+="@supports (".concat(e[4],") {")),e[2]&&(r+="@media ".concat(e[2]," {")),a&&(r+="@layer".concat(e[5].length>0?" ".concat(e[5]):""," {")),r+=o(e),a&&(r+="}"),e[2]&&(r+="}"),e[4]&&(r+="}"),r}).join("")},e.i=function(o,r,a,t,n){"string"==typeof o&&(o=[[null,o,void 0]]);var i={};if(a)for(var l=0;l<this.length;l++){var p=this[l][0];null!=p&&(i[p]=!0)}for(var d=0;d<o.length;d++){var s=[].concat(o[d]);a&&i[s[0]]||(void 0!==n&&(void 0===s[5]||(s[1]="@layer".concat(s[5].length>0?" ".concat(s[5]):""," {").concat(s[1],"}")),s[5]=n),r&&(s[2]&&(s[1]="@media ".concat(s[2]," {").concat(s[1],"}")),s[2]=r),t&&(s[4]?(s[1]="@supports (".concat(s[4],") {").concat(s[1],"}"),s[4]=t):s[4]="".concat(t)),e.push(s))}},e}},I(o){o.exports=function(o){return o[1]}},s6(o,e,r){r.r(e);var a=r("l"),t=r.n(a),n=r("rV"),i=r.n(n),l=r("J"),p=r.n(l),d=r("a"),s=r.n(d),g=r("V"),c=r.n(g),u=r("G"),f=r.n(u),x=r("e"),k={};k.styleTagTransform=f(),k.setAttributes=s(),k.insert=p().bind(null,"head"),k.domAPI=i(),k.insertStyleElement=c(),t()(x.A,k);let h=x.A&&x.A.locals?x.A.locals:void 0;r.d(e,{},{default:h})},l(o){var e=[];function r(o){for(var r=-1,a=0;a<e.length;a++)if(e[a].identifier===o){r=a;break}return r}function a(o,a){for(var t={},n=[],i=0;i<o.length;i++){var l=o[i],p=a.base?l[0]+a.base:l[0],d=t[p]||0,s="".concat(p," ").concat(d);t[p]=d+1;var g=r(s),c={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==g)e[g].references++,e[g].updater(c);else{var u=function(o,e){var r=e.domAPI(e);return r.update(o),function(e){e?(e.css!==o.css||e.media!==o.media||e.sourceMap!==o.sourceMap||e.supports!==o.supports||e.layer!==o.layer)&&r.update(o=e):r.remove()}}(c,a);a.byIndex=i,e.splice(i,0,{identifier:s,updater:u,references:1})}n.push(s)}return n}o.exports=function(o,t){var n=a(o=o||[],t=t||{});return function(o){o=o||[];for(var i=0;i<n.length;i++){var l=r(n[i]);e[l].references--}for(var p=a(o,t),d=0;d<n.length;d++){var s=r(n[d]);0===e[s].references&&(e[s].updater(),e.splice(s,1))}n=p}}},J(o){var e={};o.exports=function(o,r){var a=function(o){if(void 0===e[o]){var r=document.querySelector(o);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(o){r=null}e[o]=r}return e[o]}(o);if(!a)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");a.appendChild(r)}},V(o){o.exports=function(o){var e=document.createElement("style");return o.setAttributes(e,o.attributes),o.insert(e,o.options),e}},a(o,e,r){o.exports=function(o){var e=r.nc;e&&o.setAttribute("nonce",e)}},rV(o){o.exports=function(o){if("u"<typeof document)return{update:function(){},remove:function(){}};var e=o.insertStyleElement(o);return{update:function(r){var a,t,n;a="",r.supports&&(a+="@supports (".concat(r.supports,") {")),r.media&&(a+="@media ".concat(r.media," {")),(t=void 0!==r.layer)&&(a+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),a+=r.css,t&&(a+="}"),r.media&&(a+="}"),r.supports&&(a+="}"),(n=r.sourceMap)&&"u">typeof btoa&&(a+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(n))))," */")),o.styleTagTransform(a,e,o.options)},remove:function(){var o;null===(o=e).parentNode||o.parentNode.removeChild(o)}}}},G(o){o.exports=function(o,e){if(e.styleSheet)e.styleSheet.cssText=o;else{for(;e.firstChild;)e.removeChild(e.firstChild);e.appendChild(document.createTextNode(o))}}}}]);
+`,""]),r.d(o,{},{A:n})},T(e){e.exports=function(e){var o=[];return o.toString=function(){return this.map(function(o){var r="",a=void 0!==o[5];return o[4]&&(r+="@supports (".concat(o[4],") {")),o[2]&&(r+="@media ".concat(o[2]," {")),a&&(r+="@layer".concat(o[5].length>0?" ".concat(o[5]):""," {")),r+=e(o),a&&(r+="}"),o[2]&&(r+="}"),o[4]&&(r+="}"),r}).join("")},o.i=function(e,r,a,t,i){"string"==typeof e&&(e=[[null,e,void 0]]);var n={};if(a)for(var l=0;l<this.length;l++){var p=this[l][0];null!=p&&(n[p]=!0)}for(var d=0;d<e.length;d++){var s=[].concat(e[d]);a&&n[s[0]]||(void 0!==i&&(void 0===s[5]||(s[1]="@layer".concat(s[5].length>0?" ".concat(s[5]):""," {").concat(s[1],"}")),s[5]=i),r&&(s[2]&&(s[1]="@media ".concat(s[2]," {").concat(s[1],"}")),s[2]=r),t&&(s[4]?(s[1]="@supports (".concat(s[4],") {").concat(s[1],"}"),s[4]=t):s[4]="".concat(t)),o.push(s))}},o}},I(e){e.exports=function(e){return e[1]}},s6(e,o,r){r.r(o);var a=r("l"),t=r.n(a),i=r("rV"),n=r.n(i),l=r("J"),p=r.n(l),d=r("a"),s=r.n(d),g=r("V"),c=r.n(g),u=r("G"),f=r.n(u),x=r("e"),k={};k.styleTagTransform=f(),k.setAttributes=s(),k.insert=p().bind(null,"head"),k.domAPI=n(),k.insertStyleElement=c(),t()(x.A,k);let h=x.A&&x.A.locals?x.A.locals:void 0;r.d(o,{},{default:h})},l(e){var o=[];function r(e){for(var r=-1,a=0;a<o.length;a++)if(o[a].identifier===e){r=a;break}return r}function a(e,a){for(var t={},i=[],n=0;n<e.length;n++){var l=e[n],p=a.base?l[0]+a.base:l[0],d=t[p]||0,s="".concat(p," ").concat(d);t[p]=d+1;var g=r(s),c={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==g)o[g].references++,o[g].updater(c);else{var u=function(e,o){var r=o.domAPI(o);return r.update(e),function(o){o?(o.css!==e.css||o.media!==e.media||o.sourceMap!==e.sourceMap||o.supports!==e.supports||o.layer!==e.layer)&&r.update(e=o):r.remove()}}(c,a);a.byIndex=n,o.splice(n,0,{identifier:s,updater:u,references:1})}i.push(s)}return i}e.exports=function(e,t){var i=a(e=e||[],t=t||{});return function(e){e=e||[];for(var n=0;n<i.length;n++){var l=r(i[n]);o[l].references--}for(var p=a(e,t),d=0;d<i.length;d++){var s=r(i[d]);0===o[s].references&&(o[s].updater(),o.splice(s,1))}i=p}}},J(e){var o={};e.exports=function(e,r){var a=function(e){if(void 0===o[e]){var r=document.querySelector(e);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(e){r=null}o[e]=r}return o[e]}(e);if(!a)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");a.appendChild(r)}},V(e){e.exports=function(e){var o=document.createElement("style");return e.setAttributes(o,e.attributes),e.insert(o,e.options),o}},a(e,o,r){e.exports=function(e){var o=r.nc;o&&e.setAttribute("nonce",o)}},rV(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var o=e.insertStyleElement(e);return{update:function(r){var a,t,i;a="",r.supports&&(a+="@supports (".concat(r.supports,") {")),r.media&&(a+="@media ".concat(r.media," {")),(t=void 0!==r.layer)&&(a+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),a+=r.css,t&&(a+="}"),r.media&&(a+="}"),r.supports&&(a+="}"),(i=r.sourceMap)&&"u">typeof btoa&&(a+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(i))))," */")),e.styleTagTransform(a,o,e.options)},remove:function(){var e;null===(e=o).parentNode||e.parentNode.removeChild(e)}}}},G(e){e.exports=function(e,o){if(o.styleSheet)o.styleSheet.cssText=e;else{for(;o.firstChild;)o.removeChild(o.firstChild);o.appendChild(document.createTextNode(e))}}}}]);
