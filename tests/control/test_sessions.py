@@ -128,6 +128,19 @@ async def test_variables_are_masked_and_no_cut_shows_part_of_a_value(agent, cont
 
 
 @pytest.mark.skipif(find_deno() is None, reason="needs Deno")
+async def test_listing_variables_leaves_a_cells_own_alarm_as_it_was(agent, control):
+    await agent.ok("import signal; signal.signal(signal.SIGALRM, print); signal.alarm(1000)")
+    assert [variable.name for variable in await current(control.variables, agent.session)] == ["signal"]
+    assert await agent.ok("signal.getsignal(signal.SIGALRM) is print, signal.alarm(0) > 500") == "(True, True)"
+
+
+async def test_a_call_that_the_kernel_refused_is_audited_masked_and_replays(agent, control):
+    await agent.fails(f"tools.fx.echo(text=type('{EMAIL}', (), {{}})())")
+    (call,) = (await control.calls(agent.session)).items
+    assert (call.tool, call.outcome, call.detail) == ("fx.echo", "invalid", "the type [EMAIL_1] has no JSON form")
+    await agent.command("replay", agent.session)
+
+
 async def test_typescript_variables_are_listed_too(agent, control):
     await agent.ok(f"const to = ['{EMAIL}'], long = ' '.repeat(190) + '{EMAIL} '.repeat(200)", language="typescript")
     found = {variable.name: variable for variable in await current(control.variables, agent.session)}

@@ -212,7 +212,7 @@ async def test_after_a_restart_of_jupyter_the_page_goes_on(page, jupyter, alice)
     lab, stop, start = jupyter
     view = await view_of(page, alice)
     await stop()
-    await expect(view.get_by_role("alert")).to_contain_text("The Jupyter server does not answer")
+    await expect(view.locator(".kg-Banner")).to_contain_text("The Jupyter server does not answer")
     await expect(page.locator(".kg-Approvals")).to_contain_text("Cannot load")
     await start(urlsplit(lab.url).port)
     dialog = page.locator(".jp-Dialog")  # JupyterLab's own, about the lost server

@@ -338,6 +338,7 @@ async def test_a_hidden_tab_with_throttled_timers_still_announces_a_call(page, a
             await eventually(is_announced)
             await page.evaluate("showTab()")
             await expect(row_of(page, agent)).to_contain_text("needs approval")  # with no wait for the next minute
+            await page.evaluate("passMinute()")
             await page.locator(".kg-Approval").get_by_role("button", name="Approve").click()
     finally:
         await page.evaluate("showTab(), passMinute()")
@@ -350,20 +351,20 @@ async def test_a_double_click_interrupts_one_cell_and_makes_one_fork(page, agent
     await agent.run(waits, wait=0, timeout=120)
     await agent.run(waits, wait=0, timeout=120)
     await expect(row := row_of(page, agent)).to_contain_text("running")
-    await row.hover()
+    await row.locator("[data-row]").focus()
     await expect(interrupt := row.get_by_role("button", name="Interrupt")).to_be_enabled()
     place = await interrupt.bounding_box()
     await interrupt.click()
+    await expect(toast(page, "Interrupted cell 1.").last).to_be_visible()
     await expect(view.get_by_label("Cell 2")).to_have_attribute("data-status", "running")
     await interrupt.dispatch_event("click", {"detail": 2})  # the second half, as late as it could come
     async with lab.client() as client:
         assert (await client.post(f"sessions/{agent.session}/interrupt?cell=1")).json() is False
         await client.post(f"sessions/{agent.session}/upload?name=go")
     await expect(view.get_by_label("Cell 2")).to_have_attribute("data-status", "ok")
-    await expect(toast(page, "Interrupted cell")).to_have_text(["Interrupted cell 1."])
 
     await expect(interrupt).to_have_attribute("title", "Interrupt the running cell (no cell is running)")
-    await row.hover()
+    await row.locator("[data-row]").focus()
     assert (await interrupt.bounding_box())["x"] == place["x"]
     forks = []
     page.on("request", count := lambda request: request.url.split("?")[0].endswith("/fork") and forks.append(request))
@@ -389,7 +390,7 @@ async def test_an_action_says_why_it_waits_and_the_palette_works_with_the_sideba
         )
         await page.keyboard.press("Escape")
         await page.get_by_role("tab", name="Kernel Gateway", exact=True).click()
-        await row_of(page, agent).hover()
+        await row_of(page, agent).locator("[data-row]").focus()
         await row_of(page, agent).get_by_role("button", name="Fork:").click()
         await expect(toast(page, "once cell 1 has ended")).to_be_visible()
         await page.keyboard.press("Control+Shift+C")

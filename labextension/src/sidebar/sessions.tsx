@@ -46,12 +46,13 @@ export function Sessions({ model }: { model: Model }): React.ReactElement {
   );
 }
 
-/** Sorts the sessions, but moves no row while the pointer is moving over them. */
+/** Sorts the sessions, but moves no row while the pointer is moving over them or rests on a row's buttons. */
 function useSteadyOrder(sessions: Session[]): [Session[], () => void] {
   const pointedAt = React.useRef(-POINTING_MS);
   const places = React.useRef(new Map<string, number>());
   const sorted = [...sessions].sort(inOrder);
-  if (performance.now() - pointedAt.current < POINTING_MS) {
+  const isOnButton = document.querySelector('[data-kg-session] .kg-Row-actions:hover') !== null;
+  if (isOnButton || performance.now() - pointedAt.current < POINTING_MS) {
     const place = ({ handle }: Session) => places.current.get(handle) ?? places.current.size;
     sorted.sort((a, b) => place(a) - place(b));
   }
