@@ -74,6 +74,8 @@ class Kernel(IPythonKernel):
         del sys.modules["debugpy"]
         warnings.filterwarnings("ignore", message="This process .* is multi-threaded")  # with the kernel's own threads
         warnings.filterwarnings("ignore", message="To exit: use")
+        # For good, and not only in cells: pandas cuts columns if it is preloaded or restored without `get_ipython`.
+        kernel.shell.builtin_trap.__enter__()
         kernel.shell.displayhook.do_full_cache = False
         kernel.shell.loop_runner = CellLoop()
         kernel._postmortem = PostMortem(kernel.shell)

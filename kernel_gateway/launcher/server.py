@@ -47,8 +47,7 @@ def _serve(gateway: socket.socket, spec: LauncherSpec, home: str) -> None:
     from kernel_gateway.sandbox import orphans
 
     kernel = Kernel.build(home)
-    with kernel.shell.builtin_trap:  # as in a cell, or pandas takes this for a terminal and cuts columns
-        _preload(spec.preload)
+    _preload(spec.preload)
     child.warm_up(kernel)
     reseeders = find_generators()
     # Frozen objects are never visited by the collector, so their pages stay shared with every child.

@@ -10,7 +10,7 @@ from msgspec import Raw, Struct
 
 MAX_ANSWER_BYTES = 2**22
 SEARCH_SECONDS = 10
-FILE_ENDINGS = ("csv", "tsv", "txt", "jsonl", "ndjson", "json", "db", "sqlite", "sqlite3")
+FILE_ENDINGS = ("csv", "tsv", "txt", "jsonl", "ndjson", "json", "db", "sqlite", "sqlite3", "xlsx", "parquet")
 MAX_TERM_WORDS = 6
 
 # All that is outside ASCII counts as a letter, except the blocks of punctuation and symbols.
@@ -46,11 +46,15 @@ class FoundRecords(Struct, frozen=True):
 
 
 class FigureTexts(Struct, frozen=True):
-    """The texts that a running cell is about to draw, with its answers so far to the gateway's queries about them."""
+    """The texts that a running cell is about to draw, with its answers so far to the gateway's queries about them.
+
+    `records` has those that stand under a heading, such as the labels along an axis that has a name.
+    """
 
     texts: list[str]
     names: FieldNames | None = None
     found: FoundRecords | None = None
+    records: list[list[dict[str, str]]] = []
 
 
 class Traced(Struct, frozen=True):

@@ -135,7 +135,7 @@ async def test_objects_in_a_cycle_are_still_found_in_the_sets_and_dictionaries_t
             near: object = dataclasses.field(default=None, compare=False)
         class Group(set): pass
         def graph(kind, holder, size):
-            nodes = [kind(name) for n in range(size) for name in (f"n{n}", (n, Frozen("a")), datetime.date(n + 1, 1, 1))]
+            nodes = [kind(it) for n in range(size) for it in (f"n{n}", (n, Frozen("a")), datetime.date(n + 1, 1, 1))]
             for start in range(0, len(nodes), 3):
                 for node in (near := nodes[start : start + 3]): object.__setattr__(node, "near", holder(near))
             return nodes

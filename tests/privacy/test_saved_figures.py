@@ -4,9 +4,10 @@ import base64
 import zipfile
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 
-from tests.support.agent import served
+from tests.support.agent import served, until
 from tests.support.picture_server import PICTURES
 from tests.support.restoring import forked
 from tests.support.upstream import FIXTURE
@@ -110,7 +111,7 @@ async def test_a_saved_figure_is_shown_as_its_masked_copy(agent, masked):
 
 @pytest.mark.parametrize("is_complete", [True, False])
 async def test_a_label_that_only_a_file_shows_to_be_personal_is_masked(agent, is_complete):
-    (await agent.workspace() / "debts.csv").write_text("last_name,product\nQuuxley,Widgetron\n")
+    ((workspace := await agent.workspace()) / "debts.csv").write_text("last_name,product\nQuuxley,Widgetron\n")
     await agent.ok(_CHART)
     if not is_complete:
         await agent.ok("from kernel_gateway.kernel.chores import record_search; record_search.SEARCH_SECONDS = -1")
@@ -120,9 +121,59 @@ async def test_a_label_that_only_a_file_shows_to_be_personal_is_masked(agent, is
     """
     shown = "[NAME_1]" if is_complete else "[UNCHECKED_1]"
     assert pictures(await agent.run(code)) == [plain(f"saved(chart({shown!r}))")]
-    assert (await agent.workspace() / "a.png").read_bytes() == plain("saved(chart('Quuxley'))")
+    assert (workspace / "a.png").read_bytes() == plain("saved(chart('Quuxley'))")
     if is_complete:
         assert pictures(await agent.run("Image(saved(chart(label(1))))")) == [plain("saved(chart('Widgetron'))")]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def draw(): rows = [{'last_name': ''.join(['Quux', 'ley'])}]; return saved(chart(rows[0]['last_name']))",
+        "def draw(): return saved(chart(pd.read_excel('a.xlsx').last_name[0]))",
+        "def draw(): return saved(chart(pd.read_parquet('a.parquet').last_name[0]))",
+    ],
+)
+async def test_a_label_is_masked_though_no_global_holds_its_data(agent, code):
+    frame, workspace = pd.DataFrame({"last_name": ["Quuxley"]}), await agent.workspace()
+    frame.to_excel(workspace / "a.xlsx"), frame.to_parquet(workspace / "a.parquet")
+    await agent.ok(f"{_CHART}\nimport pandas as pd; open('b', 'w').close()")
+    assert pictures(await agent.run(f"{code}\nImage(draw())")) == [plain("saved(chart('[NAME_1]'))")]
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        "axes.barh([name], [1]), axes.set_ylabel('Customer name')",
+        "axes.plot([1], label=name), axes.legend(title='last_name')",
+        "axes.table([[name, '5']], colLabels=['surname', 'owed'], loc='center')",
+        "axes.barh([name], [1]), axes.set_ylabel('last_name'), axes.set_title(name.replace('xl', 'x\\nl'))",
+    ],
+)
+async def test_a_label_is_masked_by_its_heading_and_when_it_is_wrapped(agent, label):
+    draw = f"def draw(name):\n axes = Figure().subplots(); {label}\n return saved(axes.figure)\n"
+    exec(_CHART + draw, alone := {})
+    answer = await agent.run(f"{_CHART}{draw}Image(draw('Quuxley'))")
+    assert pictures(answer) == [alone["draw"]("[NAME_1]")]
+
+
+async def test_a_figure_within_html_is_withheld(agent):
+    code = """HTML(f'<img src="data:image/png;base64,{base64.b64encode(saved(fig)).decode()}">')"""
+    text = await agent.ok(f"{_SAVE}from IPython.display import HTML\n{code}")
+    assert text == '<img src="data:image/png;base64,(withheld)">'
+
+
+async def test_a_thread_saves_between_cells(agent):
+    await agent.ok(f"""{_CHART}
+import threading, time
+def later():
+    while not os.path.exists("go"): time.sleep(0.01)
+    chart({_REAL!r}).savefig("a.png"), os.remove("go")
+threading.Thread(target=later).start()""")
+    (go := (workspace := await agent.workspace()) / "go").touch()
+    await until(lambda: not go.exists())
+    assert (workspace / "a.png").read_bytes() == plain(f"saved(chart({_REAL!r}))")
+    assert _WITHHELD in (await agent.run("Image('a.png')")).notices
 
 
 async def test_a_figure_too_large_for_a_reply_is_masked_too(agent):

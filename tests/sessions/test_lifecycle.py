@@ -123,3 +123,8 @@ async def test_sessions_survive_the_fork_server_and_new_ones_still_start(tmp_pat
 async def test_a_preloaded_pandas_shows_as_many_columns_as_in_a_notebook(tmp_path):
     async with served(tmp_path, {"sandbox": {"preload": ["pandas"]}}) as agent:
         assert "..." not in await agent.ok("import pandas; pandas.DataFrame({f'column {n}': [n] for n in range(12)})")
+
+
+async def test_so_does_one_that_is_restored(agent):
+    await agent.ok("import pandas; frame = pandas.DataFrame({f'column {n}': [n] for n in range(12)})")
+    assert "..." not in await agent.ok("frame", session=(await agent.manage("fork")).meta["session"])

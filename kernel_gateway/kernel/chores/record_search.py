@@ -6,20 +6,23 @@ A value that is printed without its field's name can then be masked all the same
 import codecs
 import csv
 import glob
+import inspect
 import io
 import os
 import re
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from datetime import date
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+from IPython.core.getipython import get_ipython
 
 from kernel_gateway.kernel import inventory
 from kernel_gateway.kernel.chores.previews import is_large
@@ -39,6 +42,8 @@ _MAX_KEYS = 100  # a dict with more is a list of records, by their ids
 _MAX_DEPTH, _MAX_NAMES, _MAX_NAME_CHARS, _HEAD_CHARS = 8, 400, 80, 2000
 _MAX_FILES, _MAX_PATH_CHARS, _MAX_LINE_CHARS = 1000, 1000, 2**16
 _MAX_JSON_BYTES = 2**25  # a larger file is read by lines, and not decoded
+# Reading a larger file again would slow a reply too much. Its values are found in the frame that was read from it.
+_MAX_WORKBOOK_BYTES, _MAX_PARQUET_BYTES, _MAX_WORKBOOKS = 300_000, 30_000_000, 4
 _ENDINGS = tuple(f".{ending}" for ending in FILE_ENDINGS)
 _NAME = re.compile(r"""[^\W\d][^,;|:"'<>\t\r\n]*""")
 _HEADINGS = re.compile(r"""["\w][^\n:{}<>=]*(?=\n)""").match
@@ -167,7 +172,7 @@ def records(query: RecordQuery) -> bytes:
 def _paths(patterns: list[str]) -> list[str]:
     """Returns the files that the patterns match, and those that a variable names or has open."""
     paths = [path for pattern in patterns for path in islice(glob.iglob(pattern), _MAX_FILES + 1)]
-    for value in inventory.variables().values():
+    for value in _values():
         with suppress(Exception):
             value = value.name if isinstance(value, io.TextIOWrapper | io.BufferedReader) else value
             path = str(value) if isinstance(value, Path) else value
@@ -178,7 +183,7 @@ def _paths(patterns: list[str]) -> list[str]:
 
 def _sources(paths: list[str]) -> Iterator[_Source]:
     """Yields the newest variables first, and then the files. What has no names that can be read is passed over."""
-    for value in {id(value): value for value in reversed(inventory.variables().values())}.values():
+    for value in {id(value): value for value in reversed(_values())}.values():
         with suppress(Exception):
             if isinstance(value, dict | list | tuple | str):
                 yield _Source(list(islice(_names_in(value), _MAX_NAMES)), partial(_Finder.prune, value=value))
@@ -188,7 +193,23 @@ def _sources(paths: list[str]) -> Iterator[_Source]:
                 yield frame
     for path in paths[:_MAX_FILES]:
         with suppress(Exception):
-            yield from _database(path) if path.lower().endswith((".db", ".sqlite", ".sqlite3")) else [_file(path)]
+            match os.path.splitext(path)[1].lower():
+                case ".db" | ".sqlite" | ".sqlite3":
+                    yield from _database(path)
+                case ".xlsx":
+                    yield from _workbook(path, os.stat(path).st_mtime_ns)
+                case ".parquet":
+                    yield from _parquet(path)
+                case _:
+                    yield _file(path)
+
+
+def _values() -> list[Any]:
+    """Returns the values of the variables, and of the locals of a cell's functions that are running, as to draw."""
+    shell: Any = get_ipython()
+    frames = [frame for frame, _ in traceback.walk_stack(None) if frame.f_globals is shell.user_ns]
+    own = (frame.f_locals for frame in reversed(frames) if frame.f_code.co_flags & inspect.CO_OPTIMIZED)
+    return [value for names in (inventory.variables(), *own) for value in names.values()]
 
 
 def _names_in(value: Any, depth: int = _MAX_DEPTH) -> Iterator[str]:
@@ -334,6 +355,33 @@ def _file(path: str) -> _Source:
         if all(names[1:]) and rows and all(len(row) == len(names) for row in rows) and ", " not in headings[0]:
             return _Source(names, search_table, is_table=True)
     return _Source([name for part in head.split("\n", 1) for name in _names_in(part)], search_text)
+
+
+def _workbook(path: str, modified: int) -> Iterator[_Source]:
+    """Yields the sheets of a small workbook, if a cell can have read one."""
+    if "openpyxl" in sys.modules and os.path.getsize(path) <= _MAX_WORKBOOK_BYTES:
+        for names, *rows in filter(None, _sheets(path, modified)):
+            columns = list(zip_longest(*rows))
+            yield _table(list(map(str, names)), partial(lambda it, places: [[it[at] for at in places]], columns))
+
+
+@lru_cache(_MAX_WORKBOOKS)
+def _sheets(path: str, _modified: int) -> list[list[tuple[Any, ...]]]:
+    with closing(sys.modules["openpyxl"].load_workbook(path, read_only=True, data_only=True)) as book:
+        return [list(sheet.values) for sheet in book.worksheets]
+
+
+def _parquet(path: str) -> Iterator[_Source]:
+    """Yields the table of a Parquet file of modest size, if a cell can have read one."""
+
+    def blocks_of(places: list[int]) -> Iterator[Iterable[Any]]:
+        with parquet.ParquetFile(path) as file:
+            for batch in file.iter_batches(_BLOCK_ROWS, columns=[names[place] for place in places]):
+                yield map(_arrow_cells, batch.columns)
+
+    parquet: Any = sys.modules.get("pyarrow.parquet")
+    if parquet and os.path.getsize(path) <= _MAX_PARQUET_BYTES:
+        yield _table(names := parquet.read_schema(path).names, blocks_of)
 
 
 def _database(path: str) -> Iterator[_Source]:

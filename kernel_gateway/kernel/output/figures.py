@@ -2,9 +2,11 @@
 
 import io
 import os
+import re
 import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial, wraps
@@ -30,6 +32,8 @@ _CAN_BE_SHOWN = ("png", "jpg", "jpeg", "gif", "tif", "tiff", "svg")  # as they a
 _RAW = ("raw", "rgba")
 _LOOKS = ("dpi", "facecolor", "edgecolor", "bbox_inches", "pad_inches", "bbox_extra_artists")
 _MAX_TEXTLESS_SIDE = 32  # an array of this many pixels is too small to spell a value
+_BROKEN_WORD = re.compile(r"(?<=\S)\n(?=[^\WA-Z])")
+_TOKEN = re.compile(r"\[\w+_\d+\]")
 _LIST_BREAK = '"\n"'
 
 _Answer = TypeVar("_Answer")
@@ -52,6 +56,8 @@ class Figures:
         self._origins = origins
         self._pid = os.getpid()
         self._drawing = _Drawing()
+        self._unchecked: dict[str, str] = {}  # the texts of figures that were saved between cells
+        self._unchecked_since = 0.0
 
     def install(self) -> None:
         after_import(_MODULE, self._patch)
@@ -100,6 +106,7 @@ class Figures:
 
         figure.draw, text.get_text, canvas.print_figure = draw_and_note, get_shown_text, print_for_reader
         shell.display_formatter.format = format_for_model
+        shell.events.register("pre_run_cell", self._check_saved)
         fonts.warn_once()
         showing.patch()
 
@@ -130,6 +137,10 @@ class Figures:
         return printed
 
     def _save(self, figure: Any, write: Callable[[], Any], target: Any, form: str, options: dict[str, Any]) -> Any:
+        if not self._channel.cell:  # in a thread between cells, when the gateway answers nothing
+            self._unchecked_since = self._unchecked_since or time.time()
+            with self._drawn_as(lambda text: self._unchecked.setdefault(text, text)):
+                return write()
         mask, read_back, is_private = self._masker(figure), written_to(target), False
 
         def real(text: str) -> str:
@@ -150,6 +161,13 @@ class Figures:
         self._origins.remember(digest, Made() if is_private else made)
         self._origins.report(SavedFigure(digest, made.origin, made.masked, is_private, copy))
         return printed
+
+    def _check_saved(self, _: object) -> None:
+        """Reports, before a cell's code runs, that a figure which was saved between cells has private text."""
+        if (texts := list(self._unchecked)) and self._channel.cell:
+            if self._ask(texts, []) != texts:
+                self._origins.report(PrivateFigure(self._unchecked_since))
+            self._unchecked, self._unchecked_since = {}, 0
 
     def _masked_copy(self, figure: Any, mask: Callable[[str], str], options: dict[str, Any]) -> bytes:
         """Returns a picture of the figure with its text masked, or no bytes if it cannot be drawn so."""
@@ -182,8 +200,12 @@ class Figures:
         """
         lists = [[label.get_text() for label in labels] for labels in _lists(figure)]
         texts = _texts(figure)
-        answers = self._ask([*texts, *map(_LIST_BREAK.join, lists)])
+        unwrapped = {text: _unwrapped(text) for text in texts if _BROKEN_WORD.search(text)}
+        texts += unwrapped.values()
+        answers = self._ask([*texts, *map(_LIST_BREAK.join, lists)], list(filter(None, _records(figure))))
         masked = dict(zip(texts, answers, strict=False))
+        for text, whole in unwrapped.items():
+            masked[text] = min(masked[text], masked[whole], key=_letters_outside_tokens)
         # Labels are also masked as a list: among other surnames, "Brown" is recognised as one too.
         for real, answer in zip(lists, answers[len(texts) :], strict=True):
             if len(shown := answer.split(_LIST_BREAK)) == len(real):
@@ -191,20 +213,20 @@ class Figures:
 
         def mask(text: str) -> str:
             if text not in masked:
-                (masked[text],) = self._ask([text])
+                (masked[text],) = self._ask([text], [])
             return masked[text]
 
         return mask
 
-    def _ask(self, texts: list[str]) -> list[str]:
-        texts = [text.encode(errors="replace").decode() for text in texts]
-        unchecked = self._trace(texts)
+    def _ask(self, texts: list[str], records: list[list[dict[str, str]]]) -> list[str]:
+        texts = list(map(_encodable, texts))
+        unchecked = self._trace(FigureTexts(texts, records=records))
         masked = self._request("mask", {"texts": texts}, list[str])
         return [unchecked.get(text, shown) for text, shown in zip(texts, masked, strict=True)]
 
-    def _trace(self, texts: list[str]) -> dict[str, str]:
+    def _trace(self, figure: FigureTexts) -> dict[str, str]:
         """Finds for the gateway the records that some texts came from, so that it knows a file's values as personal."""
-        figure = FigureTexts(texts)
+        texts = figure.texts
         while (traced := self._request("trace", figure, Traced)).query is not None:
             if figure.names is None:
                 figure = FigureTexts(texts, record_search.field_names(traced.query))
@@ -247,6 +269,35 @@ def _layout_kept(figure: Any) -> Iterator[None]:
 
 def _texts(figure: Any) -> list[str]:
     return list({text.get_text() for text in figure.findobj(sys.modules["matplotlib.text"].Text)})
+
+
+def _records(figure: Any) -> Iterator[list[dict[str, str]]]:
+    """Yields the words along each named axis, in each titled legend and in each table, under their headings."""
+    modules = sys.modules
+    axes = [(axis.label, axis.get_ticklabels()) for axis in figure.findobj(modules["matplotlib.axis"].Axis)]
+    legends = [(each.get_title(), each.get_texts()) for each in figure.findobj(modules["matplotlib.legend"].Legend)]
+    for heading, labels in (*axes, *legends):
+        words = (each.get_text() for each in labels if any(map(str.isalpha, each.get_text())))
+        yield [{_encodable(heading.get_text()): _encodable(each)} for each in words if heading.get_text()]
+    for table in (table for each in figure.axes for table in each.tables):
+        cells = {place: _encodable(cell.get_text().get_text()) for place, cell in table.get_celld().items()}
+        rows = defaultdict[int, dict[str, str]](dict)
+        for (row, column), text in cells.items():
+            rows[row][cells.get((0, column), "")] = text
+        yield [record for row, record in rows.items() if row]
+
+
+def _unwrapped(text: str) -> str:
+    """Returns a label on one line, with its words whole again where wrapping has broken them."""
+    return _BROKEN_WORD.sub("", text).replace("\n", " ")
+
+
+def _letters_outside_tokens(text: str) -> int:
+    return sum(map(str.isalpha, _TOKEN.sub("", text)))
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()
 
 
 def _lists(figure: Any) -> Iterator[list[Any]]:

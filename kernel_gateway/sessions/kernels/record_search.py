@@ -132,8 +132,10 @@ class RecordSearch:
             self._drawing_cell = cell.inputs.number
             self._note_code(cell.code)
         try:
-            has_sources = self._has_sources("python")
-            traced = await self._trace(decode(call.arguments, FigureTexts), cell.code) if has_sources else Traced()
+            figure = decode(call.arguments, FigureTexts)
+            if figure.records and self._vault.is_on:
+                await anyio.to_thread.run_sync(self._vault.learn, msgspec.json.encode(figure.records))
+            traced = await self._trace(figure, cell.code) if self._has_sources("python") else Traced()
         except ProtocolError:
             return GatewayReply(call.id, error="This is not a valid `trace` request.")
         return GatewayReply(call.id, msgspec.Raw(msgspec.json.encode(traced)))

@@ -24,6 +24,7 @@ _NOTE = "pictures"
 _SVG = "image/svg+xml"
 _MAX_KNOWN, _MAX_COPIES = 20_000, 50
 _PICTURES_IN_JSON = re.compile(rb'"((?:iVBORw0KGgo|/9j/)[A-Za-z0-9+/=]*+)"')
+_EMBEDDED = re.compile(r"(?<=;base64,)(?:\s{0,2}[A-Za-z0-9+/=]{64,}+)+[A-Za-z0-9+/=]*+")  # a file within HTML or SVG
 _HANDS_OVER_PICTURE = re.compile(
     rb'iVBORw0KGgo|[",](?:/9j/|JVBERi0)|<svg|[/\\][^/\\"]{0,255}\.(?i:png|jpe?g|gif|webp|avif|tiff?|svg|pdf|e?ps)\b'
 ).search
@@ -70,7 +71,8 @@ class PictureFilter:
             if known is None:
                 return display if self._is_safe(display.origin) else None
         elif _SVG not in display.data or (known := self._find(digest_of(display.data[_SVG].encode()))) is None:
-            return display  # it is masked as text
+            data = {mime: _EMBEDDED.sub("(withheld)", form) for mime, form in display.data.items()}
+            return replace(display, data=data)  # the rest is masked as text
         if not known.is_private:
             return replace(display, is_masked=known.is_masked)
         if (copy := self._copy(known.copy)) is None:
