@@ -44,8 +44,8 @@ PICKLED = {
 WIRE_TAGS = {
     "control": """
         Asked Close Complete Decide Download Execute FindTools Finished Fork Inspect Interrupt ListApprovals ListFiles
-        ListServers ListSessions ListUndelivered ListVariables NewSession Queued ReadCalls ReadCells ReadDeliveries
-        ReadNotebook Release Rename Reveal Shown Stay Upload
+        ListServers ListSessions ListUndelivered ListVariables NewSession Prompted Queued ReadCalls ReadCells
+        ReadDeliveries ReadNotebook Release Rename Restart Reveal Shown Stay Upload Withdrawn
     """,
     "wire": """
         Clash Exited Explain Failed Finished Headroom Import Install Interrupt LimitHit Picture PrivateFigure Proved

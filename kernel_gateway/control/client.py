@@ -30,6 +30,7 @@ from kernel_gateway.control.views import (
 from kernel_gateway.errors import SessionError
 from kernel_gateway.journal.notebook import Node
 from kernel_gateway.journal.records import CellRequest
+from kernel_gateway.journal.store import UnknownSessionError
 from kernel_gateway.wire.chores import Completions
 from kernel_gateway.wire.files import WantedFile
 
@@ -49,6 +50,7 @@ class Control:
         self.launch = launch or GatewayOptions.from_environment()
         self._stored = StoredSessions(self.launch)
         self._gateways = Gateways(self._stored.store.root)
+        self.store = self._stored.store
         self.state_dir = self._stored.store.root.parent
 
     async def __aenter__(self) -> Self:
@@ -102,6 +104,17 @@ class Control:
         holder = await self._holder(handle)
         return holder is not None and bool(await ask(holder, requests.Interrupt(handle, cell), bool))
 
+    def is_open(self, handle: str) -> bool:
+        """Tells whether a session exists and has not been closed."""
+        try:
+            return not self.store.find(handle)[1].closed
+        except UnknownSessionError:
+            return False
+
+    async def restart(self, handle: str) -> bool:
+        """Clears a session's variables, and keeps its files and packages. Returns False if they are an agent's."""
+        return bool(await ask(await self._waker(handle), requests.Restart(handle), bool))
+
     async def fork(self, handle: str) -> str:
         return (await self.fork_with_notice(handle))[0]
 
@@ -143,6 +156,13 @@ class Control:
             window: Window[CellView] = await ask(holder, requests.ReadCells(handle, after, limit), Window[CellView])
             return window
         return await _in_thread(self._stored.cells, handle, after, limit)
+
+    async def whole_cell(self, handle: str, number: int) -> CellView:
+        """Returns one cell with all the output that is kept of it, where `cells` cuts that as the model's reply was."""
+        window = await self.cells(handle, max(0, number - 1), 1)
+        if not 0 < number <= window.total:
+            raise ControlError(f"There is no cell {number}: this session has run {window.total}.")
+        return await _in_thread(self._stored.with_whole_output, handle, window.items[0])
 
     async def calls(self, handle: str, after: int | None = None, limit: int = 200) -> Window[CallView]:
         if holder := await self._readable_in(handle):

@@ -14,7 +14,7 @@ from anyio.abc import SocketAttribute, SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from kernel_gateway.control.directory import GatewayAddress
-from kernel_gateway.control.requests import VERSION, Answer, ControlRequest, Envelope
+from kernel_gateway.control.requests import VERSION, Answer, ControlRequest, Envelope, Typed
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.chores import CHUNK_BYTES, Chunk
@@ -95,6 +95,11 @@ class ControlConnection:
             return await self.receive()
         except LOST:
             raise ControlError("The gateway ended before it had answered. Its sessions can be woken.") from None
+
+    async def reply(self, typed: Typed) -> None:
+        """Answers a prompt of the cell that this connection asked for."""
+        with suppress(*LOST):
+            await self.answer(typed)
 
     async def interrupt(self) -> None:
         """Interrupts the cell that this connection asked for, whether it runs or waits."""

@@ -2,14 +2,14 @@
 
 from itertools import islice
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from kernel_gateway.control.requests import MAX_WINDOW
 from kernel_gateway.control.views import CallView, CellView, DeliveryView, Window
 from kernel_gateway.journal import files
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.notebook import Mask, outputs
-from kernel_gateway.journal.records import CellRecord
+from kernel_gateway.journal.records import CellRecord, CellReply
 
 _MAX_DELIVERIES = 200
 
@@ -17,7 +17,7 @@ _MAX_DELIVERIES = 200
 def cells(journal: Journal, mask: Mask, after: int | None, limit: int) -> Window[CellView]:
     total, _ = journal.latest()
     after, limit = _bounds(after, limit, total)
-    return Window([_cell(record, mask) for record in islice(journal.cells(after), limit)], total)
+    return Window([_cell(journal, record, mask) for record in islice(journal.cells(after), limit)], total)
 
 
 def calls(journal: Journal, mask: Mask, after: int | None, limit: int) -> Window[CallView]:
@@ -39,12 +39,35 @@ def deliveries(journal: Journal, mask: Mask) -> Window[DeliveryView]:
     return Window(views, len(every))
 
 
+def with_whole_output(journal: Journal, cell: CellView) -> CellView:
+    """Returns a cell with all of its output that is kept."""
+    record = next(journal.cells(cell.number - 1))
+    if record.reply is None or not record.reply.is_cut:
+        return cell
+    return replace(cell, outputs=list(outputs(cell.number, _for_person(journal, record, is_whole=True))))
+
+
+def _for_person(journal: Journal, record: CellRecord, *, is_whole: bool) -> CellReply:
+    """Returns a cell's reply. One that was cut is cut anew, since it tells a model how to read the rest."""
+    if not (reply := record.shown).is_cut:
+        return reply
+    from kernel_gateway.sessions.output.masked import MaskedText  # slow to import, and most cells are not cut
+
+    if not isinstance(text := journal.output(record.number, MaskedText), MaskedText):
+        return reply
+    if is_whole:
+        return replace(reply, text=text.whole())
+    return replace(
+        reply, text=text.cut(len(reply.text), None, how=f"; in its notebook, %output {record.number} shows them")
+    )
+
+
 def _bounds(after: int | None, limit: int, total: int) -> tuple[int, int]:
     limit = max(0, min(limit, MAX_WINDOW))
     return max(0, total - limit if after is None else min(after, total)), limit
 
 
-def _cell(record: CellRecord, mask: Mask) -> CellView:
+def _cell(journal: Journal, record: CellRecord, mask: Mask) -> CellView:
     request, reply = record.request, record.reply
     return CellView(
         number=record.number,
@@ -54,7 +77,7 @@ def _cell(record: CellRecord, mask: Mask) -> CellView:
         started=record.started,
         seconds=record.seconds,
         source=mask(request.code),
-        outputs=list(outputs(record.number, record.shown)),
+        outputs=list(outputs(record.number, _for_person(journal, record, is_whole=False))),
         notices=reply.notices if reply else "",
         remarks=(reply and reply.remarks) or "",
         tool_calls=reply.tool_calls if reply else 0,

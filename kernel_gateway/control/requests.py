@@ -76,6 +76,10 @@ class Close(SessionRequest, frozen=True):
     erase: bool = False
 
 
+class Restart(SessionRequest, frozen=True):
+    """Clears a session's variables, unless an agent has run a cell in it. Answered by whether it did."""
+
+
 class ListUndelivered(SessionRequest, frozen=True):
     """Asks which files closing a session would lose. Answered by a sentence, which is empty if there are none."""
 
@@ -152,11 +156,19 @@ class Upload(SessionRequest, frozen=True):
 class Execute(SessionRequest, frozen=True):
     """Runs an operator's cell.
 
-    Answered by `Progress`. Any frame that the client sends meanwhile interrupts the cell, as does its leaving.
+    Answered by `Progress`. Meanwhile the client may send an `Answer` that holds a `Typed`. An empty one interrupts
+    the cell, as does the client's leaving.
     """
 
     cell: CellRequest
     reveal: bool = False
+
+
+class Typed(Struct, frozen=True):
+    """A person's answer to the `Prompted` with this id. It has no `line` if they gave none."""
+
+    id: str
+    line: str | None
 
 
 class Complete(SessionRequest, frozen=True):
@@ -186,6 +198,7 @@ Query = (  # these have one answer
     | Interrupt
     | Fork
     | Close
+    | Restart
     | Release
     | Rename
     | ReadCells

@@ -70,6 +70,10 @@ class StoredSessions:
         with folder.read() as journal:
             return history.cells(journal, self._mask(folder.path, journal.latest()), after, limit)
 
+    def with_whole_output(self, handle: str, cell: CellView) -> CellView:
+        with self.store.look_up(handle)[0].read() as journal:
+            return history.with_whole_output(journal, cell)
+
     def calls(self, handle: str, after: int | None, limit: int) -> Window[CallView]:
         folder, _ = self.store.look_up(handle)
         with folder.read() as journal:

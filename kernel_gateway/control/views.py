@@ -194,9 +194,28 @@ class Queued(Struct, frozen=True, tag=True):
 
 
 class Asked(Struct, frozen=True, tag=True):
-    """A call of the cell's is waiting for approval."""
+    """A call of the cell's is waiting for approval. `shown_arguments` are masked as the cell's output is."""
 
     approval: ApprovalView
+    shown_arguments: str
+
+    @property
+    def id(self) -> str:
+        return self.approval.id
+
+
+class Prompted(Struct, frozen=True, tag=True):
+    """A notebook's cell has called `input`, and waits for the `Typed` with this id."""
+
+    id: str
+    text: str
+    is_password: bool
+
+
+class Withdrawn(Struct, frozen=True, tag=True):
+    """The approval with this id waits no longer."""
+
+    id: str
 
 
 class Finished(Struct, frozen=True, tag=True):
@@ -217,4 +236,4 @@ class Finished(Struct, frozen=True, tag=True):
         return cls(cell, reply.status, reply.text, reply.error, notices, images, remarks, reply.is_cut)
 
 
-Progress = Queued | Shown | Asked | Finished
+Progress = Queued | Shown | Asked | Prompted | Withdrawn | Finished

@@ -40,6 +40,7 @@ class Display:
     is_masked: bool = False
     origin: Origin = "unknown"
     source: str = ""
+    size: tuple[int, int] | None = None  # the width and height to show the picture at, with 0 for its own
 
 
 @dataclass(frozen=True)

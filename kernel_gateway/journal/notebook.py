@@ -1,6 +1,7 @@
 """A session as a notebook: what the model saw, with its code masked too."""
 
 import base64
+import html
 import json
 import re
 from collections import defaultdict
@@ -13,12 +14,17 @@ import msgspec
 
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import AuditEntry, Block, CellRecord, CellReply, Image
-from kernel_gateway.wire.cells import METADATA_KEY
+from kernel_gateway.wire.cells import METADATA_KEY, Table
 
 Node = dict[str, Any]
 Mask = Callable[[str], str]
 
 KERNELSPEC = {"name": "kernel-gateway", "display_name": "Kernel Gateway", "language": "python"}
+
+# The attach kernel obeys these itself, outside the sandbox, so none must come from an agent's cell.
+NOTEBOOK_MAGICS = ("attach", "detach", "reveal", "mask", "put", "get", "output")
+NOTEBOOK_MAGIC = re.compile(rf"^[ \t]*%({'|'.join(NOTEBOOK_MAGICS)})(?:[ \t]+([^\n]*))?(?:\r?\n|\Z)", re.MULTILINE)
+RECORDED = "%%recorded"  # as a cell's first line, it keeps the cell from running
 
 _MAX_CALLS_SHOWN = 50
 _MAX_SHOWN_CHARS = 300
@@ -35,6 +41,11 @@ def notebook(journal: Journal, mask: Mask) -> Node:
         cells += _code_cell(record, entries[record.number], mask), _caption(record, entries[record.number])
     metadata = {"kernelspec": KERNELSPEC, "language_info": {"name": "python"}}
     return {"nbformat": 4, "nbformat_minor": 5, "metadata": metadata, "cells": cells}
+
+
+def source_of(language: str, code: str) -> str:
+    """Returns some code as a notebook's cell, whose kernel takes it for Python unless it is told."""
+    return code if language == "python" else f"%%{language}\n{code}"
 
 
 def timestamp(seconds: float) -> str:
@@ -70,6 +81,19 @@ def bundle(text: str, forms: dict[str, str]) -> Node:
     return data
 
 
+def table_forms(table: Table | None, show: Mask = str) -> dict[str, str]:
+    """Returns a table as a display's HTML form. `show` gives the text of each cell."""
+    if table is None:
+        return {}
+
+    def row(tag: str, cells: list[str]) -> str:
+        return f"<tr>{''.join(f'<{tag}>{html.escape(show(cell))}</{tag}>' for cell in cells)}</tr>" if cells else ""
+
+    head, body = row("th", table.columns) + row("td", table.types), "".join(row("td", cells) for cells in table.rows)
+    rest = f"<pre>{html.escape(show(table.rest))}</pre>" if table.rest else ""
+    return {"text/html": f"<table><thead>{head}</thead><tbody>{body}</tbody></table>{rest}"}
+
+
 def _stream(text: str) -> Node:
     return {"output_type": "stream", "name": "stdout", "text": text}
 
@@ -82,7 +106,7 @@ def _picture(image: Image) -> Node:
 def _block(number: int, block: Block, lines: list[str], error: str) -> Node:
     if block.kind == "error":
         return {"output_type": "error", "ename": error, "evalue": lines[-1].partition(": ")[2], "traceback": lines}
-    data = bundle("\n".join(lines), block.forms)
+    data = bundle("\n".join(lines), block.forms or table_forms(block.table))
     if block.kind == "result":
         return {"output_type": "execute_result", "execution_count": number, "data": data, "metadata": {}}
     return {"output_type": "display_data", "data": data, "metadata": {}}
@@ -107,13 +131,14 @@ def _code_cell(record: CellRecord, entries: list[AuditEntry], mask: Mask) -> Nod
     execution = {"iopub.status.busy": timestamp(record.started)}
     if record.seconds is not None:
         execution["iopub.status.idle"] = timestamp(record.started + record.seconds)
-    magic = "" if request.language == "python" else f"%%{request.language}\n"
+    source = source_of(request.language, mask(request.code))
+    guard = f"{RECORDED} {record.number}\n" if NOTEBOOK_MAGIC.search(source) else ""
     return {
         "cell_type": "code",
         "id": f"cell-{record.number}",
         "execution_count": record.number,
         "metadata": {METADATA_KEY: own, "execution": execution},
-        "source": magic + mask(request.code),
+        "source": guard + source,
         "outputs": list(map(safe_output, outputs(record.number, record.shown))),
     }
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kernel_gateway.wire.cells import Table
+from kernel_gateway.wire.cells import NotebookCell, Table
 from kernel_gateway.wire.launch import Language
 
 HOME = "home"  # a note in the journal: `ControlEndpoint.home` of the gateway that last ran a cell
@@ -43,6 +43,7 @@ class CellRequest(Struct, frozen=True, omit_defaults=True):
     language: Language = "python"
     packages: tuple[str, ...] = ()
     author: Author = "agent"
+    notebook: NotebookCell | None = None
     has_view: bool = False  # whether its client shows it to a person
 
 
@@ -63,7 +64,7 @@ class Block(Struct, frozen=True, omit_defaults=True):
     first_line: int
     lines: int
     forms: dict[str, str] = {}
-    table: Table | None = None  # masked, for a cell that has a view
+    table: Table | None = None  # masked; if the cell has a view, or masking took the other forms away
 
 
 class ShownFile(Struct, frozen=True):

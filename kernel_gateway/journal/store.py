@@ -30,6 +30,7 @@ _FOLDER_NAME = re.compile("[0-9a-f]{32}")
 _TAR_BLOCK_BYTES = 512
 _DAY = 86_400
 _ABANDONED_SECONDS = 60  # a spare or a half-made fork that nobody holds
+NOTEBOOKS_FOLDER = "notebooks"
 _OWN_NAMES = {
     "sessions",
     "tokens",
@@ -41,6 +42,7 @@ _OWN_NAMES = {
     "package-cache",
     "embeddings.sqlite3",
     session_names.FOLDER,
+    NOTEBOOKS_FOLDER,
 }
 
 

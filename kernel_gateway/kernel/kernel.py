@@ -16,7 +16,7 @@ import threading
 import uuid
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, NoReturn
 
 import msgspec
@@ -33,6 +33,7 @@ from kernel_gateway.kernel.channel import Channel
 from kernel_gateway.kernel.chores.dispatch import Chores
 from kernel_gateway.kernel.install.packages import Packages
 from kernel_gateway.kernel.interrupts import Interrupts, stop_threads
+from kernel_gateway.kernel.notebooks import Notebooks
 from kernel_gateway.kernel.output import displays
 from kernel_gateway.kernel.output.figures import Figures
 from kernel_gateway.kernel.output.iopub import IOPub
@@ -84,7 +85,7 @@ class Kernel(IPythonKernel):
             # Only a fork has the functions that cells define. Unlike set_start_method, this leaves cells the choice.
             default: Any = multiprocessing.context._default_context
             default._default_context = multiprocessing.get_context("fork")
-        builtins.input = getpass.getpass = _no_input
+        builtins.input, getpass.getpass = _input, _getpass
         return kernel
 
     def serve(
@@ -110,17 +111,18 @@ class Kernel(IPythonKernel):
         self._packages = Packages(self._channel, self.shell)
         self._origins = Origins(self._channel)
         self._pictures = Pictures(0, self._origins)
-        self._wants_tables = False
         self.iopub_socket = IOPub(iopub, self.session, self._pipe, self._interrupts)
         for publisher in (self.shell.displayhook, self.shell.display_pub):
             publisher.session, publisher.pub_socket = self.session, self.iopub_socket
             publisher.register_hook(lambda message: displays.fit(message, self._pictures))
-            publisher.register_hook(lambda message: displays.with_table(message) if self._wants_tables else message)
+            publisher.register_hook(displays.with_table)
         self._origins.install()
-        Figures(self._channel, self._origins).install()
+        self._figures = Figures(self._channel, self._origins)
+        self._figures.install()
         names = bindings.preloaded(self._channel)
         vars(builtins).update(names)
         self.shell.push(names, interactive=False)
+        self._notebooks = Notebooks(self._channel, self.shell)
         self._chores = Chores(self._channel, self._interrupts)
 
         while True:
@@ -137,6 +139,9 @@ class Kernel(IPythonKernel):
         if hmac.compare_digest(signature, self.session.sign([chore])):
             self._chores.do(msgspec.json.decode(chore, type=Chore))
             self._pipe.flush()
+
+    def read_line(self, prompt: object, *, is_password: bool) -> str:
+        return self._notebooks.read_line(prompt, is_password)
 
     def pre_handler_hook(self) -> None:
         """Does nothing, since `Interrupts` owns SIGINT."""
@@ -166,13 +171,17 @@ class Kernel(IPythonKernel):
         shell, threads, pid = self.shell, set(threading.enumerate()), os.getpid()
         shell.execution_count, shell.tokens = inputs.number, inputs.tokens
         shell.user_ns.update(inputs.context)
-        self._wants_tables = inputs.has_view
-        self._pictures = Pictures(inputs.number, self._origins)
+        self._figures.begin_cell(inputs.notebook)
+        self._pictures = Pictures(inputs.number, self._origins, is_for_notebook=inputs.notebook is not None)
         self._channel.cell = inputs.number
         failed = True
-        with suppress(KeyboardInterrupt), self._interrupts.armed():
+        if inputs.notebook is None:
+            self._notebooks.before_agents_cell(code)
+        as_notebook = self._notebooks.running(inputs.notebook) if inputs.notebook else nullcontext()
+        with suppress(KeyboardInterrupt), as_notebook, self._interrupts.armed():
             self._packages.refresh()
             result = shell.run_cell(code)
+            self._notebooks.keep_result(result.result)
             failed = not (result.success or is_clean_exit(result.error_in_exec))
             failed |= shell._last_traceback_during_displayhook
             if failed:
@@ -189,5 +198,9 @@ class Kernel(IPythonKernel):
         return failed
 
 
-def _no_input(*_: object, **__: object) -> NoReturn:
-    raise EOFError("Nobody can type input here. Put the value in the code, or pass it in `context`.")
+def _input(prompt: object = "", /) -> str:
+    return Kernel.instance().read_line(prompt, is_password=False)
+
+
+def _getpass(prompt: object = "Password: ", *_: object, **__: object) -> str:
+    return Kernel.instance().read_line(prompt, is_password=True)

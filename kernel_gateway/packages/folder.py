@@ -98,7 +98,7 @@ class PackageFolder:
         if replaced and (broken := list(self.site.broken_by(replaced))):
             report.notices.append(
                 f"These may no longer work: {'; '.join(broken[:_MAX_WARNINGS])}. "
-                "Name one in `packages` to get a version of it that fits."
+                "Install one again by name to get a version of it that fits."
             )
 
     async def _add_npm(self, wanted: Sequence[NpmRequirement], report: Report) -> None:

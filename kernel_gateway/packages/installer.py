@@ -77,8 +77,8 @@ class SessionPackages:
             raise failure from None
         return report
 
-    async def answer(self, call: KernelRequest) -> tuple[GatewayReply, Report]:
-        from kernel_gateway.packages.kernel_requests import answer
+    async def answer(self, call: KernelRequest, *, by_person: bool = False) -> tuple[GatewayReply, Report]:
+        from kernel_gateway.packages.kernel_requests import FOR_MODEL, FOR_PERSON, answer
 
         report = Report()
         try:
@@ -86,7 +86,7 @@ class SessionPackages:
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             return GatewayReply(call.id, error=f"That is not a request for packages: {str(error)[:200]}."), report
         try:
-            value = await answer(request, self._folder, report)
+            value = await answer(request, self._folder, report, FOR_PERSON if by_person else FOR_MODEL)
         except PackageError as error:
             return GatewayReply(call.id, error=str(error)), report
         return GatewayReply(call.id, msgspec.Raw(msgspec.json.encode(value))), report

@@ -176,7 +176,12 @@ class AwakeSession:
         values, variables = await anyio.to_thread.run_sync(begin) if request.context else begin()
         kernel = await self._prepare_for(request)
         inputs = CellInputs(
-            self.cells + 1, variables, values, by_person=request.author == "person", has_view=request.has_view
+            self.cells + 1,
+            variables,
+            values,
+            by_person=request.author == "person",
+            has_view=request.has_view,
+            notebook=request.notebook,
         )
         self._note_settings()
         self._recorder.begin_cell(request, kernel.base)
@@ -187,6 +192,8 @@ class AwakeSession:
         started, is_cancelled = time.monotonic(), True
         try:
             await kernel.run(cell)
+            if watcher is not None:
+                watcher.end_output()
             if isinstance(cell.outcome, Died):
                 await self.kernels.recover(kernel, cell.outcome)
             is_cancelled = False
@@ -396,6 +403,7 @@ class AwakeSession:
             max_pause=limits.max_timeout,
             questions=questions,
             on_output=on_output,
+            read_line=watcher.read_line if watcher else None,
             pictures=self._pictures,
         )
 
@@ -459,7 +467,7 @@ class AwakeSession:
         if effects := wording.about_effects(entries, mask):
             about.append(Notice(effects, is_routine=True))
         if cell.outputs.images.unmasked and self.vault.is_on:
-            about.append(Notice(wording.UNMASKED_IMAGE))
+            about.append(Notice(wording.UNMASKED_IMAGE, is_routine=cell.inputs.notebook is not None))
         if self.vault.may_be_slow:
             with anyio.CancelScope(shield=True):
                 await self.vault.prepare("\n".join(notice.text for notice in about))

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -49,6 +49,7 @@ class Cell:
         max_pause: float = 0,
         questions: CellQuestions | None = None,
         on_output: Callable[[Output], None] | None = None,
+        read_line: Callable[[str, bool], Awaitable[str | None]] | None = None,
         pictures: PictureFilter | None = None,
         interrupts: InterruptSchedule | None = None,
     ) -> None:
@@ -56,6 +57,7 @@ class Cell:
         self.inputs = inputs
         self.timeout = timeout
         self.interrupts = interrupts or InterruptSchedule()
+        self.read_line = read_line  # asks a person, if one is following the cell
         self.outputs = Outputs(has_view=inputs.has_view)
         self.calls = CellCalls()
         self.notices: list[str] = []
@@ -95,14 +97,14 @@ class Cell:
         return True
 
     def show(self, output: Output) -> None:
-        if isinstance(output, Display) and self._pictures is not None:
-            if (allowed := self._pictures.filtered(output)) is None:
-                self.tell(WITHHELD)
-                return
-            output = allowed
-        self.outputs.add(output)
-        if self._on_output is not None:
-            self._on_output(output)
+        allowed = self._pictures.filtered(output) if isinstance(output, Display) and self._pictures else output
+        if allowed is not None:
+            self.outputs.add(allowed)
+        notebook = self.inputs.notebook
+        if (watched := output if notebook and notebook.reveals else allowed) is None:
+            self.tell(WITHHELD + " After %reveal, a notebook shows every picture." * bool(notebook))
+        elif self._on_output is not None:
+            self._on_output(watched)
 
     def take(self, chunk: Chunk) -> None:
         """Takes data that the kernel sent up. Raises ProtocolError, since only a chore may be sent any."""

@@ -31,6 +31,7 @@ from kernel_gateway.sessions.live_slots import LiveSlots
 from kernel_gateway.sessions.notices import wording
 from kernel_gateway.sessions.output.masked import Page, read_page
 from kernel_gateway.sessions.output.stream import Redactor
+from kernel_gateway.sessions.output.transcript import TextSoFar
 from kernel_gateway.sessions.recorder import stored_shapes
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.sessions.session_cells import SessionAccess, SessionCells
@@ -79,7 +80,8 @@ class Activity:
 class OutputSoFar(NamedTuple):
     """What the running cell has produced, not masked."""
 
-    text: str
+    text: TextSoFar
+    code: str
     images: tuple[Image, ...]
     image_lines: tuple[int, ...]
 
@@ -208,7 +210,9 @@ class Session:
         """Returns what the running cell has produced, for `read_record` to mask."""
         if not (cell := self._awake and self._awake.running):
             return None
-        return OutputSoFar(cell.outputs.transcript.so_far(), cell.outputs.images.kept, cell.outputs.images.lines)
+        return OutputSoFar(
+            cell.outputs.transcript.so_far(), cell.code, cell.outputs.images.kept, cell.outputs.images.lines
+        )
 
     # Reading. None of these waits for a cell, starts a kernel or takes a slot.
 
@@ -348,6 +352,14 @@ class Session:
         else:
             async with self._turn() as awake:
                 await awake.reset(has_turn=True)
+
+    async def reset_unless_agents(self) -> bool:
+        """Forgets the variables, unless an agent has run a cell here. Returns whether it did."""
+        async with self._turn() as awake:
+            if any(cell.request.author == "agent" for cell in awake.journal.cells()):
+                return False
+            await awake.reset(has_turn=True)
+        return True
 
     async def close(self, *, names_lost_files: bool = False) -> str:
         """Erases its workspace and variables. Its journal stays, for its notebook and the audit log.

@@ -42,6 +42,12 @@ class CellWatcher(Protocol):
     def add(self, output: Output) -> None:
         """Takes output as the kernel sent it, not masked."""
 
+    async def read_line(self, prompt: str, is_password: bool) -> str | None:
+        """Asks the person for the line that `input` returns. Returns None if they can give none."""
+
+    def end_output(self) -> None:
+        """Notes that the kernel has stopped. The values in its output are now looked for, before the cell ends."""
+
 
 class SubmittedCell:
     """The session's task for one cell. Whoever sent the cell waits for it, and can cancel it."""

@@ -27,6 +27,7 @@ Operation = Literal[
     "picture",  # a PictureReport -> whether the session has saved a private figure
     "deliver",  # {"path", "name"} -> where the file went
     "request_file",  # {"path"} -> the name of its copy in the workspace
+    "input",  # {"prompt", "is_password"} -> the line that the person at a notebook typed
     "cancel",  # the call that has the same id
 ]
 _Name = Annotated[str, Meta(max_length=MAX_NAME_CHARS)]
@@ -55,6 +56,13 @@ class Unsent(Struct, frozen=True):
     """Why a kernel refused a call itself."""
 
     reason: str
+
+
+class LineRequest(Struct, frozen=True):
+    """The arguments of an `input` request."""
+
+    prompt: str
+    is_password: bool
 
 
 class Parameter(Struct, frozen=True):

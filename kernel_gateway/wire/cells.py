@@ -14,12 +14,34 @@ MAX_IMAGES = 8
 MAX_IMAGE_BYTES = 700_000  # for all of a reply's images: some clients refuse a result over 1 MB
 MAX_IMAGE_SIDE = 8000
 IMAGE_TYPES = {"image/png": "png", "image/jpeg": "jpg"}
+MAX_NOTEBOOK_IMAGE_BYTES = 4_000_000  # for each picture, of which a message can have a masked and a real one
+REVEALED_TYPE = "application/vnd.kernel-gateway.revealed+json"
 TABLE_TYPE = "application/vnd.kernel-gateway.table+json"
 MAX_TABLE_CELLS = 10_000
 
 # Neither byte occurs in UTF-8, so they can bracket stderr text in the pipe that it shares with stdout.
 STDERR_START = b"\xfe"
 STDERR_END = b"\xff"
+
+
+class RevealedFigure(Struct, frozen=True):
+    """A figure with its real text, for a notebook that shows real values."""
+
+    data: dict[str, str]
+    size: tuple[int, int] | None = None
+
+
+class NotebookCell(Struct, frozen=True, omit_defaults=True):
+    """What makes a person's cell a notebook's.
+
+    `notebook` stands for one run of the notebook's kernel, and `count` is the cell's number there, or 0 for none.
+    `inputs` are its cells by that number, for a cell that reads them.
+    """
+
+    notebook: str
+    count: int = 0
+    inputs: dict[int, str] = {}
+    reveals: bool = False
 
 
 class CellInputs(Struct, frozen=True):
@@ -33,7 +55,8 @@ class CellInputs(Struct, frozen=True):
     tokens: dict[str, str] = {}
     chore: Chore | None = None  # done in place of any code
     by_person: bool = False
-    has_view: bool = False  # if so, a display that is a table gets a form of `TABLE_TYPE`
+    notebook: NotebookCell | None = None
+    has_view: bool = False  # if so, the tables that it prints are found too
 
 
 class Table(Struct, frozen=True, omit_defaults=True):

@@ -12,7 +12,7 @@ import { ACTIONS, addCommands, OPEN } from './actions';
 import { connect, get, type Overview, type Waiting } from './api';
 import { Feed } from './feed';
 import { findSession, type Model } from './model';
-import { insertCode, markOf, openNotebook } from './notebooks';
+import { closeWithdrawnPrompts, insertCode, markOf, openNotebook } from './notebooks';
 import { SessionPanel } from './session/panel';
 import { Sidebar } from './sidebar/panel';
 
@@ -107,6 +107,7 @@ function activate(
       shell.activateById(view.id);
     },
   });
+  closeWithdrawnPrompts(notebooks);
   const underMenu = () => app.contextMenuHitTest((node) => 'kgSession' in (node.dataset ?? {}))?.dataset.kgSession;
   addCommands(model, (fromMenu) => (fromMenu ? underMenu() : model.current()), open);
 

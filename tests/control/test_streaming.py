@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -74,3 +75,22 @@ def test_a_flood_is_cut_with_its_end_shown():
         streamed(Redactor(taught()[0], reveals=False), [f"{RECORD['email']} {'x ' * 500}\n" * 400] * 4 + ["end"])
     )
     assert len(shown) < 1_100_000 and "too much output" in shown and shown.endswith("\nend") and "ora" not in shown
+
+
+@pytest.mark.parametrize(
+    ("code", "writes", "lines"),
+    [
+        ("", ["1 of 50\r", "2 of 50\r"], ["1 of 50", "2 of 50"]),
+        ("", ["\rRow 9", "\rRow 10", "\rRow 11"], ["", "Row 10", "Row 11"]),
+        ("", ["\rfile one", "\rfile two", "\rzora@qu"], ["", "file one", "file two"]),
+        ("", ["0 ", "1 ", "2", " 4111 1111 "], ["0 ", "0 1 ", "0 1 ", "0 1 2 "]),
+        ("range(20, 90, 5)", ["20 25 ", "30 "], ["20 25 ", "20 25 30 "]),
+        ("print('Loading rows...')", ["Loading rows...", " Zora Qu"], ["Loading rows...", "Loading rows... "]),
+    ],
+)
+def test_a_line_of_progress_is_shown_before_it_ends(code, writes, lines):
+    passage, screen = MaskedStream(Redactor(taught()[0], reveals=False), code), ""
+    for written, line in zip(writes, lines, strict=True):
+        passage.write(Stream("stdout", written))
+        screen += text_of(passage.advance())
+        assert screen.rpartition("\r")[2] == line

@@ -1,6 +1,7 @@
 """A person at the control socket, or at a notebook on the attach kernel."""
 
 import os
+import tempfile
 import textwrap
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -83,6 +84,10 @@ class Notebook:
         )
         return Ran(reply["content"], outputs, prompts)
 
+    async def restart(self):
+        await self.manager.restart_kernel()
+        await self.client.wait_for_ready(60)
+
     async def complete(self, code):
         content = (await self.client.complete(code, reply=True, timeout=60))["content"]
         return [code[: content["cursor_start"]] + match for match in content["matches"]]
@@ -93,12 +98,19 @@ class Notebook:
 
 
 @asynccontextmanager
-async def notebook(folder):
+async def notebook(folder, path=None):
+    """With a `path`, the kernel is started as Jupyter Server starts that file's."""
     specs = KernelSpecManager(kernel_dirs=[str(KERNELSPECS)])
     manager = AsyncKernelManager(kernel_name="kernel-gateway", kernel_spec_manager=specs, transport="ipc")
+    manager.ip = os.path.join(tempfile.mkdtemp(), "ipc")
     log = folder / "kernel.log"
     with log.open("a") as errors:
-        await manager.start_kernel(env=os.environ | {CONFIG_VARIABLE: str(folder / "config.toml")}, stderr=errors)
+        env = (
+            os.environ
+            | {CONFIG_VARIABLE: str(folder / "config.toml")}
+            | ({"JPY_SESSION_NAME": str(path)} if path else {})
+        )
+        await manager.start_kernel(env=env, stderr=errors, cwd=path and path.parent)
         client = manager.client()
         client.start_channels()
         try:

@@ -23,6 +23,7 @@ from kernel_gateway.journal.records import CellReply
 from kernel_gateway.sessions.files.names import name_for
 from kernel_gateway.sessions.output.masked import whole_excerpt
 from kernel_gateway.sessions.output.stream import Redactor
+from kernel_gateway.sessions.output.transcript import TextSoFar
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.tools.context import LOCAL_CALLER, Decision
 
@@ -86,6 +87,8 @@ class RequestHandler:
                 session = self._session(request)
                 await (session.erase() if request.erase else session.close())
                 return None
+            case requests.Restart():
+                return await self._session(request).reset_unless_agents()
             case requests.ListUndelivered():
                 return await self._session(request).files.about_undelivered()
             case requests.Release():
@@ -143,8 +146,8 @@ class RequestHandler:
             if activity and last and last.status == "unfinished" and last.number >= activity.cells:
                 shown = []
                 if last.number == activity.cells:
-                    text, images, lines = so_far or ("", (), ())
-                    masked = self._so_far(session, text, redactor)
+                    text, code, images, lines = so_far or (TextSoFar(""), "", (), ())
+                    masked = self._so_far(session, text, code, redactor)
                     reply = CellReply("ok", "kept", masked, images=images, image_lines=lines)
                     shown = list(outputs(last.number, reply))
                 window.items[-1] = replace(last, status="running", outputs=shown)
@@ -152,11 +155,11 @@ class RequestHandler:
 
         return await session.read_record(read)
 
-    def _so_far(self, session: Session, text: str, redactor: Redactor) -> str:
+    def _so_far(self, session: Session, text: TextSoFar, code: str, redactor: Redactor) -> str:
         """Masks a running cell's text whole, since a heading says what later rows hold; but only when it has grown."""
         digest, shown = self._last_shown.get(session, (None, ""))
         if digest != hash(text):
-            settled = text[: redactor.settled(text)]
+            settled = redactor.showable(text, code)
             shown = whole_excerpt(settled, self._gateway.settings.limits.output_chars, redactor.show)
             self._last_shown[session] = hash(text), shown
         return shown

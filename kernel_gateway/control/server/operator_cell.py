@@ -1,38 +1,33 @@
 """A person's cell: it runs in the session's queue, and its output goes to their connection and nowhere else."""
 
-import hashlib
+import secrets
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import anyio
+import msgspec
 from msgspec.structs import replace
 
 from kernel_gateway.control.connection import LOST, ControlConnection
-from kernel_gateway.control.requests import Execute
-from kernel_gateway.control.views import ApprovalView, Asked, Finished, Queued, Shown
+from kernel_gateway.control.requests import Answer, Execute, Typed
+from kernel_gateway.control.server.shown_output import MAX_HELD_CHARS, ShownOutput, size_of
+from kernel_gateway.control.views import ApprovalView, Asked, Finished, Prompted, Queued, Withdrawn
+from kernel_gateway.errors import CallError
 from kernel_gateway.gateway import Gateway
-from kernel_gateway.hosts.interface import Cleared, Display, Output, Raised, Stream
-from kernel_gateway.journal.notebook import bundle
+from kernel_gateway.hosts.interface import Output
+from kernel_gateway.sessions.approval_form import visible_json
 from kernel_gateway.sessions.approvals import PendingApproval
 from kernel_gateway.sessions.cell_arguments import ExecuteCode
-from kernel_gateway.sessions.output.collect import rich_forms, text_of
 from kernel_gateway.sessions.output.display import DisplayMask
-from kernel_gateway.sessions.output.masked import excerpt, whole_excerpt
-from kernel_gateway.sessions.output.stream import MaskedStream, Redactor
-from kernel_gateway.sessions.output.transcript import plain
+from kernel_gateway.sessions.output.stream import Redactor
 from kernel_gateway.sessions.session import Session
-from kernel_gateway.wire.cells import IMAGE_TYPES
 
 _PAUSE_SECONDS = 0.03
+_FIRST_PAUSE_SECONDS = 0.25  # most cells end sooner, and their output is then masked with all that they taught
 _PAUSE_PER_WORK = 3
-_MAX_WAITING_CHARS = 2**25  # of output that the connection has yet to take
-_CHARS_PER_OUTPUT = 500
-_MAX_TEXT_CHARS = 2**20
-_MAX_NAME_CHARS = 200
-_OVERRUN = "\n[... the rest came too fast to show here; the panel has its end ...]\n"
+_MAX_TYPED_BYTES = 2**22
 
 
 def approval_view(approval: PendingApproval) -> ApprovalView:
@@ -51,7 +46,7 @@ def approval_view(approval: PendingApproval) -> ApprovalView:
 
 
 class OperatorCell:
-    """Runs an operator's cell as a `CellWatcher`, and streams its output and approvals to their connection."""
+    """Runs an operator's cell as a `CellWatcher`, and streams its output and questions to their connection."""
 
     def __init__(self, gateway: Gateway, session: Session, request: Execute, connection: ControlConnection) -> None:
         self._gateway = gateway
@@ -59,17 +54,20 @@ class OperatorCell:
         self._request = request
         self._connection = connection
         self._begun, self._ended = anyio.Event(), anyio.Event()
-        self._stream: MaskedStream | None = None
-        self._waiting: deque[Output] = deque()
+        self._has_all_output = False
+        self._shown = ShownOutput(request.cell.code)
+        self._waiting: deque[Output | Prompted] = deque()
         self._waiting_chars = 0
         self._is_overrun = False
-        self._asked: set[str] = set()
+        self._asked: set[str] = set()  # the approvals that the connection takes to be waiting
+        self._prompts: dict[str, Callable[[str | None], None]] = {}
 
     async def run(self) -> None:
         given = self._request.cell
         seconds = given.timeout or self._gateway.settings.limits.max_timeout  # the person can interrupt it
         arguments = {"code": given.code, "timeout": seconds, "language": given.language, "packages": given.packages}
-        request = replace(ExecuteCode.of("The cell", arguments).request(), author="person")
+        notebook = given.notebook and replace(given.notebook, reveals=self._request.reveal)
+        request = replace(ExecuteCode.of("The cell", arguments).request(), author="person", notebook=notebook)
         if self._session.is_running:
             await self._connection.answer(Queued())
         async with anyio.create_task_group() as listening:
@@ -86,89 +84,75 @@ class OperatorCell:
         self._begun.set()
 
     def add(self, output: Output) -> None:
-        self._waiting_chars += _size(output)
-        self._is_overrun |= self._waiting_chars > _MAX_WAITING_CHARS
+        self._waiting_chars += size_of(output)
+        self._is_overrun |= self._waiting_chars > MAX_HELD_CHARS
         if not self._is_overrun:  # for good: text on either side of a gap could hold half a value
             self._waiting.append(output)
 
+    async def read_line(self, prompt: str, is_password: bool) -> str | None:
+        if self._request.cell.notebook is None or self._is_overrun:
+            return None
+        await anyio.sleep(_PAUSE_SECONDS)  # for what was printed before it, which comes by another socket
+        asked = Prompted(secrets.token_hex(4), prompt, is_password)
+        sender, lines = anyio.create_memory_object_stream[str | None](1)
+        with sender, lines:
+            self._prompts[asked.id] = sender.send_nowait
+            self._waiting.append(asked)
+            try:
+                return await lines.receive()
+            finally:
+                self._prompts.pop(asked.id, None)
+
+    def end_output(self) -> None:
+        self._has_all_output = True
+
     async def _listen(self, everything: anyio.CancelScope) -> None:
-        """Interrupts the cell when the operator asks. One that is still waiting for its turn is given up."""
-        with suppress(*LOST):
+        """Takes the operator's lines and interrupts. A cell that is interrupted before its turn is given up."""
+        with suppress(*LOST, msgspec.DecodeError):
             while True:
-                await self._connection.receive(_CHARS_PER_OUTPUT)
-                if not self._begun.is_set():
+                frame = msgspec.json.decode(await self._connection.receive(_MAX_TYPED_BYTES), type=Answer)
+                if typed := msgspec.json.decode(frame.value, type=Typed | None):
+                    if deliver := self._prompts.pop(typed.id, None):
+                        deliver(typed.line)
+                elif not self._begun.is_set():
                     break
-                if not self._ended.is_set():
+                elif not self._ended.is_set():
                     self._session.interrupt()
         everything.cancel()
 
     async def _pump(self) -> None:
         await self._begun.wait()
-        is_last, pause = False, _PAUSE_SECONDS
+        is_last, pause = False, _FIRST_PAUSE_SECONDS
         while not is_last:
             with anyio.move_on_after(pause):
                 await self._ended.wait()
             is_last, started = self._ended.is_set(), anyio.current_time()
-            if self._waiting or is_last:
+            if is_last or (self._waiting and not self._has_all_output):
                 batch, self._waiting, self._waiting_chars = self._waiting, deque(), 0
-                render = partial(self._render, batch, is_last)
+                render = (
+                    partial(self._shown.last, batch, self._is_overrun) if is_last else partial(self._shown.more, batch)
+                )
                 for piece in await self._display.render(render, reveals=self._request.reveal):
                     await self._connection.answer(piece)
             pause = max(_PAUSE_SECONDS, _PAUSE_PER_WORK * (anyio.current_time() - started))
-            await self._pass_on_questions()
+            await self._pass_on_approvals()
 
-    async def _pass_on_questions(self) -> None:
-        for approval in self._gateway.approvals.pending():
-            is_own = approval.session.handle == self._session.handle and not self._ended.is_set()
-            if is_own and approval.id not in self._asked:
-                self._asked.add(approval.id)
-                await self._connection.answer(Asked(approval_view(approval)))
-
-    def _render(self, batch: deque[Output], is_last: bool, redactor: Redactor) -> list[Shown]:
-        stream, shown = self._stream or MaskedStream(redactor), list[Shown]()
-        for output in batch:
-            if isinstance(output, Stream):
-                stream.write(output)
-                continue
-            if not (isinstance(output, Display) and output.is_update):  # which ends no line
-                shown += map(_stream, stream.finish())
-                stream = MaskedStream(redactor)
-            shown.append(_shown(output, redactor.show))
-        self._stream = stream
-        shown += map(_stream, stream.finish() if is_last and not self._is_overrun else stream.advance())
-        if is_last and self._is_overrun:
-            shown.append(_stream(Stream("stderr", _OVERRUN)))
-        return shown
+    async def _pass_on_approvals(self) -> None:
+        own = (each for each in self._gateway.approvals.pending() if each.session.handle == self._session.handle)
+        pending = {} if self._ended.is_set() else {approval.id: approval for approval in own}
+        asked, self._asked = self._asked, set(pending)
+        for approval_id in asked - self._asked:
+            await self._connection.answer(Withdrawn(approval_id))
+        for approval in (each for each in pending.values() if each.id not in asked):
+            shown = (
+                approval.arguments if self._request.reveal else await self._display.render(partial(_masked, approval))
+            )
+            await self._connection.answer(Asked(approval_view(approval), shown))
 
 
-def _shown(output: Display | Raised | Cleared, show: Callable[[str], str]) -> Shown:
-    if isinstance(output, Cleared):
-        return Shown("clear_output", {"wait": output.wait})
-    if isinstance(output, Raised):
-        lines = whole_excerpt(plain(output.traceback), _MAX_TEXT_CHARS, show).split("\n")
-        name = excerpt(output.name, _MAX_NAME_CHARS, show)
-        return Shown("error", {"ename": name, "evalue": lines[-1].partition(": ")[2], "traceback": lines})
-    content: dict[str, Any] = {"data": _forms(output.data, show), "metadata": {}}
-    if output.is_result:
-        return Shown("execute_result", content)
-    if output.display_id is not None:
-        content["transient"] = {"display_id": hashlib.sha256(output.display_id.encode()).hexdigest()[:32]}
-    return Shown("update_display_data" if output.is_update else "display_data", content)
-
-
-def _forms(data: dict[str, str], show: Callable[[str], str]) -> dict[str, Any]:
-    """Returns a display's forms. As in an exported notebook, the rich ones stay only if none needs masking."""
-    text = plain(text_of(data))
-    shown = whole_excerpt(text, _MAX_TEXT_CHARS, show)
-    rich = {mime: form for mime, form in rich_forms(data).items() if len(form) <= _MAX_TEXT_CHARS}
-    is_clean = shown == text and all(show(form) == form for form in rich.values())
-    return bundle(shown, rich if is_clean else {}) | {mime: data[mime] for mime in IMAGE_TYPES if mime in data}
-
-
-def _stream(stream: Stream) -> Shown:
-    return Shown("stream", {"name": stream.name, "text": stream.text})
-
-
-def _size(output: Output) -> int:
-    texts = output.data.values() if isinstance(output, Display) else vars(output).values()
-    return _CHARS_PER_OUTPUT + sum(len(text) for text in texts if isinstance(text, str))
+def _masked(approval: PendingApproval, redactor: Redactor) -> str:
+    """Returns a call's arguments, masked as the audit log has them and then laid out to be read."""
+    masked = redactor.mask(msgspec.json.encode(approval.call.arguments).decode())
+    with suppress(msgspec.DecodeError, CallError):  # a token has taken the place of a number
+        return visible_json(msgspec.json.decode(masked))
+    return redactor.mask(approval.arguments)

@@ -42,6 +42,7 @@ class _Note(Struct):
     masked: bool = False
     origin: Origin = "unknown"
     source: Digest = ""
+    size: tuple[int, int] | None = None
 
 
 class _Metadata(Struct):
@@ -61,6 +62,7 @@ _Forms = TypedDict(
         "image/png": Raw,
         "image/jpeg": Raw,
         "application/vnd.kernel-gateway.table+json": Raw,
+        "application/vnd.kernel-gateway.revealed+json": Raw,
     },
     total=False,
 )
@@ -139,6 +141,7 @@ class JupyterMessage:
                     note.masked,
                     note.origin,
                     note.source,
+                    note.size,
                 )
         return None
 

@@ -1,86 +1,137 @@
 """A notebook's dealings with a session: which one it is in, the magics that change that, and its cells."""
 
 import re
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+import secrets
 from functools import cached_property
 from typing import Any
 
-import anyio
-from anyio.streams.memory import MemoryObjectReceiveStream
-
 from kernel_gateway.control.client import Control
 from kernel_gateway.control.connection import ControlConnection, ControlError
-from kernel_gateway.control.views import ApprovalView, Asked, Finished, Progress, Queued, Shown, typed_answer
+from kernel_gateway.control.views import (
+    Asked,
+    CellView,
+    Finished,
+    Progress,
+    Prompted,
+    Queued,
+    Shown,
+    Withdrawn,
+    typed_answer,
+)
+from kernel_gateway.errors import GatewayError
+from kernel_gateway.journal.notebook import RECORDED, source_of
 from kernel_gateway.journal.records import CellRequest
-from kernel_gateway.journal.sanitize import safe_data
-from kernel_gateway.wire.launch import Language
+from kernel_gateway.journal.sanitize import safe_output
+from kernel_gateway.jupyter.attach import files
+from kernel_gateway.jupyter.attach.frontend import Frontend
+from kernel_gateway.jupyter.attach.history import InputHistory
+from kernel_gateway.jupyter.attach.magics import Magic, language_of, parts_of
+from kernel_gateway.jupyter.attach.memory import NotebookMemory, Origin
+from kernel_gateway.jupyter.attach.questions import Questions
+from kernel_gateway.wire.cells import NotebookCell
 
-MAGICS = ("%attach", "%detach", "%reveal", "%mask", "%debug", "%%typescript", "%%javascript")
-
-_OWN_MAGIC = re.compile(r"(?:\s|#[^\n]*\n)*+%(attach|detach|reveal|mask)(?:[ \t]+([^\n]*))?(?:\r?\n|\Z)")
-_TYPESCRIPT = re.compile(r"\s*%%(?:typescript|javascript|ts|js)[ \t]*(?:\r?\n|\Z)")
 _DEBUG = re.compile(r"\s*%debug(?: +--mine)?\s*")
 _LEAVING = ("q", "quit", "exit", "c", "cont", "continue")
-_MAX_QUESTIONS = 1000
-
-
-@dataclass(frozen=True)
-class Frontend:
-    """The front end, for the length of one request. It has no `prompt` if it cannot take input."""
-
-    publish: Callable[[str, dict[str, Any]], None]
-    prompt: Callable[[str], Awaitable[str | None]] | None
-
-    def say(self, text: str, stream: str = "stdout") -> None:
-        self.publish("stream", {"name": stream, "text": f"{text}\n"})
-
-
-def language_of(code: str) -> tuple[Language, str]:
-    return ("typescript", code[magic.end() :]) if (magic := _TYPESCRIPT.match(code)) else ("python", code)
+_MAX_HANDLE_CHARS = 100
 
 
 class AttachedSession:
     """The session that a notebook's cells run in: the one that it attached to, or else one of its own."""
 
-    def __init__(self) -> None:
+    def __init__(self, origin: Origin, history: InputHistory) -> None:
         self.reveals = False
         self.running: ControlConnection | None = None  # once its request has been sent
-        self._attached: str | None = None
-        self._own: str | None = None
-        self._refused = False
+        self._origin = origin
+        self._history = history
+        self._id = secrets.token_hex(8)  # stands for this run of the notebook's kernel
+        self._first_cell: str | None = None
+        self._checked: set[str] = set()  # the sessions that this process has made ready
+        self._news: list[str] = []  # for the next cell's output
+        self._has_explained_saving = False
 
     @cached_property
     def control(self) -> Control:
         return Control()
 
-    async def handle(self) -> str:
-        if self._refused:  # or "Run All" would carry on in the wrong session
-            raise ControlError("The last %attach failed, so no cell is run. Try it again, or %detach.")
-        if self._attached is None and self._own is None:
-            self._own = await self.control.new()
-        return self._attached or self._own or ""
+    @cached_property
+    def _memory(self) -> NotebookMemory:
+        return NotebookMemory(self.control.store, self._origin, self._first_cell)
 
-    async def run(self, code: str, frontend: Frontend) -> Finished | None:
-        """Obeys a cell's leading magics, and runs the rest in the session. Returns None if there was no rest."""
-        while magic := _OWN_MAGIC.match(code):
-            frontend.say(await self._obey(magic[1], (magic[2] or "").partition("#")[0].strip()))
-            code = code[magic.end() :]
-        if not code.strip():
-            return None
-        finished = await self._cell(code, frontend)
-        if _DEBUG.fullmatch(code) and finished.status == "ok":
-            await self._debug(frontend)
+    async def handle(self) -> str:
+        """Returns the notebook's session. Its own one loses its variables the first time, as after any restart."""
+        attached, own = self._memory.attached, self._memory.own
+        if attached is not None:
+            if attached not in self._checked:  # if this fails, "Run All" must not carry on in another session
+                await self._resume(attached)
+            return attached
+        if own is None or (own not in self._checked and not await self._restart(own)):
+            self._memory.note_own(own := await self.control.new())
+        self._checked.add(own)
+        return own
+
+    async def run(self, cell: str, frontend: Frontend, cell_id: str | None) -> Finished | None:
+        """Obeys a cell's magics and runs its code, as far as the first failure. Returns None if it had no code."""
+        self._first_cell = self._first_cell or cell_id
+        self._memory.note_cell(cell_id)
+        parts, finished = list(parts_of(cell)), None
+        try:
+            while parts and (finished is None or finished.status == "ok"):
+                if isinstance(part := parts.pop(0), Magic):
+                    await self._obey(part, frontend)
+                else:
+                    finished = await self._code(part, frontend)
+        finally:
+            if any(isinstance(part, Magic) and _masks(part) for part in parts):  # a failure must not leave it revealed
+                self.reveals = False
         return finished
 
-    async def _obey(self, magic: str, argument: str) -> str:
-        if magic == "attach":
-            return await self._attach(argument.strip("'\""))
+    async def confirm_repeat(self, tools: list[str], frontend: Frontend) -> None:
+        """Raises ControlError unless the person wants an exported cell to call these tools again."""
+        calls = f"When the agent ran this cell, it called {', '.join(tools)}."
+        answer = frontend.prompt and await frontend.prompt(f"{calls}\nRun it again, with real calls? [y/N] ")
+        if not typed_answer(answer or "")["approve"]:
+            raise ControlError(f"{calls} It was not run again. To run it unasked, copy its code into a new cell.")
+
+    async def _resume(self, handle: str) -> None:
+        try:
+            await self.control.gateway_for(handle)
+        except GatewayError as error:
+            raise ControlError(
+                f"No cell is run, because %attach failed for {handle}. {error} %attach another session, or %detach."
+            ) from None
+        self._checked.add(handle)
+        self._news.append(f"This notebook is still attached to {handle}, masked. The session has kept its variables.")
+
+    async def _restart(self, handle: str) -> bool:
+        """Clears the variables of the notebook's own session. Returns False if that session is gone."""
+        if not self.control.is_open(handle):
+            self._news.append("This notebook's last session was closed or has expired, so it has a new one.")
+            return False
+        if not await self.control.restart(handle):
+            self._news.append("An agent has worked in this notebook's session, so its variables were kept.")
+        return True
+
+    async def _obey(self, magic: Magic, frontend: Frontend) -> None:
+        argument = magic.argument.partition("#")[0].strip()
+        match magic.name:
+            case "attach":
+                frontend.say(await self._attach(argument.strip("'\"")))
+            case "put" | "get":
+                copy = files.put if magic.name == "put" else files.get
+                frontend.say(await copy(self.control, await self._ready(frontend), magic.argument))
+            case "output":
+                _show(await self._record_of(argument, frontend), frontend)
+            case "recorded":
+                await self._skip(argument, magic.body, frontend)
+            case _:
+                frontend.say(self._switch(magic.name, argument))
+
+    def _switch(self, magic: str, argument: str) -> str:
+        self.reveals = magic == "reveal" and argument in ("", "on")
         if argument not in (("", "on", "off") if magic == "reveal" else ("",)):
             raise ControlError(f"%{magic} does not take {argument!r}.")
-        self.reveals = magic == "reveal" and argument != "off"
         if magic == "detach":
-            self._attached, self._refused = None, False
+            self._memory.note_attached(None)
             return "Detached. Cells now run in this notebook's own session, masked."
         if self.reveals:
             return (
@@ -91,17 +142,47 @@ class AttachedSession:
 
     async def _attach(self, handle: str) -> str:
         if not handle:
-            current = self._attached or self._own
+            current = self._memory.attached or self._memory.own
             where = f"This notebook is in session {current}." if current else "This notebook is in no session yet."
             return f"{where} To join one: %attach HANDLE. `kernel-gateway sessions` lists them."
-        self._attached, self._refused, self.reveals = None, True, False
+        self.reveals = False
+        self._news.clear()
+        self._memory.note_attached(handle := handle[:_MAX_HANDLE_CHARS])
         gateway = await self.control.gateway_for(handle)
-        self._attached, self._refused = handle, False
+        self._checked.add(handle)
         unconfined = "" if gateway.launch.sandbox else " Its gateway has NO SANDBOX."
         return (
             f"Attached to {handle}. Cells run in its kernel and go on its record as yours.{unconfined}\n"
             "%reveal shows real values, and %debug looks into the agent's last exception."
         )
+
+    async def _ready(self, frontend: Frontend) -> str:
+        handle = await self.handle()
+        while self._news:
+            frontend.say(self._news.pop(0), "stderr")
+        return handle
+
+    async def _record_of(self, number: str, frontend: Frontend) -> CellView:
+        if not (number.isdecimal() and len(number) < _MAX_HANDLE_CHARS):
+            raise ControlError("Give the number that the cell has in the session, as the panel shows it.")
+        return await self.control.whole_cell(await self._ready(frontend), int(number))
+
+    async def _skip(self, number: str, body: str, frontend: Frontend) -> None:
+        """Shows what a `%%recorded` cell gave, if it is that cell of the session, in place of running it."""
+        if self._memory.attached is not None:
+            record = await self._record_of(number, frontend)
+            if source_of(record.language, record.source).strip() == body.strip():
+                _show(record, frontend)
+        frontend.say(f"Not run again. To run it, tool calls included, delete its {RECORDED} line.", "stderr")
+
+    async def _code(self, code: str, frontend: Frontend) -> Finished:
+        finished = await self._cell(code, frontend)
+        if finished.status == "ok" and _DEBUG.fullmatch(code):
+            await self._debug(frontend)
+        elif finished.status == "ok" and not self._has_explained_saving and files.saves_a_file(code):
+            self._has_explained_saving = True
+            frontend.say(files.ABOUT_SAVING, "stderr")
+        return finished
 
     async def _debug(self, frontend: Frontend) -> None:
         if frontend.prompt is None:
@@ -114,15 +195,12 @@ class AttachedSession:
 
     async def _cell(self, code: str, frontend: Frontend) -> Finished:
         language, code = language_of(code)
-        request, finished = CellRequest(code, language=language), None
-        questions, waiting = anyio.create_memory_object_stream[ApprovalView](_MAX_QUESTIONS)
+        notebook = NotebookCell(self._id, self._history.count, self._history.for_code(code))
+        request, finished, advice = CellRequest(code, language=language, notebook=notebook), None, None
         async with (
-            questions,
-            waiting,
-            self.control.execute(await self.handle(), request, reveal=self.reveals) as connection,
-            anyio.create_task_group() as tasks,
+            self.control.execute(await self._ready(frontend), request, reveal=self.reveals) as connection,
+            (questions := Questions(self.control, connection, frontend)).asking(),
         ):
-            tasks.start_soon(self._approve, waiting, frontend)
             self.running = connection
             try:
                 async for event in connection.answers(Progress):
@@ -130,32 +208,33 @@ class AttachedSession:
                         case Queued():
                             frontend.say("Waiting for the session's running cell to end.", "stderr")
                         case Shown(kind, content):
-                            safe = {"data": safe_data(content["data"])} if "data" in content else {}
-                            frontend.publish(kind, content | safe)
-                        case Asked(approval):
-                            await questions.send(approval)
+                            frontend.publish(kind, safe_output(content))
+                            if kind == "error":
+                                advice = files.about_missing(code, f"{content['ename']}: {content['evalue']}")
+                        case Asked() | Prompted():
+                            questions.add(event)
+                        case Withdrawn():
+                            questions.withdraw(event.id)
                         case Finished():
                             finished = event
             finally:
                 self.running = None
-            tasks.cancel_scope.cancel()
         if finished is None:
             raise ControlError("Interrupted before the cell began, so it was not run.")
-        if finished.remarks:
-            frontend.say(finished.remarks, "stderr")
+        for text in filter(None, (finished.remarks, advice)):
+            frontend.say(text, "stderr")
         return finished
 
-    async def _approve(self, waiting: MemoryObjectReceiveStream[ApprovalView], frontend: Frontend) -> None:
-        """Asks the person about each call that needs approval.
 
-        The panel or `kernel-gateway approve` may answer first.
-        """
-        async for approval in waiting:
-            if frontend.prompt is None or approval not in await self.control.approvals():
-                continue
-            # In the prompt, which Jupyter does not store, because the arguments are the real ones.
-            answer = await frontend.prompt(f"{approval.tool} {approval.arguments}\n{approval.question}")
-            try:
-                await self.control.decide(approval.id, **typed_answer(answer or ""))
-            except ControlError as error:
-                frontend.say(str(error), "stderr")
+def _masks(magic: Magic) -> bool:
+    return magic.name in ("mask", "attach", "detach") or (magic.name == "reveal" and magic.argument.startswith("off"))
+
+
+def _show(record: CellView, frontend: Frontend) -> None:
+    """Shows a recorded cell's outputs. Its traceback goes as text, since an error would stop "Run All"."""
+    for output in map(safe_output, record.outputs):
+        content: dict[str, Any] = dict(output)
+        if (kind := content.pop("output_type")) == "error":
+            frontend.say("\n".join(content["traceback"]) or content["ename"], "stderr")
+        else:
+            frontend.publish(kind, content)

@@ -1,13 +1,14 @@
 """The Jupyter protocol's side of the attach kernel."""
 
 import asyncio
+import glob
+import os
 import platform
 import re
 import signal
-from collections import deque
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -16,13 +17,19 @@ from IPython.core.inputtransformer2 import TransformerManager
 
 from kernel_gateway import __version__
 from kernel_gateway.errors import GatewayError, first_error
-from kernel_gateway.jupyter.attach.attachment import MAGICS, AttachedSession, Frontend, language_of
+from kernel_gateway.jupyter.attach.attachment import AttachedSession
+from kernel_gateway.jupyter.attach.frontend import Frontend
+from kernel_gateway.jupyter.attach.history import InputHistory
+from kernel_gateway.jupyter.attach.magics import NAMES, language_of
+from kernel_gateway.jupyter.attach.memory import Origin
 from kernel_gateway.jupyter.attach.prompt import prompt
+from kernel_gateway.wire.cells import METADATA_KEY
 from kernel_gateway.wire.chores import Completions
 
-_MAX_HISTORY = 1000
 _TYPED_HANDLE = re.compile(r"(?:\A|\n)%attach +(\w*)\Z")
+_TYPED_FILE = re.compile(r"(?:\A|\n)%put +(?:\S+ +)*(\S*)\Z")
 _TYPED_MAGIC = re.compile(r"(?:\A|\n)(%%?\w*)\Z")
+_EXIT = re.compile(r"\s*(?:exit|quit)(?:\(\))?\s*")
 _FAILURES = {"timeout": "Timeout", "died": "KernelDied"}
 
 
@@ -43,8 +50,8 @@ class AttachKernel(Kernel):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self._attachment = AttachedSession()
-        self._history: deque[tuple[int, str]] = deque(maxlen=_MAX_HISTORY)
+        self._history = InputHistory()
+        self._attachment = AttachedSession(_origin(self.parent), self._history)
         self._interrupted = asyncio.Event()
         for kind in ("comm_open", "comm_msg", "comm_close"):  # front ends send these unasked
             self.shell_handlers[kind] = lambda *_: None
@@ -69,6 +76,9 @@ class AttachKernel(Kernel):
         store_history: bool = True,
         user_expressions: Any = None,
         allow_stdin: bool = False,
+        *,
+        cell_meta: Any = None,
+        cell_id: str | None = None,
         **_: Any,
     ) -> dict[str, Any]:
         errors: list[dict[str, Any]] = []
@@ -81,16 +91,18 @@ class AttachKernel(Kernel):
             if not silent:
                 self.send_response(self.iopub_socket, kind, content)
 
-        if store_history and not silent:
-            self._history.append((self.execution_count, code))
+        self._history.begin(self.execution_count if store_history and not silent else 0, code)
+        frontend = Frontend(publish, partial(prompt, self) if allow_stdin else None)
         reply = {"execution_count": self.execution_count, "user_expressions": {}, "payload": []}
+        if _EXIT.fullmatch(code):  # a console ends on this, and the session stays
+            return {"status": "ok", **reply, "payload": [{"source": "ask_exit", "keepkernel": False}]}
         name, value = "KeyboardInterrupt", ""
         try:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self._pass_on_interrupt, tasks.cancel_scope)
-                finished = await self._attachment.run(
-                    code, Frontend(publish, partial(prompt, self) if allow_stdin else None)
-                )
+                if tools := _tools_called(cell_meta):
+                    await self._attachment.confirm_repeat(tools, frontend)
+                finished = await self._attachment.run(code, frontend, cell_id if isinstance(cell_id, str) else None)
                 tasks.cancel_scope.cancel()
                 if finished is None or finished.status == "ok":
                     return {"status": "ok", **reply}
@@ -130,15 +142,7 @@ class AttachKernel(Kernel):
 
     async def do_history(self, hist_access_type: str, output: bool, raw: bool, **asked: Any) -> dict[str, Any]:  # type: ignore[override]
         """Returns the history of this notebook's own input, which is kept only in memory."""
-        entries = list(self._history)
-        if hist_access_type == "range":
-            start, stop = asked.get("start") or 0, asked.get("stop") or self.execution_count + 1
-            entries = [(number, code) for number, code in entries if start <= number < stop]
-        elif hist_access_type == "search":
-            entries = [(number, code) for number, code in entries if fnmatchcase(code, asked.get("pattern") or "*")]
-            if asked.get("unique"):
-                entries = sorted({code: (number, code) for number, code in entries}.values())
-        entries = entries[-(asked.get("n") or len(entries)) :]
+        entries = self._history.find(hist_access_type, asked)
         return {"status": "ok", "history": [(1, number, (code, None) if output else code) for number, code in entries]}
 
     async def do_shutdown(self, restart: bool) -> dict[str, Any]:
@@ -151,8 +155,15 @@ class AttachKernel(Kernel):
             views = await attachment.control.sessions()
             handles = [it.handle for it in views if it.handle.startswith(typed[1]) and it.state != "closed"]
             return Completions(handles, ["instance"] * len(handles), typed.start(1), cursor)
-        if (typed := _TYPED_MAGIC.search(before)) and (own := [it for it in MAGICS if it.startswith(typed[1])]):
-            return Completions(own, ["magic"] * len(own), typed.start(1), cursor)
+        if typed := _TYPED_FILE.search(before):
+            paths = sorted(glob.glob(f"{glob.escape(typed[1])}*"))
+            return Completions(paths, ["path"] * len(paths), typed.start(1), cursor)
+        if typed := _TYPED_MAGIC.search(before):
+            names = {name for name in NAMES if name.startswith(typed[1])}
+            with suppress(GatewayError, OSError):
+                found = await attachment.control.complete(await attachment.handle(), typed[1], len(typed[1]))
+                names.update(typed[1][: found.start] + match for match in found.matches)
+            return Completions(sorted(names), ["magic"] * len(names), typed.start(1), cursor)
         if language_of(code)[0] != "python":
             return Completions([], [], cursor, cursor)
         return await attachment.control.complete(await attachment.handle(), code, cursor, reveal=attachment.reveals)
@@ -162,6 +173,21 @@ class AttachKernel(Kernel):
             self._interrupted.clear()
             await self._attachment.running.interrupt()
         request.cancel()
+
+
+def _origin(app: Any) -> Origin:
+    """Returns what is known of the notebook. Jupyter Server names it, and starts its kernel in its folder."""
+    name = os.environ.get("JPY_SESSION_NAME")
+    return Origin(f"{app.connection_file} {app.session.key!r}", Path(name).absolute() if name else None)
+
+
+def _tools_called(metadata: Any) -> list[str]:
+    """Returns the tools that an exported cell called when the agent ran it. JupyterLab sends a cell's metadata."""
+    match metadata.get(METADATA_KEY) if isinstance(metadata, dict) else None:
+        case {"author": "agent", "tool_calls": [*calls]}:
+            made = (call for call in calls if isinstance(call, dict) and call.get("outcome") != "installed")
+            return list(dict.fromkeys(str(call.get("tool")) for call in made))
+    return []
 
 
 def _error(name: str, value: str) -> dict[str, Any]:

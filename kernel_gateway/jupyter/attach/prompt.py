@@ -6,20 +6,34 @@ import anyio
 import zmq
 from ipykernel.kernelbase import Kernel
 
+from kernel_gateway.wire.cells import METADATA_KEY
+
 _POLL_SECONDS = 0.02
 _END_OF_FILE = "\x04"
+_WITHDRAWN = "The question needs no answer any more.\n"
 
 
-async def prompt(kernel: Kernel, text: str) -> str | None:
-    """Asks the person for a line, and returns it, or None if they end the input."""
+async def prompt(kernel: Kernel, text: str, *, is_password: bool = False) -> str | None:
+    """Asks the person for a line, and returns it, or None if they end the input.
+
+    Jupyter has no message that takes a question back. So if this is cancelled it says so in the output, with metadata
+    on which the JupyterLab extension closes the prompt.
+    """
     session: Any = kernel.session
     while kernel.stdin_socket.poll(0):  # answers to prompts that were given up
         kernel.stdin_socket.recv_multipart()
     ident = kernel._get_shell_context_var(kernel._shell_parent_ident)
-    content = {"prompt": text, "password": False}
-    session.send(kernel.stdin_socket, "input_request", content, kernel.get_parent("shell"), ident=ident)
-    while not kernel.stdin_socket.poll(0, zmq.POLLIN):
-        await anyio.sleep(_POLL_SECONDS)
-    _, reply = session.recv(kernel.stdin_socket)
-    line = str(reply["content"].get("value", ""))
-    return None if line == _END_OF_FILE else line
+    content = {"prompt": text, "password": is_password}
+    asked = session.send(kernel.stdin_socket, "input_request", content, kernel.get_parent("shell"), ident=ident)
+    try:
+        while True:
+            while not kernel.stdin_socket.poll(0, zmq.POLLIN):
+                await anyio.sleep(_POLL_SECONDS)
+            _, reply = session.recv(kernel.stdin_socket)
+            if reply["parent_header"].get("msg_id") in (None, asked["msg_id"]):  # a console names no question
+                line = str(reply["content"].get("value", ""))
+                return None if line == _END_OF_FILE else line
+    except anyio.get_cancelled_exc_class():
+        said, metadata = {"name": "stdout", "text": _WITHDRAWN}, {METADATA_KEY: {"withdrawn": text}}
+        kernel.send_response(kernel.iopub_socket, "stream", said, metadata=metadata)
+        raise

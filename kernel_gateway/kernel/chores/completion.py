@@ -15,6 +15,9 @@ from kernel_gateway.wire.chores import Completions, Inspection
 
 _MAX_MATCHES = 500
 _TOOL_NAME = re.compile(r"(?<![\w.])(tools(?:\.\w+)*)\.(\w*)\Z")
+_MAX_CALL_CHARS = 2000
+_NESTED = re.compile(r""""[^"\n]*"|'[^'\n]*'|\([^()]*\)|\[[^][]*\]|\{[^{}]*\}""")
+_TOOL_KEYWORD = re.compile(r"(?<![\w.])(tools\.\w+\.\w+)(?:\.(?:aio|raw))?\(([^(]*,)?\s*(\w*)\Z")
 
 
 def complete(code: str, cursor: int) -> Completions:
@@ -26,11 +29,28 @@ def complete(code: str, cursor: int) -> Completions:
                 names = [name for name in dir(owner) if name.startswith(typed[2]) and not name.startswith("_")]
                 kind = "module" if typed[1] == "tools" else "function"
                 return Completions(names, [kind] * len(names), typed.start(2), cursor)
+    if keywords := _keywords(shell, code, cursor):
+        return keywords
     shell.Completer.use_jedi = False  # it would take seconds, and much of the session's memory
     with provisionalcompleter():
         found = list(rectify_completions(code, shell.Completer.completions(code, cursor)))[:_MAX_MATCHES]
     start, end = (found[0].start, found[0].end) if found else (cursor, cursor)
     return Completions([each.text for each in found], [each.type or "" for each in found], start, end)
+
+
+def _keywords(shell: Any, code: str, cursor: int) -> Completions | None:
+    """Completes the name of a parameter in a call of a tool, if the cursor is at one."""
+    before = _NESTED.sub(lambda found: "_" * len(found[0]), code[max(0, cursor - _MAX_CALL_CHARS) : cursor])
+    if typed := _TOOL_KEYWORD.search(before):
+        with suppress(ToolError):
+            if isinstance(tool := shell._object_find(typed[1]).obj, Tool):
+                given = re.findall(r"(\w+) *=", typed[2] or "")
+                names = [
+                    f"{it}=" for it in tool.__signature__.parameters if it.startswith(typed[3]) and it not in given
+                ]
+                if names:
+                    return Completions(names, ["param"] * len(names), cursor - len(typed[3]), cursor)
+    return None
 
 
 def inspect(code: str, cursor: int, detail: int) -> Inspection:

@@ -12,13 +12,14 @@ from ipykernel.displayhook import ZMQShellDisplayHook
 from kernel_gateway.kernel.inventory import variables
 from kernel_gateway.kernel.output.html_text import html_table, html_text
 from kernel_gateway.kernel.output.pictures import Pictures
-from kernel_gateway.wire.cells import TABLE_TYPE
+from kernel_gateway.wire.cells import IMAGE_TYPES, REVEALED_TYPE, TABLE_TYPE
 
 MAX_DISPLAY_CHARS = 2**20
 
+_FITTED = (*IMAGE_TYPES, REVEALED_TYPE)  # these have limits of their own
 _RESULTS = ("_", "__", "___")
 _NOT_KEPT = object()
-_MAY_FREE = re.compile(r"\bdel\b|= *None\b")
+MAY_FREE = re.compile(r"\bdel\b|= *None\b")
 _SMALL_RESULT_BYTES = 2**20
 _MAX_TABLE_HTML_CHARS = 200_000
 _PLAIN = frozenset({list, tuple, dict, set, frozenset, str, bytes, int, float, bool, type(None)})
@@ -51,7 +52,7 @@ class ResultHook(ZMQShellDisplayHook):
 
     def prepare_for(self, cell: ast.AST) -> None:
         """Lets go of earlier results if the cell means to free memory: before it runs, unless it reads them."""
-        if _MAY_FREE.search(self.source):
+        if MAY_FREE.search(self.source):
             nodes = list(ast.walk(cell))
             self._is_freeing = any(map(_frees, nodes))
             reads = (node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load))
@@ -137,7 +138,9 @@ def fit(message: dict[str, Any], pictures: Pictures) -> dict[str, Any] | None:
     if len(text := str(data.get("text/plain", ""))) > MAX_DISPLAY_CHARS:
         print(text, file=sys.__stdout__)
         return None
-    content["data"] = {mime: value for mime, value in data.items() if len(str(value)) <= MAX_DISPLAY_CHARS}
+    content["data"] = {
+        mime: value for mime, value in data.items() if mime in _FITTED or len(str(value)) <= MAX_DISPLAY_CHARS
+    }
     if text:
         content["data"]["text/plain"] = text.encode(errors="backslashreplace").decode()
     return message

@@ -1,5 +1,6 @@
 """Masks the text of a matplotlib figure that is drawn for the model. The figure and its files keep the real text."""
 
+import base64
 import io
 import os
 import re
@@ -14,6 +15,7 @@ from typing import Any, TypeVar
 from weakref import ref
 
 import msgspec
+from IPython.core import pylabtools
 from IPython.core.getipython import get_ipython
 from IPython.display import SVG
 
@@ -22,8 +24,9 @@ from kernel_gateway.kernel.chores import record_search
 from kernel_gateway.kernel.install.after_import import after_import
 from kernel_gateway.kernel.output import fonts, showing
 from kernel_gateway.kernel.output.origins import Made, Origins, written_to
-from kernel_gateway.kernel.output.pictures import within_limits
+from kernel_gateway.kernel.output.pictures import size_in, within_limits
 from kernel_gateway.wire.calls import Operation
+from kernel_gateway.wire.cells import IMAGE_TYPES, MAX_NOTEBOOK_IMAGE_BYTES, REVEALED_TYPE, NotebookCell, RevealedFigure
 from kernel_gateway.wire.pictures import PrivateFigure, ReadPicture, SavedFigure, digest_of
 from kernel_gateway.wire.record_search import FigureTexts, FoundRecords, Traced
 
@@ -42,6 +45,7 @@ _Answer = TypeVar("_Answer")
 class _Drawing(threading.local):
     shown: Callable[[str], str] | None = None
     is_for_model = False
+    displays = 0  # how many figures have been drawn masked
 
 
 class Figures:
@@ -58,6 +62,11 @@ class Figures:
         self._drawing = _Drawing()
         self._unchecked: dict[str, str] = {}  # the texts of figures that were saved between cells
         self._unchecked_since = 0.0
+        self._reveals = self._has_had_notebook = False
+
+    def begin_cell(self, notebook: NotebookCell | None) -> None:
+        self._reveals = notebook is not None and notebook.reveals
+        self._has_had_notebook |= notebook is not None
 
     def install(self) -> None:
         after_import(_MODULE, self._patch)
@@ -97,10 +106,18 @@ class Figures:
             return self._save(artist.figure, write, target, form, options)
 
         @wraps(format_display)
-        def format_for_model(*args: Any, **options: Any) -> Any:
+        def format_for_model(obj: Any, *args: Any, **options: Any) -> Any:
             was_for_model, self._drawing.is_for_model = self._drawing.is_for_model, True
             try:
-                return format_display(*args, **options)
+                drawn = self._drawing.displays
+                data, metadata = format_display(obj, *args, **options)
+                if self._has_had_notebook and isinstance(obj, figure) and data.keys().isdisjoint(IMAGE_TYPES):
+                    # A person has chosen another format, which the model and the record cannot show.
+                    data["image/png"] = pylabtools.print_figure(obj, base64=True)  # type: ignore[no-untyped-call]
+                if self._reveals and self._drawing.displays != drawn:
+                    with self._drawn_as(str):
+                        data[REVEALED_TYPE] = _revealed(*format_display(obj, *args, **options))
+                return data, metadata
             finally:
                 self._drawing.is_for_model = was_for_model
 
@@ -131,6 +148,7 @@ class Figures:
 
     def _display(self, figure: Any, write: Callable[[], Any], target: Any) -> Any:
         read_back = written_to(target)
+        self._drawing.displays += 1
         with _layout_kept(figure), self._drawn_as(self._masker(figure)):
             printed = write()
         self._origins.remember(digest_of(read_back()), self._made_of(figure))
@@ -242,6 +260,15 @@ class Figures:
                 f"The figure was withheld, and not saved, because masking its text failed: {reply.error}"
             )
         return msgspec.json.decode(reply.value, type=kind)
+
+
+def _revealed(data: dict[str, Any], metadata: dict[str, Any]) -> str:
+    """Returns the best of a display's pictures as a `RevealedFigure`, which has none if that is too large."""
+    mime = next((mime for mime in ("image/svg+xml", *IMAGE_TYPES) if mime in data), "")
+    picture = data.get(mime, "")
+    text = picture if isinstance(picture, str) else base64.b64encode(picture).decode()
+    fits = 0 < len(text) <= MAX_NOTEBOOK_IMAGE_BYTES * 4 // 3
+    return msgspec.json.encode(RevealedFigure({mime: text} if fits else {}, size_in(metadata, mime))).decode()
 
 
 def _format_and_target(canvas: Any, target: Any, form: str | None) -> tuple[str, Any]:

@@ -8,7 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from kernel_gateway.kernel.output.origins import Origins
-from kernel_gateway.wire.cells import IMAGE_TYPES, MAX_IMAGE_BYTES, MAX_IMAGE_SIDE, MAX_IMAGES, METADATA_KEY
+from kernel_gateway.wire.cells import (
+    IMAGE_TYPES,
+    MAX_IMAGE_BYTES,
+    MAX_IMAGE_SIDE,
+    MAX_IMAGES,
+    MAX_NOTEBOOK_IMAGE_BYTES,
+    METADATA_KEY,
+)
 
 SHOWN_KEY = "kernel_gateway_shown"  # in the metadata of a figure that a cell showed by calling `show`
 
@@ -17,9 +24,10 @@ _JPEG_QUALITY = 80
 
 
 class Pictures:
-    """Keeps one cell's pictures within a reply's limits on their number and size."""
+    """Keeps one cell's pictures within a reply's limits on their number and size. A notebook gets them all."""
 
-    def __init__(self, cell: int, origins: Origins) -> None:
+    def __init__(self, cell: int, origins: Origins, *, is_for_notebook: bool = False) -> None:
+        self._is_for_notebook = is_for_notebook
         self._origins = origins
         self._cell = cell
         self._saved = 0
@@ -45,8 +53,11 @@ class Pictures:
         self._sizes.pop(display_id, None)  # an update takes the place of what it updates
         has_room, bytes_left = len(self._sizes) < MAX_IMAGES, MAX_IMAGE_BYTES - sum(self._sizes.values())
         note: dict[str, Any] = self._origins.of(picture)._asdict()
+        if self._is_for_notebook:
+            has_room, bytes_left = True, MAX_NOTEBOOK_IMAGE_BYTES
+            note["size"] = size_in(content.get("metadata") or {}, mime)
         content["metadata"] = {**(content.get("metadata") or {}), METADATA_KEY: note}
-        if not has_room or len(picture) > bytes_left or _is_huge(picture):
+        if not has_room or len(picture) > bytes_left or (_is_huge(picture) and not self._is_for_notebook):
             note["saved"] = self._save(picture, mime)
             content["metadata"] = {METADATA_KEY: note}
             with self._origins.paused():
@@ -65,6 +76,15 @@ class Pictures:
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(picture)
         return name
+
+
+def size_in(metadata: dict[str, Any], mime: str) -> tuple[int, int] | None:
+    """Returns the width and height that a display's metadata gives its picture, as for a retina screen."""
+    with suppress(AttributeError, TypeError, ValueError, OverflowError):
+        width, height = (int(metadata.get(mime, metadata).get(side, 0)) for side in ("width", "height"))
+        if min(width, height) >= 0 and 0 < max(width, height) <= MAX_IMAGE_SIDE:
+            return width, height
+    return None
 
 
 def within_limits(picture: bytes) -> bytes:

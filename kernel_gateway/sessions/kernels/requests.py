@@ -12,13 +12,14 @@ from kernel_gateway.journal.journal import Journal
 from kernel_gateway.packages.errors import PackageError
 from kernel_gateway.packages.installer import SessionPackages
 from kernel_gateway.packages.report import Report
+from kernel_gateway.privacy.vault import TOKEN
 from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.output.picture_filter import PictureFilter
 from kernel_gateway.sessions.recorder import RecordedEntry, Recorder
 from kernel_gateway.sessions.workspace.interface import Workspace
 from kernel_gateway.tools.context import LOCAL_CALLER, CallContext, CallToApprove, CellClient, Decision
 from kernel_gateway.tools.extra_content import ExtraContent
-from kernel_gateway.wire.calls import GatewayReply, KernelRequest, Unsent
+from kernel_gateway.wire.calls import GatewayReply, KernelRequest, LineRequest, Unsent
 from kernel_gateway.wire.launch import Language
 from kernel_gateway.wire.network import NetworkEvent
 
@@ -70,6 +71,8 @@ class KernelRequestHandler:
             return await self._trace_figure(call, cell)
         if call.op == "picture":
             return self._pictures.answer(call)
+        if call.op == "input" and cell.read_line is not None:
+            return await self._read_line(call, cell.inputs.number, cell.read_line)
         recorder, reply = self._recorder, None
         await recorder.vault.prepare(call.arguments)  # for the audit entry
         context = _CellCallContext(
@@ -111,9 +114,27 @@ class KernelRequestHandler:
         if cell is not None and connection.outcome != "connected":
             cell.tell(connection.detail)
 
+    async def _read_line(
+        self, call: KernelRequest, cell: int, ask: Callable[[str, bool], Awaitable[str | None]]
+    ) -> GatewayReply:
+        """Answers `input` with a person's line, whose tokens become their values as in their code."""
+        try:
+            wanted = msgspec.json.decode(call.arguments, type=LineRequest)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return GatewayReply(call.id, error="This is not a valid `input` request.")
+        if (line := await ask(wanted.prompt, wanted.is_password)) is None:
+            reply = GatewayReply(call.id, error="No input was given, or this front end cannot ask for any.")
+        else:
+            values = self._recorder.vault.values_in(line)
+            typed = TOKEN.sub(lambda token: values.get(token[0], token[0]), line)
+            reply = GatewayReply(call.id, msgspec.Raw(msgspec.json.encode(typed)))
+        unkept = GatewayReply(call.id, error="A password is not kept on record.")
+        await self._recorder.exchange(cell, call, unkept if wanted.is_password else reply)
+        return reply
+
     async def _install_for(self, call: KernelRequest, cell: Cell) -> GatewayReply:
         with cell.paused():
-            reply, report = await self._packages.answer(call)
+            reply, report = await self._packages.answer(call, by_person=cell.inputs.notebook is not None)
             try:
                 await self._workspace.packages_changed()
             except PackageError as error:

@@ -61,10 +61,13 @@ def _about_error(error: Raised, cell: Cell, context: HintContext) -> str | None:
         case "TypeError" if context.language == "python" and cell.calls.counts and _AWAITING.search(error.value + end):
             return "a plain tool call is made at once and returns data. For a coroutine, use TOOL.aio(...)."
         case "SyntaxError" if context.language == "python" and _JAVASCRIPT.search(end):
-            return "this ran as Python. For JavaScript or TypeScript, set `language`."
+            how = "begin the cell with %%typescript" if cell.inputs.notebook else "set `language`"
+            return f"this ran as Python. For JavaScript or TypeScript, {how}."
         case "SyntaxError" if "'return' outside function" in error.value:
             return "a cell needs no `return`; its last expression is shown."
         case "FileNotFoundError" | "PermissionError" | "NotFound" | "PermissionDenied" | "Error":
+            if context.is_confined and cell.inputs.notebook and _ABSOLUTE_PATH.search(end):
+                return "the sandbox hides your files. %put FILE copies one in, and %get NAME copies one out."
             if context.is_confined and _ABSOLUTE_PATH.search(end):
                 return (
                     "the sandbox hides the host's files, unless they are mounted. Reach those through a tool, or ask "
@@ -96,7 +99,7 @@ def _about_name(name: str, context: HintContext) -> str | None:
 def _about_variable(name: str, cell: Cell, context: HintContext) -> str | None:
     if context.language == "python" and name in _MODULES:
         return "no module is imported until a cell does so."
-    if cell.inputs.number == 1:
+    if cell.inputs.number == 1 and not cell.inputs.notebook:
         where = " manage_session's list has the handles." * context.is_listable
         return f"this session is new. To go on with an earlier one, pass its handle as `session`.{where}"
     if context.languages() > 1:

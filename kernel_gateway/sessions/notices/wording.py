@@ -124,7 +124,12 @@ def about_calls(counts: Mapping[str, int]) -> str:
 def about_cell(cell: Cell, quota: Quota | None, context: hints.HintContext) -> list[Notice]:
     """Returns what there is to say of a cell that has ended: its calls, warnings, hints and limits."""
     warnings = (it for it in cell.calls.warnings.values() if not (_PARSER in it and _PARSER in cell.code))
-    texts = [*warnings, *cell.outputs.images.notices(), *cell.notices, *hints.about(cell, context)]
+    texts = [
+        *warnings,
+        *(() if cell.inputs.notebook else cell.outputs.images.notices()),
+        *cell.notices,
+        *hints.about(cell, context),
+    ]
     if cell.calls.image_from and not cell.outputs.images.kept:
         texts.append(
             f"Hint: {cell.calls.image_from} returned an image. display() its result to see it; print gives base64."
@@ -133,10 +138,8 @@ def about_cell(cell: Cell, quota: Quota | None, context: hints.HintContext) -> l
         texts += [_limit(limit, quota) for limit in sorted(cell.limits_hit.union(_limits_met(cell.outputs.error)))]
     if cell.timed_out:
         kept = "" if isinstance(cell.outcome, Died) else " Variables are kept."
-        texts.append(
-            f"Timeout: the cell was interrupted after {cell.timeout:g} s.{kept} "
-            "For longer work, pass a longer `timeout`."
-        )
+        how = "raise limits.max_timeout" if cell.inputs.notebook else "pass a longer `timeout`"
+        texts.append(f"Timeout: the cell was interrupted after {cell.timeout:g} s.{kept} For longer work, {how}.")
     return [Notice(about_calls(cell.calls.counts), is_routine=True), *map(Notice, texts)]
 
 

@@ -55,12 +55,12 @@ class Outputs:
     ) -> tuple[Block, ...]:
         """Returns where the displays and tracebacks are in the finished text, and for a view the printed tables.
 
-        A display keeps its other forms only if nothing in any of them needs masking.
+        A display keeps its other forms only if nothing in any of them needs masking. A table keeps its cells.
         """
         if not (self._shown or self._has_view) or text.count("\n") != masked.count("\n"):
             return ()
-        if self._has_view:
-            from kernel_gateway.sessions.output.tables import displayed_table, with_printed_tables
+        from kernel_gateway.sessions.output.tables import displayed_table, with_printed_tables  # seldom needed
+
         blocks, line, done = [], 0, 0
         lines = masked.split("\n") if self._rich_chars else []
         for shown in self._shown:
@@ -69,8 +69,11 @@ class Outputs:
             if own := text[done : shown.place.end].removesuffix("\n"):
                 count = own.count("\n") + 1
                 own_masked, forms = "\n".join(lines[line : line + count]), dict(shown.forms)
-                table = displayed_table(forms.pop(TABLE_TYPE), own_masked, restore) if TABLE_TYPE in forms else None
+                sent = forms.pop(TABLE_TYPE, None)
                 is_clean = own_masked == own and all(mask(form) == form for form in forms.values())
+                table = (
+                    displayed_table(sent, own_masked, restore) if sent and (self._has_view or not is_clean) else None
+                )
                 blocks.append(Block(shown.kind, line, count, forms if is_clean else {}, table))
         return tuple(with_printed_tables(blocks, text, masked, restore) if self._has_view else blocks)
 
@@ -91,7 +94,7 @@ class Outputs:
                 self._by_id[display.display_id] = shown
         self._rich_chars -= _size(shown.forms)
         forms = rich_forms(display.data)
-        if self._has_view and TABLE_TYPE in display.data:
+        if TABLE_TYPE in display.data:
             forms[TABLE_TYPE] = display.data[TABLE_TYPE]
         shown.forms = forms if self._rich_chars + _size(forms) <= MAX_RICH_CHARS else {}
         self._rich_chars += _size(shown.forms)

@@ -53,18 +53,22 @@ class MaskedText:
     def fits(self, budget: int) -> bool:
         return len(self) <= budget and not self.gap
 
-    def cut(self, budget: int, cell: int | None, offset: int = 0) -> str:
+    def cut(self, budget: int, cell: int | None, offset: int = 0, how: str = "") -> str:
         """Returns at most `budget` characters: the start and the end, with a marker between them.
 
-        `offset` is where this text starts in the cell's output.
+        `offset` is where this text starts in the cell's output. With no `cell`, the marker ends with `how`.
         """
         if self.fits(budget):
             return self.head
-        room = budget - len(_marker(len(self), cell, offset + budget))
+        room = budget - len(_marker(len(self), cell, offset + budget, how))
         start = self.head[: _boundary(self.head, min(room // 2, len(self.head)), -room // 10)]
         source = self.tail or self.head
         end = source[_boundary(source, max(0, len(source) - (room - room // 2)), room // 10) :]
-        return start + _marker(len(self) - len(start) - len(end), cell, offset + len(start)) + end
+        return start + _marker(len(self) - len(start) - len(end), cell, offset + len(start), how) + end
+
+    def whole(self) -> str:
+        """Returns all that was kept, with a marker at any gap."""
+        return self.head + _marker(self.gap, None, 0, "; they were too many to keep") * bool(self.gap) + self.tail
 
     def page(self, cell: int, offset: int, limit: int) -> Page:
         if offset > len(self):
@@ -122,8 +126,8 @@ def _mask_affordable(mask_part: Callable[[int], str], total: int) -> tuple[str, 
         count *= _GROWTH
 
 
-def _marker(count: int, cell: int | None, offset: int) -> str:
-    how = "" if cell is None else f"; read them with read_output(cell={cell}, offset={offset})"
+def _marker(count: int, cell: int | None, offset: int, how: str) -> str:
+    how = how if cell is None else f"; read them with read_output(cell={cell}, offset={offset})"
     return f"\n[... {count} characters left out{how} ...]\n"
 
 

@@ -10,7 +10,8 @@ from kernel_gateway.hosts.interface import Stream
 from kernel_gateway.privacy.streams import unbroken_length
 from kernel_gateway.privacy.vault import MAX_TOKEN_CHARS, Vault
 from kernel_gateway.sessions.output.masked import MaskedText
-from kernel_gateway.sessions.output.transcript import Transcript
+from kernel_gateway.sessions.output.progress import counting_length
+from kernel_gateway.sessions.output.transcript import TextSoFar, Transcript
 
 _LAST_CHARS = 10_000
 _MAX_STEPS_BACK = 20
@@ -23,13 +24,13 @@ class Redactor:
 
     def __init__(self, vault: Vault, *, reveals: bool) -> None:
         self._vault = vault
-        self._reveals = reveals
+        self.reveals = reveals
         self.show: Callable[[str], str] = vault.reveal if reveals else vault.mask_output
-        self.mask = vault.mask
+        self.mask, self.restore = vault.mask, vault.restore
 
     def settled(self, text: str, *, in_whole_lines: bool = False) -> int:
         """Returns how much of a growing text can be shown, since nothing written later can change it."""
-        if self._reveals:
+        if self.reveals:
             token = _OPEN_TOKEN.search(text, max(0, len(text) - MAX_TOKEN_CHARS))
             return token.start() if token else len(text)
         text = text[: text.rfind("\n") + 1] if in_whole_lines else text
@@ -40,6 +41,16 @@ class Redactor:
             text = text[: text.rfind("\n", 0, length) + 1 if in_whole_lines else length]
         return 0
 
+    def showable(self, so_far: TextSoFar, code: str) -> str:
+        """Returns the start of a running cell's text that a person can be shown, with any line of progress."""
+        text = so_far.lines + so_far.line
+        settled = text[: self.settled(text)]
+        if len(settled) == len(text) or self.settled(so_far.lines) < len(so_far.lines):
+            return settled
+        if so_far.drawn and self.settled(drawn := f"{so_far.lines}{so_far.drawn}\r") == len(drawn):
+            return drawn[:-1]
+        return max(settled, so_far.lines + so_far.line[: counting_length(so_far.line, code)], key=len)
+
 
 class MaskedStream:
     """Masks what is printed between two displays, as it comes.
@@ -47,7 +58,8 @@ class MaskedStream:
     Masking needs it all: a table's heading says what its rows hold.
     """
 
-    def __init__(self, redactor: Redactor) -> None:
+    def __init__(self, redactor: Redactor, code: str = "") -> None:
+        self._code = code
         self._redactor = redactor
         self._transcript = Transcript()
         self._lines_written = 0
@@ -68,10 +80,11 @@ class MaskedStream:
         """Returns the masked text that has become safe to show since the last call."""
         if self._is_flooded:
             return []
-        text = self._transcript.so_far()
-        self._is_flooded = len(text) > MAX_OUTPUT_CHARS
-        text = text[:MAX_OUTPUT_CHARS]
-        settled = text[: self._redactor.settled(text)]
+        so_far = self._transcript.so_far()
+        self._is_flooded = len(so_far.lines) + len(so_far.line) > MAX_OUTPUT_CHARS
+        if self._is_flooded:
+            so_far = TextSoFar((so_far.lines + so_far.line)[:MAX_OUTPUT_CHARS])
+        settled = self._redactor.showable(so_far, self._code)
         pieces = [] if self._settled.startswith(settled) else self._send(settled)  # more may be held back than was
         return pieces + [Stream("stderr", _FLOOD)] * self._is_flooded
 

@@ -4,6 +4,7 @@ import io
 import re
 from collections import deque
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from kernel_gateway.config.settings import MAX_OUTPUT_CHARS
 
@@ -15,6 +16,7 @@ _MAX_BLOCKS = 1000
 _ANSI = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[()][0-~]|[0-Z\\^-~])")
 _UNFINISHED_ANSI = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}|\][^\x07\x1b\n]{0,2048}\x1b?|[()])?\Z")
 _MAX_ESCAPE_CHARS = 2100
+_NUMBER = re.compile(r"\d+")
 _BACKSPACES = re.compile("(\x08+)")
 
 
@@ -28,6 +30,14 @@ class TextRange:
     is_fixed: bool = False
 
 
+class TextSoFar(NamedTuple):
+    """A running cell's text. `line` is the unfinished last one, and `drawn` its latest whole form, if it is redrawn."""
+
+    lines: str
+    line: str = ""
+    drawn: str = ""
+
+
 class Transcript:
     """Keeps the start and the end of a flood, and counts the characters between them."""
 
@@ -38,6 +48,7 @@ class Transcript:
         self._gap = 0
         self._newlines = 0
         self._line = ""  # unfinished, so it may yet be redrawn
+        self._overwritten = ""  # what the unfinished line was before that
         self._escape = ""  # the start of an escape code, waiting for its end
         self._ends_in_newline = True
         self._after_block = False
@@ -56,8 +67,11 @@ class Transcript:
             if unfinished := _UNFINISHED_ANSI.search(text[-_MAX_ESCAPE_CHARS:]):
                 text, self._escape = text[: -len(unfinished[0])], unfinished[0]
         text = self._line + text
+        if self._overwritten and "\n" in text:
+            self._overwritten = ""
         if "\r" in text or "\x08" in text:
             *lines, last = text.split("\n")
+            self._overwritten = last.rpartition("\r")[0].rstrip("\r").rpartition("\r")[2] or self._overwritten
             text = "\n".join([*map(_redraw, lines), _redraw(last) + "\r" * last.endswith("\r")])
         finished, newline, self._line = text.rpartition("\n")
         self._keep(finished + newline)
@@ -98,13 +112,16 @@ class Transcript:
     def unfinished_line(self) -> str:
         return self._line
 
-    def so_far(self) -> str:
+    def so_far(self) -> TextSoFar:
         """Returns the text so far, without the updates to blocks.
 
         If there is a gap, it is closed up, a million characters from either end.
         """
-        return "".join(
-            [self._head.getvalue(), *(part.getvalue() for part in self._tail), self._line.removesuffix("\r")]
+        lines, line = "".join([self._head.getvalue(), *(part.getvalue() for part in self._tail)]), self._line
+        earlier = _redraw(self._overwritten)
+        is_whole = len(line) >= len(earlier) > 0 and _shape(line) == _shape(earlier)
+        return TextSoFar(
+            lines, line.removesuffix("\r"), line.rstrip("\r") if is_whole or line.endswith("\r") else earlier
         )
 
     def finished_lines(self) -> str:
@@ -143,6 +160,7 @@ class Transcript:
         return written
 
     def _end_line(self) -> None:
+        self._overwritten = ""
         if self._line or not self._ends_in_newline:
             self._keep(self._line.removesuffix("\r") + "\n")
             self._line = ""
@@ -184,3 +202,7 @@ def _redraw(line: str) -> str:
         else:
             shown += part
     return "".join(shown)
+
+
+def _shape(line: str) -> list[str]:
+    return _NUMBER.sub("0", line).split()
