@@ -169,6 +169,10 @@ class Journal:
         """Returns the names that the audit log has, each once."""
         return [tool for (tool,) in self._db.rows("SELECT DISTINCT tool FROM audit")]
 
+    def entry_counts(self, cell: int) -> dict[str, int]:
+        """Returns how often each name is among a cell's entries in the audit log."""
+        return dict(self._db.rows("SELECT tool, count(*) FROM audit WHERE cell = ? GROUP BY tool", cell))
+
     def numbered_entries(self, after: int, limit: int) -> Iterator[tuple[int, AuditEntry]]:
         columns = "id, cell, started, seconds, tool, arguments, outcome, detail"
         rows = self._db.rows(f"SELECT {columns} FROM audit WHERE id > ? ORDER BY id LIMIT ?", after, limit)

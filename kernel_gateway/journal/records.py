@@ -57,7 +57,7 @@ class Image(Struct, frozen=True):
 class Block(Struct, frozen=True, omit_defaults=True):
     """Lines of a reply's text that were one display or traceback, and the display's other forms by MIME type.
 
-    A `printed` one is plain output that has the layout of a table.
+    A `printed` one is plain output that is the text of a frame.
     """
 
     kind: Literal["result", "display", "error", "printed"]

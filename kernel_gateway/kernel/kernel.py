@@ -40,10 +40,11 @@ from kernel_gateway.kernel.output.iopub import IOPub
 from kernel_gateway.kernel.output.origins import Origins
 from kernel_gateway.kernel.output.pictures import Pictures
 from kernel_gateway.kernel.output.pipe import OutputPipe
+from kernel_gateway.kernel.output.printed_frames import PrintedFrames
 from kernel_gateway.kernel.postmortem import PostMortem
 from kernel_gateway.kernel.preloaded import bindings
 from kernel_gateway.kernel.shell import CellCompiler, CellLoop, Shell, is_clean_exit
-from kernel_gateway.wire.cells import METADATA_KEY, CellInputs
+from kernel_gateway.wire.cells import METADATA_KEY, PRINTED_TYPE, CellInputs
 from kernel_gateway.wire.chores import Chore
 
 _MAX_QUEUED_MESSAGES = 64
@@ -119,6 +120,7 @@ class Kernel(IPythonKernel):
         self._origins.install()
         self._figures = Figures(self._channel, self._origins)
         self._figures.install()
+        self._printed_frames = PrintedFrames()
         names = bindings.preloaded(self._channel)
         vars(builtins).update(names)
         self.shell.push(names, interactive=False)
@@ -174,6 +176,7 @@ class Kernel(IPythonKernel):
         self._figures.begin_cell(inputs.notebook)
         self._pictures = Pictures(inputs.number, self._origins, is_for_notebook=inputs.notebook is not None)
         self._channel.cell = inputs.number
+        self._printed_frames.begin_cell(inputs.has_view)
         failed = True
         if inputs.notebook is None:
             self._notebooks.before_agents_cell(code)
@@ -193,6 +196,10 @@ class Kernel(IPythonKernel):
         if self._interrupts.happened:
             stop_threads(set(threading.enumerate()) - threads)
             shell.loop_runner.cancel_new_tasks()
+        if frames := self._printed_frames.end_cell():
+            self.session.send(
+                self.iopub_socket, "display_data", {"data": {PRINTED_TYPE: frames}}, self.iopub_socket.parent
+            )
         shell.displayhook.finish_freeing()
         shell.payload_manager.clear_payload()
         return failed

@@ -67,7 +67,11 @@ class CellReplies:
         try:
             reply = await self.follow(cell, request, params.arguments, self._wait_seconds if wait is None else wait)
             reply = reply if reply or as_task else await self.so_far(cell, request)
-            return self._view.labelled(reply, request.ctx) if isinstance(reply, CallToolResult) else reply
+            if not isinstance(reply, CallToolResult):
+                return reply
+            if self._view.is_for(request.ctx):
+                self._view.tools.unanswered.discard(cell)
+            return self._view.labelled(reply, request.ctx)
         except anyio.get_cancelled_exc_class():
             await cell.run.cancel()
             raise

@@ -95,6 +95,11 @@ class SessionCells:
             journal.commit()  # a reply may have been held back
             return next(journal.cells(after=number - 1), None)
 
+    def entry_counts(self, number: int) -> dict[str, int]:
+        """Returns how often each name is among a cell's entries in the audit log, without waking the session."""
+        with nullcontext(self._awake.journal) if self._awake else self._folder.read() as journal:
+            return journal.entry_counts(number)
+
     async def audit(self, cell: int | None, action: str, details: dict[str, Any], outcome: str) -> None:
         """Puts in the audit log what a person did about a cell. Raises GatewayError if it cannot."""
         async with self._session.opened() as awake:

@@ -18,6 +18,8 @@ MAX_NOTEBOOK_IMAGE_BYTES = 4_000_000  # for each picture, of which a message can
 REVEALED_TYPE = "application/vnd.kernel-gateway.revealed+json"
 TABLE_TYPE = "application/vnd.kernel-gateway.table+json"
 MAX_TABLE_CELLS = 10_000
+PRINTED_TYPE = "application/vnd.kernel-gateway.printed+json"  # a list of `PrintedFrame`, sent as a cell ends
+MAX_PRINTED_CHARS = 500_000
 
 # Neither byte occurs in UTF-8, so they can bracket stderr text in the pipe that it shares with stdout.
 STDERR_START = b"\xfe"
@@ -66,3 +68,10 @@ class Table(Struct, frozen=True, omit_defaults=True):
     rows: list[list[str]]
     types: list[str] = []
     rest: str = ""
+
+
+class PrintedFrame(Struct, frozen=True):
+    """The text that a frame was turned into, and its cells if it can be shown as a table."""
+
+    text: str
+    table: Table | None

@@ -23,10 +23,10 @@ export function span(seconds: number): string {
   return seconds < 86400 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86400)} d`;
 }
 
+/** Gives a size as the gateway's replies do. */
 export function bytes(size: number): string {
-  const power = Math.min(3, Math.floor(Math.log2(Math.max(size, 1)) / 10));
-  const scaled = size / 1024 ** power;
-  return `${scaled.toFixed(power && scaled < 10 ? 1 : 0)} ${['B', 'KB', 'MB', 'GB'][power]}`;
+  const power = [1e3, 1e6, 1e9].filter((scale) => size >= scale).length;
+  return power ? `${(size / 1000 ** power).toFixed(1)} ${['kB', 'MB', 'GB'][power - 1]}` : count(size, 'byte');
 }
 
 /** Spells out characters that could hide or reorder the text around them. */

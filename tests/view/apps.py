@@ -71,6 +71,14 @@ async def audited(agent):
     return [(row["tool"], row["outcome"]) for row in rows if not row["tool"].startswith("fx.")]
 
 
+async def tables_of(view, code, **arguments):
+    answer = await view.agent.run(code, **arguments)
+    assert not answer.is_error, answer
+    cell = await view.call("view_cell", answer)
+    assert not has_real_value(cell)
+    return [part["table"] for part in cell["parts"] if part["kind"] == "table"]
+
+
 def has_real_value(data):
     text = data.model_dump_json() if hasattr(data, "model_dump_json") else json.dumps(data)
     return any(word in text for word in REAL)

@@ -144,13 +144,61 @@ async def test_a_running_cell_shows_its_progress_and_stops(chat, wait):
         await expect(shown(".printed")).to_have_text("begun")
         await shown.button("Stop").click()
         await expect(shown(".status")).to_contain_text("Stopped")
+        await expect(shown(".fold")).to_be_focused()
     rest = await chat.agent.call("read_output", wait=5) if wait == 0 else shown.answer
     assert "begun" in shown.answer.text + rest.text and "The user stopped" in rest.notices
+
+
+async def test_stop_in_the_view_of_an_identical_call_stops_that_call(chat):
+    code = "import time; print('begun', flush=True); time.sleep(60)"
+    first = await chat.run(code, wait=0, timeout=90)
+    await expect(first(".printed")).to_have_text("begun")
+    second = await chat.open(code, wait=50, timeout=90)
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(second.send)
+        await expect(second(".status")).to_have_text("Queued")
+        await second.button("Stop").click()
+    await expect(second(".status")).to_contain_text("Cancelled")
+    await first.button("Stop").click()
+    await expect(first(".status")).to_contain_text("Stopped")
+
+
+async def test_formatted_numbers_sort_as_numbers(chat):
+    ascending = [
+        ["$-30.00", "$900.00", "$1,200.50", "$nan"],
+        ["-$30", "-$4", "$900K", "$1.2M"],
+        ["-30.00 €", "900.25 €", "900.5 €", "1,200.50 €"],
+        ["-30,00 €", "900,25 €", "900,5 €", "1.200,50 €"],
+        ["(1,200)", "(50)", "300", "1,000"],
+        ["-12%", "-3%", "2.25%", "2.5%"],
+        ["-10 days", "-1 days +23:00:00", "1 day", "10 days"],
+        ["-3", "0.25", "0.5", "n/a"],
+        ["10.5", "900", "1,200", "-"],
+        ["-5", "-1", "2e3", "unknown"],
+        ["item 2", "item 10", "other", "None"],
+        ["2023-01-01 00:00:00.0", "2024-01-05 10:00:00.25", "2024-01-05 10:00:00.5", "NaT"],
+    ]
+    rows = [[f"c{n}" for n in range(len(ascending))], ["---"] * len(ascending)]
+    rows += ([cells[place] for cells in ascending] for place in (2, 3, 0, 1))
+    shown = await chat.run("\n".join(f"print('| {' | '.join(row)} |')" for row in rows))
+    for number, cells in enumerate(ascending):
+        await shown("th button").nth(number).click()
+        await column(shown, number + 1).to_have_text(cells)
+    await shown("th button").nth(9).dblclick()
+    await column(shown, 10).to_have_text(["2e3", "-1", "-5", "unknown"])
+
+
+async def test_a_value_with_escaped_letters_is_shown_without_its_mark(chat):
+    shown = await chat.run("import json; print(json.dumps({'name': 'zeñábI ésoJ'[::-1]}))")
+    await expect(shown(".printed")).to_contain_text(r"\u001a[NAME_")
+    await shown.button("Show real values").click()
+    await expect(shown(".printed")).to_have_text('{"name": "José Ibáñez"}')
 
 
 async def test_a_delivered_file_is_downloaded_under_its_real_name(chat):
     code = LOAD + "open('a', 'wb').write(bytes(range(256)) * 3000); deliver('a', name=people[0]['name'] + '.bin')"
     shown = await chat.run(code)
+    await expect(shown(".files li")).to_contain_text("768.0 kB")
     await shown.button("Download").click()
     await chat.page.wait_for_function("asked.length")
     ((content,),) = [each["contents"] for each in await chat.asked()]

@@ -1,79 +1,88 @@
-"""Finding tables in printed text, and masking them."""
+"""Printed frames as tables, whose cells come from the kernel and are never guessed from the text."""
+
+import random
 
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from kernel_gateway.sessions.output.printed_tables import printed_tables
-from kernel_gateway.sessions.output.tables import with_printed_tables
+from tests.view.apps import tables_of
 
-FRAME = pd.DataFrame(
-    {
-        "day": pd.to_datetime(["2024-01-01 10:00", "2024-02-01 09:30", "2024-03-01 08:00"]),
-        "home town": ["New York", "San Jose", "Oslo"],
-        "owes": [-20.5, 4844.25, None],
-    }
-)
-ROWS = [
-    ["2024-01-01 10:00:00", "New York", "-20.50"],
-    ["2024-02-01 09:30:00", "San Jose", "4844.25"],
-    ["2024-03-01 08:00:00", "Oslo", "NaN"],
+pytestmark = pytest.mark.anyio
+
+NAMES = ["Product Name", "Due Date", "q", "net  amt", "Q1 2024", "7", "都市", "a rather long heading"]
+VALUES = [
+    lambda rng: f"Product {rng.randrange(9999):04}",
+    lambda rng: f"{rng.choice(['Jan', 'Feb'])} 2024",
+    lambda rng: rng.choice(["", "x", "big  box", "1 2", "大阪 市"]),
+    lambda rng: rng.randint(-999, 999),
+    lambda rng: pd.Timestamp(2024, 1, rng.randint(1, 28), rng.randint(1, 23)),
 ]
 
 
-def found_in(text):
-    return [(table.columns, table.rows) for _, table in printed_tables(str(text).split("\n"))]
+def plain(cells):
+    return [" ".join(str(cell).split()) for cell in cells]
 
 
-def test_the_ways_of_printing_a_frame():
-    names = list(FRAME.columns)
-    assert found_in(FRAME) == [(["", *names], [[str(number), *row] for number, row in enumerate(ROWS)])]
-    assert found_in(FRAME.set_index("day")) == [(names, ROWS)]
-    assert found_in(FRAME.set_index(["day", "home town"])) == [(names, ROWS)]
-    assert found_in(FRAME[names[1:]].to_string(index=False)) == [(names[1:], [row[1:] for row in ROWS])]
-    assert found_in("town        n\nNew York   12\nOslo        3") == [
-        (["town", "n"], [["New York", "12"], ["Oslo", "3"]])
+@pytest.mark.parametrize("seed", range(3))
+async def test_every_value_of_a_random_frame_is_under_its_own_heading(view, seed):
+    rng, code, expected = random.Random(seed), ["import pandas as pd; from pandas import Timestamp"], []
+    for _ in range(15):
+        names, rows = rng.sample(NAMES, rng.randint(2, 5)), rng.randint(1, 4)
+        data = {name: [make(rng) for _ in range(rows)] for name in names for make in [rng.choice(VALUES)]}
+        how, columns = rng.choice(
+            [
+                ("to_string()", {"": range(rows)} | data),
+                ("to_string(line_width=30)", {"": range(rows)} | data),
+                ("to_string(index=False)", data),
+                (f"set_index({names[0]!r}).to_string()", data),
+            ]
+        )
+        code.append(f"print(pd.DataFrame({data!r}).{how})")
+        expected.append((plain(columns), [plain(row) for row in zip(*columns.values(), strict=True)]))
+    assert [(table["columns"], table["rows"]) for table in await tables_of(view, "\n".join(code))] == expected
+
+
+async def test_text_whose_cells_are_not_known_stays_text(view):
+    code = """
+import pandas as pd
+frame = pd.DataFrame({'a': ['x', 'x'], 'b': ['y', 'z'], 'n': [1, 2]})
+for name, value in [('File', 'a.csv'), ('Rows', 1200), ('Cols', 14)]: print(f'{name:<8}{value:>6}')
+print(frame.to_string(header=False), frame.n, frame[:0], frame.set_index(['a', 'b']), sep='\\n')
+print(frame.groupby('a').agg({'n': ['sum', 'max']}))
+print('Before:', frame)
+print(pd.DataFrame({'a b': ['1 2']}).to_string(index=False))
+print(pd.DataFrame({'a': ['1'], 'b': ['2']}).to_string(index=False))
+print(pd.DataFrame({'a': ['\\ud800']}, dtype=object).to_string().encode(errors='replace'))"""
+    assert await tables_of(view, code) == []
+
+
+async def test_each_printing_is_one_whole_table(view):
+    code = """
+import pandas as pd
+from IPython.display import clear_output
+frame = pd.DataFrame({'n': [5, 6, 7]})
+print(frame[:2], frame, frame, pd.DataFrame({'n': range(1000)}), sep='\\n')
+clear_output(wait=True)"""
+    tables = await tables_of(view, code)
+    assert [len(table["rows"]) for table in tables] == [2, 3, 3, 11]
+    assert tables[3]["rest"] == "[1000 rows x 1 columns]"
+
+
+@pytest.mark.parametrize("show", ["print({})", "{}", "{}.style"])
+async def test_a_pivot_has_the_name_of_its_rows_over_its_index(view, show):
+    sales = "pd.DataFrame({'region': ['N', 'N', 'S', 'S'], 'size': ['big', 'small'] * 2, 'n': [1, 2, 3, 4]})"
+    await view.agent.ok(f"import pandas as pd; pivot = {sales}.groupby(['region', 'size']).n.sum().unstack()")
+    rows = [["N", "1", "2"], ["S", "3", "4"]]
+    assert await tables_of(view, show.format("pivot")) == [
+        {"columns": ["region", "big", "small"], "rows": rows, "types": ["", "size", "size"]}
     ]
-    wide = pd.DataFrame([range(12)] * 2).add_prefix("column_")
-    assert [name for columns, _ in found_in(wide.to_string(line_width=80)) for name in columns[1:]] == list(wide)
+    (flat,) = await tables_of(view, show.format("pivot.reset_index()"))
+    assert (flat["columns"], flat["rows"][1]) == (["", "region", "big", "small"], ["1", *rows[1]])
 
 
 @pytest.mark.parametrize(
-    "text",
-    [
-        "step 1 done\nstep 2 done\nstep 3 done",
-        "a  1\nb  2\nc  3",
-        "1 2 3\n4 5 6\n7 8 9",
-        "\n\n\n\n",
-        "    \n    \n    \n    ",
-        "  *  \n *** \n*****",
-        FRAME.owes,
-        FRAME.assign(day=1).set_index(["day", "home town"]),  # sorting would part a row from the label above it
-    ],
-    ids=lambda _: "",
+    "sent", ["7", "'[' * 100_000", """'[{"text": "a", "table": {"columns": ["a"], "rows": [["b"]]}}]'"""]
 )
-def test_other_text_that_lines_up_is_no_table(text):
-    assert found_in(text) == []
-
-
-@given(st.lists(st.tuples(st.sampled_from(["Ann Lee", "Bo", "Cy de Witt", "x"]), st.integers(-999, 999)), min_size=2))
-def test_a_printed_frame_has_its_own_cells_with_the_texts_tokens(rows):
-    text = pd.DataFrame(rows, columns=["name", "n"]).to_string()
-    tokens = {"Ann Lee": "[NAME_1]", "Bo": "[NAME_2]"}
-    masked = text.replace("Ann Lee", "[NAME_1]").replace("Bo", "[NAME_2]")
-    (block,) = with_printed_tables([], text, masked, {token: name for name, token in tokens.items()}.get)
-    assert block.table.rows == [[str(place), tokens.get(name, name), str(n)] for place, (name, n) in enumerate(rows)]
-
-
-@given(st.lists(st.text(" a1\\", min_size=7, max_size=7), min_size=3, max_size=5))
-def test_a_table_has_all_the_words_of_its_rows_in_order(lines):
-    for _, table in printed_tables(lines):
-        assert [" ".join(row).split() for row in table.rows] == [line.split() for line in lines[-len(table.rows) :]]
-
-
-@given(st.lists(st.tuples(st.integers(-99, 999), st.floats(-999, 999), st.dates()), min_size=2, max_size=12))
-def test_numbers_and_dates_are_parted_from_the_index(rows):
-    frame = pd.DataFrame(rows, columns=["n", "share", "day"])
-    for text in (frame.to_string(), frame.iloc[:, ::-1].to_string()):
-        assert found_in(text)[0][1] == [line.split() for line in text.split("\n")[1:]]
+async def test_frames_that_are_malformed_or_say_more_than_their_text_are_left_out(view, sent):
+    code = f"print('a'); display({{'application/vnd.kernel-gateway.printed+json': {sent}}}, raw=True)"
+    assert await tables_of(view, code) == []

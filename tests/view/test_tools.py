@@ -6,7 +6,7 @@ import random
 import anyio
 import pytest
 
-from tests.view.apps import FRAME, LOAD, RefusedError, audited, has_real_value
+from tests.view.apps import FRAME, LOAD, RefusedError, audited, has_real_value, tables_of
 
 pytestmark = pytest.mark.anyio
 
@@ -15,14 +15,6 @@ UNTIL_GO = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.01)\n"
 
 def text_of(cell):
     return "".join(part.get("text", "") for part in cell["parts"])
-
-
-async def tables_of(view, code, **arguments):
-    answer = await view.agent.run(code, **arguments)
-    assert not answer.is_error, answer
-    cell = await view.call("view_cell", answer)
-    assert not has_real_value(cell)
-    return [part["table"] for part in cell["parts"] if part["kind"] == "table"]
 
 
 async def test_a_frame_is_a_table_with_the_tokens_that_the_model_got(agent, view):
@@ -104,15 +96,42 @@ async def test_stop_ends_its_own_cell_and_no_other(agent, view):
     assert await agent.ok("'never' in dir()") == "False"
 
 
-async def test_a_cell_with_no_reply_yet_is_found_by_its_code_unless_two_have_that_code(agent, view):
-    sent = {"code": UNTIL_GO, "session": agent.session}
-    assert await view.call("view_cell", **sent) is None
+async def test_a_cell_with_no_reply_yet_is_found_by_its_code_and_by_one_view_only(agent, view):
+    first, second = ({"code": UNTIL_GO, "session": agent.session, "view": name} for name in "ab")
+    assert await view.call("view_cell", **first) is None
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(agent.run, UNTIL_GO)
-        assert (await view.until(lambda it: it["status"] == "running", **sent))["cell"] == 1
-        twin = await agent.run(UNTIL_GO, wait=0)
-        assert await view.call("view_stop", **sent) is None
-        await view.call("view_upload", twin, name="go", data="")
+        assert (await view.until(lambda it: it["status"] == "running", **first))["cell"] == 1
+        assert await view.call("view_stop", **second) is None
+        tasks.start_soon(agent.run, UNTIL_GO)
+        assert (await view.until(bool, **second))["status"] == "queued"
+        assert (await view.call("view_cell", **first))["status"] == "running"
+        await view.call("view_upload", session=agent.session, cell=1, name="go", data="")
+
+
+async def test_a_cell_that_has_a_reply_is_not_found_by_its_code(agent, view):
+    answer = await agent.run(UNTIL_GO, wait=0)
+    assert await view.call("view_stop", code=UNTIL_GO, session=agent.session, view="b") is None
+    await view.call("view_upload", answer, name="go", data="")
+    await view.until(lambda it: it["status"] == "ok", answer)
+
+
+async def test_a_cell_that_two_views_wait_for_is_given_to_neither(agent, view):
+    sent = [{"code": UNTIL_GO, "session": agent.session, "view": name} for name in "ab"]
+    async with anyio.create_task_group() as tasks:
+        assert [await view.call("view_cell", **each) for each in sent] == [None, None]
+        tasks.start_soon(agent.run, UNTIL_GO)
+        while (await view.call("view_cell", session=agent.session, cell=1))["status"] != "running":
+            assert [await view.call("view_cell", **each) for each in sent] == [None, None]
+        assert [await view.call("view_stop", **each) for each in sent] == [None, None]
+        await view.call("view_upload", session=agent.session, cell=1, name="go", data="")
+
+
+async def test_the_count_of_calls_is_that_of_their_list(agent, view):
+    answer = await agent.run(LOAD + "open('c', 'w').close(); deliver('c')")
+    await view.call("view_upload", answer, name="b", data="")
+    assert [call["tool"] for call in await view.call("view_calls", answer)] == ["fx.mirror", "deliver"]
+    assert (await view.call("view_cell", answer))["tool_calls"] == 2
 
 
 async def test_values_and_pasted_text_are_revealed_and_audited_without_the_values(agent, view):

@@ -1,7 +1,7 @@
 /** One cell: a heading that unfolds its code, its output, and what the person can do with it. */
 
 import type { VNode } from 'preact';
-import { useCallback, useEffect, useRef, useState } from 'preact/hooks';
+import { useCallback, useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { bytes, count, duration, span, visible } from '../../labextension/src/format';
 import { Calls, RevealBox } from './drawers';
 import type { Feed, State } from './feed';
@@ -38,6 +38,8 @@ export function CellView({ gateway, feed, state }: Props): VNode {
   const [isDropping, setDropping] = useState(false);
   const [message, setMessage] = useState<{ text: string; isBad?: boolean }>();
   const picker = useRef<HTMLInputElement>(null);
+  const heading = useRef<HTMLButtonElement>(null);
+  const focusHeading = useCallback(() => heading.current?.focus({ preventScroll: true }), []);
 
   const address = cell.session && cell.cell ? { session: cell.session, cell: cell.cell } : undefined;
   const can = (tool: string) => Boolean(address) && cell.tools.includes(tool);
@@ -58,10 +60,6 @@ export function CellView({ gateway, feed, state }: Props): VNode {
   const tokens = tokensIn(JSON.stringify([code, cell.parts, cell.files, cell.remarks, calls, message]));
   const values = useValues(gateway, address, tokens, wantsValues, stopRevealing);
 
-  const stop = async () => {
-    if (feed.name) await gateway.call('view_stop', feed.name);
-    await feed.follow();
-  };
   const add = async (files: File[]) => {
     if (!address || !cell.uploads) throw new Error('No file can be added here now.');
     if (!can('view_upload')) throw new Error('Adding files is turned off (view.uploads).');
@@ -104,7 +102,13 @@ export function CellView({ gateway, feed, state }: Props): VNode {
         onDrop={onDrag}
       >
         <header>
-          <button type="button" class="fold" aria-expanded={isUnfolded} onClick={() => setUnfolded(!isUnfolded)}>
+          <button
+            ref={heading}
+            type="button"
+            class="fold"
+            aria-expanded={isUnfolded}
+            onClick={() => setUnfolded(!isUnfolded)}
+          >
             <svg viewBox="0 0 16 16" aria-hidden="true">
               <path d="M6 4l4 4-4 4" />
             </svg>
@@ -113,9 +117,7 @@ export function CellView({ gateway, feed, state }: Props): VNode {
           </button>
           <Status cell={cell} />
           {isOpen(cell) && cell.tools.includes('view_stop') && (
-            <button type="button" class="outlined" onClick={() => attempt(stop)}>
-              Stop
-            </button>
+            <StopButton onClick={() => attempt(() => feed.stop())} onGone={focusHeading} />
           )}
         </header>
         {cell.status === 'running' && <Progress percent={cell.percent} />}
@@ -207,6 +209,22 @@ function Title({ code }: { code: string }): VNode {
     <span class={`clipped title ${comment ? '' : 'mono'}`}>
       <Masked text={(comment ?? line).slice(0, 300)} spell={visible} />
     </span>
+  );
+}
+
+/** It goes when the cell ends, and calls `onGone` if it then has the keyboard's focus. */
+function StopButton({ onClick, onGone }: { onClick: () => void; onGone: () => void }): VNode {
+  const button = useRef<HTMLButtonElement>(null);
+  useLayoutEffect(() => {
+    const it = button.current;
+    return () => {
+      if (document.hasFocus() && document.activeElement === it) onGone();
+    };
+  }, [onGone]);
+  return (
+    <button ref={button} type="button" class="outlined" onClick={onClick}>
+      Stop
+    </button>
   );
 }
 

@@ -16,6 +16,7 @@ const FIRST_PAUSE_MS = 300;
 const LONGEST_PAUSE_MS = 2000;
 const MAX_MISSES = 150; // five minutes, since a host may first ask the person whether to send the cell
 const LABEL = /(s_[0-9a-f]{32})\/(\d+)$/;
+const VIEW = crypto.getRandomValues(new Uint32Array(4)).join('-');
 const EMPTY: Cell = { status: 'sending', parts: [], images: [], tool_calls: 0, files: [], tools: [] };
 
 export class Feed {
@@ -25,6 +26,7 @@ export class Feed {
   /** Goes up to end the polling that is under way. */
   private round = 0;
   private isAnswered = false;
+  private wasStopped = false;
 
   constructor(
     private readonly gateway: Gateway,
@@ -32,13 +34,13 @@ export class Feed {
   ) {}
 
   /** What names the cell to the gateway. */
-  get name(): Address | Sent | undefined {
+  private get name(): Address | Sent | undefined {
     return this.address ?? this.sent;
   }
 
   noteInput(input: Record<string, unknown> = {}): void {
     const code = typeof input.code === 'string' ? input.code : '';
-    this.sent = { code, session: typeof input.session === 'string' ? input.session : undefined };
+    this.sent = { code, session: typeof input.session === 'string' ? input.session : undefined, view: VIEW };
     this.update({ code });
     if (!this.isAnswered) void this.follow();
   }
@@ -46,8 +48,9 @@ export class Feed {
   noteResult(result: Result): void {
     this.isAnswered = true;
     this.address = addressIn(result);
+    if (this.address?.cell !== this.state.cell.cell) this.update({ cell: EMPTY });
     if (this.address) void this.follow(result);
-    else this.settle(cellIn(result));
+    else this.settle(this.wasStopped && result.isError ? { ...EMPTY, status: 'cancelled' } : cellIn(result));
   }
 
   noteCancelled(): void {
@@ -56,12 +59,18 @@ export class Feed {
     else this.settle({ ...EMPTY, status: 'cancelled' });
   }
 
+  async stop(): Promise<void> {
+    this.wasStopped = true; // the reply for a cell that never began is an error, with no address
+    if (this.name) await this.gateway.call('view_stop', this.name);
+    if (this.address || !this.isAnswered) await this.follow();
+  }
+
   end(): void {
     this.round++;
   }
 
   /** Asks the gateway until the cell has ended. If it cannot say, the view has the `result` that the model got. */
-  async follow(result?: Result): Promise<void> {
+  private async follow(result?: Result): Promise<void> {
     const round = ++this.round;
     let fallback = result;
     for (let pause = FIRST_PAUSE_MS, misses = 0; misses < MAX_MISSES; pause = Math.min(pause * 1.2, LONGEST_PAUSE_MS)) {

@@ -11,6 +11,8 @@ export interface Address {
 export interface Sent {
   code: string;
   session?: string;
+  /** The gateway gives a cell to one view only, so the view of an identical call never takes it for its own. */
+  view: string;
 }
 
 export interface Table {

@@ -7,6 +7,9 @@ import { type Address, type Gateway, messageOf } from './gateway';
 export type Values = ReadonlyMap<string, string>;
 
 const TOKEN = /(\[[A-Z][A-Z0-9_]{0,36}_[0-9]{1,15}\])/g;
+/** A mark before a token says that the value's letters were escaped there, as by `json.dumps`. */
+// biome-ignore lint/suspicious/noControlCharactersInRegex: the mark is one
+const MARK_AT_END = /(?:(?:\\{4}|\\{1,2})(?:u001[aA]|x1a)|\x1a)$/;
 const NONE: Values = new Map();
 
 export const ShownValues = createContext(NONE);
@@ -14,12 +17,20 @@ export const ShownValues = createContext(NONE);
 export const tokensIn = (text: string): string[] => [...new Set(text.match(TOKEN))];
 
 export const withValues = (text: string, values: Values): string =>
-  text.replace(TOKEN, (token) => values.get(token) ?? token);
+  piecesOf(text, values)
+    .map((piece) => values.get(piece) ?? piece)
+    .join('');
+
+/** Returns the text between the tokens, with the tokens at the odd places. One that has its value loses its mark. */
+const piecesOf = (text: string, values: Values): string[] =>
+  text
+    .split(TOKEN)
+    .map((piece, index, all) => (values.has(all[index + 1] ?? '') ? piece.replace(MARK_AT_END, '') : piece));
 
 /** Draws a text, with each token marked or replaced. `spell` says how its characters are written. */
 export function Masked({ text, spell = String }: { text: string; spell?: (text: string) => string }): VNode {
   const values = useContext(ShownValues);
-  const pieces = text.split(TOKEN).map((piece, index) => {
+  const pieces = piecesOf(text, values).map((piece, index) => {
     if (index % 2 === 0) return spell(piece);
     const value = values.get(piece);
     return (

@@ -63,6 +63,7 @@ _Forms = TypedDict(
         "image/jpeg": Raw,
         "application/vnd.kernel-gateway.table+json": Raw,
         "application/vnd.kernel-gateway.revealed+json": Raw,
+        "application/vnd.kernel-gateway.printed+json": Raw,
     },
     total=False,
 )

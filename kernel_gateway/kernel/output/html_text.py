@@ -38,6 +38,8 @@ class _Table:
     row: int = -1
     heading_rows: int = 1
     data_rows: set[int] = field(default_factory=set)  # those that have a `td`
+    data_columns: set[int] = field(default_factory=set)
+    is_frame: bool = False
 
     def add_cell(self, tag: str, rows: int, columns: int) -> list[str]:
         self.row = max(self.row, 0)
@@ -46,6 +48,8 @@ class _Table:
         self.rows += ({} for _ in range(self.row + rows - len(self.rows)))
         taken = self.rows[self.row]
         first = next(column for column in range(len(taken) + 1) if column not in taken)
+        if tag == "td":
+            self.data_columns.add(first)
         cell: list[str] = []
         for row in self.rows[self.row : self.row + rows]:
             row.update(dict.fromkeys(range(first, first + columns), cell))
@@ -64,7 +68,13 @@ class _Table:
         rows = self._texts()
         headings, body = rows[: self.heading_rows], rows[self.heading_rows :]
         types = headings.pop() if len(headings) > 1 and len(headings) - 1 in self.data_rows else []
-        return Table(_stacked(headings), body, types)
+        if not (self.is_frame and (levels := min(self.data_columns, default=0)) and headings):
+            return Table(_stacked(headings), body, types)
+        # Over its index, pandas writes what the columns are of, and then on a line of its own what the rows are of.
+        index = headings.pop()[:levels] if len(headings) > 1 and not any(headings[-1][levels:]) else [""] * levels
+        names = _stacked([row[levels:] for row in headings])
+        across = " ".join(filter(None, _stacked([row[:levels] for row in headings])))
+        return Table(index + names, body, [""] * levels + [across] * len(names) if across else [])
 
     def _texts(self) -> list[list[str]]:
         return [[_cell_text(row.get(column, [])) for column in range(max(row) + 1)] for row in self.rows if row]
@@ -95,12 +105,13 @@ class _Reader(HTMLParser):
             self._into.append("\n")
             self._keeps_lines |= tag == "pre"
         elif tag == "table":
-            self.tables.append(_Table())
+            self.tables.append(_Table(is_frame="dataframe" in _classes(attrs)))
             self._tables.append((self.tables[-1], self._into))
         elif self._tables and tag == "tr":
             self._tables[-1][0].row += 1
         elif self._tables and tag in ("td", "th"):
             spans = dict(attrs)
+            self._tables[-1][0].is_frame |= "col_heading" in _classes(attrs)  # a styled one
             self._into = self._tables[-1][0].add_cell(tag, _span(spans.get("rowspan")), _span(spans.get("colspan")))
 
     def handle_endtag(self, tag: str) -> None:
@@ -125,6 +136,10 @@ class _Reader(HTMLParser):
         self._unseen = None
         while self._tables:
             self.handle_endtag("table")
+
+
+def _classes(attrs: list[tuple[str, str | None]]) -> list[str]:
+    return (dict(attrs).get("class") or "").split()
 
 
 def _span(given: str | None) -> int:

@@ -30,6 +30,7 @@ class ShownCell(Struct, frozen=True):
     """A cell as the view draws it.
 
     `status` is a reply's, or `queued` or `running`, or `unfinished` if another gateway has the cell or was killed.
+    `tool_calls` counts all that `calls` would list, such as deliveries and refused calls.
     """
 
     status: str
@@ -52,9 +53,10 @@ async def shown(cell: FoundCell) -> ShownCell:
     if run is not None and run.number is None:
         return ShownCell("queued")
     assert number is not None
+    listed = sum(count for tool, count in session.cells.entry_counts(number).items() if _is_the_cells(tool))
     if now := await session.cells.look_at(number):
         parts = list(parts_of(now.text))
-        return ShownCell("running", now.seconds, parts, now.images, now.tool_calls, "", now.percent, now.is_asking)
+        return ShownCell("running", now.seconds, parts, now.images, listed, "", now.percent, now.is_asking)
     record = session.cells.recorded(number)
     if run is not None and not run.has_ended and not (record and record.reply):  # it is just beginning or ending
         return ShownCell("running")
@@ -63,20 +65,22 @@ async def shown(cell: FoundCell) -> ShownCell:
     reply = record.shown
     status = "stopped" if reply.was_stopped else reply.status if record.reply else "unfinished"
     parts = list(parts_of(reply.text, reply.blocks))
-    return ShownCell(
-        status, record.seconds, parts, reply.images, reply.tool_calls, reply.remarks or "", files=reply.files
-    )
+    return ShownCell(status, record.seconds, parts, reply.images, listed, reply.remarks or "", files=reply.files)
 
 
 async def calls(session: Session, cell: int) -> list[AuditEntry]:
-    """Returns a cell's first entries in the audit log, without those that the view made."""
+    """Returns a cell's first entries in the audit log, without those of what a person did."""
 
     def read(journal: Journal, redactor: Redactor) -> list[AuditEntry]:
         own = (each for each in journal.entries(cell - 1) if each.cell == cell)
-        entries = islice((each for each in own if not each.tool.startswith(_AUDIT_PREFIX)), MAX_CALLS)
+        entries = islice((each for each in own if _is_the_cells(each.tool)), MAX_CALLS)
         return [entry.masked(redactor.mask) for entry in entries]
 
     return await session.read_record(read)
+
+
+def _is_the_cells(tool: str) -> bool:
+    return tool != "put" and not tool.startswith(_AUDIT_PREFIX)
 
 
 async def audit(session: Session, tool: str, cell: int | None, details: dict[str, Any], outcome: str) -> None:

@@ -21,11 +21,12 @@ class Request(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class AboutSent(Request, frozen=True):
-    """Names a cell by its session and number, or else, while it has not ended, by the arguments that sent it."""
+    """Names a cell by its session and number, or else, while it has no reply, by the arguments that sent it."""
 
     session: str | None = None
     cell: _Number | None = None
     code: str | None = None
+    view: Annotated[str, Meta(max_length=100)] = ""  # tells the views of identical calls apart
 
 
 class AboutCell(Request, frozen=True):

@@ -3,7 +3,7 @@
 import logging
 import secrets
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import anyio
 import msgspec
@@ -22,6 +22,7 @@ from kernel_gateway.server.view.cells import FoundCell, audit
 from kernel_gateway.server.view.files import ViewFiles
 from kernel_gateway.server.view.page import Page
 from kernel_gateway.server.view.requests import REQUESTS
+from kernel_gateway.server.view.unanswered import Sent, UnansweredCells
 from kernel_gateway.sessions.cell_arguments import ExecuteCode
 from kernel_gateway.sessions.session import Session
 
@@ -35,14 +36,6 @@ _NO_KEY = (
 _FOR_THE_PERSON = Annotations(audience=["user"])
 
 
-class _Sent(NamedTuple):
-    """The arguments that sent a cell, which are all that its view knows until there is a reply."""
-
-    code: str
-    session: str | None
-    connection: str | None
-
-
 class ViewTools:
     """Answers one caller's views."""
 
@@ -51,7 +44,7 @@ class ViewTools:
         self._gateway = gateway
         self._caller = caller
         self._files = ViewFiles(gateway.settings, caller.name)
-        self._open: dict[OpenCell, _Sent] = {}
+        self.unanswered = UnansweredCells()
 
     def added_to(self, tools: list[Tool]) -> list[Tool]:
         """Returns the model's tools with the view attached to `execute_code`, and then the view's own."""
@@ -68,8 +61,7 @@ class ViewTools:
 
     def note(self, cell: OpenCell, arguments: ExecuteCode, ctx: Context) -> None:
         """Lets a view find a cell that has not been answered yet."""
-        self._open = {each: sent for each, sent in self._open.items() if not each.run.has_ended}
-        self._open[cell] = _Sent(arguments.code, arguments.session, self._caller.connection_id(ctx))
+        self.unanswered.add(cell, Sent(arguments.code, arguments.session, self._caller.connection_id(ctx)))
 
     def has(self, tool: str) -> bool:
         return tool in REQUESTS
@@ -132,7 +124,7 @@ class ViewTools:
         raise AssertionError(request.tool)
 
     def _find(self, ctx: Context, request: requests.AboutSent) -> FoundCell | None:
-        """Returns None if the arguments that sent the cell fit no open cell, or several: Stop must not guess."""
+        """Returns None if the cell is named by the arguments that sent it, and cannot be told by those."""
         if request.cell is not None and request.session is not None:
             session = self._caller.session(ctx, request.session, create=False)
             run = next((run for run in session.cells.queue if request.cell in (run.number, run.promised)), None)
@@ -140,10 +132,9 @@ class ViewTools:
         if request.code is None:
             raise SessionError("Name the cell by `session` and `cell`, or by `code`.")
         arguments = ExecuteCode.of(request.tool, {"code": request.code, "session": request.session})
-        wanted = _Sent(arguments.code, arguments.session, self._caller.connection_id(ctx))
-        match [cell for cell, sent in self._open.items() if sent == wanted and not cell.run.has_ended]:
-            case [cell]:
-                return FoundCell(cell.session, cell.run.number or cell.run.promised, cell.run)
+        sent = Sent(arguments.code, arguments.session, self._caller.connection_id(ctx))
+        if cell := self.unanswered.find(request.view, sent):
+            return FoundCell(cell.session, cell.run.number or cell.run.promised, cell.run)
         return None
 
     async def _show(self, cell: FoundCell, request: requests.ShowCell) -> object:

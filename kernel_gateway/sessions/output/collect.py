@@ -9,7 +9,7 @@ from kernel_gateway.hosts.interface import Cleared, Display, Output, Raised, Str
 from kernel_gateway.journal.records import Block
 from kernel_gateway.sessions.output.images import Images
 from kernel_gateway.sessions.output.transcript import TextRange, Transcript
-from kernel_gateway.wire.cells import TABLE_TYPE
+from kernel_gateway.wire.cells import MAX_PRINTED_CHARS, PRINTED_TYPE, TABLE_TYPE
 
 MAX_RICH_CHARS = 200_000  # of one cell, kept for its notebook
 
@@ -32,10 +32,14 @@ class Outputs:
         self._has_view = has_view
         self.error: Raised | None = None
         self.clears = 0
+        self._printed_frames = ""
         self._clears_at_next_output = False
         self._clear()
 
     def add(self, output: Output) -> None:
+        if isinstance(output, Display) and PRINTED_TYPE in output.data:  # it shows nothing, so it clears nothing
+            self._printed_frames = output.data[PRINTED_TYPE][:MAX_PRINTED_CHARS]
+            return
         if self._clears_at_next_output or output == Cleared(wait=False):
             self.clears += 1
             self._clear()
@@ -75,7 +79,9 @@ class Outputs:
                     displayed_table(sent, own_masked, restore) if sent and (self._has_view or not is_clean) else None
                 )
                 blocks.append(Block(shown.kind, line, count, forms if is_clean else {}, table))
-        return tuple(with_printed_tables(blocks, text, masked, restore) if self._has_view else blocks)
+        if self._has_view and self._printed_frames:
+            return tuple(with_printed_tables(blocks, self._printed_frames, text, masked, restore))
+        return tuple(blocks)
 
     def _clear(self) -> None:
         self.transcript, self.images = Transcript(), Images()

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import msgspec
 
 from kernel_gateway.journal.records import Block
 from kernel_gateway.privacy.vault import TOKEN
-from kernel_gateway.sessions.output.printed_tables import printed_tables
-from kernel_gateway.wire.cells import MAX_TABLE_CELLS, Table
+from kernel_gateway.wire.cells import MAX_TABLE_CELLS, PrintedFrame, Table
 
+_MAX_FRAMES = 200
 _HAS_CONTENT = re.compile(r"\w").search
 
 
@@ -21,15 +22,46 @@ def displayed_table(sent: str, masked: str, restore: Callable[[str], str]) -> Ta
         return None
 
 
-def with_printed_tables(blocks: list[Block], text: str, masked: str, restore: Callable[[str], str]) -> list[Block]:
-    """Returns a text's blocks, and one more for each table that is printed between them."""
-    lines, masked_lines, found = text.split("\n"), masked.split("\n"), list(blocks)
-    for block in blocks:
-        lines[block.first_line : block.first_line + block.lines] = [""] * block.lines
-    for place, printed in printed_tables(lines):
-        if table := _masked(printed, "\n".join(masked_lines[place.start : place.stop]), restore):
-            found.append(Block("printed", place.start, len(place), table=table))
+def with_printed_tables(
+    blocks: list[Block], sent: str, text: str, masked: str, restore: Callable[[str], str]
+) -> list[Block]:
+    """Returns a text's blocks, and one more wherever the lines between them are a frame that the kernel sent."""
+    page, masked_lines, found = _page(text), masked.split("\n"), list(blocks)
+    taken = {line for block in blocks for line in range(block.first_line, block.first_line + block.lines)}
+    for own, table in _frames(sent):
+        for place in _places(own, page):
+            if taken.isdisjoint(place):
+                taken.update(place)
+                if table and (shown := _masked(table, "\n".join(masked_lines[place.start : place.stop]), restore)):
+                    found.append(Block("printed", place.start, len(place), table=shown))
     return sorted(found, key=lambda block: block.first_line)
+
+
+def _frames(sent: str) -> list[tuple[str, Table | None]]:
+    """Returns texts with their tables, longest first, since a frame's text begins with that of its own first rows.
+
+    A text that two different frames share has no table.
+    """
+    tables: dict[str, Table | None] = {}
+    with suppress(msgspec.DecodeError, RecursionError):
+        for frame in msgspec.json.decode(sent, type=list[PrintedFrame]):
+            own = _page(frame.text)
+            tables[own] = frame.table if tables.get(own, frame.table) == frame.table else None
+    return sorted(tables.items(), key=lambda each: -len(each[0]))[:_MAX_FRAMES]
+
+
+def _page(text: str) -> str:
+    """Returns a text with a line break before and after each line, so that only whole lines match."""
+    return "\n".join(["", *map(str.rstrip, text.split("\n")), ""])
+
+
+def _places(own: str, page: str) -> Iterator[range]:
+    """Yields the numbers of the lines wherever one page is part of another."""
+    line, done, count = 0, 0, own.count("\n") - 1
+    while (start := page.find(own, done)) >= 0:
+        line += page.count("\n", done, start) + count
+        done = start + len(own) - 1
+        yield range(line - count, line)
 
 
 def _masked(table: Table, masked: str, restore: Callable[[str], str]) -> Table | None:
