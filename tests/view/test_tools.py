@@ -76,9 +76,26 @@ async def test_watching_a_cell_takes_nothing_from_the_model(agent, view):
     assert text_of(await view.call("view_cell", answer)) == "[EMAIL_1]"
 
     assert await view.call("view_stop", answer) is True
-    await view.until(lambda it: it["status"] == "stopped", answer)
+    assert (await view.until(lambda it: it["status"] == "stopped", answer))["remarks"] == ""
     assert "The user stopped the cell" in (await agent.call("read_output", wait=5)).notices
     assert await audited(agent) == [("view:stop", "stopped")]
+
+
+@pytest.mark.parametrize(
+    ("code", "advice", "remarks"),
+    [
+        (
+            "import time; time.sleep(60)",
+            "pass a longer",
+            "Timeout: the cell was interrupted after 1 s. Variables are kept.",
+        ),
+        ("return 1", "Hint:", ""),
+    ],
+)
+async def test_advice_is_only_for_the_model(agent, view, code, advice, remarks):
+    answer = await agent.run(code, timeout=1 if remarks else 30)
+    assert advice in answer.notices
+    assert (await view.call("view_cell", answer))["remarks"] == remarks
 
 
 async def test_stop_ends_its_own_cell_and_no_other(agent, view):

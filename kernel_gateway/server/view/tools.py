@@ -24,11 +24,11 @@ from kernel_gateway.server.view.page import Page
 from kernel_gateway.server.view.requests import REQUESTS
 from kernel_gateway.server.view.unanswered import Sent, UnansweredCells
 from kernel_gateway.sessions.cell_arguments import ExecuteCode
+from kernel_gateway.sessions.notices.wording import STOPPED_IN_VIEW
 from kernel_gateway.sessions.session import Session
 
 logger = logging.getLogger(__name__)
 
-_STOPPED = "The user stopped the cell, and may not want it run again."
 _NO_KEY = (
     "Only the view in the chat can call this tool, with the key that it was loaded with. Nothing was done. If you are "
     "looking at the view, reconnect this server so that it is loaded again."
@@ -164,7 +164,7 @@ async def _stop(cell: FoundCell) -> bool:
         return False
     if run.number is None:
         await run.cancel()
-    elif not session.interrupt(_STOPPED):
+    elif not session.interrupt(STOPPED_IN_VIEW):
         return False
     await audit(session, requests.StopCell.tool, number, {}, "stopped")
     return True

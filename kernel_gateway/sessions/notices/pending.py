@@ -115,9 +115,8 @@ class PendingNotices:
         """Masks and cuts the notices, since they can quote a kernel."""
         if not (every := [notice for notice in (*map(Notice, pending), *more) if notice.text]):
             return Told()
-        text, remarks = (
-            "\n".join(it.text for it in every if has_routine or not it.is_routine) for has_routine in (True, False)
-        )
+        text = "\n".join(it.text for it in every)
+        remarks = "\n".join(it.remark or it.text for it in every if not it.is_routine)
         shown = {each: each and excerpt(each, _MAX_CHARS, self._mask) for each in dict.fromkeys((text, remarks))}
         return Told(shown[text], shown[remarks])
 

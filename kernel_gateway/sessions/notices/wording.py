@@ -25,6 +25,7 @@ STOPPING = (
     "The gateway was stopping, so it interrupted this cell. If your client restarts it after every call, pass a `wait` "
     "as long as the `timeout`."
 )
+STOPPED_IN_VIEW = "The user stopped the cell, and may not want it run again."
 UNMASKED_IMAGE = "An image in this reply was not masked, so it may show personal data."
 
 _PERCENT = re.compile(r"(?<![\w.%])\d{1,3}(?:\.\d\d?)?%(?!\w)")
@@ -124,23 +125,27 @@ def about_calls(counts: Mapping[str, int]) -> str:
 def about_cell(cell: Cell, quota: Quota | None, context: hints.HintContext) -> list[Notice]:
     """Returns what there is to say of a cell that has ended: its calls, warnings, hints and limits."""
     warnings = (it for it in cell.calls.warnings.values() if not (_PARSER in it and _PARSER in cell.code))
-    texts = [
-        *warnings,
-        *(() if cell.inputs.notebook else cell.outputs.images.notices()),
-        *cell.notices,
-        *hints.about(cell, context),
-    ]
+    texts = [*warnings, *(() if cell.inputs.notebook else cell.outputs.images.notices()), *cell.notices]
+    advice, is_watched = hints.about(cell, context), cell.inputs.has_view  # one who only watches has no use for advice
     if cell.calls.image_from and not cell.outputs.images.kept:
-        texts.append(
+        advice.append(
             f"Hint: {cell.calls.image_from} returned an image. display() its result to see it; print gives base64."
         )
+    told = [
+        Notice(about_calls(cell.calls.counts), is_routine=True),
+        *(Notice(text, is_routine=text == STOPPED_IN_VIEW) for text in texts),
+        *(Notice(text, is_routine=is_watched) for text in advice),
+    ]
     if quota is not None:
-        texts += [_limit(limit, quota) for limit in sorted(cell.limits_hit.union(_limits_met(cell.outputs.error)))]
+        told += (
+            Notice(_limit(limit, quota)) for limit in sorted(cell.limits_hit.union(_limits_met(cell.outputs.error)))
+        )
     if cell.timed_out:
         kept = "" if isinstance(cell.outcome, Died) else " Variables are kept."
         how = "raise limits.max_timeout" if cell.inputs.notebook else "pass a longer `timeout`"
-        texts.append(f"Timeout: the cell was interrupted after {cell.timeout:g} s.{kept} For longer work, {how}.")
-    return [Notice(about_calls(cell.calls.counts), is_routine=True), *map(Notice, texts)]
+        fact = f"Timeout: the cell was interrupted after {cell.timeout:g} s.{kept}"
+        told.append(Notice(f"{fact} For longer work, {how}.", remark=fact if is_watched else ""))
+    return told
 
 
 def about_death(death: Died, quota: Quota | None, when: str = "") -> str:
