@@ -536,3 +536,16 @@ async def test_at_800_pixels_nothing_overflows_and_whatever_is_cut_has_a_tooltip
         assert await view.locator(".kg-Header").evaluate("(node) => node.scrollWidth <= node.clientWidth")
     finally:
         await page.set_viewport_size({"width": 1280, "height": 800})
+
+
+async def test_a_masked_table_is_a_table_whose_real_values_stay_text(page, agent):
+    rows = [{"first_name": "<b>Ann</b> & co", "email": "ann@example.com", "note": SCRIPT, "owed": 12}]
+    await agent.ok("import pandas as pd; pd.DataFrame(tools.fx.echo(text=rows))", context={"rows": json.dumps(rows)})
+    view = await view_of(page, agent)
+    table = view.locator(".kg-Cell-outputs table")
+    await expect(table.locator("thead th")).to_have_text(["", *rows[0]])
+    cells = table.locator("tbody tr > *")
+    await expect(cells).to_have_text(["0", re.compile(r"\[\w+_1\]"), "[EMAIL_1]", re.compile("^<script>"), "12"])
+    await view.get_by_role("switch").check()
+    await expect(cells).to_have_text(["0", "<b>Ann</b> & co", "ann@example.com", re.compile("^<script>"), "12"])
+    await expect(table.locator("b, script, img")).to_have_count(0)

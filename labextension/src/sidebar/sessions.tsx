@@ -18,6 +18,7 @@ const BATCH = 200;
 const TYPING_MS = 200;
 const SEARCH_MS = 5000;
 const POINTING_MS = 2000;
+const AIMING_MS = 10_000;
 
 /** A busy session is in use all the time, so those go by when they were started. */
 const recency = (session: Session) => (isBusy(session) && session.created) || session.last_used;
@@ -46,13 +47,13 @@ export function Sessions({ model }: { model: Model }): React.ReactElement {
   );
 }
 
-/** Sorts the sessions, but moves no row while the pointer is moving over them or rests on a row's buttons. */
+/** Sorts the sessions, but moves no row just after the pointer has moved over them, and for longer on a button. */
 function useSteadyOrder(sessions: Session[]): [Session[], () => void] {
-  const pointedAt = React.useRef(-POINTING_MS);
+  const pointedAt = React.useRef(-AIMING_MS);
   const places = React.useRef(new Map<string, number>());
   const sorted = [...sessions].sort(inOrder);
   const isOnButton = document.querySelector('[data-kg-session] .kg-Row-actions:hover') !== null;
-  if (isOnButton || performance.now() - pointedAt.current < POINTING_MS) {
+  if (performance.now() - pointedAt.current < (isOnButton ? AIMING_MS : POINTING_MS)) {
     const place = ({ handle }: Session) => places.current.get(handle) ?? places.current.size;
     sorted.sort((a, b) => place(a) - place(b));
   }
