@@ -14,6 +14,7 @@ import msgspec
 
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import AuditEntry, Block, CellRecord, CellReply, Image
+from kernel_gateway.privacy.tokens.table import TOKEN
 from kernel_gateway.wire.cells import METADATA_KEY, Table
 
 Node = dict[str, Any]
@@ -58,7 +59,7 @@ def outputs(number: int, reply: CellReply) -> Iterator[Node]:
     is_placed = len(reply.image_lines) == len(reply.images) and not reply.is_cut
     places = reply.image_lines if is_placed else [len(lines)] * len(reply.images)
     parts = [(line, 0, _picture(image)) for line, image in zip(places, reply.images, strict=True)]
-    for block in (each for each in reply.blocks if each.kind != "printed"):
+    for block in (each for each in reply.blocks if each.kind != "printed" or has_tokens(each.table)):
         own = lines[block.first_line : block.first_line + block.lines]
         parts.append((block.first_line, block.lines, _block(number, block, own, reply.error)))
     for first, count, output in sorted(parts, key=lambda part: part[:2]):
@@ -79,6 +80,11 @@ def bundle(text: str, forms: dict[str, str]) -> Node:
         with suppress(ValueError, RecursionError, msgspec.DecodeError):
             data["application/json"] = msgspec.json.decode(form)
     return data
+
+
+def has_tokens(table: Table | None) -> bool:
+    """Tells whether masking has changed a table, whose printed columns then no longer line up."""
+    return table is not None and any(TOKEN.search(cell) for row in (table.columns, *table.rows) for cell in row)
 
 
 def table_forms(table: Table | None, show: Mask = str) -> dict[str, str]:

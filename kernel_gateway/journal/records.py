@@ -64,7 +64,7 @@ class Block(Struct, frozen=True, omit_defaults=True):
     first_line: int
     lines: int
     forms: dict[str, str] = {}
-    table: Table | None = None  # masked; if the cell has a view, or masking took the other forms away
+    table: Table | None = None  # masked; kept for a view, and where masking changed the text
 
 
 class ShownFile(Struct, frozen=True):

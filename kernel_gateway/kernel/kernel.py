@@ -176,7 +176,7 @@ class Kernel(IPythonKernel):
         self._figures.begin_cell(inputs.notebook)
         self._pictures = Pictures(inputs.number, self._origins, is_for_notebook=inputs.notebook is not None)
         self._channel.cell = inputs.number
-        self._printed_frames.begin_cell(inputs.has_view)
+        self._printed_frames.begin_cell()
         failed = True
         if inputs.notebook is None:
             self._notebooks.before_agents_cell(code)

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Any, cast
+from typing import Any
 
 from IPython.core.history import HistoryManager
 
@@ -78,9 +78,10 @@ class Notebooks:
             for count in range(1, max(cell.inputs) + 1):
                 source = cell.inputs.get(count, "")
                 history.store_inputs(count, shell.input_transformer_manager.transform_cell(source), source)
-            history.output_hist = cast(Any, results)
             given["In"] = given["_ih"] = history.input_hist_parsed
+        usual_results, shell.history_manager.output_hist = usual.output_hist, results
         shell.push(given, interactive=False)
+        counts = set(results)
         for name, (value, was_hidden) in before.items():
             if not was_hidden:
                 names[name] = value
@@ -88,9 +89,12 @@ class Notebooks:
         try:
             yield
         finally:
+            for count in counts - results.keys():  # as by %reset
+                self._results.pop((cell.notebook, count), None)
             if shell.history_manager is not usual:
                 shell.history_manager.db.close()
                 shell.history_manager = usual
+            usual.output_hist = usual_results
             for name in _history_names(hidden):
                 if names.get(name) is hidden.pop(name):
                     names.pop(name, None)

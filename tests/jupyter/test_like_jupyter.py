@@ -10,7 +10,13 @@ from pathlib import Path
 import pexpect
 import pytest
 
+from kernel_gateway.config.pii import Pii
 from kernel_gateway.control.options import CONFIG_VARIABLE
+from kernel_gateway.control.server.shown_output import ShownOutput
+from kernel_gateway.hosts.interface import Display, Stream
+from kernel_gateway.privacy.vault import Vault
+from kernel_gateway.sessions.output.stream import Redactor
+from kernel_gateway.wire.cells import PRINTED_TYPE
 from kernel_gateway.wire.deno import find_deno
 from tests.support.agent import served
 from tests.support.person import command, notebook, operator
@@ -67,12 +73,14 @@ async def test_history_has_the_notebooks_own_numbers_and_the_agent_sees_none_of_
     assert f"{first}: [6 * 7]" in (await person.run("%history -n")).stream("stdout")
     assert "[6 * 7]" in (await person.run("%history -g 6 \\* 7\n%history -l 5")).stream("stdout")
     assert (await agent.run(f"Out, In, '_{first}' in globals(), _i")).text == "({}, [''], False, 'mine')"
+    await person.run("%reset -f")
+    assert (await person.run("Out")).result == "{}"
 
 
 async def test_completion_has_every_magic_a_tools_keywords_and_the_files_to_put(person, beside):
     assert {"%mask", "%matplotlib", "%macro"} <= set(await person.complete("%m"))
     assert await person.complete("tools.fx.echo(te") == ["tools.fx.echo(text="]
-    assert await person.complete("tools.fx.echo(text=len('a,'), te") != ["tools.fx.echo(text=len('a,'), text="]
+    assert await person.complete("tools.fx.echo(n=len('a,'), te") == ["tools.fx.echo(n=len('a,'), text="]
     (beside / "typed.txt").touch()
     assert await person.complete("%put ty") == ["%put typed.txt"]
 
@@ -149,6 +157,22 @@ async def test_a_table_with_a_personal_value_stays_a_table_everywhere(agent, per
         assert cells_of(output["data"]["text/html"]) == [["", "email", "note"], ["0", "[EMAIL_1]", "a &lt;b&gt; c"]]
 
 
+async def test_a_printed_frame_whose_columns_masking_would_shift_is_shown_as_a_table(agent, person):
+    await agent.ok(
+        f"{WHO}; import pandas as pd; frame = pd.DataFrame({{'email': [who]}}); print('before'); print(frame)"
+    )
+    async with operator(agent.folder) as control:
+        before, panel = (await control.cells(agent.session)).items[0].outputs
+    assert before["text"] == "before\n" and cells_of(panel["data"]["text/html"]) == [["", "email"], ["0", "[EMAIL_1]"]]
+    assert [kind for kind, _ in (await person.run("print(pd.DataFrame([1]))")).outputs] == ["stream"]
+
+    text = f"{'email':>22}\n0  {EMAIL}"
+    frames = json.dumps([{"text": text, "table": {"columns": ["", "email"], "rows": [["0", EMAIL]]}}])
+    all_at_once = [Stream("stdout", text), Display({PRINTED_TYPE: frames})]
+    (live,) = ShownOutput("").last(all_at_once, False, Redactor(Vault(Pii()), reveals=False))
+    assert live.content["data"]["text/html"] == panel["data"]["text/html"]
+
+
 async def test_long_output_can_be_seen_whole_and_advice_is_for_a_person(agent, person):
     await agent.ok("for n in range(5000): print('line', n)")
     whole = "".join(f"line {n}\n" for n in range(5000))
@@ -202,7 +226,7 @@ async def test_an_approval_has_real_values_only_when_revealed_and_ends_when_answ
 
 
 @pytest.mark.skipif(find_deno() is None, reason="needs Deno")
-async def test_a_recorded_cell_shows_its_output_and_is_not_run_in_a_fork_either(agent, person):
+async def test_a_recorded_cell_shows_its_output_and_is_not_run_in_a_fork_either(agent, person, beside):
     code = "console.log(await tools.fx.echo({text: 'once'})); throw new Error('then')"
     await agent.fails(code, language="typescript")
     async with operator(agent.folder) as control:
@@ -214,6 +238,8 @@ async def test_a_recorded_cell_shows_its_output_and_is_not_run_in_a_fork_either(
         assert (await control.calls(fork)).total == 1
         assert (await person.run(f"%%typescript\n{code}")).stream("stdout") == "once\n"
         assert [(await control.calls(each)).total for each in (fork, agent.session)] == [2, 1]
+        (beside / "rows.json").touch()
+        assert "%put rows.json" in (await person.run("%%ts\nDeno.readTextFileSync('rows.json')")).stream("stderr")
         await control.erase(fork)
 
 

@@ -3,25 +3,35 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from itertools import filterfalse
+from typing import Any, TypeGuard
 
 import msgspec
 
 from kernel_gateway.control.views import Prompted, Shown
 from kernel_gateway.hosts.interface import Cleared, Display, Output, Raised, Stream
-from kernel_gateway.journal.notebook import bundle, table_forms
+from kernel_gateway.journal.notebook import bundle, has_tokens, outputs, table_forms
+from kernel_gateway.journal.records import CellReply
 from kernel_gateway.sessions.output.collect import rich_forms, text_of
 from kernel_gateway.sessions.output.masked import excerpt, whole_excerpt
 from kernel_gateway.sessions.output.stream import MaskedStream, Redactor
-from kernel_gateway.sessions.output.tables import displayed_table
+from kernel_gateway.sessions.output.tables import displayed_table, with_printed_tables
 from kernel_gateway.sessions.output.transcript import plain
-from kernel_gateway.wire.cells import IMAGE_TYPES, REVEALED_TYPE, TABLE_TYPE, RevealedFigure
+from kernel_gateway.wire.cells import (
+    IMAGE_TYPES,
+    MAX_PRINTED_CHARS,
+    PRINTED_TYPE,
+    REVEALED_TYPE,
+    TABLE_TYPE,
+    RevealedFigure,
+)
 
 MAX_HELD_CHARS = 2**25
 
 _SVG = "image/svg+xml"
 _CHARS_PER_OUTPUT = 500
 _MAX_TEXT_CHARS = 2**20
+_MAX_PRINTED_TABLE_CHARS = 100_000
 _MAX_NAME_CHARS = 200
 _MAX_PROMPT_CHARS = 10_000
 _OVERRUN = "\n[... the rest came too fast to show here; the panel has its end ...]\n"
@@ -37,6 +47,7 @@ class ShownOutput:
         self._earlier: list[Output] = []  # since the last clear, unless that is more than `MAX_HELD_CHARS`
         self._earlier_chars = 0
         self._sent: list[str] = []
+        self._frames = ""  # those that the cell printed, which the kernel sends as it ends
 
     def more(self, batch: Sequence[Output | Prompted], redactor: Redactor) -> list[Shown | Prompted]:
         """Returns the messages for output that has come while the cell runs."""
@@ -52,26 +63,30 @@ class ShownOutput:
         A file's values are learned only when a cell has ended, and a notebook is saved with its output.
         """
         shown: list[Shown | Prompted] = []
-        outputs = [output for output in batch if not isinstance(output, Prompted)]
+        rest = [output for output in batch if not isinstance(output, Prompted)]
         if (sent := "".join(self._sent)) and redactor.mask(sent) != sent:
             shown.append(Shown("clear_output", {"wait": False}))
             if self._earlier_chars > MAX_HELD_CHARS:
                 return [*shown, _stream(Stream("stderr", _TAKEN_BACK))]
-            outputs, self._stream = [*self._earlier, *outputs], None
-        shown += self._render(outputs, redactor)
+            rest, self._stream = [*self._earlier, *rest], None
+        shown += self._render(rest, redactor)
         if self._stream:  # text that ends at a gap could end in half a value
-            shown += map(_stream, self._stream.advance() if is_overrun else self._stream.finish())
+            shown += (
+                map(_stream, self._stream.advance()) if is_overrun else _ending(self._stream, self._frames, redactor)
+            )
         return shown + [_stream(Stream("stderr", _OVERRUN))] * is_overrun
 
     def _render(self, batch: Sequence[Output | Prompted], redactor: Redactor) -> list[Shown | Prompted]:
         shown: list[Shown | Prompted] = []
-        for output in batch:
+        for frames in filter(_is_frames, batch):
+            self._frames = frames.data[PRINTED_TYPE][:MAX_PRINTED_CHARS]
+        for output in filterfalse(_is_frames, batch):
             if isinstance(output, Stream):
                 self._stream = self._stream or MaskedStream(redactor, self._code)
                 self._stream.write(output)
                 continue
             if self._stream and not (isinstance(output, Display) and output.is_update):  # which ends no line
-                shown += map(_stream, self._stream.finish())
+                shown += _ending(self._stream, self._frames, redactor)
                 self._stream = None
             shown.append(self._message(output, redactor))
         return shown
@@ -108,6 +123,23 @@ def size_of(output: Output) -> int:
     """Returns about how many characters an output holds."""
     texts = output.data.values() if isinstance(output, Display) else vars(output).values()
     return _CHARS_PER_OUTPUT + sum(len(text) for text in texts if isinstance(text, str))
+
+
+def _is_frames(output: object) -> TypeGuard[Display]:
+    return isinstance(output, Display) and PRINTED_TYPE in output.data
+
+
+def _ending(stream: MaskedStream, frames: str, redactor: Redactor) -> list[Shown]:
+    """Returns the rest of some printed text. If it comes all at once, a table that masking shifts stays a table."""
+    text = stream.untouched() if frames and not redactor.reveals else ""
+    masked = redactor.show(text) if len(text) <= _MAX_PRINTED_TABLE_CHARS else text
+    if masked != text and masked.count("\n") == text.count("\n"):
+        blocks = with_printed_tables([], frames, text, masked, redactor.restore)
+        if any(has_tokens(block.table) for block in blocks):
+            return [
+                Shown(it.pop("output_type"), it) for it in outputs(0, CellReply("ok", "kept", masked, tuple(blocks)))
+            ]
+    return list(map(_stream, stream.finish()))
 
 
 def _forms(data: dict[str, str], redactor: Redactor) -> dict[str, Any]:

@@ -210,7 +210,7 @@ class AttachedSession:
                         case Shown(kind, content):
                             frontend.publish(kind, safe_output(content))
                             if kind == "error":
-                                advice = files.about_missing(code, f"{content['ename']}: {content['evalue']}")
+                                advice = files.about_missing(code, content["evalue"] or "\n".join(content["traceback"]))
                         case Asked() | Prompted():
                             questions.add(event)
                         case Withdrawn():

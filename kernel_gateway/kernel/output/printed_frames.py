@@ -14,18 +14,15 @@ _MODULE = "pandas.io.formats.string"
 
 
 class PrintedFrames:
-    """Notes the frames of each cell that has a view. It leaves pandas alone until there is such a cell."""
+    """Notes the frames of each cell. It waits for a cell to import pandas."""
 
     def __init__(self) -> None:
-        self._is_installed = False
         self._noted: dict[bytes, None] = {}
         self._room = 0
+        after_import(_MODULE, self._patch)
 
-    def begin_cell(self, has_view: bool) -> None:
-        self._room = MAX_PRINTED_CHARS if has_view else 0
-        if has_view and not self._is_installed:
-            self._is_installed = True
-            after_import(_MODULE, self._patch)
+    def begin_cell(self) -> None:
+        self._room = MAX_PRINTED_CHARS
 
     def end_cell(self) -> str:
         """Returns the cell's frames as a JSON list of `PrintedFrame`, or nothing if it has none."""

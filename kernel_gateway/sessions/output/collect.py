@@ -57,11 +57,14 @@ class Outputs:
     def blocks(
         self, text: str, masked: str, mask: Callable[[str], str], restore: Callable[[str], str]
     ) -> tuple[Block, ...]:
-        """Returns where the displays and tracebacks are in the finished text, and for a view the printed tables.
+        """Returns where the displays and tracebacks are in the finished text, and the printed tables.
+
+        Those are looked for only for a view, or if masking may have shifted their columns.
 
         A display keeps its other forms only if nothing in any of them needs masking. A table keeps its cells.
         """
-        if not (self._shown or self._has_view) or text.count("\n") != masked.count("\n"):
+        finds_printed = self._printed_frames and (self._has_view or text != masked)
+        if not (self._shown or finds_printed) or text.count("\n") != masked.count("\n"):
             return ()
         from kernel_gateway.sessions.output.tables import displayed_table, with_printed_tables  # seldom needed
 
@@ -79,7 +82,7 @@ class Outputs:
                     displayed_table(sent, own_masked, restore) if sent and (self._has_view or not is_clean) else None
                 )
                 blocks.append(Block(shown.kind, line, count, forms if is_clean else {}, table))
-        if self._has_view and self._printed_frames:
+        if finds_printed:
             return tuple(with_printed_tables(blocks, self._printed_frames, text, masked, restore))
         return tuple(blocks)
 

@@ -88,6 +88,11 @@ class MaskedStream:
         pieces = [] if self._settled.startswith(settled) else self._send(settled)  # more may be held back than was
         return pieces + [Stream("stderr", _FLOOD)] * self._is_flooded
 
+    def untouched(self) -> str:
+        """Ends the text and returns it, not masked, if it is all standard output and none has been sent."""
+        head, gap, _ = self._transcript.finish()
+        return "" if self._settled or self._error_lines or self._is_flooded or gap else head
+
     def finish(self) -> list[Stream]:
         head, gap, tail = self._transcript.finish()
         if len(head) <= MAX_OUTPUT_CHARS and not self._is_flooded:
