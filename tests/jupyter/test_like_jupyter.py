@@ -250,11 +250,15 @@ async def test_an_export_does_not_let_an_agents_cell_use_the_notebooks_magics(ag
     assert "Not run again" in ran.stream("stderr") and not ((await agent.workspace()) / "secret.txt").exists()
 
 
-async def test_jupyter_console_works_as_installed(agent, tmp_path):
+async def test_jupyter_console_works_as_installed(agent, tmp_path, own_temp):
     pytest.importorskip("jupyter_console")
     await agent.ok("x = 6")
     own = {CONFIG_VARIABLE: str(agent.folder / "config.toml"), "JUPYTER_DATA_DIR": str(tmp_path), "HOME": str(tmp_path)}
     arguments = ["console", "--kernel", "kernel-gateway", "--simple-prompt"]
+    arguments += [
+        "--transport=ipc",
+        f"--ip={own_temp}/ipc",
+    ]  # a port that Jupyter picks can be taken before it is bound
     program = str(Path(sys.executable).with_name("jupyter"))
     with pexpect.spawn(program, arguments, env=os.environ | own, timeout=60) as console:
         for number, line in enumerate([f"%attach {agent.session}", "x * 7", "exit"], 1):
