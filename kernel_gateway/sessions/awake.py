@@ -385,7 +385,7 @@ class AwakeSession:
         if inputs.by_person:
             self.notices.note_persons_cell(inputs.number)
         if watcher is not None:
-            watcher.begin(self.display)
+            watcher.begin(self.display, self._record_search.hider(request.code, request.language))
         questions = CellQuestions(
             services.approvals,
             services.operators,

@@ -36,8 +36,11 @@ class CellResult:
 class CellWatcher(Protocol):
     """Follows a cell as it runs."""
 
-    def begin(self, display: DisplayMask) -> None:
-        """Notes that the cell's turn has come, and takes the mask for showing its output."""
+    def begin(self, display: DisplayMask, hide: Callable[[str], str]) -> None:
+        """Notes that the cell's turn has come, and takes the mask for showing its output.
+
+        Until the cell ends, `hide` finishes the masking: it hides the words that could be a file's personal values.
+        """
 
     def add(self, output: Output) -> None:
         """Takes output as the kernel sent it, not masked."""

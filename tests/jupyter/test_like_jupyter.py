@@ -198,14 +198,15 @@ async def test_files_go_both_ways_and_the_error_says_how(agent, person, beside):
     assert "could not be read" in (await person.run("%get nowhere.csv")).reply["evalue"]
 
 
-async def test_a_files_values_that_were_shown_before_they_were_known_are_taken_back(agent, person, beside):
+async def test_a_files_values_are_hidden_until_they_are_known(agent, person, beside):
     (beside / "people.csv").write_text("full_name,n\nZorblat Quixwen,1\n")
     go = (await agent.workspace()) / "go"
     await person.run(f"%put people.csv\n{WAIT}")
     code = "print(open('people.csv').read().split()[-1], 'ready'); wait()"
     ran = await person.run(code, on_output=lambda _: go.touch())
     kept = ran.outputs[max((at for at, (kind, _) in enumerate(ran.outputs) if kind == "clear_output"), default=0) :]
-    assert "Quixwen" not in json.dumps(kept) and "ready" in json.dumps(kept)
+    assert "Quixwen" not in json.dumps(ran.outputs) and "UNCHECKED" not in json.dumps(kept)
+    assert "[NAME_1],1 ready" in json.dumps(kept)
 
 
 async def test_an_approval_has_real_values_only_when_revealed_and_ends_when_answered_elsewhere(agent, person):

@@ -79,8 +79,8 @@ class OperatorCell:
             await self._connection.answer(Finished.of(result.cell, result.reply, result.notices))
             listening.cancel_scope.cancel()
 
-    def begin(self, display: DisplayMask) -> None:
-        self._display = display
+    def begin(self, display: DisplayMask, hide: Callable[[str], str]) -> None:
+        self._display, self._hide = display, hide
         self._begun.set()
 
     def add(self, output: Output) -> None:
@@ -130,7 +130,9 @@ class OperatorCell:
             if is_last or (self._waiting and not self._has_all_output):
                 batch, self._waiting, self._waiting_chars = self._waiting, deque(), 0
                 render = (
-                    partial(self._shown.last, batch, self._is_overrun) if is_last else partial(self._shown.more, batch)
+                    partial(self._shown.last, batch, self._is_overrun)
+                    if is_last
+                    else partial(self._shown.more, batch, self._hide)
                 )
                 for piece in await self._display.render(render, reveals=self._request.reveal):
                     await self._connection.answer(piece)

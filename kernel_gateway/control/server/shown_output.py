@@ -1,7 +1,7 @@
 """A running cell's output as Jupyter messages for a person, masked unless they have asked for real values."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import filterfalse
 from typing import Any, TypeGuard
@@ -12,6 +12,7 @@ from kernel_gateway.control.views import Prompted, Shown
 from kernel_gateway.hosts.interface import Cleared, Display, Output, Raised, Stream
 from kernel_gateway.journal.notebook import bundle, has_tokens, outputs, table_forms
 from kernel_gateway.journal.records import CellReply
+from kernel_gateway.privacy.tokens.table import UNCHECKED
 from kernel_gateway.sessions.output.collect import rich_forms, text_of
 from kernel_gateway.sessions.output.masked import excerpt, whole_excerpt
 from kernel_gateway.sessions.output.stream import MaskedStream, Redactor
@@ -49,26 +50,30 @@ class ShownOutput:
         self._sent: list[str] = []
         self._frames = ""  # those that the cell printed, which the kernel sends as it ends
 
-    def more(self, batch: Sequence[Output | Prompted], redactor: Redactor) -> list[Shown | Prompted]:
+    def more(
+        self, batch: Sequence[Output | Prompted], hide: Callable[[str], str], redactor: Redactor
+    ) -> list[Shown | Prompted]:
         """Returns the messages for output that has come while the cell runs."""
-        shown = self._render(batch, redactor)
+        shown = self._render(batch, redactor if redactor.reveals else redactor.followed_by(hide))
         shown += map(_stream, self._stream.advance() if self._stream else ())
         if not redactor.reveals:
             self._hold(batch, shown)
         return shown
 
     def last(self, batch: Sequence[Output | Prompted], is_overrun: bool, redactor: Redactor) -> list[Shown | Prompted]:
-        """Returns the messages for the end of the output, which show it all anew if some now needs masking.
+        """Returns the messages for the end of the output, which show it all anew if it is now masked otherwise.
 
         A file's values are learned only when a cell has ended, and a notebook is saved with its output.
         """
         shown: list[Shown | Prompted] = []
         rest = [output for output in batch if not isinstance(output, Prompted)]
-        if (sent := "".join(self._sent)) and redactor.mask(sent) != sent:
+        if (sent := "".join(self._sent)) and (f"[{UNCHECKED}" in sent or redactor.mask(sent) != sent):
             shown.append(Shown("clear_output", {"wait": False}))
             if self._earlier_chars > MAX_HELD_CHARS:
                 return [*shown, _stream(Stream("stderr", _TAKEN_BACK))]
             rest, self._stream = [*self._earlier, *rest], None
+        if self._stream:
+            self._stream.go_on_with(redactor)
         shown += self._render(rest, redactor)
         if self._stream:  # text that ends at a gap could end in half a value
             shown += (

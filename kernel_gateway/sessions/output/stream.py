@@ -28,6 +28,12 @@ class Redactor:
         self.show: Callable[[str], str] = vault.reveal if reveals else vault.mask_output
         self.mask, self.restore = vault.mask, vault.restore
 
+    def followed_by(self, hide: Callable[[str], str]) -> "Redactor":
+        """Returns a redactor that hides more of what this one shows."""
+        stricter = Redactor(self._vault, reveals=self.reveals)
+        stricter.show = lambda text: hide(self.show(text))
+        return stricter
+
     def settled(self, text: str, *, in_whole_lines: bool = False) -> int:
         """Returns how much of a growing text can be shown, since nothing written later can change it."""
         if self.reveals:
@@ -68,6 +74,9 @@ class MaskedStream:
         self._sent = ""  # its whole lines, after masking
         self._line = ""  # what has been sent of the next
         self._is_flooded = False
+
+    def go_on_with(self, redactor: Redactor) -> None:
+        self._redactor = redactor
 
     def write(self, stream: Stream) -> None:
         self._transcript.write(stream.text)
