@@ -169,7 +169,8 @@ class ServerView(Struct, frozen=True):
 class ToolView(Struct, frozen=True):
     """An upstream tool. `call` is Python to put in a cell, with the required parameters.
 
-    `blank` is where the first value to fill in starts and ends in `call`.
+    `blank` is where the first value to fill in starts and ends in `call`. With `only_if_client_can_ask`, a call
+    from any other client, or from a notebook, needs no approval.
     """
 
     server: str
@@ -180,6 +181,7 @@ class ToolView(Struct, frozen=True):
     call: str
     needs_approval: bool
     blank: tuple[int, int] | None = None
+    only_if_client_can_ask: bool = False
 
 
 class Shown(Struct, frozen=True, tag=True):

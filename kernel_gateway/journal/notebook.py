@@ -95,7 +95,8 @@ def table_forms(table: Table | None, show: Mask = str) -> dict[str, str]:
     def row(tag: str, cells: list[str]) -> str:
         return f"<tr>{''.join(f'<{tag}>{html.escape(show(cell))}</{tag}>' for cell in cells)}</tr>" if cells else ""
 
-    head, body = row("th", table.columns) + row("td", table.types), "".join(row("td", cells) for cells in table.rows)
+    types = table.types if all(table.types) else []  # a pivot repeats its axis's name there, which would read as data
+    head, body = row("th", table.columns) + row("td", types), "".join(row("td", cells) for cells in table.rows)
     rest = f"<pre>{html.escape(show(table.rest))}</pre>" if table.rest else ""
     return {"text/html": f"<table><thead>{head}</thead><tbody>{body}</tbody></table>{rest}"}
 

@@ -250,7 +250,7 @@ class SessionStore:
             return self.find(handle)
         except UnknownSessionError:
             raise SessionError(
-                f"There is no such session in {self.root}. `kernel-gateway sessions` lists them."
+                f"There is no such session in {self.root}. `kernel-gateway sessions` lists their whole handles."
             ) from None
 
     def has_expired(self, folder: SessionFolder) -> bool:

@@ -270,6 +270,10 @@ class Vault:
         admitted = self.admit(msgspec.json.encode(text.encode(errors="replace").decode()), teaches=teaches)
         return msgspec.json.decode(admitted, type=str) if self._is_sealed else text
 
+    def hide_password(self, password: str) -> None:
+        """Masks a typed password as one of the gateway's own credentials, which are not stored."""
+        self._credentials.add(password)
+
     def learn(self, records: bytes) -> None:
         """Learns the personal values in some JSON that is no tool's result."""
         self._learner.remember(self._learner.values_of([records]))

@@ -140,6 +140,7 @@ export interface Tool {
   documentation: string;
   call: string;
   needs_approval: boolean;
+  only_if_client_can_ask: boolean;
   /** Where the first value to fill in is in `call`, in code points. */
   blank: [number, number] | null;
 }

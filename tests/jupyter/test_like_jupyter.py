@@ -92,6 +92,8 @@ async def test_input_asks_the_person_and_replays_but_keeps_no_password(agent, pe
     assert (await command(agent.folder, "replay", agent.session))[0] == 0
     assert (await person.run("import getpass; len(getpass.getpass())", typed=["opensesame"])).result == "10"
     assert not [file for file in agent.folder.rglob("journal*") if b"opensesame" in file.read_bytes()]
+    await person.run("typed = getpass.getpass()", typed=["hunter2secret"])
+    assert "hunter2" not in await agent.ok("typed")
     assert (await person.run("input()")).reply["ename"] == "EOFError"
     assert "Nobody can type" in (await agent.run("input()")).text
 

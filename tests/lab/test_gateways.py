@@ -156,6 +156,7 @@ async def test_a_gateway_that_does_not_answer_is_not_taken_for_gone(page, lab, s
         finally:
             service.process.send_signal(signal.SIGCONT)
     assert answers[0].text == "{'n': 1}"
+    await expect(approvals).to_contain_text("Tool Calls tab has the outcome")
     await expect(row_of(page, alice)).to_contain_text("idle")
 
 

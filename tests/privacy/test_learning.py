@@ -93,6 +93,7 @@ def test_no_way_of_printing_records_shows_them(vault, show):
         ("KÖNIGSTRASSE 14", "[ADDRESS_1]"),
         ("寄到北京市朝阳区建国路88号吧", "寄到[ADDRESS_1]吧"),
         ("0  write to alexandra.richa...", "0  write to [EMAIL_PART_1]"),
+        ("0  write to alexan...", "0  write to [EMAIL_PART_1]"),
         ("0  a note on Richar...", "0  a note on [NAME_PART_1]"),
         ("0  Königstraße 14\\n701...", "0  [ADDRESS_PART_1]\\n[ADDRESS_PART_2]"),
         ("x,day,street\n1987-05-22,1975-01-30", "x,day,street\n[DATE_OF_BIRTH_1],[DATE_OF_BIRTH_2]"),

@@ -45,9 +45,10 @@ async def find(broker: Broker, caller: str, request: FindTools) -> list[ToolView
             listed = ListedTool(server_tools, binding)
             texts = listed.summary("python"), listed.documentation(None, "python")
             summary, documentation = map(broker.redact, texts)
-            asks = server_tools.verdicts[tool] != "allow"
+            asks = (verdict := server_tools.verdicts[tool]) != "allow"
+            may = verdict == "ask if possible"
             call, blank = _call(binding, broker.redact)
-            views.append(ToolView(server, tool, binding.python_name, summary, documentation, call, asks, blank))
+            views.append(ToolView(server, tool, binding.python_name, summary, documentation, call, asks, blank, may))
     return views
 
 

@@ -70,4 +70,6 @@ def _gives_away(shown: str, key: str) -> bool:
         return bool(re.fullmatch(r"\d{8,}|\d{2,4}(?:(?:[ -]|\) ?)\d{2,4}){2,}[ -]?\d?", shown))
     if key in PLAIN or key in ORDINARY or shown.endswith("ing"):
         return False
-    return len(key) >= (4 if shown.isalpha() and shown.istitle() else 8 if shown.isalpha() else 6)
+    if shown.isalpha() and not shown.istitle():
+        return len(key) >= 8 or (len(key) >= 5 and not lexicon.look_up(key).is_common)
+    return len(key) >= (4 if shown.isalpha() else 6)

@@ -128,6 +128,8 @@ class KernelRequestHandler:
             values = self._recorder.vault.values_in(line)
             typed = TOKEN.sub(lambda token: values.get(token[0], token[0]), line)
             reply = GatewayReply(call.id, msgspec.Raw(msgspec.json.encode(typed)))
+            if wanted.is_password:
+                self._recorder.vault.hide_password(typed)
         unkept = GatewayReply(call.id, error="A password is not kept on record.")
         await self._recorder.exchange(cell, call, unkept if wanted.is_password else reply)
         return reply

@@ -50,6 +50,11 @@ export function Approvals({ model }: { model: Model }): React.ReactElement {
     return data ? 'Nothing to approve. Calls that need your approval wait here.' : 'Loading approvals…';
   };
   const silent = (!error && data?.silent) || [];
+  const [wasSilent, setWasSilent] = React.useState(false);
+  if (data && !error && wasSilent !== silent.length > 0) {
+    setWasSilent(!wasSilent);
+    if (wasSilent && outcome?.tone === 'bad') say('The session’s Tool Calls tab has the outcome.', 'quiet');
+  }
   return (
     <>
       <h3 aria-live="polite">{counted('Approvals', waiting.length)}</h3>

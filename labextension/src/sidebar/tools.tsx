@@ -12,6 +12,7 @@ import { Search } from '../parts/search';
 import { Await, Dot, Notice, Tag, type Tone } from '../parts/states';
 import { attempt } from '../progress';
 
+const MAY_ASK = 'Only a client that can ask for approval is asked. Put the tool in policy.ask to be asked always.';
 const SERVERS_MS = 2000;
 const TOOLS_MS = 10_000;
 const TYPING_MS = 150;
@@ -203,7 +204,9 @@ function ToolRow({ model, tool, withServer }: { model: Model; tool: Tool; withSe
         <span className="kg-Row-name" title={name}>
           {name}
         </span>
-        <span className="kg-Row-aside">{tool.needs_approval && <Tag tone="warn">asks</Tag>}</span>
+        <span className="kg-Row-aside" title={tool.only_if_client_can_ask ? MAY_ASK : undefined}>
+          {tool.needs_approval && <Tag tone="warn">{tool.only_if_client_can_ask ? 'may ask' : 'asks'}</Tag>}
+        </span>
         {!isOpen && (
           <span className="kg-Row-detail" title={purpose(tool)}>
             {purpose(tool)}

@@ -1,4 +1,4 @@
-"use strict";(self.rspackChunkmcp_kernel_gateway=self.rspackChunkmcp_kernel_gateway||[]).push([[2],{e(e,o,r){var a=r("IU"),t=r.n(a),i=r("T"),n=r.n(i),l=r("VW"),p=r("CB"),d=r("g"),s=n()(t());s.i(l.A),s.i(p.A),s.i(d.A),s.push([e.id,`
+"use strict";(self.rspackChunkmcp_kernel_gateway=self.rspackChunkmcp_kernel_gateway||[]).push([[2],{e(e,o,r){var a=r("IU"),t=r.n(a),i=r("T"),n=r.n(i),l=r("VW"),p=r("C"),d=r("g"),s=n()(t());s.i(l.A),s.i(p.A),s.i(d.A),s.push([e.id,`
 `,""]),r.d(o,{},{A:s})},VW(e,o,r){var a=r("IU"),t=r.n(a),i=r("T"),n=(r.n(i))()(t());n.push([e.id,`.kg-View {
   display: flex;
   flex-direction: column;
@@ -629,7 +629,7 @@
     grid-template-columns: 48px minmax(0, 1fr);
   }
 }
-`,""]),r.d(o,{},{A:n})},CB(e,o,r){var a=r("IU"),t=r.n(a),i=r("T"),n=(r.n(i))()(t());n.push([e.id,`.kg-Section {
+`,""]),r.d(o,{},{A:n})},C(e,o,r){var a=r("IU"),t=r.n(a),i=r("T"),n=(r.n(i))()(t());n.push([e.id,`.kg-Section {
   display: flex;
   flex-direction: column;
   min-height: 60px;
