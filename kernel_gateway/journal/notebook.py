@@ -14,7 +14,6 @@ import msgspec
 
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import AuditEntry, Block, CellRecord, CellReply, Image
-from kernel_gateway.privacy.tokens.table import TOKEN
 from kernel_gateway.wire.cells import METADATA_KEY, Table
 
 Node = dict[str, Any]
@@ -84,6 +83,8 @@ def bundle(text: str, forms: dict[str, str]) -> Node:
 
 def has_tokens(table: Table | None) -> bool:
     """Tells whether masking has changed a table, whose printed columns then no longer line up."""
+    from kernel_gateway.privacy.tokens.table import TOKEN  # which a command that only lists sessions does not need
+
     return table is not None and any(TOKEN.search(cell) for row in (table.columns, *table.rows) for cell in row)
 
 

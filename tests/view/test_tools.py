@@ -27,12 +27,13 @@ async def test_a_frame_is_a_table_with_the_tokens_that_the_model_got(agent, view
     assert not has_real_value(part)
 
 
-async def test_a_printed_frame_is_that_table_too_but_stays_text_in_a_notebook(agent, view):
+async def test_a_printed_frame_is_that_table_too_also_in_a_notebook(agent, view):
     shown = await tables_of(view, LOAD + FRAME)
     answer = await agent.run("print('Owed:'); print(pd.DataFrame(people)); print('That is all.')")
     before, table, after = (await view.call("view_cell", answer))["parts"]
     assert (before["text"], [table["table"]], after["text"]) == ("Owed:", shown, "That is all.")
-    assert [output["text"] for output in (await agent.notebook()).cells[2].outputs] == [answer.text]
+    first, frame, last = (await agent.notebook()).cells[2].outputs
+    assert (first.text, last.text) == ("Owed:\n", "That is all.\n") and "<td>[EMAIL_1]" in frame.data["text/html"]
 
 
 async def test_other_tables(view):

@@ -8,6 +8,7 @@ import pickle
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any
 
 from kernel_gateway.kernel.channel import Channel
@@ -106,7 +107,8 @@ class Loader:
     ) -> tuple[dict[str, Any], dict[str, int], list[str]]:
         """Returns the values, the memory that loading each took, and the names of those with a set in a new order."""
         source, values, sizes = fetcher.open(manifest.stream), {}, {}
-        unpickler = _Salvager(source, self._announce, chore.refused) if chore.name == "salvage" else _Unpickler(source)
+        announce = partial(self._announce, chore.memory_mb)
+        unpickler = _Salvager(source, announce, chore.refused) if chore.name == "salvage" else _Unpickler(source)
         loading = unpickler.loading = Loading(fetcher, manifest.spans, chore.memory_mb)
         reordered = set()
         # Nothing after a damaged part of the stream can be read.
@@ -146,8 +148,10 @@ class Loader:
         known.refresh([*imported_from(), *(getattr(value, "__name__", "") for value in _modules(values))])
         return salvager.whole(values, known, chore.memory_mb)
 
-    def _announce(self, step: int) -> None:
-        self._channel.send_chunk(Chunk(blobs.STEP + b"%d" % step))
+    def _announce(self, memory_mb: int, step: int) -> None:
+        """Names the step that is to blame if the kernel dies. One that has used up the memory stays the one."""
+        if used_memory() <= memory_mb * 2**20:
+            self._channel.send_chunk(Chunk(blobs.STEP + b"%d" % step))
 
 
 def _shows_order(value: Any, reordered: list[Any]) -> bool:

@@ -98,7 +98,10 @@ class Semantic:
     async def _run_process(self) -> None:
         command = [sys.executable, "-P", "-m", "kernel_gateway.tools.search.embedder", *self._arguments]
         environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-        process = await anyio.open_process(command, stderr=subprocess.DEVNULL, env=environment, start_new_session=True)
+        with anyio.CancelScope(shield=True):  # or nothing would wait for a process that had just been made
+            process = await anyio.open_process(
+                command, stderr=subprocess.DEVNULL, env=environment, start_new_session=True
+            )
         try:
             await self._serve(_Embedder(process))
         finally:
