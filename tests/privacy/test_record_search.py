@@ -152,7 +152,7 @@ _SEARCH = "import kernel_gateway.kernel.chores.record_search as search"
     [
         "search.SEARCH_SECONDS = -1",
         "search.MAX_ANSWER_BYTES = 2100",
-        "search.TermSearch = None",
+        "search.Finder = None",
         "search.records = None",
         "search.records = lambda query: b'{\"records\": []}'",
     ],
