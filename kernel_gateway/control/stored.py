@@ -22,7 +22,7 @@ from kernel_gateway.control.views import (
     SessionView,
     Window,
 )
-from kernel_gateway.errors import FileError, GatewayError, SessionError
+from kernel_gateway.errors import GatewayError, SessionError
 from kernel_gateway.journal import files, title
 from kernel_gateway.journal.database import FILE
 from kernel_gateway.journal.notebook import Mask, Node, notebook
@@ -88,10 +88,8 @@ class StoredSessions:
         """Returns a delivered file's name, not masked, and the file."""
         folder, _ = self.store.look_up(handle)
         with folder.read() as journal:
-            for delivery in files.deliveries(journal):
-                if delivery.id == delivery_id and (file := files.open_delivery(delivery)):
-                    return delivery.name, file
-        raise FileError("That file has been moved, changed or deleted, or its link has expired.")
+            delivery, file = files.open_delivery(journal, delivery_id)
+        return delivery.name, file
 
     def reveal(self, handle: str, text: str) -> str:
         from kernel_gateway.journal.real_values import reveal_in

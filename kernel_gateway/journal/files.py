@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import BinaryIO
 
+from kernel_gateway.errors import FileError
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Arrival, Delivery
 from kernel_gateway.wire.chores import File
@@ -31,15 +32,16 @@ def is_in_place(delivery: Delivery) -> bool:
     return False
 
 
-def open_delivery(delivery: Delivery) -> BinaryIO | None:
-    """Opens a delivered file, if it is in its place. Whatever has taken that place is not given."""
-    with suppress(OSError):
-        if is_in_place(delivery):
-            file = open(delivery.path, "rb")  # noqa: SIM115
-            if _is_that_file(delivery, os.fstat(file.fileno())):
-                return file
-            file.close()
-    return None
+def open_delivery(journal: Journal, delivery_id: str) -> tuple[Delivery, BinaryIO]:
+    """Opens a delivered file. Raises FileError unless it is in its place, whatever else may have taken that."""
+    for delivery in deliveries(journal):
+        with suppress(OSError):
+            if delivery.id == delivery_id and is_in_place(delivery):
+                file = open(delivery.path, "rb")  # noqa: SIM115
+                if _is_that_file(delivery, os.fstat(file.fileno())):
+                    return delivery, file
+                file.close()
+    raise FileError("That file has been moved, changed or deleted, or its link has expired.")
 
 
 def arrivals(journal: Journal) -> list[Arrival]:

@@ -1,8 +1,15 @@
-"""One page for a module's tests, on the module's own `lab`."""
+"""One JupyterLab and one page for a module's tests. A module may bring its own `lab`."""
 
 import pytest
 
-from tests.lab.server import open_page
+from tests.lab.server import open_page, running_lab
+
+
+@pytest.fixture(scope="module")
+async def lab(gateway, tmp_path_factory):
+    async with running_lab(tmp_path_factory.mktemp("lab"), gateway.folder / "config.toml") as lab:
+        yield lab
+        assert "Traceback" not in lab.log
 
 
 @pytest.fixture(scope="module")

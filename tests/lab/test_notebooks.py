@@ -9,7 +9,6 @@ from playwright.async_api import expect
 
 from kernel_gateway.journal.notebook import KERNELSPEC
 from tests.lab.screen import last_editor, meanwhile, notebook_of, run_in, view_of
-from tests.lab.server import running_lab
 from tests.support.agent import served, until
 from tests.support.person import operator
 from tests.support.upstream import FIXTURE
@@ -24,13 +23,6 @@ async def gateway(anyio_backend, tmp_path_factory):
     settings = {"servers": {"fx": FIXTURE}, "policy": {"ask": ["fx.mirror"]}}
     async with served(tmp_path_factory.mktemp("gateway"), settings) as agent:
         yield agent
-
-
-@pytest.fixture(scope="module")
-async def lab(gateway, tmp_path_factory):
-    async with running_lab(tmp_path_factory.mktemp("lab"), gateway.folder / "config.toml") as lab:
-        yield lab
-        assert "Traceback" not in lab.log
 
 
 async def open_notebook(page, agent):

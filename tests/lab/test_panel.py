@@ -9,7 +9,6 @@ import pytest
 from playwright.async_api import expect
 
 from tests.lab.screen import dismiss_dialog, last_editor, meanwhile, notebook_of, row_of, run_in, tab_to, toast, view_of
-from tests.lab.server import running_lab
 from tests.support.agent import served, until
 from tests.support.person import eventually, operator
 from tests.support.upstream import FIXTURE
@@ -26,13 +25,6 @@ async def gateway(anyio_backend, tmp_path_factory):
     """Its client cannot be asked, so approvals go to the panel."""
     async with served(tmp_path_factory.mktemp("gateway"), SETTINGS) as agent:
         yield agent
-
-
-@pytest.fixture(scope="module")
-async def lab(gateway, tmp_path_factory):
-    async with running_lab(tmp_path_factory.mktemp("lab"), gateway.folder / "config.toml") as lab:
-        yield lab
-        assert "Traceback" not in lab.log
 
 
 async def test_with_no_session_it_says_how_to_get_one(page, gateway):

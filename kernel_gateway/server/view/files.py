@@ -45,8 +45,8 @@ class ViewFiles:
         return f"Send a larger one to the gateway with PUT /files/NAME, for the session {session.handle}."
 
     async def download(self, session: Session, request: Download) -> Piece:
-        with await session.files.open_delivery(request.id) as file:
-            delivery = next(each for each in await session.files.deliveries() if each.id == request.id)
+        delivery, file = await session.files.open_delivery(request.id)
+        with file:
             is_carried = request.can_save and delivery.size <= self._file_mb * 2**20
             if not is_carried and not delivery.expires:
                 too_large = f"The view carries files of up to {self._file_mb} MB (view.file_mb)."

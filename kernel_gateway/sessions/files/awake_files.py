@@ -22,6 +22,7 @@ from kernel_gateway.sessions.files.delivering import Delivered, Deliverer
 from kernel_gateway.sessions.files.file_kernel import FileKernel
 from kernel_gateway.sessions.files.names import storable_name
 from kernel_gateway.sessions.notices.about_files import about_lost
+from kernel_gateway.sessions.open_work import OpenWork
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.sessions.workspace.interface import Workspace, WorkspaceOwner
@@ -70,8 +71,7 @@ class AwakeFiles:
         self._kernel = FileKernel(owner, workspace, lambda: recorder.cells)
         self._delivered: list[Delivered] = []  # by the running cell
         self._names: list[str] = []  # that the running cell has used
-        self._busy = 0
-        self._idle = anyio.Event()
+        self._work = OpenWork()
 
     async def answer(self, call: KernelRequest, cell: Cell, context: CallContext) -> GatewayReply:
         """Answers a cell's `deliver` or `request_file`."""
@@ -152,8 +152,7 @@ class AwakeFiles:
     async def close(self) -> None:
         """Stops what is being moved, and waits until nothing needs the journal."""
         await self._kernel.close()
-        while self._busy:
-            await self._idle.wait()
+        await self._work.wait_until_done()
 
     @cached_property
     def _deliverer(self) -> Deliverer:
@@ -236,15 +235,10 @@ class AwakeFiles:
     @contextmanager
     def _at_work(self) -> Iterator[None]:
         """Counts as work that needs the journal. Afterwards, the kernel is kept only for a cell that is running."""
-        if not self._busy:
-            self._idle = anyio.Event()
-        self._busy += 1
         try:
-            yield
+            with self._work.counted():
+                yield
         finally:
-            self._busy -= 1
-            if not self._busy:
-                self._idle.set()
             if self._running() is None:
                 self._kernel.rest()
 

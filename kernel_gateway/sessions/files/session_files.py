@@ -32,12 +32,10 @@ class SessionFiles:
         with self._folder.read() as journal:
             return on_record.deliveries(journal)
 
-    async def open_delivery(self, delivery_id: str) -> BinaryIO:
+    async def open_delivery(self, delivery_id: str) -> tuple[Delivery, BinaryIO]:
         """Opens a file that was delivered, if it is still the one in its place."""
-        for delivery in await self.deliveries():
-            if delivery.id == delivery_id and (file := on_record.open_delivery(delivery)):
-                return file
-        raise FileError("That file has been moved, changed or deleted, or its link has expired.")
+        with self._folder.read() as journal:
+            return on_record.open_delivery(journal, delivery_id)
 
     async def put(self, name: str, chunks: AsyncIterable[bytes], size: int | None = None) -> str:
         """Makes a new workspace file, and returns the name that it got. A `size` spares reading what cannot fit.

@@ -1,12 +1,12 @@
 """The one way to mask text that is shown outside a cell's reply."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TypeVar
 
 import anyio
 
 from kernel_gateway.privacy.vault import Vault
+from kernel_gateway.sessions.open_work import OpenWork
 from kernel_gateway.sessions.output.stream import Redactor
 
 _Shown = TypeVar("_Shown")
@@ -18,12 +18,11 @@ class DisplayMask:
     def __init__(self, vault: Vault, commit: Callable[[], None]) -> None:
         self._vault = vault
         self._commit = commit
-        self._users = 0
-        self._unused = anyio.Event()
+        self._work = OpenWork()
 
     async def render(self, work: Callable[[Redactor], _Shown], *, reveals: bool = False) -> _Shown:
         """Returns what `work` makes with a redactor. With `reveals`, that shows a kernel's output as it really is."""
-        with self._in_use():
+        with self._work.counted():
             shown = await anyio.to_thread.run_sync(work, Redactor(self._vault, reveals=reveals), abandon_on_cancel=True)
             self._commit()
         return shown
@@ -34,17 +33,4 @@ class DisplayMask:
 
     async def wait_until_unused(self) -> None:
         """Waits for the work that is under way, which needs the journal open."""
-        while self._users:
-            await self._unused.wait()
-
-    @contextmanager
-    def _in_use(self) -> Iterator[None]:
-        if not self._users:
-            self._unused = anyio.Event()
-        self._users += 1
-        try:
-            yield
-        finally:
-            self._users -= 1
-            if not self._users:
-                self._unused.set()
+        await self._work.wait_until_done()
