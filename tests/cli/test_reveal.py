@@ -110,13 +110,14 @@ async def test_it_follows_a_session_through_its_life(tmp_path):
         text, said = await plain("--session", agent.session)
         assert text == "ann@example.com and [EMAIL_2]\n" and "Unknown in this session: [EMAIL_2]" in said
         in_a_cell = f"""
-            import subprocess, sys
+            import kernel_gateway, os, subprocess, sys
+            os.symlink(kernel_gateway.__path__[0], "kernel_gateway")  # a cell cannot list an editable install's folder
             open("own.toml", "w").write('state_dir = "{tmp_path}/state"')
             line = [sys.executable, "-m", "kernel_gateway", "reveal", "[EMAIL" + "_2]", "--config", "own.toml"]
             done = subprocess.run(line, capture_output=True)
-            done.returncode, len(done.stdout)
+            done.returncode, done.stdout, b"Cannot use the state folder" in done.stderr or done.stderr
         """
-        assert await agent.ok(in_a_cell) == "(2, 0)"
+        assert await agent.ok(in_a_cell) == "(2, b'', True)"
     assert await plain() == ("ann@example.com and bob@example.com\n", "")  # hibernated, and closed
     await agent.command("sessions", "rm", fork.session)
     text, said = await plain()
