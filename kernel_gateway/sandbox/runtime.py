@@ -12,6 +12,7 @@ from pathlib import Path
 import kernel_gateway
 from kernel_gateway.wire.deno import find_deno
 from kernel_gateway.wire.launch import Mount
+from kernel_gateway.wire.sharing import follow
 
 # Not /usr or a Python prefix as a whole: people keep applications and their secrets in /usr/src and beside a venv.
 _PREFIX_FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include")
@@ -70,15 +71,3 @@ def find_runtime() -> Runtime:
         paths=tuple(sorted(str(path) for path in real if real.isdisjoint(path.parents))),
         links={link: target for link, target in links.items() if real.isdisjoint(Path(link).parents)},
     )
-
-
-def follow(path: str | Path, links: dict[str, str]) -> Path:
-    """Resolves `path`, and adds each link on the way to `links`."""
-    reached = Path("/")
-    for part in Path(path).parts[1:]:
-        step = Path(os.path.normpath(reached / part))
-        if step.is_symlink():
-            links[str(step)] = os.readlink(step)
-            step = follow(reached / links[str(step)], links)
-        reached = step
-    return reached
