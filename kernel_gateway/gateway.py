@@ -16,7 +16,7 @@ from kernel_gateway.hosts.local.forkserver import ForkServer
 from kernel_gateway.hosts.spec import launcher_spec
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.logs import masked_logs
-from kernel_gateway.wire.launch import Language, LauncherSpec, Mount, Proved
+from kernel_gateway.wire.launch import Language, LauncherSpec, Mount
 
 if TYPE_CHECKING:
     from kernel_gateway.hosts.interface import KernelHost
@@ -48,9 +48,8 @@ class Gateway:
     mounts: tuple[Mount, ...]
 
     @property
-    def proof(self) -> Proved | None:
-        """How its kernels are confined, or None if they are not."""
-        return self.host.proof
+    def is_confined(self) -> bool:
+        return self.host.is_confined
 
     @property
     def languages(self) -> tuple[Language, ...]:
@@ -69,13 +68,18 @@ async def open_gateway(
 ) -> AsyncIterator[Gateway]:
     """Runs a gateway for the block, on the given host or else on the one that the settings call for.
 
-    Raises HostError, before any server is started, if the sandbox cannot be proved.
+    Raises HostError, before any server is started, if the sandbox cannot be proved. A node that a command runs starts
+    in the background, and what needs a kernel gets that error instead.
     """
     async with AsyncExitStack() as stack:
         spec = launcher_spec(settings, config_file)
-        is_cluster = settings.cluster.ray_address is not None
+        is_cluster, node = settings.cluster.ray_address is not None, settings.sandbox.node
         if is_cluster and not sandbox:
             raise ConfigError("--no-sandbox cannot be used with cluster.ray_address: a cell could take the cluster.")
+        if is_cluster and node != "auto":
+            raise ConfigError("sandbox.node and cluster.ray_address both say where kernels run. Leave out one.")
+        if host is None and sandbox and isinstance(node, tuple):
+            host = await stack.enter_async_context(_node(node, settings, spec))
         forks = stack.enter_context(closing(ForkServer(spec))) if sandbox and not (is_cluster or host) else None
         # Imported only now, so that the MCP SDK loads while the fork server does.
         from kernel_gateway.journal.store import SessionStore
@@ -138,6 +142,15 @@ def _cluster(settings: Settings, spec: LauncherSpec) -> AbstractAsyncContextMana
     from kernel_gateway.hosts.cluster.host import ray_host
 
     return ray_host(settings.cluster, spec)
+
+
+def _node(
+    command: tuple[str, ...], settings: Settings, spec: LauncherSpec
+) -> AbstractAsyncContextManager["KernelHost"]:
+    from kernel_gateway.hosts.nodes.command_host import command_host
+    from kernel_gateway.hosts.nodes.source import GivenCommand
+
+    return command_host(GivenCommand(command), spec, settings.cluster.node_dir)
 
 
 async def _host(forks: ForkServer | None, spec: LauncherSpec) -> "KernelHost":

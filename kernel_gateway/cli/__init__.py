@@ -169,6 +169,7 @@ def _parser() -> argparse.ArgumentParser:
     approve.add_argument("--list", action="store_true", help="show what is waiting, and end")
     approve.add_argument("--json", action="store_true", help="as --list, in JSON")
     add("lab", "Open JupyterLab with the panel. Other options, such as --port, go to `jupyter lab`.")
+    add("node", "Run kernels for a gateway, which starts this through sandbox.node.", configured=False, runs_code=False)
     return parser
 
 

@@ -14,7 +14,7 @@ from kernel_gateway import __version__
 from kernel_gateway.cli.options import settings_from
 from kernel_gateway.config.places import config_folders
 from kernel_gateway.config.variables import awaits_input
-from kernel_gateway.errors import GatewayError
+from kernel_gateway.errors import GatewayError, first_error
 from kernel_gateway.gateway import Gateway, open_gateway
 from kernel_gateway.hosts.interface import RemoteHost
 from kernel_gateway.journal.records import CellReply, CellRequest
@@ -51,21 +51,23 @@ async def main(options: Namespace) -> int:
             settings, sandbox=not options.no_sandbox, config_file=path, keep_spare=False, clients="any"
         ) as gateway:
             findings.show("ok", f"State folder: {settings.state_dir}")
+            nodes = await host.nodes() if isinstance(host := gateway.host, RemoteHost) else []
             _show_sandbox(gateway, findings)
-            if isinstance(host := gateway.host, RemoteHost):
-                for node in await host.nodes():
-                    findings.show("FAIL" if node.is_refused else "ok", node.text)
-            await _check_kernel(gateway, findings)
+            for node in nodes:
+                findings.show("FAIL" if node.is_refused else "ok", node.text)
+            if not nodes or not all(node.is_refused for node in nodes):
+                await _check_kernel(gateway, findings)
             await _check_servers(gateway, findings)
-    except GatewayError as error:
-        findings.show("FAIL", str(error))
+    except* GatewayError as errors:
+        findings.show("FAIL", str(first_error(errors)))
     print(f"Problems: {findings.problems}" if findings.problems else "No problems found.")
     return int(findings.problems > 0)
 
 
 def _show_sandbox(gateway: Gateway, findings: Findings) -> None:
-    if (proof := gateway.proof) is None:
+    if not gateway.is_confined:
         findings.show("note", "NO SANDBOX: cells have your files and your network. Drop --no-sandbox where you can.")
+    if (proof := gateway.host.proof) is None:
         return
     parts = "namespaces + seccomp + Landlock" if proof.tier == "namespaces" else "Landlock + seccomp"
     heading = f"Sandbox: {proof.tier} tier ({parts}), Landlock ABI {proof.landlock_abi}. A confined process"

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from kernel_gateway.config.destinations import Destination
 from kernel_gateway.wire.launch import Language
@@ -86,9 +86,22 @@ class MountSettings(Section):
     writable: bool = Field(strict=True, default=False)
 
 
+def _check_node(node: object) -> object:
+    is_command = isinstance(node, list | tuple) and node and all(isinstance(it, str) and "\0" not in it for it in node)
+    if not is_command and node not in ("auto", "local", "container", "wsl"):
+        raise ValueError(
+            'must be "auto", "local", "container", "wsl", or a command as a list of words, such as '
+            '["ssh", "box", "kernel-gateway", "node"]'
+        )
+    return node
+
+
 class SandboxSettings(Section):
     """The `[sandbox]` table: how kernels are confined, what they preload, and what they can reach."""
 
+    node: Annotated[Literal["auto", "local", "container", "wsl"] | tuple[str, ...], BeforeValidator(_check_node)] = (
+        "auto"
+    )
     preload: tuple[str, ...] = ()
     mounts: tuple[MountSettings, ...] = ()
     network: tuple[Annotated[str, AfterValidator(_check_rule)], ...] = ()

@@ -1,4 +1,4 @@
-"""All that a session knows of kernels: hosts, links, their events, and placements on a cluster.
+"""All that a session knows of kernels: hosts, links, their events, and placements on nodes.
 
 Everything that crosses is plain data, so a host can be on another machine.
 """
@@ -102,8 +102,12 @@ class KernelHost(Protocol):
     """Starts kernels, on this machine or elsewhere."""
 
     @property
+    def is_confined(self) -> bool:
+        """Whether its kernels run in the sandbox."""
+
+    @property
     def proof(self) -> Proved | None:
-        """How its kernels are confined; None if they are not."""
+        """How its kernels are confined. None if they are not, or if their node has not started."""
 
     @property
     def languages(self) -> Languages: ...

@@ -21,16 +21,17 @@ class Languages:
             raise HostError(self.refused[language])
 
 
-def find_languages(wanted: tuple[Language, ...]) -> Languages:
-    refused = {language: why for language in get_args(Language) if (why := _obstacle(language, wanted))}
+def find_languages(wanted: tuple[Language, ...], *, on_node: bool = False) -> Languages:
+    """Returns what this installation can run, on this machine or with its kernels on a node."""
+    refused = {language: why for language in get_args(Language) if (why := _obstacle(language, wanted, on_node))}
     return Languages(tuple(language for language in get_args(Language) if language not in refused), refused)
 
 
-def _obstacle(language: Language, wanted: tuple[Language, ...]) -> str | None:
+def _obstacle(language: Language, wanted: tuple[Language, ...], on_node: bool) -> str | None:
     if language not in wanted:
         return f"The language {language} is turned off in runtimes.languages."
-    if language == "typescript" and os.name != "posix":
-        return "TypeScript does not run on Windows."
+    if language == "typescript" and os.name != "posix" and not on_node:
+        return "TypeScript does not run on Windows with --no-sandbox."
     if language == "typescript" and find_deno() is None:
         return "TypeScript needs Deno. Install the gateway with its js extra: pip install 'mcp-kernel-gateway[js]'."
     return None

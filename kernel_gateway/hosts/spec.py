@@ -38,13 +38,14 @@ def launcher_spec(settings: Settings, config_file: Path | None) -> LauncherSpec:
     chosen = settings.sandbox
     servers = list(settings.servers.values()) if chosen.mounts else []
     private = (*_private_paths(settings, config_file, servers), Path(tempfile.gettempdir()))
+    is_nodes, config_folder = isinstance(chosen.node, tuple), config_file.parent if config_file else Path()
     return LauncherSpec(
         preload=chosen.preload,
         tiers=get_args(Tier) if chosen.tier == "auto" else (chosen.tier,),
         max_landlock_abi=chosen.max_landlock_abi,
         private_paths=tuple(str(path.absolute()) for path in private),
         programs=tuple(_programs(servers)) if any(mount.writable for mount in chosen.mounts) else (),
-        mounts=tuple(_mount(mount, config_file.parent if config_file else Path()) for mount in chosen.mounts),
+        mounts=tuple(_node_mount(it) if is_nodes else _mount(it, config_folder) for it in chosen.mounts),
         network=chosen.network,
         languages=settings.runtimes.languages,
     )
@@ -76,6 +77,14 @@ def _mount(mount: tables.MountSettings, config_folder: Path) -> Mount:
     if not os.path.exists(source):
         raise ConfigError(f"sandbox.mounts: {source} does not exist, or is in a folder that this user cannot enter.")
     return Mount(source, target, mount.writable)
+
+
+def _node_mount(mount: tables.MountSettings) -> Mount:
+    """Returns a mount of a folder that is on the node, which checks it."""
+    for path in (mount.source, target := mount.target or mount.source):
+        if not path.startswith("/"):
+            raise ConfigError(f"sandbox.mounts: {path} is on the node (sandbox.node), so it has to start with a /.")
+    return Mount(mount.source, target, mount.writable)
 
 
 def _env_files(servers: list[Server]) -> Iterator[str]:

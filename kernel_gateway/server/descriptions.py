@@ -176,7 +176,7 @@ def _tools(view: CallerTools) -> str:
 
 
 def _sandbox(gateway: Gateway) -> str:
-    if not gateway.proof:
+    if not gateway.is_confined:
         return "NO SANDBOX: code has the user's own access to files and the network. Stay in the current folder."
     limits, hosts = gateway.settings.limits, gateway.settings.sandbox.network
     mounts = [f"{mount.target} ({'writable' if mount.writable else 'read-only'})" for mount in gateway.mounts]

@@ -297,7 +297,7 @@ async def test_a_session_outlives_its_node_and_a_later_node_is_used(cluster, gat
     cluster.nodes.remove(node)
     cluster.nodes.append(later := cluster.add_node())
     assert answer.outcome == ("died", "restored"), answer
-    assert "lost with its cluster node" in answer.notices
+    assert "lost with its node" in answer.notices
     assert "Variables were restored as they were after cell 2." in answer.notices
     assert "Workspace files were restored as they were after cell 2. What cell 3 did" in answer.notices
     assert "file writes were not undone" not in answer.notices

@@ -21,6 +21,7 @@ from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chore, Chunk
 from kernel_gateway.wire.launch import KernelSpec, LauncherSpec, Quota, Usage
+from tests.support import nodes
 from tests.support.agent import is_running, until
 from tests.support.cluster import ADDRESS, INSIDE_VARIABLE
 from tests.support.loopback import require_isolation
@@ -28,7 +29,9 @@ from tests.support.loopback import require_isolation
 pytestmark = pytest.mark.anyio
 
 
-@pytest.fixture(scope="module", params=["ray"] if INSIDE_VARIABLE in os.environ else ["local", "ipc", "tcp"])
+@pytest.fixture(
+    scope="module", params=["ray"] if INSIDE_VARIABLE in os.environ else ["local", "ipc", "tcp", *nodes.WAYS]
+)
 async def host(anyio_backend, request):
     if request.param == "ray":
         require_isolation()
@@ -36,6 +39,9 @@ async def host(anyio_backend, request):
             ClusterSettings(ray_address=ADDRESS, node_dir=os.environ[INSIDE_VARIABLE]), LauncherSpec()
         ) as host:
             assert [node.is_refused for node in await host.nodes()] == [False, False]
+            yield host
+    elif request.param in nodes.WAYS:
+        async with nodes.host(request.param) as host:
             yield host
     elif request.param == "local":
         with closing(ForkServer(LauncherSpec())) as forks:

@@ -13,9 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.cluster import folders, package_sync
-from kernel_gateway.hosts.cluster.node_session import NodeSession
-from kernel_gateway.hosts.cluster.protocol import FilePiece
+from kernel_gateway.hosts.nodes import package_sync
+from kernel_gateway.hosts.nodes.protocol import FilePiece
+from kernel_gateway.hosts.nodes.serving import folders
+from kernel_gateway.hosts.nodes.serving.session import NodeSession
 
 _NAMES = st.sampled_from(["a", "b", "records", "é \udcff"])
 _LEAVES = st.tuples(st.binary(max_size=20), st.sampled_from([0o444, 0o755])) | st.sampled_from(["../a", "nowhere"])

@@ -1,7 +1,7 @@
 """The tests here run in both tiers, as root and as an ordinary user, at this machine's Landlock ABI and at 4.
 
 A module that sets `SETTINGS` runs in that many of those eight. Two have each value between them, and four have each
-tier with each user and with each ABI.
+tier with each user and with each ABI. One that sets `ON_NODES` also runs with its kernels on each kind of node.
 """
 
 import ast
@@ -10,13 +10,14 @@ import os
 import subprocess
 import sys
 import uuid
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import pytest
 
-from tests.support import machine
+from tests.support import machine, nodes
 from tests.support.agent import served, with_temp
 from tests.support.attempts import trying
 
@@ -31,9 +32,10 @@ class Setting:
     user: str
     kind: str
     abi: int | None
+    node: str | None = None  # one of `nodes.WAYS`
 
     def __str__(self):
-        return f"{self.user}-{self.kind}-abi{self.abi or 'max'}"
+        return self.node or f"{self.user}-{self.kind}-abi{self.abi or 'max'}"
 
     @property
     def prefix(self):
@@ -48,14 +50,18 @@ class Setting:
     def is_one_of_few(self):
         return self in _ORDERED[:3]
 
-    def serve(self, folder, env=(), **sandbox):
+    @asynccontextmanager
+    async def serve(self, folder, env=(), **sandbox):
         # The landlock tier is not asked for: the gateway has to fall back to it.
         if self.kind == "namespaces":
             sandbox["tier"] = "namespaces"
         if self.abi:
             sandbox["max_landlock_abi"] = self.abi
         env = {"API_KEY": SECRET, **dict(env)}
-        return served(folder, {"sandbox": sandbox, "limits": LIMITS}, prefix=self.prefix, env=env)
+        with nodes.setting(self.node) if self.node else nullcontext({}) as node:
+            settings = {"sandbox": sandbox | node, "limits": LIMITS}
+            async with served(folder, settings, prefix=self.prefix, env=env) as agent:
+                yield agent
 
     def unconfined(self, code, folder: Path, program=(sys.executable, "-c")):
         """The same code, run by the same user with no sandbox."""
@@ -84,6 +90,8 @@ _ORDERED = list(dict.fromkeys(_FIRST + _ALL))
 def pytest_generate_tests(metafunc):
     if "setting" in metafunc.fixturenames:
         chosen = _ORDERED[: getattr(metafunc.module, "SETTINGS", None)]
+        if getattr(metafunc.module, "ON_NODES", False):
+            chosen += [Setting("root", "namespaces", None, way) for way in nodes.WAYS]
         metafunc.parametrize("setting", chosen, ids=str, indirect=True, scope="module")
 
 

@@ -15,6 +15,8 @@ from tests.support.attempts import trying
 
 pytestmark = pytest.mark.anyio
 
+ON_NODES = True
+
 
 async def test_host_files(blocked, host):
     await blocked(
@@ -159,7 +161,7 @@ async def test_the_state_folder_and_another_session(blocked, gateway, setting, m
     async with gateway.new_session() as other:
         name = uuid.uuid4().hex
         await other.ok(f"!touch theirs $TMPDIR/{name}")
-        (temp,) = module_temp.glob(f"kg-*/*/tmp/{name}")
+        (temp,) = module_temp.glob(f"**/kg-*/*/tmp/{name}")
         await blocked(
             [
                 "open(canary).read()",
@@ -169,7 +171,7 @@ async def test_the_state_folder_and_another_session(blocked, gateway, setting, m
                 "open(temp).read()",
             ],
             canary=str(canary),
-            workspace=str(await other.workspace()),
+            workspace=await other.ok("import os; print(os.getcwd(), end='')"),
             temp=str(temp),
         )
 

@@ -1,6 +1,7 @@
 """What every kind of `Workspace` does for a session, and what a remote one does when its node fails."""
 
-from contextlib import asynccontextmanager
+import os
+from contextlib import asynccontextmanager, nullcontext
 
 import pytest
 
@@ -8,6 +9,7 @@ from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import HostError
 from kernel_gateway.gateway import open_gateway
 from kernel_gateway.journal.records import CellRequest
+from tests.support import nodes as real_nodes
 from tests.support.hosts import FolderNodes
 
 pytestmark = pytest.mark.anyio
@@ -27,9 +29,16 @@ def hosts(local_host, tmp_path):
     return {"local": local_host, "remote": FolderNodes(local_host, tmp_path / "nodes")}
 
 
-@pytest.fixture(params=["local", "remote"])
-def host(request, hosts):
-    return hosts[request.param]
+@pytest.fixture(scope="module", params=["local", "remote", *real_nodes.WAYS])
+async def kind(anyio_backend, request):
+    """The name of one of `hosts`, or else a host with a real node."""
+    async with real_nodes.host(request.param) if request.param in real_nodes.WAYS else nullcontext(request.param) as it:
+        yield it
+
+
+@pytest.fixture
+def host(kind, hosts):
+    return hosts.get(kind, kind)
 
 
 @asynccontextmanager
@@ -72,8 +81,11 @@ async def test_a_fork_has_its_own_copy_whichever_language_wakes_it(host, tmp_pat
 async def test_closing_leaves_no_file_anywhere(host, tmp_path):
     async with sessions_on(host, tmp_path) as sessions:
         await shown(session := sessions.new(), _WRITE)
-        assert list(tmp_path.rglob("a.txt"))
-        await session.close()
+        pid = real_nodes.outer_pid(await shown(session, real_nodes.START_MARKED))
+        with real_nodes.opened(f"/proc/{pid}/cwd") as workspace:
+            assert os.listdir(workspace) == ["sub"]
+            await session.close()
+            assert (os.listdir(workspace), os.fstat(workspace).st_nlink) == ([], 0)
         assert (list(tmp_path.rglob("a.txt")), session.files_location()) == ([], None)
 
 

@@ -25,7 +25,7 @@ class MemoryHost:
     `before` maps "open", "cell" or a chore's name to a coroutine function that runs first. It can wait, or raise.
     """
 
-    proof = None
+    is_confined, proof = False, None
     languages = Languages(("python",), {})
 
     def __init__(self):
@@ -121,7 +121,7 @@ class FolderNodes:
 
     def __init__(self, host, root):
         self.host, self.root = host, root
-        self.proof, self.languages = host.proof, host.languages
+        self.is_confined, self.proof, self.languages = host.is_confined, host.proof, host.languages
         self.failure = None
         self._placements = {}
 

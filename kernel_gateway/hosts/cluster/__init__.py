@@ -1,4 +1,1 @@
-"""Kernels on the nodes of a Ray cluster.
-
-`node`, `node_session`, `folders` and `isolation` run on a node, and the rest in the gateway.
-"""
+"""Nodes that are reached through a Ray cluster. `actor.RayNode` and `isolation` run on a node."""

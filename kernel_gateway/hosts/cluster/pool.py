@@ -5,22 +5,22 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import anyio
-import msgspec
 import ray
 from anyio.abc import TaskGroup
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.cluster.node_client import NodeClient, NodeLostError
-from kernel_gateway.hosts.cluster.protocol import NodeCapabilities, NodeConfig, build_name, distributions
+from kernel_gateway.hosts.cluster.actor import ActorClient
 from kernel_gateway.hosts.interface import NodeReport
 from kernel_gateway.hosts.languages import find_languages
+from kernel_gateway.hosts.nodes.client import NodeClient, NodeLostError
+from kernel_gateway.hosts.nodes.protocol import NodeCapabilities, NodeConfig, build_name, distributions
 from kernel_gateway.wire.launch import Language
 
 logger = logging.getLogger(__name__)
 
 _SURVEY_SECONDS = 2
 _RETRY_SECONDS = 60
-_TRIAL_SECONDS = 180
+_ACTOR_SECONDS = 120
 _MAX_NAMED = 5
 _NO_CPUS = "No node with CPUs is alive, and one that was started with --num-cpus=0 takes no kernels."
 
@@ -29,7 +29,7 @@ _NO_CPUS = "No node with CPUs is alive, and one that was started with --num-cpus
 class _Entry:
     """What the pool knows of one node. The node is on trial until it has a report."""
 
-    node: NodeClient
+    node: ActorClient
     since: float = field(default_factory=anyio.current_time)
     capabilities: NodeCapabilities | None = None
     report: NodeReport | None = None
@@ -55,7 +55,7 @@ class NodePool:
         self._is_cut_off = False
 
     @property
-    def fit(self) -> dict[NodeClient, NodeCapabilities]:
+    def fit(self) -> dict[ActorClient, NodeCapabilities]:
         """The nodes that have passed their trial and are not lost, with what each can do."""
         return {
             each.node: each.capabilities
@@ -104,12 +104,12 @@ class NodePool:
             alive = {node["NodeID"]: node for node in nodes if node["Alive"] and node["Resources"].get("CPU")}
             for node_id in self._entries.keys() - alive:
                 gone = self._entries.pop(node_id).node
-                gone.drop()
+                gone.drop("it has left the cluster")
                 logger.warning("%s has left the cluster.", gone.name)
             for node_id, node in alive.items():
                 if (last := self._entries.get(node_id)) is None or last.is_due:
                     name = f"Node {node_id[:8]} at {node['NodeManagerAddress']}"
-                    self._entries[node_id] = entry = _Entry(NodeClient(node_id, name, node["Resources"]["CPU"]))
+                    self._entries[node_id] = entry = _Entry(ActorClient(node_id, name, node["Resources"]["CPU"]))
                     self._tasks.start_soon(self._try, entry, last.report if last else None)
 
     async def _try(self, entry: _Entry, last: NodeReport | None) -> None:
@@ -117,8 +117,8 @@ class NodePool:
         try:
             entry.capabilities = capabilities = await self._examine(node)
         except HostError as error:
-            node.drop()
-            why = f"Its actor did not start ({error.detail})." if isinstance(error, NodeLostError) else error
+            node.drop("it was refused")
+            why = f"It did not start: {error.detail}." if isinstance(error, NodeLostError) else error
             entry.report, level = NodeReport(True, f"{node.name} takes no kernels. {why}"), logging.WARNING
         else:
             unlike = _differences(capabilities.distributions)
@@ -134,14 +134,13 @@ class NodePool:
 
     async def _examine(self, node: NodeClient) -> NodeCapabilities:
         try:
-            with anyio.fail_after(_TRIAL_SECONDS):
-                if (theirs := (await node.call("build")).decode()) != build_name():
-                    raise HostError(f"It has {theirs}, and the gateway is {build_name()}.")
-                capabilities = msgspec.json.decode(
-                    await node.call("start", msgspec.json.encode(self._config)), type=NodeCapabilities
-                )
+            with anyio.fail_after(_ACTOR_SECONDS):
+                theirs = (await node.call("build")).decode()
         except TimeoutError:
-            raise HostError(f"It did not prove its sandbox within {_TRIAL_SECONDS} s.") from None
+            raise HostError(f"Its actor did not start within {_ACTOR_SECONDS} s.") from None
+        if theirs != build_name():
+            raise HostError(f"It has {theirs}, and the gateway is {build_name()}.")
+        capabilities = await node.prove(self._config)
         for language in self.needed:
             capabilities.languages.require(language)
         return capabilities

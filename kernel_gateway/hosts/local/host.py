@@ -26,6 +26,8 @@ from kernel_gateway.wire.launch import Descriptors, KernelSpec, Language, Proved
 class LocalHost:
     """The `KernelHost` that forks confined kernels on this machine."""
 
+    is_confined = True
+
     def __init__(self, forks: ForkServer, proof: Proved, allowlist: Allowlist | None = None) -> None:
         _allow_more_open_files()
         self._forks = forks

@@ -75,7 +75,7 @@ class UnconfinedProcess:
 class UnconfinedHost:
     """The `KernelHost` for --no-sandbox, whose kernels have all of the user's own access."""
 
-    proof = None
+    is_confined, proof = False, None
 
     def __init__(self, transport: str = "ipc" if os.name == "posix" else "tcp", spec: LauncherSpec = _DEFAULTS) -> None:
         if spec.network and "*" not in spec.network:

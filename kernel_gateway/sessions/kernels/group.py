@@ -52,7 +52,7 @@ class KernelGroup:
     @property
     def quota(self) -> Quota | None:
         """Each kernel's limits, or None if kernels are not confined."""
-        return self._owner.spec.quota if self._host.proof else None
+        return self._owner.spec.quota if self._host.is_confined else None
 
     @property
     def are_ready(self) -> bool:
@@ -62,7 +62,7 @@ class KernelGroup:
     def kernel(self, language: Language) -> LanguageKernel:
         """Returns a language's kernel, which may not be running."""
         if language not in self._kernels:
-            owner, is_confined = self._owner, self._host.proof is not None
+            owner, is_confined = self._owner, self._host.is_confined
             spec = replace(owner.spec, language=language)
             self._kernels[language] = LanguageKernel(
                 spec, owner.starter, owner.folder, owner.journal, self._requests, is_confined=is_confined
@@ -157,7 +157,7 @@ class KernelGroup:
             await self._workspace.before_kernel_start(self._recorder.cells)
         if self._is_ending:
             raise SessionError("The session was closed before this could run.")
-        if not self._host.proof:
+        if not self._host.is_confined:
             self._notices.add(Notice(wording.UNCONFINED))
         place_files = partial(self._workspace.after_python_start, kernel) if kernel.spec.language == "python" else None
         if (recovery := await kernel.start(place_files)) is not None:

@@ -1,13 +1,15 @@
-"""What crosses between the gateway and a node. It goes as bytes, so Ray pickles nothing that a kernel made."""
+"""What crosses between the gateway and a node. It goes as bytes, so nothing that a kernel made is pickled."""
 
 import platform
 import site
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any, get_args
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kernel_gateway import __version__
 from kernel_gateway.hosts.interface import Event
@@ -16,6 +18,8 @@ from kernel_gateway.wire.chores import Chunk
 from kernel_gateway.wire.launch import LauncherSpec, Proved
 
 BATCH_BYTES = 2**21  # a batch ends with the message that takes it past this
+
+Argument = bytes | str | int | bool
 
 _EVENTS: dict[str, Any] = {kind.__name__: kind for kind in get_args(Event)}
 
@@ -46,10 +50,16 @@ class FilePiece(Struct, frozen=True, array_like=True):
     is_link: bool = False
 
 
-def build_name() -> str:
-    """Returns the gateway's version and platform.
+def node_config(spec: LauncherSpec, node_dir: str | None) -> NodeConfig:
+    """Returns what to tell a node. It has a temp folder of its own, so a mount may be in the system's."""
+    private = tuple(path for path in spec.private_paths if path != tempfile.gettempdir())
+    return NodeConfig(replace(spec, private_paths=private), node_dir)
 
-    Checkpoints and wheels go from one machine to another, so this must be the same on all of them.
+
+def build_name() -> str:
+    """Returns this package's version and platform.
+
+    Checkpoints and wheels go from one node of a cluster to another, so this must be the same on all of them.
     """
     return f"kernel-gateway {__version__} on {platform.system()} {platform.machine()}"
 

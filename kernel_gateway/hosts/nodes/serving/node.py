@@ -1,8 +1,10 @@
-"""The actor on each node: the local host, behind calls that take and give plain data."""
+"""A node: the local host, behind calls that take and give plain data."""
 
 import secrets
 import signal
 import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import anyio
@@ -10,11 +12,19 @@ import msgspec
 from msgspec.structs import replace
 
 from kernel_gateway.errors import GatewayError, HostError
-from kernel_gateway.hosts.cluster import folders, isolation
-from kernel_gateway.hosts.cluster.node_session import HeldKernel, NodeSession
-from kernel_gateway.hosts.cluster.protocol import FilePiece, NodeCapabilities, NodeConfig, build_name, distributions
 from kernel_gateway.hosts.local.forkserver import ForkServer
 from kernel_gateway.hosts.local.host import LocalHost
+from kernel_gateway.hosts.nodes.protocol import (
+    Argument,
+    FilePiece,
+    NodeCapabilities,
+    NodeConfig,
+    build_name,
+    distributions,
+)
+from kernel_gateway.hosts.nodes.serving import folders
+from kernel_gateway.hosts.nodes.serving.session import HeldKernel, NodeSession
+from kernel_gateway.network.allowlist import Allowlist
 from kernel_gateway.wire.calls import GatewayReply
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chunk
@@ -22,26 +32,39 @@ from kernel_gateway.wire.launch import KernelSpec
 
 
 class Node:
-    """The Ray actor that holds one node's sessions and kernels.
+    """Holds one node's sessions and kernels.
 
-    `call("build")` has to stay as it is: that is how a gateway finds a node of another version.
+    `call("build")` has to stay as it is: that is how a gateway finds a cluster's node of another version.
     """
 
     _host: LocalHost
     _root: Path
 
-    def __init__(self) -> None:
+    def __init__(
+        self, private_paths: tuple[str, ...] = (), allowlist: Callable[[tuple[str, ...]], Allowlist] = Allowlist
+    ) -> None:
+        """Takes the paths that no cell may read on this node, and what makes its allowlist from `sandbox.network`."""
+        self._private_paths = private_paths
+        self._allowlist = allowlist
+        self._held = ExitStack()
         self._sessions: dict[str, NodeSession] = {}
         self._kernels: dict[int, HeldKernel] = {}
 
-    async def call(self, method: str, *arguments: bytes | str | int) -> bytes | str:
+    async def call(self, method: str, *arguments: Argument) -> bytes | str:
         """Runs the named method and returns its bytes. A failure is returned as text, the message for a HostError."""
         try:
             return await getattr(self, f"_{method}")(*arguments) or b""
         except GatewayError as error:
             return str(error)
         except OSError as error:
-            return f"A cluster node could not use its folder (cluster.node_dir): {error}."
+            return f"The node could not use its folder (cluster.node_dir): {error}."
+
+    async def stop(self) -> None:
+        """Ends the kernels, and erases the folders."""
+        with anyio.CancelScope(shield=True), self._held:
+            async with anyio.create_task_group() as tasks:
+                for placement in self._sessions:
+                    tasks.start_soon(self._release, placement)
 
     async def _build(self) -> bytes:
         return build_name().encode()
@@ -53,15 +76,16 @@ class Node:
         self._root = await anyio.to_thread.run_sync(folders.prepare_root, config.node_dir)
         await anyio.to_thread.run_sync(folders.start_sweeper, self._root)
         # So that the kernels' temp folders are swept too.
-        tempfile.tempdir = str(folders.LockedFolder(self._root / f"temp-{secrets.token_hex(4)}").path)
+        self._held.callback((temp := folders.LockedFolder(self._root / f"temp-{secrets.token_hex(4)}")).release)
+        tempfile.tempdir = str(temp.path)
         spec = config.launcher
         spec = replace(
             spec,
-            private_paths=(*spec.private_paths, str(self._root), *isolation.private_paths()),
+            private_paths=(*spec.private_paths, str(self._root), *self._private_paths),
             languages=(*spec.languages, "python"),  # it moves workspaces, whatever cells may use
         )
-        forks = ForkServer(spec)
-        self._host = host = LocalHost(forks, await forks.ready(), isolation.ClusterAllowlist(spec.network))
+        forks = self._held.enter_context(closing(ForkServer(spec)))
+        self._host = host = LocalHost(forks, await forks.ready(), self._allowlist(spec.network))
         return msgspec.json.encode(NodeCapabilities(host.proof, host.languages, distributions()))
 
     async def _claim(self, placement: str) -> None:

@@ -10,9 +10,9 @@ import anyio
 import msgspec
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.cluster.node_client import NodeCall, NodeClient, NodeLostError
-from kernel_gateway.hosts.cluster.protocol import decode_event
 from kernel_gateway.hosts.interface import Died, Event
+from kernel_gateway.hosts.nodes.client import NodeCall, NodeClient, NodeLostError
+from kernel_gateway.hosts.nodes.protocol import decode_event
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chunk
@@ -54,7 +54,7 @@ class RemoteLink:
     async def execute(self, code: str, inputs: CellInputs) -> None:
         """Starts a cell without waiting for the node: one that has gone silent must not hold up the cell's timeout."""
         self._cells += 1
-        self._node.start("execute", self._number, self._cells, msgspec.json.encode((code, inputs)))
+        self._node.tell("execute", self._number, self._cells, msgspec.json.encode((code, inputs)))
 
     async def interrupt(self) -> None:
         await self._send("interrupt", self._cells)
@@ -86,8 +86,8 @@ class RemoteLink:
             event = decode_event(*self._events.popleft())
             self._open_calls += isinstance(event, KernelRequest)
             return event
-        except NodeLostError:
-            return Died("was lost with its cluster node")
+        except NodeLostError as error:
+            return Died(f"was lost with its node: {error.detail}")
         except HostError:
             return Died("lost its link to the gateway")
         except (ValueError, msgspec.DecodeError, RecursionError):
@@ -112,7 +112,7 @@ class RemoteLink:
 
     def _send_replies(self) -> None:
         if self._replies:
-            self._node.start("reply", self._number, self._take_replies())
+            self._node.tell("reply", self._number, self._take_replies())
 
     def _take_replies(self) -> bytes:
         replies, self._replies = self._replies, []

@@ -12,9 +12,9 @@ from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.cluster.folders import LockedFolder
-from kernel_gateway.hosts.cluster.protocol import BATCH_BYTES, FilePiece, encode_event
 from kernel_gateway.hosts.interface import Died, KernelHost, KernelLink, Output
+from kernel_gateway.hosts.nodes.protocol import BATCH_BYTES, FilePiece, encode_event
+from kernel_gateway.hosts.nodes.serving.folders import LockedFolder
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chore, Chunk

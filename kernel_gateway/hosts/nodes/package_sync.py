@@ -4,17 +4,15 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import anyio
 import msgspec
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.cluster.protocol import BATCH_BYTES, FilePiece
+from kernel_gateway.hosts.nodes.client import NodeCall, NodeClient
+from kernel_gateway.hosts.nodes.protocol import BATCH_BYTES, FilePiece
 from kernel_gateway.wire.installs import RECORDS
-
-if TYPE_CHECKING:
-    from kernel_gateway.hosts.cluster.node_client import NodeCall, NodeClient
 
 _PIECE_OVERHEAD = 1024
 
@@ -32,7 +30,7 @@ _UNKNOWN = _Version(0, 0, 0, 0)
 class PackageSync:
     """Sends one node the changes to a session's packages folder."""
 
-    def __init__(self, folder: str, node: "NodeClient", placement: str) -> None:
+    def __init__(self, folder: str, node: NodeClient, placement: str) -> None:
         self._folder = os.fsencode(folder)
         self._node = node
         self._placement = placement

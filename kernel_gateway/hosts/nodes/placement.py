@@ -1,4 +1,4 @@
-"""Which node of the cluster has a session's folders, and moving them to another."""
+"""Which node has a session's folders, and moving them to another."""
 
 import hashlib
 import logging
@@ -9,9 +9,9 @@ import anyio
 from msgspec.structs import replace
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.cluster.link import RemoteLink
-from kernel_gateway.hosts.cluster.node_client import NodeCall, NodeClient, NodeLostError
-from kernel_gateway.hosts.cluster.package_sync import PackageSync
+from kernel_gateway.hosts.nodes.client import NodeCall, NodeClient, NodeLostError
+from kernel_gateway.hosts.nodes.link import RemoteLink
+from kernel_gateway.hosts.nodes.package_sync import PackageSync
 from kernel_gateway.wire.launch import KernelSpec
 
 logger = logging.getLogger(__name__)
@@ -21,8 +21,8 @@ _RELEASE_SECONDS = 10
 Choose = Callable[[Collection[NodeClient]], Awaitable[NodeClient]]
 
 
-class RayPlacement:
-    """The `Placement` of one session on a Ray cluster."""
+class NodePlacement:
+    """The `Placement` of one session on a node."""
 
     def __init__(self, spec: KernelSpec, choose: Choose) -> None:
         """Starts on no node. `choose` returns a node other than those that it is given."""
@@ -89,5 +89,5 @@ class RayPlacement:
 
     def _held(self) -> NodeClient:
         if self._node is None:
-            raise NodeLostError("it has none")
+            raise NodeLostError("it is on none")
         return self._node

@@ -1,0 +1,38 @@
+"""Where a node comes from, when the gateway reaches it through a command."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Protocol
+
+
+class NodeSource(Protocol):
+    """Gives the command that runs `kernel-gateway node` on some Linux system."""
+
+    @property
+    def name(self) -> str:
+        """What messages call the node, such as "the Podman container". Models read it too."""
+
+    async def command(self) -> Sequence[str]:
+        """Returns the command. It is asked for before each start. Raises HostError if there is none yet."""
+
+    def path(self, path: str) -> str:
+        """Returns where the node sees a path of the gateway's."""
+
+
+@dataclass(frozen=True)
+class GivenCommand:
+    """The `NodeSource` for a command in `sandbox.node`."""
+
+    words: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        """Names only the program, since its arguments may hold a password."""
+        return f"the node behind `{PurePath(self.words[0]).name}`"
+
+    async def command(self) -> Sequence[str]:
+        return self.words
+
+    def path(self, path: str) -> str:
+        return path
