@@ -28,17 +28,20 @@ def main(argv: list[str] | None = None) -> int:
     if rest and options.command != "lab":
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     options.rest = rest
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # a cell can print any character, whatever the locale
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a cell can print any character or line end, whatever the system
+        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
+    if isinstance(sys.stderr, io.TextIOWrapper):
+        sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")
 
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     sys.setswitchinterval(_SWITCH_SECONDS)
 
-    if options.command == "serve" and options.http is None:
-        from kernel_gateway.server import parent_process
+    from kernel_gateway.system import parent_process, pipes, processes
+    from kernel_gateway.wire.stopping import STOP_SECONDS
 
-        if parent_process.is_on_pipes():
-            parent_process.fork_gateway()
+    processes.prepare_this_process()
+    if options.command == "serve" and options.http is None and pipes.can_await(0, 1):
+        parent_process.fork_gateway(STOP_SECONDS)
 
     # Only now, so that the parent process stays small.
     import logging

@@ -1,11 +1,9 @@
 """`kernel-gateway approve`: lists, approves or denies the tool calls that wait for a person."""
 
-import os
 import sys
 import textwrap
 import time
 from argparse import Namespace
-from contextlib import suppress
 
 import anyio
 import msgspec
@@ -14,8 +12,9 @@ from kernel_gateway.control.client import Control
 from kernel_gateway.control.connection import ControlError
 from kernel_gateway.control.options import GatewayOptions
 from kernel_gateway.control.views import ApprovalView, typed_answer
+from kernel_gateway.system.terminal import TypedLine
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS, _KEY_SECONDS = 0.25, 0.02
 
 
 async def main(options: Namespace) -> int:
@@ -52,29 +51,27 @@ async def _attend(control: Control) -> None:
         if not (waiting := await control.approvals()):
             await anyio.sleep(_POLL_SECONDS)
             continue
-        if (line := await _ask(control, waiting[0])) == b"":
+        if (line := await _ask(control, waiting[0])) == "":
             return
         if line is None:
             print("\nIt was answered elsewhere, or is no longer waiting.")
             continue
         try:
-            await control.decide(waiting[0].id, **(answer := typed_answer(line.decode(errors="replace"))))
+            await control.decide(waiting[0].id, **(answer := typed_answer(line)))
             print("Approved." if answer["approve"] else "Denied.")
         except ControlError as error:
             print(error)
 
 
-async def _ask(control: Control, approval: ApprovalView) -> bytes | None:
+async def _ask(control: Control, approval: ApprovalView) -> str | None:
     """Asks about a call on the terminal, and returns the line typed, or None if the call stops waiting first."""
-    import termios
-
-    with suppress(termios.error):
-        termios.tcflush(0, termios.TCIFLUSH)  # what was typed before this call was shown is no answer to it
+    typed = TypedLine()  # what was typed before this call was shown is no answer to it
     print(f"\n{_describe(approval)}\n{approval.question}", end="", flush=True)
     while approval in await control.approvals():
         with anyio.move_on_after(_POLL_SECONDS):
-            await anyio.wait_readable(0)
-            return os.read(0, 4096)
+            while (line := typed.take()) is None:
+                await anyio.sleep(_KEY_SECONDS)
+            return line
     return None
 
 

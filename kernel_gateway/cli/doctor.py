@@ -4,7 +4,6 @@ import importlib.metadata
 import json
 import logging
 import platform
-import shlex
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
@@ -18,6 +17,7 @@ from kernel_gateway.errors import GatewayError, first_error
 from kernel_gateway.gateway import Gateway, open_gateway
 from kernel_gateway.hosts.interface import RemoteHost
 from kernel_gateway.journal.records import CellReply, CellRequest
+from kernel_gateway.system.terminal import command_line
 
 if TYPE_CHECKING:
     from kernel_gateway.tools.upstreams.upstream import Upstream
@@ -97,7 +97,7 @@ async def _check_servers(gateway: Gateway, findings: Findings) -> None:
     for file in (
         () if gateway.settings.imports else (it for each in config_folders() for it in each.glob("clients/*.json"))
     ):
-        findings.show("note", f"To check the servers of {file.stem}, add --servers {shlex.quote(str(file))}")
+        findings.show("note", f"To check the servers of {file.stem}, add --servers {command_line([str(file)])}")
     for name, server in servers.items():
         if server.disabled:
             findings.show("note", f"Server '{name}' is disabled.")

@@ -6,7 +6,6 @@ from argparse import Namespace
 from kernel_gateway.control import local_files
 from kernel_gateway.control.client import Control
 from kernel_gateway.control.options import GatewayOptions
-from kernel_gateway.sessions.files.names import safe_name
 from kernel_gateway.wire.files import WantedFile
 
 
@@ -20,7 +19,7 @@ async def main(options: Namespace) -> int:
                 sys.stdout.buffer.write(piece)
             sys.stdout.buffer.flush()
         else:
-            saved = await local_files.save(pieces, options.output or ".", safe_name(downloaded.name))
+            saved = await local_files.save(pieces, options.output or ".", downloaded.name)
             print(f"Saved {saved}.", file=sys.stderr)
     for path in downloaded.left_out:
         print(f"Left out, being a link or not a readable file: {path!r}", file=sys.stderr)

@@ -7,6 +7,7 @@ from argparse import Namespace
 
 from kernel_gateway.control.options import GatewayOptions
 from kernel_gateway.errors import GatewayError
+from kernel_gateway.system.processes import become
 
 
 async def main(options: Namespace) -> int:
@@ -20,4 +21,4 @@ async def main(options: Namespace) -> int:
     state = {"KERNEL_GATEWAY_STATE_DIR": os.path.abspath(settings.state_dir)}  # kernels start in other folders
     # With -P, no file in the current folder is taken for a module.
     command = [sys.executable, "-P", "-m", "jupyterlab", *options.rest]
-    os.execve(sys.executable, command, os.environ | launch.environment() | state)
+    become(command, os.environ | launch.environment() | state)

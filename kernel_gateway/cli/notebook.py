@@ -20,7 +20,7 @@ async def main(options: Namespace) -> int:
         sys.stdout.write(text)
         return 0
     try:
-        options.output.write_text(text, encoding="utf-8")
+        options.output.write_text(text, encoding="utf-8", newline="\n")
     except OSError as error:
         raise GatewayError(f"Cannot write {options.output}: {error.strerror}.") from None
     return 0

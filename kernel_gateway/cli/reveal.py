@@ -9,6 +9,7 @@ from kernel_gateway.cli.stored import open_store
 from kernel_gateway.errors import SessionError
 from kernel_gateway.journal.real_values import PastedText
 from kernel_gateway.privacy.files.encoding import Encoding, encoding_of
+from kernel_gateway.system.terminal import END_OF_INPUT
 
 _LOCAL = "local"  # the caller on stdio
 # Controls other than tabs and line ends, and those that reorder the text around them.
@@ -45,7 +46,7 @@ def _text(words: list[str]) -> str:
     if words not in ([], ["-"]):
         return " ".join(words) + "\n"
     if sys.stdin.isatty():
-        print(f"Paste the text, then press Enter and Ctrl-{'Z' if sys.platform == 'win32' else 'D'}.", file=sys.stderr)
+        print(f"Paste the text, then press Enter and {END_OF_INPUT}.", file=sys.stderr)
     data = sys.stdin.buffer.read()
     encoding = encoding_of(data, io.BytesIO()) or Encoding("utf-8")
     if encoding.name.startswith("utf-16"):

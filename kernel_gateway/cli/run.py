@@ -1,7 +1,6 @@
 """`kernel-gateway run`: runs code, a file or a notebook in a new or an existing session."""
 
 import importlib.util
-import os
 import signal
 import sys
 from argparse import Namespace
@@ -20,7 +19,7 @@ from kernel_gateway.control.views import Finished, Progress
 from kernel_gateway.errors import GatewayError
 from kernel_gateway.journal.records import CellRequest
 from kernel_gateway.sessions.cell_arguments import MAX_CODE_CHARS, ExecuteCode
-from kernel_gateway.signals import cancel_on_signal, ignore_further_signals
+from kernel_gateway.system.signals import cancel_on_signal, ignore_further_signals
 
 if TYPE_CHECKING:
     from kernel_gateway.control.client import Control
@@ -61,8 +60,7 @@ async def main(options: Namespace) -> int:
 
         status = None
         async with anyio.create_task_group() as tasks:
-            if os.name == "posix":
-                tasks.start_soon(cancel_on_signal, tasks.cancel_scope, {signal.SIGINT})
+            tasks.start_soon(cancel_on_signal, tasks.cancel_scope, {signal.SIGINT})
             status = await _run_all(cells, run)
             tasks.cancel_scope.cancel()
         ignore_further_signals()

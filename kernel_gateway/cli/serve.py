@@ -12,7 +12,8 @@ from kernel_gateway.cli.options import gateway_from, settings_from
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.gateway import Gateway
-from kernel_gateway.signals import ignore_further_signals
+from kernel_gateway.system.signals import ignore_further_signals
+from kernel_gateway.system.terminal import END_OF_INPUT
 
 if TYPE_CHECKING:
     from kernel_gateway.tools.upstreams.local_client import Clients
@@ -52,7 +53,8 @@ async def _stdio(gateway: Gateway) -> None:
     from kernel_gateway.server.stdio import serve_stdio
 
     if os.isatty(0):
-        print("Waiting for an MCP client on standard input; Ctrl-D ends. Try `kernel-gateway demo`.", file=sys.stderr)
+        waiting = f"Waiting for an MCP client on standard input; {END_OF_INPUT} ends."
+        print(waiting, "Try `kernel-gateway demo`.", file=sys.stderr)
     await serve_stdio(create_server(gateway))
 
 

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
@@ -22,6 +21,7 @@ from kernel_gateway.setup.entry import doctor_launch
 from kernel_gateway.setup.plan import Plan, plan
 from kernel_gateway.setup.summary import file_changes, summary
 from kernel_gateway.setup.undo import undo
+from kernel_gateway.system.terminal import command_line
 
 
 async def main(options: Namespace) -> int:
@@ -68,7 +68,7 @@ async def _set_up(client: Client, options: Namespace) -> int:
     doctor = await anyio.run_process(command, env=environment, cwd=folder, stdout=None, stderr=None, check=False)
     if doctor.returncode:
         _show([f"The servers' entries are now in {change.moved_file}."])
-    _show([f"To go back, run `{shlex.join([*program(), 'setup', client.name, '--undo'])}`."])
+    _show([f"To go back, run `{command_line([*program(), 'setup', client.name, '--undo'])}`."])
     return int(doctor.returncode != 0)
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import shutil
 from contextlib import suppress
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from kernel_gateway.config.oauth import OAuth
 from kernel_gateway.config.servers import Server
 from kernel_gateway.errors import ConfigError
+from kernel_gateway.system.terminal import split_words
 
 _KEYS = {
     **{field.validation_alias or name: field.validation_alias or name for name, field in Server.model_fields.items()},
@@ -134,7 +134,7 @@ def _split_command(fields: dict[str, Any]) -> dict[str, Any]:
     command, args = fields.get("command"), fields.get("args", [])
     if isinstance(command, str) and isinstance(args, list) and " " in command and not os.path.exists(command):
         with suppress(ValueError):
-            program, *words = shlex.split(command)
+            program, *words = split_words(command)
             if shutil.which(program):
                 return {"command": program, "args": [*words, *args]}
     return {}

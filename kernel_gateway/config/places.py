@@ -1,14 +1,13 @@
 """Where the user's settings and this program are, and which project is open."""
 
 import os
-import shutil
 import sys
-import sysconfig
 from pathlib import Path
 
 import platformdirs
 
 from kernel_gateway.config.settings import APP_NAME
+from kernel_gateway.system.processes import installed_script
 
 PROJECT_VARIABLE = "KERNEL_GATEWAY_PROJECT"
 
@@ -22,18 +21,8 @@ def config_folders() -> tuple[Path, ...]:
 
 def program() -> list[str]:
     """Returns the command that starts this installation, whatever is on the PATH."""
-    script = shutil.which(APP_NAME, path=sysconfig.get_path("scripts"))
+    script = installed_script(APP_NAME)
     return [script] if script else [sys.executable, "-P", "-m", "kernel_gateway"]  # -P: import nothing from the project
-
-
-def by_platform(*, linux: str, mac: str, windows: str) -> Path:
-    """Returns this platform's path, in which `~` and a variable such as `%APPDATA%` are expanded."""
-    path = {"darwin": mac, "win32": windows}.get(sys.platform, linux)
-    defaults = {"%APPDATA%": "~/AppData/Roaming", "%LOCALAPPDATA%": "~/AppData/Local", "%XDG_CONFIG_HOME%": "~/.config"}
-    start, _, rest = path.partition("/")
-    if start in defaults:
-        path = f"{os.environ.get(start.strip('%')) or defaults[start]}/{rest}"
-    return Path(path).expanduser()
 
 
 def open_project(*variables: str) -> Path | None:

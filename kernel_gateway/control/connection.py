@@ -1,21 +1,18 @@
 """One connection to a control socket, from either end."""
 
-import os
-import socket
-import struct
-import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import Any, BinaryIO
 
 import anyio
 import msgspec
-from anyio.abc import SocketAttribute, SocketStream
+from anyio.abc import SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from kernel_gateway.control.directory import GatewayAddress
 from kernel_gateway.control.requests import VERSION, Answer, ControlRequest, Envelope, Typed
 from kernel_gateway.errors import GatewayError
+from kernel_gateway.system import sockets
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.chores import CHUNK_BYTES, Chunk
 
@@ -47,15 +44,6 @@ class ControlConnection:
         self._stream = stream
         self._reader = BufferedByteReceiveStream(stream)
         self._sending = anyio.Lock(fast_acquire=True)
-
-    def is_own_user(self) -> bool:
-        """Tells whether the other end is this user's. Outside Linux it says yes: the folder's mode sees to that."""
-        if sys.platform != "linux":
-            return True
-        layout = struct.Struct("iII")
-        sock = self._stream.extra(SocketAttribute.raw_socket)
-        _, user, _ = layout.unpack(sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, layout.size))
-        return bool(user == os.geteuid())
 
     async def send(self, message: msgspec.Struct) -> None:
         async with self._sending:
@@ -115,17 +103,24 @@ def _answer_in(frame: bytes) -> Answer:
 
 @asynccontextmanager
 async def connected(address: GatewayAddress) -> AsyncIterator[ControlConnection]:
+    if not (sockets.REFUSAL_MEANS_GONE or address.is_process_running()):
+        raise GoneError("The gateway has ended.")
     try:
-        stream = await anyio.connect_unix(address.socket)
-    except (FileNotFoundError, ConnectionRefusedError):
-        raise GoneError("The gateway has ended.") from None
+        stream = await sockets.connect(address.socket, address.key)
     except OSError as error:
-        raise ControlError(f"The gateway with process id {address.gateway.pid} cannot be reached: {error}.") from None
+        raise _unreachable(address, error) from None
     async with stream:
-        connection = ControlConnection(stream)
-        if not connection.is_own_user():
-            raise GoneError("Another user has put a socket where the gateway's was.")
-        yield connection
+        yield ControlConnection(stream)
+
+
+def _unreachable(address: GatewayAddress, error: OSError) -> ControlError:
+    if isinstance(error, sockets.StrangerError):
+        return GoneError("Another user has put a socket where the gateway's was.")
+    if isinstance(error, FileNotFoundError) or (
+        isinstance(error, ConnectionRefusedError) and sockets.REFUSAL_MEANS_GONE
+    ):
+        return GoneError("The gateway has ended.")
+    return ControlError(f"The gateway with process id {address.gateway.pid} cannot be reached: {error}.")
 
 
 @asynccontextmanager

@@ -1,8 +1,6 @@
 """Where a state folder's gateways say how to reach them."""
 
-import os
 import socket
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -10,9 +8,9 @@ from pathlib import Path
 import msgspec
 
 from kernel_gateway.control.views import GatewayView
+from kernel_gateway.system import files, sockets
+from kernel_gateway.system.processes import is_running
 
-_TEMP_PREFIX = "kernel-gateway-control-"
-_MAX_TEMP_BYTES = 50  # a socket's whole path may have 103
 _WATCHED = "watched"
 _WATCH_SECONDS = 90  # a browser lets a hidden tab poll once a minute
 
@@ -23,6 +21,10 @@ class GatewayAddress(msgspec.Struct, frozen=True):
     gateway: GatewayView
     socket: str
     key: str
+    since: float = 0  # a time at which it was running
+
+    def is_process_running(self) -> bool:
+        return is_running(self.gateway.pid, self.since or time.time())
 
 
 class GatewayDirectory:
@@ -40,48 +42,36 @@ class GatewayDirectory:
                 found.append((path.stat().st_mtime, msgspec.json.decode(path.read_bytes(), type=GatewayAddress)))
         return [address for _, address in sorted(found, key=lambda pair: -pair[0])]
 
-    def bind(self, sock: socket.socket, gateway_id: str) -> str:
-        """Binds a gateway's control socket in the state folder or else the temp folder, and returns its path.
+    def listen(self, gateway_id: str) -> tuple[socket.socket, str]:
+        """Opens a gateway's control socket, and returns it with its address.
 
-        No mount may hold either folder, so no kernel sees the socket.
+        A unix socket is in the state folder or else the temp folder. No mount may hold either, so no kernel sees it.
         """
-        self._prepare()
-        try:
-            sock.bind(path := str(self._folder / f"{gateway_id}.sock"))  # a service may have a /tmp of its own
-        except OSError:  # the path is too long, or the file system has no sockets
-            is_short = len(os.fsencode(tempfile.gettempdir())) <= _MAX_TEMP_BYTES
-            sock.bind(path := os.path.join(tempfile.mkdtemp("", _TEMP_PREFIX, None if is_short else "/tmp"), "socket"))
-        os.chmod(path, 0o600)
-        return path
+        files.private_folder(self._folder)
+        return sockets.listen(self._folder / f"{gateway_id}.sock")  # a service may have a /tmp of its own
 
     def add(self, address: GatewayAddress) -> None:
         """Publishes a gateway's address. Call it once the socket is listening."""
         draft = self._path(address).with_suffix(".new")
         draft.touch(0o600)
         draft.write_bytes(msgspec.json.encode(address))
-        draft.replace(self._path(address))
+        files.replace(draft, self._path(address))
 
     def remove(self, address: GatewayAddress) -> None:
         with suppress(OSError):
-            self._path(address).unlink(missing_ok=True)
-            (path := Path(address.socket)).unlink()
-            if path.parent != self._folder:
-                path.parent.rmdir()
+            files.remove(self._path(address))
+        sockets.remove(address.socket)
 
     def note_watcher(self) -> None:
         """Records that somebody is looking for calls to approve. It is a file, so that a later gateway knows too."""
         with suppress(OSError):
-            self._prepare()
+            files.private_folder(self._folder)
             (self._folder / _WATCHED).touch(0o600)
 
     def is_watched(self) -> bool:
         with suppress(OSError):
             return time.time() - (self._folder / _WATCHED).stat().st_mtime < _WATCH_SECONDS
         return False
-
-    def _prepare(self) -> None:
-        self._folder.mkdir(0o700, exist_ok=True)
-        os.chmod(self._folder, 0o700)
 
     def _path(self, address: GatewayAddress) -> Path:
         return self._folder / f"{address.gateway.id}.json"

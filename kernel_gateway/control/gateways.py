@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import anyio
+import msgspec
 from msgspec.structs import replace
 
 from kernel_gateway.config.file import own_settings
@@ -19,6 +20,7 @@ from kernel_gateway.control.options import GatewayOptions
 from kernel_gateway.control.requests import ControlRequest, ListSessions, Stay
 from kernel_gateway.control.views import GatewayView, SessionView
 from kernel_gateway.errors import ConfigError
+from kernel_gateway.system.processes import APART
 
 _POLL_SECONDS, _RETRY_SECONDS = 5, 1
 _START_SECONDS, _STOP_SECONDS = 150, 10
@@ -135,23 +137,28 @@ class Gateways:
             env=os.environ | launch.environment(),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            start_new_session=True,  # out of reach of the signals that Jupyter sends to a kernel's group
+            **APART,  # out of reach of the signals that Jupyter sends to a kernel's group
         )
         self._processes.append(process)
         threading.Thread(target=process.wait, daemon=True).start()  # so that it leaves no zombie, whenever it ends
-        assert process.stdout is not None
-        with process.stdout:
-            with anyio.move_on_after(_START_SECONDS) as waiting:
-                await anyio.wait_readable(process.stdout)
-            if waiting.cancelled_caught:
-                process.kill()
-                raise ControlError(f"No gateway could be started within {_START_SECONDS:g} s. The log may say why.")
-            said = process.stdout.read().decode(errors="replace").strip()
+        with anyio.move_on_after(_START_SECONDS) as waiting:
+            said = await anyio.to_thread.run_sync(_first_words, process, abandon_on_cancel=True)
+        if waiting.cancelled_caught:
+            process.kill()
+            raise ControlError(f"No gateway could be started within {_START_SECONDS:g} s. The log may say why.")
         for address in self.directory.addresses():
             if address.gateway.id == said:
                 self._standbys[said] = _Standby(process, servers)
                 return address
         raise ControlError(f"No gateway could be started. {said or 'The log says why.'}")
+
+
+def _first_words(process: subprocess.Popen[bytes]) -> str:
+    """Returns the one line of JSON that a standby prints. On Windows its launcher keeps the pipe open after that."""
+    assert process.stdout is not None
+    with process.stdout, suppress(msgspec.DecodeError):
+        return msgspec.json.decode(process.stdout.readline(), type=str)
+    return ""
 
 
 def _servers_of(launch: GatewayOptions) -> object:

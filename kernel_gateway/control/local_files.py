@@ -9,6 +9,8 @@ from pathlib import Path
 from kernel_gateway.control.client import Control
 from kernel_gateway.errors import FileError
 from kernel_gateway.sessions.files.destinations import claim
+from kernel_gateway.sessions.files.names import safe_name
+from kernel_gateway.system import downloads, files
 
 
 async def put(control: Control, handle: str, paths: list[Path]) -> AsyncIterator[tuple[str, str]]:
@@ -40,7 +42,8 @@ async def save(pieces: AsyncIterator[bytes], output: str, name: str) -> Path:
             with draft.open("wb") as file:
                 async for piece in pieces:
                     file.write(piece)
-            return draft.replace(claim(target, name) if is_folder else target)
+            is_marked = downloads.mark(draft)
+            return files.replace(draft, claim(target, safe_name(name, is_marked=is_marked)) if is_folder else target)
     except OSError as error:
         raise FileError(f"Cannot write to {output}: {error.strerror}.") from None
 

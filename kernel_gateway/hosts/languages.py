@@ -1,10 +1,10 @@
 """Which languages a host on this machine can run."""
 
-import os
 from dataclasses import dataclass
 from typing import get_args
 
 from kernel_gateway.errors import HostError
+from kernel_gateway.system.sockets import HAS_UNIX_SOCKETS
 from kernel_gateway.wire.deno import find_deno
 from kernel_gateway.wire.launch import Language
 
@@ -30,7 +30,7 @@ def find_languages(wanted: tuple[Language, ...], *, on_node: bool = False) -> La
 def _obstacle(language: Language, wanted: tuple[Language, ...], on_node: bool) -> str | None:
     if language not in wanted:
         return f"The language {language} is turned off in runtimes.languages."
-    if language == "typescript" and os.name != "posix" and not on_node:
+    if language == "typescript" and not HAS_UNIX_SOCKETS and not on_node:
         return "TypeScript does not run on Windows with --no-sandbox."
     if language == "typescript" and find_deno() is None:
         return "TypeScript needs Deno. Install the gateway with its js extra: pip install 'mcp-kernel-gateway[js]'."

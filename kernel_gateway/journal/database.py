@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from kernel_gateway.errors import JournalError
+from kernel_gateway.system import files
 
 FORMAT = 2
 FILE = "journal.db"
@@ -191,6 +192,7 @@ class Database:
         if self._limit:
             if version < FORMAT:  # the tables are the same, but an older gateway could not read the next checkpoint
                 self._connection.execute(f"PRAGMA user_version = {FORMAT}")
+            self._connection.execute("PRAGMA fullfsync = ON")  # macOS needs it to keep writes in order
             self._connection.execute("PRAGMA secure_delete = ON")  # a small checkpoint is stored here
             self._connection.execute(f"PRAGMA max_page_count = {self._limit // _PAGE_BYTES}")
             self._files += self._stored_files()
@@ -208,12 +210,12 @@ class Database:
                 return draft
             value.data = draft = self.draft(draft)
         number, size = self._files[-1][0] + 1 if self._files else 1, draft.stat().st_size
-        draft.replace(self._path(number))
+        files.replace(draft, self._path(number))
         self._files.append((number, size))
         self._file_bytes += size
         while self._file_bytes > self._limit and len(self._files) > 1:
             oldest, size = self._files.popleft()
-            self._path(oldest).unlink(missing_ok=True)
+            files.remove(self._path(oldest))
             self._file_bytes -= size
         return number
 

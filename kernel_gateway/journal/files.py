@@ -67,8 +67,13 @@ def never_copied(journal: Journal, files: Iterable[File]) -> list[File]:
     return [file for file in files if _stamp(file) not in copied]
 
 
+def identity(status: os.stat_result) -> int:
+    """Returns a file's number in the 64 bits that can be stored. Some of Windows' disks have 128."""
+    return status.st_ino % 2**64
+
+
 def _is_that_file(delivery: Delivery, status: os.stat_result) -> bool:
-    is_same = stat.S_ISREG(status.st_mode) and (status.st_ino, status.st_size) == (delivery.identity, delivery.size)
+    is_same = stat.S_ISREG(status.st_mode) and (identity(status), status.st_size) == (delivery.identity, delivery.size)
     return is_same and not 0 < delivery.expires < time.time()
 
 

@@ -15,6 +15,7 @@ from typing import BinaryIO, NamedTuple
 import anyio
 
 from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.system.files import sync
 from kernel_gateway.wire.blobs import DIGEST_BYTES, MAX_BLOB_BYTES, MIN_BLOB_BYTES
 
 _HEADER = struct.Struct(f"!{DIGEST_BYTES}sII")  # the digest, the size and the checksum
@@ -143,4 +144,4 @@ class Packs:
     def _sync(self, names: Iterable[str]) -> None:
         for name in names:
             with open(self._folder.path / name, "rb+") as file:
-                os.fsync(file.fileno())
+                sync(file)

@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from kernel_gateway.errors import JournalError
+from kernel_gateway.system.files import private_folder, replace
 
 FOLDER = "names"
 
@@ -24,7 +25,7 @@ class SessionNames:
     def locked(self) -> Iterator[None]:
         """Keeps other gateways from changing any name during the block, so that two never start one session each."""
         try:
-            self._folder.mkdir(0o700, exist_ok=True)
+            private_folder(self._folder)
             with FileLock(self._folder / "lock", _LOCK_SECONDS, mode=0o600, fallback_to_soft=False):
                 yield
         except OSError as error:
@@ -32,18 +33,18 @@ class SessionNames:
 
     def handle(self, name: str) -> str | None:
         with suppress(FileNotFoundError):
-            return self._file(name).read_text(errors="replace")
+            return self._file(name).read_text("utf-8", "replace")
         return None
 
     def assign(self, name: str, handle: str) -> None:
-        (draft := self._folder / "draft").write_text(handle)
-        draft.replace(self._file(name))
+        (draft := self._folder / "draft").write_text(handle, "utf-8")
+        replace(draft, self._file(name))
 
     def sweep(self, exists: Callable[[str], bool]) -> None:
         """Removes the names of sessions that are gone."""
         for file in self._folder.glob("*.name"):
             with suppress(JournalError), self.locked():
-                if not exists(file.read_text(errors="replace")):
+                if not exists(file.read_text("utf-8", "replace")):
                     file.unlink()
 
     def _file(self, name: str) -> Path:

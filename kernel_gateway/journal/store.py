@@ -19,6 +19,7 @@ from kernel_gateway.journal.database import FILE, at_rest
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.received import ReceivedFiles
 from kernel_gateway.journal.records import SessionHeader
+from kernel_gateway.system import files
 from kernel_gateway.wire.erase import erase
 from kernel_gateway.wire.stopping import STOP_SECONDS
 
@@ -149,7 +150,7 @@ class SessionFolder:
         for folder in (self.workspace, self.packages):
             erase(folder)
         for file in (self.archive, self.draft, *self.checkpoints()):
-            file.unlink(missing_ok=True)
+            files.remove(file)
 
     def erase_expired_links(self) -> None:
         """Erases the files whose links have expired, and drafts that were abandoned. Needs no lock."""
@@ -167,9 +168,11 @@ class SessionFolder:
     def erase(self) -> None:
         """Erases the folder, whose lock must be held. The journal goes first, so that nobody finds half a session."""
         with suppress(OSError):
-            (self.path / FILE).unlink()
+            files.remove(self.path / FILE)
         erase(self.path)
         self.release()
+        if self.path.exists():  # Windows cannot delete a lock that is held
+            erase(self.path)
 
 
 @dataclass(frozen=True)
@@ -208,9 +211,8 @@ class SessionStore:
         try:
             state_dir.mkdir(0o700, parents=True, exist_ok=True)
             if set(os.listdir(state_dir)) <= _OWN_NAMES:  # not a folder that has other uses
-                state_dir.chmod(0o700)
-            self.root.mkdir(0o700, exist_ok=True)
-            self.root.chmod(0o700)
+                files.make_private(state_dir)
+            files.private_folder(self.root)
         except OSError as error:
             raise ConfigError(f"Cannot use the state folder {state_dir}: {error.strerror}. Set state_dir.") from None
 

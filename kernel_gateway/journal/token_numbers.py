@@ -13,6 +13,7 @@ from filelock import FileLock
 from kernel_gateway.errors import GatewayError, JournalError
 from kernel_gateway.journal.store import SessionStore
 from kernel_gateway.privacy import stored_form
+from kernel_gateway.system.files import private_folder
 
 _FORMAT = 1
 # `synced` is on the disk before any number up to it is used, and a boot starts from there. So a power cut can waste
@@ -93,11 +94,12 @@ class TokenNumbers:
         import psutil
 
         self._booted = psutil.boot_time()
-        self._path.parent.mkdir(0o700, exist_ok=True)
+        private_folder(self._path.parent)
         self._path.touch(0o600)
         connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
         try:
             with FileLock(self._path.with_name("lock"), mode=0o600):
+                connection.execute("PRAGMA fullfsync = ON")  # or macOS leaves the data in the drive's cache
                 connection.execute("PRAGMA journal_mode = WAL")
                 connection.execute("PRAGMA synchronous = NORMAL")
                 if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > _FORMAT:

@@ -2,13 +2,14 @@
 
 import json
 import os
-import signal
 import socket
 import sys
 from pathlib import Path
 
 from kernel_gateway.kernel.kernel import Kernel
-from kernel_gateway.wire.cells import TOOL_PORT_VARIABLE
+from kernel_gateway.system.pipes import open_pipe
+from kernel_gateway.system.processes import end_own_group, lead_own_group
+from kernel_gateway.wire.cells import PROCESS_ID, TOOL_PORT_VARIABLE
 from kernel_gateway.wire.erase import erase
 
 
@@ -17,11 +18,8 @@ def main(connection_file: str) -> None:
     key = info["key"].encode()
     tools = socket.create_connection(("127.0.0.1", int(os.environ.pop(TOOL_PORT_VARIABLE))))
     tools.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-    tools.sendall(key)
-    if sys.platform == "win32":
-        from ipykernel.parentpoller import ParentPollerWindows
-
-        ParentPollerWindows(int(os.environ["JPY_INTERRUPT_EVENT"])).start()
+    lead_own_group()
+    tools.sendall(key + PROCESS_ID.pack(os.getpid()))
     address = "tcp://{}:{}" if info["transport"] == "tcp" else "ipc://{}-{}"
     sys.path.append(os.getcwd())
     folder = os.path.dirname(connection_file)
@@ -29,7 +27,7 @@ def main(connection_file: str) -> None:
         lambda sock, name: sock.bind(address.format(info["ip"], info[f"{name}_port"])),
         key,
         tools,
-        os.pipe(),
+        open_pipe(),
         lambda: _end(folder),
     )
 
@@ -37,9 +35,7 @@ def main(connection_file: str) -> None:
 def _end(folder: str) -> None:
     """Erases the kernel's folder and ends its processes once the gateway is gone, since no warden will."""
     erase(folder)
-    if sys.platform != "win32":
-        os.killpg(0, signal.SIGKILL)
-    os._exit(1)
+    end_own_group()
 
 
 main(sys.argv[1])

@@ -48,30 +48,6 @@ class Interrupts:
             self._pending = True
 
 
-class TooSlow(BaseException):
-    """A `time_limit` has passed. It is no `Exception`, so that the code that it stops does not catch it."""
-
-
-@contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
-    """Raises TooSlow in the block after that long. An alarm that a cell has set is put off until the block ends."""
-
-    def stop(*_: object) -> None:
-        raise TooSlow
-
-    alarm = signal.setitimer(signal.ITIMER_REAL, 0)
-    handler = signal.signal(signal.SIGALRM, stop)
-    try:
-        try:
-            signal.setitimer(signal.ITIMER_REAL, seconds)
-            yield
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-    finally:
-        signal.signal(signal.SIGALRM, handler or signal.SIG_DFL)
-        signal.setitimer(signal.ITIMER_REAL, *alarm)
-
-
 def stop_threads(threads: Iterable[threading.Thread]) -> None:
     """Makes each thread raise SystemExit as soon as it next runs Python code."""
     frames = sys._current_frames()

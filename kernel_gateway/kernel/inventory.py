@@ -14,7 +14,8 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 
 from kernel_gateway.kernel.chores.previews import preview
-from kernel_gateway.kernel.interrupts import TooSlow, time_limit
+from kernel_gateway.system.alarms import alarm
+from kernel_gateway.system.names import relative
 from kernel_gateway.wire.chores import File, Rows, Variable
 from kernel_gateway.wire.files import INCOMING_DRAFT, readable_size
 
@@ -53,6 +54,10 @@ def variables() -> dict[str, Any]:
     }
 
 
+class _TooSlow(BaseException):
+    """A preview has had its time. It is no `Exception`, so that the code that it stops does not catch it."""
+
+
 def variable_rows() -> Rows[Variable]:
     """Lists the public variables for an operator, with modules last."""
     named = sorted(_public().items(), key=lambda pair: isinstance(pair[1], types.ModuleType))
@@ -62,10 +67,10 @@ def variable_rows() -> Rows[Variable]:
         shape, size, shown = "", None, ""
         try:
             if time.monotonic() < deadline + min(slow, _MAX_SLOW) * _VARIABLE_SECONDS:
-                with time_limit(_VARIABLE_SECONDS):
+                with alarm(_VARIABLE_SECONDS, _TooSlow):
                     shape, size = _measure(value)
                     shown = preview(value)
-        except TooSlow:
+        except _TooSlow:
             shown, slow = "(too slow to show)", slow + 1
         rows.append(Variable(name, type(value).__name__, shape.partition(" ")[2], size, shown))
     return Rows(rows, len(named) - len(rows))
@@ -74,7 +79,7 @@ def variable_rows() -> Rows[Variable]:
 def file_rows(workspace: str) -> Rows[File]:
     found = itertools.islice(_walk(workspace), _MAX_FILES_COUNTED)
     files = [(path, status) for path, status in found if stat.S_ISREG(status.st_mode)]
-    files.sort(key=lambda pair: (pair[0].count(os.sep), pair[0]))
+    files.sort(key=lambda pair: (pair[0].count("/"), pair[0]))
     rows = [File(_file_id(path), path, status.st_size, status.st_mtime) for path, status in files[:_MAX_FILES]]
     return Rows(rows, len(files) - len(rows))
 
@@ -155,7 +160,7 @@ def _walk(workspace: str) -> Iterator[tuple[str, os.stat_result]]:
     for folder, _, names in os.walk(workspace):
         for path in (os.path.join(folder, name) for name in names):
             with suppress(OSError):
-                yield os.path.relpath(path, workspace), os.lstat(path)
+                yield relative(path, workspace), os.lstat(path)
 
 
 def _file_id(path: str) -> str:

@@ -18,6 +18,7 @@ import platformdirs
 from kernel_gateway.config.variables import expand_text
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.packages.errors import PackageError
+from kernel_gateway.system.folders import PIP_CONFIG_NAME, machine_config_folders
 
 _SOURCES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_NO_INDEX")
 _UV_KEYS = {
@@ -100,11 +101,9 @@ def _expand(url: str, setting: str) -> str:
 
 def _config_folders(name: str) -> list[Path]:
     """Returns the folders that may hold a program's settings, lowest priority first."""
-    system = [
-        Path(folder, name) for folder in os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(os.pathsep) if folder
-    ]
+    system = [folder / name for folder in machine_config_folders()]
     user = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", name)
-    return [Path("/etc", name), *system, user, platformdirs.user_config_path(name, appauthor=False, roaming=True)]
+    return [*system, user, platformdirs.user_config_path(name, appauthor=False, roaming=True)]
 
 
 def _uv_files() -> dict[str, str]:
@@ -135,9 +134,16 @@ def _uv_table(table: dict[str, Any]) -> dict[str, str]:
 
 
 def _pip_settings() -> dict[str, str]:
-    name = "pip.ini" if os.name == "nt" else "pip.conf"
+    name = PIP_CONFIG_NAME
     *system, user, native = (folder / name for folder in _config_folders("pip"))
-    paths = [*system, Path("/etc", name), Path.home() / ".pip" / name, user, native, Path(sys.prefix, name)]
+    paths = [
+        *system,
+        machine_config_folders()[0] / name,
+        Path.home() / ".pip" / name,
+        user,
+        native,
+        Path(sys.prefix, name),
+    ]
     if chosen := os.environ.get("PIP_CONFIG_FILE"):
         paths = [] if chosen == os.devnull else [*paths, Path(chosen)]
     parser = configparser.RawConfigParser()

@@ -60,7 +60,7 @@ class NodeModules:
         (job.folder / "package.json").write_text(json.dumps({"dependencies": dependencies}))
         (job.folder / "deno.json").write_text(json.dumps({"nodeModulesDir": "auto", "workspace": []}))
         environment, npmrc = indexes.deno_settings(registry)
-        (job.folder / ".npmrc").write_text(npmrc)
+        (job.folder / ".npmrc").write_text(npmrc, "utf-8")
         shared = cache.entry("deno", environment.get("NPM_CONFIG_REGISTRY"))
         environment["DENO_DIR"] = str(shared)
         command = _deno(), "install", "--config=deno.json", "--no-lock", "--node-modules-linker=isolated"

@@ -88,7 +88,7 @@ class SitePackages:
 
     def remember(self, asked: Mapping[str, str]) -> None:
         if asked != self.asked():
-            (draft := self._asked.with_suffix(".new")).write_text(json.dumps(asked))
+            (draft := self._asked.with_suffix(".new")).write_text(json.dumps(asked), "utf-8")
             draft.replace(self._asked)
 
     def add(self, wheels: Iterable[Wheel]) -> None:

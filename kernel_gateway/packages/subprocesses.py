@@ -1,8 +1,6 @@
 """Running uv, Deno and the bytecode compiler, within bounds."""
 
-import os
 import re
-import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -13,6 +11,7 @@ import anyio
 import psutil
 
 from kernel_gateway.packages.errors import PackageError, TooLarge
+from kernel_gateway.system.processes import APART, signal_group
 
 _WATCH_SECONDS = 0.1
 _MAX_MEMORY_BYTES = 4 * 2**30
@@ -43,7 +42,7 @@ class InstallRun:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                start_new_session=True,
+                **APART,
             )
             try:
                 while process.returncode is None:
@@ -53,8 +52,7 @@ class InstallRun:
                         self._watch(process.pid)
             finally:
                 if process.returncode is None:
-                    with suppress(ProcessLookupError):
-                        os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()
+                    signal_group(process.pid, kill=True)
                 with anyio.CancelScope(shield=True):
                     await process.aclose()
             output.seek(0)

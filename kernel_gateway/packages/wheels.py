@@ -48,7 +48,7 @@ class Wheels:
             pins = json.loads(saved.read_bytes())
         else:
             pins = await self._resolve(asked, present, upgrade)
-            (draft := self._job.folder / "pins").write_text(json.dumps(pins))
+            (draft := self._job.folder / "pins").write_text(json.dumps(pins), "utf-8")
             saved.parent.mkdir(exist_ok=True)
             draft.replace(saved)
         return [Wheel(name, version, self._cache.entry(name, self._identity, name, version)) for name, version in pins]

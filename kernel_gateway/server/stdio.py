@@ -10,8 +10,9 @@ import anyio
 from mcp.server.lowlevel import NotificationOptions, Server
 from mcp.server.stdio import stdio_server
 
-from kernel_gateway.server import parent_process
-from kernel_gateway.signals import cancel_on_signal
+from kernel_gateway.system import parent_process
+from kernel_gateway.system.pipes import can_await, stop_blocking
+from kernel_gateway.system.signals import cancel_on_signal
 
 _READ_BYTES = 2**16
 
@@ -20,7 +21,7 @@ async def serve_stdio(server: Server[Any]) -> None:
     """Serves MCP on standard input and output until the client closes its end, or a signal comes."""
     async with anyio.create_task_group() as tasks:
         pipes: tuple[Any, ...] = ()
-        if parent_process.is_on_pipes():
+        if can_await(0, 1):
             pipes = _Pipe(0, tasks.cancel_scope), _Pipe(1, tasks.cancel_scope)
             os.dup2(2, 1)  # a stray print must not reach the client
             tasks.start_soon(cancel_on_signal, tasks.cancel_scope)
@@ -40,7 +41,7 @@ class _Pipe:
     def __init__(self, descriptor: int, serving: anyio.CancelScope) -> None:
         self._descriptor = os.dup(descriptor)
         self._serving = serving
-        os.set_blocking(self._descriptor, False)
+        stop_blocking(self._descriptor)
 
     async def __aiter__(self) -> AsyncIterator[str]:
         # anyio would register the pipe with the event loop anew for each request.

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from tomlkit.exceptions import TOMLKitError
 from kernel_gateway.config.documents import at, decode, members, parse, read_bytes
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.setup import json_text, toml_text
+from kernel_gateway.system import files
 
 
 class Draft:
@@ -79,13 +79,12 @@ def write(path: Path, data: bytes | None) -> None:
     try:
         with open(descriptor, "wb") as file:
             file.write(data)
-            file.flush()
-            os.fsync(descriptor)
+            files.sync(file)
         if target.exists():
-            if hasattr(os, "chown"):
-                os.chown(temporary, target.stat().st_uid, target.stat().st_gid)
-            shutil.copymode(target, temporary)
-        os.replace(temporary, target)
+            files.copy_access(target, Path(temporary))
+        else:
+            files.make_private(Path(temporary))
+        files.replace(Path(temporary), target)
     finally:
         Path(temporary).unlink(missing_ok=True)
 

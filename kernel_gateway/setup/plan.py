@@ -1,6 +1,5 @@
 """Decides which of a client's servers go behind the gateway, and drafts the changes to its files."""
 
-import shlex
 import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -27,6 +26,7 @@ from kernel_gateway.setup.change import Change
 from kernel_gateway.setup.entry import Served, gateway_entry
 from kernel_gateway.setup.remote import needs_of
 from kernel_gateway.setup.undo import ALLOWED_SERVERS, project_table, switched_off, undo
+from kernel_gateway.system.terminal import command_line
 
 _OTHER_CHECKOUTS = (".hg", ".svn", ".jj", ".sl")
 _GIT_SECONDS = 10
@@ -187,7 +187,7 @@ async def _check_remote(candidate: Candidate, before: MovedServers, settings: Se
     if needs.login:
         login = [*program(), "login", candidate.name, "--servers", str(candidate.file)]
         login += ["--allow-private-urls"] if needs.is_private else []
-        candidate.reason = f"only the client is signed in to it; run `{shlex.join(login)}`, and then `setup` again"
+        candidate.reason = f"only the client is signed in to it; run `{command_line(login)}`, and then `setup` again"
     elif needs.is_silent:
         candidate.reason = "it does not answer, so it may need the client's login; run `setup` again when it is up"
 

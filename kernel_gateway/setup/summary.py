@@ -1,6 +1,5 @@
 """A plan in words. It names servers, tools and variables, and never a value from a server's entry."""
 
-import shlex
 from collections.abc import Iterator
 
 from kernel_gateway.config import entries
@@ -12,6 +11,7 @@ from kernel_gateway.config.secrets import credentials_in
 from kernel_gateway.config.settings import APP_NAME
 from kernel_gateway.setup.change import Change
 from kernel_gateway.setup.plan import Candidate, Plan
+from kernel_gateway.system.terminal import command_line
 
 _UNREADABLE = ("claude-desktop", "cursor", "vscode")
 _UNATTENDED = {
@@ -37,7 +37,7 @@ def summary(client: Client, plan: Plan) -> Iterator[str]:
         yield f"{client.title} has no servers yet. Run `setup` again after you add one."
     if plan.entry is None:
         return
-    command = shlex.join([plan.entry["command"], *plan.entry["args"]])
+    command = command_line([plan.entry["command"], *plan.entry["args"]])
     for secret in set(credentials_in(command)):
         command = command.replace(secret, "...")
     yield f"The entry '{APP_NAME}' runs: {command}"

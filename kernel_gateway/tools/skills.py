@@ -18,6 +18,8 @@ from urllib.parse import quote
 
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.vault import TOKEN, Vault
+from kernel_gateway.system import files
+from kernel_gateway.system.names import HERE
 from kernel_gateway.tools.audited_call import AuditedCall, CallRefusedError, decode
 from kernel_gateway.tools.context import CallContext
 from kernel_gateway.tools.identifiers import PythonNames
@@ -60,7 +62,7 @@ class Skills:
 
     def __init__(self, state_dir: Path, caller: str) -> None:
         folder = quote(caller, safe="@").replace(".", "%2E")
-        if not 0 < len(folder) <= _MAX_FOLDER_CHARS:
+        if not 0 < len(folder) <= _MAX_FOLDER_CHARS or _could_be_shared(state_dir / "skills", folder):
             folder = f"{folder[:_MAX_FOLDER_CHARS]}-{hashlib.sha256(caller.encode()).hexdigest()}"
         self._folder = state_dir / "skills" / folder
 
@@ -120,6 +122,10 @@ class Skills:
         _parse(name, source)
         if name not in (names := self._names()) and len(names) >= MAX_SKILLS:
             raise _invalid(f"there are already {MAX_SKILLS} skills. Remove one with skills.remove(name).")
+        if twins := [each for each in names if each != name and HERE.key(each) == HERE.key(name)]:
+            raise _invalid(f"this system cannot tell its name from that of the skill '{twins[0]}'.")
+        if HERE.holdable(name) != name:
+            raise _invalid("this system keeps its name for a device.")
         try:
             self._write(self._path(name), source)
         except OSError as error:
@@ -147,11 +153,20 @@ class Skills:
 
     def _write(self, path: Path, source: str) -> None:
         """Writes a skill's file all or nothing, so that a full disk cannot cost the earlier version."""
-        self._folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+        self._folder.parents[1].mkdir(0o700, parents=True, exist_ok=True)
+        files.private_folder(self._folder.parent)
         self._folder.mkdir(0o700, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self._folder) as folder:
             (draft := Path(folder, path.name)).write_bytes(source.encode())
-            draft.replace(path)
+            files.replace(draft, path)
+
+
+def _could_be_shared(parent: Path, name: str) -> bool:
+    """Tells whether a caller's folder could be another caller's too, as `Ann` and `ann` are where case is ignored."""
+    if not HERE.ignores_case:
+        return False
+    twins = [each.name for each in parent.glob("*") if HERE.key(each.name) == HERE.key(name)]
+    return name not in twins and (bool(twins) or name != HERE.key(name) or name != HERE.holdable(name))
 
 
 def _is_name(name: str) -> bool:

@@ -1,5 +1,6 @@
 """What a cell carries beyond the Jupyter protocol: its inputs, and the bounds on its output."""
 
+import struct
 from typing import Any
 
 from msgspec import Struct
@@ -7,6 +8,7 @@ from msgspec import Struct
 from kernel_gateway.wire.chores import Chore
 
 METADATA_KEY = "kernel_gateway"
+PROCESS_ID = struct.Struct("!Q")  # an unconfined kernel sends its own after its key
 TOOL_PORT_VARIABLE = "KERNEL_GATEWAY_TOOL_PORT"  # for unconfined kernels, which inherit no socket
 
 MAX_MESSAGE_BYTES = 16 * 2**20

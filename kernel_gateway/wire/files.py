@@ -1,8 +1,5 @@
 """What the gateway and a kernel say to each other about files that enter or leave a workspace."""
 
-import itertools
-import os
-from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
@@ -29,7 +26,8 @@ class WantedFile(Struct, frozen=True, omit_defaults=True):
 class Contents(Struct, frozen=True, omit_defaults=True):
     """The first chunk of the `read` chore. The bytes of `files` follow, in their order.
 
-    Paths start from the workspace. `left_out` is what a folder has that is a link, or no file, or cannot be read.
+    Paths start from the workspace, and have forward slashes.
+    `left_out` is what a folder has that is a link, or no file, or cannot be read.
     """
 
     path: str = ""
@@ -42,15 +40,6 @@ class Contents(Struct, frozen=True, omit_defaults=True):
     @property
     def size(self) -> int:
         return sum(file.size for file in self.files)
-
-
-def numbered(name: str) -> Iterator[str]:
-    """Yields a file's name, and then the names to try if that is taken: `report (2).csv`, and so on."""
-    stem, suffix = os.path.splitext(name)
-    if stem.endswith(".tar"):
-        stem, suffix = stem[:-4], f".tar{suffix}"
-    yield name
-    yield from (f"{stem} ({number}){suffix}" for number in itertools.count(2))
 
 
 def readable_size(size: float) -> str:

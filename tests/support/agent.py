@@ -87,7 +87,7 @@ class Agent:
     async def command(self, *arguments, status=0):
         """Another `kernel-gateway` process, with the same config."""
         line = [COMMAND, *map(str, arguments), "--config", str(self.folder / "config.toml")]
-        done = await anyio.to_thread.run_sync(lambda: subprocess.run(line, capture_output=True, text=True))
+        done = await anyio.to_thread.run_sync(lambda: subprocess.run(line, capture_output=True, encoding="utf-8"))
         assert done.returncode == status and "Traceback" not in done.stderr, done
         return done
 
@@ -115,7 +115,7 @@ class Agent:
 
     @property
     def log(self):
-        return (self.folder / "log").read_text()
+        return (self.folder / "log").read_text("utf-8")
 
     @property
     def process(self):
@@ -157,7 +157,7 @@ async def served(folder, settings=None, *, flags=(), prefix=(), env=None, mode="
     with open(folder / "log", "w") as log:
         async with Client(stdio_client(parameters, errlog=log), mode=mode, **options) as client:
             yield Agent(client, folder)
-    assert "Traceback" not in (folder / "log").read_text()
+    assert "Traceback" not in (folder / "log").read_text("utf-8")
 
 
 def is_running(process):

@@ -4,7 +4,6 @@ import os
 import shlex
 import sys
 from contextlib import suppress
-from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -35,7 +34,7 @@ def windows(monkeypatch):
             with suppress(psutil.NoSuchProcess):
                 member.kill()
 
-    monkeypatch.setattr(process, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(process, "HAS_PROCESS_GROUPS", False)
     monkeypatch.delattr(os, "killpg")
     monkeypatch.setattr(utilities, "create_windows_process", create_in_job)
     monkeypatch.setattr(utilities, "terminate_windows_process_tree", terminate_job)

@@ -11,7 +11,8 @@ from kernel_gateway.config.client_rules import plain_name
 from kernel_gateway.config.clients.client import Client
 from kernel_gateway.config.clients.guards import Guards, hook_concerns, tool_globs
 from kernel_gateway.config.documents import at, items, members, texts
-from kernel_gateway.config.places import by_platform, repository_of
+from kernel_gateway.config.places import repository_of
+from kernel_gateway.system.folders import by_platform
 
 _MANAGED_PROFILE = Path("/Library/Managed Preferences/com.anthropic.claudecode.plist")
 
@@ -159,7 +160,7 @@ def _main_checkout(root: Path) -> Path:
     """Returns the checkout that a git worktree belongs to, or else the folder itself."""
     if not (root / ".git").is_file():
         return root
-    data = Path(os.path.normpath(root / (root / ".git").read_text(errors="replace").removeprefix("gitdir:").strip()))
+    data = Path(os.path.normpath(root / (root / ".git").read_text("utf-8", "replace").removeprefix("gitdir:").strip()))
     return data.parents[2] if data.match(".git/worktrees/*") and (data / "gitdir").is_file() else root
 
 

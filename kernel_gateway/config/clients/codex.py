@@ -9,7 +9,8 @@ from kernel_gateway.config.client_rules import plain_name
 from kernel_gateway.config.clients.client import Client
 from kernel_gateway.config.clients.guards import Guards, hook_concerns
 from kernel_gateway.config.documents import at, members
-from kernel_gateway.config.places import by_platform, repository_of
+from kernel_gateway.config.places import repository_of
+from kernel_gateway.system.folders import by_platform
 
 
 class Codex(Client):

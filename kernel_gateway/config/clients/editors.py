@@ -9,7 +9,7 @@ from kernel_gateway.config.client_rules import plain_name
 from kernel_gateway.config.clients.client import Client
 from kernel_gateway.config.clients.guards import Guards, hook_concerns, tool_globs
 from kernel_gateway.config.documents import at, items, members, texts
-from kernel_gateway.config.places import by_platform
+from kernel_gateway.system.folders import by_platform
 
 
 class Cursor(Client):

@@ -16,7 +16,7 @@ from kernel_gateway.config.clients.guards import (
     tool_globs,
 )
 from kernel_gateway.config.documents import at, items, map_texts, members, texts
-from kernel_gateway.config.places import by_platform
+from kernel_gateway.system.folders import by_platform
 
 _BARE = re.compile(r"\$([A-Za-z_]\w*)")
 _DECISIONS: dict[str, Verdict] = {"allow": "allow", "ask_user": "ask", "deny": "deny"}

@@ -10,8 +10,8 @@ from kernel_gateway.config.client_rules import plain_name
 from kernel_gateway.config.clients.client import Client
 from kernel_gateway.config.clients.guards import Guards, Verdict, tool_globs
 from kernel_gateway.config.documents import at, map_texts, members, texts
-from kernel_gateway.config.places import by_platform
 from kernel_gateway.errors import ConfigError
+from kernel_gateway.system.folders import by_platform
 
 _VERDICTS: dict[str, Verdict] = {"allow": "allow", "ask": "ask", "confirm": "ask", "deny": "deny"}
 

@@ -5,6 +5,7 @@ import logging
 import os
 import secrets
 import socket
+import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import cached_property
@@ -21,6 +22,7 @@ from kernel_gateway.control.requests import VERSION, Answer, ControlRequest, Env
 from kernel_gateway.control.views import GatewayView
 from kernel_gateway.errors import GatewayError, first_error
 from kernel_gateway.gateway import Gateway
+from kernel_gateway.system import sockets
 
 if TYPE_CHECKING:
     from kernel_gateway.control.server.handlers import RequestHandler
@@ -32,6 +34,7 @@ _REQUEST_SECONDS = 30
 _CLEARING_SECONDS = 2  # not while the first cell is waiting
 _RETRY_SECONDS = 1
 _RECLAIM_SECONDS = 30
+_CLOCK_SECONDS = 2  # by which the time of a process's start may be off
 
 
 class ControlSocket:
@@ -88,7 +91,10 @@ class ControlSocket:
         try:
             with suppress(*LOST, TimeoutError):
                 async with stream:
-                    if (connection := ControlConnection(stream)).is_own_user():
+                    with anyio.fail_after(_REQUEST_SECONDS):
+                        is_admitted = await sockets.admits(stream, self._address.key)
+                    if is_admitted:
+                        connection = ControlConnection(stream)
                         await connection.send(await self._answer(connection))
         finally:
             self.requests -= 1
@@ -142,13 +148,11 @@ async def control_socket(
 def _listen(
     stack: ExitStack, directory: GatewayDirectory, view: GatewayView
 ) -> tuple[socket.socket, GatewayAddress] | None:
-    if os.name != "posix":
-        return None
     try:
-        sock = stack.enter_context(socket.socket(socket.AF_UNIX))
-        address = GatewayAddress(view, directory.bind(sock, view.id), secrets.token_hex(16))
+        sock, where = directory.listen(view.id)
+        stack.enter_context(sock)
+        address = GatewayAddress(view, where, secrets.token_hex(16), time.time() + _CLOCK_SECONDS)
         stack.callback(directory.remove, address)
-        sock.listen(socket.SOMAXCONN)
         directory.add(address)
     except OSError as error:
         logger.warning("No control socket, so the panel and `approve` cannot see this gateway: %s", error)

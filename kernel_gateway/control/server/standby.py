@@ -1,12 +1,14 @@
 """A standby: a gateway with no agent, for a client of the control socket that found none to wake a session in.
 
-It prints its id, or why it could not start. It ends once its standard input has, which is when that client has gone,
-and no other client has a request open.
+It prints its id, or why it could not start, as JSON. It ends once its standard input has, which is when that client
+has gone, and no other client has a request open.
 """
 
+import json
 import logging
 import os
 import sys
+import threading
 from pathlib import Path
 from typing import TextIO
 
@@ -16,7 +18,9 @@ from kernel_gateway.control.options import GatewayOptions
 from kernel_gateway.control.server.listener import ControlSocket, control_socket
 from kernel_gateway.errors import GatewayError, first_error
 from kernel_gateway.gateway import open_gateway
-from kernel_gateway.signals import cancel_on_signal
+from kernel_gateway.system.pipes import wait_for_hangup
+from kernel_gateway.system.processes import prepare_this_process
+from kernel_gateway.system.signals import cancel_on_signal
 
 _POLL_SECONDS = 0.05
 
@@ -32,26 +36,28 @@ async def _serve(state_dir: Path, parent: TextIO) -> None:
         if endpoint is None:
             raise GatewayError("It has no control socket.")
         with parent:
-            parent.write(endpoint.home.id)
+            print(json.dumps(endpoint.home.id), file=parent)
         tasks.start_soon(_until_unneeded, endpoint, tasks.cancel_scope)
         await cancel_on_signal(tasks.cancel_scope)
 
 
 async def _until_unneeded(endpoint: ControlSocket, serving: anyio.CancelScope) -> None:
-    await anyio.wait_readable(0)
-    while endpoint.requests:
+    (client := threading.Thread(target=wait_for_hangup, args=(0,), daemon=True)).start()
+    while client.is_alive() or endpoint.requests:
         await anyio.sleep(_POLL_SECONDS)
     serving.cancel()
 
 
 def main() -> None:
+    prepare_this_process()
     logging.basicConfig(stream=sys.stderr, format="kernel-gateway: %(message)s")
-    with os.fdopen(os.dup(1), "w") as parent:
+    with os.fdopen(os.dup(1), "w", encoding="ascii") as parent:
         os.dup2(2, 1)
         try:
             anyio.run(_serve, Path(sys.argv[1]), parent)
         except* (GatewayError, OSError) as group:
-            print(first_error(group), file=sys.stderr if parent.closed else parent)
+            why = str(first_error(group))
+            print(why if parent.closed else json.dumps(why), file=sys.stderr if parent.closed else parent)
 
 
 if __name__ == "__main__":

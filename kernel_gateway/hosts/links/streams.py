@@ -1,18 +1,16 @@
 """The byte streams to and from a kernel: its sockets, a bounded reader for them, and a reader of its output pipe."""
 
-import array
 import asyncio
 import codecs
-import fcntl
 import os
 import socket
-import termios
 from contextlib import suppress
 
 import anyio
 from anyio.abc import ByteStream
 
 from kernel_gateway.errors import ProtocolError
+from kernel_gateway.system import pipes
 from kernel_gateway.wire.cells import MAX_MESSAGE_BYTES, STDERR_END, STDERR_START
 from kernel_gateway.wire.frames import HEADER
 
@@ -108,11 +106,10 @@ class OutputReader:
 
     def take(self, *, only_if_stuck: bool = False) -> str:
         """Returns all that is in the pipe now; with `only_if_stuck`, nothing unless the pipe is half full."""
-        waiting = array.array("i", [0])
-        fcntl.ioctl(self.descriptor, termios.FIONREAD, waiting)
-        if only_if_stuck and waiting[0] < fcntl.fcntl(self.descriptor, fcntl.F_GETPIPE_SZ) // 2:
+        waiting = pipes.bytes_waiting(self.descriptor)
+        if only_if_stuck and waiting < pipes.capacity(self.descriptor) // 2:
             return ""
         with suppress(BlockingIOError):
-            data = os.read(self.descriptor, waiting[0])
+            data = os.read(self.descriptor, waiting)
             return self._decoder.decode(data.translate(None, STDERR_START + STDERR_END))
         return ""

@@ -1,12 +1,11 @@
 """Unconfined TypeScript kernels, for --no-sandbox."""
 
 import os
-import signal
 import socket
 import subprocess
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 
 import anyio
 from anyio.abc import Process, UNIXSocketStream
@@ -16,6 +15,8 @@ from kernel_gateway.hosts.interface import Died, KernelLink
 from kernel_gateway.hosts.links.deno import DenoLink
 from kernel_gateway.hosts.links.process import Emit, watch_unconfined
 from kernel_gateway.hosts.links.streams import OutputReader
+from kernel_gateway.system.pipes import stop_blocking
+from kernel_gateway.system.processes import APART, signal_group
 from kernel_gateway.wire import deno
 from kernel_gateway.wire.launch import KernelSpec
 
@@ -32,10 +33,10 @@ class _Process:
         return await watch_unconfined(self._process.pid, poll, emit)
 
     async def interrupt(self, started: float | None) -> None:
-        self._signal(signal.SIGINT)
+        signal_group(self._process.pid, kill=False)
 
     async def kill(self) -> None:
-        self._signal(signal.SIGKILL)
+        signal_group(self._process.pid, kill=True)
 
     async def allow_headroom(self, is_allowed: bool) -> None:
         """Does nothing: there is no quota."""
@@ -51,10 +52,6 @@ class _Process:
             await self.kill()
             await self._process.aclose()
 
-    def _signal(self, number: signal.Signals) -> None:
-        with suppress(OSError):
-            os.killpg(self._process.pid, number)
-
 
 @asynccontextmanager
 async def open_deno(spec: KernelSpec, environment: dict[str, str]) -> AsyncIterator[KernelLink]:
@@ -69,7 +66,7 @@ async def open_deno(spec: KernelSpec, environment: dict[str, str]) -> AsyncItera
                 reader, writer = os.pipe()
                 ours.callback(os.close, reader)
                 theirs.callback(os.close, writer)
-                os.set_blocking(reader, False)
+                stop_blocking(reader)
                 command, variables = deno.prepare(deno.find_deno() or "deno", spec, temp, *given, is_confined=False)
                 started = await anyio.open_process(
                     command,
@@ -79,7 +76,7 @@ async def open_deno(spec: KernelSpec, environment: dict[str, str]) -> AsyncItera
                     cwd=spec.workspace,
                     env=environment | variables,
                     pass_fds=given,
-                    start_new_session=True,
+                    **APART,
                 )
                 process = _Process(started, output := OutputReader(reader))
                 ours.push_async_callback(process.end)

@@ -5,6 +5,7 @@ import importlib.metadata
 import os
 import subprocess
 import tempfile
+import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -24,7 +25,9 @@ from kernel_gateway.hosts.links.base import START_SECONDS
 from kernel_gateway.hosts.links.jupyter import JupyterLink
 from kernel_gateway.hosts.links.process import POLL_SECONDS, Emit, watch_unconfined
 from kernel_gateway.hosts.links.streams import CLOSED
-from kernel_gateway.wire.cells import TOOL_PORT_VARIABLE
+from kernel_gateway.system.processes import APART, pass_on_interrupt
+from kernel_gateway.system.sockets import HAS_UNIX_SOCKETS
+from kernel_gateway.wire.cells import PROCESS_ID, TOOL_PORT_VARIABLE
 from kernel_gateway.wire.launch import (
     KERNEL_ENVIRONMENT,
     NO_MOVING,
@@ -42,15 +45,26 @@ class UnconfinedProcess:
 
     def __init__(self, manager: AsyncKernelManager) -> None:
         self._manager = manager
+        self._pid = 0
+
+    async def greet(self, tools: ByteStream) -> None:
+        """Checks that it is the kernel that has connected, and learns its id: on Windows, a launcher starts it."""
+        key = self._manager.session.key
+        greeting = await BufferedByteReceiveStream(tools).receive_exactly(len(key) + PROCESS_ID.size)
+        if not hmac.compare_digest(greeting[: len(key)], key):
+            raise HostError("Another program connected in the kernel's place. Try again.")
+        (self._pid,) = PROCESS_ID.unpack_from(greeting, len(key))
 
     async def watch(self, emit: Emit) -> Died:
         provisioner = self._manager.provisioner
-        assert isinstance(provisioner, LocalProvisioner) and provisioner.pid
-        return await watch_unconfined(provisioner.pid, provisioner.poll, emit)
+        assert isinstance(provisioner, LocalProvisioner)
+        return await watch_unconfined(self._pid, provisioner.poll, emit)
 
     async def interrupt(self, started: float | None) -> None:
         with suppress(OSError, RuntimeError):
             await self._manager.interrupt_kernel()
+        if started is not None:
+            pass_on_interrupt(self._pid, since=time.time() - (time.monotonic() - started))
 
     async def kill(self) -> None:
         assert self._manager.provisioner is not None
@@ -77,7 +91,7 @@ class UnconfinedHost:
 
     is_confined, proof = False, None
 
-    def __init__(self, transport: str = "ipc" if os.name == "posix" else "tcp", spec: LauncherSpec = _DEFAULTS) -> None:
+    def __init__(self, transport: str = "ipc" if HAS_UNIX_SOCKETS else "tcp", spec: LauncherSpec = _DEFAULTS) -> None:
         if spec.network and "*" not in spec.network:
             raise HostError("sandbox.network cannot be enforced with --no-sandbox. Remove one or the other.")
         for mount in spec.mounts:
@@ -100,7 +114,7 @@ class UnconfinedHost:
     @asynccontextmanager
     async def _open_python(self, spec: KernelSpec) -> AsyncIterator[KernelLink]:
         async with AsyncExitStack() as stack:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="kg-"))
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="kg-", ignore_cleanup_errors=True))
             manager = AsyncKernelManager(
                 kernel_name=_KERNEL_NAME,
                 kernel_spec_manager=self._kernelspecs,
@@ -129,12 +143,10 @@ class UnconfinedHost:
             port = str(listener.extra(SocketAttribute.local_port))
             environment = _environment(spec) | {TOOL_PORT_VARIABLE: port}
             with anyio.CancelScope(shield=True):
-                await manager.start_kernel(cwd=spec.workspace, env=environment, stdout=subprocess.DEVNULL)
+                await manager.start_kernel(cwd=spec.workspace, env=environment, stdout=subprocess.DEVNULL, **APART)
             stack.push_async_callback(process.end)
             tools = await stack.enter_async_context(await listener.accept())
-        key = manager.session.key
-        if not hmac.compare_digest(await BufferedByteReceiveStream(tools).receive_exactly(len(key)), key):
-            raise HostError("Another program connected in the kernel's place. Try again.")
+        await process.greet(tools)
         return tools
 
     async def _connect(self, manager: AsyncKernelManager, port: int, stack: AsyncExitStack) -> ByteStream:
@@ -147,4 +159,5 @@ class UnconfinedHost:
 
 
 def _environment(spec: KernelSpec) -> dict[str, str]:
-    return get_default_environment() | KERNEL_ENVIRONMENT | {"PWD": spec.workspace, PACKAGES_VARIABLE: spec.packages}
+    own = {"PWD": spec.workspace, PACKAGES_VARIABLE: spec.packages, "PYTHONUTF8": "1"}  # Windows would use a code page
+    return get_default_environment() | KERNEL_ENVIRONMENT | own

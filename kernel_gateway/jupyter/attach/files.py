@@ -3,14 +3,14 @@
 import glob
 import os
 import re
-import shlex
 from contextlib import suppress
 from pathlib import Path
 
 from kernel_gateway.control import local_files
 from kernel_gateway.control.client import Control
 from kernel_gateway.control.connection import ControlError
-from kernel_gateway.sessions.files.names import safe_name
+from kernel_gateway.system.names import is_on_disk, relative
+from kernel_gateway.system.terminal import command_line, split_words
 from kernel_gateway.wire.files import WantedFile
 
 ABOUT_SAVING = "Cells save files in the session's workspace. To copy one beside this notebook, run: %get NAME"
@@ -39,9 +39,11 @@ async def get(control: Control, handle: str, line: str) -> str:
         raise ControlError("Name a file or folder in the workspace, and if you like where it goes: %get PATH [TARGET]")
     path, target = words[0], os.path.expanduser(words[1]) if words[1:] else "."
     async with control.get(handle, WantedFile(path)) as (downloaded, pieces):
-        saved = await local_files.save(pieces, target, safe_name(downloaded.name))
+        saved = await local_files.save(pieces, target, downloaded.name)
     left_out = len(downloaded.left_out)  # not named, since their names are not masked
-    return f"Saved {os.path.relpath(saved)}." + f" Left out as links or unreadable: {left_out}." * bool(left_out)
+    return f"Saved {relative(str(saved), os.getcwd())}." + f" Left out as links or unreadable: {left_out}." * bool(
+        left_out
+    )
 
 
 def saves_a_file(code: str) -> bool:
@@ -59,17 +61,21 @@ def about_missing(code: str, error: str) -> str | None:
     for name in [*written, *_QUOTED.findall(error)][:_MAX_CANDIDATES]:
         with suppress(OSError, ValueError):
             path = Path(os.path.expanduser(name))
-            if path.is_file() and (name in written or path.resolve().is_relative_to(Path.cwd())):
+            if (
+                is_on_disk(os.path.abspath(path), os.getcwd())
+                and path.is_file()
+                and (name in written or path.resolve().is_relative_to(Path.cwd()))
+            ):
                 return (
                     f"{name} is on your disk, but cells see only the session's workspace. To copy it in as "
-                    f"{path.name}, run: %put {shlex.quote(name)}"
+                    f"{path.name}, run: %put {command_line([name])}"
                 )
     return None
 
 
 def _words(line: str) -> list[str]:
     try:
-        return shlex.split(line, comments=True)
+        return split_words(line, comments=True)
     except ValueError as error:
         raise ControlError(f"The line cannot be read: {error}.") from None
 

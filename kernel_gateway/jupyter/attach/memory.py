@@ -15,6 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from kernel_gateway.journal.store import NOTEBOOKS_FOLDER, SessionStore
+from kernel_gateway.system import files
 
 _RANDOM_ID = re.compile(r"[0-9a-f-]{8,64}")  # an export's, such as `cell-1`, are the same in every file
 _MAX_CELL_IDS = 500
@@ -108,9 +109,9 @@ class NotebookMemory:
         return {file: record for _, file, record in sorted(found, key=lambda each: -each[0])}
 
     def _save(self) -> None:
-        self._folder.mkdir(0o700, exist_ok=True)
+        files.private_folder(self._folder)
         (draft := self._file.with_suffix(".draft")).write_bytes(msgspec.json.encode(self._record))
-        draft.replace(self._file)
+        files.replace(draft, self._file)
 
 
 def _ids_in(path: str) -> list[str]:

@@ -3,7 +3,6 @@
 import io
 import json
 import secrets
-import shlex
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from functools import lru_cache
@@ -20,6 +19,7 @@ from kernel_gateway.control.connection import ControlError
 from kernel_gateway.control.options import GatewayOptions
 from kernel_gateway.jupyter.extension import pages
 from kernel_gateway.jupyter.extension.handler import DownloadedFile, Query, Route
+from kernel_gateway.system.terminal import command_line
 from kernel_gateway.wire.chores import CHUNK_BYTES
 from kernel_gateway.wire.files import WantedFile
 
@@ -36,15 +36,15 @@ async def _overview(control: Control, _: Query) -> dict[str, object]:
 @lru_cache(1)
 def _serve_command(launch: GatewayOptions, state_dir: Path) -> str:
     """Returns a command that starts a gateway on this state folder, from any folder and with any environment."""
-    variables = [f"{PROJECT_VARIABLE}={launch.project}"] if launch.project else []
+    variables = {PROJECT_VARIABLE: launch.project} if launch.project else {}
     if "state_dir" not in own_settings(launch.config_file).model_fields_set:
-        variables.append(f"KERNEL_GATEWAY_STATE_DIR={state_dir}")
-    words = [*(["env", *variables] if variables else []), *program(), "serve"]
+        variables["KERNEL_GATEWAY_STATE_DIR"] = str(state_dir)
+    words = [*program(), "serve"]
     words += ["--config", launch.config] if launch.config else []
     for file in launch.servers:
         words += "--servers", file
     words += ["--allow-private-urls"] * launch.allow_private_urls + ["--no-sandbox"] * (not launch.sandbox)
-    return shlex.join(words)
+    return command_line(words, variables)
 
 
 async def _approvals(control: Control, _: Query) -> dict[str, object]:

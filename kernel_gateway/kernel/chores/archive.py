@@ -6,6 +6,7 @@ That is done in the sandbox, so the archive's links cannot lead out of it.
 import os
 from typing import Any
 
+from kernel_gateway.system.names import HERE, HoldableTree
 from kernel_gateway.wire.files import INCOMING_DRAFT
 
 
@@ -25,17 +26,22 @@ def pack(sink: Any, workspace: str) -> list[str]:
 
 
 def unpack(source: Any, workspace: str) -> list[str]:
-    """Extracts the tar archive in `source` into the workspace. Returns the paths that could not be made."""
+    """Extracts the tar archive in `source` into the workspace. Returns the paths that could not be made.
+
+    A name from another system that this one cannot hold, or cannot tell from another, is changed.
+    """
     import tarfile
 
     skipped: list[str] = []
+    tree = HoldableTree()
 
     def keep(member: tarfile.TarInfo, _: str) -> tarfile.TarInfo | None:
-        if member.isdev():
+        if member.isdev() or (member.issym() and HERE.is_windows):
             skipped.append(member.name)
             return None
         unowned: Any = dict.fromkeys(("uid", "gid", "uname", "gname"))
-        return member.replace(**unowned)
+        target = tree.path_for(member.linkname) if member.islnk() else member.linkname
+        return member.replace(name=tree.path_for(member.name), linkname=target, **unowned)
 
     with tarfile.open(fileobj=source, mode="r|", bufsize=2**16) as archive:
         archive.extractall(workspace, filter=keep)

@@ -13,10 +13,10 @@ from typing import Any
 import msgspec
 
 from kernel_gateway.kernel import inventory
+from kernel_gateway.system.files import open_no_link
+from kernel_gateway.system.names import HERE, is_below, numbered, relative
 from kernel_gateway.wire.chores import CHUNK_BYTES, File
-from kernel_gateway.wire.files import INCOMING_DRAFT, MAX_FILES, Contents, WantedFile, numbered
-
-_NO_LINK = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+from kernel_gateway.wire.files import INCOMING_DRAFT, MAX_FILES, Contents, WantedFile
 
 
 class FileChangedError(Exception):
@@ -29,9 +29,9 @@ def contents(workspace: str, wanted: WantedFile) -> Contents:
     try:
         if wanted.id:
             path = os.path.join(workspace, inventory.path_of(workspace, wanted.id))
-        if os.path.commonpath([workspace, path]) != workspace:
+        if not is_below(path, workspace):
             return Contents(refusal="outside")
-        if os.path.realpath(path) != path:
+        if HERE.key(os.path.realpath(path)) != HERE.key(path):
             return Contents(refusal="link")
         if stat.S_ISDIR((status := os.lstat(path)).st_mode):
             return _of_folder(workspace, path)
@@ -41,14 +41,14 @@ def contents(workspace: str, wanted: WantedFile) -> Contents:
         return Contents(refusal="unreadable")
     if not _is_readable(path, status):
         return Contents(refusal="unreadable" if stat.S_ISREG(status.st_mode) else "special")
-    return Contents(os.path.relpath(path, workspace), files=[_described(workspace, path, status)])
+    return Contents(relative(path, workspace), files=[_described(workspace, path, status)])
 
 
 def send(sink: Any, workspace: str, found: Contents, *, may_grow: bool) -> None:
     """Writes the files' bytes to `sink`, one file after another."""
     for file in found.files:
         path = os.path.join(workspace, file.path)
-        with open(path, "rb", buffering=0, opener=lambda path, flags: os.open(path, flags | _NO_LINK)) as source:
+        with open(path, "rb", buffering=0, opener=open_no_link) as source:
             left = file.size
             while left and (data := source.read(min(left, CHUNK_BYTES))):
                 left -= sink.write(data)
@@ -76,7 +76,7 @@ def write(source: Any, workspace: str, name: str) -> File:
             os.unlink(draft)
         with open(draft, "xb") as file:
             shutil.copyfileobj(source, file, CHUNK_BYTES)
-        paths = (os.path.join(workspace, each) for each in numbered(name))
+        paths = (os.path.join(workspace, each) for each in numbered(HERE.holdable(name)))
         os.rename(draft, path := next(each for each in paths if not os.path.lexists(each)))
     finally:
         with suppress(FileNotFoundError):
@@ -85,16 +85,16 @@ def write(source: Any, workspace: str, name: str) -> File:
 
 
 def _of_folder(workspace: str, top: str) -> Contents:
-    found = Contents(os.path.relpath(top, workspace), is_folder=True)
+    found = Contents(relative(top, workspace), is_folder=True)
     for count, (path, status) in enumerate(_below(top)):
         if count == MAX_FILES:
             return Contents(refusal="too many")
         if status is None:
-            found.empty_folders.append(os.path.relpath(path, workspace))
+            found.empty_folders.append(relative(path, workspace))
         elif _is_readable(path, status):
             found.files.append(_described(workspace, path, status))
         else:
-            found.left_out.append(os.path.relpath(path, workspace))
+            found.left_out.append(relative(path, workspace))
     return found
 
 
@@ -116,4 +116,4 @@ def _is_readable(path: str, status: os.stat_result) -> bool:
 
 
 def _described(workspace: str, path: str, status: os.stat_result) -> File:
-    return File("", os.path.relpath(path, workspace), status.st_size, status.st_mtime)
+    return File("", relative(path, workspace), status.st_size, status.st_mtime)

@@ -11,6 +11,8 @@ from contextlib import suppress
 from typing import Any
 
 from kernel_gateway.kernel.inventory import variables
+from kernel_gateway.system.files import open_for_writing
+from kernel_gateway.system.names import is_below
 
 # Their files cannot be read until they are closed, though they are not files themselves.
 _WRITERS = {
@@ -29,7 +31,6 @@ _WRITERS = {
 _WRAPPING_DEPTH = 5
 _MAX_REFERENTS = 200
 _MAX_NEAR = 1000
-_DESCRIPTORS = "/proc/self/fd"
 
 
 def flush_all(workspace: str) -> list[str]:
@@ -48,13 +49,10 @@ def flush_all(workspace: str) -> list[str]:
 def flush_below(path: str) -> list[str]:
     """Flushes the open files if one is or is below that path, and returns the names of those that stay incomplete."""
 
-    def is_below(each: str) -> bool:
-        return os.path.commonpath([path, each]) == path
-
-    if not any(is_below(each) for _, each in _open_for_writing()):
+    if not any(is_below(each, path) for _, each in open_for_writing()):
         return []
     folder = os.path.dirname(path)
-    return [name for name in flush_all(folder) if is_below(os.path.join(folder, name))]
+    return [name for name in flush_all(folder) if is_below(os.path.join(folder, name), path)]
 
 
 def flush_held(unsaved: Collection[str], workspace: str) -> list[str]:
@@ -80,9 +78,7 @@ def _unfinished(files: list[Any], workspace: str, *, with_unknown: bool) -> list
     writers = [file for file in files if descriptors[id(file)] is None]
     wrapped = {descriptors.get(each) for each in _reached(writers, descriptors)}
     plain, folder = set(descriptors.values()), os.path.join(os.path.realpath(workspace), "")
-    paths = {
-        path for number, path in _open_for_writing() if number in wrapped or (with_unknown and number not in plain)
-    }
+    paths = {path for number, path in open_for_writing() if number in wrapped or (with_unknown and number not in plain)}
     return sorted(path.removeprefix(folder) for path in paths if path.startswith(folder))
 
 
@@ -117,21 +113,6 @@ def _plain_descriptor(file: Any) -> int | None:
         if type(file) is io.FileIO and file.writable() and stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             return file.fileno()
     return None
-
-
-def _open_for_writing() -> list[tuple[int, str]]:
-    """Lists the descriptor and path of each file that is open for writing, even by C code.
-
-    The list is empty where the system does not tell.
-    """
-    found = []
-    with suppress(OSError):
-        for name in os.listdir(_DESCRIPTORS):
-            with suppress(OSError):
-                link = os.path.join(_DESCRIPTORS, name)
-                if os.lstat(link).st_mode & stat.S_IWUSR and os.path.isfile(path := os.readlink(link)):
-                    found.append((int(name), path))
-    return found
 
 
 def _find(kinds: tuple[type, ...]) -> list[Any]:

@@ -10,38 +10,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from kernel_gateway.system import pipes
 from kernel_gateway.wire.cells import STDERR_END, STDERR_START
 
-_READ_BYTES = 2**20
 _MARKS = re.compile(b"(%s|%s)" % (STDERR_START, STDERR_END))
 _LINE_BUFFERED = 1
 
-if sys.platform == "win32":
-    import _winapi
-    import msvcrt
-    import time
-
-    def _read(descriptor: int) -> bytes:
-        waiting = _winapi.PeekNamedPipe(msvcrt.get_osfhandle(descriptor))[0]
-        return os.read(descriptor, waiting) if waiting else b""
-
-    def _wait(descriptor: int) -> None:
-        time.sleep(0.02)
-
-    _libc = ctypes.cdll.ucrtbase
-else:
-    import select
-
-    def _read(descriptor: int) -> bytes:
-        try:
-            return os.read(descriptor, _READ_BYTES)
-        except BlockingIOError:
-            return b""
-
-    def _wait(descriptor: int) -> None:
-        select.select([descriptor], [], [])
-
-    _libc = ctypes.CDLL(None)
+_libc = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
 
 
 class _Stderr(io.RawIOBase):
@@ -80,8 +55,8 @@ class OutputPipe:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         os.dup2(writer, 1)
         os.dup2(writer, 2)
+        pipes.stop_blocking(reader)
         if sys.platform != "win32":
-            os.set_blocking(reader, False)
             os.register_at_fork(before=self.flush)
         if sys.platform == "linux":
             _libc.setvbuf(ctypes.c_void_p.in_dll(_libc, "stdout"), None, _LINE_BUFFERED, ctypes.c_size_t(0))
@@ -109,12 +84,12 @@ class OutputPipe:
         _libc.fflush(None)
 
     def wait(self) -> None:
-        _wait(self._reader)
+        pipes.wait_for_data(self._reader)
 
     def take(self) -> Iterator[tuple[str, str]]:
         """Yields all that is in the pipe now, as stream names with their text."""
         # Neighbouring writes to stderr join into one message.
-        for part in _MARKS.split(_read(self._reader).replace(STDERR_END + STDERR_START, b"")):
+        for part in _MARKS.split(pipes.read_waiting(self._reader).replace(STDERR_END + STDERR_START, b"")):
             if part in (STDERR_START, STDERR_END):
                 self._name = "stderr" if part == STDERR_START else "stdout"
             elif part and (text := self._decoder.decode(part)):

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from kernel_gateway.kernel.channel import Channel, ToolError
 from kernel_gateway.kernel.chores import open_files
 from kernel_gateway.kernel.proxy import Preloaded, request
+from kernel_gateway.system.names import is_below, relative
 
 _Path = str | os.PathLike[str]
 
@@ -35,14 +36,13 @@ class Deliver(_InWorkspace):
             raise ToolError("Nothing was delivered: the path is empty.")
         if unfinished := open_files.flush_below(whole := os.path.abspath(os.path.expanduser(path))):
             raise ToolError(f"Nothing was delivered: {unfinished[0]} is still being written. Close its writer first.")
-        inside = os.path.relpath(whole, self._workspace)
-        if inside.split(os.sep)[0] != os.pardir:
-            return self._ask(path=inside, name=name)
+        if is_below(whole, self._workspace):
+            return self._ask(path=relative(whole, self._workspace), name=name)
         temp = os.path.join(os.environ.get("TMPDIR") or tempfile.gettempdir(), "")
-        if not (whole.startswith(temp) and os.path.lexists(whole)):
+        if not (is_below(whole, temp) and os.path.lexists(whole)):
             return self._ask(path=whole, name=name)
         with _copying, self._copied_in(whole) as copy:  # only this kernel sees its temp folder
-            return self._ask(path=copy, name=name, given=os.path.relpath(whole, temp))
+            return self._ask(path=copy, name=name, given=relative(whole, temp))
 
     def _ask(self, **arguments: str | None) -> str:
         location: str = request(self._channel, "deliver", **arguments)
@@ -62,7 +62,7 @@ class Deliver(_InWorkspace):
                     shutil.copy2(path, copy, follow_symlinks=False)
             except OSError as error:
                 raise ToolError(f"{path} was not delivered: it has to be copied to the workspace ({error}).") from None
-            yield os.path.relpath(copy, self._workspace)
+            yield relative(copy, self._workspace)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -74,4 +74,4 @@ class RequestFile(_InWorkspace):
 
     def __call__(self, path: _Path) -> str:
         name: str = request(self._channel, "request_file", path=os.fspath(path))
-        return os.path.relpath(os.path.join(self._workspace, name))
+        return relative(os.path.join(self._workspace, name), os.getcwd())

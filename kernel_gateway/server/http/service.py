@@ -17,7 +17,7 @@ from kernel_gateway.server.http.asgi import AsgiApp
 from kernel_gateway.server.http.auth import Auth
 from kernel_gateway.server.http.memory_release import release_after_peaks
 from kernel_gateway.server.http.slow_clients import KEEP_ALIVE_SECONDS, BoundedConnection
-from kernel_gateway.signals import stop_signals
+from kernel_gateway.system.signals import receiving, stop_signals
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ async def serve_http(gateway: Gateway, address: ListenAddress, listener: socket.
         gateway.credentials.add(secret)
     logger.setLevel(logging.INFO)
     logging.getLogger("uvicorn").setLevel(logging.ERROR)  # or anyone could fill the log with malformed requests
-    with anyio.open_signal_receiver(*stop_signals()) as signals:
+    with receiving(stop_signals()) as signals:
         async with anyio.create_task_group() as tasks:
             if auth.issuer is not None:
                 tasks.start_soon(auth.issuer.run)

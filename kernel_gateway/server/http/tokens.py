@@ -9,6 +9,7 @@ from pathlib import Path
 
 from kernel_gateway.config.variables import expand_text
 from kernel_gateway.errors import ConfigError
+from kernel_gateway.system.files import make_private
 
 logger = logging.getLogger(__name__)
 
@@ -42,10 +43,11 @@ def generated(state_dir: Path) -> str:
     try:
         if not path.exists():
             state_dir.mkdir(0o700, parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile("w", dir=state_dir) as draft, suppress(FileExistsError):
-                print(secrets.token_hex(32), file=draft, flush=True)
+            with tempfile.NamedTemporaryFile(dir=state_dir, buffering=0) as draft, suppress(FileExistsError):
+                make_private(Path(draft.name))
+                draft.write(f"{secrets.token_hex(32)}\n".encode())
                 os.link(draft.name, path)  # whole or not at all, and the first of two gateways wins
-        path.chmod(0o600)
+        make_private(path)
         token = path.read_text("utf-8-sig", errors="replace").strip()
     except OSError as error:
         raise ConfigError(f"Cannot keep a token in {path}: {error.strerror}.") from None

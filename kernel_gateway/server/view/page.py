@@ -17,6 +17,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_PARAMS, ReadResourceResult, TextResourceContents
 
 from kernel_gateway.server.view.offer import MIME_TYPE
+from kernel_gateway.system.files import private_folder
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ def _is_same(given: object, secret: str) -> bool:
 def _stored_secret(folder: Path) -> bytes:
     """Returns the secret that all the gateways of a state folder share, which the first of them makes."""
     try:
-        folder.mkdir(0o700, exist_ok=True)
+        private_folder(folder)
         with FileLock(folder / "lock"), open(folder / "secret", "a+b", opener=_privately) as file:
             file.seek(0)
             if len(secret := file.read()) != _SECRET_BYTES:

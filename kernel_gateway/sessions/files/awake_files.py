@@ -1,7 +1,6 @@
 """An awake session's files: what its cells ask for and deliver, and what a person copies in and out."""
 
 import secrets
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
@@ -26,6 +25,7 @@ from kernel_gateway.sessions.open_work import OpenWork
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.services import Services
 from kernel_gateway.sessions.workspace.interface import Workspace, WorkspaceOwner
+from kernel_gateway.system.files import nameless_file
 from kernel_gateway.tools.audited_call import AuditedCall
 from kernel_gateway.tools.context import LOCAL_CALLER, CallContext, OpenEntry
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
@@ -214,7 +214,7 @@ class AwakeFiles:
         return self._recorder.begin_entry(self._cell_number, action, arguments)
 
     def _spool(self) -> BinaryIO:
-        return tempfile.TemporaryFile(dir=self._owner.folder.path)
+        return nameless_file(self._owner.folder.path)
 
     @contextmanager
     def _audited(self, entry: OpenEntry, success: str) -> Iterator[Callable[[str], None]]:
@@ -255,4 +255,4 @@ def _copy(source: BinaryIO, target: BinaryIO, size: int) -> None:
 
 def _is_by_product(path: str) -> bool:
     """Tells whether a file is hidden or a cache, which nobody means to keep."""
-    return any(part.startswith(".") or part in ("__pycache__", "node_modules") for part in Path(path).parts)
+    return any(part.startswith(".") or part in ("__pycache__", "node_modules") for part in path.split("/"))

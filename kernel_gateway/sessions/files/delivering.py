@@ -24,7 +24,9 @@ from kernel_gateway.sessions.files import packing
 from kernel_gateway.sessions.files.destinations import Destination, Links, Outbox
 from kernel_gateway.sessions.files.file_kernel import FileKernel
 from kernel_gateway.sessions.files.names import name_for, require_plain, safe_name
-from kernel_gateway.wire.files import Contents, WantedFile, numbered, readable_size
+from kernel_gateway.system import files
+from kernel_gateway.system.names import numbered
+from kernel_gateway.wire.files import Contents, WantedFile, readable_size
 from kernel_gateway.wire.launch import Mount
 
 MAX_DELIVERIES = 10_000  # of one session
@@ -89,7 +91,7 @@ class Deliverer:
                     try:
                         with open(handle, "wb") as file:
                             contents, remarks = await self._write(path, name, file)
-                            await anyio.to_thread.run_sync(_sync, file)
+                            await anyio.to_thread.run_sync(files.sync, file)
                         return self._place(to, Path(draft), contents, name, cell)._replace(remarks=remarks)
                     except BaseException:
                         Path(draft).unlink(missing_ok=True)
@@ -103,7 +105,7 @@ class Deliverer:
     def _can_cells_read(self, folder: Path) -> bool:
         """Tells whether a mount holds a folder, or a link on the way to it."""
         steps = [each.resolve() for each in (folder, *folder.parents)]
-        return any(step.is_relative_to(Path(mount.source).resolve()) for step in steps for mount in self._mounts)
+        return any(files.is_within(step, [Path(mount.source) for mount in self._mounts]) for step in steps)
 
     async def _write(self, path: str, name: str | None, draft: BinaryIO) -> tuple[Contents, list[str]]:
         """Fills the draft. What has to be zipped or restored goes by way of a temporary file."""
@@ -113,7 +115,7 @@ class Deliverer:
             nonlocal source
             self._require_room(contents.size)
             if contents.is_folder or self._is_sealed:
-                source = stack.enter_context(tempfile.TemporaryFile(dir=self._folder.path))  # noqa: SIM115
+                source = stack.enter_context(files.nameless_file(self._folder.path))
             return source
 
         def restored(name: str, source: BinaryIO, target: BinaryIO) -> None:
@@ -129,8 +131,9 @@ class Deliverer:
 
     def _place(self, to: Destination, draft: Path, contents: Contents, name: str | None, cell: int) -> Delivered:
         """Gives a whole draft its place, and records that. Nothing in between can be cancelled."""
+        made_safe = partial(safe_name, is_marked=to.mark(draft))
         given, status = name_for(contents, name), draft.stat()
-        placed = to.place(draft, real := safe_name(self._real_name(given)))
+        placed = to.place(draft, real := made_safe(self._real_name(given)))
         delivery = Delivery(
             placed.id,
             cell,
@@ -138,7 +141,7 @@ class Deliverer:
             status.st_size,
             placed.location,
             str(placed.path),
-            status.st_ino,
+            on_record.identity(status),
             placed.expires,
         )
         self._counted.append(delivery)
@@ -147,7 +150,7 @@ class Deliverer:
         on_record.note_copied(self._journal, contents.files)
         with suppress(JournalError):  # the write stays pending
             self._journal.commit()
-        pairs = zip(numbered(real), numbered(safe_name(given)), strict=False)
+        pairs = zip(numbered(real), numbered(made_safe(given)), strict=False)
         known = next(known for each, known in pairs if each == placed.name)
         if self._vault.reveal(known) != placed.name:  # a value in it had to be changed, so its token does not fit
             suffix = os.path.splitext(placed.name)[1]
@@ -186,8 +189,3 @@ def _erase_old_drafts(folder: Path) -> None:
         with suppress(OSError):
             if draft.lstat().st_mtime < time.time() - _ABANDONED_SECONDS:
                 draft.unlink()
-
-
-def _sync(file: BinaryIO) -> None:
-    file.flush()
-    os.fsync(file.fileno())

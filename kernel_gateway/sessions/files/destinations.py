@@ -4,13 +4,14 @@ import os
 import secrets
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from kernel_gateway.errors import FileError
 from kernel_gateway.journal.store import SessionFolder
-from kernel_gateway.wire.files import numbered
+from kernel_gateway.system import downloads, files
+from kernel_gateway.system.names import numbered
 
 
 class Placed(NamedTuple):
@@ -31,6 +32,9 @@ class Destination(Protocol):
 
     def opened(self) -> AbstractContextManager[Path]:
         """Gives the folder to write the draft in, which is made if it is missing."""
+
+    def mark(self, draft: Path) -> bool:
+        """Has the system treat a whole draft as a download. Returns False if it could not."""
 
     def place(self, draft: Path, name: str) -> Placed: ...
 
@@ -56,30 +60,29 @@ class Outbox:
     def opened(self) -> Iterator[Path]:
         """Gives the folder. Within a mount that cells can write, no link is followed, since one may be a cell's."""
         start, parts = Path(self._folder.anchor), list(self._folder.parts[1:])
-        while parts and not any(start.is_relative_to(mount) for mount in self._writable):
+        while parts and not files.is_within(start, self._writable):
             start = (start / parts.pop(0)).resolve()
-        if not any(start.is_relative_to(mount) for mount in self._writable):
+        if not files.is_within(start, self._writable):
             start.mkdir(0o700, parents=True, exist_ok=True)
             yield start
             return
-        mount = min((each for each in self._writable if start.is_relative_to(each)), key=lambda each: len(each.parts))
-        handle = os.open(mount, os.O_DIRECTORY)
-        try:
-            for part in (*start.relative_to(mount).parts, *parts):
-                with suppress(FileExistsError):
-                    os.mkdir(part, 0o700, dir_fd=handle)
-                try:
-                    inner = os.open(part, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=handle)
-                except NotADirectoryError:
-                    raise FileError(f"{self.description} is a link or a file, in a mount that cells write.") from None
-                os.close(handle)
-                handle = inner
-            yield Path(f"/proc/self/fd/{handle}")  # there are mounts only on Linux
-        finally:
-            os.close(handle)
+        if not files.CAN_HOLD_FOLDERS:
+            raise FileError(
+                f"{self.description} is in a mount that cells write. The user has to choose another outbox."
+            )
+        mount = next(each for each in reversed((start, *start.parents)) if files.is_within(each, self._writable))
+        with ExitStack() as stack:
+            try:
+                folder = stack.enter_context(files.held_folder(mount, (*start.relative_to(mount).parts, *parts)))
+            except NotADirectoryError:
+                raise FileError(f"{self.description} is a link or a file, in a mount that cells write.") from None
+            yield folder
+
+    def mark(self, draft: Path) -> bool:
+        return downloads.mark(draft)
 
     def place(self, draft: Path, name: str) -> Placed:
-        name = draft.replace(claim(draft.parent, name)).name
+        name = files.replace(draft, claim(draft.parent, name)).name
         return Placed(secrets.token_hex(16), name, self._folder / name, str(self._folder / name))
 
 
@@ -98,8 +101,12 @@ class Links:
         self._folder.links.mkdir(0o700, exist_ok=True)
         yield self._folder.links
 
+    def mark(self, draft: Path) -> bool:
+        """Does nothing, since the person's browser will."""
+        return True
+
     def place(self, draft: Path, name: str) -> Placed:
         secret, expires = secrets.token_hex(16), time.time() + self._hours * 3600
         os.utime(draft, (expires, expires))
-        path = draft.replace(draft.with_name(secret))
+        path = files.replace(draft, draft.with_name(secret))
         return Placed(secret, name, path, f"{self._address}/files/{self._folder.path.name}{secret}", expires)

@@ -2,7 +2,6 @@
 
 import os
 import stat
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,9 +9,10 @@ from typing import BinaryIO, NamedTuple
 
 from kernel_gateway.config.places import open_project
 from kernel_gateway.errors import FileError
+from kernel_gateway.system.files import is_within, open_no_link, path_of
+from kernel_gateway.system.names import HERE, is_on_disk
 
 _SYSTEM = (Path("/proc"), Path("/sys"), Path("/dev"))  # the first has the gateway's environment and open files
-_NO_LINK = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 _PRIVATE = "it is in the gateway's own state or configuration, which no cell may read."
 
 
@@ -40,32 +40,23 @@ def open_file(given: str, private_paths: Sequence[Path]) -> HostFile:
     Raises FileError. No message has more than the path as it was given, since nobody has approved anything yet.
     """
     try:
-        asked = (open_project("CLAUDE_PROJECT_DIR") or Path.home()) / os.path.expanduser(given)
+        start = open_project("CLAUDE_PROJECT_DIR") or Path.home()
+        if not is_on_disk(str(asked := start / os.path.expanduser(given)), str(start)):
+            raise FileError("it is not a file on one of the user's drives.")
         path = Path(os.path.realpath(asked))
-        if _is_within(path, private_paths):
+        if is_within(path, private_paths):
             raise FileError(_PRIVATE)
         if any(path.is_relative_to(each) for each in _SYSTEM) or not stat.S_ISREG(path.stat().st_mode):
             raise FileError("it is a folder. Ask for each file, or for a zip." if path.is_dir() else "it is no file.")
-        file = open(path, "rb", opener=lambda path, flags: os.open(path, flags | _NO_LINK))  # noqa: SIM115
+        file = open(path, "rb", opener=open_no_link)  # noqa: SIM115
     except (FileNotFoundError, NotADirectoryError, ValueError):
         relative = "" if os.path.isabs(os.path.expanduser(given)) else " Give its whole path, which may start with ~."
         raise FileError(f"there is no such file on the user's disk.{relative}") from None
     except OSError as error:
         raise FileError(f"it cannot be read ({error.strerror}).") from None
-    # In a writable mount, a cell could have put a link in the place of a folder for a moment.
-    if sys.platform == "linux" and os.readlink(f"/proc/self/fd/{file.fileno()}") != str(path):
-        file.close()
-        raise FileError("it was moved while it was being opened.")
-    return HostFile(path, (status := os.fstat(file.fileno())).st_size, status.st_mtime_ns, file)
-
-
-def _is_within(path: Path, private_paths: Sequence[Path]) -> bool:
-    """Tells whether a path is or is below one of these, by any name that they have."""
-    private = {identity for each in private_paths if (identity := _identity(each))}
-    return any(_identity(each) in private for each in (path, *path.parents))
-
-
-def _identity(path: Path) -> tuple[int, int] | None:
     with suppress(OSError):
-        return (status := path.stat()).st_dev, status.st_ino
-    return None
+        # In a writable mount, a cell could have put a link in the place of a folder for a moment.
+        if HERE.key(path_of(file.fileno())) == HERE.key(str(path)):
+            return HostFile(path, (status := os.fstat(file.fileno())).st_size, status.st_mtime_ns, file)
+    file.close()
+    raise FileError("it was moved while it was being opened.")

@@ -2,18 +2,20 @@
 
 import io
 import os
+import posixpath
 import shutil
 import time
 import zipfile
 from collections.abc import Callable
-from pathlib import PurePath
+from pathlib import PurePosixPath
 from typing import Any, BinaryIO, cast
 
 import anyio.from_thread
 
 from kernel_gateway.sessions.files.names import COMPRESSED, storable_name
+from kernel_gateway.system.names import HoldableTree
 from kernel_gateway.wire.chores import CHUNK_BYTES
-from kernel_gateway.wire.files import Contents, numbered
+from kernel_gateway.wire.files import Contents
 
 # Copies the bytes of a file that has that name.
 CopyFile = Callable[[str, BinaryIO, BinaryIO], None]
@@ -40,14 +42,10 @@ def pack(
     if not contents.is_folder:
         copy(name, source, _watched(target, target, check_size))
         return
-    taken: set[str] = set()
+    tree = HoldableTree(rename=lambda name: storable_name(restore(name)))
 
     def member(path: str) -> str:
-        """Returns a name for a path that no other has."""
-        parts = (storable_name(restore(part)) for part in PurePath(os.path.relpath(path, contents.path)).parts)
-        free = next(each for each in numbered("/".join(parts)) if each not in taken)
-        taken.add(free)
-        return free
+        return tree.path_for(posixpath.relpath(f"/{path}", f"/{contents.path}"))
 
     with zipfile.ZipFile(target, "w") as archive:
         for folder in contents.empty_folders:
@@ -56,7 +54,7 @@ def pack(
         for file in contents.files:
             info = zipfile.ZipInfo(member(file.path), _zip_time(file.modified))
             info.external_attr = 0o100644 << 16
-            if PurePath(info.filename).suffix.lower() not in COMPRESSED:
+            if PurePosixPath(info.filename).suffix.lower() not in COMPRESSED:
                 info.compress_type, info._compresslevel = zipfile.ZIP_DEFLATED, 1  # type: ignore[attr-defined]
             part = cast(BinaryIO, io.BufferedReader(_Part(source, start := source.tell(), file.size)))
             with archive.open(info, "w", force_zip64=file.size > 2**27) as entry:  # restoring can make it far larger

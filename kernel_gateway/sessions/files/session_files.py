@@ -1,6 +1,5 @@
 """What the rest of the gateway can do with a session's files, whether it is awake or asleep."""
 
-import tempfile
 from collections.abc import AsyncIterable, AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TYPE_CHECKING, BinaryIO
@@ -10,6 +9,7 @@ from kernel_gateway.journal import files as on_record
 from kernel_gateway.journal.records import Delivery
 from kernel_gateway.journal.store import SessionFolder
 from kernel_gateway.sessions.files.names import require_plain
+from kernel_gateway.system.files import nameless_file
 from kernel_gateway.wire.files import Contents, WantedFile, readable_size
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class SessionFiles:
 
         If the block raises nothing, the person counts as having the file.
         """
-        with tempfile.TemporaryFile(dir=self._folder.path) as spool:
+        with nameless_file(self._folder.path) as spool:
             try:
                 async with self._awake() as files:
                     contents = await files.get(wanted, spool)

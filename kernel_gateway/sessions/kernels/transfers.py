@@ -12,6 +12,7 @@ import anyio
 from kernel_gateway.hosts.interface import Died
 from kernel_gateway.sessions.kernels.chores import ChoreError, ChoreRun, Sink, reason
 from kernel_gateway.sessions.kernels.driver import KernelDriver
+from kernel_gateway.system.files import sync
 from kernel_gateway.wire.chores import CHUNK_BYTES, Chore, ChoreReport, Chunk
 
 
@@ -105,4 +106,4 @@ async def _run_beside(
 
 def _sync(path: Path) -> None:
     with open(path, "rb+") as file:
-        os.fsync(file.fileno())
+        sync(file)

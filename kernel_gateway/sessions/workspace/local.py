@@ -11,6 +11,7 @@ from kernel_gateway.sessions.kernels.chores import ChoreError, reason
 from kernel_gateway.sessions.notices import wording
 from kernel_gateway.sessions.notices.notice import Notice
 from kernel_gateway.sessions.workspace.interface import Archiver, WorkspaceOwner
+from kernel_gateway.system.files import remove
 
 
 class LocalWorkspace:
@@ -48,7 +49,7 @@ class LocalWorkspace:
         try:
             if skipped := await python.unpack(self._archive):
                 self._notices.add(Notice(wording.about_uncopied(skipped)))
-            self._archive.unlink()
+            remove(self._archive)
         except BaseException as error:
             python.kill(Died("was stopped while it unpacked the workspace"))
             if isinstance(error, ChoreError | OSError):

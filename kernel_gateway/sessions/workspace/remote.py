@@ -24,6 +24,7 @@ from kernel_gateway.sessions.kernels.driver import KernelDriver
 from kernel_gateway.sessions.notices import wording
 from kernel_gateway.sessions.notices.notice import Notice
 from kernel_gateway.sessions.workspace.interface import Archiver, WorkspaceOwner
+from kernel_gateway.system import files
 from kernel_gateway.wire.erase import erase
 
 _NOTE = "files"
@@ -115,7 +116,7 @@ class RemoteWorkspace:
             if not has_saved and not await self._placement.is_held():
                 return
             if is_changed:
-                draft.replace(self._folder.archive)
+                files.replace(draft, self._folder.archive)
         except (ChoreError, HostError, OSError) as error:
             if not await self._placement.is_held():
                 return
@@ -197,7 +198,6 @@ def _pack_here(folder: SessionFolder) -> None:
             for path in paths:
                 archive.add(path, path.name)
         if paths:
-            file.flush()
-            os.fsync(file.fileno())
-    draft.replace(folder.archive)
+            files.sync(file)
+    files.replace(draft, folder.archive)
     erase(folder.workspace)

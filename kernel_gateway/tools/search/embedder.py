@@ -5,7 +5,6 @@ It is a process of its own because importing and loading a model holds the GIL, 
 
 import hashlib
 import os
-import select
 import sqlite3
 import sys
 import threading
@@ -17,6 +16,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from kernel_gateway.system.pipes import wait_for_hangup
 from kernel_gateway.tools.search.embedder_protocol import Add, Compare, EmbedderReply
 
 Vector = NDArray[np.float32]
@@ -123,9 +123,7 @@ def _reply(reply: EmbedderReply) -> None:
 
 def _end_with_the_gateway() -> None:
     """Exits this process once the gateway closes its input, even in the middle of a download."""
-    hangup = select.poll()
-    hangup.register(sys.stdin, select.POLLHUP)
-    hangup.poll()
+    wait_for_hangup(0)
     os._exit(0)
 
 

@@ -18,6 +18,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 
 from kernel_gateway.config.tables import SearchSettings
 from kernel_gateway.errors import GatewayError
+from kernel_gateway.system.processes import APART
 from kernel_gateway.tools.search.embedder_protocol import Add, Compare, EmbedderReply
 from kernel_gateway.tools.search.entry import MAX_INDEXED, Entry
 from kernel_gateway.tools.search.words import first_sentence, spaced
@@ -99,9 +100,7 @@ class Semantic:
         command = [sys.executable, "-P", "-m", "kernel_gateway.tools.search.embedder", *self._arguments]
         environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
         with anyio.CancelScope(shield=True):  # or nothing would wait for a process that had just been made
-            process = await anyio.open_process(
-                command, stderr=subprocess.DEVNULL, env=environment, start_new_session=True
-            )
+            process = await anyio.open_process(command, stderr=subprocess.DEVNULL, env=environment, **APART)
         try:
             await self._serve(_Embedder(process))
         finally:

@@ -1,7 +1,6 @@
 """A server's URL, with how to reach it and sign in to it."""
 
 import os
-import shlex
 import socket
 import ssl
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from kernel_gateway.errors import ConfigError
 from kernel_gateway.network import guard
 from kernel_gateway.network.pinned import PinnedTransport
 from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.system.terminal import command_line
 from kernel_gateway.tools.upstreams.http.oauth import Logins
 
 _ALLOW = "if you trust it, set allowPrivateUrls to true on the server, or pass --allow-private-urls"
@@ -82,7 +82,7 @@ class Endpoint:
         return f"the connection to {self.host} broke ({detail or type(error).__name__})"
 
     def _how_to_sign_in(self, error: AuthorizationRequiredError) -> str:
-        login = f"run `{APP_NAME} login {shlex.quote(self.name)}` with this gateway's --config and --servers"
+        login = f"run `{APP_NAME} login {command_line([self.name])}` with this gateway's --config and --servers"
         if error.challenge and error.challenge.insufficient_scope:
             return f"it wants more OAuth scopes; add {list(error.challenge.scopes)} to its oauth.scopes and {login}"
         return f"it needs you to sign in; {login}, or give it a token in its headers"

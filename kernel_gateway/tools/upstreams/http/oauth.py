@@ -22,6 +22,7 @@ from kernel_gateway.config.oauth import OAuth
 from kernel_gateway.config.settings import APP_NAME
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.system.files import private_folder
 
 _SECRET_FIELDS = ("access_token", "refresh_token", "id_token", "client_secret", "registration_access_token")
 
@@ -99,6 +100,7 @@ class _Folder(FileOAuthStore):
 
     async def compare_and_set(self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None) -> bool:
         self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        private_folder(self._folder)
         return await super().compare_and_set(key, expected, value, ttl)
 
 

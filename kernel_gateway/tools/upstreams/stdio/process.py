@@ -2,9 +2,9 @@
 
 import asyncio
 import os
+import shutil
 import signal
 import subprocess
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
@@ -18,6 +18,7 @@ from mcp.os.win32 import utilities as windows
 
 from kernel_gateway.config import environment
 from kernel_gateway.config.servers import IMPORTED_MARK, Listed, Server
+from kernel_gateway.system.processes import HAS_PROCESS_GROUPS
 from kernel_gateway.tools.upstreams.state import TransportError
 from kernel_gateway.tools.upstreams.stdio.stderr import StderrLog
 
@@ -182,8 +183,8 @@ class _WindowsProcess(ServerProcess):
 
     @asynccontextmanager
     async def _spawned(self, command: str, env: dict[str, str]) -> AsyncIterator[None]:
-        path = await anyio.to_thread.run_sync(windows.get_windows_executable_command, command, abandon_on_cancel=True)
         env = {name.upper(): value for name, value in env.items()}  # so that a server's `Path` replaces `PATH`
+        path = await anyio.to_thread.run_sync(self._find, command, env.get("PATH"), abandon_on_cancel=True)
         with anyio.CancelScope(shield=True):
             pipe = cast(TextIO, subprocess.PIPE)
             process = await windows.create_windows_process(path, list(self._server.args), env, pipe, self._server.cwd)
@@ -199,6 +200,12 @@ class _WindowsProcess(ServerProcess):
             windows.close_process_job(self._process)
             with anyio.move_on_after(_EXIT_SECONDS, shield=True):
                 await self._process.aclose()
+
+    def _find(self, command: str, path: str | None) -> str:
+        """Looks for a command as other systems do: on the server's own PATH, or from its own folder."""
+        if os.path.dirname(command):
+            command = os.path.join(self._server.cwd or "", command)
+        return shutil.which(command, path=path) or windows.get_windows_executable_command(command)
 
     def _close_input(self) -> None:
         self._input.put_nowait(None)
@@ -238,4 +245,4 @@ class _WindowsProcess(ServerProcess):
 
 def process_for(server: Server, stderr: StderrLog) -> ServerProcess:
     """Returns a process of this platform's kind, not yet started."""
-    return (_WindowsProcess if sys.platform == "win32" else _PosixProcess)(server, stderr)
+    return (_PosixProcess if HAS_PROCESS_GROUPS else _WindowsProcess)(server, stderr)
