@@ -82,6 +82,7 @@ async def open_gateway(
             host = await stack.enter_async_context(_node(node, settings, spec))
         forks = stack.enter_context(closing(ForkServer(spec))) if sandbox and not (is_cluster or host) else None
         # Imported only now, so that the MCP SDK loads while the fork server does.
+        from kernel_gateway.hosts.interface import RemoteHost
         from kernel_gateway.journal.store import SessionStore
         from kernel_gateway.journal.token_numbers import TokenNumbers
         from kernel_gateway.packages.installer import Installer
@@ -98,7 +99,8 @@ async def open_gateway(
         credentials = Credentials()
         stack.enter_context(masked_logs(settings.pii, credentials))
         broker = await stack.enter_async_context(Broker(settings, credentials, clients).running())
-        installer, approvals, operators = Installer(settings), Approvals(), Operators()
+        installer = Installer(settings, host.interpreter if isinstance(host, RemoteHost) else None)
+        approvals, operators = Approvals(), Operators()
         services = Services(
             settings=settings,
             config_file=config_file,

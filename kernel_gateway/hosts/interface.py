@@ -5,7 +5,7 @@ Everything that crosses is plain data, so a host can be on another machine.
 
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 from kernel_gateway.hosts.languages import Languages
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
@@ -14,6 +14,9 @@ from kernel_gateway.wire.chores import Chunk
 from kernel_gateway.wire.launch import KernelSpec, Limit, LimitHit, Proved, Usage
 from kernel_gateway.wire.network import NetworkEvent
 from kernel_gateway.wire.pictures import Origin
+
+if TYPE_CHECKING:
+    from kernel_gateway.wire.interpreter import Interpreter
 
 
 @dataclass(frozen=True)
@@ -151,6 +154,9 @@ class RemoteHost(KernelHost, Protocol):
 
     def placement(self, spec: KernelSpec) -> Placement:
         """Returns a placement for all kernels that have this workspace. It is on no node until it is moved."""
+
+    async def interpreter(self) -> "Interpreter":
+        """Returns the Python that its kernels run on. Raises HostError if there is no node to ask."""
 
     async def nodes(self) -> list[NodeReport]:
         """Returns a report on each node, after waiting for those that are still starting."""

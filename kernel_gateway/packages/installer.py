@@ -1,6 +1,6 @@
 """All that the rest of the gateway knows of packages. The modules that do the work load at the first install."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,11 +11,12 @@ from kernel_gateway.config.settings import Settings
 from kernel_gateway.packages.errors import PackageError
 from kernel_gateway.packages.report import Report
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
-from kernel_gateway.wire.installs import InstallRequest
+from kernel_gateway.wire.installs import MADE_FOR, InstallRequest
 
 if TYPE_CHECKING:
     from kernel_gateway.packages.cache import PackageCache
     from kernel_gateway.packages.folder import PackageFolder
+    from kernel_gateway.wire.interpreter import Interpreter
 
 __all__ = ["Installer", "Report", "SessionPackages"]
 
@@ -26,7 +27,9 @@ _MAX_ALLOW_CHARS = 200
 class Installer:
     """A gateway's package settings and shared cache, from which each session gets its `SessionPackages`."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, node: "Callable[[], Awaitable[Interpreter]] | None" = None) -> None:
+        """`node` asks for the Python that kernels run on, unless that is the gateway's own."""
+        self.node = node
         self.settings = settings.packages
         self._state_dir = settings.state_dir
 
@@ -77,6 +80,13 @@ class SessionPackages:
             raise failure from None
         return report
 
+    async def refit(self) -> Report:
+        """Installs the packages again if kernels now run on another Python or processor than they were chosen for."""
+        report = Report()
+        if (self._path / MADE_FOR).exists():
+            await self._folder.refit(report)
+        return report
+
     async def answer(self, call: KernelRequest, *, by_person: bool = False) -> tuple[GatewayReply, Report]:
         from kernel_gateway.packages.kernel_requests import FOR_MODEL, FOR_PERSON, answer
 
@@ -98,4 +108,4 @@ class SessionPackages:
     def _folder(self) -> "PackageFolder":
         from kernel_gateway.packages.folder import PackageFolder
 
-        return PackageFolder(self._path, self._installer.settings, self._installer.cache)
+        return PackageFolder(self._path, self._installer.settings, self._installer.cache, self._installer.node)

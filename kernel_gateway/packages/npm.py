@@ -14,7 +14,7 @@ from pathlib import Path
 
 import anyio
 
-from kernel_gateway.packages import indexes
+from kernel_gateway.packages import foreign, indexes
 from kernel_gateway.packages.cache import FRESH_SECONDS, PackageCache
 from kernel_gateway.packages.errors import PackageError, TooLarge
 from kernel_gateway.packages.requirements import NpmRequirement, label_of
@@ -22,6 +22,7 @@ from kernel_gateway.packages.subprocesses import InstallRun
 from kernel_gateway.packages.trees import link_tree, names_in, size_of
 from kernel_gateway.wire.erase import erase
 from kernel_gateway.wire.installs import NODE_MODULES
+from kernel_gateway.wire.interpreter import System
 
 _MAX_PACKAGES = 3000
 _VERSIONS = ".deno"
@@ -41,6 +42,9 @@ class NodeModules:
     def size(self) -> int:
         return size_of(self._tree)
 
+    def clear(self) -> None:
+        erase(self._tree)
+
     def meets(self, requirement: NpmRequirement) -> bool:
         """Tells whether a requirement is installed. Only Deno can judge a range, so a new one counts as unmet."""
         if (version := self.installed().get(requirement.name)) is None:
@@ -49,7 +53,12 @@ class NodeModules:
         return plain or self._resolved.get(requirement) == version
 
     async def add(
-        self, wanted: Sequence[NpmRequirement], cache: PackageCache, job: InstallRun, registry: str | None
+        self,
+        wanted: Sequence[NpmRequirement],
+        cache: PackageCache,
+        job: InstallRun,
+        registry: str | None,
+        node: System | None,
     ) -> list[str]:
         """Installs packages, and returns those that changed.
 
@@ -63,7 +72,8 @@ class NodeModules:
         (job.folder / ".npmrc").write_text(npmrc, "utf-8")
         shared = cache.entry("deno", environment.get("NPM_CONFIG_REGISTRY"))
         environment["DENO_DIR"] = str(shared)
-        command = _deno(), "install", "--config=deno.json", "--no-lock", "--node-modules-linker=isolated"
+        command = [_deno(), "install", "--config=deno.json", "--no-lock", "--node-modules-linker=isolated"]
+        command += foreign.deno_options(node) if node else []
         tree = job.folder / NODE_MODULES
         await anyio.to_thread.run_sync(_forget_old_listings, shared)
         try:

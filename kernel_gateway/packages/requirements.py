@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -37,8 +37,8 @@ class NpmRequirement:
         return f"@jsr/{name[1:].replace('/', '__')}" if scheme == "jsr" else name
 
 
-def parse(text: str) -> Requirement | NpmRequirement | None:
-    """Parses a requirement, or returns None if there is nothing to install.
+def parse(text: str, markers: Mapping[str, str] | None = None) -> Requirement | NpmRequirement | None:
+    """Parses a requirement, or returns None if there is nothing to install where those markers hold.
 
     The result is rebuilt from its parts, so it is safe to write out.
     """
@@ -46,7 +46,7 @@ def parse(text: str) -> Requirement | NpmRequirement | None:
     if len(text) > MAX_NAME_CHARS:
         raise PackageError(f"A requirement has at most {MAX_NAME_CHARS} characters.")
     try:
-        return _parse_npm(text) if text.startswith(SCHEMES) else _parse_python(text)
+        return _parse_npm(text) if text.startswith(SCHEMES) else _parse_python(text, markers)
     except (ValueError, KeyError, RecursionError):
         raise PackageError(
             f"{text!r} is not a requirement. Give a name, with a version or extras if needed, such as "
@@ -54,12 +54,12 @@ def parse(text: str) -> Requirement | NpmRequirement | None:
         ) from None
 
 
-def _parse_python(text: str) -> Requirement | None:
+def _parse_python(text: str, markers: Mapping[str, str] | None) -> Requirement | None:
     given = Requirement(text)
     # After ===, any text counts as a version.
     if given.url or _ARCHIVE.search(given.name) or any(part.operator == "===" for part in given.specifier):
         raise ValueError(text)
-    if given.marker and not given.marker.evaluate():
+    if given.marker and not given.marker.evaluate(markers):
         return None
     # A version says that this very package is wanted.
     if not given.specifier and given.name in sys.stdlib_module_names:

@@ -1,13 +1,11 @@
-"""One session's Python packages: a folder on its kernels' path, ahead of the gateway's own environment."""
+"""One session's Python packages: a folder on its kernels' path, ahead of the environment that they run in."""
 
 import json
 import os
-import site
-import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import PathDistribution
+from email.parser import HeaderParser
 from pathlib import Path
 
 import msgspec
@@ -16,27 +14,8 @@ from packaging.utils import canonicalize_name
 
 from kernel_gateway.packages.trees import files_below, link, link_files, names_in
 from kernel_gateway.wire.erase import erase
-from kernel_gateway.wire.installs import RECORDS, SITE, Record
-
-
-@dataclass(frozen=True)
-class Present:
-    """A distribution that a kernel can import. `info` is its .dist-info folder."""
-
-    version: str
-    info: Path
-
-    def meets(self, requirement: Requirement) -> bool:
-        return requirement.specifier.contains(self.version, prereleases=True)
-
-    def unmet(self, present: Mapping[str, "Present"]) -> Iterator[Requirement]:
-        """Yields this distribution's dependencies that are present at the wrong version."""
-        for text in PathDistribution(self.info).requires or ():
-            with suppress(ValueError, KeyError):
-                needed = Requirement(text)
-                found = present.get(canonicalize_name(needed.name))
-                if found and not found.meets(needed) and (not needed.marker or needed.marker.evaluate()):
-                    yield needed
+from kernel_gateway.wire.installs import MADE_FOR, RECORDS, SITE, Record
+from kernel_gateway.wire.interpreter import Distribution, Interpreter, distributions_in
 
 
 @dataclass(frozen=True)
@@ -67,6 +46,7 @@ class SitePackages:
         self._site = folder / SITE
         self._records = folder / RECORDS
         self._asked = folder / "asked.json"
+        self._made_for = folder / MADE_FOR
 
     def installed(self) -> dict[str, str]:
         return {name: version for name, _, version in (pin.partition("==") for pin in names_in(self._records))}
@@ -75,12 +55,25 @@ class SitePackages:
         installed = self.installed()
         return sum(self._record(name, installed[name]).size for name in installed.keys() - without)
 
-    def present(self) -> dict[str, Present]:
-        """Returns the session's distributions, and those of the gateway's environment that they do not hide."""
-        folders = (entry for entry in sys.path if entry in (*site.getsitepackages(), site.getusersitepackages()))
-        found = {name: one for folder in reversed(list(folders)) for name, one in _distributions(Path(folder))}
+    def on_top_of(self, base: Interpreter) -> Interpreter:
+        """Returns what kernels can import: the session's distributions, and those of `base` that are not hidden."""
         installed = self.installed()
-        return found | {name: one for name, one in _distributions(self._site) if name in installed}
+        own = {name: one for name, one in distributions_in(self._site) if name in installed}
+        return Interpreter(base.system, base.distributions | own)
+
+    def made_for(self) -> str | None:
+        """Returns the name of the system that the packages were chosen for, if that is known."""
+        return self._made_for.read_text("utf-8") if self._made_for.exists() else None
+
+    def set_made_for(self, name: str) -> None:
+        if name != self.made_for():
+            (draft := self._made_for.with_suffix(".new")).write_text(name, "utf-8")
+            draft.replace(self._made_for)
+
+    def clear(self) -> None:
+        for path in (self._records, self._site):
+            erase(path)
+        self._asked.unlink(missing_ok=True)
 
     def asked(self) -> dict[str, str]:
         """Returns the last requirement given for each name. Later installs keep to them."""
@@ -125,11 +118,11 @@ class SitePackages:
         finally:
             erase(stage)
 
-    def broken_by(self, changed: Collection[str]) -> Iterator[str]:
-        """Describes each distribution, the gateway's or the session's, that needs another version of a changed one."""
-        present = self.present()
-        for name, one in present.items():
-            for needed in one.unmet(present):
+    def broken_by(self, changed: Collection[str], base: Interpreter) -> Iterator[str]:
+        """Describes each distribution, of `base` or the session, that needs another version of a changed one."""
+        kernels = self.on_top_of(base)
+        for name, one in kernels.distributions.items():
+            for needed in unmet(one, kernels):
                 if canonicalize_name(needed.name) in changed:
                     yield f"{name} {one.version} needs {needed.name}{needed.specifier}"
 
@@ -145,8 +138,19 @@ def _files(root: Path, top: str) -> Iterable[tuple[str, int]]:
     return files_below(root, top) if (root / top).is_dir() else [(top, 0)]
 
 
-def _distributions(folder: Path) -> Iterator[tuple[str, Present]]:
-    for entry in names_in(folder):
-        if entry.endswith(".dist-info") and (folder / entry / "METADATA").is_file():
-            name, _, version = entry.removesuffix(".dist-info").partition("-")
-            yield canonicalize_name(name), Present(version, folder / entry)
+def meets(one: Distribution, requirement: Requirement) -> bool:
+    return requirement.specifier.contains(one.version, prereleases=True)
+
+
+def unmet(one: Distribution, kernels: Interpreter) -> Iterator[Requirement]:
+    """Yields a distribution's dependencies that kernels have at the wrong version."""
+    for text in HeaderParser().parsestr(one.fields.decode(errors="replace")).get_all("Requires-Dist", ()):
+        with suppress(ValueError, KeyError):
+            needed = Requirement(text)
+            found = kernels.distributions.get(canonicalize_name(needed.name))
+            if (
+                found
+                and not meets(found, needed)
+                and (not needed.marker or needed.marker.evaluate(kernels.system.markers))
+            ):
+                yield needed

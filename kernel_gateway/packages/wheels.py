@@ -4,9 +4,8 @@ import json
 import os
 import re
 import sys
-import sysconfig
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,32 +14,37 @@ import msgspec
 import uv
 
 from kernel_gateway.errors import first_error
-from kernel_gateway.packages import indexes
+from kernel_gateway.packages import foreign, indexes
 from kernel_gateway.packages.cache import FRESH_SECONDS, PackageCache
 from kernel_gateway.packages.errors import PackageError, TooLarge
-from kernel_gateway.packages.site import Present, Wheel
+from kernel_gateway.packages.site import Wheel
 from kernel_gateway.packages.subprocesses import InstallRun
-from kernel_gateway.packages.trees import files_below, link_files
+from kernel_gateway.packages.trees import files_below
 from kernel_gateway.wire.installs import Record
+from kernel_gateway.wire.interpreter import Distribution, System
 
 _MAX_WHEELS = 500
 _MAX_DOWNLOADS = 6
 _MAX_COMPILERS = 8
 _PIN = re.compile(r"([a-z0-9-]+)==([\w.!+]+)")
-# Scripts name the interpreter, and the wheel chosen depends on it.
-_INTERPRETER = sys.executable, sys.version, sysconfig.get_platform()
 
 
 class Wheels:
     """Resolves and downloads the wheels of one install."""
 
-    def __init__(self, cache: PackageCache, job: InstallRun, index_url: str | None) -> None:
+    def __init__(self, cache: PackageCache, job: InstallRun, index_url: str | None, node: System | None) -> None:
+        """Takes the system of the kernels' node, or None if they run on the gateway's own Python."""
+        self._node = node
         self._cache = cache
         self._job = job
         self._environment = indexes.uv_environment(index_url)
-        self._identity = _INTERPRETER, indexes.sources(self._environment)
+        self._target = foreign.uv_options(node) if node else []
+        # The gateway's Python compiles the code, and without a node the commands name it.
+        self._identity = sys.executable, sys.version, self._target, indexes.sources(self._environment)
 
-    async def plan(self, asked: Sequence[str], present: Mapping[str, Present], upgrade: Sequence[str]) -> list[Wheel]:
+    async def plan(
+        self, asked: Sequence[str], present: Mapping[str, Distribution], upgrade: Sequence[str]
+    ) -> list[Wheel]:
         """Returns the wheels to add to `present`. A plan is good for an hour, so the next session needs no network."""
         versions = sorted((name, one.version) for name, one in present.items())
         saved = self._cache.entry("plan", self._identity, sorted(asked), versions, upgrade) / "pins"
@@ -51,6 +55,9 @@ class Wheels:
             (draft := self._job.folder / "pins").write_text(json.dumps(pins), "utf-8")
             saved.parent.mkdir(exist_ok=True)
             draft.replace(saved)
+        return self.pinned(pins)
+
+    def pinned(self, pins: Iterable[tuple[str, str]]) -> list[Wheel]:
         return [Wheel(name, version, self._cache.entry(name, self._identity, name, version)) for name, version in pins]
 
     async def fetch(self, wheels: Sequence[Wheel]) -> None:
@@ -66,17 +73,19 @@ class Wheels:
                         tasks.start_soon(self._download, draft, downloads)
             except* (PackageError, OSError) as errors:
                 raise first_error(errors) from None
-            await self._compile()
+            if self._node is None or self._node.cache_tag == sys.implementation.cache_tag:
+                await self._compile()
         await anyio.to_thread.run_sync(self._keep, drafts, missing)
         await anyio.to_thread.run_sync(self._cache.prune, self._job)
 
     async def _resolve(
-        self, asked: Sequence[str], present: Mapping[str, Present], upgrade: Sequence[str]
+        self, asked: Sequence[str], present: Mapping[str, Distribution], upgrade: Sequence[str]
     ) -> list[tuple[str, str]]:
         # Shown only metadata, uv keeps what is there if it fits, even where the index does not have it.
         view = self._job.folder / "present"
-        for one in present.values():
-            link_files(one.info, view / one.info.name, ["METADATA"])
+        for name, one in present.items():
+            (info := view / f"{name.replace('-', '_')}-{one.version}.dist-info").mkdir(parents=True)
+            (info / "METADATA").write_bytes(one.fields)
         options = [f"--upgrade-package={name}" for name in upgrade]
         output = await self._uv("--dry-run", "--cache-dir=uv", "--target", view, *options, "--", *asked)
         found = [_PIN.fullmatch(line[3:].strip()) for line in output.splitlines() if line.startswith(" + ")]
@@ -94,11 +103,13 @@ class Wheels:
                 await self._uv(*options, "--", str(draft))
             except PackageError as error:
                 raise PackageError(f"{draft}: {error}") from None
+            if self._node is not None:
+                await anyio.to_thread.run_sync(foreign.rewrite_commands, draft.files)
 
     async def _uv(self, *arguments: str | Path) -> str:
         options = ["--no-config", "--no-progress", "--no-python-downloads", "--no-sources", "--only-binary=:all:"]
         options += ["--no-index"] if "UV_NO_INDEX" in self._environment else []
-        command = [uv.find_uv_bin(), "pip", "install", "--python", sys.executable, *options, *arguments]
+        command = [uv.find_uv_bin(), "pip", "install", "--python", sys.executable, *self._target, *options, *arguments]
         return await self._job.run(command, self._environment)
 
     async def _compile(self) -> None:

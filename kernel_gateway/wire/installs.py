@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 SITE = "site-packages"
 RECORDS = "records"  # a `Record` for each distribution in SITE, named NAME==VERSION
 NODE_MODULES = "node_modules"
+MADE_FOR = "made-for"  # the name of the system that the packages were chosen for
 
 MAX_NAMES = 200
 MAX_NAME_CHARS = 300

@@ -31,11 +31,15 @@ def session(index, home, tmp_path):
     """Makes a session's packages, each as a new gateway would, with one cache for the test."""
     numbers = itertools.count()
 
-    def session(folder=None, **settings):
+    def session(folder=None, node=None, **settings):
         folder = folder or tmp_path / f"session{next(numbers)}"
         folder.mkdir(exist_ok=True)
         settings = Settings(state_dir=tmp_path / "state", packages=index.settings | settings)
-        packages = Installer(settings).session(folder)
+
+        async def ask_node():
+            return node
+
+        packages = Installer(settings, node and ask_node).session(folder)
         packages.path = folder
         return packages
 

@@ -17,6 +17,7 @@ from kernel_gateway.hosts.interface import Died, Display, Done
 from kernel_gateway.hosts.languages import Languages
 from kernel_gateway.wire import blobs
 from kernel_gateway.wire.chores import ChoreReport, Chunk
+from kernel_gateway.wire.interpreter import this_interpreter
 
 
 class MemoryHost:
@@ -124,6 +125,9 @@ class FolderNodes:
         self.is_confined, self.proof, self.languages = host.is_confined, host.proof, host.languages
         self.failure = None
         self._placements = {}
+
+    async def interpreter(self):
+        return this_interpreter()
 
     def placement(self, spec):
         self._placements[spec.workspace] = _FolderPlacement(self, spec)

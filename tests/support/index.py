@@ -31,7 +31,7 @@ class Index(ThreadingHTTPServer):
     def settings(self):
         return {"index_url": f"{self.url}/simple", "npm_registry": f"{self.url}/npm/"}
 
-    def wheel(self, name, version="1.0", files=None, requires=(), scripts=""):
+    def wheel(self, name, version="1.0", files=None, requires=(), scripts="", tag="py3-none-any"):
         """Unless `files` is given, it has one module of its own name, with a VERSION. Gives its path here."""
         stem = name.replace("-", "_")
         info = f"{stem}-{version}.dist-info"
@@ -39,14 +39,14 @@ class Index(ThreadingHTTPServer):
         files = {
             **(files or {f"{stem}/__init__.py": f"VERSION = {version!r}"}),
             f"{info}/METADATA": "\n".join([*fields, *(f"Requires-Dist: {one}" for one in requires), ""]),
-            f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+            f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
             f"{info}/entry_points.txt": f"[console_scripts]\n{scripts}",
         }
         files[f"{info}/RECORD"] = "".join(f"{file},,\n" for file in [*files, f"{info}/RECORD"])
         with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
             for file, text in files.items():
                 archive.writestr(file, text)
-        return self._list(name, f"{stem}-{version}-py3-none-any.whl", data.getvalue())
+        return self._list(name, f"{stem}-{version}-{tag}.whl", data.getvalue())
 
     def source(self, name, setup):
         files = {"setup.py": setup, "pyproject.toml": _OWN_BACKEND}

@@ -13,7 +13,8 @@ from kernel_gateway.hosts.cluster.actor import ActorClient
 from kernel_gateway.hosts.interface import NodeReport
 from kernel_gateway.hosts.languages import find_languages
 from kernel_gateway.hosts.nodes.client import NodeClient, NodeLostError
-from kernel_gateway.hosts.nodes.protocol import NodeCapabilities, NodeConfig, build_name, distributions
+from kernel_gateway.hosts.nodes.protocol import NodeCapabilities, NodeConfig, build_name
+from kernel_gateway.wire.interpreter import Interpreter, this_interpreter
 from kernel_gateway.wire.launch import Language
 
 logger = logging.getLogger(__name__)
@@ -115,13 +116,14 @@ class NodePool:
     async def _try(self, entry: _Entry, last: NodeReport | None) -> None:
         node = entry.node
         try:
-            entry.capabilities = capabilities = await self._examine(node)
+            capabilities = await self._examine(node)
+            unlike = _differences(await node.interpreter())
         except HostError as error:
             node.drop("it was refused")
             why = f"It did not start: {error.detail}." if isinstance(error, NodeLostError) else error
             entry.report, level = NodeReport(True, f"{node.name} takes no kernels. {why}"), logging.WARNING
         else:
-            unlike = _differences(capabilities.distributions)
+            entry.capabilities = capabilities
             for language in find_languages(self._config.launcher.languages).available:
                 if why_not := capabilities.languages.refused.get(language):
                     unlike += f" It cannot run {language}, so that is not offered. {why_not}"
@@ -146,8 +148,9 @@ class NodePool:
         return capabilities
 
 
-def _differences(theirs: dict[str, str]) -> str:
-    unlike = sorted(name for name, version in distributions().items() if theirs.get(name) != version)
+def _differences(node: Interpreter) -> str:
+    theirs = {name: one.version for name, one in node.distributions.items()}
+    unlike = sorted(name for name, one in this_interpreter().distributions.items() if theirs.get(name) != one.version)
     more = f" and {len(unlike) - _MAX_NAMED} more" if len(unlike) > _MAX_NAMED else ""
     named = ", ".join(unlike[:_MAX_NAMED])
     return named and f" Cells may fail there, because it lacks the gateway's version of {named}{more}."

@@ -8,6 +8,7 @@ import msgspec
 
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.nodes.protocol import Argument, NodeCapabilities, NodeConfig
+from kernel_gateway.wire.interpreter import Interpreter
 
 _PROOF_SECONDS = 180
 
@@ -48,6 +49,7 @@ class NodeClient(ABC):
         self.name = name
         self.placements = 0
         self.loss: str | None = None  # why it was lost
+        self._interpreter: Interpreter | None = None
 
     @property
     def is_lost(self) -> bool:
@@ -75,6 +77,14 @@ class NodeClient(ABC):
         with anyio.move_on_after(_PROOF_SECONDS):
             return msgspec.json.decode(await self.call("start", msgspec.json.encode(config)), type=NodeCapabilities)
         raise HostError(f"It did not prove its sandbox within {_PROOF_SECONDS} s.")
+
+    async def interpreter(self) -> Interpreter:
+        if self._interpreter is None:
+            try:
+                self._interpreter = msgspec.msgpack.decode(await self.call("interpreter"), type=Interpreter)
+            except msgspec.DecodeError as error:
+                raise HostError(f"The node's list of its packages cannot be read: {error}.") from None
+        return self._interpreter
 
     def drop(self, why: str) -> None:
         """Marks the node as lost and ends it, since it must not carry on with sessions that have moved."""

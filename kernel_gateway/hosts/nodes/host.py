@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 from kernel_gateway.hosts.interface import KernelLink
 from kernel_gateway.hosts.nodes.client import NodeClient
 from kernel_gateway.hosts.nodes.placement import NodePlacement
+from kernel_gateway.wire.interpreter import Interpreter
 from kernel_gateway.wire.launch import KernelSpec
 
 
@@ -22,6 +23,10 @@ class NodeHost(ABC):
     @abstractmethod
     async def choose(self, other_than: Collection[NodeClient] = ()) -> NodeClient:
         """Returns a node that has proved its sandbox. Raises HostError if there is none."""
+
+    async def interpreter(self) -> Interpreter:
+        """Returns the Python of one node. A cluster's nodes all have the same."""
+        return await (await self.choose()).interpreter()
 
     def placement(self, spec: KernelSpec) -> NodePlacement:
         placement = NodePlacement(spec, self.choose)

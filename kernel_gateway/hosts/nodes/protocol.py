@@ -1,10 +1,7 @@
 """What crosses between the gateway and a node. It goes as bytes, so nothing that a kernel made is pickled."""
 
 import platform
-import site
-import sys
 import tempfile
-from pathlib import Path
 from typing import Any, get_args
 
 import msgspec
@@ -32,11 +29,10 @@ class NodeConfig(Struct, frozen=True):
 
 
 class NodeCapabilities(Struct, frozen=True):
-    """What a node reports once it has started: its sandbox, its languages and its installed packages."""
+    """What a node reports once it has started: its sandbox and its languages."""
 
     proof: Proved
     languages: Languages
-    distributions: dict[str, str]
 
 
 class FilePiece(Struct, frozen=True, array_like=True):
@@ -75,10 +71,3 @@ def decode_event(kind: str, body: bytes) -> Event:
         return Chunk(**msgspec.msgpack.decode(body))
     event: Event = msgspec.json.decode(body, type=_EVENTS[kind])
     return event
-
-
-def distributions() -> dict[str, str]:
-    """Returns the version of each installed distribution by its name, as their folders spell them."""
-    folders = (Path(entry) for entry in sys.path if entry in (*site.getsitepackages(), site.getusersitepackages()))
-    pins = (info.stem.lower().partition("-") for folder in folders for info in folder.glob("*.dist-info"))
-    return {name: version for name, _, version in pins}

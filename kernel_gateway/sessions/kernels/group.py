@@ -12,8 +12,8 @@ from kernel_gateway.errors import GatewayError, SessionError
 from kernel_gateway.hosts.interface import Died, KernelHost
 from kernel_gateway.journal.store import SessionFolder
 from kernel_gateway.sessions.kernels.chores import ChoreError
-from kernel_gateway.sessions.kernels.driver import RequestAnswerer
 from kernel_gateway.sessions.kernels.language import LanguageKernel
+from kernel_gateway.sessions.kernels.requests import KernelRequestHandler
 from kernel_gateway.sessions.kernels.saves import Saves
 from kernel_gateway.sessions.notices import wording
 from kernel_gateway.sessions.notices.notice import Notice
@@ -31,7 +31,7 @@ class KernelGroup:
         owner: WorkspaceOwner,
         workspace: Workspace,
         recorder: Recorder,
-        requests: RequestAnswerer,
+        requests: KernelRequestHandler,
     ) -> None:
         self._host = host
         self._owner = owner
@@ -154,6 +154,8 @@ class KernelGroup:
     async def _start(self, kernel: LanguageKernel, *, is_death_told: bool = False) -> bool:
         """Starts a kernel from its checkpoint. Returns whether there was something to tell of its variables."""
         if not self._is_ending:
+            for text in await self._requests.refit_packages():
+                self._notices.add(Notice(text))
             await self._workspace.before_kernel_start(self._recorder.cells)
         if self._is_ending:
             raise SessionError("The session was closed before this could run.")

@@ -107,6 +107,10 @@ class KernelRequestHandler:
         self._note_installed(cell, report)
         return report.notices
 
+    async def refit_packages(self) -> list[str]:
+        """Makes the packages suit the system that a kernel is about to start on, and returns notices."""
+        return (await self._packages.refit()).notices
+
     def note_connection(self, connection: NetworkEvent, cell: Cell | None) -> None:
         """Puts a network connection on record, and tells the cell if it failed."""
         where = {"host": connection.host, "port": connection.port}

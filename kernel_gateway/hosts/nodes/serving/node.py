@@ -20,7 +20,6 @@ from kernel_gateway.hosts.nodes.protocol import (
     NodeCapabilities,
     NodeConfig,
     build_name,
-    distributions,
 )
 from kernel_gateway.hosts.nodes.serving import folders
 from kernel_gateway.hosts.nodes.serving.session import HeldKernel, NodeSession
@@ -28,6 +27,7 @@ from kernel_gateway.network.allowlist import Allowlist
 from kernel_gateway.wire.calls import GatewayReply
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chunk
+from kernel_gateway.wire.interpreter import this_interpreter
 from kernel_gateway.wire.launch import KernelSpec
 
 
@@ -86,7 +86,10 @@ class Node:
         )
         forks = self._held.enter_context(closing(ForkServer(spec)))
         self._host = host = LocalHost(forks, await forks.ready(), self._allowlist(spec.network))
-        return msgspec.json.encode(NodeCapabilities(host.proof, host.languages, distributions()))
+        return msgspec.json.encode(NodeCapabilities(host.proof, host.languages))
+
+    async def _interpreter(self) -> bytes:
+        return msgspec.msgpack.encode(await anyio.to_thread.run_sync(this_interpreter))
 
     async def _claim(self, placement: str) -> None:
         self._sessions[placement] = NodeSession(
