@@ -1,8 +1,6 @@
 """The cells' only way out. It listens on nothing: each kernel's warden hands it the connections of that kernel."""
 
-import errno
 import logging
-import os
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -11,9 +9,9 @@ from http import HTTPStatus
 
 import anyio
 import h11
-from anyio.abc import ByteStream, UNIXSocketStream
+from anyio.abc import UNIXSocketStream
 
-from kernel_gateway.network.allowlist import Allowlist, NotListedError
+from kernel_gateway.network.allowlist import Connector, NotListedError
 from kernel_gateway.network.tunnel import ProxiedConnection
 from kernel_gateway.wire.network import NetworkEvent
 
@@ -24,7 +22,6 @@ MAX_OPEN = 4096
 
 _REFUSING_LOAD = 2  # a refusal holds a socket too, so past this many times the limit one is closed unanswered
 _PER_SECOND, _BURST_SECONDS = 200, 5
-_CONNECT_SECONDS, _ADDRESS_SECONDS = 20, 5
 
 Report = Callable[[NetworkEvent], Awaitable[None]]
 
@@ -32,8 +29,8 @@ Report = Callable[[NetworkEvent], Awaitable[None]]
 class NetworkProxy:
     """The HTTP proxy that lets cells reach the hosts on the allowlist."""
 
-    def __init__(self, allowlist: Allowlist) -> None:
-        self._allowlist = allowlist
+    def __init__(self, connector: Connector) -> None:
+        self._connector = connector
         self._open = 0
 
     async def serve(self, warden: UNIXSocketStream, report: Report) -> None:
@@ -82,11 +79,11 @@ class NetworkProxy:
             outcome = connection("refused", f"Too many connections are open; a kernel can have {MAX_OPEN_PER_KERNEL}.")
         else:
             try:
-                address, server = await self._connect(host, port)
+                address, server = await self._connector.connect(host, port)
             except NotListedError as error:
                 status, outcome = HTTPStatus.FORBIDDEN, connection("refused", str(error))
             except OSError as error:
-                why = "timed out" if isinstance(error, TimeoutError) else error.strerror
+                why = error.strerror
                 status, outcome = HTTPStatus.BAD_GATEWAY, connection("failed", f"Cannot connect to {host}: {why}.")
             else:
                 async with server:
@@ -95,15 +92,3 @@ class NetworkProxy:
                 return
         await report(outcome)
         await exchange.refuse(status, outcome.detail)
-
-    async def _connect(self, host: str, port: int) -> tuple[str, ByteStream]:
-        with anyio.fail_after(_CONNECT_SECONDS):
-            *others, last = await self._allowlist.addresses(host, port)
-            for address in others:
-                with suppress(OSError), anyio.move_on_after(_ADDRESS_SECONDS):
-                    return str(address), await anyio.connect_tcp(address, port)
-            try:
-                return str(last), await anyio.connect_tcp(last, port)
-            except OSError as error:  # anyio's own says only that all attempts failed
-                code = getattr(error.__cause__, "errno", None) or errno.EHOSTUNREACH
-                raise OSError(code, os.strerror(code)) from None

@@ -19,7 +19,7 @@ from kernel_gateway.hosts.links.jupyter import JupyterLink
 from kernel_gateway.hosts.links.streams import AsyncioStream, OutputReader
 from kernel_gateway.hosts.local.forkserver import ForkServer
 from kernel_gateway.hosts.local.warden_client import WardenClient
-from kernel_gateway.network.allowlist import Allowlist
+from kernel_gateway.network.allowlist import Allowlist, Connector
 from kernel_gateway.wire.launch import Descriptors, KernelSpec, Language, Proved
 
 
@@ -28,7 +28,7 @@ class LocalHost:
 
     is_confined = True
 
-    def __init__(self, forks: ForkServer, proof: Proved, allowlist: Allowlist | None = None) -> None:
+    def __init__(self, forks: ForkServer, proof: Proved, connector: Connector | None = None) -> None:
         _allow_more_open_files()
         self._forks = forks
         self.proof = proof
@@ -37,7 +37,7 @@ class LocalHost:
         if forks.spec.network:
             from kernel_gateway.network.proxy import NetworkProxy  # slow to load, and seldom needed
 
-            self._proxy = NetworkProxy(allowlist or Allowlist(forks.spec.network))
+            self._proxy = NetworkProxy(connector or Allowlist(forks.spec.network))
 
     @asynccontextmanager
     async def open(self, spec: KernelSpec) -> AsyncIterator[KernelLink]:

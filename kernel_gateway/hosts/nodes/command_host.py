@@ -3,6 +3,7 @@
 import logging
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup
@@ -17,7 +18,9 @@ from kernel_gateway.hosts.nodes.command_client import CommandClient
 from kernel_gateway.hosts.nodes.host import NodeHost
 from kernel_gateway.hosts.nodes.protocol import NodeCapabilities, NodeConfig, node_config
 from kernel_gateway.hosts.nodes.source import NodeSource
-from kernel_gateway.wire.launch import LauncherSpec, Mount, Proved
+from kernel_gateway.hosts.spec import certificate_environment
+from kernel_gateway.network.allowlist import Allowlist
+from kernel_gateway.wire.launch import LauncherSpec, Proved
 
 logger = logging.getLogger(__name__)
 
@@ -89,6 +92,10 @@ class CommandHost(NodeHost):
         try:
             run.capabilities = await self._prove(node)
             run.is_decided.set()
+            if rules := self._config.launcher.network:
+                from kernel_gateway.hosts.nodes.sockets import NodeSockets  # slow to load, and seldom needed
+
+                self._tasks.start_soon(NodeSockets(node, Allowlist(rules)).serve)
             if remarks := self._remarks(node, run.capabilities):
                 logger.warning("Kernels run on %s.%s", node.name, remarks)
             await node.watch()
@@ -104,9 +111,10 @@ class CommandHost(NodeHost):
 
     async def _prove(self, node: CommandClient) -> NodeCapabilities:
         command = await self._source.command()
+        launcher = self._source.localize(self._config.launcher)
         try:
             await node.connect(command)
-            return await node.prove(self._config)
+            return await node.prove(replace(self._config, launcher=launcher))
         except NodeLostError as error:
             raise HostError(f"No code can run, because {node.name} did not start: {error.detail}.") from None
         except HostError as error:
@@ -124,22 +132,11 @@ async def command_host(
     source: NodeSource, spec: LauncherSpec, node_dir: str | None = None
 ) -> AsyncIterator[CommandHost]:
     """Yields a host whose node is starting. The node ends with the block."""
+    config = node_config(spec, node_dir)
+    if spec.network and (bundle := certificate_environment().get("SSL_CERT_FILE")):
+        config = replace(config, certificates=Path(bundle).read_bytes())
     async with anyio.create_task_group() as tasks:
-        config = node_config(spec, node_dir)
-        host = CommandHost(source, replace(config, launcher=_as_seen_by(source, config.launcher)), tasks)
+        host = CommandHost(source, config, tasks)
         await checkpoint()  # so that the node loads while the gateway does
         yield host
         tasks.cancel_scope.cancel()
-
-
-def _as_seen_by(source: NodeSource, spec: LauncherSpec) -> LauncherSpec:
-    mounts = (
-        Mount(there := source.path(it.source), there if it.target == it.source else it.target, it.writable)
-        for it in spec.mounts
-    )
-    return replace(
-        spec,
-        private_paths=tuple(map(source.path, spec.private_paths)),
-        programs=tuple(map(source.path, spec.programs)),
-        mounts=tuple(mounts),
-    )

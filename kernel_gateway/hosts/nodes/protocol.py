@@ -2,7 +2,7 @@
 
 import platform
 import tempfile
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import msgspec
 from msgspec import Struct
@@ -17,6 +17,7 @@ from kernel_gateway.wire.launch import LauncherSpec, Proved
 BATCH_BYTES = 2**21  # a batch ends with the message that takes it past this
 
 Argument = bytes | str | int | bool
+SocketAction = Literal["connect", "receive", "send", "send_eof", "close"]
 
 _EVENTS: dict[str, Any] = {kind.__name__: kind for kind in get_args(Event)}
 
@@ -26,6 +27,7 @@ class NodeConfig(Struct, frozen=True):
 
     launcher: LauncherSpec
     node_dir: str | None
+    certificates: bytes = b""  # those that cells are to trust, in place of the node's own
 
 
 class NodeCapabilities(Struct, frozen=True):
@@ -44,6 +46,25 @@ class FilePiece(Struct, frozen=True, array_like=True):
     mode: int | None = None
     modified_ns: int = 0
     is_link: bool = False
+
+
+class SocketStep(Struct, frozen=True, array_like=True):
+    """What a node asks the gateway to do with one socket. Each step but `close` gets a `SocketOutcome`."""
+
+    number: int
+    action: SocketAction
+    socket: int
+    data: bytes = b""
+    host: str = ""
+    port: int = 0
+
+
+class SocketOutcome(Struct, frozen=True, array_like=True):
+    """The bytes that a step received or the address that it reached, or else why it was refused or failed."""
+
+    data: bytes = b""
+    refusal: str = ""
+    failure: str = ""
 
 
 def node_config(spec: LauncherSpec, node_dir: str | None) -> NodeConfig:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Protocol
 
+from kernel_gateway.wire.launch import LauncherSpec
+
 
 class NodeSource(Protocol):
     """Gives the command that runs `kernel-gateway node` on some Linux system."""
@@ -16,8 +18,8 @@ class NodeSource(Protocol):
     async def command(self) -> Sequence[str]:
         """Returns the command. It is asked for before each start. Raises HostError if there is none yet."""
 
-    def path(self, path: str) -> str:
-        """Returns where the node sees a path of the gateway's."""
+    def localize(self, spec: LauncherSpec) -> LauncherSpec:
+        """Returns the spec for the node of the last command, with each mount's source where that node sees it."""
 
 
 @dataclass(frozen=True)
@@ -34,5 +36,5 @@ class GivenCommand:
     async def command(self) -> Sequence[str]:
         return self.words
 
-    def path(self, path: str) -> str:
-        return path
+    def localize(self, spec: LauncherSpec) -> LauncherSpec:
+        return spec

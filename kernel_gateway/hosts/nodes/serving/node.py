@@ -1,5 +1,6 @@
 """A node: the local host, behind calls that take and give plain data."""
 
+import os
 import secrets
 import signal
 import tempfile
@@ -19,10 +20,12 @@ from kernel_gateway.hosts.nodes.protocol import (
     FilePiece,
     NodeCapabilities,
     NodeConfig,
+    SocketOutcome,
     build_name,
 )
 from kernel_gateway.hosts.nodes.serving import folders
 from kernel_gateway.hosts.nodes.serving.session import HeldKernel, NodeSession
+from kernel_gateway.hosts.nodes.serving.sockets import GatewaySockets
 from kernel_gateway.network.allowlist import Allowlist
 from kernel_gateway.wire.calls import GatewayReply
 from kernel_gateway.wire.cells import CellInputs
@@ -41,11 +44,15 @@ class Node:
     _root: Path
 
     def __init__(
-        self, private_paths: tuple[str, ...] = (), allowlist: Callable[[tuple[str, ...]], Allowlist] = Allowlist
+        self, private_paths: tuple[str, ...] = (), allowlist: Callable[[tuple[str, ...]], Allowlist] | None = None
     ) -> None:
-        """Takes the paths that no cell may read on this node, and what makes its allowlist from `sandbox.network`."""
+        """Takes the paths that no cell may read on this node, and what makes its allowlist from `sandbox.network`.
+
+        With no allowlist, it makes no connection itself, and asks the gateway for each.
+        """
         self._private_paths = private_paths
         self._allowlist = allowlist
+        self._sockets = GatewaySockets()
         self._held = ExitStack()
         self._sessions: dict[str, NodeSession] = {}
         self._kernels: dict[int, HeldKernel] = {}
@@ -84,8 +91,12 @@ class Node:
             private_paths=(*spec.private_paths, str(self._root), *self._private_paths),
             languages=(*spec.languages, "python"),  # it moves workspaces, whatever cells may use
         )
+        if config.certificates:
+            (bundle := temp.path / "certificates.pem").write_bytes(config.certificates)
+            os.environ["SSL_CERT_FILE"] = str(bundle)
         forks = self._held.enter_context(closing(ForkServer(spec)))
-        self._host = host = LocalHost(forks, await forks.ready(), self._allowlist(spec.network))
+        connector = self._sockets if self._allowlist is None else self._allowlist(spec.network)
+        self._host = host = LocalHost(forks, await forks.ready(), connector)
         return msgspec.json.encode(NodeCapabilities(host.proof, host.languages))
 
     async def _interpreter(self) -> bytes:
@@ -157,6 +168,12 @@ class Node:
 
     async def _digest(self, number: int) -> bytes:
         return await self._kernel(number).digest()
+
+    async def _socket_steps(self) -> bytes:
+        return await self._sockets.steps()
+
+    async def _socket_outcome(self, number: int, data: bytes) -> None:
+        self._sockets.finish(number, msgspec.msgpack.decode(data, type=SocketOutcome))
 
     def _session(self, placement: str) -> NodeSession:
         if placement not in self._sessions:
