@@ -13,6 +13,10 @@ class HostError(GatewayError):
     """No kernel could be started."""
 
 
+class NoSandboxError(HostError):
+    """The sandbox does not work on this machine, whatever the settings."""
+
+
 class SessionError(GatewayError):
     """A request does not fit the session that it names."""
 

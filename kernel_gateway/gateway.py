@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import sys
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from kernel_gateway.config.places import open_project, repository_of
 from kernel_gateway.config.settings import Settings
-from kernel_gateway.errors import ConfigError
+from kernel_gateway.errors import ConfigError, NoSandboxError
 from kernel_gateway.hosts.local.forkserver import ForkServer
 from kernel_gateway.hosts.spec import launcher_spec
 from kernel_gateway.privacy.credentials import Credentials
@@ -55,6 +56,13 @@ class Gateway:
     def languages(self) -> tuple[Language, ...]:
         return self.host.languages.available
 
+    async def refusal(self) -> str | None:
+        """Waits for the host's nodes to start. Returns why none can run kernels, if that is so."""
+        from kernel_gateway.hosts.interface import RemoteHost
+
+        nodes = await self.host.nodes() if isinstance(self.host, RemoteHost) else []
+        return nodes[0].text if nodes and all(node.is_refused for node in nodes) else None
+
 
 @asynccontextmanager
 async def open_gateway(
@@ -65,11 +73,13 @@ async def open_gateway(
     keep_spare: bool = True,
     host: "KernelHost | None" = None,
     clients: "Clients" = "none",
+    is_server: bool = False,
 ) -> AsyncIterator[Gateway]:
     """Runs a gateway for the block, on the given host or else on the one that the settings call for.
 
     Raises HostError, before any server is started, if the sandbox cannot be proved. A node that a command runs starts
-    in the background, and what needs a kernel gets that error instead.
+    in the background, and what needs a kernel gets that error instead. A node that has to be prepared is waited for,
+    unless `is_server` says that a client is waiting.
     """
     async with AsyncExitStack() as stack:
         spec = launcher_spec(settings, config_file)
@@ -80,6 +90,10 @@ async def open_gateway(
             raise ConfigError("sandbox.node and cluster.ray_address both say where kernels run. Leave out one.")
         if host is None and sandbox and isinstance(node, tuple):
             host = await stack.enter_async_context(_node(node, settings, spec))
+        prepared = partial(_prepared, settings, spec, may_wait=not is_server)
+        is_local = node == "local" or (node == "auto" and sys.platform == "linux")
+        if host is None and sandbox and not (is_cluster or is_local):
+            host = await stack.enter_async_context(prepared())
         forks = stack.enter_context(closing(ForkServer(spec))) if sandbox and not (is_cluster or host) else None
         # Imported only now, so that the MCP SDK loads while the fork server does.
         from kernel_gateway.hosts.interface import RemoteHost
@@ -93,7 +107,13 @@ async def open_gateway(
         from kernel_gateway.tools.broker import Broker
 
         if host is None:
-            host = await (stack.enter_async_context(_cluster(settings, spec)) if is_cluster else _host(forks, spec))
+            try:
+                host = await (stack.enter_async_context(_cluster(settings, spec)) if is_cluster else _host(forks, spec))
+            except NoSandboxError as refusal:
+                is_narrowed = settings.sandbox.tier != "auto" or settings.sandbox.max_landlock_abi
+                if node != "auto" or is_narrowed:  # those settings would refuse a container's sandbox too
+                    raise
+                host = await stack.enter_async_context(prepared(local_refusal=str(refusal)))
         store = SessionStore(settings.state_dir, settings.limits.given_retention_days)
         numbers = stack.enter_context(closing(TokenNumbers(settings.state_dir, store)))
         credentials = Credentials()
@@ -153,6 +173,16 @@ def _node(
     from kernel_gateway.hosts.nodes.source import GivenCommand
 
     return command_host(GivenCommand(command), spec, settings.cluster.node_dir)
+
+
+def _prepared(
+    settings: Settings, spec: LauncherSpec, *, may_wait: bool, local_refusal: str = ""
+) -> AbstractAsyncContextManager["KernelHost"]:
+    from kernel_gateway.hosts.prepared.choice import prepared_host
+    from kernel_gateway.packages.libraries import download_libraries
+
+    download = partial(download_libraries, settings.packages)
+    return prepared_host(settings, spec, download, may_wait=may_wait, local_refusal=local_refusal)
 
 
 async def _host(forks: ForkServer | None, spec: LauncherSpec) -> "KernelHost":

@@ -133,6 +133,8 @@ def _parser() -> argparse.ArgumentParser:
     login.add_argument("server", metavar="SERVER")
     login.add_argument("--no-browser", action="store_true", help="print the address instead of opening it")
     add("doctor", "Prove the sandbox on this machine and check the set-up.")
+    image = add("image", "Build the container image of this installation, and print its name.", runs_code=False)
+    image.add_argument("--tag", metavar="NAME", help="also give it this name")
     sessions = add("sessions", "List the sessions in the state folder, rename one, or erase some.", runs_code=False)
     sessions.add_argument(
         "action", nargs="?", choices=["rm", "rename"], help="rm HANDLE...: erase with all data; rename HANDLE TITLE"

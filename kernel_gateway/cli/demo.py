@@ -14,7 +14,6 @@ from kernel_gateway.config.servers import Server
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import GatewayError, HostError
 from kernel_gateway.gateway import Gateway, open_gateway
-from kernel_gateway.hosts.interface import RemoteHost
 from kernel_gateway.privacy.vault import TOKEN
 from kernel_gateway.server.app import create_server
 
@@ -42,9 +41,9 @@ async def main(options: Namespace) -> int:
     with tempfile.TemporaryDirectory(prefix="kg-") as state_dir:
         settings = Settings(state_dir=Path(state_dir), servers={"crm": crm})
         async with open_gateway(settings, sandbox=not options.no_sandbox) as gateway:
-            if isinstance(host := gateway.host, RemoteHost) and (node := (await host.nodes())[0]).is_refused:
-                raise HostError(node.text)
-            confinement = f"sandbox: {host.proof.tier} tier" if host.proof else "NO SANDBOX"
+            if (refusal := await gateway.refusal()) is not None:
+                raise HostError(refusal)
+            confinement = f"sandbox: {proof.tier} tier" if (proof := gateway.host.proof) else "NO SANDBOX"
             print(f"A model chases an overdue invoice in a CRM of made-up customers ({confinement}).")
             async with Client(create_server(gateway)) as client:
                 read = await _with_gateway(client)

@@ -30,7 +30,12 @@ async def gateway_from(
 ) -> AsyncIterator[Gateway]:
     gc.disable()  # what is loaded now is never garbage, and looking through it would slow the start
     async with open_gateway(
-        settings, sandbox=not options.no_sandbox, config_file=path, keep_spare=keep_spare, clients=clients
+        settings,
+        sandbox=not options.no_sandbox,
+        config_file=path,
+        keep_spare=keep_spare,
+        clients=clients,
+        is_server=options.command == "serve",
     ) as it:
         gc.freeze()
         gc.enable()

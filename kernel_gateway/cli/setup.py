@@ -106,8 +106,11 @@ async def _prove_sandbox(settings: Settings, is_wanted: bool) -> None:
     """Raises HostError if the gateway would refuse to start, and so leave the client without its servers."""
     logging.disable(logging.WARNING)  # `doctor` will say the same
     try:
-        async with open_gateway(settings.model_copy(update={"servers": {}}), sandbox=is_wanted, keep_spare=False):
-            pass
+        alone = settings.model_copy(update={"servers": {}})
+        async with open_gateway(alone, sandbox=is_wanted, keep_spare=False) as gateway:
+            refusal = await gateway.refusal()
+        if refusal is not None:
+            raise HostError(refusal)
     except HostError as error:
         raise HostError(f"Nothing was changed, because the gateway cannot start here. {error}") from None
 

@@ -86,6 +86,15 @@ class MountSettings(Section):
     writable: bool = Field(strict=True, default=False)
 
 
+class ContainerSettings(Section):
+    """The `[sandbox.container]` table: the container in which a node runs."""
+
+    engine: _Path | None = None
+    base_image: Annotated[str, Field(pattern=r"^\w[\w./:@-]*$")] | None = None
+    memory_mb: int | None = Field(strict=True, default=None, ge=256, le=2**30)
+    processes: int = Field(strict=True, default=8192, ge=64, le=2**22)
+
+
 def _check_node(node: object) -> object:
     is_command = isinstance(node, list | tuple) and node and all(isinstance(it, str) and "\0" not in it for it in node)
     if not is_command and node not in ("auto", "local", "container", "wsl"):
@@ -102,6 +111,8 @@ class SandboxSettings(Section):
     node: Annotated[Literal["auto", "local", "container", "wsl"] | tuple[str, ...], BeforeValidator(_check_node)] = (
         "auto"
     )
+    wsl_distribution: Annotated[str, Field(pattern=r"^\w[\w. -]*$")] | None = None
+    container: ContainerSettings = Field(default_factory=ContainerSettings)
     preload: tuple[str, ...] = ()
     mounts: tuple[MountSettings, ...] = ()
     network: tuple[Annotated[str, AfterValidator(_check_rule)], ...] = ()

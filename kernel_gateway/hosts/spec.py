@@ -4,12 +4,14 @@ All of it is plain data that holds no secret.
 """
 
 import os
+import posixpath
+import re
 import shutil
 import ssl
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import get_args
 
 from kernel_gateway.config import tables
@@ -20,6 +22,7 @@ from kernel_gateway.config.variables import expand, expand_path
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.wire.launch import LauncherSpec, Mount, Tier
 
+_DRIVE = re.compile(r"(?:\\\\\?\\)?([A-Za-z]):")
 _SCRIPT_SUFFIXES = (".py", ".pyz", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".php", ".jar", ".dll")
 
 
@@ -72,11 +75,21 @@ def _private_paths(settings: Settings, config_file: Path | None, servers: list[S
 def _mount(mount: tables.MountSettings, config_folder: Path) -> Mount:
     source = str((config_folder / os.path.expanduser(mount.source)).absolute())
     target = source if mount.target in (None, mount.source) else os.path.expanduser(mount.target or "")
-    if not os.path.isabs(target):
+    if not (os.path.isabs(target) or target.startswith("/")):
         raise ConfigError(f"sandbox.mounts: the target {target} is not an absolute path.")
     if not os.path.exists(source):
         raise ConfigError(f"sandbox.mounts: {source} does not exist, or is in a folder that this user cannot enter.")
     return Mount(source, target, mount.writable)
+
+
+def linux_path(path: str) -> str:
+    """Returns a path as Linux spells it. A Windows drive is under /mnt, as it is in WSL."""
+    if path.startswith("/"):
+        return posixpath.normpath("/" + path.lstrip("/"))
+    windows = PureWindowsPath(path)
+    if not (drive := _DRIVE.fullmatch(windows.drive)):
+        raise ConfigError(f"sandbox.mounts: cannot share {path}, because it is not on a drive of this machine.")
+    return posixpath.normpath(posixpath.join("/mnt", drive[1].lower(), *windows.parts[1:]))
 
 
 def _node_mount(mount: tables.MountSettings) -> Mount:

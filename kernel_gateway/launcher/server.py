@@ -27,6 +27,10 @@ class LaunchRefusedError(Exception):
     """No kernel can be started. The message says why."""
 
 
+class NoSandboxHereError(LaunchRefusedError):
+    """The machine is at fault and not the settings, so the gateway may try a container."""
+
+
 def serve(gateway: socket.socket) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     home = temp_folders.create()
@@ -36,7 +40,7 @@ def serve(gateway: socket.socket) -> None:
         with suppress(EOFError, ConnectionError):
             _serve(gateway, msgspec.json.decode(frames.receive(gateway), type=LauncherSpec), home)
     except LaunchRefusedError as refusal:
-        gateway.sendall(frames.pack(Failed(str(refusal))))
+        gateway.sendall(frames.pack(Failed(str(refusal), isinstance(refusal, NoSandboxHereError))))
     finally:
         erase(home)
     os._exit(0)
@@ -70,7 +74,7 @@ def _prove(spec: LauncherSpec) -> tuple["Sandbox", Proved]:
     try:
         from kernel_gateway.sandbox import libc, mounts, probe
     except RuntimeError:  # how pyseccomp says that the library is missing
-        raise LaunchRefusedError(NO_SANDBOX.format("libseccomp is not installed (the package libseccomp2)")) from None
+        raise NoSandboxHereError(NO_SANDBOX.format("libseccomp is not installed (the package libseccomp2)")) from None
     from kernel_gateway.sandbox.runtime import find_runtime
 
     runtime = find_runtime()
@@ -84,7 +88,7 @@ def _prove(spec: LauncherSpec) -> tuple["Sandbox", Proved]:
     except mounts.MountError as reason:
         raise LaunchRefusedError(reason) from None
     except probe.UnprovedError as reason:
-        raise LaunchRefusedError(NO_SANDBOX.format(reason)) from None
+        raise NoSandboxHereError(NO_SANDBOX.format(reason)) from None
     for mount in runtime.mounts:
         if proof.tier != "namespaces" and mount.target != mount.source:
             why = f"they do not work here ({proof.rejected[0]})" if proof.rejected else "sandbox.tier rules them out"

@@ -12,6 +12,7 @@ from mcp_types import Tool, ToolAnnotations, ToolExecution
 
 from kernel_gateway.config.pii import Pii
 from kernel_gateway.gateway import Gateway
+from kernel_gateway.hosts.spec import linux_path
 from kernel_gateway.tools.caller_tools import CallerTools
 
 _STRINGS = {"type": "array", "items": {"type": "string"}}
@@ -179,7 +180,9 @@ def _sandbox(gateway: Gateway) -> str:
     if not gateway.is_confined:
         return "NO SANDBOX: code has the user's own access to files and the network. Stay in the current folder."
     limits, hosts = gateway.settings.limits, gateway.settings.sandbox.network
-    mounts = [f"{mount.target} ({'writable' if mount.writable else 'read-only'})" for mount in gateway.mounts]
+    mounts = [
+        f"{linux_path(mount.target)} ({'writable' if mount.writable else 'read-only'})" for mount in gateway.mounts
+    ]
     network = f"HTTP(S) only, to {'public hosts' if hosts == ('*',) else _listed(hosts)}" if hosts else "no network"
     files = f"no host files except {_listed(mounts)}" if mounts else "no host files"
     return (

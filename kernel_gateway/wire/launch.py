@@ -56,9 +56,10 @@ class Proved(Struct, frozen=True, tag=True):
 
 
 class Failed(Struct, frozen=True, tag=True):
-    """The fork server or a kernel could not be started."""
+    """The fork server or a kernel could not be started. `is_unproved` says that the sandbox does not work here."""
 
     reason: str
+    is_unproved: bool = False
 
 
 class Quota(Struct, frozen=True):

@@ -53,7 +53,7 @@ class Setting:
     @asynccontextmanager
     async def serve(self, folder, env=(), **sandbox):
         # The landlock tier is not asked for: the gateway has to fall back to it.
-        if self.kind == "namespaces":
+        if self.kind == "namespaces" and self.node != "podman":
             sandbox["tier"] = "namespaces"
         if self.abi:
             sandbox["max_landlock_abi"] = self.abi
@@ -125,9 +125,10 @@ def host(setting, gateway):
 
 @pytest.fixture
 def blocked(setting, agent):
-    async def check(attempts, **names):
+    async def check(attempts, from_outside=(), **names):
+        """`from_outside` has other values of `names` for the unconfined run, which is outside any container."""
         code = trying(attempts, **names)
-        unconfined = setting.unconfined(code, agent.folder)
+        unconfined = setting.unconfined(trying(attempts, **names | dict(from_outside)), agent.folder)
         assert unconfined.stdout == f"{attempts}\n", unconfined.stderr
         in_cell = await agent.ok(code)
         in_child = await agent.ok("subprocess.run([sys.executable, '-c', code]);", context={"code": code})

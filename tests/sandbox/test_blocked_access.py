@@ -7,10 +7,11 @@ import socket
 import tempfile
 import uuid
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
-from tests.support import machine
+from tests.support import containers, machine
 from tests.support.attempts import trying
 
 pytestmark = pytest.mark.anyio
@@ -69,7 +70,8 @@ async def test_the_runtime_is_read_only(agent):
     ]
     await agent.ok("open('mine', 'w').close()")
     assert await agent.ok(trying(attempts, file="mine")) == f"{attempts}\n"
-    assert await agent.ok(trying(attempts, file=pytest.__file__)) == "[]\n"
+    library = await agent.ok("import IPython; print(IPython.__file__, end='')")
+    assert await agent.ok(trying(attempts, file=library)) == "[]\n"
 
 
 async def test_the_hosts_shared_memory(blocked, setting):
@@ -161,7 +163,9 @@ async def test_the_state_folder_and_another_session(blocked, gateway, setting, m
     async with gateway.new_session() as other:
         name = uuid.uuid4().hex
         await other.ok(f"!touch theirs $TMPDIR/{name}")
-        (temp,) = module_temp.glob(f"**/kg-*/*/tmp/{name}")
+        root = containers.root_of(gateway.process.pid) if setting.node == "podman" else ""
+        (temp,) = (Path(root, "tmp") if root else module_temp).glob(f"**/kg-*/*/tmp/{name}")
+        workspace = await other.ok("import os; print(os.getcwd(), end='')")
         await blocked(
             [
                 "open(canary).read()",
@@ -170,9 +174,10 @@ async def test_the_state_folder_and_another_session(blocked, gateway, setting, m
                 "assert os.path.basename(workspace) in os.listdir(os.path.dirname(workspace))",
                 "open(temp).read()",
             ],
+            {"workspace": root + workspace, "temp": str(temp)},
             canary=str(canary),
-            workspace=await other.ok("import os; print(os.getcwd(), end='')"),
-            temp=str(temp),
+            workspace=workspace,
+            temp=str(temp).removeprefix(root),
         )
 
 

@@ -7,6 +7,7 @@ Every change is made inside namespaces of this process's own.
 
 import errno
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -45,6 +46,15 @@ def _become_nobody(syscall, needed):
     os.setuid(NOBODY)
 
 
+def _hide_engines():
+    """Takes the system's Docker and Podman off the PATH. A gateway with no sandbox would have them fetch an image."""
+
+    def is_kept(folder):
+        return folder.endswith("stand-ins") or not any(shutil.which(name, path=folder) for name in ("docker", "podman"))
+
+    os.environ["PATH"] = os.pathsep.join(filter(is_kept, os.get_exec_path()))
+
+
 def _main(user, kind, *command):
     import pyseccomp
 
@@ -64,6 +74,8 @@ def _main(user, kind, *command):
         for name, code in blocked[kind].items():
             program.add_rule(pyseccomp.ERRNO(code), name)
         program.load()
+    if kind not in ("namespaces", "docker", "ubuntu"):
+        _hide_engines()
     os.execv(command[0], command)
 
 

@@ -15,9 +15,10 @@ import pytest
 
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.gateway import open_gateway
+from tests.support import containers
 from tests.support.agent import COMMAND
 
-WAYS = ("command", "ssh")
+WAYS = ("command", "ssh", "podman")
 
 # A cell that leaves a process in its workspace, and shows the words by which `outer_pid` finds it.
 START_MARKED = """
@@ -47,6 +48,8 @@ def setting(way):
     """Yields the `[sandbox]` settings for a node. Its files go in the test's temp folder."""
     if way == "command":
         yield {"node": [COMMAND, "node"]}
+    elif way == "podman":
+        yield containers.setting()
     else:
         with sshd() as ssh:
             yield {"node": [*ssh, shlex.join(["env", f"TMPDIR={tempfile.gettempdir()}", COMMAND, "node"])]}

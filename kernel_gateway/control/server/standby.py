@@ -29,7 +29,9 @@ async def _serve(state_dir: Path, parent: TextIO) -> None:
     launch = GatewayOptions.from_environment()
     settings = launch.settings().model_copy(update={"state_dir": state_dir})
     async with (
-        open_gateway(settings, sandbox=launch.sandbox, config_file=launch.config_file, keep_spare=False) as gateway,
+        open_gateway(
+            settings, sandbox=launch.sandbox, config_file=launch.config_file, keep_spare=False, is_server=True
+        ) as gateway,
         control_socket(gateway, launch, standby=True) as endpoint,
         anyio.create_task_group() as tasks,
     ):

@@ -10,7 +10,7 @@ from contextlib import suppress
 import anyio
 import msgspec
 
-from kernel_gateway.errors import HostError
+from kernel_gateway.errors import HostError, NoSandboxError
 from kernel_gateway.hosts.spec import certificate_environment
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.launch import KERNEL_ENVIRONMENT, NO_SANDBOX, Descriptors, Failed, LauncherSpec, Proved
@@ -87,7 +87,7 @@ class ForkServer:
         except EOFError:
             raise HostError("The fork server ended while starting; the gateway's log has its last words.") from None
         if isinstance(answer, Failed):
-            raise HostError(answer.reason)
+            raise (NoSandboxError if answer.is_unproved else HostError)(answer.reason)
         return answer
 
 
