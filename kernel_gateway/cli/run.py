@@ -125,8 +125,16 @@ def _read_cells(options: Namespace) -> list[tuple[str, Any]]:
 def _notebook_cells(path: Path) -> list[str]:
     import nbformat
 
+    from kernel_gateway.journal.notebook import CALLED, about_unrepeated, may_repeat_calls
+
     text = path.read_text(encoding="utf-8-sig")
     try:
-        return [str(cell.source) for cell in nbformat.reads(text, as_version=4).cells if cell.cell_type == "code"]
+        cells = [str(cell.source) for cell in nbformat.reads(text, as_version=4).cells if cell.cell_type == "code"]
     except (ValueError, TypeError, AttributeError, nbformat.ValidationError) as error:
         raise GatewayError(f"{path} is not a valid notebook: {error}") from None
+    for index, cell in enumerate(cells):
+        if called := CALLED.match(cell):
+            if not may_repeat_calls():
+                raise GatewayError(f"Nothing was run, because of cell {index + 1}. {about_unrepeated(called[1].strip())}")
+            cells[index] = cell[called.end() :]
+    return cells

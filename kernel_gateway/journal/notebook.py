@@ -3,9 +3,10 @@
 import base64
 import html
 import json
+import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -22,9 +23,12 @@ Mask = Callable[[str], str]
 KERNELSPEC = {"name": "kernel-gateway", "display_name": "Kernel Gateway", "language": "python"}
 
 # The attach kernel obeys these itself, outside the sandbox, so none must come from an agent's cell.
-NOTEBOOK_MAGICS = ("attach", "detach", "reveal", "mask", "put", "get", "output")
+NOTEBOOK_MAGICS = ("attach", "detach", "reveal", "mask", "put", "get", "output", "called")
 NOTEBOOK_MAGIC = re.compile(rf"^[ \t]*%({'|'.join(NOTEBOOK_MAGICS)})(?:[ \t]+([^\n]*))?(?:\r?\n|\Z)", re.MULTILINE)
 RECORDED = "%%recorded"  # as a cell's first line, it keeps the cell from running
+# An exported cell that called tools begins with this line. It is in the source, as only JupyterLab sends metadata.
+CALLED = re.compile(r"%called ([^\n#]*)[^\n]*\n")
+REPEAT_VARIABLE = "KERNEL_GATEWAY_REPEAT_CALLS"
 
 _MAX_CALLS_SHOWN = 50
 _MAX_SHOWN_CHARS = 300
@@ -46,6 +50,23 @@ def notebook(journal: Journal, mask: Mask) -> Node:
 def source_of(language: str, code: str) -> str:
     """Returns some code as a notebook's cell, whose kernel takes it for Python unless it is told."""
     return code if language == "python" else f"%%{language}\n{code}"
+
+
+def tools_among(labels: Iterable[str]) -> str:
+    """Lists the tools among the labels of a cell's audit entries, which also name installs and a person's actions."""
+    return ", ".join(dict.fromkeys(_short(label) for label in labels if "." in label))
+
+
+def may_repeat_calls() -> bool:
+    """Tells whether the person has said beforehand that an exported notebook is to make its calls again."""
+    return os.environ.get(REPEAT_VARIABLE) == "1"
+
+
+def about_unrepeated(tools: str) -> str:
+    return (
+        f"When this cell was recorded, it called {tools}. It was not run again. To run it with real calls, delete any "
+        f"%called line at its top, or set {REPEAT_VARIABLE}=1 for all cells."
+    )
 
 
 def timestamp(seconds: float) -> str:
@@ -140,13 +161,18 @@ def _code_cell(record: CellRecord, entries: list[AuditEntry], mask: Mask) -> Nod
     if record.seconds is not None:
         execution["iopub.status.idle"] = timestamp(record.started + record.seconds)
     source = source_of(request.language, mask(request.code))
-    guard = f"{RECORDED} {record.number}\n" if NOTEBOOK_MAGIC.search(source) else ""
+    if NOTEBOOK_MAGIC.search(source):
+        source = f"{RECORDED} {record.number}\n{source}"
+    elif tools := tools_among(entry.tool for entry in entries):
+        source = f"%called {tools}  # asks before it runs again\n{source}"
+    if entries:
+        own["is_guarded"] = True  # so the metadata need not ask too
     return {
         "cell_type": "code",
         "id": f"cell-{record.number}",
         "execution_count": record.number,
         "metadata": {METADATA_KEY: own, "execution": execution},
-        "source": guard + source,
+        "source": source,
         "outputs": list(map(safe_output, outputs(record.number, record.shown))),
     }
 

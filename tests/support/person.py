@@ -60,7 +60,7 @@ class Notebook:
     manager: AsyncKernelManager
     client: object
 
-    async def run(self, code, typed=None, on_output=lambda _: None):
+    async def run(self, code, typed=None, on_output=lambda _: None, metadata=None):
         """`typed` answers the prompts; an item may be a coroutine function. Without it, there is no input."""
         outputs, prompts, lines = [], [], iter(typed or ())
 
@@ -74,6 +74,7 @@ class Notebook:
             line = next(lines)
             self.client.input(line if isinstance(line, str) else await line())
 
+        self.client.session.metadata = metadata or {}  # JupyterLab sends the cell's
         reply = await self.client.execute_interactive(
             textwrap.dedent(code),
             allow_stdin=typed is not None,

@@ -19,7 +19,7 @@ from kernel_gateway.control.views import (
     typed_answer,
 )
 from kernel_gateway.errors import GatewayError
-from kernel_gateway.journal.notebook import RECORDED, source_of
+from kernel_gateway.journal.notebook import RECORDED, about_unrepeated, may_repeat_calls, source_of
 from kernel_gateway.journal.records import CellRequest
 from kernel_gateway.journal.sanitize import safe_output
 from kernel_gateway.jupyter.attach import files
@@ -85,12 +85,14 @@ class AttachedSession:
                 self.reveals = False
         return finished
 
-    async def confirm_repeat(self, tools: list[str], frontend: Frontend) -> None:
+    async def confirm_repeat(self, tools: str, frontend: Frontend) -> None:
         """Raises ControlError unless the person wants an exported cell to call these tools again."""
-        calls = f"When the agent ran this cell, it called {', '.join(tools)}."
-        answer = frontend.prompt and await frontend.prompt(f"{calls}\nRun it again, with real calls? [y/N] ")
+        if may_repeat_calls():
+            return
+        question = f"When this cell was recorded, it called {tools}.\nRun it again, with real calls? [y/N] "
+        answer = frontend.prompt and await frontend.prompt(question)
         if not typed_answer(answer or "")["approve"]:
-            raise ControlError(f"{calls} It was not run again. To run it unasked, copy its code into a new cell.")
+            raise ControlError(about_unrepeated(tools))
 
     async def _resume(self, handle: str) -> None:
         try:
@@ -121,6 +123,8 @@ class AttachedSession:
                 frontend.say(await copy(self.control, await self._ready(frontend), magic.argument))
             case "output":
                 _show(await self._record_of(argument, frontend), frontend)
+            case "called":
+                await self.confirm_repeat(argument or "tools", frontend)
             case "recorded":
                 await self._skip(argument, magic.body, frontend)
             case _:

@@ -17,6 +17,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 
 from kernel_gateway import __version__
 from kernel_gateway.errors import GatewayError, first_error
+from kernel_gateway.journal.notebook import tools_among
 from kernel_gateway.jupyter.attach.attachment import AttachedSession
 from kernel_gateway.jupyter.attach.frontend import Frontend
 from kernel_gateway.jupyter.attach.history import InputHistory
@@ -181,13 +182,12 @@ def _origin(app: Any) -> Origin:
     return Origin(f"{app.connection_file} {app.session.key!r}", Path(name).absolute() if name else None)
 
 
-def _tools_called(metadata: Any) -> list[str]:
-    """Returns the tools that an exported cell called when the agent ran it. JupyterLab sends a cell's metadata."""
+def _tools_called(metadata: Any) -> str:
+    """Lists the tools that a cell of an older export called. It has no `%called` line, but JupyterLab sends this."""
     match metadata.get(METADATA_KEY) if isinstance(metadata, dict) else None:
-        case {"author": "agent", "tool_calls": [*calls]}:
-            made = (call for call in calls if isinstance(call, dict) and call.get("outcome") != "installed")
-            return list(dict.fromkeys(str(call.get("tool")) for call in made))
-    return []
+        case {"author": "agent", "tool_calls": [*calls], **others} if not others.get("is_guarded"):
+            return tools_among(str(call.get("tool")) for call in calls if isinstance(call, dict))
+    return ""
 
 
 def _error(name: str, value: str) -> dict[str, Any]:
