@@ -10,6 +10,13 @@ _MIN_CHARS = 6  # anything shorter is all over ordinary output
 _SCHEME = re.compile(r"(?:bearer|basic|token) +", re.IGNORECASE)
 
 
+def forms_of(secret: str) -> set[str]:
+    """Returns the texts by which a secret is recognised. One that is too short has none."""
+    value = secret.strip()
+    value = value[scheme.end() :] if (scheme := _SCHEME.match(value)) else value
+    return {value, Unescaped(value).text} if len(value) >= _MIN_CHARS else set()
+
+
 class Credentials:
     """The secrets that the gateway has given to servers, so that they are masked in any text and never restored."""
 
@@ -17,10 +24,7 @@ class Credentials:
         self.values: frozenset[str] = frozenset()  # replaced, never changed, since other threads read it
 
     def add(self, value: str) -> None:
-        value = value.strip()
-        value = value[scheme.end() :] if (scheme := _SCHEME.match(value)) else value
-        if len(value) >= _MIN_CHARS:
-            self.values |= {value, Unescaped(value).text}
+        self.values |= forms_of(value)
 
     def are_in(self, text: str) -> bool:
         return any(map(text.__contains__, self.values))

@@ -11,6 +11,19 @@ from kernel_gateway.privacy.learn.keys import KeyBatch
 _FORMAT = 1
 
 
+class PasswordDigest(msgspec.Struct, frozen=True):
+    """What is stored of a typed password: its length in bytes, and salted BLAKE2b hashes of its start and of it all.
+
+    `hint` is the low four bits of the first three bytes, which spare a search from hashing at every place in a text.
+    """
+
+    length: int
+    hint: bytes
+    salt: bytes
+    start: bytes
+    whole: bytes
+
+
 class VaultChunk(msgspec.Struct, omit_defaults=True):
     """A part of a stored vault, as a msgpack map.
 
@@ -28,6 +41,7 @@ class VaultChunk(msgspec.Struct, omit_defaults=True):
     - `sealed`: 8-byte BLAKE2b digests of the results that sealed mode has masked.
     - `held`: what a sealed kernel holds in clear, as the named sets of `Holdings`.
     - `lessons`: batches of keys. Each is a table's name (see `SeenValues`), a kind, and keys, one to a line.
+    - `passwords`: a `PasswordDigest` of each password that a person has typed.
     """
 
     format: int = _FORMAT
@@ -40,6 +54,7 @@ class VaultChunk(msgspec.Struct, omit_defaults=True):
     sealed: list[bytes] = []
     held: dict[str, list[str]] = {}
     lessons: list[tuple[str, str, str]] = []
+    passwords: list[PasswordDigest] = []
 
     def add_batches(self, batches: Iterable[KeyBatch]) -> None:
         self.lessons += [(table, kind, "\n".join(keys)) for table, kind, keys in batches]

@@ -23,6 +23,7 @@ from kernel_gateway.privacy.learn.backlog import Backlog
 from kernel_gateway.privacy.learn.learner import Learner
 from kernel_gateway.privacy.learn.prefilter import SHORT_KEY, clues_in
 from kernel_gateway.privacy.learn.seen import SeenValues
+from kernel_gateway.privacy.passwords import TypedPasswords
 from kernel_gateway.privacy.prose import full_names
 from kernel_gateway.privacy.records.walk import MAX_DEPTH
 from kernel_gateway.privacy.sealing import Sealer
@@ -77,6 +78,8 @@ class Vault:
         Without `issues`, for a copy that is never saved, a value that has no token is shown as its kind alone.
         """
         self._credentials = credentials = credentials or Credentials()
+        self._passwords = TypedPasswords(credentials)
+        self._new_passwords = deque[stored_form.PasswordDigest]()
         self.is_on = bool(settings.masked_kinds)
         self._is_sealed = settings.mode == "sealed"
         self._seen_values = SeenValues()
@@ -166,6 +169,7 @@ class Vault:
             ):
                 return text
         scanned = ScannedText(text, self.fields, lists_people=lists_people)
+        self._passwords.look_in(scanned.text)
         clues = clues_in(scanned, self._tool_names) if is_short or self._backlog.results else None
         if self._backlog.results:
             self._learn_for(scanned, clues)
@@ -188,6 +192,7 @@ class Vault:
             return len(text)
         if self._backlog.results:
             self._backlog.learn_for(clues_in(self._scanned(text[-2 * streams.REACH :]), ()))
+        self._passwords.look_in(text[-2 * streams.REACH :])
         return streams.settled_length(text, self._seen_values, self._credentials)
 
     def reveal(self, text: str) -> str:
@@ -271,8 +276,8 @@ class Vault:
         return msgspec.json.decode(admitted, type=str) if self._is_sealed else text
 
     def hide_password(self, password: str) -> None:
-        """Masks a typed password as one of the gateway's own credentials, which are not stored."""
-        self._credentials.add(password)
+        """Masks a typed password as one of the gateway's own credentials, from now on. Only a digest is stored."""
+        self._new_passwords.extend(self._passwords.add(password))
 
     def learn(self, records: bytes) -> None:
         """Learns the personal values in some JSON that is no tool's result."""
@@ -291,12 +296,13 @@ class Vault:
         else:
             chunk, batches = self._tokens.unsaved(_PART_TOKENS if in_parts else MAX_TOKENS), self._learner.unrepeatable
         held = self._holdings.unsaved() if self._is_sealed and not learned else {}
-        if chunk is None and not batches and not held and (learned or not self._sealed_now):
+        if chunk is None and not batches and not held and (learned or not (self._sealed_now or self._new_passwords)):
             return None
         chunk = chunk or stored_form.VaultChunk()
         chunk.add_batches(islice(_drain(batches), _PART_BATCHES if in_parts else None))
         chunk.held = held
         chunk.sealed = [] if learned else list(_drain(self._sealed_now))
+        chunk.passwords = [] if learned else list(_drain(self._new_passwords))
         return stored_form.encode(chunk)
 
     def load(self, stored: Iterable[bytes]) -> None:
@@ -305,6 +311,7 @@ class Vault:
             self._seen_values.absorb(chunk.read_batches())
             self._holdings.load(chunk.held)
             self._sealed_before.update(chunk.sealed)
+            self._passwords.load(chunk.passwords)
 
     def _must_learn_for(self, text: str) -> bool:
         if len(text) > _SHORT_CHARS:

@@ -1,14 +1,16 @@
 """A notebook has the same session after a restart, a reopening or a rename."""
 
 import json
+import re
 import shutil
 import uuid
+from dataclasses import replace
 
 import pytest
 
 from kernel_gateway.journal.store import SessionStore
 from kernel_gateway.jupyter.attach.memory import NotebookMemory, Origin
-from tests.support.agent import write_config
+from tests.support.agent import served, write_config
 from tests.support.index import running_index
 from tests.support.person import notebook, operator
 
@@ -84,3 +86,19 @@ def test_a_notebook_is_known_by_its_cells_and_not_only_by_its_name(tmp_path):
     assert opened(renamed)[1] == (own, attached)
     assert opened(shutil.copy(renamed, tmp_path / "copy.ipynb"))[1] == (None, attached)
     assert opened(renamed)[1] == (own, attached)
+
+
+async def test_a_typed_password_stays_masked_in_a_later_gateway_and_is_not_on_record(tmp_path):
+    short, long = "süß\\pony7", "plain words that go on for a good while, and then some more"
+    write_config(tmp_path, {})
+    async with served(tmp_path) as agent, notebook(tmp_path) as person:
+        handle = (await agent.run("from getpass import getpass")).meta["session"]
+        await person.run(f"%attach {handle}\na, b = getpass(), getpass()", typed=[short, long])
+    async with served(tmp_path) as agent:
+        agent = replace(agent, session=handle)
+        shown = [await agent.ok(code) for code in ("b[:40] + '...'", "a", "print(a)", "print(b)")]
+        assert all(re.fullmatch(r"'?\[SECRET_\d+\]\.*'?\s*", each) for each in shown), shown
+        assert await agent.ok("b[:12] + 'alone'") == "'plain words alone'"
+        assert await agent.ok("len(a), len(b)") == str((len(short), len(long)))
+    stored = b"".join(file.read_bytes() for file in tmp_path.rglob("journal*"))
+    assert stored and b"pony7" not in stored and b"then some more" not in stored
