@@ -5,8 +5,8 @@ import sys
 from argparse import Namespace
 
 from kernel_gateway.cli.stored import open_store
+from kernel_gateway.control.history import as_notebook
 from kernel_gateway.errors import GatewayError
-from kernel_gateway.journal.notebook import notebook
 from kernel_gateway.journal.stored_vault import own_mask
 
 
@@ -14,7 +14,7 @@ async def main(options: Namespace) -> int:
     settings, store = open_store(options)
     folder, _ = store.look_up(options.handle)
     with folder.read() as journal:
-        made = notebook(journal, own_mask(journal, settings.pii))
+        made = as_notebook(journal, own_mask(journal, settings.pii))
     text = json.dumps(made, indent=1, ensure_ascii=False) + "\n"
     if options.output is None:
         sys.stdout.write(text)

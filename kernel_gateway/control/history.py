@@ -1,5 +1,6 @@
 """A session's record, a window at a time. A gateway reads it for its own sessions, and a client for the rest."""
 
+from functools import partial
 from itertools import islice
 
 from msgspec.structs import asdict, replace
@@ -8,7 +9,7 @@ from kernel_gateway.control.requests import MAX_WINDOW
 from kernel_gateway.control.views import CallView, CellView, DeliveryView, Window
 from kernel_gateway.journal import files
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.notebook import Mask, outputs
+from kernel_gateway.journal.notebook import Mask, Node, notebook, outputs
 from kernel_gateway.journal.records import CellRecord, CellReply
 
 _MAX_DELIVERIES = 200
@@ -39,6 +40,10 @@ def deliveries(journal: Journal, mask: Mask) -> Window[DeliveryView]:
     return Window(views, len(every))
 
 
+def as_notebook(journal: Journal, mask: Mask) -> Node:
+    return notebook(journal, mask, partial(_for_person, journal, is_whole=False))
+
+
 def with_whole_output(journal: Journal, cell: CellView) -> CellView:
     """Returns a cell with all of its output that is kept."""
     record = next(journal.cells(cell.number - 1))
@@ -55,11 +60,10 @@ def _for_person(journal: Journal, record: CellRecord, *, is_whole: bool) -> Cell
 
     if not isinstance(text := journal.output(record.number, MaskedText), MaskedText):
         return reply
-    if is_whole:
-        return replace(reply, text=text.whole())
-    return replace(
-        reply, text=text.cut(len(reply.text), None, how=f"; in its notebook, %output {record.number} shows them")
-    )
+    how = f"; in a notebook that is attached to the session, %output {record.number} shows them"
+    parts = text.whole_parts() if is_whole else text.cut_parts(len(reply.text), None, how=how)
+    lines = tuple(text.line_in(parts, line) for line in reply.image_lines)
+    return replace(reply, text="".join(parts), image_lines=lines, is_cut=False)
 
 
 def _bounds(after: int | None, limit: int, total: int) -> tuple[int, int]:

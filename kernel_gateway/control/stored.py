@@ -25,7 +25,7 @@ from kernel_gateway.control.views import (
 from kernel_gateway.errors import GatewayError, SessionError
 from kernel_gateway.journal import files, title
 from kernel_gateway.journal.database import FILE
-from kernel_gateway.journal.notebook import Mask, Node, notebook
+from kernel_gateway.journal.notebook import Mask, Node
 from kernel_gateway.journal.records import HOME
 from kernel_gateway.journal.store import USED, SessionFolder, SessionStore, StoredSession
 
@@ -112,7 +112,7 @@ class StoredSessions:
     def notebook(self, handle: str) -> Node:
         folder, _ = self.store.look_up(handle)
         with folder.read() as journal:
-            return notebook(journal, self._mask(folder.path, journal.latest()))
+            return history.as_notebook(journal, self._mask(folder.path, journal.latest()))
 
     def rename(self, handle: str, given: str) -> str:
         from kernel_gateway.journal.stored_vault import own_vault

@@ -35,14 +35,18 @@ _MAX_SHOWN_CHARS = 300
 _MAX_CONTEXT_CHARS = 20_000
 
 
-def notebook(journal: Journal, mask: Mask) -> Node:
-    """Returns a session as an nbformat 4.5 notebook. It holds no handle, and is not signed or marked as trusted."""
+def notebook(journal: Journal, mask: Mask, shown: Callable[[CellRecord], CellReply]) -> Node:
+    """Returns a session as an nbformat 4.5 notebook. It holds no handle, and is not signed or marked as trusted.
+
+    `shown` gives the reply that a cell's outputs are made from.
+    """
     entries: dict[int, list[AuditEntry]] = defaultdict(list)
     for entry in journal.entries():
         entries[entry.cell].append(entry.masked(mask))
     cells: list[Node] = []
     for record in journal.cells():
-        cells += _code_cell(record, entries[record.number], mask), _caption(record, entries[record.number])
+        own = entries[record.number]
+        cells += _code_cell(record, shown(record), own, mask), _caption(record, own)
     metadata = {"kernelspec": KERNELSPEC, "language_info": {"name": "python"}}
     return {"nbformat": 4, "nbformat_minor": 5, "metadata": metadata, "cells": cells}
 
@@ -141,7 +145,7 @@ def _block(number: int, block: Block, lines: list[str], error: str) -> Node:
     return {"output_type": "display_data", "data": data, "metadata": {}}
 
 
-def _code_cell(record: CellRecord, entries: list[AuditEntry], mask: Mask) -> Node:
+def _code_cell(record: CellRecord, shown: CellReply, entries: list[AuditEntry], mask: Mask) -> Node:
     from kernel_gateway.journal.sanitize import safe_output  # slow to import, and a gateway seldom needs it
 
     request, reply = record.request, record.reply
@@ -161,10 +165,11 @@ def _code_cell(record: CellRecord, entries: list[AuditEntry], mask: Mask) -> Nod
     if record.seconds is not None:
         execution["iopub.status.idle"] = timestamp(record.started + record.seconds)
     source = source_of(request.language, mask(request.code))
+    tools = tools_among(entry.tool for entry in entries)
     if NOTEBOOK_MAGIC.search(source):
         source = f"{RECORDED} {record.number}\n{source}"
-    elif tools := tools_among(entry.tool for entry in entries):
-        source = f"%called {tools}  # asks before it runs again\n{source}"
+    elif tools or shown.tool_calls:  # a fork's audit log has no entries for the cells that it inherited
+        source = f"%called {tools or 'tools'}  # asks before it runs again\n{source}"
     if entries:
         own["is_guarded"] = True  # so the metadata need not ask too
     return {
@@ -173,7 +178,7 @@ def _code_cell(record: CellRecord, entries: list[AuditEntry], mask: Mask) -> Nod
         "execution_count": record.number,
         "metadata": {METADATA_KEY: own, "execution": execution},
         "source": source,
-        "outputs": list(map(safe_output, outputs(record.number, record.shown))),
+        "outputs": list(map(safe_output, outputs(record.number, shown))),
     }
 
 

@@ -18,7 +18,7 @@ from kernel_gateway.control.server.operator_cell import OperatorCell, approval_v
 from kernel_gateway.control.views import SessionState, SessionView
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.notebook import Mask, notebook, outputs
+from kernel_gateway.journal.notebook import Mask, outputs
 from kernel_gateway.journal.records import CellReply
 from kernel_gateway.sessions.files.names import name_for
 from kernel_gateway.sessions.output.masked import whole_excerpt
@@ -105,7 +105,7 @@ class RequestHandler:
             case requests.Reveal():
                 return await self._session(request).reveal(request.text)
             case requests.ReadNotebook():
-                return await _read(self._session(request), notebook)
+                return await _read(self._session(request), history.as_notebook)
             case requests.ListVariables() | requests.ListFiles():
                 return await self._listings.listing(self._session(request), request)
             case requests.Complete() | requests.Inspect():

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from kernel_gateway.errors import JournalError, SessionError
 from kernel_gateway.journal.journal import Journal
@@ -27,6 +28,14 @@ class Page:
     cell: int
     text: str
     notice: str
+
+
+class Parts(NamedTuple):
+    """The start and the end of a text, and the marker that stands for what is left out between them."""
+
+    start: str
+    marker: str = ""
+    end: str = ""
 
 
 @dataclass(frozen=True)
@@ -58,17 +67,32 @@ class MaskedText:
 
         `offset` is where this text starts in the cell's output. With no `cell`, the marker ends with `how`.
         """
+        return "".join(self.cut_parts(budget, cell, offset, how))
+
+    def cut_parts(self, budget: int, cell: int | None, offset: int = 0, how: str = "") -> Parts:
         if self.fits(budget):
-            return self.head
+            return Parts(self.head)
         room = budget - len(_marker(len(self), cell, offset + budget, how))
         start = self.head[: _boundary(self.head, min(room // 2, len(self.head)), -room // 10)]
         source = self.tail or self.head
         end = source[_boundary(source, max(0, len(source) - (room - room // 2)), room // 10) :]
-        return start + _marker(len(self) - len(start) - len(end), cell, offset + len(start), how) + end
+        return Parts(start, _marker(len(self) - len(start) - len(end), cell, offset + len(start), how), end)
 
-    def whole(self) -> str:
+    def whole_parts(self) -> Parts:
         """Returns all that was kept, with a marker at any gap."""
-        return self.head + _marker(self.gap, None, 0, "; they were too many to keep") * bool(self.gap) + self.tail
+        return Parts(self.head, _marker(self.gap, None, 0, "; they were too many to keep") * bool(self.gap), self.tail)
+
+    def line_in(self, parts: Parts, line: int) -> int:
+        """Returns where a line of this text is once it is cut into these parts. One that is left out follows the marker.
+
+        The lines in a gap were not counted, so whatever may be past one is at the end.
+        """
+        if line <= parts.start.count("\n") or not parts.marker:
+            return line
+        to_marker, in_end = (parts.start + parts.marker).count("\n"), parts.end.count("\n")
+        if self.gap:
+            return to_marker if line <= self.head.count("\n") else to_marker + in_end + 1
+        return to_marker + max(0, line - (self.head.count("\n") - in_end))
 
     def page(self, cell: int, offset: int, limit: int) -> Page:
         if offset > len(self):
