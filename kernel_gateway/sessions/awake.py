@@ -198,7 +198,7 @@ class AwakeSession:
                 await self.kernels.recover(kernel, cell.outcome)
             is_cancelled = False
         finally:
-            result = await self._finish(cell, kernel, started, is_cancelled)
+            result = await self._finish(cell, kernel, watcher, started, is_cancelled)
         return result
 
     def keep_unsent(self, number: int) -> None:
@@ -272,7 +272,7 @@ class AwakeSession:
         parts, more = [], list[Notice]()
         for kernel in self.kernels.in_use():
             cell = await (await self.kernels.ready(kernel.spec.language)).chore(Chore("status"), _STATUS_SECONDS)
-            text, _, notices = await self._record_search.mask(cell.outputs, kernel, self._limits.output_chars, "")
+            text, _, notices, _ = await self._record_search.mask(cell.outputs, kernel, self._limits.output_chars, "")
             more += map(Notice, notices)
             parts.append(text.cut(self._limits.output_chars, None).rstrip())
             more += [Notice("The listing took too long, and was stopped.")] * cell.timed_out
@@ -407,10 +407,14 @@ class AwakeSession:
             pictures=self._pictures,
         )
 
-    async def _finish(self, cell: Cell, kernel: LanguageKernel, started: float, is_cancelled: bool) -> CellResult:
+    async def _finish(
+        self, cell: Cell, kernel: LanguageKernel, watcher: CellWatcher | None, started: float, is_cancelled: bool
+    ) -> CellResult:
         """Masks the output of a cell that has stopped, and records its reply. It cannot be cancelled."""
         number, budget, error = cell.inputs.number, self._limits.output_chars, cell.outputs.error
-        text, blocks, notices = await self._record_search.mask(cell.outputs, kernel, budget, cell.code)
+        text, blocks, notices, hide = await self._record_search.mask(cell.outputs, kernel, budget, cell.code)
+        if watcher is not None:
+            watcher.end_search(hide)
         shown = text.cut(budget, number)
         told, files = await self._tell(cell, kernel.spec.language, shown, notices, is_cancelled)
         self.running = None

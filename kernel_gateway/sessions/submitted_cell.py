@@ -51,6 +51,9 @@ class CellWatcher(Protocol):
     def end_output(self) -> None:
         """Notes that the kernel has stopped. The values in its output are now looked for, before the cell ends."""
 
+    def end_search(self, hide: Callable[[str], str]) -> None:
+        """Takes what finishes the masking from now on. It hides the words that the search could not check, if any."""
+
 
 class SubmittedCell:
     """The session's task for one cell. Whoever sent the cell waits for it, and can cancel it."""

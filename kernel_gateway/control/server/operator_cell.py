@@ -106,6 +106,9 @@ class OperatorCell:
     def end_output(self) -> None:
         self._has_all_output = True
 
+    def end_search(self, hide: Callable[[str], str]) -> None:
+        self._hide = hide
+
     async def _listen(self, everything: anyio.CancelScope) -> None:
         """Takes the operator's lines and interrupts. A cell that is interrupted before its turn is given up."""
         with suppress(*LOST, msgspec.DecodeError):
@@ -130,7 +133,7 @@ class OperatorCell:
             if is_last or (self._waiting and not self._has_all_output):
                 batch, self._waiting, self._waiting_chars = self._waiting, deque(), 0
                 render = (
-                    partial(self._shown.last, batch, self._is_overrun)
+                    partial(self._shown.last, batch, self._hide, self._is_overrun)
                     if is_last
                     else partial(self._shown.more, batch, self._hide)
                 )

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import filterfalse
 from typing import Any, TypeGuard
 
@@ -30,6 +31,7 @@ from kernel_gateway.wire.cells import (
 MAX_HELD_CHARS = 2**25
 
 _SVG = "image/svg+xml"
+_WAITS = Cleared(wait=True)  # for the next output
 _CHARS_PER_OUTPUT = 500
 _MAX_TEXT_CHARS = 2**20
 _MAX_PRINTED_TABLE_CHARS = 100_000
@@ -54,24 +56,29 @@ class ShownOutput:
         self, batch: Sequence[Output | Prompted], hide: Callable[[str], str], redactor: Redactor
     ) -> list[Shown | Prompted]:
         """Returns the messages for output that has come while the cell runs."""
-        shown = self._render(batch, redactor if redactor.reveals else redactor.followed_by(hide))
+        shown = self._render(batch, redactor.followed_by(hide))
         shown += map(_stream, self._stream.advance() if self._stream else ())
         if not redactor.reveals:
             self._hold(batch, shown)
         return shown
 
-    def last(self, batch: Sequence[Output | Prompted], is_overrun: bool, redactor: Redactor) -> list[Shown | Prompted]:
+    def last(
+        self, batch: Sequence[Output | Prompted], hide: Callable[[str], str], is_overrun: bool, redactor: Redactor
+    ) -> list[Shown | Prompted]:
         """Returns the messages for the end of the output, which show it all anew if it is now masked otherwise.
 
         A file's values are learned only when a cell has ended, and a notebook is saved with its output.
         """
         shown: list[Shown | Prompted] = []
+        redactor = redactor.followed_by(hide)
         rest = [output for output in batch if not isinstance(output, Prompted)]
-        if (sent := "".join(self._sent)) and (f"[{UNCHECKED}" in sent or redactor.mask(sent) != sent):
+        if (sent := "".join(self._sent)) and (f"[{UNCHECKED}" in sent or hide(redactor.mask(sent)) != sent):
             shown.append(Shown("clear_output", {"wait": False}))
             if self._earlier_chars > MAX_HELD_CHARS:
                 return [*shown, _stream(Stream("stderr", _TAKEN_BACK))]
             rest, self._stream = [*self._earlier, *rest], None
+        if (rest := _lasting(rest)) and isinstance(rest[0], Cleared):
+            self._stream = None
         if self._stream:
             self._stream.go_on_with(redactor)
         shown += self._render(rest, redactor)
@@ -128,6 +135,21 @@ def size_of(output: Output) -> int:
     """Returns about how many characters an output holds."""
     texts = output.data.values() if isinstance(output, Display) else vars(output).values()
     return _CHARS_PER_OUTPUT + sum(len(text) for text in texts if isinstance(text, str))
+
+
+def _lasting(outputs: list[Output]) -> list[Output]:
+    """Returns the outputs without those that a later one clears or updates, whose words were never looked for."""
+    shows = [at for at, output in enumerate(outputs) if not _is_frames(output)]
+    clears = [at for at in shows if outputs[at] == Cleared(wait=False) or (outputs[at] == _WAITS and at != shows[-1])]
+    outputs = outputs[max(clears, default=0) :]
+    latest = {it.display_id: it for it in outputs if isinstance(it, Display) and it.is_update}
+    lasting: list[Output] = []
+    for output in outputs:
+        if isinstance(output, Display) and (update := latest.get(output.display_id)) and update is not output:
+            lasting += [] if output.is_update else [replace(update, is_update=False)]
+        else:
+            lasting.append(output)
+    return lasting
 
 
 def _is_frames(output: object) -> TypeGuard[Display]:

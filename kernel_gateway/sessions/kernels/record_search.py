@@ -61,11 +61,15 @@ _NOT_YET = (
 
 
 class CheckedOutput(NamedTuple):
-    """A cell's masked text and its displays, with a notice if words were hidden for want of a complete search."""
+    """A cell's masked text and its displays, with a notice if words were hidden for want of a complete search.
+
+    `hide` hides the same words in any other masked form of that output.
+    """
 
     text: MaskedText
     blocks: tuple[Block, ...]
     notices: tuple[str, ...] = ()
+    hide: Callable[[str], str] = str
 
 
 class RecordSearch:
@@ -112,8 +116,9 @@ class RecordSearch:
                     is_complete = await self._search(python, fields, rest)
         if is_complete:
             return CheckedOutput(*await mask()) if vault.version != known else CheckedOutput(text, blocks)
-        text, blocks = await mask(self._hide_unchecked(names, code))
-        return CheckedOutput(text, blocks, (_UNFINISHED,) * any(f"[{UNCHECKED}" in it for it in (text.head, text.tail)))
+        text, blocks = await mask(hide := self._hide_unchecked(names, code))
+        has_hidden = any(f"[{UNCHECKED}" in it for it in (text.head, text.tail))
+        return CheckedOutput(text, blocks, (_UNFINISHED,) * has_hidden, hide)
 
     async def masker(self, texts: list[str], kernel: LanguageKernel, budget: int) -> Callable[[str], str]:
         """Searches for texts that a notice is to quote, as if they were printed. Returns what then masks each."""

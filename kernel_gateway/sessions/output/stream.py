@@ -29,7 +29,9 @@ class Redactor:
         self.mask, self.restore = vault.mask, vault.restore
 
     def followed_by(self, hide: Callable[[str], str]) -> "Redactor":
-        """Returns a redactor that hides more of what this one shows."""
+        """Returns a redactor that hides more of what this one shows, unless this one reveals."""
+        if self.reveals:
+            return self
         stricter = Redactor(self._vault, reveals=self.reveals)
         stricter.show = lambda text: hide(self.show(text))
         return stricter
