@@ -18,6 +18,8 @@ MAX_IMAGE_SIDE = 8000
 IMAGE_TYPES = {"image/png": "png", "image/jpeg": "jpg"}
 MAX_NOTEBOOK_IMAGE_BYTES = 4_000_000  # for each picture, of which a message can have a masked and a real one
 REVEALED_TYPE = "application/vnd.kernel-gateway.revealed+json"
+# A sealed kernel draws a revealed figure as SVG, with each token padded so that the gateway can put its value there.
+TOKEN_ROOM, TOKEN_PADDING = 24, "\N{EN SPACE}"
 TABLE_TYPE = "application/vnd.kernel-gateway.table+json"
 MAX_TABLE_CELLS = 10_000
 PRINTED_TYPE = "application/vnd.kernel-gateway.printed+json"  # a list of `PrintedFrame`, sent as a cell ends

@@ -1,6 +1,8 @@
 """A running cell's output as Jupyter messages for a person, masked unless they have asked for real values."""
 
 import hashlib
+import html
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +15,7 @@ from kernel_gateway.control.views import Prompted, Shown
 from kernel_gateway.hosts.interface import Cleared, Display, Output, Raised, Stream
 from kernel_gateway.journal.notebook import bundle, has_tokens, outputs, table_forms
 from kernel_gateway.journal.records import CellReply
-from kernel_gateway.privacy.tokens.table import UNCHECKED
+from kernel_gateway.privacy.tokens.table import TOKEN, UNCHECKED
 from kernel_gateway.sessions.output.collect import rich_forms, text_of
 from kernel_gateway.sessions.output.masked import excerpt, whole_excerpt
 from kernel_gateway.sessions.output.stream import MaskedStream, Redactor
@@ -25,6 +27,8 @@ from kernel_gateway.wire.cells import (
     PRINTED_TYPE,
     REVEALED_TYPE,
     TABLE_TYPE,
+    TOKEN_PADDING,
+    TOKEN_ROOM,
     RevealedFigure,
 )
 
@@ -32,6 +36,7 @@ MAX_HELD_CHARS = 2**25
 
 _SVG = "image/svg+xml"
 _WAITS = Cleared(wait=True)  # for the next output
+_PADDED_TOKEN = re.compile(f"({TOKEN.pattern}){TOKEN_PADDING}+")
 _CHARS_PER_OUTPUT = 500
 _MAX_TEXT_CHARS = 2**20
 _MAX_PRINTED_TABLE_CHARS = 100_000
@@ -192,10 +197,18 @@ def _display(display: Display, redactor: Redactor) -> dict[str, Any]:
         with suppress(msgspec.DecodeError, RecursionError):
             if (real := msgspec.json.decode(display.data[REVEALED_TYPE], type=RevealedFigure)).data:
                 pictures, size = real.data, real.size
+                if _SVG in pictures:
+                    pictures = {_SVG: _PADDED_TOKEN.sub(lambda it: _svg_text(redactor.show(it[1])), pictures[_SVG])}
     others = {mime: form for mime, form in display.data.items() if mime not in pictures}
     sides = {side: length for side, length in zip(("width", "height"), size or (), strict=False) if length}
     metadata = {mime: sides for mime in IMAGE_TYPES if sides and mime in pictures}
     return {"data": _forms(others, redactor) | pictures, "metadata": metadata}
+
+
+def _svg_text(value: str) -> str:
+    """Returns a value as a part of an SVG's text, made smaller if it is longer than the room that its token has."""
+    text = html.escape("".join(char if char.isprintable() else " " for char in value))
+    return f'<tspan font-size="{TOKEN_ROOM / len(value):.0%}">{text}</tspan>' if len(value) > TOKEN_ROOM else text
 
 
 def _stream(stream: Stream) -> Shown:

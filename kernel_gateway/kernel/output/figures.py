@@ -26,7 +26,7 @@ from kernel_gateway.kernel.output import fonts, showing
 from kernel_gateway.kernel.output.origins import Made, Origins, written_to
 from kernel_gateway.kernel.output.pictures import size_in, within_limits
 from kernel_gateway.wire.calls import Operation
-from kernel_gateway.wire.cells import IMAGE_TYPES, MAX_NOTEBOOK_IMAGE_BYTES, REVEALED_TYPE, NotebookCell, RevealedFigure
+from kernel_gateway.wire.cells import (IMAGE_TYPES, MAX_NOTEBOOK_IMAGE_BYTES, REVEALED_TYPE, TOKEN_PADDING, TOKEN_ROOM, NotebookCell, RevealedFigure,)
 from kernel_gateway.wire.pictures import PrivateFigure, ReadPicture, SavedFigure, digest_of
 from kernel_gateway.wire.record_search import FigureTexts, FoundRecords, Traced
 
@@ -62,10 +62,11 @@ class Figures:
         self._drawing = _Drawing()
         self._unchecked: dict[str, str] = {}  # the texts of figures that were saved between cells
         self._unchecked_since = 0.0
-        self._reveals = self._has_had_notebook = False
+        self._notebook: NotebookCell | None = None
+        self._has_had_notebook = False
 
     def begin_cell(self, notebook: NotebookCell | None) -> None:
-        self._reveals = notebook is not None and notebook.reveals
+        self._notebook = notebook
         self._has_had_notebook |= notebook is not None
 
     def install(self) -> None:
@@ -110,13 +111,19 @@ class Figures:
             was_for_model, self._drawing.is_for_model = self._drawing.is_for_model, True
             try:
                 drawn = self._drawing.displays
-                data, metadata = format_display(obj, *args, **options)
-                if self._has_had_notebook and isinstance(obj, figure) and data.keys().isdisjoint(IMAGE_TYPES):
-                    # A person has chosen another format, which the model and the record cannot show.
-                    data["image/png"] = pylabtools.print_figure(obj, base64=True)  # type: ignore[no-untyped-call]
-                if self._reveals and self._drawing.displays != drawn:
+                # A person may have chosen a format that is larger than the model needs, or that it cannot see.
+                has_chosen_format = self._has_had_notebook and isinstance(obj, figure)
+                if has_chosen_format and self._notebook is None:
+                    data, metadata = format_display(obj, include=["text/plain"])
+                else:
+                    data, metadata = format_display(obj, *args, **options)
+                if has_chosen_format and data.keys().isdisjoint(IMAGE_TYPES) and (png := _printed(obj, "png")):
+                    data["image/png"] = png
+                if self._notebook is not None and self._notebook.reveals and self._drawing.displays != drawn:
+                    has_tokens = isinstance(obj, figure) and any(map(_TOKEN.search, _texts(obj)))
                     with self._drawn_as(str):
-                        data[REVEALED_TYPE] = _revealed(*format_display(obj, *args, **options))
+                        real = (self._with_room(obj), {}) if has_tokens else format_display(obj, *args, **options)
+                    data[REVEALED_TYPE] = _revealed(*real)
                 return data, metadata
             finally:
                 self._drawing.is_for_model = was_for_model
@@ -153,6 +160,13 @@ class Figures:
             printed = write()
         self._origins.remember(digest_of(read_back()), self._made_of(figure))
         return printed
+
+    def _with_room(self, figure: Any) -> dict[str, str]:
+        """Returns a figure as SVG whose text is text, with room for the values that a sealed kernel does not have."""
+        padded = partial(_TOKEN.sub, lambda token: (token[0] + TOKEN_PADDING).ljust(TOKEN_ROOM, TOKEN_PADDING))
+        as_text = sys.modules["matplotlib"].rc_context({"svg.fonttype": "none"})
+        with as_text, _layout_kept(figure), self._drawn_as(padded):
+            return {"image/svg+xml": _printed(figure, "svg")}
 
     def _save(self, figure: Any, write: Callable[[], Any], target: Any, form: str, options: dict[str, Any]) -> Any:
         if not self._channel.cell:  # in a thread between cells, when the gateway answers nothing
@@ -260,6 +274,11 @@ class Figures:
                 f"The figure was withheld, and not saved, because masking its text failed: {reply.error}"
             )
         return msgspec.json.decode(reply.value, type=kind)
+
+
+def _printed(figure: Any, form: str) -> str:
+    """Returns a figure as a display holds it, or nothing if it is empty."""
+    return pylabtools.print_figure(figure, form, base64=True) or ""  # type: ignore[no-untyped-call]
 
 
 def _revealed(data: dict[str, Any], metadata: dict[str, Any]) -> str:
