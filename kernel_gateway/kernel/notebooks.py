@@ -5,20 +5,18 @@ import sys
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import wraps
 from typing import Any
 
 from IPython.core.history import HistoryManager
 
 from kernel_gateway.kernel.channel import Channel, ToolError
-from kernel_gateway.kernel.install.after_import import after_import
+from kernel_gateway.kernel.output import progress_bars
 from kernel_gateway.kernel.output.displays import MAY_FREE
 from kernel_gateway.kernel.proxy import request
 from kernel_gateway.wire.cells import NotebookCell
 
 _MAX_RESULTS = 100
 _HISTORY_NAME = re.compile(r"In|Out|_ih|_oh|_i{1,3}|_i?\d+")
-_WIDGET_METHODS = ("__iter__", "update", "display", "close", "clear", "reset")
 _NO_INPUT = "Nobody can type input here. Put the value in the code, or pass it in `context`."
 
 
@@ -44,7 +42,7 @@ class Notebooks:
     def running(self, cell: NotebookCell) -> Iterator[None]:
         if not self._has_patched_bars:
             self._has_patched_bars = True
-            after_import("tqdm.notebook", self._patch_bars)
+            progress_bars.install(lambda: self._cell is not None)
         self._cell = cell
         try:
             with self._history(cell), _unbuffered(sys.__stdout__), _unbuffered(sys.__stderr__):
@@ -101,34 +99,6 @@ class Notebooks:
             shell.push(
                 {it: value for it, (value, hide) in before.items() if hide and it not in names}, interactive=False
             )
-
-    def _patch_bars(self) -> None:
-        """Has tqdm's widget draw text if a notebook's cell made it, since no widget can reach the notebook."""
-        widget: Any = sys.modules["tqdm.notebook"].tqdm_notebook
-        start = widget.__init__
-
-        @wraps(start)
-        def start_as_text(bar: Any, *args: Any, **options: Any) -> None:
-            if self._cell is None:
-                start(bar, *args, **options)
-                return
-            options.pop("display", None)
-            as_text: Any = super(widget, bar)
-            bar._is_text, bar.status_printer = True, as_text.status_printer
-            as_text.__init__(*args, **options)
-
-        def choosing(name: str, as_widget: Any) -> Any:
-            @wraps(as_widget)
-            def method(bar: Any, *args: Any, **options: Any) -> Any:
-                if hasattr(bar, "_is_text"):
-                    return getattr(super(widget, bar), name)(*args, **options)
-                return as_widget(bar, *args, **options)
-
-            return method
-
-        widget.__init__ = start_as_text
-        for name in _WIDGET_METHODS:
-            setattr(widget, name, choosing(name, getattr(widget, name)))
 
 
 def _history_names(names: dict[Any, Any]) -> list[str]:
