@@ -7,7 +7,7 @@ import os
 import pdb
 import sys
 from types import FrameType, TracebackType
-from typing import Any
+from typing import Any, NamedTuple
 
 from IPython.core.error import UsageError
 from IPython.core.magic import no_var_expand
@@ -18,6 +18,13 @@ from kernel_gateway.wire.cells import CellInputs
 _OWN = "--mine"
 # These would trace the kernel, or wait for input.
 _NEED_RUNNING_CODE = "continue next step return until jump run debug interact commands quit EOF break tbreak".split()
+
+
+class _Kind(NamedTuple):
+    """A kind of failure, of which the last is kept. `%debug` opens the kind that sorts first."""
+
+    is_interrupt: bool
+    by_person: bool
 
 
 class _Debugger(pdb.Pdb):
@@ -54,7 +61,7 @@ class PostMortem:
     """Remembers the last exception of the agent and of a person, and provides `%debug` to look into them."""
 
     def __init__(self, shell: Any) -> None:
-        self._failures: dict[bool, tuple[int, BaseException]] = {}  # by whether a person ran the cell
+        self._failures: dict[_Kind, tuple[int, BaseException]] = {}
         self._debugger: _Debugger | None = None
 
         @no_var_expand
@@ -69,7 +76,7 @@ class PostMortem:
 
     def note(self, error: BaseException | None, inputs: CellInputs) -> None:
         if error is not None and not isinstance(error, UsageError):
-            self._failures[inputs.by_person] = inputs.number, error
+            self._failures[_Kind(isinstance(error, KeyboardInterrupt), inputs.by_person)] = inputs.number, error
 
     def _debug(self, line: str) -> None:
         if line in ("", _OWN) or self._debugger is None:
@@ -78,11 +85,10 @@ class PostMortem:
             self._debugger.obey(line)
 
     def _begin(self, *, is_own: bool) -> _Debugger:
-        by_person = is_own or False not in self._failures
-        if by_person not in self._failures:
+        if (kind := min((it for it in self._failures if it.by_person or not is_own), default=None)) is None:
             raise UsageError("No cell has raised an exception since this kernel started. Hibernating keeps none.")
-        number, error = self._failures[by_person]
-        print(f"{type(error).__name__} in cell {number}, run by {'a person' if by_person else 'the agent'}")
+        number, error = self._failures[kind]
+        print(f"{type(error).__name__} in cell {number}, run by {'a person' if kind.by_person else 'the agent'}")
         debugger = _Debugger(error.__traceback__)
         debugger.print_stack_entry(debugger.stack[debugger.curindex])
         return debugger
