@@ -85,6 +85,11 @@ class AttachedSession:
                 self.reveals = False
         return finished
 
+    async def handles_from(self, start: str) -> list[str]:
+        """Returns the handles of the open sessions that begin so, the most recently used first."""
+        views = await self.control.sessions()
+        return [view.handle for view in views if view.handle.startswith(start) and view.state != "closed"]
+
     async def confirm_repeat(self, tools: str, frontend: Frontend) -> None:
         """Raises ControlError unless the person wants an exported cell to call these tools again."""
         if may_repeat_calls():
@@ -102,7 +107,7 @@ class AttachedSession:
                 f"No cell is run, because %attach failed for {handle}. {error} %attach another session, or %detach."
             ) from None
         self._checked.add(handle)
-        self._news.append(f"This notebook is still attached to {handle}, masked. The session has kept its variables.")
+        self._news.append(f"This notebook is still attached to {handle}, masked.")
 
     async def _restart(self, handle: str) -> bool:
         """Clears the variables of the notebook's own session. Returns False if that session is gone."""
@@ -117,7 +122,7 @@ class AttachedSession:
         argument = magic.argument.partition("#")[0].strip()
         match magic.name:
             case "attach":
-                frontend.say(await self._attach(argument.strip("'\"")))
+                frontend.say(await self._attach(argument.strip("'\".…")))
             case "put" | "get":
                 copy = files.put if magic.name == "put" else files.get
                 frontend.say(await copy(self.control, await self._ready(frontend), magic.argument))
@@ -146,12 +151,12 @@ class AttachedSession:
 
     async def _attach(self, handle: str) -> str:
         if not handle:
-            current = self._memory.attached or self._memory.own
-            where = f"This notebook is in session {current}." if current else "This notebook is in no session yet."
-            return f"{where} To join one: %attach HANDLE. `kernel-gateway sessions` lists them."
+            return self._about_attachment()
         self.reveals = False
         self._news.clear()
         self._memory.note_attached(handle := handle[:_MAX_HANDLE_CHARS])
+        if not self.control.is_open(handle):
+            self._memory.note_attached(handle := await self._whole(handle))
         gateway = await self.control.gateway_for(handle)
         self._checked.add(handle)
         unconfined = "" if gateway.launch.sandbox else " Its gateway has NO SANDBOX."
@@ -159,6 +164,19 @@ class AttachedSession:
             f"Attached to {handle}. Cells run in its kernel and go on its record as yours.{unconfined}\n"
             "%reveal shows real values, and %debug looks into the agent's last exception."
         )
+
+    def _about_attachment(self) -> str:
+        attached, own = self._memory.attached, self._memory.own
+        if attached is not None:
+            return f"This notebook is attached to {attached}. %detach leaves it, and %attach HANDLE joins another."
+        where = f"has a session of its own, {own}" if own else "will start a session of its own"
+        return f"This notebook {where}. To join an agent's, type %attach and a space, and press Tab."
+
+    async def _whole(self, start: str) -> str:
+        """Returns the one handle that begins so, with or without its `s_`, or else what was given."""
+        if len(handles := await self.handles_from(start if start.startswith("s") else f"s_{start}")) > 1:
+            raise ControlError(f"Several sessions' handles begin with {start}. Type more of it, or press Tab.")
+        return handles[0] if handles else start
 
     async def _ready(self, frontend: Frontend) -> str:
         handle = await self.handle()

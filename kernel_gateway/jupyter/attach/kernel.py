@@ -153,8 +153,7 @@ class AttachKernel(Kernel):
     async def _complete(self, code: str, cursor: int) -> Completions:
         attachment, before = self._attachment, code[:cursor]
         if typed := _TYPED_HANDLE.search(before):
-            views = await attachment.control.sessions()
-            handles = [it.handle for it in views if it.handle.startswith(typed[1]) and it.state != "closed"]
+            handles = await attachment.handles_from(typed[1])
             return Completions(handles, ["instance"] * len(handles), typed.start(1), cursor)
         if typed := _TYPED_FILE.search(before):
             paths = sorted(glob.glob(f"{glob.escape(typed[1])}*"))
