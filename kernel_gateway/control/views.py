@@ -215,9 +215,10 @@ class Prompted(Struct, frozen=True, tag=True):
 
 
 class Withdrawn(Struct, frozen=True, tag=True):
-    """The approval with this id waits no longer."""
+    """The approval with this id waits no longer. `is_approved` is None if it got no answer."""
 
     id: str
+    is_approved: bool | None = None
 
 
 class Finished(Struct, frozen=True, tag=True):

@@ -36,6 +36,11 @@ class PendingApproval:
     def is_answered(self) -> bool:
         return self._answer is not None
 
+    @property
+    def is_approved(self) -> bool | None:
+        """Whether a person has approved it, or None if nobody has decided."""
+        return self._answer is not Decision.DECLINED if isinstance(self._answer, Decision) else None
+
     def answer(self, answer: Decision | CallError) -> bool:
         """Gives the decision, or the reason why there can be none. Returns False if another answer came first."""
         if self.is_answered:

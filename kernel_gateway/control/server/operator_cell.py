@@ -59,7 +59,7 @@ class OperatorCell:
         self._waiting: deque[Output | Prompted] = deque()
         self._waiting_chars = 0
         self._is_overrun = False
-        self._asked: set[str] = set()  # the approvals that the connection takes to be waiting
+        self._asked: dict[str, PendingApproval] = {}  # the approvals that the connection takes to be waiting
         self._prompts: dict[str, Callable[[str | None], None]] = {}
 
     async def run(self) -> None:
@@ -130,8 +130,11 @@ class OperatorCell:
             with anyio.move_on_after(pause):
                 await self._ended.wait()
             is_last, started = self._ended.is_set(), anyio.current_time()
-            if is_last or (self._waiting and not self._has_all_output):
-                batch, self._waiting, self._waiting_chars = self._waiting, deque(), 0
+            batch: deque[Output | Prompted] = deque()
+            if is_last or not self._has_all_output:
+                batch, self._waiting, self._waiting_chars = self._waiting, batch, 0
+            await self._withdraw_answered()  # first, since the batch may have output that followed an answer
+            if is_last or batch:
                 render = (
                     partial(self._shown.last, batch, self._hide, self._is_overrun)
                     if is_last
@@ -142,13 +145,19 @@ class OperatorCell:
             pause = max(_PAUSE_SECONDS, _PAUSE_PER_WORK * (anyio.current_time() - started))
             await self._pass_on_approvals()
 
-    async def _pass_on_approvals(self) -> None:
+    def _pending(self) -> dict[str, PendingApproval]:
         own = (each for each in self._gateway.approvals.pending() if each.session.handle == self._session.handle)
-        pending = {} if self._ended.is_set() else {approval.id: approval for approval in own}
-        asked, self._asked = self._asked, set(pending)
-        for approval_id in asked - self._asked:
-            await self._connection.answer(Withdrawn(approval_id))
-        for approval in (each for each in pending.values() if each.id not in asked):
+        return {} if self._ended.is_set() else {approval.id: approval for approval in own}
+
+    async def _withdraw_answered(self) -> None:
+        pending = self._pending()
+        for approval in [each for each in self._asked.values() if each.id not in pending]:
+            del self._asked[approval.id]
+            await self._connection.answer(Withdrawn(approval.id, approval.is_approved))
+
+    async def _pass_on_approvals(self) -> None:
+        for approval in [each for each in self._pending().values() if each.id not in self._asked]:
+            self._asked[approval.id] = approval
             shown = (
                 approval.arguments if self._request.reveal else await self._display.render(partial(_masked, approval))
             )

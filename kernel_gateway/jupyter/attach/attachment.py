@@ -236,7 +236,7 @@ class AttachedSession:
                         case Asked() | Prompted():
                             questions.add(event)
                         case Withdrawn():
-                            questions.withdraw(event.id)
+                            await questions.withdraw(event)
                         case Finished():
                             finished = event
             finally:

@@ -93,7 +93,7 @@ class AttachKernel(Kernel):
                 self.send_response(self.iopub_socket, kind, content)
 
         self._history.begin(self.execution_count if store_history and not silent else 0, code)
-        frontend = Frontend(publish, partial(prompt, self) if allow_stdin else None)
+        frontend = Frontend(publish, partial(prompt, self, can_close=cell_id is not None) if allow_stdin else None)
         reply = {"execution_count": self.execution_count, "user_expressions": {}, "payload": []}
         if _EXIT.fullmatch(code):  # a console ends on this, and the session stays
             return {"status": "ok", **reply, "payload": [{"source": "ask_exit", "keepkernel": False}]}
