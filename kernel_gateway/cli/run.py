@@ -135,6 +135,8 @@ def _notebook_cells(path: Path) -> list[str]:
     for index, cell in enumerate(cells):
         if called := CALLED.match(cell):
             if not may_repeat_calls():
-                raise GatewayError(f"Nothing was run, because of cell {index + 1}. {about_unrepeated(called[1].strip())}")
+                raise GatewayError(
+                    f"Nothing was run, because of cell {index + 1}. {about_unrepeated(called[1].strip())}"
+                )
             cells[index] = cell[called.end() :]
     return cells

@@ -165,11 +165,10 @@ def _code_cell(record: CellRecord, shown: CellReply, entries: list[AuditEntry], 
     if record.seconds is not None:
         execution["iopub.status.idle"] = timestamp(record.started + record.seconds)
     source = source_of(request.language, mask(request.code))
-    tools = tools_among(entry.tool for entry in entries)
     if NOTEBOOK_MAGIC.search(source):
         source = f"{RECORDED} {record.number}\n{source}"
-    elif tools or shown.tool_calls:  # a fork's audit log has no entries for the cells that it inherited
-        source = f"%called {tools or 'tools'}  # asks before it runs again\n{source}"
+    elif tools := tools_among(entry.tool for entry in entries):
+        source = f"%called {tools}  # asks before it runs again\n{source}"
     if entries:
         own["is_guarded"] = True  # so the metadata need not ask too
     return {

@@ -146,6 +146,8 @@ async def test_a_post_mortem_of_the_agents_last_exception_does_not_hold_the_agen
     await agent.fails(f"def send(to, n):\n    tools.fx.fail()\ndef run(n):\n    send('{EMAIL}', n + 1)\nrun(41)")
     await agent.ok("later = 1")
     await person.run("a_typo")
+    await agent.fails("raise KeyboardInterrupt")
+    await person.run("raise KeyboardInterrupt")
 
     async def meanwhile():
         assert await agent.ok("later") == "1"
@@ -171,6 +173,15 @@ async def test_the_policy_and_the_sandbox_hold_for_a_person(agent, person):
 async def test_typescript_cells(agent, person):
     await agent.ok("const n: number = 20", language="typescript")
     assert (await person.run("%%typescript\nn + 22")).result == "42"
+
+
+async def test_attach_takes_the_start_of_a_handle_and_alone_says_where_the_notebook_is(agent, person):
+    assert "This notebook has a session of its own" in (await person.run("%detach\n1\n%attach")).stream("stdout")
+    for start in (agent.session[:10], agent.session[2:10]):
+        assert f"Attached to {agent.session}." in (await person.run(f"%attach {start}")).stream("stdout")
+    assert f"is attached to {agent.session}" in (await person.run("%attach")).stream("stdout")
+    assert "Several sessions" in (await person.run("%attach s_")).reply["evalue"]
+    assert "%attach failed" in (await person.run("x = 1")).reply["evalue"]
 
 
 async def test_after_a_failed_attach_no_cell_runs_in_another_session(agent, person):

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import anyio
@@ -15,6 +16,8 @@ from tests.support.person import command, notebook, operator
 from tests.support.upstream import FIXTURE
 
 pytestmark = pytest.mark.anyio
+
+PNG = b"\x89PNG\r\n\x1a\n"
 
 
 @pytest.fixture(scope="module")
@@ -62,3 +65,30 @@ async def test_a_front_end_with_a_prompt_asks_once_also_for_an_older_export(agen
             ran = await person.run(source, typed=["y"], metadata=metadata)
             assert ran.result == "'sent'" and len(ran.prompts) == 1
         assert (await person.run(cell.source.partition("\n")[2], metadata=cell.metadata)).result == "'sent'"
+
+
+async def test_a_forks_export_guards_the_cells_that_it_inherited(agent):
+    await agent.ok("tools.fx.echo(text='sent')")
+    async with operator(agent.folder) as control:
+        inherited = (await control.notebook(await control.fork(agent.session)))["cells"][0]
+    assert inherited["source"].startswith("%called ")
+
+
+async def test_a_cut_reply_keeps_its_pictures_in_place_and_has_no_advice_for_a_model(agent):
+    await agent.ok(f"""
+        from IPython.display import Image
+        for n in range(5000):
+            print('line', n)
+            if n in (1, 2500, 4997): display(Image({PNG!r}))
+    """)
+    async with operator(agent.folder) as control:
+        panel, whole = (await control.cells(agent.session)).items[0], await control.whole_cell(agent.session, 1)
+
+    def lines_before_pictures(outputs):
+        pairs = pairwise(outputs)
+        return [before["text"].splitlines()[-1] for before, each in pairs if each["output_type"] == "display_data"]
+
+    assert lines_before_pictures(whole.outputs) == ["line 1", "line 2500", "line 4997"]
+    for outputs in (panel.outputs, (await agent.notebook()).cells[0].outputs):
+        first, middle, last = lines_before_pictures(outputs)
+        assert (first, last) == ("line 1", "line 4997") and "%output 1 shows them" in middle

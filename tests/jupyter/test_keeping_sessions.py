@@ -34,7 +34,8 @@ async def test_restarting_a_notebook_of_its_own_clears_only_the_variables(tmp_pa
     async with notebook(tmp_path) as person:
         missing = (await person.run("import tiny")).reply["evalue"]
         assert "%pip install" in missing and "`packages`" not in missing
-        await person.run("%pip install tiny")
+        ran = await person.run("%pip install tiny")
+        assert (ran.stream("stdout") + ran.stream("stderr")).count("Installed") == 1
         await person.run("x = 1; open('kept.txt', 'w').write('kept')")
         await person.restart()
         ran = await person.run("import tiny; 'x' in globals(), open('kept.txt').read()")
@@ -88,7 +89,7 @@ def test_a_notebook_is_known_by_its_cells_and_not_only_by_its_name(tmp_path):
     assert opened(renamed)[1] == (own, attached)
 
 
-async def test_a_typed_password_stays_masked_in_a_later_gateway_and_is_not_on_record(tmp_path):
+async def test_a_typed_password_stays_masked_in_a_later_gateway_and_is_not_among_the_stored_tokens(tmp_path):
     short, long = "süß\\pony7", "plain words that go on for a good while, and then some more"
     write_config(tmp_path, {})
     async with served(tmp_path) as agent, notebook(tmp_path) as person:
@@ -100,5 +101,6 @@ async def test_a_typed_password_stays_masked_in_a_later_gateway_and_is_not_on_re
         assert all(re.fullmatch(r"'?\[SECRET_\d+\]\.*'?\s*", each) for each in shown), shown
         assert await agent.ok("b[:12] + 'alone'") == "'plain words alone'"
         assert await agent.ok("len(a), len(b)") == str((len(short), len(long)))
-    stored = b"".join(file.read_bytes() for file in tmp_path.rglob("journal*"))
+    with SessionStore(tmp_path / "state", 1).folder(handle).read() as journal:
+        stored = b"".join(journal.vault_chunks())
     assert stored and b"pony7" not in stored and b"then some more" not in stored

@@ -6,7 +6,9 @@ import os
 import re
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
+import anyio
 import pexpect
 import pytest
 
@@ -19,7 +21,7 @@ from kernel_gateway.sessions.output.stream import Redactor
 from kernel_gateway.wire.cells import PRINTED_TYPE
 from kernel_gateway.wire.deno import find_deno
 from tests.support.agent import served
-from tests.support.person import command, notebook, operator
+from tests.support.person import command, eventually, notebook, operator
 from tests.support.upstream import FIXTURE
 
 pytestmark = pytest.mark.anyio
@@ -55,6 +57,10 @@ async def person(front, agent):
 
 def cells_of(html):
     return [re.findall(r"<t[hd]>(.*?)</t[hd]>", row) for row in re.findall(r"<tr>(.*?)</tr>", html, re.DOTALL)]
+
+
+def svg_in(figure):
+    return base64.b64decode(re.search(r"svg\+xml;base64,(.*?)\"", figure["data"]["text/html"])[1]).decode()
 
 
 async def test_mask_works_on_any_line_and_even_after_a_failure(agent, person):
@@ -107,6 +113,7 @@ async def test_input_asks_the_person_and_replays_but_keeps_no_password(agent, pe
             "from tqdm.notebook import tqdm\nbar = tqdm(total=4, mininterval=0); bar.update(2); wait(); bar.close()",
             "2/4",
         ),
+        ("from rich.progress import track\nfor n in track(range(4)): n == 2 and wait()", "50%"),
     ],
 )
 async def test_progress_is_live(agent, person, code, last):
@@ -114,7 +121,7 @@ async def test_progress_is_live(agent, person, code, last):
     go, seen = (await agent.workspace()) / "go", []
 
     def on_output(content):
-        seen.append(content.get("text", ""))
+        seen.append(content.get("text") or content.get("data", {}).get("text/plain", ""))
         if last in "".join(seen):
             go.touch()
 
@@ -130,7 +137,8 @@ async def test_plots_are_all_shown_in_their_format_and_real_only_when_revealed(a
         assert ran.stream("stderr") == ""
         return ran.of("display_data")
 
-    assert ["image/png" in each["data"] for each in await shown("for _ in range(12): plot()")] == [True] * 12
+    plain = await shown("for _ in range(12): plot()")
+    assert ["image/png" in each["data"] for each in plain] == [True] * 12
     (retina,) = await shown("%config InlineBackend.figure_formats = ['retina']\nplot()")
     assert (
         retina["metadata"]["image/png"]["width"]
@@ -139,7 +147,10 @@ async def test_plots_are_all_shown_in_their_format_and_real_only_when_revealed(a
 
     async def svg(code):
         (figure,) = await shown(code)
-        return base64.b64decode(re.search(r"svg\+xml;base64,(.*?)\"", figure["data"]["text/html"])[1]).decode()
+        return svg_in(figure)
+
+    (for_model,) = (await agent.run("plot()")).images
+    assert for_model.data == plain[0]["data"]["image/png"]
 
     masked = await svg("%config InlineBackend.figure_formats = ['svg']\nplot()")
     assert "[EMAIL_1]" in masked and EMAIL not in masked and EMAIL in await svg("%reveal\nplot()")
@@ -147,6 +158,19 @@ async def test_plots_are_all_shown_in_their_format_and_real_only_when_revealed(a
         *_, before, revealed = (await control.cells(agent.session)).items
     assert revealed.outputs == before.outputs and "image/png" in revealed.outputs[0]["data"]
     assert (await agent.run("plot()")).images
+
+
+async def test_a_sealed_sessions_figure_has_real_values_when_revealed_and_its_kernel_does_not(tmp_path):
+    settings = {"servers": {"fx": FIXTURE}, "pii": {"mode": "sealed"}}
+    async with served(tmp_path, settings) as agent, notebook(tmp_path) as person:
+        fetch = f"who = tools.fx.mirror(name='Ann {'O' * 30} & <Lee>', email={EMAIL[::-1]!r}[::-1])"
+        handle = (await agent.run(f"{fetch}; import matplotlib.pyplot as plt")).meta["session"]
+        ran = await person.run(f"%attach {handle}\n%reveal\nplt.barh(list(who.values()), [1, 2]);")
+        texts = "".join(ElementTree.fromstring(svg_in(*ran.of("display_data"))).itertext())
+        assert EMAIL in texts and "O & <Lee>" in texts and "[EMAIL_1]" not in texts
+        assert (await person.run("'@' in who['email']")).result == "False"
+        async with operator(tmp_path) as control:
+            assert list((await control.cells(handle)).items[1].outputs[0]["data"]) == ["image/png"]
 
 
 async def test_a_table_with_a_personal_value_stays_a_table_everywhere(agent, person):
@@ -171,7 +195,7 @@ async def test_a_printed_frame_whose_columns_masking_would_shift_is_shown_as_a_t
     text = f"{'email':>22}\n0  {EMAIL}"
     frames = json.dumps([{"text": text, "table": {"columns": ["", "email"], "rows": [["0", EMAIL]]}}])
     all_at_once = [Stream("stdout", text), Display({PRINTED_TYPE: frames})]
-    (live,) = ShownOutput("").last(all_at_once, False, Redactor(Vault(Pii()), reveals=False))
+    (live,) = ShownOutput("").last(all_at_once, str, False, Redactor(Vault(Pii()), reveals=False))
     assert live.content["data"]["text/html"] == panel["data"]["text/html"]
 
 
@@ -211,11 +235,46 @@ async def test_a_files_values_are_hidden_until_they_are_known(agent, person, bes
     assert "[NAME_1],1 ready" in json.dumps(kept)
 
 
+async def test_words_that_could_not_be_checked_stay_hidden_when_the_cell_ends(agent, person, beside):
+    (beside / "guests.csv").write_text("full_name,n\nZorblat Quixwen,1\n")
+    go = (await agent.workspace()) / "go"
+    await person.run(f"%put guests.csv\n{WAIT}\nfrom IPython.display import clear_output")
+    await person.run("who = open('guests.csv').readlines()[1]")
+    for gone in ("print(who); clear_output()", "display(who, display_id=True).update(0)"):
+        assert "Quixwen" not in json.dumps((await person.run(gone)).outputs)
+    await person.run("from kernel_gateway.kernel.chores import record_search; record_search.SEARCH_SECONDS = -1")
+    for code in ("print(who)", "print(who); wait()"):
+        ran = await person.run(code, on_output=lambda _, code=code: "wait" in code and go.touch())
+        assert "Quixwen" not in json.dumps(ran.outputs) and "did not finish" in ran.stream("stderr")
+
+
+async def test_no_advice_for_a_model_is_given_for_a_declined_call_or_another_sessions_token(agent, person, gateway):
+    declined = (await person.run("tools.fx.mirror(n=1)", typed=["n"])).reply["evalue"]
+    assert declined == "fx.mirror was not called: you declined it."
+    async with gateway.new_session() as other:
+        token = await other.ok("print('someone.else@' + 'example.com')")
+    refused = (await person.run(f"{token.strip()!r}")).reply["evalue"]
+    assert "another session" in refused and "%attach" in refused and "`session`" not in refused
+
+
 async def test_an_approval_has_real_values_only_when_revealed_and_ends_when_answered_elsewhere(agent, person):
     await agent.ok(WHO)
     (masked,) = (await person.run("tools.fx.mirror(to=who, phone=4155552671)", typed=["y"])).prompts
     assert '"to": "[EMAIL_1]"' in masked and "4155552671" not in masked and "real values" in masked
     assert EMAIL in (await person.run("%reveal\ntools.fx.mirror(to=who)", typed=["y"])).prompts[0]
+
+    async with operator(agent.folder) as control, anyio.create_task_group() as tasks:
+
+        async def decline():
+            await control.decide((await eventually(control.approvals))[0].id, approve=False)
+
+        def on_output(content):
+            if "asking" in content.get("text", ""):
+                tasks.start_soon(decline)
+
+        code = "import threading; threading.Timer(1, print, ['asking']).start(); tools.fx.mirror(to=who)"
+        ran = await person.run(f"%mask\n{code}", on_output=on_output)
+    assert re.search(r'fx.mirror {\s*"to": "\[EMAIL_1\]"\s*}\nDeclined elsewhere', ran.stream("stdout"))
 
     asked = person.client.execute("tools.fx.mirror(n=1); tools.fx.mirror(n=2)", allow_stdin=True, stop_on_error=False)
     first = await person.client.get_stdin_msg(timeout=60)

@@ -80,7 +80,10 @@ async def test_an_approval_saves_no_real_value_and_its_prompt_goes_when_the_pane
     await page.keyboard.press("Control+s")
     path = lab.folder / f"root/{agent.session[:10]}.ipynb"
     await until(lambda: '"777"' in path.read_text())
-    assert "Allow this call?" in (saved := path.read_text()) and "ann.lee@example.com" not in saved
+    assert "ann.lee@example.com" not in (saved := path.read_text())
+    assert re.findall(r"Allow this call|Approved elsewhere|<table", saved) == [
+        *("Allow this call", "Allow this call", "Approved elsewhere", "<table")
+    ]
 
 
 async def test_the_agents_cells_that_an_older_version_copied_are_guarded_when_it_is_opened(page, agent, lab):

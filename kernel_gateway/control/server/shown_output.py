@@ -147,10 +147,10 @@ def _lasting(outputs: list[Output]) -> list[Output]:
     shows = [at for at, output in enumerate(outputs) if not _is_frames(output)]
     clears = [at for at in shows if outputs[at] == Cleared(wait=False) or (outputs[at] == _WAITS and at != shows[-1])]
     outputs = outputs[max(clears, default=0) :]
-    latest = {it.display_id: it for it in outputs if isinstance(it, Display) and it.is_update}
+    latest = {it.display_id: it for it in outputs if isinstance(it, Display) and it.display_id is not None}
     lasting: list[Output] = []
     for output in outputs:
-        if isinstance(output, Display) and (update := latest.get(output.display_id)) and update is not output:
+        if isinstance(output, Display) and (update := latest.get(output.display_id or "", output)) is not output:
             lasting += [] if output.is_update else [replace(update, is_update=False)]
         else:
             lasting.append(output)

@@ -14,7 +14,11 @@ from kernel_gateway.control.views import Asked, Prompted, Withdrawn, typed_answe
 from kernel_gateway.jupyter.attach.frontend import Frontend
 
 _WHERE_REAL = "The panel and `kernel-gateway approve` show the real values.\n"
-_OUTCOMES = {True: "Approved elsewhere.", False: "Declined elsewhere.", None: "No answer came, so the call was not made."}
+_OUTCOMES = {
+    True: "Approved elsewhere.",
+    False: "Declined elsewhere.",
+    None: "No answer came, so the call was not made.",
+}
 
 
 @dataclass
@@ -65,7 +69,9 @@ class Questions:
         async for question in self._waiting:
             if waiting := self._open.get(question.id):
                 with waiting.scope:
-                    await (self._approve(question, waiting) if isinstance(question, Asked) else self._read_line(question))
+                    await (
+                        self._approve(question, waiting) if isinstance(question, Asked) else self._read_line(question)
+                    )
                 if waiting.closed is not None:
                     waiting.closed.set()
 

@@ -26,7 +26,15 @@ from kernel_gateway.kernel.output import fonts, showing
 from kernel_gateway.kernel.output.origins import Made, Origins, written_to
 from kernel_gateway.kernel.output.pictures import size_in, within_limits
 from kernel_gateway.wire.calls import Operation
-from kernel_gateway.wire.cells import (IMAGE_TYPES, MAX_NOTEBOOK_IMAGE_BYTES, REVEALED_TYPE, TOKEN_PADDING, TOKEN_ROOM, NotebookCell, RevealedFigure,)
+from kernel_gateway.wire.cells import (
+    IMAGE_TYPES,
+    MAX_NOTEBOOK_IMAGE_BYTES,
+    REVEALED_TYPE,
+    TOKEN_PADDING,
+    TOKEN_ROOM,
+    NotebookCell,
+    RevealedFigure,
+)
 from kernel_gateway.wire.pictures import PrivateFigure, ReadPicture, SavedFigure, digest_of
 from kernel_gateway.wire.record_search import FigureTexts, FoundRecords, Traced
 
@@ -122,8 +130,10 @@ class Figures:
                 if self._notebook is not None and self._notebook.reveals and self._drawing.displays != drawn:
                     has_tokens = isinstance(obj, figure) and any(map(_TOKEN.search, _texts(obj)))
                     with self._drawn_as(str):
-                        real = (self._with_room(obj), {}) if has_tokens else format_display(obj, *args, **options)
-                    data[REVEALED_TYPE] = _revealed(*real)
+                        if has_tokens:
+                            data[REVEALED_TYPE] = _revealed(self._with_room(obj), {})
+                        else:
+                            data[REVEALED_TYPE] = _revealed(*format_display(obj, *args, **options))
                 return data, metadata
             finally:
                 self._drawing.is_for_model = was_for_model

@@ -83,7 +83,7 @@ class MaskedText:
         return Parts(self.head, _marker(self.gap, None, 0, "; they were too many to keep") * bool(self.gap), self.tail)
 
     def line_in(self, parts: Parts, line: int) -> int:
-        """Returns where a line of this text is once it is cut into these parts. One that is left out follows the marker.
+        """Returns a line's number once the text is cut into these parts. One that is left out follows the marker.
 
         The lines in a gap were not counted, so whatever may be past one is at the end.
         """
