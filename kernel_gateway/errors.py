@@ -21,6 +21,14 @@ class SessionError(GatewayError):
     """A request does not fit the session that it names."""
 
 
+class ForeignTokenError(SessionError):
+    """A cell has a token of another session. `fact` is the message without its advice, which is for a model."""
+
+    def __init__(self, fact: str, advice: str) -> None:
+        super().__init__(f"{fact} {advice}")
+        self.fact = fact
+
+
 class JournalError(GatewayError):
     """A session's record cannot be read or written. `cause` says why in a few words, if that is known."""
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import islice
+from typing import Literal
 
 from msgspec.structs import asdict, replace
 
@@ -41,7 +42,7 @@ def deliveries(journal: Journal, mask: Mask) -> Window[DeliveryView]:
 
 
 def as_notebook(journal: Journal, mask: Mask) -> Node:
-    return notebook(journal, mask, partial(_for_person, journal, is_whole=False))
+    return notebook(journal, mask, partial(_shown, journal, cut="as it was"))
 
 
 def with_whole_output(journal: Journal, cell: CellView) -> CellView:
@@ -49,19 +50,21 @@ def with_whole_output(journal: Journal, cell: CellView) -> CellView:
     record = next(journal.cells(cell.number - 1))
     if record.reply is None or not record.reply.is_cut:
         return cell
-    return replace(cell, outputs=list(outputs(cell.number, _for_person(journal, record, is_whole=True))))
+    return replace(cell, outputs=list(outputs(cell.number, _shown(journal, record, "whole"))))
 
 
-def _for_person(journal: Journal, record: CellRecord, *, is_whole: bool) -> CellReply:
-    """Returns a cell's reply. One that was cut is cut anew, since it tells a model how to read the rest."""
+def _shown(journal: Journal, record: CellRecord, cut: Literal["as it was", "for a person", "whole"]) -> CellReply:
+    """Returns a cell's reply, with its pictures in their places. The cut as it was tells a model how to read on."""
     if not (reply := record.shown).is_cut:
         return reply
     from kernel_gateway.sessions.output.masked import MaskedText  # slow to import, and most cells are not cut
 
     if not isinstance(text := journal.output(record.number, MaskedText), MaskedText):
         return reply
-    how = f"; in a notebook that is attached to the session, %output {record.number} shows them"
-    parts = text.whole_parts() if is_whole else text.cut_parts(len(reply.text), None, how=how)
+    if cut == "for a person":
+        parts = text.cut_parts(len(reply.text), None, how=f"; in its notebook, %output {record.number} shows them")
+    else:
+        parts = text.whole_parts() if cut == "whole" else text.parts_of(reply.text)
     lines = tuple(text.line_in(parts, line) for line in reply.image_lines)
     return replace(reply, text="".join(parts), image_lines=lines, is_cut=False)
 
@@ -81,7 +84,7 @@ def _cell(journal: Journal, record: CellRecord, mask: Mask) -> CellView:
         started=record.started,
         seconds=record.seconds,
         source=mask(request.code),
-        outputs=list(outputs(record.number, _for_person(journal, record, is_whole=False))),
+        outputs=list(outputs(record.number, _shown(journal, record, "for a person"))),
         notices=reply.notices if reply else "",
         remarks=(reply and reply.remarks) or "",
         tool_calls=reply.tool_calls if reply else 0,

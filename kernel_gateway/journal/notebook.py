@@ -201,6 +201,8 @@ def _caption(record: CellRecord, entries: list[AuditEntry]) -> Node:
     if len(entries) > _MAX_CALLS_SHOWN:
         lines.append(f"... and {len(entries) - _MAX_CALLS_SHOWN} more, in the cell's metadata")
     lines += reply.remarks.splitlines() if reply and reply.remarks else []
+    if reply and reply.is_cut:
+        lines.append(f"This is the output as the model got it. After %attach, %output {record.number} shows it all.")
     if text := "\n".join(lines):
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
         parts.append(f"{fence}text\n{text}\n{fence}")

@@ -99,6 +99,8 @@ class SessionPackages:
             value = await answer(request, self._folder, report, FOR_PERSON if by_person else FOR_MODEL)
         except PackageError as error:
             return GatewayReply(call.id, error=str(error)), report
+        if by_person and value in report.notices:  # the cell prints it
+            report.notices.remove(value)
         return GatewayReply(call.id, msgspec.Raw(msgspec.json.encode(value))), report
 
     async def copy_to(self, folder: Path) -> None:

@@ -444,9 +444,10 @@ class AwakeSession:
             if not is_cancelled:
                 if not cell.inputs.by_person:
                     self.keep_undelivered(result)
+                way = f"%output {number}" if cell.inputs.notebook else f"read_output(cell={number})"
                 raise JournalError(
                     f"Cell {number} ran ({reply.status}), but its reply is held back until it is on record. {failure} "
-                    f"Once there is room, use read_output(cell={number})."
+                    f"Once there is room, use {way}."
                 ) from None
         return result
 

@@ -91,13 +91,14 @@ async def test_displays_are_rich_but_can_run_and_load_nothing(person):
         from IPython.display import HTML, JSON, Javascript, Markdown
         display(HTML('<table onclick="a()"><tr><td>1<script>b()</script><img src="//x"></td></tr></table>'))
         display(Markdown('**bold** ![](//x)'), Javascript('c()'), JSON({'n': 10**30}))
-        shown = display('before', display_id=True); shown.update('after')
+        shown = display('first', display_id=True)
     """)
     table, markdown, script, data, before = (content["data"] for content in ran.of("display_data"))
     assert "<table><tbody><tr><td>1</td></tr></tbody></table>" in table["text/html"]
     assert "<strong>bold</strong>" in markdown["text/html"] and "//x" not in markdown["text/html"]
-    assert list(script) == ["text/plain"] and "n" in data["application/json"] and before == {"text/plain": "'before'"}
-    assert ran.of("update_display_data")[0]["transient"] == ran.of("display_data")[-1]["transient"]
+    assert list(script) == ["text/plain"] and "n" in data["application/json"] and before == {"text/plain": "'first'"}
+    (update,) = (await person.run("shown.update('after')")).of("update_display_data")
+    assert update["transient"] == ran.of("display_data")[-1]["transient"]
 
 
 async def test_completion_and_inspection_know_the_session_and_its_tools(agent, person):

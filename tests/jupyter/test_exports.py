@@ -74,7 +74,7 @@ async def test_a_forks_export_guards_the_cells_that_it_inherited(agent):
     assert inherited["source"].startswith("%called ")
 
 
-async def test_a_cut_reply_keeps_its_pictures_in_place_and_has_no_advice_for_a_model(agent):
+async def test_a_cut_reply_keeps_its_pictures_in_place_and_tells_a_person_how_to_see_the_rest(agent):
     await agent.ok(f"""
         from IPython.display import Image
         for n in range(5000):
@@ -89,6 +89,8 @@ async def test_a_cut_reply_keeps_its_pictures_in_place_and_has_no_advice_for_a_m
         return [before["text"].splitlines()[-1] for before, each in pairs if each["output_type"] == "display_data"]
 
     assert lines_before_pictures(whole.outputs) == ["line 1", "line 2500", "line 4997"]
-    for outputs in (panel.outputs, (await agent.notebook()).cells[0].outputs):
+    exported, caption = (await agent.notebook()).cells
+    assert "%output 1" in caption.source
+    for outputs in (panel.outputs, exported.outputs):
         first, middle, last = lines_before_pictures(outputs)
-        assert (first, last) == ("line 1", "line 4997") and "%output 1 shows them" in middle
+        assert (first, last) == ("line 1", "line 4997") and "characters left out" in middle

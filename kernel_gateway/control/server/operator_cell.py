@@ -14,15 +14,17 @@ from kernel_gateway.control.connection import LOST, ControlConnection
 from kernel_gateway.control.requests import Answer, Execute, Typed
 from kernel_gateway.control.server.shown_output import MAX_HELD_CHARS, ShownOutput, size_of
 from kernel_gateway.control.views import ApprovalView, Asked, Finished, Prompted, Queued, Withdrawn
-from kernel_gateway.errors import CallError
+from kernel_gateway.errors import CallError, ForeignTokenError, SessionError
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.hosts.interface import Output
+from kernel_gateway.journal.records import CellRequest
 from kernel_gateway.sessions.approval_form import visible_json
 from kernel_gateway.sessions.approvals import PendingApproval
 from kernel_gateway.sessions.cell_arguments import ExecuteCode
 from kernel_gateway.sessions.output.display import DisplayMask
 from kernel_gateway.sessions.output.stream import Redactor
 from kernel_gateway.sessions.session import Session
+from kernel_gateway.sessions.submitted_cell import CellResult
 
 _PAUSE_SECONDS = 0.03
 _FIRST_PAUSE_SECONDS = 0.25  # most cells end sooner, and their output is then masked with all that they taught
@@ -74,7 +76,7 @@ class OperatorCell:
             listening.start_soon(self._listen, listening.cancel_scope)
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self._pump)
-                result = await self._session.execute(request, watcher=self)
+                result = await self._execute(request)
                 self._ended.set()
             await self._connection.answer(Finished.of(result.cell, result.reply, result.notices))
             listening.cancel_scope.cancel()
@@ -108,6 +110,13 @@ class OperatorCell:
 
     def end_search(self, hide: Callable[[str], str]) -> None:
         self._hide = hide
+
+    async def _execute(self, request: CellRequest) -> CellResult:
+        try:
+            return await self._session.execute(request, watcher=self)
+        except ForeignTokenError as error:
+            way = "%attach that session" if request.notebook else "Run the code in that session"
+            raise SessionError(f"{error.fact} {way}, or write the value itself.") from None
 
     async def _listen(self, everything: anyio.CancelScope) -> None:
         """Takes the operator's lines and interrupts. A cell that is interrupted before its turn is given up."""

@@ -21,13 +21,14 @@ _HAS_MARK = re.compile(rf"(\\+(?:u001[aA]|x1a)){TOKEN.pattern}").search
 _IS_ENCODED = re.compile(r"%[0-9A-Fa-f]{2}|&#?\w+;|\\").search
 _NO_MATCH = "In sealed mode the two never match, so a filter or a join across them misses rows. Use an id instead."
 
+USE_ITS_SESSION = "Pass that session's handle as `session`, or print the value again in this one."
 FILES_ARE_NOT_SEALED = f"Tools' results have tokens, but data that a cell read from a file has real values. {_NO_MATCH}"
 
 
 def from_another_session(tokens: list[str]) -> str:
     return (
         f"The cell was not run: {', '.join(tokens[:_MAX_NAMED])} came from another session, and a token works only in "
-        "the session that showed it. Pass that session's handle as `session`, or print the value again in this one."
+        "the session that showed it."
     )
 
 

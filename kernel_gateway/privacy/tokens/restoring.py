@@ -14,7 +14,7 @@ from itertools import filterfalse
 from typing import Any, NoReturn
 
 from kernel_gateway.config.pii import KINDS, Pii
-from kernel_gateway.errors import CallError, SessionError
+from kernel_gateway.errors import CallError, ForeignTokenError
 from kernel_gateway.privacy.records.walk import MAX_DEPTH
 from kernel_gateway.privacy.tokens import advice
 from kernel_gateway.privacy.tokens.holdings import Holdings
@@ -65,13 +65,13 @@ class Restorer:
     def begin_cell(self, code: str, context: str) -> None:
         """Notes the tokens and lookalikes in a cell's code and context.
 
-        Raises SessionError if one is a token of another session.
+        Raises ForeignTokenError if one is a token of another session.
         """
         tokens, cell, text = self._tokens, _Cell(), f"{code}\n{context}"
         written = list(filter(self._is_token, dict.fromkeys(TOKEN.findall(text)))) if self._is_on else []
         unknown = [token for token in written if token not in tokens.values]
         if others := [token for token in unknown if self._is_another_sessions(token)]:
-            raise SessionError(advice.from_another_session(others))
+            raise ForeignTokenError(advice.from_another_session(others), advice.USE_ITS_SESSION)
         self._cell = cell
         if not self._is_on:
             return

@@ -1,6 +1,7 @@
 """A cell's text on its one path to a reader: joined, masked, and then cut for the reply or read a page at a time."""
 
 import logging
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -81,6 +82,13 @@ class MaskedText:
     def whole_parts(self) -> Parts:
         """Returns all that was kept, with a marker at any gap."""
         return Parts(self.head, _marker(self.gap, None, 0, "; they were too many to keep") * bool(self.gap), self.tail)
+
+    def parts_of(self, cut: str) -> Parts:
+        """Divides a text that `cut` returned into its parts again."""
+        start = os.path.commonprefix([cut, self.head[: len(cut)]])  # noqa: RUF071 (these are not paths)
+        backwards = [cut[len(start) :][::-1], (self.tail or self.head)[: -len(cut) : -1]]
+        end = os.path.commonprefix(backwards)[::-1].removeprefix("\n")  # noqa: RUF071
+        return Parts(start, cut[len(start) : len(cut) - len(end)], end)
 
     def line_in(self, parts: Parts, line: int) -> int:
         """Returns a line's number once the text is cut into these parts. One that is left out follows the marker.
