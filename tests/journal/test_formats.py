@@ -63,9 +63,7 @@ async def test_it_is_exported_audited_and_replayed(sessions, specimen):
     count = 7 if specimen == "format-1" else 8  # the last reads a file that a person put there, and delivers it
     notebook = await agent.notebook()
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    assert (
-        len(cells) == count and "image/png" in cells[3].outputs[-1].data and "\n%%typescript\n" in cells[6].source
-    )
+    assert len(cells) == count and "image/png" in cells[3].outputs[-1].data and "\n%%typescript\n" in cells[6].source
     assert "[BADGE_1]" in cells[1].source and "[EMAIL_" in (await closed.notebook()).cells[0].source
     audit = (await agent.command("audit", "--json", "--tool", "fx.*")).stdout
     calls = [(row["tool"], row["outcome"]) for row in map(json.loads, audit.splitlines())]

@@ -64,7 +64,7 @@ async def test_a_notebook_stays_attached_when_restarted_or_reopened_until_the_se
 async def test_restarting_keeps_the_variables_of_an_agent_that_joined_the_notebooks_own_session(gateway):
     async with notebook(gateway.folder) as person:
         await person.run("x = 1")
-        handle = (await person.run("%attach")).stream("stdout").split()[5].rstrip(".")
+        handle = re.search(r"s_\w+", (await person.run("%attach")).stream("stdout"))[0]
         await gateway.run("y = x + 1", session=handle)
         await person.restart()
         ran = await person.run("y")

@@ -26,6 +26,12 @@ def last_editor(notebook):
     return notebook.locator(".jp-Cell").last.locator(".cm-content")
 
 
+async def until_idle(notebook):
+    """Waits for a notebook's kernel, whose indicator says idle before there is one."""
+    await expect(notebook.get_by_role("button", name="Kernel Gateway", exact=True)).to_be_visible()
+    await expect(notebook.locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute("data-status", "idle")
+
+
 async def run_in(notebook, code):
     await expect(last_editor(notebook)).to_be_focused()
     await notebook.page.keyboard.insert_text(code)

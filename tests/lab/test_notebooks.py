@@ -8,7 +8,7 @@ from nbformat.v4 import new_code_cell, new_notebook
 from playwright.async_api import expect
 
 from kernel_gateway.journal.notebook import KERNELSPEC
-from tests.lab.screen import last_editor, meanwhile, notebook_of, run_in, view_of
+from tests.lab.screen import last_editor, meanwhile, notebook_of, run_in, until_idle, view_of
 from tests.support.agent import served, until
 from tests.support.person import operator
 from tests.support.upstream import FIXTURE
@@ -105,7 +105,7 @@ async def test_an_exported_cell_repeats_its_calls_only_if_the_person_says_so(pag
     await page.locator(".jp-Dialog input").fill("export.ipynb")
     await page.keyboard.press("Enter")
     notebook = page.get_by_role("tabpanel", name="export.ipynb")
-    await expect(notebook.locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute("data-status", "idle")
+    await until_idle(notebook)
     for answer, result in (("", "It was not run again"), ("y", "'SENT'")):
         await choose(page, "Run", "runmenu:run-all")
         await expect(notebook.locator(".jp-Stdin-prompt")).to_contain_text("it called fx.echo")
