@@ -53,7 +53,8 @@ async def test_connections_at_once_keep_their_own_bytes(agent, site):
         bodies = [os.urandom(40_000 * n) for n in range(1, 17)]
         list(ThreadPoolExecutor(16).map(lambda body: urlopen(url, body).read(), bodies)) == bodies"""
     assert await agent.ok(code, context={"url": site.url}) == "True"
-    assert site.address in (await agent.command("audit", "--session", agent.session)).stdout
+    audit = await agent.command("audit", "--session", agent.session)
+    assert audit.stdout.count(f'"port":{site.server_port}') == 16
 
 
 async def test_a_refusal_and_a_failure_say_why(agent, site):
