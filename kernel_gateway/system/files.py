@@ -122,21 +122,25 @@ def open_for_writing() -> list[tuple[int, str]]:
     """
     found = []
     with suppress(OSError):
-        for descriptor in _descriptors():
+        for descriptor in descriptors():
             with suppress(OSError):
                 if _is_written(descriptor) and os.path.isfile(path := path_of(descriptor)):
                     found.append((descriptor, path))
     return found
 
 
-def _descriptors() -> Iterable[int]:
+def descriptors() -> Iterable[int]:
+    """Returns numbers among which are this process's descriptors. On Windows, only those that Python writes to."""
     if sys.platform == "win32":
         import gc
         import io
 
         files = (each for each in gc.get_objects() if type(each) is io.FileIO)
         return {file.fileno() for file in files if not file.closed and file.writable()}
-    return map(int, os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd"))
+    try:
+        return map(int, os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd"))
+    except PermissionError:  # the sandbox's landlock tier lets a kernel read only the size of the table
+        return range(int(Path("/proc/self/status").read_bytes().partition(b"\nFDSize:")[2].split()[0]))
 
 
 def _is_written(descriptor: int) -> bool:

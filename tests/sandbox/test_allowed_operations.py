@@ -1,6 +1,7 @@
 """What has to work inside."""
 
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -131,3 +132,19 @@ async def test_an_empty_path_names_no_file(agent):
 async def test_a_failed_look_up_says_that_there_is_no_network(agent):
     code = "import socket; socket.getaddrinfo('a.invalid', 80, flags=socket.AI_NUMERICHOST)"  # asks no server
     assert "'a.invalid': the sandbox has no network" in await agent.fails(code)
+
+
+async def test_a_save_runs_a_values_own_pickling_code_and_finds_unfinished_files(agent):
+    await agent.ok("""
+        import gzip, os
+        open("source", "w").write("text")
+        reading = os.dup2(os.open("source", os.O_RDONLY), 300)
+        class Lazy:
+            def __reduce__(self): return str, (os.read(reading, 9).decode(),)
+        held, packed = [Lazy()], gzip.open("rows.gz", "wb")
+    """)
+    answer = await agent.manage("fork")
+    assert "unreadable: rows.gz." in answer.notices
+    fork = replace(agent, session=answer.meta["session"])
+    assert (await fork.ok("held"), await agent.ok("os.read(reading, 9)")) == ("['text']", "b'text'")
+    await fork.manage("close")

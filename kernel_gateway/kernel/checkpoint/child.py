@@ -13,6 +13,7 @@ from multiprocessing.connection import Pipe
 from typing import Any, NoReturn
 
 from kernel_gateway.kernel.interrupts import Interrupts
+from kernel_gateway.system.files import descriptors
 
 if sys.platform == "linux":
     import fcntl
@@ -21,7 +22,6 @@ CAN_FORK = sys.platform == "linux"  # elsewhere, system libraries crash in a for
 
 _TICK_SECONDS = 0.05
 _STUCK_SECONDS = 4  # without using the processor, as when it waits for a thread that only the kernel has
-_DESCRIPTORS = "/proc/self/fd"
 
 Send = Callable[[Any], None]
 
@@ -142,8 +142,8 @@ def _detach_descriptors(but: int) -> None:
     """
     assert sys.platform == "linux"
     nothing = os.open(os.devnull, os.O_RDWR)
-    for number in set(map(int, os.listdir(_DESCRIPTORS))) - {but, nothing}:
-        with suppress(OSError):  # it was the listing's own
+    for number in set(descriptors()) - {but, nothing}:
+        with suppress(OSError):  # it is not open
             is_file = stat.S_ISREG(os.fstat(number).st_mode)
             if is_file and fcntl.fcntl(number, fcntl.F_GETFL) & os.O_ACCMODE != os.O_WRONLY:
                 _reopen_for_reading(number)
@@ -153,7 +153,7 @@ def _detach_descriptors(but: int) -> None:
 
 def _reopen_for_reading(number: int) -> None:
     try:
-        again = os.open(f"{_DESCRIPTORS}/{number}", os.O_RDONLY)
+        again = os.open(f"/proc/self/fd/{number}", os.O_RDONLY)
         os.lseek(again, os.lseek(number, 0, os.SEEK_CUR), os.SEEK_SET)
     except OSError:  # reading must then fail, and not find the file empty
         again = os.open(os.devnull, os.O_WRONLY)
