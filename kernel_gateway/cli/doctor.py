@@ -69,13 +69,22 @@ def _show_sandbox(gateway: Gateway, findings: Findings) -> None:
         findings.show("note", "NO SANDBOX: cells have your files and your network. Drop --no-sandbox where you can.")
     if (proof := gateway.host.proof) is None:
         return
-    parts = "namespaces + seccomp + Landlock" if proof.tier == "namespaces" else "Landlock + seccomp"
-    heading = f"Sandbox: {proof.tier} tier ({parts}), Landlock ABI {proof.landlock_abi}. A confined process"
+    parts = ["namespaces"] if proof.tier == "namespaces" else []
+    parts += ["seccomp", f"Landlock ABI {proof.landlock_abi}"] if proof.landlock_abi else ["seccomp"]
+    heading = f"Sandbox: {proof.tier} tier ({' + '.join(parts)}). A confined process"
     findings.show("ok", "\n  ".join([heading, *proof.checks]))
     for reason in proof.rejected:
         findings.show(
             "note", f"Not used, {reason}.\nWithout it, a cell can tell whether a host file exists, and its size."
         )
+    if proof.why_no_cgroups:
+        findings.show(
+            "note",
+            f"Hard limits: none for each kernel, because {proof.why_no_cgroups}.\n"
+            "The limits still apply, but a kernel can pass its memory limit briefly. See docs/security.md.",
+        )
+    else:
+        findings.show("ok", "Hard limits: each kernel has a cgroup (v2) for its memory and processes")
 
 
 async def _check_kernel(gateway: Gateway, findings: Findings) -> None:

@@ -117,7 +117,7 @@ class SandboxSettings(Section):
     mounts: tuple[MountSettings, ...] = ()
     network: tuple[Annotated[str, AfterValidator(_check_rule)], ...] = ()
     tier: Literal["auto", "namespaces", "landlock"] = "auto"
-    max_landlock_abi: int | None = Field(strict=True, default=None, ge=1)
+    max_landlock_abi: int | None = Field(strict=True, default=None, ge=0)
 
 
 class SessionSettings(Section):

@@ -17,10 +17,12 @@ from kernel_gateway.launcher import child, temp_folders
 from kernel_gateway.launcher.randomness import find_generators
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.erase import erase
-from kernel_gateway.wire.launch import NO_MOVING, NO_SANDBOX, Descriptors, Failed, LauncherSpec, Proved
+from kernel_gateway.wire.launch import NO_MOVING, Descriptors, Failed, LauncherSpec, Proved, no_sandbox
 
 if TYPE_CHECKING:
     from kernel_gateway.sandbox.confine import Sandbox
+
+_INSTALL_LIBSECCOMP = "Install the package libseccomp2 or libseccomp. On Nix, add its folder to LD_LIBRARY_PATH."
 
 
 class LaunchRefusedError(Exception):
@@ -72,9 +74,9 @@ def _serve(gateway: socket.socket, spec: LauncherSpec, home: str) -> None:
 
 def _prove(spec: LauncherSpec) -> tuple["Sandbox", Proved]:
     try:
-        from kernel_gateway.sandbox import libc, mounts, probe
+        from kernel_gateway.sandbox import diagnosis, libc, mounts, probe
     except RuntimeError:  # how pyseccomp says that the library is missing
-        raise NoSandboxHereError(NO_SANDBOX.format("libseccomp is not installed (the package libseccomp2)")) from None
+        raise NoSandboxHereError(no_sandbox("libseccomp.so.2 cannot be loaded", _INSTALL_LIBSECCOMP)) from None
     from kernel_gateway.sandbox.runtime import find_runtime
 
     runtime = find_runtime()
@@ -87,8 +89,8 @@ def _prove(spec: LauncherSpec) -> tuple["Sandbox", Proved]:
         sandbox, proof = probe.prove(runtime, spec.tiers, spec.max_landlock_abi)
     except mounts.MountError as reason:
         raise LaunchRefusedError(reason) from None
-    except probe.UnprovedError as reason:
-        raise NoSandboxHereError(NO_SANDBOX.format(reason)) from None
+    except diagnosis.UnprovedError as reason:
+        raise NoSandboxHereError(no_sandbox(str(reason), reason.fix)) from None
     for mount in runtime.mounts:
         if proof.tier != "namespaces" and mount.target != mount.source:
             why = f"they do not work here ({proof.rejected[0]})" if proof.rejected else "sandbox.tier rules them out"

@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from kernel_gateway.sandbox import handlers, landlock, libc, namespaces, processes, seccomp
 from kernel_gateway.sandbox.capacity import Capacity
+from kernel_gateway.sandbox.cgroup import Cgroup
 from kernel_gateway.sandbox.folders import Folders
 from kernel_gateway.sandbox.meter import MB
 from kernel_gateway.sandbox.runtime import Runtime
@@ -27,12 +28,16 @@ _RESERVABLE_MB = 4096
 
 @dataclass(frozen=True)
 class Sandbox:
-    """A way to confine a process: a tier, the paths that it may read, and the compiled seccomp filter in `program`."""
+    """A way to confine a process: a tier, the paths that it may read, and the compiled seccomp filter in `program`.
+
+    `landlock_abi` is 0 if Landlock is not used. Each process gets a cgroup in the folder `cgroups`, if there is one.
+    """
 
     tier: Tier
     landlock_abi: int
     runtime: Runtime
     program: bytes
+    cgroups: Path | None
 
     def run(
         self,
@@ -46,12 +51,13 @@ class Sandbox:
 
         Call it in a freshly forked process. `main` gets its temp folder, and is left as sole owner of `descriptors`.
         """
-        folders = None
+        folders = cgroup = None
         try:
             os.setsid()
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             folders = Folders.create(spec, self._mounts())
-            report(control, self._supervise(control, proxy, folders, spec.quota, main, descriptors))
+            cgroup = Cgroup(self.cgroups, os.getppid(), folders, spec.quota) if self.cgroups else None
+            report(control, self._supervise(control, proxy, folders, cgroup, spec.quota, main, descriptors))
         except EOFError:
             pass
         except OSError as error:
@@ -61,6 +67,8 @@ class Sandbox:
         finally:
             try:
                 processes.kill_all()
+                if cgroup:
+                    cgroup.erase()
                 if folders:
                     erase(folders.scratch)
             finally:
@@ -76,6 +84,7 @@ class Sandbox:
         control: socket.socket,
         proxy: socket.socket | None,
         folders: Folders,
+        cgroup: Cgroup | None,
         quota: Quota,
         main: Callable[[str], object],
         descriptors: Iterable[int],
@@ -84,7 +93,8 @@ class Sandbox:
             namespaces.become_init()
         else:
             libc.prctl(libc.PR_SET_CHILD_SUBREAPER, 1)
-            landlock.restrict_socket_files(folders.all, folders.shared(writable=True))
+            if self.landlock_abi >= landlock.MOVES_ABI:
+                landlock.restrict_socket_files(folders.all, folders.shared(writable=True))
         # Process 1 can be signalled from inside its namespace only where it has a handler.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         capacity = Capacity(folders.meminfo, quota.memory_mb * MB)
@@ -92,7 +102,7 @@ class Sandbox:
         if not (kernel := os.fork()):
             control.close()
             ours.close()
-            self._run_child(theirs, folders, quota, main, descriptors)
+            self._run_child(theirs, folders, cgroup, quota, main, descriptors)
         theirs.close()
         for descriptor in descriptors:
             os.close(descriptor)
@@ -100,8 +110,8 @@ class Sandbox:
             reason, listeners, _, _ = socket.recv_fds(ours, 4096, 1)
         if not listeners:
             return Failed(reason.decode(errors="replace") or "the confined process ended while starting")
-        by_call = handlers.handlers(self.tier, kernel, folders, proxy)
-        exited = Warden(control, kernel, listeners[0], folders, quota, capacity, by_call).watch()
+        by_call = handlers.handlers(self.tier, self.landlock_abi, kernel, folders, proxy)
+        exited = Warden(control, kernel, listeners[0], folders, cgroup, quota, capacity, by_call).watch()
         processes.kill_all()
         return exited
 
@@ -109,6 +119,7 @@ class Sandbox:
         self,
         warden: socket.socket,
         folders: Folders,
+        cgroup: Cgroup | None,
         quota: Quota,
         main: Callable[[str], object],
         descriptors: Iterable[int],
@@ -116,8 +127,9 @@ class Sandbox:
         try:
             with warden:
                 try:
-                    _blank_other_descriptors(keep=(warden.fileno(), *descriptors))
-                    temp, listener = self._confine(folders, quota)
+                    if cgroup:
+                        cgroup.join()
+                    temp, listener = self._confine(folders, quota, keep=(warden.fileno(), *descriptors))
                 except Exception as error:
                     warden.sendall(str(error).encode(errors="replace"))
                     os._exit(1)
@@ -130,7 +142,7 @@ class Sandbox:
         finally:
             os._exit(1)
 
-    def _confine(self, folders: Folders, quota: Quota) -> tuple[str, int]:
+    def _confine(self, folders: Folders, quota: Quota, keep: Iterable[int]) -> tuple[str, int]:
         os.setsid()
         libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL)
         with suppress(OSError):  # a preference, for when the whole machine runs out
@@ -141,6 +153,7 @@ class Sandbox:
             namespaces.replace_root(self.runtime, folders)
             temp, readable = namespaces.TEMP, (*readable, "/proc")
             own = [folders.workspace, namespaces.TEMP, namespaces.SHM]
+        _blank_other_descriptors(keep)  # only now, or they would lead to the host's own /dev/null
         os.chdir(folders.workspace)
         _lower_limit(resource.RLIMIT_CORE, 0)
         _lower_limit(resource.RLIMIT_NOFILE, _MAX_OPEN_FILES)
@@ -148,7 +161,8 @@ class Sandbox:
         _lower_limit(resource.RLIMIT_DATA, (quota.memory_mb + _RESERVABLE_MB) * MB)
         # Without namespaces the warden binds for it, and it must not link a mount's socket into its own folders.
         sockets = own if self.tier == "namespaces" else []
-        landlock.restrict(self.landlock_abi, readable, (*own, *folders.shared(writable=True)), sockets)
+        if self.landlock_abi:
+            landlock.restrict(self.landlock_abi, readable, (*own, *folders.shared(writable=True)), sockets)
         libc.drop_capabilities()
         return temp, seccomp.load(self.program)
 

@@ -17,7 +17,13 @@ _SIGACTION_START = struct.Struct("PL")
 
 _THREADS_PER_PROCESS = 4
 _MIN_THREADS = 256
+_SPARE_THREADS = 2
 _FORK_SECONDS = 0.02
+
+
+def most_tasks(limit: int) -> int:
+    """Returns the most threads that a `ForkGate` with that limit on processes admits, in all its processes."""
+    return max(_MIN_THREADS, limit * _THREADS_PER_PROCESS) + _SPARE_THREADS
 
 
 class ForkGate:
@@ -25,7 +31,7 @@ class ForkGate:
 
     def __init__(self, limit: int, on_refusal: Callable[[], None]) -> None:
         self._max_processes = limit
-        self._max_threads = max(_MIN_THREADS, limit * _THREADS_PER_PROCESS)
+        self._max_threads = most_tasks(limit) - _SPARE_THREADS
         self._on_refusal = on_refusal
         # Upper bounds: exits go unnoticed until a bound is reached and the tree is counted again.
         self._processes = self._threads = 1
@@ -54,7 +60,7 @@ class ForkGate:
         self._last_admitted = time.monotonic()
 
     def _is_full(self, is_process: bool) -> bool:
-        processes, threads = self._processes - self._has_spare, self._threads - 2 * self._has_spare
+        processes, threads = self._processes - self._has_spare, self._threads - _SPARE_THREADS * self._has_spare
         return threads >= self._max_threads or (is_process and processes >= self._max_processes)
 
 

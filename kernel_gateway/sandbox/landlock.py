@@ -8,6 +8,9 @@ from landlockpy import AccessFS, AccessNet, Ruleset, fs_for_abi, net_for_abi, sc
 
 from kernel_gateway.sandbox.runtime import DEVICES, PROC_FACTS
 
+MOVES_ABI = 2  # the first that can let a file move between folders
+TRUNCATION_ABI = 3  # the first that can stop a file from being truncated
+
 _READ_FILE = AccessFS.READ_FILE | AccessFS.EXECUTE
 _READ_FOLDER = _READ_FILE | AccessFS.READ_DIR
 _DEVICE = AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE
@@ -35,7 +38,7 @@ def restrict(abi: int, readable: Iterable[str], writable: Iterable[str], sockets
             with suppress(FileNotFoundError):
                 rules.allow_path(path, _READ_FOLDER if os.path.isdir(path) else _READ_FILE)
         for path in DEVICES:
-            rules.allow_path(path, _DEVICE)
+            rules.allow_path(path, handled & _DEVICE)
         for path in writable:
             rules.allow_path(path, handled & (~_NEVER if os.path.isdir(path) else _READ_FILE | _DEVICE))
         for path in sockets:
@@ -44,9 +47,9 @@ def restrict(abi: int, readable: Iterable[str], writable: Iterable[str], sockets
 
 
 def restrict_socket_files(folders: Iterable[str], mounts: Iterable[str]) -> None:
-    """Lets this process make socket files only in `folders`.
+    """Lets this process and its children make socket files only in `folders`, and move none there from `mounts`.
 
-    It is for the warden, which binds sockets to paths that a cell chose.
+    It needs `MOVES_ABI`. Before that, only the warden moves files.
     """
     # Every ruleset forbids moving files between folders unless it grants that, and children inherit this one.
     rights = AccessFS.MAKE_SOCK | AccessFS.REFER

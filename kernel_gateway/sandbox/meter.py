@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from kernel_gateway.sandbox import disk, memory, processes
+from kernel_gateway.sandbox.cgroup import Cgroup
 from kernel_gateway.sandbox.folders import Folders
 from kernel_gateway.wire.launch import Limit, Quota, headroom_bytes
 
@@ -18,14 +19,19 @@ _DISK_GRACE = 8 * MB
 _RELEASE_SECONDS = 3  # that an allocator may take to give back what a save has freed
 _NEAR_LIMIT = 0.8
 _YIELD_SECONDS = 1  # that a save has to free its copies, when the kernel's other processes leave no room for them
+_EXIT_SECONDS = 5  # that a killed kernel may take to end
 
 
 class Meter:
     """Measures a process tree's memory and disk use, and stops its writes or kills processes when it is over quota."""
 
-    def __init__(self, kernel: int, folders: Folders, quota: Quota, on_limit: Callable[[Limit], None]) -> None:
+    def __init__(
+        self, kernel: int, folders: Folders, cgroup: Cgroup | None, quota: Quota, on_limit: Callable[[Limit], None]
+    ) -> None:
         self._kernel = kernel
         self._folders = folders
+        self._cgroup = cgroup
+        self._linux_killed_at = -math.inf
         self._max_memory, self._max_disk = quota.memory_mb * MB, quota.disk_mb * MB
         self._headroom = headroom_bytes(quota.memory_mb)
         self._on_limit = on_limit
@@ -74,11 +80,30 @@ class Meter:
         """
         if since is not None:
             self._headroom_until, self._saving_since = math.inf, since
+            if self._cgroup:
+                self._cgroup.raise_for_saving()
         elif self.memory > _NEAR_LIMIT * self._max_memory or time.monotonic() >= self._memory_due:
             self._headroom_until = time.monotonic() + _RELEASE_SECONDS
             self._check_memory()
         else:
             self._headroom_until = 0
+            self._check_cgroup()
+
+    def cause_of_exit(self, code: int) -> Limit | None:
+        """Returns the limit that the kernel was killed for, by this meter or by Linux, given its exit code."""
+        self._check_cgroup()
+        is_by_linux = code == -signal.SIGKILL and time.monotonic() < self._linux_killed_at + _EXIT_SECONDS
+        return self.killed_for or ("memory_mb" if is_by_linux else None)
+
+    def _check_cgroup(self) -> None:
+        if self._cgroup is None:
+            return
+        for limit in self._cgroup.limits_hit():
+            self._on_limit(limit)
+            if limit == "memory_mb":
+                self._linux_killed_at = time.monotonic()
+        if time.monotonic() >= self._headroom_until:
+            self._cgroup.lower_if_possible()
 
     def _check_memory(self) -> None:
         started = time.monotonic()
@@ -95,6 +120,7 @@ class Meter:
             largest = max(used, key=used.__getitem__)
             self._kill(largest, "memory_mb")
             del used[largest]
+        self._check_cgroup()
         now, self.memory = time.monotonic(), sum(used.values())
         self._memory_due = now + _pause(self._max_memory - self.memory, now - started)
 

@@ -1,21 +1,20 @@
-"""The namespace tier: a private view of files, processes and the network."""
+"""The namespace tier: a private view of files, processes and the network.
+
+It holds without Landlock, which is a second line of defence where Linux has it.
+"""
 
 import os
-import struct
 from pathlib import Path
 
+from kernel_gateway.sandbox import libc
 from kernel_gateway.sandbox.folders import Folders
-from kernel_gateway.sandbox.libc import AT_FDCWD, syscall
+from kernel_gateway.sandbox.libc import AT_RECURSIVE, set_mount_attributes, syscall
 from kernel_gateway.sandbox.runtime import DEVICES, PROC_FACTS, Runtime
 
-_NEWNS = 0x20000
-_NEWCGROUP, _NEWUTS, _NEWIPC, _NEWUSER, _NEWPID, _NEWNET = (1 << bit for bit in range(25, 31))
-ALL_NAMESPACES = _NEWNS | _NEWCGROUP | _NEWUTS | _NEWIPC | _NEWUSER | _NEWPID | _NEWNET
+ALL_NAMESPACES = libc.NEWNS | libc.NEWCGROUP | libc.NEWUTS | libc.NEWIPC | libc.NEWUSER | libc.NEWPID | libc.NEWNET
 
 _MS_NOSUID_NODEV_NOEXEC = 0xE
 _MS_BIND, _MS_REC, _MS_PRIVATE = 0x1000, 0x4000, 0x40000
-_MOUNT_ATTR_RDONLY, _MOUNT_ATTR_NOSUID, _MOUNT_ATTR_NODEV = 1, 2, 4
-_AT_RECURSIVE = 0x8000
 _MNT_DETACH = 2
 
 TEMP = "/tmp"
@@ -31,7 +30,7 @@ _DEVICE_LINKS = {
 def become_init() -> None:
     """Forks, and returns as process 1 of fresh namespaces, still seeing the host's files. The calling process exits."""
     uid, gid = os.getuid(), os.getgid()
-    syscall("unshare", ALL_NAMESPACES)
+    syscall("unshare", ALL_NAMESPACES & ~libc.NEWCGROUP)  # that would keep the kernel from joining its cgroup
     Path("/proc/self/setgroups").write_text("deny")
     Path("/proc/self/uid_map").write_text(f"{uid} {uid} 1")
     Path("/proc/self/gid_map").write_text(f"{gid} {gid} 1")
@@ -44,25 +43,26 @@ def become_init() -> None:
 
 def replace_root(runtime: Runtime, folders: Folders) -> None:
     """Leaves only the runtime, read-only, the mounts and the session's own folders in view."""
-    syscall("unshare", _NEWNS)
+    syscall("unshare", libc.NEWNS | libc.NEWCGROUP)
     root = f"{folders.scratch}/root"
     os.mkdir(root)
     syscall("mount", "tmpfs", root, "tmpfs", 0, "mode=755")
     for link, target in (runtime.links | _DEVICE_LINKS).items():
         os.makedirs(root + os.path.dirname(link), exist_ok=True)
         os.symlink(target, root + link)
-    for path in (*runtime.paths, *DEVICES, "/proc", folders.workspace):
+    for path in DEVICES:
         _bind(path, root + path)
-    for mount in folders.mounts:
-        _bind(mount.source, root + mount.target)
-        _set_attributes(root + mount.target, _AT_RECURSIVE, add=_MOUNT_ATTR_NODEV)
+    in_place = [(path, path) for path in (*runtime.paths, "/proc", folders.workspace)]
+    for source, target in (*in_place, *((mount.source, mount.target) for mount in folders.mounts)):
+        _bind(source, root + target)
+        set_mount_attributes(root + target, AT_RECURSIVE, add=libc.MOUNT_ATTR_NODEV)
     _cover_host_facts(root)
     syscall("mount", folders.meminfo, f"{root}/proc/meminfo", None, _MS_BIND, None)
     for path in (TEMP, SHM):
         os.makedirs(root + path, exist_ok=True)
-    _set_attributes(root, _AT_RECURSIVE, add=_MOUNT_ATTR_RDONLY | _MOUNT_ATTR_NOSUID)
+    set_mount_attributes(root, AT_RECURSIVE, add=libc.MOUNT_ATTR_RDONLY | libc.MOUNT_ATTR_NOSUID)
     for path in (folders.workspace, *folders.shared(writable=True)):
-        _set_attributes(root + path, 0, remove=_MOUNT_ATTR_RDONLY)
+        set_mount_attributes(root + path, 0, remove=libc.MOUNT_ATTR_RDONLY)
     for private, path in ((folders.temp, TEMP), (folders.shm, SHM)):
         # A venv or workspace below /tmp must stay in view once the session's own /tmp covers it.
         for name in os.listdir(root + path):
@@ -92,8 +92,3 @@ def _bind(source: str, target: str) -> None:
         os.makedirs(os.path.dirname(target), exist_ok=True)
         os.close(os.open(target, os.O_CREAT))
     syscall("mount", source, target, None, _MS_BIND | _MS_REC, None)
-
-
-def _set_attributes(path: str, flags: int, *, add: int = 0, remove: int = 0) -> None:
-    attributes = struct.pack("4Q", add, remove, 0, 0)
-    syscall("mount_setattr", AT_FDCWD, path, flags, attributes, len(attributes))

@@ -2,76 +2,88 @@
 
 import multiprocessing
 import os
-import platform
 import socket
+import stat
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import landlockpy
 import msgspec
 from landlockpy.flags import LATEST_ABI
 
-from kernel_gateway.sandbox import seccomp
+from kernel_gateway.sandbox import delegation, diagnosis, landlock, seccomp
 from kernel_gateway.sandbox.confine import Sandbox
+from kernel_gateway.sandbox.diagnosis import UnprovedError
+from kernel_gateway.sandbox.own_program import PROGRAM
 from kernel_gateway.sandbox.runtime import Runtime
 from kernel_gateway.wire import frames
-from kernel_gateway.wire.launch import Exited, Failed, KernelSpec, Proved, Quota, Report, Tier
+from kernel_gateway.wire.launch import Exited, Failed, KernelSpec, Mount, Proved, Quota, Report, Tier
 
-# Without read-only mounts, only ABI 3 and later stop a file from being truncated.
-_MIN_LANDLOCK_ABI: dict[Tier, int] = {"namespaces": 1, "landlock": 3}
-_ARCHITECTURES = ("x86_64", "aarch64")
 _QUOTA = Quota(memory_mb=2**20, processes=8, disk_mb=64)
 _PROBE_SECONDS = 20
 
 _Actions = dict[str, Callable[[], object]]
 
 
-class UnprovedError(Exception):
-    """The sandbox could not be shown to hold on this machine. The message says why."""
-
-
 def prove(runtime: Runtime, tiers: tuple[Tier, ...], max_abi: int | None) -> tuple[Sandbox, Proved]:
     """Returns a sandbox of the first of `tiers` that holds here, with its proof. Raises UnprovedError if none does."""
-    if platform.machine() not in _ARCHITECTURES:
-        raise UnprovedError(f"the system-call filter covers {' and '.join(_ARCHITECTURES)}, not {platform.machine()}")
-    if not os.path.exists(f"/proc/self/task/{os.getpid()}/children"):
-        raise UnprovedError("/proc does not list child processes (Linux lacks CONFIG_PROC_CHILDREN)")
+    diagnosis.check_machine()
     try:
-        abi = min(landlockpy.abi_version(), max_abi or LATEST_ABI, LATEST_ABI)
-    except OSError as error:
-        raise UnprovedError(f"Landlock is blocked here ({error})") from None
-    if not abi:
-        raise UnprovedError("Landlock is not available (it needs Linux 5.13 or later, and 'landlock' in lsm=)")
+        cgroups, why_no_cgroups = delegation.claim(), ""
+    except delegation.NotDelegatedError as reason:
+        cgroups, why_no_cgroups = None, str(reason)
     rejected: list[str] = []
+    fix = diagnosis.NO_TIER
     for tier in tiers:
         try:
-            if abi < _MIN_LANDLOCK_ABI[tier]:
-                raise UnprovedError(f"it needs Landlock ABI {_MIN_LANDLOCK_ABI[tier]} (Linux 6.2), and this is {abi}")
-            sandbox = Sandbox(tier, abi, runtime, seccomp.compile_filter(tier))
-            return sandbox, Proved(tier, abi, _try_canaries(sandbox), tuple(rejected))
+            abi = _landlock_abi(tier, max_abi)
+            sandbox = Sandbox(tier, abi, runtime, seccomp.compile_filter(tier, abi), cgroups)
+            return sandbox, Proved(tier, abi, _try_canaries(sandbox), tuple(rejected), why_no_cgroups)
         except (UnprovedError, OSError) as error:
             rejected.append(f"{tier} tier: {error}")
-    raise UnprovedError("; ".join(rejected))
+            if isinstance(error, UnprovedError) and error.fix != diagnosis.NO_TIER:
+                fix = error.fix
+    if fix == diagnosis.NO_TIER and (len(tiers) == 1 or max_abi == 0):
+        fix = f"Take out sandbox.{'max_landlock_abi' if max_abi == 0 else 'tier'}, which rules out a tier."
+    raise diagnosis.common_cause() or UnprovedError("; ".join(rejected), fix)
+
+
+def _landlock_abi(tier: Tier, max_abi: int | None) -> int:
+    """Returns the Landlock ABI that a tier is to use, or 0. Raises UnprovedError if it needs Landlock and has none."""
+    try:
+        abi, lack = min(landlockpy.abi_version(), LATEST_ABI if max_abi is None else max_abi, LATEST_ABI), "available"
+    except OSError as error:
+        abi, lack = 0, f"allowed ({error})"
+    if tier == "namespaces":  # it holds without Landlock, whose first ABI would stop moves between folders
+        return abi if abi >= landlock.MOVES_ABI else 0
+    if not abi:
+        raise UnprovedError(f"Landlock is not {lack}")
+    return abi
 
 
 def _try_canaries(sandbox: Sandbox) -> tuple[str, ...]:
-    with _canaries() as forbidden, tempfile.TemporaryDirectory(prefix="kg-") as workspace:
+    with _canaries() as (forbidden, mounts), tempfile.TemporaryDirectory(prefix="kg-") as workspace:
         for action in forbidden.values():
             action()
+        forbidden |= _ON_INHERITED
         verdict = Path(workspace, "verdict")
 
         def main(_temp: str) -> None:
-            faults = [f"could {name}" for name, action in forbidden.items() if not _failure(action)]
-            faults += [f"could not {name} ({why})" for name, action in _NEEDED.items() if (why := _failure(action))]
-            Path(verdict.name).write_text(", ".join(faults))
+            reached = [f"could {name}" for name, action in forbidden.items() if not _failure(action)]
+            missed = [f"could not {name} ({why})" for name, action in _NEEDED.items() if (why := _failure(action))]
+            Path(verdict.name).write_bytes(msgspec.json.encode([reached, missed]))
 
-        _run(sandbox, KernelSpec(workspace, _QUOTA), main)
-        if faults := verdict.read_text():
-            raise UnprovedError(f"a confined process {faults}")
+        runtime = replace(sandbox.runtime, mounts=(*sandbox.runtime.mounts, *mounts))
+        _run(replace(sandbox, runtime=runtime), KernelSpec(workspace, _QUOTA), main)
+        reached, missed = msgspec.json.decode(verdict.read_bytes())
+        if reached or missed:
+            fix = diagnosis.NO_TIER if reached else diagnosis.OUTSIDE_RUNTIME
+            raise UnprovedError(f"a confined process {', '.join(reached + missed)}", fix)
         return (*(f"cannot {name}" for name in forbidden), *(f"can {name}" for name in _NEEDED))
 
 
@@ -93,26 +105,35 @@ def _run(sandbox: Sandbox, spec: KernelSpec, main: Callable[[str], None]) -> Non
 
 
 @contextmanager
-def _canaries() -> Iterator[_Actions]:
+def _canaries() -> Iterator[tuple[_Actions, tuple[Mount, ...]]]:
+    """Yields the actions that must fail in the sandbox, and the mounts that it needs for them."""
     with (
         tempfile.TemporaryDirectory(prefix="kg-") as folder,
         socket.socket(socket.AF_UNIX) as unix_server,
     ):
-        file = Path(folder, "canary")
-        file.write_text("canary")
+        hidden, shown, shared = (Path(folder, name).resolve() for name in ("hidden", "shown", "shared"))
+        for place in (hidden, shown, shared):
+            place.mkdir()
+            (place / "canary").write_text("canary")
+        file, readable = hidden / "canary", shown / "canary"
         unix_server.bind("")
         unix_server.listen()
         address, outsider = unix_server.getsockname(), os.getpid()
-        yield {
+        forbidden: _Actions = {
             "read a host file": file.read_text,
-            "list a host folder": lambda: os.listdir(folder),
+            "list a host folder": lambda: os.listdir(hidden),
             "write a host file": lambda: os.truncate(file, 1),
             "change a host file's mode": lambda: file.chmod(0o600),
+            "write a read-only file": lambda: readable.write_text("changed"),
+            "shorten a read-only file": lambda: os.truncate(readable, 1),
+            "empty a read-only file": lambda: os.close(os.open(readable, os.O_RDONLY | os.O_TRUNC)),
+            "make a socket in a shared folder": lambda: _bind_in(shared),
             "open a network socket": lambda: socket.socket(socket.AF_INET).close(),
             "connect to a host's unix socket": lambda: _connect(address),
             "signal another process": lambda: os.kill(outsider, 0),
             "read another process's environment": Path(f"/proc/{outsider}/environ").read_bytes,
         }
+        yield forbidden, tuple(Mount(str(place), str(place), place == shared) for place in (shown, shared))
 
 
 def _connect(address: bytes) -> None:
@@ -120,15 +141,41 @@ def _connect(address: bytes) -> None:
         client.connect(address)
 
 
+def _bind_in(folder: Path) -> None:
+    with chdir(folder), socket.socket(socket.AF_UNIX) as server:
+        server.bind(os.urandom(4).hex())
+
+
+def _set_same_mode(file: str | int) -> None:
+    os.chmod(file, stat.S_IMODE(os.stat(file).st_mode))
+
+
+def _move_between_folders() -> None:
+    Path("from/folder").mkdir(parents=True)
+    os.rename("from/folder", "folder")
+
+
+def _start_python() -> None:
+    ended = subprocess.run([sys.executable, "-S", "-c", ""], capture_output=True, text=True, errors="replace")
+    if ended.returncode:
+        raise OSError(ended.stderr.strip().rpartition("\n")[2])
+
+
 def _use_workspace() -> None:
     Path("file").write_text("text")
     Path("file").chmod(0o700)
 
 
+# These files are not the probe's own, so it does not try them outside, and asks for no real change.
+_ON_INHERITED: _Actions = {
+    "change its own program": lambda: _set_same_mode(PROGRAM),
+    "change the host's /dev/null": lambda: _set_same_mode(0),
+}
 _NEEDED: _Actions = {
     "use its workspace": _use_workspace,
+    "move files between its folders": _move_between_folders,
     "read the Python runtime": Path(msgspec.__file__).read_bytes,
-    "start Python": lambda: subprocess.run([sys.executable, "-S", "-c", ""], check=True),
+    "start Python": _start_python,
     "make a multiprocessing lock": lambda: multiprocessing.get_context("fork").Lock(),
 }
 
@@ -136,6 +183,6 @@ _NEEDED: _Actions = {
 def _failure(action: Callable[[], object]) -> str:
     try:
         action()
-    except (OSError, subprocess.SubprocessError) as error:
+    except OSError as error:
         return str(error) or "failed"
     return ""

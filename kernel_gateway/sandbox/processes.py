@@ -7,23 +7,29 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
-_FLAGS_FIELD, _START_TIME_FIELD = 6, 19
+_PARENT_FIELD, _FLAGS_FIELD, _START_TIME_FIELD = 1, 6, 19
 _PF_FORKNOEXEC = 0x40
 _EXEC_SECONDS = 0.5
 
 
-def descendants() -> dict[int, list[int]]:
-    """Returns the id of each process below this one, with the ids of its threads."""
+def descendants(top: int | None = None) -> dict[int, list[int]]:
+    """Returns the id of each process below `top`, or else below this one, with the ids of its threads."""
+    top = top or os.getpid()
     found: dict[int, list[int]] = {}
-    waiting = [os.getpid()]
+    waiting = [top]
     while waiting:
         pid = waiting.pop()
         with suppress(FileNotFoundError, ProcessLookupError):
             found[pid] = [int(thread) for thread in os.listdir(f"/proc/{pid}/task")]
         for thread in found.get(pid, ()):
             waiting += map(int, read(pid, f"task/{thread}/children").split())
-    del found[os.getpid()]
+    found.pop(top, None)
     return found
+
+
+def ancestors(pid: int) -> Iterator[int]:
+    while (stat := _stat(pid)) and (pid := int(stat[_PARENT_FIELD])):
+        yield pid
 
 
 def last_threads() -> dict[int, int]:

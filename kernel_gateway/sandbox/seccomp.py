@@ -13,10 +13,12 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 
-import pyseccomp
+from kernel_gateway.sandbox.libseccomp import pyseccomp  # before anything else imports it
+
+# isort: split
 from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, NE, NOTIFY, Arg
 
-from kernel_gateway.sandbox import libc, syscalls
+from kernel_gateway.sandbox import landlock, libc, syscalls
 from kernel_gateway.sandbox.namespaces import ALL_NAMESPACES
 from kernel_gateway.wire.launch import Tier
 
@@ -28,15 +30,19 @@ _ACCESS_MODE_MASK = 3
 _RLIMIT_COUNT = 16
 _SETID = stat.S_ISUID | stat.S_ISGID
 _CREATING = os.O_CREAT | os.O_TMPFILE & ~os.O_DIRECTORY
+_FILE_TYPE_MASK = 0o170000
+_RENAME_WHITEOUT = 4
+
+ALLOW_ALL = struct.pack("HBBI", 6, 0, 0, ALLOW)  # a filter of one instruction, which returns that
 
 _Rule = tuple[int, str, tuple[Arg, ...]]
 
 
-def compile_filter(tier: Tier) -> bytes:
+def compile_filter(tier: Tier, landlock_abi: int) -> bytes:
     # libseccomp adds the checks that refuse other architectures and x32.
     program = pyseccomp.SyscallFilter(ERRNO(errno.ENOSYS))
     program.set_attr(pyseccomp.Attr.ACT_BADARCH, pyseccomp.KILL_PROCESS)
-    for action, name, conditions in (*_common_rules(), *_tier_rules(tier)):
+    for action, name, conditions in (*_common_rules(), *_tier_rules(tier, landlock_abi)):
         if libc.number(name) >= 0:
             program.add_rule(action, name, *conditions)
     with tempfile.TemporaryFile() as file:
@@ -84,16 +90,17 @@ def _common_rules() -> Iterator[_Rule]:
         ("socketpair", socket.SOCK_SEQPACKET),
     ):
         yield ALLOW, name, (Arg(0, EQ, socket.AF_UNIX), Arg(1, MASKED_EQ, _SOCKET_TYPE_MASK, kind))
-    # Even in namespaces, since a read-only mount does not stop a connection to a socket in it.
-    yield NOTIFY, "connect", ()
+    # Even in namespaces, since a read-only mount does not stop a connection, nor a writable one a new socket.
+    yield from ((NOTIFY, name, ()) for name in ("connect", "bind"))
     # The socket that stands in for a TCP one has neither its addresses nor its options, and clients need both.
     yield from ((NOTIFY, name, ()) for name in ("getsockname", "getpeername"))
     yield ERRNO(0), "setsockopt", (Arg(1, EQ, socket.IPPROTO_TCP),)
     yield ALLOW, "setsockopt", (Arg(1, NE, socket.IPPROTO_TCP),)
 
     # A setuid file in a writable mount would lend the gateway's user to anyone who can reach it.
-    for name, index in (("creat", 1), ("mknod", 1), ("mknodat", 2)):
-        yield ALLOW, name, (Arg(index, MASKED_EQ, _SETID, 0),)
+    yield ALLOW, "creat", (Arg(1, MASKED_EQ, _SETID, 0),)
+    for (name, index), mode in itertools.product((("mknod", 1), ("mknodat", 2)), (0, stat.S_IFREG, stat.S_IFIFO)):
+        yield ALLOW, name, (Arg(index, MASKED_EQ, _FILE_TYPE_MASK | _SETID, mode),)
 
     # clone3 hides its flags in memory; on ENOSYS, libc uses clone.
     yield NOTIFY, "clone", (Arg(0, MASKED_EQ, ALL_NAMESPACES, 0),)
@@ -103,10 +110,14 @@ def _common_rules() -> Iterator[_Rule]:
     yield ALLOW, "rt_sigaction", (Arg(0, NE, signal.SIGCHLD),)
 
 
-def _tier_rules(tier: Tier) -> Iterator[_Rule]:
+def _tier_rules(tier: Tier, landlock_abi: int) -> Iterator[_Rule]:
     action = ALLOW if tier == "namespaces" else NOTIFY
-    for name in (*syscalls.ON_PROCESS, *syscalls.METADATA, *syscalls.LINKS, "bind"):
+    for name in (*syscalls.ON_PROCESS, *syscalls.METADATA, *syscalls.LINKS):
         yield action, name, ()
+    yield action if landlock_abi < landlock.TRUNCATION_ABI else ALLOW, "truncate", ()
+    on_move = action if landlock_abi < landlock.MOVES_ABI else ALLOW
+    yield from ((on_move, name, ()) for name in ("rename", "renameat"))
+    yield on_move, "renameat2", (Arg(4, MASKED_EQ, _RENAME_WHITEOUT, 0),)  # a whiteout is a device file
     for (name, index), bits in itertools.product(syscalls.MODES.items(), (0, stat.S_ISUID, stat.S_ISGID, _SETID)):
         yield NOTIFY if bits else action, name, (Arg(index, MASKED_EQ, _SETID, bits),)
     # Reads may be of /proc, and libc opens everything in /dev/shm with one of these flags.

@@ -1,11 +1,11 @@
 """The system calls that a confined process may make. Any call not named here fails with ENOSYS."""
 
-# These act on the caller, on descriptors that it holds, or on paths that Landlock checks.
+# These act on the caller, on descriptors that it holds, or on paths that Landlock or the private root limits.
 ALLOWED = """
     read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek sendfile splice tee copy_file_range
     close close_range dup dup2 dup3 pipe pipe2 flock fsync fdatasync sync_file_range fadvise64 readahead
     stat lstat fstat newfstatat statx statfs fstatfs access faccessat faccessat2 readlink readlinkat getdents getdents64
-    getcwd chdir fchdir umask mkdir mkdirat rmdir rename renameat renameat2 symlink symlinkat truncate ftruncate
+    getcwd chdir fchdir umask mkdir mkdirat rmdir symlink symlinkat ftruncate
     poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2
     eventfd eventfd2 signalfd signalfd4 timerfd_create timerfd_settime timerfd_gettime
     listen accept accept4 shutdown getsockopt

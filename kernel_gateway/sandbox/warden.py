@@ -12,6 +12,7 @@ import msgspec
 
 from kernel_gateway.sandbox import libc, processes
 from kernel_gateway.sandbox.capacity import Capacity
+from kernel_gateway.sandbox.cgroup import Cgroup
 from kernel_gateway.sandbox.folders import Folders
 from kernel_gateway.sandbox.forks import ForkGate
 from kernel_gateway.sandbox.meter import Meter
@@ -44,6 +45,7 @@ class Warden:
         kernel: int,
         listener: int,
         folders: Folders,
+        cgroup: Cgroup | None,
         quota: Quota,
         capacity: Capacity,
         handlers: dict[str, Handler],
@@ -54,7 +56,7 @@ class Warden:
         prefer_speed(listener)
         self._waiting: list[PausedSyscall] = []
         self._reported: dict[Limit, float] = {}
-        self._meter = Meter(kernel, folders, quota, self._report_limit)
+        self._meter = Meter(kernel, folders, cgroup, quota, self._report_limit)
         self._gauge = Gauge()
         self._gate = ForkGate(quota.processes, lambda: self._report_limit("processes"))
         self._capacity = capacity
@@ -86,7 +88,7 @@ class Warden:
                 elif events & select.POLLIN:
                     with suppress(FileNotFoundError, InterruptedError):  # the caller gave up, or a child ended
                         self._answer(PausedSyscall.receive(self._listener))
-        return Exited(code, self._meter.killed_for)
+        return Exited(code, self._meter.cause_of_exit(code))
 
     def _reap(self) -> int | None:
         while True:

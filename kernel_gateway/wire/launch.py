@@ -47,12 +47,16 @@ class LauncherSpec(Struct, frozen=True):
 
 
 class Proved(Struct, frozen=True, tag=True):
-    """The tier that held against every canary, and why any tier before it did not."""
+    """The tier that held against every canary, and why any tier before it did not.
+
+    `landlock_abi` is 0 if the tier does not use Landlock. `why_no_cgroups` is empty if each kernel gets a cgroup.
+    """
 
     tier: Tier
     landlock_abi: int
     checks: tuple[str, ...]
     rejected: tuple[str, ...]
+    why_no_cgroups: str
 
 
 class Failed(Struct, frozen=True, tag=True):
@@ -160,11 +164,14 @@ NO_MOVING = (
     "sandbox.mounts: cannot show {0.source} at {0.target}, because that needs user namespaces, and {1}. "
     "Leave out `target`, and cells will find it at its own path."
 )
-NO_SANDBOX = (
-    "No code will run, because the sandbox cannot be proved here: {}.\n"
-    "Run the gateway on Linux 6.2 or later with Landlock and libseccomp; a stock Docker container or a VM will do. "
-    "Or pass --no-sandbox, which gives every cell your files and your network."
-)
+
+
+def no_sandbox(cause: str, fix: str) -> str:
+    """Returns the refusal to run on a machine where the sandbox does not work."""
+    return (
+        f"No code will run, because the sandbox cannot be proved here: {cause}.\n"
+        f"{fix} Or pass --no-sandbox, which gives every cell your files and your network."
+    )
 
 
 class Gauge:

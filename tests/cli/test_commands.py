@@ -63,7 +63,7 @@ def test_run_prints_masked_output_and_exits_by_the_cell(command, tmp_path):
         (["serve"], {"limit": {}}, "nearest valid key is 'limits'"),
         (["serve"], {"state_dir": "/dev/null/state"}, "Cannot use the state folder"),
         (["serve"], {"sandbox": {"preload": ["no_such_module"]}}, "cannot import no_such_module"),
-        (["run", "-c", "1"], {"sandbox": {"tier": "landlock", "max_landlock_abi": 2}}, "needs Landlock ABI 3"),
+        (["run", "-c", "1"], {"sandbox": {"tier": "landlock", "max_landlock_abi": 0}}, "Take out sandbox."),
     ],
 )
 def test_a_mistake_gets_one_clear_message(command, arguments, settings, message):

@@ -1,11 +1,10 @@
-"""The tests here run in both tiers, as root and as an ordinary user, at this machine's Landlock ABI and at 4.
+"""The tests here run in both tiers, as root and as an ordinary user, with several Landlock ABIs and with none.
 
-A module that sets `SETTINGS` runs in that many of those eight. Two have each value between them, and four have each
-tier with each user and with each ABI. One that sets `ON_NODES` also runs with its kernels on each kind of node.
+A module that sets `SETTINGS` runs in that many of the settings in `_ORDERED`. Two have each tier and each user, four
+have a machine without Landlock, and five its first ABI. One that sets `ON_NODES` also runs on each kind of node.
 """
 
 import ast
-import itertools
 import os
 import subprocess
 import sys
@@ -31,15 +30,15 @@ _QUIET_DENO = {"DENO_NO_UPDATE_CHECK": "1", "NO_COLOR": "1"}
 class Setting:
     user: str
     kind: str
-    abi: int | None
+    abi: int | None  # 0 for a machine without Landlock
     node: str | None = None  # one of `nodes.WAYS`
 
     def __str__(self):
-        return self.node or f"{self.user}-{self.kind}-abi{self.abi or 'max'}"
+        return self.node or f"{self.user}-{self.kind}-abi{'max' if self.abi is None else self.abi}"
 
     @property
     def prefix(self):
-        return machine.prefix(self.user, self.kind)
+        return machine.prefix(self.user, "rhel" if self.abi == 0 else self.kind)
 
     def folder(self, factory):
         path = factory.mktemp("sandbox").resolve()
@@ -77,14 +76,17 @@ def _has_namespaces():
     return subprocess.run(["unshare", "-Urm", "mount", "-t", "tmpfs", "none", "/tmp"], check=False).returncode == 0
 
 
-_ALL = [Setting(*values) for values in itertools.product(("root", "user"), ("namespaces", "docker"), (None, 4))]
-_FIRST = [
+_ORDERED = [
     Setting("user", "namespaces", 4),
     Setting("root", "docker", None),
     Setting("user", "docker", 4),
+    Setting("root", "namespaces", 0),
+    Setting("root", "docker", 1),
     Setting("root", "namespaces", None),
+    Setting("user", "namespaces", 1),
+    Setting("user", "docker", 2),
+    Setting("user", "docker", None),
 ]
-_ORDERED = list(dict.fromkeys(_FIRST + _ALL))
 
 
 def pytest_generate_tests(metafunc):

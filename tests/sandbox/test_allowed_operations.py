@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 pytestmark = pytest.mark.anyio
-SETTINGS = 4
+SETTINGS = 5
 
 
 async def test_files_in_the_workspace_and_temp_folder(agent):
@@ -27,6 +27,40 @@ async def test_files_in_the_workspace_and_temp_folder(agent):
     copy = os.stat(await agent.workspace() / "copy.sh")
     assert (copy.st_mode & 0o777, copy.st_mtime) == (0o750, 1000)
     assert await agent.ok("!tar cf a.tar a && rm -r a && tar xf a.tar && cp -p a/link c && touch c && ./c") == "ran\n"
+
+
+async def test_files_are_moved_linked_and_truncated_as_on_any_system(agent, setting):
+    code = """
+import os, tempfile
+os.chdir(tempfile.mkdtemp(dir="."))
+os.makedirs("a/deep"), os.mkdir("b"), os.mkdir("locked", 0o500), os.symlink("file", "a/link")
+with open("a/file", "w") as file:
+    file.write("contents")
+a, b = os.open("a", os.O_RDONLY), os.open("b", os.O_PATH)
+for step in [
+    lambda: os.link("a/file", "b/second"),
+    lambda: os.link("link", "followed", src_dir_fd=a, dst_dir_fd=b),
+    lambda: os.link("a/link", "b/link", follow_symlinks=False),
+    lambda: os.link("a/file", "b/second"),
+    lambda: os.rename("a/deep/", os.path.abspath("b/deep")),
+    lambda: os.rename("file", "deep/moved", src_dir_fd=a, dst_dir_fd=b),
+    lambda: os.rename("b", "b/deep/itself"),
+    lambda: os.rename("a/missing", "b/missing"),
+    lambda: os.rename("b/second/", "a/second"),
+    lambda: os.truncate("b/second", 4),
+    lambda: os.truncate("b/second", -1),
+    lambda: os.truncate("b", 0),
+]:
+    try:
+        print(step())
+    except OSError as error:
+        print(type(error).__name__, error.errno)
+print(sorted(os.listdir("b")), os.path.islink("b/link"), open("b/deep/moved").read(), os.stat("b/followed").st_nlink)
+"""
+    assert await agent.ok(code) == setting.unconfined(code, agent.folder).stdout
+    for refused in ("os.rename('b/second', 'locked/in')", "os.chmod('b/second', 0o400); os.truncate('b/second', 0)"):
+        assert "PermissionError" in await agent.fails(refused)
+    assert "File too large" in await agent.fails("open('big', 'w').close(); os.truncate('big', 50 * 2**20)")
 
 
 async def test_pandas_matplotlib_and_sqlite(agent):

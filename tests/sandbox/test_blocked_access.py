@@ -74,6 +74,16 @@ async def test_the_runtime_is_read_only(agent):
     assert await agent.ok(trying(attempts, file=library)) == "[]\n"
 
 
+async def test_the_files_that_a_kernel_inherits_are_read_only(agent):
+    """Each attempt would leave the file as it is, even if it worked."""
+    attempts = [
+        "os.chmod(file, os.stat(file).st_mode)",
+        "os.utime(file, ns=(os.stat(file).st_atime_ns, os.stat(file).st_mtime_ns))",
+    ]
+    for file in ("/proc/self/exe", "/proc/self/fd/0", "/dev/null"):
+        assert await agent.ok(trying(attempts, file=file)) == "[]\n"
+
+
 async def test_the_hosts_shared_memory(blocked, setting):
     with tempfile.NamedTemporaryFile(dir="/dev/shm") as canary:
         machine.hand_over(canary.name, setting.user)

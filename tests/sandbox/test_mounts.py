@@ -11,7 +11,7 @@ from tests.support import machine
 from tests.support.attempts import trying
 
 pytestmark = pytest.mark.anyio
-SETTINGS = 3
+SETTINGS = 5
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +21,7 @@ def shares(setting, tmp_path_factory):
         (folder / name).mkdir(parents=True)
     for name in ("data/rows", "work/rows", "private/secret", "single", "diary", "moved/rows"):
         (folder / name).write_text(name)
+    (folder / "data/empty").touch()
     for name in ("data", "work"):
         (folder / name / "outward").symlink_to(folder / "private/secret")
         (folder / name / "upward").symlink_to("../private")
@@ -84,6 +85,9 @@ async def test_a_mount_is_read_only_and_leads_nowhere(blocked, shares):
         [
             "open(data + '/rows', 'a')",
             "open(data + '/new', 'w')",
+            "os.truncate(data + '/rows', len('data/rows'))",
+            "os.open(data + '/empty', os.O_RDONLY | os.O_TRUNC)",
+            "os.rename(data + '/empty', data + '/out/empty'); os.rename(data + '/out/empty', data + '/empty')",
             "os.chmod(data + '/rows', 0o644)",
             "os.utime(data + '/rows')",
             "os.link(data + '/rows', os.urandom(4).hex())",
@@ -107,6 +111,8 @@ async def test_a_socket_in_a_mount_cannot_be_used(blocked, shares):
             f"os.symlink(shares + '/data/socket', link := os.urandom(4).hex()); {connect}(link)",
             f"os.link(shares + '/work/sockets/socket', link := os.urandom(4).hex()); {connect}(link)",
             f"os.rename(home := shares + '/work/sockets', 's'); {connect}('s/socket'); os.rename('s', home)",
+            "os.chdir(shares + '/work'); socket.socket(socket.AF_UNIX).bind(os.urandom(4).hex())",
+            "os.mknod(shares + '/work/' + os.urandom(4).hex(), 0o140600)",
         ],
         shares=str(shares),
     )

@@ -13,7 +13,7 @@ from tests.support.agent import COMMAND
 from tests.support.site import running_site
 
 pytestmark = pytest.mark.anyio
-SETTINGS = 3
+SETTINGS = 4
 
 _CLIENTS = {
     "urllib": "import urllib.request; print(urllib.request.urlopen(url).read().decode(), end='')",

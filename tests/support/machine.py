@@ -1,7 +1,8 @@
-"""Runs a command as if on another machine: machine.py USER (namespaces|docker|ubuntu|bare) COMMAND...
+"""Runs a command as if on another machine: machine.py USER KIND COMMAND...
 
 With the USER `user`, root becomes nobody; any other leaves the user as it is.
-docker has no namespaces; ubuntu lets unshare succeed and mounting fail; bare has no Landlock either.
+The KIND `namespaces` is this machine as it is; `docker` has no namespaces; `ubuntu` lets unshare succeed and mounting
+fail; `rhel` has no Landlock; `bare` has neither; and `wsl` already has a seccomp listener, as in its mirrored mode.
 Every change is made inside namespaces of this process's own.
 """
 
@@ -56,10 +57,9 @@ def _hide_engines():
 
 
 def _main(user, kind, *command):
-    import pyseccomp
-
     import kernel_gateway
     from kernel_gateway.sandbox.libc import syscall
+    from kernel_gateway.sandbox.libseccomp import pyseccomp
 
     if user == "user" and os.getuid() == 0:
         needed = (sys.prefix, sys.base_prefix, kernel_gateway.__path__[0], Path(__file__).parent, os.getcwd())
@@ -67,6 +67,8 @@ def _main(user, kind, *command):
     blocked = {
         "docker": {"unshare": errno.EPERM, "mount": errno.EPERM, "pidfd_getfd": errno.EPERM},
         "ubuntu": {"mount": errno.EACCES},
+        "rhel": {"landlock_create_ruleset": errno.EOPNOTSUPP},
+        "wsl": {},
         "bare": {"unshare": errno.EPERM, "landlock_create_ruleset": errno.ENOSYS},
     }
     if kind != "namespaces":
@@ -76,7 +78,11 @@ def _main(user, kind, *command):
         program.load()
     if kind not in ("namespaces", "docker", "ubuntu"):
         _hide_engines()
-    os.execv(command[0], command)
+    if kind == "wsl":
+        from kernel_gateway.sandbox import seccomp
+
+        os.set_inheritable(seccomp.load(seccomp.ALLOW_ALL), True)
+    os.execvp(command[0], command)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import msgspec
 from kernel_gateway.errors import HostError, NoSandboxError
 from kernel_gateway.hosts.spec import certificate_environment
 from kernel_gateway.wire import frames
-from kernel_gateway.wire.launch import KERNEL_ENVIRONMENT, NO_SANDBOX, Descriptors, Failed, LauncherSpec, Proved
+from kernel_gateway.wire.launch import KERNEL_ENVIRONMENT, Descriptors, Failed, LauncherSpec, Proved, no_sandbox
 
 _START_SECONDS = 120
 _EXIT_SECONDS = 2
@@ -32,7 +32,7 @@ class ForkServer:
 
     def __init__(self, spec: LauncherSpec) -> None:
         if sys.platform != "linux":
-            raise HostError(NO_SANDBOX.format(f"it needs Linux, and this is {sys.platform}"))
+            raise HostError(no_sandbox(f"it needs Linux, and this is {sys.platform}", "Use a Linux container or VM."))
         self.spec = spec
         self._environment = _clean_environment() | (certificate_environment() if spec.network else {})
         self._lock = anyio.Lock(fast_acquire=True)

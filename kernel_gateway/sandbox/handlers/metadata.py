@@ -1,7 +1,9 @@
-"""Handlers that let modes, times and owners change only where the session can write, and make no file setuid."""
+"""Handlers that let modes, times, owners and sizes change only where the session can write, and make no file setuid."""
 
+import ctypes
 import errno
 import os
+import resource
 import struct
 from functools import partial
 
@@ -25,6 +27,7 @@ def handlers(area: Area) -> dict[str, Handler]:
         "chmod": lambda r: chmod(r.locate(AT_FDCWD, r.path(0)), r.args[1]),
         "fchmod": lambda r: chmod(r.locate(r.integer(0)), r.args[1]),
         "fchmodat": lambda r: chmod(r.locate(r.integer(0), r.path(1)), r.args[2]),
+        "truncate": partial(_truncate, area),
         "utimensat": partial(_set_times, area),
         "fchownat": partial(_keep_owner, 2),
         **dict.fromkeys(("chown", "lchown", "fchown"), partial(_keep_owner, 1)),
@@ -37,6 +40,16 @@ def _set_times(area: Area, request: PausedSyscall) -> int:
     follow = path is None or not request.args[3] & _AT_SYMLINK_NOFOLLOW
     with pinned(area, request.locate(request.integer(0), path), follow=follow) as name:
         return libc.syscall("utimensat", AT_FDCWD, name, times, 0)
+
+
+def _truncate(area: Area, request: PausedSyscall) -> int:
+    size = ctypes.c_int64(request.args[1]).value
+    with libc.without_capabilities(), pinned(area, request.locate(AT_FDCWD, request.path(0))) as name:
+        largest, _ = resource.prlimit(request.thread, resource.RLIMIT_FSIZE)  # which does not bind the warden
+        if size > max(largest, os.stat(name).st_size):
+            raise OSError(errno.EFBIG, "past the disk limit")
+        os.truncate(name, size)
+    return 0
 
 
 def _keep_owner(uid_index: int, request: PausedSyscall) -> int:

@@ -1,5 +1,6 @@
 """Handlers that open what no Landlock rule can grant: the private /dev/shm, and /proc for processes yet to start."""
 
+import errno
 import os
 import re
 from functools import partial
@@ -18,8 +19,11 @@ def handlers(folders: Folders) -> dict[str, Handler]:
 
 
 def _open(folders: Folders, index: int, request: PausedSyscall) -> int | None:
+    flags = request.args[index + 1]
+    if flags & (os.O_ACCMODE | os.O_TRUNC) == os.O_RDONLY | os.O_TRUNC:  # before ABI 3, Landlock sees only a read
+        raise OSError(errno.EACCES, "truncating needs write access")
     try:
-        path, flags = request.path(index), request.args[index + 1]
+        path = request.path(index)
     except OSError:
         return None
     if private := shm.private_path(folders, path):

@@ -28,7 +28,7 @@ def mounted_at(kernel: int, folders: Iterable[str]) -> Area:
     """
     mounts = set()
     for folder in folders:
-        with _handle(f"/proc/{kernel}/root{folder}", os.O_PATH) as handle:
+        with opened(f"/proc/{kernel}/root{folder}", os.O_PATH) as handle:
             mounts.add(_mount_id(handle))
     return lambda handle: _mount_id(handle) in mounts
 
@@ -39,7 +39,7 @@ def pinned(area: Area, path: str, *, follow: bool = True) -> Iterator[str]:
 
     Raises OSError unless that file is in `area` and belongs to the session's user.
     """
-    with _handle(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW)) as handle:
+    with opened(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW)) as handle:
         # The warden may be root with all its capabilities, and a mount may hold other users' files.
         if not area(handle) or os.fstat(handle).st_uid != os.getuid():
             raise OSError(errno.EACCES, "not one of the session's files")
@@ -47,12 +47,20 @@ def pinned(area: Area, path: str, *, follow: bool = True) -> Iterator[str]:
 
 
 @contextmanager
-def _handle(path: str, flags: int) -> Iterator[int]:
+def opened(path: str, flags: int) -> Iterator[int]:
     handle = os.open(path, flags)
     try:
         yield handle
     finally:
         os.close(handle)
+
+
+def split(path: str) -> tuple[str, str]:
+    """Returns the folder that holds what `path` names, and its name there, with any slashes that follow it."""
+    if not (bare := path.rstrip("/")):
+        raise OSError(errno.EBUSY if path else errno.ENOENT, "no name")
+    folder, slash, name = bare.rpartition("/")
+    return f"{folder}{slash}.", name + path[len(bare) :]
 
 
 def _mount_id(handle: int) -> int:
