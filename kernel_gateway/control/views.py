@@ -62,7 +62,7 @@ class CellView(Struct, frozen=True):
     outputs: list[dict[str, Any]]
     notices: str = ""
     tool_calls: int = 0
-    remarks: str = ""  # `notices` without the routine ones
+    remarks: str = ""  # what a person is shown of `notices`
 
 
 class CallView(Struct, frozen=True):
@@ -222,7 +222,7 @@ class Withdrawn(Struct, frozen=True, tag=True):
 
 
 class Finished(Struct, frozen=True, tag=True):
-    """A cell has ended. `text` is as the model would get it, and `remarks` is `notices` without the routine ones."""
+    """A cell has ended. `text` is as the model would get it, and `remarks` is what a person is shown of `notices`."""
 
     cell: int
     status: str

@@ -25,7 +25,7 @@ from kernel_gateway.wire.launch import Language
 
 T = TypeVar("T")
 
-_ONCE_ROUTINE = ("Session s_", "Tools called: ", "Each session numbers ")
+_ONCE_ROUTINE = ("Session s_", "Tools called: ", "Each session numbers ", "A person ran ", "Hint: ")
 
 _SO_FAR_CHARS = 20_000
 

@@ -79,7 +79,7 @@ class ShownFile(Struct, frozen=True):
 class CellReply(Struct, frozen=True, omit_defaults=True):
     """What a session answered, with every text masked and cut. `error` is the name of the exception.
 
-    `remarks` is `notices` without the routine ones, for a person who reads the cell. Only an older record has None.
+    `remarks` is what a person who reads the cell is shown of `notices`. Only an older record has None.
     """
 
     status: Status
@@ -235,8 +235,9 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True):
 
 
 class Untold(Struct, frozen=True):
-    """What the next reply has to say."""
+    """What the next reply has to say. `remarks` has what a person is shown of a notice, if anything."""
 
     notices: tuple[str, ...] = ()
     state: State = "kept"
     names_session: bool = False
+    remarks: dict[str, str] = {}

@@ -17,12 +17,12 @@ from kernel_gateway.server.results import add_notices, failure, reply_with
 from kernel_gateway.server.view.offer import ViewOffer
 from kernel_gateway.server.waiting_request import WaitingRequest
 from kernel_gateway.sessions.cell_arguments import ExecuteCode
-from kernel_gateway.sessions.notices.notice import worst_state
+from kernel_gateway.sessions.notices.notice import Notice, worst_state
 from kernel_gateway.sessions.notices.wording import about_session
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.sessions.submitted_cell import CellResult
 
-_INTERRUPTED = "The cell was interrupted, as you asked."
+_INTERRUPTED = Notice("The cell was interrupted, as you asked.", remark="The agent interrupted the cell.")
 _NOT_RUN = "The cell did not run."
 _STOP_SECONDS = 10
 

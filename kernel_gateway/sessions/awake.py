@@ -31,7 +31,7 @@ from kernel_gateway.sessions.kernels.record_search import RecordSearch
 from kernel_gateway.sessions.kernels.requests import AnswerCall, KernelRequestHandler
 from kernel_gateway.sessions.notices import about_files, wording
 from kernel_gateway.sessions.notices.hints import HintContext
-from kernel_gateway.sessions.notices.notice import Notice
+from kernel_gateway.sessions.notices.notice import Notice, fact
 from kernel_gateway.sessions.notices.pending import PendingNotices, Told
 from kernel_gateway.sessions.output.masked import MaskedText, excerpt
 from kernel_gateway.sessions.output.picture_filter import PictureFilter
@@ -381,7 +381,7 @@ class AwakeSession:
         services, limits = self._services, self._limits
         seconds = min(request.timeout or limits.timeout, limits.max_timeout)
         if (request.timeout or 0) > seconds:
-            self.notices.add(Notice(f"The timeout was lowered to {seconds:g} s (limits.max_timeout)."))
+            self.notices.add(fact(f"The timeout was lowered to {seconds:g} s (limits.max_timeout)."))
         if inputs.by_person:
             self.notices.note_persons_cell(inputs.number)
         if watcher is not None:
@@ -472,7 +472,7 @@ class AwakeSession:
         if effects := wording.about_effects(entries, mask):
             about.append(Notice(effects, is_routine=True))
         if cell.outputs.images.unmasked and self.vault.is_on:
-            about.append(Notice(wording.UNMASKED_IMAGE, is_routine=cell.inputs.notebook is not None))
+            about.append(fact(wording.UNMASKED_IMAGE)._replace(is_routine=cell.inputs.notebook is not None))
         if self.vault.may_be_slow:
             with anyio.CancelScope(shield=True):
                 await self.vault.prepare("\n".join(notice.text for notice in about))
@@ -486,7 +486,8 @@ class AwakeSession:
         if not (put or delivered):
             return told, ()
         told = told.followed_by(about_files.about_put(put, mask))
-        told = told.followed_by(about_files.about_delivered(delivered, self._services.settings.files, mask))
+        where = about_files.about_delivered(delivered, self._services.settings.files, mask)
+        told = told.followed_by(where, where if cell.inputs.by_person else about_files.for_watcher(delivered, mask))
         return told, about_files.for_view(delivered, mask) if cell.inputs.has_view else ()
 
     def _note_settings(self) -> None:
@@ -504,12 +505,12 @@ class AwakeSession:
         for cell in list(self.journal.cells(after=self.cells - 1)):
             if cell.reply is None:
                 number, budget = cell.number, self._limits.output_chars
-                told = self.vault.mask(wording.about_abandoned(number, list(self.journal.entries(number - 1))))
+                notice = wording.about_abandoned(number, list(self.journal.entries(number - 1)))
                 text = MaskedText(self.journal.so_far(number))
-                told = "\n".join([told, *RecordSearch.about_hidden(text.head)])
+                told = "\n".join([self.vault.mask(notice.text), *RecordSearch.about_hidden(text.head)])
                 is_cut = not text.fits(budget)
                 reply = CellReply(
-                    "cancelled", "lost", text.cut(budget, number), notices=told, remarks=told, is_cut=is_cut
+                    "cancelled", "lost", text.cut(budget, number), notices=told, remarks=notice.remark, is_cut=is_cut
                 )
                 self.journal.end_approvals(number)
                 self.journal.end_cell(number, 0, reply, text if is_cut else None)

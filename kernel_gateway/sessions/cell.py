@@ -12,8 +12,9 @@ from mcp_types import ElicitRequest, ElicitResult
 from kernel_gateway.errors import CallError, ProtocolError
 from kernel_gateway.hosts.interface import Died, Display, Done, Output
 from kernel_gateway.sessions.cell_questions import CellQuestions
+from kernel_gateway.sessions.notices.notice import Notice, fact
 from kernel_gateway.sessions.output.collect import Outputs
-from kernel_gateway.sessions.output.picture_filter import WITHHELD, PictureFilter
+from kernel_gateway.sessions.output.picture_filter import WITHHELD, WITHHELD_ADVICE, PictureFilter
 from kernel_gateway.tools.context import CallToApprove, CellCalls, Decision
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chunk
@@ -24,6 +25,7 @@ GRACE_SECONDS = 2
 _TICK_SECONDS = 0.1
 _ASLEEP_SECONDS = 0.5  # a tick that is this late means that the machine was not running
 _MAX_NOTICES = 10
+_REVEAL_ADVICE = "After %reveal, a notebook shows every picture."
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Cell:
         self.read_line = read_line  # asks a person, if one is following the cell
         self.outputs = Outputs(has_view=inputs.has_view)
         self.calls = CellCalls()
-        self.notices: list[str] = []
+        self.notices: list[Notice] = []
         self.waits_for = Counter[str]()  # the tools of its calls that wait for approval
         self.started = anyio.current_time()
         self.limits_hit: set[Limit] = set()
@@ -102,7 +104,8 @@ class Cell:
             self.outputs.add(allowed)
         notebook = self.inputs.notebook
         if (watched := output if notebook and notebook.reveals else allowed) is None:
-            self.tell(WITHHELD + " After %reveal, a notebook shows every picture." * bool(notebook))
+            advice = _REVEAL_ADVICE if notebook else ""
+            self.tell(fact(WITHHELD, f"{WITHHELD_ADVICE} {advice}"))
         elif self._on_output is not None:
             self._on_output(watched)
 
@@ -110,7 +113,7 @@ class Cell:
         """Takes data that the kernel sent up. Raises ProtocolError, since only a chore may be sent any."""
         raise ProtocolError("a malformed message")
 
-    def tell(self, *notices: str) -> None:
+    def tell(self, *notices: Notice) -> None:
         """Adds notices to its reply."""
         self.notices = list(dict.fromkeys([*self.notices, *notices]))[:_MAX_NOTICES]
 
@@ -157,7 +160,7 @@ class Cell:
         for question in self._open_questions:
             question.cancel()
 
-    def stop(self, notice: str = "") -> None:
+    def stop(self, notice: Notice | None = None) -> None:
         """Has the cell interrupted, as its timeout would."""
         if notice and not self.was_stopped:
             self.notices.append(notice)

@@ -29,6 +29,7 @@ from kernel_gateway.sessions.kernels.driver import KernelStarter
 from kernel_gateway.sessions.kernels.inspection import Inspector, VariableRows
 from kernel_gateway.sessions.live_slots import LiveSlots
 from kernel_gateway.sessions.notices import wording
+from kernel_gateway.sessions.notices.notice import Notice
 from kernel_gateway.sessions.output.masked import Page, read_page
 from kernel_gateway.sessions.output.stream import Redactor
 from kernel_gateway.sessions.output.transcript import TextSoFar
@@ -200,7 +201,7 @@ class Session:
             await run.cancel()
             raise
 
-    def interrupt(self, notice: str = "") -> bool:
+    def interrupt(self, notice: Notice | None = None) -> bool:
         """Stops the running cell as its timeout would, with a notice in its reply. Returns whether one was running."""
         if cell := self._awake and self._awake.running:
             cell.stop(notice)

@@ -110,7 +110,8 @@ class AuditedCall:
         except anyio.get_cancelled_exc_class():
             self._context.calls.warn(
                 "connecting",
-                "A call was not made, because its server was still starting. search_tools gives each one's status.",
+                "A call was not made, because its server was still starting.",
+                advice="search_tools gives each one's status.",
             )
             raise
 
@@ -135,19 +136,20 @@ class AuditedCall:
 
     async def _ask(self, call: CallToApprove, *, may_be_unattended: bool = False) -> None:
         finish = self._begin_entry()
-        outcome, reason = "unanswered", "it was cancelled while it waited for approval."
+        outcome, reason, advice = "unanswered", "it was cancelled while it waited for approval.", ""
         try:
             if (decision := await self._context.approve(call)) is not Decision.DECLINED:
                 outcome, reason = "approved", "for the rest of the session" if decision is Decision.FOR_SESSION else ""
                 return
-            outcome, reason = "declined", "the user declined it. Do not try it again unless they ask you to."
+            outcome, reason = "declined", "the user declined it."
+            advice = " Do not try it again unless they ask you to."
             if may_be_unattended:
-                reason += " (A client that runs without a person declines too, unless policy.allow names the tool.)"
+                advice += " (A client that runs without a person declines too, unless policy.allow names the tool.)"
         except CallError as error:
             reason = str(error)
         finally:
             finish(outcome, reason)
-        raise CallError(f"{self.label} was not called: {reason}")
+        raise CallError(f"{self.label} was not called: {reason}{advice}")
 
     @contextmanager
     def calling(self, budget: int) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import enum
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from mcp_types import ElicitRequest, ElicitResult, ListRootsRequest, Result
 
@@ -74,6 +74,13 @@ class CellClient:
 NO_CLIENT = CellClient()
 
 
+class CallWarning(NamedTuple):
+    """Something that happened in a call, and advice for the author of its code. Either may be empty."""
+
+    fact: str
+    advice: str
+
+
 @dataclass(eq=False)
 class CellCalls:
     """What one cell did with tools: how often it called each, and at most one warning about each.
@@ -82,7 +89,7 @@ class CellCalls:
     """
 
     counts: Counter[str] = field(default_factory=Counter)
-    warnings: dict[str, str] = field(default_factory=dict)
+    warnings: dict[str, CallWarning] = field(default_factory=dict)
     servers: dict[str, None] = field(default_factory=dict)
     image_from: str | None = None
 
@@ -96,8 +103,8 @@ class CellCalls:
     def note_servers(self, *servers: str) -> None:
         self.servers.update(dict.fromkeys(servers))
 
-    def warn(self, about: str, warning: str) -> None:
-        self.warnings[about] = warning
+    def warn(self, about: str, fact: str = "", *, advice: str = "") -> None:
+        self.warnings[about] = CallWarning(fact, advice)
 
 
 class OpenEntry(Protocol):

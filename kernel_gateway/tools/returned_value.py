@@ -19,7 +19,7 @@ def take_result(result: Result, value: Any, label: str, python_name: str, contex
         encoded = raw_json.encode(value)
         if extra := extra_content.beside(blocks, encoded):
             context.extra_content.keep(label, extra)
-            calls.warn(f"beside {label}", context.vault.admit_text(extra_content.about(extra, python_name)))
+            calls.warn(f"beside {label}", advice=context.vault.admit_text(extra_content.about(extra, python_name)))
         shapes.note(label, value)
         return raw_json.RawJson(encoded, None)
     if all(block.type == "text" for block in blocks):
@@ -28,6 +28,6 @@ def take_result(result: Result, value: Any, label: str, python_name: str, contex
     is_repr = isinstance(value, str) and value.startswith(_REPR_STARTS) and value.endswith(("]", "}"))
     if is_first and is_repr and context.language == "python":  # it prints as rows would
         hint = f"Hint: {label} returns a string in Python's notation; ast.literal_eval(str(result)) makes data of it."
-        calls.warn(f"text from {label}", hint)
+        calls.warn(f"text from {label}", advice=hint)
     shapes.note(label, value)
     return value

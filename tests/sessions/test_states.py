@@ -9,6 +9,7 @@ from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import HostError
 from kernel_gateway.gateway import open_gateway
 from kernel_gateway.journal.records import CellRequest
+from kernel_gateway.sessions.notices.notice import Notice
 from kernel_gateway.sessions.session import LifeState
 from tests.support.agent import until
 from tests.support.hosts import MemoryHost
@@ -91,7 +92,7 @@ async def test_a_cell_that_is_cancelled_in_the_queue_never_runs(tmp_path):
         first, second = session.cells.submit(CellRequest("hang")), session.cells.submit(CellRequest("x = 2"))
         await until(lambda: session.is_running)
         await second.cancel()
-        assert session.interrupt("Stopped.")
+        assert session.interrupt(Notice("Stopped."))
         assert (await first.wait()).reply.notices == "Stopped."
         assert (await reply_to(session, "x")).text == "1"
 

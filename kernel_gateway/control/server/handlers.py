@@ -21,6 +21,7 @@ from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.notebook import Mask, outputs
 from kernel_gateway.journal.records import CellReply
 from kernel_gateway.sessions.files.names import name_for
+from kernel_gateway.sessions.notices.notice import fact
 from kernel_gateway.sessions.output.masked import whole_excerpt
 from kernel_gateway.sessions.output.stream import Redactor
 from kernel_gateway.sessions.output.transcript import TextSoFar
@@ -80,7 +81,7 @@ class RequestHandler:
             case requests.Interrupt():
                 session = self._session(request)
                 is_that_cell = session.activity is not None and request.cell in (None, session.activity.cells)
-                return is_that_cell and session.interrupt("A person interrupted the cell.")
+                return is_that_cell and session.interrupt(fact("A person interrupted the cell."))
             case requests.Fork():
                 return await self._session(request).fork()
             case requests.Close():

@@ -17,6 +17,7 @@ from kernel_gateway.server.http.asgi import AsgiApp
 from kernel_gateway.server.http.auth import Auth
 from kernel_gateway.server.http.memory_release import release_after_peaks
 from kernel_gateway.server.http.slow_clients import KEEP_ALIVE_SECONDS, BoundedConnection
+from kernel_gateway.sessions.notices.notice import fact
 from kernel_gateway.system.signals import receiving, stop_signals
 
 logger = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ logger = logging.getLogger(__name__)
 _STOP_SECONDS = 6  # for a cell that has to be killed
 _SEND_SECONDS = 3
 _POLL_SECONDS = 0.02
-_STOPPED = "The gateway is shutting down, so it stopped this cell. The session is kept."
+_STOPPED = fact("The gateway is shutting down, so it stopped this cell. The session is kept.")
 
 
 class _Server(uvicorn.Server):

@@ -16,7 +16,7 @@ from kernel_gateway.sessions.kernels.language import LanguageKernel
 from kernel_gateway.sessions.kernels.requests import KernelRequestHandler
 from kernel_gateway.sessions.kernels.saves import Saves
 from kernel_gateway.sessions.notices import wording
-from kernel_gateway.sessions.notices.notice import Notice
+from kernel_gateway.sessions.notices.notice import fact
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.workspace.interface import Workspace, WorkspaceOwner
 from kernel_gateway.wire.launch import Language, Quota
@@ -143,13 +143,13 @@ class KernelGroup:
 
     async def recover(self, kernel: LanguageKernel, death: Died) -> None:
         """Replaces a kernel that died during a cell, and adds notices of what was lost."""
-        self._notices.add(Notice(wording.about_death(death, self.quota)))
+        self._notices.add(wording.about_death(death, self.quota))
         try:
             if not await self._start(kernel, is_death_told=True):
-                self._notices.add(Notice(wording.about_loss(kernel.spec.language), "lost"))
+                self._notices.add(fact(wording.about_loss(kernel.spec.language), state="lost"))
         except GatewayError as error:
             why = "" if self._is_ending else f" {error}"
-            self._notices.add(Notice(f"No kernel was started in its place.{why}", "lost"))
+            self._notices.add(fact(f"No kernel was started in its place.{why}", state="lost"))
 
     async def _start(self, kernel: LanguageKernel, *, is_death_told: bool = False) -> bool:
         """Starts a kernel from its checkpoint. Returns whether there was something to tell of its variables."""
@@ -160,11 +160,11 @@ class KernelGroup:
         if self._is_ending:
             raise SessionError("The session was closed before this could run.")
         if not self._host.is_confined:
-            self._notices.add(Notice(wording.UNCONFINED))
+            self._notices.add(wording.UNCONFINED)
         place_files = partial(self._workspace.after_python_start, kernel) if kernel.spec.language == "python" else None
         if (recovery := await kernel.start(place_files)) is not None:
             text = wording.about_recovery(recovery, self._workspace.has_writes_of(recovery.missing))
             if recovery.death is not None and not is_death_told:
-                text = f"{wording.about_death(recovery.death, self.quota, ' between cells')} {text}"
-            self._notices.add(Notice(text, "lost" if recovery.loaded.cell is None else "restored"))
+                self._notices.add(wording.about_death(recovery.death, self.quota, " between cells"))
+            self._notices.add(fact(text, state="lost" if recovery.loaded.cell is None else "restored"))
         return recovery is not None

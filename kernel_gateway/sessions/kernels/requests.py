@@ -14,6 +14,7 @@ from kernel_gateway.packages.installer import SessionPackages
 from kernel_gateway.packages.report import Report
 from kernel_gateway.privacy.vault import TOKEN
 from kernel_gateway.sessions.cell import Cell
+from kernel_gateway.sessions.notices.notice import Notice, fact
 from kernel_gateway.sessions.output.picture_filter import PictureFilter
 from kernel_gateway.sessions.recorder import RecordedEntry, Recorder
 from kernel_gateway.sessions.workspace.interface import Workspace
@@ -116,7 +117,7 @@ class KernelRequestHandler:
         where = {"host": connection.host, "port": connection.port}
         self._note(self._recorder.cells, "sandbox.network", where, connection.outcome, connection.detail)
         if cell is not None and connection.outcome != "connected":
-            cell.tell(connection.detail)
+            cell.tell(fact(connection.detail))
 
     async def _read_line(
         self, call: KernelRequest, cell: int, ask: Callable[[str, bool], Awaitable[str | None]]
@@ -146,7 +147,7 @@ class KernelRequestHandler:
             except PackageError as error:
                 reply = GatewayReply(call.id, error=str(error))
         self._note_installed(cell.inputs.number, report)
-        cell.tell(*report.notices)
+        cell.tell(*map(Notice, report.notices))
         return reply
 
     def _note_installed(self, cell: int, report: Report) -> None:

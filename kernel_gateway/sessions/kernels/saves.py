@@ -11,7 +11,7 @@ from kernel_gateway.sessions.kernels.chores import ChoreError
 from kernel_gateway.sessions.kernels.language import LanguageKernel
 from kernel_gateway.sessions.kernels.pacing import Pacing
 from kernel_gateway.sessions.notices import wording
-from kernel_gateway.sessions.notices.notice import Notice
+from kernel_gateway.sessions.notices.notice import fact
 from kernel_gateway.sessions.notices.pending import PendingNotices
 from kernel_gateway.sessions.recorder import Recorder
 from kernel_gateway.sessions.workspace.interface import Workspace
@@ -97,7 +97,7 @@ class Saves:
         if self.is_needed and pacing.take_warning(anyio.current_time(), has_failed=has_failed):
             for kernel in self._kernels:
                 if kernel.needs_saving:
-                    self._notices.add(Notice(wording.about_lag(kernel.checkpoint, kernel.spec.language)))
+                    self._notices.add(fact(wording.about_lag(kernel.checkpoint, kernel.spec.language)))
         pacing.note_cell(anyio.current_time())
 
     @contextmanager
@@ -113,7 +113,7 @@ class Saves:
         except Exception as error:
             logger.error("A save failed with %s", type(error).__name__)  # its message could quote data
             why = "because of a fault in the gateway."
-        self._notices.add(Notice(f"Warning: the variables could not be saved against a crash, {why}"))
+        self._notices.add(fact(f"Warning: the variables could not be saved against a crash, {why}"))
 
     async def _small(self) -> None:
         started, is_saved = anyio.current_time(), False

@@ -1,7 +1,7 @@
 """The gateway's own words about files that came in, were delivered, or never were."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from kernel_gateway.config.files import FileSettings
@@ -33,11 +33,13 @@ def about_delivered(delivered: Sequence["Delivered"], settings: FileSettings, ma
     if any(each.delivery.expires for each in delivered):
         sign_in = " It asks for their gateway token as the password." * (settings.links_open_to == "caller")
         lines.append(f"Give the user each link, which works for {settings.link_hours:g} hours.{sign_in}")
-    if left_out := [path for each in delivered for path in each.left_out]:
-        lines.append(f"Left out of the zip, being links or not readable files: {mask(listed(left_out))}.")
-    for remark in dict.fromkeys(remark for each in delivered for remark in each.remarks):
-        lines.append(f"{mask(listed(each.name for each in delivered if remark in each.remarks))}: {remark}")
-    return "\n".join(lines)
+    return "\n".join([*lines, *_shortcomings(delivered, mask)])
+
+
+def for_watcher(delivered: Sequence["Delivered"], mask: MaskName) -> str:
+    """Names a cell's files for a person who watches. It has no link, since whoever has one can fetch the file."""
+    files = listed(f"{mask(each.name)} ({readable_size(each.delivery.size)})" for each in delivered)
+    return "\n".join([f"Delivered {files}.", *_shortcomings(delivered, mask)]) if delivered else ""
 
 
 def for_view(delivered: Sequence["Delivered"], mask: MaskName) -> tuple[ShownFile, ...]:
@@ -61,6 +63,13 @@ def about_lost(lost: Rows[str], mask: MaskName) -> str:
     if not lost.items:
         return unchecked.strip()
     return f"These files were never delivered, and go with it: {mask(listed(lost.items, _MAX_LISTED))}.{unchecked}"
+
+
+def _shortcomings(delivered: Sequence["Delivered"], mask: MaskName) -> Iterator[str]:
+    if left_out := [path for each in delivered for path in each.left_out]:
+        yield f"Left out of the zip, being links or not readable files: {mask(listed(left_out))}."
+    for remark in dict.fromkeys(remark for each in delivered for remark in each.remarks):
+        yield f"{mask(listed(each.name for each in delivered if remark in each.remarks))}: {remark}"
 
 
 def _location(delivered: "Delivered", mask: MaskName) -> str:

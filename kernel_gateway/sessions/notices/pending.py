@@ -1,7 +1,7 @@
 """What the model has yet to be told. It is kept in the journal, so hibernating loses none of it."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -20,18 +20,16 @@ _MAX_CHARS = 3000
 
 
 class Told(NamedTuple):
-    """Notices as a reply has them, masked. `remarks` is `text` without the routine ones."""
+    """Notices as a reply has them, masked. `remarks` is what a person is shown of them."""
 
     text: str = ""
     remarks: str = ""
     state: State = "kept"
     names_session: bool = False
 
-    def followed_by(self, masked: str) -> "Told":
+    def followed_by(self, masked: str, remark: str = "") -> "Told":
         """Returns these notices with one more, which needs no more masking."""
-        if not masked:
-            return self
-        return self._replace(text=f"{self.text}\n{masked}".lstrip(), remarks=f"{self.remarks}\n{masked}".lstrip())
+        return self._replace(text=_lines([self.text, masked]), remarks=_lines([self.remarks, remark]))
 
 
 class PendingNotices:
@@ -52,7 +50,9 @@ class PendingNotices:
         if len(texts) > _MAX_KEPT:
             del texts[_MAX_KEPT // 2]  # the oldest say what became of the model's own last cells
         state = worst_state([notice.state, self._untold.state])
-        self._set(replace(self._untold, notices=tuple(texts), state=state))
+        known = self._untold.remarks | {notice.text: notice.remark}
+        remarks = {text: known[text] for text in texts if known.get(text)}
+        self._set(replace(self._untold, notices=tuple(texts), state=state, remarks=remarks))
 
     def name_session(self) -> None:
         """Has the next reply give the session's handle."""
@@ -79,11 +79,14 @@ class PendingNotices:
         if self._untold.state == "restored":
             self._news.append(_RESET)
             texts = (*(it for it in self._untold.notices if it != _RESET), _RESET)
-            self._set(replace(self._untold, notices=texts, state="kept"))
+            self._set(
+                replace(self._untold, notices=texts, state="kept", remarks=self._untold.remarks | {_RESET: _RESET})
+            )
 
     def peek(self, more: Sequence[Notice]) -> Told:
         """Returns the pending notices and then `more`, and leaves them pending."""
-        told = self._worded([_about_person(self._by_person), *self._untold.notices], more)
+        pending = (Notice(text, remark=self._untold.remarks.get(text, "")) for text in self._untold.notices)
+        told = self.worded([Notice(_about_person(self._by_person)), *pending, *more])
         return told._replace(state=self._untold.state, names_session=self._untold.names_session)
 
     def take(self, more: Sequence[Notice]) -> Told:
@@ -98,12 +101,16 @@ class PendingNotices:
         return told
 
     def worded(self, notices: Sequence[Notice]) -> Told:
-        """Returns only these notices, and leaves the pending ones for a reply that is sure to be sent."""
-        return self._worded([], notices)
+        """Returns only these notices, masked and cut, since they can quote a kernel. The pending ones stay pending."""
+        texts = _lines(it.text for it in notices), _lines(it.remark for it in notices)
+        shown = {each: each and excerpt(each, _MAX_CHARS, self._mask) for each in dict.fromkeys(texts)}
+        return Told(shown[texts[0]], shown[texts[1]])
 
     def tell_person(self, more: Sequence[Notice]) -> Told:
         """Returns the new notices for an operator's reply, and leaves them pending for the model."""
-        told = self._worded(list(dict.fromkeys(self._news)), more)._replace(names_session=self._is_session_news)
+        every = [*map(Notice, dict.fromkeys(self._news)), *more]
+        told = self.worded([it._replace(remark="" if it.is_routine else it.text) for it in every])
+        told = told._replace(names_session=self._is_session_news)
         self._forget_news()
         return told
 
@@ -111,18 +118,13 @@ class PendingNotices:
         self._news.clear()
         self._is_session_news = False
 
-    def _worded(self, pending: list[str], more: Sequence[Notice]) -> Told:
-        """Masks and cuts the notices, since they can quote a kernel."""
-        if not (every := [notice for notice in (*map(Notice, pending), *more) if notice.text]):
-            return Told()
-        text = "\n".join(it.text for it in every)
-        remarks = "\n".join(it.remark or it.text for it in every if not it.is_routine)
-        shown = {each: each and excerpt(each, _MAX_CHARS, self._mask) for each in dict.fromkeys((text, remarks))}
-        return Told(shown[text], shown[remarks])
-
     def _set(self, untold: Untold) -> None:
         self._untold = untold
         self._journal.set_note(_NOTE, untold)
+
+
+def _lines(texts: Iterable[str]) -> str:
+    return "\n".join(filter(None, texts))
 
 
 def _about_person(numbers: list[int]) -> str:

@@ -15,17 +15,17 @@ from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.kernels.language import Recovery
 from kernel_gateway.sessions.live_slots import StoppingError
 from kernel_gateway.sessions.notices import hints
-from kernel_gateway.sessions.notices.notice import Notice
+from kernel_gateway.sessions.notices.notice import Notice, fact
 from kernel_gateway.sessions.unsent_output import Piece
 from kernel_gateway.wire.launch import Language, Limit, Quota
 
-UNCONFINED = "NO SANDBOX: this code runs with the user's own access to files, programs and the network."
+UNCONFINED = fact("NO SANDBOX: this code runs with the user's own access to files, programs and the network.")
 REPLACED = "This is a new session, since the last was closed or expired. It has none of its variables, files or tokens."
-STOPPING = (
-    "The gateway was stopping, so it interrupted this cell. If your client restarts it after every call, pass a `wait` "
-    "as long as the `timeout`."
+STOPPING = fact(
+    "The gateway was stopping, so it interrupted this cell.",
+    "If your client restarts it after every call, pass a `wait` as long as the `timeout`.",
 )
-STOPPED_IN_VIEW = "The user stopped the cell, and may not want it run again."
+STOPPED_IN_VIEW = Notice("The user stopped the cell, and may not want it run again.", is_routine=True)
 UNMASKED_IMAGE = "An image in this reply was not masked, so it may show personal data."
 
 _PERCENT = re.compile(r"(?<![\w.%])\d{1,3}(?:\.\d\d?)?%(?!\w)")
@@ -124,33 +124,35 @@ def about_calls(counts: Mapping[str, int]) -> str:
 
 def about_cell(cell: Cell, quota: Quota | None, context: hints.HintContext) -> list[Notice]:
     """Returns what there is to say of a cell that has ended: its calls, warnings, hints and limits."""
-    warnings = (it for it in cell.calls.warnings.values() if not (_PARSER in it and _PARSER in cell.code))
-    texts = [*warnings, *(() if cell.inputs.notebook else cell.outputs.images.notices()), *cell.notices]
-    advice, is_watched = hints.about(cell, context), cell.inputs.has_view  # one who only watches has no use for advice
+    warnings = (it for it in cell.calls.warnings.values() if not (_PARSER in it.advice and _PARSER in cell.code))
+    advice = hints.about(cell, context)
     if cell.calls.image_from and not cell.outputs.images.kept:
         advice.append(
             f"Hint: {cell.calls.image_from} returned an image. display() its result to see it; print gives base64."
         )
     told = [
         Notice(about_calls(cell.calls.counts), is_routine=True),
-        *(Notice(text, is_routine=text == STOPPED_IN_VIEW) for text in texts),
-        *(Notice(text, is_routine=is_watched) for text in advice),
+        *(fact(*warning) for warning in warnings),
+        *map(fact, () if cell.inputs.notebook else cell.outputs.images.notices()),
+        *cell.notices,
+        *map(Notice, advice),
     ]
     if quota is not None:
-        told += (
-            Notice(_limit(limit, quota)) for limit in sorted(cell.limits_hit.union(_limits_met(cell.outputs.error)))
-        )
+        limits = sorted(cell.limits_hit.union(_limits_met(cell.outputs.error)))
+        told += (fact(_limit(limit, quota), _ADVICE[limit]) for limit in limits)
     if cell.timed_out:
         kept = "" if isinstance(cell.outcome, Died) else " Variables are kept."
         how = "raise limits.max_timeout" if cell.inputs.notebook else "pass a longer `timeout`"
-        fact = f"Timeout: the cell was interrupted after {cell.timeout:g} s.{kept}"
-        told.append(Notice(f"{fact} For longer work, {how}.", remark=fact if is_watched else ""))
+        timeout = f"Timeout: the cell was interrupted after {cell.timeout:g} s.{kept}"
+        told.append(fact(timeout, f"For longer work, {how}."))
     return told
 
 
-def about_death(death: Died, quota: Quota | None, when: str = "") -> str:
-    limit = f" {_limit(death.limit, quota)}" if death.limit and quota else ""
-    return f"The kernel {death.cause}{when}.{limit}"
+def about_death(death: Died, quota: Quota | None, when: str = "") -> Notice:
+    ending = f"The kernel {death.cause}{when}."
+    if death.limit and quota:
+        return fact(f"{ending} {_limit(death.limit, quota)}", _ADVICE[death.limit])
+    return fact(ending)
 
 
 def about_loss(language: Language, keeps_files: bool = True) -> str:
@@ -190,10 +192,10 @@ def about_lag(checkpoint: Checkpoint, language: Language) -> str:
     return f"Warning: saving has fallen behind. {which} {when}, so a crash would lose later changes to them."
 
 
-def about_abandoned(number: int, entries: Sequence[AuditEntry]) -> str:
+def about_abandoned(number: int, entries: Sequence[AuditEntry]) -> Notice:
     """Says which calls a cell had made when its gateway was killed."""
     called = about_calls(Counter(entry.tool for entry in entries if entry.is_call))
-    return " ".join(filter(None, [f"The gateway ended while cell {number} ran.", called, about_effects(entries)]))
+    return fact(f"The gateway ended while cell {number} ran.", f"{called} {about_effects(entries)}".strip())
 
 
 def about_uncopied(paths: Iterable[str]) -> str:
@@ -243,4 +245,4 @@ def _limits_met(error: Raised | None) -> Iterator[Limit]:
 
 def _limit(limit: Limit, quota: Quota) -> str:
     noun = {"memory_mb": "memory", "processes": "process", "disk_mb": "disk"}[limit]
-    return f"The {noun} limit was hit (limits.{limit} = {getattr(quota, limit)}). {_ADVICE[limit]}"
+    return f"The {noun} limit was hit (limits.{limit} = {getattr(quota, limit)})."

@@ -16,8 +16,11 @@ from kernel_gateway.wire.pictures import Origin, PictureReport, PrivateFigure, R
 
 WITHHELD = (
     "A picture was withheld: this session has saved a figure with personal data in its text, and the picture could "
-    "have been made from that. No file was changed. To see a figure masked, display the figure itself, or its saved "
-    "PNG, JPEG or SVG file as it is. Draw a large heatmap with pcolormesh, and show other pictures in a new session."
+    "have been made from that. No file was changed."
+)
+WITHHELD_ADVICE = (
+    "To see a figure masked, display the figure itself, or its saved PNG, JPEG or SVG file as it is. Draw a large "
+    "heatmap with pcolormesh, and show other pictures in a new session."
 )
 
 _NOTE = "pictures"

@@ -9,7 +9,7 @@ from kernel_gateway.hosts.interface import Died
 from kernel_gateway.journal.store import SessionFolder
 from kernel_gateway.sessions.kernels.chores import ChoreError, reason
 from kernel_gateway.sessions.notices import wording
-from kernel_gateway.sessions.notices.notice import Notice
+from kernel_gateway.sessions.notices.notice import fact
 from kernel_gateway.sessions.workspace.interface import Archiver, WorkspaceOwner
 from kernel_gateway.system.files import remove
 
@@ -48,7 +48,7 @@ class LocalWorkspace:
             return
         try:
             if skipped := await python.unpack(self._archive):
-                self._notices.add(Notice(wording.about_uncopied(skipped)))
+                self._notices.add(fact(wording.about_uncopied(skipped)))
             remove(self._archive)
         except BaseException as error:
             python.kill(Died("was stopped while it unpacked the workspace"))

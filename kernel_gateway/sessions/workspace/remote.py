@@ -22,7 +22,7 @@ from kernel_gateway.sessions.kernels import transfers
 from kernel_gateway.sessions.kernels.chores import ChoreError, reason
 from kernel_gateway.sessions.kernels.driver import KernelDriver
 from kernel_gateway.sessions.notices import wording
-from kernel_gateway.sessions.notices.notice import Notice
+from kernel_gateway.sessions.notices.notice import fact
 from kernel_gateway.sessions.workspace.interface import Archiver, WorkspaceOwner
 from kernel_gateway.system import files
 from kernel_gateway.wire.erase import erase
@@ -82,9 +82,9 @@ class RemoteWorkspace:
             self._is_filled = True
             if cells > max(stored.cell, stored.undone) or (was_lost and cells):
                 moved = "The session has moved, because its node was lost. " if was_lost else ""
-                self._notices.add(Notice(moved + _about_files(stored.cell, cells), "restored"))
+                self._notices.add(fact(moved + _about_files(stored.cell, cells), state="restored"))
             if left_out := (*stored.skipped, *unmade):
-                self._notices.add(Notice(wording.about_uncopied(left_out)))
+                self._notices.add(fact(wording.about_uncopied(left_out)))
             self._set(replace(stored, skipped=(), undone=cells if cells > stored.cell else stored.undone))
         await self._placement.send_packages()
 
