@@ -164,11 +164,15 @@ class Control:
             raise ControlError(f"There is no cell {number}: this session has run {window.total}.")
         return await _in_thread(self._stored.with_whole_output, handle, window.items[0])
 
-    async def calls(self, handle: str, after: int | None = None, limit: int = 200) -> Window[CallView]:
+    async def calls(
+        self, handle: str, after: int | None = None, limit: int = 200, *, joins_approvals: bool = False
+    ) -> Window[CallView]:
+        """Returns entries of the audit log. With `joins_approvals`, an approved call and its approval are one item."""
+        request = requests.ReadCalls(handle, after, limit, joins_approvals)
         if holder := await self._readable_in(handle):
-            window: Window[CallView] = await ask(holder, requests.ReadCalls(handle, after, limit), Window[CallView])
+            window: Window[CallView] = await ask(holder, request, Window[CallView])
             return window
-        return await _in_thread(self._stored.calls, handle, after, limit)
+        return await _in_thread(self._stored.calls, request)
 
     async def deliveries(self, handle: str) -> Window[DeliveryView]:
         """Returns the latest files that a session's cells have delivered, oldest first."""
@@ -182,8 +186,11 @@ class Control:
         return await _in_thread(self._stored.open_delivery, handle, delivery_id)
 
     async def reveal(self, handle: str, text: str) -> str:
-        """Returns a text with a session's tokens as their values. It is for a person, and wakes no session."""
-        if holder := await self._readable_in(handle):
+        """Returns a text with a session's tokens as their values. It is for a person, and wakes no session.
+
+        The audit log gets the number of values. If it cannot, none is returned.
+        """
+        if holder := await self._holder(handle, "no value is shown, since that could not be put in the audit log"):
             revealed: str = await ask(holder, requests.Reveal(handle, text), str)
             return revealed
         return await _in_thread(self._stored.reveal, handle, text)

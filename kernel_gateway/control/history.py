@@ -6,12 +6,13 @@ from typing import Literal
 
 from msgspec.structs import asdict, replace
 
-from kernel_gateway.control.requests import MAX_WINDOW
-from kernel_gateway.control.views import CallView, CellView, DeliveryView, Window
+from kernel_gateway.control.requests import MAX_WINDOW, ReadCalls
+from kernel_gateway.control.views import Approved, CallView, CellView, DeliveryView, Window
 from kernel_gateway.journal import files
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.notebook import Mask, Node, notebook, outputs
-from kernel_gateway.journal.records import CellRecord, CellReply
+from kernel_gateway.journal.records import CellRecord, CellReply, is_persons_action
+from kernel_gateway.journal.timeline import Row, Timeline
 
 _MAX_DELIVERIES = 200
 
@@ -22,11 +23,10 @@ def cells(journal: Journal, mask: Mask, after: int | None, limit: int) -> Window
     return Window([_cell(journal, record, mask) for record in islice(journal.cells(after), limit)], total)
 
 
-def calls(journal: Journal, mask: Mask, after: int | None, limit: int) -> Window[CallView]:
-    total = journal.last_id("audit")
-    after, limit = _bounds(after, limit, total)
-    entries = journal.numbered_entries(after, limit)
-    return Window([CallView(number, **asdict(entry.masked(mask))) for number, entry in entries], total)
+def calls(journal: Journal, mask: Mask, request: ReadCalls) -> Window[CallView]:
+    timeline = Timeline(journal, joins_approvals=request.joins_approvals)
+    rows = timeline.rows(*_bounds(request.after, request.limit, timeline.total))
+    return Window([_call(row, mask) for row in rows], timeline.total)
 
 
 def deliveries(journal: Journal, mask: Mask) -> Window[DeliveryView]:
@@ -72,6 +72,16 @@ def _shown(journal: Journal, record: CellRecord, cut: Literal["as it was", "for 
 def _bounds(after: int | None, limit: int, total: int) -> tuple[int, int]:
     limit = max(0, min(limit, MAX_WINDOW))
     return max(0, total - limit if after is None else min(after, total)), limit
+
+
+def _call(row: Row, mask: Mask) -> CallView:
+    return CallView(
+        row.number,
+        **asdict(row.entry.masked(mask)),
+        approval=Approved(row.approval.seconds or 0, mask(row.approval.detail)) if row.approval else None,
+        awaits_approval=row.entry.awaits_approval,
+        is_by_person=is_persons_action(row.entry.tool),
+    )
 
 
 def _cell(journal: Journal, record: CellRecord, mask: Mask) -> CellView:

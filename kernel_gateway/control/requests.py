@@ -106,6 +106,7 @@ class ReadCalls(SessionRequest, frozen=True):
 
     after: int | None
     limit: int
+    joins_approvals: bool = False
 
 
 class ReadDeliveries(SessionRequest, frozen=True):
@@ -113,7 +114,7 @@ class ReadDeliveries(SessionRequest, frozen=True):
 
 
 class Reveal(SessionRequest, frozen=True):
-    """Replaces a session's tokens in a text. Answered by that text, which is for a person only."""
+    """Replaces a session's tokens in a text. Answered by that text, for a person only, once that is on record."""
 
     text: str
 

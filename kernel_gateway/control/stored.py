@@ -1,17 +1,20 @@
 """The sessions in the state folder, as far as they can be read and changed with no gateway. Every method blocks."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import BinaryIO
 
+from msgspec import json
 from msgspec.structs import replace
 
 from kernel_gateway.config.file import load_settings
 from kernel_gateway.control import history
 from kernel_gateway.control.options import GatewayOptions
+from kernel_gateway.control.requests import ReadCalls
 from kernel_gateway.control.search import SessionText
 from kernel_gateway.control.views import (
     CallView,
@@ -26,10 +29,12 @@ from kernel_gateway.errors import GatewayError, SessionError
 from kernel_gateway.journal import files, title
 from kernel_gateway.journal.database import FILE
 from kernel_gateway.journal.notebook import Mask, Node
-from kernel_gateway.journal.records import HOME
+from kernel_gateway.journal.records import HOME, REVEAL
 from kernel_gateway.journal.store import USED, SessionFolder, SessionStore, StoredSession
 
 _VAULTS_KEPT = 4
+_LOCK_SECONDS, _LOCK_POLL_SECONDS = 2, 0.01
+_HELD = "The session is open in a gateway that does not answer. Try again, or stop that gateway."
 
 
 class StoredSessions:
@@ -74,10 +79,10 @@ class StoredSessions:
         with self.store.look_up(handle)[0].read() as journal:
             return history.with_whole_output(journal, cell)
 
-    def calls(self, handle: str, after: int | None, limit: int) -> Window[CallView]:
-        folder, _ = self.store.look_up(handle)
+    def calls(self, request: ReadCalls) -> Window[CallView]:
+        folder, _ = self.store.look_up(request.handle)
         with folder.read() as journal:
-            return history.calls(journal, self._mask(folder.path, journal.latest()), after, limit)
+            return history.calls(journal, self._mask(folder.path, journal.latest()), request)
 
     def deliveries(self, handle: str) -> Window[DeliveryView]:
         folder, _ = self.store.look_up(handle)
@@ -94,7 +99,14 @@ class StoredSessions:
     def reveal(self, handle: str, text: str) -> str:
         from kernel_gateway.journal.real_values import reveal_in
 
-        return reveal_in(self.store.look_up(handle)[0], text).text
+        folder, header = self.store.look_up(handle)
+        if (revealed := reveal_in(folder, text)).count:
+            with _taken(folder), folder.read() as journal:
+                details = json.encode({"values": revealed.count}).decode()
+                entry = journal.begin_entry(header.own_cell(journal.latest()[0]), REVEAL, details)
+                journal.end_entry(entry, 0, "shown", "")
+                journal.commit()
+        return revealed.text
 
     def search(self, query: str) -> dict[str, str]:
         """Returns the sessions that match, each with a line of its code or a tool's name that does, if any."""
@@ -149,8 +161,12 @@ class StoredSessions:
 
 @contextmanager
 def _taken(folder: SessionFolder) -> Iterator[None]:
-    if not folder.take():
-        raise SessionError("The session is open in a gateway that does not answer. Try again, or stop that gateway.")
+    """Holds a session's lock. It waits a moment, for another client that is making a small change."""
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while not folder.take():
+        if time.monotonic() > deadline:
+            raise SessionError(_HELD)
+        time.sleep(_LOCK_POLL_SECONDS)
     try:
         yield
     finally:
@@ -182,4 +198,5 @@ def _view(summary: StoredSession | None) -> SessionView | None:
         title=summary.title,
         name=header.name,
         inherited=header.inherited,
+        is_fork=header.is_fork,
     )

@@ -44,6 +44,7 @@ class SessionView(Struct, frozen=True):
     title: str = ""
     name: str = ""  # from `serve --session`
     inherited: int = 0  # the cells that a fork has from its source
+    is_fork: bool = False
 
 
 class CellView(Struct, frozen=True):
@@ -65,6 +66,13 @@ class CellView(Struct, frozen=True):
     remarks: str = ""  # what a person is shown of `notices`
 
 
+class Approved(Struct, frozen=True):
+    """An approval that was given after `seconds`. `detail` says if it covers more than one call."""
+
+    seconds: float
+    detail: str
+
+
 class CallView(Struct, frozen=True):
     """An entry of the audit log. It has no `seconds` or `outcome` while it is under way."""
 
@@ -76,6 +84,9 @@ class CallView(Struct, frozen=True):
     arguments: str
     outcome: str | None
     detail: str
+    approval: Approved | None = None  # only where approvals are joined to their calls
+    awaits_approval: bool = False
+    is_by_person: bool = False  # such as an upload
 
 
 class Window(Struct, Generic[T], frozen=True):

@@ -10,6 +10,7 @@ from msgspec import json
 from msgspec.msgpack import encode
 from msgspec.structs import replace
 
+from kernel_gateway.errors import JournalError
 from kernel_gateway.journal.database import Database, Droppable
 from kernel_gateway.journal.records import (
     AWAITING_APPROVAL,
@@ -27,6 +28,7 @@ T = TypeVar("T")
 
 _ONCE_ROUTINE = ("Session s_", "Tools called: ", "Each session numbers ", "A person ran ", "Hint: ")
 
+_APPROVALS = "approval "
 _SO_FAR_CHARS = 20_000
 
 
@@ -139,11 +141,15 @@ class Journal:
         )
         return output
 
-    def begin_entry(self, cell: int, tool: str, arguments: str) -> int:
-        """Adds an entry to the audit log, commits, and returns the entry's number."""
+    def begin_entry(self, cell: int, tool: str, arguments: str, approval: int | None = None) -> int:
+        """Adds an entry to the audit log, commits, and returns its number. `approval` is that of its approval's."""
         entry = self._next_id("audit")
         statement = "INSERT INTO audit VALUES (?, ?, ?, NULL, ?, ?, NULL, '')"
         self._db.commit_or_forget(statement, entry, cell, time.time(), tool, arguments)
+        if approval is not None:
+            self.list_note(_APPROVALS, (entry, approval))
+            with suppress(JournalError):  # the entry itself is on record, and the note stays pending
+                self.commit()
         return entry
 
     def end_entry(self, entry: int, seconds: float, outcome: str, detail: str) -> None:
@@ -169,13 +175,21 @@ class Journal:
         """Returns the names that the audit log has, each once."""
         return [tool for (tool,) in self._db.rows("SELECT DISTINCT tool FROM audit")]
 
-    def entry_counts(self, cell: int) -> dict[str, int]:
-        """Returns how often each name is among a cell's entries in the audit log."""
-        return dict(self._db.rows("SELECT tool, count(*) FROM audit WHERE cell = ? GROUP BY tool", cell))
+    def approvals(self) -> dict[int, int]:
+        """Maps the number of each entry that followed an approval to the number of that approval's entry."""
+        return dict(self.listed_notes(_APPROVALS, tuple[int, int]))
 
-    def numbered_entries(self, after: int, limit: int) -> Iterator[tuple[int, AuditEntry]]:
+    def entry_counts(self, cell: int) -> dict[str, int]:
+        """Returns how often each name is among a cell's entries in the audit log. An approved call counts once."""
+        joined = json.encode(list(self.approvals().values())).decode()
+        query = "SELECT tool, count(*) FROM audit WHERE cell = ? AND id NOT IN (SELECT value FROM json_each(?))"
+        return dict(self._db.rows(f"{query} GROUP BY tool", cell, joined))
+
+    def numbered_entries(self, after: int, limit: int, cell: int | None = None) -> Iterator[tuple[int, AuditEntry]]:
+        """Yields some entries after that number, of all cells or of one, each after its own number."""
         columns = "id, cell, started, seconds, tool, arguments, outcome, detail"
-        rows = self._db.rows(f"SELECT {columns} FROM audit WHERE id > ? ORDER BY id LIMIT ?", after, limit)
+        query = f"SELECT {columns} FROM audit WHERE id > ? AND cell = ifnull(?, cell) ORDER BY id LIMIT ?"
+        rows = self._db.rows(query, after, cell, limit)
         return ((number, AuditEntry(*row)) for number, *row in rows)
 
     def draft(self, exchange: Exchange) -> Exchange | Path:

@@ -13,6 +13,9 @@ HOME = "home"  # a note in the journal: `ControlEndpoint.home` of the gateway th
 
 AWAITING_APPROVAL = "waiting for approval"  # the detail of an audit entry that is a question, until it is answered
 
+REVEAL = "reveal"  # the name of an audit entry for values that an operator was shown
+VIEW_PREFIX = "view:"  # starts the name of an audit entry for what was done in the view
+
 Author = Literal["agent", "person"]
 State = Literal["kept", "restored", "lost"]
 Status = Literal["ok", "error", "timeout", "died", "cancelled"]
@@ -32,6 +35,15 @@ class SessionHeader(Struct, frozen=True):
     closed: bool = False
     scope: str = ""
     name: str = ""
+    forked: bool = False
+
+    @property
+    def is_fork(self) -> bool:
+        return self.forked or self.inherited > 0  # an older header lacks `forked`
+
+    def own_cell(self, cell: int) -> int:
+        """Returns the cell that a person's action on `cell` goes on record under. The log has no inherited cell."""
+        return max(cell, self.inherited + 1)
 
 
 class CellRequest(Struct, frozen=True, omit_defaults=True):
@@ -116,6 +128,11 @@ class CellRecord(Struct, frozen=True):
     def shown(self) -> CellReply:
         """Its reply, or else a stand-in that has its output so far."""
         return self.reply or CellReply("cancelled", "lost", self.so_far)
+
+
+def is_persons_action(name: str) -> bool:
+    """Tells whether an audit entry of that name is for what a person did, and not a cell. A tool's name has a dot."""
+    return name in ("put", "get", REVEAL) or (name.startswith(VIEW_PREFIX) and "." not in name)
 
 
 class AuditEntry(Struct, frozen=True):

@@ -5,7 +5,6 @@ import itertools
 import os
 import stat
 import sys
-import time
 import types
 from collections.abc import Callable, Iterator, Sized
 from contextlib import redirect_stdout, suppress
@@ -13,16 +12,12 @@ from typing import Any
 
 from IPython.core.getipython import get_ipython
 
-from kernel_gateway.kernel.chores.previews import preview
-from kernel_gateway.system.alarms import alarm
 from kernel_gateway.system.names import relative
-from kernel_gateway.wire.chores import File, Rows, Variable
+from kernel_gateway.wire.chores import File, Rows
 from kernel_gateway.wire.files import INCOMING_DRAFT, readable_size
 
 _MAX_ROWS = 100
-_MAX_VARIABLES, _MAX_FILES = 500, 2000  # for an operator
-_PREVIEW_SECONDS = 1  # for all of them, apart from the first few that are too slow
-_VARIABLE_SECONDS, _MAX_SLOW = 0.75, 3
+_MAX_FILES = 2000  # for an operator
 _MAX_FILES_COUNTED = 100_000
 _BLOCK_BYTES = 4096
 _SAMPLE = 20
@@ -54,28 +49,6 @@ def variables() -> dict[str, Any]:
     }
 
 
-class _TooSlow(BaseException):
-    """A preview has had its time. It is no `Exception`, so that the code that it stops does not catch it."""
-
-
-def variable_rows() -> Rows[Variable]:
-    """Lists the public variables for an operator, with modules last."""
-    named = sorted(_public().items(), key=lambda pair: isinstance(pair[1], types.ModuleType))
-    deadline = time.monotonic() + _PREVIEW_SECONDS
-    rows, slow = [], 0
-    for name, value in named[:_MAX_VARIABLES]:
-        shape, size, shown = "", None, ""
-        try:
-            if time.monotonic() < deadline + min(slow, _MAX_SLOW) * _VARIABLE_SECONDS:
-                with alarm(_VARIABLE_SECONDS, _TooSlow):
-                    shape, size = _measure(value)
-                    shown = preview(value)
-        except _TooSlow:
-            shown, slow = "(too slow to show)", slow + 1
-        rows.append(Variable(name, type(value).__name__, shape.partition(" ")[2], size, shown))
-    return Rows(rows, len(named) - len(rows))
-
-
 def file_rows(workspace: str) -> Rows[File]:
     found = itertools.islice(_walk(workspace), _MAX_FILES_COUNTED)
     files = [(path, status) for path, status in found if stat.S_ISREG(status.st_mode)]
@@ -104,7 +77,7 @@ def show(workspace: str) -> None:
 
 
 def _show(workspace: str) -> None:
-    names = _public()
+    names = public()
     modules = [name for name, value in names.items() if isinstance(value, types.ModuleType)]
     _section(
         "Variables", [name for name in names if name not in modules], lambda name: f"{name}: {_summary(names[name])}"
@@ -114,7 +87,7 @@ def _show(workspace: str) -> None:
     _section(f"Workspace {workspace}", sorted(itertools.islice(_files(workspace), _MAX_FILES_COUNTED)))
 
 
-def _public() -> dict[str, Any]:
+def public() -> dict[str, Any]:
     return {name: value for name, value in variables().items() if not name.startswith("_")}
 
 
@@ -127,11 +100,12 @@ def _section(title: str, rows: list[str], describe: Callable[[str], str] = str) 
 
 
 def _summary(value: Any) -> str:
-    shape, size = _measure(value)
+    shape, size = measure(value)
     return ", ".join(filter(None, [type(value).__name__, shape, None if size is None else readable_size(size)]))
 
 
-def _measure(value: Any) -> tuple[str, int | None]:
+def measure(value: Any) -> tuple[str, int | None]:
+    """Returns a value's shape or length in words, and about how many bytes it takes."""
     extent, size = "", None
     if not callable(value) and not isinstance(value, types.ModuleType):
         with suppress(Exception):

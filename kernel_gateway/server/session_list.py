@@ -27,7 +27,7 @@ def _line(session: StoredSession, current: str | None) -> str:
     header = session.header
     assert header is not None
     facts = [f"{session.cells} cell{'s' * (session.cells != 1)}"]
-    facts += ["a fork"] * bool(header.inherited) + ["your default session"] * (header.handle == current)
+    facts += ["a fork"] * header.is_fork + ["your default session"] * (header.handle == current)
     return f"{header.handle}  {_local(session.last_used)}  ({', '.join(facts)})"
 
 

@@ -247,7 +247,7 @@ class AwakeSession:
 
     def audit(self, cell: int | None, action: str, details: dict[str, Any], outcome: str) -> None:
         """Puts in the audit log what a person did about a cell, by default the last. Raises GatewayError."""
-        own = max(min(cell or self.cells, self.cells), self._header().inherited + 1)  # the log has no inherited cell
+        own = self._header().own_cell(min(cell or self.cells, self.cells))
         self._recorder.begin_entry(own, action, details).finish(outcome, "")
         self._recorder.commit()
 
@@ -307,6 +307,8 @@ class AwakeSession:
             self.kernels.link_checkpoints_into(target)
             self._folder.received.share_with(target.received)
             await anyio.to_thread.run_sync(source.copy_to, target.path)
+        with target.read() as fork:
+            title.name_fork(self.journal, fork)
         return notice and await self.display.text(notice)
 
     async def about_undelivered(self) -> str:

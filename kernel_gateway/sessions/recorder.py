@@ -34,13 +34,13 @@ class RecordedEntry:
 
     def __init__(self, journal: Journal, number: int, excerpt: Callable[[str], str]) -> None:
         self._journal = journal
-        self._number = number
+        self.number = number
         self._excerpt = excerpt
         self._started = time.monotonic()
 
     def finish(self, outcome: str, detail: str) -> None:
         seconds = time.monotonic() - self._started
-        self._journal.end_entry(self._number, seconds, outcome, detail and self._excerpt(detail))
+        self._journal.end_entry(self.number, seconds, outcome, detail and self._excerpt(detail))
 
 
 class Recorder:
@@ -66,12 +66,12 @@ class Recorder:
         self._journal.begin_cell(self.cells + 1, request, base)
         self.cells += 1
 
-    def begin_entry(self, cell: int, tool: str, arguments: Any) -> RecordedEntry:
+    def begin_entry(self, cell: int, tool: str, arguments: Any, approval: int | None = None) -> RecordedEntry:
         """Adds a masked entry to the audit log. Raises CallError if it cannot."""
         try:
             masked = self._excerpt(tool), self._excerpt(msgspec.json.encode(arguments).decode())
             self._note_tokens()
-            entry = self._journal.begin_entry(cell, *masked)
+            entry = self._journal.begin_entry(cell, *masked, approval)
         except JournalError as error:
             raise CallError(f"Nothing is done that cannot be put on record. {error}") from None
         return RecordedEntry(self._journal, entry, self._excerpt)

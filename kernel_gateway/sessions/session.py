@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from kernel_gateway.errors import GatewayError, JournalError, SessionError
 from kernel_gateway.hosts.interface import Died
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.real_values import reveal_in
+from kernel_gateway.journal.real_values import Revealed, reveal_in
 from kernel_gateway.journal.records import CellRequest, Image, SessionHeader
 from kernel_gateway.journal.store import SessionFolder, UnknownSessionError
 from kernel_gateway.privacy.vault import Vault
@@ -142,6 +142,10 @@ class Session:
         return self._header.inherited
 
     @property
+    def is_fork(self) -> bool:
+        return self._header.is_fork
+
+    @property
     def last_used(self) -> float:
         """When a user last had it, by the event loop's clock."""
         return self._turns.last_used
@@ -241,9 +245,9 @@ class Session:
         async with self._opened() as awake:
             return await awake.display.text(text)
 
-    async def reveal(self, text: str) -> str:
+    async def reveal(self, text: str) -> Revealed:
         """Returns a text with this session's tokens as their values. It is for a person, and never for the model."""
-        return (await anyio.to_thread.run_sync(reveal_in, self._folder, text, self._services.credentials)).text
+        return await anyio.to_thread.run_sync(reveal_in, self._folder, text, self._services.credentials)
 
     async def with_vault(self, work: Callable[[Vault], _T]) -> _T:
         """Returns what `work`, in a thread, makes with the session's vault, once its new tokens are on record."""
@@ -318,7 +322,9 @@ class Session:
             try:
                 unread = await awake.copy_to(target)
                 target.write_header(
-                    SessionHeader(handle, self.caller, time.time(), awake.cells, scope=self._services.scope)
+                    SessionHeader(
+                        handle, self.caller, time.time(), awake.cells, scope=self._services.scope, forked=True
+                    )
                 )
             except BaseException:
                 target.erase()

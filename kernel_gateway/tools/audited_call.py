@@ -12,7 +12,7 @@ import msgspec
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.cell_origin import CellOrigin
-from kernel_gateway.tools.context import CallContext, CallToApprove, Decision
+from kernel_gateway.tools.context import CallContext, CallToApprove, Decision, OpenEntry
 from kernel_gateway.tools.policy import Verdict
 from kernel_gateway.tools.upstreams.upstream import UnknownOutcomeError, UnsentError
 
@@ -83,6 +83,8 @@ class AuditedCall:
         self.label = label
         self.arguments = arguments
         self._ending = "ok", ""
+        self._last_entry: int | None = None
+        self._approval: int | None = None  # the number of its entry, until another has followed that
 
     def resolve(self, *, label: str | None = None, arguments: Any = None) -> None:
         """Replaces the label or the arguments with a form that is nearer to what the server will get."""
@@ -140,6 +142,7 @@ class AuditedCall:
         try:
             if (decision := await self._context.approve(call)) is not Decision.DECLINED:
                 outcome, reason = "approved", "for the rest of the session" if decision is Decision.FOR_SESSION else ""
+                self._approval = self._last_entry
                 return
             outcome, reason = "declined", "the user declined it."
             advice = " Do not try it again unless they ask you to."
@@ -183,9 +186,15 @@ class AuditedCall:
         self._context.calls.note_servers(server)
         return CellOrigin(self._context, server, self.label)
 
+    def open_entry(self) -> OpenEntry:
+        """Adds an entry to the audit log, which names its approval's if there was one."""
+        entry = self._context.begin_entry(self.label, self.arguments, self._approval)
+        self._approval, self._last_entry = None, entry.number
+        return entry
+
     def _begin_entry(self) -> Callable[[str, str], None]:
         """Adds an entry to the audit log. Returns a function that takes its outcome, and what to say of that."""
-        entry, started = self._context.begin_entry(self.label, self.arguments), time.monotonic()
+        entry, started = self.open_entry(), time.monotonic()
 
         def finish(outcome: str, detail: str) -> None:
             if self._observe is not None:

@@ -110,6 +110,9 @@ class CellCalls:
 class OpenEntry(Protocol):
     """An entry in the audit log that has no outcome yet."""
 
+    @property
+    def number(self) -> int: ...
+
     def finish(self, outcome: str, detail: str) -> None: ...
 
 
@@ -141,8 +144,11 @@ class CallContext(Protocol):
     @property
     def calls(self) -> CellCalls: ...
 
-    def begin_entry(self, tool: str, arguments: Any) -> OpenEntry:
-        """Adds a masked entry to the audit log, before anything is done. Raises CallError if it cannot."""
+    def begin_entry(self, tool: str, arguments: Any, approval: int | None = None) -> OpenEntry:
+        """Adds a masked entry to the audit log, before anything is done. Raises CallError if it cannot.
+
+        `approval` is the number of the entry that allowed it.
+        """
 
     def is_approved(self, tool: str) -> bool:
         """Tells whether a person has approved the tool for the rest of the session."""

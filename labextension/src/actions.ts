@@ -103,7 +103,7 @@ export function addCommands(
       if (await confirm('Close', session, body)) await post(`${path}/close`);
     },
     erase: async (session) => {
-      const body = 'Its cells, outputs and audit log are erased for good.';
+      const body = 'Its cells, outputs and audit log are erased for good. Notebook files and delivered files stay.';
       if (await confirm('Erase', session, body)) await post(`sessions/${session.handle}/erase`);
     },
     export: ({ handle }) => download(`${short(handle)}.ipynb`, `sessions/${handle}/notebook`),

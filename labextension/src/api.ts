@@ -19,6 +19,7 @@ export interface Session {
   name: string;
   /** The cells that a fork has from its source. */
   inherited: number;
+  is_fork: boolean;
 }
 
 export interface Overview {
@@ -36,7 +37,7 @@ export interface Cell {
   seconds: number | null;
   source: string;
   outputs: IOutput[];
-  /** The notices for the model, without those that the view shows in its own way. */
+  /** What the gateway said happened, without its advice for the model. */
   remarks: string;
   tool_calls: number;
 }
@@ -50,6 +51,11 @@ export interface Call {
   arguments: string;
   outcome: string | null;
   detail: string;
+  /** How long a person took to approve it, and whether that covers later calls. */
+  approval: { seconds: number; detail: string } | null;
+  awaits_approval: boolean;
+  /** Such as an upload. No cell made it. */
+  is_by_person: boolean;
 }
 
 /** Of `total` items, those that follow the first `after`. */

@@ -10,6 +10,7 @@ const TONES: Record<string, 'good' | 'quiet' | 'busy' | 'warn'> = {
   linked: 'quiet',
   stopped: 'quiet',
   pending: 'busy',
+  needs_approval: 'warn',
   unknown: 'warn',
   unanswered: 'warn',
   unfinished: 'warn',

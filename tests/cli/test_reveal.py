@@ -128,9 +128,9 @@ async def test_a_session_reveals_its_own_tokens_without_waking(tmp_path):
     async with open_gateway(Settings(state_dir=tmp_path), sandbox=True, config_file=None, keep_spare=False) as gateway:
         session = gateway.sessions.new()
         await session.execute(CellRequest("print('ann' + '@example.com')"))
-        assert await session.reveal(r"\[EMAIL\_1\], [EMAIL_2]") == "ann@example.com, [EMAIL_2]"
+        assert (await session.reveal(r"\[EMAIL\_1\], [EMAIL_2]")).text == "ann@example.com, [EMAIL_2]"
         await session.hibernate()
-        assert await session.reveal("[EMAIL_1]") == "ann@example.com" and not session.is_awake
+        assert (await session.reveal("[EMAIL_1]")).text == "ann@example.com" and not session.is_awake
 
 
 def test_a_token_that_an_earlier_release_reused_is_never_guessed(tmp_path):

@@ -127,7 +127,24 @@ async def test_variables_are_masked_and_no_cut_shows_part_of_a_value(agent, cont
     assert (await agent.run("1")).meta["cell"] == 2
 
 
-@pytest.mark.skipif(find_deno() is None, reason="needs Deno")
+async def test_no_repr_can_fail_the_listing_or_harm_the_kernel(agent, control):
+    await agent.ok("""
+        import ctypes, pandas as pd
+        class Stuck:
+            def __len__(self): return sum(range(10**13))  # no signal is handled inside `sum`
+        class Crash:
+            def __repr__(self): return str(ctypes.string_at(1))
+        class Counted:
+            looks = 0
+            def __repr__(self): Counted.looks += 1; return 'counted'
+        frame, crash, stuck, counted, tool = pd.DataFrame({'n': [7]}), Crash(), Stuck(), Counted(), [tools.fx.echo]
+    """)
+    found = {variable.name: variable.preview for variable in await current(control.variables, agent.session)}
+    assert [found[name] for name in ("crash", "stuck")] == ["(its repr crashed)", "(too slow to show)"]
+    assert found["counted"] == "counted" and "7" in found["frame"] and "echo(" in found["tool"]
+    assert await agent.ok("Counted.looks") == "0"
+
+
 async def test_listing_variables_leaves_a_cells_own_alarm_as_it_was(agent, control):
     await agent.ok("import signal; signal.signal(signal.SIGALRM, print); signal.alarm(1000)")
     assert [variable.name for variable in await current(control.variables, agent.session)] == ["signal"]
@@ -141,6 +158,7 @@ async def test_a_call_that_the_kernel_refused_is_audited_masked_and_replays(agen
     await agent.command("replay", agent.session)
 
 
+@pytest.mark.skipif(find_deno() is None, reason="needs Deno")
 async def test_typescript_variables_are_listed_too(agent, control):
     await agent.ok(f"const to = ['{EMAIL}'], long = ' '.repeat(190) + '{EMAIL} '.repeat(200)", language="typescript")
     found = {variable.name: variable for variable in await current(control.variables, agent.session)}
@@ -214,8 +232,10 @@ async def test_the_notebook_is_masked(agent, control):
 
 async def test_servers_and_tools_with_a_call_that_runs(agent, control):
     echo, *_ = await control.tools("echo", server="My Server", handle=agent.session)
-    assert (echo.tool, echo.call) == ("echo", 'tools.My_Server.echo(text="")') and "What to say." in echo.documentation
-    await agent.ok(echo.call)
+    assert (echo.tool, echo.call) == ("echo", "tools.My_Server.echo(text=...)  # str")
+    assert "What to say." in echo.documentation
+    assert "was not called" in (await agent.run(echo.call)).text
+    assert await agent.ok(f"{echo.call[: echo.blank[0]]}'hi'{echo.call[echo.blank[1] :]}") == "'hi'"
     assert len(await control.tools(limit=7)) == 7
     assert [(each.name, each.state, each.tools > 5) for each in await control.servers()] == [
         ("fx", "ready", True),

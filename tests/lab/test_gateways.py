@@ -1,5 +1,6 @@
 """The panel in plain `jupyter lab`, as gateways come and go. The tests share one page, and run in this order."""
 
+import json
 import os
 import re
 import shlex
@@ -101,6 +102,15 @@ async def test_the_command_works_as_it_is_and_an_inserted_call_names_its_choices
         await expect(cell).to_contain_text("colour='red',")
         await page.keyboard.press("Control+Enter")
         await expect(notebook).to_contain_text("put a value in place of `...` for size: {width: int}")
+
+
+async def test_plain_jupyter_encrypts_the_traffic_of_the_attach_kernel_and_of_no_other(lab):
+    async with lab.client() as client:
+        for name, is_encrypted in (("kernel-gateway", True), ("python3", False)):
+            kernel = (await client.post(f"{lab.url}api/kernels", json={"name": name})).json()["id"]
+            connection = json.loads((lab.folder / f"runtime/kernel-{kernel}.json").read_text())
+            await client.delete(f"{lab.url}api/kernels/{kernel}")
+            assert ("curve_secretkey" in connection) == is_encrypted
 
 
 async def test_the_tools_are_those_of_the_sessions_own_gateway_and_caller(page, lab, service, alice):

@@ -4,10 +4,13 @@ import json
 import re
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from playwright.async_api import expect
 
+from kernel_gateway.control.views import Progress
+from kernel_gateway.journal.records import CellRequest
 from tests.lab.screen import dismiss_dialog, last_editor, meanwhile, notebook_of, row_of, run_in, tab_to, toast, view_of
 from tests.support.agent import served, until
 from tests.support.person import eventually, operator
@@ -107,11 +110,14 @@ async def test_a_found_tool_is_inserted_into_the_notebook_and_not_run(page, agen
     await tools.get_by_role("button", name="Insert a call to fx.echo").click()
     await expect(cell).to_contain_text("tools.fx.echo(text=")
     await expect(cell).to_be_focused()
-    await page.keyboard.type("typed")
-    await expect(cell).to_have_text('tools.fx.echo(text="typed")')
     await expect(tools).to_contain_text("Not searched: gone (down).")
     await page.locator("input[placeholder='Search tools']").fill("")
     assert (await agent.run("1")).meta["cell"] == 1
+
+    await cell.press("Control+Enter")
+    await expect(notebook_of(page, agent)).to_contain_text(
+        "was not called: put a value in place of `...` for text: str"
+    )
 
 
 async def test_what_tools_and_kernels_send_stays_text(page, agent):
@@ -420,14 +426,16 @@ async def test_a_slow_variable_hides_no_other_and_a_lost_one_is_named(page, agen
         import threading, time
         class Slow:
             def __repr__(self): time.sleep(100)
-        slow, plain, lock, rows = Slow(), 'quick', threading.Lock(), (n for n in range(3))
+        class Stuck:
+            def __repr__(self): return str(sum(range(10**13)))  # no signal is handled inside `sum`
+        slow, stuck, plain, lock, rows = Slow(), [Stuck()], 'quick', threading.Lock(), (n for n in range(3))
     """)
     async with lab.client() as client:
         fork, _ = (await client.post(f"sessions/{agent.session}/fork")).json()
     view = await view_of(page, replace(agent, session=fork), "Variables")
     await view.get_by_role("button", name="Wake").click()
     await expect(view.get_by_role("row", name="plain")).to_contain_text("'quick'")
-    await expect(view.get_by_role("row", name="too slow to show")).to_contain_text("slowSlow")
+    await expect(view.get_by_role("row", name="too slow to show")).to_contain_text(["slowSlow", "stucklist"])
     await expect(view).to_contain_text("could not be kept when the session was saved: lock, rows.")
 
 
@@ -541,3 +549,86 @@ async def test_a_masked_table_is_a_table_whose_real_values_stay_text(page, agent
     await view.get_by_role("switch").check()
     await expect(cells).to_have_text(["0", "<b>Ann</b> & co", "ann@example.com", re.compile("^<script>"), "12"])
     await expect(table.locator("b, script, img")).to_have_count(0)
+
+
+async def test_showing_real_values_is_in_the_audit_log_even_after_closing(page, agent):
+    await agent.ok("print(tools.fx.echo(text='cy@' + 'example.com'))")
+    view = await view_of(page, agent)
+    for shown in (1, 2):
+        await view.get_by_role("switch").check()
+        await expect(view.locator(".kg-Cell-outputs")).to_contain_text("cy@example.com")
+        await view.get_by_role("switch").uncheck()
+        log = (await agent.command("audit", "--session", agent.session)).stdout
+        assert log.count('cell 1: reveal {"values":1} -> shown') == shown
+        await agent.manage("close")
+    await view.get_by_role("tab", name="Tool Calls").click()
+    await expect(view.locator(".kg-Calls")).to_have_text([re.compile("^Cell 1.*fx.echo"), re.compile("^By a person")])
+
+
+async def test_a_person_is_told_what_happened_and_not_what_the_model_should_do(page, agent):
+    await agent.ok("import time")
+    async with (
+        operator(agent.folder) as control,
+        control.execute(agent.session, CellRequest("1", author="person")) as running,
+    ):
+        [each async for each in running.answers(Progress)]
+    answer = await agent.run("print('ann%40' + 'example.com'); open('a.txt', 'w'); deliver('a.txt'); np")
+    for note in ("read_output has the output", "keeps the escapes", "Hint:", "to the user"):
+        assert note in answer.notices
+    assert "pass a longer" in (await agent.run("time.sleep(60)", timeout=0.1)).notices
+    await agent.run("time.sleep(60)", wait=0)
+    await expect((view := await view_of(page, agent)).get_by_label("Cell 5")).to_have_attribute(
+        "data-status", "running"
+    )
+    await agent.manage("interrupt")
+    await expect(view.locator(".kg-Cell-notices")).to_have_text(
+        [
+            "Delivered a.txt (0 bytes).",
+            "Timeout: the cell was interrupted after 0.1 s. Variables are kept.",
+            "The agent interrupted the cell.",
+        ]
+    )
+
+
+async def test_a_call_that_was_asked_about_has_one_row(page, agent):
+    view = await view_of(page, agent, "Tool Calls")
+    rows = view.locator(".kg-Call summary")
+    async with meanwhile(agent, "tools.fx.mirror(n=1); tools.fx.echo(text='a'); tools.fx.mirror(n=1)"):
+        await expect(rows).to_have_text([re.compile('fx.mirror{"n":1}needs approval')])
+        await page.locator(".kg-Approval").get_by_role("button", name="Approve").click()
+        await expect(rows).to_have_count(3)
+        await page.locator(".kg-Approval").get_by_role("button", name="Deny").click()
+    expected = ['fx.mirror{"n":1}approved.*ok', 'fx.echo{"text":"a"}ok', 'fx.mirror{"n":1}declined']
+    await expect(rows).to_have_text(list(map(re.compile, expected)))
+    await expect(view.locator(".kg-Pager:visible")).to_contain_text("Calls 1\u20133 of 3")
+    await rows.first.click()
+    await expect(view.locator(".kg-Call pre").first).to_contain_text(re.compile(r"Approved after .* m?s\."))
+
+
+async def test_a_fork_is_told_from_its_source_and_from_other_forks(page, agent):
+    async with operator(agent.folder) as control:
+        empty = replace(agent, session=await control.fork(agent.session))
+        await agent.ok("# Prices")
+        first, second = [replace(agent, session=await control.fork(agent.session)) for _ in range(2)]
+        await expect(row_of(page, empty)).to_contain_text("fork · 0 cells")
+        await expect((await view_of(page, empty)).locator(".kg-Header")).to_contain_text("a fork")
+        await first.ok("1")
+        for each, title in ((agent, "Prices"), (first, "Fork of Prices"), (second, "Fork 2 of Prices")):
+            await expect(row_of(page, each).locator(".kg-Row-name")).to_have_text(title)
+        assert await control.rename(second.session, "") == "Fork 2 of Prices"
+
+
+async def test_an_upload_passes_through_jupyter_without_filling_its_memory(page, agent, lab, tmp_path):
+    def peak_mb():
+        return int(re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())[1]) / 1024
+
+    with (file := tmp_path / "large.bin").open("wb") as stream:
+        stream.seek(150 * 2**20)
+        stream.write(b"end")
+    view, process = await view_of(page, agent, "Files"), Path(f"/proc/{lab.process.pid}")
+    (process / "clear_refs").write_text("5")  # resets the peak
+    before = peak_mb()
+    await view.locator("input[type=file]").set_input_files(file)
+    await expect(toast(page, "Uploaded large.bin")).to_be_visible(timeout=90_000)
+    assert peak_mb() - before < 50
+    assert await agent.ok("f = open('large.bin', 'rb'); f.seek(150 * 2**20); f.read()") == "b'end'"

@@ -1,14 +1,18 @@
 """The server extension with no browser, and with no gateway but those that it starts."""
 
+import asyncio
+import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from kernel_gateway.jupyter.extension.routes import ROUTES
 from tests.lab.server import AUTHORIZER, ROOT, TOKEN, running_lab
-from tests.support.agent import COMMAND, served
+from tests.support.agent import COMMAND, served, until
+from tests.support.person import operator
 from tests.support.upstream import FIXTURE
 
 pytestmark = pytest.mark.anyio
@@ -132,6 +136,15 @@ async def test_the_command_for_a_client_has_labs_options(client, stored):
     assert command == f"{COMMAND} serve --config {stored[0]}/config.toml --allow-private-urls"
 
 
+async def test_values_that_are_asked_for_at_once_are_each_on_record(stored):
+    async with operator(stored[0]) as control:
+        before = (await control.calls(stored[1])).total
+        shown = await asyncio.gather(*(control.reveal(stored[1], "[EMAIL_1] [EMAIL_9]") for _ in range(4)))
+        entries = (await control.calls(stored[1], before)).items
+    assert shown == ["ann@example.com [EMAIL_9]"] * 4
+    assert [(each.tool, each.arguments, each.outcome) for each in entries] == [("reveal", '{"values":1}', "shown")] * 4
+
+
 async def test_looking_starts_nothing_and_waking_does(client, stored):
     session = f"sessions/{stored[1]}"
     assert "email = '[EMAIL]'" in (await client.get(f"{session}/cells")).text
@@ -152,6 +165,22 @@ async def test_looking_starts_nothing_and_waking_does(client, stored):
     assert answer.text == "<script>"
     assert answer.headers["Content-Type"] == "application/octet-stream"
     assert answer.headers["Content-Disposition"] == "attachment; filename*=utf-8''a%0D%0A.html"
+
+
+async def test_an_upload_that_breaks_off_leaves_nothing_behind(client, lab, stored):
+    def spools():
+        held = (os.path.realpath(path) for path in Path(f"/proc/{lab.process.pid}/fd").iterdir())
+        return [path for path in held if path.startswith(f"{stored[0]}/state/") and path.endswith("(deleted)")]
+
+    async def half():
+        yield b"x" * 100_000
+        await until(spools)
+        raise EOFError
+
+    with pytest.raises(EOFError):
+        await client.post(f"sessions/{stored[1]}/upload?name=half", content=half())
+    await until(lambda: not spools())
+    assert "half" not in (await client.post(f"sessions/{stored[1]}/files")).text
 
 
 def test_a_wrong_config_file_stops_the_command(tmp_path):

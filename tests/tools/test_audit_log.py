@@ -41,9 +41,9 @@ class Cell:
         self.extra_content = ExtraContent()
         self._broker = broker
 
-    def begin_entry(self, tool, arguments):
+    def begin_entry(self, tool, arguments, approval=None):
         self.entries.append(entry := [tool])
-        return SimpleNamespace(finish=lambda outcome, detail: entry.append(outcome))
+        return SimpleNamespace(number=len(self.entries), finish=lambda outcome, detail: entry.append(outcome))
 
     def is_approved(self, tool):
         return False
@@ -103,7 +103,7 @@ async def test_a_call_is_on_record_while_it_runs_and_unknown_once_cancelled(brok
 
 async def test_a_call_that_cannot_be_recorded_is_not_made(broker, tmp_path):
     class Unrecorded(Cell):
-        def begin_entry(self, tool, arguments):
+        def begin_entry(self, tool, arguments, approval=None):
             raise CallError("the disk is full")
 
     reply = await Unrecorded(broker).send("call", "fx", "import", {"record": str(tmp_path / "calls")})

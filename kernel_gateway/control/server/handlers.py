@@ -19,7 +19,7 @@ from kernel_gateway.control.views import SessionState, SessionView
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.notebook import Mask, outputs
-from kernel_gateway.journal.records import CellReply
+from kernel_gateway.journal.records import REVEAL, CellReply
 from kernel_gateway.sessions.files.names import name_for
 from kernel_gateway.sessions.notices.notice import fact
 from kernel_gateway.sessions.output.masked import whole_excerpt
@@ -99,12 +99,12 @@ class RequestHandler:
                 return await self._session(request).title(request.title)
             case requests.ReadCells():
                 return await self._cells(self._session(request), request)
-            case requests.ReadCalls(after=after, limit=limit):
-                return await _read(self._session(request), partial(history.calls, after=after, limit=limit))
+            case requests.ReadCalls():
+                return await _read(self._session(request), partial(history.calls, request=request))
             case requests.ReadDeliveries():
                 return await _read(self._session(request), history.deliveries)
             case requests.Reveal():
-                return await self._session(request).reveal(request.text)
+                return await _reveal(self._session(request), request.text)
             case requests.ReadNotebook():
                 return await _read(self._session(request), history.as_notebook)
             case requests.ListVariables() | requests.ListFiles():
@@ -135,6 +135,7 @@ class RequestHandler:
             title=activity.title,
             name=session.name,
             inherited=session.inherited,
+            is_fork=session.is_fork,
         )
 
     async def _cells(self, session: Session, request: requests.ReadCells) -> msgspec.Raw:
@@ -164,6 +165,12 @@ class RequestHandler:
             shown = whole_excerpt(settled, self._gateway.settings.limits.output_chars, redactor.show)
             self._last_shown[session] = hash(text), shown
         return shown
+
+
+async def _reveal(session: Session, text: str) -> str:
+    if (revealed := await session.reveal(text)).count:
+        await session.cells.audit(None, REVEAL, {"values": revealed.count}, "shown")
+    return revealed.text
 
 
 async def _read(session: Session, read: Callable[[Journal, Mask], object]) -> msgspec.Raw:

@@ -11,8 +11,7 @@ from kernel_gateway.tools.describe.discovery import ListedTool
 from kernel_gateway.tools.describe.queries import SearchTools
 from kernel_gateway.tools.skills import SKILLS
 
-_BLANKS = {"str": '""', "int": "0", "float": "0.0", "bool": "False", "list": "[]", "dict": "{}"}
-_BRACKETS = ('""', "[]", "{}")  # the value goes inside these
+_BLANK = "..."  # it has no JSON form, so a call that still has one is never sent
 
 
 def servers(gateway: Gateway, caller: str) -> list[ServerView]:
@@ -55,19 +54,17 @@ async def find(broker: Broker, caller: str, request: FindTools) -> list[ToolView
 def _call(binding: Binding, redact: Callable[[str], str]) -> tuple[str, tuple[int, int] | None]:
     """Returns Python that calls a tool, with blanks for its required parameters, and where the first blank is.
 
-    A type that its blank does not show is in a comment. The code holds only names that the gateway made, so no text of
-    a server's is run.
+    Each one's type is in a comment. The code holds only names that the gateway made, so no text of a server's is run.
     """
     required = [each for each in binding.parameters() if each.required]
     if not required:
         return f"{binding.python_name}()", None
-    blanks = [_BLANKS.get(each.type.partition("[")[0], "...") for each in required]
-    arguments = [f"{each.name}={blank}" for each, blank in zip(required, blanks, strict=True)]
-    if all(each.type in _BLANKS for each in required):
-        call = f"{binding.python_name}({', '.join(arguments)})"
+    arguments = [f"{each.name}={_BLANK}" for each in required]
+    comments = ["".join(filter(str.isprintable, redact(each.type))) for each in required]
+    if len(required) == 1:
+        call = f"{binding.python_name}({arguments[0]})  # {comments[0]}"
     else:
-        comments = ("".join(filter(str.isprintable, redact(each.type))) for each in required)
         lines = (f"    {argument},  # {comment}\n" for argument, comment in zip(arguments, comments, strict=True))
         call = f"{binding.python_name}(\n{''.join(lines)})"
-    end = call.index(arguments[0], len(binding.python_name)) + len(arguments[0])
-    return call, (end - 1, end - 1) if blanks[0] in _BRACKETS else (end - len(blanks[0]), end)
+    start = call.index(_BLANK)
+    return call, (start, start + len(_BLANK))

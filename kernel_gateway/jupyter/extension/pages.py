@@ -1,5 +1,6 @@
 """A session's cells and calls, as the pages that the panel shows."""
 
+from functools import partial
 from typing import Generic, TypeVar
 
 from msgspec import Struct
@@ -40,14 +41,16 @@ async def cells(control: Control, query: Query, handle: str) -> PanelPage[CellVi
 
 
 async def calls(control: Control, query: Query, handle: str) -> PanelPage[CallView]:
+    read = partial(control.calls, handle, joins_approvals=True)
     if not query.query and not query.failed:
-        window = await control.calls(handle, query.after, query.limit)
+        window = await read(query.after, query.limit)
         return PanelPage(window.items, _start(query, window.total), window.total)
-    total, words = (await control.calls(handle, limit=0)).total, query.query.lower().split()
+    total, words = (await read(limit=0)).total, query.query.lower().split()
     found: list[CallView] = []
     for start in range(max(0, total - _MAX_CALLS_SEARCHED), total, MAX_WINDOW):
-        for call in (await control.calls(handle, start, MAX_WINDOW)).items:
+        for call in (await read(start, MAX_WINDOW)).items:
             text = f"{call.tool} {call.arguments} {call.outcome or ''} {call.detail}".lower()
+            text += " approved" * bool(call.approval)
             if not (query.failed and call.outcome in _NOT_FAILED) and all(word in text for word in words):
                 found.append(call)
     after = _start(query, len(found))

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
@@ -25,6 +26,7 @@ from kernel_gateway.wire.files import WantedFile
 
 _SESSION = r"sessions/(\w+)"
 _SHORT_HANDLE = 10
+_MAX_TOKENS_BYTES = 2**24
 _Tokens = Annotated[list[Annotated[str, msgspec.Meta(max_length=100)]], msgspec.Meta(max_length=100_000)]
 _NamedPieces = tuple[str, AsyncIterator[bytes]]
 
@@ -52,10 +54,10 @@ async def _approvals(control: Control, _: Query) -> dict[str, object]:
     return {"waiting": waiting, "silent": [gateway.pid for gateway in silent]}
 
 
-async def _values(control: Control, query: Query, handle: str) -> dict[str, str]:
+async def _values(control: Control, _: Query, handle: str, body: BinaryIO) -> dict[str, str]:
     """Maps each token in the body to its value, or to itself if it has none that may be shown."""
     try:
-        tokens = msgspec.json.decode(query.body, type=_Tokens)
+        tokens = msgspec.json.decode(body.read(_MAX_TOKENS_BYTES), type=_Tokens)
     except msgspec.DecodeError as error:
         raise ControlError(f"The body must be a list of tokens: {error}.") from None
     separator = f"\n{secrets.token_hex(16)}\n"
@@ -93,8 +95,8 @@ async def _download(control: Control, query: Query, handle: str) -> DownloadedFi
     return DownloadedFile(content())
 
 
-async def _upload(control: Control, query: Query, handle: str) -> str:
-    return await control.put(handle, query.name, io.BytesIO(query.body), len(query.body))
+async def _upload(control: Control, query: Query, handle: str, body: BinaryIO) -> str:
+    return await control.put(handle, query.name, body, os.fstat(body.fileno()).st_size)
 
 
 async def _servers(control: Control, query: Query) -> dict[str, object]:
@@ -132,10 +134,10 @@ ROUTES = {
         post=lambda control, _, handle: control.files(handle, wake=True),
     ),
     f"{_SESSION}/download": Route(get=_download, is_masked=False),
-    f"{_SESSION}/upload": Route(post=_upload),
+    f"{_SESSION}/upload": Route(post=_upload, takes_body=True),
     f"{_SESSION}/deliveries": Route(get=lambda control, _, handle: control.deliveries(handle)),
     f"{_SESSION}/delivery": Route(get=_delivery, is_masked=False),
-    f"{_SESSION}/values": Route(post=_values),
+    f"{_SESSION}/values": Route(post=_values, takes_body=True),
     f"{_SESSION}/notebook": Route(get=_notebook),
     f"{_SESSION}/interrupt": Route(post=lambda control, query, handle: control.interrupt(handle, query.cell)),
     f"{_SESSION}/fork": Route(post=lambda control, _, handle: control.fork_with_notice(handle)),

@@ -9,13 +9,13 @@ from contextlib import closing, suppress
 from typing import Any, Literal, NamedTuple
 
 from kernel_gateway.kernel.checkpoint.budget import NotSmallError, within_limit
-from kernel_gateway.kernel.checkpoint.child import ChildEndedError, SavingChild, Send
 from kernel_gateway.kernel.checkpoint.context import Saving
 from kernel_gateway.kernel.checkpoint.foreign import ForeignCodeError
 from kernel_gateway.kernel.checkpoint.members import Members
 from kernel_gateway.kernel.checkpoint.pickler import VariablePickler
 from kernel_gateway.kernel.checkpoint.pieces import Piece
 from kernel_gateway.kernel.checkpoint.spans import SpanTable
+from kernel_gateway.kernel.forked_child import ChildEndedError, ForkedChild, Send
 
 # "changing" is a variable that a thread changed while it was read.
 Cause = Literal["large", "foreign", "changing", "memory", "error"]
@@ -46,7 +46,7 @@ class Dumped(NamedTuple):
 class Dump:
     """Pickles variables once. Afterwards `seconds` has the time that each took, even if it failed."""
 
-    def __init__(self, saving: Saving, members: Members, child: SavingChild | None, changing: Collection[str]) -> None:
+    def __init__(self, saving: Saving, members: Members, child: ForkedChild | None, changing: Collection[str]) -> None:
         self.seconds: dict[str, float] = {}
         self._saving = saving
         self._child = child
@@ -92,7 +92,7 @@ class Dump:
         spans = saving.spans.store(saving.blobs.put) if saving.blobs else SpanTable([], [], [])
         return Dumped(self._file.finish(), spans, saving.changed, saving.foreign)
 
-    def _finish_in_child(self, child: SavingChild, values: dict[str, Any]) -> Dumped:
+    def _finish_in_child(self, child: ForkedChild, values: dict[str, Any]) -> Dumped:
         """Has a child carry on with its copy of the pickler, and passes on the blobs that it makes."""
         name, started, blobs = next(iter(values)), time.monotonic(), self._saving.blobs
         patience = _SMALL_SILENCE_SECONDS if self._saving.budget.only_small else math.inf

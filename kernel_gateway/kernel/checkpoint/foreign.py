@@ -1,4 +1,4 @@
-"""Tells which pickling code the kernel may run itself. All other code is foreign, and runs only in a `SavingChild`.
+"""Tells which pickling code the kernel may run itself. All other code is foreign, and runs only in a `ForkedChild`.
 
 The kernel's share is code that raises MemoryError when an allocation is refused, and starts no process.
 """

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from typing import Any
 
 from kernel_gateway.kernel.checkpoint.budget import SMALL_SECONDS, Pressure, SavingBudget, used_memory
-from kernel_gateway.kernel.checkpoint.child import CAN_FORK, SavingChild
 from kernel_gateway.kernel.checkpoint.context import Saving
 from kernel_gateway.kernel.checkpoint.dump import Dump, Dumped, LeftOutError
 from kernel_gateway.kernel.checkpoint.extras.collect import Extras
@@ -14,6 +13,7 @@ from kernel_gateway.kernel.checkpoint.fingerprints import SavedBatches
 from kernel_gateway.kernel.checkpoint.manifest import Manifest, SurroundingsWatch
 from kernel_gateway.kernel.checkpoint.members import Members
 from kernel_gateway.kernel.checkpoint.pieces import BlobSender
+from kernel_gateway.kernel.forked_child import CAN_FORK, ForkedChild
 from kernel_gateway.kernel.inventory import imported_from, variables
 from kernel_gateway.wire.chores import Chore, ChoreReport
 
@@ -25,7 +25,7 @@ _FREED_SHARE = 0.9
 class Saver:
     """Saves a kernel's variables. It remembers which were slow or failed, so as to try those apart from the rest."""
 
-    def __init__(self, workspace: str, extras: Extras, child: SavingChild) -> None:
+    def __init__(self, workspace: str, extras: Extras, child: ForkedChild) -> None:
         self._extras = extras
         self._child = child
         self._may_fork = True

@@ -13,13 +13,14 @@ import msgspec
 
 from kernel_gateway.kernel import inventory
 from kernel_gateway.kernel.channel import Channel
-from kernel_gateway.kernel.checkpoint.child import SavingChild
 from kernel_gateway.kernel.checkpoint.extras.collect import Extras
 from kernel_gateway.kernel.checkpoint.load import Loader
 from kernel_gateway.kernel.checkpoint.pieces import BlobSender, JoinedParts
 from kernel_gateway.kernel.checkpoint.save import Saver
 from kernel_gateway.kernel.checkpoint.undisturbed import Undisturbed
 from kernel_gateway.kernel.chores import archive, completion, files, open_files, record_search
+from kernel_gateway.kernel.chores.variable_rows import variable_rows
+from kernel_gateway.kernel.forked_child import ForkedChild
 from kernel_gateway.kernel.interrupts import Interrupts
 from kernel_gateway.wire.chores import CHUNK_BYTES, Chore, ChoreReport, Chunk
 from kernel_gateway.wire.files import WantedFile
@@ -48,7 +49,7 @@ class Chores:
         self._interrupts = interrupts
         self._workspace = os.environ["PWD"]
         self._own_threads = set(threading.enumerate())
-        self._undisturbed, self._child = Undisturbed(), SavingChild(interrupts)
+        self._undisturbed, self._child = Undisturbed(), ForkedChild(interrupts)
         extras = Extras(self._workspace, self._undisturbed)
         self._saver = Saver(self._workspace, extras, self._child)
         self._loader = Loader(channel, self._workspace, extras)
@@ -103,7 +104,7 @@ class Chores:
             case "usage":
                 return self._send(inventory.bytes_used(self._workspace))
             case "variables":
-                return self._send(inventory.variable_rows())
+                return self._send(variable_rows(self._child))
             case "files":
                 return self._send(inventory.file_rows(self._workspace))
             case "complete":

@@ -22,13 +22,18 @@ _ADDRESS = re.compile(r" at 0x[0-9a-f]+(?=>)")
 
 
 def preview(value: Any) -> str:
-    text = ""
     try:
-        for piece in _pieces(value, _MAX_DEPTH):
-            if len(text := text + piece) >= MAX_PREVIEW_CHARS:
-                break
+        return start_of_repr(value)
     except Exception as error:
         return f"(its repr raised {type(error).__name__})"
+
+
+def start_of_repr(value: Any) -> str:
+    """Returns what `preview` does, but raises whatever the value's repr raises."""
+    text = ""
+    for piece in _pieces(value, _MAX_DEPTH):
+        if len(text := text + piece) >= MAX_PREVIEW_CHARS:
+            break
     return text[:MAX_PREVIEW_CHARS]
 
 

@@ -7,15 +7,14 @@ from zlib import crc32
 from msgspec import Struct
 
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.records import AuditEntry, Image, ShownFile
+from kernel_gateway.journal.records import VIEW_PREFIX, AuditEntry, Image, ShownFile, is_persons_action
+from kernel_gateway.journal.timeline import Timeline
 from kernel_gateway.server.view.parts import Part, parts_of
 from kernel_gateway.sessions.output.stream import Redactor
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.sessions.submitted_cell import SubmittedCell
 
 MAX_CALLS = 200
-
-_AUDIT_PREFIX = "view:"
 
 
 class FoundCell(NamedTuple):
@@ -53,7 +52,7 @@ async def shown(cell: FoundCell) -> ShownCell:
     if run is not None and run.number is None:
         return ShownCell("queued")
     assert number is not None
-    listed = sum(count for tool, count in session.cells.entry_counts(number).items() if _is_the_cells(tool))
+    listed = sum(count for tool, count in session.cells.entry_counts(number).items() if not is_persons_action(tool))
     if now := await session.cells.look_at(number):
         parts = list(parts_of(now.text))
         return ShownCell("running", now.seconds, parts, now.images, listed, "", now.percent, now.is_asking)
@@ -72,17 +71,13 @@ async def calls(session: Session, cell: int) -> list[AuditEntry]:
     """Returns a cell's first entries in the audit log, without those of what a person did."""
 
     def read(journal: Journal, redactor: Redactor) -> list[AuditEntry]:
-        own = (each for each in journal.entries(cell - 1) if each.cell == cell)
-        entries = islice((each for each in own if _is_the_cells(each.tool)), MAX_CALLS)
+        rows = (timeline := Timeline(journal)).rows(0, timeline.total, cell)
+        entries = islice((row.entry for row in rows if not is_persons_action(row.entry.tool)), MAX_CALLS)
         return [entry.masked(redactor.mask) for entry in entries]
 
     return await session.read_record(read)
 
 
-def _is_the_cells(tool: str) -> bool:
-    return tool != "put" and not tool.startswith(_AUDIT_PREFIX)
-
-
 async def audit(session: Session, tool: str, cell: int | None, details: dict[str, Any], outcome: str) -> None:
     """Puts a tool's call in the session's audit log, as `view:values` and the like. Raises GatewayError."""
-    await session.cells.audit(cell, _AUDIT_PREFIX + tool.removeprefix("view_"), details, outcome)
+    await session.cells.audit(cell, VIEW_PREFIX + tool.removeprefix("view_"), details, outcome)

@@ -173,7 +173,7 @@ async def _stop(cell: FoundCell) -> bool:
 async def _values(session: Session, request: requests.ShowValues) -> dict[str, str]:
     """Returns the value of each token that the session knows, once that is on record."""
     tokens, between = list(dict.fromkeys(request.tokens)), f"\n{secrets.token_hex(16)}\n"
-    values = (await session.reveal(between.join(tokens))).split(between)
+    values = (await session.reveal(between.join(tokens))).text.split(between)
     known = {token: value for token, value in zip(tokens, values, strict=False) if value != token}
     await audit(session, request.tool, request.cell, {"values": len(known)}, "shown")
     return known

@@ -178,11 +178,11 @@ class AwakeFiles:
                 stack.enter_context(found.file)
                 await self._kernel.require_room(found.size)  # so that nobody is asked in vain
             except FileError as error:
-                context.begin_entry(attempt.label, attempt.arguments).finish("refused", str(error))
+                attempt.open_entry().finish("refused", str(error))
                 raise
             attempt.resolve(arguments={"path": str(found.path), "size": readable_size(found.size)})
             await attempt.approve_once(_QUESTION, "a file on the user's disk")
-            with self._audited(context.begin_entry(attempt.label, attempt.arguments), "ok") as say, cell.paused():
+            with self._audited(attempt.open_entry(), "ok") as say, cell.paused():
                 if found.has_changed():
                     raise FileError("it changed after the user was asked. Ask again.")
                 try:

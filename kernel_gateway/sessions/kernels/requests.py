@@ -193,9 +193,9 @@ class _CellCallContext:
     def client(self) -> CellClient:
         return self._cell.questions.client
 
-    def begin_entry(self, tool: str, arguments: Any) -> RecordedEntry:
+    def begin_entry(self, tool: str, arguments: Any, approval: int | None = None) -> RecordedEntry:
         self._cell.count_audit_entry(self._max_entries)
-        return self._recorder.begin_entry(self._cell.inputs.number, tool, arguments)
+        return self._recorder.begin_entry(self._cell.inputs.number, tool, arguments, approval)
 
     def is_approved(self, tool: str) -> bool:
         return tool in self._cell.questions.remembered

@@ -16,6 +16,8 @@ import type { SessionProps } from './props';
 const PAGE = 200;
 const CALLS_MS = 500;
 const SEARCH_MS = 2000;
+/** These say all that there is to say, so their rows show the arguments. */
+const ANSWERS = ['approved', 'declined'];
 
 export function Calls({ model, handle, read }: SessionProps): React.ReactElement {
   const [after, setAfter] = React.useState<number | null>(null);
@@ -50,8 +52,13 @@ export function Calls({ model, handle, read }: SessionProps): React.ReactElement
       <Pages key={`${query} ${onlyFailed}`} noun="Calls" size={PAGE} page={page} after={after} setAfter={setAfter}>
         {/* biome-ignore lint/a11y/noStaticElementInteractions: it only passes the focus between its buttons */}
         <div onKeyDown={moveByArrows}>
-          {byCell(page.items).map((calls) => (
-            <Group key={calls[0]?.cell} calls={calls} runningCell={runningCell} tabStop={page.items.at(-1)} />
+          {grouped(page.items).map((calls) => (
+            <Group
+              key={`${calls[0]?.cell} ${calls[0]?.is_by_person}`}
+              calls={calls}
+              runningCell={runningCell}
+              tabStop={page.items.at(-1)}
+            />
           ))}
         </div>
       </Pages>
@@ -73,52 +80,67 @@ export function Calls({ model, handle, read }: SessionProps): React.ReactElement
   );
 }
 
-function byCell(calls: Call[]): Call[][] {
-  const groups = new Map<number, Call[]>();
-  for (const call of calls) groups.set(call.cell, [...(groups.get(call.cell) ?? []), call]);
+/** Groups each cell's calls. What a person did is apart, since it may come long after the cell. */
+function grouped(calls: Call[]): Call[][] {
+  const groups = new Map<string, Call[]>();
+  for (const call of calls) {
+    const key = `${call.cell} ${call.is_by_person}`;
+    groups.set(key, [...(groups.get(key) ?? []), call]);
+  }
   return [...groups.values()];
 }
 
 /** Each cell has its own scale: the pauses between cells would leave nothing to see of the calls. */
 function Group(props: { calls: Call[]; runningCell: number | null; tabStop?: Call }): React.ReactElement {
   const { calls, runningCell, tabStop } = props;
-  const { cell, started: start } = calls[0] as Call;
+  const { cell, started: start, is_by_person: isByPerson } = calls[0] as Call;
   const isLive = cell === runningCell;
   const took = (call: Call) => call.seconds ?? (isLive ? Math.max(0, now() - call.started) : 0);
   const whole = Math.max(...calls.map((call) => call.started + took(call))) - start;
   const share = (seconds: number) => `${whole ? (100 * seconds) / whole : 0}%`;
+  const underWay = (call: Call) => (call.awaits_approval ? 'needs_approval' : 'pending');
   return (
     <section className="kg-Calls">
       <h4>
-        Cell {cell} <span className="kg-Quiet">{clock(start)}</span>
-        <span className="kg-Quiet">{duration(whole)}</span>
+        {isByPerson ? 'By a person' : `Cell ${cell}`} <span className="kg-Quiet">{clock(start)}</span>
+        <span className="kg-Quiet">{!isByPerson && duration(whole)}</span>
       </h4>
       {calls.map((call) => {
-        const outcome = call.outcome ?? (isLive ? 'pending' : 'unfinished');
+        const outcome = call.outcome ?? (isLive ? underWay(call) : 'unfinished');
         const tone = toneOf(outcome);
+        const isAnswer = call.awaits_approval || ANSWERS.includes(outcome);
+        const brief = visible((!isAnswer && call.detail) || call.arguments);
         return (
           <details key={call.number} className={`kg-Call kg-mod-${tone}`}>
             <summary data-row tabIndex={call === tabStop ? 0 : -1}>
               <span className="kg-Call-tool" title={visible(call.tool)}>
                 {visible(call.tool)}
               </span>
-              <span className="kg-Call-arguments" title={visible(call.detail || call.arguments)}>
-                {visible(call.detail || call.arguments)}
+              <span className="kg-Call-about">
+                <span className="kg-Call-arguments" title={brief}>
+                  {brief}
+                </span>
+                {call.approval && <Tag tone="quiet">approved</Tag>}
               </span>
               <Tag tone={tone}>{outcome.replace('_', ' ')}</Tag>
               <span className="kg-Number">{outcome === 'unfinished' ? '' : duration(took(call))}</span>
-              <span className="kg-Call-track">
-                <span style={{ left: share(call.started - start), width: share(took(call)) }} />
-              </span>
-            </summary>
-            <pre>
-              {visible(
-                [call.tool, call.arguments !== 'null' && call.arguments, call.detail].filter(Boolean).join('\n'),
+              {isByPerson ? (
+                <span className="kg-Quiet">{clock(call.started)}</span>
+              ) : (
+                <span className="kg-Call-track">
+                  <span style={{ left: share(call.started - start), width: share(took(call)) }} />
+                </span>
               )}
-            </pre>
+            </summary>
+            <pre>{visible(inFull(call))}</pre>
           </details>
         );
       })}
     </section>
   );
+}
+
+function inFull({ tool, arguments: given, approval, detail }: Call): string {
+  const approved = approval && `${['Approved', approval.detail].join(' ').trim()} after ${duration(approval.seconds)}.`;
+  return [tool, given !== 'null' && given, approved, detail].filter(Boolean).join('\n');
 }

@@ -17,6 +17,8 @@ import { Files, Variables } from './listings';
 import type { SessionProps } from './props';
 import { RealValues } from './values';
 
+const ABOUT_SWITCH =
+  'Only in this tab, until you turn it off or reload. The audit log gets their number, not the values.';
 const TABS = { Cells, 'Tool Calls': Calls, Variables, Files };
 
 export class SessionPanel extends Panel {
@@ -102,7 +104,7 @@ function Header({ model, handle, values }: PartProps): React.ReactElement {
   const facts = joined(
     session.title && short(handle),
     count(session.cells, 'cell'),
-    inherited > 0 && `forked after cell ${inherited}`,
+    session.is_fork && (inherited ? `forked after cell ${inherited}` : 'a fork'),
     !!memory && bytes(memory),
     !!created && `started ${span(now() - created)} ago`,
     visible(caller ?? ''),
@@ -127,7 +129,7 @@ function Header({ model, handle, values }: PartProps): React.ReactElement {
           {facts}
         </span>
         {(mayReveal || areShown) && (
-          <label className="kg-Switch" title="Only in this tab, until you turn it off or reload. Nothing is stored.">
+          <label className="kg-Switch" title={ABOUT_SWITCH}>
             <input
               type="checkbox"
               role="switch"

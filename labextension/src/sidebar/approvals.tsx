@@ -5,7 +5,7 @@ import React from 'react';
 import { OPEN } from '../actions';
 import { type Approval, now, post } from '../api';
 import { useFeed, useSettled } from '../feed';
-import { clock, counted, short, span, visible } from '../format';
+import { clock, counted, joined, short, span, visible } from '../format';
 import { findSession, isReadOnly, type Model } from '../model';
 import { once } from '../parts/buttons';
 import type { Tone } from '../parts/states';
@@ -158,9 +158,9 @@ function Card({ model, approval, place, position, answer }: CardProps): React.Re
       <h4>
         {tool} <span className="kg-Quiet">{place}</span>
       </h4>
-      <div className="kg-Quiet">
-        <button type="button" className="kg-Link" title={title} onClick={open}>
-          {short(approval.session)}
+      <div className="kg-Quiet kg-Approval-origin">
+        <button type="button" className="kg-Link" title={joined(title, short(approval.session))} onClick={open}>
+          {title || short(approval.session)}
         </button>
         {` · cell ${approval.cell} · ${visible(approval.caller)}`}
       </div>

@@ -88,14 +88,14 @@ function List({ model, sessions }: { model: Model; sessions: Session[] }): React
   const facts = (session: Session) =>
     joined(
       STATES[session.state].label,
-      session.inherited > 0 && 'fork',
+      session.is_fork && 'fork',
       hasCallers && visible(session.caller ?? ''),
       count(session.cells, 'cell'),
       session.title && (visible(session.name) || short(session.handle)),
       !!session.memory && bytes(session.memory),
     );
   const found = sorted.filter((each) => {
-    const words = [each.title, each.name, each.handle, each.caller, STATES[each.state].label, each.inherited && 'fork'];
+    const words = [each.title, each.name, each.handle, each.caller, STATES[each.state].label, each.is_fork && 'fork'];
     return matches(query, words.filter(Boolean).join(' ')) || lines?.[each.handle] !== undefined;
   });
   const shown = found.slice(0, limit);

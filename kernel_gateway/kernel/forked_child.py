@@ -1,4 +1,4 @@
-"""Runs part of a save in a forked child, whose crash or want of memory costs the kernel nothing."""
+"""Runs work in a forked child, whose crash, hang or want of memory costs the kernel nothing."""
 
 import contextvars
 import os
@@ -33,7 +33,7 @@ class ChildEndedError(Exception):
         self.was_killed = was_killed
 
 
-class SavingChild:
+class ForkedChild:
     """One forked child at a time, and the messages that it sends to the kernel."""
 
     def __init__(self, interrupts: Interrupts) -> None:

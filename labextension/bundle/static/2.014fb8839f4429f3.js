@@ -1,4 +1,4 @@
-"use strict";(self.rspackChunkmcp_kernel_gateway=self.rspackChunkmcp_kernel_gateway||[]).push([[2],{e(e,o,r){var a=r("IU"),t=r.n(a),i=r("T"),n=r.n(i),l=r("VW"),p=r("C"),d=r("g"),s=n()(t());s.i(l.A),s.i(p.A),s.i(d.A),s.push([e.id,`
+"use strict";(self.rspackChunkmcp_kernel_gateway=self.rspackChunkmcp_kernel_gateway||[]).push([[2],{e(e,o,r){var a=r("IU"),t=r.n(a),i=r("T"),n=r.n(i),l=r("VW"),p=r("CB"),d=r("g"),s=n()(t());s.i(l.A),s.i(p.A),s.i(d.A),s.push([e.id,`
 `,""]),r.d(o,{},{A:s})},VW(e,o,r){var a=r("IU"),t=r.n(a),i=r("T"),n=(r.n(i))()(t());n.push([e.id,`.kg-View {
   display: flex;
   flex-direction: column;
@@ -519,7 +519,7 @@
 
 .kg-Call > summary {
   display: grid;
-  grid-template-columns: minmax(0, 3fr) minmax(0, 5fr) 84px 72px minmax(0, 4fr);
+  grid-template-columns: minmax(0, 3fr) minmax(0, 5fr) 96px 72px minmax(0, 4fr);
   align-items: center;
   gap: 10px;
   padding: 3px 16px;
@@ -540,6 +540,13 @@
   overflow: hidden;
   text-overflow: ellipsis;
   white-space: nowrap;
+}
+
+.kg-Call-about {
+  display: flex;
+  align-items: center;
+  justify-content: space-between;
+  gap: 6px;
 }
 
 .kg-Call-arguments {
@@ -616,7 +623,7 @@
 /* In a narrow tab, names and values take the room of what matters less. */
 @container (max-width: 640px) {
   .kg-Call > summary {
-    grid-template-columns: minmax(0, 1fr) minmax(0, 1fr) 76px 56px;
+    grid-template-columns: minmax(0, 1fr) minmax(0, 1fr) 96px 56px;
   }
 
   .kg-Call-track,
@@ -629,7 +636,7 @@
     grid-template-columns: 48px minmax(0, 1fr);
   }
 }
-`,""]),r.d(o,{},{A:n})},C(e,o,r){var a=r("IU"),t=r.n(a),i=r("T"),n=(r.n(i))()(t());n.push([e.id,`.kg-Section {
+`,""]),r.d(o,{},{A:n})},CB(e,o,r){var a=r("IU"),t=r.n(a),i=r("T"),n=(r.n(i))()(t());n.push([e.id,`.kg-Section {
   display: flex;
   flex-direction: column;
   min-height: 60px;
@@ -820,6 +827,18 @@
 
 .kg-Approval h4 > span {
   flex: none;
+}
+
+.kg-Approval-origin {
+  display: flex;
+  white-space: pre;
+}
+
+.kg-Approval-origin > .kg-Link {
+  min-width: 4em;
+  overflow: hidden;
+  text-overflow: ellipsis;
+  white-space: nowrap;
 }
 
 .kg-Remember {
