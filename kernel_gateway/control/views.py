@@ -193,6 +193,7 @@ class ToolView(Struct, frozen=True):
     needs_approval: bool
     blank: tuple[int, int] | None = None
     only_if_client_can_ask: bool = False
+    purpose: str = ""  # the start of its description
 
 
 class Shown(Struct, frozen=True, tag=True):

@@ -59,6 +59,9 @@ class Binding:
     def requires_task(self) -> bool:
         return bool(self._tool.execution and self._tool.execution.task_support == "required")
 
+    def purpose(self) -> str:
+        return self._docs.purpose()
+
     def summary(self, language: str = "python", hints: str = "") -> str:
         return self._docs.summary(language, hints)
 

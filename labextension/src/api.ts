@@ -143,6 +143,7 @@ export interface Tool {
   server: string;
   tool: string;
   summary: string;
+  purpose: string;
   documentation: string;
   call: string;
   needs_approval: boolean;

@@ -8,8 +8,13 @@ export const count = (n: number, noun: string): string => `${n.toLocaleString()}
 
 export const clock = (epoch: number): string => new Date(epoch * 1000).toLocaleTimeString();
 
-export const date = (epoch: number): string =>
-  new Date(epoch * 1000).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium' });
+/** Made once, since that is slow and every row of a list has a date. */
+const DATE = /* @__PURE__ */ new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'medium' });
+
+export function date(epoch: number): string {
+  const moment = new Date(epoch * 1000);
+  return Number.isNaN(moment.getTime()) ? '' : DATE.format(moment); // a cell can give a file any time
+}
 
 export function duration(seconds: number): string {
   if (seconds < 0.01) return `${(seconds * 1000).toFixed(1)} ms`;

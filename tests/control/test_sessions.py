@@ -1,5 +1,6 @@
 """What an operator sees of sessions and does to them, through the client and the commands."""
 
+import asyncio
 import json
 import os
 import re
@@ -138,6 +139,7 @@ async def test_no_repr_can_fail_the_listing_or_harm_the_kernel(agent, control):
             looks = 0
             def __repr__(self): Counted.looks += 1; return 'counted'
         frame, crash, stuck, counted, tool = pd.DataFrame({'n': [7]}), Crash(), Stuck(), Counted(), [tools.fx.echo]
+        repr(tool), repr(frame)  # the first time, each has much to load
     """)
     found = {variable.name: variable.preview for variable in await current(control.variables, agent.session)}
     assert [found[name] for name in ("crash", "stuck")] == ["(its repr crashed)", "(too slow to show)"]
@@ -223,6 +225,21 @@ async def test_fork_close_and_erase(agent, control):
         await control.cells(copy)
 
 
+async def test_values_of_a_stored_session_are_shown_only_once_that_is_on_record(agent, control):
+    await agent.ok(f"print('{EMAIL}')")
+    copy = await control.fork(agent.session)
+    shown = await asyncio.gather(*(control.reveal(copy, "[EMAIL_1] [EMAIL_9]") for _ in range(4)))
+    assert shown == [f"{EMAIL} [EMAIL_9]"] * 4
+    assert (await agent.command("audit", "--session", copy)).stdout.count('reveal {"values":1} -> shown') == 4
+
+    folder = control.store.folder(copy)
+    assert folder.take()
+    with pytest.raises(GatewayError, match="does not answer"):
+        await control.reveal(copy, "[EMAIL_1]")
+    folder.release()
+    await control.erase(copy)
+
+
 async def test_the_notebook_is_masked(agent, control):
     await agent.ok(f"'{EMAIL}'")
     made = await control.notebook(agent.session)
@@ -233,7 +250,7 @@ async def test_the_notebook_is_masked(agent, control):
 async def test_servers_and_tools_with_a_call_that_runs(agent, control):
     echo, *_ = await control.tools("echo", server="My Server", handle=agent.session)
     assert (echo.tool, echo.call) == ("echo", "tools.My_Server.echo(text=...)  # str")
-    assert "What to say." in echo.documentation
+    assert "What to say." in echo.documentation and echo.purpose == "The echo tool."
     assert "was not called" in (await agent.run(echo.call)).text
     assert await agent.ok(f"{echo.call[: echo.blank[0]]}'hi'{echo.call[echo.blank[1] :]}") == "'hi'"
     assert len(await control.tools(limit=7)) == 7

@@ -562,7 +562,9 @@ async def test_showing_real_values_is_in_the_audit_log_even_after_closing(page, 
         assert log.count('cell 1: reveal {"values":1} -> shown') == shown
         await agent.manage("close")
     await view.get_by_role("tab", name="Tool Calls").click()
-    await expect(view.locator(".kg-Calls")).to_have_text([re.compile("^Cell 1.*fx.echo"), re.compile("^By a person")])
+    await expect(view.locator(".kg-Calls")).to_have_text(
+        [re.compile("^Cell 1.*fx.echo"), re.compile("^By a person.*reveal.*reveal")]
+    )
 
 
 async def test_a_person_is_told_what_happened_and_not_what_the_model_should_do(page, agent):

@@ -1,6 +1,5 @@
 """The server extension with no browser, and with no gateway but those that it starts."""
 
-import asyncio
 import os
 import re
 import subprocess
@@ -12,7 +11,6 @@ import pytest
 from kernel_gateway.jupyter.extension.routes import ROUTES
 from tests.lab.server import AUTHORIZER, ROOT, TOKEN, running_lab
 from tests.support.agent import COMMAND, served, until
-from tests.support.person import operator
 from tests.support.upstream import FIXTURE
 
 pytestmark = pytest.mark.anyio
@@ -134,15 +132,6 @@ async def test_search_reads_the_masked_code_and_the_tools(client, stored, query,
 async def test_the_command_for_a_client_has_labs_options(client, stored):
     command = (await client.get("sessions")).json()["serve"]
     assert command == f"{COMMAND} serve --config {stored[0]}/config.toml --allow-private-urls"
-
-
-async def test_values_that_are_asked_for_at_once_are_each_on_record(stored):
-    async with operator(stored[0]) as control:
-        before = (await control.calls(stored[1])).total
-        shown = await asyncio.gather(*(control.reveal(stored[1], "[EMAIL_1] [EMAIL_9]") for _ in range(4)))
-        entries = (await control.calls(stored[1], before)).items
-    assert shown == ["ann@example.com [EMAIL_9]"] * 4
-    assert [(each.tool, each.arguments, each.outcome) for each in entries] == [("reveal", '{"values":1}', "shown")] * 4
 
 
 async def test_looking_starts_nothing_and_waking_does(client, stored):

@@ -42,12 +42,13 @@ async def find(broker: Broker, caller: str, request: FindTools) -> list[ToolView
     for server, tool in names:
         if (server_tools := catalog.current(catalog.upstream(server))) and (binding := server_tools.bindings.get(tool)):
             listed = ListedTool(server_tools, binding)
-            texts = listed.summary("python"), listed.documentation(None, "python")
-            summary, documentation = map(broker.redact, texts)
+            texts = listed.summary("python"), listed.documentation(None, "python"), binding.purpose()
+            summary, documentation, purpose = map(broker.redact, texts)
             asks = (verdict := server_tools.verdicts[tool]) != "allow"
             may = verdict == "ask if possible"
             call, blank = _call(binding, broker.redact)
-            views.append(ToolView(server, tool, binding.python_name, summary, documentation, call, asks, blank, may))
+            name = binding.python_name
+            views.append(ToolView(server, tool, name, summary, documentation, call, asks, blank, may, purpose))
     return views
 
 

@@ -4,7 +4,8 @@ import os
 from typing import Any
 
 import zmq
-from jupyter_client import KernelManager, MultiKernelManager
+from jupyter_client.manager import KernelManager
+from jupyter_client.multikernelmanager import MultiKernelManager
 from jupyter_server.extension.application import ExtensionApp
 
 from kernel_gateway.control.client import Control

@@ -155,7 +155,7 @@ class KernelGroup:
         """Starts a kernel from its checkpoint. Returns whether there was something to tell of its variables."""
         if not self._is_ending:
             for text in await self._requests.refit_packages():
-                self._notices.add(Notice(text))
+                self._notices.add(fact(text))
             await self._workspace.before_kernel_start(self._recorder.cells)
         if self._is_ending:
             raise SessionError("The session was closed before this could run.")

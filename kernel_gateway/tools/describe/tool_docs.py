@@ -55,9 +55,12 @@ class ToolDocs:
     python_names: dict[str, str]
     result: Type | None
 
+    def purpose(self) -> str:
+        """Returns the start of the description, on one line."""
+        return clip(" ".join(self.description[:_MAX_NOTE_CHARS].split()), _MAX_SUMMARY_CHARS)
+
     def summary(self, language: str, hints: str) -> str:
-        signature = self.signature(language, SHORT)
-        description = clip(" ".join(self.description[:_MAX_NOTE_CHARS].split()), _MAX_SUMMARY_CHARS)
+        signature, description = self.signature(language, SHORT), self.purpose()
         description = f"[{hints}] {description}".rstrip() if hints else description
         return f"{signature}  {'#' if language == 'python' else '//'} {description}" if description else signature
 

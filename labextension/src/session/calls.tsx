@@ -52,13 +52,8 @@ export function Calls({ model, handle, read }: SessionProps): React.ReactElement
       <Pages key={`${query} ${onlyFailed}`} noun="Calls" size={PAGE} page={page} after={after} setAfter={setAfter}>
         {/* biome-ignore lint/a11y/noStaticElementInteractions: it only passes the focus between its buttons */}
         <div onKeyDown={moveByArrows}>
-          {grouped(page.items).map((calls) => (
-            <Group
-              key={`${calls[0]?.cell} ${calls[0]?.is_by_person}`}
-              calls={calls}
-              runningCell={runningCell}
-              tabStop={page.items.at(-1)}
-            />
+          {grouped(page.items).map(([key, calls]) => (
+            <Group key={key} calls={calls} runningCell={runningCell} tabStop={page.items.at(-1)} />
           ))}
         </div>
       </Pages>
@@ -67,7 +62,7 @@ export function Calls({ model, handle, read }: SessionProps): React.ReactElement
   return (
     <>
       <div className="kg-Controls">
-        <Search placeholder="Filter by tool, arguments or error" onChange={search} />
+        <Search placeholder="Tool, arguments or error" onChange={search} />
         <label>
           <input type="checkbox" checked={onlyFailed} onChange={toggle} />
           Only failed
@@ -81,13 +76,15 @@ export function Calls({ model, handle, read }: SessionProps): React.ReactElement
 }
 
 /** Groups each cell's calls. What a person did is apart, since it may come long after the cell. */
-function grouped(calls: Call[]): Call[][] {
+function grouped(calls: Call[]): [string, Call[]][] {
   const groups = new Map<string, Call[]>();
+  let lastCell = 0;
   for (const call of calls) {
-    const key = `${call.cell} ${call.is_by_person}`;
+    if (!call.is_by_person) lastCell = call.cell;
+    const key = `${lastCell} ${call.is_by_person}`;
     groups.set(key, [...(groups.get(key) ?? []), call]);
   }
-  return [...groups.values()];
+  return [...groups];
 }
 
 /** Each cell has its own scale: the pauses between cells would leave nothing to see of the calls. */
@@ -125,7 +122,7 @@ function Group(props: { calls: Call[]; runningCell: number | null; tabStop?: Cal
               <Tag tone={tone}>{outcome.replace('_', ' ')}</Tag>
               <span className="kg-Number">{outcome === 'unfinished' ? '' : duration(took(call))}</span>
               {isByPerson ? (
-                <span className="kg-Quiet">{clock(call.started)}</span>
+                <span className="kg-Quiet kg-Call-time">{clock(call.started)}</span>
               ) : (
                 <span className="kg-Call-track">
                   <span style={{ left: share(call.started - start), width: share(took(call)) }} />

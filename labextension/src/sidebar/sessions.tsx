@@ -91,8 +91,8 @@ function List({ model, sessions }: { model: Model; sessions: Session[] }): React
       session.is_fork && 'fork',
       hasCallers && visible(session.caller ?? ''),
       count(session.cells, 'cell'),
-      session.title && (visible(session.name) || short(session.handle)),
       !!session.memory && bytes(session.memory),
+      session.title && (visible(session.name) || short(session.handle)),
     );
   const found = sorted.filter((each) => {
     const words = [each.title, each.name, each.handle, each.caller, STATES[each.state].label, each.is_fork && 'fork'];

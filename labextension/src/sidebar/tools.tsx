@@ -192,12 +192,10 @@ function Found({
   );
 }
 
-/** A summary is a signature with a comment, and the sidebar has room for only one of them. */
-const purpose = ({ summary }: Tool) => summary.match(/\s# (.*)/s)?.[1] ?? summary;
-
 function ToolRow({ model, tool, withServer }: { model: Model; tool: Tool; withServer: boolean }): React.ReactElement {
   const [isOpen, setOpen] = React.useState(false);
   const name = visible(withServer ? `${tool.server}.${tool.tool}` : tool.tool);
+  const purpose = tool.purpose || tool.summary;
   return (
     <li className="kg-Row kg-Tool">
       <button type="button" data-row aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
@@ -208,8 +206,8 @@ function ToolRow({ model, tool, withServer }: { model: Model; tool: Tool; withSe
           {tool.needs_approval && <Tag tone="warn">{tool.only_if_client_can_ask ? 'may ask' : 'asks'}</Tag>}
         </span>
         {!isOpen && (
-          <span className="kg-Row-detail" title={purpose(tool)}>
-            {purpose(tool)}
+          <span className="kg-Row-detail" title={purpose}>
+            {purpose}
           </span>
         )}
       </button>

@@ -480,6 +480,11 @@
   contain: paint;
 }
 
+.kg-Cell .kg-Cell-outputs pre {
+  word-break: normal;
+  overflow-wrap: anywhere;
+}
+
 .kg-Cell-notices {
   margin: 2px 0;
   padding: 2px 8px;
@@ -626,7 +631,12 @@
     grid-template-columns: minmax(0, 1fr) minmax(0, 1fr) 96px 56px;
   }
 
+  .kg-Table th[data-id="Type"] {
+    width: 22%;
+  }
+
   .kg-Call-track,
+  .kg-Call-time,
   .kg-Table:has([data-id="Value"]) :is(td, th):nth-child(4),
   .kg-Table:has([data-id="Modified"]) :is(td, th):nth-child(3) {
     display: none;
