@@ -124,6 +124,16 @@ async def test_sessions_spread_over_nodes_that_cannot_see_the_state_folder(clust
     assert not any(node.path(gateway.folder).exists() for node in cluster.nodes)
 
 
+async def test_calls_go_through_ray_only_where_no_connection_can_be_made(cluster, gateway, folder):
+    blocked = "from kernel_gateway.hosts.cluster import direct; direct.CONNECT_SECONDS = 0"
+    (script := folder / "blocked").write_text(f"#!{sys.executable}\n{blocked}\n{Path(COMMAND).read_text()}")
+    script.chmod(0o755)
+    settings = {"cluster": cluster.settings, "servers": {"fx": FIXTURE}}
+    async with served(folder, settings, prefix=cluster.prefix, command=str(script)) as agent:
+        assert await agent.ok("len(tools.fx.echo(text='x' * 3_000_000))") == "3000000"
+        assert "calls go through Ray" in agent.log and "calls go through Ray" not in gateway.log
+
+
 async def test_a_cell_cannot_reach_ray(cluster, agent):
     node, _ = await place_of(cluster, agent)
     token = cluster.token_file.read_text()

@@ -65,6 +65,8 @@ async def ray_host(cluster: ClusterSettings, spec: LauncherSpec) -> AsyncIterato
             else:
                 tasks.start_soon(pool.watch)
                 yield RayHost(pool, spec.languages)
+            finally:
+                pool.close()
             tasks.cancel_scope.cancel()
         if failure is not None:
             raise failure  # out here, so that it is in no exception group

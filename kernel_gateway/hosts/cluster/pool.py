@@ -23,6 +23,7 @@ _SURVEY_SECONDS = 2
 _RETRY_SECONDS = 60
 _ACTOR_SECONDS = 120
 _MAX_NAMED = 5
+_THROUGH_RAY = " The gateway could not connect to a free port of it, so calls go through Ray, which is slower."
 _NO_CPUS = "No node with CPUs is alive, and one that was started with --num-cpus=0 takes no kernels."
 
 
@@ -91,6 +92,11 @@ class NodePool:
             await self._survey()
         raise HostError("The Ray node on this machine has left the cluster. Start it again, and then the gateway.")
 
+    def close(self) -> None:
+        """Ends the connections. Ray ends the actors when the gateway leaves the cluster."""
+        for entry in self._entries.values():
+            entry.node.disconnect("the gateway has stopped")
+
     def _has_trials(self) -> bool:
         return any(entry.report is None for entry in self._entries.values())
 
@@ -111,13 +117,14 @@ class NodePool:
                 if (last := self._entries.get(node_id)) is None or last.is_due:
                     name = f"Node {node_id[:8]} at {node['NodeManagerAddress']}"
                     self._entries[node_id] = entry = _Entry(ActorClient(node_id, name, node["Resources"]["CPU"]))
-                    self._tasks.start_soon(self._try, entry, last.report if last else None)
+                    self._tasks.start_soon(self._try, entry, node["NodeManagerAddress"], last.report if last else None)
 
-    async def _try(self, entry: _Entry, last: NodeReport | None) -> None:
+    async def _try(self, entry: _Entry, address: str, last: NodeReport | None) -> None:
         node = entry.node
         try:
             capabilities = await self._examine(node)
-            unlike = _differences(await node.interpreter())
+            is_direct = await node.connect_directly(address)
+            unlike = _differences(await node.interpreter()) + ("" if is_direct else _THROUGH_RAY)
         except HostError as error:
             node.drop("it was refused")
             why = f"It did not start: {error.detail}." if isinstance(error, NodeLostError) else error

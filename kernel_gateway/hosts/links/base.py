@@ -82,6 +82,11 @@ class BaseLink(ABC):
     async def feed(self, chunk: Chunk) -> None:
         await self._send(chunk)
 
+    @property
+    def has_event(self) -> bool:
+        """Whether `receive` would return at once."""
+        return not self._events.empty()
+
     async def receive(self) -> Event:
         return await self._events.get()
 

@@ -12,8 +12,8 @@ from typing import Any
 from anyio.abc import UNIXSocketStream
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.interface import KernelLink
 from kernel_gateway.hosts.languages import find_languages
+from kernel_gateway.hosts.links.base import BaseLink
 from kernel_gateway.hosts.links.deno import DenoLink
 from kernel_gateway.hosts.links.jupyter import JupyterLink
 from kernel_gateway.hosts.links.streams import AsyncioStream, OutputReader
@@ -40,7 +40,7 @@ class LocalHost:
             self._proxy = NetworkProxy(connector or Allowlist(forks.spec.network))
 
     @asynccontextmanager
-    async def open(self, spec: KernelSpec) -> AsyncIterator[KernelLink]:
+    async def open(self, spec: KernelSpec) -> AsyncIterator[BaseLink]:
         self.languages.require(spec.language)
         async with AsyncExitStack() as ours:
             try:

@@ -57,12 +57,15 @@ class NodeClient(ABC):
 
     def start(self, method: str, *arguments: Argument) -> NodeCall:
         """Sends a call without waiting. Calls may overtake one another, and are not withdrawn if nobody waits."""
-        call = NodeCall()
+        self.send(call := NodeCall(), method, *arguments)
+        return call
+
+    def send(self, call: NodeCall, method: str, *arguments: Argument) -> None:
+        """Sends a call that may already be waited for."""
         if self.loss is None:
             self._send(method, arguments, call)
         else:
             call.finish(NodeLostError(self.loss))
-        return call
 
     def tell(self, method: str, *arguments: Argument) -> None:
         """Sends a call whose answer nobody needs."""

@@ -1,18 +1,17 @@
 """The gateway's handle on a node that a command runs."""
 
 import asyncio
-import itertools
 import logging
 import signal
 from collections.abc import Sequence
 
 import anyio
-import msgspec
 
 from kernel_gateway import __version__
 from kernel_gateway.hosts.nodes import stream
 from kernel_gateway.hosts.nodes.client import NodeCall, NodeClient, NodeLostError
 from kernel_gateway.hosts.nodes.protocol import Argument
+from kernel_gateway.hosts.nodes.stream_calls import StreamCalls
 
 logger = logging.getLogger(__name__)
 
@@ -23,10 +22,8 @@ _PING_SECONDS = 2
 _EXIT_SECONDS = 5
 _LAST_WORDS_SECONDS = 1
 _MAX_BANNER_BYTES = 2**16
-_MAX_ANSWER_BYTES = 2**27  # a kernel's largest message, with every character escaped, is well below this
 _QUOTED_BYTES = 400
 _STDIN, _STDOUT = 0, 1
-_ANSWERS = msgspec.msgpack.Decoder(stream.Answer)
 
 
 class CommandClient(NodeClient, asyncio.SubprocessProtocol):
@@ -41,10 +38,8 @@ class CommandClient(NodeClient, asyncio.SubprocessProtocol):
         super().__init__(name)
         self.banner = ""  # what the command printed before the greeting
         self._process: asyncio.SubprocessTransport | None = None
-        self._numbers = itertools.count(stream.UNNUMBERED + 1)
-        self._calls = {stream.UNNUMBERED: (greeting := NodeCall())}
-        self._greeting = greeting
-        self._reader: stream.MessageReader | None = None  # from the greeting on
+        self._greeting = NodeCall()
+        self._calls: StreamCalls | None = None  # from the greeting on
         self._before_greeting = self._errors = b""
         self._silent_pings = 0
         self._exited = asyncio.Event()
@@ -104,8 +99,6 @@ class CommandClient(NodeClient, asyncio.SubprocessProtocol):
             except stream.DamagedStreamError as error:
                 what = f'printed "{_text(error.text[:_QUOTED_BYTES])}"' if error.text else "changed a message"
                 self.drop(f"something {what} on its standard output, which only the node may write to")
-            except msgspec.DecodeError:
-                self.drop("it sent a malformed message")
 
     def process_exited(self) -> None:
         """Gives its pipes a moment to end too. Something that it started may hold them open."""
@@ -118,28 +111,22 @@ class CommandClient(NodeClient, asyncio.SubprocessProtocol):
         self.drop(f"its command {how}{self._last_words()}")
 
     def _send(self, method: str, arguments: tuple[Argument, ...], call: NodeCall | None) -> None:
-        number = stream.UNNUMBERED
-        if call is not None:
-            self._calls[number := next(self._numbers)] = call
-        if not self._input.is_closing():
-            self._input.write(stream.pack((number, method, arguments)))
+        assert self._calls is not None
+        self._calls.send(method, arguments, call)
 
     def _end(self, why: str) -> None:
-        while self._calls:
-            self._calls.popitem()[1].finish(NodeLostError(why))
+        if self._calls is None:
+            self._greeting.finish(NodeLostError(why))
+        else:
+            self._calls.end(why)
         if self._process is not None:
-            if not self._input.is_closing():
-                self._input.abort()
             self._process.close()
 
     def _read(self, data: bytes) -> None:
-        if self._reader is None:
+        if self._calls is None:
             self._look_for_greeting(data)
-            return
-        for body in self._reader.feed(data):
-            number, result, failure = _ANSWERS.decode(body)
-            if (call := self._calls.pop(number, None)) is not None:
-                call.finish(result if failure is None else failure)
+        else:
+            self._calls.read(data)
 
     def _look_for_greeting(self, data: bytes) -> None:
         self._before_greeting = printed = self._before_greeting + data
@@ -153,8 +140,8 @@ class CommandClient(NodeClient, asyncio.SubprocessProtocol):
         else:
             self.banner = _text(printed[: found.start()][:_QUOTED_BYTES])
             self._before_greeting = self._errors = b""
-            self._reader = stream.MessageReader(_MAX_ANSWER_BYTES)
-            self._calls.pop(stream.UNNUMBERED).finish(b"")
+            self._calls = StreamCalls(self._input)
+            self._greeting.finish(b"")
             self._read(printed[found.end() :])
 
     def _last_words(self) -> str:

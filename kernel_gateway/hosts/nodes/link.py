@@ -38,7 +38,7 @@ class RemoteLink:
         self._fetch: NodeCall | None = None
         self._replies: list[bytes] = []
         self._open_calls = 0
-        self._answered: anyio.Event | None = None  # while the next fetch waits for replies
+        self._held: asyncio.TimerHandle | None = None  # while the fetch waits for replies
 
     @asynccontextmanager
     async def running(self, placement: str, spec: KernelSpec) -> AsyncIterator["RemoteLink"]:
@@ -69,10 +69,11 @@ class RemoteLink:
         """
         self._replies.append(msgspec.json.encode(reply))
         self._open_calls -= 1
-        if self._answered is None:
+        if self._held is None:
             asyncio.get_running_loop().call_soon(self._send_replies)
         elif not self._open_calls:
-            self._answered.set()
+            self._held.cancel()
+            self._send_fetch()
 
     async def feed(self, chunk: Chunk) -> None:
         await self._send("feed", bytes(chunk.data), chunk.is_last)
@@ -80,8 +81,7 @@ class RemoteLink:
     async def receive(self) -> Event:
         try:
             if not self._events:
-                self._fetch = self._fetch or await self._start_fetch()
-                self._events.extend(_BATCHES.decode(await self._fetch.result()))
+                self._events.extend(_BATCHES.decode(await (self._fetch or self._start_fetch()).result()))
                 self._fetch = None
             event = decode_event(*self._events.popleft())
             self._open_calls += isinstance(event, KernelRequest)
@@ -96,19 +96,22 @@ class RemoteLink:
     async def digest(self) -> bytes:
         return await self._node.call("digest", self._number)
 
-    async def _start_fetch(self) -> NodeCall:
+    def _start_fetch(self) -> NodeCall:
         """Asks the node for more events, after a brief wait for replies that can travel with the request.
 
-        Each call to a node costs several times what a quick tool does.
+        Each message to a node costs about as much as a quick tool does.
         """
+        self._fetch = NodeCall()
         if self._open_calls:
-            self._answered = anyio.Event()
-            try:
-                with anyio.move_on_after(_REPLY_SECONDS):
-                    await self._answered.wait()
-            finally:
-                self._answered = None
-        return self._node.start("receive", self._number, self._take_replies())
+            self._held = asyncio.get_running_loop().call_later(_REPLY_SECONDS, self._send_fetch)
+        else:
+            self._send_fetch()
+        return self._fetch
+
+    def _send_fetch(self) -> None:
+        assert self._fetch is not None
+        self._held = None
+        self._node.send(self._fetch, "receive", self._number, self._take_replies())
 
     def _send_replies(self) -> None:
         if self._replies:

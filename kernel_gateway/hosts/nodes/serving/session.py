@@ -12,7 +12,9 @@ from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from kernel_gateway.errors import HostError
-from kernel_gateway.hosts.interface import Died, KernelHost, KernelLink, Output
+from kernel_gateway.hosts.interface import Died, Output
+from kernel_gateway.hosts.links.base import BaseLink
+from kernel_gateway.hosts.local.host import LocalHost
 from kernel_gateway.hosts.nodes.protocol import BATCH_BYTES, FilePiece, encode_event
 from kernel_gateway.hosts.nodes.serving.folders import LockedFolder
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
@@ -73,13 +75,13 @@ class NodeSession:
 class HeldKernel:
     """A kernel on a node, which a task holds open from one of the gateway's calls to the next."""
 
-    link: KernelLink
-    _replying: TaskGroup
+    link: BaseLink
 
-    def __init__(self, host: KernelHost, spec: KernelSpec, session: NodeSession) -> None:
+    def __init__(self, host: LocalHost, spec: KernelSpec, session: NodeSession) -> None:
         self.session = session
         self.cells = 0
         self._spec = spec
+        self._replies = asyncio.Queue[GatewayReply]()  # bounded, since the link lets only so many calls be open
         self._scope = anyio.CancelScope()
         self._opened = asyncio.get_running_loop().create_future()
         self._task = asyncio.create_task(self._hold(host))
@@ -96,21 +98,23 @@ class HeldKernel:
 
     def reply(self, replies: Iterable[GatewayReply]) -> None:
         """Sends replies to the kernel without waiting, since one that is not reading may still have events."""
-        if not (self._scope.cancel_called or self._task.done()):
-            for reply in replies:
-                self._replying.start_soon(self.link.reply, reply)
+        for reply in replies:
+            self._replies.put_nowait(reply)
 
     async def batch(self) -> bytes:
         """Waits for an event, and returns it encoded together with those that follow closely."""
         events = [encode_event(event := await self.link.receive())]
         room = BATCH_BYTES - len(events[-1][1])
-        for seconds in (0, _LINGER_SECONDS):
-            with anyio.move_on_after(seconds):
+        # After a lone call, its caller is probably waiting, and will make no other.
+        if isinstance(event, Output | Chunk) or self.link.has_event:
+            with anyio.move_on_after(_LINGER_SECONDS):
                 while room > 0 and isinstance(event, Output | Chunk | KernelRequest):
                     events.append(encode_event(event := await self.link.receive()))
                     room -= len(events[-1][1]) + _EVENT_OVERHEAD
-            if len(events) == 1 and isinstance(event, KernelRequest):
-                break  # its caller is probably waiting, and will make no other
+                    if isinstance(event, KernelRequest) and not self.link.has_event:
+                        await asyncio.sleep(0)  # for the link to read those that have come
+                        if not self.link.has_event:
+                            break
         return msgspec.msgpack.encode(events)
 
     async def digest(self) -> bytes:
@@ -126,8 +130,9 @@ class HeldKernel:
                 case Died(cause):
                     raise HostError(f"The kernel that read the workspace {cause}.")
 
-    async def _hold(self, host: KernelHost) -> None:
+    async def _hold(self, host: LocalHost) -> None:
         with self._scope:
-            async with host.open(self._spec) as self.link, anyio.create_task_group() as self._replying:
+            async with host.open(self._spec) as self.link:
                 self._opened.set_result(None)
-                await anyio.sleep_forever()
+                while True:
+                    await self.link.reply(await self._replies.get())

@@ -1,73 +1,16 @@
 """Serves a `Node` on this process's standard input and output."""
 
 import asyncio
-import logging
 import os
 import signal
 import socket
-import time
-
-import msgspec
 
 from kernel_gateway.errors import HostError
 from kernel_gateway.hosts.nodes import stream
 from kernel_gateway.hosts.nodes.serving.node import Node
+from kernel_gateway.hosts.nodes.serving.stream_server import StreamServer
 
-logger = logging.getLogger(__name__)
-
-_PULSE_SECONDS = 1
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
-_REQUESTS = msgspec.msgpack.Decoder(stream.Request)
-_PULSE = bytes(stream.pack((stream.UNNUMBERED, b"", None)))
-
-
-class _Server(asyncio.Protocol):
-    """Runs each call that comes in a task of its own, and writes its answer."""
-
-    _output: asyncio.WriteTransport
-
-    def __init__(self, node: Node) -> None:
-        self.ended = asyncio.Event()
-        self.failure: str | None = None
-        self._node = node
-        self._reader = stream.MessageReader()
-        self._calls: set[asyncio.Task[None]] = set()
-        self._next_pulse = 0.0
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        if isinstance(transport, asyncio.WriteTransport):
-            self._output = transport
-            transport.write(stream.GREETING)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.ended.set()
-
-    def data_received(self, data: bytes) -> None:
-        """Starts the calls that have come. A pulse shows that input is being read, even during one long message."""
-        if (now := time.monotonic()) > self._next_pulse:
-            self._next_pulse = now + _PULSE_SECONDS
-            self._write(_PULSE)
-        try:
-            for body in self._reader.feed(data):
-                self._calls.add(task := asyncio.create_task(self._answer(_REQUESTS.decode(body))))
-                task.add_done_callback(self._calls.discard)
-        except (stream.DamagedStreamError, msgspec.DecodeError):
-            self.failure = "The node's input is not a gateway's messages. Nothing else may read or write it."
-            self.ended.set()
-
-    async def _answer(self, request: stream.Request) -> None:
-        number, method, arguments = request
-        try:
-            answer = await self._node.call(method, *arguments)
-        except Exception as error:
-            logger.exception("The call %s failed", method)
-            answer = f"A call to the node failed ({type(error).__name__})."
-        if number != stream.UNNUMBERED:
-            self._write(stream.pack((number, b"", answer) if isinstance(answer, str) else (number, answer, None)))
-
-    def _write(self, data: bytes | bytearray) -> None:
-        if not self._output.is_closing():
-            self._output.write(data)
 
 
 async def serve() -> None:
@@ -78,7 +21,7 @@ async def serve() -> None:
             "With ssh, use -T and not -t."
         )
     loop, node = asyncio.get_running_loop(), Node()
-    server = _Server(node)
+    server = StreamServer(node, stream.GREETING)
     reading, writing = _take_streams()
     if os.path.sameopenfile(reading, writing):  # one socket, as socat and some ssh servers give
         await loop.connect_accepted_socket(lambda: server, socket.socket(fileno=reading))
