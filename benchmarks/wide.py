@@ -325,7 +325,7 @@ if __name__ == "__main__":
     known = [group.__name__ for group in GROUPS]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(known)} (default: all)")
-    parser.add_argument("--ray", action="store_true", help="with kernels on a two-node cluster, as in cluster.py")
+    parser.add_argument("--ray", action="store_true", help="with kernels on a two-node cluster, as in nodes.py")
     options = parser.parse_args()
     if unknown := set(options.groups).difference(known):
         parser.error(f"there is no group {unknown.pop()}")

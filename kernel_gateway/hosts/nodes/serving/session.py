@@ -8,7 +8,6 @@ from contextlib import suppress
 
 import anyio
 import msgspec
-from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from kernel_gateway.errors import HostError
