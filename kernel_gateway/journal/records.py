@@ -252,9 +252,13 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True):
 
 
 class Untold(Struct, frozen=True):
-    """What the next reply has to say. `remarks` has what a person is shown of a notice, if anything."""
+    """What the next reply has to say. `remarks` has what a person is shown of a notice, if anything.
+
+    `restores` has each language's notice of a restore that lost nothing, which the next restore makes stale.
+    """
 
     notices: tuple[str, ...] = ()
     state: State = "kept"
     names_session: bool = False
     remarks: dict[str, str] = {}
+    restores: dict[str, str] = {}

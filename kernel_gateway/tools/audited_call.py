@@ -144,10 +144,11 @@ class AuditedCall:
                 outcome, reason = "approved", "for the rest of the session" if decision is Decision.FOR_SESSION else ""
                 self._approval = self._last_entry
                 return
-            outcome, reason = "declined", "the user declined it."
-            advice = " Do not try it again unless they ask you to."
-            if may_be_unattended:
-                advice += " (A client that runs without a person declines too, unless policy.allow names the tool.)"
+            outcome, reason = "declined", "it was declined."
+            if not self._context.by_person:
+                reason, advice = "the user declined it.", " Do not try it again unless they ask you to."
+                if may_be_unattended:
+                    advice += " (A client that runs without a person declines too, unless policy.allow names the tool.)"
         except CallError as error:
             reason = str(error)
         finally:

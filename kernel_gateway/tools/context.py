@@ -123,6 +123,10 @@ class CallContext(Protocol):
     def caller(self) -> str: ...
 
     @property
+    def by_person(self) -> bool:
+        """Whether a person wrote the cell, and not a model."""
+
+    @property
     def person(self) -> str:
         """The same text for all cells whose questions are known to reach the same person."""
 

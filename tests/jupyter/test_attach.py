@@ -1,6 +1,7 @@
 """A person at a notebook, in an agent's session."""
 
 import json
+import re
 from dataclasses import replace
 
 import anyio
@@ -209,6 +210,7 @@ async def test_a_session_is_woken_under_its_own_policy_and_handed_back(tmp_path)
             agent = replace(agent, session=handle)
             answer = await agent.run("import threading; lock = threading.Lock(); x")
             assert answer.text == "2" and "A person ran cells 2 to 3" in answer.notices
+            assert re.findall(r"restored as they were after cell (\d+)", answer.notices) == ["3"]
             assert (await person.run("x += 1; lock.locked()")).result == "False"
             await person.manager.restart_kernel()
             await until(lambda: not is_running(process))

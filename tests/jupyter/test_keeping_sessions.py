@@ -37,6 +37,7 @@ async def test_restarting_a_notebook_of_its_own_clears_only_the_variables(tmp_pa
         ran = await person.run("%pip install tiny")
         assert (ran.stream("stdout") + ran.stream("stderr")).count("Installed") == 1
         await person.run("x = 1; open('kept.txt', 'w').write('kept')")
+        await person.run("import os; os._exit(1)")  # its restore is no news after the restart
         await person.restart()
         ran = await person.run("import tiny; 'x' in globals(), open('kept.txt').read()")
         assert ran.result == "(False, 'kept')" and ran.stream("stderr") == ""

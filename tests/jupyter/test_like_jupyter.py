@@ -249,6 +249,8 @@ async def test_words_that_could_not_be_checked_stay_hidden_when_the_cell_ends(ag
 
 
 async def test_no_advice_for_a_model_is_given_for_a_declined_call_or_another_sessions_token(agent, person, gateway):
+    declined = (await person.run("tools.fx.mirror(n=1)", typed=["n"])).reply["evalue"]
+    assert declined == "fx.mirror was not called: it was declined."
     async with gateway.new_session() as other:
         token = await other.ok("print('someone.else@' + 'example.com')")
     refused = (await person.run(f"{token.strip()!r}")).reply["evalue"]

@@ -18,7 +18,17 @@ from kernel_gateway.journal import title
 from kernel_gateway.journal.records import CellRequest, SessionHeader
 from kernel_gateway.journal.store import SessionStore
 from tests.lab.paint_server import PAINT
-from tests.lab.screen import dismiss_dialog, last_editor, meanwhile, notebook_of, row_of, tab_to, view_of
+from tests.lab.screen import (
+    dismiss_dialog,
+    last_editor,
+    meanwhile,
+    notebook_of,
+    row_of,
+    run_in,
+    tab_to,
+    until_idle,
+    view_of,
+)
 from tests.lab.server import AUTHORIZER, running_lab
 from tests.support.agent import Agent, until, with_temp
 from tests.support.service import serving, tokens
@@ -232,3 +242,21 @@ async def test_after_a_restart_of_jupyter_the_page_goes_on(page, jupyter, alice)
     async with meanwhile(alice, "print(tools.fx.mirror(n=6 * 7))"):
         await page.locator(".kg-Approval").get_by_role("button", name="Approve").click()
     await expect(view).to_contain_text("{'n': 42}")
+
+
+async def test_a_notebook_is_still_attached_after_a_restart_of_jupyter(page, jupyter, alice):
+    lab, stop, start = jupyter
+    await alice.ok("rate = 111")
+    await (await view_of(page, alice)).get_by_text("Open as Notebook").click()
+    await expect(notebook := notebook_of(page, alice)).to_contain_text("Attached to")
+    await until(lambda: "Attached to" in (lab.folder / f"root/{alice.session[:10]}.ipynb").read_text())
+    await stop()
+    await start(urlsplit(lab.url).port)
+    await page.goto(f"{lab.url}lab/tree/{alice.session[:10]}.ipynb?reset", timeout=90_000)
+    await expect(notebook).to_be_visible(timeout=90_000)
+    await until_idle(notebook)
+    await expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+    await last_editor(notebook).click()
+    await run_in(notebook, "rate *= 7; rate")
+    await expect(notebook).to_contain_text("777")
+    assert (await alice.run("rate")).text == "777"

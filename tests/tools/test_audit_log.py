@@ -34,6 +34,7 @@ class Cell:
     """A `CallContext` that keeps its audit entries in a list."""
 
     caller, person, language, client = "local", "local", "python", NO_CLIENT
+    by_person = False
 
     def __init__(self, broker):
         self.entries = []

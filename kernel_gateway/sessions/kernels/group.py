@@ -166,5 +166,6 @@ class KernelGroup:
             text = wording.about_recovery(recovery, self._workspace.has_writes_of(recovery.missing))
             if recovery.death is not None and not is_death_told:
                 self._notices.add(wording.about_death(recovery.death, self.quota, " between cells"))
-            self._notices.add(fact(text, state="lost" if recovery.loaded.cell is None else "restored"))
+            notice = fact(text, state="lost" if recovery.loaded.cell is None else "restored")
+            self._notices.add_restore(notice, recovery.language, is_whole=recovery.is_whole)
         return recovery is not None

@@ -32,6 +32,13 @@ class Recovery:
     missing: list[int]
     loaded: Loaded
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether every variable came back as it was."""
+        loaded = self.loaded
+        losses = (self.missing, loaded.skipped, loaded.changed, loaded.older, loaded.unfinished)
+        return loaded.cell is not None and not any(losses)
+
 
 class LanguageKernel:
     """A session's kernel for one language, across the processes that replace one another."""

@@ -175,6 +175,7 @@ class _CellCallContext:
         max_entries: int,
     ) -> None:
         self.caller = caller
+        self.by_person = cell.inputs.by_person
         self.language = language
         self.vault = recorder.vault
         self.shapes = recorder.shapes

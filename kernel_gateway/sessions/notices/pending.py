@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -41,11 +42,11 @@ class PendingNotices:
         self._untold = journal.note(_NOTE, Untold) or Untold()
         self._by_person: list[int] = journal.note(_BY_PERSON, list[int]) or []  # the first and the last
         self.put_files: list[Arrival] = journal.note(_PUT, list[Arrival]) or []  # their names are not yet masked
-        self._news: deque[str] = deque(maxlen=_MAX_KEPT)  # since the last reply to anyone
+        self._news: deque[Notice] = deque(maxlen=_MAX_KEPT)  # since the last reply to anyone
         self._is_session_news = False
 
     def add(self, notice: Notice) -> None:
-        self._news.append(notice.text)
+        self._news.append(notice)
         texts = list(dict.fromkeys([*self._untold.notices, notice.text]))
         if len(texts) > _MAX_KEPT:
             del texts[_MAX_KEPT // 2]  # the oldest say what became of the model's own last cells
@@ -53,6 +54,17 @@ class PendingNotices:
         known = self._untold.remarks | {notice.text: notice.remark}
         remarks = {text: known[text] for text in texts if known.get(text)}
         self._set(replace(self._untold, notices=tuple(texts), state=state, remarks=remarks))
+
+    def add_restore(self, notice: Notice, language: str, *, is_whole: bool) -> None:
+        """Adds a notice of restored variables, in place of a pending one of a restore that `is_whole`."""
+        restores = dict(self._untold.restores)
+        stale = restores.pop(language, None)
+        self._drop_news(lambda it: it.text == stale)
+        texts = tuple(text for text in self._untold.notices if text != stale)
+        self._untold = replace(
+            self._untold, notices=texts, restores=restores | ({language: notice.text} if is_whole else {})
+        )
+        self.add(notice)
 
     def name_session(self) -> None:
         """Has the next reply give the session's handle."""
@@ -75,9 +87,12 @@ class PendingNotices:
         return taken
 
     def note_reset(self) -> None:
-        """Adds a notice of the reset, if one that the variables were restored is still pending."""
+        """Adds a notice of the reset, if one that the variables were restored is still pending.
+
+        A person is told of neither.
+        """
+        self._drop_news(lambda it: it.state == "restored")
         if self._untold.state == "restored":
-            self._news.append(_RESET)
             texts = (*(it for it in self._untold.notices if it != _RESET), _RESET)
             self._set(
                 replace(self._untold, notices=texts, state="kept", remarks=self._untold.remarks | {_RESET: _RESET})
@@ -108,11 +123,14 @@ class PendingNotices:
 
     def tell_person(self, more: Sequence[Notice]) -> Told:
         """Returns the new notices for an operator's reply, and leaves them pending for the model."""
-        every = [*map(Notice, dict.fromkeys(self._news)), *more]
+        every = [*map(Notice, dict.fromkeys(it.text for it in self._news)), *more]
         told = self.worded([it._replace(remark="" if it.is_routine else it.text) for it in every])
         told = told._replace(names_session=self._is_session_news)
         self._forget_news()
         return told
+
+    def _drop_news(self, is_stale: Callable[[Notice], bool]) -> None:
+        self._news = deque(filterfalse(is_stale, self._news), _MAX_KEPT)
 
     def _forget_news(self) -> None:
         self._news.clear()
