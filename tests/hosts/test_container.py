@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import signal
 import ssl
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,7 +17,7 @@ import trustme
 
 from tests.lab.server import running_lab
 from tests.support import containers
-from tests.support.agent import served, until
+from tests.support.agent import is_running, served, until
 from tests.support.attempts import trying
 from tests.support.containers import podman
 from tests.support.index import NO_USER_SETTINGS, running_index
@@ -179,6 +181,28 @@ async def test_the_container_ends_when_the_gateway_is_killed(tmp_path, with_clie
         await until(lambda: not containers.of_gateway(gateway.pid), 60)
         (volume,) = container["Mounts"]
         await until(lambda: not os.path.exists(volume["Source"]))
+
+
+async def test_a_gateway_that_its_client_stops_and_kills_still_saves_from_its_container(tmp_path):
+    (shared := tmp_path / "shared").mkdir()
+    sandbox = containers.setting() | {"mounts": [{"source": str(shared), "target": "/shared"}]}
+    async with served(tmp_path, {"sandbox": sandbox}) as anonymous:
+        agent, front, gateway = await anonymous.started(), anonymous.front, anonymous.process
+        await agent.ok("""
+            import os, time
+            class Slow:
+                def __reduce__(self):
+                    while not os.path.exists("/shared/go"): time.sleep(0.01)
+                    return Slow, ()
+            kept = [Slow()]; open("file", "w").write("text")""")
+        os.killpg(front.pid, signal.SIGINT)
+        await until((agent.stored / "stopping").exists)
+        os.killpg(front.pid, signal.SIGKILL)
+        await until(lambda: not is_running(front))
+        (shared / "go").touch()
+        await until(lambda: not is_running(gateway) and not containers.of_gateway(gateway.pid), 60)
+    async with served(tmp_path, {}) as local:
+        assert await replace(local, session=agent.session).ok("len(kept), open('file').read()") == "(1, 'text')"
 
 
 async def test_the_image_serves_http_as_an_ordinary_user(tmp_path):
