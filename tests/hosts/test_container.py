@@ -156,7 +156,7 @@ async def test_the_memory_limit_is_hard_and_costs_only_the_kernel(agent):
     await agent.saved((await agent.run("kept = 1")).meta["cell"])
     before = inspected(agent)["Id"]
     answer = await agent.run("data = b'x' * 1_200_000_000")  # within limits.memory_mb
-    assert answer.meta["status"] == "died", answer
+    assert answer.meta["status"] == "died" and "container runs out of memory" in answer.notices, answer
     assert (await agent.ok("kept"), inspected(agent)["Id"]) == ("1", before)
 
 

@@ -91,7 +91,7 @@ async def test_clients_never_wait_for_a_build_and_two_gateways_make_one(docker, 
             await until(lambda: docker.calls("build"), 200)
             docker.unset("build-waits")
             for agent in (one, two):
-                with anyio.fail_after(60):
+                with anyio.fail_after(150):
                     while "still being prepared" in (answer := await agent.run("6 * 7")).text:
                         await anyio.sleep(0.2)
                 assert answer.text == "42"

@@ -212,6 +212,12 @@ async def test_io_uring_and_other_architectures_are_refused(agent):
         assert await agent.ok(x32_getpid) == str(signal.SIGSYS.value)
 
 
+async def test_the_kind_of_socket_by_which_wsl_starts_windows_programs_is_refused(agent):
+    await agent.ok("import socket")
+    refusal = (await agent.fails("socket.socket(socket.AF_NETLINK, socket.SOCK_RAW)")).splitlines()[-1]
+    assert (await agent.fails("socket.socket(socket.AF_VSOCK)")).splitlines()[-1] == refusal
+
+
 async def test_a_cell_has_no_privilege_and_cannot_end_its_warden(agent):
     status = await agent.ok("print(open('/proc/self/status').read())")
     for line in ("CapEff:\t0000000000000000", "CapPrm:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2"):

@@ -1,4 +1,7 @@
-"""Real Podman, with a base image that is made of this machine's own files, since tests reach no registry."""
+"""Real Podman, with a base image that is made of this machine's own files, since tests reach no registry.
+
+`python -m tests.support.containers` builds the node's image, and prints the lines of a config file that use it.
+"""
 
 import hashlib
 import os
@@ -112,3 +115,9 @@ def _add_with_links(tar, path, added):
         if step.is_symlink():
             _add_with_links(tar, reached / os.readlink(step), added)
         reached = step.resolve()
+
+
+if __name__ == "__main__":
+    print('sandbox.node = "container"')
+    for key, value in setting()["container"].items():
+        print(f'sandbox.container.{key} = "{value}"')

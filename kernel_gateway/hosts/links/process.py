@@ -1,6 +1,7 @@
 """A kernel as a process: what the link needs of it besides its sockets."""
 
 import signal
+import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Protocol
@@ -57,5 +58,7 @@ def death(exited: Exited) -> Died:
         return Died("was killed", exited.limit)
     if exited.code >= 0:
         return Died(f"exited with code {exited.code}")
+    if sys.platform != "win32" and exited.code == -signal.SIGKILL:
+        return Died("was killed by SIGKILL (as happens when its machine or container runs out of memory)")
     names = {member.value: member.name for member in signal.Signals}
     return Died(f"was killed by {names.get(-exited.code, f'signal {-exited.code}')} ({signal.strsignal(-exited.code)})")
