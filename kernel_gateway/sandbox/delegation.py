@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,7 @@ _MOUNT = Path("/sys/fs/cgroup")
 _OWN_PATH = re.compile(rb"^0::/(.*)$", re.MULTILINE)
 _CONTROLLERS = {"memory", "pids"}
 _LEAF = "kernel-gateway"  # for the gateway's own processes
+_SYSTEMD_SECONDS = 5
 
 
 class NotDelegatedError(Exception):
@@ -46,17 +48,31 @@ def _own_cgroup() -> Path:
 
 
 def _check_delegated(folder: Path) -> None:
-    """Raises unless systemd marked the cgroup as delegated, or someone handed it to the gateway's user.
+    """Raises unless systemd has delegated the cgroup, or someone handed it to the gateway's user.
 
     To be able to write is not enough: root can write to every cgroup, and a user to those that systemd manages for them.
     """
     is_marked = any(_attribute(folder, f"{space}.delegate") == b"1" for space in ("user", "trusted"))
     user = os.geteuid()
     is_handed_over = user != 0 and folder.parent.stat().st_uid != user
-    if folder.stat().st_uid != user or not (is_marked or is_handed_over):
+    if folder.stat().st_uid != user or not (is_marked or is_handed_over or _is_delegated_user_unit(folder)):
         raise NotDelegatedError("no cgroup is delegated to the gateway")
     if missing := _CONTROLLERS - set((folder / "cgroup.controllers").read_text().split()):
         raise NotDelegatedError(f"the gateway's cgroup has no controller for {' or '.join(sorted(missing))}")
+
+
+def _is_delegated_user_unit(folder: Path) -> bool:
+    """Asks the user's own systemd, which marks no cgroup."""
+    runtime = f"/run/user/{os.geteuid()}"
+    if not os.path.exists(f"{runtime}/systemd") or folder.suffix not in (".scope", ".service"):
+        return False
+    command = ["systemctl", "--user", "show", "--property=Delegate", "--property=ControlGroup", "--", folder.name]
+    environment = {**os.environ, "XDG_RUNTIME_DIR": runtime}
+    try:
+        shown = subprocess.run(command, env=environment, capture_output=True, timeout=_SYSTEMD_SECONDS).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return set(os.fsdecode(shown).splitlines()) == {"Delegate=yes", f"ControlGroup=/{folder.relative_to(_MOUNT)}"}
 
 
 def _attribute(folder: Path, name: str) -> bytes:

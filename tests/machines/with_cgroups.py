@@ -43,11 +43,11 @@ def cgroup_of(process):
 @pytest.fixture(scope="module")
 def as_user():
     """A prefix that runs a command as an ordinary user's desktop would, below that user's own systemd."""
-    options = ["Delegate=yes", "User=nobody", "RuntimeDirectory=desktop", "DefaultDependencies=no"]
-    variable = "XDG_RUNTIME_DIR=/run/desktop"
+    options = ["Delegate=yes", "User=nobody", "RuntimeDirectory=user/65534", "DefaultDependencies=no"]
+    variable = "XDG_RUNTIME_DIR=/run/user/65534"
     start = ["systemd-run", "--quiet", "--unit=desktop", f"--setenv={variable}", *(f"-p{each}" for each in options)]
     subprocess.run([*start, "/lib/systemd/systemd", "--user"], check=True)
-    while not os.path.exists("/run/desktop/systemd/private"):
+    while not os.path.exists("/run/user/65534/systemd/private"):
         time.sleep(0.1)
     enter = f'echo $$ > {_ROOT}/system.slice/desktop.service/init.scope/cgroup.procs && exec "$@"'
     yield ["sh", "-c", enter, "sh", *machine.prefix("user", "namespaces"), "env", variable]
@@ -78,6 +78,7 @@ async def kernel(agent):
     sleeper = find_process(agent, ["sleep", "999"])
     kernel = sleeper.parent()
     sleeper.kill()
+    assert cgroup_of(kernel).name.startswith("kernel-")
     return kernel
 
 
@@ -142,6 +143,7 @@ async def test_a_save_that_copies_the_whole_kernel_does_not_make_linux_kill_it(a
         class Touching:
             def __reduce__(self):
                 if os.getpid() != self.kernel and not os.path.exists("copied"):
+                    time.sleep(1)  # too long for the save of small variables
                     pause()
                     self.held[::4096] = bytes(len(self.held) // 4096)
                     os.mkdir("copied")
@@ -199,5 +201,6 @@ except NotDelegatedError as reason:
         ([*as_user, *_SCOPE, "--user"], "no cgroup is delegated to the gateway False"),
         ([*_SCOPE, *_DELEGATED, *beside_another], "other programs share the gateway's cgroup False"),
         ([*_SCOPE, *_DELEGATED], "True"),
+        ([*as_user, *_SCOPE, "--user", *_DELEGATED], "True"),
     ]:
         assert subprocess.check_output([*prefix, *gateway], text=True, cwd="/").strip() == expected

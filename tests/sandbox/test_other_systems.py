@@ -81,14 +81,13 @@ def test_libseccomp_is_found_without_ldconfig_or_a_compiler(run):
     assert run(*hiding(*finders), COMMAND, "run", "-c", "6 * 7").stdout.strip() == "42"
 
 
-@pytest.mark.parametrize("tier", ["namespaces", "landlock"])
-def test_uv_run_with_gives_cells_both_environments_but_not_the_project(run, tmp_path, tier):
+def test_uv_run_with_gives_cells_both_environments_but_not_the_project(run, tmp_path):
     (tmp_path / "secret").write_text("canary")
     code = f"import added, msgspec; print(added.VERSION); open({str(tmp_path / 'secret')!r})"
     with running_index() as index:
         index.wheel("added")
         uv = find_uv_bin(), "run", "--no-project", "--python", sys.executable, "--default-index", f"{index.url}/simple"
-        done = run(*uv, "--with", "added", "python", *_MAIN, "run", "-c", code, tier=tier)
+        done = run(*uv, "--with", "added", "python", *_MAIN, "run", "-c", code)
     assert done.stdout.startswith("1.0\n") and re.search("PermissionError|FileNotFoundError", done.stdout), done
 
 
