@@ -14,18 +14,19 @@ from pathlib import Path
 
 import anyio
 
-from kernel_gateway.packages import foreign, indexes
+from kernel_gateway.packages import foreign, hoisted, indexes
 from kernel_gateway.packages.cache import FRESH_SECONDS, PackageCache
 from kernel_gateway.packages.errors import PackageError, TooLarge
+from kernel_gateway.packages.hoisted import VERSIONS
 from kernel_gateway.packages.requirements import NpmRequirement, label_of
 from kernel_gateway.packages.subprocesses import InstallRun
 from kernel_gateway.packages.trees import link_tree, names_in, size_of
+from kernel_gateway.system import files
 from kernel_gateway.wire.erase import erase
-from kernel_gateway.wire.installs import NODE_MODULES
+from kernel_gateway.wire.installs import LINKS, NODE_MODULES, listed_links
 from kernel_gateway.wire.interpreter import System
 
 _MAX_PACKAGES = 3000
-_VERSIONS = ".deno"
 
 
 class NodeModules:
@@ -67,18 +68,22 @@ class NodeModules:
         before = self.installed()
         dependencies = before | {one.name: one.versions or "latest" for one in wanted}
         (job.folder / "package.json").write_text(json.dumps({"dependencies": dependencies}))
-        (job.folder / "deno.json").write_text(json.dumps({"nodeModulesDir": "auto", "workspace": []}))
+        linker, mode = ("isolated", "auto") if files.CAN_LINK else ("hoisted", "manual")
+        (job.folder / "deno.json").write_text(json.dumps({"nodeModulesDir": mode, "workspace": []}))
         environment, npmrc = indexes.deno_settings(registry)
         (job.folder / ".npmrc").write_text(npmrc, "utf-8")
         shared = cache.entry("deno", environment.get("NPM_CONFIG_REGISTRY"))
         environment["DENO_DIR"] = str(shared)
-        command = [_deno(), "install", "--config=deno.json", "--no-lock", "--node-modules-linker=isolated"]
+        command = [_deno(), "install", "--config=deno.json", "--no-lock", f"--node-modules-linker={linker}"]
         command += foreign.deno_options(node) if node else []
         tree = job.folder / NODE_MODULES
         await anyio.to_thread.run_sync(_forget_old_listings, shared)
         try:
             async with cache.downloading:
-                await job.run(command, environment)
+                await job.run(command, environment, cache=shared)
+            if not files.CAN_LINK:
+                flat, tree = tree, job.folder / "isolated"
+                await anyio.to_thread.run_sync(hoisted.isolate, flat, tree, dependencies, listed_links(self._tree))
             await anyio.to_thread.run_sync(self._check, tree, job.room)
         except TooLarge:
             cache.discard(shared, job)
@@ -91,10 +96,10 @@ class NodeModules:
         return [f"{label_of(name)}@{version}" for name, version in after.items() if before.get(name) != version]
 
     def _check(self, tree: Path, room: int) -> None:
-        new = set(names_in(tree / _VERSIONS)).difference(old := names_in(self._tree / _VERSIONS))
+        new = set(names_in(tree / VERSIONS)).difference(old := names_in(self._tree / VERSIONS))
         if len(new) + len(old) > _MAX_PACKAGES:
             raise PackageError(f"A session holds at most {_MAX_PACKAGES} npm packages, counting dependencies.")
-        if sum(size_of(tree / _VERSIONS / name) for name in new if not name.startswith(".")) > room:
+        if sum(size_of(tree / VERSIONS / name) for name in new if not name.startswith(".")) > room:
             raise TooLarge
 
     def _take(self, tree: Path) -> None:
@@ -122,8 +127,8 @@ def _forget_old_listings(deno_dir: Path) -> None:
 
 def _merge(new: Path, old: Path) -> None:
     """Moves a new tree into the old one, in sorted order, so .deno is whole before a top-level link leads into it."""
-    if new.is_symlink() or not os.path.lexists(old):
-        os.replace(new, old)
+    if new.is_symlink() or new.name == LINKS or not os.path.lexists(old):
+        files.replace(new, old)
     elif new.is_dir() and not (new / "package.json").exists():
         for name in names_in(new):
             _merge(new / name, old / name)
@@ -131,10 +136,8 @@ def _merge(new: Path, old: Path) -> None:
 
 def _top_level(tree: Path) -> dict[str, str]:
     """Returns each top-level package's version, read from its link, since a package's own files may say anything."""
-    entries = [name for name in names_in(tree) if not name.startswith(".")]
-    names = [name for name in entries if not name.startswith("@")]
-    names += [f"{scope}/{name}" for scope in entries if scope.startswith("@") for name in names_in(tree / scope)]
-    found = {name: re.search(r"\.deno[/\\].[^@]*@([^_/\\]+)", os.readlink(tree / name)) for name in names}
+    links = listed_links(tree) or {name: os.readlink(tree / name) for name in hoisted.package_names(tree)}
+    found = {name: re.search(r"\.deno/.[^@]*@([^_/]+)", to) for name, to in links.items() if not name.startswith(".")}
     return {name: version[1] for name, version in found.items() if version}
 
 

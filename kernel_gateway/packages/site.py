@@ -1,7 +1,6 @@
 """One session's Python packages: a folder on its kernels' path, ahead of the environment that they run in."""
 
 import json
-import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from kernel_gateway.packages.trees import files_below, link, link_files, names_in
+from kernel_gateway.system.files import replace
 from kernel_gateway.wire.erase import erase
 from kernel_gateway.wire.installs import MADE_FOR, RECORDS, SITE, Record
 from kernel_gateway.wire.interpreter import Distribution, Interpreter, distributions_in
@@ -82,7 +82,7 @@ class SitePackages:
     def remember(self, asked: Mapping[str, str]) -> None:
         if asked != self.asked():
             (draft := self._asked.with_suffix(".new")).write_text(json.dumps(asked), "utf-8")
-            draft.replace(self._asked)
+            replace(draft, self._asked)
 
     def add(self, wheels: Iterable[Wheel]) -> None:
         """Links wheels into the session's folder, in place of their older versions.
@@ -110,11 +110,11 @@ class SitePackages:
                 (self._records / f"{name}=={version}").unlink()
             for top in tops:
                 if top in replaced:
-                    os.rename(self._site / top, stage / "old" / top)
+                    replace(self._site / top, stage / "old" / top)
                 if (stage / "new" / top).exists():
-                    os.rename(stage / "new" / top, self._site / top)
+                    replace(stage / "new" / top, self._site / top)
             for pin in map(str, new):
-                os.rename(stage / RECORDS / pin, self._records / pin)
+                replace(stage / RECORDS / pin, self._records / pin)
         finally:
             erase(stage)
 

@@ -11,7 +11,8 @@ import anyio
 import psutil
 
 from kernel_gateway.packages.errors import PackageError, TooLarge
-from kernel_gateway.system.processes import APART, signal_group
+from kernel_gateway.packages.trees import size_of
+from kernel_gateway.system.processes import APART, COUNTS_WRITING, signal_group
 
 _WATCH_SECONDS = 0.1
 _MAX_MEMORY_BYTES = 4 * 2**30
@@ -30,10 +31,23 @@ class InstallRun:
     def __init__(self, folder: Path, room: int) -> None:
         self.folder = folder
         self.room = room
-        self._written: dict[int, int] = {}
+        self._written: dict[int | Path, int] = {}  # by process, or else by folder
+        self._sizes_before: dict[Path, int] = {}
 
-    async def run(self, command: Sequence[str | Path], environment: Mapping[str, str], *, check: bool = True) -> str:
-        """Runs a program, and returns what it printed. However this ends, the program and its children have ended."""
+    async def run(
+        self,
+        command: Sequence[str | Path],
+        environment: Mapping[str, str],
+        *,
+        check: bool = True,
+        cache: Path | None = None,
+    ) -> str:
+        """Runs a program, and returns what it printed. However this ends, the program and its children have ended.
+
+        `cache` is where it downloads to, if that is not the scratch folder.
+        """
+        if not COUNTS_WRITING:
+            await self._measure(cache or self.folder)
         with tempfile.TemporaryFile(dir=self.folder) as output:
             process = await anyio.open_process(
                 command,
@@ -49,7 +63,7 @@ class InstallRun:
                     with anyio.move_on_after(_WATCH_SECONDS):
                         await process.wait()
                     if process.returncode is None:
-                        self._watch(process.pid)
+                        await self._watch(process.pid, cache or self.folder)
             finally:
                 if process.returncode is None:
                     signal_group(process.pid, kill=True)
@@ -61,15 +75,24 @@ class InstallRun:
             raise PackageError(reason(text) or f"{Path(command[0]).name} ended with code {process.returncode}.")
         return text
 
-    def _watch(self, pid: int) -> None:
+    async def _watch(self, pid: int, folder: Path) -> None:
         """Stops a download or an archive that has no end. The exact size is checked afterwards."""
-        with suppress(psutil.Error, AttributeError):  # not every system counts what a process writes
+        with suppress(psutil.Error):
             process = psutil.Process(pid)
             if sum(one.memory_info().rss for one in (process, *process.children(recursive=True))) > _MAX_MEMORY_BYTES:
                 raise PackageError(f"Installing took more than {_MAX_MEMORY_BYTES >> 30} GB of memory.")
-            self._written[pid] = process.io_counters().write_chars
+            if COUNTS_WRITING:
+                self._written[pid] = process.io_counters().write_chars
+            else:
+                await self._measure(folder)
         if sum(self._written.values()) > self.room + _METADATA_BYTES:
             raise TooLarge
+
+    async def _measure(self, folder: Path) -> None:
+        """Notes how much a folder has grown. It counts half, since a file may be both in a cache and linked from it."""
+        with suppress(PermissionError):  # Windows refuses to list a folder that is being deleted
+            size = await anyio.to_thread.run_sync(size_of, folder, abandon_on_cancel=True)
+            self._written[folder] = (size - self._sizes_before.setdefault(folder, size)) // 2
 
 
 def reason(output: str) -> str:

@@ -6,10 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from kernel_gateway.system.files import long_path
+
 _BLOCK_BYTES = 4096  # so that a limit on size also limits the number of files
 
 
 def link(source: str | Path, target: str | Path) -> None:
+    source, target = long_path(source), long_path(target)
     try:
         os.link(source, target)
     except FileExistsError:
@@ -23,13 +26,13 @@ def link_files(source: Path, target: Path, files: Iterable[str]) -> None:
     made = set()
     for file in files:
         if (folder := file.rpartition("/")[0]) not in made:
-            os.makedirs(f"{target}/{folder}", exist_ok=True)
+            os.makedirs(long_path(f"{target}/{folder}"), exist_ok=True)
             made.add(folder)
         link(f"{source}/{file}", f"{target}/{file}")
 
 
 def link_tree(source: Path, target: Path) -> None:
-    shutil.copytree(source, target, symlinks=True, copy_function=link, dirs_exist_ok=True)
+    shutil.copytree(long_path(source), long_path(target), symlinks=True, copy_function=link, dirs_exist_ok=True)
 
 
 def files_below(root: Path, folder: str = "") -> Iterator[tuple[str, int]]:
@@ -37,7 +40,7 @@ def files_below(root: Path, folder: str = "") -> Iterator[tuple[str, int]]:
     waiting = [folder and f"{folder}/"]
     while waiting:
         prefix = waiting.pop()
-        with suppress(FileNotFoundError), os.scandir(f"{root}/{prefix}") as entries:
+        with suppress(FileNotFoundError), os.scandir(long_path(f"{root}/{prefix}")) as entries:
             for entry in entries:
                 if entry.is_dir(follow_symlinks=False):
                     waiting.append(f"{prefix}{entry.name}/")

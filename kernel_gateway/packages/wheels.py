@@ -20,6 +20,7 @@ from kernel_gateway.packages.errors import PackageError, TooLarge
 from kernel_gateway.packages.site import Wheel
 from kernel_gateway.packages.subprocesses import InstallRun
 from kernel_gateway.packages.trees import files_below
+from kernel_gateway.system.files import replace
 from kernel_gateway.wire.installs import Record
 from kernel_gateway.wire.interpreter import Distribution, System
 
@@ -54,7 +55,7 @@ class Wheels:
             pins = await self._resolve(asked, present, upgrade)
             (draft := self._job.folder / "pins").write_text(json.dumps(pins), "utf-8")
             saved.parent.mkdir(exist_ok=True)
-            draft.replace(saved)
+            replace(draft, saved)
         return self.pinned(pins)
 
     def pinned(self, pins: Iterable[tuple[str, str]]) -> list[Wheel]:
@@ -129,4 +130,4 @@ class Wheels:
         for draft, wheel, files in zip(drafts, wheels, sizes, strict=True):
             draft.record.write_bytes(msgspec.json.encode(Record(sum(files.values()), tuple(sorted(files)))))
             with suppress(OSError):  # another install got there first
-                draft.entry.rename(wheel.entry)
+                replace(draft.entry, wheel.entry)

@@ -21,6 +21,7 @@ else:
     _NO_LINK = os.O_NOFOLLOW | os.O_NONBLOCK
 
 CAN_HOLD_FOLDERS = sys.platform == "linux"  # whether `held_folder` works
+CAN_LINK = sys.platform != "win32"  # there, only an administrator may make a symbolic link
 
 _BUSY_PAUSES = (0.005, 0.02, 0.05, 0.1, 0.3, 0.5) if sys.platform == "win32" else ()
 _MAC_PATH_BYTES = 1024
@@ -36,8 +37,22 @@ def sync(file: IO[Any]) -> None:
     os.fsync(file.fileno())
 
 
+def long_path(path: str | os.PathLike[str]) -> str:
+    """Returns a path in a form that may have any length. By default, Windows stops at 260 characters."""
+    if sys.platform == "win32":
+        return windows.unlimited_path(path)
+    return os.fspath(path)
+
+
+def mode_on_linux(mode: int, start: bytes) -> int:
+    """Returns the permissions for a file that starts with those bytes. Windows does not record which can be run."""
+    if sys.platform == "win32":
+        return 0o755 if start.startswith((b"#!", b"\x7fELF")) else 0o644
+    return mode & 0o777
+
+
 def replace(draft: Path, target: Path) -> Path:
-    """Renames a file in one step, over any that has the new name. Returns `target`."""
+    """Renames a file or a folder in one step, over any file that has the new name. Returns `target`."""
     _once_free(lambda: os.replace(draft, target))
     return target
 

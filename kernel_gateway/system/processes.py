@@ -11,7 +11,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
+CAN_CONFINE = sys.platform == "linux"  # whether this system can have the sandbox
 HAS_PROCESS_GROUPS = sys.platform != "win32"
+COUNTS_WRITING = sys.platform == "linux"  # whether psutil can tell how much a process has written to files
 
 # Arguments for Popen that put a process out of reach of the signals and the Ctrl-C that this one gets.
 APART: dict[str, Any]
@@ -48,7 +50,10 @@ def become(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
     """Runs a program in this process's place. On Windows, whose `exec` would return to the shell, it waits for it."""
     if sys.platform == "win32":
         signal.signal(signal.SIGINT, lambda *_: None)  # the program gets Ctrl-C too
-        os._exit(subprocess.call(command, env=environment))
+        program = subprocess.Popen(command, env=environment)
+        with suppress(OSError):
+            windows.end_with_this_process(program.pid, and_its_children=False)  # a browser that it opens stays
+        os._exit(program.wait())
     else:
         os.execve(command[0], list(command), environment)
 
@@ -93,7 +98,7 @@ def lead_own_group() -> None:
     """Gives a kernel on Windows what jupyter_client gives one elsewhere: real interrupts, and no orphans."""
     if sys.platform == "win32":
         with suppress(OSError):
-            windows.end_children_with_this_process()
+            windows.end_with_this_process(os.getpid(), and_its_children=True)
 
         def relay(event: int) -> None:
             import ctypes

@@ -15,6 +15,7 @@ import msvcrt  # noqa: E402
 
 _UNLIMITED, _UNLIMITED_SHARE = "\\\\?\\", "\\\\?\\UNC\\"
 _SYSTEM, _ADMINISTRATORS, _OWNER = "S-1-5-18", "S-1-5-32-544", "S-1-3-4"
+_NAMED_STREAMS = 0x40000
 
 _jobs: list[Any] = []  # a job ends when its last handle is closed
 
@@ -53,6 +54,15 @@ def path_of(descriptor: int) -> str:
     return path.replace(_UNLIMITED_SHARE, "\\\\", 1).removeprefix(_UNLIMITED)
 
 
+def has_streams(path: Path) -> bool:
+    """Tells whether a file's disk can attach named data to it, as NTFS can."""
+    import win32api
+    import win32file
+
+    with _as_os_error():
+        return bool(win32api.GetVolumeInformation(win32file.GetVolumePathName(str(path)))[3] & _NAMED_STREAMS)
+
+
 def unlimited_path(path: str | os.PathLike[str]) -> str:
     """Returns a path in the form that may be longer than 260 characters, and have any name in it."""
     if (whole := os.path.abspath(path)).startswith(_UNLIMITED):
@@ -68,16 +78,21 @@ def is_link(path: str) -> bool:
         return True
 
 
-def end_children_with_this_process() -> None:
+def end_with_this_process(pid: int, *, and_its_children: bool) -> None:
+    """Has Windows end a process, which may be this one, when this one ends in any way."""
     import win32api
+    import win32con
     import win32job
 
+    flags = win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+    flags |= 0 if and_its_children else win32job.JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK
     with _as_os_error():
         _jobs.append(job := win32job.CreateJobObject(None, ""))
         limits = win32job.QueryInformationJobObject(job, win32job.JobObjectExtendedLimitInformation)
-        limits["BasicLimitInformation"]["LimitFlags"] |= win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+        limits["BasicLimitInformation"]["LimitFlags"] |= flags
         win32job.SetInformationJobObject(job, win32job.JobObjectExtendedLimitInformation, limits)
-        win32job.AssignProcessToJobObject(job, win32api.GetCurrentProcess())
+        process = win32api.OpenProcess(win32con.PROCESS_SET_QUOTA | win32con.PROCESS_TERMINATE, False, pid)
+        win32job.AssignProcessToJobObject(job, process)
 
 
 @contextmanager

@@ -1,5 +1,8 @@
 """The arguments of the `install` operation, and the layout of a session's packages folder."""
 
+import json
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -7,6 +10,7 @@ from msgspec import Meta, Struct
 SITE = "site-packages"
 RECORDS = "records"  # a `Record` for each distribution in SITE, named NAME==VERSION
 NODE_MODULES = "node_modules"
+LINKS = ".links.json"  # in NODE_MODULES, the links that a gateway on Windows could not make
 MADE_FOR = "made-for"  # the name of the system that the packages were chosen for
 
 MAX_NAMES = 200
@@ -52,3 +56,10 @@ class Record(Struct, frozen=True):
 
     size: int
     files: tuple[str, ...]
+
+
+def listed_links(node_modules: Path) -> dict[str, str]:
+    """Returns the target of each link in LINKS, by the link's path from that folder."""
+    with suppress(FileNotFoundError):
+        return dict(json.loads((node_modules / LINKS).read_bytes()))
+    return {}

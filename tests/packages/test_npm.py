@@ -2,21 +2,35 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 import msgspec
 import pytest
 
 from kernel_gateway.packages.errors import PackageError
+from kernel_gateway.system import files
 from kernel_gateway.wire.calls import KernelRequest
+from kernel_gateway.wire.installs import listed_links
 from tests.support.index import running_index
 
 deno = pytest.importorskip("deno")
 pytestmark = pytest.mark.anyio
 
 
+@pytest.fixture(params=["links", "no links"])
+def any_system(request, monkeypatch):
+    """Has the gateway make links, and then list them as it does on Windows."""
+    monkeypatch.setattr(files, "CAN_LINK", request.param == "links")
+
+
 def version_of(packages, name):
-    code = f"console.log((await import({json.dumps(f'{packages.path}/node_modules/{name}/index.js')})).version)"
+    shutil.rmtree(on_node := packages.path.parent / "node", ignore_errors=True)
+    shutil.copytree(packages.path / "node_modules", tree := on_node / "node_modules", symlinks=True)
+    for path, target in listed_links(tree).items():
+        (tree / path).parent.mkdir(parents=True, exist_ok=True)
+        (tree / path).symlink_to(target)
+    code = f"console.log((await import({json.dumps(f'{tree}/{name}/index.js')})).version)"
     command = [deno.find_deno_bin(), "eval", "--cached-only", "--node-modules-dir=manual", code]
     return subprocess.check_output(command, cwd=packages.path.parent, text=True).strip()
 
@@ -27,6 +41,7 @@ async def imported(packages, specifier):
     return reply.error or report.installed
 
 
+@pytest.mark.usefixtures("any_system")
 async def test_versions_dependencies_and_jsr(index, session, tmp_path):
     index.npm("leaf", "1.0.0")
     index.npm("leaf", "2.0.0")
@@ -41,6 +56,7 @@ async def test_versions_dependencies_and_jsr(index, session, tmp_path):
     assert version_of(session(tmp_path / "fork"), "leaf") == "2.0.0"
 
 
+@pytest.mark.usefixtures("any_system")
 async def test_a_later_package_gets_the_sessions_version_of_its_peer(index, session):
     index.npm("core", "1.0.0")
     index.npm("core", "2.0.0")
@@ -84,6 +100,7 @@ async def test_install_scripts_do_not_run(index, session, tmp_path):
 
 @pytest.mark.parametrize("field", ["dependencies", "optionalDependencies", "peerDependencies"])
 @pytest.mark.parametrize("form", ["{url}", "git+{url}.git", "file:{folder}", "link:{folder}"])
+@pytest.mark.usefixtures("any_system")
 async def test_a_dependency_outside_the_registry_is_not_fetched(index, session, tmp_path, field, form):
     (folder := tmp_path / "private").mkdir()
     (folder / "package.json").write_text('{"name": "far", "version": "1.0.0"}')

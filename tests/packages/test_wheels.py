@@ -10,6 +10,7 @@ import anyio
 import psutil
 import pytest
 
+from kernel_gateway.packages import subprocesses
 from kernel_gateway.packages.errors import PackageError
 from kernel_gateway.packages.subprocesses import InstallRun
 from tests.support.agent import until
@@ -169,9 +170,10 @@ async def test_size_is_bounded_whether_or_not_it_is_cached(index, session):
     assert "packages.max_mb" in await refusal(packages, "larger")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts what a process writes")
-async def test_a_program_that_writes_past_the_limit_is_stopped(tmp_path):
-    code = "import time\nfor _ in range(100): open('big', 'wb').write(bytes(2**20))\ntime.sleep(60)"
+@pytest.mark.parametrize("system_counts", [True, False])
+async def test_a_program_that_writes_past_the_limit_is_stopped(tmp_path, monkeypatch, system_counts):
+    monkeypatch.setattr(subprocesses, "COUNTS_WRITING", system_counts)
+    code = "import time\nfor _ in range(150): open('big', 'ab').write(bytes(2**20))\ntime.sleep(60)"
     with pytest.raises(PackageError, match="max_mb"):
         await InstallRun(tmp_path, room=0).run([sys.executable, "-c", code], os.environ)
 
