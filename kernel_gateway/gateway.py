@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import sys
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from kernel_gateway.hosts.local.forkserver import ForkServer
 from kernel_gateway.hosts.spec import launcher_spec
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.logs import masked_logs
+from kernel_gateway.system.processes import CAN_CONFINE
 from kernel_gateway.wire.launch import Language, LauncherSpec, Mount
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ async def open_gateway(
         if host is None and sandbox and isinstance(node, tuple):
             host = await stack.enter_async_context(_node(node, settings, spec))
         prepared = partial(_prepared, settings, spec, may_wait=not is_server)
-        is_local = node == "local" or (node == "auto" and sys.platform == "linux")
+        is_local = node == "local" or (node == "auto" and CAN_CONFINE)
         if host is None and sandbox and not (is_cluster or is_local):
             host = await stack.enter_async_context(prepared())
         forks = stack.enter_context(closing(ForkServer(spec))) if sandbox and not (is_cluster or host) else None

@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 
 from kernel_gateway.kernel.interrupts import Interrupts
+from kernel_gateway.system.pipes import peek
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.calls import MAX_NAME_CHARS, MAX_OPEN_CALLS, GatewayReply, KernelRequest, Operation
 from kernel_gateway.wire.cells import MAX_MESSAGE_BYTES
@@ -147,8 +148,8 @@ class Channel:
         """
         if self._reading.locked():
             return None
-        with self._reading, suppress(BlockingIOError):
-            seen = self._socket.recv(_SMALL_BYTES, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+        with self._reading:
+            seen = peek(self._socket, _SMALL_BYTES)
             if (body := frames.sole_body(seen)) and (reply := _REPLIES.decode(body)).id == call_id:
                 del self._waiting[call_id]
                 self._socket.recv(len(seen))

@@ -23,9 +23,12 @@ _QUARANTINED = "0081"
 def mark(path: Path) -> bool:
     """Marks a file as downloaded, so that the system asks before it runs it. Returns False if it could run unasked."""
     if sys.platform == "win32":
+        from kernel_gateway.system import windows
+
         with suppress(OSError):
-            Path(f"{path}:Zone.Identifier").write_bytes(_ZONE_OF_INTERNET)
-            return True
+            if windows.has_streams(path):  # another disk could take the mark for a file of its own
+                Path(f"{path}:Zone.Identifier").write_bytes(_ZONE_OF_INTERNET)
+                return True
         return False
     if sys.platform == "darwin":
         import ctypes

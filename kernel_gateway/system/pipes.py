@@ -2,6 +2,7 @@
 
 import os
 import select
+import socket
 import stat
 import sys
 import time
@@ -61,6 +62,16 @@ def read_waiting(descriptor: int) -> bytes:
         return os.read(descriptor, waiting) if (waiting := bytes_waiting(descriptor)) else b""
     try:
         return os.read(descriptor, _READ_BYTES)
+    except BlockingIOError:
+        return b""
+
+
+def peek(sock: socket.socket, size: int) -> bytes:
+    """Returns up to that much of what a socket has now, and leaves it there. Nobody else may be reading."""
+    if sys.platform == "win32":
+        return sock.recv(size, socket.MSG_PEEK) if select.select([sock], [], [], 0)[0] else b""
+    try:
+        return sock.recv(size, socket.MSG_PEEK | socket.MSG_DONTWAIT)
     except BlockingIOError:
         return b""
 

@@ -29,6 +29,7 @@ HAS_UNIX_SOCKETS = sys.platform != "win32"
 # Whether a refusal proves that nobody listens. macOS refuses when too many connections wait, as for a suspended
 # process, and Windows takes seconds to refuse.
 REFUSAL_MEANS_GONE = sys.platform == "linux"
+DROPS_UNREAD = sys.platform == "linux"  # whether `drop_if_unread` works
 
 
 class StrangerError(ConnectionError):
@@ -66,6 +67,12 @@ def listen_on_loopback() -> tuple[socket.socket, str]:
         sock.close()
         raise
     return sock, f"{_LOOPBACK}:{sock.getsockname()[1]}"
+
+
+def drop_if_unread(listener: socket.socket, seconds: float) -> None:
+    """Has the system drop each connection whose other end reads nothing for that long, if it can."""
+    if sys.platform == "linux":
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(seconds * 1000))
 
 
 def remove(address: str) -> None:

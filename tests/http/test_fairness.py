@@ -209,7 +209,7 @@ async def test_connections_that_ask_nothing_are_dropped(monkeypatch):
 
 
 def test_a_client_that_never_reads_is_dropped(monkeypatch):
-    monkeypatch.setattr(address, "_UNREAD_MILLISECONDS", 100)
+    monkeypatch.setattr(address, "UNREAD_SECONDS", 0.1)
     with (
         address.ListenAddress.of("0").listen() as listener,
         socket.create_connection(listener.getsockname()),
@@ -219,6 +219,29 @@ def test_a_client_that_never_reads_is_dropped(monkeypatch):
         with pytest.raises(TimeoutError) as raised:
             accepted.sendall(bytes(2**26))
     assert raised.value.errno == errno.ETIMEDOUT
+
+
+async def test_a_client_that_stops_reading_is_dropped_where_the_system_cannot_do_it(monkeypatch):
+    async def app(scope, receive, send):
+        await send({"type": "http.response.start", "status": 200})
+        for _ in range(4):
+            await send({"type": "http.response.body", "body": bytes(2**24), "more_body": True})
+        await receive(), await receive()  # the request's end, and then the connection's
+
+    monkeypatch.setattr(slow_clients, "DROPS_UNREAD", False)
+    monkeypatch.setattr(slow_clients, "UNREAD_SECONDS", 0.5)
+    state = uvicorn.Server(config := uvicorn.Config(app, log_config=None, ws="none")).server_state
+    factory = partial(slow_clients.BoundedConnection, {}, config=config, server_state=state, app_state={})
+    async with (
+        await asyncio.get_running_loop().create_server(factory, "127.0.0.1") as server,
+        await anyio.connect_tcp(*server.sockets[0].getsockname()) as client,
+    ):
+        await client.send(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+        received = 0
+        while received < 2**25:
+            received += len(await client.receive(2**20))
+        assert state.connections
+        await until(lambda: not state.connections and not state.tasks)
 
 
 async def test_a_request_does_not_wait_behind_another_callers_flood():

@@ -12,6 +12,7 @@ from kernel_gateway.hosts.nodes import stream
 from kernel_gateway.hosts.nodes.client import NodeCall, NodeClient, NodeLostError
 from kernel_gateway.hosts.nodes.protocol import Argument
 from kernel_gateway.hosts.nodes.stream_calls import StreamCalls
+from kernel_gateway.system.processes import APART
 
 logger = logging.getLogger(__name__)
 
@@ -47,8 +48,8 @@ class CommandClient(NodeClient, asyncio.SubprocessProtocol):
     async def connect(self, command: Sequence[str]) -> None:
         """Runs the command, and waits for its node's greeting. Raises NodeLostError."""
         try:
-            # In a session of its own, so that Ctrl-C leaves the gateway time to save.
-            await asyncio.get_running_loop().subprocess_exec(lambda: self, *command, start_new_session=True)
+            # Apart, so that Ctrl-C leaves the gateway time to save.
+            await asyncio.get_running_loop().subprocess_exec(lambda: self, *command, **APART)
         except OSError as error:
             self.drop(f"its command could not be run ({error.strerror})")
         with anyio.move_on_after(GREETING_SECONDS):

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Protocol
 
+from msgspec.structs import replace
+
+from kernel_gateway.hosts.spec import linux_path
 from kernel_gateway.wire.launch import LauncherSpec
 
 
@@ -37,4 +40,10 @@ class GivenCommand:
         return self.words
 
     def localize(self, spec: LauncherSpec) -> LauncherSpec:
-        return spec
+        """Names the gateway's files as WSL would, in case the command leads there and a mount holds them."""
+        private, programs = (tuple(map(_in_wsl, paths)) for paths in (spec.private_paths, spec.programs))
+        return replace(spec, private_paths=private, programs=programs)
+
+
+def _in_wsl(path: str) -> str:
+    return linux_path(path) if path[1:2] == ":" else path

@@ -129,6 +129,10 @@ class UnconfinedHost:
                     tools = await self._start(manager, process, spec, stack)
                     shell = await self._connect(manager, manager.shell_port, stack)
                     iopub = await self._connect(manager, manager.iopub_port, stack)
+            except TimeoutError:
+                raise HostError(
+                    f"The kernel did not start within {START_SECONDS} s. Is the machine overloaded?"
+                ) from None
             except (OSError, anyio.IncompleteRead, *CLOSED) as error:
                 raise HostError(f"The kernel did not start ({error!r}); the gateway's log may say why.") from None
             async with JupyterLink(process, manager.session.key, shell, iopub, tools).running() as link:

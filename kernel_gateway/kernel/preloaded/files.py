@@ -38,7 +38,9 @@ class Deliver(_InWorkspace):
             raise ToolError(f"Nothing was delivered: {unfinished[0]} is still being written. Close its writer first.")
         if is_below(whole, self._workspace):
             return self._ask(path=relative(whole, self._workspace), name=name)
-        temp = os.path.join(os.environ.get("TMPDIR") or tempfile.gettempdir(), "")
+        temp = os.environ.get("TMPDIR") or tempfile.gettempdir()
+        if not is_below(whole, temp):
+            temp = os.path.realpath(temp)  # on macOS, /tmp is a link
         if not (is_below(whole, temp) and os.path.lexists(whole)):
             return self._ask(path=whole, name=name)
         with _copying, self._copied_in(whole) as copy:  # only this kernel sees its temp folder

@@ -12,9 +12,10 @@ from starlette.requests import Request
 from kernel_gateway.config.http import AUTHORITY, Http, is_loopback
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.server.http.refusal import HttpRefusalError
+from kernel_gateway.server.http.slow_clients import UNREAD_SECONDS
+from kernel_gateway.system.sockets import drop_if_unread
 
 _BACKLOG = 2048
-_UNREAD_MILLISECONDS = 60_000
 _ADDRESS = re.compile(r"(?:(?:(?P<host>[\w.-]*)|\[(?P<six>[0-9a-fA-F:.]+)\]):)?(?P<port>[0-9]{1,5})")
 _AUTHORITY = re.compile(AUTHORITY)
 
@@ -55,8 +56,7 @@ class ListenAddress:
             why = str(getattr(error, "strerror", error)).partition(" (")[0]
             raise ConfigError(f"Cannot listen on {self.host}, port {self.port}: {why}.") from None
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply's body waits 40 ms for an ACK
-        if hasattr(socket, "TCP_USER_TIMEOUT"):  # or a client that never reads its replies is kept for ever
-            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_MILLISECONDS)
+        drop_if_unread(listener, UNREAD_SECONDS)
         return listener
 
 

@@ -18,7 +18,7 @@ from mcp.os.win32 import utilities as windows
 
 from kernel_gateway.config import environment
 from kernel_gateway.config.servers import IMPORTED_MARK, Listed, Server
-from kernel_gateway.system.processes import HAS_PROCESS_GROUPS
+from kernel_gateway.system.processes import APART, HAS_PROCESS_GROUPS
 from kernel_gateway.tools.upstreams.state import TransportError
 from kernel_gateway.tools.upstreams.stdio.stderr import StderrLog
 
@@ -146,7 +146,7 @@ class _PosixProcess(ServerProcess):
     async def _spawned(self, command: str, env: dict[str, str]) -> AsyncIterator[None]:
         with anyio.CancelScope(shield=True):
             await asyncio.get_running_loop().subprocess_exec(
-                lambda: self, command, *self._server.args, env=env, cwd=self._server.cwd, start_new_session=True
+                lambda: self, command, *self._server.args, env=env, cwd=self._server.cwd, **APART
             )
         try:
             yield
