@@ -16,6 +16,10 @@ concurrency:
 
 jobs:
   test:
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.11", "3.14"]
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     steps:
@@ -24,7 +28,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: ${{ matrix.python }}
       - uses: actions/setup-node@v4
         with:
           node-version: "20"
@@ -34,3 +38,39 @@ jobs:
         run: |
           sudo chown -R root: .
           sudo -H env "PATH=$PATH" bash .ci/run
+
+  arm64:
+    runs-on: ubuntu-24.04-arm
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - name: Allow user namespaces, which Ubuntu restricts and the sandbox tests need
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Run the tests that depend on the processor, as root
+        run: |
+          sudo chown -R root: .
+          sudo -H env "PATH=$PATH" python3 bootstrap.py test tests/sandbox tests/checkpoints tests/portable
+
+  # These machines have no Linux for a node, so their kernels are unconfined.
+  portable:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-latest, windows-latest]
+        python: ["3.11", "3.14"]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: python -m pip install --editable ".[js,lab,test]"
+      - run: python -m pytest tests/portable -m "not needs_node"

@@ -85,7 +85,7 @@ async def running_lab(folder, config, *flags, command=COMMAND, env=None, port=0)
         )
     try:
         # Jupyter writes this file once it has written the one that holds its address.
-        await until(lambda: process.poll() is not None or any(folder.glob("runtime/jpserver-*-open.html")), 90)
+        await until(lambda: process.poll() is not None or any(folder.glob("runtime/jpserver-*-open.html")), 170)
         assert process.poll() is None, (folder / "log").read_text()
         (info,) = folder.glob("runtime/jpserver-*.json")
         yield Lab(json.loads(info.read_text())["url"], folder, process, is_plain=not config)

@@ -20,6 +20,7 @@ from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.store import SessionStore
 
 COMMAND = str(Path(sys.executable).with_name("kernel-gateway"))
+PATIENT = {"timeout": 150, "wait_seconds": 600}  # limits for Wine, where a kernel can take a minute to start
 
 
 class Answer:

@@ -74,7 +74,7 @@ class Service:
                 await anyio.sleep(0.02)
 
     async def ended(self):
-        await until(lambda: self.process.poll() is not None, 60)
+        await until(lambda: self.process.poll() is not None, 150)
         return self.process.returncode
 
 
@@ -96,7 +96,7 @@ async def serving(folder, settings=None, *, flags=(), env=None, program=(COMMAND
     with open(log := folder / "log", "w") as file:
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=file, env=os.environ | (env or {}))
     try:
-        await until(lambda: "Serving MCP" in log.read_text() or process.poll() is not None, 60)
+        await until(lambda: "Serving MCP" in log.read_text() or process.poll() is not None, 150)
         url = re.search(r"Serving MCP at (http://127.0.0.1:\d+)/mcp", log.read_text())
         assert url, log.read_text()
         yield Service(process, folder, url[1])
