@@ -142,10 +142,10 @@ def _parser() -> argparse.ArgumentParser:
     sessions.add_argument("words", nargs="*", metavar="HANDLE")
     sessions.add_argument("--search", default="", metavar="WORDS", help="only those with these in their title or name")
     sessions.add_argument("--json", action="store_true")
-    put = add("put", "Copy files into a session's workspace. Nothing there is replaced.", runs_code=False)
+    put = add("put", "Copy files into a session's workspace. Nothing there is replaced.")
     put.add_argument("handle", metavar="HANDLE")
     put.add_argument("files", nargs="+", type=Path, metavar="FILE")
-    get = add("get", "Copy a file out of a session's workspace, or a folder as a zip.", runs_code=False)
+    get = add("get", "Copy a file out of a session's workspace, or a folder as a zip.")
     get.add_argument("handle", metavar="HANDLE")
     get.add_argument("path", metavar="PATH", help="in the workspace; . for all of it")
     get.add_argument(

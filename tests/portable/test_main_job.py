@@ -188,13 +188,14 @@ async def test_an_operator_sees_variables_and_files(agent):
         assert [each.path for each in await eventually(partial(listed, control.files), 60)] == ["in/a.txt"]
 
 
-async def test_a_session_outlasts_its_gateway_until_it_is_erased(serve, tmp_path):
+async def test_a_session_outlasts_its_gateway_until_it_is_erased(serve, kernels, tmp_path):
     async with serve(tmp_path) as gateway:
         agent = await gateway.started()
         await agent.ok(f"{_FETCH}; import os; open('a.txt', 'w').write('✓'); os.chmod('a.txt', 0o400)")
         await agent.ok("print(rows[0]['email'])")
         await agent.saved(2)
-    await agent.command("get", agent.session, "a.txt", "-o", tmp_path)  # through a standby
+    flags = ["--no-sandbox"] * (kernels == "unconfined")
+    await agent.command("get", agent.session, "a.txt", "-o", tmp_path, *flags)  # through a standby
     assert (tmp_path / "a.txt").read_bytes() == "✓".encode()
     async with serve(tmp_path) as gateway:
         agent = replace(gateway, session=agent.session)
