@@ -120,7 +120,7 @@ async def test_text_is_utf8_and_keeps_its_line_ends(agent):
 
 async def test_much_output_arrives_whole(agent):
     await agent.ok("for n in range(5000): print(n, 'x' * 20)")
-    assert sorted(await agent.read_all(1)) == sorted("".join(f"{n} {'x' * 20}\n" for n in range(5000)))
+    assert await agent.read_all(1) == "".join(f"{n} {'x' * 20}\n" for n in range(5000))
 
 
 async def test_files_go_in_and_out_unchanged(agent, tmp_path):

@@ -40,6 +40,20 @@ async def test_c_code_that_holds_the_gil_can_print_more_than_a_pipe_holds(agent)
     assert answer.outcome == ("ok", "kept") and await agent.read_all(1) == "x" * 500_000
 
 
+async def test_output_keeps_its_order_when_the_kernel_is_slow_to_send_it(agent):
+    await agent.ok("""
+        import time
+        session = get_ipython().kernel.session
+        def late(*message, **options):
+            del session.send
+            time.sleep(0.5)
+            return session.send(*message, **options)
+        session.send = late
+        for n in range(5000): print(n, 'x' * 40)
+    """)
+    assert await agent.read_all(1) == "".join(f"{n} {'x' * 40}\n" for n in range(5000))
+
+
 async def test_closing_the_streams_does_not_silence_later_cells(agent):
     await agent.ok("import os, sys; sys.stdout.close(); sys.stderr.close(); os.close(1)")
     assert await agent.ok("print('heard'); os.system('echo too');") == "heard\ntoo\n"

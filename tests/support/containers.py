@@ -84,7 +84,8 @@ def _write_root(archive):
     linked = subprocess.run(["ldd", *files, *Path(library).glob("lib-dynload/*.so")], capture_output=True, text=True)
     with tarfile.open(archive, "w") as tar:
         added = set()
-        for path in (*files, *re.findall(r"(/\S+) \(0x", linked.stdout), "/bin", "/sbin", "/etc/passwd", library):
+        libraries = map(os.path.normpath, re.findall(r"(/\S+) \(0x", linked.stdout))  # conda's go by lib-dynload/../..
+        for path in (*files, *libraries, "/bin", "/sbin", "/etc/passwd", library):
             _add_with_links(tar, path, added)
         _add_with_links(tar, f"/usr/share/zoneinfo/{TIME_ZONE}", added)
         for entry in Path(library).iterdir():

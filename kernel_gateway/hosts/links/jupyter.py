@@ -16,6 +16,8 @@ from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chore
 
 _QUIET_SECONDS, _STUCK_SECONDS = 0.2, 0.005
+# A kernel that is only short of CPU may hold output that it has taken from the pipe, which the rest must not overtake.
+_STARVED_SECONDS = 3
 
 
 class JupyterLink(BaseLink):
@@ -71,17 +73,19 @@ class JupyterLink(BaseLink):
 
     async def _next_output(self, request_id: str) -> Output | None:
         """Returns the cell's next output, or None once the kernel is idle."""
-        patience = _QUIET_SECONDS
+        patience: float = _STARVED_SECONDS
+        quiet = patience
         while True:
             with anyio.move_on_after(patience):
                 while True:
                     message = JupyterMessage.parse(await self._iopub.receive())
                     if message.parent == request_id and ((output := message.output()) or message.is_idle()):
                         return output
-            if patience == _QUIET_SECONDS:  # look once more: it may be the gateway that was held up
+            if patience != _STUCK_SECONDS:  # look once more: it may be the gateway that was held up
                 patience = _STUCK_SECONDS
             elif text := self._process.unsent_output(only_if_stuck=True):
                 # C code that prints without releasing the GIL would fill the pipe and wait for ever.
                 await self._emit(Stream("stdout", text))
+                quiet = _QUIET_SECONDS
             else:
-                patience = _QUIET_SECONDS
+                patience = quiet
