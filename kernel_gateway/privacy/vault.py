@@ -229,11 +229,11 @@ class Vault:
         """Returns the values of the tokens in some code. A sealed kernel gets only those that it has printed."""
         return self._restorer.values_in(code)
 
-    def end_cell(self, shown: str) -> list[str]:
-        """Returns notices about the tokens that the cell held, and those that its output shows."""
+    def end_cell(self, shown: str, *, by_person: bool = False) -> list[str]:
+        """Returns notices about the tokens that the cell held, and for a model those that its output shows."""
         notices = self._restorer.take_notices()
         notices += self._holdings.end_cell(shown) if self._is_sealed else ()
-        if self._tokens.values and "[" in shown:
+        if self._tokens.values and "[" in shown and not by_person:
             notes = advice.about_shown(shown, self._explained, self._tokens.value_of, self._hidden)
             self._explained.update(notes)
             notices += notes.values()

@@ -465,7 +465,10 @@ class AwakeSession:
             quota is not None,
             self._services.settings.sessions.listable,
         )
-        about = [*wording.about_cell(cell, quota, context), *map(Notice, (*notices, *self.vault.end_cell(shown)))]
+        about = [
+            *wording.about_cell(cell, quota, context),
+            *map(Notice, (*notices, *self.vault.end_cell(shown, by_person=cell.inputs.by_person))),
+        ]
         is_cut_short = cell.timed_out or cell.was_stopped or is_cancelled or isinstance(cell.outcome, Died)
         entries = list(self.journal.entries(cell.inputs.number - 1)) if is_cut_short else []
         delivered, names = self._files.end_cell() if self._files else ([], [])

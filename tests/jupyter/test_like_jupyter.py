@@ -235,6 +235,24 @@ async def test_a_files_values_are_hidden_until_they_are_known(agent, person, bes
     assert "[NAME_1],1 ready" in json.dumps(kept)
 
 
+async def test_a_typed_line_stays_when_the_output_is_drawn_anew(person, beside):
+    (beside / "people.csv").write_text("full_name,n\nZorblat Quixwen,1\n")
+    await person.run("%put people.csv\nimport getpass")
+    code = "print(open('people.csv').read().split()[-1]); input('Sign? '); getpass.getpass('Key: '); print('end')"
+    ran = await person.run(code, typed=["yes", "opensesame"])
+    cleared = [kind for kind, _ in ran.outputs].index("clear_output")
+    before, after = (
+        "".join(it["text"] for _, it in part) for part in (ran.outputs[:cleared], ran.outputs[cleared + 1 :])
+    )
+    assert "Sign" not in before and after == "[NAME_1],1\nSign? yes\nKey: ········\nend\n"
+
+
+async def test_a_note_on_an_odd_token_is_kept_for_the_model(agent, person):
+    code = "print('[NAME' + '_9]', 'ann@example.com')"
+    assert "looks like a token" not in json.dumps((await person.run(code)).outputs)
+    assert "looks like a token" in (await agent.run(code)).notices
+
+
 async def test_words_that_could_not_be_checked_stay_hidden_when_the_cell_ends(agent, person, beside):
     (beside / "guests.csv").write_text("full_name,n\nZorblat Quixwen,1\n")
     go = (await agent.workspace()) / "go"

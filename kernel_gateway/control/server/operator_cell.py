@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from kernel_gateway.control.connection import LOST, ControlConnection
 from kernel_gateway.control.requests import Answer, Execute, Typed
-from kernel_gateway.control.server.shown_output import MAX_HELD_CHARS, ShownOutput, size_of
+from kernel_gateway.control.server.shown_output import MAX_HELD_CHARS, Echo, ShownOutput, size_of
 from kernel_gateway.control.views import ApprovalView, Asked, Finished, Prompted, Queued, Withdrawn
 from kernel_gateway.errors import CallError, ForeignTokenError, SessionError
 from kernel_gateway.gateway import Gateway
@@ -101,7 +101,9 @@ class OperatorCell:
             self._prompts[asked.id] = sender.send_nowait
             self._waiting.append(asked)
             try:
-                return await lines.receive()
+                if (line := await lines.receive()) is not None:
+                    self.add(Echo("stdout", f"{prompt}{'········' if is_password else line}\n"))
+                return line
             finally:
                 self._prompts.pop(asked.id, None)
 

@@ -46,6 +46,10 @@ _OVERRUN = "\n[... the rest came too fast to show here; the panel has its end ..
 _TAKEN_BACK = "The output was cleared, because it turned out to hold personal values. The panel has it masked.\n"
 
 
+class Echo(Stream):
+    """A prompt and its answer. The front end shows them itself, so they are sent only if the output is drawn anew."""
+
+
 class ShownOutput:
     """Turns one cell's output into messages, a batch at a time. Its methods block."""
 
@@ -81,7 +85,8 @@ class ShownOutput:
             shown.append(Shown("clear_output", {"wait": False}))
             if self._earlier_chars > MAX_HELD_CHARS:
                 return [*shown, _stream(Stream("stderr", _TAKEN_BACK))]
-            rest, self._stream = [*self._earlier, *rest], None
+            rest = [Stream(it.name, it.text) if isinstance(it, Echo) else it for it in (*self._earlier, *rest)]
+            self._stream = None
         if (rest := _lasting(rest)) and isinstance(rest[0], Cleared):
             self._stream = None
         if self._stream:
@@ -98,6 +103,8 @@ class ShownOutput:
         for frames in filter(_is_frames, batch):
             self._frames = frames.data[PRINTED_TYPE][:MAX_PRINTED_CHARS]
         for output in filterfalse(_is_frames, batch):
+            if isinstance(output, Echo):
+                continue
             if isinstance(output, Stream):
                 self._stream = self._stream or MaskedStream(redactor, self._code)
                 self._stream.write(output)
