@@ -1,7 +1,7 @@
 """A session's packages folder, and the rules for what goes into it."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import anyio
@@ -19,7 +19,7 @@ from kernel_gateway.packages.subprocesses import InstallRun
 from kernel_gateway.packages.trees import link, link_tree, names_in
 from kernel_gateway.packages.wheels import Wheels
 from kernel_gateway.wire.installs import MAX_NAMES, RECORDS
-from kernel_gateway.wire.interpreter import Interpreter, System, this_interpreter, this_system
+from kernel_gateway.wire.interpreter import Interpreter, System, this_interpreter
 
 _MAX_WARNINGS = 5
 
@@ -51,9 +51,9 @@ class PackageFolder:
         if len(texts) > MAX_NAMES:
             raise PackageError(f"At most {MAX_NAMES} packages can be asked for at once.")
         async with self._changing():
-            base = await (self._node() if self._node else anyio.to_thread.run_sync(this_interpreter))
+            base = await self._base()
             parsed = [parse(text, base.system.markers) for text in texts]
-            await self._refit(base.system, report)
+            await self._refit(base, report)
             npm = [one for one in parsed if isinstance(one, NpmRequirement) and not self.modules.meets(one)]
             self._permit([one.label for one in npm])
             if python := [one for one in parsed if isinstance(one, Requirement)]:
@@ -64,7 +64,7 @@ class PackageFolder:
     async def refit(self, report: Report) -> None:
         """Installs the packages again if kernels now run on another system than they were chosen for."""
         async with self._changing():
-            await self._refit((await self._node()).system if self._node else this_system(), report)
+            await self._refit(await self._base(), report)
 
     async def copy_to(self, path: Path) -> None:
         async with self._lock:
@@ -73,6 +73,9 @@ class PackageFolder:
             for name in sorted(names_in(self._path), key=lambda name: name == RECORDS):
                 source = self._path / name
                 await anyio.to_thread.run_sync(link_tree if source.is_dir() else link, source, path / name)
+
+    async def _base(self) -> Interpreter:
+        return await (self._node() if self._node else anyio.to_thread.run_sync(this_interpreter))
 
     @asynccontextmanager
     async def _changing(self) -> AsyncIterator[None]:
@@ -87,31 +90,44 @@ class PackageFolder:
         except OSError as error:
             raise PackageError(f"The gateway could not store the packages: {error.strerror or error}.") from None
 
-    async def _refit(self, system: System, report: Report) -> None:
-        """Gets the same versions for another system. Those that cannot be had go, since they would fail oddly."""
+    async def _refit(self, base: Interpreter, report: Report) -> None:
+        """Gets the packages again for another system. Those that cannot be had go, since they would fail oddly."""
+        system = base.system
         if (before := self.site.made_for()) not in (None, system.name):
-            cause = f"The session's packages were for {before}, and it now runs {system.name}."
+            outcome = Report()
             if pins := self.site.installed():
-                try:
-                    self._permit([name for name in self.site.asked() if name in pins])
-                    async with self._cache.job(self.settings.max_mb << 20) as job:
-                        wheels = self._wheels(job, system)
-                        await wheels.fetch(plan := wheels.pinned(pins.items()))
-                        await anyio.to_thread.run_sync(self.site.add, plan)
-                except PackageError as error:
-                    await anyio.to_thread.run_sync(self.site.clear)
-                    lost = ", ".join(f"{name}=={version}" for name, version in pins.items())
-                    report.notices.append(f"{cause} {error} Install again what is needed of {lost}.")
+                await self._refit_python(pins, base, outcome)
             if pins := self.modules.installed():
                 wanted = [NpmRequirement(label_of(name), version) for name, version in pins.items()]
                 try:
                     self._permit([one.label for one in wanted])
-                    await self._add_npm(wanted, system, Report())
+                    await self._add_npm(wanted, system, outcome)
                 except PackageError as error:
                     await anyio.to_thread.run_sync(self.modules.clear)
-                    lost = ", ".join(f"{one.label}@{one.versions}" for one in wanted)
-                    report.notices.append(f"{cause} {error} Install again what is needed of {lost}.")
+                    outcome.notices.append(_about_removed(error, [f"{it.label}@{it.versions}" for it in wanted]))
+            if outcome.notices:
+                cause = f"The session's packages were for {before}, and it now runs {system.name}."
+                report.notices.append(" ".join([cause, *outcome.notices]))
         self.site.set_made_for(system.name)
+
+    async def _refit_python(self, pins: dict[str, str], base: Interpreter, report: Report) -> None:
+        """Installs the same versions, or else whichever meet what the session asked for."""
+        asked = self.site.asked()
+        with suppress(PackageError):
+            self._permit([name for name in asked if name in pins])
+            async with self._cache.job(self.settings.max_mb << 20) as job:
+                wheels = self._wheels(job, base.system)
+                await wheels.fetch(plan := wheels.pinned(pins.items()))
+                await anyio.to_thread.run_sync(self.site.add, plan)
+            return
+        await anyio.to_thread.run_sync(self.site.clear)
+        try:
+            wanted = [Requirement(line) for text in asked.values() for line in text.splitlines()]
+            await self._add_python(wanted, base, report, upgrade=False)
+        except PackageError as error:
+            report.notices.append(_about_removed(error, [f"{name}=={version}" for name, version in pins.items()]))
+        else:
+            report.notices.append("Not all of the earlier versions could be had.")
 
     def _wheels(self, job: InstallRun, system: System) -> Wheels:
         return Wheels(self._cache, job, self.settings.index_url, system if self._node else None)
@@ -176,6 +192,10 @@ class PackageFolder:
             raise PackageError(
                 f"{', '.join(refused)} may not be installed: packages.allow has only {', '.join(self.settings.allow)}."
             )
+
+
+def _about_removed(error: PackageError, pins: Sequence[str]) -> str:
+    return f"{error} Install again what is needed of {', '.join(pins)}."
 
 
 def _advice(reason: str, earlier: set[str]) -> str:

@@ -101,6 +101,15 @@ async def test_packages_follow_a_session_to_another_system(index, session):
     assert not index.requests
 
 
+async def test_another_version_stands_in_for_one_that_cannot_follow(index, session):
+    index.wheel("solver", "0.9")
+    built(index, "solver", f"py3-none-linux_{OWN}")
+    index.wheel("plotter", requires=["solver"])
+    await (before := session()).install(["plotter"])
+    (notice,) = (await session(before.path, node=node()).refit()).notices
+    assert notice.endswith("Installed plotter==1.0, solver==0.9. Not all of the earlier versions could be had.")
+
+
 async def test_packages_that_cannot_follow_are_named_and_can_be_installed_again(index, session):
     built(index, "stuck", f"py3-none-linux_{OWN}")
     await (before := session()).install(["stuck==1.0"])

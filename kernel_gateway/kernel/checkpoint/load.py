@@ -58,7 +58,7 @@ class Loader:
         fetcher = BlobFetcher(self._channel)
         older, self._older = variables() | self._older, {}
         with self._scratch_namespace() as names:
-            manifest = Manifest.from_root(chore.root, fetcher)
+            manifest = Manifest.from_root(chore.root, fetcher, _salvage if chore.name == "salvage" else pickle.load)
             manifest.surroundings.restore(self._workspace)
             imported_from().update(manifest.imported_from)
             names.update(manifest.early)
@@ -152,6 +152,10 @@ class Loader:
         """Names the step that is to blame if the kernel dies. One that has used up the memory stays the one."""
         if used_memory() <= memory_mb * 2**20:
             self._channel.send_chunk(Chunk(blobs.STEP + b"%d" % step))
+
+
+def _salvage(source: Any) -> Any:
+    return Salvager(source, lambda _: None, ()).load()
 
 
 def _shows_order(value: Any, reordered: list[Any]) -> bool:

@@ -1,10 +1,11 @@
 """What a checkpoint's root leads to: the list of its variables, and what is around them."""
 
 import importlib
+import io
 import os
 import pickle
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -97,10 +98,11 @@ class Manifest(NamedTuple):
         return root
 
     @classmethod
-    def from_root(cls, root: bytes, blobs: BlobFetcher) -> "Manifest":
-        found = pickle.loads(root)
+    def from_root(cls, root: bytes, blobs: BlobFetcher, load: Callable[[Any], Any]) -> "Manifest":
+        """Reads a manifest with `load`. Its span table names libraries, such as NumPy, which may have gone."""
+        found = load(io.BytesIO(root))
         while not isinstance(found, cls):
-            found = pickle.load(blobs.open(found))
+            found = load(blobs.open(found))
         return found
 
 

@@ -146,7 +146,7 @@ class SpanLoader:
                 self._has_loaded_small, small = True, JoinedParts(self._blobs.read(self._table.small))
                 for other, (*_, pieces) in enumerate(self._table.regions):
                     if pieces is None:
-                        self._load(other, small)
+                        self._load_or_skip(other, small)
         owner, start = self._loaded[number]
         return owner, start + offset, size
 
@@ -157,18 +157,32 @@ class SpanLoader:
         window.base = owner
         return memoryview(window).cast("B")
 
-    def _load(self, number: int, source: JoinedParts) -> None:
+    def _load_or_skip(self, number: int, source: JoinedParts) -> None:
+        """Loads a small region, or passes over its bytes if its owner cannot be made, as when its library has gone."""
+        size, _, maker, _ = self._table.regions[number]
+        try:
+            owner = maker[0](*maker[1]) if maker else None
+        except Exception:
+            _fill(memoryview(bytearray(size)), source)
+        else:
+            self._load(number, source, owner)
+
+    def _load(self, number: int, source: JoinedParts, owner: Any = None) -> None:
         size, misalignment, maker, _ = self._table.regions[number]
         if size >= _CHECKED_BYTES:
             self._require_room(size)
-        owner = maker[0](*maker[1]) if maker else bytearray(size + _ALIGNMENT)
+        if owner is None:
+            owner = maker[0](*maker[1]) if maker else bytearray(size + _ALIGNMENT)
         start = 0 if maker else (misalignment - _start_of(owner)) % _ALIGNMENT
-        rest = _memory_at(_start_of(owner) + start, size)
-        while rest:
-            if not (count := source.readinto(rest)):
-                raise EOFError
-            rest = rest[count:]
+        _fill(_memory_at(_start_of(owner) + start, size), source)
         self._loaded[number] = owner, start
+
+
+def _fill(rest: memoryview, source: JoinedParts) -> None:
+    while rest:
+        if not (count := source.readinto(rest)):
+            raise EOFError
+        rest = rest[count:]
 
 
 def _start_of(owner: Any) -> int:

@@ -4,6 +4,7 @@ That is done in the sandbox, so the archive's links cannot lead out of it.
 """
 
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from kernel_gateway.system.names import HERE, HoldableTree
@@ -35,14 +36,22 @@ def unpack(source: Any, workspace: str) -> list[str]:
     skipped: list[str] = []
     tree = HoldableTree()
 
-    def keep(member: tarfile.TarInfo, _: str) -> tarfile.TarInfo | None:
-        if member.isdev() or (member.issym() and HERE.is_windows):
-            skipped.append(member.name)
-            return None
-        unowned: Any = dict.fromkeys(("uid", "gid", "uname", "gname"))
-        target = tree.path_for(member.linkname) if member.islnk() else member.linkname
-        return member.replace(name=tree.path_for(member.name), linkname=target, **unowned)
+    class Unowned(tarfile.TarFile):
+        extraction_filter = staticmethod(lambda member, _: member)  # not as `filter`, which Python 3.11.2 lacks
 
-    with tarfile.open(fileobj=source, mode="r|", bufsize=2**16) as archive:
-        archive.extractall(workspace, filter=keep)
+        def chown(self, *_: Any, **__: Any) -> None:
+            """Leaves each file to whoever unpacks it."""
+
+    def kept(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+        for member in archive:
+            if member.isdev() or (member.issym() and HERE.is_windows):
+                skipped.append(member.name)
+                continue
+            if member.islnk():
+                member.linkname = tree.path_for(member.linkname)
+            member.name = tree.path_for(member.name)
+            yield member
+
+    with Unowned.open(fileobj=source, mode="r|", bufsize=2**16) as archive:
+        archive.extractall(workspace, kept(archive))
     return skipped
