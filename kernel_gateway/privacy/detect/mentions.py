@@ -16,6 +16,8 @@ POSTCODE_LABEL = r"(?i)zip|post.?code|postal|plz"
 
 _ADDRESS_LINES = 6
 _MIN_POSTCODE_CHARS = 5  # to be masked with no street beside it. A shorter one is more often a year or a count.
+_IS_SHORT_POSTCODE = re.compile(r"""(?<=["'])(?!19|20)\d{4}["']""").match  # a count is not in quotes
+_BETWEEN_STRINGS, _MAX_GAP_CHARS = re.compile(r"""["'],?\s+["']?\Z""").search, 16
 _UNSPACED_RUN = rf"[\w -]{{0,12}}?[{UNSPACED}]+(?:[\w -]{{1,12}}?[{UNSPACED}]+)*"
 _SHORT_NAMES = rf"(?<!\w)([{UNSPACED}]{{1,2}}?)(?: ?([{UNSPACED}]{{1,2}}))?(?!\w)"
 _ABBREVIATIONS = frozenset("jr sr esq phd mba sc eng inc ltd co st str ave rd dr ln ct pl blvd".split())
@@ -183,9 +185,16 @@ def _add_places(scanned: ScannedText, seen_values: SeenValues, folded: str, span
         is_near = any(map(lines.__contains__, range(line - _ADDRESS_LINES, line + _ADDRESS_LINES + 1)))
         return is_near and scanned.role(start, end) == CITY and not scanned.heading(start, end)
 
+    def follows_a_value(start: int) -> bool:
+        """Tells whether the string before this one is personal, and so no label, as in `'9 Elm Street' '2139'`."""
+        gap = _BETWEEN_STRINGS(scanned.text, max(0, start - _MAX_GAP_CHARS), start)
+        return bool(gap and gap.start() in ends)
+
     def is_beside_a_person(start: int, end: int) -> bool:
         """Tells whether a postcode with no label is in a person's row, or straight after one of their values."""
-        if end - start < _MIN_POSTCODE_CHARS or scanned.line(start) not in personal_lines:
+        if end - start < _MIN_POSTCODE_CHARS and not _IS_SHORT_POSTCODE(scanned.text, start):
+            return False
+        if scanned.line(start) not in personal_lines:
             return False
         return start - 1 in ends or start - 2 in ends or labels.is_cell(scanned.text, start, end)
 
@@ -199,8 +208,8 @@ def _add_places(scanned: ScannedText, seen_values: SeenValues, folded: str, span
             is_place = is_in_a_row or scanned.line(start) in lines or is_in_an_address(start, end)
             is_place = is_place and not labels.is_counted(scanned.text, start, end)
             is_place = is_place and not person_names.names_a_thing(scanned, start, end)
-        elif (role := scanned.role(start, end)) or scanned.heading(start, end):
-            is_place = role == POSTCODE
+        elif scanned.heading(start, end) or (scanned.role(start, end) and not follows_a_value(start)):
+            is_place = scanned.role(start, end) == POSTCODE
         else:
             is_place = scanned.line(start) in lines or is_beside_a_person(start, end)
             is_place = is_place and not scanned.before(start, 3).rstrip("'\" ").endswith((":", "="))
@@ -214,5 +223,8 @@ def _add_places(scanned: ScannedText, seen_values: SeenValues, folded: str, span
 
 
 def _starts_line(scanned: ScannedText, start: int) -> bool:
-    """Tells whether this is the first thing on its line, and so likely a row's index or id."""
-    return not scanned.before(start, 16).rpartition("\n")[2].strip(" ([|")
+    """Tells whether this is the first thing in its row, and so likely the row's index or id."""
+    _, line_break, before = scanned.before(start, 16).rpartition("\n")
+    if before.strip(" ([|"):
+        return False
+    return not line_break or scanned.line(start - len(before) - 1) != scanned.line(start)

@@ -1,12 +1,13 @@
 """Whether a word that is someone's name is being used as one."""
 
 import re
+from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 from functools import lru_cache
 from itertools import compress
 
 from kernel_gateway.privacy.prose.lexicon import look_up
-from kernel_gateway.privacy.text import labels
+from kernel_gateway.privacy.text import labels, wrapped_rows
 from kernel_gateway.privacy.text.field_roles import BARE_NAME, CITY, OTHER, PERSON, normal
 from kernel_gateway.privacy.text.scanned import ScannedText, Span
 from kernel_gateway.privacy.text.words import ALSO_NAMES, ORDINARY, PLAIN
@@ -41,6 +42,10 @@ _FILE_ENDING = re.compile(rf"(?:[ _-]\w+){{0,3}}{_ENDING}")
 FILE_NAME = rf"[\w?'-]{{6,}}{_ENDING}"
 _LONG_WORD = re.compile(r"[^\W\d_](?:[^\W\d_]|'(?=\w)){5,39}")
 _JOINTS = (" ", "+", "_", ".", "-")
+_WITHIN_NAME = (" ", ", ", ",", "_", "-", "+", "/", " / ", " - ")
+_ENDS_LABEL = re.compile(r" [(<\[#-]|:").match
+_ROW_CELL = re.compile(wrapped_rows.CELL)
+_MAX_WORDS_IN_COLUMN = 2  # among more people than this, one would have a name that is no common word
 _MAX_PARTS = 4
 _ENCODED = re.compile(r"[A-Za-z0-9+/_-]*")
 _ENCODED_CHARS = 60
@@ -100,6 +105,7 @@ def resolve(
     verdicts = [_verdict(scanned, *item, personal_lines) for item in found]
     if None in verdicts:
         _follow_contacts(scanned.text, found, verdicts, others)
+        _follow_columns(scanned.text, found, verdicts)
         forwards = [(index, index - 1) for index in range(1, len(found))]
         for index, other in forwards + [(other, index) for index, other in reversed(forwards)]:
             if verdicts[index] is None and _vouches(
@@ -148,6 +154,39 @@ def _follow_contacts(text: str, found: list[Found], verdicts: list[bool | None],
     for index, (start, end, _) in enumerate(found) if starts else ():
         if verdicts[index] is None and not text[start:end].islower() and (gap := _BEFORE_CONTACT.match(text, end)):
             verdicts[index] = gap.end() in starts or gap.end() - 1 in starts or None
+
+
+def _follow_columns(text: str, found: list[Found], verdicts: list[bool | None]) -> None:
+    """Confirms each undecided name that is a string in a row with no headings, if its column has only seen names.
+
+    So `[16 'Park']` has a name, and `['Red', 'Brown']`, which is one column, has none.
+    """
+    doubtful = {
+        start: index
+        for index, (start, end, _) in enumerate(found)
+        if verdicts[index] is None and text.startswith(("'", '"'), end) and text[start:end].istitle()
+    }
+    names = {text[start:end] for start, end, _ in found} if doubtful else set()
+    for column in _string_columns(text) if doubtful else ():
+        if len(values := set(column.values())) <= _MAX_WORDS_IN_COLUMN and values <= names:
+            for start in column.keys() & doubtful.keys():
+                verdicts[doubtful[start]] = True
+
+
+def _string_columns(text: str) -> list[dict[int, str]]:
+    """Returns the strings of the bracketed rows in a text, by column and then by where they start.
+
+    A row that has only strings is one column. A subscript or a call's arguments are no row.
+    """
+    columns = defaultdict[tuple[int, int], dict[int, str]](dict)
+    for row in wrapped_rows.BRACKETED_ROW.finditer(text):
+        if (before := text[row.start() - 1 : row.start()]).isalnum() or before in ("_", "]", ")"):
+            continue
+        cells = list(_ROW_CELL.finditer(text, *row.span()))
+        strings = [(place, cell) for place, cell in enumerate(cells) if cell[0][0] in "'\""]
+        for place, cell in strings:
+            columns[len(cells), place if len(strings) < len(cells) else -1][cell.start() + 1] = cell[0][1:-1]
+    return list(columns.values())
 
 
 def _follow_templates(scanned: ScannedText, found: list[Found], verdicts: list[bool | None]) -> None:
@@ -251,11 +290,16 @@ def _vouches(
     text, (start, end, level) = scanned.text, doubtful
     shown, neighbour = text[start:end], text[other[0] : other[1]]
     gap = text[other[1] : start] if other[0] < start else text[end : other[0]]
-    if len(gap) > 60 or (shown.islower(), shown.isupper()) != (neighbour.islower(), neighbour.isupper()):
+    if len(gap) > 60:
         return False
-    if _IS_KEY.match(text, end) and not _IS_KEY.match(text, other[1]):
-        return False
+    is_key = _IS_KEY.match(text, end) and not _IS_KEY.match(text, other[1])
     if level == UNLIKELY and _DATED.match(text, end) and other[0] < start and gap != " ":
+        return False
+    if gap in _WITHIN_NAME and is_name is not False and not (is_key and text[end] == "="):
+        first, last = sorted([other, doubtful])
+        if _is_one_name(text, first, last, is_half_sure=bool(is_name)):
+            return True
+    if is_key or (shown.islower(), shown.isupper()) != (neighbour.islower(), neighbour.isupper()):
         return False
     if not is_name:  # as in Will Brown
         if is_name is None and gap in _JOINTS and _is_joined_name(scanned, *sorted([other, doubtful])):
@@ -267,14 +311,38 @@ def _vouches(
     return bool(_BESIDE.fullmatch(gap) or (labels.is_cell(text, start, end) and _is_listed(gap, other[0] < start)))
 
 
+def _is_one_name(text: str, first: Found, last: Found, *, is_half_sure: bool) -> bool:
+    """Tells whether two seen names side by side are one person's, in any order and case: `GRAY, Ann` or `ann gray`.
+
+    A word in lower case counts only if the two are a whole label, since `Okonkwo will call` is a sentence.
+    """
+    start, end = first[0], last[1]
+    shown, has_comma = [text[start : first[1]], text[last[0] : end]], text[first[1] : last[0]] == ", "
+    words = [word.lower() for word in shown]
+    if any(map(str.islower, shown)):
+        ends = labels.is_cell(text, start, end) or (_ENDS_LABEL(text, end) and labels.starts_cell(text, start))
+        if not ends or is_half_sure:
+            return bool(ends)
+        needed = 1 if has_comma else 2
+    elif is_half_sure or (has_comma and shown[0].isupper() != shown[1].isupper()):
+        return True
+    else:
+        needed = 1
+    return _name_signs(words) >= needed and any(it.is_given or not it.is_common for it in map(look_up, words))
+
+
+def _name_signs(words: list[str]) -> int:
+    """Returns how much these words look like names: 0 for each common word, and 2 for each that is only a name."""
+    return sum(0 if word in ORDINARY else 1 if word in ALSO_NAMES or len(word) < 4 else 2 for word in words)
+
+
 def _is_joined_name(scanned: ScannedText, first: Found, last: Found) -> bool:
     """Tells whether two seen names are one person's, as code joins them to name a file or a folder: `frank_harris`."""
     words = [scanned.text[start:end].lower() for start, end, _ in (first, last)]
     if _is_in_a_path(scanned, first[0], last[1]):
         return not ORDINARY.issuperset(words) or look_up(words[0]).is_given
-    signs = sum(0 if word in ORDINARY else 1 if word in ALSO_NAMES or len(word) < 4 else 2 for word in words)
     needed = 2 if scanned.text[first[1]] in "_-" else 3  # a space or a full stop joins words far more often
-    return signs >= needed and look_up(words[0]).is_given
+    return _name_signs(words) >= needed and look_up(words[0]).is_given
 
 
 def _is_listed(gap: str, is_later: bool) -> bool:

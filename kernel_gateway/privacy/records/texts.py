@@ -12,6 +12,7 @@ from kernel_gateway.privacy.records import assignments, brackets, formats, grids
 from kernel_gateway.privacy.records.walk import Unquoted
 from kernel_gateway.privacy.text.escapes import Unescaped, unfolded
 from kernel_gateway.privacy.text.field_roles import Fields
+from kernel_gateway.privacy.text.wrapped_rows import with_blocks_joined
 
 BETWEEN = f"\n\n{grids.END}\n\n"  # no record reaches across this, so many strings can be read as one text
 
@@ -43,6 +44,7 @@ def records_in(text: str, fields: Fields) -> Iterator[Any]:
         return
     if "\r" in (text := unfolded(text)):
         text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = with_blocks_joined(text)
     if "<" in text and "@" in text:
         yield list(_senders(text))
     lines: list[str] = []

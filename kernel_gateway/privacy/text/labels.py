@@ -15,7 +15,7 @@ _LINK = re.compile(r"(?: (?:is|was|are|at|on|to|me|us|ist|est|es|é))+$|\.$")
 _ROW_HEAD = re.compile(r"([^\W\d][\w.]{0,60}+(?: \w{1,20}+){0,2})  ")
 _MORE_WORDS = re.compile(r"(?:(?:\.? (?:& )?|-|['\u2019](?=[^\W\d]))\.?[^\W\d]++){0,5}(?:\.(?=[\"',]))?")
 _CELL_START = re.compile(r"""(?:^|[\n\t"'|,;>\[(]|  |[|,:=] )$""")
-_CELL_END = re.compile(r"""$|[\r\n\t"'|,;<\])]|  | \|| </""")
+_CELL_END = re.compile(r"""$|[\r\n\t"'|,;<\])]|  | \|| </| $| \n""")
 _IN_FIELD = re.compile(r"""(?:(?!  |' ?[:,]|'[\]}\[{(])[^"|\t\n]|(?<=\d)"(?![,}\]]))*""").match
 _FIGURES_IN_ROW = re.compile(r"(?: {2,}-?[\d.]+)+\r?(?:\n|$)").match
 _FIGURES_IN_RECORD = re.compile(r"""["'](?:, ?["'](?:n|\w*(?:count|total|sum)[^"']*)["']: ?-?[\d.]+)+\}""").match
@@ -63,4 +63,8 @@ def is_counted(text: str, start: int, end: int) -> bool:
 
 def is_cell(text: str, start: int, end: int) -> bool:
     """Tells whether this is a whole string, line or table cell, and not a part of a sentence."""
-    return bool(_CELL_END.match(text, end) and _CELL_START.search(text[max(0, start - 2) : start]))
+    return bool(_CELL_END.match(text, end)) and starts_cell(text, start)
+
+
+def starts_cell(text: str, start: int) -> bool:
+    return bool(_CELL_START.search(text[max(0, start - 2) : start]))

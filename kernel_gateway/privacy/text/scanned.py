@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import re2
 
-from kernel_gateway.privacy.text import labels
+from kernel_gateway.privacy.text import labels, wrapped_rows
 from kernel_gateway.privacy.text.escapes import Unescaped
 from kernel_gateway.privacy.text.field_roles import OTHER, Fields
 from kernel_gateway.privacy.text.folding import fold
@@ -56,6 +56,7 @@ class ScannedText:
         self.digit_count = len(text) - len(self.ascii.translate(None, _DIGITS))
         # Not cached properties: in Python 3.11 those share one lock, and a long text would hold up every other.
         self._line_ends: list[int] | None = None
+        self._first_lines: dict[int, int] = {}
         self._tables: Tables | None = None
         self._folded: str | None = None
         self._has: dict[str, bool] = {}
@@ -79,9 +80,12 @@ class ScannedText:
         return self.text[max(0, start - count) : start]
 
     def line(self, offset: int) -> int:
+        """Returns the number of the line that an offset is on. All of a wrapped row counts as on its first line."""
         if self._line_ends is None:
             self._line_ends = [match.start() for match in re.finditer("\n", self.text)]
-        return bisect_left(self._line_ends, offset)
+            self._first_lines = wrapped_rows.first_lines(self.text, self._line_ends)
+        line = bisect_left(self._line_ends, offset)
+        return self._first_lines.get(line, line)
 
     def label(self, start: int) -> str:
         return labels.before(self.text, start)
