@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from kernel_gateway.config.policy import Narrowing
+from kernel_gateway.config.servers import Account
 from kernel_gateway.config.tables import Seconds, Section
 
 # A token's name has no colon, so it can never be taken for a JWT's subject.
@@ -58,11 +59,12 @@ class CallerLimits(Section):
 
 
 class CallerSettings(Section):
-    """One entry of `[http.callers]`: a caller's own policy and limits, and whether it may read the metrics."""
+    """One entry of `[http.callers]`: a caller's own policy, limits and accounts, and whether it may read metrics."""
 
     policy: Narrowing | None = None
     limits: CallerLimits = Field(default_factory=CallerLimits)
     metrics: bool | None = Field(strict=True, default=None)
+    servers: dict[str, Account] = Field(default={}, repr=False)
 
 
 class Http(Section):
@@ -79,8 +81,12 @@ class Http(Section):
     callers: dict[str, CallerSettings] = {}
 
     def entry_for(self, caller: str) -> str | None:
-        """Returns the key in `callers` that applies to a remote caller, if any does."""
-        return next((key for key in (caller, OTHER_CALLERS) if key in self.callers), None)
+        """Returns the key in `callers` whose policy and limits apply to a remote caller, if any does.
+
+        An entry that holds only accounts does not count, or giving a caller one would free it from those of "*".
+        """
+        entries = ((key, self.callers.get(key)) for key in (caller, OTHER_CALLERS))
+        return next((key for key, entry in entries if entry and entry.model_fields_set != {"servers"}), None)
 
     def limits_for(self, caller: str) -> CallerLimits:
         key = self.entry_for(caller)
@@ -136,6 +142,8 @@ class Http(Section):
             if name not in known and not (self.jwt and name.startswith(JWT_PREFIX) and "*" not in name):
                 choices = ", ".join(known + [f"{JWT_PREFIX}SUBJECT"] * bool(self.jwt))
                 raise ValueError(f"callers has '{name}', but nobody can call by that name. There are: {choices}")
+        if OTHER_CALLERS in self.callers and self.callers[OTHER_CALLERS].servers:
+            raise ValueError(f"callers.'{OTHER_CALLERS}' cannot have servers: an account belongs to one named caller")
         return self
 
 

@@ -1,9 +1,9 @@
 """One upstream server's settings."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from kernel_gateway.config.client_rules import ClientRules
 from kernel_gateway.config.oauth import OAuth
@@ -14,18 +14,34 @@ IMPORTED_MARK = "KERNEL_GATEWAY_IMPORTED"
 _STREAMABLE = ("streamablehttp", "streamable")
 
 
+def _as_text(values: Any) -> Any:
+    if not isinstance(values, dict):
+        return values
+    return {name: str(value).lower() if isinstance(value, bool) else value for name, value in values.items()}
+
+
+_Texts = Annotated[dict[str, str], BeforeValidator(_as_text)]
+
+
+class Account(Section):
+    """One caller's credentials for a `per_caller` server."""
+
+    env: _Texts = {}
+    headers: _Texts = {}
+
+
 class Server(Section):
     """One upstream server's settings: how to start or reach it, its time limits, and which of its tools to use."""
 
     command: str | None = Field(default=None, min_length=1)
     args: tuple[str, ...] = ()
-    env: dict[str, str] = {}
+    env: _Texts = {}
     env_file: str | None = Field(default=None, validation_alias="envFile")
     inherit_env: tuple[str, ...] = Field(default=(), validation_alias="inheritEnv")
     cwd: str | None = None
     pass_roots: bool = Field(default=True, validation_alias="passRoots")
     url: str | None = Field(default=None, min_length=1)
-    headers: dict[str, str] = {}
+    headers: _Texts = {}
     oauth: OAuth = Field(default_factory=OAuth)
     allow_private_urls: bool = Field(default=False, validation_alias="allowPrivateUrls")
     type: Literal["stdio", "http", "sse"] | None = None
@@ -43,13 +59,6 @@ class Server(Section):
             return name
         name = "".join(filter(str.isalpha, name)).lower()
         return "http" if name in _STREAMABLE else name
-
-    @field_validator("env", "headers", mode="before")
-    @classmethod
-    def _as_text(cls, values: Any) -> Any:
-        if not isinstance(values, dict):
-            return values
-        return {name: str(value).lower() if isinstance(value, bool) else value for name, value in values.items()}
 
     @model_validator(mode="after")
     def _check_transport(self) -> Self:
