@@ -50,7 +50,7 @@ def _own_cgroup() -> Path:
 def _check_delegated(folder: Path) -> None:
     """Raises unless systemd has delegated the cgroup, or someone handed it to the gateway's user.
 
-    To be able to write is not enough: root can write to every cgroup, and a user to those that systemd manages for them.
+    To be able to write is not enough: root can write to every cgroup, and a user to those that systemd keeps for them.
     """
     is_marked = any(_attribute(folder, f"{space}.delegate") == b"1" for space in ("user", "trusted"))
     user = os.geteuid()

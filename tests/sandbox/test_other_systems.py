@@ -93,7 +93,7 @@ def test_uv_run_with_gives_cells_both_environments_but_not_the_project(run, tmp_
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    """Folders as in Nix's store: a Python that needs a library from outside its prefix, and a library that it does not."""
+    """Folders as in Nix's store: a Python that needs a library from outside its prefix, and one that it does not."""
     store = tmp_path_factory.mktemp("store").resolve()
     for name in ("needed", "other"):
         (store / name).mkdir()
