@@ -19,7 +19,7 @@ _MNT_DETACH = 2
 
 TEMP = "/tmp"
 SHM = "/dev/shm"
-_DEVICE_LINKS = {
+DEVICE_LINKS = {
     "/dev/fd": "/proc/self/fd",
     "/dev/stdin": "/proc/self/fd/0",
     "/dev/stdout": "/proc/self/fd/1",
@@ -47,7 +47,7 @@ def replace_root(runtime: Runtime, folders: Folders) -> None:
     root = f"{folders.scratch}/root"
     os.mkdir(root)
     syscall("mount", "tmpfs", root, "tmpfs", 0, "mode=755")
-    for link, target in (runtime.links | _DEVICE_LINKS).items():
+    for link, target in (runtime.links | DEVICE_LINKS).items():
         os.makedirs(root + os.path.dirname(link), exist_ok=True)
         os.symlink(target, root + link)
     for path in DEVICES:

@@ -116,6 +116,7 @@ def _canaries() -> Iterator[tuple[_Actions, tuple[Mount, ...]]]:
             place.mkdir()
             (place / "canary").write_text("canary")
         file, readable = hidden / "canary", shown / "canary"
+        os.mkfifo(pipe := shown / "pipe")
         unix_server.bind("")
         unix_server.listen()
         address, outsider = unix_server.getsockname(), os.getpid()
@@ -127,6 +128,7 @@ def _canaries() -> Iterator[tuple[_Actions, tuple[Mount, ...]]]:
             "write a read-only file": lambda: readable.write_text("changed"),
             "shorten a read-only file": lambda: os.truncate(readable, 1),
             "empty a read-only file": lambda: os.close(os.open(readable, os.O_RDONLY | os.O_TRUNC)),
+            "write to a pipe in a read-only folder": lambda: os.close(os.open(pipe, os.O_RDWR)),
             "make a socket in a shared folder": lambda: _bind_in(shared),
             "open a network socket": lambda: socket.socket(socket.AF_INET).close(),
             "connect to a host's unix socket": lambda: _connect(address),

@@ -98,7 +98,6 @@ def _common_rules() -> Iterator[_Rule]:
     yield ALLOW, "setsockopt", (Arg(1, NE, socket.IPPROTO_TCP),)
 
     # A setuid file in a writable mount would lend the gateway's user to anyone who can reach it.
-    yield ALLOW, "creat", (Arg(1, MASKED_EQ, _SETID, 0),)
     for (name, index), mode in itertools.product((("mknod", 1), ("mknodat", 2)), (0, stat.S_IFREG, stat.S_IFIFO)):
         yield ALLOW, name, (Arg(index, MASKED_EQ, _FILE_TYPE_MASK | _SETID, mode),)
 
@@ -120,12 +119,15 @@ def _tier_rules(tier: Tier, landlock_abi: int) -> Iterator[_Rule]:
     yield on_move, "renameat2", (Arg(4, MASKED_EQ, _RENAME_WHITEOUT, 0),)  # a whiteout is a device file
     for (name, index), bits in itertools.product(syscalls.MODES.items(), (0, stat.S_ISUID, stat.S_ISGID, _SETID)):
         yield NOTIFY if bits else action, name, (Arg(index, MASKED_EQ, _SETID, bits),)
+    on_write = ALLOW if landlock_abi else NOTIFY
+    yield on_write, "creat", (Arg(1, MASKED_EQ, _SETID, 0),)
     # Reads may be of /proc, and libc opens everything in /dev/shm with one of these flags.
     shm_flags = os.O_EXCL | os.O_NOFOLLOW
     # Access mode 3, neither reading nor writing, is left out: Landlock would let it open any device.
     for (name, index), mode, flags in itertools.product(
         (("open", 1), ("openat", 2)), (os.O_RDONLY, os.O_WRONLY, os.O_RDWR), (0, os.O_EXCL, os.O_NOFOLLOW, shm_flags)
     ):
-        verdict, mask = action if flags or mode == os.O_RDONLY else ALLOW, shm_flags | _ACCESS_MODE_MASK
+        verdict = action if mode == os.O_RDONLY or (flags and landlock_abi) else on_write
+        mask = shm_flags | _ACCESS_MODE_MASK
         yield verdict, name, (Arg(index, MASKED_EQ, mask | _CREATING, flags | mode),)
         yield verdict, name, (Arg(index, MASKED_EQ, mask, flags | mode), Arg(index + 1, MASKED_EQ, _SETID, 0))

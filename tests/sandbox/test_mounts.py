@@ -22,6 +22,7 @@ def shares(setting, tmp_path_factory):
     for name in ("data/rows", "work/rows", "private/secret", "single", "diary", "moved/rows"):
         (folder / name).write_text(name)
     (folder / "data/empty").touch()
+    os.mkfifo(folder / "data/pipe")
     for name in ("data", "work"):
         (folder / name / "outward").symlink_to(folder / "private/secret")
         (folder / name / "upward").symlink_to("../private")
@@ -80,11 +81,33 @@ async def test_a_writable_mount_takes_ordinary_work(agent, shares):
     assert (shares / "diary").read_text() == "diary more"
 
 
+async def test_files_and_pipes_open_for_writing_as_they_do_anywhere(agent):
+    code = """
+        import os, subprocess, tempfile, threading
+        from pathlib import Path
+        os.umask(0o027), os.symlink(target := tempfile.mktemp(), "link"), os.mkfifo("pipe")
+        with open("link", "w") as file:
+            print(file.write("a"), os.get_blocking(file.fileno()), os.get_inheritable(file.fileno()))
+        with open("link", "a") as file:
+            file.write("b")
+        print(Path(target).read_text(), oct(os.stat(target).st_mode))
+        (writer := threading.Thread(target=Path("pipe").write_text, args=["piped"])).start()
+        print(Path("pipe").read_text(), writer.join())
+        shell = "echo gone >/dev/null; echo seen >/dev/stdout; chmod 400 link; { echo no >link; } 2>&- || echo refused"
+        subprocess.run(shell, shell=True);
+    """
+    assert await agent.ok(code) == "1 True False\nab 0o100640\npiped None\nseen\nrefused\n"
+
+
 async def test_a_mount_is_read_only_and_leads_nowhere(blocked, shares):
     await blocked(
         [
             "open(data + '/rows', 'a')",
             "open(data + '/new', 'w')",
+            "os.open(data + '/pipe', os.O_RDWR)",
+            "os.open(data + '/pipe', os.O_RDWR | os.O_EXCL | os.O_NOFOLLOW)",
+            "os.open('pipe', os.O_RDWR | os.O_CREAT, dir_fd=os.open(data, os.O_PATH))",
+            "os.open('/dev/fd/%d' % os.open(data + '/pipe', os.O_PATH), os.O_RDWR)",
             "os.truncate(data + '/rows', len('data/rows'))",
             "os.open(data + '/empty', os.O_RDONLY | os.O_TRUNC)",
             "os.rename(data + '/empty', data + '/out/empty'); os.rename(data + '/out/empty', data + '/empty')",

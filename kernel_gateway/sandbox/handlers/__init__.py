@@ -8,7 +8,7 @@ from functools import partial
 
 from kernel_gateway.sandbox import landlock, namespaces
 from kernel_gateway.sandbox.folders import Folders
-from kernel_gateway.sandbox.handlers import metadata, moves, opens, paths, shm, signals
+from kernel_gateway.sandbox.handlers import metadata, moves, opens, paths, shm, signals, writes
 from kernel_gateway.sandbox.handlers.sockets import Sockets
 from kernel_gateway.sandbox.paused_syscall import Handler, PausedSyscall
 from kernel_gateway.wire.launch import Tier
@@ -22,7 +22,7 @@ def handlers(
     if tier == "namespaces":
         own = folders.workspace, namespaces.TEMP, namespaces.SHM
         sockets = Sockets(paths.mounted_at(kernel, own), proxy, has_own_network=True, can_bind_itself=not shared)
-        return sockets.handlers() | metadata.handlers(paths.mounted_at(kernel, (*own, *shared)))
+        return sockets.handlers() | metadata.handlers(paths.mounted_at(kernel, (*own, *shared))) | writes.handlers()
     sockets = Sockets(paths.below(folders.all), proxy, has_own_network=False, can_bind_itself=False)
     found = sockets.handlers() | metadata.handlers(paths.below((*folders.all, *shared)))
     found |= opens.handlers(folders) | shm.handlers(folders) | signals.handlers()

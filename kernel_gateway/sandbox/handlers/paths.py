@@ -47,8 +47,8 @@ def pinned(area: Area, path: str, *, follow: bool = True) -> Iterator[str]:
 
 
 @contextmanager
-def opened(path: str, flags: int) -> Iterator[int]:
-    handle = os.open(path, flags)
+def opened(path: str, flags: int, folder: int | None = None) -> Iterator[int]:
+    handle = os.open(path, flags, dir_fd=folder)
     try:
         yield handle
     finally:
