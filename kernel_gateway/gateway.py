@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Gateway:
     """The parts of a running gateway that its servers and commands use."""
 
@@ -55,6 +55,13 @@ class Gateway:
     @property
     def languages(self) -> tuple[Language, ...]:
         return self.host.languages.available
+
+    def reload(self, settings: Settings) -> None:
+        """Takes settings that differ from its own only in the policy, and in who may call and how much."""
+        self.settings = settings
+        self.broker.reload(settings)
+        self.sessions.reload(settings.http)
+        self.approvals.refuse_denied()
 
     async def refusal(self) -> str | None:
         """Waits for the host's nodes to start. Returns why none can run kernels, if that is so."""

@@ -45,7 +45,7 @@ WIRE_TAGS = {
     "control": """
         Asked Close Complete Decide Download Execute FindTools Finished Fork Inspect Interrupt ListApprovals ListFiles
         ListServers ListSessions ListUndelivered ListVariables NewSession Prompted Queued ReadCalls ReadCells
-        ReadDeliveries ReadNotebook Release Rename Restart Reveal Shown Stay Upload Withdrawn
+        ReadDeliveries ReadNotebook Release Reload Rename Restart Reveal Shown Stay Upload Withdrawn
     """,
     "wire": """
         Clash Exited Explain Failed Finished Headroom Import Install Interrupt LimitHit Picture PrivateFigure Proved

@@ -110,6 +110,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     serve.add_argument("--no-auth", action="store_true", help="with --http on loopback: ask for no token")
     serve.add_argument("--log-format", choices=["text", "json"], default="text")
+    reload = add("reload", "Have a running HTTP service take new tokens and policy.", configured=False, runs_code=False)
+    reload.add_argument("--config", type=Path, metavar="FILE", help="the file that the service was started with")
     setup = add("setup", "Put a client's servers behind the gateway. Options such as --config go in its entry.")
     setup.add_argument("client", nargs="?", choices=_CLIENTS, metavar="CLIENT", help=f"one of {', '.join(_CLIENTS)}")
     setup.add_argument("--yes", action="store_true", help="do not ask before changing files")

@@ -5,7 +5,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
-from functools import partial
 from typing import TYPE_CHECKING
 
 from kernel_gateway.cli.options import gateway_from, settings_from
@@ -68,4 +67,5 @@ def _http(options: Namespace, settings: Settings, stack: ExitStack) -> _Transpor
     use_one_heap()
     address = ListenAddress.of(options.http)
     auth = Auth(settings, address, is_off=options.no_auth)
-    return partial(serve_http, address=address, listener=stack.enter_context(address.listen()), auth=auth)
+    listener = stack.enter_context(address.listen())
+    return lambda gateway: serve_http(gateway, address, listener, auth, lambda: settings_from(options)[0])

@@ -33,6 +33,15 @@ class Stay(_Request, frozen=True):
     """Keeps a standby running, which does not end while any request is open. It is never answered."""
 
 
+class Reload(_Request, frozen=True):
+    """Has an HTTP service read its config file again. Answered by the lines of a report, or None by other gateways.
+
+    `variables` are the values that the sender has for the environment variables that `[http]` refers to.
+    """
+
+    variables: dict[str, str]
+
+
 class ListApprovals(_Request, frozen=True):
     """Lists the calls that are waiting for approval."""
 
@@ -192,6 +201,7 @@ class Inspect(SessionRequest, frozen=True):
 Query = (  # these have one answer
     ListSessions
     | NewSession
+    | Reload
     | ListApprovals
     | Decide
     | ListServers

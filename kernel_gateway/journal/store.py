@@ -26,6 +26,7 @@ from kernel_gateway.wire.stopping import STOP_SECONDS
 USED = "used"  # an empty file, whose time is that of the last use that was not a cell
 
 _STOPPING = "stopping"
+_APPROVAL_ROUND = "approval-round"
 _CHECKPOINT = "checkpoint-"
 _FOLDER_NAME = re.compile("[0-9a-f]{32}")
 _TAR_BLOCK_BYTES = 512
@@ -44,6 +45,7 @@ _OWN_NAMES = {
     "embeddings.sqlite3",
     session_names.FOLDER,
     NOTEBOOKS_FOLDER,
+    _APPROVAL_ROUND,
 }
 
 
@@ -215,6 +217,20 @@ class SessionStore:
             files.private_folder(self.root)
         except OSError as error:
             raise ConfigError(f"Cannot use the state folder {state_dir}: {error.strerror}. Set state_dir.") from None
+
+    def approval_round(self) -> str:
+        """Returns a text that changes whenever remembered approvals are made void. At first it is empty."""
+        try:
+            return self.root.with_name(_APPROVAL_ROUND).read_text("ascii", errors="replace")
+        except FileNotFoundError:
+            return ""
+        except OSError:
+            return secrets.token_hex(8)  # so that none counts
+
+    def void_approvals(self) -> None:
+        """Makes every session forget the approvals that it remembers, without opening any. Raises OSError."""
+        (draft := self.root / f".{_APPROVAL_ROUND}").write_text(secrets.token_hex(8))
+        files.replace(draft, self.root.with_name(_APPROVAL_ROUND))
 
     def create(self) -> tuple[str, SessionFolder]:
         """Returns a new handle, and its folder with a journal that has no header yet."""

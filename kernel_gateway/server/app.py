@@ -52,7 +52,6 @@ _TOOLS: dict[str, type[_Arguments]] = {
 def create_server(gateway: Gateway, remote: Caller | None = None) -> Server[Any]:
     """Returns an MCP server for one caller, by default the local one."""
     caller = remote or Caller(gateway)
-    prompts = Prompts(caller.view.catalog, gateway.settings.pii)
     local = None if remote else LocalConnection(gateway.broker.local_client)
 
     view = ViewOffer(gateway, caller)
@@ -113,13 +112,16 @@ def create_server(gateway: Gateway, remote: Caller | None = None) -> Server[Any]
             caller.replying(ctx, params.name, result, anyio.current_time() - request.arrived)
         return result
 
+    def prompts() -> Prompts:
+        return Prompts(caller.view.catalog, gateway.settings.pii)
+
     async def on_list_prompts(ctx: Context, _: object) -> ListPromptsResult:
-        return ListPromptsResult(prompts=await prompts.all(_vault_of(gateway, None)))
+        return ListPromptsResult(prompts=await prompts().all(_vault_of(gateway, None)))
 
     async def on_get_prompt(ctx: Context, params: GetPromptRequestParams) -> GetPromptResult:
         try:
             with_vault = _vault_of(gateway, _default_session(caller, ctx))
-            return await prompts.get(params.name, params.arguments or {}, with_vault)
+            return await prompts().get(params.name, params.arguments or {}, with_vault)
         except GatewayError as error:
             raise MCPError(INVALID_PARAMS, str(error)) from None
 

@@ -11,6 +11,7 @@ from kernel_gateway.gateway import Gateway
 from kernel_gateway.journal.store import StoredSession
 from kernel_gateway.server.instructions import ServerInstructions
 from kernel_gateway.sessions.session import Session
+from kernel_gateway.tools.caller_tools import CallerTools
 from kernel_gateway.tools.context import LOCAL_CALLER
 
 Context = ServerRequestContext[Any]
@@ -23,9 +24,14 @@ class Caller:
 
     def __init__(self, gateway: Gateway, name: str = LOCAL_CALLER) -> None:
         self.name = name
-        self.view = gateway.broker.view(name)
-        self.instructions = ServerInstructions(self.view.catalog)
+        self.instructions = ServerInstructions(lambda: self.view.catalog)
+        self._broker = gateway.broker
         self._sessions = gateway.sessions
+
+    @property
+    def view(self) -> CallerTools:
+        """Its tools under the present policy. Do not keep them, since a reload replaces them."""
+        return self._broker.view(self.name)
 
     def has_default_session(self, ctx: Context) -> bool:
         return True

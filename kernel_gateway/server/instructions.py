@@ -15,7 +15,7 @@ _MAX_CONVERSATIONS = 10_000
 class ServerInstructions:
     """Knows which servers' instructions each of one caller's conversations has had."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Callable[[], Catalog]) -> None:
         self._catalog = catalog
         self._told: dict[str, dict[str, str]] = {}
 
@@ -47,5 +47,5 @@ class ServerInstructions:
         return "\n".join(parts)
 
     def _of(self, server: str) -> str:
-        connection = upstream.current if (upstream := self._catalog.upstreams.get(server)) else None
+        connection = upstream.current if (upstream := self._catalog().upstreams.get(server)) else None
         return (connection.client.instructions or "").strip() if connection else ""

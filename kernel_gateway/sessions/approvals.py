@@ -14,6 +14,7 @@ import anyio
 from kernel_gateway.errors import CallError
 from kernel_gateway.journal.records import SessionHeader
 from kernel_gateway.sessions.approval_form import visible_json
+from kernel_gateway.tools.audited_call import denied
 from kernel_gateway.tools.context import CallToApprove, Decision
 
 
@@ -80,6 +81,12 @@ class Approvals:
         for other in self.pending():
             if (other.session.handle, other.call.tool) == (approval.session.handle, approval.call.tool):
                 other.answer(Decision.FOR_SESSION)
+
+    def refuse_denied(self) -> None:
+        """Refuses the waiting calls that the policy has come to deny."""
+        for approval in self.pending():
+            if approval.call.is_denied is not None and approval.call.is_denied():
+                approval.answer(denied())
 
     @contextmanager
     def listing(self, approval: PendingApproval) -> Iterator[None]:

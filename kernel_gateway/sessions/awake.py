@@ -110,7 +110,7 @@ class AwakeSession:
             self.notices = PendingNotices(journal, vault.mask)
             self._unsent = UnsentOutput(journal, self.display, limits.output_chars, self._learned)
             self.title = title.of(journal)
-            self._remembered = RememberedTools(journal, folder.path.name)
+            self._remembered = RememberedTools(journal, lambda: folder.path.name + services.store.approval_round())
             self._close_abandoned_cell()
             self.unrun = UnrunCells(journal, recorder, self.notices)
             self.unrun.record_abandoned()
@@ -118,7 +118,7 @@ class AwakeSession:
             spec = KernelSpec(str(folder.workspace), quota, str(folder.packages), "python")
             workspace = services.make_workspace(owner := WorkspaceOwner(folder, journal, self.notices, starter, spec))
             self._packages = services.installer.session(folder.packages)
-            answer, budget = answer_call or services.broker.answer, settings.policy.max_calls_per_cell
+            answer = answer_call or services.broker.answer
             answer_file = None if answer_call else lambda *asked: self.files.answer(*asked)
             self._pictures = PictureFilter(journal)
             self._requests = KernelRequestHandler(
@@ -131,7 +131,7 @@ class AwakeSession:
                 recorder,
                 self._pictures,
                 lambda *asked: self._record_search.trace_figure(*asked),
-                budget,
+                lambda: services.broker.policy.max_calls_per_cell,
             )
             self.kernels = KernelGroup(services.host, owner, workspace, recorder, self._requests)
             self.saves = self.kernels.saves
@@ -395,7 +395,7 @@ class AwakeSession:
             self._remembered,
             session=self._header(),
             cell=inputs.number,
-            seconds=services.settings.policy.ask_seconds,
+            seconds=services.broker.policy.ask_seconds,
         )
         on_output = watcher.add if watcher else None
         return Cell(

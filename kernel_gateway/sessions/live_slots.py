@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Protocol
 
+from kernel_gateway.config.http import Http
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import SessionError
 from kernel_gateway.tools.context import LOCAL_CALLER
@@ -55,6 +56,10 @@ class LiveSlots:
 
     def __contains__(self, session: Evictable) -> bool:
         return session in self._taken
+
+    def reload(self, http: Http) -> None:
+        """Takes the callers' new shares. One who has more gives up sessions when it next needs a slot."""
+        self._http = http
 
     def refuse_all(self) -> None:
         """Makes `take` raise StoppingError from now on."""

@@ -1,8 +1,11 @@
 """What sessions know of the operators: the people at the control socket, who approve calls and borrow sessions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Protocol
+
+# Reads the settings again, with these environment variables. Returns the lines of a report, or raises ConfigError.
+Reload = Callable[[Mapping[str, str]], list[str]]
 
 
 class ControlEndpoint(Protocol):
@@ -24,6 +27,14 @@ class Operators:
 
     def __init__(self) -> None:
         self._endpoint: ControlEndpoint | None = None
+        self._reload: Reload | None = None
+
+    def offer_reload(self, reload: Reload) -> None:
+        self._reload = reload
+
+    def reload(self, variables: Mapping[str, str]) -> list[str] | None:
+        """Reloads the settings for an operator. Returns None if this gateway is not one that can."""
+        return self._reload(variables) if self._reload else None
 
     @property
     def endpoint(self) -> ControlEndpoint | None:

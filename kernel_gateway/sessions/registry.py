@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 import anyio
 from anyio.abc import TaskGroup
 
+from kernel_gateway.config.http import Http
 from kernel_gateway.errors import GatewayError, JournalError, SessionError
 from kernel_gateway.hosts.interface import Died
 from kernel_gateway.journal.journal import Journal
@@ -111,6 +112,16 @@ class SessionRegistry:
         from kernel_gateway.sessions.replay import replaying  # only one command needs it
 
         return replaying(self._services, self._starter, source, caller)
+
+    def reload(self, http: Http) -> None:
+        self._slots.reload(http)
+
+    def cancel_cells(self, caller: str) -> None:
+        """Stops a caller's running cells, and drops those that wait. An operator's cells in its sessions go on."""
+        for session in list(self._sessions.values()):
+            for run in session.cells.queue if session.caller == caller else ():
+                if run.author == "agent":
+                    self._tasks.start_soon(run.cancel)
 
     def refuse_turns(self) -> None:
         """Refuses every cell that has not begun, since the gateway is stopping and would interrupt it halfway."""

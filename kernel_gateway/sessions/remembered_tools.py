@@ -1,22 +1,27 @@
 """The tools that a person has approved for the rest of a session."""
 
+from collections.abc import Callable
+
 from kernel_gateway.journal.journal import Journal
 
 _NOTE = "approved tools"
 
 
 class RememberedTools:
-    """Keeps the approved tools in the journal, under the session's id, so that a fork's copy does not have them."""
+    """Keeps the approved tools in the journal, under a key.
 
-    def __init__(self, journal: Journal, session_id: str) -> None:
+    Those of another key do not count. So a fork's copy does not have them, and a new policy makes them void.
+    """
+
+    def __init__(self, journal: Journal, key: Callable[[], str]) -> None:
         self._journal = journal
-        self._session_id = session_id
-        self._tools = (journal.note(_NOTE, dict[str, list[str]]) or {}).get(session_id, [])
+        self._key = key
+        self._tools = journal.note(_NOTE, dict[str, list[str]]) or {}
 
     def __contains__(self, tool: str) -> bool:
-        return tool in self._tools
+        return bool(self._tools) and tool in self._tools.get(self._key(), ())
 
     def add(self, tool: str) -> None:
-        if tool not in self._tools:
-            self._tools.append(tool)
-            self._journal.set_note(_NOTE, {self._session_id: self._tools})
+        if tool not in (tools := self._tools.get(key := self._key(), [])):
+            self._tools = {key: [*tools, tool]}
+            self._journal.set_note(_NOTE, self._tools)

@@ -1,7 +1,7 @@
 """One request of a cell on its way to a server: the budget, the approval and the audit entries."""
 
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Container, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NoReturn, TypeVar
@@ -10,13 +10,13 @@ import anyio
 import msgspec
 
 from kernel_gateway.errors import CallError
-from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.cell_origin import CellOrigin
 from kernel_gateway.tools.context import CallContext, CallToApprove, Decision, OpenEntry
 from kernel_gateway.tools.policy import Verdict
 from kernel_gateway.tools.upstreams.upstream import UnknownOutcomeError, UnsentError
 
 Observe = Callable[[str, float], None]  # is given an outcome, and the seconds that it took
+Denies = Callable[[str, str, str], bool]  # whether the present policy denies a caller a server's tool
 
 _T = TypeVar("_T")
 _OBJECTS = msgspec.json.Decoder(dict[str, Any])
@@ -33,8 +33,8 @@ class CallObservers:
     Each is told the server (empty if there is none such), the outcome and the seconds taken.
     """
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self, servers: Container[str]) -> None:
+        self._servers = servers
         self._observers: list[Callable[[str, str, float], None]] = []
 
     def add(self, observer: Callable[[str, str, float], None]) -> None:
@@ -42,7 +42,7 @@ class CallObservers:
 
     def of(self, server: str) -> Observe | None:
         """Returns a function that tells the observers of one server's outcomes, or None if there are no observers."""
-        return partial(self._tell, server if server in self._catalog.rules else "") if self._observers else None
+        return partial(self._tell, server if server in self._servers else "") if self._observers else None
 
     def _tell(self, server: str, outcome: str, seconds: float) -> None:
         for observer in self._observers:
@@ -85,6 +85,11 @@ class AuditedCall:
         self._ending = "ok", ""
         self._last_entry: int | None = None
         self._approval: int | None = None  # the number of its entry, until another has followed that
+        self._is_denied: Callable[[], bool] | None = None
+
+    def follow_policy(self, is_denied: Callable[[], bool]) -> None:
+        """Has the request refused if a reload denies it while it waits for a person or for its server."""
+        self._is_denied = is_denied
 
     def resolve(self, *, label: str | None = None, arguments: Any = None) -> None:
         """Replaces the label or the arguments with a form that is nearer to what the server will get."""
@@ -125,10 +130,16 @@ class AuditedCall:
         context = self._context
         if verdict == "allow" or (verdict == "ask if possible" and not context.client.can_elicit("form")):
             return False
-        call = CallToApprove(self.label, self.arguments, _RULES[verdict], can_be_remembered=verdict != "always ask")
+        call = CallToApprove(
+            self.label,
+            self.arguments,
+            _RULES[verdict],
+            can_be_remembered=verdict != "always ask",
+            is_denied=self._is_denied,
+        )
         if call.can_be_remembered and context.is_approved(call.tool):
             return False
-        self._require_room(budget)  # so that nobody is asked in vain
+        self._require_leave(budget)  # so that nobody is asked in vain
         await self._ask(call, may_be_unattended=verdict == "ask if possible")
         return True
 
@@ -150,7 +161,7 @@ class AuditedCall:
                 if may_be_unattended:
                     advice += " (A client that runs without a person declines too, unless policy.allow names the tool.)"
         except CallError as error:
-            reason = str(error)
+            outcome, reason = _outcome(error, outcome), str(error)
         finally:
             finish(outcome, reason)
         raise CallError(f"{self.label} was not called: {reason}{advice}")
@@ -158,7 +169,7 @@ class AuditedCall:
     @contextmanager
     def calling(self, budget: int) -> Iterator[None]:
         """Counts and records the call in the block. It checks the budget and counts in one step."""
-        self._require_room(budget)
+        self._require_leave(budget)
         try:
             with self.recorded():
                 self._context.calls.count(self.label)
@@ -204,7 +215,9 @@ class AuditedCall:
 
         return finish
 
-    def _require_room(self, budget: int) -> None:
+    def _require_leave(self, budget: int) -> None:
+        if self._is_denied is not None and self._is_denied():
+            self._refuse("denied", str(denied()))
         if self._context.calls.counts.total() >= budget:
             self._refuse(
                 "over_budget", f"this cell has used up its budget of {budget} tool calls (policy.max_calls_per_cell)."

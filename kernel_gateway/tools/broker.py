@@ -3,11 +3,14 @@
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 import anyio
 import msgspec
+from anyio.abc import TaskGroup
 
+from kernel_gateway.config.policy import Policy
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
@@ -26,6 +29,7 @@ from kernel_gateway.tools.returned_value import take_result
 from kernel_gateway.tools.search.searcher import Searcher
 from kernel_gateway.tools.skills import Skills
 from kernel_gateway.tools.upstreams.local_client import Clients, LocalClient
+from kernel_gateway.tools.upstreams.upstream import Upstream
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest, SearchResult
 
 logger = logging.getLogger(__name__)
@@ -34,27 +38,34 @@ logger = logging.getLogger(__name__)
 class Broker:
     """Answers the requests that kernels make of the gateway, and owns the upstream servers that they go to."""
 
+    _tasks: TaskGroup
+
     def __init__(self, settings: Settings, credentials: Credentials, clients: Clients = "none") -> None:
-        self._settings = settings
         self._credentials = credentials
         self.local_client = LocalClient(clients)
-        self.catalog = Catalog(settings, credentials, self.local_client)
-        self._observers = CallObservers(self.catalog)
-        searcher = Searcher(settings.search, settings.state_dir)
-        self._whole = whole = CallerTools(settings, settings.policy, self.catalog, searcher, self._observers)
-        self._views = {name: whole.narrowed(it.policy) for name, it in settings.http.callers.items() if it.policy}
-        self.upstreams = self.catalog.upstreams
-        self.discovery = whole.discovery
+        self._observers = CallObservers(settings.servers)
+        self._searcher = Searcher(settings.search, settings.state_dir)
+        self._running: dict[str, Upstream] = {}
+        self._apply(settings)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Broker"]:
         async with anyio.create_task_group() as tasks:
-            for upstream in self.upstreams.values():
-                tasks.start_soon(upstream.run)
-            tasks.start_soon(self.discovery.searcher.run)
-            tasks.start_soon(self.catalog.warn)
+            self._tasks = tasks
+            self._start_servers()
+            tasks.start_soon(self._searcher.run)
             yield self
             tasks.cancel_scope.cancel()
+
+    def reload(self, settings: Settings) -> None:
+        """Applies a new policy and new callers' entries to the same servers. No connection is ended for that."""
+        self._apply(settings)
+        self._start_servers()
+
+    @property
+    def policy(self) -> Policy:
+        """The gateway's own policy, as it is now."""
+        return self._settings.policy
 
     def observe(self, observer: Callable[[str, str, float], None]) -> None:
         """Adds an observer, which is told the server, outcome and seconds of each call and approval."""
@@ -84,6 +95,25 @@ class Broker:
         except Exception as error:  # one odd answer must not cost the session its kernel
             logger.error("A tool call failed with %s", type(error).__name__)  # its message could quote the data
             return GatewayReply(call.id, error="The call failed inside the gateway, so its outcome is unknown.")
+
+    def _apply(self, settings: Settings) -> None:
+        self._settings = settings
+        self.catalog = Catalog(settings, self._credentials, self.local_client, self._running)
+        whole = CallerTools(settings, settings.policy, self.catalog, self._searcher, self._observers, self._denies)
+        self._whole = whole
+        self._views = {name: whole.narrowed(it.policy) for name, it in settings.http.callers.items() if it.policy}
+        self.upstreams = self.catalog.upstreams
+        self.discovery = whole.discovery
+
+    def _start_servers(self) -> None:
+        for name, upstream in self.upstreams.items():
+            if name not in self._running:
+                self._running[name] = upstream
+                self._tasks.start_soon(upstream.run)
+        self._tasks.start_soon(self.catalog.warn)
+
+    def _denies(self, caller: str, server: str, tool: str) -> bool:
+        return self.view(caller).catalog.denies(server, tool)
 
     async def _answer(self, call: KernelRequest, context: CallContext) -> bytes:
         view, vault, encode = self.view(context.caller), context.vault, msgspec.json.encode
@@ -145,6 +175,7 @@ class Broker:
             attempt.resolve(arguments=context.vault.restore_arguments(named, attempt.label))
             self._validate(binding, attempt, context)
         connection = server_tools.connection
+        attempt.follow_policy(partial(self._denies, context.caller, server, tool))
         if await attempt.approve(server_tools.verdicts[tool], budget):
             connection = await attempt.connected(upstream.connection(origin))  # it may have changed meanwhile
         with attempt.calling(budget):

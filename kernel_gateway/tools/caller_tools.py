@@ -2,7 +2,7 @@
 
 from kernel_gateway.config.policy import Narrowing, Policy
 from kernel_gateway.config.settings import Settings
-from kernel_gateway.tools.audited_call import CallObservers
+from kernel_gateway.tools.audited_call import CallObservers, Denies
 from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.describe.discovery import Discovery
 from kernel_gateway.tools.resources import Resources
@@ -16,17 +16,25 @@ class CallerTools:
     """
 
     def __init__(
-        self, settings: Settings, policy: Policy, catalog: Catalog, searcher: Searcher, observers: CallObservers
+        self,
+        settings: Settings,
+        policy: Policy,
+        catalog: Catalog,
+        searcher: Searcher,
+        observers: CallObservers,
+        denies: Denies,
     ) -> None:
+        self._denies = denies
         self._observers = observers
         self._settings = settings
         self.policy = policy
         self.catalog = catalog
         self.python_names = catalog.python_names
         self.discovery = Discovery(settings, catalog, searcher)
-        self.resources = Resources(catalog, policy, observers)
+        self.resources = Resources(catalog, policy, observers, denies)
 
     def narrowed(self, by: Narrowing) -> "CallerTools":
         budgets = (budget for budget in (self.policy.max_calls_per_cell, by.max_calls_per_cell) if budget is not None)
         policy = self.policy.model_copy(update={"max_calls_per_cell": min(budgets)})
-        return CallerTools(self._settings, policy, self.catalog.narrowed(by), self.discovery.searcher, self._observers)
+        catalog = self.catalog.narrowed(by)
+        return CallerTools(self._settings, policy, catalog, self.discovery.searcher, self._observers, self._denies)

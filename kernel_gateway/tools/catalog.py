@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import anyio
@@ -48,7 +48,10 @@ class ServerTools:
 class Catalog:
     """The configured servers, and the policy's verdict on each of their tools."""
 
-    def __init__(self, settings: Settings, credentials: Credentials, local: LocalClient) -> None:
+    def __init__(
+        self, settings: Settings, credentials: Credentials, local: LocalClient, running: Mapping[str, Upstream]
+    ) -> None:
+        """Makes a catalog. It shares the `running` servers with those of earlier policies."""
         self._policies: dict[str, Narrowing] = {"": settings.policy}  # by where they are in the config file
         self._policies |= {
             f"http.callers.{name}.": it.policy for name, it in settings.http.callers.items() if it.policy
@@ -61,7 +64,8 @@ class Catalog:
         enabled = {name: server for name, server in settings.servers.items() if not server.disabled}
         self.denied = [name for name in enabled if self.rules[name].denies_everything()]  # these are never started
         self.upstreams = {
-            name: Upstream(name, self._names.python[name], server, settings.state_dir, credentials, local)
+            name: running.get(name)
+            or Upstream(name, self._names.python[name], server, settings.state_dir, credentials, local)
             for name, server in enabled.items()
             if name not in self.denied
         }
@@ -103,6 +107,13 @@ class Catalog:
 
     def current(self, upstream: Upstream) -> ServerTools | None:
         return self._tools_of(upstream.name, upstream.current) if upstream.current else None
+
+    def denies(self, server: str, tool: str) -> bool:
+        """Tells whether a tool, or an action on resources, is denied. Both names are the original ones."""
+        if (upstream := self.upstreams.get(server)) is None:
+            return True
+        verdicts = server_tools.verdicts if (server_tools := self.current(upstream)) else {}
+        return (verdicts.get(tool) or self.rules[server].verdict(tool, tool)) == "deny"
 
     async def warn(self) -> None:
         """Logs the policy's patterns that have no effect: at once, and again when the servers' tools are listed."""

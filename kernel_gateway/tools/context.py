@@ -2,6 +2,7 @@
 
 import enum
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -30,6 +31,7 @@ class CallToApprove:
     rule: str = "policy.ask"
     can_be_remembered: bool = True
     question: str = "The agent's code is waiting to make this tool call. Allow it?"
+    is_denied: Callable[[], bool] | None = None  # by the policy as it is when this is called
 
 
 class Decision(enum.Enum):

@@ -1,12 +1,13 @@
 """The resources of upstream servers, under the same policy, budget and audit as their tools."""
 
+from functools import partial
 from typing import Any
 
 from mcp_types import TextContent, TextResourceContents
 
 from kernel_gateway.config.policy import Policy
 from kernel_gateway.errors import CallError
-from kernel_gateway.tools.audited_call import AuditedCall, CallObservers, decode, denied
+from kernel_gateway.tools.audited_call import AuditedCall, CallObservers, Denies, decode, denied
 from kernel_gateway.tools.catalog import Catalog
 from kernel_gateway.tools.context import CallContext
 from kernel_gateway.tools.policy import LIST_RESOURCES, READ_RESOURCE
@@ -19,7 +20,8 @@ from kernel_gateway.wire.calls import KernelRequest
 class Resources:
     """Lists and reads the servers' resources for a cell."""
 
-    def __init__(self, catalog: Catalog, policy: Policy, observers: CallObservers) -> None:
+    def __init__(self, catalog: Catalog, policy: Policy, observers: CallObservers, denies: Denies) -> None:
+        self._denies = denies
         self._observers = observers
         self._catalog = catalog
         self._budget = policy.max_calls_per_cell
@@ -56,7 +58,9 @@ class Resources:
 
     def _attempt(self, context: CallContext, server: str, action: str, arguments: Any = None) -> AuditedCall:
         server = self._catalog.original(server)
-        return AuditedCall(context, f"{server}.{action}", arguments, self._observers.of(server))
+        attempt = AuditedCall(context, f"{server}.{action}", arguments, self._observers.of(server))
+        attempt.follow_policy(partial(self._denies, context.caller, server, action))
+        return attempt
 
     async def _list_all(self, context: CallContext) -> list[dict[str, Any]]:
         await self._catalog.settle(self._catalog.upstreams.values())

@@ -68,6 +68,8 @@ class RequestHandler:
                 return [self._view(session, session.handle in waiting) for session in wanted]
             case requests.NewSession():
                 return self._sessions.new().handle
+            case requests.Reload():
+                return self._gateway.operators.reload(request.variables)
             case requests.ListApprovals():
                 return list(map(approval_view, self._approvals.pending()))
             case requests.Decide():

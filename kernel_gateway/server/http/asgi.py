@@ -61,6 +61,10 @@ class AsgiApp:
     def requests(self) -> int:
         return sum(server.caller.quota.requests for server in self._servers.values())
 
+    def reload(self) -> None:
+        for server in self._servers.values():
+            server.reload()
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             self._names.check(Request(scope))

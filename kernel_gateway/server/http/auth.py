@@ -19,6 +19,7 @@ from kernel_gateway.server.http.refusal import HttpRefusalError
 logger = logging.getLogger(__name__)
 
 METADATA_PATH = "/.well-known/oauth-protected-resource"
+TOKEN_OF = "kernel_gateway.token_of"  # in the scope of a request that has a named token: its caller
 
 _ASK_FOR_PASSWORD = 'Basic realm="Kernel Gateway: the password is your token", charset="UTF-8"'
 
@@ -30,17 +31,28 @@ class Auth:
         http = settings.http
         self._is_off = is_off
         self.issuer = Issuer(http.jwt) if http.jwt and not is_off else None
-        callers: dict[str, str] = {}
+        self._is_loopback = address.is_loopback
         if is_off and not address.is_loopback:
             raise ConfigError(f"--no-auth is for loopback only, and {address.host} can be reached from elsewhere.")
         if is_off:
             logger.warning("NO AUTHENTICATION (--no-auth): any user or program on this machine can call your tools.")
-        elif http.tokens or http.jwt:
-            callers = tokens.configured(http.tokens, is_loopback=address.is_loopback)
-        else:
-            callers = {tokens.generated(settings.state_dir): GENERATED_CALLER}
+        self._callers: dict[bytes, str] = {}
+        self.use_tokens(self.read_tokens(settings))
+
+    def read_tokens(self, settings: Settings) -> dict[str, str]:
+        """Returns the caller of each token that these settings accept. Raises ConfigError."""
+        if self._is_off:
+            return {}
+        if settings.http.tokens or settings.http.jwt:
+            return tokens.configured(settings.http.tokens, is_loopback=self._is_loopback)
+        return {tokens.generated(settings.state_dir): GENERATED_CALLER}
+
+    def use_tokens(self, callers: dict[str, str]) -> tuple[set[str], set[str]]:
+        """Accepts these tokens and no others. Returns the callers that have a new one, and those that lost one."""
         self.secrets = [token for token in callers if len(token) >= tokens.MIN_CHARS]
-        self._callers = {_digest(token): name for token, name in callers.items()}
+        before, self._callers = self._callers.items(), {_digest(token): name for token, name in callers.items()}
+        now = self._callers.items()
+        return {name for _, name in now - before}, {name for _, name in before - now}
 
     async def caller(self, request: Request) -> str:
         return await self._caller(request, " ".join(request.headers.getlist("authorization")))
@@ -69,6 +81,7 @@ class Auth:
         match authorization.split():
             case [scheme, token] if scheme.lower() == "bearer":
                 if name := self._callers.get(_digest(token)):
+                    request.scope[TOKEN_OF] = name
                     return name
                 if self.issuer is None or token.count(".") != 2:
                     raise self._challenge(request, "The bearer token is not valid.", 'error="invalid_token"')

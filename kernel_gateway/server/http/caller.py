@@ -23,6 +23,7 @@ from kernel_gateway.sessions.session import Session
 from kernel_gateway.wire.cells import METADATA_KEY
 
 ENDED = "kernel_gateway.ended"  # set in an HTTP request's scope once nothing more can be sent in answer to it
+REVOKED = "kernel_gateway.revoked"  # set there if its token was revoked after it was let in
 
 calls = logging.getLogger("kernel_gateway.calls")
 
@@ -59,6 +60,8 @@ class HttpCaller(Caller):
         return bool(ctx.request and ctx.request.scope.get(ENDED))
 
     def session(self, ctx: Context, handle: str | None, *, create: bool) -> Session:
+        if ctx.request and REVOKED in ctx.request.scope:
+            raise SessionError("This request's token has been revoked.")
         if handle is not None:
             return super().session(ctx, handle, create=False)
         key = self.connection_id(ctx)

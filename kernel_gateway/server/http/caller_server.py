@@ -9,6 +9,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.server.app import create_server
+from kernel_gateway.server.descriptions import instructions
 from kernel_gateway.server.http.caller import ENDED, HttpCaller
 
 MAX_PROTOCOL_SESSIONS = 1000
@@ -22,11 +23,19 @@ class CallerServer:
         self.last_used = anyio.current_time()
         self.started = anyio.Event()
         self.scope = anyio.CancelScope()
+        self._gateway = gateway
+        self._server = create_server(gateway, caller)
         # The SDK's limits would refuse a client that never ends its sessions, and end that of a person at lunch.
         self._manager = StreamableHTTPSessionManager(
-            create_server(gateway, caller), session_idle_timeout=None, max_sessions=None, max_request_body_size=2**31
+            self._server, session_idle_timeout=None, max_sessions=None, max_request_body_size=2**31
         )
         self._open: dict[str, int] = {}  # each protocol session's open requests, least recently used first
+
+    def reload(self) -> None:
+        """Takes the caller's limits and servers from the gateway's new settings."""
+        settings = self._gateway.settings
+        self.caller.quota.reload(settings.http.limits_for(self.caller.name))
+        self._server.instructions = instructions(self.caller.view, settings.sessions.listable)
 
     async def run(self) -> None:
         with self.scope:

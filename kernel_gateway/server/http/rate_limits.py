@@ -48,9 +48,16 @@ class CallerBudget:
 
     def __init__(self, limits: CallerLimits) -> None:
         self.cells = self.requests = 0
-        self._limits = limits
         self._bytes = 0
         self._turn = anyio.Lock(fast_acquire=True)
+        self._set_limits(limits)
+
+    def reload(self, limits: CallerLimits) -> None:
+        if limits != self._limits:  # or every reload would refill the buckets
+            self._set_limits(limits)
+
+    def _set_limits(self, limits: CallerLimits) -> None:
+        self._limits = limits
         self._rate = Bucket(limits.requests_per_second, limits.requests_per_second * BURST_SECONDS)
         self._sessions = Bucket(limits.new_sessions_per_minute / 60, limits.new_sessions_per_minute)
 

@@ -3,7 +3,7 @@
 import logging
 import signal
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, cast
@@ -11,11 +11,14 @@ from typing import Any, cast
 import anyio
 import uvicorn
 
+from kernel_gateway.config.settings import Settings
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.server.http.address import AllowedHosts, ListenAddress
 from kernel_gateway.server.http.asgi import AsgiApp
-from kernel_gateway.server.http.auth import Auth
+from kernel_gateway.server.http.auth import TOKEN_OF, Auth
+from kernel_gateway.server.http.caller import REVOKED
 from kernel_gateway.server.http.memory_release import release_after_peaks
+from kernel_gateway.server.http.reload import Reloader
 from kernel_gateway.server.http.slow_clients import KEEP_ALIVE_SECONDS, BoundedConnection
 from kernel_gateway.sessions.notices.notice import fact
 from kernel_gateway.system.signals import receiving, stop_signals
@@ -34,11 +37,13 @@ class _Server(uvicorn.Server):
         return nullcontext()
 
 
-async def serve_http(gateway: Gateway, address: ListenAddress, listener: socket.socket, auth: Auth) -> None:
+async def serve_http(
+    gateway: Gateway, address: ListenAddress, listener: socket.socket, auth: Auth, read_settings: Callable[[], Settings]
+) -> None:
     """Serves MCP over HTTP until a signal comes. A second signal ends the wait for running cells."""
     for secret in auth.secrets:
         gateway.credentials.add(secret)
-    logger.setLevel(logging.INFO)
+    logging.getLogger(__package__).setLevel(logging.INFO)
     logging.getLogger("uvicorn").setLevel(logging.ERROR)  # or anyone could fill the log with malformed requests
     with receiving(stop_signals()) as signals:
         async with anyio.create_task_group() as tasks:
@@ -47,6 +52,8 @@ async def serve_http(gateway: Gateway, address: ListenAddress, listener: socket.
             tasks.start_soon(release_after_peaks, gateway.sessions)
             app = AsgiApp(gateway, AllowedHosts(gateway.settings.http, address), auth, tasks)
             server = _Server(_config(app))
+            reloader = Reloader(gateway, auth, read_settings, partial(_after_reload, gateway, app, server))
+            gateway.operators.offer_reload(reloader.reload)
             async with anyio.create_task_group() as serving:
                 serving.start_soon(server.serve, [listener])
                 logger.info("Serving MCP at %s", address.url(listener.getsockname()[1]))
@@ -71,6 +78,17 @@ def _config(app: AsgiApp) -> uvicorn.Config:
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=_SEND_SECONDS,
     )
+
+
+def _after_reload(gateway: Gateway, app: AsgiApp, server: _Server, revoked: Collection[str]) -> None:
+    """Applies the new limits, and ends all that was begun with a revoked token: its requests and its cells."""
+    app.reload()
+    for connection in cast(list[BoundedConnection], list(server.server_state.connections)):
+        if (scope := cast(dict[str, Any] | None, connection.scope)) and scope.get(TOKEN_OF) in revoked:
+            scope[REVOKED] = True
+            connection.transport.abort()
+    for caller in revoked:
+        gateway.sessions.cancel_cells(caller)
 
 
 async def _drain(gateway: Gateway, app: AsgiApp, signals: AsyncIterator[signal.Signals]) -> None:

@@ -46,7 +46,7 @@ class KernelRequestHandler:
         recorder: Recorder,
         pictures: PictureFilter,
         trace_figure: Callable[[KernelRequest, Cell], Awaitable[GatewayReply]],
-        max_calls_per_cell: int,
+        max_calls_per_cell: Callable[[], int],
     ) -> None:
         """Takes the parts of an awake session that answer and record requests.
 
@@ -62,8 +62,7 @@ class KernelRequestHandler:
         self._pictures = pictures
         self._trace_figure = trace_figure
         self._extra_content = ExtraContent()
-        # A call may have an approval before it. Refusals spend no budget, so they need a bound of their own.
-        self._max_entries = 2 * max_calls_per_cell + _SPARE_ENTRIES
+        self._max_calls_per_cell = max_calls_per_cell
 
     async def answer(self, call: KernelRequest, cell: Cell, language: Language) -> GatewayReply:
         if call.op == "install":
@@ -76,8 +75,10 @@ class KernelRequestHandler:
             return await self._read_line(call, cell.inputs.number, cell.read_line)
         recorder, reply = self._recorder, None
         await recorder.vault.prepare(call.arguments)  # for the audit entry
+        # A call may have an approval before it. Refusals spend no budget, so they need a bound of their own.
+        max_entries = 2 * self._max_calls_per_cell() + _SPARE_ENTRIES
         context = _CellCallContext(
-            self._caller(), language, cell, self._journal, recorder, self._extra_content, self._max_entries
+            self._caller(), language, cell, self._journal, recorder, self._extra_content, max_entries
         )
         if call.op == "unsent":  # not an exchange: a replay needs no answer to it
             with suppress(CallError, ValueError, msgspec.DecodeError, RecursionError):
