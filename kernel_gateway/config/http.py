@@ -51,6 +51,7 @@ class CallerLimits(Section):
 
     live_sessions: _Count | None = None
     stored_sessions: _Count = 50_000
+    stored_mb: _Count = 51_200
     new_sessions_per_minute: _Count = 1200
     running_cells: _Count = 64
     requests_per_second: Seconds = 200

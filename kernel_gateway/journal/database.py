@@ -164,6 +164,14 @@ class Database:
             for number, _ in self._stored_files():
                 os.link(self._path(number), folder / _LARGE / str(number))  # they never change
 
+    def shrink(self) -> None:
+        """Drops every large value, commits, and gives the file's free pages back to the disk."""
+        with self.guard("written"):
+            for number, _ in self._stored_files():  # first, since the rest needs some room
+                files.remove(self._path(number))
+            self.commit()
+            self._connection.execute("VACUUM")
+
     def close(self) -> None:
         with suppress(JournalError):
             self.commit()

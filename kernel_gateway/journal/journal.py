@@ -29,6 +29,7 @@ T = TypeVar("T")
 _ONCE_ROUTINE = ("Session s_", "Tools called: ", "Each session numbers ", "A person ran ", "Hint: ")
 
 _APPROVALS = "approval "
+_PURGED = "(This output was purged.)"
 _SO_FAR_CHARS = 20_000
 
 
@@ -214,6 +215,17 @@ class Journal:
 
     def vault_chunks(self) -> Iterator[bytes]:
         return (chunk for (chunk,) in self._db.rows("SELECT chunk FROM vault ORDER BY id"))
+
+    def purge(self) -> None:
+        """Deletes a closed session's outputs, tool results and contexts, and commits. Its code and audit log stay."""
+        for cell in self.cells():
+            request = json.encode(replace(cell.request, context={}))
+            reply = cell.reply and encode(CellReply(cell.reply.status, cell.reply.state, _PURGED, remarks=""))
+            statement = "UPDATE cells SET request = ?, reply = ?, whole = NULL WHERE number = ?"
+            self._db.write(statement, request, reply, cell.number)
+        self._db.write("UPDATE exchanges SET body = 0")  # as for one whose file has been dropped
+        self.set_note("so far", {})
+        self._db.shrink()
 
     def last_id(self, table: Literal["audit", "exchanges"]) -> int:
         if table not in self._last_ids:

@@ -38,6 +38,10 @@ class ReceivedFiles:
             fork._folder.mkdir(0o700, exist_ok=True)
             os.link(path, fork._folder / path.name)
 
+    def erase(self) -> None:
+        for path in self._kept():
+            path.unlink()
+
     def erase_abandoned_drafts(self) -> None:
         """Erases what a gateway was receiving when it was killed. It needs no lock, and raises nothing."""
         for draft in self._folder.glob(f"{_DRAFT}*"):

@@ -154,6 +154,18 @@ class SessionFolder:
         for file in (self.archive, self.draft, *self.checkpoints()):
             files.remove(file)
 
+    def purge(self) -> None:
+        """Deletes all of a closed session but its code and audit log. Raises GatewayError."""
+        if not self.take():
+            raise SessionError("The session is still being closed. Try again in a moment.")
+        try:
+            erase(self.links)
+            with self.read() as journal, journal.guard("purged"):
+                self.received.erase()
+                journal.purge()
+        finally:
+            self.release()
+
     def erase_expired_links(self) -> None:
         """Erases the files whose links have expired, and drafts that were abandoned. Needs no lock."""
         with suppress(OSError):
@@ -245,7 +257,7 @@ class SessionStore:
         return handle, folder
 
     def folder(self, handle: str) -> SessionFolder:
-        return SessionFolder(self.root / self._name(handle))
+        return SessionFolder(self.root / self.name_of(handle))
 
     def folder_named(self, name: str) -> SessionFolder | None:
         path = self.root / name
@@ -307,7 +319,8 @@ class SessionStore:
                         folder.erase()
                     folder.release()
 
-    def _name(self, handle: str) -> str:
+    def name_of(self, handle: str) -> str:
+        """Returns the name of a session's folder."""
         return hashlib.sha256(handle.encode(errors="replace")).hexdigest()[:32]
 
     def folders(self) -> Iterator[SessionFolder]:
@@ -326,7 +339,7 @@ class SessionStore:
         try:
             with closing(Journal(folder.path, unlocked=unlocked)) as journal:
                 # A fork has its source's header until it is complete.
-                if (header := journal.header()) is None or self._name(header.handle) != folder.path.name:
+                if (header := journal.header()) is None or self.name_of(header.handle) != folder.path.name:
                     return None
                 cells, ended = journal.latest()
                 days = recorded_settings.of(journal).retention_days

@@ -15,4 +15,4 @@ class ReadOutput(Arguments):
 
 
 class ManageSession(Arguments):
-    action: Literal["new", "status", "interrupt", "reset", "fork", "close", "list"]
+    action: Literal["new", "status", "interrupt", "reset", "fork", "close", "purge", "list"]

@@ -80,6 +80,16 @@ class Caller:
     def admit_cell(self) -> None:
         """Raises OverloadError if the caller may not run a cell now. It reserves nothing."""
 
+    def admit_code(self, code: str) -> None:
+        """Raises NoRoomError if the caller has stored too much to run this code."""
+
+    def admit_file(self, size: int) -> None:
+        """Raises NoRoomError if the caller has no room for a file of that size."""
+
+    async def purge(self, ctx: Context, handle: str | None) -> str:
+        """Closes a session if it is open, and deletes all of it but its code and audit log. Says what it did."""
+        raise SessionError("purge is for the callers of a shared service. close ends a session and deletes its files.")
+
     def running_cell(self) -> AbstractContextManager[None]:
         return nullcontext()
 

@@ -43,6 +43,7 @@ class CellReplies:
         if _is_repeated(params):
             return self.runner.rejoin(params.request_state, params.arguments, params.input_responses or {})
         self._caller.admit_cell()  # first, so that a refusal leaves no new session behind
+        self._caller.admit_code(arguments.code)
         session = self._caller.session(request.ctx, arguments.session, create=True)
         if not self._view.is_for(request.ctx):
             return self.runner.start(session, arguments.request(), request)

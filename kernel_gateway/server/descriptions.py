@@ -59,7 +59,16 @@ def list_tools(
     language = {"language": {"type": "string", "enum": languages}} if languages else {}
     packages = {"packages": _STRINGS} if gateway.settings.packages.allow else {}
     is_listable = gateway.settings.sessions.listable
-    actions = ["new", "status", "interrupt", "reset", "fork", "close", *["list"] * is_listable]
+    actions = [
+        "new",
+        "status",
+        "interrupt",
+        "reset",
+        "fork",
+        "close",
+        *["purge"] * (not is_local),
+        *["list"] * is_listable,
+    ]
     return [
         Tool(
             name="execute_code",
@@ -126,8 +135,8 @@ def list_tools(
                 "interrupt: stop the running cell. reset: also clear the variables; files stay. "
                 "fork: a new session with a copy of the variables and files. "
                 "close: end the session and delete its files."
-                + " list: earlier sessions, to carry on with past work."
-                * is_listable
+                + " purge: also its links and outputs." * (not is_local)
+                + " list: earlier sessions, to carry on with past work." * is_listable
             ),
             input_schema=_schema(action={"type": "string", "enum": actions}, session=_HANDLE),
         ),

@@ -22,6 +22,8 @@ async def manage_session(
         default = caller.existing_session(ctx, None)
         sessions = await caller.earlier_sessions()
         return reply_with(describe_sessions(sessions, default.handle if default else None, gateway.broker.redact))
+    if action == "purge":
+        return reply_with(await caller.purge(ctx, arguments.session))
     if action == "new":
         session = caller.new_session()
     else:

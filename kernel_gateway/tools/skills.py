@@ -64,7 +64,7 @@ class Skills:
         folder = quote(caller, safe="@").replace(".", "%2E")
         if not 0 < len(folder) <= _MAX_FOLDER_CHARS or _could_be_shared(state_dir / "skills", folder):
             folder = f"{folder[:_MAX_FOLDER_CHARS]}-{hashlib.sha256(caller.encode()).hexdigest()}"
-        self._folder = state_dir / "skills" / folder
+        self.folder = state_dir / "skills" / folder
 
     def answer(self, call: KernelRequest, context: CallContext) -> Description | str | None:
         name = call.tool or ""
@@ -139,12 +139,12 @@ class Skills:
 
     def _names(self) -> list[str]:
         with suppress(OSError):
-            stems = (name.removesuffix(".py") for name in os.listdir(self._folder) if name.endswith(".py"))
+            stems = (name.removesuffix(".py") for name in os.listdir(self.folder) if name.endswith(".py"))
             return sorted(filter(_is_name, stems))
         return []
 
     def _path(self, name: str) -> Path:
-        return self._folder / f"{name}.py"
+        return self.folder / f"{name}.py"
 
     def _existing(self, name: str) -> Path:
         if name not in (names := self._names()):
@@ -153,10 +153,10 @@ class Skills:
 
     def _write(self, path: Path, source: str) -> None:
         """Writes a skill's file all or nothing, so that a full disk cannot cost the earlier version."""
-        self._folder.parents[1].mkdir(0o700, parents=True, exist_ok=True)
-        files.private_folder(self._folder.parent)
-        self._folder.mkdir(0o700, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self._folder) as folder:
+        self.folder.parents[1].mkdir(0o700, parents=True, exist_ok=True)
+        files.private_folder(self.folder.parent)
+        self.folder.mkdir(0o700, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
             (draft := Path(folder, path.name)).write_bytes(source.encode())
             files.replace(draft, path)
 

@@ -111,7 +111,7 @@ class AsgiApp:
 
     def _server(self, name: str) -> CallerServer:
         if name not in self._servers:
-            caller = HttpCaller(self._gateway, name, self._metrics, self._counts, self.draining)
+            caller = HttpCaller(self._gateway, name, self._metrics, self._counts, self.draining, self._tasks)
             self._servers[name] = CallerServer(self._gateway, caller)
             self._tasks.start_soon(self._host, name, self._servers[name])
         return self._servers[name]

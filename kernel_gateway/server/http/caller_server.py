@@ -35,6 +35,7 @@ class CallerServer:
         """Takes the caller's limits and servers from the gateway's new settings."""
         settings = self._gateway.settings
         self.caller.quota.reload(settings.http.limits_for(self.caller.name))
+        self.caller.stored.reload()
         self._server.instructions = instructions(self.caller.view, settings.sessions.listable)
 
     async def run(self) -> None:
@@ -48,6 +49,8 @@ class CallerServer:
         async with self.caller.quota.request(request) as body:
             if not self.started.is_set():
                 await self.started.wait()
+            if self.caller.stored.is_due:
+                await self.caller.stored.update()
             key = request.headers.get(MCP_SESSION_ID_HEADER, "")
             if is_known := key in self._open:
                 self._open[key] = self._open.pop(key) + 1

@@ -85,7 +85,12 @@ class FileRoutes:
             size = int(length) if (length := request.headers.get("content-length")) else None
             try:
                 session = self._gateway.sessions.get(handle, caller=caller.name)
-                stored = await session.files.put(name, _body(request), size)
+                await caller.stored.update()
+                caller.admit_file(size or 0)
+                try:
+                    stored = await session.files.put(name, _body(request, caller), size)
+                finally:
+                    caller.stored.note_use(session.id)
             except OverloadError as error:
                 raise HttpRefusalError(429, "upload", str(error), {"Retry-After": f"{error.seconds:.0f}"}) from None
             except UnknownSessionError:
@@ -102,8 +107,8 @@ def _disposition(name: str) -> str:
     return f"attachment; filename=\"{in_ascii}\"; filename*=utf-8''{quote(name)}"
 
 
-async def _body(request: Request) -> AsyncIterator[bytes]:
-    chunks = aiter(request.stream())
+async def _body(request: Request, caller: HttpCaller) -> AsyncIterator[bytes]:
+    chunks, size = aiter(request.stream()), 0
     while True:
         with anyio.move_on_after(_SILENCE_SECONDS) as waiting:
             chunk = await anext(chunks, None)
@@ -112,4 +117,6 @@ async def _body(request: Request) -> AsyncIterator[bytes]:
             raise HttpRefusalError(408, "slow_body", message, {"Connection": "close"})
         if chunk is None:
             return
+        if "content-length" not in request.headers:
+            caller.admit_file(size := size + len(chunk))
         yield chunk

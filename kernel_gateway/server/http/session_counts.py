@@ -32,9 +32,15 @@ class SessionCounts:
         self._root = root
         self._seen: dict[str, _Seen] = {}
         self._counting = anyio.Lock()
+        self._has_counted = anyio.Event()
 
     def unclosed(self, caller: str) -> int:
         return self._unclosed[caller]
+
+    async def folders_of(self, caller: str) -> set[str]:
+        """Returns the names of a caller's folders that were not awake at the last count."""
+        await self._has_counted.wait()
+        return {name for name, seen in self._seen.items() if seen.caller == caller}
 
     def note_change(self, caller: str, change: int) -> None:
         """Keeps a caller's number right between counts, when it starts or closes a session."""
@@ -45,6 +51,7 @@ class SessionCounts:
         while True:
             with suppress(OSError):
                 await self.count()
+            self._has_counted.set()
             await anyio.sleep(RECOUNT_SECONDS)
 
     async def count(self) -> None:

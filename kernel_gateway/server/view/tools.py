@@ -120,6 +120,7 @@ class ViewTools:
             case requests.Download():
                 return await self._files.download(session, request)
             case requests.Upload():
+                self._caller.admit_file(len(request.data))
                 return await self._files.upload(session, request)
         raise AssertionError(request.tool)
 
