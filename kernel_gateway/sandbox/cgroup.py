@@ -1,7 +1,7 @@
-"""A kernel's cgroup: the limits on memory and tasks that Linux itself enforces.
+"""A kernel's cgroup: the limits on memory and tasks that Linux itself enforces, and its weight for the CPU.
 
-They lie above the warden's own limits, since the warden chooses better what to kill. They stop what it is too late for,
-or cannot see.
+The limits lie above the warden's own limits, since the warden chooses better what to kill. They stop what it is too late
+for, or cannot see.
 """
 
 import ctypes
@@ -17,6 +17,7 @@ from kernel_gateway.wire.launch import Limit, Quota, headroom_bytes
 
 _MB = 2**20
 _NAME = re.compile(r"kernel-(\d+)-\w+")  # with the id of the fork server
+_USUAL_WEIGHT = 100
 _TMPFS = 0x01021994
 _STATFS_BYTES = 256
 
@@ -41,6 +42,15 @@ class Cgroup:
     def join(self) -> None:
         """Moves the calling process in."""
         self._write("cgroup.procs", 0)
+
+    @property
+    def has_cpu_weight(self) -> bool:
+        return (self._folder / "cpu.weight").exists()
+
+    def set_cpu_weight(self, part: float) -> None:
+        """Gives it that part of a cgroup's usual weight."""
+        with suppress(OSError):
+            self._write("cpu.weight", max(1, round(_USUAL_WEIGHT * min(1, part))))
 
     def raise_for_saving(self) -> None:
         """Makes room for a whole copy of the kernel, so that Linux does not pick what to kill during a save."""

@@ -33,6 +33,8 @@ def claim() -> Path:
             with suppress(ProcessLookupError):
                 (folder / _LEAF / "cgroup.procs").write_text(str(pid))
         (folder / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in _CONTROLLERS))
+        with suppress(OSError):  # if it was not delegated, callers share the CPU by other means
+            (folder / "cgroup.subtree_control").write_text("+cpu")
         erase_abandoned(folder)
     except OSError as error:
         raise NotDelegatedError(f"the gateway cannot change its cgroup ({error.strerror})") from None

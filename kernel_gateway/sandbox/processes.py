@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
-_PARENT_FIELD, _FLAGS_FIELD, _START_TIME_FIELD = 1, 6, 19
+_STATE_FIELD, _PARENT_FIELD, _FLAGS_FIELD, _START_TIME_FIELD = 0, 1, 6, 19
 _PF_FORKNOEXEC = 0x40
 _EXEC_SECONDS = 0.5
 
@@ -61,6 +61,11 @@ def is_about_to_exec(pid: int) -> bool:
     return is_new and bool(int(stat[_FLAGS_FIELD]) & _PF_FORKNOEXEC)
 
 
+def running_threads(pid: int, threads: Iterable[int]) -> int:
+    """Returns how many of a process's threads have a processor or are waiting for one."""
+    return sum(bool(stat := _stat(pid, f"task/{thread}/")) and stat[_STATE_FIELD] == b"R" for thread in threads)
+
+
 def cpu_times(pids: Iterable[int]) -> dict[int, int]:
     times = {}
     for pid in pids:
@@ -80,8 +85,8 @@ def deleted_mappings(pid: int, thread: int) -> Iterator[tuple[bytes, tuple[int, 
             yield name, identity, int(offset, 16) + end - start
 
 
-def _stat(pid: int) -> list[bytes]:
-    return read(pid, "stat").rpartition(b")")[2].split()
+def _stat(pid: int, below: str = "") -> list[bytes]:
+    return read(pid, f"{below}stat").rpartition(b")")[2].split()
 
 
 def _has_started_since(stat: list[bytes], instant: float) -> bool:

@@ -13,12 +13,14 @@ import msgspec
 from kernel_gateway.sandbox import libc, processes
 from kernel_gateway.sandbox.capacity import Capacity
 from kernel_gateway.sandbox.cgroup import Cgroup
+from kernel_gateway.sandbox.cpu import CpuWeight
 from kernel_gateway.sandbox.folders import Folders
 from kernel_gateway.sandbox.forks import ForkGate
 from kernel_gateway.sandbox.meter import Meter
 from kernel_gateway.sandbox.paused_syscall import Handler, NotYetError, PausedSyscall, prefer_speed
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.launch import (
+    Busy,
     Exited,
     Gauge,
     Headroom,
@@ -29,6 +31,7 @@ from kernel_gateway.wire.launch import (
     Quota,
     Report,
     Settled,
+    Share,
 )
 
 _ORDERS: msgspec.json.Decoder[Order] = msgspec.json.Decoder(Order)
@@ -58,6 +61,7 @@ class Warden:
         self._reported: dict[Limit, float] = {}
         self._meter = Meter(kernel, folders, cgroup, quota, self._report_limit)
         self._gauge = Gauge()
+        self._cpu = CpuWeight(cgroup)
         self._gate = ForkGate(quota.processes, lambda: self._report_limit("processes"))
         self._capacity = capacity
         handlers = self._gate.handlers() | capacity.handlers() | handlers
@@ -76,10 +80,13 @@ class Warden:
             if usage := self._gauge.read(lambda: self._meter.memory):
                 report(self._control, usage)
                 self._capacity.note_use(usage.memory)
+            if (threads := self._cpu.check_if_due()) is not None:
+                report(self._control, Busy(threads))
             waiting, self._waiting = self._waiting, []
             for request in waiting:
                 self._answer(request)
-            seconds = min(self._meter.seconds_until_due(), _RETRY_SECONDS if self._waiting else math.inf)
+            retry = _RETRY_SECONDS if self._waiting else math.inf
+            seconds = min(self._meter.seconds_until_due(), self._cpu.seconds_until_due(), retry)
             for descriptor, events in poller.poll(1000 * seconds):
                 if descriptor == wakeups:
                     os.read(wakeups, 4096)
@@ -108,6 +115,9 @@ class Warden:
         if isinstance(order, Interrupt):
             young = set() if order.since is None else processes.started_since(order.since)
             processes.send({self._kernel} | young, signal.SIGINT)
+            return
+        if isinstance(order, Share):
+            self._cpu.share(order.among)
             return
         if isinstance(order, Headroom):
             self._meter.allow_headroom(order.since)

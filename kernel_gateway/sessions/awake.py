@@ -1,5 +1,6 @@
 """A session while it is awake: its open journal, its vault, its workspace and its kernels."""
 
+import hashlib
 import keyword
 import re
 import time
@@ -42,7 +43,7 @@ from kernel_gateway.sessions.submitted_cell import CellResult, CellWatcher
 from kernel_gateway.sessions.unrun_cells import UnrunCells
 from kernel_gateway.sessions.unsent_output import Piece, UnsentOutput
 from kernel_gateway.sessions.workspace.interface import WorkspaceOwner
-from kernel_gateway.tools.context import NO_CLIENT, CellClient
+from kernel_gateway.tools.context import LOCAL_CALLER, NO_CLIENT, CellClient
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chore
 from kernel_gateway.wire.launch import KernelSpec, Language, Quota
@@ -182,6 +183,7 @@ class AwakeSession:
             by_person=request.author == "person",
             has_view=request.has_view,
             notebook=request.notebook,
+            caller=_digest_of(self._caller()),
         )
         self._note_settings()
         self._recorder.begin_cell(request, kernel.base)
@@ -524,6 +526,11 @@ class AwakeSession:
                 else:
                     self.notices.add(Notice(told))
         self.journal.commit()
+
+
+def _digest_of(caller: str) -> str:
+    """Returns what stands for a remote caller on a host. Its name could be personal, and a kernel sees this."""
+    return "" if caller == LOCAL_CALLER else hashlib.blake2b(caller.encode(), digest_size=8).hexdigest()
 
 
 def _is_variable_name(name: str, language: Language) -> bool:

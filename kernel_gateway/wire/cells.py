@@ -63,6 +63,7 @@ class CellInputs(Struct, frozen=True):
     by_person: bool = False
     notebook: NotebookCell | None = None
     has_view: bool = False  # if so, the tables that it prints are found too
+    caller: str = ""  # a digest of a remote caller's name; kernels that have the same one share its CPU
 
 
 class Table(Struct, frozen=True, omit_defaults=True):

@@ -118,6 +118,18 @@ class Settle(Struct, frozen=True, tag=True):
     since: float | None
 
 
+class Share(Struct, frozen=True, tag=True):
+    """An order to make each running thread one of `among` that share a thread's usual CPU, and to report `Busy`."""
+
+    among: int
+
+
+class Busy(Struct, frozen=True, tag=True):
+    """How many threads of a kernel and its processes keep running. It is sent when that has changed."""
+
+    threads: int
+
+
 class Settled(Struct, frozen=True, tag=True):
     """The warden's answer to `Settle`."""
 
@@ -141,8 +153,8 @@ class Exited(Struct, frozen=True, tag=True):
     limit: Limit | None = None
 
 
-Order = Interrupt | Headroom | Settle
-Report = Settled | LimitHit | Usage | Exited | Failed
+Order = Interrupt | Headroom | Settle | Share
+Report = Settled | LimitHit | Usage | Busy | Exited | Failed
 
 
 class Descriptors(NamedTuple):

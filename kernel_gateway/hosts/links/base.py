@@ -157,6 +157,8 @@ class BaseLink(ABC):
             await self._follow(*await self._sent_cells.get())
 
     async def _follow(self, code: str, inputs: CellInputs) -> None:
+        if inputs.caller:
+            self._process.assign(inputs.caller)
         if needs_headroom := inputs.chore is not None and inputs.chore.needs_headroom:
             await self._process.allow_headroom(True)
         async with self._following:

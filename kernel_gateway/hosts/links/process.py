@@ -28,6 +28,9 @@ class KernelProcess(Protocol):
     async def allow_headroom(self, is_allowed: bool) -> None:
         """Lets the kernel use more memory than its limit for a while, or stops letting it."""
 
+    def assign(self, caller: str) -> None:
+        """Says whose share of the CPU it uses. A spare starts before that is known."""
+
     async def kill(self) -> None: ...
 
     async def settle(self, started: float, *, failed: bool, interrupted: bool) -> None:

@@ -17,6 +17,7 @@ from kernel_gateway.hosts.links.base import BaseLink
 from kernel_gateway.hosts.links.deno import DenoLink
 from kernel_gateway.hosts.links.jupyter import JupyterLink
 from kernel_gateway.hosts.links.streams import AsyncioStream, OutputReader
+from kernel_gateway.hosts.local.cpu_shares import CpuShares
 from kernel_gateway.hosts.local.forkserver import ForkServer
 from kernel_gateway.hosts.local.warden_client import WardenClient
 from kernel_gateway.network.allowlist import Allowlist, Connector
@@ -33,6 +34,7 @@ class LocalHost:
         self._forks = forks
         self.proof = proof
         self.languages = find_languages(forks.spec.languages)
+        self._cpu = CpuShares()
         self._proxy = None
         if forks.spec.network:
             from kernel_gateway.network.proxy import NetworkProxy  # slow to load, and seldom needed
@@ -49,7 +51,8 @@ class LocalHost:
                 raise HostError(f"Cannot start a kernel: {error}. Close sessions that are no longer needed.") from None
             if self._proxy is None:
                 await proxy.aclose()
-            process = WardenClient(control, output, partial(self._proxy.serve, proxy) if self._proxy else None)
+            serve_network = partial(self._proxy.serve, proxy) if self._proxy else None
+            process = WardenClient(control, output, serve_network, self._cpu)
             ours.push_async_callback(process.end)
             await process.start(spec)
             link = (

@@ -6,13 +6,15 @@ from contextlib import suppress
 
 import anyio
 import msgspec
-from anyio.abc import ByteStream
+from anyio.abc import ByteStream, TaskGroup
 
 from kernel_gateway.hosts.interface import Died
 from kernel_gateway.hosts.links.process import Emit, death
 from kernel_gateway.hosts.links.streams import CLOSED, BoundedReader, OutputReader
+from kernel_gateway.hosts.local.cpu_shares import CpuShares
 from kernel_gateway.wire import frames
 from kernel_gateway.wire.launch import (
+    Busy,
     Exited,
     Failed,
     Headroom,
@@ -23,6 +25,7 @@ from kernel_gateway.wire.launch import (
     Report,
     Settle,
     Settled,
+    Share,
     Usage,
 )
 
@@ -36,7 +39,12 @@ ServeNetwork = Callable[[Emit], Coroutine[None, None, None]]
 class WardenClient:
     """The `KernelProcess` of a confined kernel: sends orders to its warden, and reads the warden's reports."""
 
-    def __init__(self, control: ByteStream, output: OutputReader, serve_network: ServeNetwork | None) -> None:
+    def __init__(
+        self, control: ByteStream, output: OutputReader, serve_network: ServeNetwork | None, cpu: CpuShares
+    ) -> None:
+        self._cpu = cpu
+        self._is_assigned = False
+        self._watching: TaskGroup | None = None
         self._serve_network = serve_network
         self._control = BoundedReader(control)
         self._output = output
@@ -51,9 +59,23 @@ class WardenClient:
         async with anyio.create_task_group() as tasks:
             if self._serve_network is not None:
                 tasks.start_soon(self._serve_network, emit)
-            died = await self._read_reports(emit)
+            self._watching = tasks
+            try:
+                died = await self._read_reports(emit)
+            finally:
+                self._watching = None
+                self._cpu.remove(self)
             tasks.cancel_scope.cancel()
         return died
+
+    def assign(self, caller: str) -> None:
+        if self._watching is not None and not self._is_assigned:
+            self._is_assigned = True
+            self._cpu.add(self, caller)
+
+    def share(self, among: int) -> None:
+        assert self._watching is not None
+        self._watching.start_soon(self._send, Share(among))
 
     async def interrupt(self, started: float | None) -> None:
         await self._send(Interrupt(started))
@@ -101,6 +123,8 @@ class WardenClient:
                         await emit(report)
                     case Usage():
                         await emit(report)
+                    case Busy(threads):
+                        self._cpu.note_busy(self, threads)
                     case Exited():
                         return death(report)
                     case Failed(reason):

@@ -38,6 +38,9 @@ class _Process:
     async def kill(self) -> None:
         signal_group(self._process.pid, kill=True)
 
+    def assign(self, caller: str) -> None:
+        """Does nothing: without a warden, kernels share the CPU as the system sees fit."""
+
     async def allow_headroom(self, is_allowed: bool) -> None:
         """Does nothing: there is no quota."""
 

@@ -71,6 +71,9 @@ class UnconfinedProcess:
         with suppress(OSError):
             await self._manager.provisioner.kill()
 
+    def assign(self, caller: str) -> None:
+        """Does nothing: without a warden, kernels share the CPU as the system sees fit."""
+
     async def allow_headroom(self, is_allowed: bool) -> None:
         """Does nothing: there is no quota."""
 
