@@ -48,8 +48,8 @@ WIRE_TAGS = {
         ReadDeliveries ReadNotebook Release Reload Rename Restart Reveal Shown Stay Upload Withdrawn
     """,
     "wire": """
-        Busy Clash Exited Explain Failed Finished Headroom Import Install Interrupt LimitHit Picture PrivateFigure Proved
-        ReadPicture SavedFigure Settle Settled Share Usage
+        Busy Clash Exited Explain Failed Finished Headroom Import Install Interrupt LimitHit Picture PrivateFigure
+        Proved ReadPicture SavedFigure Settle Settled Share Usage
     """,
 }
 

@@ -1,6 +1,6 @@
 """A kernel's cgroup: the limits on memory and tasks that Linux itself enforces, and its weight for the CPU.
 
-The limits lie above the warden's own limits, since the warden chooses better what to kill. They stop what it is too late
+The limits lie above the warden's own, since the warden chooses better what to kill. They stop what it is too late
 for, or cannot see.
 """
 
