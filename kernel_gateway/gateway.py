@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from kernel_gateway.sessions.workspace.interface import MakeWorkspace
     from kernel_gateway.tools.broker import Broker
     from kernel_gateway.tools.upstreams.local_client import Clients
+    from kernel_gateway.tracing import Tracing
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +48,7 @@ class Gateway:
     approvals: "Approvals"
     operators: "Operators"
     mounts: tuple[Mount, ...]
+    tracing: "Tracing | None"
 
     @property
     def is_confined(self) -> bool:
@@ -89,6 +91,11 @@ async def open_gateway(
     unless `is_server` says that a client is waiting.
     """
     async with AsyncExitStack() as stack:
+        tracing = None
+        if is_server and settings.tracing.endpoint:  # first, so that it is closed after the sessions have been saved
+            from kernel_gateway.tracing import Tracing
+
+            tracing = stack.enter_context(closing(Tracing(settings.tracing.endpoint)))
         spec = launcher_spec(settings, config_file)
         is_cluster, node = settings.cluster.ray_address is not None, settings.sandbox.node
         if is_cluster and not sandbox:
@@ -145,7 +152,7 @@ async def open_gateway(
         )
         sessions = await stack.enter_async_context(SessionRegistry.running(services, keep_spare=keep_spare))
         yield Gateway(
-            settings, sessions, broker, host, installer, store, credentials, approvals, operators, spec.mounts
+            settings, sessions, broker, host, installer, store, credentials, approvals, operators, spec.mounts, tracing
         )
 
 

@@ -22,6 +22,7 @@ from kernel_gateway.config.tables import (
     Section,
     SessionSettings,
 )
+from kernel_gateway.config.tracing import TracingSettings
 from kernel_gateway.config.view import ViewSettings
 
 APP_NAME = "kernel-gateway"
@@ -76,4 +77,5 @@ class Settings(Section):
     packages: PackageSettings = Field(default_factory=PackageSettings)
     cluster: ClusterSettings = Field(default_factory=ClusterSettings)
     http: Http = Field(default_factory=Http)
+    tracing: TracingSettings = Field(default_factory=TracingSettings)
     view: ViewSettings = Field(default_factory=ViewSettings)

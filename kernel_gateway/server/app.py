@@ -31,6 +31,7 @@ from kernel_gateway.server.local_connection import LocalConnection
 from kernel_gateway.server.manage_session import manage_session
 from kernel_gateway.server.progress import Progress
 from kernel_gateway.server.prompts import Prompts, WithVault
+from kernel_gateway.server.request_spans import RequestSpans
 from kernel_gateway.server.results import add_notices, failure, reply_with
 from kernel_gateway.server.view.offer import ViewOffer
 from kernel_gateway.server.waiting_request import WaitingRequest
@@ -136,6 +137,8 @@ def create_server(gateway: Gateway, remote: Caller | None = None) -> Server[Any]
         on_get_prompt=on_get_prompt,
         get_tool_input_schema=lambda _: None,  # no argument is mirrored in a header, so there is no need to list them
     )
+    # The SDK's own would make a client's trace the current one, for every task that its request happens to start.
+    server.middleware[:] = [RequestSpans(gateway.tracing, caller.name, _TOOLS)] if gateway.tracing else []
     cell_tasks.add_to(server)
     view.add_to(server)
     if local:

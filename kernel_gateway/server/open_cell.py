@@ -8,6 +8,7 @@ from mcp_types import Result
 
 from kernel_gateway.journal.records import CellRequest
 from kernel_gateway.server.open_question import OpenQuestion
+from kernel_gateway.server.request_spans import request_span
 from kernel_gateway.server.waiting_request import WaitingRequest
 from kernel_gateway.sessions.session import Session
 from kernel_gateway.tools.context import CellClient, Question
@@ -32,7 +33,11 @@ class OpenCell(CellClient):
         self.was_left = False  # whether the session keeps its output, since no request may have been there to take it
         self._latest = request
         self._on_question = on_question
-        self.run = session.cells.submit(cell, self, on_end=lambda: on_end(self))
+        self._on_end = on_end
+        if parent := request_span.get():
+            attributes = {"kernel_gateway.session": session.id, "kernel_gateway.language": cell.language}
+            self.span = parent.child("cell", attributes)
+        self.run = session.cells.submit(cell, self, on_end=self._end)
 
     def attach(self, request: WaitingRequest) -> None:
         """Gives it to a request, in place of any other that is waiting: that one's client has probably given up."""
@@ -48,6 +53,16 @@ class OpenCell(CellClient):
         """Has the session keep its output for later requests."""
         self.was_left = True
         self.session.cells.let_outlast(self.run)
+
+    def _end(self) -> None:
+        if self.span:
+            reply = self.run.result and self.run.result.reply
+            attributes = {
+                "kernel_gateway.cell": self.run.number,
+                "kernel_gateway.tool_calls": reply.tool_calls if reply else None,
+            }
+            self.span.end(reply.status if reply else "failed" if self.run.failure else "cancelled", attributes)
+        self._on_end(self)
 
     # As the cell's client
 

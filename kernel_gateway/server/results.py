@@ -18,6 +18,11 @@ def failure(error: GatewayError, session: str | None = None) -> CallToolResult:
     return reply_with(str(error), is_error=True, **meta)
 
 
+def outcome_of(meta: dict[str, Any], *, is_error: bool) -> str:
+    """Returns the word that logs, metrics and spans have for a reply, given the gateway's part of its `_meta`."""
+    return "overload" if "retry_after" in meta else str(meta.get("status", "failed" if is_error else "ok"))
+
+
 def reply_with(
     text: str, *, images: tuple[Image, ...] = (), notices: str = "", is_error: bool = False, **meta: object
 ) -> CallToolResult:

@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Awaitable, Callable, Container, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
-from typing import Any, NoReturn, TypeVar
+from typing import Any, Literal, NoReturn, TypeVar
 
 import anyio
 import msgspec
@@ -13,11 +13,13 @@ from kernel_gateway.errors import CallError
 from kernel_gateway.tools.cell_origin import CellOrigin
 from kernel_gateway.tools.context import CallContext, CallToApprove, Decision, OpenEntry
 from kernel_gateway.tools.policy import Verdict
+from kernel_gateway.tools.spans import Span, passing_on
 from kernel_gateway.tools.upstreams.upstream import UnknownOutcomeError, UnsentError
 
 Observe = Callable[[str, float], None]  # is given an outcome, and the seconds that it took
 Denies = Callable[[str, str, str], bool]  # whether the present policy denies a caller a server's tool
 
+_Step = Literal["call", "approval", "refusal", "action"]
 _T = TypeVar("_T")
 _OBJECTS = msgspec.json.Decoder(dict[str, Any])
 _RULES: dict[Verdict, str] = {
@@ -86,6 +88,7 @@ class AuditedCall:
         self._last_entry: int | None = None
         self._approval: int | None = None  # the number of its entry, until another has followed that
         self._is_denied: Callable[[], bool] | None = None
+        self._span: Span | None = None  # of the latest entry
 
     def follow_policy(self, is_denied: Callable[[], bool]) -> None:
         """Has the request refused if a reload denies it while it waits for a person or for its server."""
@@ -148,7 +151,7 @@ class AuditedCall:
         await self._ask(CallToApprove(self.label, self.arguments, rule, can_be_remembered=False, question=question))
 
     async def _ask(self, call: CallToApprove, *, may_be_unattended: bool = False) -> None:
-        finish = self._begin_entry()
+        finish = self._begin_entry("approval")
         outcome, reason, advice = "unanswered", "it was cancelled while it waited for approval.", ""
         try:
             if (decision := await self._context.approve(call)) is not Decision.DECLINED:
@@ -171,7 +174,7 @@ class AuditedCall:
         """Counts and records the call in the block. It checks the budget and counts in one step."""
         self._require_leave(budget)
         try:
-            with self.recorded():
+            with self.recorded("call"), passing_on(self._span) if self._span else nullcontext():
                 self._context.calls.count(self.label)
                 yield
         except CallError as error:
@@ -180,9 +183,9 @@ class AuditedCall:
             raise CallError(f"{self.label}: {self._context.vault.admit_text(str(error))}") from None
 
     @contextmanager
-    def recorded(self) -> Iterator[None]:
+    def recorded(self, step: _Step = "action") -> Iterator[None]:
         """Adds an audit entry before the block, and gives it the block's outcome afterwards."""
-        finish = self._begin_entry()
+        finish = self._begin_entry(step)
         try:
             yield
         except CallError as error:
@@ -204,16 +207,25 @@ class AuditedCall:
         self._approval, self._last_entry = None, entry.number
         return entry
 
-    def _begin_entry(self) -> Callable[[str, str], None]:
+    def _begin_entry(self, step: _Step) -> Callable[[str, str], None]:
         """Adds an entry to the audit log. Returns a function that takes its outcome, and what to say of that."""
         entry, started = self.open_entry(), time.monotonic()
+        self._span = span = (parent := self._context.client.span) and self._begin_span(parent, step)
 
         def finish(outcome: str, detail: str) -> None:
+            if span is not None:
+                span.end(outcome)
             if self._observe is not None:
                 self._observe(outcome, time.monotonic() - started)
             entry.finish(outcome, detail)
 
         return finish
+
+    def _begin_span(self, cell: Span, step: _Step) -> Span:
+        """Begins a step's span. A refusal's does not have the label, which can be any text that the cell gave."""
+        if step == "refusal":
+            return cell.child(step, {})
+        return cell.child(f"{step} {self.label}", {"gen_ai.tool.name": self.label}, is_outgoing=step == "call")
 
     def _require_leave(self, budget: int) -> None:
         if self._is_denied is not None and self._is_denied():
@@ -224,7 +236,7 @@ class AuditedCall:
             )
 
     def _refuse(self, outcome: str, reason: str) -> NoReturn:
-        self._begin_entry()(outcome, reason)
+        self._begin_entry("refusal")(outcome, reason)
         raise CallError(f"{self.label} was not called: {reason}") from None
 
 

@@ -12,6 +12,7 @@ from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.tools.extra_content import ExtraContent
 from kernel_gateway.tools.result_shapes import Shapes
+from kernel_gateway.tools.spans import Span
 from kernel_gateway.wire.launch import Language
 
 LOCAL_CALLER = "local"
@@ -48,6 +49,8 @@ class Decision(enum.Enum):
 
 class CellClient:
     """The agent's client, as one cell reaches it. This base class is for a cell that has none."""
+
+    span: Span | None = None  # the cell's, in the client's trace
 
     @property
     def wants_progress(self) -> bool:

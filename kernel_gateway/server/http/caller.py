@@ -18,7 +18,7 @@ from kernel_gateway.server.http.metrics import Metrics
 from kernel_gateway.server.http.rate_limits import CallerBudget
 from kernel_gateway.server.http.session_counts import SessionCounts
 from kernel_gateway.server.http.stored_bytes import StoredBytes
-from kernel_gateway.server.results import add_notices
+from kernel_gateway.server.results import add_notices, outcome_of
 from kernel_gateway.sessions.live_slots import StoppingError
 from kernel_gateway.sessions.notices.wording import about_session
 from kernel_gateway.sessions.session import Session
@@ -148,7 +148,7 @@ class HttpCaller(Caller):
 
     def replying(self, ctx: Context, tool: str, result: CallToolResult, seconds: float) -> None:
         meta = (result.meta or {}).get(METADATA_KEY, {})
-        outcome = "overload" if "retry_after" in meta else meta.get("status", "failed" if result.is_error else "ok")
+        outcome = outcome_of(meta, is_error=result.is_error)
         self._metrics.answered(tool, outcome, seconds)
         session = None  # the log gets the name of the session's folder, since a handle is a secret
         if handle := meta.get("session"):

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import anyio
 from mcp import Client
@@ -32,6 +32,7 @@ from kernel_gateway.config.servers import Server
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.results import Result
+from kernel_gateway.tools.spans import trace_context
 from kernel_gateway.tools.upstreams import tasks
 from kernel_gateway.tools.upstreams.local_client import LocalClient
 from kernel_gateway.tools.upstreams.malformed import LOST_ANSWER
@@ -140,8 +141,10 @@ class Upstream:
                 connection = await self.connection(origin)
             try:
                 with connection.messages.requests.opening(origin) as request:
-                    wants_progress = origin and origin.wants_progress
-                    return await send(connection, {"progress_token": request.token} if wants_progress else None)
+                    meta = cast(RequestParamsMeta, trace_context())
+                    if origin and origin.wants_progress:
+                        meta["progress_token"] = request.token
+                    return await send(connection, meta or None)
             except TransportError as error:
                 if error.fate == "unknown" or request.has_asked:
                     raise _unknown(str(error)) from None

@@ -60,7 +60,8 @@ class DirectCalls:
         id_ = self._in_flight.new_direct_id()
         params = {"name": tool, "arguments": arguments, **self._envelope}
         if meta:
-            params["_meta"] = {**params.get("_meta", {}), "progressToken": meta["progress_token"]}
+            on_wire = {"progressToken" if key == "progress_token" else key: value for key, value in meta.items()}
+            params["_meta"] = params.get("_meta", {}) | on_wire
         self._send(id=id_, method="tools/call", params=params)
         waiter: asyncio.Future[_Outcome] = asyncio.get_running_loop().create_future()
         self._in_flight.add(id_, waiter)
