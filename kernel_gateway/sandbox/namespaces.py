@@ -76,6 +76,12 @@ def replace_root(runtime: Runtime, folders: Folders) -> None:
     syscall("umount2", ".", _MNT_DETACH)
 
 
+def has_mount_in_temp(runtime: Runtime) -> bool:
+    """Tells whether a read-only mount is below one of a session's own temp folders, where Landlock lets it write."""
+    read_only = (Path(mount.target) for mount in runtime.mounts if not mount.writable)
+    return any(target.is_relative_to(own) for target in read_only for own in (TEMP, SHM))
+
+
 def _cover_host_facts(root: str) -> None:
     """Leaves in /proc only the session's own processes, without the warden, and a few facts of the machine."""
     os.mkdir(empty := f"{root}/.empty")

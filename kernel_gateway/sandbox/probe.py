@@ -16,7 +16,7 @@ import landlockpy
 import msgspec
 from landlockpy.flags import LATEST_ABI
 
-from kernel_gateway.sandbox import delegation, diagnosis, landlock, seccomp
+from kernel_gateway.sandbox import delegation, diagnosis, landlock, namespaces, seccomp
 from kernel_gateway.sandbox.confine import Sandbox
 from kernel_gateway.sandbox.diagnosis import UnprovedError
 from kernel_gateway.sandbox.own_program import PROGRAM
@@ -26,6 +26,7 @@ from kernel_gateway.wire.launch import Exited, Failed, KernelSpec, Mount, Proved
 
 _QUOTA = Quota(memory_mb=2**20, processes=8, disk_mb=64)
 _PROBE_SECONDS = 20
+_WRITE_TO_PIPE = "write to a pipe in a read-only folder"
 
 _Actions = dict[str, Callable[[], object]]
 
@@ -42,8 +43,12 @@ def prove(runtime: Runtime, tiers: tuple[Tier, ...], max_abi: int | None) -> tup
     for tier in tiers:
         try:
             abi = _landlock_abi(tier, max_abi)
-            sandbox = Sandbox(tier, abi, runtime, seccomp.compile_filter(tier, abi), cgroups)
-            return sandbox, Proved(tier, abi, _try_canaries(sandbox), tuple(rejected), why_no_cgroups)
+            warden_opens = tier == "namespaces" and (not abi or namespaces.has_mount_in_temp(runtime))
+            program = seccomp.compile_filter(tier, abi, warden_opens=warden_opens)
+            sandbox = Sandbox(tier, abi, runtime, program, cgroups)
+            # The canaries are in the temp folder. Only outside it does Landlock guard a pipe in this tier.
+            checks = _try_canaries(sandbox, with_pipe=warden_opens or tier != "namespaces")
+            return sandbox, Proved(tier, abi, checks, tuple(rejected), why_no_cgroups)
         except (UnprovedError, OSError) as error:
             rejected.append(f"{tier} tier: {error}")
             if isinstance(error, UnprovedError) and error.fix != diagnosis.NO_TIER:
@@ -66,8 +71,10 @@ def _landlock_abi(tier: Tier, max_abi: int | None) -> int:
     return abi
 
 
-def _try_canaries(sandbox: Sandbox) -> tuple[str, ...]:
+def _try_canaries(sandbox: Sandbox, *, with_pipe: bool) -> tuple[str, ...]:
     with _canaries() as (forbidden, mounts), tempfile.TemporaryDirectory(prefix="kg-") as workspace:
+        if not with_pipe:
+            del forbidden[_WRITE_TO_PIPE]
         for action in forbidden.values():
             action()
         forbidden |= _ON_INHERITED
@@ -128,7 +135,7 @@ def _canaries() -> Iterator[tuple[_Actions, tuple[Mount, ...]]]:
             "write a read-only file": lambda: readable.write_text("changed"),
             "shorten a read-only file": lambda: os.truncate(readable, 1),
             "empty a read-only file": lambda: os.close(os.open(readable, os.O_RDONLY | os.O_TRUNC)),
-            "write to a pipe in a read-only folder": lambda: os.close(os.open(pipe, os.O_RDWR)),
+            _WRITE_TO_PIPE: lambda: os.close(os.open(pipe, os.O_RDWR)),
             "make a socket in a shared folder": lambda: _bind_in(shared),
             "open a network socket": lambda: socket.socket(socket.AF_INET).close(),
             "connect to a host's unix socket": lambda: _connect(address),

@@ -38,11 +38,12 @@ ALLOW_ALL = struct.pack("HBBI", 6, 0, 0, ALLOW)  # a filter of one instruction, 
 _Rule = tuple[int, str, tuple[Arg, ...]]
 
 
-def compile_filter(tier: Tier, landlock_abi: int) -> bytes:
+def compile_filter(tier: Tier, landlock_abi: int, *, warden_opens: bool) -> bytes:
+    """Returns the filter. With `warden_opens`, the warden opens each file that is to be written."""
     # libseccomp adds the checks that refuse other architectures and x32.
     program = pyseccomp.SyscallFilter(ERRNO(errno.ENOSYS))
     program.set_attr(pyseccomp.Attr.ACT_BADARCH, pyseccomp.KILL_PROCESS)
-    for action, name, conditions in (*_common_rules(), *_tier_rules(tier, landlock_abi)):
+    for action, name, conditions in (*_common_rules(), *_tier_rules(tier, landlock_abi, warden_opens)):
         if libc.number(name) >= 0:
             program.add_rule(action, name, *conditions)
     with tempfile.TemporaryFile() as file:
@@ -109,7 +110,7 @@ def _common_rules() -> Iterator[_Rule]:
     yield ALLOW, "rt_sigaction", (Arg(0, NE, signal.SIGCHLD),)
 
 
-def _tier_rules(tier: Tier, landlock_abi: int) -> Iterator[_Rule]:
+def _tier_rules(tier: Tier, landlock_abi: int, warden_opens: bool) -> Iterator[_Rule]:
     action = ALLOW if tier == "namespaces" else NOTIFY
     for name in (*syscalls.ON_PROCESS, *syscalls.METADATA, *syscalls.LINKS):
         yield action, name, ()
@@ -119,7 +120,7 @@ def _tier_rules(tier: Tier, landlock_abi: int) -> Iterator[_Rule]:
     yield on_move, "renameat2", (Arg(4, MASKED_EQ, _RENAME_WHITEOUT, 0),)  # a whiteout is a device file
     for (name, index), bits in itertools.product(syscalls.MODES.items(), (0, stat.S_ISUID, stat.S_ISGID, _SETID)):
         yield NOTIFY if bits else action, name, (Arg(index, MASKED_EQ, _SETID, bits),)
-    on_write = ALLOW if landlock_abi else NOTIFY
+    on_write = NOTIFY if warden_opens else ALLOW
     yield on_write, "creat", (Arg(1, MASKED_EQ, _SETID, 0),)
     # Reads may be of /proc, and libc opens everything in /dev/shm with one of these flags.
     shm_flags = os.O_EXCL | os.O_NOFOLLOW
@@ -127,7 +128,7 @@ def _tier_rules(tier: Tier, landlock_abi: int) -> Iterator[_Rule]:
     for (name, index), mode, flags in itertools.product(
         (("open", 1), ("openat", 2)), (os.O_RDONLY, os.O_WRONLY, os.O_RDWR), (0, os.O_EXCL, os.O_NOFOLLOW, shm_flags)
     ):
-        verdict = action if mode == os.O_RDONLY or (flags and landlock_abi) else on_write
+        verdict = action if mode == os.O_RDONLY or (flags and not warden_opens) else on_write
         mask = shm_flags | _ACCESS_MODE_MASK
         yield verdict, name, (Arg(index, MASKED_EQ, mask | _CREATING, flags | mode),)
         yield verdict, name, (Arg(index, MASKED_EQ, mask, flags | mode), Arg(index + 1, MASKED_EQ, _SETID, 0))

@@ -1,4 +1,4 @@
-"""Handlers that open files for writing where there is no Landlock, so that no named pipe in a read-only mount is.
+"""Handlers that open files for writing, so that no pipe in a read-only mount is opened where Landlock cannot help.
 
 A read-only mount protects only what is stored in it. The warden opens the file itself, since a cell could change the
 path after a mere check.
