@@ -14,4 +14,5 @@ def test_every_example_loads_and_the_limits_shown_are_the_defaults():
     examples = [tomllib.loads(textwrap.dedent(text)) for text in re.findall(r"```toml\n(.*?)```", page, re.DOTALL)]
     for example in examples:
         Settings.model_validate(example)
-    assert examples[-1]["http"]["limits"] == CallerLimits().model_dump(exclude_none=True)
+    (shown,) = [example["http"]["limits"] for example in examples if "limits" in example.get("http", {})]
+    assert shown == CallerLimits().model_dump(exclude_none=True)
