@@ -18,7 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 KERNELS = {"many": 8, "one": 1}
-SETTLE_SECONDS, SECONDS = 6, 8
+SECONDS = 8
 VERSION = "2026-07-28"
 CELL = """
 import time
@@ -49,10 +49,10 @@ def execute(url: str, token: str, **arguments: object) -> tuple[str, str]:
     return result["content"][0]["text"], result["_meta"]["kernel_gateway"]["session"]
 
 
-def measure(url: str, tokens: dict[str, str]) -> dict[str, float]:
+def measure(url: str, tokens: dict[str, str], settle_seconds: float = 6) -> dict[str, float]:
     """Returns how many cores each of the two callers got."""
     sessions = [(name, execute(url, tokens[name], code="1")[1]) for name in KERNELS for _ in range(KERNELS[name])]
-    code = CELL.format(start=time.time() + SETTLE_SECONDS, seconds=SECONDS)
+    code = CELL.format(start=time.time() + settle_seconds, seconds=SECONDS)
     with ThreadPoolExecutor(len(sessions)) as pool:
         runs = [(name, pool.submit(execute, url, tokens[name], code=code, session=it)) for name, it in sessions]
     return {name: sum(float(run.result()[0]) for each, run in runs if each == name) / SECONDS for name in KERNELS}

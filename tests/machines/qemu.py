@@ -1,4 +1,4 @@
-"""Runs the sandbox's tests on Debian 12's own kernels, emulated by QEMU. Run it as root; see CONTRIBUTING.md.
+"""Runs tests of the sandbox and the service on Debian 12's own kernels, emulated by QEMU. Run it as root; see CONTRIBUTING.md.
 
     python tests/machines/qemu.py GUEST [pytest arguments, in place of the guest's usual ones]
 
@@ -22,8 +22,8 @@ from uv import find_uv_bin
 CLONE = Path(__file__).resolve().parents[2]
 
 _DEBIAN_PACKAGES = """
-    base-files bash busybox-static coreutils dash findutils git grep libseccomp2 libstdc++6 mount python3 systemd tar
-    tzdata util-linux
+    base-files bash busybox-static coreutils curl dash findutils git grep libseccomp2 libstdc++6 mount nginx openssl
+    passwd python3 sed systemd tar tzdata util-linux
 """.split()
 _TEST_PACKAGES = ("deno", "httpx", "joblib", "requests", "trustme")
 _MODULES = ("virtio_pci", "virtio_blk", "crc32c_generic", "ext4")
@@ -46,6 +46,7 @@ class Guest:
     architecture: Architecture
     tests: str
     boot_options: str = ""
+    has_real_time: bool = False  # which is quicker for tests that keep the processor busy for a time
 
 
 _ARM = Architecture("arm64", "aarch64", "-machine virt -cpu cortex-a72", "ttyAMA0")
@@ -55,6 +56,7 @@ GUESTS = {
     "arm64": Guest(_ARM, f"{_REACH} -k 'user-namespaces-abi4 or root-docker-abimax'"),
     "no-landlock": Guest(_X86, f"{_REACH} -k user-namespaces-abi4", "lsm=yama"),
     "cgroups": Guest(_X86, "tests/machines/with_cgroups.py"),
+    "service": Guest(_X86, "tests/machines/as_documented.py -rP", has_real_time=True),
 }
 
 _FIRST_PROGRAM = """#!/busybox sh
@@ -153,7 +155,7 @@ def boot(guest, system, tests):
     """Runs pytest in the guest on a copy of this clone, shows what it prints, and tells whether it passed."""
     with tempfile.TemporaryDirectory() as name:
         clone, disk = Path(name, "clone"), Path(name, "disk")
-        for folder in ("kernel_gateway", "tests"):
+        for folder in ("kernel_gateway", "tests", "benchmarks", "docs"):
             shutil.copytree(CLONE / folder, clone / folder, ignore=shutil.ignore_patterns("__pycache__"))
         for folder in ("kernel_gateway", "tests/support"):
             compileall.compile_dir(clone / folder, quiet=2, stripdir=str(clone), prependdir="/clone")
@@ -166,7 +168,7 @@ def boot(guest, system, tests):
             *architecture.machine.split(),
             *"-accel tcg -smp 1 -m 3G -nodefaults -nic none -display none -serial stdio -no-reboot".split(),
             # The guest's clock counts its instructions, so slow emulation does not set off the gateway's time limits.
-            *("-icount", "shift=0"),
+            *(() if guest.has_real_time else ("-icount", "shift=0")),
             *("-kernel", system / "kernel", "-initrd", system / "initrd"),
             *("-append", f"console={architecture.console} {_BOOT_OPTIONS} {guest.boot_options}"),
             *("-drive", f"file={system / 'disk'},format=raw,if=virtio,snapshot=on"),
