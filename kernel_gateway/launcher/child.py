@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NoReturn
 import msgspec
 import zmq
 
+from kernel_gateway.kernel.install.packages import preloaded_modules
 from kernel_gateway.kernel.kernel import Kernel
 from kernel_gateway.kernel.output import tracebacks
 from kernel_gateway.launcher import lookups
@@ -30,6 +31,7 @@ def warm_up(kernel: Kernel) -> None:
     kernel.shell.run_cell("pass")
     kernel.shell.display_formatter.format([1, "text", {}])
     tracebacks.describe(ValueError())
+    preloaded_modules()
 
 
 def start(

@@ -56,6 +56,7 @@ def _serve(gateway: socket.socket, spec: LauncherSpec, home: str) -> None:
     _preload(spec.preload)
     child.warm_up(kernel)
     reseeders = find_generators()
+    sys.path_importer_cache.clear()  # as each kernel must, where it would copy every page of the folders' listings
     # Frozen objects are never visited by the collector, so their pages stay shared with every child.
     gc.collect()
     gc.freeze()

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from kernel_gateway.kernel.checkpoint import sets
 from kernel_gateway.kernel.checkpoint.batches import has_plain_instances
 from kernel_gateway.kernel.checkpoint.extras.places import Place
+from kernel_gateway.kernel.install.packages import preloaded_modules
 
 # Copies of these would be cut off from their modules, however a cell came by them.
 _ALWAYS = ("random", "numpy.random", "os", "dataclasses", "matplotlib", "pandas", "numpy", "math")
@@ -55,7 +56,9 @@ class Members:
             self.replacements = replacements
         if self._module_count != len(sys.modules):
             self._module_count = len(sys.modules)
-            files = ((name, module_attributes(name).get("__file__")) for name in list(sys.modules))
+            # To read the others too would cost the kernel its own copy of the pages that they are in.
+            later = itertools.filterfalse(preloaded_modules().__contains__, list(sys.modules))
+            files = ((name, module_attributes(name).get("__file__")) for name in later)
             self._own = [name for name, file in files if isinstance(file, str) and file.startswith(self._workspace)]
         libraries = dict.fromkeys(itertools.chain(_ALWAYS, sorted(set(named) - {"__main__", "builtins", *self._own})))
         if self._library_sizes != (sizes := [(name, len(module_attributes(name))) for name in libraries]):

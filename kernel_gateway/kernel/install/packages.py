@@ -6,6 +6,7 @@ import site
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -19,6 +20,12 @@ from kernel_gateway.wire.installs import MAX_NAMES, RECORDS, SITE, Clash, Instal
 from kernel_gateway.wire.launch import PACKAGES_VARIABLE
 
 
+@cache
+def preloaded_modules() -> frozenset[str]:
+    """Returns the modules that were loaded before the first cell. Call it before forking, so that kernels share it."""
+    return frozenset(name for name, module in sys.modules.items() if module)
+
+
 class Packages:
     """Makes the session's packages importable, and passes a cell's requests for more to the gateway."""
 
@@ -26,7 +33,7 @@ class Packages:
         self._channel = channel
         self._folder = os.environ.get(PACKAGES_VARIABLE, "")
         self._site, self._records = os.path.join(self._folder, SITE), os.path.join(self._folder, RECORDS)
-        self._preloaded = {name for name, module in sys.modules.items() if module}
+        self._preloaded = preloaded_modules()
         self._pid = os.getpid()
         self._hook = ImportHook(self.ask)
         self._seen: set[str] = set()
