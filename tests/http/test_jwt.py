@@ -35,7 +35,9 @@ def published(algorithm, key):
 def signed(algorithm="ES256", key=None, header=None, **changes):
     claims = {"iss": ISSUER, "aud": AUDIENCE, "sub": "ann", "exp": time.time() + 600} | changes
     claims = {name: value for name, value in claims.items() if value is not None}
-    return jwt.encode(claims, key or KEYS.get(algorithm), algorithm, {"kid": algorithm} if header is None else header)
+    key = key or KEYS.get(algorithm)
+    key = jwt.Key.from_secret(key, algorithm) if isinstance(key, bytes) else key and jwt.Key.load(key, algorithm)
+    return jwt.encode(claims, key, algorithm, {"kid": algorithm} if header is None else header)
 
 
 class Provider(HTTPServer):

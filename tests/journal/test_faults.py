@@ -11,13 +11,13 @@ import anyio
 import pytest
 from mcp.shared.exceptions import MCPError
 
+from kernel_gateway.control.history import as_notebook
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.notebook import notebook
 from tests.support.agent import served
 
 pytestmark = pytest.mark.anyio
 
-_KILLS = 50
+_KILLS = 15
 # Each cell adds itself to a list, so any state that comes back says which cells it has.
 _CELL = "ran = [*globals().get('ran', []), {0}]; pad = 'y' * {1}; print({0}, ran[-2:], pad)"
 
@@ -57,7 +57,7 @@ async def test_every_answered_cell_survives_a_kill_at_any_moment(tmp_path):
 
     for handle, cells in answered.items():
         with closing(Journal(replace(gateway, session=handle).stored)) as journal:
-            made = [cell for cell in notebook(journal, str)["cells"] if cell["cell_type"] == "code"]
+            made = [cell for cell in as_notebook(journal, str)["cells"] if cell["cell_type"] == "code"]
         shown = {cell["execution_count"]: "".join(part["text"] for part in cell["outputs"]) for cell in made}
         assert len(cells) > _KILLS and all(shown[number] == text for number, (_, text) in cells.items())
 

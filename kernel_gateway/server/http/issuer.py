@@ -58,8 +58,8 @@ class Issuer:
                 raise later("jwks", "The gateway cannot fetch its issuer's keys.", _COOLDOWN_SECONDS, 503)
             keys = self._candidates(header)
         for key in keys:
-            with suppress(jwt.InvalidSignatureError, jwt.InvalidKeyError, TypeError):  # the last two: wrong key type
-                return self._subject(token, key)
+            with suppress(jwt.InvalidSignatureError, jwt.InvalidKeyError):  # or it is a key for another algorithm
+                return self._subject(token, jwt.Key.load(key, header["alg"]))
         raise jwt.InvalidSignatureError("none of the issuer's keys signed it")
 
     @property
@@ -73,7 +73,7 @@ class Issuer:
             if header.get("kid") in (None, about.get("kid")) and about.get("alg") in (None, header["alg"])
         ]
 
-    def _subject(self, token: str, key: Any) -> str:
+    def _subject(self, token: str, key: jwt.Key) -> str:
         settings = self.settings
         claims = jwt.decode(
             token,
