@@ -145,7 +145,8 @@ async def test_a_file_goes_each_way(tmp_path):
 async def test_a_token_is_added_and_revoked_without_a_restart():
     process, before = gateway_process(), _CONFIG.read_text()
     shell(shown("sh", "BOB"))
-    assert await status(bob := token("BOB")) == 200
+    bob = token("BOB")
+    assert await status(bob) == 200
 
     _CONFIG.write_text("[http")
     assert shell("systemctl reload kernel-gateway", check=False).returncode

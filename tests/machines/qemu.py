@@ -1,4 +1,4 @@
-"""Runs tests of the sandbox and the service on Debian 12's own kernels, emulated by QEMU. Run it as root; see CONTRIBUTING.md.
+"""Runs tests of the sandbox and the service on Debian 12's kernels, in QEMU. Run it as root; see CONTRIBUTING.md.
 
     python tests/machines/qemu.py GUEST [pytest arguments, in place of the guest's usual ones]
 

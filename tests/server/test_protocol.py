@@ -59,7 +59,11 @@ async def test_the_listing_stays_small_however_many_servers_there_are(tmp_path, 
         ("execute_code", {"code": "1", "language": "ruby"}, "'python'"),
         ("execute_code", {"code": "#" * 1_000_001}, "at most 1000000"),
         ("execute_code", {"code": "1", "context": {"a": json.loads("[" * 120 + "]" * 120)}}, "nested more than 100"),
-        ("manage_session", {"action": "explode"}, "'new', 'status', 'interrupt', 'reset', 'fork', 'close' or 'list'"),
+        (
+            "manage_session",
+            {"action": "explode"},
+            "'new', 'status', 'interrupt', 'reset', 'fork', 'close', 'purge' or 'list'",
+        ),
     ],
 )
 async def test_bad_arguments_are_tool_errors_that_name_the_cause(agent, tool, arguments, message):
