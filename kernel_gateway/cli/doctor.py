@@ -5,19 +5,23 @@ import json
 import logging
 import platform
 from argparse import Namespace
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import anyio
 
 from kernel_gateway import __version__
 from kernel_gateway.cli.options import settings_from
+from kernel_gateway.config.accounts import account_of, signs_in, withheld_from_callers
+from kernel_gateway.config.http import OTHER_CALLERS
 from kernel_gateway.config.places import config_folders
 from kernel_gateway.config.variables import awaits_input
-from kernel_gateway.errors import GatewayError, first_error
+from kernel_gateway.errors import ConfigError, GatewayError, first_error
 from kernel_gateway.gateway import Gateway, open_gateway
 from kernel_gateway.hosts.interface import RemoteHost
 from kernel_gateway.journal.records import CellReply, CellRequest
 from kernel_gateway.system.terminal import command_line
+from kernel_gateway.tools.context import LOCAL_CALLER
 
 if TYPE_CHECKING:
     from kernel_gateway.tools.upstreams.upstream import Upstream
@@ -121,20 +125,44 @@ async def _check_servers(gateway: Gateway, findings: Findings) -> None:
                 findings.show("note", f"Server '{upstream.name}' is not checked: VS Code will ask for its inputs.")
             else:
                 tasks.start_soon(_check_server, upstream, findings)
+    for name in catalog.upstreams:
+        if servers[name].per_caller:
+            await _check_accounts(gateway, name, findings)
     for warning in catalog.warnings():
         findings.show("note", warning)
 
 
-async def _check_server(upstream: "Upstream", findings: Findings) -> None:
+async def _check_accounts(gateway: Gateway, name: str, findings: Findings) -> None:
+    """Connects to a `per_caller` server as each caller that the settings name, one at a time."""
+    server, http = gateway.settings.servers[name], gateway.settings.http
+    callers = [caller for caller in {**http.tokens, **http.callers} if caller != OTHER_CALLERS]
+    with suppress(ConfigError):  # each caller's check says why
+        if withheld := withheld_from_callers(server):
+            findings.show("note", f"Server '{name}' is per caller, so no HTTP caller gets its {', '.join(withheld)}.")
+    if http.jwt:
+        findings.show(
+            "note", f"To check '{name}' for a JWT's subject, run `kernel-gateway tools --caller jwt:SUBJECT`."
+        )
+    for caller in callers or ([] if http.jwt else [LOCAL_CALLER]):
+        if upstream := gateway.broker.view(caller).catalog.upstreams.get(name):
+            await upstream.open()
+            has_none = caller != LOCAL_CALLER and account_of(http, caller, name) is None
+            if has_none and (upstream.health.needs_login or not signs_in(server)):
+                findings.show("note", f"Server '{name}' for '{caller}': {upstream.health.reason}.")
+            else:
+                await _check_server(upstream, findings, f" for '{caller}'")
+
+
+async def _check_server(upstream: "Upstream", findings: Findings, whose: str = "") -> None:
     with anyio.move_on_after(_SERVER_SECONDS):
         await upstream.settled()
     if connection := upstream.current:
-        findings.show("ok", f"Server '{upstream.name}': {len(connection.bindings)} tools")
+        findings.show("ok", f"Server '{upstream.name}'{whose}: {len(connection.bindings)} tools")
         return
     health = upstream.health
     reason = health.reason or f"it has not answered in {_SERVER_SECONDS} s; try its command or url by hand"
     printed = [f"| {line}" for line in upstream.last_stderr]
-    findings.show("FAIL", "\n".join([f"Server '{upstream.name}' is {health.state}: {reason}.", *printed]))
+    findings.show("FAIL", "\n".join([f"Server '{upstream.name}'{whose} is {health.state}: {reason}.", *printed]))
 
 
 async def _try_cell(gateway: Gateway) -> CellReply:

@@ -1,4 +1,4 @@
-"""`kernel-gateway login`: signs in to an upstream server with OAuth."""
+"""`kernel-gateway login`: signs in to an upstream server with OAuth, or forgets a sign-in."""
 
 import sys
 import threading
@@ -6,15 +6,15 @@ import webbrowser
 from argparse import Namespace
 from functools import partial
 
-from mcp.client.oauth import OAuthError, PreRegistrationRequiredError, authorize_in_browser
+from mcp.client.oauth import authorize_in_browser
 
 from kernel_gateway.cli.options import settings_from
-from kernel_gateway.config.variables import expand
+from kernel_gateway.config.accounts import check_caller, settings_for, signs_in
 from kernel_gateway.errors import ConfigError, GatewayError
-from kernel_gateway.network.guard import ReservedAddressError
 from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.tools.context import LOCAL_CALLER
 from kernel_gateway.tools.identifiers import PythonNames
-from kernel_gateway.tools.upstreams.http.endpoint import Endpoint
+from kernel_gateway.tools.upstreams.http.login import explaining, login_endpoint
 
 
 async def main(options: Namespace) -> int:
@@ -23,30 +23,27 @@ async def main(options: Namespace) -> int:
     if (name := names.original(options.server)) is None:
         hint = names.suggest(options.server) if settings.servers else "Give its file with --config or --servers."
         raise ConfigError(f"There is no server '{options.server}'. {hint}")
-    cannot = f"Cannot sign in to '{name}'"
+    server, caller = settings.servers[name], None if options.caller == LOCAL_CALLER else options.caller
+    whom = "" if caller is None else f" as the caller '{caller}'"
+    if caller is not None and not options.forget:  # one who has left may still have a login
+        check_caller(settings.http, caller)
     try:
-        server = expand(settings.servers[name])
-        if server.url is None:
-            raise ConfigError("it is a local program, and OAuth is for a server with a url")
-        if not server.oauth.needs_login:
-            raise ConfigError("it needs no login, since the gateway gets its tokens with its client credentials")
-        endpoint = Endpoint(name, server, settings.state_dir, Credentials())
-        if endpoint.auth is None:
-            raise ConfigError("it has credentials of its own, in an Authorization header or its url; remove them first")
-    except ConfigError as error:
-        raise ConfigError(f"{cannot}: {error}.") from None
-    try:
-        issuer = (await endpoint.auth.discover()).authorization_server.issuer if server.oauth.client_id else None
-        await authorize_in_browser(endpoint.logins.auth(issuer=issuer), open_url=partial(_show, not options.no_browser))
-    except PreRegistrationRequiredError as error:
-        raise GatewayError(
-            f"{cannot}: {error.issuer} does not register clients by itself. Register one there with the redirect URI "
-            "http://localhost:PORT/callback, and set the server's oauth.client_id and oauth.callback_port. If it takes "
-            "Client ID Metadata Documents, set oauth.client_metadata_url and oauth.callback_port instead."
-        ) from None
-    except (OAuthError, ReservedAddressError) as error:
-        raise GatewayError(f"{cannot}: {endpoint.explain(error)}.") from None
-    print(f"Signed in to '{name}'. A running gateway needs no restart.")
+        if caller is not None and not server.per_caller:
+            raise ConfigError("all callers share its login. Set its per_caller = true, or leave out --caller")
+        if caller is not None and signs_in(server):
+            server = settings_for(caller, name, server, settings.http, settings.state_dir)
+        endpoint = login_endpoint(name, server, settings.state_dir, Credentials(), caller)
+        with explaining(endpoint):
+            if options.forget:
+                await endpoint.logins.auth().delete_tokens()
+            else:
+                show = partial(_show, not options.no_browser)
+                await authorize_in_browser(await endpoint.logins.for_login(), open_url=show)
+    except GatewayError as error:
+        raise GatewayError(f"Cannot sign {'out of' if options.forget else 'in to'} '{name}'{whom}: {error}.") from None
+    print(f"Signed {'out of' if options.forget else 'in to'} '{name}'{whom}. A running gateway needs no restart.")
+    if server.per_caller and caller is None and not options.forget:
+        print("No caller over HTTP uses this login. For one of them, add --caller NAME.")
     return 0
 
 

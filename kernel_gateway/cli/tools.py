@@ -4,6 +4,7 @@ import logging
 from argparse import Namespace
 
 from kernel_gateway.cli.options import settings_from
+from kernel_gateway.config.accounts import check_caller
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.broker import Broker
 from kernel_gateway.tools.context import LOCAL_CALLER
@@ -18,12 +19,15 @@ async def main(options: Namespace) -> int:
     given = {"query": " ".join(options.query), "server": options.server, "limit": options.limit}
     request = SearchTools.of("tools", given | {"detail": options.detail})
     settings, _ = settings_from(options)
+    if (caller := options.caller or LOCAL_CALLER) != LOCAL_CALLER:
+        check_caller(settings.http, caller)
     logging.getLogger(stderr.__name__).disabled = True  # it would bury the answer, which says why a server is down
     async with Broker(settings, Credentials(), "any").running() as broker:
-        found = await broker.discovery.search(request, broker.skills(LOCAL_CALLER), None, _MODEL_SECONDS)
+        view = broker.view(caller)
+        found = await view.discovery.search(request, broker.skills(caller), None, _MODEL_SECONDS)
         lines = [found.text]
         if not request.query.strip() and request.server is None:
-            lines += (f"{name}: not started, since the policy denies all its tools" for name in broker.catalog.denied)
+            lines += (f"{name}: not started, since the policy denies all its tools" for name in view.catalog.denied)
             lines += (f"{name}: disabled" for name, server in settings.servers.items() if server.disabled)
         # Descriptions are a server's own text, which must not drive the terminal.
         print("".join(each if each.isprintable() or each == "\n" else " " for each in broker.redact("\n".join(lines))))

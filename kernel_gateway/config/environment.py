@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from kernel_gateway.config.secrets import credentials_in, is_secret, is_secret_name
 from kernel_gateway.config.servers import Listed, Server
@@ -23,12 +24,35 @@ _CHOICES = re.compile(
     | LANG | LANGUAGE | LC_(ALL|COLLATE|CTYPE|MESSAGES|MONETARY|NUMERIC|TIME|PAPER|MEASUREMENT) | TZ""",
     re.VERBOSE,
 )
+# Those of the choices that pick an account, or lead to its credentials.
+_ACCOUNT = re.compile(
+    r"PROFILE|CONFIG|CREDENTIALS|ROLE|TOKEN|ACCOUNT|CLIENT_ID|CERT_PATH|CONTEXT|PG(USER|SERVICE)|XDG_"
+)
+# Where npx and uvx find their settings and downloads, in the real home folder.
+_LAUNCHERS = {
+    "npm_config_cache": ".npm",
+    "npm_config_userconfig": ".npmrc",
+    "UV_CACHE_DIR": ".cache/uv",
+    "UV_CONFIG_FILE": ".config/uv/uv.toml",
+    "UV_PYTHON_INSTALL_DIR": ".local/share/uv/python",
+}
 _OWN = "KERNEL_GATEWAY_"  # these carry one server's inputs, or the gateway's own settings
 
 
 def choices() -> dict[str, str]:
     """Returns the variables that every server inherits. One whose value holds a password is left out."""
     return {name: value for name, value in os.environ.items() if _CHOICES.fullmatch(name) and not _has_secret(value)}
+
+
+def for_one_caller(home: Path) -> dict[str, str]:
+    """Returns the variables that a caller's own process inherits, in place of `choices`.
+
+    Programs keep logins in their home folder, so it has one of its own.
+    """
+    launchers = {name: str(path) for name, place in _LAUNCHERS.items() if (path := Path.home() / place).exists()}
+    places = {name: value for name, value in choices().items() if not _ACCOUNT.search(name)}
+    homes = ("HOME", "USERPROFILE") if "USERPROFILE" in os.environ else ("HOME",)
+    return launchers | places | dict.fromkeys(homes, str(home))
 
 
 def matching(patterns: Iterable[str]) -> dict[str, str]:

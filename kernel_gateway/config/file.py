@@ -56,7 +56,12 @@ def load_settings(
     if allow_private_urls:
         servers = {name: server.model_copy(update={"allow_private_urls": True}) for name, server in servers.items()}
     policy = settings.policy.model_copy(update={"preapproved": tuple(preapproved)})
-    return settings.model_copy(update={"servers": servers, "imports": imports, "policy": policy})
+    settings = settings.model_copy(update={"servers": servers, "imports": imports, "policy": policy})
+    if settings.http.callers:
+        from kernel_gateway.config.accounts import check_accounts
+
+        check_accounts(settings)
+    return settings
 
 
 def own_settings(path: Path | None) -> Settings:

@@ -101,6 +101,16 @@ class Http(Section):
         entry = self.callers[key] if (key := self.entry_for(caller)) else CallerSettings()
         return entry.policy is None if entry.metrics is None else entry.metrics
 
+    def can_call(self, name: str) -> bool:
+        """Tells whether a request could be authenticated under a name."""
+        return name in self.caller_names or (self.jwt is not None and name.startswith(JWT_PREFIX))
+
+    @property
+    def caller_names(self) -> list[str]:
+        """The names of the callers, with a pattern for those of JWTs."""
+        named = self.tokens or ([] if self.jwt else [GENERATED_CALLER])
+        return [*named, ANONYMOUS_CALLER, *[f"{JWT_PREFIX}SUBJECT"] * bool(self.jwt)]
+
     @property
     def has_many_callers(self) -> bool:
         return self.jwt is not None or len(self.tokens) > 1
@@ -138,10 +148,9 @@ class Http(Section):
 
         A misspelt one would leave the real caller with the whole policy.
         """
-        known = [*(self.tokens or ([] if self.jwt else [GENERATED_CALLER])), ANONYMOUS_CALLER, OTHER_CALLERS]
         for name in self.callers:
-            if name not in known and not (self.jwt and name.startswith(JWT_PREFIX) and "*" not in name):
-                choices = ", ".join(known + [f"{JWT_PREFIX}SUBJECT"] * bool(self.jwt))
+            if name != OTHER_CALLERS and ("*" in name or not self.can_call(name)):
+                choices = ", ".join([*self.caller_names, OTHER_CALLERS])
                 raise ValueError(f"callers has '{name}', but nobody can call by that name. There are: {choices}")
         if OTHER_CALLERS in self.callers and self.callers[OTHER_CALLERS].servers:
             raise ValueError(f"callers.'{OTHER_CALLERS}' cannot have servers: an account belongs to one named caller")

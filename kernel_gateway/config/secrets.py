@@ -17,6 +17,7 @@ _ABOUT = frozenset(
     "id ids file path dir url uri endpoint host port type mode method name user username email header prefix region "
     "scope scopes provider domain enabled timeout ttl limit version agent".split()
 )
+_PLACE = re.compile(r"(file|path|dir|id)$", re.IGNORECASE)
 _SWITCHES = frozenset("true false yes no on off none null auto required optional disabled enabled".split())
 _SCHEME = re.compile(r"\b(?:Bearer|Basic|Token|ApiKey) +([\w.~+/=:-]{8,})", re.IGNORECASE)
 _PAIR = re.compile(r"""(?<![\w-])([\w-]+)["']?\s*[=:]\s*["']?(?=([^\s"';&,]{1,4096}))""")
@@ -34,6 +35,11 @@ def is_secret_name(name: str) -> bool:
     return not (is_switch or _is_about(name)) and any(
         word in _SECRET_WORDS or word.endswith(_SECRET_ENDINGS) for word in words
     )
+
+
+def names_credential(name: str) -> bool:
+    """Tells whether a name is that of a credential, or of the place where one is kept, as TOKEN_FILE is."""
+    return is_secret_name(_PLACE.sub("", name))
 
 
 def secrets_of(server: Server) -> set[str]:

@@ -51,6 +51,7 @@ class Server(Section):
     enabled_tools: tuple[str, ...] | None = None
     disabled_tools: tuple[str, ...] = ()
     disabled: bool = False
+    per_caller: bool = Field(strict=True, default=False)
 
     @field_validator("type", mode="before")
     @classmethod
@@ -85,12 +86,14 @@ class Listed(Server):
     """A server's settings, with what is known from the file that lists it.
 
     `workspace` is the open project, if one is known. Relative paths start at `folder`, or else in that project.
-    `withheld` are variables that it must not inherit, and `problem` is why the entry cannot be used.
+    `withheld` are variables that it must not inherit, and `problem` is why the entry cannot be used. `home` is
+    the home folder of a process that runs for one caller.
     """
 
     workspace: Path | None
     folder: Path | None = None
     withheld: frozenset[str] = frozenset()
+    home: Path | None = None
     imported: bool = False
     inputs: dict[str, str] = {}
     problem: str | None = None

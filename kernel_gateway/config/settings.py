@@ -43,6 +43,8 @@ class Limits(Section):
     idle_seconds: Seconds = 900
     journal_mb: int = Field(strict=True, default=2048, ge=1, le=2**23)
     retention_days: Seconds = 7
+    account_connections: int = Field(strict=True, default=100, ge=1)
+    account_idle_seconds: Seconds = 600
 
     @property
     def given_retention_days(self) -> float | None:

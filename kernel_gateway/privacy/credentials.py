@@ -1,12 +1,13 @@
 """The secrets that the gateway itself has given to upstream servers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from kernel_gateway.privacy.text.escapes import Unescaped
 from kernel_gateway.privacy.text.scanned import Span
 
 _MIN_CHARS = 6  # anything shorter is all over ordinary output
+_MAX_SERIES = 32
 _SCHEME = re.compile(r"(?:bearer|basic|token) +", re.IGNORECASE)
 
 
@@ -18,13 +19,24 @@ def forms_of(secret: str) -> set[str]:
 
 
 class Credentials:
-    """The secrets that the gateway has given to servers, so that they are masked in any text and never restored."""
+    """The secrets that the gateway has given to servers, so that they are masked in any text and never restored.
 
-    def __init__(self) -> None:
-        self.values: frozenset[str] = frozenset()  # replaced, never changed, since other threads read it
+    One that belongs to a caller is masked whole for everyone, but cut short only for that caller. Or another could
+    find it out a character at a time, by seeing which of its guesses are masked.
+    """
 
-    def add(self, value: str) -> None:
-        self.values |= forms_of(value)
+    def __init__(self, within: "Credentials | None" = None, reader: Callable[[], str] | None = None) -> None:
+        """Starts with none. Or gives the secrets `within` another, as they are masked for the caller `reader`."""
+        self._known: _Known = within._known if within else _Known()
+        self._reader = reader
+
+    @property
+    def values(self) -> frozenset[str]:
+        return self._known.values
+
+    def add(self, value: str, owner: str | None = None, series: str | None = None) -> None:
+        """Adds a secret. Of a caller's `series`, such as the tokens that one login yields, only the latest are kept."""
+        self._known.add(forms_of(value), owner, series)
 
     def are_in(self, text: str) -> bool:
         return any(map(text.__contains__, self.values))
@@ -33,7 +45,7 @@ class Credentials:
         """Returns the credential that this text holds, or that it is the clipped start of."""
         start = text.rstrip(".")
         is_clipped = start != text and len(start) >= _MIN_CHARS
-        return next((it for it in self.values if it in text or (is_clipped and it.startswith(start))), None)
+        return next((it for it in self.values if it in text or (is_clipped and self._starts(it, start))), None)
 
     def places_in(self, text: str) -> Iterator[Span]:
         for value in self.values:
@@ -44,5 +56,37 @@ class Credentials:
             head, end = value[: 2 * _MIN_CHARS], 0
             while (start := text.find(head, end)) >= 0:
                 end = start + len(head)
-                if (stop := text.find("...", end, start + len(value) + 2)) >= 0 and value.startswith(text[start:stop]):
+                if (stop := text.find("...", end, start + len(value) + 2)) >= 0 and self._starts(
+                    value, text[start:stop]
+                ):
                     yield Span(start, stop + 3, "SECRET", whole=False)
+
+    def _starts(self, value: str, start: str) -> bool:
+        if not value.startswith(start):
+            return False
+        owners = self._known.owners.get(value, ())
+        return None in owners or (self._reader is not None and self._reader() in owners)
+
+
+class _Known:
+    """Every secret's text, and whose it is. None is the owner of those that are no one caller's."""
+
+    def __init__(self) -> None:
+        self.values: frozenset[str] = frozenset()  # replaced, never changed, since other threads read it
+        self.owners: dict[str, set[str | None]] = {}
+        self._series: dict[tuple[str, str], dict[str, None]] = {}  # each with its latest last
+
+    def add(self, forms: set[str], owner: str | None, series: str | None) -> None:
+        for form in forms:
+            self.owners.setdefault(form, set()).add(owner)
+        if not forms <= self.values:
+            self.values |= forms
+        if owner is not None and series is not None:
+            latest = self._series.setdefault((owner, series), {})
+            for form in forms:
+                latest[form] = latest.pop(form, None)
+            for form in list(latest)[:-_MAX_SERIES]:
+                del latest[form]
+                if self.owners.get(form) == {owner}:
+                    self.values -= {form}
+                    del self.owners[form]

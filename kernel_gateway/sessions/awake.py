@@ -22,6 +22,7 @@ from kernel_gateway.journal.store import SessionFolder
 from kernel_gateway.journal.stored_vault import load_vault
 from kernel_gateway.journal.token_numbers import CallerNumbers
 from kernel_gateway.packages.auto_install import in_language
+from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.cell_questions import CellQuestions
 from kernel_gateway.sessions.kernels.driver import KernelStarter
@@ -105,7 +106,8 @@ class AwakeSession:
         self._limits = limits
         try:
             numbers = CallerNumbers(services.token_numbers, self._caller)
-            self.vault = vault = load_vault(journal, settings.pii, services.credentials, numbers)
+            credentials = Credentials(services.credentials, self._caller)
+            self.vault = vault = load_vault(journal, settings.pii, credentials, numbers)
             self._recorder = recorder = Recorder(journal, vault)
             self.display, self.shapes = recorder.display, recorder.shapes
             self.notices = PendingNotices(journal, vault.mask)

@@ -102,6 +102,13 @@ def private_folder(path: Path) -> None:
     make_private(path)
 
 
+def private_folders(root: Path, path: Path) -> None:
+    """Makes a folder below `root` and those between them, as `private_folder` does. `root` is made if it is missing."""
+    root.mkdir(0o700, parents=True, exist_ok=True)
+    for part in path.relative_to(root).parts:
+        private_folder(root := root / part)
+
+
 def copy_access(source: Path, target: Path) -> None:
     """Gives a file the owner and the mode of another. On Windows it has those of its folder."""
     if sys.platform != "win32":

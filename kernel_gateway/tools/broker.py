@@ -4,7 +4,7 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 import msgspec
@@ -29,10 +29,15 @@ from kernel_gateway.tools.returned_value import take_result
 from kernel_gateway.tools.search.searcher import Searcher
 from kernel_gateway.tools.skills import Skills
 from kernel_gateway.tools.upstreams.local_client import Clients, LocalClient
-from kernel_gateway.tools.upstreams.upstream import Upstream
+from kernel_gateway.tools.upstreams.supervised import SupervisedUpstream
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest, SearchResult
 
+if TYPE_CHECKING:
+    from kernel_gateway.tools.accounts.accounts import Accounts
+
 logger = logging.getLogger(__name__)
+
+_MAX_OWN_VIEWS = 256  # one that is dropped is made again, on the same connections
 
 
 class Broker:
@@ -45,7 +50,12 @@ class Broker:
         self.local_client = LocalClient(clients)
         self._observers = CallObservers(settings.servers)
         self._searcher = Searcher(settings.search, settings.state_dir)
-        self._running: dict[str, Upstream] = {}
+        self._running: dict[str, SupervisedUpstream] = {}
+        self._accounts: Accounts | None = None
+        if any(server.per_caller for server in settings.servers.values()):
+            from kernel_gateway.tools.accounts import accounts
+
+            self._accounts = accounts.Accounts(settings, lambda: self._settings.http, credentials, self.local_client)
         self._apply(settings)
 
     @asynccontextmanager
@@ -54,6 +64,8 @@ class Broker:
             self._tasks = tasks
             self._start_servers()
             tasks.start_soon(self._searcher.run)
+            if self._accounts:
+                tasks.start_soon(self._accounts.run)
             yield self
             tasks.cancel_scope.cancel()
 
@@ -72,9 +84,18 @@ class Broker:
         self._observers.add(observer)
 
     def view(self, caller: str) -> CallerTools:
-        """Returns a caller's tools: those of the gateway's policy, narrowed by the caller's own if it has one."""
-        entry = None if caller == LOCAL_CALLER else self._settings.http.entry_for(caller)
-        return self._whole if entry is None else self._views.get(entry, self._whole)
+        """Returns a caller's tools: those of the gateway's policy, narrowed by its own, and with its own accounts."""
+        if caller == LOCAL_CALLER:
+            return self._whole
+        entry = self._settings.http.entry_for(caller)
+        view = self._whole if entry is None else self._views.get(entry, self._whole)
+        if self._accounts is None:
+            return view
+        if (own := self._own_views.get(caller)) is None:
+            own = self._own_views[caller] = view.with_accounts_of(caller)
+            if len(self._own_views) > _MAX_OWN_VIEWS:
+                del self._own_views[next(iter(self._own_views))]
+        return own
 
     def skills(self, caller: str) -> Skills:
         return Skills(self._settings.state_dir, caller)
@@ -98,12 +119,15 @@ class Broker:
 
     def _apply(self, settings: Settings) -> None:
         self._settings = settings
-        self.catalog = Catalog(settings, self._credentials, self.local_client, self._running)
+        self.catalog = Catalog(settings, self._credentials, self.local_client, self._running, self._accounts)
         whole = CallerTools(settings, settings.policy, self.catalog, self._searcher, self._observers, self._denies)
         self._whole = whole
         self._views = {name: whole.narrowed(it.policy) for name, it in settings.http.callers.items() if it.policy}
-        self.upstreams = self.catalog.upstreams
+        self._own_views: dict[str, CallerTools] = {}
+        self.upstreams = self.catalog.shared
         self.discovery = whole.discovery
+        if self._accounts:
+            self._accounts.mask_credentials()
 
     def _start_servers(self) -> None:
         for name, upstream in self.upstreams.items():

@@ -38,3 +38,7 @@ class CallerTools:
         policy = self.policy.model_copy(update={"max_calls_per_cell": min(budgets)})
         catalog = self.catalog.narrowed(by)
         return CallerTools(self._settings, policy, catalog, self.discovery.searcher, self._observers, self._denies)
+
+    def with_accounts_of(self, caller: str) -> "CallerTools":
+        catalog = self.catalog.with_accounts_of(caller)
+        return CallerTools(self._settings, self.policy, catalog, self.discovery.searcher, self._observers, self._denies)

@@ -4,6 +4,8 @@ import copy
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 import anyio
 
@@ -12,12 +14,17 @@ from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.binding import Binding
+from kernel_gateway.tools.context import LOCAL_CALLER
 from kernel_gateway.tools.identifiers import PythonNames
 from kernel_gateway.tools.policy import Rules, Verdict, idle_patterns
 from kernel_gateway.tools.upstreams.local_client import LocalClient
 from kernel_gateway.tools.upstreams.origin import Origin
+from kernel_gateway.tools.upstreams.supervised import SupervisedUpstream
 from kernel_gateway.tools.upstreams.tool_list import ReadyServer
 from kernel_gateway.tools.upstreams.upstream import Upstream
+
+if TYPE_CHECKING:
+    from kernel_gateway.tools.accounts.accounts import Accounts
 
 logger = logging.getLogger(__name__)
 
@@ -49,9 +56,15 @@ class Catalog:
     """The configured servers, and the policy's verdict on each of their tools."""
 
     def __init__(
-        self, settings: Settings, credentials: Credentials, local: LocalClient, running: Mapping[str, Upstream]
+        self,
+        settings: Settings,
+        credentials: Credentials,
+        local: LocalClient,
+        running: Mapping[str, SupervisedUpstream],
+        accounts: "Accounts | None",
     ) -> None:
         """Makes a catalog. It shares the `running` servers with those of earlier policies."""
+        self._accounts = accounts
         self._policies: dict[str, Narrowing] = {"": settings.policy}  # by where they are in the config file
         self._policies |= {
             f"http.callers.{name}.": it.policy for name, it in settings.http.callers.items() if it.policy
@@ -63,14 +76,16 @@ class Catalog:
         }
         enabled = {name: server for name, server in settings.servers.items() if not server.disabled}
         self.denied = [name for name in enabled if self.rules[name].denies_everything()]  # these are never started
-        self.upstreams = {
+        used = {name: server for name, server in enabled.items() if name not in self.denied}
+        self.shared = {
             name: running.get(name)
-            or Upstream(name, self._names.python[name], server, settings.state_dir, credentials, local)
-            for name, server in enabled.items()
-            if name not in self.denied
+            or SupervisedUpstream(name, self._names.python[name], server, settings.state_dir, credentials, local)
+            for name, server in used.items()
+            if not server.per_caller
         }
+        self.upstreams = self._upstreams_of(LOCAL_CALLER, used)
         self._tools: dict[str, ServerTools] = {}
-        self._given_up: set[str] = set()
+        self._given_up = WeakSet[Upstream]()
 
     @property
     def python_names(self) -> tuple[str, ...]:
@@ -85,6 +100,12 @@ class Catalog:
         part._tools = {}
         return part
 
+    def with_accounts_of(self, caller: str) -> "Catalog":
+        """Returns a catalog in which each `per_caller` server is reached by that caller's own connection."""
+        own = copy.copy(self)
+        own.upstreams, own._tools = self._upstreams_of(caller, self.upstreams), {}
+        return own
+
     def original(self, server: str) -> str:
         return self._names.original(server) or server
 
@@ -98,12 +119,21 @@ class Catalog:
         return self._tools_of(upstream.name, await upstream.connection(origin))
 
     async def settle(self, upstreams: Iterable[Upstream]) -> None:
-        """Waits a while for servers that are starting. One that never answers holds up one search, not each."""
-        late = [each for each in upstreams if each.health.state == "starting" and each.name not in self._given_up]
+        """Opens servers, and waits a while for those that are starting.
+
+        One that never answers holds up one search, not each.
+        """
+        late = []
+        for upstream in upstreams:
+            if upstream.health.state != "starting":
+                self._given_up.discard(upstream)
+            await upstream.open()
+            if upstream.health.state == "starting" and upstream not in self._given_up:
+                late.append(upstream)
         with anyio.move_on_after(SETTLE_SECONDS):
             for upstream in late:
                 await upstream.settled()
-        self._given_up.update(each.name for each in late if each.health.state == "starting")
+        self._given_up.update(each for each in late if each.health.state == "starting")
 
     def current(self, upstream: Upstream) -> ServerTools | None:
         return self._tools_of(upstream.name, upstream.current) if upstream.current else None
@@ -130,6 +160,13 @@ class Catalog:
         tools = {name: each.current.names.python for name, each in self.upstreams.items() if each.current}
         servers = [(rules, tools.get(name)) for name, rules in self.rules.items()]
         return [where + text for where, policy in self._policies.items() for text in idle_patterns(policy, servers)]
+
+    def _upstreams_of(self, caller: str, names: Iterable[str]) -> dict[str, Upstream]:
+        def own(name: str) -> Upstream:
+            assert self._accounts is not None
+            return self._accounts.upstream(caller, name, self._names.python[name])
+
+        return {name: self.shared.get(name) or own(name) for name in names}
 
     def _tools_of(self, server: str, connection: ReadyServer) -> ServerTools:
         server_tools = self._tools.get(server)

@@ -1,5 +1,6 @@
 """Carries a server's questions and progress from one request back to the cell that made it, and so to its client."""
 
+from contextlib import AbstractContextManager
 from urllib.parse import urlsplit
 
 from mcp_types import (
@@ -36,6 +37,10 @@ class CellOrigin:
         return self._context.person
 
     @property
+    def address(self) -> str | None:
+        return self._context.client.address
+
+    @property
     def wants_progress(self) -> bool:
         return self._context.client.wants_progress
 
@@ -63,6 +68,9 @@ class CellOrigin:
             raise CallError(f"The user could not be asked: {reason}") from None
         finally:
             entry.finish(outcome, reason)
+
+    def waiting_for_person(self) -> AbstractContextManager[None]:
+        return self._context.waiting_for_person()
 
     async def complete_elicitation(self, elicitation_id: str) -> None:
         await self._context.client.complete_elicitation(self._own_id(elicitation_id))

@@ -3,6 +3,7 @@
 import enum
 from collections import Counter
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -167,3 +168,6 @@ class CallContext(Protocol):
 
     async def elicit(self, request: ElicitRequest) -> ElicitResult:
         """Asks a person the question of the latest audit entry. Raises CallError if no answer can be had."""
+
+    def waiting_for_person(self) -> AbstractContextManager[None]:
+        """Stops the cell's clock for the block."""

@@ -7,12 +7,12 @@ import anyio
 from kernel_gateway.config.servers import Server
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.upstreams.local_client import LocalClient
-from kernel_gateway.tools.upstreams.upstream import Upstream
+from kernel_gateway.tools.upstreams.supervised import SupervisedUpstream
 
 
 @asynccontextmanager
 async def running(settings, state_dir, credentials=None):
-    upstream = Upstream(
+    upstream = SupervisedUpstream(
         "it", "it", Server.model_validate(settings), state_dir, credentials or Credentials(), LocalClient("none")
     )
     async with anyio.create_task_group() as tasks:

@@ -7,6 +7,7 @@ import base64
 import hashlib
 import json
 import queue
+import re
 import secrets
 import socket
 import threading
@@ -14,7 +15,11 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+import anyio
+import httpx2
+
 from tests.support import sloppy
+from tests.support.agent import COMMAND
 
 
 class Web:
@@ -56,6 +61,21 @@ class Web:
                 sock.shutdown(socket.SHUT_RDWR)
         for stream in self.sessions.values():
             stream.put(None)
+
+
+async def login(config, name="it", *flags):
+    """Runs the `login` command and plays its browser. Returns its exit status and what it printed."""
+    printed = ""
+    line = [COMMAND, "login", name, *flags, "--no-browser", "--config", config]
+    async with await anyio.open_process(line) as process:
+        async for chunk in process.stderr:
+            printed += chunk.decode()
+            if address := re.search(r"\n(http://127\.0\.0\.1:\S+)\n$", printed):
+                async with httpx2.AsyncClient(follow_redirects=True, trust_env=False) as browser:
+                    await browser.get(address[1])
+        await process.wait()
+    assert "Traceback" not in printed
+    return process.returncode, printed
 
 
 class _Server(ThreadingHTTPServer):

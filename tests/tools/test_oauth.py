@@ -1,20 +1,17 @@
 """`login` and client credentials, against an OAuth server on loopback. The test plays the browser."""
 
-import re
 import socket
 import stat
 import time
 from urllib.parse import parse_qsl
 
-import anyio
-import httpx2
 import pytest
 
 from kernel_gateway.privacy.credentials import Credentials
-from tests.support.agent import COMMAND, served, until, write_config
+from tests.support.agent import served, until, write_config
 from tests.support.direct import act, running
 from tests.support.sloppy import SLOPPY
-from tests.support.web import Web
+from tests.support.web import Web, login
 
 pytestmark = pytest.mark.anyio
 
@@ -23,19 +20,6 @@ pytestmark = pytest.mark.anyio
 def web():
     with Web() as web:
         yield web
-
-
-async def login(config, name="it"):
-    printed = ""
-    async with await anyio.open_process([COMMAND, "login", name, "--no-browser", "--config", config]) as process:
-        async for chunk in process.stderr:
-            printed += chunk.decode()
-            if address := re.search(r"\n(http://127\.0\.0\.1:\S+)\n$", printed):
-                async with httpx2.AsyncClient(follow_redirects=True, trust_env=False) as browser:
-                    await browser.get(address[1])
-        await process.wait()
-    assert "Traceback" not in printed
-    return process.returncode, printed
 
 
 def robot(web, **oauth):
@@ -74,7 +58,7 @@ async def test_a_running_gateway_picks_up_a_login_and_refreshes_it(web, tmp_path
 
 async def test_tokens_are_masked_and_belong_to_one_url(web, tmp_path):
     class Noted(Credentials):
-        def add(self, value):
+        def add(self, value, *_, **__):
             noted.add(value)
 
     noted = set()

@@ -41,6 +41,11 @@ class AsgiApp:
         self._metrics = Metrics(gateway, self._counts)
         gateway.broker.observe(self._metrics.called)
         self._files = FileRoutes(gateway, auth, lambda name: self._server(name).caller)
+        self._logins = None
+        if any(server.per_caller for server in gateway.settings.servers.values()):
+            from kernel_gateway.server.http.login import LoginRoutes
+
+            self._logins = LoginRoutes(gateway, auth, lambda name: self._server(name).caller)
         self._inner: ASGIApp = self._answer
         if gateway.settings.http.allowed_origins:
             self._inner = CORSMiddleware(
@@ -90,6 +95,9 @@ class AsgiApp:
         if path.startswith("/files/"):
             await self._files.serve(request, path.removeprefix("/files/"), send)
             return
+        if path.startswith("/login/") and self._logins:
+            await self._logins.serve(request, path.removeprefix("/login/"), send)
+            return
         if path == "/metrics":
             if not self._gateway.settings.http.shows_metrics(name := await self._auth.caller(request)):
                 raise HttpRefusalError(403, "auth", "This caller may not read the metrics (http.callers.NAME.metrics).")
@@ -107,7 +115,7 @@ class AsgiApp:
 
     async def _refuse(self, refusal: HttpRefusalError, scope: Scope, receive: Receive, send: Send) -> None:
         self._metrics.refusals.labels(refusal.reason).inc()
-        await refusal.response(for_person=scope["path"].startswith("/files/"))(scope, receive, send)
+        await refusal.response(for_person=scope["path"].startswith(("/files/", "/login/")))(scope, receive, send)
 
     def _server(self, name: str) -> CallerServer:
         if name not in self._servers:

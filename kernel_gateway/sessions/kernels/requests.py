@@ -1,7 +1,7 @@
 """Answers what a session's kernels ask of the gateway, and puts each request on record."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import msgspec
@@ -209,6 +209,9 @@ class _CellCallContext:
     async def elicit(self, request: ElicitRequest) -> ElicitResult:
         self._note_question()
         return await self._cell.elicit(request)
+
+    def waiting_for_person(self) -> AbstractContextManager[None]:
+        return self._cell.paused()
 
     def _note_question(self) -> None:
         self._journal.mark_as_approval()

@@ -223,9 +223,10 @@ def _health(upstream: Upstream) -> str:
 
 def _missing(upstreams: list[Upstream]) -> Iterator[str]:
     missing = [upstream for upstream in upstreams if upstream.current is None]
-    if len(missing) == len(upstreams) == 1:
+    if len(missing) == 1 and (len(upstreams) == 1 or missing[0].health.needs_login):
         yield f"Not searched: {missing[0].name} is {_health(missing[0])}."
     elif missing:
-        named = ", ".join(f"{each.name} ({each.health.state})" for each in missing[:_MAX_MISSING_NAMED])
+        states = ((each.name, each.health) for each in missing[:_MAX_MISSING_NAMED])
+        named = ", ".join(f"{name} ({'not signed in' if it.needs_login else it.state})" for name, it in states)
         more = f" and {len(missing) - _MAX_MISSING_NAMED} more" if len(missing) > _MAX_MISSING_NAMED else ""
         yield f"Not searched: {named}{more}. A search with no query says why."

@@ -6,6 +6,7 @@ import anyio.lowlevel
 
 from kernel_gateway.errors import CallError
 from kernel_gateway.tools.catalog import Catalog
+from kernel_gateway.tools.cell_origin import CellOrigin
 from kernel_gateway.tools.context import CallContext
 from kernel_gateway.tools.describe.discovery import ListedTool
 from kernel_gateway.wire.calls import Description, KernelRequest, Parameter
@@ -20,7 +21,9 @@ async def describe(catalog: Catalog, call: KernelRequest, context: CallContext) 
         text = f"{listed}\nPrint one to see its tools." if listed else "No servers are set up."
         return Description(text, catalog.python_names)
     try:
-        server_tools = await catalog.server_tools(catalog.upstream(call.server))
+        upstream = catalog.upstream(call.server)
+        origin = CellOrigin(context, upstream.name, upstream.name) if upstream.is_per_caller else None  # for a login
+        server_tools = await catalog.server_tools(upstream, origin)
     except CallError as error:
         raise CallError(admit(str(error))) from None
     context.calls.note_servers(server_tools.server)

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Set
+from collections.abc import Callable, Set
 from itertools import pairwise
 
 from kernel_gateway.tools.search.entry import Entry
@@ -20,7 +20,7 @@ _LENGTH_EFFECT = 0.75
 class Lexical:
     """An index of entries by their terms, which only grows.
 
-    A query says which entries it is among, and how rare a term is depends on those alone.
+    A query says which entries it is among, and its results depend on those alone.
     """
 
     def __init__(self) -> None:
@@ -45,27 +45,22 @@ class Lexical:
         return [number for number in self._named.get(name.casefold(), ()) if number in among]
 
     def scores(self, query: str, among: Set[int]) -> dict[int, float]:
+        def is_searched(term: str) -> bool:
+            return not among.isdisjoint(self._postings.get(term, ()))
+
         scores: defaultdict[int, float] = defaultdict(float)
         corrected = 0
-        for term, count in Counter(terms(query) + self._compounds(query)).most_common(_MAX_QUERY_TERMS):
-            readings = [self._vocabulary.relatives(term) | {term: 1.0}]
+        for term, count in Counter(terms(query) + _compounds(query, is_searched)).most_common(_MAX_QUERY_TERMS):
+            readings = [self._vocabulary.relatives(term, is_searched) | {term: 1.0}]
             having = len(self._having(term, among))
             if not having and (corrected := corrected + 1) <= _MAX_CORRECTED:
-                first, *others = self._vocabulary.corrections(term) or [{}]
+                first, *others = self._vocabulary.corrections(term, is_searched) or [{}]
                 readings = [readings[0] | first, *others]
             emphasis = 1 + 0.7 * math.log(count)
             for reading in readings:
                 for number, score in self._best(reading, having, among).items():
                     scores[number] += emphasis * score
         return dict(scores)
-
-    def _compounds(self, query: str) -> list[str]:
-        """Returns the indexed terms that two neighbouring words of a query make when joined.
-
-        Names run words together, as in `hackernews` and `email`, that a query may keep apart.
-        """
-        joined = (first + second for first, second in pairwise(re.findall("[a-z]+", query.lower())))
-        return [term for term in terms(" ".join(joined)) if term in self._postings]
 
     def _best(self, reading: dict[str, float], having: int, among: Set[int]) -> dict[int, float]:
         """Returns each entry's best score for a term or any of its stand-ins, such as synonyms.
@@ -84,6 +79,15 @@ class Lexical:
 
     def _having(self, term: str, among: Set[int]) -> list[int]:
         return [number for number in self._postings.get(term, ()) if number in among]
+
+
+def _compounds(query: str, is_searched: Callable[[str], bool]) -> list[str]:
+    """Returns the searched terms that two neighbouring words of a query make when joined.
+
+    Names run words together, as in `hackernews` and `email`, that a query may keep apart.
+    """
+    joined = (first + second for first, second in pairwise(re.findall("[a-z]+", query.lower())))
+    return list(filter(is_searched, terms(" ".join(joined))))
 
 
 def _weigh(entry: Entry) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """The indexed terms that a query's term may stand for."""
 
 import difflib
+from collections.abc import Callable
 
 from kernel_gateway.tools.search.thesaurus import SYNONYMS
 from kernel_gateway.tools.search.words import terms
@@ -16,7 +17,8 @@ _MIN_PART_CHARS = 4
 class Vocabulary:
     """The indexed words, for finding those that a query's term may stand for.
 
-    Each answer gives terms with the share of a full match that they earn.
+    Each answer gives terms with the share of a full match that they earn. `is_searched` says which words are in
+    the entries that a query is among. No other may affect an answer, since it can be from another caller's tools.
     """
 
     def __init__(self) -> None:
@@ -26,24 +28,25 @@ class Vocabulary:
         if _is_word(term):
             self._by_initial.setdefault(term[0], set()).add(term)
 
-    def relatives(self, term: str) -> dict[str, float]:
+    def relatives(self, term: str, is_searched: Callable[[str], bool]) -> dict[str, float]:
         """Returns a term's synonyms, and its abbreviations either way, such as `repo` and `repository`."""
         if not _is_word(term):
             return {}
-        longer = sorted((word for word in self._neighbours(term) if word.startswith(term)), key=lambda w: (len(w), w))
+        longer = [word for word in self._neighbours(term) if word.startswith(term) and is_searched(word)]
+        longer.sort(key=lambda w: (len(w), w))
         shorter = [term[:end] for end in range(_MIN_PART_CHARS, len(term))]
         return dict.fromkeys(longer[:_MAX_LONGER] + shorter, _PREFIX) | dict.fromkeys(SYNONYMS.get(term, ()), _SYNONYM)
 
-    def corrections(self, term: str) -> list[dict[str, float]]:
+    def corrections(self, term: str, is_searched: Callable[[str], bool]) -> list[dict[str, float]]:
         """Returns corrections for a term that no entry has: near spellings, or else two words run together."""
         if not _is_word(term) or len(term) <= _MIN_PART_CHARS:
             return []
-        candidates = [word for word in self._neighbours(term) if abs(len(word) - len(term)) <= 2]
+        candidates = [word for word in self._neighbours(term) if abs(len(word) - len(term)) <= 2 and is_searched(word)]
         if near := difflib.get_close_matches(term, candidates, n=2, cutoff=0.82):
             return [dict.fromkeys(near, _CORRECTION)]
         for cut in range(_MIN_PART_CHARS, len(term) - _MIN_PART_CHARS + 1):
             parts = terms(f"{term[:cut]} {term[cut:]}")
-            if len(parts) == 2 and all(part in self._neighbours(part) for part in parts):
+            if len(parts) == 2 and all(part in self._neighbours(part) and is_searched(part) for part in parts):
                 return [{part: _CORRECTION} for part in parts]
         return []
 

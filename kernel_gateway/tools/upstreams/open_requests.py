@@ -59,6 +59,10 @@ class OpenRequests:
         self._open: dict[object, OpenRequest] = {}
         self._abandoned: dict[str, float] = {}  # until when each person's requests may still be running
 
+    @property
+    def count(self) -> int:
+        return len(self._open)
+
     @contextmanager
     def opening(self, origin: Origin | None) -> Iterator[OpenRequest]:
         """Lists a request for the block. Raises TimeoutError at the server's `timeout`."""

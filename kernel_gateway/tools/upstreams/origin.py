@@ -1,5 +1,6 @@
 """What the upstream client needs to know of the cell that a request is made for."""
 
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from mcp_types import ElicitRequestParams, ElicitResult, ListRootsResult, ProgressNotificationParams
@@ -17,6 +18,10 @@ class Origin(Protocol):
         """The same text for all requests whose questions are known to reach the same person."""
 
     @property
+    def address(self) -> str | None:
+        """The address at which the cell's client reaches the gateway over HTTP, if it does."""
+
+    @property
     def wants_progress(self) -> bool: ...
 
     def report(self, progress: ProgressNotificationParams) -> None: ...
@@ -25,6 +30,9 @@ class Origin(Protocol):
 
     async def elicit(self, question: ElicitRequestParams) -> ElicitResult:
         """Puts a server's question to the person. Raises CallError if no answer can be had."""
+
+    def waiting_for_person(self) -> AbstractContextManager[None]:
+        """Stops the cell's clock for the block."""
 
     async def complete_elicitation(self, elicitation_id: str) -> None:
         """Tells the client that the person has finished at the URL that a question gave."""

@@ -12,6 +12,11 @@ UNREADABLE = "the server's answer is not valid JSON-RPC"
 Fate = Literal["unsent", "refused", "unknown"]
 
 
+def label_of(server: str, caller: str | None) -> str:
+    """Returns what the log calls a connection. A caller's name can come from a JWT, so it is escaped."""
+    return server if caller is None else f"{server} for {ascii(caller)[1:-1]}"
+
+
 class TransportError(Exception):
     """A request failed on its way to the server or back.
 
@@ -33,6 +38,7 @@ class TransportState:
         self.reason: str | None = None  # why it ended, once it has
         self.http_status: int | None = None  # of the latest response, if that was an error
         self.has_exited = False
+        self.needs_login = False
         self._ended = anyio.Event()
         self._on_end = on_end
 
@@ -43,6 +49,10 @@ class TransportState:
     def note_http_error(self, status: int | None) -> None:
         """Records the error status of the latest response, or None if it was no error."""
         self.http_status = status
+
+    def note_login_needed(self) -> None:
+        """Records that the server will serve nothing until a person has signed in."""
+        self.needs_login = True
 
     def note_exit(self, status: str) -> None:
         """Ends the transport because the server's process exited. `status` is appended to the reason."""

@@ -22,11 +22,12 @@ from kernel_gateway.config.settings import APP_NAME
 from kernel_gateway.config.variables import expand, named_secrets
 from kernel_gateway.errors import ConfigError, GatewayError, first_error
 from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.system.files import private_folders
 from kernel_gateway.tools.upstreams.in_flight import InFlight
 from kernel_gateway.tools.upstreams.local_client import LocalClient
 from kernel_gateway.tools.upstreams.relisting import RelistSchedule
 from kernel_gateway.tools.upstreams.server_messages import ServerMessages
-from kernel_gateway.tools.upstreams.state import UNREADABLE, TransportError, TransportState
+from kernel_gateway.tools.upstreams.state import UNREADABLE, TransportError, TransportState, label_of
 from kernel_gateway.tools.upstreams.stdio.direct import DirectCalls
 from kernel_gateway.tools.upstreams.stdio.stderr import StderrLog
 from kernel_gateway.tools.upstreams.stdio.transport import stdio
@@ -44,6 +45,7 @@ _LEAST_DELAY_SECONDS = 0.25  # between failed attempts, however often cells ask
 _DRAIN_SECONDS = 5
 _MAX_REASON_CHARS = 500
 _LEAST_SECRET_CHARS = 4
+_STOPPED = "its connection was closed"
 _NOT_THIS_TRANSPORT = (400, 404, 405)
 
 _Streams = AbstractAsyncContextManager[Any]
@@ -58,6 +60,7 @@ class Health:
 
     state: Literal["starting", "ready", "down", "off"]
     reason: str = ""
+    needs_login: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,9 +79,18 @@ class Supervisor:
     """Connects to one server, reconnects with growing delays, and publishes its health and its tools."""
 
     def __init__(
-        self, name: str, python_name: str, server: Server, state_dir: Path, credentials: Credentials, local: LocalClient
+        self,
+        name: str,
+        python_name: str,
+        server: Server,
+        state_dir: Path,
+        credentials: Credentials,
+        local: LocalClient,
+        caller: str | None,
     ) -> None:
         self._name = name
+        self._caller = caller
+        self._label = label_of(name, caller)
         self._python_name = python_name
         self._state_dir = state_dir
         self._credentials = credentials
@@ -88,9 +100,11 @@ class Supervisor:
         self._endpoint: Endpoint | None = None
         self._decided = anyio.Event()
         self._wanted = anyio.Event()
+        self._running: anyio.CancelScope | None = None
+        self._is_stopped = False
         self.current: ReadyServer | None = None
         self.health = Health("starting")
-        self.stderr = StderrLog(name, self._hide)
+        self.stderr = StderrLog(self._label, self._hide)
 
     async def next_outcome(self) -> None:
         """Waits for the outcome of the attempt to connect that is under way, or of a new one."""
@@ -98,13 +112,30 @@ class Supervisor:
         await self._decided.wait()
 
     async def run(self) -> None:
-        """Connects and reconnects until cancelled, or until the server's settings prove unusable."""
+        """Connects and reconnects until stopped or cancelled, or until the server's settings prove unusable."""
+        with anyio.CancelScope() as self._running:
+            if not self._is_stopped:
+                await self._keep_connected()
+
+    def stop(self) -> None:
+        """Has `run` return. A server that is up gets the time to end its session."""
+        connection, self.current, self._is_stopped = self.current, None, True
+        self.health = Health("off", _STOPPED)
+        self._decided.set()
+        if connection:
+            connection.state.end(_STOPPED)
+        if self._running:
+            self._running.deadline = anyio.current_time() + (2 * _DRAIN_SECONDS if connection else 0)
+
+    async def _keep_connected(self) -> None:
         try:
             routes = self._prepare()
             delay = _FIRST_DELAY_SECONDS
             while True:
                 logins, started = self._logins(), anyio.current_time()
                 was_up = await self._attempt(routes)
+                if self._is_stopped:
+                    return
                 if was_up and anyio.current_time() - started > _MAX_DELAY_SECONDS:
                     delay = _FIRST_DELAY_SECONDS
                 await anyio.sleep(0 if was_up else _LEAST_DELAY_SECONDS)
@@ -123,12 +154,17 @@ class Supervisor:
         self._secrets = sorted(secrets_of(server) | named_secrets(self._server), key=len, reverse=True)
         self._server = server
         for secret in self._secrets:
-            self._credentials.add(secret)
+            self._credentials.add(secret, self._caller)
+        if isinstance(server, Listed) and server.home:
+            try:
+                private_folders(self._state_dir, server.home)
+            except OSError as error:
+                raise ConfigError(f"its home folder cannot be made ({error.strerror})") from None
         if server.url is None:
-            return _stdio_routes(self._name, server, self.stderr)
+            return _stdio_routes(self._label, server, self.stderr)
         from kernel_gateway.tools.upstreams.http.endpoint import Endpoint
 
-        self._endpoint = Endpoint(self._name, server, self._state_dir, self._credentials)
+        self._endpoint = Endpoint(self._name, server, self._state_dir, self._credentials, self._caller)
         return _http_routes(self._endpoint, server)
 
     def _logins(self) -> int:
@@ -154,7 +190,7 @@ class Supervisor:
             if not route.try_next(state):
                 del reasons[:-1]
                 break
-        self._decide(Health("down", self._hide(reasons[0])))
+        self._decide(Health("down", self._hide(reasons[0]), state.needs_login))
         return False
 
     async def _hold(self, route: ServerRoute, state: TransportState, relisting: RelistSchedule) -> None:
@@ -172,7 +208,7 @@ class Supervisor:
                 if is_imported and client.server_info and client.server_info.name == APP_NAME:
                     raise ConfigError("it is this gateway itself; if it is another, list it in the config file")
                 tools = ToolList(
-                    self._name, self._python_name, self._server, client, direct, state, in_flight, relisting, messages
+                    self._label, self._python_name, self._server, client, direct, state, in_flight, relisting, messages
                 )
                 tasks.start_soon(tools.listen)
                 connection = await tools.first()
@@ -199,7 +235,7 @@ class Supervisor:
         )
 
     def _publish(self, connection: ReadyServer) -> None:
-        if connection.state.reason is None:
+        if connection.state.reason is None and not self._is_stopped:
             self.current = connection
             self._decide(Health("ready"))
             if connection.client.server_capabilities.prompts:
@@ -209,13 +245,15 @@ class Supervisor:
         relisting.close()
         if state.established:
             self.current = None
-            self._decide(Health("down", self._hide(state.reason or "")))
+            self._decide(Health("down", self._hide(state.reason or ""), state.needs_login))
 
     def _decide(self, health: Health) -> None:
+        if self._is_stopped:
+            return
         if health.state == "ready" and self.health.state == "down":
-            logger.warning("Server '%s' is connected again.", self._name)
+            logger.warning("Server '%s' is connected again.", self._label)
         elif health.state != "ready" and not self._server.disabled:
-            logger.warning("Server '%s' is %s: %s.", self._name, health.state, health.reason)
+            logger.warning("Server '%s' is %s: %s.", self._label, health.state, health.reason)
         self.health = health
         self._decided.set()
         self._decided, self._wanted = anyio.Event(), anyio.Event()

@@ -2,9 +2,9 @@
 
 import json
 import logging
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import anyio
@@ -30,23 +30,20 @@ from mcp_types.methods import is_input_required
 
 from kernel_gateway.config.servers import Server
 from kernel_gateway.errors import CallError
-from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.results import Result
 from kernel_gateway.tools.spans import trace_context
 from kernel_gateway.tools.upstreams import tasks
-from kernel_gateway.tools.upstreams.local_client import LocalClient
 from kernel_gateway.tools.upstreams.malformed import LOST_ANSWER
 from kernel_gateway.tools.upstreams.origin import Origin
 from kernel_gateway.tools.upstreams.server_messages import answers_to
 from kernel_gateway.tools.upstreams.state import UNREADABLE, TransportError
 from kernel_gateway.tools.upstreams.stdio.direct import TextResult
-from kernel_gateway.tools.upstreams.supervisor import Health, Supervisor
+from kernel_gateway.tools.upstreams.supervisor import Health
 from kernel_gateway.tools.upstreams.tool_list import ReadyServer, all_pages
 
 logger = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
-_WAIT_SECONDS = 25  # under a cell's default timeout, so that the cell learns why
 _NO_ANSWER_IN_BODY = ("Unexpected content type", "server answered a request with 202")
 _MAX_LINKS = 10
 
@@ -62,55 +59,45 @@ class UnknownOutcomeError(CallError):
     """The request may have reached the server, and may have had its effect."""
 
 
-class Upstream:
+class Upstream(ABC):
     """One of the user's MCP servers. Requests go through it, and it says of each failure whether it had an effect."""
 
-    def __init__(
-        self, name: str, python_name: str, server: Server, state_dir: Path, credentials: Credentials, local: LocalClient
-    ) -> None:
+    def __init__(self, name: str, python_name: str, server: Server) -> None:
         self.name = name
         self.python_name = python_name
+        self.is_per_caller = server.per_caller
         self._timeout = server.timeout
-        self._supervisor = Supervisor(name, python_name, server, state_dir, credentials, local)
 
     @property
+    @abstractmethod
     def current(self) -> ReadyServer | None:
         """The server with its tools, or None unless it is ready. It is a new object whenever its tools change."""
-        return self._supervisor.current
 
     @property
-    def health(self) -> Health:
-        return self._supervisor.health
+    @abstractmethod
+    def health(self) -> Health: ...
 
     @property
-    def last_stderr(self) -> list[str]:
-        return self._supervisor.stderr.last_lines
+    @abstractmethod
+    def last_stderr(self) -> list[str]: ...
 
-    async def run(self) -> None:
-        """Keeps the server connected until cancelled."""
-        await self._supervisor.run()
+    @abstractmethod
+    async def open(self) -> None:
+        """Starts to connect, if the server is one that is connected only while it is in use."""
 
+    @abstractmethod
     async def settled(self) -> None:
         """Waits until the first attempt to connect has succeeded or failed."""
-        if self.health.state == "starting":
-            await self._supervisor.next_outcome()
 
+    @abstractmethod
     async def connection(self, origin: Origin | None = None) -> ReadyServer:
         """Returns the server once it is ready, or raises UnsentError. One that is down is tried again at once.
 
         For a cell's request, ready also means that it has the client's current roots.
         """
-        if connection := self.current:
-            await connection.relisting.wait_until_current()  # a tool that the last call added can be called next
-        if self.current is None and self.health.state != "off":
-            with anyio.move_on_after(_WAIT_SECONDS):
-                await self._supervisor.next_outcome()
-        if origin and (connection := self.current) and connection.messages.roots.are_kept:
-            await connection.messages.roots.update(connection.client, origin)
-        if (connection := self.current) is None:
-            reason = self.health.reason or f"it is still starting, and has not answered in {_WAIT_SECONDS} s"
-            raise UnsentError(f"Server '{self.name}' is not available: {reason}.")
-        return connection
+
+    def _unavailable(self, reason: str) -> UnsentError:
+        return UnsentError(f"Server '{self.name}' is not available: {reason}.")
 
     async def call(self, connection: ReadyServer, tool: str, arguments: dict[str, Any], origin: Origin) -> Result:
         """Calls a tool by the quickest way that the transport has."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import anyio
 import httpx2
-from mcp.client.oauth import OAuthError
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 from mcp.shared.exceptions import SessionNotFoundError
 
 from kernel_gateway.network.guard import ReservedAddressError
@@ -61,6 +61,8 @@ class UpstreamHttpClient(httpx2.AsyncClient):
         except (httpx2.RequestError, ReservedAddressError, OAuthError) as error:
             if is_optional and not self._has_streamed:
                 raise
+            if isinstance(error, AuthorizationRequiredError) and _fate(error) == "unsent":
+                self._transport_state.note_login_needed()
             raise self._failure(request, self._endpoint.explain(error), _fate(error)) from None
         if not is_optional:
             self._check(request, response)
@@ -113,7 +115,7 @@ class UpstreamHttpClient(httpx2.AsyncClient):
         if fate == "unsent" or not self._transport_state.established:
             self._transport_state.end(reason)
         else:  # other calls may be under way, and the server may be well
-            logger.warning("Server '%s': a request failed: %s.", self._endpoint.name, reason)
+            logger.warning("Server '%s': a request failed: %s.", self._endpoint.label, reason)
             self._relisting.request()
         is_continuation = b'"requestState"' in request.content  # the call's first round did arrive
         return _RequestError(reason, "unknown" if is_continuation else fate)

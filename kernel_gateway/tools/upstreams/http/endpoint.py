@@ -18,6 +18,7 @@ from kernel_gateway.network.pinned import PinnedTransport
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.system.terminal import command_line
 from kernel_gateway.tools.upstreams.http.oauth import Logins
+from kernel_gateway.tools.upstreams.state import label_of
 
 _ALLOW = "if you trust it, set allowPrivateUrls to true on the server, or pass --allow-private-urls"
 _TRUST = "for a private authority, set SSL_CERT_FILE"
@@ -34,17 +35,23 @@ _OTHER_RESOURCE = "its OAuth metadata is for another URL; if a token for that on
 
 
 class Endpoint:
-    """A server's URL, headers and sign-in. Making one raises ConfigError if the server's settings cannot work."""
+    """A server's URL, headers and sign-in. Making one raises ConfigError if the server's settings cannot work.
 
-    def __init__(self, name: str, server: Server, state_dir: Path, credentials: Credentials) -> None:
-        self.name = name
+    With a `caller`, the sign-in is that remote caller's own.
+    """
+
+    def __init__(
+        self, name: str, server: Server, state_dir: Path, credentials: Credentials, caller: str | None = None
+    ) -> None:
+        self.label = label_of(name, caller)
+        self._login = login_command(name, caller)
         self.url = server.url or ""
         self.headers = server.headers
         self._allow_private = server.allow_private_urls
         parsed = _parse(self.url)
         self.host = parsed.netloc.decode()
         self.looks_like_sse = parsed.path.rstrip("/").endswith("/sse")
-        self.logins = Logins(self.url, server.oauth, state_dir, credentials, self._plain_client)
+        self.logins = Logins(self.url, server.oauth, state_dir, credentials, self._plain_client, caller)
         has_own = parsed.userinfo or any(header.lower() == "authorization" for header in self.headers)
         self.auth = None if has_own else self.logins.auth()
 
@@ -82,13 +89,17 @@ class Endpoint:
         return f"the connection to {self.host} broke ({detail or type(error).__name__})"
 
     def _how_to_sign_in(self, error: AuthorizationRequiredError) -> str:
-        login = f"run `{APP_NAME} login {command_line([self.name])}` with this gateway's --config and --servers"
+        login = f"run `{self._login}` with this gateway's --config and --servers"
         if error.challenge and error.challenge.insufficient_scope:
             return f"it wants more OAuth scopes; add {list(error.challenge.scopes)} to its oauth.scopes and {login}"
         return f"it needs you to sign in; {login}, or give it a token in its headers"
 
     def _plain_client(self) -> httpx2.AsyncClient:
         return httpx2.AsyncClient(transport=self.transport())
+
+
+def login_command(server: str, caller: str | None) -> str:
+    return command_line([APP_NAME, "login", server, *(() if caller is None else ("--caller", caller))])
 
 
 def _oauth_failure(error: OAuthError) -> str:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,12 @@ from mcp.client.oauth import (
     client_credentials,
 )
 
+from kernel_gateway.config.accounts import account_folder
 from kernel_gateway.config.oauth import OAuth
 from kernel_gateway.config.settings import APP_NAME
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.system.files import private_folder
+from kernel_gateway.system.files import private_folders
 
 _SECRET_FIELDS = ("access_token", "refresh_token", "id_token", "client_secret", "registration_access_token")
 
@@ -40,26 +42,40 @@ class Logins:
         state_dir: Path,
         credentials: Credentials,
         http: Callable[[], httpx2.AsyncClient],
+        caller: str | None,
     ) -> None:
         self._url = url
         self._settings = settings
         self._http = http
-        self._folder = state_dir / "oauth"
-        self._store = _Masking(_Folder(self._folder) if settings.needs_login else InMemoryOAuthStore(), credentials)
+        self._folder = (state_dir if caller is None else account_folder(state_dir, caller)) / "oauth"
+        store = _Folder(state_dir, self._folder) if settings.needs_login else InMemoryOAuthStore()
+        self._store = _Masking(store, partial(credentials.add, owner=caller, series=url))
 
-    def auth(self, *, issuer: str | None = None) -> UserAuth:
-        """Returns the authentication for HTTP requests. One that needs a person fails: only `login` opens a browser."""
+    def auth(self, *, issuer: str | None = None, callbacks: str | None = None) -> UserAuth:
+        """Returns the authentication for HTTP requests. One that needs a person fails: only a login asks one.
+
+        `callbacks` is the address below which a login's browser comes back, if that is not this machine's loopback.
+        """
         try:
             app = OAuthApp(
                 APP_NAME,
                 store=self._store,
                 client_metadata_url=self._settings.client_metadata_url,
-                server_settings={self._url: self._server_settings(self._settings.issuer or issuer)},
+                server_settings={self._url: self._server_settings(self._settings.issuer or issuer, callbacks)},
                 http_client_factory=self._http,
             )
         except ValueError as error:
             raise ConfigError(f"its oauth settings are not valid: {error}") from None
         return app.auth(self._url, user_id="local")
+
+    async def for_login(self, callbacks: str | None = None) -> UserAuth:
+        """Returns the authentication with which a person can sign in. Raises OAuthError."""
+        issuer = (await self.auth().discover()).authorization_server.issuer if self._settings.client_id else None
+        return self.auth(issuer=issuer, callbacks=callbacks)
+
+    async def is_signed_in(self) -> bool:
+        """Tells whether usable tokens are stored, without asking any server. Raises OAuthError."""
+        return (await self.auth().status()).state == "authorized"
 
     def stamp(self) -> int:
         """Returns a number that changes when any process stores a token."""
@@ -68,20 +84,25 @@ class Logins:
         except OSError:
             return 0
 
-    def _server_settings(self, issuer: str | None) -> ServerSettings:
+    def _server_settings(self, issuer: str | None, callbacks: str | None) -> ServerSettings:
         given, client = self._settings, None
         if given.conflict:
             raise ValueError(given.conflict)
         if given.client_id and issuer:
             client = RegisteredClient(issuer=issuer, client_id=given.client_id, client_secret=given.client_secret)
+        redirect = f"http://localhost:{given.callback_port}/callback" if given.callback_port else None
+        is_fixed = redirect is not None
+        if callbacks:  # a client that was registered by hand needs an address that is known beforehand
+            is_fixed = bool(given.client_id or given.client_metadata_url)
+            redirect = f"{callbacks}/callback" if is_fixed else f"{callbacks}/{{issuer_hash}}/callback"
         return ServerSettings(
             client=client,
             issuer=given.issuer,
             resource=given.resource,
             grant=None if given.needs_login else client_credentials,
             scopes=given.scopes if given.needs_login else given.scopes or (),
-            redirect_uri=f"http://localhost:{given.callback_port}/callback" if given.callback_port else None,
-            allow_fixed_redirect_uri=given.callback_port is not None,
+            redirect_uri=redirect,
+            allow_fixed_redirect_uri=is_fixed,
         )
 
 
@@ -91,25 +112,25 @@ class _Folder(FileOAuthStore):
     It is read on every request, so that a running gateway sees a later login.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, state_dir: Path, folder: Path) -> None:
         super().__init__(folder, encryption_key=None)
+        self._state_dir = state_dir
         self._folder = folder
 
     async def get(self, key: StoreKey) -> str | None:
         return await super().get(key) if self._folder.exists() else None
 
     async def compare_and_set(self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None) -> bool:
-        self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        private_folder(self._folder)
+        private_folders(self._state_dir, self._folder)
         return await super().compare_and_set(key, expected, value, ttl)
 
 
 class _Masking:
     """Wraps a store of tokens, and registers each token for masking before it is used."""
 
-    def __init__(self, store: OAuthStore, credentials: Credentials) -> None:
+    def __init__(self, store: OAuthStore, mask: Callable[[str], None]) -> None:
         self._store = store
-        self._credentials = credentials
+        self._mask = mask
 
     async def get(self, key: StoreKey) -> str | None:
         self._note(value := await self._store.get(key))
@@ -123,6 +144,6 @@ class _Masking:
         def note(fields: dict[str, Any]) -> None:
             for name in _SECRET_FIELDS:
                 if isinstance(secret := fields.get(name), str):
-                    self._credentials.add(secret)
+                    self._mask(secret)
 
         json.loads(value or "null", object_hook=note)

@@ -33,7 +33,7 @@ async def streamable(
         ) as (reader, writer),
     ):
         yield (
-            IncomingMessages(endpoint.name, reader, state, in_flight, relisting, _CLOSED),
+            IncomingMessages(endpoint.label, reader, state, in_flight, relisting, _CLOSED),
             OutgoingMessages(writer, in_flight),
         )
 
@@ -52,6 +52,6 @@ async def sse(
         writer,
     ):
         yield (
-            IncomingMessages(endpoint.name, reader, state, in_flight, relisting, _CLOSED),
+            IncomingMessages(endpoint.label, reader, state, in_flight, relisting, _CLOSED),
             OutgoingMessages(writer, in_flight),
         )

@@ -44,7 +44,9 @@ class ServerProcess(asyncio.SubprocessProtocol, ABC):
     async def running(self, on_output: Callable[[bytes], None]) -> AsyncIterator[None]:
         """Starts the process, and stops it on leaving. Raises TransportError if it cannot start."""
         self._on_output, server = on_output, self._server
-        env = get_default_environment() | environment.choices() | environment.requested(server) | server.env
+        home = server.home if isinstance(server, Listed) else None
+        inherited = environment.for_one_caller(home) if home else environment.choices()
+        env = get_default_environment() | inherited | environment.requested(server) | server.env
         if isinstance(server, Listed) and server.imported:
             env[IMPORTED_MARK] = "1"
         if server.cwd and not os.path.isdir(server.cwd):

@@ -1,0 +1,1 @@
+"""Each caller's own connections to the `per_caller` servers."""
