@@ -50,16 +50,22 @@ def repository(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
-def command(request, repository, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(request.param)
+def built(source, folder):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, source)
+    (wheel,) = folder.glob("*.whl")
+    return wheel
+
+
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    return built(repository, tmp_path_factory.mktemp("wheel"))
+
+
+@pytest.fixture(scope="module")
+def command(wheel, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
     venv.create(folder / "venv", with_pip=True, symlinks=True)
-    source = f"git+file://localhost{repository}"  # with extras, an older pip wants a host
-    if request.param == "wheel":
-        run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, repository)
-        (source,) = folder.glob("*.whl")
-        source = source.as_uri()
-    run(folder / "venv/bin/pip", "install", f"mcp-kernel-gateway[lab] @ {source}")
+    run(folder / "venv/bin/pip", "install", f"mcp-kernel-gateway[lab] @ {wheel.as_uri()}")
     return str(folder / "venv/bin/kernel-gateway")
 
 
@@ -72,13 +78,17 @@ def npm_programs(tmp_path_factory):
     return folder / "node_modules/.bin"
 
 
+def test_an_install_from_git_has_the_same_files(wheel, repository, tmp_path):
+    with zipfile.ZipFile(wheel) as expected, zipfile.ZipFile(built(f"git+file://{repository}", tmp_path)) as from_git:
+        assert {it.filename: it.CRC for it in from_git.filelist} == {it.filename: it.CRC for it in expected.filelist}
+
+
 @pytest.mark.parametrize("flags", [(), ("--no-sandbox",)])
 def test_the_demo_runs(command, tmp_path, flags):
     assert "Sent to [EMAIL_1]" in run(command, "demo", *flags, cwd=tmp_path, env=with_temp({"HOME": str(tmp_path)}))
     assert "@example.com" in (tmp_path / "Downloads/Kernel Gateway/overdue.csv").read_text()
 
 
-@pytest.mark.parametrize("command", ["wheel"], indirect=True)
 async def test_pandas_gets_the_engines_that_a_bare_install_lacks(command, tmp_path):
     code = """
         import io, pandas as pd
@@ -188,7 +198,6 @@ def test_the_inspector_can_call_it(command, npm_programs, tmp_path, era):
     assert json.loads(printed)["content"][0]["text"] == "42 [EMAIL_1]\n"
 
 
-@pytest.mark.parametrize("command", ["wheel"], indirect=True)
 async def test_a_csv_and_a_database_become_a_workbook_with_real_names(command, tmp_path):
     (fake := Faker("en_US")).seed_instance(19)
     people = {number: (fake.unique.first_name(), fake.unique.last_name()) for number in range(1, 41)}
