@@ -3,7 +3,10 @@
 import glob
 import logging
 import os
+import re
+import tomllib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -84,6 +87,14 @@ def own_settings(path: Path | None) -> Settings:
     if "state_dir" in settings.model_fields_set:
         return settings.model_copy(update={**located, "state_dir": _absolute(settings.state_dir, folder)})
     return settings.model_copy(update=located)
+
+
+def state_dir_in(path: Path | None) -> Path:
+    """Returns the state folder that a config file names, or else the default one, even if the rest of it is wrong."""
+    with suppress(OSError, ValueError, TypeError):
+        if path and (line := re.search(r"^\s*state_dir\s*=.*", path.read_text("utf-8-sig"), re.MULTILINE)):
+            return _absolute(Path(tomllib.loads(line[0].strip())["state_dir"]), path.parent)
+    return Settings().state_dir
 
 
 def _absolute(path: Path, folder: Path) -> Path:

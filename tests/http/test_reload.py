@@ -177,19 +177,27 @@ async def test_a_remembered_approval_does_not_come_back_after_a_deny(operator, s
 
 
 @pytest.mark.parametrize(
-    ("wrong", "cause", "is_logged"),
+    ("wrong", "cause"),
     [
-        ({"alice": token_of("bob"), "carol": token_of("bob")}, "the same token", True),
-        ({"carol": "${NOT_SET_ANYWHERE}"}, "NOT_SET_ANYWHERE is not set", True),
-        ({"local": token_of("carol")}, "the gateway's own", False),
+        ({"alice": token_of("bob"), "carol": token_of("bob")}, "the same token"),
+        ({"carol": "${NOT_SET_ANYWHERE}"}, "NOT_SET_ANYWHERE is not set"),
+        ({"local": token_of("carol")}, "the gateway's own"),
     ],
 )
-async def test_a_bad_file_changes_nothing(operator, service, wrong, cause, is_logged):
+async def test_a_bad_file_changes_nothing(operator, service, wrong, cause):
     with pytest.raises(GatewayError, match=f"Nothing was reloaded.*{cause}"):
         await operator.reload(tokens=wrong, policy={"deny": ["fx.*"]})
-    assert (cause in service.log) == is_logged  # what the command finds itself, it never sends
+    assert cause in service.log
     async with service.agent("alice") as alice:
         await alice.ok("tools.fx.echo(text='a')")
+
+
+async def test_the_log_names_the_cause_even_if_the_file_is_not_toml(operator, service):
+    path = operator.write()
+    path.write_text(path.read_text() + "\n[http")
+    with pytest.raises(GatewayError, match="not valid TOML"):
+        await main(Options(path))
+    assert "not valid TOML" in service.log and await operator.status(token_of("bob")) == 200
 
 
 async def test_settings_that_need_a_restart_are_named_until_then(operator, service, capsys):
