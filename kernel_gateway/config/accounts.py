@@ -12,6 +12,8 @@ from kernel_gateway.config.settings import Settings
 from kernel_gateway.config.variables import expand, named_secrets, variables_in
 from kernel_gateway.errors import ConfigError
 
+_OWN_HOME = "${callerHome}"
+
 
 def account_of(http: Http, caller: str, server: str) -> Account | None:
     """Returns a caller's credentials for a server. Only the entry under its own name can have them."""
@@ -56,7 +58,8 @@ def settings_for(caller: str, name: str, server: Server, http: Http, state_dir: 
             f"operator must set it in {table} too, or take it out of the server's `{key}`"
         )
     home = account_folder(state_dir, caller) / f"home-{_digest(name)}" if server.command else None
-    return bare.model_copy(update={key: shared | own, "home": home})
+    cwd = server.cwd or (_OWN_HOME if home else None)
+    return bare.model_copy(update={key: shared | own, "home": home, "cwd": cwd})
 
 
 def withheld_from_callers(server: Server) -> list[str]:
@@ -106,6 +109,8 @@ def _without_credentials(server: Server) -> Server:
 
 
 def _is_credential(bare: Server, name: str, value: str) -> bool:
+    if _is_in_own_home(value):
+        return False
     if any(map(names_credential, (name, *variables_in(value)))):  # before expanding, since it need not be set
         return True
     alone = bare.model_copy(update={_key(bare): {name: value}, "oauth": OAuth()})
@@ -118,7 +123,14 @@ def _names_key_file(server: Server) -> bool:
     return any(
         flag.startswith("-") and names_credential(flag) and any(mark in value for mark in "/\\.")
         for flag, value in pairwise(words)
+        if not _is_in_own_home(value)
     )
+
+
+def _is_in_own_home(value: str) -> bool:
+    """Tells whether a value is a path in the caller's home folder, and so another file for each caller."""
+    rest = value.removeprefix(_OWN_HOME)
+    return rest != value and ".." not in rest and "$" not in rest
 
 
 def _quoted(key: str) -> str:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -30,12 +31,14 @@ _ACCOUNT = re.compile(
 )
 # Where npx and uvx find their settings and downloads, in the real home folder.
 _LAUNCHERS = {
-    "npm_config_cache": ".npm",
     "npm_config_userconfig": ".npmrc",
     "UV_CACHE_DIR": ".cache/uv",
     "UV_CONFIG_FILE": ".config/uv/uv.toml",
     "UV_PYTHON_INSTALL_DIR": ".local/share/uv/python",
 }
+# These move a store that would otherwise lie beside the program, where all callers would share it.
+_STORES = {"MEMORY_FILE_PATH": "memory.jsonl"}
+_NPM_DOWNLOADS = ".npm/_cacache"
 _OWN = "KERNEL_GATEWAY_"  # these carry one server's inputs, or the gateway's own settings
 
 
@@ -44,15 +47,25 @@ def choices() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if _CHOICES.fullmatch(name) and not _has_secret(value)}
 
 
-def for_one_caller(home: Path) -> dict[str, str]:
+def for_one_caller(home: Path, temp: str) -> dict[str, str]:
     """Returns the variables that a caller's own process inherits, in place of `choices`.
 
-    Programs keep logins in their home folder, so it has one of its own.
+    Programs keep logins and data in their home and temp folders, so it has its own. npx installs in that home, since
+    some programs keep their data beside themselves.
     """
     launchers = {name: str(path) for name, place in _LAUNCHERS.items() if (path := Path.home() / place).exists()}
     places = {name: value for name, value in choices().items() if not _ACCOUNT.search(name)}
     homes = ("HOME", "USERPROFILE") if "USERPROFILE" in os.environ else ("HOME",)
-    return launchers | places | dict.fromkeys(homes, str(home))
+    own = {name: str(home / place) for name, place in (_STORES | {"npm_config_cache": ".npm"}).items()}
+    return launchers | places | own | dict.fromkeys(homes, str(home)) | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temp)
+
+
+def share_npm_downloads(home: Path) -> None:
+    """Lets npx in a caller's home folder use what it has downloaded in the real one, where links can be made."""
+    if (downloads := Path.home() / _NPM_DOWNLOADS).is_dir():
+        with suppress(OSError):
+            (link := home / _NPM_DOWNLOADS).parent.mkdir(exist_ok=True)
+            link.symlink_to(downloads, target_is_directory=True)
 
 
 def matching(patterns: Iterable[str]) -> dict[str, str]:

@@ -61,7 +61,7 @@ def variables_of(server: Server) -> set[str]:
 
 def variables_in(text: str) -> set[str]:
     """Returns the names of the environment variables that a text refers to."""
-    own = _predefined(Path())
+    own = _predefined(Path(), None)
     return {it["name"] for it in _REFERENCE.finditer(text) if it["name"] and (it["env"] or it["name"] not in own)}
 
 
@@ -131,7 +131,7 @@ def _value(place: Listed, reference: re.Match[str]) -> str:
     if reference["source"]:
         return _input(place, reference)
     name = reference["name"]
-    if not reference["env"] and name in (predefined := _predefined(place.workspace or Path())):
+    if not reference["env"] and name in (predefined := _predefined(place.workspace or Path(), place.home)):
         if place.workspace or name not in _PROJECT_NAMES:
             return predefined[name]
         if reference["default"] is None:
@@ -148,12 +148,13 @@ def _value(place: Listed, reference: re.Match[str]) -> str:
     return reference["default"]
 
 
-def _predefined(workspace: Path) -> dict[str, str]:
+def _predefined(workspace: Path, home: Path | None) -> dict[str, str]:
     return {
         **dict.fromkeys(("workspaceFolder", "workspaceRoot", "CLAUDE_PROJECT_DIR"), str(workspace)),
         **dict.fromkeys(("pathSeparator", "/"), os.sep),
         "workspaceFolderBasename": workspace.name,
         "userHome": os.path.expanduser("~"),
+        "callerHome": str(home or os.path.expanduser("~")),
     }
 
 

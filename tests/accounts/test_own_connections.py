@@ -3,6 +3,7 @@
 import ast
 import os
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import anyio
 import psutil
@@ -20,6 +21,7 @@ ALICES, BOBS, OWNERS = "alices-own-0123456789", "bobs-own-9876543210", "owners-o
 CALLERS = tokens("alice", "bob", "carol", "dave")
 ENVIRONMENT = {"ALICES_KEY": ALICES, "AWS_PROFILE": "owner", "AWS_REGION": "eu-west-1", "SHOP_PIN": "4711"}
 MAIL = PERSONAL | {"env": {"API_TOKEN": OWNERS, "ADMIN_TOKEN": OWNERS, "STAGE": "live"}, "inheritEnv": ["SHOP_*"]}
+MAIL["env"]["TOKEN_FILE"] = "${callerHome}/token.json"
 
 
 def account(topic, token="", **servers):
@@ -98,6 +100,16 @@ async def test_a_process_has_its_callers_credentials_and_none_of_the_servers_own
     assert not {"ADMIN_TOKEN", "AWS_PROFILE", "SHOP_PIN", "ALICES_KEY"} & (hers.keys() | his.keys())
     assert len({hers["HOME"], his["HOME"], os.environ["HOME"]}) == 3
     assert os.stat(hers["HOME"]).st_mode & 0o777 == 0o700
+
+
+async def test_each_place_where_a_process_would_keep_its_data_is_its_callers_own(service):
+    for caller in ("alice", "bob"):
+        async with service.agent(caller) as agent:
+            env, folder = await environment(agent), psutil.Process(await pid(agent)).cwd()
+        assert folder == env["HOME"] and env["TOKEN_FILE"] == f"{folder}/token.json"
+        assert os.path.dirname(env["npm_config_cache"]) == os.path.dirname(env["MEMORY_FILE_PATH"]) == folder
+        assert os.listdir(env["TMPDIR"]) == []
+        Path(env["TMPDIR"], "left").touch()
 
 
 async def test_a_remote_server_gets_each_callers_headers_in_a_session_of_its_own(service, web):
@@ -182,12 +194,12 @@ async def test_tools_and_doctor_check_each_callers_account(service):
 
 async def test_a_reload_closes_the_connections_whose_credentials_changed(service, web, tmp_path):
     async with service.agent("alice") as alice, service.agent("bob") as bob, service.agent("carol") as carol:
-        hers, his = await pid(alice), await pid(bob)
+        hers, his, temp = await pid(alice), await pid(bob), (await environment(alice))["TMPDIR"]
         write_config(service.folder, settings_with(web, carol=account("carillon")))
         async with calling(alice, "mail", tmp_path / "gate"):
             assert (await command(service, "reload", ALICES_KEY="alices-new-0123456789"))[0] == 0
             assert (await environment(alice))["API_TOKEN"] == "alices-new-0123456789"
-        await until(lambda: hers not in processes_of(service))
+        await until(lambda: hers not in processes_of(service) and not os.path.exists(temp))
         assert await pid(bob) == his and (await environment(carol))["TOPIC"] == "carillon"
 
         carols = await pid(carol)

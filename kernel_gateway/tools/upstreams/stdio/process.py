@@ -5,9 +5,11 @@ import os
 import shutil
 import signal
 import subprocess
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import TextIO, cast
 
 import anyio
@@ -44,16 +46,15 @@ class ServerProcess(asyncio.SubprocessProtocol, ABC):
     async def running(self, on_output: Callable[[bytes], None]) -> AsyncIterator[None]:
         """Starts the process, and stops it on leaving. Raises TransportError if it cannot start."""
         self._on_output, server = on_output, self._server
-        home = server.home if isinstance(server, Listed) else None
-        inherited = environment.for_one_caller(home) if home else environment.choices()
-        env = get_default_environment() | inherited | environment.requested(server) | server.env
-        if isinstance(server, Listed) and server.imported:
-            env[IMPORTED_MARK] = "1"
         if server.cwd and not os.path.isdir(server.cwd):
             raise TransportError(f"its cwd {server.cwd} is not a folder", "unsent")
         command = server.command or ""
         self._stderr.begin()
         async with AsyncExitStack() as stack:
+            inherited = await stack.enter_async_context(_inherited(server))
+            env = get_default_environment() | inherited | environment.requested(server) | server.env
+            if isinstance(server, Listed) and server.imported:
+                env[IMPORTED_MARK] = "1"
             try:
                 await stack.enter_async_context(self._spawned(command, env))
             except OSError as error:
@@ -243,6 +244,24 @@ class _WindowsProcess(ServerProcess):
                     self.pipe_data_received(fd, data)
         finally:
             self.pipe_connection_lost(fd, None)
+
+
+@asynccontextmanager
+async def _inherited(server: Server) -> AsyncIterator[dict[str, str]]:
+    """Gives the variables that a server inherits. One caller's own process has a temp folder for the block."""
+    if not (isinstance(server, Listed) and server.home):
+        yield environment.choices()
+        return
+    try:
+        temp = tempfile.mkdtemp()  # in its home, a socket's path would be too long
+    except OSError as error:
+        raise TransportError(f"its temp folder cannot be made ({error.strerror})", "unsent") from None
+    environment.share_npm_downloads(server.home)
+    try:
+        yield environment.for_one_caller(server.home, temp)
+    finally:
+        with anyio.CancelScope(shield=True):
+            await anyio.to_thread.run_sync(partial(shutil.rmtree, temp, ignore_errors=True))
 
 
 def process_for(server: Server, stderr: StderrLog) -> ServerProcess:
