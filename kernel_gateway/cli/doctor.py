@@ -147,10 +147,31 @@ async def _check_accounts(gateway: Gateway, name: str, findings: Findings) -> No
         if upstream := gateway.broker.view(caller).catalog.upstreams.get(name):
             await upstream.open()
             has_none = caller != LOCAL_CALLER and account_of(http, caller, name) is None
-            if has_none and (upstream.health.needs_login or not signs_in(server)):
+            if has_none and upstream.health.needs_login:
+                is_only_way = not any(account_of(http, each, name) for each in callers)
+                await _check_login(upstream, findings, caller, is_only_way=is_only_way)
+            elif has_none and not signs_in(server):
                 findings.show("note", f"Server '{name}' for '{caller}': {upstream.health.reason}.")
             else:
                 await _check_server(upstream, findings, f" for '{caller}'")
+
+
+async def _check_login(upstream: "Upstream", findings: Findings, caller: str, *, is_only_way: bool) -> None:
+    """Shows whether a caller could sign in. If other callers have entries, the server may well have no OAuth."""
+    from kernel_gateway.tools.accounts.own_upstream import OwnUpstream
+    from kernel_gateway.tools.upstreams.http.endpoint import login_command
+
+    assert isinstance(upstream, OwnUpstream)
+    subject, problem = f"Server '{upstream.name}' for '{caller}'", f"it has not answered in {_SERVER_SECONDS} s"
+    try:
+        with anyio.move_on_after(_SERVER_SECONDS):
+            await upstream.check_login()
+            login = login_command(upstream.name, caller)
+            findings.show("note", f"{subject}: not signed in. Its person is asked to at first use, or run `{login}`.")
+            return
+    except GatewayError as error:
+        problem = str(error)
+    findings.show("FAIL" if is_only_way else "note", f"{subject} has no credentials, and cannot sign in: {problem}.")
 
 
 async def _check_server(upstream: "Upstream", findings: Findings, whose: str = "") -> None:

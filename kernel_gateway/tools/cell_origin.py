@@ -52,13 +52,19 @@ class CellOrigin:
         return self._context.client.can_elicit(question.mode)
 
     async def elicit(self, question: ElicitRequestParams) -> ElicitResult:
+        return await self._ask(question, f'The server "{self._server}"')
+
+    async def invite(self, link: ElicitRequestURLParams) -> ElicitResult:
+        return await self._ask(link, "The gateway")
+
+    async def _ask(self, question: ElicitRequestParams, asker: str) -> ElicitResult:
         context = self._context
         entry = context.begin_entry(f"{self._server}.elicitation/create", {"message": question.message})
         outcome, reason = "unanswered", "its call ended first."
         try:
             if not self.can_answer(question):
                 raise CallError(f"this client cannot show a {'link' if question.mode == 'url' else 'form'}.")
-            answer = await context.elicit(ElicitRequest(params=self._shown(question)))
+            answer = await context.elicit(ElicitRequest(params=self._shown(question, asker)))
             outcome, reason = _OUTCOMES[answer.action], ""
             return ElicitResult(action=answer.action, content=answer.content)
         except CallError as error:
@@ -78,11 +84,11 @@ class CellOrigin:
     async def list_roots(self) -> ListRootsResult:
         return await self._context.client.ask(ListRootsRequest(), ListRootsResult)
 
-    def _shown(self, question: ElicitRequestParams) -> ElicitRequestParams:
-        """Returns the question under the server's name, and without any `_meta` that a client might act on."""
+    def _shown(self, question: ElicitRequestParams, asker: str) -> ElicitRequestParams:
+        """Returns the question under its asker's name, and without any `_meta` that a client might act on."""
         if len(question.model_dump_json()) > MAX_SHOWN_CHARS:
             raise CallError(f"it is longer than {MAX_SHOWN_CHARS:,} characters.")
-        message = f'The server "{self._server}" asks:\n\n{question.message}'
+        message = f"{asker} asks:\n\n{question.message}"
         if isinstance(question, ElicitRequestFormParams):
             return ElicitRequestFormParams(message=message, requested_schema=question.requested_schema)
         if urlsplit(question.url.partition("//")[0]).scheme not in ("http", "https"):

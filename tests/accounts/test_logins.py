@@ -10,6 +10,7 @@ import httpx2
 import pytest
 from mcp_types import ElicitResult
 
+from tests.support.agent import COMMAND, write_config
 from tests.support.service import ERAS, serving, token_of, tokens
 from tests.support.web import Web, login
 
@@ -72,6 +73,7 @@ async def person(service, caller, mode="auto", action="accept"):
             await it.sign_in(url)
 
     async def on_link(_, params):
+        assert params.message.startswith("The gateway asks:")  # no server may have the gateway token
         links.append(params.url)
         if action == "accept":
             tasks.start_soon(sign_in, params.url)
@@ -136,7 +138,17 @@ async def test_a_person_can_decline_in_the_client_or_at_the_authorization_server
         assert len(links) == 1
     monkeypatch.setattr(web, "declines", True)
     async with person(service, "declining") as (agent, links):
-        assert "has not signed in" in await agent.fails("tools.wiki.act()")
+        assert "that failed: OAuth failed" in await agent.fails("tools.wiki.act()")
+    assert "Caller 'declining' could not sign in to 'wiki': OAuth failed" in service.log
+
+
+async def test_doctor_fails_a_server_that_nobody_could_sign_in_to(tmp_path, web):
+    server = web.server("/private", per_caller=True)
+    servers = {"wiki": server, "barred": server | {"allowPrivateUrls": False}}
+    write_config(tmp_path, {"servers": servers, "http": {"tokens": tokens("ann")}})
+    done = await anyio.run_process([COMMAND, "doctor", "--config", str(tmp_path / "config.toml")], check=False)
+    assert re.search(r"FAIL  Server 'barred' for 'ann' .*allowPrivateUrls", printed := done.stdout.decode())
+    assert "note  Server 'wiki' for 'ann': not signed in" in printed and "Problems: 1\n" in printed
 
 
 async def test_a_token_is_refreshed_and_its_person_is_asked_again_when_it_cannot_be(service, web):

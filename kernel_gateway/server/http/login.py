@@ -5,6 +5,7 @@ is passed to somebody else cannot put their account under the sender's name.
 """
 
 import html
+import logging
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ from kernel_gateway.server.http.refusal import HttpRefusalError, later, require_
 from kernel_gateway.tools.accounts.own_upstream import OwnUpstream
 from kernel_gateway.tools.upstreams.http.endpoint import Endpoint
 from kernel_gateway.tools.upstreams.http.login import explaining
+
+logger = logging.getLogger(__name__)
 
 _LOGIN_SECONDS = 600
 _MAX_UNFINISHED = 10  # for each caller
@@ -93,7 +96,7 @@ class LoginRoutes:
                 auth = await endpoint.logins.for_login(address)
                 started = await auth.start_authorization(session_id=login.secret)
         except GatewayError as error:
-            raise self._failure(upstream, error) from None
+            raise self._failure(caller, upstream, error) from None
         login.started = auth, started.state
         response = _page(
             f"Sign in to {upstream.name}",
@@ -114,7 +117,7 @@ class LoginRoutes:
                 path = request.scope["raw_path"].decode("latin-1")
                 await auth.finish_authorization(f"{service}{path}?{query}", session_id=login.secret)
         except GatewayError as error:
-            raise self._failure(login.upstream, error) from None
+            raise self._failure(caller, login.upstream, error) from None
         login.upstream.note_login_ended()
         calls.info("login", extra={"fields": {"caller": caller, "server": login.upstream.name}})
         response = _page(f"Signed in to {login.upstream.name}", "You can close this page and go back to your agent.")
@@ -133,8 +136,9 @@ class LoginRoutes:
         message = "This login has ended, or was begun by another caller or in another browser. Begin it again."
         raise HttpRefusalError(400, "login", message)
 
-    def _failure(self, upstream: OwnUpstream, error: GatewayError) -> HttpRefusalError:
-        upstream.note_login_ended()
+    def _failure(self, caller: str, upstream: OwnUpstream, error: GatewayError) -> HttpRefusalError:
+        upstream.note_login_ended(str(error))
+        logger.warning("Caller '%s' could not sign in to '%s': %s.", caller, upstream.name, error)
         message = f"Cannot sign in to '{upstream.name}': {error}."
         return HttpRefusalError(409 if isinstance(error, ConfigError) else 502, "login", message, _HEADERS)
 

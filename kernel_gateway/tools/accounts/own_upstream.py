@@ -28,7 +28,7 @@ from kernel_gateway.tools.upstreams.upstream import UnsentError, Upstream
 
 _CLOSED = Health("down", "it is connected only while it is in use")
 _NO_LOGIN = "each caller signs in to it with an account of its own, and this one is not signed in"
-_INVITATION = "Sign in with your own account. The page first asks for your gateway token, as the password."
+_INVITATION = 'Sign in to "{}" with your own account. The page first asks for your gateway token, as the password.'
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,7 @@ class OwnUpstream(Upstream):
         self._asking = anyio.Lock()
         self._last_asked: tuple[object, str] = None, ""  # the cell, and why its login came to nothing
         self._login_ended = anyio.Event()
+        self._login_failure = ""
 
     @property
     def current(self) -> ReadyServer | None:
@@ -133,12 +134,18 @@ class OwnUpstream(Upstream):
             self.name, self._access().server, services.settings.state_dir, services.credentials, self._remote
         )
 
+    async def check_login(self) -> None:
+        """Raises GatewayError if no login could begin, as when the server cannot be reached or has no OAuth."""
+        with explaining(endpoint := self.login_endpoint()):
+            await endpoint.logins.auth().discover()
+
     def login_address(self, service: str) -> str:
         """Returns the page at which a person signs in. It holds no secret, and is the same for every caller."""
         return f"{service}/login/{quote(self.python_name)}"
 
-    def note_login_ended(self) -> None:
-        """Releases a cell that waits for a login, which has succeeded or failed."""
+    def note_login_ended(self, failure: str = "") -> None:
+        """Releases a cell that waits for a login. `failure` says why the login did not succeed."""
+        self._login_failure = failure
         self._login_ended.set()
 
     @property
@@ -192,18 +199,21 @@ class OwnUpstream(Upstream):
             return f"{_NO_LOGIN}. {self._operator_login()}"
         page, own_id = self.login_address(service), secrets.token_hex(8)
         advice = f"Ask the user to open {page} and sign in, with their gateway token as the password. Then try again"
-        link = ElicitRequestURLParams(message=_INVITATION, url=page, elicitation_id=own_id)
+        link = ElicitRequestURLParams(message=_INVITATION.format(self.name), url=page, elicitation_id=own_id)
         if not origin.can_answer(link):
             return f"{_NO_LOGIN}. {advice}"
         self._login_ended = ended = anyio.Event()
+        self._login_failure = ""
         try:
-            if (await origin.elicit(link)).action != "accept":
+            if (await origin.invite(link)).action != "accept":
                 return "the user declined to sign in to it. Do not try again unless they ask you to"
         except CallError:
             return f"{_NO_LOGIN}. {advice}"
         with anyio.move_on_after(self._services.settings.policy.ask_seconds):
             await ended.wait()
             await origin.complete_elicitation(own_id)
+        if failure := self._login_failure:
+            return f"the user tried to sign in to it at {page}, and that failed: {failure}"
         return f"the user was shown the page for signing in to it, and has not signed in. {advice}"
 
     def _operator_login(self) -> str:

@@ -3,7 +3,13 @@
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from mcp_types import ElicitRequestParams, ElicitResult, ListRootsResult, ProgressNotificationParams
+from mcp_types import (
+    ElicitRequestParams,
+    ElicitRequestURLParams,
+    ElicitResult,
+    ListRootsResult,
+    ProgressNotificationParams,
+)
 
 
 class Origin(Protocol):
@@ -30,6 +36,9 @@ class Origin(Protocol):
 
     async def elicit(self, question: ElicitRequestParams) -> ElicitResult:
         """Puts a server's question to the person. Raises CallError if no answer can be had."""
+
+    async def invite(self, link: ElicitRequestURLParams) -> ElicitResult:
+        """Shows the person one of the gateway's own pages, as `elicit` does but in the gateway's name."""
 
     def waiting_for_person(self) -> AbstractContextManager[None]:
         """Stops the cell's clock for the block."""
