@@ -392,6 +392,11 @@ class Session:
         if self._folder.take():
             await anyio.to_thread.run_sync(self._folder.erase)
 
+    async def save_now(self) -> None:
+        """Saves its variables without the usual pause, unless a cell has the turn."""
+        if self._while_awake:
+            await self._while_awake.keeper.save_everything()
+
     async def hibernate(self, *, regardless: bool = False, seconds: float = math.inf) -> bool:
         """Saves it and ends its kernels.
 

@@ -14,7 +14,7 @@ from tests.support.upstream import FIXTURE
 pytestmark = pytest.mark.anyio
 
 MB = 2**20
-CALLERS = ["files", "cheat", "variables", "links", "records", "uploads", "forgetful", "bob"]
+CALLERS = ["files", "cheat", "variables", "links", "records", "uploads", "forgetful", "deleting", "bob"]
 SETTINGS = {
     "servers": {"fx": FIXTURE},
     "pii": {"mode": "off"},
@@ -33,7 +33,7 @@ async def refusal(agent):
         return answer.text if (answer := await agent.run("1")).is_error else None
 
     text = await eventually(ask)
-    assert "http.limits.stored_mb" in text
+    assert "(stored_mb = 4)" in text
     return text
 
 
@@ -73,6 +73,15 @@ async def test_variables_are_saved_past_the_cap_and_reset_frees_them(service):
         assert "(saved variables 5" in await refusal(agent)
         await agent.manage("reset")
         await agent.ok("1")
+
+
+async def test_a_deleted_variable_gives_its_room_to_the_very_next_cell(service):
+    async with service.agent("deleting") as unnamed:
+        await (agent := await unnamed.started()).ok("import os; x = os.urandom(5 * 2**20); y = 7")
+        await agent.saved(1)
+        assert "ask the gateway's operator" in await refusal(agent)
+        await agent.ok("# free room\ndel x")
+        assert await agent.ok("y") == "7"
 
 
 async def test_a_closed_sessions_links_count_until_it_is_purged(service):

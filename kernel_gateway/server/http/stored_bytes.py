@@ -25,13 +25,17 @@ _MB = 2**20
 _NEAR = 1024 * _MB  # with less room than this, a request waits for what has changed to be measured
 _FASTEST_GROWTH = 1024 * _MB  # bytes a second
 _PAUSE_PER_WORK = 10
-_WAIT_SECONDS = 5
+_WAIT_SECONDS, _SAVE_SECONDS = 5, 4
 _MAX_NAMED = 5
 _FREES_ROOM = re.compile(r"\s*(#|//) *free room\b", re.IGNORECASE)
-_BY_CELL = "To delete files or skills, send a cell whose first line is `# free room`."
+_BY_CELL = "To delete files, variables or skills, send a cell whose first line is `# free room`."
 _BY_ACTION = (
     "manage_session's reset deletes a session's variables, and close its files too. Its purge also deletes the links "
     "and recorded outputs of a session, open or closed."
+)
+_BY_OPERATOR = (
+    "Each of these works on the session whose handle you pass. If you lack the handle, the user must ask the gateway's "
+    "operator to erase the session or raise the cap."
 )
 
 
@@ -58,6 +62,7 @@ class StoredBytes:
         self._used = self._cap = 0
         self._awake_due = self._all_due = -math.inf
         self._least_while_freeing: int | None = None
+        self._has_freed = False  # whether a cell that frees room has been let in since the last measurement
         self._measuring = anyio.Lock()
         self._next: anyio.Event | None = None  # the end of a measurement that has not begun
         self.reload()
@@ -97,17 +102,18 @@ class StoredBytes:
             raise self._refusal("Nothing was run", "A cell that was to free room took more, so no further one runs.")
         if not _FREES_ROOM.match(code):
             raise self._refusal("Nothing was run", _BY_CELL)
-        self._least_while_freeing = least
+        self._least_while_freeing, self._has_freed = least, True
 
     def _refusal(self, outcome: str, about_cells: str) -> NoRoomError:
         parts = ", ".join(f"{part} {readable_size(size)}" for part, size in self._parts.most_common() if size)
         largest = ", ".join(
             f"{it.handle} ({readable_size(it.parts.total())})" for it in self._largest().values() if it.handle
         )
+        where = f"The largest sessions: {largest}." if largest else _BY_OPERATOR
         return NoRoomError(
             f"{outcome}: you have {readable_size(self._used)} stored ({parts}), and may have "
-            f"{readable_size(self._cap)} (http.limits.stored_mb). Nothing is lost. {about_cells} {_BY_ACTION}"
-            + (f" The largest sessions: {largest}." if largest else "")
+            f"{readable_size(self._cap)} (stored_mb = {self._cap // _MB}). Nothing is lost. {about_cells} {_BY_ACTION} "
+            f"{where}"
         )
 
     def _largest(self) -> dict[str, _Measured]:
@@ -117,11 +123,23 @@ class StoredBytes:
         try:
             async with self._measuring:
                 self._next = None
+                if self._has_freed and self._used > self._cap:
+                    await self._save_what_was_freed()
                 await self._measure_now()
         except Exception:  # it must not end the service
             logger.exception("Measuring what caller '%s' has stored failed", self._caller)
         finally:
             done.set()
+
+    async def _save_what_was_freed(self) -> None:
+        """Saves the sessions in which a cell may have deleted variables, which take their room until the next save."""
+        sessions = [session for session in self._gateway.sessions.awake() if session.caller == self._caller]
+        self._has_freed = any(session.is_busy for session in sessions)
+        with anyio.move_on_after(_SAVE_SECONDS):
+            for session in sessions:
+                if not session.is_busy:
+                    self._touched.add(session.id)
+                    await session.save_now()
 
     async def _measure_now(self) -> None:
         started, was_over = time.monotonic(), self._used > self._cap
@@ -148,7 +166,7 @@ class StoredBytes:
             self._least_while_freeing = None
         elif not was_over:
             largest = ", ".join(f"{name} ({readable_size(it.parts.total())})" for name, it in self._largest().items())
-            message = "Caller '%s' has %s stored, which is past http.limits.stored_mb. Its largest folders: %s"
+            message = "Caller '%s' has %s stored, past its stored_mb. Its largest folders, for `sessions rm`: %s"
             logger.warning(message, self._caller, readable_size(self._used), largest)
 
     def _read(
