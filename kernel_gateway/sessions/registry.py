@@ -129,8 +129,11 @@ class SessionRegistry:
 
     def _start_default(self, may_start: bool) -> Session:
         if not may_start:
-            earlier = " manage_session's list has earlier ones." * self._services.settings.sessions.listable
-            raise SessionError(f"There is no session yet. execute_code starts one.{earlier}")
+            earlier = " manage_session's list has the handles." * self._services.settings.sessions.listable
+            raise SessionError(
+                "There is no session yet. execute_code starts one. Sessions outlive a restart: to go on with an "
+                f"earlier one, pass its handle as `session`.{earlier}"
+            )
         session = self.new(replaces_another=self._default is not None, name=self._default_name or "")
         self._default = session.handle
         return session

@@ -62,7 +62,8 @@ class CallRefusedError(CallError):
 def denied() -> CallRefusedError:
     return CallRefusedError(
         "denied",
-        "it is denied by the gateway's policy, which has the client's own rules in it. Only the user can change that.",
+        "it is denied by the gateway's policy, or by a client's rule that the gateway keeps. Only the person who "
+        "runs the gateway can change that.",
     )
 
 
