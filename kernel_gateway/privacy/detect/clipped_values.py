@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from kernel_gateway.privacy.learn.seen import SeenValues
 from kernel_gateway.privacy.prose import lexicon
+from kernel_gateway.privacy.prose.candidates import merged
 from kernel_gateway.privacy.text.scanned import ScannedText, Span
 from kernel_gateway.privacy.text.words import ORDINARY, PLAIN
 
@@ -24,6 +25,10 @@ _MAY_BE_SLICED = (
     r"""|(?-i:["'][a-z][a-z\d.]{7,}["'][,)\]}]|^[a-z][a-z\d.]{7,} +\d+$)"""
 )
 MIN_SLICED_CHARS = 6
+_IS_GROUPED = re.compile(r"\d+|\d{1,4}(?:(?:[ -]|\) ?| \()\d{1,8}){2,}[ )-]*|\d\d \d{4,}[ -]?").fullmatch
+_STARTS_ADDRESS = re.compile(r"\b[^\W_a-z]")
+_STEM_REACH = 24
+_ENDS_CELL = re.compile(r"  |[\"|\t\n\0]|'(?!\w)|$")
 
 
 def find(scanned: ScannedText, seen_values: SeenValues, folded: str) -> Iterator[Span]:
@@ -38,6 +43,35 @@ def find(scanned: ScannedText, seen_values: SeenValues, folded: str) -> Iterator
         is_word = shown.rstrip(".").isalpha() and (seen_values.phrases.kinds.get(key) or lexicon.look_up(key).is_common)
         if not is_word and scanned.stands_alone(start, start + len(shown)):
             yield Span(start, start + len(shown), "EMAIL", whole=False)
+
+
+def sliced_addresses(scanned: ScannedText, seen_values: SeenValues, found: list[Span]) -> Iterator[Span]:
+    """Yields the starts of seen addresses that stand near other personal values, as `address[:15]` gives in a row."""
+    text, folded, has_stem, done = scanned.text, scanned.folded, seen_values.phrases.has_stem, 0
+    taken = bytearray(len(text))
+    for start, end, _, _ in found:
+        taken[start:end] = b"\1" * (end - start)
+    for low, high in merged(sorted((span.start - _REACH, span.end + _REACH) for span in found), 0):
+        for start in map(re.Match.start, _STARTS_ADDRESS.finditer(text, max(0, low), high)):
+            if not taken[start] and start >= done and has_stem(folded[start : start + _STEM_REACH].replace(" ", "")):
+                done = _end_of_slice(scanned, seen_values, start)
+                if done > start:
+                    yield Span(start, done, "ADDRESS", whole=False)
+
+
+def _end_of_slice(scanned: ScannedText, seen_values: SeenValues, start: int) -> int:
+    """Returns the end of the words that spell a telling start of a seen address, or `start` if there are none."""
+    text, key, longest, end = scanned.text, "", "", start
+    cell_end = _ENDS_CELL.search(text, start, start + _REACH)
+    for word in _WORD.finditer(scanned.folded, start, cell_end.start() if cell_end else start):
+        key += word[0]
+        if seen_values.kind_starting(key) == "ADDRESS" and scanned.ends_alone(word.end()):
+            longest, end = key, word.end()
+    if not seen_values.phrases.has_stem(longest) or seen_values.phrases.kinds.get(longest):  # it was judged already
+        return start
+    words = scanned.folded[start:end].split()
+    is_everyday = all(word.isalpha() and lexicon.look_up(word).is_common for word in words)
+    return start if is_everyday or longest.isdigit() else end
 
 
 def _with_ellipsis(scanned: ScannedText, seen_values: SeenValues, folded: str) -> Iterator[Span]:
@@ -56,6 +90,8 @@ def _with_ellipsis(scanned: ScannedText, seen_values: SeenValues, folded: str) -
             shown = text[first.start() : stop]
             if not _gives_away(shown, key) or not (kind := seen_values.kind_starting(key)):
                 continue
+            if shown.islower() and " " not in shown and seen_values.starts_an_email(key):
+                kind = "EMAIL"  # a name starts the same way, but is written with a capital
             if " " not in shown if kind == "EMAIL" else not shown.islower() or len(key) >= 10:
                 yield Span(first.start(), ellipsis.end() + text.startswith("....", stop), kind, whole=False)
                 break
@@ -67,7 +103,7 @@ def _gives_away(shown: str, key: str) -> bool:
     `Loading...` starts some surname, and `3.14159...` some phone number.
     """
     if key.isdigit():
-        return bool(re.fullmatch(r"\d{8,}|\d{2,4}(?:(?:[ -]|\) ?)\d{2,4}){2,}[ -]?\d?", shown))
+        return bool(_IS_GROUPED(shown)) and len(key) >= (8 if shown.isdigit() else 6)
     if key in PLAIN or key in ORDINARY or shown.endswith("ing"):
         return False
     if shown.isalpha() and not shown.istitle():

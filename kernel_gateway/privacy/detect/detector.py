@@ -13,12 +13,14 @@ from kernel_gateway.privacy import prose
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.detect import (
     birth_dates,
+    clipped_values,
     contact_numbers,
     document_numbers,
     emails,
     homes,
     ibans,
     ip_addresses,
+    mail_spellings,
     name_columns,
     numbers,
     record_values,
@@ -86,6 +88,7 @@ class Detector:
         if not spans:
             return spans
         spans += full_names.completed(scanned, spans)
+        spans += list(clipped_values.sliced_addresses(scanned, self._seen_values, spans))
         spans += list(homes.find(scanned, spans))
         spans += list(contact_numbers.find(scanned, spans))
         spans[shaped:] = self._wanted(scanned, spans[shaped:])
@@ -106,6 +109,7 @@ class Detector:
         # In user:password@host, what looks like an address is not one.
         ends = {span.end for span in keys}
         yield from (span for span in emails.find(scanned) if not ends or scanned.text.find("@", span.start) not in ends)
+        yield from mail_spellings.find(scanned)
         yield from ibans.find(scanned)
         yield from document_numbers.find(scanned)
         yield from ip_addresses.find(scanned)

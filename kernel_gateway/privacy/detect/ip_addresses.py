@@ -13,6 +13,8 @@ _CLIPPED_V6 = rf"[0-9A-Fa-f]{{4}}(?::{_GROUP}){{2,7}}:?\.\.\."
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _IS_HOST = re.compile(rf"(?!(?:0|127|255)\.)(?:{_OCTET}\.){{3}}{_OCTET}").fullmatch
 _IN_PAIRS = re.compile(r"\d\d(?:\.\d\d){3}").fullmatch  # as French phone numbers are written
+_IS_BYTES = re.compile(r"\w\w(?::\w\w){7}").fullmatch  # as a fingerprint or a hex dump is written
+_SECTION = re.compile(r"^ *(\d\d?\.\d\d?\.\d\d?)\.? +[^\W\d]", re.MULTILINE)
 _NUMBERED = "ver|release|build|firmware|sdk|jdk|driver|runtime|assembly|section|sections|clause|§"
 _WELL_KNOWN = frozenset(
     """
@@ -25,6 +27,7 @@ _PREFIX_LENGTH = re.compile(r"/(\d{1,3})(?![\w/])")
 # Matched on reversed text, since a pattern that is anchored at its end would be tried from every start.
 _VERSION = re.compile(
     r"=[=<>~!](?!pi|rdda|sserdda|tsoh)"  # a requirement, but not ip==
+    r"|\n\r? --\n"  # git's own, under a patch
     r"|/(?-i:[A-Za-z]+[A-Z])(?![\w/.])"  # a product, as in a user agent
     rf"""|[\s"':=_(]*+(?:{"version"[::-1]}|(?:{_NUMBERED[::-1]})(?![a-z]))""",
     re.IGNORECASE,
@@ -47,7 +50,7 @@ _ANY = f"{_REQUIREMENTS}|{_V4}|{_V6}|{_CLIPPED_V6}"
 def find(scanned: ScannedText) -> Iterator[Span]:
     if not scanned.digit_count:
         return
-    text, has_object_ids = scanned.text, None
+    text, has_object_ids, sections = scanned.text, None, None
     for start, end in scanned.scan(_ANY):
         found = text[start:end]
         if "==" in found or found in _WELL_KNOWN or (text.startswith("/", end) and _is_network(text, start, end)):
@@ -55,6 +58,10 @@ def find(scanned: ScannedText) -> Iterator[Span]:
         if found.startswith(_OBJECT_ID_STARTS):
             has_object_ids = scanned.has(_OBJECT_ID) if has_object_ids is None else has_object_ids
             if has_object_ids:
+                continue
+        if ":" not in found and scanned.before(start, 8).rstrip(" ")[-1:] in "\n" and text.startswith(" ", end):
+            sections = set(_SECTION.findall(text)) if sections is None else sections
+            if found.rpartition(".")[0] in sections:  # as 5.10.2.1 is below the heading 5.10.2
                 continue
         if ":" not in found:
             before = text[start - _VERSION_REACH if start > _VERSION_REACH else 0 : start]
@@ -88,6 +95,8 @@ def _is_v4(scanned: ScannedText, start: int, end: int, before: str) -> bool:
 
 def _is_v6(scanned: ScannedText, start: int, end: int) -> bool:
     found = scanned.text[start:end]
+    if _IS_BYTES(found):
+        return False
     is_slice = scanned.before(start, 1) == "[" and found.replace("::", "").isdigit()
     try:
         return scanned.stands_alone(start, end) and not is_slice and not ipaddress.IPv6Address(found).is_loopback

@@ -19,7 +19,7 @@ WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 Found = tuple[int, int, int]  # a start, an end and a likelihood
 
 _PHRASE = re.compile(r"[^\W_]++(?:(?:[ _+'\u2019.-]|[.,] |\.-|\.? ?\r?\n *|[^\w\x00-\x7f]{1,2} ?)[^\W_]++)+\.?")
-_TITLE = re.compile(r"\b(?:Mrs?|Ms|Miss|Dr|Prof|Dear|Hi|Hello|Herr|Frau|Mme)\.? $")
+_TITLE = re.compile(r"\b(?:Mrs?|Ms|Miss|Dr|Prof|Dear|Hi|Hello|Herr|Frau|Mme)\.? $|\n *-- \n?\Z")
 _IN_SENTENCE = re.compile(r"(?<=[a-z] )\w+\b(?! [A-Z])|\w+['\u2019]s\b")
 _BESIDE = re.compile(r"""[ \t,'"|_.+-]*|</td>\s*<td>""")
 _BELOW = re.compile(r"""[\d\s,'"|:.()\[\]]*""")

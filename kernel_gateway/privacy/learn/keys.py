@@ -6,10 +6,11 @@ from functools import partial
 from itertools import filterfalse
 
 from kernel_gateway.privacy.detect import birth_dates, coordinates, phones
-from kernel_gateway.privacy.records.values import is_organisation, kind_of_role
+from kernel_gateway.privacy.records.values import is_organisation, kind_of_role, names_no_person
 from kernel_gateway.privacy.text.escapes import Unescaped, plain_forms
 from kernel_gateway.privacy.text.field_roles import BIRTH_PART, CITY, COORDINATE, POSTCODE
 from kernel_gateway.privacy.text.folding import UNSPACED, fold, with_variants
+from kernel_gateway.privacy.text.words import PLAIN
 
 # A batch of keys: the name of a table, a kind, and the keys. `SeenValues` says what each table holds.
 KeyBatch = tuple[str, str, list[str]]
@@ -63,8 +64,9 @@ def _parts(kind: str, lines: str) -> Collection[str]:
         return [Unescaped(lines).text]
     if kind != "NAME":
         return ()
-    if is_organisation(" ".join(parts := set(lines.replace(",", " ").split()))):
-        parts = set(" ".join(filterfalse(is_organisation, lines.split("\n"))).replace(",", " ").split())
+    words = " ".join(parts := set(lines.replace(",", " ").split()))
+    if is_organisation(words) or not PLAIN.isdisjoint(words.lower().split()):
+        parts = set(" ".join(filterfalse(names_no_person, lines.split("\n"))).replace(",", " ").split())
     parts.update(" ".join(parts).translate(_NAME_JOINTS).split())
     # Code that makes a safe name for a file drops such letters, and what is left of Gutiérrez still gives him away.
     stumps = (_NOT_ASCII.sub(" ", part).strip() for part in filterfalse(str.isascii, parts))

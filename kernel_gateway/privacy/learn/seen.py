@@ -32,6 +32,10 @@ class Phrases:
         self.anchors: set[str] = set()
         self.stems: set[str] = set()  # the starts of keys, which tell when to stop adding words
 
+    def has_stem(self, key: str) -> bool:
+        """Tells whether a long value starts with the same ten characters as this key."""
+        return key[: _STEM_CHARS[0]] in self.stems
+
     def find(self, folded: str, offer: Offer) -> None:
         """Calls `offer` with each match in a folded text. At one place, the longest match comes first."""
         for offset in range(0, len(folded), _BLOCK_CHARS) if self.kinds else ():

@@ -1,5 +1,6 @@
 """The personal values in plain data and in text, by role."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -7,15 +8,17 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kernel_gateway.config.pii import Pii
-from kernel_gateway.privacy.records import texts
+from kernel_gateway.privacy.records import brackets, texts
 from kernel_gateway.privacy.records.roles import UNEXPLAINED
-from kernel_gateway.privacy.records.values import accepted, kind_of_role
+from kernel_gateway.privacy.records.values import MIN_UNNAMED_PEOPLE, accepted, is_listed_name, kind_of_role
 from kernel_gateway.privacy.records.walk import Column, Walk, Wrapped
 from kernel_gateway.privacy.text.field_roles import LOCATION, PARTY, PERSON, Fields
 from kernel_gateway.privacy.tokens.table import TOKEN
 
 _MAX_NESTED_TEXTS = 3
 _NO_VALUE = ("", "null", "NULL", "None", "true", "false", "…", "·")
+_FIRST_ROWS_CHARS = 4000
+_FULL_NAMES = re.compile(r"""': ["']([^"\d:]{2,40}? [^\W\d_a-z][^"\d:]{1,40}?)["'][,}]""").findall
 
 
 class PersonalColumn(NamedTuple):
@@ -81,12 +84,25 @@ class RecordReader:
 
 
 def _decoded(strings: list[str]) -> tuple[list[Any], list[str]]:
-    """Returns the decoded values of the strings that are JSON, and the other strings."""
+    """Returns the decoded values of the strings that are JSON or Python's rows of people, and the other strings."""
     documents, rest = [], []
     for string in strings:
         if string.startswith(("{", "[")):
             with suppress(msgspec.DecodeError, RecursionError, UnicodeEncodeError):
                 documents.append(msgspec.json.decode(string.encode()))
                 continue
-        rest.append(string)
+        if _are_rows_of_people(string):
+            documents.append(brackets.read(string))
+        else:
+            rest.append(string)
     return documents, rest
+
+
+def _are_rows_of_people(string: str) -> bool:
+    """Tells whether a string is rows in Python's notation, the first of which have people's names in any field.
+
+    Other text is read only where it names a personal field, since reading is slow.
+    """
+    if not string.startswith("[{'") or "\n" in string:
+        return False
+    return sum(map(is_listed_name, set(_FULL_NAMES(string, 0, _FIRST_ROWS_CHARS)))) >= MIN_UNNAMED_PEOPLE

@@ -10,7 +10,8 @@ from typing import Any
 from kernel_gateway.privacy.prose.correspondents import is_sender
 from kernel_gateway.privacy.records import assignments, brackets, formats, grids, hints, inserts, markup, outlines
 from kernel_gateway.privacy.records.walk import Unquoted
-from kernel_gateway.privacy.text.escapes import Unescaped, unfolded
+from kernel_gateway.privacy.text import mail_headers
+from kernel_gateway.privacy.text.escapes import unfolded
 from kernel_gateway.privacy.text.field_roles import Fields
 from kernel_gateway.privacy.text.wrapped_rows import with_blocks_joined
 
@@ -22,8 +23,9 @@ _IN_TAGS = re.compile(r"</[\w:.-]+>|<\w[^<>]*/?>").search
 _IN_SNAPSHOT = re.compile(r'\b(?:columnheader|cell) "').search
 _MAILBOX = re.compile(r" <([^\s<>@]{1,64}@[^\s<>]{1,255})>")
 # Matched on reversed text, since a pattern that is anchored at its end would be tried from every start.
-_SENDER = re.compile(r""""([^\n\0<>@"]{2,60}[^\W\d])"|([^\n\0<>@,:"]{2,60}?(?:[^\W\d]|\?=)) ?(?:$|[\n,:"])""").match
-_ENCODED_NAME = re.compile(r"(?i)=\?[\w-]+\?q\?(.*)\?=").fullmatch
+_SENDER = re.compile(
+    r""""([^\n\0<>@"]{2,60}(?:[^\W\d]|\?=))"|([^\n\0<>@,:"]{2,60}?(?:[^\W\d]|\?=)) ?(?:$|[\n,:"])"""
+).match
 _IS_JSON = re.compile(r"""\s*(?:[{\[']|"[^"]*": ?(?:["\d{\[]|null|true|false))""").match
 _STATEMENT = re.compile(
     r"\s*+(?:(?:async )?def \w+\(|class \w+[(:]|from [\w.]+ import )"
@@ -70,13 +72,8 @@ def _senders(text: str) -> Iterator[dict[str, str]]:
     """Yields the records in mail headers, such as `Ann Lee <ann@example.com>`."""
     for mailbox in _MAILBOX.finditer(text):
         found = _SENDER(text[max(0, mailbox.start() - 70) : mailbox.start()][::-1])
-        if found and is_sender(name := _decoded((found[1] or found[2])[::-1]), mailbox[1]):
+        if found and is_sender(name := mail_headers.decoded((found[1] or found[2])[::-1]), mailbox[1]):
             yield {"name": Unquoted(name), "email": mailbox[1]}
-
-
-def _decoded(name: str) -> str:
-    """Returns a name without the quoted-printable form that a mail header has for letters outside ASCII."""
-    return Unescaped(match[1]).text.replace("_", " ") if (match := _ENCODED_NAME(name)) else name
 
 
 def _brackets(lines: list[str], index: int, floor: int, fields: Fields) -> tuple[list[Any], int]:

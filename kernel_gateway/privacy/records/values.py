@@ -91,6 +91,20 @@ def is_organisation(name: str) -> bool:
     return not _ORGANISATIONS.isdisjoint(name.lower().split())
 
 
+def names_no_person(name: str) -> bool:
+    """Tells whether a name is an organisation's, or describes a thing as `Acme Test Suite` does.
+
+    Its words are then no one's names. A thing's has no given name, and ends in two words that are no surname.
+    """
+    words = name.lower().split()
+    if not _ORGANISATIONS.isdisjoint(words):
+        return True
+    if len(words) < 3 or PLAIN.isdisjoint(words[-2:]) or min(map(len, words[-2:])) < 4:  # shorter ones are particles
+        return False
+    found = list(map(lexicon.look_up, words))
+    return all(it.is_common and not it.is_surname for it in found[-2:]) and not any(it.is_given for it in found)
+
+
 def _is_persons(name: str) -> bool:
     name = name.partition(" (")[0]
     if _USUAL_NAME(name):
@@ -215,12 +229,20 @@ def _names_its_field(role: str, fields: Fields, value: str) -> bool:
 
 
 def is_listed_name(name: str, *, is_alone: bool = False) -> bool:
-    """Tells whether a full name starts with a given name. One that is alone needs a known surname too."""
-    words = [word for word in name.partition(", ")[2].split() + name.partition(", ")[0].split() if word[-1] != "."]
+    """Tells whether a full name has a given name in its place. One that is alone needs a known surname too."""
+    words = [word for word in _in_spoken_order(name) if word[-1] != "."]
     if not words or not (first := lexicon.look_up(words[0])).is_given:
         return False
     last = lexicon.look_up(words[-1])
     return (last.is_surname or not (is_alone or last.is_common)) and not (first.is_common and last.is_common)
+
+
+def _in_spoken_order(name: str) -> list[str]:
+    """Returns a name's words with the surname last. A comma or capitals show that it was written first."""
+    surname, comma, given = name.partition(", ")
+    if not comma and name[:2].isupper() and name[1:2].isalpha() and not name.isupper():
+        surname, _, given = name.rpartition(" ")
+    return given.split() + surname.split()
 
 
 def are_people(names: list[str]) -> bool:

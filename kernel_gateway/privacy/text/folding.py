@@ -16,6 +16,11 @@ _OTHER_BREAKS = r"[^\w\x00-\x7f]"
 _ASCII = bytes(range(128))
 _FEW_BREAKS = 50
 _ACCENTS = re.compile(r"[\u0300-\u036f]")
+# Latin letters that are no plain letter with an accent. Code that wants ASCII respells them, or drops them.
+_OWN_LETTERS = dict(zip("ßæœøłđðþ\u0131", "ss ae oe o l d d th i".split(), strict=True))
+_OWN_LETTERS |= {letter.upper(): plain for letter, plain in _OWN_LETTERS.items() if not letter.upper().isascii()}
+_RESPELLED, _DROPPED = str.maketrans(_OWN_LETTERS), str.maketrans(dict.fromkeys(_OWN_LETTERS, ""))
+_HAS_OWN_LETTER = re.compile(f"[{''.join(_OWN_LETTERS)}]").search
 
 
 def fold(text: str) -> str:
@@ -43,8 +48,10 @@ def without_accents(text: str) -> str:
 
 
 def with_variants(lines: str) -> str:
-    """Adds the spellings that folding does not cover: STRASSE for Straße, and Jose for José."""
+    """Adds the spellings that folding does not cover: STRASSE for Straße, Jose for José, Bjorn and Bjrn for Bjørn."""
     if lines.isascii():
         return lines
     special = "\n".join(line for line in lines.split("\n") if not line.isascii())
-    return "\n".join((lines, special.upper(), without_accents(special)))
+    plain = without_accents(special)
+    rest = "\n".join(filter(_HAS_OWN_LETTER, plain.split("\n"))) if _HAS_OWN_LETTER(plain) else ""
+    return "\n".join((lines, special.upper(), plain, rest.translate(_RESPELLED), rest.translate(_DROPPED)))

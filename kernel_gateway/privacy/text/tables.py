@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from functools import partial
 
+from kernel_gateway.privacy.text import labels
 from kernel_gateway.privacy.text.field_roles import BARE_NAME, OTHER, Fields
 
 _MAX_LINE_CHARS = 4000
@@ -42,8 +43,17 @@ class Tables:
         self._breaks = sorted(match.end() - 1 for pattern in _ENDS for match in pattern.finditer(text))
 
     def heading(self, start: int, end: int) -> str:
+        """Returns the heading that a value is under, or an empty string.
+
+        Where fields run down the side, as in a pandas row, the line above is a value and the footer is the row's index.
+        """
         if not self._starts and not self._footers:
             return ""
+        name, role = self._column_name(start, end), self._fields.role
+        is_in_a_named_row = name and not role(name) and role(labels.of_row(self._text, start, end)) not in (None, OTHER)
+        return "" if is_in_a_named_row else name
+
+    def _column_name(self, start: int, end: int) -> str:
         breaks = bisect_right(self._breaks, start)
         columns = self._columns_at(start, self._breaks[breaks - 1] if breaks else 0)
         if columns and (name := columns(start, end)):
