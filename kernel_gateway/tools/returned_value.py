@@ -7,6 +7,11 @@ from kernel_gateway.tools.context import CallContext
 from kernel_gateway.tools.results import Result, is_structured
 
 _REPR_STARTS = ("{'", "[{'", "['", "[(")
+_UNDECODED = "\ufffd"  # the model would see it only if it printed it
+_LOST_BYTES = (
+    "Hint: a result of {} has U+FFFD, which stands for bytes that could not be decoded. "
+    "Writing that text back would lose them, and so may a tool that edits the same file."
+)
 
 
 def take_result(result: Result, value: Any, label: str, python_name: str, context: CallContext) -> Any:
@@ -17,11 +22,15 @@ def take_result(result: Result, value: Any, label: str, python_name: str, contex
         calls.image_from = label
     if is_structured(result):
         encoded = raw_json.encode(value)
+        if b"\xef" in encoded and _UNDECODED.encode() in encoded:  # one byte is found many times as fast
+            calls.warn(f"bytes from {label}", advice=_LOST_BYTES.format(label))
         if extra := extra_content.beside(blocks, encoded):
             context.extra_content.keep(label, extra)
             calls.warn(f"beside {label}", advice=context.vault.admit_text(extra_content.about(extra, python_name)))
         shapes.note(label, value)
         return raw_json.RawJson(encoded, None)
+    if any(block.type == "text" and _has_lost_bytes(block.text) for block in blocks):
+        calls.warn(f"bytes from {label}", advice=_LOST_BYTES.format(label))
     if all(block.type == "text" for block in blocks):
         rows = shapes.as_rows(label, value if len(blocks) > 1 else [value] * len(blocks))
         value = value if rows is None else rows
@@ -31,3 +40,8 @@ def take_result(result: Result, value: Any, label: str, python_name: str, contex
         calls.warn(f"text from {label}", advice=hint)
     shapes.note(label, value)
     return value
+
+
+def _has_lost_bytes(text: str) -> bool:
+    """Tells whether a text has U+FFFD, as it is or as JSON escapes it."""
+    return _UNDECODED in text or (text.startswith(("{", "[")) and "\\" in text and "\\ufffd" in text)

@@ -20,6 +20,7 @@ needs_deno = pytest.mark.skipif(not find_spec("deno"), reason="needs the js extr
         ("const a = 1;", "this ran as Python"),
         ("return 3", "needs no `return`"),
         ("open('/home/ann/sales.csv')", "hides the host's files"),
+        ("tools.fx.fail(message='Attachment file not found: report.xlsx')", "tools cannot see your workspace"),
         ("await asyncio.gather()", "no module is imported"),
         ("rows", "this session is new"),
     ],
@@ -98,3 +99,10 @@ async def test_arguments_are_taken_as_they_were_meant(gateway, arguments):
 
 async def test_names_may_come_as_json_text(agent):
     assert "tools.fx.mirror(" in (await agent.call("describe_tools", names='["fx.echo", "fx.mirror"]')).text
+
+
+@pytest.mark.parametrize("call", ["echo(text={})", "mirror(text={})"])
+async def test_text_that_a_server_could_not_decode_is_pointed_out(agent, call):
+    code = f"result = tools.fx.{call}"
+    assert "U+FFFD" in (await agent.run(code.format("b'caf\\xe9'.decode(errors='replace')"))).notices
+    assert "U+FFFD" not in (await agent.run(code.format("'café'"))).notices

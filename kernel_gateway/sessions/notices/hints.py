@@ -19,6 +19,10 @@ _HYPHENATED = re.compile(r"\btools\.(\w+-\w[\w-]*\.\w|\w+\.\w+-\w[\w-]*\()")
 _JAVASCRIPT = re.compile(r"^ *(const|let|var) [\w{\[]|^ *import \{|\bconsole\.log\(", re.MULTILINE)
 _UNAWAITED = re.compile(r"= *(tools\.[\w$]+\.[\w$.]+|callTool)\(")
 _ABSOLUTE_PATH = re.compile(r"(No such file or directory|Permission denied)[^'\n]*'(/|~/)(?!tmp/[^/']*')")
+# A tool's complaint about a relative path, as a file in the workspace has.
+_NO_FILE = re.compile(
+    r"""(?i)(?:no such file(?: or directory)?|file not found)[:,]? (?:open )?["']?(?:\./)?[\w-]+\.\w"""
+)
 _REQUEST: dict[Language, str] = {"python": "request_file(path)", "typescript": "await requestFile(path)"}
 
 
@@ -65,6 +69,11 @@ def _about_error(error: Raised, cell: Cell, context: HintContext) -> str | None:
             return f"this ran as Python. For JavaScript or TypeScript, {how}."
         case "SyntaxError" if "'return' outside function" in error.value:
             return "a cell needs no `return`; its last expression is shown."
+        case "ToolError" if context.is_confined and not cell.inputs.notebook and _NO_FILE.search(error.value):
+            return (
+                "tools cannot see your workspace. If the file is there, pass the tool its contents, or the path that "
+                "deliver(path) returns."
+            )
         case "FileNotFoundError" | "PermissionError" | "NotFound" | "PermissionDenied" | "Error":
             if context.is_confined and cell.inputs.notebook and _ABSOLUTE_PATH.search(end):
                 return "the sandbox hides your files. %put FILE copies one in, and %get NAME copies one out."
