@@ -85,7 +85,7 @@ def test_any_name_becomes_one_visible_file(name):
         ("'a.txt', name='../b.txt'", "no folder in it"),
         ("'a.txt', name='..'", "no folder in it"),
         ("'a.txt', name=5", "as text"),
-        ("'nothing.txt'", "no such file"),
+        ("'nothing.txt'", "no such file or folder. A file that a tool saved is where its server runs"),
         ("''", "path is empty"),
         ("'../journal.db'", "not in the workspace"),
         ("'/etc/passwd'", "not in the workspace"),
@@ -152,16 +152,30 @@ async def test_a_file_that_is_still_open_is_whole_or_refused(agent, outbox):
     assert "a.zip is still being written" in await agent.fails(code)
 
 
+async def test_bytes_and_the_picture_in_a_tools_result_are_delivered_as_files(agent, outbox):
+    await agent.ok("""
+        picture = {'type': 'image', 'mimeType': 'image/png', 'data': 'AAEC'}
+        result = tools.fx.reply(content=[{'type': 'text', 'text': 'Saved as .shots/1.png'}, picture])
+        deliver(result), deliver(result, 'page'), deliver(bytes([0, 1, 2]), 'a.bin')
+    """)
+    assert "holds 2 images" in await agent.fails("deliver([picture, picture])")
+    assert "Write the file first" in await agent.fails("deliver([{'id': 1}])")
+    assert names(outbox) == ["a.bin", "image.png", "page.png"]
+    assert {file.read_bytes() for file in outbox.iterdir()} == {bytes([0, 1, 2])}
+
+
 async def test_typescript_delivers_too(agent, outbox):
     code = """
         await Deno.writeTextFile("a.txt", "é");
         await deliver("a.txt", { name: "b.txt" });
         const temp = await Deno.makeTempFile({ suffix: ".txt" });
         await Promise.all(["c", "d"].map((name) => deliver(temp, name)));
+        await deliver(["Saved", { type: "image", mimeType: "image/png", data: "w6k=" }], "e");
         await deliver("nothing").catch((error) => error instanceof ToolError)
     """
     assert await agent.ok(code, language="typescript") == "true"
-    assert (outbox / "b.txt").read_text() == "é" and names(outbox) == ["b.txt", "c.txt", "d.txt"]
+    assert (outbox / "b.txt").read_text() == (outbox / "e.png").read_text() == "é"
+    assert names(outbox) == ["b.txt", "c.txt", "d.txt", "e.png"]
 
 
 async def test_a_private_name_is_real_for_the_person_and_a_token_for_the_model(agent, outbox):

@@ -18,7 +18,7 @@ from kernel_gateway.journal.records import Arrival
 from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.files import host_files, packing
 from kernel_gateway.sessions.files.delivering import Delivered, Deliverer
-from kernel_gateway.sessions.files.file_kernel import FileKernel
+from kernel_gateway.sessions.files.file_kernel import AbsentFileError, FileKernel
 from kernel_gateway.sessions.files.names import storable_name
 from kernel_gateway.sessions.notices.about_files import about_lost
 from kernel_gateway.sessions.open_work import OpenWork
@@ -32,6 +32,10 @@ from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.chores import CHUNK_BYTES, Rows
 from kernel_gateway.wire.files import Contents, WantedFile, readable_size
 
+_IF_A_TOOLS = (
+    " A file that a tool saved is where its server runs, so tell the user that path. If the tool's result holds the "
+    "image or file, pass the result to deliver."
+)
 _QUESTION = (
     "The agent's code asks for a copy of this file from your disk, and will be able to read all of it. Allow it?"
 )
@@ -90,7 +94,8 @@ class AwakeFiles:
             return GatewayReply(call.id, error=str(error))
         except (FileError, JournalError) as error:
             done = "delivered" if call.op == "deliver" else "copied in"
-            return GatewayReply(call.id, error=f"{asked.given or asked.path} was not {done}: {error}")
+            advice = _IF_A_TOOLS * isinstance(error, AbsentFileError)
+            return GatewayReply(call.id, error=f"{asked.given or asked.path} was not {done}: {error}{advice}")
 
     def end_cell(self) -> tuple[list[Delivered], list[str]]:
         """Returns what the cell that has just stopped delivered, and the names that notices and the log have of it."""

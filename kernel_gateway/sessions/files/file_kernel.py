@@ -31,6 +31,10 @@ _REFUSALS: dict[Refusal, str] = {
 }
 
 
+class AbsentFileError(FileError):
+    """A path names nothing in the workspace."""
+
+
 class FileKernel:
     """A Python kernel that runs no cell, and moves one file at a time. Its methods raise FileError.
 
@@ -154,7 +158,8 @@ class FileKernel:
 def _checked(contents: Contents) -> Contents:
     """Returns a kernel's word on what it is about to send, if that makes sense."""
     if contents.refusal is not None:
-        raise FileError(_REFUSALS[contents.refusal])
+        is_absent = contents.refusal in ("missing", "outside")
+        raise (AbsentFileError if is_absent else FileError)(_REFUSALS[contents.refusal])
     count, is_file = len(contents.files), not contents.is_folder
     if (is_file and count != 1) or count + len(contents.empty_folders) > MAX_FILES:
         raise ProtocolError("a malformed message")

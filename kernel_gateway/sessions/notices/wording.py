@@ -128,7 +128,8 @@ def about_cell(cell: Cell, quota: Quota | None, context: hints.HintContext) -> l
     advice = hints.about(cell, context)
     if cell.calls.image_from and not cell.outputs.images.kept:
         advice.append(
-            f"Hint: {cell.calls.image_from} returned an image. display() its result to see it; print gives base64."
+            f"Hint: {cell.calls.image_from} returned an image. display() its result to see it, or deliver() it to the "
+            "user; print gives base64."
         )
     told = [
         Notice(about_calls(cell.calls.counts), is_routine=True),
