@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import islice
 from typing import Any, NoReturn, TypeVar
@@ -16,6 +16,7 @@ from kernel_gateway.config.pii import Pii
 from kernel_gateway.errors import CallError, SessionError
 from kernel_gateway.privacy import stored_form, streams
 from kernel_gateway.privacy.credentials import Credentials
+from kernel_gateway.privacy.detect import echoes
 from kernel_gateway.privacy.detect.detector import Detector
 from kernel_gateway.privacy.json_pieces import PIECE_BYTES
 from kernel_gateway.privacy.learn import quotes
@@ -139,9 +140,9 @@ class Vault:
             return text
         text = self._restorer.disarm_output(text)
         if not self._is_sealed:
-            return self._mask(text, self._lists_people)
+            return self._mask(text, self._lists_people, written=self._restorer.written_words)
         self._holdings.note_output(text)
-        return self._mask(text, self._lists_people, self._holdings.tokens_for)
+        return self._mask(text, self._lists_people, self._holdings.tokens_for, written=self._restorer.written_words)
 
     def mask(self, text: str) -> str:
         """Masks a text whose tokens are meant as tokens: code, a notice, or what has been masked before."""
@@ -158,11 +159,17 @@ class Vault:
         return replaced(scanned, find(scanned), self._credentials, self._tokens.tokens_for)
 
     def _mask(
-        self, text: str, lists_people: bool, tokens_for: TokensFor | None = None, *, is_result: bool = False
+        self,
+        text: str,
+        lists_people: bool,
+        tokens_for: TokensFor | None = None,
+        *,
+        is_result: bool = False,
+        written: Mapping[str, str] | None = None,
     ) -> str:
         if not self.is_on or not text:
             return text
-        if is_short := len(text) <= _SHORT_CHARS and not lists_people:
+        if is_short := len(text) <= _SHORT_CHARS and not lists_people and not written:
             now = self._seen_values.version, self._credentials.values
             if self._untouched.get(text) == now or (
                 _ARE_COUNTS(text) and not self._is_custom and not self._credentials.are_in(text)
@@ -174,6 +181,8 @@ class Vault:
         if self._backlog.results:
             self._learn_for(scanned, clues)
         spans = self._detector.find(scanned, self._remember)
+        if written:
+            spans += echoes.find(scanned, written)
         if is_result:
             spans += list(full_names.whole_values(scanned, spans))
         masked = replaced(scanned, spans, self._credentials, tokens_for or self._tokens.tokens_for)

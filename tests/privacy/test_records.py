@@ -137,6 +137,11 @@ TEXTS = {
         f'    - columnheader "Email" [ref=e5]\n  - row "{FULL} {MAIL}" [ref=e6]:\n    - cell "{FULL}" [ref=e7]\n'
         f'    - cell "{MAIL}" [ref=e8]\n- textbox "Street" [ref=e9]: {STREET}'
     ),
+    "unnamed inputs": (
+        f"- generic [ref=e1]:\n  - text: Last name\n  - textbox [ref=e2]: {FAMILY}\n- generic [ref=e3]:\n"
+        '  - generic [ref=e4]: "Birthdate:"\n  - paragraph [ref=e5]:\n    - text: "Date:"\n'
+        f"    - textbox [ref=e6]: {BORN}"
+    ),
     "vCard": f"BEGIN:VCARD\r\nN:{FAMILY};{GIVEN};;;\r\n"
     f"ADR;TYPE=home:;;{STREET};Zqton;;;UK\r\nBDAY:19710413\r\nEND:VCARD",
     "calendar": f"BEGIN:VEVENT\nATTENDEE;CN={FULL};RSVP=TRUE:mailto:{MAIL}\nEND:VEVENT",

@@ -59,7 +59,12 @@ def test_a_column_of_other_things_is_left_alone(values):
         ("Fixed with Philip van Bevern.", "Fixed with [NAME_1]."),
         ("Fixed with Jean-Philip Mengual.", "Fixed with [NAME_1]."),
         ("Fixed with Ifeoma Okonkwo.", "Fixed with [NAME_1]."),
+        ("Fixed with Drew Okonkwo.", "Fixed with [NAME_1]."),
         ("Yesterday Okonkwo Paid", "Yesterday [NAME_1] Paid"),
+        ('- option "Callahan, Philip"', '- option "[NAME_1], [NAME_2]"'),
+        ("3\tPark, Philip\tSales", "3\t[NAME_1], [NAME_2]\tSales"),
+        ("'Thanks, Philip'", "'Thanks, [NAME_1]'"),
+        ("'Sales, Philip'", "'Sales, [NAME_1]'"),
         ("Dear Okonkwo,", "Dear [NAME_1],"),
         ("* Fix the build, thanks to Tomasz Rybak.", "* Fix the build, thanks to [NAME_1]."),
         ("* Thanks to Rene van Bevern for the patch.", "* Thanks to [NAME_1] for the patch."),
@@ -76,6 +81,22 @@ def test_a_postcode_and_a_town_beside_a_masked_name_are_masked(field, name):
     record = {field: name, "city": "Madison", "zip": "53711"}
     masked = taught({"full_name": name}).mask(repr(record))
     assert masked == repr({field: "[NAME_1]", "city": "[ADDRESS_1]", "zip": "[ADDRESS_2]"})
+
+
+def test_a_token_that_a_cell_wrote_is_not_given_away_by_its_echo():
+    vault = taught(CUSTOMERS)
+    assert "'[ADDRESS_1]', 'postal_code': '[ADDRESS_2]'" in vault.mask_output(repr(CUSTOMERS[1]))
+    echo = "fill('{}')\nfill('{}')\nSaved {}.\nIt has 19140 rows."
+    vault.begin_cell("fill('[ADDRESS_1]'), fill('[ADDRESS_2]')")
+    masked = vault.mask_output(echo.format("Philadelphia", "19140", "Philadelphia"))
+    assert masked == echo.format("[ADDRESS_1]", "[ADDRESS_2]", "[ADDRESS_1]")
+    vault.begin_cell("1")
+    assert vault.mask_output("Philadelphia") == "Philadelphia"
+
+
+def test_two_values_in_a_row_are_not_said_to_be_one():
+    vault = taught(CUSTOMERS)
+    assert vault.end_cell(vault.mask_output(repr("Zadie Wilson\tPhilip Okonkwo\nZadie Wilson"))) == []
 
 
 def test_a_fields_name_is_no_value():

@@ -15,9 +15,10 @@ from kernel_gateway.privacy.text.scanned import ScannedText, Span
 _REACH = 40
 _GOES_ON = re.compile(r"(?:-| (?:[a-z]{2,5} ){0,2})[^\W\d_a-z]").match
 _WORD_BEFORE = re.compile(r"(?<![\w@./-])[^\W\d_a-z][^\W\d_]+(?:-[^\W\d_]+)?(?=[ -]$)").search
+_WORD_AND_COMMA = re.compile(r"(?<![\w@./-])[^\W\d_a-z][^\W\d_]+(?:-[^\W\d_]+)?(?=, $)").search
 _TWO_MORE = re.compile(r"(?: [A-Z][a-z]+){2}").match
 _IN_A_SENTENCE = re.compile(r"[a-z,] $").search
-_INTRODUCES = re.compile(rf"{signs.GREETING}|{signs.TITLE}|{signs.NAMING}|{signs.POINTER}").match
+_INTRODUCES = re.compile(rf"(?:{signs.GREETING}|{signs.TITLE}|{signs.NAMING}|{signs.POINTER})(?!(?<=\w)\w)").match
 _ENDS_VALUE = re.compile(r"""["']|\n\n|\Z""").match
 
 
@@ -44,6 +45,8 @@ def completed(scanned: ScannedText, spans: list[Span]) -> list[Span]:
         before = (is_one_word or text.endswith("-", 0, start)) and _WORD_BEFORE(text, max(0, start - _REACH), start)
         if before and candidates.is_new(*before.span()):
             low = before.start() if _is_given_name(text, NameWord(*before.span(), before[0])) else start
+        elif is_one_word and (surname := _surname_before(text, start, high)) and candidates.is_new(*surname):
+            names += [] if names_a_thing(scanned, start, end) else [Span(*surname, kind)]
         if (low, high) != (start, end) and not names_a_thing(scanned, start, end):
             names.append(Span(low, high, kind))
     return names
@@ -58,6 +61,18 @@ def whole_values(scanned: ScannedText, spans: list[Span]) -> Iterator[Span]:
             value = text[slice(*cell)]
             if is_written_as_name(value) and not _INTRODUCES(value) and look_up(value.split()[0]) != NO_NAME:
                 yield Span(*cell, kind)
+
+
+def _surname_before(text: str, start: int, end: int) -> tuple[int, int] | None:
+    """Returns the place of the surname in a value such as `Adams, Andrew`, from that of the given name."""
+    found = _WORD_AND_COMMA(text, max(0, start - _REACH), start)
+    if not found or _INTRODUCES(text, found.start()) or not look_up(text[start:end].split()[0]).is_given:
+        return None
+    is_in_a_list = text.endswith(", ", 0, found.start()) or text.startswith(",", end)
+    if is_in_a_list or not labels.is_cell(text, found.start(), end):
+        return None
+    word = look_up(found[0])
+    return found.span() if word.is_surname or not word.is_common else None
 
 
 def _is_in_a_title(text: str, end: int) -> bool:

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from kernel_gateway.privacy.records import forms
 from kernel_gateway.privacy.records.walk import Unquoted
 from kernel_gateway.privacy.text.escapes import unquoted
 
@@ -38,7 +39,7 @@ def read(lines: list[str]) -> list[Any]:
             items[-1][name] = value or []
         if pairs and not pairs[-1][1] and len(levels) < _MAX_DEPTH:
             levels.append((indent, items[-1][pairs[-1][0]]))
-    return list(map(_simplified, levels[0][1]))
+    return [*map(_simplified, levels[0][1]), *forms.read(lines)]
 
 
 def _simplified(value: Any) -> Any:

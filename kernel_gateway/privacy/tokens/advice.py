@@ -16,7 +16,7 @@ _TAKES_PATTERN = re.compile(
 _IS_ESCAPED = re.compile(r"regex=False|literal=True|escape\(").search
 _REGEX_LITERAL = re.compile(rf"""[(=] ?/[^/\n"'`]*?({TOKEN.pattern})[^/\n"'`]*/[a-z]*[.,;)]""").search
 _LONE_PART = re.compile(rf"""(?<![\]\\])(["'`])(\[\w+{PART}_\d+\])\1(?![\["'])""").search
-_SPLIT = re.compile(rf"""(?:{TOKEN.pattern}(?:\\*["'`]|\\+[nt]?))+{TOKEN.pattern}""")
+_SPLIT = re.compile(rf"""(?:{TOKEN.pattern}(?:\\*["'`]|\\+))+{TOKEN.pattern}""")
 _HAS_MARK = re.compile(rf"(\\+(?:u001[aA]|x1a)){TOKEN.pattern}").search
 _IS_ENCODED = re.compile(r"%[0-9A-Fa-f]{2}|&#?\w+;|\\").search
 _NO_MATCH = "In sealed mode the two never match, so a filter or a join across them misses rows. Use an id instead."

@@ -7,7 +7,7 @@ seen in code and in data, and stops a call where it cannot.
 
 import re
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import filterfalse
@@ -45,6 +45,7 @@ class _Cell:
     written: set[str] = field(default_factory=set)  # tokens, and the keys of lookalikes
     texts: set[str] = field(default_factory=set)  # what its TEXT tokens stand for
     parts: dict[str, str] = field(default_factory=dict)  # from the value of a PART token to the token
+    words: dict[str, str] = field(default_factory=dict)  # from the value of a NAME or ADDRESS token to its kind
     builds: bool = False
     notices: dict[str, None] = field(default_factory=dict)
 
@@ -98,6 +99,11 @@ class Restorer:
         """Warns that a sealed cell has the values of these tokens, which no data in its kernel has."""
         for token in filterfalse(self._in_kernel, tokens):
             self._tell(advice.held_as_token(token))
+
+    @property
+    def written_words(self) -> Mapping[str, str]:
+        """The names and the parts of addresses that the latest cell wrote as tokens, with their kinds."""
+        return self._cell.words
 
     def take_notices(self) -> list[str]:
         notices, self._cell.notices = list(self._cell.notices), {}
@@ -177,6 +183,8 @@ class Restorer:
             self._tokens.add_foreign(texts)
         elif kind_of(token).endswith(PART) and not self._is_sealed:
             cell.parts[value] = token
+        elif kind_of(token) in ("NAME", "ADDRESS"):
+            cell.words[value] = kind_of(token)
 
     def _restore_string(self, tool: str, text: str) -> str:
         tokens, cell, text = self._tokens, self._cell, self._with_marks(text)
