@@ -206,3 +206,11 @@ async def test_a_value_is_found_though_its_words_are_common_in_the_data(gateway,
     async with gateway.new_session() as agent:
         shown = await agent.ok(f"{code}; print(rows[-2][0], rows[-1][0].upper(), rows[-1][1], sep=' / ')")
         assert shown == "[NAME_1] / [NAME_2] / [ADDRESS_1]\n"
+
+
+@pytest.mark.parametrize(("street", "postcode"), [("302 S 700 E", "H-1073"), ("Vrzalka Mews", "1106")])
+async def test_streets_and_postcodes_of_other_shapes_are_found(agent, street, postcode):
+    row = {"last_name": "Qwabezi", "street": street, "postal_code": postcode}
+    await agent.ok("import pandas as pd; pd.DataFrame([row]).to_csv('a.csv', index=False)", context={"row": row})
+    shown = await agent.ok("pd.read_csv('a.csv', dtype=str).values")
+    assert shown.count("[ADDRESS_") == 2 and street not in shown and postcode not in shown

@@ -45,6 +45,13 @@ def test_people_in_rows_of_pythons_notation_are_learned_whatever_their_field():
     assert taught(repr(rows)).mask("top: Wendlandt") == "top: [NAME_1]"
 
 
+@pytest.mark.parametrize(
+    ("text", "count"), [("['WILSON, Helena']", 2), ("['ITALY, Florence']", 0), ("['ERROR, Max']", 0)]
+)
+def test_a_known_surname_in_capitals_needs_no_other_people_in_its_column(text, count):
+    assert Vault(Pii()).mask(text).count("[NAME_") == count
+
+
 def test_places_with_a_comma_are_no_people():
     text = str(["Austin, Texas", "Paris, France", "Atlanta, Georgia", "Sydney, Australia", "London, England"])
     assert Vault(Pii()).mask(text) == text

@@ -33,11 +33,17 @@ def find(scanned: ScannedText, found: list[Span]) -> Iterator[Span]:
     known = {text[start:end] for start, end, _, _ in found}
     pairs = islice((pair for pair in dict.fromkeys(_PAIRS(text)) if pair not in known), _SAMPLE)
     people = list(filter(is_listed_name, pairs))
-    if len(people) + len(known) < MIN_UNNAMED_PEOPLE:
+    if len(people) + len(known) < MIN_UNNAMED_PEOPLE and not any(map(_is_telling, people)):
         return
     people = [name for name in people if _is_item(text, start := text.find(name), start + len(name))]
     for pattern in dict.fromkeys(_SURNAME_FIRST if ", " in name else _GIVEN_FIRST for name in people):
         yield from _columns_of_people(scanned, pattern)
+
+
+def _is_telling(name: str) -> bool:
+    """Tells whether one value shows its column to be of people, as `WILSON, Ann` does."""
+    surname, _, given = name.partition(", ")
+    return surname.isupper() and given.istitle() and is_listed_name(name, is_alone=True)
 
 
 def _is_item(text: str, start: int, end: int) -> bool:
@@ -56,7 +62,7 @@ def _columns_of_people(scanned: ScannedText, pattern: re.Pattern[str]) -> Iterat
             columns[_column_of(scanned, *cell.span())].append(cell)
     for cells in columns.values():
         values = list(dict.fromkeys(cell[0] for cell in cells if not cell[0].islower() or is_listed_name(cell[0])))
-        if len(values) >= MIN_UNNAMED_PEOPLE and are_people(values):
+        if (len(values) >= MIN_UNNAMED_PEOPLE or any(map(_is_telling, values))) and are_people(values):
             names = set(filter(could_be_name, values))
             yield from (Span(*cell.span(), "NAME") for cell in cells if cell[0] in names)
 

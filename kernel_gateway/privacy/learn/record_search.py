@@ -22,9 +22,10 @@ _WORD = re.compile(LETTERS)
 _CAPITALISED = r"[^\W\d_a-z][^\W\d_]+"
 # As a phone number or a document's is written, and as a house number stands beside its street.
 _NUMBER = re.compile(r"(?<![\d.])(?!\d+\.\d*[1-9]\d*(?![\d.]))\d(?:(?:\) ?|[ ./-])?\d){6,18}(?!\d)")
-_POSTCODE = r"\d{5}(?:-\d{3,4})?|\d{6}|\d\d-\d{3}|[A-Z]{1,2}-\d{4,5}|[A-Z]{1,2}\d[A-Z\d]? \d[A-Z][A-Z\d]"
+_POSTCODE = r"\d{5}(?:-\d{3,4})?|\d{6}|(?!19|20)\d{4}|\d\d-\d{3}|[A-Z]{1,2}-\d{4,5}|[A-Z]{1,2}\d[A-Z\d]? \d[A-Z][A-Z\d]"
+_ON_A_GRID = r"\d{1,5} [NSEW]\.? \d{1,5}\w*"  # a street that has only a number
 _WITH_NUMBER = re.compile(
-    rf"\b(?:(?=(\d{{1,5}}[A-Za-z]?,? (?:[a-z]+ ){{0,2}}{_CAPITALISED}(?: {_CAPITALISED})?))"
+    rf"\b(?:(?=(\d{{1,5}}[A-Za-z]?,? (?:[a-z]+ ){{0,2}}{_CAPITALISED}(?: {_CAPITALISED})?|{_ON_A_GRID}))"
     rf"|(?=((?:{_CAPITALISED} )?{_CAPITALISED}\.?,? \d{{1,5}})\b)|([A-Z]{{1,3}}\d{{5,}})"
     rf"""|(?<=["'])({_POSTCODE})["'])"""
 )
