@@ -21,6 +21,10 @@ class SessionError(GatewayError):
     """A request does not fit the session that it names."""
 
 
+class UntoldLossError(SessionError):
+    """A cell was not run, because the model had not been told of tool calls that the variables have forgotten."""
+
+
 class ForeignTokenError(SessionError):
     """A cell has a token of another session. `fact` is the message without its advice, which is for a model."""
 

@@ -7,7 +7,7 @@ import anyio
 from mcp_types import CallToolRequestParams, CallToolResult, InputRequiredResult
 from msgspec.structs import replace
 
-from kernel_gateway.errors import GatewayError
+from kernel_gateway.errors import GatewayError, UntoldLossError
 from kernel_gateway.packages.errors import PackageError
 from kernel_gateway.server.arguments import ReadOutput
 from kernel_gateway.server.caller import Caller, Context
@@ -138,6 +138,8 @@ class CellReplies:
         except GatewayError as error:
             cell.run.is_told = True
             add_notices(reply := failure(error, cell.session.handle), _NOT_RUN * isinstance(error, PackageError))
+            if isinstance(error, UntoldLossError):
+                add_notices(reply, "\n".join(notice.text for notice in await cell.session.cells.take_news()))
             return reply
         reply = await self._reply(ctx, cell.session, result)
         return self._view.labelled(reply, ctx) if is_whole else reply

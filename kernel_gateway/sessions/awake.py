@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import anyio
 
-from kernel_gateway.errors import GatewayError, JournalError, SessionError
+from kernel_gateway.errors import GatewayError, JournalError, SessionError, UntoldLossError
 from kernel_gateway.hosts.interface import Died, Done
 from kernel_gateway.journal import recorded_settings, title
 from kernel_gateway.journal.files import arrivals
@@ -228,6 +228,18 @@ class AwakeSession:
                     self._unsent.note_told(number)
                     self.journal.commit()
         return news
+
+    def require_losses_told(self) -> None:
+        """Raises UntoldLossError if the model does not know that a cell called tools and then lost its variables.
+
+        Code that goes on from those variables, as by skipping the rows in a list of finished ones, would repeat calls.
+        """
+        for number in self._unsent.untold:
+            reply = record.reply if (record := next(self.journal.cells(after=number - 1), None)) else None
+            if reply is None or reply.status in ("ok", "error") or reply.state == "kept":
+                continue
+            if any(entry.cell == number and entry.is_call for entry in list(self.journal.entries(number - 1))):
+                raise UntoldLossError(wording.about_untold_loss(number))
 
     async def record_so_far(self, cell: Cell) -> int:
         """Puts the running cell's output on record. Returns its length."""

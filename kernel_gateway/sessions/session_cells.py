@@ -166,6 +166,8 @@ class SessionCells:
                     self.first_notice = ""
                 if self.queue.last_promised:
                     self.record_unrun(awake, run.promised)
+                if request.author == "agent":
+                    awake.require_losses_told()
                 await awake.saves.before_cell(may_be_long=(request.timeout or 0) > self._limits.timeout)
                 return await awake.run(request, client, watcher, begin)
         finally:

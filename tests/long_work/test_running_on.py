@@ -234,6 +234,16 @@ async def test_a_queued_cell_that_never_ran_keeps_its_number_and_is_named(tmp_pa
         await agent.command("replay", agent.session)
 
 
+async def test_a_cell_queued_behind_one_that_died_after_its_calls_cannot_repeat_them(agent, gates):
+    await agent.run("tools.fx.mirror(n=1); gate(1); os._exit(1)", wait=0)
+    assert (await agent.run("tools.fx.mirror(n=1)", wait=0)).meta["cell"] == 3
+    gates.open(1)
+    held = await agent.call("read_output", cell=3, wait=10)
+    assert held.is_error and "would repeat a write" in held.text
+    assert (await agent.call("read_output", cell=2, wait=0)).meta["status"] == "died"
+    assert (await agent.run("tools.fx.mirror(n=2)")).meta["cell"] == 4
+
+
 async def test_a_queued_cell_that_cannot_begin_moves_no_other_cells_number(agent, gates):
     await agent.run("gate(1)", wait=0)
     assert (await agent.run("1", context={"no name": 1}, wait=0)).meta["cell"] == 3

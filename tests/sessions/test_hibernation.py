@@ -122,9 +122,11 @@ async def test_the_next_gateway_tells_of_the_cell_that_was_running(tmp_path):
             await until((agent.stored / "workspace" / "ready").exists)
             gateway.process.kill()
     async with served(tmp_path, settings) as gateway:
-        answer = await replace(gateway, session=agent.session).run("x, open('name').read()")
+        held = await (agent := replace(gateway, session=agent.session)).run("open('name', 'w')")
+        assert held.is_error and "not run, in case it would repeat a write" in held.text
+        assert "gateway ended while cell 2 ran. Tools called: fx.mirror" in held.notices
+        answer = await agent.run("x, open('name').read()")
         assert answer.outcome == ("ok", "restored") and answer.text.startswith("(41, '[NAME_")
-        assert "gateway ended while cell 2 ran. Tools called: fx.mirror" in answer.notices
         assert "What cell 2 did to them is missing" in answer.notices
 
 

@@ -126,7 +126,7 @@ def about_cell(cell: Cell, quota: Quota | None, context: hints.HintContext) -> l
     """Returns what there is to say of a cell that has ended: its calls, warnings, hints and limits."""
     warnings = (it for it in cell.calls.warnings.values() if not (_PARSER in it.advice and _PARSER in cell.code))
     advice = hints.about(cell, context)
-    if cell.calls.image_from and not cell.outputs.images.kept:
+    if cell.calls.image_from and not cell.outputs.images.kept and "deliver(" not in cell.code:
         advice.append(
             f"Hint: {cell.calls.image_from} returned an image. display() its result to see it, or deliver() it to the "
             "user; print gives base64."
@@ -197,6 +197,14 @@ def about_abandoned(number: int, entries: Sequence[AuditEntry]) -> Notice:
     """Says which calls a cell had made when its gateway was killed."""
     called = about_calls(Counter(entry.tool for entry in entries if entry.is_call))
     return fact(f"The gateway ended while cell {number} ran.", f"{called} {about_effects(entries)}".strip())
+
+
+def about_untold_loss(number: int) -> str:
+    return (
+        f"This cell was not run, in case it would repeat a write. Cell {number} was cut off after it had called tools, "
+        "and the variables show nothing of what it did. Find out how far it got, or send this cell again if it does "
+        "not depend on that."
+    )
 
 
 def about_uncopied(paths: Iterable[str]) -> str:
