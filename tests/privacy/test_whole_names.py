@@ -1,5 +1,7 @@
 """A person's record is masked whole, and what only stands near it is left alone."""
 
+import json
+
 import pandas as pd
 import pytest
 
@@ -97,6 +99,12 @@ def test_a_token_that_a_cell_wrote_is_not_given_away_by_its_echo():
 def test_two_values_in_a_row_are_not_said_to_be_one():
     vault = taught(CUSTOMERS)
     assert vault.end_cell(vault.mask_output(repr("Zadie Wilson\tPhilip Okonkwo\nZadie Wilson"))) == []
+
+
+@pytest.mark.parametrize("postcode", ["N1 5LH", "EH4 1HH", "SW1V 3EN"])
+def test_a_line_of_indented_json_is_no_heading_for_a_value_of_its_width(postcode):
+    rows = [["Lastname", "Address", "Postalcode", "Support rep"], ["Murray", "110 Raeburn Pl", postcode, "-"]]
+    assert postcode not in Vault(Pii()).mask(json.dumps(rows, indent=2))
 
 
 def test_a_fields_name_is_no_value():

@@ -21,6 +21,7 @@ _ENDS = [re.compile(end) for end in (r"\n\r?\n", "</table>", r"dtype: \w")]
 _ALIGNED_CELL = re.compile(r"\S+(?: \S+)*")
 _WORD = re.compile(r"\S+")
 _QUOTED = re.compile(r'"[^"]*"')
+_IS_LIST_ITEM = re.compile(r""" +(?:"[^"]*"|'[^']*'),?\r?""").fullmatch  # as indented JSON has them
 _DELIMITERS = "|\t,;│┃"
 
 _Columns = Callable[[int, int], str]
@@ -80,6 +81,8 @@ class Tables:
         return columns
 
     def _plain(self, line: str) -> _Columns | None:
+        if _IS_LIST_ITEM(line):
+            return None
         if delimiter := next(filter(line.__contains__, _DELIMITERS), None):
             names = [name.strip(' "*\r') for name in line.split(delimiter)]
             return partial(self._delimited, delimiter.replace("┃", "│"), names) if self._is_header(names) else None
