@@ -13,7 +13,7 @@ from msgspec import Struct
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "kernel_gateway"
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
-LOGGERS = {"kernel_gateway.calls"}
+NOT_MODULES = {f"kernel_gateway.{name}" for name in ("calls", "caller", "outcome", "session")}  # a logger, and spans
 
 # Checkpoints hold these by module and name, below `kernel_gateway.kernel`. Add to this list; never change an entry.
 PICKLED = {
@@ -86,7 +86,7 @@ def test_the_extension_that_jupyters_config_names_can_be_imported():
 
 def test_the_modules_that_the_docs_name_can_be_imported():
     texts = [path.read_text() for path in (*PAGES, *ROOT.glob("notebooks/*.toml"))]
-    names = {name for text in texts for name in re.findall(r"\bkernel_gateway(?:\.\w+)+", text)} - LOGGERS
+    names = {name for text in texts for name in re.findall(r"\bkernel_gateway(?:\.\w+)+", text)} - NOT_MODULES
     assert {"kernel_gateway.control.client", "kernel_gateway.demo"} <= names
     for name in names:
         pkgutil.resolve_name(name)

@@ -74,7 +74,7 @@ def test_a_workspace_from_linux_loses_no_file_here(tmp_path):
 def test_callers_whose_names_differ_by_case_share_no_skills(tmp_path, monkeypatch):
     monkeypatch.setattr(skills, "HERE", names.WINDOWS)
     (tmp_path / "skills/Ann").mkdir(parents=True)  # as an earlier release left it
-    folders = [skills.Skills(tmp_path, caller)._folder.name for caller in ("Ann", "ann", "ANN", "bob", "Bob", "nul")]
+    folders = [skills.Skills(tmp_path, caller).folder.name for caller in ("Ann", "ann", "ANN", "bob", "Bob", "nul")]
     assert (folders[0], folders[3]) == ("Ann", "bob") and "nul" not in folders
     assert len({name.lower() for name in folders}) == len(folders)
 
