@@ -17,6 +17,7 @@ import uuid
 import warnings
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from time import perf_counter
 from typing import Any, NoReturn
 
 import msgspec
@@ -159,14 +160,15 @@ class Kernel(IPythonKernel):
         inputs = msgspec.json.decode(cell_meta[METADATA_KEY], type=CellInputs)
         self._pipe.forget()
         self.iopub_socket.parent = self.get_parent("shell")["header"]
-        failed = False
+        failed, started = False, perf_counter()
         if inputs.chore is None:
             failed = self._run(code, inputs)
         else:
             self._chores.do(inputs.chore)
         self._pipe.flush()
         self._pipe.restore(after_failure=failed)
-        return {"status": "error" if failed else "ok", "execution_count": inputs.number, "ename": ""}
+        status, seconds = "error" if failed else "ok", perf_counter() - started
+        return {"status": status, "execution_count": inputs.number, "ename": "", "seconds": seconds}
 
     def _run(self, code: str, inputs: CellInputs) -> bool:
         """Runs a cell's code, and returns whether it failed."""

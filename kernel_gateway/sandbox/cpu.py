@@ -28,7 +28,7 @@ class CpuWeight:
         self._among = 1
         self._is_lowered = False
         self._running = self._busy = 0
-        self._cpu_times: dict[int, int] = {}
+        self._sampled_at = -math.inf
         self._sample_due = self._weigh_due = math.inf  # nothing is done until a second caller has a kernel
 
     def share(self, among: int) -> None:
@@ -40,11 +40,11 @@ class CpuWeight:
         """Returns how long the warden may sleep. An idle tree is sampled only when the meter wakes the warden."""
         return max(0.0, min(self._weigh_due, self._sample_due if self._running else math.inf) - time.monotonic())
 
-    def check_if_due(self) -> int | None:
-        """Returns how many threads keep running, if that has changed."""
+    def check_if_due(self, active_at: float) -> int | None:
+        """Returns how many threads keep running, if that has changed. `active_at` is when the meter last saw work."""
         now, before = time.monotonic(), self._busy
-        if now >= self._sample_due:
-            self._sample_due = now + _SAMPLE_SECONDS
+        if now >= self._sample_due and (self._running or active_at > self._sampled_at):
+            self._sampled_at, self._sample_due = now, now + _SAMPLE_SECONDS
             self._sample()
         if now >= self._weigh_due:
             self._weigh_due = math.inf
@@ -53,11 +53,7 @@ class CpuWeight:
         return None if self._busy == before else self._busy
 
     def _sample(self) -> None:
-        if not self._running and self._cpu_times and self._cpu_times == processes.cpu_times(self._cpu_times):
-            return
-        tree = processes.descendants()
-        self._cpu_times = processes.cpu_times(tree)
-        running = sum(processes.running_threads(*each) for each in tree.items())
+        running = sum(processes.running_threads(*each) for each in processes.descendants().items())
         self._busy, self._running = min(running, self._running), running  # a short cell is seldom seen twice
         self._weigh_due = 0  # it may have new processes, or have reset its own nice value
 

@@ -12,6 +12,8 @@ from kernel_gateway.wire.launch import Limit, Quota, headroom_bytes
 
 MB = 2**20
 _FASTEST_GROWTH = 4000 * MB  # bytes a second
+_BURST_GROWTH = 10 * _FASTEST_GROWTH  # as with huge pages
+_SLIGHT_SECONDS, _STALE_SECONDS = 0.05, 5  # a check is put off for at most that much CPU time, and that long
 _MIN_PAUSE, _MAX_PAUSE = 0.01, 0.5
 _PAUSE_PER_WORK = 3
 _SWEEP_SLICE = 0.02
@@ -37,6 +39,7 @@ class Meter:
         self._on_limit = on_limit
         self.killed_for: Limit | None = None
         self.memory = 0
+        self.checked_at = self._called_at = -math.inf
         self._memory_due = self._disk_due = self._headroom_until = 0.0
         self._saving_since = 0.0
         self._yield_until: float | None = None
@@ -58,15 +61,17 @@ class Meter:
         if self.seconds_until_due():
             return
         now = time.monotonic()
-        # Processes that have used no CPU time since a whole check began cannot have grown or forked.
-        is_settled = self._is_current and self._sweep is None and self.memory <= self._max_memory
-        if is_settled and self._cpu_times == processes.cpu_times(self._cpu_times):
+        if self._is_unchanged(now):
             self._memory_due = self._disk_due = now + _pause(min(self._max_memory, self._max_disk), 0)
             return
         if self._disk_due <= now:
             self._check_disk()
         if self._memory_due <= now:
             self._check_memory()
+
+    def note_call(self) -> None:
+        """Notes a call that the warden answered. It may have started a process, whose CPU time is not yet followed."""
+        self._called_at = time.monotonic()
 
     def check_now(self) -> None:
         self._check_disk()
@@ -94,6 +99,21 @@ class Meter:
         self._check_cgroup()
         is_by_linux = code == -signal.SIGKILL and time.monotonic() < self._linux_killed_at + _EXIT_SECONDS
         return self.killed_for or ("memory_mb" if is_by_linux else None)
+
+    def _is_unchanged(self, now: float) -> bool:
+        """Tells whether the tree has used too little CPU time, since a whole check began, to be near a limit now.
+
+        Filling memory or a file takes CPU time, and measuring takes more of it than a short cell does.
+        """
+        if not self._is_current or self._sweep is not None or self.memory > self._max_memory:
+            return False
+        times = processes.cpu_times(self._cpu_times)
+        if times == self._cpu_times:
+            return True
+        if times.keys() != self._cpu_times.keys() or not self._called_at < now - _STALE_SECONDS < self.checked_at:
+            return False
+        room = min(self._max_memory - self.memory, self._max_disk - self._swept)
+        return (sum(times.values()) - sum(self._cpu_times.values())) / 1e9 < min(room / _BURST_GROWTH, _SLIGHT_SECONDS)
 
     def _check_cgroup(self) -> None:
         if self._cgroup is None:
@@ -151,6 +171,7 @@ class Meter:
         started = time.monotonic()
         if self._sweep is None:
             self._cpu_times, self._is_current = processes.cpu_times(processes.descendants()), False
+            self.checked_at = started
             self._sweep, self._swept, self._sweep_seconds = disk.sizes(self._folders), 0, 0.0
         for size in self._sweep:
             self._swept += size

@@ -80,7 +80,7 @@ class Warden:
             if usage := self._gauge.read(lambda: self._meter.memory):
                 report(self._control, usage)
                 self._capacity.note_use(usage.memory)
-            if (threads := self._cpu.check_if_due()) is not None:
+            if (threads := self._cpu.check_if_due(self._meter.checked_at)) is not None:
                 report(self._control, Busy(threads))
             waiting, self._waiting = self._waiting, []
             for request in waiting:
@@ -106,6 +106,7 @@ class Warden:
                 return None
 
     def _answer(self, request: PausedSyscall) -> None:
+        self._meter.note_call()
         try:
             request.answer(self._handlers[request.number])
         except NotYetError:

@@ -1,6 +1,7 @@
 """What a KernelLink does in any language: it passes on tool calls, and follows the kernel's process."""
 
 import asyncio
+import math
 import time
 from abc import ABC, abstractmethod
 from collections import deque
@@ -24,6 +25,7 @@ from kernel_gateway.wire.chores import Chunk
 START_SECONDS = 30
 
 _EXIT_SECONDS = 2
+_BRIEF_SECONDS = 0.01
 _MAX_QUEUED_EVENTS = 4
 _BYTES_PER_SLOT = 2**20  # a large call counts as several open ones
 
@@ -42,6 +44,7 @@ class BaseLink(ABC):
         self._replying = asyncio.Lock()
         self._following = anyio.Lock(fast_acquire=True)
         self._started = 0.0
+        self._own_seconds = math.inf  # that the kernel says the cell took. Our own clock also counts other sessions' turns.
         self._interrupted = self._is_running = self._is_chore = False
         self._sent_cells = asyncio.Queue[tuple[str, CellInputs]]()  # holds one, unless the kernel has died
         self._reported = asyncio.Event()  # set when a chore's last chunk has been emitted, or none can come
@@ -63,7 +66,7 @@ class BaseLink(ABC):
 
     async def execute(self, code: str, inputs: CellInputs) -> None:
         self._started, self._interrupted, self._is_running = time.monotonic(), False, True
-        self._is_chore = inputs.chore is not None
+        self._is_chore, self._own_seconds = inputs.chore is not None, math.inf
         self._sent_cells.put_nowait((code, inputs))
 
     async def interrupt(self) -> None:
@@ -169,5 +172,7 @@ class BaseLink(ABC):
         # After an interrupt, settling also waits for the signal to be sent, which could otherwise hit the next cell.
         if self._interrupted or not needs_headroom:
             interrupted = self._interrupted and not self._is_chore
-            await self._process.settle(self._started, failed=self._interrupted or not ok, interrupted=interrupted)
+            is_brief = min(self._own_seconds, time.monotonic() - self._started) < _BRIEF_SECONDS
+            is_uneventful = is_brief and ok and not self._interrupted
+            await self._process.settle(self._started, is_uneventful=is_uneventful, interrupted=interrupted)
         await self._emit(Done(ok))

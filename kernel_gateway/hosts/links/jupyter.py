@@ -41,6 +41,7 @@ class JupyterLink(BaseLink):
         """Sends a cell and emits its output. Only this reads iopub, so a kernel costs nothing between cells."""
         if inputs.chore is not None and inputs.chore.name == "save":
             await self._save(inputs.chore)
+            self._own_seconds = 0  # one that could take much has headroom, whose end brings a check of its own
             return True
         request_id = str(next(self._ids))
         await self._shell.send(execute_request(request_id, code, inputs, self._key))
@@ -48,7 +49,8 @@ class JupyterLink(BaseLink):
             await self._emit(output)
         while (reply := JupyterMessage.parse(await self._shell.receive())).parent != request_id:
             pass
-        return reply.is_ok()
+        is_ok, self._own_seconds = reply.outcome()
+        return is_ok
 
     async def _save(self, chore: Chore) -> None:
         """Sends a save as a bare chore, and waits for its report.

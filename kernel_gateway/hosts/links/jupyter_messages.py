@@ -1,6 +1,7 @@
 """Jupyter messages: the one that goes to a kernel, and those that come from it, checked field by field."""
 
 import hmac
+import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypedDict, TypeVar
@@ -28,6 +29,7 @@ class _Header(Struct):
 class _Status(Struct):
     execution_state: str = ""
     status: str = ""
+    seconds: float = math.inf
 
 
 class _Error(Struct):
@@ -116,8 +118,10 @@ class JupyterMessage:
     def is_idle(self) -> bool:
         return self.kind == "status" and decode(self.content, _Status).execution_state == "idle"
 
-    def is_ok(self) -> bool:
-        return decode(self.content, _Status).status == "ok"
+    def outcome(self) -> tuple[bool, float]:
+        """Returns whether a reply's cell succeeded, and how many seconds the kernel says that it took."""
+        reply = decode(self.content, _Status)
+        return reply.status == "ok", reply.seconds
 
     def output(self) -> Output | None:
         match self.kind:

@@ -33,8 +33,11 @@ class KernelProcess(Protocol):
 
     async def kill(self) -> None: ...
 
-    async def settle(self, started: float, *, failed: bool, interrupted: bool) -> None:
-        """Tidies up after a cell: ends what an interrupted one started, and reports the limits that it hit."""
+    async def settle(self, started: float, *, is_uneventful: bool, interrupted: bool) -> None:
+        """Tidies up after a cell: ends what an interrupted one started, and reports the limits that it hit.
+
+        `is_uneventful` says that it was brief and succeeded, and so is unlikely to have hit one.
+        """
 
     def unsent_output(self, *, only_if_stuck: bool) -> str:
         """Returns what the kernel printed and has not put on iopub."""

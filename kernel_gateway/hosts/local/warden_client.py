@@ -30,7 +30,6 @@ from kernel_gateway.wire.launch import (
 )
 
 _REPORTS: msgspec.json.Decoder[Report] = msgspec.json.Decoder(Report)
-_BRIEF_CELL_SECONDS = 0.01
 _WARDEN_SECONDS = 5
 
 ServeNetwork = Callable[[Emit], Coroutine[None, None, None]]
@@ -83,12 +82,12 @@ class WardenClient:
     async def allow_headroom(self, is_allowed: bool) -> None:
         await self._send(Headroom(time.monotonic() if is_allowed else None))
 
-    async def settle(self, started: float, *, failed: bool, interrupted: bool) -> None:
+    async def settle(self, started: float, *, is_uneventful: bool, interrupted: bool) -> None:
         """Has the warden check the limits after a cell, and end what an interrupted one started.
 
         The warden's own rounds enforce the quota. This one makes the cell that broke it the one that hears so.
         """
-        if time.monotonic() - started < _BRIEF_CELL_SECONDS and not (failed or interrupted or self._has_hit_limit):
+        if is_uneventful and not self._has_hit_limit:
             return
         self._settled = anyio.Event()
         await self._send(Settle(started if interrupted else None))
