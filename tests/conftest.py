@@ -11,6 +11,7 @@ from tests.support.upstream import FIXTURE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each program that the tests install is compiled at every start
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,6 @@
 """The product as users get it: in a clean venv outside the checkout, with real programs from npm.
 
-Only pip and npm, fetching packages, reach beyond this machine.
+Only pip, uv and npm, fetching packages, reach beyond this machine.
 """
 
 import json
@@ -20,6 +20,7 @@ import pytest
 from faker import Faker
 from mcp import Client, StdioServerParameters
 from mcp_types import ElicitResult
+from uv import find_uv_bin
 
 from tests.lab.server import open_page, running_lab
 from tests.support import installs
@@ -64,8 +65,9 @@ def wheel(repository, tmp_path_factory):
 @pytest.fixture(scope="module")
 def command(wheel, tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
-    venv.create(folder / "venv", with_pip=True, symlinks=True)
-    run(folder / "venv/bin/pip", "install", f"mcp-kernel-gateway[lab] @ {wheel.as_uri()}")
+    venv.create(folder / "venv", symlinks=True)
+    install = [find_uv_bin(), "pip", "install", "--link-mode", "copy", "--python", folder / "venv/bin/python"]
+    run(*install, f"mcp-kernel-gateway[lab] @ {wheel.as_uri()}")
     return str(folder / "venv/bin/kernel-gateway")
 
 

@@ -130,5 +130,8 @@ async def _serve():
 
 if __name__ == "__main__":
     import asyncio
+    import gc
 
+    gc.set_threshold(10**6)  # the tests start hundreds of these, and collecting takes a fifth of a start
     asyncio.run(_serve())
+    os._exit(0)  # as does tidying up

@@ -44,7 +44,9 @@ class BaseLink(ABC):
         self._replying = asyncio.Lock()
         self._following = anyio.Lock(fast_acquire=True)
         self._started = 0.0
-        self._own_seconds = math.inf  # that the kernel says the cell took. Our own clock also counts other sessions' turns.
+        self._own_seconds = (
+            math.inf
+        )  # that the kernel says the cell took. Our own clock also counts other sessions' turns.
         self._interrupted = self._is_running = self._is_chore = False
         self._sent_cells = asyncio.Queue[tuple[str, CellInputs]]()  # holds one, unless the kernel has died
         self._reported = asyncio.Event()  # set when a chore's last chunk has been emitted, or none can come

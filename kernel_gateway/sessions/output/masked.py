@@ -149,13 +149,13 @@ def start_of(masked: str, budget: int, *, is_cut: bool = False) -> str:
 def _mask_affordable(mask_part: Callable[[int], str], total: int) -> tuple[str, int]:
     """Masks as many characters as it can in good time. Millions of personal values would hold the reply up."""
     count = _FIRST_PART_CHARS
-    while True:
-        count = total if total < 2 * count else count
+    while 2 * count <= total:
         started = time.thread_time()
         masked = mask_part(count)
-        if count == total or (time.thread_time() - started) * min(_GROWTH, total / count) > _MASK_SECONDS:
+        if (time.thread_time() - started) * min(_GROWTH, total / count) > _MASK_SECONDS:
             return masked, count
         count *= _GROWTH
+    return mask_part(total), total
 
 
 def _marker(count: int, cell: int | None, offset: int, how: str) -> str:
