@@ -35,6 +35,8 @@ CORPUS = {
             sp.Eq(x, x, evaluate=False), sp.Add(x, x, evaluate=False), sp.Integral(sp.sin(x), (x, 0, sp.pi)),
             sp.Matrix([[x, 2 * x]]), sp.ImmutableMatrix([[x + 1]]), sp.Piecewise((x, x > 1), (0, True)),
             sp.Interval(0, x) | sp.FiniteSet(-1), sp.series(sp.exp(x), x, 0, 3), sp.Lambda(x, x / 3), (x > 1) & (x < 3),
+            sp.Poly(x**2 + 2, modulus=3), sp.Poly(x + 1, domain="QQ"), sp.Poly(x * sp.Symbol("y"), x),
+            sp.Poly(x + 0.5), sp.PurePoly(x + sp.I), sp.Poly(x + sp.sin(1)),
         ]
         """,
         "print(forms, list(map(sp.srepr, forms)), forms[0].expand(), forms[6].doit(), forms[5] - x)",

@@ -1,24 +1,38 @@
 """A reducer for SymPy's expressions, which their own pickles evaluate: `2*(x + 1)` would come back as `2*x + 2`."""
 
+import copyreg
 import pickle
 import sys
 from contextlib import suppress
+from functools import partial
 from typing import Any
+
+_NEW = vars(copyreg)["__newobj__"]
 
 
 def reduce_expression(value: Any) -> Any:
     """Reduces an expression so that it is rebuilt with the very same parts. Any other value gives NotImplemented."""
-    if not (isinstance(value, sys.modules["sympy"].Basic) and value.args):
+    sympy = sys.modules["sympy"]
+    if not (isinstance(value, sympy.Basic) and value.args):
         return NotImplemented
     make, arguments, *rest = value.__reduce_ex__(5)
+    if isinstance(value, sympy.Poly) and (domain := value.domain) != type(value)(*value.args).domain:
+        # Its own pickle forgets a domain that was chosen, and so any modulus.
+        options = {"modulus": domain.mod, "symmetric": domain.sym} if domain.is_FiniteField else {"domain": domain}
+        make, arguments = partial(type(value), **options), value.args
     return restore_expression, (make, arguments, type(value), value.args), *rest
 
 
 def restore_expression(make: Any, arguments: tuple[Any, ...], kind: type, parts: tuple[Any, ...]) -> Any:
     """Rebuilds it unevaluated, or else evaluated. Raises UnpicklingError if neither gives what was saved."""
-    for is_evaluated in (False, True):
+    attempts = (
+        (True, lambda: make is _NEW and arguments[0].__new__(*arguments, evaluate=False)),
+        (True, lambda: make(*arguments)),
+        (False, lambda: make(*arguments)),  # last, since a constructor that computes can then take minutes
+    )
+    for is_evaluated, attempt in attempts:
         with suppress(Exception), sys.modules["sympy"].evaluate(is_evaluated):
-            value = make(*arguments)
-            if (type(value), value.args) == (kind, parts):
+            value = attempt()
+            if type(value) is kind and value.args == parts:
                 return value
     raise pickle.UnpicklingError("the expression cannot be made again as it was")
