@@ -3,6 +3,7 @@
 import copyreg
 import pickle
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -16,23 +17,24 @@ def reduce_expression(value: Any) -> Any:
     if not (isinstance(value, sympy.Basic) and value.args):
         return NotImplemented
     make, arguments, *rest = value.__reduce_ex__(5)
-    if isinstance(value, sympy.Poly) and (domain := value.domain) != type(value)(*value.args).domain:
+    kind: Any = type(value)
+    if isinstance(value, sympy.Poly) and (domain := value.domain) != kind(*value.args).domain:
         # Its own pickle forgets a domain that was chosen, and so any modulus.
         options = {"modulus": domain.mod, "symmetric": domain.sym} if domain.is_FiniteField else {"domain": domain}
-        make, arguments = partial(type(value), **options), value.args
-    return restore_expression, (make, arguments, type(value), value.args), *rest
+        make, arguments = partial(kind, **options), value.args
+    return restore_expression, (make, arguments, kind, value.args), *rest
 
 
 def restore_expression(make: Any, arguments: tuple[Any, ...], kind: type, parts: tuple[Any, ...]) -> Any:
     """Rebuilds it unevaluated, or else evaluated. Raises UnpicklingError if neither gives what was saved."""
-    attempts = (
-        (True, lambda: make is _NEW and arguments[0].__new__(*arguments, evaluate=False)),
+    attempts: tuple[tuple[bool, Callable[[], Any]], ...] = (
+        (True, lambda: arguments[0].__new__(*arguments, evaluate=False) if make is _NEW else None),
         (True, lambda: make(*arguments)),
         (False, lambda: make(*arguments)),  # last, since a constructor that computes can then take minutes
     )
     for is_evaluated, attempt in attempts:
         with suppress(Exception), sys.modules["sympy"].evaluate(is_evaluated):
             value = attempt()
-            if type(value) is kind and value.args == parts:
+            if value is not None and (type(value), value.args) == (kind, parts):
                 return value
     raise pickle.UnpicklingError("the expression cannot be made again as it was")
