@@ -167,6 +167,8 @@ async def small(folder, rounds):
     for name, costs in extra.items():
         median, mean = statistics.median(costs), statistics.mean(costs)
         print(f"  a save after {name:<31} {median:.2f} ms (mean {mean:.2f}), or {median / warm:.2f} warm cells")
+    both = cold + statistics.median(extra["a lone cell"])
+    print(f"  a cell after a pause, with its save          {both:.2f} ms, or {both / warm:.2f} warm cells")
 
 
 async def main():

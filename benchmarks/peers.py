@@ -1,4 +1,4 @@
-"""The gateway with default settings, beside three peers and the floors.
+"""The gateway with default settings, beside four peers and the floors.
 
     .venv/bin/python benchmarks/peers.py
 
@@ -35,6 +35,7 @@ REQUIREMENTS = {
     "ipybox": ["ipybox==0.9.2", "mcp<2"],
     "toolplane": ["toolplane==0.5.2"],
     "CodeMode": ["fastmcp[code-mode]==4.2.*"],
+    "harness": ["pydantic-ai-harness[code-mode]==1.1.*", "pydantic-ai-slim[mcp]"],
 }
 NO_TELEMETRY = {
     "FASTMCP_TELEMETRY_MODE": "off",
@@ -62,6 +63,26 @@ async def main():
         server = create_proxy(client)
         server.add_transform(CodeMode())
         await server.run_async()
+asyncio.run(main())
+"""
+# It is a library for an agent's loop. Here its toolset is behind a bare SDK server, with no loop and no model.
+HARNESS = f"""
+import asyncio
+from fastmcp.client.transports import StdioTransport
+from mcp.server import MCPServer
+from pydantic_ai import RunContext, RunUsage, ToolCallPart
+from pydantic_ai.mcp import MCPToolset
+from pydantic_ai.models.test import TestModel
+from pydantic_ai.tool_manager import ToolManager
+from pydantic_ai_harness.code_mode import CodeModeToolset
+async def main():
+    context, server = RunContext(deps=None, model=TestModel(), usage=RunUsage()), MCPServer("harness")
+    async with await CodeModeToolset(MCPToolset(StdioTransport(**{UPSTREAM}))).for_run(context) as toolset:
+        manager = await ToolManager(toolset).for_run_step(context)
+        @server.tool()
+        async def execute_code(code: str) -> str:
+            return str((await manager.handle_call(ToolCallPart("run_code", dict(code=code)))).return_value)
+        await server.run_stdio_async()
 asyncio.run(main())
 """
 
@@ -115,6 +136,7 @@ def subjects(folder: Path, names: list[str]) -> list[Subject]:
             prelude="import json",
             keeps_state=False,
         ),
+        Subject("harness", [f"{folder}/harness/bin/python", "-c", HARNESS], "await rows(n={})"),
     ]
     return [
         Subject("Floor", [sys.executable, "-c", BARE_SERVER], keeps_state=False),
@@ -157,8 +179,8 @@ async def one_round(subject: Subject, folder: Path, cells: int) -> None:
 
         async def fetch(calls: int, rows: int) -> None:
             if subject.rows:
-                loop = f"total = 0\nfor _ in range({calls}):\n    rows = {subject.rows.format(rows)}\n"
-                await subject.run(client, f"{subject.prelude}\n{loop}    total += len(rows)", "total", calls * rows)
+                loop = f"total = 0\nfor _ in range({calls}):\n    found = {subject.rows.format(rows)}\n"
+                await subject.run(client, f"{subject.prelude}\n{loop}    total += len(found)", "total", calls * rows)
                 return
             for _ in range(calls):
                 assert len(json.loads((await upstream.call_tool("rows", {"n": rows})).content[0].text)) == rows
