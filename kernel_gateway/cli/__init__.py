@@ -135,7 +135,7 @@ def _parser() -> argparse.ArgumentParser:
     login = add("login", "Sign in to a server with OAuth.", runs_code=False)
     login.add_argument("server", metavar="SERVER")
     login.add_argument("--caller", metavar="NAME", help="for this HTTP caller alone, on a per_caller server")
-    login.add_argument("--forget", action="store_true", help="sign out: delete the tokens, and revoke them if possible")
+    login.add_argument("--forget", action="store_true", help="sign out, or erase a caller's home for a local server")
     login.add_argument("--no-browser", action="store_true", help="print the address instead of opening it")
     add("doctor", "Prove the sandbox on this machine and check the set-up.")
     image = add("image", "Build the container image of this installation, and print its name.", runs_code=False)

@@ -1,15 +1,17 @@
 """`kernel-gateway login`: signs in to an upstream server with OAuth, or forgets a sign-in."""
 
+import shutil
 import sys
 import threading
 import webbrowser
 from argparse import Namespace
 from functools import partial
+from pathlib import Path
 
 from mcp.client.oauth import authorize_in_browser
 
 from kernel_gateway.cli.options import settings_from
-from kernel_gateway.config.accounts import check_caller, settings_for, signs_in
+from kernel_gateway.config.accounts import check_caller, home_folder, settings_for, signs_in
 from kernel_gateway.errors import ConfigError, GatewayError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.context import LOCAL_CALLER
@@ -30,6 +32,10 @@ async def main(options: Namespace) -> int:
     try:
         if caller is not None and not server.per_caller:
             raise ConfigError("all callers share its login. Set its per_caller = true, or leave out --caller")
+        if caller is not None and options.forget and server.command:
+            _erase(home_folder(settings.state_dir, caller, name))
+            print(f"Erased the logins and data that '{name}' kept in the home folder of the caller '{caller}'.")
+            return 0
         if caller is not None and signs_in(server):
             server = settings_for(caller, name, server, settings.http, settings.state_dir)
         endpoint = login_endpoint(name, server, settings.state_dir, Credentials(), caller)
@@ -45,6 +51,14 @@ async def main(options: Namespace) -> int:
     if server.per_caller and caller is None and not options.forget:
         print("No caller over HTTP uses this login. For one of them, add --caller NAME.")
     return 0
+
+
+def _erase(home: Path) -> None:
+    try:
+        if home.exists():
+            shutil.rmtree(home)
+    except OSError as error:
+        raise GatewayError(f"{error.filename} cannot be erased ({error.strerror})") from None
 
 
 async def _show(in_browser: bool, url: str) -> None:

@@ -25,6 +25,11 @@ def account_folder(state_dir: Path, caller: str) -> Path:
     return state_dir / "accounts" / _digest(caller)
 
 
+def home_folder(state_dir: Path, caller: str, server: str) -> Path:
+    """Returns the home folder of a caller's own process of a local server."""
+    return account_folder(state_dir, caller) / f"home-{_digest(server)}"
+
+
 def signs_in(server: Server) -> bool:
     """Tells whether a person can sign in to a server, and so needs no entry for it."""
     return server.url is not None and server.oauth.needs_login
@@ -57,7 +62,7 @@ def settings_for(caller: str, name: str, server: Server, http: Http, state_dir: 
             f"another caller has its own {', '.join(doubtful)}, so the server's may be a credential. The gateway's "
             f"operator must set it in {table} too, or take it out of the server's `{key}`"
         )
-    home = account_folder(state_dir, caller) / f"home-{_digest(name)}" if server.command else None
+    home = home_folder(state_dir, caller, name) if server.command else None
     cwd = server.cwd or (_OWN_HOME if home else None)
     return bare.model_copy(update={key: shared | own, "home": home, "cwd": cwd})
 

@@ -9,6 +9,7 @@ import anyio
 import psutil
 import pytest
 
+from kernel_gateway.config.accounts import home_folder
 from tests.support.agent import COMMAND, until, write_config
 from tests.support.person import notebook
 from tests.support.personal import PERSONAL
@@ -110,6 +111,15 @@ async def test_each_place_where_a_process_would_keep_its_data_is_its_callers_own
         assert os.path.dirname(env["npm_config_cache"]) == os.path.dirname(env["MEMORY_FILE_PATH"]) == folder
         assert os.listdir(env["TMPDIR"]) == []
         Path(env["TMPDIR"], "left").touch()
+
+
+async def test_forgetting_a_caller_erases_its_home_folder_and_no_other(service):
+    left, stays = (home_folder(service.folder / "state", caller, "mail") for caller in ("left", "bob"))
+    for home in (left, stays):
+        home.mkdir(parents=True, exist_ok=True)
+        (home / "token.json").touch()
+    assert (await command(service, "login", "mail", "--caller", "left", "--forget"))[0] == 0
+    assert not left.exists() and (stays / "token.json").exists()
 
 
 async def test_a_remote_server_gets_each_callers_headers_in_a_session_of_its_own(service, web):
