@@ -169,7 +169,7 @@ async def test_reading_and_retyping_real_files_changes_no_byte(npm_programs, tmp
     async with served(tmp_path, {"servers": servers, "pii": pii}) as agent:
         for number in range(len(originals)):
             read = f"text = tools.files.read_text_file(path='{data}/{number}')['content']"
-            if number % 2 or "\r" in originals[number]:
+            if number % 2 or re.search("[\r\x1b]", originals[number]):  # printing obeys these, as a terminal does
                 literal = await agent.ok(f"{read}; text")
             else:
                 literal = repr(await agent.ok(f"{read}; print(text, end='')"))

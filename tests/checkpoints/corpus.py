@@ -62,6 +62,7 @@ CORPUS = {
         class Box(typing.Generic[T], abc.ABC): pass
         class Row(typing.NamedTuple): n: int = 1
         class Shape(typing.TypedDict): n: int
+        class Plain: x: int; y: list[Point] = []
         class Sized(typing.Protocol):
             def size(self): ...
         class User(pydantic.BaseModel): name: str = "a"
@@ -74,6 +75,7 @@ CORPUS = {
         print(made, Plugin.registry, Plugin.registry["csv"] is Csv, Csv.key, type(Model), Slotted.Inner, Box[int])
         print(user, User(name="b").model_dump(), isinstance(user, User))
         print(point, hasattr(point, "__dict__"), hasattr(slotted, "__dict__"), slotted.a, row, Shape.__annotations__)
+        print(Plain.__annotations__, typing.get_type_hints(Row), Point.__annotations__, User.__annotations__)
         """,
     ),
     "attributes that pickling leaves out": (

@@ -10,10 +10,10 @@ pytestmark = pytest.mark.anyio
 _MODULE = '''
         import pathlib
         pathlib.Path("cfg.py").write_text("""if True:
-            import itertools, logging, threading
+            import logging, threading
             from os import environ
             X, GONE, CONF, UNTOUCHED, calls = 0, 1, {"a": 1}, [1], 0
-            ids, lock, log = itertools.count(), threading.Lock(), logging.getLogger("cfg")
+            ids, lock, log = iter(range(99)), threading.Lock(), logging.getLogger("cfg")
             class K:
                 n, seen = 0, []
                 def hello(self): return "hello"

@@ -43,7 +43,10 @@ async def test_nothing_is_lost_or_repeated(tmp_path, seed, mode):
         async with served(tmp_path, _SETTINGS, mode=mode, elicitation_callback=person) as gateway:
             agent = replace(gateway, session=handle) if handle else await gateway.started()
             handle = agent.session
-            await agent.ok("tools.fx.echo(text='ready');")
+            first = await agent.run(ready := "tools.fx.echo(text='ready');")
+            if first.is_error:  # the kill came in the middle of a cell's calls
+                assert "not run, in case it would repeat a write" in first.text
+                await agent.ok(ready)
             for action in ["send", *dice.choices(list(_ACTIONS), _ACTIONS.values(), k=16), "send", "poll"]:
                 wait = dice.choice([0, 0.02, 0.1, 0.2])
                 if action == "send":

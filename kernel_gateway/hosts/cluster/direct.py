@@ -4,6 +4,7 @@ Each end makes a key for this one connection and trusts only the other's certifi
 """
 
 import asyncio
+import ctypes
 import os
 import socket
 import ssl
@@ -22,6 +23,7 @@ from kernel_gateway.hosts.nodes.stream_calls import StreamCalls
 CONNECT_SECONDS = 3
 
 _LISTEN_SECONDS = 30
+_MFD_CLOEXEC = 1
 _KEEPALIVE_SECONDS = 60  # firewalls forget idle connections
 _VALID = datetime(2000, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC)  # the two clocks may differ
 
@@ -41,10 +43,17 @@ class Identity:
         context.check_hostname, context.verify_mode = False, ssl.CERT_REQUIRED
         context.minimum_version = ssl.TLSVersion.TLSv1_3
         context.load_verify_locations(cadata=peer.decode())
-        with open(os.memfd_create("key"), "wb", buffering=0) as file:  # ssl reads keys only from files
+        with open(_file_in_memory(), "wb", buffering=0) as file:  # ssl reads keys only from files
             file.write(self._key + self.certificate)
             context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
         return context
+
+
+def _file_in_memory() -> int:
+    """Returns the descriptor of a file that is on no disk. conda's builds of Python have no `os.memfd_create`."""
+    if (descriptor := int(ctypes.CDLL(None, use_errno=True).memfd_create(b"key", _MFD_CLOEXEC))) < 0:
+        raise OSError(code := ctypes.get_errno(), os.strerror(code))
+    return descriptor
 
 
 async def listen(node: Node, address: str, gateway: bytes) -> tuple[int, bytes]:

@@ -7,6 +7,7 @@ metaclass code a second time, since what that code did the first time is saved t
 import abc
 import enum
 import importlib
+import sys
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -34,7 +35,8 @@ def reduce_class(kind: type) -> Any:
     if is_enum:
         state = {key: value for key, value in vars(kind).items() if key not in ("__dict__", "__weakref__", "_abc_impl")}
         return restore_class, arguments, state, None, None, restore_enum_state
-    return restore_class, arguments, cloudpickle._class_getstate(kind), None, None, restore_class_state
+    attributes, slots = cloudpickle._class_getstate(kind)
+    return restore_class, arguments, (attributes | _annotations(kind), slots), None, None, restore_class_state
 
 
 def reduce_member(member: Any) -> Any:
@@ -84,6 +86,22 @@ def restore_enum_member(kind: type, name: str, base: Any, arguments: tuple[Any, 
     with suppress(KeyError):
         return vars(kind)["_member_map_"][name]
     return base.__new__(kind, *arguments)
+
+
+def _annotations(kind: type) -> dict[str, Any]:
+    """Returns the attribute that gives a class its annotations, if Python has yet to evaluate them.
+
+    cloudpickle drops the function that would do so.
+    """
+    if sys.version_info >= (3, 14):
+        import annotationlib
+
+        if (annotate := vars(kind).get("__annotate_func__")) and "__annotations_cache__" not in vars(kind):
+            try:
+                return {"__annotations__": annotate(annotationlib.Format.VALUE)}
+            except Exception:  # such as a name that is not defined yet
+                return {"__annotations__": annotationlib.call_annotate_function(annotate, annotationlib.Format.STRING)}
+    return {}
 
 
 def _library_metaclass(meta: type) -> type:
