@@ -17,7 +17,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts" if os.name == "nt" else "bin") / "python"
-PYTEST = ["-m", "pytest", "-n", "auto", "--maxprocesses", "4", "--dist", "loadfile"]
+WORKERS = min((os.cpu_count() or 1) + 1, 4)  # the extra one uses the time that the others spend waiting
+PYTEST = ["-m", "pytest", "-n", str(WORKERS), "--dist", "loadfile"]
 # For each task: what to install, and the arguments to run Python with.
 TASKS = {
     "setup": (".", ["-P", "-m", "kernel_gateway", "setup"]),

@@ -81,7 +81,8 @@ async def test_clients_never_wait_for_a_build_and_two_gateways_make_one(docker, 
     docker.set("build-waits")
     settings = {"state_dir": str(tmp_path / "state"), "sandbox": CONTAINER}
     with running_index("ann:canary-login") as index:
-        env = path | {"UV_INDEX": index.url.replace("//", "//ann:canary-login@") + "/simple"}
+        env = {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
+        env |= path | {"UV_INDEX": index.url.replace("//", "//ann:canary-login@") + "/simple"}
         for name in "ab":
             (tmp_path / name).mkdir()
         async with served(tmp_path / "a", settings, env=env) as one, served(tmp_path / "b", settings, env=env) as two:
