@@ -77,7 +77,8 @@ from pydantic_ai.tool_manager import ToolManager
 from pydantic_ai_harness.code_mode import CodeModeToolset
 async def main():
     context, server = RunContext(deps=None, model=TestModel(), usage=RunUsage()), MCPServer("harness")
-    async with await CodeModeToolset(MCPToolset(StdioTransport(**{UPSTREAM}))).for_run(context) as toolset:
+    toolset = CodeModeToolset(MCPToolset(StdioTransport(**{UPSTREAM})), resource_limits="unlimited")
+    async with await toolset.for_run(context) as toolset:
         manager = await ToolManager(toolset).for_run_step(context)
         @server.tool()
         async def execute_code(code: str) -> str:

@@ -3,8 +3,7 @@
 import math
 
 QUIET_SECONDS = 0.5  # after a cell, until a save begins that gives way to the next cell
-# The same for a quick save. This soon it takes under half the CPU: the processor's caches are still warm, and the
-# warden checks the quota once for both the cell and the save.
+# The same for a quick save. This soon it takes less CPU, since the processor's caches are still warm.
 PROMPT_SECONDS = 0.015
 
 _MAX_WASTED = 3  # prompt saves in one run of cells. Together they cost about as much as one save after a pause.
