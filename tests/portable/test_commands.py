@@ -110,6 +110,7 @@ async def test_what_a_cell_started_ends_with_its_session(tmp_path):
     await until(lambda: not is_running(child))
 
 
+@pytest.mark.filterwarnings("ignore:Proactor event loop")  # from the test's own Jupyter client, on Windows
 async def test_a_notebook_runs_cells_in_an_agents_session(tmp_path):
     (tmp_path / "a b.txt").write_bytes(b"a\r\n")
     async with served(tmp_path, {"limits": PATIENT}, flags=["--no-sandbox"]) as gateway, gateway.new_session() as agent:

@@ -102,8 +102,10 @@ class Notebook:
 async def notebook(folder, path=None):
     """With a `path`, the kernel is started as Jupyter Server starts that file's."""
     specs = KernelSpecManager(kernel_dirs=[str(KERNELSPECS)])
-    manager = AsyncKernelManager(kernel_name="kernel-gateway", kernel_spec_manager=specs, transport="ipc")
-    manager.ip = os.path.join(tempfile.mkdtemp(), "ipc")
+    manager = AsyncKernelManager(kernel_name="kernel-gateway", kernel_spec_manager=specs)
+    if os.name == "posix":  # Windows has only TCP, on loopback
+        manager.transport = "ipc"
+        manager.ip = os.path.join(tempfile.mkdtemp(), "ipc")
     log = folder / "kernel.log"
     with log.open("a") as errors:
         env = (
