@@ -1,12 +1,10 @@
 """`kernel-gateway login`: signs in to an upstream server with OAuth, or forgets a sign-in."""
 
-import shutil
 import sys
 import threading
 import webbrowser
 from argparse import Namespace
 from functools import partial
-from pathlib import Path
 
 from mcp.client.oauth import authorize_in_browser
 
@@ -17,6 +15,7 @@ from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.context import LOCAL_CALLER
 from kernel_gateway.tools.identifiers import PythonNames
 from kernel_gateway.tools.upstreams.http.login import explaining, login_endpoint
+from kernel_gateway.wire.erase import erase
 
 
 async def main(options: Namespace) -> int:
@@ -33,7 +32,9 @@ async def main(options: Namespace) -> int:
         if caller is not None and not server.per_caller:
             raise ConfigError("all callers share its login. Set its per_caller = true, or leave out --caller")
         if caller is not None and options.forget and server.command:
-            _erase(home_folder(settings.state_dir, caller, name))
+            erase(home := home_folder(settings.state_dir, caller, name))
+            if home.exists():
+                raise GatewayError(f"{home} cannot be erased")
             print(f"Erased the logins and data that '{name}' kept in the home folder of the caller '{caller}'.")
             return 0
         if caller is not None and signs_in(server):
@@ -51,14 +52,6 @@ async def main(options: Namespace) -> int:
     if server.per_caller and caller is None and not options.forget:
         print("No caller over HTTP uses this login. For one of them, add --caller NAME.")
     return 0
-
-
-def _erase(home: Path) -> None:
-    try:
-        if home.exists():
-            shutil.rmtree(home)
-    except OSError as error:
-        raise GatewayError(f"{error.filename} cannot be erased ({error.strerror})") from None
 
 
 async def _show(in_browser: bool, url: str) -> None:

@@ -153,9 +153,7 @@ class Skills:
 
     def _write(self, path: Path, source: str) -> None:
         """Writes a skill's file all or nothing, so that a full disk cannot cost the earlier version."""
-        self.folder.parents[1].mkdir(0o700, parents=True, exist_ok=True)
-        files.private_folder(self.folder.parent)
-        self.folder.mkdir(0o700, exist_ok=True)
+        files.private_folders(self.folder.parents[1], self.folder)
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
             (draft := Path(folder, path.name)).write_bytes(source.encode())
             files.replace(draft, path)

@@ -9,7 +9,6 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
-from functools import partial
 from typing import TextIO, cast
 
 import anyio
@@ -23,6 +22,7 @@ from kernel_gateway.config.servers import IMPORTED_MARK, Listed, Server
 from kernel_gateway.system.processes import APART, HAS_PROCESS_GROUPS
 from kernel_gateway.tools.upstreams.state import TransportError
 from kernel_gateway.tools.upstreams.stdio.stderr import StderrLog
+from kernel_gateway.wire.erase import erase
 
 _STDIN, _STDOUT, _STDERR = range(3)
 _EXIT_SECONDS = 2  # after its input closes, and again after SIGTERM
@@ -261,7 +261,7 @@ async def _inherited(server: Server) -> AsyncIterator[dict[str, str]]:
         yield environment.for_one_caller(server.home, temp)
     finally:
         with anyio.CancelScope(shield=True):
-            await anyio.to_thread.run_sync(partial(shutil.rmtree, temp, ignore_errors=True))
+            await anyio.to_thread.run_sync(erase, temp)
 
 
 def process_for(server: Server, stderr: StderrLog) -> ServerProcess:
