@@ -139,10 +139,11 @@ class Vault:
         if not self.is_on:
             return text
         text = self._restorer.disarm_output(text)
-        if not self._is_sealed:
-            return self._mask(text, self._lists_people, written=self._restorer.written_words)
-        self._holdings.note_output(text)
-        return self._mask(text, self._lists_people, self._holdings.tokens_for, written=self._restorer.written_words)
+        tokens_for = None
+        if self._is_sealed:
+            self._holdings.note_output(text)
+            tokens_for = self._holdings.tokens_for
+        return self._mask(text, self._lists_people, tokens_for, written=self._restorer.written_words)
 
     def mask(self, text: str) -> str:
         """Masks a text whose tokens are meant as tokens: code, a notice, or what has been masked before."""

@@ -1,7 +1,6 @@
 """What a KernelLink does in any language: it passes on tool calls, and follows the kernel's process."""
 
 import asyncio
-import math
 import time
 from abc import ABC, abstractmethod
 from collections import deque
@@ -44,9 +43,6 @@ class BaseLink(ABC):
         self._replying = asyncio.Lock()
         self._following = anyio.Lock(fast_acquire=True)
         self._started = 0.0
-        self._own_seconds = (
-            math.inf
-        )  # that the kernel says the cell took. Our own clock also counts other sessions' turns.
         self._interrupted = self._is_running = self._is_chore = False
         self._sent_cells = asyncio.Queue[tuple[str, CellInputs]]()  # holds one, unless the kernel has died
         self._reported = asyncio.Event()  # set when a chore's last chunk has been emitted, or none can come
@@ -68,7 +64,7 @@ class BaseLink(ABC):
 
     async def execute(self, code: str, inputs: CellInputs) -> None:
         self._started, self._interrupted, self._is_running = time.monotonic(), False, True
-        self._is_chore, self._own_seconds = inputs.chore is not None, math.inf
+        self._is_chore = inputs.chore is not None
         self._sent_cells.put_nowait((code, inputs))
 
     async def interrupt(self) -> None:
@@ -100,8 +96,11 @@ class BaseLink(ABC):
         """Returns when the kernel can take a cell."""
 
     @abstractmethod
-    async def _run(self, code: str, inputs: CellInputs) -> bool:
-        """Sends a cell and emits its output. Returns whether it succeeded."""
+    async def _run(self, code: str, inputs: CellInputs) -> tuple[bool, float]:
+        """Sends a cell and emits its output. Returns whether it succeeded, and at most how many seconds it took.
+
+        The kernel can tell that better than our own clock, which also counts other sessions' turns.
+        """
 
     async def _send(self, message: GatewayReply | Chunk) -> None:
         with suppress(*CLOSED):
@@ -167,14 +166,14 @@ class BaseLink(ABC):
         if needs_headroom := inputs.chore is not None and inputs.chore.needs_headroom:
             await self._process.allow_headroom(True)
         async with self._following:
-            ok = await self._run(code, inputs)
+            ok, seconds = await self._run(code, inputs)
         self._is_running = False
         if needs_headroom:
             await self._process.allow_headroom(False)
         # After an interrupt, settling also waits for the signal to be sent, which could otherwise hit the next cell.
         if self._interrupted or not needs_headroom:
             interrupted = self._interrupted and not self._is_chore
-            is_brief = min(self._own_seconds, time.monotonic() - self._started) < _BRIEF_SECONDS
+            is_brief = min(seconds, time.monotonic() - self._started) < _BRIEF_SECONDS
             is_uneventful = is_brief and ok and not self._interrupted
             await self._process.settle(self._started, is_uneventful=is_uneventful, interrupted=interrupted)
         await self._emit(Done(ok))

@@ -1,5 +1,6 @@
 """A KernelLink to the TypeScript kernel."""
 
+import math
 from typing import Any
 
 import anyio
@@ -34,7 +35,7 @@ class DenoLink(BaseLink):
     async def _shake_hands(self) -> None:
         await self._cells.frame()
 
-    async def _run(self, code: str, inputs: CellInputs) -> bool:
+    async def _run(self, code: str, inputs: CellInputs) -> tuple[bool, float]:
         outcome: Finished | Exception
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._follow_output)
@@ -51,7 +52,7 @@ class DenoLink(BaseLink):
             await self._emit(Display({"text/plain": outcome.text}, is_result=True))
         if raised := outcome.raised:
             await self._emit(Raised(raised.name, raised.value, raised.traceback))
-        return raised is None
+        return raised is None, math.inf
 
     async def _converse(self, cell: DenoCell) -> Finished:
         await self._cells.stream.send(frames.pack(cell))

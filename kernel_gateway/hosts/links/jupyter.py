@@ -37,20 +37,18 @@ class JupyterLink(BaseLink):
         await self._shell.shake_hands(b"DEALER")
         await self._iopub.receive()  # iopub_welcome: nothing printed from now on is missed
 
-    async def _run(self, code: str, inputs: CellInputs) -> bool:
+    async def _run(self, code: str, inputs: CellInputs) -> tuple[bool, float]:
         """Sends a cell and emits its output. Only this reads iopub, so a kernel costs nothing between cells."""
         if inputs.chore is not None and inputs.chore.name == "save":
             await self._save(inputs.chore)
-            self._own_seconds = 0  # one that could take much has headroom, whose end brings a check of its own
-            return True
+            return True, 0  # one that could take much has headroom, whose end brings a check of its own
         request_id = str(next(self._ids))
         await self._shell.send(execute_request(request_id, code, inputs, self._key))
         while output := await self._next_output(request_id):
             await self._emit(output)
         while (reply := JupyterMessage.parse(await self._shell.receive())).parent != request_id:
             pass
-        is_ok, self._own_seconds = reply.outcome()
-        return is_ok
+        return reply.outcome()
 
     async def _save(self, chore: Chore) -> None:
         """Sends a save as a bare chore, and waits for its report.
