@@ -110,6 +110,9 @@ class Journal:
             so_far = "" if reply else self.so_far(numbers[0])[-_SO_FAR_CHARS:]
             yield CellRecord(*numbers, asked, _upgraded(self._db.decode(reply, CellReply)), so_far)  # type: ignore[call-arg]
 
+    def cell(self, number: int) -> CellRecord | None:
+        return next(self.cells(after=number - 1), None)
+
     def code(self, after: int) -> list[str]:
         """Returns the code of the cells after that number, without reading their replies."""
         rows = self._db.rows("SELECT request FROM cells WHERE number > ? ORDER BY number", after)

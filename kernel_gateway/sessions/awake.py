@@ -222,7 +222,7 @@ class AwakeSession:
         news = []
         for number in self._unsent.untold:
             with suppress(JournalError):
-                if (record := next(self.journal.cells(after=number - 1), None)) and (reply := record.reply):
+                if (record := self.journal.cell(number)) and (reply := record.reply):
                     state = "kept" if reply.status == "cancelled" else reply.state  # the next reply has its own
                     news.append(Notice(wording.about_ending(number, reply), state))
                     self._unsent.note_told(number)
@@ -235,7 +235,7 @@ class AwakeSession:
         Code that goes on from those variables, as by skipping the rows in a list of finished ones, would repeat calls.
         """
         for number in self._unsent.untold:
-            reply = record.reply if (record := next(self.journal.cells(after=number - 1), None)) else None
+            reply = record.reply if (record := self.journal.cell(number)) else None
             if reply is None or reply.status in ("ok", "error") or reply.state == "kept":
                 continue
             if any(entry.cell == number and entry.is_call for entry in list(self.journal.entries(number - 1))):
@@ -271,7 +271,7 @@ class AwakeSession:
         """Returns an ended cell's result, without the output that the model has had. Raises SessionError."""
         if result is None:
             number = number or self._unsent.next_to_read or self.cells
-            record = next(self.journal.cells(after=number - 1), None)
+            record = self.journal.cell(number)
             if record is None:
                 raise SessionError(f"There is no cell {number}: this session has run {self.cells}.")
             if record.reply is None:

@@ -93,7 +93,7 @@ class SessionCells:
         """Returns a cell's record, without waking the session."""
         with nullcontext(self._awake.journal) if self._awake else self._folder.read() as journal:
             journal.commit()  # a reply may have been held back
-            return next(journal.cells(after=number - 1), None)
+            return journal.cell(number)
 
     def entry_counts(self, number: int) -> dict[str, int]:
         """Returns how often each name is among a cell's entries in the audit log, without waking the session."""
