@@ -15,7 +15,7 @@ from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import CallError
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.vault import TOKEN, Vault
-from kernel_gateway.tools import raw_json
+from kernel_gateway.tools import lost_bytes, raw_json
 from kernel_gateway.tools.audited_call import AuditedCall, CallObservers, decode, denied
 from kernel_gateway.tools.binding import Binding
 from kernel_gateway.tools.caller_tools import CallerTools
@@ -198,6 +198,8 @@ class Broker:
             named = binding.with_original_names(attempt.arguments)
             attempt.resolve(arguments=context.vault.restore_arguments(named, attempt.label))
             self._validate(binding, attempt, context)
+            if not binding.is_read_only:
+                lost_bytes.refuse_in(attempt.arguments, context.code, context.language)
         connection = server_tools.connection
         attempt.follow_policy(partial(self._denies, context.caller, server, tool))
         if await attempt.approve(server_tools.verdicts[tool], budget):

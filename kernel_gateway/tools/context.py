@@ -140,6 +140,9 @@ class CallContext(Protocol):
     def client(self) -> CellClient: ...
 
     @property
+    def code(self) -> str: ...
+
+    @property
     def language(self) -> Language: ...
 
     @property

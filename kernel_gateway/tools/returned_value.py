@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from kernel_gateway.tools import extra_content, raw_json
+from kernel_gateway.tools import extra_content, lost_bytes, raw_json
 from kernel_gateway.tools.context import CallContext
 from kernel_gateway.tools.results import Result, is_structured
 
 _REPR_STARTS = ("{'", "[{'", "['", "[(")
-_UNDECODED = "\ufffd"  # the model would see it only if it printed it
 _LOST_BYTES = (
     "Hint: a result of {} has U+FFFD, which stands for bytes that could not be decoded. "
     "Writing that text back would lose them, and so may a tool that edits the same file."
@@ -22,14 +21,14 @@ def take_result(result: Result, value: Any, label: str, python_name: str, contex
         calls.image_from = label
     if is_structured(result):
         encoded = raw_json.encode(value)
-        if b"\xef" in encoded and _UNDECODED.encode() in encoded:  # one byte is found many times as fast
+        if lost_bytes.is_in_json(encoded):
             calls.warn(f"bytes from {label}", advice=_LOST_BYTES.format(label))
         if extra := extra_content.beside(blocks, encoded):
             context.extra_content.keep(label, extra)
             calls.warn(f"beside {label}", advice=context.vault.admit_text(extra_content.about(extra, python_name)))
         shapes.note(label, value)
         return raw_json.RawJson(encoded, None)
-    if any(block.type == "text" and _has_lost_bytes(block.text) for block in blocks):
+    if any(block.type == "text" and lost_bytes.is_in_text(block.text) for block in blocks):
         calls.warn(f"bytes from {label}", advice=_LOST_BYTES.format(label))
     if all(block.type == "text" for block in blocks):
         rows = shapes.as_rows(label, value if len(blocks) > 1 else [value] * len(blocks))
@@ -40,8 +39,3 @@ def take_result(result: Result, value: Any, label: str, python_name: str, contex
         calls.warn(f"text from {label}", advice=hint)
     shapes.note(label, value)
     return value
-
-
-def _has_lost_bytes(text: str) -> bool:
-    """Tells whether a text has U+FFFD, as it is or as JSON escapes it."""
-    return _UNDECODED in text or (text.startswith(("{", "[")) and "\\" in text and "\\ufffd" in text)

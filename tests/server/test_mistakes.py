@@ -103,6 +103,15 @@ async def test_names_may_come_as_json_text(agent):
 
 @pytest.mark.parametrize("call", ["echo(text={})", "mirror(text={})"])
 async def test_text_that_a_server_could_not_decode_is_pointed_out(agent, call):
-    code = f"result = tools.fx.{call}"
+    code = f"result = tools.fx.{call}  # allow U+FFFD"
     assert "U+FFFD" in (await agent.run(code.format("b'caf\\xe9'.decode(errors='replace')"))).notices
     assert "U+FFFD" not in (await agent.run(code.format("'café'"))).notices
+
+
+@pytest.mark.parametrize("call", ["echo(text=text)", "echo.raw(text=text)", "mirror(rows=[{'a': text}])"])
+async def test_text_that_has_lost_bytes_is_not_written_back(agent, call):
+    await agent.ok("text = tools.fx.echo(text='caf' + chr(0xFFFD))  # allow U+FFFD")
+    refused = await agent.run(f"tools.fx.{call}")
+    assert "was not called" in refused.text and "`# allow U+FFFD`" in refused.text
+    assert "Tools called" not in refused.notices
+    assert "caf\ufffd" in await agent.ok(f"# allow U+FFFD\ntools.fx.{call}")

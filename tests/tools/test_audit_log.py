@@ -34,7 +34,7 @@ class Cell:
     """A `CallContext` that keeps its audit entries in a list."""
 
     caller, person, language, client = "local", "local", "python", NO_CLIENT
-    by_person = False
+    by_person, code = False, ""
 
     def __init__(self, broker):
         self.entries = []

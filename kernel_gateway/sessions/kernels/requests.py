@@ -177,6 +177,7 @@ class _CellCallContext:
     ) -> None:
         self.caller = caller
         self.by_person = cell.inputs.by_person
+        self.code = cell.code
         self.language = language
         self.vault = recorder.vault
         self.shapes = recorder.shapes
