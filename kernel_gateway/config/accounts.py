@@ -9,6 +9,7 @@ from kernel_gateway.config.oauth import OAuth
 from kernel_gateway.config.secrets import names_credential, secrets_of
 from kernel_gateway.config.servers import Account, Listed, Server
 from kernel_gateway.config.settings import Settings
+from kernel_gateway.config.shared_paths import unlisted_shared_path
 from kernel_gateway.config.variables import expand, named_secrets, variables_in
 from kernel_gateway.errors import ConfigError
 
@@ -64,7 +65,13 @@ def settings_for(caller: str, name: str, server: Server, http: Http, state_dir: 
         )
     home = home_folder(state_dir, caller, name) if server.command else None
     cwd = server.cwd or (_OWN_HOME if home else None)
-    return bare.model_copy(update={key: shared | own, "home": home, "cwd": cwd})
+    common = bare.model_copy(update={key: shared, "home": home, "cwd": cwd})
+    if home and (setting := unlisted_shared_path(common)):
+        raise ConfigError(
+            f"its {setting} names a path that every caller's process could write, so they would share the data there. "
+            f"The gateway's operator must put that path in {_OWN_HOME}, or list it in the server's `shared_paths`"
+        )
+    return common.model_copy(update={key: shared | own})
 
 
 def withheld_from_callers(server: Server) -> list[str]:
@@ -106,7 +113,7 @@ def _values(server: Server, table: Server | Account | None) -> dict[str, str]:
     return {name.strip().lower(): value for name, value in table.headers.items()} if server.url else table.env
 
 
-def _without_credentials(server: Server) -> Server:
+def _without_credentials(server: Server) -> Listed:
     """Returns a server's settings with no variables or headers, and no grant of the gateway's own."""
     listed = server if isinstance(server, Listed) else Listed.model_construct(**dict(server), workspace=Path.cwd())
     oauth = server.oauth if server.oauth.needs_login else OAuth()

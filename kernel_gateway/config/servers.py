@@ -52,6 +52,7 @@ class Server(Section):
     disabled_tools: tuple[str, ...] = ()
     disabled: bool = False
     per_caller: bool = Field(strict=True, default=False)
+    shared_paths: tuple[str, ...] = ()
 
     @field_validator("type", mode="before")
     @classmethod

@@ -1,5 +1,7 @@
 """What a caller's connection takes from the server's own entry, and the settings that are refused."""
 
+import os
+
 import pytest
 
 from kernel_gateway.config.accounts import account_folder, settings_for
@@ -65,6 +67,30 @@ def test_the_gateways_own_grant_is_not_lent(tmp_path):
 def test_settings_that_could_share_a_credential_are_refused(tmp_path, server, accounts, message):
     with pytest.raises(ConfigError, match=message):
         for_ann(tmp_path, server, **accounts)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"args": ["--db", "${workspaceFolder}/new/notes.db"]},
+        {"args": ["--db=sqlite:///${workspaceFolder}/notes.db"]},
+        {"args": ["-v", "${workspaceFolder}:/data"]},
+        {"args": ["../notes.db"]},
+        {"env": {"MEMORY_FILE_PATH": "${workspaceFolder}/memory.jsonl"}},
+        {"env": {"HOME": "${workspaceFolder}"}},
+        {"cwd": "."},
+    ],
+)
+def test_a_path_that_all_callers_could_write_must_be_listed(tmp_path, entry):
+    with pytest.raises(ConfigError, match="shared_paths"):
+        for_ann(tmp_path, LOCAL | entry, ann={})
+    assert for_ann(tmp_path, LOCAL | entry | {"shared_paths": ["."]}, ann={})
+
+
+def test_programs_addresses_and_a_callers_own_paths_need_no_listing(tmp_path):
+    args = [__file__, "${callerHome}/a.db", "a.db", "--prefix=/api/v1", f"https://mail.example{tmp_path}", os.devnull]
+    server = LOCAL | {"args": args, "env": {"PYTHONPATH": str(tmp_path)}}
+    assert for_ann(tmp_path, server, ann={"env": {"DB": str(tmp_path / "ann.db")}})
 
 
 def test_any_subject_has_a_folder_of_its_own(tmp_path):
