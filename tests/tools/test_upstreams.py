@@ -9,6 +9,7 @@ import anyio
 import psutil
 import pytest
 
+from kernel_gateway.tools.upstreams.stdio.stderr import StderrLog
 from tests.support.agent import COMMAND, is_running, served, until, write_config
 from tests.support.direct import act, running
 from tests.support.sloppy import SLOPPY
@@ -190,3 +191,21 @@ def test_doctor_gives_each_servers_fix(tmp_path):
     assert done.returncode == 1
     for finding in ("'good': 5 tools", "No module named", "https://", "UNSET", "is disabled", "Problems: 3"):
         assert finding in done.stdout
+
+
+@pytest.mark.parametrize(
+    "rejection",
+    [
+        "WARNING:root:Failed to validate request: 31 validation errors for ClientRequest\n"
+        + "PingRequest.method\n  Input should be 'ping' [input_value='server/discover']\n" * 60,
+        "[09:30:00] WARNING  Failed to validate request: 31    session.py:383\n"
+        + "           validation errors\n" * 60,
+    ],
+    ids=["plain", "rich"],
+)
+async def test_an_older_servers_complaint_about_the_newer_handshake_is_not_logged(caplog, rejection):
+    others = ["starting", "           INFO     ready", "Failed to validate request: a later one", "  its detail"]
+    log = StderrLog("old", str)
+    log.feed("\n".join([others[0], rejection, *others[1:]]).encode())
+    log.end()
+    assert caplog.messages == [f"[old] {line}" for line in others]

@@ -4,6 +4,7 @@ import logging
 import re
 from collections import deque
 from collections.abc import Callable
+from typing import Literal
 
 import anyio
 
@@ -14,6 +15,9 @@ _LINES_PER_MINUTE = 100
 _LAST_LINES = 20
 _MAX_QUOTED_CHARS = 500  # a longer line is not cut, since half a secret would not be recognised
 _COMPLAINT = re.compile(r"(?!\s).*(error|exception|fatal)", re.IGNORECASE)
+# Version 1 of the Python SDK answers the gateway's first request, `server/discover`, with about 100 lines.
+_REJECTION = re.compile(rb"Failed to validate request:|validation errors for ClientRequest")
+_MORE_OF_REJECTION = re.compile(rb"\s(?!\s*(?:DEBUG|INFO|WARNING|ERROR|CRITICAL)\s)|\w+Request\.")
 
 
 class StderrLog:
@@ -27,6 +31,7 @@ class StderrLog:
         self._allowance = 0
         self._unlogged = 0
         self._rest = b""
+        self._rejection: Literal["expected", "under way", "over"] = "expected"
 
     @property
     def last_lines(self) -> list[str]:
@@ -41,6 +46,7 @@ class StderrLog:
     def begin(self) -> None:
         """Forgets the last lines, because a new process is starting."""
         self._last.clear()
+        self._rejection = "expected"
 
     def feed(self, chunk: bytes) -> None:
         *lines, rest = (self._rest + chunk).split(b"\n")
@@ -56,13 +62,21 @@ class StderrLog:
         if (now := anyio.current_time()) >= self._minute_ends:
             self._catch_up()
             self._minute_ends, self._allowance = now + 60, _LINES_PER_MINUTE
-        lines = list(filter(bytes.strip, lines))
+        lines = [line for line in lines if line.strip() and not self._is_of_rejection(line)]
         shown = lines[: self._allowance]
         self._allowance -= len(shown)
         self._unlogged += len(lines) - len(shown)
         self._last.extend(lines)
         for line in shown:
             self._log(self._text(line))
+
+    def _is_of_rejection(self, line: bytes) -> bool:
+        """Tells whether the next line is part of the process's first complaint about an unknown request."""
+        if self._rejection == "expected" and _REJECTION.search(line):
+            self._rejection = "under way"
+        elif self._rejection == "under way" and not _MORE_OF_REJECTION.match(line):
+            self._rejection = "over"
+        return self._rejection == "under way"
 
     def _catch_up(self) -> None:
         """Logs the last of the lines that were held back, since those say why a server ended."""
