@@ -36,6 +36,12 @@ class StrangerError(ConnectionError):
     """The other end of a connection is not known to be this user's."""
 
 
+def temp_for_sockets() -> str:
+    """Returns the temp folder, or /tmp if a unix socket's path in a folder below that one could be too long."""
+    temp = tempfile.gettempdir()
+    return "/tmp" if HAS_UNIX_SOCKETS and len(os.fsencode(temp)) > _MAX_TEMP_BYTES else temp
+
+
 def listen(path: Path) -> tuple[socket.socket, str]:
     """Returns a listening socket and its address. A unix socket is at `path` if it can be, or else in a temp folder."""
     if sys.platform == "win32":
@@ -45,8 +51,7 @@ def listen(path: Path) -> tuple[socket.socket, str]:
         try:
             sock.bind(address := str(path))
         except OSError:  # the path is too long, or the file system has no sockets
-            is_short = len(os.fsencode(tempfile.gettempdir())) <= _MAX_TEMP_BYTES
-            folder = tempfile.mkdtemp("", _TEMP_PREFIX, None if is_short else "/tmp")
+            folder = tempfile.mkdtemp("", _TEMP_PREFIX, temp_for_sockets())
             sock.bind(address := os.path.join(folder, "socket"))
         os.chmod(address, 0o600)
         sock.listen(socket.SOMAXCONN)

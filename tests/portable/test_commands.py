@@ -43,6 +43,12 @@ def run(*arguments, **options):
     return done.stdout
 
 
+def test_an_unconfined_kernel_starts_however_long_the_temp_folders_path_is(tmp_path):
+    (temp := tmp_path / ("t" * 100)).mkdir()
+    flags = "--no-sandbox", "--config", write_config(tmp_path, {})
+    assert run("run", "-c", "6 * 7", *flags, env=os.environ | {"TMPDIR": str(temp)}).strip() == b"42"
+
+
 def test_run_prints_what_the_cell_did_byte_for_byte(tmp_path):
     assert (
         run("run", "-c", "print('✓\\nb')", "--no-sandbox", "--config", write_config(tmp_path, {})) == "✓\nb\n".encode()

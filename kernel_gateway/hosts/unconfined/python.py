@@ -26,7 +26,7 @@ from kernel_gateway.hosts.links.jupyter import JupyterLink
 from kernel_gateway.hosts.links.process import POLL_SECONDS, Emit, watch_unconfined
 from kernel_gateway.hosts.links.streams import CLOSED
 from kernel_gateway.system.processes import APART, pass_on_interrupt
-from kernel_gateway.system.sockets import HAS_UNIX_SOCKETS
+from kernel_gateway.system.sockets import HAS_UNIX_SOCKETS, temp_for_sockets
 from kernel_gateway.wire.cells import PROCESS_ID, TOOL_PORT_VARIABLE
 from kernel_gateway.wire.launch import (
     KERNEL_ENVIRONMENT,
@@ -117,7 +117,8 @@ class UnconfinedHost:
     @asynccontextmanager
     async def _open_python(self, spec: KernelSpec) -> AsyncIterator[KernelLink]:
         async with AsyncExitStack() as stack:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="kg-", ignore_cleanup_errors=True))
+            temp = tempfile.TemporaryDirectory(prefix="kg-", dir=temp_for_sockets(), ignore_cleanup_errors=True)
+            folder = stack.enter_context(temp)
             manager = AsyncKernelManager(
                 kernel_name=_KERNEL_NAME,
                 kernel_spec_manager=self._kernelspecs,
