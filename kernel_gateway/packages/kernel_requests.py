@@ -98,7 +98,7 @@ def _clashes(clash: Clash, installed: dict[str, str], advice: Advice) -> list[st
         )
     if missed := listed(clash.missed):
         notices.append(
-            f"A library that is already loaded looked for {missed} before it was installed. If that library now fails "
-            f"oddly, {advice.restart}."
+            f"The library that failed looked for {missed} before it was installed. If that is the cause, "
+            f"{advice.restart}."
         )
     return notices

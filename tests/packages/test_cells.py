@@ -77,6 +77,7 @@ async def test_a_librarys_optional_imports_and_mere_looks_install_nothing(index,
     library = (
         "try: import tabulate\nexcept ImportError: pass\n"
         "def table():\n  try: import tabulate\n  except ImportError: raise ImportError('Use pip for Tabulate.')"
+        "\ndef fail(): raise ValueError"
     )
     index.wheel("curious", files={"curious.py": library})
     code = """
@@ -88,7 +89,8 @@ async def test_a_librarys_optional_imports_and_mere_looks_install_nothing(index,
     assert await agent.ok(code, packages=["curious"]) == "None\n"
     assert not index.asked_for("tabulate")
     answer = await agent.run("curious.table()")
-    assert not answer.is_error and "looked for tabulate==1.0 before it was installed" in answer.notices
+    assert not answer.is_error and "reset" not in answer.notices + (await agent.run("1 / 0")).notices
+    assert "looked for tabulate==1.0 before it was installed" in (await agent.run("curious.fail()")).notices
 
 
 _ENGINES = """

@@ -34,7 +34,7 @@ class ImportHook:
     def __init__(self, ask: Callable[[InstallRequest], str]) -> None:
         self._ask = ask
         self._missed: deque[str] = deque(maxlen=_REMEMBERED_MISSES)
-        self._missed_on_loading: dict[str, str] = {}
+        self._missed_on_loading: set[tuple[str, str]] = set()
         self._asked_for_library: set[str] = set()
 
     def attach(self, shell: Any) -> None:
@@ -54,7 +54,7 @@ class ImportHook:
                 return supplied
             self._missed.append(name)
             if frame.f_code.co_name == "<module>" and not _is_own(frame):
-                self._missed_on_loading[name] = frame.f_globals.get("__name__", "")
+                self._missed_on_loading.add((name, frame.f_globals.get("__name__", "")))
             return None
         if name.partition(".")[0] in sys.stdlib_module_names:
             return None
@@ -87,12 +87,13 @@ class ImportHook:
             self._ask(Import(_bounded(wanted)))
         return self._find_again(name, path)
 
-    def done_without(self, but: str) -> set[str]:
-        """Returns the modules that a library looked for in vain as it loaded. It will not look again.
+    def done_without(self, but: str) -> set[tuple[str, str]]:
+        """Returns the modules that libraries looked for in vain as they loaded, each with its library's name.
 
         `but` is a library's module that is left out.
         """
-        return {name for name, it in self._missed_on_loading.copy().items() if it in sys.modules and it != but}
+        missed = self._missed_on_loading.copy()
+        return {(name, it.partition(".")[0]) for name, it in missed if it in sys.modules and it != but}
 
     def _explain(self, error: ImportError) -> None:
         """Adds to a library's ImportError the gateway's advice on how to get the missing module.

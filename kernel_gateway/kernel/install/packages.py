@@ -4,6 +4,7 @@ import importlib
 import os
 import site
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -31,6 +32,7 @@ class Packages:
 
     def __init__(self, channel: Channel, shell: Any) -> None:
         self._channel = channel
+        self._events = shell.events
         self._folder = os.environ.get(PACKAGES_VARIABLE, "")
         self._site, self._records = os.path.join(self._folder, SITE), os.path.join(self._folder, RECORDS)
         self._preloaded = preloaded_modules()
@@ -38,6 +40,7 @@ class Packages:
         self._hook = ImportHook(self.ask)
         self._seen: set[str] = set()
         self._clash: Clash | None = None
+        self._came_late: dict[str, set[str]] = {}  # by library, the packages that it had looked for in vain
         self._has_late_pyarrow = False
         if not self._folder:
             return
@@ -96,15 +99,27 @@ class Packages:
         modules = {name: set(_modules(listed)) for name, listed in files.items()}
         preloaded = [name for name in files if modules[name] & self._preloaded]
         loaded = [name for name in files if name not in preloaded and sys.modules.keys() & modules[name]]
-        missed = [name for name in files if modules[name] & self._hook.done_without(but=late_pyarrow.FLAGS_MODULE)]
-        if loaded or preloaded or missed:
-            self._clash = Clash(*(tuple(names[:MAX_NAMES]) for names in (loaded, preloaded, missed)))
+        if loaded or preloaded:
+            self._clash = Clash(tuple(loaded[:MAX_NAMES]), tuple(preloaded[:MAX_NAMES]), ())
+        for module, library in self._hook.done_without(but=late_pyarrow.FLAGS_MODULE):
+            if late := {name for name in files if module in modules[name]}:
+                self._came_late.setdefault(library, set()).update(late)
+                self._events.register("post_run_cell", self._explain_failure)
         if "pyarrow" in files and late_pyarrow.is_missed():
             self._has_late_pyarrow = True
             after_import("pyarrow", late_pyarrow.catch_up)
         for file in (file for listed in files.values() for file in listed):
             if file.endswith(".pth") and "/" not in file:
                 site.addpackage(self._site, file, None)
+
+    def _explain_failure(self, result: Any) -> None:
+        """Tells the gateway if a cell failed inside a library that was loaded before a package that it looks for."""
+        if (error := result and result.error_in_exec) is None:
+            return
+        modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_tb(error.__traceback__))
+        if late := {name for module in modules for name in self._came_late.get(module.partition(".")[0], ())}:
+            with suppress(ToolError):
+                self._send(Clash((), (), tuple(sorted(late)[:MAX_NAMES])))
 
     def _files(self, pin: str) -> tuple[str, ...]:
         with open(os.path.join(self._records, pin), "rb") as record:
