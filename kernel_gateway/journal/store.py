@@ -27,6 +27,7 @@ USED = "used"  # an empty file, whose time is that of the last use that was not 
 
 _STOPPING = "stopping"
 _APPROVAL_ROUND = "approval-round"
+_FETCHED = ".fetched"
 _CHECKPOINT = "checkpoint-"
 _FOLDER_NAME = re.compile("[0-9a-f]{32}")
 _TAR_BLOCK_BYTES = 512
@@ -172,6 +173,23 @@ class SessionFolder:
             for file in list(self.links.iterdir()):
                 if file.stat().st_mtime < time.time() - _ABANDONED_SECONDS * file.name.startswith("."):
                     file.unlink()
+
+    def note_fetched(self, link: str) -> None:
+        """Records that a link's owner has downloaded all of its file, in an empty file that expires with it."""
+        with suppress(OSError):
+            expires = (self.links / link).stat().st_mtime
+            (draft := self.links / f".{link}{_FETCHED}").touch(0o600)
+            os.utime(draft, (expires, expires))
+            files.replace(draft, self.links / f"{link}{_FETCHED}")
+
+    def erase_fetched_links(self) -> bool:
+        """Erases the files of links that their owner has downloaded, and returns whether there were any."""
+        marks = [mark for mark in self.links.glob(f"*{_FETCHED}") if not mark.name.startswith(".")]
+        for mark in marks:
+            with suppress(OSError):
+                mark.with_suffix("").unlink(missing_ok=True)
+                mark.unlink()
+        return bool(marks)
 
     def checkpoints(self, language: str = "") -> Iterator[Path]:
         return self.path.glob(f"{_CHECKPOINT}{language}*")

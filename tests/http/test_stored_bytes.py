@@ -1,7 +1,9 @@
 """A caller's stored bytes have a cap. Past it new work is refused, nothing is lost, and room can be freed."""
 
+import os
 import re
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -14,7 +16,7 @@ from tests.support.upstream import FIXTURE
 pytestmark = pytest.mark.anyio
 
 MB = 2**20
-CALLERS = ["files", "cheat", "variables", "links", "records", "uploads", "forgetful", "deleting", "bob"]
+CALLERS = ["files", "cheat", "variables", "links", "records", "uploads", "forgetful", "deleting", "fetching", "bob"]
 SETTINGS = {
     "servers": {"fx": FIXTURE},
     "pii": {"mode": "off"},
@@ -35,6 +37,10 @@ async def refusal(agent):
     text = await eventually(ask)
     assert "(stored_mb = 4)" in text
     return text
+
+
+async def runs(agent):
+    return not (await agent.run("1")).is_error
 
 
 @pytest.fixture(scope="module")
@@ -90,10 +96,27 @@ async def test_a_closed_sessions_links_count_until_it_is_purged(service):
         await agent.manage("close")
         assert "(links 5" in await refusal(unnamed)
         assert "Unknown session" in (await replace(bob, session=agent.session).manage("purge")).text
-        assert len((await http.get(link)).content) == 5 * MB
+        assert (await http.head(link)).status_code == 200
+        assert len((await http.get(link, headers={"Range": "bytes=1-"})).content) == 5 * MB - 1
+        await refusal(unnamed)
         assert not (await agent.manage("purge")).is_error
         await unnamed.ok("1")
         assert (await http.get(link)).status_code == 404
+
+
+async def test_links_that_have_expired_or_were_downloaded_make_way(service):
+    code = "print(deliver(bytes({} * 2**20), 'a.bin'))"
+    async with service.agent("fetching") as unnamed, service.http("fetching") as http:
+        fetched, waiting = (await (agent := await unnamed.started()).ok(f"{code.format(1)}\n" * 2)).split()
+        await http.get(fetched)
+        await agent.ok("1")
+        assert len((await http.get(fetched)).content) == MB  # it stays while there is room
+        await agent.ok(code.format(2))
+        large = (await agent.ok(code.format(5))).strip()
+        assert [(await http.head(link)).status_code for link in (fetched, waiting)] == [404, 200]
+        await refusal(agent)
+        os.utime(agent.stored / "links" / large[-32:], (0, 0))
+        await eventually(partial(runs, agent))
 
 
 async def test_purging_frees_the_record_and_keeps_the_code_and_audit_log(service):

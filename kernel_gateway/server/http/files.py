@@ -9,7 +9,7 @@ from urllib.parse import quote
 import anyio
 from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse
-from starlette.types import Send
+from starlette.types import Message, Send
 
 from kernel_gateway.errors import FileError, GatewayError, JournalError, NoRoomError
 from kernel_gateway.gateway import Gateway
@@ -62,7 +62,22 @@ class FileRoutes:
             calls.info("download", extra={"fields": {"caller": owner, "session": link[:32], "cell": delivery.cell}})
             headers = _NEVER_A_PAGE | {"Content-Disposition": _disposition(delivery.name), "Last-Modified": made}
             response = _Attachment(delivery.path, headers=headers, media_type="application/octet-stream")
-            await response(request.scope, request.receive, send)
+            is_whole = False
+
+            async def send_part(message: Message) -> None:
+                nonlocal is_whole
+                if message["type"] == "http.response.start":
+                    is_whole = message["status"] == 200 and request.method == "GET"
+                elif is_whole and person and not message.get("more_body") and not await request.is_disconnected():
+                    self._note_fetched(owner, link[:32], delivery)  # with no person, it could be a chat's preview
+                await send(message)
+
+            await response(request.scope, request.receive, send_part)
+
+    def _note_fetched(self, owner: str, session_id: str, delivery: Delivery) -> None:
+        if folder := self._gateway.store.folder_named(session_id):
+            folder.note_fetched(delivery.id)
+            self._caller(owner).stored.note_use(session_id)
 
     def _find(self, link: str) -> tuple[str, Delivery] | None:
         """Returns a link's caller and its delivery, if the link works."""

@@ -172,11 +172,14 @@ class StoredBytes:
     def _read(
         self, changed: set[str], stored: set[str], awake: Collection[str]
     ) -> tuple[dict[str, _Measured], Counter[Part]]:
-        """Measures the `changed` folders, and those of the `stored` ones that show a sign of change."""
-        settings, folders = self._gateway.settings, dict(self._folders)
+        """Measures the `changed` folders, and those of the `stored` ones that show a sign of change.
+
+        Past the cap, it erases the links that have been downloaded.
+        """
+        settings, store, folders = self._gateway.settings, self._gateway.store, dict(self._folders)
         for name in changed | stored:
             known = folders.pop(name, None)
-            if (folder := self._gateway.store.folder_named(name)) is None:
+            if (folder := store.folder_named(name)) is None:
                 continue
             folder.erase_expired_links()
             handle = known.handle if known else _handle_of(folder) if settings.sessions.listable else ""
@@ -184,12 +187,19 @@ class StoredBytes:
             if known is None or name in changed or known.stamp != stamp:
                 known = _Measured(parts_of(folder, settings.limits.disk_mb * _MB), stamp, handle)
             folders[name] = known
+        if self._total(folders).total() > self._cap:
+            for name, known in folders.items():
+                if known.parts["links"] and (folder := store.folder_named(name)) and folder.erase_fetched_links():
+                    folders[name] = known._replace(parts=parts_of(folder, settings.limits.disk_mb * _MB))
+        return folders, self._total(folders)
+
+    def _total(self, folders: dict[str, _Measured]) -> Counter[Part]:
         total = Counter[Part]()
         for measured in folders.values():
             total.update(measured.parts)
         with suppress(OSError):
             total["skills"] = size_of(self._gateway.broker.skills(self._caller).folder)
-        return folders, total
+        return total
 
 
 def _handle_of(folder: SessionFolder) -> str:

@@ -159,16 +159,24 @@ class Deliverer:
         location = placed.location if placed.expires else str(placed.path.with_name(known))
         return Delivered(delivery, known, location, contents.left_out, ())
 
+    def _recount(self) -> None:
+        self._counted = [each for each in self._counted if on_record.is_in_place(each)]
+        self._counted_bytes = sum(each.size for each in self._counted)
+
     def _require_room(self, size: int) -> None:
-        """Raises FileError if the session may not deliver that much. What is gone or has expired does not count."""
+        """Raises FileError if the session may not deliver that much.
+
+        What is gone or has expired does not count, and links that have been downloaded make way.
+        """
         most = self._settings.session_mb * 2**20
 
         def fits() -> bool:
             return most > 0 and self._counted_bytes + size <= most and len(self._counted) < MAX_DELIVERIES
 
         if not fits():
-            self._counted = [each for each in self._counted if on_record.is_in_place(each)]
-            self._counted_bytes = sum(each.size for each in self._counted)
+            self._recount()
+        if not fits() and size <= most and self._folder.erase_fetched_links():
+            self._recount()
         if fits():
             return
         if len(self._counted) >= MAX_DELIVERIES:
