@@ -120,7 +120,9 @@ def _parser() -> argparse.ArgumentParser:
     add("demo", "Show the whole idea against a built-in server, as a model would see it.", configured=False)
     run = add("run", "Run code as execute_code does. Exits 1 if it fails.")
     source = run.add_mutually_exclusive_group(required=True)
-    source.add_argument("file", nargs="?", metavar="FILE", help="a Python file, a notebook, or - for standard input")
+    source.add_argument(
+        "file", nargs="?", metavar="FILE", help="a Python or TypeScript file, a notebook, or - for standard input"
+    )
     source.add_argument("-c", dest="code", metavar="CODE", help="the code itself")
     run.add_argument("--session", metavar="HANDLE", help="carry on in this session, not a new one")
     run.add_argument("--language", choices=["python", "typescript", "javascript"], help="default: by the file's name")

@@ -11,16 +11,14 @@ from typing import TYPE_CHECKING
 import anyio
 
 from kernel_gateway import __version__
-from kernel_gateway.cli.options import settings_from
+from kernel_gateway.cli.options import about_moved_servers, settings_from
 from kernel_gateway.config.accounts import account_of, signs_in, withheld_from_callers
 from kernel_gateway.config.http import OTHER_CALLERS
-from kernel_gateway.config.places import config_folders
 from kernel_gateway.config.variables import awaits_input
 from kernel_gateway.errors import ConfigError, GatewayError, first_error
 from kernel_gateway.gateway import Gateway, open_gateway
 from kernel_gateway.hosts.interface import RemoteHost
 from kernel_gateway.journal.records import CellReply, CellRequest
-from kernel_gateway.system.terminal import command_line
 from kernel_gateway.tools.context import LOCAL_CALLER
 
 if TYPE_CHECKING:
@@ -107,10 +105,8 @@ async def _check_servers(gateway: Gateway, findings: Findings) -> None:
     servers, catalog = gateway.settings.servers, gateway.broker.catalog
     if not servers:
         findings.show("note", "No servers are set up, so cells have no tools. Try `kernel-gateway setup`.")
-    for file in (
-        () if gateway.settings.imports else (it for each in config_folders() for it in each.glob("clients/*.json"))
-    ):
-        findings.show("note", f"To check the servers of {file.stem}, add --servers {command_line([str(file)])}")
+    for advice in about_moved_servers(gateway.settings):
+        findings.show("note", advice)
     for name, server in servers.items():
         if server.disabled:
             findings.show("note", f"Server '{name}' is disabled.")

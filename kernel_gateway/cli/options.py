@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kernel_gateway.config.file import find_config, load_settings
+from kernel_gateway.config.places import config_folders
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.gateway import Gateway, open_gateway
+from kernel_gateway.system.terminal import command_line
 
 if TYPE_CHECKING:
     from kernel_gateway.tools.upstreams.local_client import Clients
@@ -40,3 +42,9 @@ async def gateway_from(
         gc.freeze()
         gc.enable()
         yield it
+
+
+def about_moved_servers(settings: Settings) -> list[str]:
+    """Says how to include the servers that `setup` has moved, for a command that was given no client's file."""
+    files = () if settings.imports else (file for each in config_folders() for file in each.glob("clients/*.json"))
+    return [f"To check the servers of {file.stem}, add --servers {command_line([str(file)])}" for file in files]

@@ -3,7 +3,7 @@
 import logging
 from argparse import Namespace
 
-from kernel_gateway.cli.options import settings_from
+from kernel_gateway.cli.options import about_moved_servers, settings_from
 from kernel_gateway.config.accounts import check_caller
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.tools.broker import Broker
@@ -29,6 +29,7 @@ async def main(options: Namespace) -> int:
         if not request.query.strip() and request.server is None:
             lines += (f"{name}: not started, since the policy denies all its tools" for name in view.catalog.denied)
             lines += (f"{name}: disabled" for name, server in settings.servers.items() if server.disabled)
+            lines += about_moved_servers(settings)
         # Descriptions are a server's own text, which must not drive the terminal.
         print("".join(each if each.isprintable() or each == "\n" else " " for each in broker.redact("\n".join(lines))))
     return 0

@@ -48,7 +48,8 @@ def summary(client: Client, plan: Plan) -> Iterator[str]:
         yield "A server depends on the open project, so VS Code will start the gateway only when a folder is open."
     if moving:
         yield f"{client.title} will ask about the gateway's execute_code, and no longer about these servers' tools."
-        yield "The gateway asks about tools that a rule says to ask about, or that declare themselves destructive."
+        yield "The gateway asks about tools that a rule says to ask about."
+        yield f"It asks about those that declare themselves destructive only if {client.title} can show its questions."
         yield 'Every other tool runs without a question. To be asked about all, set ask = ["*"] under [policy].'
     if moving and client.name in _UNATTENDED:
         yield f"For a run with nobody to ask, {_UNATTENDED[client.name]}."
