@@ -77,7 +77,7 @@ async def test_a_librarys_optional_imports_and_mere_looks_install_nothing(index,
     library = (
         "try: import tabulate\nexcept ImportError: pass\n"
         "def table():\n  try: import tabulate\n  except ImportError: raise ImportError('Use pip for Tabulate.')"
-        "\ndef fail(): raise ValueError"
+        "\ndef fail(kind=ValueError): raise kind"
     )
     index.wheel("curious", files={"curious.py": library})
     code = """
@@ -89,7 +89,9 @@ async def test_a_librarys_optional_imports_and_mere_looks_install_nothing(index,
     assert await agent.ok(code, packages=["curious"]) == "None\n"
     assert not index.asked_for("tabulate")
     answer = await agent.run("curious.table()")
-    assert not answer.is_error and "reset" not in answer.notices + (await agent.run("1 / 0")).notices
+    assert not answer.is_error and "reset" not in answer.notices
+    for other_failure in ("1 / 0", "curious.fail(FileNotFoundError)"):
+        assert "reset" not in (await agent.run(other_failure)).notices
     assert "looked for tabulate==1.0 before it was installed" in (await agent.run("curious.fail()")).notices
 
 

@@ -114,7 +114,8 @@ class Packages:
 
     def _explain_failure(self, result: Any) -> None:
         """Tells the gateway if a cell failed inside a library that was loaded before a package that it looks for."""
-        if (error := result and result.error_in_exec) is None:
+        error = result and result.error_in_exec
+        if not isinstance(error, Exception) or isinstance(error, OSError):  # a timeout or a missing file is no sign
             return
         modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_tb(error.__traceback__))
         if late := {name for module in modules for name in self._came_late.get(module.partition(".")[0], ())}:
