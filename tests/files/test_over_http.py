@@ -17,7 +17,7 @@ DELIVER = f"open('é \"a\".html', 'w').write({PAGE!r}); link = deliver('é \"a\"
 
 @pytest.fixture(scope="module")
 async def service(anyio_backend, tmp_path_factory):
-    settings = {"http": {"tokens": tokens("alice", "bob")}, "limits": {"disk_mb": 16}}
+    settings = {"http": {"tokens": tokens("alice", "bob")}, "limits": {"disk_mb": 16}, "files": {"session_mb": 16}}
     async with serving(tmp_path_factory.mktemp("service"), settings) as service:
         yield service
 
@@ -50,6 +50,16 @@ async def test_a_link_is_an_attachment_for_its_caller_alone(service, mode):
         await agent.command("sessions", "rm", agent.session)
         assert (await anyone.get(link, **sign_in)).status_code == 404
     assert not (service.folder / "outbox").exists()
+
+
+async def test_a_downloaded_link_makes_way_for_the_next_delivery(service):
+    code = "print(deliver(bytes(9 * 2**20), 'a.bin'))"
+    async with service.agent("alice") as alice, service.http("alice") as http:
+        link = (await (agent := await alice.started()).ok(code)).strip()
+        assert "files.session_mb" in (await agent.run(code)).text
+        await http.get(link)
+        await agent.ok(code)
+        assert (await http.head(link)).status_code == 404
 
 
 async def test_a_link_can_be_open_to_anyone_and_expires(tmp_path):
