@@ -3,7 +3,7 @@
 import os
 import resource
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from kernel_gateway.sandbox import namespaces, processes
@@ -14,14 +14,14 @@ _MAX_DEPTH = 200
 UNMEASURABLE = 2**60
 
 
-def sizes(folders: Folders) -> Iterator[int]:
+def sizes(folders: Folders, latest: Callable[[], processes.Snapshot]) -> Iterator[int]:
     """Yields the size of each file that counts against the disk limit.
 
     It goes a file at a time, so that the warden can do other work in between. A sparse file counts in full.
     """
     seen: set[tuple[int, int]] = set()
     try:
-        for identity, size in _files(folders):
+        for identity, size in _files(folders, latest):
             yield _BLOCK if identity in seen else max(size, _BLOCK)
             if identity is not None:
                 seen.add(identity)
@@ -39,20 +39,19 @@ def set_largest_file(size: int) -> None:
             resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, resource.prlimit(pid, resource.RLIMIT_FSIZE)[1]))
 
 
-def _files(folders: Folders) -> Iterator[tuple[tuple[int, int] | None, int]]:
+def _files(folders: Folders, latest: Callable[[], processes.Snapshot]) -> Iterator[tuple[tuple[int, int] | None, int]]:
     """Yields each file's identity, or None if it cannot be met twice, and its size."""
     for folder in folders.all:
         for file in _walk(folder, folder, None, 0):
             has_other_names = file.st_nlink > 1 and not stat.S_ISDIR(file.st_mode)
             yield (file.st_dev, file.st_ino) if has_other_names else None, file.st_size
-    threads = processes.last_threads()
-    for pid, thread in threads.items():
+    for pid, thread in (tree := latest()).threads.items():
         for file in _deleted_but_open(f"/proc/{pid}/task/{thread}/fd"):
             yield (file.st_dev, file.st_ino), file.st_size
     # A library that is upgraded on the host is a deleted mapping too, but not the session's.
     own = tuple(os.fsencode(f"{folder}/") for folder in (*folders.all, namespaces.TEMP, namespaces.SHM))
-    for pid, thread in threads.items():
-        for name, identity, size in processes.deleted_mappings(pid, thread):
+    for mappings in tree.deleted_mappings.values():
+        for name, identity, size in mappings:
             if name.startswith(own) and b"/site-packages/" not in name:
                 yield identity, size
 

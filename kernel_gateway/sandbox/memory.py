@@ -1,5 +1,6 @@
 """The memory limit, on what a process tree really uses."""
 
+import mmap
 import re
 
 from kernel_gateway.sandbox import processes
@@ -9,7 +10,7 @@ _PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|SwapPss|VmPTE):\s+(\d+)", re.MULTILIN
 _ANONYMOUS = b"/dev/zero"
 
 
-def usage(kernel: int, limit: int) -> dict[int, int]:
+def usage(kernel: int, limit: int, tree: processes.Snapshot) -> dict[int, int]:
     """Returns the bytes that each process uses.
 
     Pages that forked processes share are apportioned only past the limit, since that is slow.
@@ -18,21 +19,27 @@ def usage(kernel: int, limit: int) -> dict[int, int]:
     for apportion in (False, True, True):
         used: dict[int, int] = {}
         shared: dict[tuple[int, int], int] = {}
-        for pid, thread in processes.last_threads().items():
+        for pid, thread in tree.threads.items():
             if not (apportion and pid != kernel and processes.is_about_to_exec(pid)):
-                used[pid] = _bytes(pid, thread, apportion) + _newly_shared(pid, thread, shared)
+                used[pid] = _bytes(pid, thread, apportion) + _newly_shared(tree.deleted_mappings[pid], shared)
         if sum(used.values()) <= limit:
             break
+        tree = processes.Snapshot()
     return used
 
 
-def _newly_shared(pid: int, thread: int, counted: dict[tuple[int, int], int]) -> int:
+def resident(pid: int) -> int:
+    """Returns the bytes in a process's resident set, which is quick to read."""
+    return mmap.PAGESIZE * sum(map(int, processes.read(pid, "statm").split()[1:2]))
+
+
+def _newly_shared(mappings: list[processes.DeletedMapping], counted: dict[tuple[int, int], int]) -> int:
     """Returns the bytes of a process's shared anonymous memory that are not yet in `counted`, and adds them to it.
 
     Such memory counts in full, since its pages can be in use and in nobody's resident set.
     """
     added = 0
-    for name, identity, size in processes.deleted_mappings(pid, thread):
+    for name, identity, size in mappings:
         if name == _ANONYMOUS and size > counted.get(identity, 0):
             added += size - counted.get(identity, 0)
             counted[identity] = size

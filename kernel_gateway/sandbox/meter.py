@@ -4,16 +4,20 @@ import math
 import signal
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from kernel_gateway.sandbox import disk, memory, processes
 from kernel_gateway.sandbox.cgroup import Cgroup
+from kernel_gateway.sandbox.cpu_alarm import CpuAlarm
 from kernel_gateway.sandbox.folders import Folders
 from kernel_gateway.wire.launch import Limit, Quota, headroom_bytes
 
 MB = 2**20
 _FASTEST_GROWTH = 4000 * MB  # bytes a second
 _BURST_GROWTH = 10 * _FASTEST_GROWTH  # as with huge pages
-_SLIGHT_SECONDS, _STALE_SECONDS = 0.05, 5  # a check is put off for at most that much CPU time, and that long
+_SLIGHT_SECONDS, _STALE_SECONDS = 0.05, 30  # a check is put off for at most that much CPU time, and that long
+_SLIGHT_BYTES = 4 * MB
+_FORK_SECONDS = 1  # that a process may take to appear, once the warden has allowed it
 _MIN_PAUSE, _MAX_PAUSE = 0.01, 0.5
 _PAUSE_PER_WORK = 3
 _SWEEP_SLICE = 0.02
@@ -36,9 +40,11 @@ class Meter:
         self._linux_killed_at = -math.inf
         self._max_memory, self._max_disk = quota.memory_mb * MB, quota.disk_mb * MB
         self._headroom = headroom_bytes(quota.memory_mb)
+        self._usual_pause = _pause(min(self._max_memory, self._max_disk), 0)
         self._on_limit = on_limit
         self.killed_for: Limit | None = None
-        self.memory = 0
+        self.memory = self._resident = 0
+        self._tree = processes.Snapshot()  # made again for each round of checks
         self.checked_at = self._called_at = -math.inf
         self._memory_due = self._disk_due = self._headroom_until = 0.0
         self._saving_since = 0.0
@@ -49,6 +55,10 @@ class Meter:
         self._stopped_at: int | None = None  # the disk use at which writes were stopped
         self._cpu_times: dict[int, int] = {}  # as the last sweep began
         self._is_current = False  # whether the memory of them all was counted since
+        self._alarm: CpuAlarm | None = None
+        self._awaits_alarm = False
+        with suppress(OSError):  # without one, it looks at the kernel's clock twice a second
+            self._alarm = CpuAlarm(kernel)
         # The workspace may be full already. The kernel cannot start a thread, and so a cell, until this is done.
         self.check_now()
         while self._sweep is not None:
@@ -58,12 +68,13 @@ class Meter:
         return max(0.0, min(self._memory_due, self._disk_due) - time.monotonic())
 
     def check_if_due(self) -> None:
-        if self.seconds_until_due():
-            return
+        """Measures what is due. Call it after each SIGCHLD too, since the alarm sends that."""
         now = time.monotonic()
-        if self._is_unchanged(now):
-            self._memory_due = self._disk_due = now + _pause(min(self._max_memory, self._max_disk), 0)
+        if self._awaits_alarm:
+            self._awaits_alarm, self._memory_due, self._disk_due = False, now, now
+        if self.seconds_until_due() or self._put_off(now):
             return
+        self._tree = processes.Snapshot()
         if self._disk_due <= now:
             self._check_disk()
         if self._memory_due <= now:
@@ -72,10 +83,19 @@ class Meter:
     def note_call(self) -> None:
         """Notes a call that the warden answered. It may have started a process, whose CPU time is not yet followed."""
         self._called_at = time.monotonic()
+        if self._awaits_alarm:
+            self._awaits_alarm = False
+            self._memory_due = self._disk_due = self._called_at + self._usual_pause
 
     def check_now(self) -> None:
+        self._awaits_alarm, self._tree = False, processes.Snapshot()
         self._check_disk()
         self._check_memory()
+
+    def check_unless_slight(self) -> None:
+        """Measures now, unless the kernel has used little CPU time and its memory has hardly changed."""
+        if abs(memory.resident(self._kernel) - self._resident) > _SLIGHT_BYTES or not self._put_off(time.monotonic()):
+            self.check_now()
 
     def allow_headroom(self, since: float | None) -> None:
         """Lets the tree pass its memory limit by a margin for a save or load that began then, or with None stops that.
@@ -89,6 +109,7 @@ class Meter:
                 self._cgroup.raise_for_saving()
         elif self.memory > _NEAR_LIMIT * self._max_memory or time.monotonic() >= self._memory_due:
             self._headroom_until = time.monotonic() + _RELEASE_SECONDS
+            self._tree = processes.Snapshot()
             self._check_memory()
         else:
             self._headroom_until = 0
@@ -100,20 +121,27 @@ class Meter:
         is_by_linux = code == -signal.SIGKILL and time.monotonic() < self._linux_killed_at + _EXIT_SECONDS
         return self.killed_for or ("memory_mb" if is_by_linux else None)
 
-    def _is_unchanged(self, now: float) -> bool:
-        """Tells whether the tree has used too little CPU time, since a whole check began, to be near a limit now.
+    def _put_off(self, now: float) -> bool:
+        """Puts off a check if the tree has used too little CPU time, since a whole one began, to be near a limit now.
 
-        Filling memory or a file takes CPU time, and measuring takes more of it than a short cell does.
+        Filling memory or a file takes CPU time, and measuring takes more of it than a short cell does. A kernel with no
+        other process is left alone until the alarm says that it has used more.
         """
         if not self._is_current or self._sweep is not None or self.memory > self._max_memory:
             return False
         times = processes.cpu_times(self._cpu_times)
-        if times == self._cpu_times:
-            return True
-        if times.keys() != self._cpu_times.keys() or not self._called_at < now - _STALE_SECONDS < self.checked_at:
-            return False
         room = min(self._max_memory - self.memory, self._max_disk - self._swept)
-        return (sum(times.values()) - sum(self._cpu_times.values())) / 1e9 < min(room / _BURST_GROWTH, _SLIGHT_SECONDS)
+        slight = sum(self._cpu_times.values()) + int(1e9 * min(room / _BURST_GROWTH, _SLIGHT_SECONDS))
+        are_all_known = times.keys() == self._cpu_times.keys() and self._called_at + _FORK_SECONDS < self.checked_at
+        stale_at = (now if times == self._cpu_times else self.checked_at) + _STALE_SECONDS
+        if not are_all_known or now >= stale_at or (times != self._cpu_times and sum(times.values()) >= slight):
+            return False
+        if self._alarm and times.keys() == {self._kernel} and sum(times.values()) < slight:
+            with suppress(OSError):
+                self._alarm.set(slight)
+                self._awaits_alarm = True
+        self._memory_due = self._disk_due = stale_at if self._awaits_alarm else now + self._usual_pause
+        return True
 
     def _check_cgroup(self) -> None:
         if self._cgroup is None:
@@ -127,7 +155,8 @@ class Meter:
 
     def _check_memory(self) -> None:
         started = time.monotonic()
-        used = memory.usage(self._kernel, self._max_memory)
+        used = memory.usage(self._kernel, self._max_memory, self._tree)
+        self._resident = memory.resident(self._kernel)
         if self._headroom_until < math.inf and sum(used.values()) <= self._max_memory:
             self._headroom_until = 0
         most = self._max_memory + (self._headroom if started < self._headroom_until else 0)
@@ -170,9 +199,9 @@ class Meter:
     def _check_disk(self) -> None:
         started = time.monotonic()
         if self._sweep is None:
-            self._cpu_times, self._is_current = processes.cpu_times(processes.descendants()), False
+            self._cpu_times, self._is_current = processes.cpu_times(self._tree.threads), False
             self.checked_at = started
-            self._sweep, self._swept, self._sweep_seconds = disk.sizes(self._folders), 0, 0.0
+            self._sweep, self._swept, self._sweep_seconds = disk.sizes(self._folders, lambda: self._tree), 0, 0.0
         for size in self._sweep:
             self._swept += size
             if time.monotonic() - started > _SWEEP_SLICE:

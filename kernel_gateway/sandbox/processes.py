@@ -5,11 +5,27 @@ import signal
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _STATE_FIELD, _PARENT_FIELD, _FLAGS_FIELD, _START_TIME_FIELD = 0, 1, 6, 19
 _PF_FORKNOEXEC = 0x40
 _EXEC_SECONDS = 0.5
+
+DeletedMapping = tuple[bytes, tuple[int, int], int]
+
+
+class Snapshot:
+    """The processes and their mappings, each read when first needed, so that both limits are checked on one reading."""
+
+    @cached_property
+    def threads(self) -> dict[int, int]:
+        """Each process's id, with the thread to ask about it. The first reports nothing once it has exited."""
+        return {pid: threads[-1] for pid, threads in descendants().items() if threads}
+
+    @cached_property
+    def deleted_mappings(self) -> dict[int, list[DeletedMapping]]:
+        return {pid: list(_deleted_mappings(pid, thread)) for pid, thread in self.threads.items()}
 
 
 def descendants(top: int | None = None) -> dict[int, list[int]]:
@@ -30,11 +46,6 @@ def descendants(top: int | None = None) -> dict[int, list[int]]:
 def ancestors(pid: int) -> Iterator[int]:
     while (stat := _stat(pid)) and (pid := int(stat[_PARENT_FIELD])):
         yield pid
-
-
-def last_threads() -> dict[int, int]:
-    """Returns each process's id, with the thread to ask about it. The first reports nothing once it has exited."""
-    return {pid: threads[-1] for pid, threads in descendants().items() if threads}
 
 
 def read(pid: int, name: str) -> bytes:
@@ -66,15 +77,20 @@ def running_threads(pid: int, threads: Iterable[int]) -> int:
     return sum(bool(stat := _stat(pid, f"task/{thread}/")) and stat[_STATE_FIELD] == b"R" for thread in threads)
 
 
+def cpu_clock(pid: int) -> int:
+    """Returns the id of the clock that counts a process's CPU time, as clock_getcpuclockid computes it."""
+    return ~pid << 3 | 2
+
+
 def cpu_times(pids: Iterable[int]) -> dict[int, int]:
     times = {}
     for pid in pids:
         with suppress(OSError):
-            times[pid] = time.clock_gettime_ns(~pid << 3 | 2)  # the id that clock_getcpuclockid computes
+            times[pid] = time.clock_gettime_ns(cpu_clock(pid))
     return times
 
 
-def deleted_mappings(pid: int, thread: int) -> Iterator[tuple[bytes, tuple[int, int], int]]:
+def _deleted_mappings(pid: int, thread: int) -> Iterator[DeletedMapping]:
     """Yields the name, identity and least size of each file that is mapped but in no folder."""
     maps = read(pid, f"task/{thread}/maps")
     for line in maps.splitlines() if b" (deleted)" in maps else ():

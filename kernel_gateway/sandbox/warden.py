@@ -126,7 +126,10 @@ class Warden:
             return
         if order.since is not None:
             processes.send(processes.started_since(order.since) - {self._kernel}, signal.SIGKILL)
-        self._meter.check_now()
+        if order.is_in_doubt:
+            self._meter.check_now()
+        else:
+            self._meter.check_unless_slight()
         if self._meter.killed_for is None:  # otherwise the exit is the answer
             report(self._control, Settled())
 

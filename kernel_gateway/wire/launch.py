@@ -112,10 +112,12 @@ def headroom_bytes(memory_mb: int) -> int:
 class Settle(Struct, frozen=True, tag=True):
     """An order to check the quota and answer `Settled`.
 
-    If `since` is given, the processes started since then are killed first.
+    If `since` is given, the processes started since then are killed first. Without `is_in_doubt`, which follows a
+    failure, the check may be put off as the warden's own rounds are.
     """
 
     since: float | None
+    is_in_doubt: bool
 
 
 class Share(Struct, frozen=True, tag=True):

@@ -174,6 +174,6 @@ class BaseLink(ABC):
         if self._interrupted or not needs_headroom:
             interrupted = self._interrupted and not self._is_chore
             is_brief = min(seconds, time.monotonic() - self._started) < _BRIEF_SECONDS
-            is_uneventful = is_brief and ok and not self._interrupted
-            await self._process.settle(self._started, is_uneventful=is_uneventful, interrupted=interrupted)
+            is_ok = ok and not self._interrupted
+            await self._process.settle(self._started, is_brief=is_brief, is_ok=is_ok, interrupted=interrupted)
         await self._emit(Done(ok))

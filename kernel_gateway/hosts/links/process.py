@@ -33,10 +33,10 @@ class KernelProcess(Protocol):
 
     async def kill(self) -> None: ...
 
-    async def settle(self, started: float, *, is_uneventful: bool, interrupted: bool) -> None:
+    async def settle(self, started: float, *, is_brief: bool, is_ok: bool, interrupted: bool) -> None:
         """Tidies up after a cell: ends what an interrupted one started, and reports the limits that it hit.
 
-        `is_uneventful` says that it was brief and succeeded, and so is unlikely to have hit one.
+        One that was brief and succeeded is unlikely to have hit one.
         """
 
     def unsent_output(self, *, only_if_stuck: bool) -> str:

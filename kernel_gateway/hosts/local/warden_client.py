@@ -82,15 +82,16 @@ class WardenClient:
     async def allow_headroom(self, is_allowed: bool) -> None:
         await self._send(Headroom(time.monotonic() if is_allowed else None))
 
-    async def settle(self, started: float, *, is_uneventful: bool, interrupted: bool) -> None:
+    async def settle(self, started: float, *, is_brief: bool, is_ok: bool, interrupted: bool) -> None:
         """Has the warden check the limits after a cell, and end what an interrupted one started.
 
         The warden's own rounds enforce the quota. This one makes the cell that broke it the one that hears so.
         """
-        if is_uneventful and not self._has_hit_limit:
+        is_in_doubt = interrupted or not is_ok or self._has_hit_limit
+        if is_brief and not is_in_doubt:
             return
         self._settled = anyio.Event()
-        await self._send(Settle(started if interrupted else None))
+        await self._send(Settle(started if interrupted else None, is_in_doubt))
         await self._settled.wait()  # or, if the kernel has ended, until the link closes
 
     def unsent_output(self, *, only_if_stuck: bool) -> str:

@@ -77,7 +77,7 @@ class UnconfinedProcess:
     async def allow_headroom(self, is_allowed: bool) -> None:
         """Does nothing: there is no quota."""
 
-    async def settle(self, started: float, *, is_uneventful: bool, interrupted: bool) -> None:
+    async def settle(self, started: float, *, is_brief: bool, is_ok: bool, interrupted: bool) -> None:
         """Does nothing: there is no quota."""
 
     def unsent_output(self, *, only_if_stuck: bool) -> str:
