@@ -11,6 +11,7 @@ from kernel_gateway.cli.options import gateway_from, settings_from
 from kernel_gateway.config.settings import Settings
 from kernel_gateway.errors import ConfigError
 from kernel_gateway.gateway import Gateway
+from kernel_gateway.system import heap
 from kernel_gateway.system.signals import ignore_further_signals
 from kernel_gateway.system.terminal import END_OF_INPUT
 
@@ -29,6 +30,7 @@ async def main(options: Namespace) -> int:
         raise ConfigError("--no-auth goes with --http.")
     if options.session is not None and (options.http is not None or not options.session.strip()):
         raise ConfigError("--session needs a name, and is for standard input and output. Over HTTP, pass a handle.")
+    heap.keep_some_free()
     settings, path = settings_from(options)
     with ExitStack() as stack:
         serve = _stdio if options.http is None else _http(options, settings, stack)
@@ -61,10 +63,9 @@ def _http(options: Namespace, settings: Settings, stack: ExitStack) -> _Transpor
     """Prepares to serve HTTP, so that a bad token or a taken port is reported before any server is started."""
     from kernel_gateway.server.http.address import ListenAddress
     from kernel_gateway.server.http.auth import Auth
-    from kernel_gateway.server.http.memory_release import use_one_heap
     from kernel_gateway.server.http.service import serve_http
 
-    use_one_heap()
+    heap.use_one()
     address = ListenAddress.of(options.http)
     auth = Auth(settings, address, is_off=options.no_auth)
     listener = stack.enter_context(address.listen())
