@@ -15,7 +15,7 @@ import sys
 import threading
 import uuid
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from time import perf_counter
 from typing import Any, NoReturn
@@ -49,7 +49,17 @@ from kernel_gateway.wire.cells import METADATA_KEY, PRINTED_TYPE, CellInputs
 from kernel_gateway.wire.chores import Chore
 
 _MAX_QUEUED_MESSAGES = 64
+_MORE = int(zmq.SNDMORE)
 _SAVE_FRAMES = 3  # the sender, a signature and a chore. A Jupyter message has at least seven.
+
+
+class _Socket(zmq.Socket[bytes]):
+    """A socket that sends a message's frames without pyzmq's checks of each, which take a tenth of a small cell."""
+
+    def send_multipart(self, msg_parts: Sequence[Any], flags: int = 0, copy: bool = True, *_: Any, **__: Any) -> None:
+        for frame in msg_parts[:-1]:
+            zmq.backend.Socket.send(self, frame, _MORE, copy)
+        zmq.backend.Socket.send(self, msg_parts[-1], 0, copy)
 
 
 class Kernel(IPythonKernel):
@@ -103,7 +113,7 @@ class Kernel(IPythonKernel):
         self.ident = str(uuid.uuid4())
         self.session.session, self.session.key, self.session.check_pid = new_id(), key, False
         context = zmq.Context()
-        self.shell_stream, iopub = context.socket(zmq.ROUTER), context.socket(zmq.XPUB)
+        self.shell_stream, iopub = _Socket(context, zmq.ROUTER), _Socket(context, zmq.XPUB)
         iopub.xpub_nodrop, iopub.sndhwm = True, _MAX_QUEUED_MESSAGES
         bind(self.shell_stream, "shell")
         bind(iopub, "iopub")
@@ -153,6 +163,11 @@ class Kernel(IPythonKernel):
 
     def _publish_execute_input(self, *_: object) -> None:
         """Does nothing, since the only client is the one that sent the code."""
+
+    def _publish_status(self, status: str, channel: str, parent: Any = None) -> None:
+        """Says when the kernel is idle, which ends a cell's output. That client knows when it is busy."""
+        if status != "busy":
+            super()._publish_status(status, channel, parent)
 
     async def do_execute(
         self, code: str, silent: bool, *args: Any, cell_meta: Any = None, **kwargs: Any

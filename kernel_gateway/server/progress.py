@@ -28,7 +28,7 @@ class Progress:
     def __init__(self, ctx: ServerRequestContext[Any]) -> None:
         self.is_wanted = (ctx.meta or {}).get("progress_token") is not None
         self._ctx = ctx
-        self._reports = deque[tuple[str, Callable[[str], Awaitable[str]]]](maxlen=_MAX_WAITING)
+        self._reports: deque[tuple[str, Callable[[str], Awaitable[str]]]] = deque(maxlen=_MAX_WAITING)
         self._reported: anyio.Event | None = None
 
     def report(self, text: str, mask: Callable[[str], Awaitable[str]]) -> None:

@@ -1,6 +1,7 @@
 """One cell while it runs: its clock, and all that it has produced so far."""
 
 import asyncio
+import math
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from kernel_gateway.sessions.cell_questions import CellQuestions
 from kernel_gateway.sessions.notices.notice import Notice, fact
 from kernel_gateway.sessions.output.collect import Outputs
 from kernel_gateway.sessions.output.picture_filter import WITHHELD, WITHHELD_ADVICE, PictureFilter
+from kernel_gateway.system.ticker import Ticker
 from kernel_gateway.tools.context import CallToApprove, CellCalls, Decision
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chunk
@@ -63,7 +65,7 @@ class Cell:
         self.outputs = Outputs(has_view=inputs.has_view)
         self.calls = CellCalls()
         self.notices: list[Notice] = []
-        self.waits_for = Counter[str]()  # the tools of its calls that wait for approval
+        self.waits_for: Counter[str] = Counter()  # the tools of its calls that wait for approval
         self.started = anyio.current_time()
         self.limits_hit: set[Limit] = set()
         self.timed_out = False
@@ -75,7 +77,8 @@ class Cell:
         self._on_output = on_output
         self._pictures = pictures
         self._audit_entries = 0
-        self._clock = anyio.CancelScope()
+        self._deadline = math.inf
+        self._woken: asyncio.Future[None] | None = None
         self._spare_seconds = max_pause
         self._pauses = 0
         self._paused_at = 0.0
@@ -157,6 +160,7 @@ class Cell:
         """Ends it with this outcome in place of any other, as when its kernel was ended before anyone heard that."""
         self.outcome = outcome
         self.ended.set()
+        self._wake()
         for question in self._open_questions:
             question.cancel()
 
@@ -165,29 +169,17 @@ class Cell:
         if notice and not self.was_stopped:
             self.notices.append(notice)
         self.was_stopped = True
-        self._clock.cancel()
+        self._wake()
 
     def start_clock(self) -> None:
-        self._clock.deadline = anyio.current_time() + self.timeout
+        self._deadline = anyio.current_time() + self.timeout
 
     async def wait(self) -> None:
         """Waits until it ends, is stopped or times out. Time for which the machine was asleep does not count."""
-        loop = asyncio.get_running_loop()
-        timer: asyncio.TimerHandle
-
-        def tick(due: float) -> None:
-            nonlocal timer
-            if (late := loop.time() - due) > _ASLEEP_SECONDS:
-                self._clock.deadline += late
-                self._paused_at += late
-            timer = loop.call_at(due := loop.time() + _TICK_SECONDS, tick, due)
-
-        timer = loop.call_at(first := loop.time() + _TICK_SECONDS, tick, first)
-        try:
-            with self._clock:
-                await self.ended.wait()
-        finally:
-            timer.cancel()
+        if self.outcome is None and not self.was_stopped:
+            self._woken = asyncio.get_running_loop().create_future()
+            with Ticker(min(self.timeout, _TICK_SECONDS), self._check_clock):
+                await self._woken
         self.timed_out = self.outcome is None and not self.was_stopped
 
     @contextmanager
@@ -195,7 +187,7 @@ class Cell:
         """Stops the clock for the block, for `max_pause` in all. Other threads of the cell run on."""
         if not self._pauses:
             self._paused_at = anyio.current_time()
-            self._clock.deadline += self._spare_seconds
+            self._deadline += self._spare_seconds
         self._pauses += 1
         try:
             yield
@@ -203,4 +195,15 @@ class Cell:
             self._pauses -= 1
             if not self._pauses:
                 self._spare_seconds = max(0, self._spare_seconds - (anyio.current_time() - self._paused_at))
-                self._clock.deadline -= self._spare_seconds
+                self._deadline -= self._spare_seconds
+
+    def _check_clock(self, late: float) -> None:
+        if late > _ASLEEP_SECONDS:
+            self._deadline += late
+            self._paused_at += late
+        if anyio.current_time() >= self._deadline:
+            self._wake()
+
+    def _wake(self) -> None:
+        if self._woken is not None and not self._woken.done():
+            self._woken.set_result(None)

@@ -94,8 +94,10 @@ class SubmittedCell:
             self.failure = error
         finally:
             self._ended.set()
-            if self._on_end is not None:
-                self._on_end()
+            on_end = self._on_end
+            del self._work, self._on_end  # they lead back here, so the cell's data would wait for the collector
+            if on_end is not None:
+                on_end()
 
     async def ended(self) -> None:
         await self._ended.wait()

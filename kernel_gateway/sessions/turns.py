@@ -14,7 +14,7 @@ class Turns:
         self.users = 0  # who have the turn, or wait for it
         self.last_used = anyio.current_time()
         self._lock = anyio.Lock(fast_acquire=True)
-        self._background = anyio.CancelScope()
+        self._background: anyio.CancelScope | None = None
         self._used = anyio.Event()
 
     @property
@@ -26,7 +26,8 @@ class Turns:
     def wanted(self) -> Iterator[None]:
         """Counts as a user for the block, so that background work gives way and no more of it starts."""
         self.users += 1
-        self._background.cancel()
+        if self._background is not None:
+            self._background.cancel()
         try:
             yield
         finally:
@@ -42,17 +43,21 @@ class Turns:
     @asynccontextmanager
     async def take_in_background(self, patience: float = math.inf) -> AsyncIterator[bool]:
         """Yields whether the turn came that soon, with no user waiting. The block is cancelled when a user comes."""
-        has_turn = False
-        with anyio.move_on_after(patience):
-            await self._lock.acquire()
-            has_turn = True
-        if not has_turn:
-            yield False
-            return
+        try:
+            self._lock.acquire_nowait()
+        except anyio.WouldBlock:
+            has_turn = False
+            with anyio.move_on_after(patience):
+                await self._lock.acquire()
+                has_turn = True
+            if not has_turn:
+                yield False
+                return
         try:
             with anyio.CancelScope() as self._background:
                 yield not self.users
         finally:
+            self._background = None
             self._lock.release()
 
     def note_use(self) -> None:

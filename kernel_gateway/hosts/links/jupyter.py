@@ -1,6 +1,5 @@
 """A KernelLink over the Jupyter protocol and the tool socket."""
 
-import asyncio
 import itertools
 
 import anyio
@@ -12,6 +11,7 @@ from kernel_gateway.hosts.links.base import BaseLink
 from kernel_gateway.hosts.links.jupyter_messages import JupyterMessage, execute_request, signed
 from kernel_gateway.hosts.links.process import KernelProcess
 from kernel_gateway.hosts.links.zmtp import ZmtpSocket
+from kernel_gateway.system.ticker import Ticker
 from kernel_gateway.wire.cells import CellInputs
 from kernel_gateway.wire.chores import Chore
 
@@ -55,21 +55,11 @@ class JupyterLink(BaseLink):
 
         One follows most cells, and Jupyter's four messages would cost as much as the save itself.
         """
-        loop = asyncio.get_running_loop()
-        timer: asyncio.TimerHandle
-
-        def drop_output() -> None:  # or C code that prints without releasing the GIL could wait for ever
-            nonlocal timer
-            self._process.unsent_output(only_if_stuck=True)
-            timer = loop.call_later(_QUIET_SECONDS, drop_output)
-
         self._reported.clear()
-        timer = loop.call_later(_QUIET_SECONDS, drop_output)
-        try:
+        # Output is dropped, or C code that prints without releasing the GIL could wait for ever.
+        with Ticker(_QUIET_SECONDS, lambda _: self._process.unsent_output(only_if_stuck=True)):
             await self._shell.send(signed([msgspec.json.encode(chore)], self._key))
             await self._reported.wait()
-        finally:
-            timer.cancel()
 
     async def _next_output(self, request_id: str) -> Output | None:
         """Returns the cell's next output, or None once the kernel is idle."""

@@ -3,7 +3,6 @@
 import hmac
 import math
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any, TypedDict, TypeVar
 
 import msgspec
@@ -80,7 +79,7 @@ class _Display(Struct):
 def execute_request(request_id: str, code: str, inputs: CellInputs, key: bytes) -> list[bytes]:
     """Returns the frames of an execute_request. Loading jupyter_client for it would slow the gateway's start by 5%."""
     encode = msgspec.json.encode
-    header = {**_HEADER, "msg_id": request_id, "date": datetime.now(UTC)}
+    header = {**_HEADER, "msg_id": request_id}  # with no date, which the kernel would only parse
     # As text, because Jupyter's packers turn large integers into floats.
     metadata = {METADATA_KEY: encode(inputs).decode()}
     parts = [encode(header), b"{}", encode(metadata), encode({**_OPTIONS, "code": code})]

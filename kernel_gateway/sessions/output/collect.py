@@ -16,6 +16,7 @@ MAX_RICH_CHARS = 200_000  # of one cell, kept for its notebook
 _RICH_TEXT = ("text/markdown", "text/latex", "application/json", "text/html", "image/svg+xml")
 _PLACEHOLDER = re.compile(r"<IPython\.[\w.]+ object>")
 _MAX_ID_CHARS = 1000
+_CLEAR_NOW, _CLEAR_LATER = Cleared(wait=False), Cleared(wait=True)
 
 
 @dataclass
@@ -40,10 +41,10 @@ class Outputs:
         if isinstance(output, Display) and PRINTED_TYPE in output.data:  # it shows nothing, so it clears nothing
             self._printed_frames = output.data[PRINTED_TYPE][:MAX_PRINTED_CHARS]
             return
-        if self._clears_at_next_output or output == Cleared(wait=False):
+        if self._clears_at_next_output or output == _CLEAR_NOW:
             self.clears += 1
             self._clear()
-        self._clears_at_next_output = output == Cleared(wait=True)
+        self._clears_at_next_output = output == _CLEAR_LATER
         match output:
             case Stream():
                 self.transcript.write(output.text)
