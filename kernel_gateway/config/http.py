@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
@@ -81,16 +81,16 @@ class Http(Section):
     limits: CallerLimits = Field(default_factory=CallerLimits)
     callers: dict[str, CallerSettings] = {}
 
-    def entry_for(self, caller: str) -> str | None:
-        """Returns the key in `callers` whose policy and limits apply to a remote caller, if any does.
+    def entry_for(self, caller: str, setting: Literal["policy", "limits"] = "policy") -> str | None:
+        """Returns the key in `callers` whose policy, or limits, apply to a remote caller, if any does.
 
-        An entry that holds only accounts does not count, or giving a caller one would free it from those of "*".
+        Its own entry counts only for what it sets, or giving a caller limits would free it from the policy of "*".
         """
         entries = ((key, self.callers.get(key)) for key in (caller, OTHER_CALLERS))
-        return next((key for key, entry in entries if entry and entry.model_fields_set != {"servers"}), None)
+        return next((key for key, entry in entries if entry and setting in entry.model_fields_set), None)
 
     def limits_for(self, caller: str) -> CallerLimits:
-        key = self.entry_for(caller)
+        key = self.entry_for(caller, "limits")
         return self.limits.model_copy(update=self.callers[key].limits.model_dump(exclude_unset=True) if key else {})
 
     def shows_metrics(self, caller: str) -> bool:
@@ -98,8 +98,9 @@ class Http(Section):
 
         They name every server, so by default a caller from whom some may be hidden may not.
         """
-        entry = self.callers[key] if (key := self.entry_for(caller)) else CallerSettings()
-        return entry.policy is None if entry.metrics is None else entry.metrics
+        key = self.entry_for(caller)
+        entries = (self.callers.get(name) for name in (caller, key or OTHER_CALLERS))
+        return next((it.metrics for it in entries if it and it.metrics is not None), key is None)
 
     def can_call(self, name: str) -> bool:
         """Tells whether a request could be authenticated under a name."""

@@ -70,7 +70,7 @@ class Provider(HTTPServer):
 @pytest.fixture(scope="module")
 async def service(anyio_backend, tmp_path_factory):
     with Provider() as provider:
-        callers = {"jwt:ann": {}, "ann": {}, "*": {"policy": {"deny": ["fx.echo"]}}}
+        callers = {"jwt:ann": {"policy": {}}, "*": {"policy": {"deny": ["fx.echo"]}}}
         http = {"jwt": provider.settings, "tokens": tokens("ann"), "callers": callers}
         async with serving(tmp_path_factory.mktemp("jwt"), {"http": http, "servers": {"fx": FIXTURE}}) as service:
             yield service
