@@ -1,6 +1,7 @@
 """The secrets that the gateway itself has given to upstream servers."""
 
 import re
+import secrets
 from collections.abc import Callable, Iterator
 
 from kernel_gateway.privacy.text.escapes import Unescaped
@@ -29,6 +30,7 @@ class Credentials:
         """Starts with none. Or gives the secrets `within` another, as they are masked for the caller `reader`."""
         self._known: _Known = within._known if within else _Known()
         self._reader = reader
+        self._short: dict[str, str] = {}  # each with the secret that stands for it; replaced, never changed
 
     @property
     def values(self) -> frozenset[str]:
@@ -38,16 +40,35 @@ class Credentials:
         """Adds a secret. Of a caller's `series`, such as the tokens that one login yields, only the latest are kept."""
         self._known.add(forms_of(value), owner, series)
 
+    def add_short(self, password: str) -> None:
+        """Adds a password that is too short to be a secret wherever it is, such as a PIN.
+
+        It is masked only by this object, and only as a word of its own. Its token stands for a made-up secret, so that
+        other values with the same characters in them are still restored.
+        """
+        if password not in self._short:
+            self.add(stand_in := secrets.token_hex())
+            self._short = self._short | {password: stand_in}
+
+    def show_in(self, text: str) -> bool:
+        """Tells whether a text may have anything for `places_in` to find, unless that is clipped."""
+        return self.are_in(text) or any(map(text.__contains__, self._short))
+
     def are_in(self, text: str) -> bool:
         return any(map(text.__contains__, self.values))
 
     def shown_by(self, text: str) -> str | None:
         """Returns the credential that this text holds, or that it is the clipped start of."""
+        if text in self._short:
+            return self._short[text]
         start = text.rstrip(".")
         is_clipped = start != text and len(start) >= _MIN_CHARS
         return next((it for it in self.values if it in text or (is_clipped and self._starts(it, start))), None)
 
     def places_in(self, text: str) -> Iterator[Span]:
+        for password in self._short:
+            alone = rf"(?<![^\W_])(?<!\d[.:/-]){re.escape(password)}(?![^\W_]|[.:/-]\d)"
+            yield from (Span(*found.span(), "SECRET") for found in re.finditer(alone, text))
         for value in self.values:
             end = 0
             while (start := text.find(value, end)) >= 0:

@@ -12,6 +12,7 @@ from kernel_gateway.privacy.stored_form import PasswordDigest
 
 _START_BYTES = 12  # hashed apart, so that a long key is also known when it is clipped
 _HINT_BYTES = 3
+_MIN_CHARS = 3  # to mask `y` or `42` would spoil ordinary output, and so give the answer away
 _LOW_BITS = bytes(byte & 15 for byte in range(256))
 
 
@@ -24,9 +25,9 @@ class TypedPasswords:
 
     def add(self, password: str) -> list[PasswordDigest]:
         """Masks a password, and returns what to store of it."""
-        self._credentials.add(password)
+        self._mask(password := password.strip())
         digests = []
-        for form in map(_encoded, forms_of(password)):
+        for form in map(_encoded, forms_of(password) or [password] * (len(password) >= _MIN_CHARS)):
             hint, salt = form[:_HINT_BYTES].translate(_LOW_BITS), secrets.token_bytes(16)
             digests.append(PasswordDigest(len(form), hint, salt, _hash(form[:_START_BYTES], salt), _hash(form, salt)))
         return digests
@@ -48,7 +49,13 @@ class TypedPasswords:
                 if _hash(data[place:end], digest.salt) != digest.whole:
                     end = data.find(b"...", place + _START_BYTES, end + 2)
                 if end > 0:
-                    self._credentials.add(data[place:end].decode(errors="ignore"))
+                    self._mask(data[place:end].decode(errors="ignore"))
+
+    def _mask(self, password: str) -> None:
+        if forms_of(password):
+            self._credentials.add(password)
+        elif len(password) >= _MIN_CHARS:
+            self._credentials.add_short(password)
 
 
 def _places(data: bytes, part: bytes) -> Iterator[int]:

@@ -16,7 +16,7 @@ from kernel_gateway.config.pii import Pii
 from kernel_gateway.errors import CallError, SessionError
 from kernel_gateway.privacy import stored_form, streams
 from kernel_gateway.privacy.credentials import Credentials
-from kernel_gateway.privacy.detect import echoes
+from kernel_gateway.privacy.detect import cut_values, echoes
 from kernel_gateway.privacy.detect.detector import Detector
 from kernel_gateway.privacy.json_pieces import PIECE_BYTES
 from kernel_gateway.privacy.learn import quotes
@@ -28,7 +28,8 @@ from kernel_gateway.privacy.passwords import TypedPasswords
 from kernel_gateway.privacy.prose import full_names
 from kernel_gateway.privacy.records.walk import MAX_DEPTH
 from kernel_gateway.privacy.sealing import Sealer
-from kernel_gateway.privacy.text.field_roles import Fields
+from kernel_gateway.privacy.text.asked import NOTHING, Asked, asked_by
+from kernel_gateway.privacy.text.field_roles import POSTCODE, Fields
 from kernel_gateway.privacy.text.scanned import ScannedText, Span
 from kernel_gateway.privacy.tokens import advice, spelling
 from kernel_gateway.privacy.tokens.holdings import Holdings
@@ -87,7 +88,7 @@ class Vault:
         self._tokens = Tokens(credentials, (numbers or LoneNumbers()) if issues else None)
         self._holdings = Holdings(self._tokens)
         self._restorer = Restorer(settings, self._tokens, self._holdings)
-        self._lists_people = False  # of the latest cell
+        self._asked = NOTHING  # by the latest cell
         self._explained: set[str] = set()
         self._detector = Detector(settings, credentials, self._seen_values)
         self.fields = self._detector.fields
@@ -143,15 +144,15 @@ class Vault:
         if self._is_sealed:
             self._holdings.note_output(text)
             tokens_for = self._holdings.tokens_for
-        return self._mask(text, self._lists_people, tokens_for, written=self._restorer.written_words)
+        return self._mask(text, self._asked, tokens_for, written=self._restorer.written_words)
 
     def mask(self, text: str) -> str:
         """Masks a text whose tokens are meant as tokens: code, a notice, or what has been masked before."""
-        return self._mask(text, False)
+        return self._mask(text, NOTHING)
 
     def mask_as_kinds(self, text: str) -> str:
         """Masks a text that is read outside the session: a value or token is shown as its kind, and none is issued."""
-        masked = self._mask(text, False, lambda kind, values: [f"[{kind}]"] * len(values))
+        masked = self._mask(text, NOTHING, lambda kind, values: [f"[{kind}]"] * len(values))
         return TOKEN.sub(lambda token: f"[{kind_of(token[0])}]", masked) if self.is_on else text
 
     def hide(self, masked: str, fields: Fields, find: Callable[[ScannedText], list[Span]]) -> str:
@@ -159,10 +160,17 @@ class Vault:
         scanned = ScannedText(masked, fields)
         return replaced(scanned, find(scanned), self._credentials, self._tokens.tokens_for)
 
+    def cut_starts(self, output: str) -> set[str]:
+        """Returns what the latest cell could have cut from the starts of values, in some of its output."""
+        if not self._asked.starts:
+            return set()
+        scanned = ScannedText(output, self.fields, asked=self._asked)
+        return {scanned.text[it.start : it.end] for it in cut_values.pieces_in(scanned) if it.side == "start"}
+
     def _mask(
         self,
         text: str,
-        lists_people: bool,
+        asked: Asked,
         tokens_for: TokensFor | None = None,
         *,
         is_result: bool = False,
@@ -170,17 +178,19 @@ class Vault:
     ) -> str:
         if not self.is_on or not text:
             return text
-        if is_short := len(text) <= _SHORT_CHARS and not lists_people and not written:
+        if is_short := len(text) <= _SHORT_CHARS and asked is NOTHING and not written:
             now = self._seen_values.version, self._credentials.values
             if self._untouched.get(text) == now or (
-                _ARE_COUNTS(text) and not self._is_custom and not self._credentials.are_in(text)
+                _ARE_COUNTS(text) and not self._is_custom and not self._credentials.show_in(text)
             ):
                 return text
-        scanned = ScannedText(text, self.fields, lists_people=lists_people)
+        scanned = ScannedText(text, self.fields, asked=asked)
         self._passwords.look_in(scanned.text)
         clues = clues_in(scanned, self._tool_names) if is_short or self._backlog.results else None
         if self._backlog.results:
             self._learn_for(scanned, clues)
+            if asked is not NOTHING:
+                self._learn_for_asked(scanned)
         spans = self._detector.find(scanned, self._remember)
         if written:
             spans += echoes.find(scanned, written)
@@ -232,7 +242,7 @@ class Vault:
         self._restorer.begin_cell(code, json.dumps(context) if context else "")
         if self._is_sealed and self._tokens.values:
             self._restorer.note_spelled_out(self._tokens_spelled_out(code))
-        self._lists_people = self.is_on and self.fields.names_people(code)
+        self._asked = asked_by(code, self.fields) if self.is_on else NOTHING
         return self.values_in(code), variables
 
     def values_in(self, code: str) -> dict[str, str]:
@@ -358,6 +368,13 @@ class Vault:
             clues = clues_in(quotes.without_masked(scanned, self._detector.find(scanned)), self._tool_names)
         self._backlog.learn_for(clues)
 
+    def _learn_for_asked(self, scanned: ScannedText) -> None:
+        """Learns from the results that could have what no clue leads to: a piece of a value, or a bare postcode."""
+        if POSTCODE in scanned.asked.roles and scanned.digit_count:
+            self._backlog.learn_all()
+        elif scanned.asked.cuts:
+            self._backlog.learn_for(cut_values.clues_in(scanned), cut_values.finder)
+
     def _remember(self, values: dict[str, list[str]]) -> None:
         new = {role: [value for value in found if value not in self._tokens] for role, found in values.items()}
         if any(new.values()):
@@ -367,7 +384,7 @@ class Vault:
         if self._sealed_before and _digest(result) in self._sealed_before:
             return result  # the journal's record of one that was sealed before a restart
         # The sealer is not kept: a vault that referred to itself would hold its values until a full garbage collection.
-        mask = partial(self._mask, lists_people=False, is_result=True)
+        mask = partial(self._mask, asked=NOTHING, is_result=True)
         sealer = Sealer(self.fields, self._learner, mask, self._tokens, self._restorer)
         try:
             sealed = sealer.seal(result, teaches)

@@ -12,6 +12,7 @@ MAX_ANSWER_BYTES = 2**22
 SEARCH_SECONDS = 10
 FILE_ENDINGS = ("csv", "tsv", "txt", "jsonl", "ndjson", "json", "db", "sqlite", "sqlite3", "xlsx", "parquet")
 MAX_TERM_WORDS = 6
+CUT = "*"  # ends a term whose last word may go on
 
 # All that is outside ASCII counts as a letter, except the blocks of punctuation and symbols.
 LETTERS = r"[^\0-@\[-`{-\xbf\u2000-\u2fff]+"

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from kernel_gateway.wire.record_search import MAX_TERM_WORDS, term_of
+from kernel_gateway.wire.record_search import CUT, MAX_TERM_WORDS, term_of
 
 _CELLS_FOR_A_TERM = 4  # of each field
 _REACH = 2**12  # of a line, on each side of a term
@@ -67,6 +67,7 @@ class TermSearch:
     def __init__(self, fields: Mapping[str, tuple[Place, Iterable[str]]], deadline: float) -> None:
         self._places = {name: place for name, (place, _) in fields.items()}
         self._wanted = {name: set(terms) for name, (_, terms) in fields.items()}
+        self._cut_sizes = {len(term) - 1 for terms in self._wanted.values() for term in terms if term.endswith(CUT)}
         self._counts = Counter[tuple[str, str]]()
         self._deadline = deadline
         self._is_stale = False
@@ -111,12 +112,17 @@ class TermSearch:
     def _wanted_cells(self, text: bytes, start: int, end: int) -> Iterator[tuple[str, str]]:
         for name, place in self._places.items():
             for cell in map(decoded, place.cells(text, start, end)):
-                if terms := self._wanted[name].intersection(_terms_in(cell)):
+                if terms := self._wanted[name].intersection(self._with_starts(_terms_in(cell))):
                     self._counts.update((name, term) for term in terms)
                     if enough := {term for term in terms if self._counts[name, term] >= _CELLS_FOR_A_TERM}:
                         self._wanted[name] -= enough
                         self._is_stale = True
                     yield name, cell
+
+    def _with_starts(self, terms: Iterable[str]) -> Iterable[str]:
+        if not self._cut_sizes:
+            return terms
+        return (each for term in terms for each in (term, *(term[:size] + CUT for size in self._cut_sizes)))
 
 
 def decoded(text: bytes) -> str:
@@ -133,7 +139,9 @@ def _terms_in(text: str) -> Iterator[str]:
 
 
 def _pattern_of(term: str) -> str:
-    words = (f"0*{word}" if word.isdigit() else "".join(map(_spellings, word)) for word in term.split())
+    words = (f"0*{word}" if word.isdigit() else "".join(map(_spellings, word)) for word in term.rstrip(CUT).split())
+    if term.endswith(CUT):
+        return _GAP.join(words)
     return _GAP.join(words) + (r"(?:\D|$)" if term[-1].isdigit() else r"(?:[^a-z\x80-\xff]|\xc2|\xe2|$)")
 
 

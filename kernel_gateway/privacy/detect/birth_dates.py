@@ -107,7 +107,7 @@ def find(
             yield Span(start, end, "DATE_OF_BIRTH")
     unexplained: list[tuple[Span, str]] = []
     chance: list[Span] = []
-    matches = 0
+    matches, is_asked = 0, "DATE_OF_BIRTH" in scanned.asked.roles
     for start, end in scanned.scan(_DATE if is_mentioned else _dates_in(years)):
         start += text[start] == "("
         span, shown = Span(start, end, "DATE_OF_BIRTH"), text[start:end]
@@ -120,7 +120,7 @@ def find(
             yield span
         elif not is_seen or _TIME.match(text, end) or role == OTHER:
             continue
-        elif scanned.line(start) in personal_lines:
+        elif scanned.line(start) in personal_lines or (is_asked and not _is_likely_chance(dates[0], len(seen))):
             matches += 1
             yield span
         elif (not role and scanned.heading(start, end)) or _KEYED.search(scanned.before(start, 8)):

@@ -15,6 +15,7 @@ from kernel_gateway.privacy.detect import (
     birth_dates,
     clipped_values,
     contact_numbers,
+    cut_values,
     document_numbers,
     emails,
     homes,
@@ -74,6 +75,8 @@ class Detector:
         if remember and (spans or records):
             remember(_by_role(records, by_shape))
         shaped = len(spans)
+        if scanned.asked.cuts and len(self._seen_values):
+            spans += list(cut_values.find(scanned, self._seen_values))
         add_mentions(scanned, self._seen_values, spans)
         # After the mentions, so that a seen value keeps its token.
         unlabelled = self._wanted(scanned, list(name_columns.find(scanned, spans)))

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 
 from kernel_gateway.privacy.detect import birth_dates, clipped_values, coordinates, person_names, phones
 from kernel_gateway.privacy.learn.keys import NUMBER_KINDS
-from kernel_gateway.privacy.learn.seen import SeenValues
+from kernel_gateway.privacy.learn.seen import SeenValues, is_telling_match
 from kernel_gateway.privacy.text import labels
 from kernel_gateway.privacy.text.field_roles import BARE_NAME, CITY, POSTCODE
 from kernel_gateway.privacy.text.folding import UNSPACED
@@ -198,6 +198,10 @@ def _add_places(scanned: ScannedText, seen_values: SeenValues, folded: str, span
             return False
         return start - 1 in ends or start - 2 in ends or labels.is_cell(scanned.text, start, end)
 
+    def was_asked_for(key: str) -> bool:
+        """Tells whether the code took a field of postcodes, and few numbers would match a seen one by chance."""
+        return POSTCODE in scanned.asked.roles and is_telling_match(key, len(seen_values.places.kinds))
+
     def offer(start: int, end: int, kind: str, words: list[str]) -> bool:
         if len(words) > 1 and _WIDE_GAP.search(scanned.text, start, end):
             return False
@@ -213,12 +217,12 @@ def _add_places(scanned: ScannedText, seen_values: SeenValues, folded: str, span
         else:
             is_place = scanned.line(start) in lines or is_beside_a_person(start, end)
             is_place = is_place and not scanned.before(start, 3).rstrip("'\" ").endswith((":", "="))
-            is_place = is_place and not _starts_line(scanned, start)
+            is_place = (is_place and not _starts_line(scanned, start)) or was_asked_for("".join(words))
         if is_place:
             spans.append(Span(start, end, kind))
         return is_place
 
-    if spans or scanned.has(POSTCODE_LABEL):
+    if spans or POSTCODE in scanned.asked.roles or scanned.has(POSTCODE_LABEL):
         seen_values.places.find(folded, offer)
 
 

@@ -36,6 +36,7 @@ _TOWN_FIELD = r"(?i)cit[yt?]|town|local|\b(?:wohn)?ort\b|stadt|ville|ciudad|cida
 _THINGS = "company|business|organi[sz]ation|product|store|shop|brand|firma|soci.t.|empresa|azienda|bedrijf"
 _THING_FIELD = f"(?i){_THINGS}"
 _IS_OF_A_THING = re.compile(rf"(?:\w+_)?(?:{_THINGS})(?:_?name)?").fullmatch
+_MONTH_AND_DATE = re.compile(r"(?:Jan|Mar|March|April|May|June|July|August),? \d").match
 _DATED = re.compile(r",? \d")
 _ENDING = r"\.(?i:txt|md|pdf|docx?|xlsx?|pptx|csv|json|html?|eml|vcf|png|jpe?g|svg|zip)\b"
 _FILE_ENDING = re.compile(rf"(?:[ _-]\w+){{0,3}}{_ENDING}")
@@ -245,11 +246,20 @@ def _verdict(scanned: ScannedText, start: int, end: int, level: int, personal_li
         return True  # the repr of one value, as in a listing of variables
     if is_lower:
         return None
+    if scanned.asked.lists_people and text[start:end].istitle() and _is_a_label(scanned, start, end):
+        return True
     is_in_record = is_cell and (role == BARE_NAME or not scanned.heading(start, end))
     return (
         bool((is_in_record and scanned.line(start) in personal_lines) or _TITLE.search(scanned.before(start, 8)))
         or None
     )
+
+
+def _is_a_label(scanned: ScannedText, start: int, end: int) -> bool:
+    """Tells whether a word has no field and no other word on its line, as in `Park`, `['Park']` and `4 Park: 9.50`."""
+    before, after = scanned.before(start, _NEAR_CHARS), scanned.text[end : end + _NEAR_CHARS]
+    rest = before.rpartition("\n")[2] + after.partition("\n")[0]
+    return not (any(map(str.isalpha, rest)) or scanned.heading(start, end) or _MONTH_AND_DATE(scanned.text, start))
 
 
 def _is_in_a_town(scanned: ScannedText, start: int, end: int) -> bool:

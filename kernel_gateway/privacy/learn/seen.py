@@ -9,11 +9,12 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 from itertools import compress, count, filterfalse, islice, repeat
 
-from kernel_gateway.privacy.learn.keys import KeyBatch
+from kernel_gateway.privacy.learn.keys import NUMBER_KINDS, KeyBatch
 from kernel_gateway.privacy.text.escapes import plain_forms
 
 _STEM_CHARS = (10, 20, 40)
 _MAX_WORDS = 40
+_MAX_CHANCE = 0.05
 _MAX_LEADING_NUMBERS = 3
 _BLOCK_CHARS, _BLOCK_OVERLAP = 2**18, 2**10
 
@@ -106,6 +107,8 @@ class SeenValues:
         self.unspaced_lengths: dict[str, tuple[int, ...]] = {}  # by the first two characters, longest first
         self.version = 0  # goes up after each change
         self._ordered: list[str] = []
+        self._reversed_numbers: list[str] = []
+        self._keys_reversed = 0
         self._emails: list[str] = []
         self._are_emails_sorted = True
         self._lock = threading.Lock()
@@ -139,6 +142,20 @@ class SeenValues:
             index = bisect_left(self._ordered, prefix)
             near = self._ordered[index : index + 8]
         return next((kinds[key] for key in near if key.startswith(prefix) and kinds[key]), None)
+
+    def number_ending(self, digits: str) -> tuple[str | None, int]:
+        """Returns the kind of a seen number that ends in these digits, and how many numbers have been seen."""
+        kinds = self.phrases.kinds
+        with self._lock:
+            if self._keys_reversed < len(kinds):
+                new = list(islice(kinds, self._keys_reversed, None))
+                self._keys_reversed += len(new)
+                self._reversed_numbers += (key[::-1] for key in new if kinds[key] in NUMBER_KINDS)
+                self._reversed_numbers.sort()
+            numbers, backwards = self._reversed_numbers, digits[::-1]
+            index = bisect_left(numbers, backwards)
+            is_found = index < len(numbers) and numbers[index].startswith(backwards)
+            return kinds[numbers[index][::-1]] if is_found else None, len(numbers)
 
     def starts_an_email(self, prefix: str) -> bool:
         """Tells whether a seen e-mail address starts with this prefix and is longer."""
@@ -181,6 +198,11 @@ class SeenValues:
                     self._emails += new
                     self._are_emails_sorted = False
         return new
+
+
+def is_telling_match(digits: str, seen_count: int) -> bool:
+    """Tells whether a number that matches one of so many seen values is unlikely to do so by chance."""
+    return bool(seen_count <= _MAX_CHANCE * 10 ** len(digits))
 
 
 _in_use, _in_use_lock = weakref.WeakSet[SeenValues](), threading.Lock()

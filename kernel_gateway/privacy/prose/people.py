@@ -52,11 +52,11 @@ def find(scanned: ScannedText, found: list[Span]) -> list[Span]:
         return []
     places, values = list(scan(_ANY, letters)), [span for span in found if span.kind in _PERSONAL_KINDS]
     names = list(speakers.find(text, letters))
-    if not (places or values or names or scanned.lists_people):
+    if not (places or values or names or scanned.asked.lists_people):
         return []
     candidates = Candidates(text, found)
     names += correspondents.find(candidates, sorted(span for span in values if span.kind == "EMAIL"))
-    windows = [(0, len(text))] if scanned.lists_people else _paragraphs(text, values)
+    windows = [(0, len(text))] if scanned.asked.lists_people else _paragraphs(text, values)
     for start, end in places:
         introduction = local(_INTRODUCTION).match(letters, start)
         names.append(name := _introduced(candidates, introduction) if introduction else [])

@@ -49,14 +49,14 @@ def read(lines: list[str], start: int, fields: Fields) -> tuple[list[Rows], int]
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
             if delimiter == "|" and (found := _barred(lines, start, cells, fields)):
                 return found
-            if len(cells) > 1 and _are_headings(cells, fields) and not _is_prose(line, delimiter):
+            if len(cells) > 1 and are_headings(cells, fields) and not _is_prose(line, delimiter):
                 return _delimited(lines, start, delimiter, fields)
     if _runs_downwards(lines, start, fields):
         return _named_rows(lines, start)
     return ([], start) if _IS_CODE(_REMARK.sub("", line).rstrip()) else _aligned(lines, start, fields)
 
 
-def _are_headings(cells: list[str], fields: Fields) -> bool:
+def are_headings(cells: list[str], fields: Fields) -> bool:
     return mostly(_IS_HEADING, cells) and any(fields.role(cell) not in (None, OTHER) for cell in cells)
 
 
@@ -94,7 +94,7 @@ def _delimited(lines: list[str], start: int, delimiter: str, fields: Fields) -> 
             if delimiter == "," and _STARTS_MAPPING(lines[end]):  # printed below the table, and named by its own keys
                 break
             is_header = len(names.intersection(row)) >= _SHARED_HEADINGS
-            if is_header or (is_after_gap and _are_headings(row, fields)):
+            if is_header or (is_after_gap and are_headings(row, fields)):
                 tables.append([])
             elif len(row) < 2 or (len(row) != len(tables[-1][0]) and (is_after_gap or is_spaced)):
                 break
@@ -110,7 +110,7 @@ def _barred(lines: list[str], start: int, cells: list[str], fields: Fields) -> t
     first = next(filter(str.strip, cells), "")
     if ": " in first or " = " in first:  # a union of types
         return None
-    if "│" not in lines[start] and not _are_headings(cells, fields) and not _are_headings([first], fields):
+    if "│" not in lines[start] and not are_headings(cells, fields) and not are_headings([first], fields):
         return None
     while start and ("|" in (above := lines[start - 1].translate(_BARS)) or (above.strip() and _IS_RULE(above))):
         start -= 1
@@ -198,7 +198,7 @@ def _aligned(lines: list[str], start: int, fields: Fields) -> tuple[list[Rows], 
         rows[0][0] = rows.pop(1)[0]
     return (
         ([rows], end)
-        if len(cuts) > 1 and _are_headings([cell for cell in rows[0] if cell != "..."], fields)
+        if len(cuts) > 1 and are_headings([cell for cell in rows[0] if cell != "..."], fields)
         else ([], start)
     )
 

@@ -27,8 +27,8 @@ _SEPARATOR = r"""(?:\\?["']|\*\*)?(?: \[[^\]\n]*\])? ?(?:[:>]|=>?)\** ?"""
 # Data, and not a type or an expression: quoted, a number, capitalised, nested, or on the next line.
 _VALUE = r"""(?:\\?["'{\[(<+\d?$!#]|\s*\n|[a-z]*(?-i:[A-Z])|[a-z]+(?:[\d@]|[._+-][a-z]+@|["']| [a-z]+ [a-z]+ |\r?$))"""
 _FULL_NAME = r"""(?:\W*\w+\\?["']?:)?[^\w?]*((?-i:[A-Z?])[a-z?'.\\\d-]*),?(?: [a-z]+\.?)?[ _]((?-i:[A-Z?])[a-z?]+)"""
-_CELL_START = rf"""(?:^|[,;|\t>]|[|?:] |  |\\n|[\[(,:=] ?\\?["']|["'])[ *]{{0,2}}(?:{_WORD}[ _./-]?){{0,1}}"""
-_CELL_END = r"""[ *]*(?:\\?["'] ?(?:[,\])}\n]|$)|" |\\n|[;|\t<]| \?|,\S|  |(?:, [\w?]+(?: [\w?]+)?)*\r?$)"""
+_CELL_START = rf"""(?:^|[,;|\t>]|[|?:] |  |\\[nt]|[\[(,:=] ?\\?["']|["'])[ *]{{0,2}}(?:{_WORD}[ _./-]?){{0,1}}"""
+_CELL_END = r"""[ *]*(?:\\?["'] ?(?:[,\])}\n]|$)|" |\\[nt]|[;|\t<]| \?|,\S|  |(?:, [\w?]+(?: [\w?]+)?)*\r?$)"""
 _OTHER_LABELS = rf"^BEGIN:VCARD|{formats.TELLING_LINE}"
 _OTHER_HEADINGS = r"^Name: \S+, |insert into |^COPY |^\? --- |\? \S+@\S* +\?"  # of a Series, in SQL, or wrapped
 

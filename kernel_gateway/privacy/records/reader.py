@@ -12,11 +12,12 @@ from kernel_gateway.privacy.records import brackets, texts
 from kernel_gateway.privacy.records.roles import UNEXPLAINED
 from kernel_gateway.privacy.records.values import MIN_UNNAMED_PEOPLE, accepted, is_listed_name, kind_of_role
 from kernel_gateway.privacy.records.walk import Column, Walk, Wrapped
-from kernel_gateway.privacy.text.field_roles import LOCATION, PARTY, PERSON, Fields
+from kernel_gateway.privacy.text.field_roles import DESTINATION, LOCATION, PARTY, PERSON, Fields
 from kernel_gateway.privacy.tokens.table import TOKEN
 
 _MAX_NESTED_TEXTS = 3
 _NO_VALUE = ("", "null", "NULL", "None", "true", "false", "…", "·")
+_OF_MIXED_VALUES = (UNEXPLAINED, PARTY, DESTINATION, LOCATION)
 _FIRST_ROWS_CHARS = 4000
 _FULL_NAMES = re.compile(r"""': ["']([^"\d:]{2,40}? [^\W\d_a-z][^"\d:]{1,40}?)["'][,}]""").findall
 
@@ -75,7 +76,7 @@ class RecordReader:
         """Returns the lines of a personal column's cells, if some of them are broken over several."""
         if not (column.role and column.values and isinstance(column.values[0], Wrapped)):
             return []
-        if column.role in (UNEXPLAINED, PARTY, LOCATION) or kind_of_role(column.role) not in self._kinds:
+        if column.role in _OF_MIXED_VALUES or kind_of_role(column.role) not in self._kinds:
             return []
         lines = [line for line in dict.fromkeys(column.values) if line not in _NO_VALUE]
         if column.role == PERSON:  # or it may hold ids

@@ -6,12 +6,14 @@ from functools import lru_cache
 from typing import Any
 
 from kernel_gateway.privacy.prose import streets
+from kernel_gateway.privacy.prose.lexicon import look_up
 from kernel_gateway.privacy.records import layouts
 from kernel_gateway.privacy.text.field_roles import (
     BARE_NAME,
     BIRTH_PART,
     CITY,
     COORDINATE,
+    DESTINATION,
     LOCATION,
     OTHER,
     PARTY,
@@ -20,6 +22,7 @@ from kernel_gateway.privacy.text.field_roles import (
     Fields,
     normal,
 )
+from kernel_gateway.privacy.text.folding import UNSPACED
 from kernel_gateway.privacy.text.scanned import ScannedText
 
 # A name that nothing in its record explains. Its column is personal only if the values read as people's.
@@ -43,6 +46,14 @@ _SAYS_HOW_TO_REACH = re.compile(
 ).fullmatch
 _IS_MAILBOX = re.compile(r"[^\s@]+@[^\s@]+\.[^\s@]+").fullmatch
 _NOBODYS_MAILBOX = re.compile(r"(?i)no-?reply|do-?not-?reply|notif|alert|newsletter|mailer|bounce").search
+_MAX_ADDRESS_CHARS = 400
+_HOUSE = r"\d{1,4}+[A-Za-z]?+(?:[-/]\d{1,4}+)?+"
+_NUMBER, _WORD = re.compile(r"(?<![A-Za-z\d_-])\d+"), re.compile(r"(?<![\w-])[^\W\d_]+")
+_IS_NO_PLACE = re.compile(r"[@={}\[\]<>]|://|\d:\d\d|\d{4}-\d\d-\d\d|(?: [a-z]+){4}").search
+_IS_POSTAL = re.compile(
+    rf"[^\W\d_]{{2}}\.?,? {_HOUSE}(?:, ?|,?\n)(?!(?:19|20)\d\d )(?:[A-Z]{{1,2}}-)?(?:\d{{4,6}}(?:-\d{{3}})?|\d{{3}} \d\d|\d\d-\d{{3}})"
+    r",? [^\W\d_a-z][^\W\d_]"
+).search
 _DATE_PARTS = ("year", "month", "day")
 
 # What a record's own values say it is.
@@ -51,7 +62,22 @@ HAS_NAME = "named"  # a field that may hold anyone's or anything's name holds pe
 
 
 def has_street(place: str) -> bool:
-    return len(place) < 400 and " " in place and bool(streets.find(ScannedText(place, Fields({})), []))
+    """Tells whether a value has a street address: by the street's own shape, or by a postcode and town after it."""
+    if len(place) >= _MAX_ADDRESS_CHARS or " " not in place:
+        return False
+    return bool(_IS_POSTAL(place) or streets.find(ScannedText(place, Fields({})), []))
+
+
+def is_destination(value: str) -> bool:
+    """Tells whether what goods or bills are sent to is an address in any language, unlike `Warehouse 4` or `US-0042`."""
+    if len(value) >= _MAX_ADDRESS_CHARS or not (numbers := _NUMBER.findall(value)):
+        return False
+    if not value.isascii() and re.search(f"[{UNSPACED}]{{4}}", value):
+        return True
+    words = _WORD.findall(value)
+    if not words or " " not in value or _IS_NO_PLACE(value):
+        return False
+    return len(numbers) > 1 or len(words) > 2 or has_street(value) or not all(look_up(it).is_common for it in words)
 
 
 @lru_cache(1024)
@@ -134,7 +160,7 @@ def _role_of_name(
 
     if _is_surely_a_person(roles, words) or {"first", "last"} <= {*words} or {"given", "family"} <= {*words}:
         return BARE_NAME
-    is_held = outer in (PERSON, PARTY, "NAME", BARE_NAME, "EMAIL") or (outer == "ADDRESS" and "ADDRESS" in roles)
+    is_held = outer in (PERSON, PARTY, DESTINATION, "NAME", BARE_NAME, "EMAIL") or (outer == "ADDRESS" and "ADDRESS" in roles)
     if not (is_held or has_contact or signs - {None, HAS_STREET, HAS_NAME}):
         return OTHER if has(_OF_A_THING) else PERSON if has(_OF_THE_LIVING) else UNEXPLAINED
     if has(_OF_A_THING) or has(_OF_EITHER):

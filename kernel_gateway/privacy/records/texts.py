@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from kernel_gateway.privacy.prose.correspondents import is_sender
-from kernel_gateway.privacy.records import assignments, brackets, formats, grids, hints, inserts, markup, outlines
+from kernel_gateway.privacy.records import assignments, brackets, formats, grids, hints, inserts, markup, outlines, stacked
 from kernel_gateway.privacy.records.walk import Unquoted
 from kernel_gateway.privacy.text import mail_headers
 from kernel_gateway.privacy.text.escapes import unfolded
@@ -50,7 +50,7 @@ def records_in(text: str, fields: Fields) -> Iterator[Any]:
     if "<" in text and "@" in text:
         yield list(_senders(text))
     lines: list[str] = []
-    readers = _brackets, _outline, _markup, _grid, _assignments, _inserts, _coded
+    readers = _brackets, _outline, _markup, _grid, stacked.read, _assignments, _inserts, _coded
     ends = dict.fromkeys(readers, 0)  # of what each has read
     for index in hints.lines_with_names(text, fields):
         lines = lines or text.split("\n")

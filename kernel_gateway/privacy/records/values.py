@@ -8,7 +8,7 @@ from typing import Any
 
 from kernel_gateway.privacy.detect import birth_dates, secrets
 from kernel_gateway.privacy.prose import lexicon
-from kernel_gateway.privacy.records.roles import UNEXPLAINED, has_street
+from kernel_gateway.privacy.records.roles import UNEXPLAINED, has_street, is_destination
 from kernel_gateway.privacy.text import field_names
 from kernel_gateway.privacy.text.escapes import plain_forms
 from kernel_gateway.privacy.text.expressions import is_code
@@ -17,7 +17,9 @@ from kernel_gateway.privacy.text.field_roles import (
     BIRTH_PART,
     CITY,
     COORDINATE,
+    DESTINATION,
     LOCATION,
+    PARTY,
     PASS,
     PERSON,
     POSTCODE,
@@ -31,7 +33,7 @@ ELLIPSES = ("...", "…")
 
 _KIND_OF_ROLE = {
     **dict.fromkeys((BARE_NAME, PERSON, UNEXPLAINED), "NAME"),
-    **dict.fromkeys((POSTCODE, CITY, LOCATION, COORDINATE), "ADDRESS"),
+    **dict.fromkeys((POSTCODE, CITY, LOCATION, COORDINATE, PARTY, DESTINATION), "ADDRESS"),
     BIRTH_PART: "DATE_OF_BIRTH",
     PASS: "SECRET",
 }
@@ -168,6 +170,8 @@ _TESTS: dict[str, Callable[[str], object]] = {
     "IP_ADDRESS": lambda value: False,  # the shape tells more than the field does
     "ADDRESS": partial(re.fullmatch, _ADDRESS),
     LOCATION: has_street,
+    PARTY: has_street,
+    DESTINATION: is_destination,
     COORDINATE: re.compile(rf"{_DEGREES}(?:, ?{_DEGREES})?").fullmatch,
     POSTCODE: re.compile(r"(?=.*\d)[\w -]{3,10}").fullmatch,
     CITY: _NAME.fullmatch,

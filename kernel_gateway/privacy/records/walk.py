@@ -10,13 +10,14 @@ from typing import Any, NamedTuple, TypeVar
 from kernel_gateway.privacy.records import layouts, roles
 from kernel_gateway.privacy.records.layouts import Schema
 from kernel_gateway.privacy.records.values import MIN_UNNAMED_PEOPLE, are_people
-from kernel_gateway.privacy.text.field_roles import BARE_NAME, CITY, COORDINATE, OTHER, PARTY, PERSON, POSTCODE, Fields
+from kernel_gateway.privacy.text.field_roles import BARE_NAME, CITY, COORDINATE, DESTINATION, OTHER, PARTY, PERSON, POSTCODE, Fields
 
 MAX_DEPTH = 100
 
 _Item = TypeVar("_Item")
 _Record = dict[str, Any]
 _SAMPLE = 20
+_NEVER_WRAPPED = (None, PERSON, PARTY, DESTINATION, "SECRET")
 _ROW_KEYS = ("row", "values", "data")
 
 
@@ -139,7 +140,7 @@ class Walk:
         needs_signs = not {BARE_NAME, COORDINATE}.isdisjoint(map(fields.role, headings))
         for signs, alike in self._by_signs(roles.telling_keys(names) if needs_signs else [], records).items():
             found = roles.roles_of(headings, outer.role, fields, signs | self._name_sign(headings, names, alike))
-            is_wrapper = outer.role not in (None, PERSON, PARTY, "SECRET") and self._wrap(names, alike[0], found, outer)
+            is_wrapper = outer.role not in _NEVER_WRAPPED and self._wrap(names, alike[0], found, outer)
             yield from self._fields_of(names, found, alike, scope, is_doubtful=is_wrapper or outer.is_doubtful)
 
     def _fields_of(

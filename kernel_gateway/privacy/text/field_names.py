@@ -50,7 +50,6 @@ _NAME_PARTS = _words("first last middle given family sur fore maiden birth full 
 _NAME_WORDS = _words("name nom nombre nome naam")
 _CARDS = _words("tarjeta carte carta cartão")
 _BIRTH = _words("naissance nacimiento nascimento nascita")
-
 # A word for "number" may stand before or after these.
 NUMBERED = {
     "PHONE": _words(
@@ -157,9 +156,9 @@ PLAIN = {
     ],
     "party": [
         *_joined(["shipping", "billing"], ["", "details", "info"]),
-        *_joined(_words("ship bill sold deliver"), ["to"]),
         "profile",
     ],
+    "destination": _joined(_words("ship shipped bill billed sold deliver delivered remit"), ["to"]),
     "postcode": _words(
         """
         zip zip_code post_code postal_code plz postleitzahl code_postal código_postal cap cep kod_pocztowy psč
@@ -171,7 +170,7 @@ PLAIN = {
         *_joined(_words("billing shipping ship mailing home"), ["city"]),
         *_words("city_name town_name twn_nm"),
     ],
-    "location": _words("location place venue where standort treffpunkt lieu ubicación lugar luogo locatie"),
+    "location": _words("location place venue where destination standort treffpunkt lieu ubicación lugar luogo locatie"),
     "coordinate": _words(
         "lat latitude lng lon long longitude lat_lng coordinate coords geo geometry breitengrad längengrad"
     ),

@@ -12,7 +12,8 @@ from kernel_gateway.privacy.text.folding import without_accents
 # Roles that are not kinds, because they depend on the record or the value.
 BARE_NAME = "name"
 PERSON = "person"
-PARTY = "party"  # holds a person's name, but is none itself
+PARTY = "party"  # holds a person's record, or their address
+DESTINATION = "destination"  # the same, and more likely an address
 POSTCODE = "postcode"
 CITY = "city"
 LOCATION = "location"  # a street address, or a room, a town or a URL
@@ -26,9 +27,6 @@ _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[\W_]
 _REMARK = re.compile(r"(?<=\w) ?[(\[].*")  # as in `Phone (work)`
 _NOT_THE_VALUE = re.compile(r"(?:is|has|count|total)_|(?:num|n)_.*s$").match
 _A_TIME = re.compile(r"\w+ed_(?:at|on)").fullmatch
-_FIELD_IN_CODE = re.compile(
-    r"""(?:(?<!tools)\.|["'])([^\W\d][\w ]{2,40}?)(?:["']|\b(?![ \w]|\()|(?= (?:for|in|if)\b))"""
-)
 _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
 
 
@@ -53,10 +51,6 @@ class Fields:
         if self.added and (kind := self.added.get(normal(name))):
             return OTHER if kind == NOT_PERSONAL else kind
         return _role(name)
-
-    def names_people(self, code: str) -> bool:
-        """Tells whether some code takes a field of people's names, as `df.customer` and `row["last_name"]` do."""
-        return any(self.role(name) in ("NAME", PERSON) for name in set(_FIELD_IN_CODE.findall(code)))
 
 
 class _Vocabulary:

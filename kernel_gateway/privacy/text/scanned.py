@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import re2
 
 from kernel_gateway.privacy.text import labels, wrapped_rows
+from kernel_gateway.privacy.text.asked import NOTHING, Asked
 from kernel_gateway.privacy.text.escapes import Unescaped
 from kernel_gateway.privacy.text.field_roles import OTHER, Fields
 from kernel_gateway.privacy.text.folding import fold
@@ -39,13 +40,10 @@ class Span(NamedTuple):
 class ScannedText:
     """A text to be searched. All offsets are into `text`, which has no escapes."""
 
-    def __init__(self, raw: str, fields: Fields, *, lists_people: bool = False) -> None:
-        """Prepares a text for searching.
-
-        `lists_people` says that the code which printed it asked for a field of people's names.
-        """
+    def __init__(self, raw: str, fields: Fields, *, asked: Asked = NOTHING) -> None:
+        """Prepares a text for searching. `asked` is what the code that printed it asked for."""
         self.raw = raw
-        self.lists_people = lists_people
+        self.asked = asked
         self.fields = fields
         unescaped = Unescaped(raw)
         self.raw_offset = unescaped.raw_offset

@@ -31,6 +31,7 @@ from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.chores import Chore, ChoreName
 from kernel_gateway.wire.launch import Language
 from kernel_gateway.wire.record_search import (
+    CUT,
     FILE_ENDINGS,
     MAX_ANSWER_BYTES,
     SEARCH_SECONDS,
@@ -39,6 +40,7 @@ from kernel_gateway.wire.record_search import (
     FoundRecords,
     RecordQuery,
     Traced,
+    term_of,
 )
 
 _READS = re.compile(r"read|scan|open|load[(_]|connect|sql").search
@@ -200,7 +202,10 @@ class RecordSearch:
             self._traced = set()
 
     async def _new_terms(self, printed: list[str], masked: str) -> list[str]:
-        work = partial(terms_to_trace, printed, masked, self._traced, _MAX_TERMS)
+        def work() -> list[str]:
+            starts = {term_of(start) + CUT for text in printed for start in self._vault.cut_starts(text)}
+            return [*terms_to_trace(printed, masked, self._traced, _MAX_TERMS), *(starts - self._traced)]
+
         return await self._vault.run(work, sum(map(len, printed)))
 
     async def _search(self, python: LanguageKernel, fields: SearchedFields, terms: list[str]) -> bool:

@@ -1,0 +1,59 @@
+"""What a cell's code shows about its output: which personal fields it takes, and how it cuts strings."""
+
+import re
+from typing import NamedTuple
+
+from kernel_gateway.privacy.text.field_roles import PERSON, POSTCODE, Fields
+
+_TELLING = frozenset(("NAME", PERSON, POSTCODE, "DATE_OF_BIRTH"))
+_MIN_CHARS, _MAX_CHARS, _MAX_SIZES = 4, 40, 8
+_FIELD = re.compile(r"""(?:(?<!tools)\.|["'])([^\W\d][\w ]{2,40}?)(?:["']|\b(?![ \w]|\()|(?= (?:for|in|if)\b))""")
+# As Python, pandas, polars, JavaScript and SQL write them. A format's precision cuts a string if it has no type.
+_CUT = re.compile(
+    r"(?:\[0?: ?|(?:slice|substring|substr)\((?:stop=|0, ?)|str\.head\(|:[<>^]?\d*\.(?=\d+s?\})|%-?\d*\.(?=\d+s)"
+    r"|(?i:substr(?:ing)?\([^(),]+, ?1, ?|left\([^(),]+, ?))(?P<start>\d\d?)(?!\d)"
+    r"|(?:\[-(?=\d+:\])|(?:slice|substr)\(-|str\.tail\(|(?i:substr(?:ing)?\([^(),]+, ?-|right\([^(),]+, ?))"
+    r"(?P<end>\d\d?)(?!\d)"
+    r"""|["'/](?:\(?\[\^)?(?P<mailbox>@)"""
+)
+_MAY_CUT = re.compile(r"[\[({%]").search
+
+
+class Asked(NamedTuple):
+    """The signs in some code that its output has personal values, or parts of them, with no label.
+
+    `roles` are of the fields that it takes. `starts` and `ends` are the lengths of the pieces that it cuts from strings.
+    """
+
+    roles: frozenset[str] = frozenset()
+    starts: frozenset[int] = frozenset()
+    ends: frozenset[int] = frozenset()
+    has_mailboxes: bool = False
+
+    @property
+    def lists_people(self) -> bool:
+        return "NAME" in self.roles or PERSON in self.roles
+
+    @property
+    def cuts(self) -> bool:
+        return bool(self.starts or self.ends or self.has_mailboxes)
+
+
+NOTHING = Asked()
+
+
+def asked_by(code: str, fields: Fields) -> Asked:
+    """Returns what some code asks for, or `NOTHING` itself."""
+    names = _FIELD.findall(code)
+    cuts = list(_CUT.finditer(code)) if _MAY_CUT(code) else []
+    if not names and not cuts:
+        return NOTHING
+    roles = set(map(fields.role, set(names)))
+    starts, ends = (
+        frozenset([size for cut in cuts if _MIN_CHARS <= (size := int(cut[side] or 0)) <= _MAX_CHARS][-_MAX_SIZES:])
+        for side in ("start", "end")
+    )
+    if ends and "PHONE" not in roles:  # as in `rows[-5:]`; a short number is anything's
+        ends = frozenset(size for size in ends if size > _MIN_CHARS + 1)
+    asked = Asked(_TELLING.intersection(roles), starts, ends, any(cut["mailbox"] for cut in cuts))
+    return NOTHING if asked == NOTHING else asked
