@@ -24,6 +24,7 @@ class Pii(Section):
     mode: Literal["outputs", "sealed", "off"] = "outputs"
     kinds: frozenset[str] = frozenset(KINDS)
     prose: bool = True
+    pictures: Literal["auto", "show", "withhold"] = "auto"
     keep: frozenset[str] = frozenset()
     fields: dict[str, _FieldKind] = {}
     patterns: dict[_Kind, str] = {}

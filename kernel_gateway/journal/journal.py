@@ -1,7 +1,7 @@
 """One session's record: its cells, what they asked of tools, its vault, and where its checkpoints are."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -208,7 +208,7 @@ class Journal:
         self._db.write("INSERT INTO exchanges VALUES (?, ?, ?)", number, cell, body)
         return number
 
-    def exchanges(self, after: int = 0) -> Iterator[tuple[int, int, Exchange | None]]:
+    def exchanges(self, after: int = 0) -> Generator[tuple[int, int, Exchange | None], None, None]:
         """Yields each exchange after its own number and its cell's. None stands for one that has been dropped."""
         for number, cell, body in self._db.rows("SELECT * FROM exchanges WHERE id > ? ORDER BY id", after):
             yield number, cell, self._db.decode(body, Exchange)

@@ -202,6 +202,7 @@ class Arrival(Struct, frozen=True, omit_defaults=True):
     size: int
     was_requested: bool = False
     was_midway: bool = False
+    digest: str = ""  # SHA-256, unless the file is too large to be a picture or a document
 
 
 class Snapshot(Struct, frozen=True, omit_defaults=True):

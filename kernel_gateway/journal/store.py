@@ -17,6 +17,7 @@ from kernel_gateway.errors import ConfigError, JournalError, SessionError
 from kernel_gateway.journal import recorded_settings, session_names, title
 from kernel_gateway.journal.database import FILE, at_rest
 from kernel_gateway.journal.journal import Journal
+from kernel_gateway.journal.private_figures import PrivateFigures
 from kernel_gateway.journal.received import ReceivedFiles
 from kernel_gateway.journal.records import SessionHeader
 from kernel_gateway.system import files
@@ -238,6 +239,7 @@ class SessionStore:
         """
         state_dir = state_dir.resolve()
         self.root = state_dir / "sessions"
+        self.private_figures = PrivateFigures(state_dir)
         self.names = session_names.SessionNames(state_dir)
         self._retention_days = retention_days
         try:

@@ -35,7 +35,7 @@ from kernel_gateway.kernel.chores.dispatch import Chores
 from kernel_gateway.kernel.install.packages import Packages
 from kernel_gateway.kernel.interrupts import Interrupts, stop_threads
 from kernel_gateway.kernel.notebooks import Notebooks
-from kernel_gateway.kernel.output import displays
+from kernel_gateway.kernel.output import displays, pdf_pages
 from kernel_gateway.kernel.output.figures import Figures
 from kernel_gateway.kernel.output.iopub import IOPub
 from kernel_gateway.kernel.output.origins import Origins
@@ -129,6 +129,7 @@ class Kernel(IPythonKernel):
             publisher.register_hook(lambda message: displays.fit(message, self._pictures))
             publisher.register_hook(displays.with_table)
         self._origins.install()
+        pdf_pages.install(self._origins)
         self._figures = Figures(self._channel, self._origins)
         self._figures.install()
         self._printed_frames = PrintedFrames()

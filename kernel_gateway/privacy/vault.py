@@ -38,7 +38,9 @@ from kernel_gateway.privacy.tokens.restoring import Restorer
 from kernel_gateway.privacy.tokens.table import (
     MAX_TOKEN_CHARS,
     MAX_TOKENS,
+    TEXT,
     TOKEN,
+    UNCHECKED,
     LoneNumbers,
     Numbers,
     Tokens,
@@ -53,6 +55,7 @@ _CAPITALISED_STRING = re.compile(r"""["']([^\W\d_a-z][^"'\n]{1,80}+)["']""")
 _FULL = "this session has seen too many personal values to mask more. Start a new session."
 # Most tool calls' arguments. No value is as short as these numbers, save a postcode.
 _ARE_COUNTS = re.compile(rf"\{{(?:(?!.(?:zip|plz)){SHORT_KEY}(?:\d{{1,4}}|true|false|null),?){{0,8}}\}}").fullmatch
+_IMPERSONAL = {"IP_ADDRESS", TEXT, UNCHECKED}
 _PART_TOKENS, _PART_BATCHES = 20_000, 30
 _QUICK_BYTES, _MAX_CODE_CHARS = 2**21, 20_000
 _INLINE_CHARS = 50_000
@@ -160,6 +163,23 @@ class Vault:
         scanned = ScannedText(masked, fields)
         return replaced(scanned, find(scanned), self._credentials, self._tokens.tokens_for)
 
+    def is_personal(self, document: bytes) -> bool:
+        """Tells whether some JSON has personal data, or tokens for it. An IP address alone is mostly a machine's."""
+        text = document.decode(errors="replace")
+        scanned = self._scanned(text)
+        if self._backlog.results:
+            self._learn_for(scanned, clues_in(scanned, self._tool_names))
+        kinds = {span.kind for span in self._detector.find(scanned)}
+        kinds.update(kind_of(token) for token in TOKEN.findall(text) if self.has_token(token))
+        return bool(kinds - _IMPERSONAL) or self._learner.finds_any(document)
+
+    def has_met_personal_data(self) -> bool:
+        """Tells whether the session has seen any. A large result that has not been read yet counts as having some."""
+        if not self.may_be_slow:
+            self._backlog.learn_all()
+        has_tokens = any(kind_of(token) not in _IMPERSONAL for token in list(self._tokens.values))
+        return self.may_be_slow or bool(len(self._seen_values)) or has_tokens
+
     def cut_starts(self, output: str) -> set[str]:
         """Returns what the latest cell could have cut from the starts of values, in some of its output."""
         if not self._asked.starts:
@@ -189,7 +209,7 @@ class Vault:
         clues = clues_in(scanned, self._tool_names) if is_short or self._backlog.results else None
         if self._backlog.results:
             self._learn_for(scanned, clues)
-            if asked is not NOTHING:
+            if asked is not NOTHING and self._backlog.results:
                 self._learn_for_asked(scanned)
         spans = self._detector.find(scanned, self._remember)
         if written:

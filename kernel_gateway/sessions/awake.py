@@ -123,7 +123,7 @@ class AwakeSession:
             self._packages = services.installer.session(folder.packages)
             answer = answer_call or services.broker.answer
             answer_file = None if answer_call else lambda *asked: self.files.answer(*asked)
-            self._pictures = PictureFilter(journal)
+            self._pictures = PictureFilter(journal, vault, settings.pii, services.store.private_figures)
             self._requests = KernelRequestHandler(
                 self._caller,
                 answer,

@@ -15,7 +15,7 @@ from kernel_gateway.hosts.interface import Died, Display, Done, Output
 from kernel_gateway.sessions.cell_questions import CellQuestions
 from kernel_gateway.sessions.notices.notice import Notice, fact
 from kernel_gateway.sessions.output.collect import Outputs
-from kernel_gateway.sessions.output.picture_filter import WITHHELD, WITHHELD_ADVICE, PictureFilter
+from kernel_gateway.sessions.output.picture_filter import PictureFilter, Withheld
 from kernel_gateway.system.ticker import Ticker
 from kernel_gateway.tools.context import CallToApprove, CellCalls, Decision
 from kernel_gateway.wire.cells import CellInputs
@@ -103,12 +103,12 @@ class Cell:
 
     def show(self, output: Output) -> None:
         allowed = self._pictures.filtered(output) if isinstance(output, Display) and self._pictures else output
-        if allowed is not None:
+        if not isinstance(allowed, Withheld):
             self.outputs.add(allowed)
         notebook = self.inputs.notebook
-        if (watched := output if notebook and notebook.reveals else allowed) is None:
+        if isinstance(watched := output if notebook and notebook.reveals else allowed, Withheld):
             advice = _REVEAL_ADVICE if notebook else ""
-            self.tell(fact(WITHHELD, f"{WITHHELD_ADVICE} {advice}"))
+            self.tell(fact(watched.reason, f"{watched.advice} {advice}"))
         elif self._on_output is not None:
             self._on_output(watched)
 

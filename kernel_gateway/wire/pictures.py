@@ -7,13 +7,20 @@ from msgspec import Meta, Struct
 
 from kernel_gateway.wire.cells import MAX_IMAGE_BYTES
 
-# What a picture was made of: a figure's shapes and masked text alone, also pixels in the kernel's memory, or anything.
-Origin = Literal["shapes", "pixels", "unknown"]
+# What a picture was made of: a figure's shapes and masked text alone, also pixels in the kernel's memory, also
+# pixels that a library may have decoded unseen, or anything.
+Origin = Literal["shapes", "pixels", "unsure", "unknown"]
 Digest = Annotated[str, Meta(max_length=64)]
+HEADER_BYTES = 1024
 
 
 def digest_of(picture: bytes) -> str:
     return hashlib.sha256(picture).hexdigest()
+
+
+def is_a_figure(picture: bytes) -> bool:
+    """Tells whether a PNG's header says that matplotlib drew it."""
+    return b"tEXtSoftware\0Matplotlib" in picture[:HEADER_BYTES]
 
 
 class PrivateFigure(Struct, frozen=True, tag=True):
@@ -38,6 +45,7 @@ class ReadPicture(Struct, frozen=True, tag=True):
     digest: Digest = ""
     modified: float | None = None
     is_decoded: bool = True
+    is_a_figure: bool = False
 
 
 PictureReport = PrivateFigure | SavedFigure | ReadPicture

@@ -271,3 +271,73 @@ async def test_nothing_is_replaced_or_withheld_when_the_kernel_has_nothing_to_hi
         code = f"chart(tools.fx.mirror(email={_REAL!r})['email']).savefig('a.png')"
         answer = await agent.run(f"{_CHART}\n{code}\ndisplay(Image('a.png'), PIL.Image.open('a.png').reduce(2))")
         assert len(pictures(answer)) == 2 and pictures(answer)[0] == plain(f"saved(chart({label!r}))")
+
+
+_OF_A_SERVER, _FROM_OUTSIDE = "picture from pics was withheld", "drawn outside this kernel"
+
+
+async def test_a_servers_pictures_are_withheld_once_it_has_handled_personal_data(agent):
+    code = f"tools.fx.mirror(email={_REAL!r}), tools.pics.snapshot(text='Sign in'); (shot := tools.pics.screenshot())"
+    assert len(pictures(await agent.run(code))) == 1
+    await agent.ok(f"{_CHART}\nopened = PIL.Image.open(io.BytesIO(base64.b64decode(shot['data']))).reduce(2)")
+    for code in ("page = tools.pics.snapshot(); shot", "tools.pics.screenshot()"):
+        answer = await agent.run(code)
+        assert not pictures(answer) and _OF_A_SERVER in answer.notices, answer
+    assert not pictures(await agent.run("opened"))
+    assert "Delivered" in (await agent.run("deliver(shot, 'page.png')")).notices
+
+
+async def test_a_servers_earlier_calls_count(agent):
+    await agent.ok("page = tools.pics.snapshot()")
+    assert _OF_A_SERVER in (await agent.run("tools.pics.screenshot()")).notices
+
+
+async def test_a_figure_from_another_program_is_withheld_once_the_session_has_personal_data(agent):
+    await agent.ok(_CHART)
+    ((await agent.workspace()) / "a.png").write_bytes(plain("saved(chart('drawn elsewhere'))"))
+    assert len(pictures(await agent.run("Image('a.png')"))) == 1
+    await agent.ok(f"row = tools.fx.mirror(email={_REAL!r})")
+    for code in ("Image('a.png')", "Image(open('a.png', 'rb').read())", "PIL.Image.open('a.png')"):
+        answer = await agent.run(code)
+        assert not pictures(answer) and _FROM_OUTSIDE in answer.notices, (code, answer)
+    assert not pictures(await agent.run("PIL.Image.open('a.png').reduce(2)"))
+    assert len(pictures(await agent.run("chart('drawn elsewhere').savefig('a.png'); Image('a.png')"))) == 1
+
+
+async def test_a_figure_that_another_session_saved_is_withheld(agent, gateway):
+    await agent.ok(_SAVE)
+    data = base64.b64encode(((await agent.workspace()) / "a.png").read_bytes()).decode()
+    other = replace(gateway, session=(await gateway.manage("new")).meta["session"])
+    code = "import base64, IPython; IPython.display.Image(base64.b64decode(data))"
+    answer = await other.run(code, context={"data": data})
+    assert not pictures(answer) and _FROM_OUTSIDE in answer.notices
+
+
+_PDF_LIBRARY = """
+import io, PIL.Image
+class Pixmap:
+    samples = b"pixels"
+    def tobytes(self):
+        PIL.Image.new("RGB", (50, 50), self.colour).save(file := io.BytesIO(), "PNG")
+        return file.getvalue() + b"not by Pillow"
+    save = pil_image = None
+class Page:
+    def __init__(self, name): self.parent, self.name, self.stream, self.is_dirty = self, name, None, False
+    def get_pixmap(self): (pixmap := Pixmap()).colour = (len(self.name), 0, 0); return pixmap
+"""
+
+
+async def test_the_persons_own_files_are_shown_after_a_figure_was_saved(agent, tmp_path):
+    ((await agent.workspace()) / "pymupdf.py").write_text(_PDF_LIBRARY)
+    await agent.ok(f"{_SAVE}fig.savefig('report.pdf')")
+    (tmp_path / "own.pdf").write_bytes(b"%PDF-1.4"), (tmp_path / "own.png").write_bytes(plain("saved(chart('own'))"))
+    await agent.command("put", agent.session, str(tmp_path / "own.pdf"), str(tmp_path / "own.png"))
+    page = "import pymupdf; Image(pymupdf.Page({!r}).get_pixmap().tobytes())".format
+    for code, count in [(page("own.pdf"), 1), ("Image('own.png')", 1), (page("report.pdf"), 0)]:
+        assert len(pictures(await agent.run(code))) == count, code
+
+
+@pytest.mark.parametrize(("setting", "code", "count"), [("show", "tools.pics.snapshot()", 1), ("withhold", "pass", 0)])
+async def test_the_setting_shows_or_withholds_what_cannot_be_masked(tmp_path, setting, code, count):
+    async with served(tmp_path, {"servers": {"pics": PICTURES}, "pii": {"pictures": setting}}) as agent:
+        assert len(pictures(await agent.run(f"{code}; tools.pics.screenshot()"))) == count

@@ -28,6 +28,10 @@ def _serve():
     def screenshot():
         return as_result(PIL.Image.new("RGB", (60, 40), "teal"))
 
+    @server.tool()
+    def snapshot(text: str = ""):
+        return text or "- cell: zoe.okonkwo@example.com"
+
     server.run()
 
 

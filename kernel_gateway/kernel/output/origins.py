@@ -7,22 +7,24 @@ import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import wraps
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import IPython.display
 import msgspec
+from msgspec.structs import replace
 
 from kernel_gateway.kernel.channel import Channel
 from kernel_gateway.kernel.install.after_import import after_import
-from kernel_gateway.wire.pictures import Origin, PictureReport, ReadPicture, digest_of
+from kernel_gateway.wire.pictures import HEADER_BYTES, Origin, PictureReport, ReadPicture, digest_of, is_a_figure
 
 _IMAGE, _IMAGE_FILE = "PIL.Image", "PIL.ImageFile"
 # These turn files into pixels without Pillow, where it cannot be seen which files.
 _OTHER_DECODERS = "cairosvg cv2 pymupdf pypdfium2 pyvips tensorflow tifffile torchvision wand".split()
 _MAX_REMEMBERED = 1000
+_MAX_NEEDLESS_REPORTS = 50  # in one cell
 _MAX_READ_BACK_BYTES = 2**26
 
 
@@ -46,14 +48,15 @@ class Origins:
         self._pid = os.getpid()
         self._watching = _Watching()
         self._made = OrderedDict[str, Made]()
-        self._has_private: bool | None = None  # not known until the gateway has been asked
+        self._has_private = False
+        self._reports: tuple[object, int] = None, 0  # a cell, and how many pictures it has reported
         self._has_unreported_pixels = False
 
     @property
     def of_pixels(self) -> Origin:
         """The origin of a picture that is made now from pixels in memory."""
         is_unsure = self._has_unreported_pixels or any(name in sys.modules for name in _OTHER_DECODERS)
-        return "unknown" if is_unsure else "pixels"
+        return "unsure" if is_unsure else "pixels"
 
     def of(self, picture: bytes) -> Made:
         digest = digest_of(picture)
@@ -71,6 +74,25 @@ class Origins:
         if reply.error is not None:
             raise RuntimeError(f"The gateway could not put a picture on record: {reply.error}")
         self._has_private = self._has_private or msgspec.json.decode(reply.value, type=bool)
+        cell, count = self._reports
+        self._reports = self._channel.cell, count * (cell == self._channel.cell) + 1
+
+    def report_file(self, file: Any) -> str:
+        """Reports a file that is to be shown: a path, bytes or an open file. Returns its digest, if it can."""
+        with suppress(AttributeError, OSError, TypeError, ValueError, RuntimeError), ExitStack() as stack:
+            if isinstance(file, str | os.PathLike):
+                file = stack.enter_context(open(file, "rb"))
+            if self._is_watching and self._channel.cell:
+                read = _read(file if hasattr(file, "read") else io.BytesIO(file))
+                is_anothers = read.is_a_figure and read.digest not in self._made
+                self.report(replace(read, is_decoded=False, is_a_figure=is_anothers))
+                return read.digest
+        return ""
+
+    def note_drawn_from(self, image: Any, source: str) -> None:
+        """Notes that a Pillow image, as it is now, shows only what is in the file with this digest."""
+        if source:
+            image._as_read = source, _pixels_digest(image)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -91,7 +113,7 @@ class Origins:
         def reload_and_report(image: Any) -> None:
             reload(image)
             if self._is_watching and self._may_have_private and image.filename and image.embed:
-                self._report_file(image.filename)
+                self.report_file(image.filename)
 
         shown.reload = reload_and_report
 
@@ -101,11 +123,9 @@ class Origins:
 
     @property
     def _may_have_private(self) -> bool:
-        return self._has_private is not False
-
-    def _report_file(self, path: str) -> None:
-        with suppress(OSError, RuntimeError), open(path, "rb") as file:  # or it stays unknown
-            self.report(ReadPicture(*_identity(file), is_decoded=False))
+        """Whether reading a picture is worth a report. A cell that reads a whole collection is spared most."""
+        cell, count = self._reports
+        return self._has_private or cell != self._channel.cell or count < _MAX_NEEDLESS_REPORTS
 
     def _patch_decoding(self) -> None:
         image_file = sys.modules[_IMAGE_FILE].ImageFile
@@ -131,11 +151,12 @@ class Origins:
         """Reports that a file's pixels are about to be read, and returns its digest."""
         if self._channel.cell:
             with suppress(AttributeError, OSError, ValueError, RuntimeError):
-                digest, modified = _identity(file)
-                made = self._made.get(digest, Made())
-                if made.origin == "unknown":
-                    self.report(ReadPicture(made.source or digest, modified))
-                return made.source or digest
+                read = _read(file)
+                made = self._made.get(read.digest, Made())
+                if made.origin in ("unsure", "unknown"):
+                    is_anothers = read.is_a_figure and read.digest not in self._made
+                    self.report(replace(read, digest=made.source or read.digest, is_a_figure=is_anothers))
+                return made.source or read.digest
         self._has_unreported_pixels = True
         return ""
 
@@ -176,15 +197,18 @@ def written_to(target: Any) -> Callable[[], bytes]:
     return read
 
 
-def _identity(file: Any) -> tuple[str, float | None]:
-    """Returns an open file's digest, and when it was modified if it is on a disk."""
+def _read(file: Any) -> ReadPicture:
+    """Returns the report on an open file, which says when it was modified if it is on a disk."""
     place = file.tell()
     try:
+        file.seek(0)
+        header = file.read(HEADER_BYTES)
         file.seek(0)
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     finally:
         file.seek(place)
-    return digest, os.fstat(file.fileno()).st_mtime if isinstance(getattr(file, "raw", None), io.FileIO) else None
+    modified = os.fstat(file.fileno()).st_mtime if isinstance(getattr(file, "raw", None), io.FileIO) else None
+    return ReadPicture(digest, modified, is_a_figure=is_a_figure(header))
 
 
 def _pixels_digest(image: Any) -> str:

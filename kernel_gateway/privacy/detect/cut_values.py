@@ -5,6 +5,7 @@ Many an ordinary word starts some name, so only a piece of the length that the c
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import re2
@@ -16,7 +17,6 @@ from kernel_gateway.privacy.text.scanned import ScannedText, Span
 from kernel_gateway.privacy.text.words import ALSO_NAMES, NOT_IN_NAMES, PLAIN
 
 _MIN_KEY_CHARS, _MAX_CLUES = 4, 200
-_WORD_START = re.compile(r"(?<![\w@.-])[^\W_]")
 _DIGITS_END = re.compile(r"\d(?!\w|[.,:/-]\d)")
 _PLAIN_WORDS = re.compile(r"\w+(?:(?:[ '\u2019._+/-]|[.,] )\w+)*").fullmatch
 _PHONE_DIGITS = re.compile(r"\d+(?:(?:[ .-]|\) ?)\d+)*").fullmatch
@@ -37,31 +37,32 @@ class Piece(NamedTuple):
 def pieces_in(scanned: ScannedText) -> Iterator[Piece]:
     """Yields what the code that printed a text could have cut from a personal value. Everyday words are left out."""
     text, asked = scanned.text, scanned.asked
-    for start in map(re.Match.start, _WORD_START.finditer(text)) if asked.starts else ():
-        for size in asked.starts:
-            shown = text[start : start + size].rstrip(_PADDING)
+    for size in asked.starts:
+        for found in _starts(size, asked.takes_emails).finditer(text):
+            start, shown = found.start(), found[1].rstrip(_PADDING)
             end = start + len(shown)
-            is_whole = len(shown) >= size - 2 and not text[end : end + 1].isalnum() and start + size <= len(text)
-            if is_whole and _PLAIN_WORDS(shown) and not _is_everyday(scanned.folded[start:end].split()):
+            if len(shown) >= size - 2 and _PLAIN_WORDS(shown) and not _is_everyday(scanned.folded[start:end].split()):
                 yield Piece(start, end, scanned.folded[start:end].replace(" ", ""), "start")
     for end in map(re.Match.end, _DIGITS_END.finditer(text)) if asked.ends else ():
         for size in (size for size in asked.ends if size <= end):
             shown = text[end - size : end].lstrip(" .-()")
             start, key = end - len(shown), "".join(filter(str.isdigit, shown))
             is_whole = len(shown) >= size - 2 and _PHONE_DIGITS(shown) and not _DATE_OR_AMOUNT(shown)
-            if is_whole and len(key) >= _MIN_KEY_CHARS and not _continues_a_number(text, start):
+            if is_whole and len(key) >= _MIN_KEY_CHARS and key.strip("0") and not _continues_a_number(text, start):
                 yield Piece(start, end, key, "end")
     for word in _MAILBOX.finditer(text) if asked.has_mailboxes else ():
-        if not _is_everyday(words := scanned.folded[word.start() : word.end()].split()):
+        is_a_name = word[0].isalpha() and not word[0].islower()  # it is judged as one
+        if not is_a_name and not _is_everyday(words := scanned.folded[word.start() : word.end()].split()):
             yield Piece(*word.span(), "".join(words), "mailbox")
 
 
 def find(scanned: ScannedText, seen_values: SeenValues) -> Iterator[Span]:
     """Yields the pieces that are of a seen value. One that is a whole value itself has been judged as that."""
     for piece in pieces_in(scanned):
-        if not seen_values.phrases.kinds.get(piece.key) or scanned.text[piece.start].islower():
-            if (kind := _kind_of(piece, scanned, seen_values)) and scanned.role(*piece[:2]) not in (OTHER, CITY):
-                yield Span(piece.start, piece.end, kind, whole=False)
+        is_whole = seen_values.phrases.kinds.get(piece.key) and not scanned.text[piece.start].islower()
+        kind = None if is_whole else _kind_of(piece, scanned, seen_values)
+        if kind and scanned.role(piece.start, piece.end) not in (OTHER, CITY):
+            yield Span(piece.start, piece.end, kind, whole=False)
 
 
 def clues_in(scanned: ScannedText) -> set[str] | None:
@@ -74,6 +75,14 @@ def finder(clues: set[str]) -> Callable[[bytes], bool]:
     """Returns a function that tells whether some JSON might have a value with one of these pieces."""
     search = re2.compile(("(?i)" + "|".join("[^a-z0-9]{0,2}".join(clue[:-1]) for clue in clues)).encode()).search
     return lambda data: search(data) is not None
+
+
+@lru_cache(64)
+def _starts(size: int, is_any_case: bool) -> re.Pattern[str]:
+    """Returns a pattern for each stretch of that length that starts as a name or an address does and splits no word."""
+    first = r"[^\W\d_]" if is_any_case else r"[^\W\d_a-z]"
+    stretch = rf"(?=(?:\d{{1,5}},? )?{first})[\w '\u2019.+/,-]{{{size}}}"
+    return re.compile(rf"(?<![\w@.-])(?=({stretch})(?:(?<![^\W_])|(?![^\W_])))")
 
 
 def _kind_of(piece: Piece, scanned: ScannedText, seen_values: SeenValues) -> str | None:

@@ -31,6 +31,7 @@ _CELL_START = rf"""(?:^|[,;|\t>]|[|?:] |  |\\[nt]|[\[(,:=] ?\\?["']|["'])[ *]{{0
 _CELL_END = r"""[ *]*(?:\\?["'] ?(?:[,\])}\n]|$)|" |\\[nt]|[;|\t<]| \?|,\S|  |(?:, [\w?]+(?: [\w?]+)?)*\r?$)"""
 _OTHER_LABELS = rf"^BEGIN:VCARD|{formats.TELLING_LINE}"
 _OTHER_HEADINGS = r"^Name: \S+, |insert into |^COPY |^\? --- |\? \S+@\S* +\?"  # of a Series, in SQL, or wrapped
+_BARE_ROW = r"""["'][\w.+-]+@[\w.-]+["'](?:\s*[\])]|,\s*(?:\d|["'][^"'@\n]*["']\s*[,\])]))"""  # a cell among others
 
 
 class _Patterns(NamedTuple):
@@ -93,7 +94,8 @@ def _patterns(added: tuple[str, ...]) -> _Patterns:
     start = rf"{_CELL_START}(?:{_WORD}[ _./-]){{0,3}}"
     return _Patterns(
         rf"(?im){_any_of(sure)}{_REST_OF_NAME}(?:{_SEPARATOR}{_VALUE}|;\w+=| \w+=\S)|{_OTHER_LABELS}",
-        rf"(?im){start}{_any_of(sure | people, is_bounded=False)}{_REST_OF_NAME}{_CELL_END}|{_OTHER_HEADINGS}",
+        rf"(?im){start}{_any_of(sure | people, is_bounded=False)}{_REST_OF_NAME}{_CELL_END}|{_OTHER_HEADINGS}"
+        f"|{_BARE_ROW}",
         rf"(?im){_any_of(people)}{_REST_OF_NAME}{_SEPARATOR}{_FULL_NAME}",
         "(?i)" + "|".join(map(re.escape, scripts)).replace("_", ".?"),
     )

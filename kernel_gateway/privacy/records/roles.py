@@ -51,8 +51,8 @@ _HOUSE = r"\d{1,4}+[A-Za-z]?+(?:[-/]\d{1,4}+)?+"
 _NUMBER, _WORD = re.compile(r"(?<![A-Za-z\d_-])\d+"), re.compile(r"(?<![\w-])[^\W\d_]+")
 _IS_NO_PLACE = re.compile(r"[@={}\[\]<>]|://|\d:\d\d|\d{4}-\d\d-\d\d|(?: [a-z]+){4}").search
 _IS_POSTAL = re.compile(
-    rf"[^\W\d_]{{2}}\.?,? {_HOUSE}(?:, ?|,?\n)(?!(?:19|20)\d\d )(?:[A-Z]{{1,2}}-)?(?:\d{{4,6}}(?:-\d{{3}})?|\d{{3}} \d\d|\d\d-\d{{3}})"
-    r",? [^\W\d_a-z][^\W\d_]"
+    rf"[^\W\d_]{{2}}\.?,? {_HOUSE}(?:, ?|,?\n)(?!(?:19|20)\d\d )"
+    r"(?:[A-Z]{1,2}-)?(?:\d{4,6}(?:-\d{3})?|\d{3} \d\d|\d\d-\d{3}),? [^\W\d_a-z][^\W\d_]"
 ).search
 _DATE_PARTS = ("year", "month", "day")
 
@@ -69,7 +69,7 @@ def has_street(place: str) -> bool:
 
 
 def is_destination(value: str) -> bool:
-    """Tells whether what goods or bills are sent to is an address in any language, unlike `Warehouse 4` or `US-0042`."""
+    """Tells whether a destination is an address in any language, unlike `Warehouse 4` or `US-0042`."""
     if len(value) >= _MAX_ADDRESS_CHARS or not (numbers := _NUMBER.findall(value)):
         return False
     if not value.isascii() and re.search(f"[{UNSPACED}]{{4}}", value):
@@ -160,7 +160,9 @@ def _role_of_name(
 
     if _is_surely_a_person(roles, words) or {"first", "last"} <= {*words} or {"given", "family"} <= {*words}:
         return BARE_NAME
-    is_held = outer in (PERSON, PARTY, DESTINATION, "NAME", BARE_NAME, "EMAIL") or (outer == "ADDRESS" and "ADDRESS" in roles)
+    is_held = outer in (PERSON, PARTY, DESTINATION, "NAME", BARE_NAME, "EMAIL") or (
+        outer == "ADDRESS" and "ADDRESS" in roles
+    )
     if not (is_held or has_contact or signs - {None, HAS_STREET, HAS_NAME}):
         return OTHER if has(_OF_A_THING) else PERSON if has(_OF_THE_LIVING) else UNEXPLAINED
     if has(_OF_A_THING) or has(_OF_EITHER):

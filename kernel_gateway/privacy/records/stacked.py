@@ -77,7 +77,9 @@ def _rows(pieces: list[str], width: int, fields: Fields) -> Rows:
 
 def _halves(piece: str) -> tuple[str, str]:
     """Divides the text where two rows meet, at its widest line break."""
-    widest = max(_BREAKS.finditer(piece), key=lambda it: (len(it[0]), 0 < it.start() < it.end() < len(piece)), default=None)
+    widest = max(
+        _BREAKS.finditer(piece), key=lambda it: (len(it[0]), 0 < it.start() < it.end() < len(piece)), default=None
+    )
     return (piece[: widest.start()], piece[widest.end() :]) if widest else (piece, "")
 
 
@@ -122,7 +124,11 @@ def _without_tabs(lines: list[str], index: int, fields: Fields) -> tuple[list[Ro
 def _starts_table(names: list[str], first: list[str], second: list[str], fields: Fields) -> bool:
     """Tells whether two rows are alike, are not only words, and have e-mail addresses where the headings promise."""
     shapes = list(map(_shape, first))
-    if _likeness(first, second) < _ALIKE or len(set(shapes)) < 2 or any(_is_surely_a_heading(it, fields) for it in first):
+    if (
+        _likeness(first, second) < _ALIKE
+        or len(set(shapes)) < 2
+        or any(_is_surely_a_heading(it, fields) for it in first)
+    ):
         return False
     return all(shape == _EMAIL for name, shape in zip(names, shapes, strict=True) if fields.role(name) == "EMAIL")
 
@@ -163,5 +169,11 @@ def _is_surely_a_heading(cell: str, fields: Fields) -> bool:
 
 
 def _names_a_field(cell: str, fields: Fields) -> bool:
-    is_bare = cell[:1].isalpha() and "\t" not in cell and len(cell) <= _MAX_HEADING_CHARS and _shape(cell) == _WORDS and cell.count(" ") < 3
+    is_bare = (
+        cell[:1].isalpha()
+        and "\t" not in cell
+        and len(cell) <= _MAX_HEADING_CHARS
+        and _shape(cell) == _WORDS
+        and cell.count(" ") < 3
+    )
     return is_bare and ":" not in cell and fields.role(cell) not in (None, OTHER)

@@ -8,7 +8,17 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from kernel_gateway.privacy.prose.correspondents import is_sender
-from kernel_gateway.privacy.records import assignments, brackets, formats, grids, hints, inserts, markup, outlines, stacked
+from kernel_gateway.privacy.records import (
+    assignments,
+    brackets,
+    formats,
+    grids,
+    hints,
+    inserts,
+    markup,
+    outlines,
+    stacked,
+)
 from kernel_gateway.privacy.records.walk import Unquoted
 from kernel_gateway.privacy.text import mail_headers
 from kernel_gateway.privacy.text.escapes import unfolded

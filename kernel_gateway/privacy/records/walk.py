@@ -7,10 +7,20 @@ from itertools import chain, compress, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
-from kernel_gateway.privacy.records import layouts, roles
+from kernel_gateway.privacy.records import bare_rows, layouts, roles
 from kernel_gateway.privacy.records.layouts import Schema
 from kernel_gateway.privacy.records.values import MIN_UNNAMED_PEOPLE, are_people
-from kernel_gateway.privacy.text.field_roles import BARE_NAME, CITY, COORDINATE, DESTINATION, OTHER, PARTY, PERSON, POSTCODE, Fields
+from kernel_gateway.privacy.text.field_roles import (
+    BARE_NAME,
+    CITY,
+    COORDINATE,
+    DESTINATION,
+    OTHER,
+    PARTY,
+    PERSON,
+    POSTCODE,
+    Fields,
+)
 
 MAX_DEPTH = 100
 
@@ -222,6 +232,8 @@ class Walk:
                 yield from self._pairs(array, column.role, scope)
             elif heading := layouts.heading_row(array, self._fields):
                 yield from self._sheet(array, *heading, column.role, scope)
+            elif column.role is None and (names := bare_rows.headings_for(array)):
+                yield from self._rows(names, array, None, scope)
             else:
                 rest.append(array)
         yield from self._items(rest, column, scope._replace(is_listed=True))

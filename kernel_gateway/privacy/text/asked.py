@@ -6,7 +6,8 @@ from typing import NamedTuple
 from kernel_gateway.privacy.text.field_roles import PERSON, POSTCODE, Fields
 
 _TELLING = frozenset(("NAME", PERSON, POSTCODE, "DATE_OF_BIRTH"))
-_MIN_CHARS, _MAX_CHARS, _MAX_SIZES = 4, 40, 8
+_OF_WORDS, _OF_NUMBERS = ("NAME", PERSON, "ADDRESS", "EMAIL"), ("PHONE", "SSN", "CREDIT_CARD")
+_MIN_CHARS, _TELLING_CHARS, _MAX_CHARS, _MAX_SIZES = 4, 7, 40, 8
 _FIELD = re.compile(r"""(?:(?<!tools)\.|["'])([^\W\d][\w ]{2,40}?)(?:["']|\b(?![ \w]|\()|(?= (?:for|in|if)\b))""")
 # As Python, pandas, polars, JavaScript and SQL write them. A format's precision cuts a string if it has no type.
 _CUT = re.compile(
@@ -14,7 +15,7 @@ _CUT = re.compile(
     r"|(?i:substr(?:ing)?\([^(),]+, ?1, ?|left\([^(),]+, ?))(?P<start>\d\d?)(?!\d)"
     r"|(?:\[-(?=\d+:\])|(?:slice|substr)\(-|str\.tail\(|(?i:substr(?:ing)?\([^(),]+, ?-|right\([^(),]+, ?))"
     r"(?P<end>\d\d?)(?!\d)"
-    r"""|["'/](?:\(?\[\^)?(?P<mailbox>@)"""
+    r"""|["'/](?:\^?\(?(?:\[\^|\.[*+]\)?))?(?P<mailbox>@)(?![a-z])"""
 )
 _MAY_CUT = re.compile(r"[\[({%]").search
 
@@ -22,13 +23,14 @@ _MAY_CUT = re.compile(r"[\[({%]").search
 class Asked(NamedTuple):
     """The signs in some code that its output has personal values, or parts of them, with no label.
 
-    `roles` are of the fields that it takes. `starts` and `ends` are the lengths of the pieces that it cuts from strings.
+    `roles` are of the fields that it takes. `starts` and `ends` are the lengths to which it cuts strings.
     """
 
     roles: frozenset[str] = frozenset()
     starts: frozenset[int] = frozenset()
     ends: frozenset[int] = frozenset()
     has_mailboxes: bool = False
+    takes_emails: bool = False  # and cuts something
 
     @property
     def lists_people(self) -> bool:
@@ -53,7 +55,11 @@ def asked_by(code: str, fields: Fields) -> Asked:
         frozenset([size for cut in cuts if _MIN_CHARS <= (size := int(cut[side] or 0)) <= _MAX_CHARS][-_MAX_SIZES:])
         for side in ("start", "end")
     )
-    if ends and "PHONE" not in roles:  # as in `rows[-5:]`; a short number is anything's
-        ends = frozenset(size for size in ends if size > _MIN_CHARS + 1)
-    asked = Asked(_TELLING.intersection(roles), starts, ends, any(cut["mailbox"] for cut in cuts))
+    # `rows[:5]` cuts no string, and a short piece is anything's. So that needs a sign of whose it is.
+    if starts and roles.isdisjoint(_OF_WORDS) and "name" not in code.lower():
+        starts = frozenset(size for size in starts if size >= _TELLING_CHARS)
+    if ends and roles.isdisjoint(_OF_NUMBERS):
+        ends = frozenset(size for size in ends if size >= _TELLING_CHARS)
+    has_mailboxes, takes_emails = any(cut["mailbox"] for cut in cuts), bool(starts) and "mail" in code.lower()
+    asked = Asked(_TELLING.intersection(roles), starts, ends, has_mailboxes, takes_emails)
     return NOTHING if asked == NOTHING else asked

@@ -1,11 +1,12 @@
 """An awake session's files: what its cells ask for and deliver, and what a person copies in and out."""
 
+import hashlib
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import anyio
 import anyio.from_thread
@@ -36,6 +37,7 @@ _IF_A_TOOLS = (
     " A file that a tool saved is where its server runs, so tell the user that path. If the tool's result holds the "
     "image or file, pass the result to deliver."
 )
+_MAX_DIGESTED_BYTES = 2**26
 _QUESTION = (
     "The agent's code asks for a copy of this file from your disk, and will be able to read all of it. Allow it?"
 )
@@ -201,8 +203,9 @@ class AwakeFiles:
     async def _receive(self, name: str, draft: BinaryIO, size: int, *, was_requested: bool) -> Arrival:
         """Writes a file into the workspace, and keeps it for replay."""
         file = await self._kernel.write(storable_name(name or "file"), draft, size)
+        digest = await anyio.to_thread.run_sync(_digest, draft) if size <= _MAX_DIGESTED_BYTES else ""
         was_midway = self._running() is not None and not was_requested
-        arrival = Arrival(secrets.token_hex(8), self._cell_number, file.path, size, was_requested, was_midway)
+        arrival = Arrival(secrets.token_hex(8), self._cell_number, file.path, size, was_requested, was_midway, digest)
         with suppress(OSError):  # a replay then says that it lacks the file
             self._owner.folder.received.keep(arrival.id, draft, self._services.settings.limits.journal_mb * 2**20)
         on_record.add_arrival(self._journal, arrival)
@@ -246,6 +249,11 @@ class AwakeFiles:
         finally:
             if self._running() is None:
                 self._kernel.rest()
+
+
+def _digest(file: BinaryIO) -> str:
+    file.seek(0)
+    return hashlib.file_digest(cast(Any, file), "sha256").hexdigest()
 
 
 def _copy(source: BinaryIO, target: BinaryIO, size: int) -> None:

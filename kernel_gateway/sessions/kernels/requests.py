@@ -92,8 +92,10 @@ class KernelRequestHandler:
                 reply = await self._answer_call(call, context)
         finally:
             if not cell.is_chore:
-                self._pictures.note_call(call, reply)
+                is_unchecked = self._pictures.note_call(call, reply)
                 await recorder.exchange(cell.inputs.number, call, reply)
+        if not cell.is_chore and is_unchecked:
+            await self._pictures.check_server(call, reply)
         return reply
 
     async def install(self, requirements: Sequence[str], cell: int) -> list[str]:
