@@ -39,9 +39,20 @@ def test_inner_text_is_read_as_a_table(text, is_encoded):
     assert TOKEN.sub("#", masked) == text
 
 
-def test_a_list_of_column_names_is_left_alone():
-    text = "id\nfirst_name\nlast_name\nemail\nphone\ncity\nplan\ncreated\nupdated\nnotes\n10 columns\n3 indexes"
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id\nfirst_name\nlast_name\nemail\nphone\ncity\nplan\ncreated\nupdated\nnotes\n10 columns\n3 indexes",
+        "{'firstname': 'e77', 'lastname': 'f2e86', 'address': 'e122', 'postalcode': 'e131'}",
+    ],
+)
+def test_names_of_fields_are_left_alone(text):
     assert Vault(Pii()).mask_output(text) == text
+
+
+def test_the_last_word_of_a_cell_is_no_label_for_the_next():
+    (vault := Vault(Pii())).admit(b'{"address": "Rotenturmgasse 4 Innere Stadt", "zip": "1010"}')
+    assert vault.mask_output("7\tRotenturmgasse 4 Innere Stadt\t1010\t5") == "7\t[ADDRESS_1]\t[ADDRESS_2]\t5"
 
 
 @pytest.mark.parametrize("printed", [lambda rows: json.dumps(rows, indent=2), lambda rows: "\n".join(map(str, rows))])
@@ -60,7 +71,7 @@ def test_rows_with_no_headings_are_read_by_their_values(printed):
     [
         ("ship_to", "Klanova 9/506", True),
         ("billTo", "Erzsébet krt. 58., H-1073 Budapest", True),
-        ("ship_to", "ул. Тверская, д. 7, Москва", True),  # noqa: RUF001
+        ("ship_to", "ул. Тверская, д. 7, Москва", True),
         ("deliver_to", "北京市朝阳区建国路88号", True),
         ("shipping", "Ordynacka 10, 00-358 Warszawa", True),
         ("destination", "Rilská 3174/6, 14300 Praha", True),

@@ -17,7 +17,7 @@ POSTCODE_LABEL = r"(?i)zip|post.?code|postal|plz"
 _ADDRESS_LINES = 6
 _MIN_POSTCODE_CHARS = 5  # to be masked with no street beside it. A shorter one is more often a year or a count.
 _IS_SHORT_POSTCODE = re.compile(r"""(?<=["'])(?!19|20)\d{4}["']""").match  # a count is not in quotes
-_BETWEEN_STRINGS, _MAX_GAP_CHARS = re.compile(r"""["'],?\s+["']?\Z""").search, 16
+_BETWEEN_STRINGS, _MAX_GAP_CHARS = re.compile(r"""(?:["'],?\s+["']?|\t| \| )\Z""").search, 16
 _UNSPACED_RUN = rf"[\w -]{{0,12}}?[{UNSPACED}]+(?:[\w -]{{1,12}}?[{UNSPACED}]+)*"
 _SHORT_NAMES = rf"(?<!\w)([{UNSPACED}]{{1,2}}?)(?: ?([{UNSPACED}]{{1,2}}))?(?!\w)"
 _ABBREVIATIONS = frozenset("jr sr esq phd mba sc eng inc ltd co st str ave rd dr ln ct pl blvd".split())
@@ -186,7 +186,7 @@ def _add_places(scanned: ScannedText, seen_values: SeenValues, folded: str, span
         return is_near and scanned.role(start, end) == CITY and not scanned.heading(start, end)
 
     def follows_a_value(start: int) -> bool:
-        """Tells whether the string before this one is personal, and so no label, as in `'9 Elm Street' '2139'`."""
+        """Tells whether the cell before this one is personal, and so no label, as in `'9 Elm Street' '2139'`."""
         gap = _BETWEEN_STRINGS(scanned.text, max(0, start - _MAX_GAP_CHARS), start)
         return bool(gap and gap.start() in ends)
 

@@ -39,7 +39,7 @@ def read(lines: list[str], start: int, fields: Fields) -> tuple[list[Rows], int]
     if len(line) > _MAX_LINE_CHARS:
         return [], start
     if copy := _SQL_COPY.match(line):
-        rows = [line.split("\t") for line in takewhile(lambda line: "\t" in line, _following(lines, start + 1))]
+        rows = [line.split("\t") for line in takewhile(lambda line: "\t" in line, following(lines, start + 1))]
         return [[copy[1].replace('"', "").split(", "), *rows]], start + 1 + len(rows)
     if footer := _SERIES_FOOTER.match(line):
         return [[[footer[1]], *_series(lines, start)]], start + 1
@@ -115,7 +115,7 @@ def _barred(lines: list[str], start: int, cells: list[str], fields: Fields) -> t
     while start and ("|" in (above := lines[start - 1].translate(_BARS)) or (above.strip() and _IS_RULE(above))):
         start -= 1
     rows, end, has_border, heading_lines = list[list[str]](), start, False, 0
-    for line in _following(lines, start):
+    for line in following(lines, start):
         if "|" not in (line := line.translate(_BARS)) and not (line.strip() and _IS_RULE(line)):
             break
         if _IS_RULE(line):
@@ -176,7 +176,7 @@ def _aligned(lines: list[str], start: int, fields: Fields) -> tuple[list[Rows], 
     header = lines[start].rstrip(" \\")
     gaps, body, end = [gap.span() for gap in _WIDE_GAP.finditer(header)], [], start + 1
     is_single = not gaps and not header.startswith(" ")
-    for line in _following(lines, start + 1):
+    for line in following(lines, start + 1):
         is_apart = all(" " in (line[low : low + 1] or " ", line[high - 1 : high]) for low, high in gaps)
         is_as_wide = len(line) == len(header) and (bool(gaps) or "  " in line.strip() or "_" in header)
         is_alike = is_as_wide or (not _IS_CODE(line) if is_single else bool(gaps) and "  " in line.strip())
@@ -228,5 +228,5 @@ def _cuts(header: str, body: list[str], fields: Fields) -> list[int]:
     return cuts
 
 
-def _following(lines: list[str], start: int) -> Iterator[str]:
+def following(lines: list[str], start: int) -> Iterator[str]:
     return map(lines.__getitem__, islice(range(start, len(lines)), None))

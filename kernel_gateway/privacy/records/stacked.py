@@ -5,15 +5,18 @@ of blocks alone has only the line breaks. Either way, the width of a row has to 
 """
 
 import re
+from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice, pairwise, takewhile
 
-from kernel_gateway.privacy.records.grids import END, Rows, are_headings
+from kernel_gateway.privacy.records.grids import END, Rows, are_headings, following
 from kernel_gateway.privacy.records.values import accepted, kind_of_role
 from kernel_gateway.privacy.records.walk import Unquoted
 from kernel_gateway.privacy.text.field_roles import OTHER, PERSON, Fields
 
 _MAX_COLUMNS, _SAMPLE_ROWS, _SAMPLE_CELLS = 60, 6, 180
-_MAX_HEADING_CHARS = 60
+_MAX_HEADING_CHARS, _SIGN_CHARS = 60, 3  # as in `#` or `Q1`
+_MIN_TABBED_CELLS = 3  # fewer may be an indent
 _MAX_UNNAMED = 2  # columns at the end of a row
 _LOOSE = ("NAME", "ADDRESS")
 _CELL_LINES = 8  # from one tab to the next
@@ -29,8 +32,7 @@ def read(lines: list[str], index: int, floor: int, fields: Fields) -> tuple[list
         return [], index
     if any(line.startswith("\t") or line.endswith("\t") for line in lines[max(0, index - 2) : index + 3]):
         tables, end = _with_tabs(lines, index, floor, fields)
-        if tables:
-            return tables, end
+        return (tables, end) if tables else _above_rows(lines, index, floor, fields) or ([], end)
     return _above_rows(lines, index, floor, fields) or _without_tabs(lines, index, fields)
 
 
@@ -88,14 +90,14 @@ def _above_rows(lines: list[str], index: int, floor: int, fields: Fields) -> tup
     below = range(index, min(len(lines), index + 2 * _MAX_COLUMNS))
     if (start := next((it for it in below if "\t" in lines[it] or lines[it] == END), None)) is None:
         return None
-    rows = [line.split("\t") for line in takewhile(lambda line: "\t" in line, islice(lines, start, None))]
-    if not rows:
+    rows = [line.split("\t") for line in takewhile(lambda line: "\t" in line, following(lines, start))]
+    if not rows or len(rows[0]) < _MIN_TABBED_CELLS:
         return None
     above = list(filter(str.strip, lines[max(floor, start - 2 * _MAX_COLUMNS) : start]))
     sample, width = rows[:_SAMPLE_ROWS], len(rows[0])
     layouts = [([""] * width + above + [""] * unnamed)[-width:] for unnamed in range(min(_MAX_UNNAMED, width - 1) + 1)]
     names = max(layouts, key=lambda names: _agreement(names, sample, fields))
-    return ([[names, *rows]], start + len(rows)) if are_headings(names, fields) else None
+    return ([[names, *rows]] * are_headings(names, fields), start + len(rows))
 
 
 def _agreement(names: list[str], rows: Rows, fields: Fields) -> int:
@@ -110,19 +112,27 @@ def _agreement(names: list[str], rows: Rows, fields: Fields) -> int:
 
 def _without_tabs(lines: list[str], index: int, fields: Fields) -> tuple[list[Rows], int]:
     """Reads a line as a cell. The rows start at the first personal heading, since nothing marks their real start."""
-    end = next((place for place in range(index, len(lines)) if lines[place] == END), len(lines))
-    cells = list(filter(str.strip, lines[index : min(end, index + 2 * _MAX_COLUMNS * _SAMPLE_ROWS)]))
-    for width in range(2, min(_MAX_COLUMNS, len(cells) // 3 + 1)):
-        if _shape(cells[width - 1]) != _WORDS and len(cells[width - 1]) > 3:  # it is no heading
-            break
+    cells = list(islice(_cells(lines, index), 3 * _MAX_COLUMNS))
+    # The first cell that is no heading is in the first row, and the cell below it is like it.
+    datum = next((at for at, cell in enumerate(cells) if len(cell) > _SIGN_CHARS and _shape(cell) != _WORDS), None)
+    if datum is None:
+        return [], index + _MAX_COLUMNS
+    for width in range(max(2, datum // 2 + 1), min(datum, _MAX_COLUMNS, len(cells) // 3) + 1):
         names, first, second = (cells[start : start + width] for start in range(0, 3 * width, width))
-        if sum(_names_a_field(name, fields) for name in names) > 1 and _starts_table(names, first, second, fields):
-            return [[names, *_alike_rows(list(filter(str.strip, lines[index:end]))[width:], first)]], end
+        if _shape(cells[datum]) == _shape(cells[datum + width]) and _starts_table(names, first, second, fields):
+            rows = _alike_rows(islice(_cells(lines, index), width, None), first)
+            return [[names, *rows]], index + width * len(rows)
     return [], index
+
+
+def _cells(lines: list[str], start: int) -> Iterator[str]:
+    return filter(str.strip, takewhile(END.__ne__, following(lines, start)))
 
 
 def _starts_table(names: list[str], first: list[str], second: list[str], fields: Fields) -> bool:
     """Tells whether two rows are alike, are not only words, and have e-mail addresses where the headings promise."""
+    if sum(_names_a_field(name, fields) for name in names) < 2:
+        return False
     shapes = list(map(_shape, first))
     if (
         _likeness(first, second) < _ALIKE
@@ -133,16 +143,17 @@ def _starts_table(names: list[str], first: list[str], second: list[str], fields:
     return all(shape == _EMAIL for name, shape in zip(names, shapes, strict=True) if fields.role(name) == "EMAIL")
 
 
-def _alike_rows(cells: list[str], model: list[str]) -> Rows:
+def _alike_rows(cells: Iterator[str], model: list[str]) -> Rows:
     """Returns the rows that are like the first. An empty cell has no line, so its row is passed over."""
-    rows, start, missed = Rows(), 0, 0
-    while start < len(cells) and missed <= _SAMPLE_ROWS * len(model):
-        row = cells[start : start + len(model)]
+    rows, row, missed = Rows(), list[str](), 0
+    for cell in cells:
+        if len(row := [*row, cell][-len(model) :]) < len(model):
+            continue
         if _likeness(model, row) >= _ALIKE:
             rows.append(list(map(Unquoted, row)))
-            start, missed = start + len(model), 0
-        else:
-            start, missed = start + 1, missed + 1
+            row, missed = [], 0
+        elif (missed := missed + 1) > _SAMPLE_ROWS * len(model):
+            break
     return rows
 
 
@@ -159,6 +170,7 @@ def _likeness(row: list[str], other: list[str]) -> float:
     return sum(same) / len(same) if same else 0
 
 
+@lru_cache(512)
 def _shape(cell: str) -> int | None:
     return shape.lastindex if (shape := _SHAPE.fullmatch(cell)) else None
 

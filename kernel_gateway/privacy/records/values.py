@@ -70,6 +70,7 @@ _HAS_TITLE = re.compile(r"(?:^|, )(?:(?:Mrs?|Ms|Mx|Dr|Prof|Rev|Mme|Mlle)\.?|Miss
 _ADDRESS = (
     rf"(?s){_NOTHING}(?=.*[^\W\d])(?=.*(?:\w[ ,.\n]+\w|[{UNSPACED}])|[A-Z][^\W\d]+$)(?!.*://|\S+\.\S+$).{{2,400}}"
 )
+_HANDLE = r"(?:[a-z]\d+){1,2}$"  # as a mapping from a form's fields to its elements has them
 _DEGREES = r"-?\d{1,3}\.\d{3,17}"
 _DOCUMENT_NUMBER = re.compile(
     r"(?!\d{4}-\d\d-\d\d$|\d{,6}$)(?=(?:\D*\d){5})[A-Za-z\d](?:[ ./-]{0,2}[A-Za-z\d]){5,33}"
@@ -154,8 +155,8 @@ def _is_passphrase(value: str) -> bool:
 
 _TESTS: dict[str, Callable[[str], object]] = {
     "NAME": re.compile(
-        rf"(?=(?s:.){{1,245}}$){_NOTHING}(?=.*[^\W\d])(?!\S*\w\.[a-z]\S*$|\S*[a-z]_[a-z]|[%$<#])[^/]{{1,200}}"
-        r"(?: \([^()]{1,40}\))?"
+        rf"(?=(?s:.){{1,245}}$){_NOTHING}(?=.*[^\W\d])(?!\S*\w\.[a-z]\S*$|\S*[a-z]_[a-z]|[%$<#]|{_HANDLE})"
+        r"[^/]{1,200}(?: \([^()]{1,40}\))?"
     ).fullmatch,
     BARE_NAME: _is_persons,
     PERSON: _is_full_name,
@@ -173,7 +174,7 @@ _TESTS: dict[str, Callable[[str], object]] = {
     PARTY: has_street,
     DESTINATION: is_destination,
     COORDINATE: re.compile(rf"{_DEGREES}(?:, ?{_DEGREES})?").fullmatch,
-    POSTCODE: re.compile(r"(?=.*\d)[\w -]{3,10}").fullmatch,
+    POSTCODE: re.compile(rf"(?=.*\d)(?!{_HANDLE})[\w -]{{3,10}}").fullmatch,
     CITY: _NAME.fullmatch,
     "DATE_OF_BIRTH": lambda value: len(value) < 40 and (birth_dates.is_date(value) or birth_dates.is_unix_time(value)),
     BIRTH_PART: re.compile(r"\d{1,4}").fullmatch,
