@@ -17,7 +17,7 @@ _CUT = re.compile(
     r"(?P<end>\d\d?)(?!\d)"
     r"""|["'/](?:\^?\(?(?:\[\^|\.[*+]\)?))?(?P<mailbox>@)(?![a-z])"""
 )
-_MAY_CUT = re.compile(r"[\[({%]").search
+_MAY_CUT = re.compile(r"[:-] ?\d|\.\d|, ?\d|@|\(\d|p=\d").search  # a quick test, which most small cells fail
 
 
 class Asked(NamedTuple):
@@ -48,9 +48,9 @@ def asked_by(code: str, fields: Fields) -> Asked:
     """Returns what some code asks for, or `NOTHING` itself."""
     names = _FIELD.findall(code)
     cuts = list(_CUT.finditer(code)) if _MAY_CUT(code) else []
-    if not names and not cuts:
-        return NOTHING
-    roles = set(map(fields.role, set(names)))
+    roles = set(map(fields.role, set(names))) if names else set()
+    if not cuts:
+        return NOTHING if _TELLING.isdisjoint(roles) else Asked(_TELLING.intersection(roles))
     starts, ends = (
         frozenset([size for cut in cuts if _MIN_CHARS <= (size := int(cut[side] or 0)) <= _MAX_CHARS][-_MAX_SIZES:])
         for side in ("start", "end")
