@@ -68,6 +68,7 @@ class Cell:
         self.waits_for: Counter[str] = Counter()  # the tools of its calls that wait for approval
         self.started = anyio.current_time()
         self.limits_hit: set[Limit] = set()
+        self.has_withheld_picture = False
         self.timed_out = False
         self.was_stopped = False
         self.outcome: Done | Died | None = None
@@ -105,6 +106,8 @@ class Cell:
         allowed = self._pictures.filtered(output) if isinstance(output, Display) and self._pictures else output
         if not isinstance(allowed, Withheld):
             self.outputs.add(allowed)
+        else:
+            self.has_withheld_picture = True
         notebook = self.inputs.notebook
         if isinstance(watched := output if notebook and notebook.reveals else allowed, Withheld):
             advice = _REVEAL_ADVICE if notebook else ""

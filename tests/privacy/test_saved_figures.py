@@ -289,7 +289,8 @@ async def test_a_servers_pictures_are_withheld_once_it_has_handled_personal_data
 
 async def test_a_servers_earlier_calls_count(agent):
     await agent.ok("page = tools.pics.snapshot()")
-    assert _OF_A_SERVER in (await agent.run("tools.pics.screenshot()")).notices
+    notices = (await agent.run("tools.pics.screenshot()")).notices
+    assert _OF_A_SERVER in notices and "display()" not in notices
 
 
 async def test_a_figure_from_another_program_is_withheld_once_the_session_has_personal_data(agent):

@@ -126,7 +126,8 @@ def about_cell(cell: Cell, quota: Quota | None, context: hints.HintContext) -> l
     """Returns what there is to say of a cell that has ended: its calls, warnings, hints and limits."""
     warnings = (it for it in cell.calls.warnings.values() if not (_PARSER in it.advice and _PARSER in cell.code))
     advice = hints.about(cell, context)
-    if cell.calls.image_from and not cell.outputs.images.kept and "deliver(" not in cell.code:
+    has_displayed = cell.outputs.images.kept or cell.has_withheld_picture
+    if cell.calls.image_from and not has_displayed and "deliver(" not in cell.code:
         advice.append(
             f"Hint: {cell.calls.image_from} returned an image. display() its result to see it, or deliver() it to the "
             "user; print gives base64."
