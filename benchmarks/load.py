@@ -7,7 +7,8 @@ A cell prints its session's mark and count, so an output that went astray is see
 Settings are the defaults, except that limits.live_sessions has room for all and no ranking model is loaded.
 Exits 1 on any error, if more processes or descriptors are held at the end than at the start, or if under 98% of the
 memory that the load took is given back. The rest is room that Python's allocator keeps, so a leak is looked for apart:
-the gateway may hold at most 2% more Python objects after the load than after an earlier peak of as many sessions.
+the gateway may hold at most 2% more Python objects after the load than after an earlier peak of as many sessions,
+besides the size that it remembers of each closed session's folder.
 """
 
 import argparse
@@ -39,7 +40,7 @@ NUISANCES = {"flood": "while True: print('x' * 99)", "spin": "while True: pass"}
 NUISANCE_SECONDS = 5
 SETTLE_SECONDS = 3
 MEMORY, BLOCKS = "PSS (MB)", "The gateway's allocated blocks"
-MEMORY_KEPT, BLOCKS_SLACK = 0.02, 1.02
+MEMORY_KEPT, BLOCKS_SLACK, BLOCKS_PER_STORED = 0.02, 1.02, 20
 
 
 class Client:
@@ -187,7 +188,7 @@ def main(options: argparse.Namespace) -> list[str]:
     faults = [f"{fault} (x{count})" for fault, count in sum((each.faults for each in everyone), Counter()).items()]
     start, between, peak, after = held.values()
     kept = start[MEMORY] + MEMORY_KEPT * (peak[MEMORY] - start[MEMORY])
-    limits = {MEMORY: kept, BLOCKS: BLOCKS_SLACK * between[BLOCKS]}
+    limits = {MEMORY: kept, BLOCKS: BLOCKS_SLACK * between[BLOCKS] + BLOCKS_PER_STORED * options.sessions}
     for name in start:
         print(f"{name:32}" + "".join(f"{each[name]:12.0f}" for each in held.values()))
         if after[name] > (limit := limits.get(name, start[name])):

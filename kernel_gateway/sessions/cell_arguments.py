@@ -20,7 +20,7 @@ class ExecuteCode(Arguments):
     code: str = Field(max_length=MAX_CODE_CHARS)
     timeout: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     wait: float | None = Field(default=None, ge=0, allow_inf_nan=False)
-    context: Annotated[dict[str, Any], MaybeAsJson] = {}
+    context: Annotated[dict[str, Any], MaybeAsJson] = Field(default_factory=dict)
     language: LanguageName = "python"
     packages: Annotated[tuple[str, ...], OneOrMore] = ()
 

@@ -108,6 +108,9 @@ class Recorder:
 
     async def store_learned(self) -> None:
         """Stores what was learned from tool results. It is slow, but spares the next wake from reading them again."""
+        if not (self.has_unlearned or self.shapes.changed):
+            self.commit()
+            return
         with anyio.CancelScope(shield=True):
             async with self._learning:
                 if (last := self._last_exchange) > self._learned:
