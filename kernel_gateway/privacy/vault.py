@@ -1,7 +1,6 @@
 """One session's masking: the values that it has seen, its tokens, and the conversion between tokens and values."""
 
 import hashlib
-import json
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -259,7 +258,7 @@ class Vault:
             variables = self._restorer.restore_context(context) if context else {}
         except CallError as error:
             raise SessionError(f"`context` was refused: {error}.") from None
-        self._restorer.begin_cell(code, json.dumps(context) if context else "")
+        self._restorer.begin_cell(code, msgspec.json.encode(context).decode() if context else "")
         if self._is_sealed and self._tokens.values:
             self._restorer.note_spelled_out(self._tokens_spelled_out(code))
         self._asked = asked_by(code, self.fields) if self.is_on else NOTHING
