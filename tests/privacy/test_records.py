@@ -137,6 +137,14 @@ TEXTS = {
         f'    - columnheader "Email" [ref=e5]\n  - row "{FULL} {MAIL}" [ref=e6]:\n    - cell "{FULL}" [ref=e7]\n'
         f'    - cell "{MAIL}" [ref=e8]\n- textbox "Street" [ref=e9]: {STREET}'
     ),
+    "snapshot with controls": (
+        '- table [ref=e2]:\n  - row [ref=e3]:\n    - columnheader "Select all rows" [ref=e4]\n'
+        '    - columnheader "Last name" [ref=e5]\n    - columnheader "Note" [ref=e6]\n'
+        '    - columnheader [ref=e7]:\n      - link "Street" [ref=e8]:\n        - /url: /table/cell\n'
+        '  - row [ref=e9]:\n    - cell [ref=e10]:\n      - checkbox "Select row" [ref=e11]\n'
+        f'    - cell [ref=e12]:\n      - img "Avatar"\n      - link "{FAMILY}" [ref=e13]\n'
+        f'    - cell "grid row" [ref=e14]\n    - cell [ref=e15]:\n      - code [ref=e16]: "{STREET}"'
+    ),
     "unnamed inputs": (
         f"- generic [ref=e1]:\n  - text: Last name\n  - textbox [ref=e2]: {FAMILY}\n- generic [ref=e3]:\n"
         '  - generic [ref=e4]: "Birthdate:"\n  - paragraph [ref=e5]:\n    - text: "Date:"\n'

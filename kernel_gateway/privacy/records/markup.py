@@ -12,9 +12,12 @@ _CDATA = re.compile(r"<!\[CDATA\[(.{0,2000}?)]]>", re.DOTALL)
 _PROPERTY = re.compile(r"<key>([\w -]{1,60})</key>\s*<(string|integer|date)>")  # of a property list
 _EMPTY = frozenset("br hr img input meta link col".split())
 _STYLES = frozenset("a b i u em strong span p div font small code".split())
-_ROLE = re.compile(
-    r"""\b(table|grid|row|(?:grid)?cell|(?:column|row)header)\b(?: "((?:[^"\\\n]|\\.)*+)")?(?:[^\n:]*: (.+))?"""
+# A line of a snapshot: its indent with any line number or id, its role, its name and its content.
+_NODE = re.compile(
+    r"""^((?:[^A-Za-z/\n]|uid=\S+)*+)([A-Za-z]++)(?: "((?:[^"\\\n]|\\.)*+)")?(?:[^\n:]*: (.+))?""", re.MULTILINE
 )
+_CELLS = frozenset("cell gridcell columnheader rowheader".split())
+_CONTROLS = frozenset("button checkbox img image radio switch".split())
 
 
 class _Element:
@@ -65,15 +68,26 @@ def read_elements(text: str) -> list[Any]:
 
 
 def read_snapshot(text: str) -> list[Any]:
-    """Returns each table as a list of rows, from lines such as `- cell "Ann Lee" [ref=e7]`."""
+    """Returns each table as a list of rows, from lines such as `- cell "Ann Lee" [ref=e7]`.
+
+    A cell with no text of its own has that of the first thing in it, such as a link.
+    """
     tables: list[list[list[str]]] = [[]]
-    for role, name, content in _ROLE.findall(text):
+    cell_indent = None  # of a cell that still has no text
+    for indent, role, name, content in _NODE.findall(text):
+        shown = name.replace('\\"', '"') or content.strip('"')
+        if cell_indent is not None and len(indent) > cell_indent and role not in (*_CELLS, "table", "grid", "row"):
+            if shown and role not in _CONTROLS:
+                tables[-1][-1][-1], cell_indent = shown, None
+            continue
+        cell_indent = None
         if role in ("table", "grid"):
             tables.append([])
         elif role == "row":
             tables[-1].append([])
-        elif tables[-1]:
-            tables[-1][-1].append(name.replace('\\"', '"') or content)
+        elif role in _CELLS and tables[-1]:
+            tables[-1][-1].append(shown)
+            cell_indent = None if shown else len(indent)
     return list(tables)
 
 
