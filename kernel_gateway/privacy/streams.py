@@ -22,8 +22,11 @@ _KEY_CHARS = 20_000
 _MAX_BROKEN_LINES = 3
 
 
-def settled_length(text: str, seen_values: SeenValues, credentials: Credentials) -> int:
-    """Returns the length of the start of `text` that nothing written after it can make a part of a value."""
+def settled_length(text: str, seen_values: SeenValues, credentials: Credentials, following: str) -> int:
+    """Returns the length of the start of `text` that nothing written after it can make a part of a value.
+
+    `following` is what has been written after it already.
+    """
     stop = _STOP.match(text)
     end = stop.end() if stop else 0
     if text.endswith("-", 0, end):  # perhaps of a key's first line
@@ -34,7 +37,8 @@ def settled_length(text: str, seen_values: SeenValues, credentials: Credentials)
         wrapped := _WRAPPED.search(text, max(0, end - REACH), end)
     ):
         end = text.rfind("\n", 0, wrapped.start()) + 1
-    starts = [_start_of_seen(text, end, seen_values), *(_start_of(value, text, end) for value in credentials.values)]
+    starts = [_start_of(value, text, end) for value in credentials.values]
+    starts.append(_start_of_seen(text, end, seen_values, following))
     return end if min(starts) == end else text.rfind("\n", 0, min(starts)) + 1
 
 
@@ -53,17 +57,19 @@ def unbroken_length(text: str) -> int:
     return length
 
 
-def _start_of_seen(text: str, end: int, seen_values: SeenValues) -> int:
+def _start_of_seen(text: str, end: int, seen_values: SeenValues, following: str) -> int:
     """Returns the start of a seen value that may go on past `end`, such as an address of several lines, or `end`."""
     offset = max(0, end - REACH)
     words = list(_WORD.finditer(fold(text[offset:end]))) if seen_values.phrases.anchors else []
+    next_word = "".join(_WORD.findall(fold((text[end : end + REACH] + following)[:REACH]))[:1]) if words else ""
     for index, first in enumerate(words):
         if first[0] in seen_values.phrases.anchors and not first[0].isdigit():
             low = index
             while low and index - low < 3 and words[low - 1][0].isdigit():
                 low -= 1
             for start in range(low, index + 1):
-                if seen_values.kind_starting("".join(word[0] for word in words[start:])) not in (None, "NAME", "EMAIL"):
+                key = "".join(word[0] for word in words[start:]) + next_word
+                if seen_values.kind_starting(key) not in (None, "NAME", "EMAIL"):
                     return offset + words[start].start()
     return end
 

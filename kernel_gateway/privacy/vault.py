@@ -222,17 +222,18 @@ class Vault:
             self._untouched[text] = now
         return masked
 
-    def settled(self, text: str) -> int:
+    def settled(self, text: str, following: str = "") -> int:
         """Returns the length of the start of `text` that nothing written after it can make a part of a value.
 
-        That start may itself end inside an earlier value, so ask again about it until nothing more is held back.
+        That start may itself end inside an earlier value, so ask again about it, with what is `following` it, until
+        nothing more is held back.
         """
         if not self.is_on:
             return len(text)
         if self._backlog.results:
             self._backlog.learn_for(clues_in(self._scanned(text[-2 * streams.REACH :]), ()))
         self._passwords.look_in(text[-2 * streams.REACH :])
-        return streams.settled_length(text, self._seen_values, self._credentials)
+        return streams.settled_length(text, self._seen_values, self._credentials, following)
 
     def reveal(self, text: str) -> str:
         """Returns a kernel's output with real values, for a person. Only a sealed kernel's needs restoring."""

@@ -4,6 +4,7 @@ import json
 import logging
 import re
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import pytest
 from hypothesis import given
@@ -16,6 +17,7 @@ from kernel_gateway.privacy import json_pieces
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.logs import masked_logs
 from kernel_gateway.privacy.vault import TOKEN, Vault
+from kernel_gateway.sessions.output.stream import Redactor
 
 SEALED = Pii(mode="sealed", reveal_to=("mail.*",))
 ROWS = [
@@ -236,3 +238,23 @@ def test_every_piece_of_a_large_sheet_is_read_under_its_headings(mode, indent):
     vault = Vault(Pii(mode=mode))
     vault.admit(json.dumps([["town", "surname"], *rows], indent=indent).encode())
     assert vault.mask("Okonkwoj") != "Okonkwoj"
+
+
+_CONTACTS = [
+    {"name": "Zadie Okonkwo", "address": "Ave. 5 de Zqayo Porlamar", "phone": "(5) 555-4729"},
+    {"name": "Zqelipe Izquierdo", "address": "Zqobere Str. 57", "phone": "030-0074321"},
+]
+
+
+@pytest.mark.parametrize(("number", "row"), [*product((1, 450), _CONTACTS), (0, _CONTACTS[1])])
+@pytest.mark.parametrize("fields", [["phone"], ["name", "address"]])
+def test_a_token_takes_in_nothing_that_was_printed_beside_its_value(number, row, fields):
+    (vault := Vault(Pii())).admit(json.dumps(_CONTACTS).encode())
+    count, *tokens = vault.mask_output(" ".join([str(number), *(row[name] for name in fields)])).split()
+    assert (count, list(map(vault.value_of, tokens))) == (str(number), [row[name] for name in fields])
+
+
+def test_a_line_with_a_whole_address_is_held_back_only_until_the_next():
+    (vault := Vault(Pii())).admit(json.dumps(_CONTACTS).encode())
+    lines = [f"{row['address']}\n" for row in _CONTACTS] * 20
+    assert Redactor(vault, reveals=False).settled("".join(lines), in_whole_lines=True) == len("".join(lines[:-1]))

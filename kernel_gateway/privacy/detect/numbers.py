@@ -262,6 +262,8 @@ def _in_context(scanned: ScannedText, start: int, end: int, seen: Seen, role_of:
         and (role == "CREDIT_CARD" or _CARD_WORD.search(scanned.before(start)))
     ):
         return Span(start, end, "CREDIT_CARD")
+    if run.startswith("0 0"):  # the first is a count, though the key of a seen number has no leading zeros
+        return None
     if not run.isdigit() and (kind := seen(phones.digits_of(run))):
         return phone._replace(kind=kind)
     return phone if phones.is_national(scanned, start, end, role) else None
@@ -274,11 +276,12 @@ def _within(scanned: ScannedText, start: int, end: int, seen: Seen, role_of: _Ro
         return None
     second, last = start + run.index(" ") + 1, start + run.rindex(" ")
     for low, high in ((start, last), (second, end), (second, last)):
-        if len(digits := phones.digits_of(part := scanned.text[low:high])) < phones.SURE_DIGITS or part.isdigit():
+        if len(digits := phones.digits_of(part := scanned.text[low:high])) < phones.MIN_DIGITS or part.isdigit():
             continue
         if scanned.stands_alone(low, high):
-            if kind := seen(digits):
+            is_long = len(digits) >= phones.SURE_DIGITS
+            if (is_long or "-" in part or "(" in part) and (kind := seen(digits)):
                 return Span(low, high, kind)
-            if phones.is_national(scanned, low, high, role_of(low, high), is_crowded=True):
+            if is_long and phones.is_national(scanned, low, high, role_of(low, high), is_crowded=True):
                 return Span(low, high, "PHONE")
     return None

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from kernel_gateway.config.settings import MAX_OUTPUT_CHARS
 from kernel_gateway.hosts.interface import Stream
-from kernel_gateway.privacy.streams import unbroken_length
+from kernel_gateway.privacy.streams import REACH, unbroken_length
 from kernel_gateway.privacy.vault import MAX_TOKEN_CHARS, Vault
 from kernel_gateway.sessions.output.masked import MaskedText
 from kernel_gateway.sessions.output.progress import counting_length
@@ -41,10 +41,10 @@ class Redactor:
         if self.reveals:
             token = _OPEN_TOKEN.search(text, max(0, len(text) - MAX_TOKEN_CHARS))
             return token.start() if token else len(text)
-        text = text[: text.rfind("\n") + 1] if in_whole_lines else text
+        whole, text = text, text[: text.rfind("\n") + 1] if in_whole_lines else text
         text = text[: unbroken_length(text)]
         for _ in range(_MAX_STEPS_BACK):  # the line that one value starts on may hold the end of another
-            if (length := self._vault.settled(text)) == len(text):
+            if (length := self._vault.settled(text, whole[len(text) : len(text) + REACH])) == len(text):
                 return length
             text = text[: text.rfind("\n", 0, length) + 1 if in_whole_lines else length]
         return 0
