@@ -14,7 +14,7 @@ export function withoutImages(value: unknown, show: (data: Uint8Array) => boolea
     changed: Record<string, unknown> = {};
   const key = "data" in fields ? "data" : "blob", mime = fields.mimeType?.value, data = fields[key]?.value;
   if (typeof mime === "string" && mime.startsWith("image/") && typeof data === "string") {
-    const note = show(Buffer.from(data, "base64")) ? "<shown>" : "<base64; to see it, convert it to PNG>";
+    const note = show(Buffer.from(data, "base64")) ? "<an image>" : "<base64; to see it, convert it to PNG>";
     changed[key] = { [inspect.custom]: () => note };
   } else {
     for (const [name, { value: item }] of Object.entries(fields)) {

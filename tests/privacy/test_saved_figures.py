@@ -223,7 +223,7 @@ async def test_other_pictures_are_still_shown(agent):
         "Image('total.png')",
         "Image('photo.jpg')",
         "PIL.Image.open('photo.jpg')",
-        "tools.pics.screenshot()",
+        "tools.pics.snapshot(text='Sign in'); tools.pics.screenshot()",
         "(small := Figure()).subplots().imshow(numpy.eye(9)); small",
     ]
     until_decoded = [
@@ -285,6 +285,22 @@ async def test_a_servers_pictures_are_withheld_once_it_has_handled_personal_data
         assert not pictures(answer) and _OF_A_SERVER in answer.notices, answer
     assert not pictures(await agent.run("opened"))
     assert "Delivered" in (await agent.run("deliver(shot, 'page.png')")).notices
+
+
+async def test_a_screenshot_is_shown_only_straight_after_its_page_has_been_read(agent):
+    answer = await agent.run("tools.pics.screenshot()")
+    assert not pictures(answer) and "and then take it again" in answer.notices and "shown" not in answer.text, answer
+    assert len(pictures(await agent.run("tools.pics.snapshot(text='Sign in'); tools.pics.screenshot()"))) == 1
+    assert len(pictures(await agent.run("tools.pics.screenshot()"))) == 1
+
+
+async def test_a_screenshot_of_a_page_that_has_changed_is_withheld_and_so_is_a_copy(agent):
+    assert not pictures(
+        await agent.run("p = tools.pics; p.snapshot(text='Sign in'); p.click(); (shot := p.screenshot())")
+    )
+    assert not pictures(
+        await agent.run(f"{_CHART}\nPIL.Image.open(io.BytesIO(base64.b64decode(shot['data']))).reduce(2)")
+    )
 
 
 async def test_a_servers_earlier_calls_count(agent):

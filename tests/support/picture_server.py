@@ -32,6 +32,10 @@ def _serve():
     def snapshot(text: str = ""):
         return text or "- cell: zoe.okonkwo@example.com"
 
+    @server.tool()
+    def click():
+        return "Done"
+
     server.run()
 
 

@@ -45,5 +45,8 @@ def _without_images(value: Any, depth: int, blocks: list[tuple[str, str]]) -> An
     mime, key = value.get("mimeType"), "data" if "data" in value else "blob"
     if isinstance(mime, str) and mime.startswith("image/") and isinstance(value.get(key), str):
         blocks.append((mime, value[key]))
-        return {**value, key: _Omitted("<shown>" if mime in IMAGE_TYPES else "<base64; to see it, convert it to PNG>")}
+        return {
+            **value,
+            key: _Omitted("<an image>" if mime in IMAGE_TYPES else "<base64; to see it, convert it to PNG>"),
+        }
     return {name: _without_images(item, depth - 1, blocks) for name, item in value.items()}

@@ -51,6 +51,11 @@ _OF_A_SERVER = Withheld(
     "cannot be masked.",
     f"Read the content as text, such as a page's snapshot. {_FOR_THE_USER}",
 )
+_OF_AN_UNREAD_PAGE = Withheld(
+    "A screenshot from {} was withheld: nothing shows that it has no personal data, which could not be masked.",
+    "Call that server's tool for the page's snapshot or text, and then take it again: it is shown if that text has "
+    f"none. {_FOR_THE_USER}",
+)
 _OF_ANOTHER_PROGRAM = Withheld(
     "A picture was withheld: it is a figure that was drawn outside this kernel, so its text was never masked.",
     f"To see it masked, draw it in a cell, or run its script with %run. {_FOR_THE_USER}",
@@ -63,7 +68,8 @@ _NOT_MASKED = Withheld(
 _NOTE = "pictures"
 _SVG = "image/svg+xml"
 _MAX_KNOWN, _MAX_COPIES = 20_000, 50
-_PROGRAM, _SESSION = "another program", "another session"  # the makers of figures; no server has such a name
+# The makers of figures, and of screenshots that could show anything. No server has such a name.
+_PROGRAM, _SESSION, _UNREAD = "another program", "another session", "an unread page"
 _EMBEDDED = re.compile(r"(?<=;base64,)(?:\s{0,2}[A-Za-z0-9+/=]{64,}+)+[A-Za-z0-9+/=]*+")  # a file within HTML or SVG
 _HANDS_OVER_PICTURE = re.compile(
     rb'iVBORw0KGgo|[",](?:/9j/|JVBERi0)|<svg|[/\\][^/\\"]{0,255}\.(?i:png|jpe?g|gif|webp|avif|tiff?|svg|pdf|e?ps)\b'
@@ -86,6 +92,7 @@ class _Known(msgspec.Struct, frozen=True):
     is_masked: bool = False
     copy: int | None = None  # the number of its masked copy
     maker: str = ""  # a server, `_PROGRAM` or `_SESSION`
+    is_unread: bool = False  # a screenshot that did not follow a reading of its page's text
 
 
 _FOREIGN = _Known(maker=_PROGRAM)
@@ -106,6 +113,7 @@ class PictureFilter:
         self._setting = settings.pictures if vault.is_on else "show"
         self._private_figures = private_figures
         self._state = journal.note(_NOTE, _State) or _State()
+        self._pages = picture_servers.ReadPages()
 
     def filtered(self, display: Display) -> Display | Withheld:
         """Returns a display as the model may see it."""
@@ -139,6 +147,8 @@ class PictureFilter:
             is_a_servers = known.maker not in (_PROGRAM, _SESSION)
             reason = _OF_A_SERVER.reason.format(known.maker)
             return _OF_A_SERVER._replace(reason=reason) if is_a_servers else _OF_ANOTHER_PROGRAM
+        if known.is_unread and self._setting != "show":
+            return _OF_AN_UNREAD_PAGE._replace(reason=_OF_AN_UNREAD_PAGE.reason.format(known.maker))
         if not known.is_private:
             return replace(display, is_masked=known.is_masked)
         if (copy := self._copy(known.copy)) is None:
@@ -164,14 +174,14 @@ class PictureFilter:
         if state.private_since is not None and server not in state.servers and _HANDS_OVER_PICTURE(call.arguments):
             state.servers.add(server)
             self._journal.set_note(_NOTE, state)
-        pictures = []
+        pictures, is_unread = [], self._pages.note(server, call.tool or "", is_ok=bool(reply and reply.error is None))
         if reply is not None and reply.error is None and picture_servers.may_have_picture(memoryview(reply.value)):
             pictures = picture_servers.pictures_in(memoryview(reply.value))
         # What a server made from a picture that it was handed stays unknown.
         for picture in pictures if server not in state.servers else ():
             with suppress(JournalError):  # the call has been made
-                if not self._find(digest := digest_of(_decoded(picture))):
-                    self._remember(digest, _Known(maker=server))
+                if (known := self._find(digest := digest_of(_decoded(picture)))) is None or known.is_unread:
+                    self._remember(digest, _Known(maker=server, is_unread=is_unread))
         return bool(pictures or server in state.checked) and self._setting != "show" and server not in state.personal
 
     async def check_server(self, call: KernelRequest, reply: GatewayReply) -> None:
@@ -213,8 +223,9 @@ class PictureFilter:
             known = _Known()
         if known is not None and known != recorded:
             self._remember(report.digest, known)
-        if report.is_decoded and known is not None and known.maker and known.maker not in state.decoded:
-            state.decoded.add(known.maker)
+        maker = known and (_UNREAD if known.is_unread else known.maker)
+        if report.is_decoded and maker and maker not in state.decoded:
+            state.decoded.add(maker)
             self._journal.set_note(_NOTE, state)
         is_private = since is not None and (known is None or known.is_private)
         if report.is_decoded and is_private and not state.was_decoded:
@@ -237,7 +248,7 @@ class PictureFilter:
             return False
         if maker == _PROGRAM:
             return self._state.private_since is not None or self._vault.has_met_personal_data()
-        return maker == _SESSION or maker in self._state.personal
+        return maker in (_SESSION, _UNREAD) or maker in self._state.personal
 
     def _is_safe(self, origin: Origin) -> bool:
         if origin == "shapes":

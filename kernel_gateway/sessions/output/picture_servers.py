@@ -11,6 +11,27 @@ from kernel_gateway.privacy.vault import Vault
 
 _PICTURE = re.compile(rb'"((?:iVBORw0KGgo|/9j/)[A-Za-z0-9+/=]*+)"')
 _MIN_BYTES, _END_BYTES = 64, 2**16
+_TAKES_SCREENSHOT = re.compile(r"(?i)screen.?(?:shot|cap)|capture.?screen").search
+_READS_PAGE = re.compile(
+    r"(?i)snapshot|evaluate|read.?page|(?:get|read|extract).*(?:text|content|html|markdown)"
+).search
+
+
+class ReadPages:
+    """Follows which servers' pages have just been read as text, which is the only sign of what a screenshot shows."""
+
+    def __init__(self) -> None:
+        self._last_tools: dict[str, str] = {}  # by server, apart from screenshots
+
+    def note(self, server: str, tool: str, *, is_ok: bool) -> bool:
+        """Notes a call. Returns whether it takes a screenshot of a page that the call before it did not read."""
+        if _TAKES_SCREENSHOT(tool):
+            return not _READS_PAGE(self._last_tools.get(server, ""))
+        if is_ok:
+            self._last_tools[server] = tool
+        else:
+            self._last_tools.pop(server, None)
+        return False
 
 
 def pictures_in(result: bytes | memoryview) -> list[bytes]:
