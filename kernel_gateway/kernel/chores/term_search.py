@@ -4,9 +4,9 @@ import re
 import time
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from kernel_gateway.wire.record_search import CUT, MAX_TERM_WORDS, term_of
@@ -14,8 +14,9 @@ from kernel_gateway.wire.record_search import CUT, MAX_TERM_WORDS, term_of
 _CELLS_FOR_A_TERM = 4  # of each field
 _REACH = 2**12  # of a line, on each side of a term
 _PATTERN_BYTES = 2**26
+_TREE_DEPTH = 12
 _SIGN = r"(?:\xc2.|\xe2..|\\[nrt])"  # outside ASCII, or escaped
-_GAP = rf"(?:[^a-z0-9\x80-\xff\n\x1e]|{_SIGN}){{0,3}}"
+_GAP = r"(?:[^a-z0-9\n\x1e]|\\[nrt])*"  # loose, since counting signs would multiply the search's states
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
 
 
@@ -67,7 +68,9 @@ class TermSearch:
     def __init__(self, fields: Mapping[str, tuple[Place, Iterable[str]]], deadline: float) -> None:
         self._places = {name: place for name, (place, _) in fields.items()}
         self._wanted = {name: set(terms) for name, (_, terms) in fields.items()}
-        self._cut_sizes = {len(term) - 1 for terms in self._wanted.values() for term in terms if term.endswith(CUT)}
+        terms = set[str]().union(*self._wanted.values())
+        self._cut_sizes = {len(term) - 1 for term in terms if term.endswith(CUT)}
+        self._first_words = {term.partition(" ")[0] for term in terms if " " in term}
         self._counts = Counter[tuple[str, str]]()
         self._deadline = deadline
         self._is_stale = False
@@ -106,13 +109,13 @@ class TermSearch:
         groups = defaultdict[tuple[str, ...], list[str]](list)
         for term in sorted(set().union(*self._wanted.values())):
             groups[tuple(self._places[name].lead for name, it in self._wanted.items() if term in it)].append(term)
-        parts = [f"(?:{'|'.join(leads)})(?:{'|'.join(map(_pattern_of, terms))})" for leads, terms in groups.items()]
+        parts = [f"(?:{'|'.join(leads)})(?:{_pattern_of(terms)})" for leads, terms in groups.items()]
         return _compiled(f"(?im){'|'.join(parts)}") if parts else None
 
     def _wanted_cells(self, text: bytes, start: int, end: int) -> Iterator[tuple[str, str]]:
         for name, place in self._places.items():
             for cell in map(decoded, place.cells(text, start, end)):
-                if terms := self._wanted[name].intersection(self._with_starts(_terms_in(cell))):
+                if terms := self._wanted[name].intersection(self._with_starts(_terms_in(cell, self._first_words))):
                     self._counts.update((name, term) for term in terms)
                     if enough := {term for term in terms if self._counts[name, term] >= _CELLS_FOR_A_TERM}:
                         self._wanted[name] -= enough
@@ -132,19 +135,49 @@ def decoded(text: bytes) -> str:
     return text.decode("cp1252", "replace")
 
 
-def _terms_in(text: str) -> Iterator[str]:
+def _terms_in(text: str, first_words: Container[str]) -> list[str]:
+    """Returns a text's words, and each run of words that starts with one of `first_words`."""
     words = term_of(_ESCAPE.sub(lambda it: chr(int(it[1], 16)) if it[1] else " ", text)).split()
-    for size in range(1, min(MAX_TERM_WORDS, len(words)) + 1):
-        yield from map(" ".join, zip(*(words[skipped:] for skipped in range(size)), strict=False))
+    return words + [
+        " ".join(words[start:end])
+        for start, word in enumerate(words)
+        if word in first_words
+        for end in range(start + 2, min(start + MAX_TERM_WORDS, len(words)) + 1)
+    ]
 
 
-def _pattern_of(term: str) -> str:
-    words = (f"0*{word}" if word.isdigit() else "".join(map(_spellings, word)) for word in term.rstrip(CUT).split())
-    if term.endswith(CUT):
-        return _GAP.join(words)
-    return _GAP.join(words) + (r"(?:\D|$)" if term[-1].isdigit() else r"(?:[^a-z\x80-\xff]|\xc2|\xe2|$)")
+def _pattern_of(terms: list[str]) -> str:
+    """Returns a pattern for any of the terms, in which they share their starts and what must follow them.
+
+    As a plain list, each new state of the search would cost as much as there are terms.
+    """
+    by_ending = defaultdict[str, list[list[str]]](list)
+    for term in terms:
+        ending = r"(?:\D|$)" if term[-1].isdigit() else r"(?:[^a-z\x80-\xff]|\xc2|\xe2|$)"
+        by_ending["" if term.endswith(CUT) else ending].append(list(_steps(term)))
+    return "|".join(_tree(each, 0) + ending for ending, each in by_ending.items())
 
 
+def _steps(term: str) -> Iterator[str]:
+    """Yields a pattern for each character of a term, and for what may stand between its words."""
+    for place, word in enumerate(term.rstrip(CUT).split()):
+        yield from [_GAP] * bool(place) + ["0*"] * word.isdigit()
+        yield from map(_spellings, word)
+
+
+def _tree(terms: list[list[str]], depth: int) -> str:
+    """Returns a pattern for the rest of some terms' steps, of which the first `depth` are the same."""
+    if len(terms) == 1 or depth == _TREE_DEPTH:
+        branches = ["".join(steps[depth:]) for steps in terms]
+    else:
+        by_step = defaultdict[str, list[list[str]]](list)
+        for steps in terms:
+            by_step[steps[depth] if depth < len(steps) else ""].append(steps)
+        branches = [step and step + _tree(each, depth + 1) for step, each in by_step.items()]
+    return f"(?:{'|'.join(branches)})" if len(branches) > 1 else branches[0]
+
+
+@lru_cache(2**12)
 def _spellings(character: str) -> str:
     """Returns a pattern for a character in either case, as UTF-8, as cp1252, or escaped as in JSON."""
     if character.isascii():
