@@ -57,7 +57,7 @@ _ARE_COUNTS = re.compile(rf"\{{(?:(?!.(?:zip|plz)){SHORT_KEY}(?:\d{{1,4}}|true|f
 _IMPERSONAL = {"IP_ADDRESS", TEXT, UNCHECKED}
 _PART_TOKENS, _PART_BATCHES = 20_000, 30
 _QUICK_BYTES, _MAX_CODE_CHARS = 2**21, 20_000
-_INLINE_CHARS = 50_000
+_INLINE_CHARS = 10_000  # a text that is full of people takes 5 ms for each thousand
 _SHORT_CHARS, _MAX_SHORT_TEXTS, _MAX_TOOL_NAMES = 200, 256, 10_000
 
 _Item = TypeVar("_Item")
