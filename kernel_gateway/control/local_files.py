@@ -43,7 +43,8 @@ async def save(pieces: AsyncIterator[bytes], output: str, name: str) -> Path:
                 async for piece in pieces:
                     file.write(piece)
             is_marked = downloads.mark(draft)
-            return files.replace(draft, claim(target, safe_name(name, is_marked=is_marked)) if is_folder else target)
+            path = claim(target, safe_name(name, is_marked=is_marked))[0] if is_folder else target
+            return files.replace(draft, path)
     except OSError as error:
         raise FileError(f"Cannot write to {output}: {error.strerror}.") from None
 

@@ -1,5 +1,6 @@
 """The copies that a session keeps of the files that came in, for replay."""
 
+import heapq
 import os
 import tempfile
 import time
@@ -16,6 +17,8 @@ class ReceivedFiles:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._by_age: list[tuple[float, str, int]] = []  # a heap of the copies' times, names and sizes
+        self._bytes = 0
 
     def draft(self) -> BinaryIO:
         """Opens a new file, which is erased when it is closed unless it has been kept. It needs no lock."""
@@ -23,12 +26,23 @@ class ReceivedFiles:
         return cast(BinaryIO, tempfile.NamedTemporaryFile(prefix=_DRAFT, dir=self._folder))
 
     def keep(self, arrival_id: str, file: BinaryIO, max_bytes: int) -> None:
-        """Keeps a draft, or another session's copy. The oldest copies go if they take too much room together."""
+        """Keeps a draft, or another session's copy. The oldest copies go if they take too much room together.
+
+        It lists the folder only once, so the session's lock must be held from then until `forget`.
+        """
         self._folder.mkdir(0o700, exist_ok=True)
         os.link(file.name, self._folder / arrival_id)
-        for status, path in sorted(((each.stat(), each) for each in self._kept()), key=lambda it: -it[0].st_mtime):
-            if (max_bytes := max_bytes - status.st_size) < 0:
-                path.unlink()
+        for path, status in [(it, it.stat()) for it in ([self._folder / arrival_id] if self._by_age else self._kept())]:
+            heapq.heappush(self._by_age, (status.st_mtime, path.name, status.st_size))
+            self._bytes += status.st_size
+        while self._bytes > max_bytes:
+            _, name, size = heapq.heappop(self._by_age)
+            self._bytes -= size
+            (self._folder / name).unlink(missing_ok=True)
+
+    def forget(self) -> None:
+        """Has `keep` list the folder again, which another gateway may change once the session is asleep."""
+        self._by_age, self._bytes = [], 0
 
     def open(self, arrival_id: str) -> BinaryIO:
         return (self._folder / arrival_id).open("rb")

@@ -1,11 +1,10 @@
 """Which names this system's disks can hold, and which they take for the same."""
 
-import itertools
 import os
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 _WINDOWS_REFUSES = re.compile(r'[\x00-\x1f<>:"|?*\\]|[. ]$')
@@ -54,20 +53,35 @@ class HoldableTree:
         new = ""
         for name in path.split("/"):
             if (new, name) not in self._given:
-                paths = (f"{new}/{each}" for each in numbered(self._rules.holdable(self._rename(name))))
-                self._given[new, name] = next(each for each in paths if self._rules.key(each) not in self._taken)
-                self._taken.add(self._rules.key(self._given[new, name]))
+                self._given[new, name] = self._take(new, self._rules.holdable(self._rename(name)))
             new = self._given[new, name]
         return new[1:]
 
+    def _take(self, folder: str, name: str) -> str:
+        number = free_number(name, lambda each: self._rules.key(f"{folder}/{each}") in self._taken)
+        self._taken.add(self._rules.key(path := f"{folder}/{numbered(name, number)}"))
+        return path
 
-def numbered(name: str) -> Iterator[str]:
-    """Yields a file's name, and then the names to try if that is taken: `report (2).csv`, and so on."""
+
+def numbered(name: str, number: int) -> str:
+    """Returns a file's name with a number, as in `report (2).csv`. Number 1 is the name itself."""
     stem, suffix = os.path.splitext(name)
     if stem.endswith(".tar"):
         stem, suffix = stem[:-4], f".tar{suffix}"
-    yield name
-    yield from (f"{stem} ({number}){suffix}" for number in itertools.count(2))
+    return name if number == 1 else f"{stem} ({number}){suffix}"
+
+
+def free_number(name: str, is_taken: Callable[[str], bool]) -> int:
+    """Returns a number with which a name is free: 1, or else one that follows a taken one.
+
+    It doubles and then halves its steps, so that a thousand files of one name cost twenty looks.
+    """
+    taken, free = 0, 1
+    while is_taken(numbered(name, free)):
+        taken, free = free, 2 * free
+    while (middle := (taken + free) // 2) > taken:
+        taken, free = (middle, free) if is_taken(numbered(name, middle)) else (taken, middle)
+    return free
 
 
 def relative(path: str, start: str) -> str:

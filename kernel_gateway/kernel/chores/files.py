@@ -14,7 +14,7 @@ import msgspec
 
 from kernel_gateway.kernel import inventory
 from kernel_gateway.system.files import open_no_link
-from kernel_gateway.system.names import HERE, is_below, numbered, relative
+from kernel_gateway.system.names import HERE, free_number, is_below, numbered, relative
 from kernel_gateway.wire.chores import CHUNK_BYTES, File
 from kernel_gateway.wire.files import INCOMING_DRAFT, MAX_FILES, Contents, WantedFile
 
@@ -76,8 +76,8 @@ def write(source: Any, workspace: str, name: str) -> File:
             os.unlink(draft)
         with open(draft, "xb") as file:
             shutil.copyfileobj(source, file, CHUNK_BYTES)
-        paths = (os.path.join(workspace, each) for each in numbered(HERE.holdable(name)))
-        os.rename(draft, path := next(each for each in paths if not os.path.lexists(each)))
+        number = free_number(name := HERE.holdable(name), lambda each: os.path.lexists(os.path.join(workspace, each)))
+        os.rename(draft, path := os.path.join(workspace, numbered(name, number)))
     finally:
         with suppress(FileNotFoundError):
             os.unlink(draft)

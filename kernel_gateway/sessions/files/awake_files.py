@@ -160,6 +160,7 @@ class AwakeFiles:
         """Stops what is being moved, and waits until nothing needs the journal."""
         await self._kernel.close()
         await self._work.wait_until_done()
+        self._owner.folder.received.forget()
 
     @cached_property
     def _deliverer(self) -> Deliverer:

@@ -133,7 +133,7 @@ class Deliverer:
         """Gives a whole draft its place, and records that. Nothing in between can be cancelled."""
         made_safe = partial(safe_name, is_marked=to.mark(draft))
         given, status = name_for(contents, name), draft.stat()
-        placed = to.place(draft, real := made_safe(self._real_name(given)))
+        placed = to.place(draft, made_safe(self._real_name(given)))
         delivery = Delivery(
             placed.id,
             cell,
@@ -150,8 +150,7 @@ class Deliverer:
         on_record.note_copied(self._journal, contents.files)
         with suppress(JournalError):  # the write stays pending
             self._journal.commit()
-        pairs = zip(numbered(real), numbered(made_safe(given)), strict=False)
-        known = next(known for each, known in pairs if each == placed.name)
+        known = numbered(made_safe(given), placed.number)
         if self._vault.reveal(known) != placed.name:  # a value in it had to be changed, so its token does not fit
             suffix = os.path.splitext(placed.name)[1]
             suffix *= known.endswith(suffix)

@@ -1,5 +1,6 @@
 """Where a delivered file goes: into the person's outbox, or behind a link that expires."""
 
+import itertools
 import os
 import secrets
 import time
@@ -11,17 +12,21 @@ from typing import NamedTuple, Protocol
 from kernel_gateway.errors import FileError
 from kernel_gateway.journal.store import SessionFolder
 from kernel_gateway.system import downloads, files
-from kernel_gateway.system.names import numbered
+from kernel_gateway.system.names import free_number, numbered
 
 
 class Placed(NamedTuple):
-    """A file in its destination. `location` is what the person is told, and `expires` is 0 for never."""
+    """A file in its destination. `location` is what the person is told, and `expires` is 0 for never.
+
+    `number` is the one that its name was given.
+    """
 
     id: str
     name: str
     path: Path
     location: str
     expires: float = 0
+    number: int = 1
 
 
 class Destination(Protocol):
@@ -39,13 +44,16 @@ class Destination(Protocol):
     def place(self, draft: Path, name: str) -> Placed: ...
 
 
-def claim(folder: Path, name: str) -> Path:
-    """Makes an empty file of that name, or with a number if it is taken, for a whole draft to replace."""
-    for path in (folder / each for each in numbered(name)):
+def claim(folder: Path, name: str) -> tuple[Path, int]:
+    """Makes an empty file of that name, or with a number if it is taken, for a whole draft to replace.
+
+    Returns its path and that number.
+    """
+    for number in itertools.count(free_number(name, lambda each: os.path.lexists(folder / each))):
         with suppress(FileExistsError):
-            path.touch(0o600, exist_ok=False)
+            (path := folder / numbered(name, number)).touch(0o600, exist_ok=False)
             break
-    return path
+    return path, number
 
 
 class Outbox:
@@ -82,8 +90,9 @@ class Outbox:
         return downloads.mark(draft)
 
     def place(self, draft: Path, name: str) -> Placed:
-        name = files.replace(draft, claim(draft.parent, name)).name
-        return Placed(secrets.token_hex(16), name, self._folder / name, str(self._folder / name))
+        path, number = claim(draft.parent, name)
+        name = files.replace(draft, path).name
+        return Placed(secrets.token_hex(16), name, self._folder / name, str(self._folder / name), number=number)
 
 
 class Links:

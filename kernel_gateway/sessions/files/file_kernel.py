@@ -1,5 +1,6 @@
 """Reads and writes a workspace through a kernel of its own, so that this works while a cell runs, and on any host."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any, BinaryIO
@@ -20,6 +21,7 @@ from kernel_gateway.wire.files import MAX_FILES, Contents, Refusal, WantedFile, 
 
 _SECONDS = 3600
 _GRACE_SECONDS = 1  # to remove half a file
+_REST_SECONDS = 1  # after which no further file is expected
 _MAX_ANSWER_BYTES = 2**22
 _REFUSALS: dict[Refusal, str] = {
     "missing": "the workspace has no such file or folder.",
@@ -38,7 +40,7 @@ class AbsentFileError(FileError):
 class FileKernel:
     """A Python kernel that runs no cell, and moves one file at a time. Its methods raise FileError.
 
-    It is kept for the next file until `rest` is called.
+    It is kept for the next file until a moment after `rest` is called.
     """
 
     def __init__(self, owner: WorkspaceOwner, workspace: Workspace, cells: Callable[[], int]) -> None:
@@ -47,6 +49,7 @@ class FileKernel:
         self._cells = cells
         self._lock = anyio.Lock(fast_acquire=True)
         self._driver: KernelDriver | None = None
+        self._ending: asyncio.TimerHandle | None = None
         self._is_closed = False
 
     @property
@@ -108,9 +111,9 @@ class FileKernel:
         return file
 
     def rest(self) -> None:
-        """Ends the kernel, unless it is at work."""
-        if self._driver is not None and not self._lock.locked():
-            self._driver.end(Died("had finished"))
+        """Ends the kernel, unless it is at work or gets more soon. Starting one takes far longer than a small file."""
+        if (driver := self._driver) and not (driver.death or self._ending or self._lock.locked()):
+            self._ending = asyncio.get_running_loop().call_later(_REST_SECONDS, driver.end, Died("had finished"))
 
     async def close(self) -> None:
         """Ends the kernel and any work, and starts no other."""
@@ -123,6 +126,9 @@ class FileKernel:
     async def _ready(self) -> AsyncIterator[KernelDriver]:
         """Gives the kernel for one piece of work. After a failure it is ended, since a stream may be half read."""
         async with self._lock:
+            if self._ending is not None:
+                self._ending.cancel()
+                self._ending = None
             try:
                 if self._driver is None or self._driver.death is not None:
                     await self._start()
