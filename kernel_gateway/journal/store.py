@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -229,6 +229,19 @@ class StoredSession:
         return "hibernated"
 
 
+class _Listed(NamedTuple):
+    """What is remembered of a `StoredSession` between listings. Its folder would take most of the memory."""
+
+    header: SessionHeader
+    cells: int
+    last_used: float
+    days: float
+    title: str
+
+
+_Version = tuple[str, int | None, float]  # a folder's name, and when its journal and its `USED` last changed
+
+
 class SessionStore:
     """Creates, finds, lists and erases the folders of sessions."""
 
@@ -242,6 +255,7 @@ class SessionStore:
         self.private_figures = PrivateFigures(state_dir)
         self.names = session_names.SessionNames(state_dir)
         self._retention_days = retention_days
+        self._listed: dict[_Version, _Listed] = {}
         try:
             state_dir.mkdir(0o700, parents=True, exist_ok=True)
             if set(os.listdir(state_dir)) <= _OWN_NAMES:  # not a folder that has other uses
@@ -311,12 +325,24 @@ class SessionStore:
 
     def open_to(self, caller: str, scope: str | None) -> list[StoredSession]:
         """Returns the sessions that a caller has used and can carry on in. With a `scope`, only those that have it."""
-        return [
-            each
-            for each in self.summaries()
-            if each.header and each.header.caller == caller and scope in (None, each.header.scope)
-            if each.cells and not each.header.closed and not self._has_expired(each)
-        ]
+        found = (
+            StoredSession(self.folder(it.header.handle), it.header, it.cells, it.last_used, None, it.days, it.title)
+            for it in self._listing()
+            if it.header.caller == caller and scope in (None, it.header.scope) and it.cells and not it.header.closed
+        )
+        return [each for each in found if not self._has_expired(each)]
+
+    def _listing(self) -> list[_Listed]:
+        """Returns every sound session's summary. Only the journals that may have changed since last time are opened."""
+        known, listed = self._listed, {}
+        for folder in self.folders():
+            version = folder.path.name, (changed := at_rest(folder.path)), folder.changed(USED)
+            if changed is not None and version in known:
+                listed[version] = known[version]
+            elif (it := self.summary(folder)) and it.header:
+                listed[version] = _Listed(it.header, it.cells, it.last_used, it.retention_days, it.title)
+        self._listed = listed
+        return list(listed.values())
 
     def sweep(self) -> None:
         """Erases what has expired or was abandoned, unless it is held."""

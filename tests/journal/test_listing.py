@@ -29,6 +29,27 @@ def test_a_cell_that_is_only_in_the_log_is_counted(resting):
         assert store.summary(folder).cells == 1
 
 
+def test_a_listing_opens_only_the_journals_that_have_changed(resting, monkeypatch):
+    store, folder = resting
+
+    def add_cell(number):
+        with folder.read() as journal:
+            journal.begin_cell(number, CellRequest("1"), None)
+        os.utime(folder.path / FILE, (time.time() - 50 + number,) * 2)
+
+    add_cell(1)
+    (listed,) = store.open_to("local", None)
+    with monkeypatch.context() as patch:
+        patch.delattr(Journal, "header")
+        assert [it.header for it in store.open_to("local", None)] == [listed.header]
+        assert not store.open_to("another", None)
+    add_cell(2)
+    assert [it.cells for it in store.open_to("local", None)] == [2]
+    assert folder.take()
+    folder.erase()
+    assert not store.open_to("local", None)
+
+
 def test_a_journal_that_changes_while_it_is_read_is_read_again(resting, monkeypatch):
     store, folder = resting
     latest = Journal.latest
