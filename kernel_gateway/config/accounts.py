@@ -74,6 +74,16 @@ def settings_for(caller: str, name: str, server: Server, http: Http, state_dir: 
     return common.model_copy(update={key: shared | own})
 
 
+def own_part(caller: str, name: str, server: Server, http: Http, state_dir: Path) -> Server:
+    """Returns a server's settings with only a caller's own variables or headers, to find its credentials in.
+
+    It checks nothing, so it must never be connected with. Unlike `settings_for`, it reads no other caller's entry.
+    """
+    own = _values(server, account_of(http, caller, name))
+    home = home_folder(state_dir, caller, name) if server.command else None
+    return _without_credentials(server).model_copy(update={_key(server): own, "home": home})
+
+
 def withheld_from_callers(server: Server) -> list[str]:
     """Returns the names of the settings in a server's own entry that remote callers do not get."""
     bare = _without_credentials(server)

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from kernel_gateway.config.accounts import account_folder, settings_for
+from kernel_gateway.config.accounts import account_folder, own_part, settings_for
 from kernel_gateway.config.file import load_settings
 from kernel_gateway.config.tables import SearchSettings
 from kernel_gateway.errors import ConfigError
@@ -42,6 +42,15 @@ def test_only_the_settings_that_are_no_credentials_are_shared(tmp_path):
     }
     server = for_ann(tmp_path, LOCAL | {"env": kept | withheld, "envFile": ".env"}, ann={"env": {"STAGE": "test"}})
     assert server.env == kept | {"STAGE": "test"} and server.env_file is None
+
+
+def test_a_callers_credentials_are_found_also_while_its_server_is_off(tmp_path):
+    server = LOCAL | {"env": {"STAGE": "live", "API_KEY": "the-servers"}}
+    settings = loaded(tmp_path, server, ann={"env": {"API_KEY": "key-of-ann"}}, bob={"env": {"STAGE": "test"}})
+    arguments = "ann", "mail", settings.servers["mail"], settings.http, settings.state_dir
+    with pytest.raises(ConfigError, match="another caller has its own STAGE"):
+        settings_for(*arguments)
+    assert own_part(*arguments).env == {"API_KEY": "key-of-ann"}
 
 
 def test_the_gateways_own_grant_is_not_lent(tmp_path):

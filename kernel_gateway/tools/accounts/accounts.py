@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from weakref import WeakValueDictionary
 
-from kernel_gateway.config.accounts import settings_for
+from kernel_gateway.config.accounts import own_part
 from kernel_gateway.config.http import Http
 from kernel_gateway.config.secrets import secrets_of
 from kernel_gateway.config.servers import Server
@@ -49,7 +49,7 @@ class Accounts:
         for caller, entry in http.callers.items():
             for name in entry.servers.keys() & servers.keys():
                 with suppress(ConfigError):  # its caller is told at first use
-                    self._mask(settings_for(caller, name, servers[name], http, self._settings.state_dir), caller)
+                    self._mask(own_part(caller, name, servers[name], http, self._settings.state_dir), caller)
 
     def _mask(self, server: Server, owner: str | None) -> None:
         for secret in secrets_of(expand(server)) | named_secrets(server):
