@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -95,9 +95,10 @@ class ClaudeCode(Client):
                     elif globs and rule.partition("(")[2] not in ("", ")", "*)"):
                         guards.obstruct(f"a rule in {path} looks at the arguments of its tools")
                     guards.add(verdict, globs)
-            for rule in texts(at(settings, "permissions", "allow")):
-                # Claude Code ignores an allow rule that does not spell out the server.
-                if f"{rule}__".startswith(prefix) and "(" not in rule and self._may_grant(path):
+            # Claude Code ignores an allow rule that does not spell out the server.
+            rules = [it for it in texts(at(settings, "permissions", "allow")) if f"{it}__".startswith(prefix)]
+            for rule in rules if rules and self._may_grant(path) else ():
+                if "(" not in rule:
                     guards.add("allow", _globs(rule, prefix))
         for path in self._hook_files():
             if hook_concerns(self.read(path), ["PreToolUse"], ["PermissionRequest", "PostToolUse"], prefix):
@@ -164,8 +165,9 @@ def _main_checkout(root: Path) -> Path:
     return data.parents[2] if data.match(".git/worktrees/*") and (data / "gitdir").is_file() else root
 
 
-def _globs(rule: str, prefix: str) -> list[str]:
-    return ["*"] if f"{rule.strip()}__" == prefix else list(tool_globs(rule.strip(), prefix))
+@lru_cache(4096)  # `setup` asks about each rule again for every project
+def _globs(rule: str, prefix: str) -> tuple[str, ...]:
+    return ("*",) if f"{rule.strip()}__" == prefix else tuple(tool_globs(rule.strip(), prefix))
 
 
 def _names(item: Any, name: str, entry: Any) -> bool:
