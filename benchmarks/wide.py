@@ -3,36 +3,50 @@
     .venv/bin/python benchmarks/wide.py [--ray] [GROUP ...]
 
 Growth is the large time over the small. It should stay under Sizes, the large size over the small. CPU is the gateway's
-own at the large size, or a command's. Stall is the worst that another session's 1+1 took meanwhile. Each figure is one
-run. Settings are the defaults, except that no ranking model is loaded, a cell may take ten minutes and HTTP has no
-rate limit.
+own at the large size, or JupyterLab's for the panel, or else a command's. Peak is how far that process's memory rose.
+Stall is the worst that another session's 1+1 took meanwhile. Each figure is one run. Settings are the defaults, except
+that no ranking model is loaded, a cell may take ten minutes and HTTP has no rate limit.
 """
 
 import argparse
+import base64
+import csv
 import json
 import os
 import random
+import re
+import sqlite3
 import sys
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 import anyio
+import msgspec
 import psutil
+from faker import Faker
+from mcp_types import ElicitResult
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from tests.support.agent import Agent, served
+from kernel_gateway.journal.records import SessionHeader
+from kernel_gateway.journal.store import SessionStore
+from tests.lab.server import running_lab
+from tests.support.agent import COMMAND, Agent, served, write_config
 from tests.support.cluster import Cluster, cluster, obstacle
+from tests.support.collector import collecting
 from tests.support.person import command, notebook
-from tests.support.service import serving, tokens
+from tests.support.service import Service, serving, tokens
+from tests.view.apps import APPS, View
 
 HERE = Path(__file__).parent
 UPSTREAM = {"up": {"command": sys.executable, "args": [str(HERE / "upstream.py")]}}
-ROW = "{:48}{:9}{:>10}{:>10}{:>10}{:>8}{:>7}{:>8}{:>10}"
+HTTP = {"tokens": tokens("a"), "limits": {"requests_per_second": 10**6}}
+ROW = "{:48}{:9}{:>10}{:>10}{:>10}{:>8}{:>7}{:>8}{:>10}{:>9}"
 VERBS = "get list create update delete search send close move archive".split()
 NOUNS = "issue invoice message file event contact order ticket page branch".split()
 
@@ -49,14 +63,18 @@ class Bench:
     agent: Agent | None = None
     other: Agent | None = None
     process: psutil.Process | None = None
+    service: Service | None = None
 
-    def note(self, name, seconds, cpu=None, stall=None, door=None):
-        self.figures[name, door or self.door].append((self.size, seconds, cpu, stall))
+    def note(self, name, seconds, cpu=None, stall=None, door=None, peak=None):
+        self.figures[name, door or self.door].append((self.size, seconds, cpu, stall, peak))
 
     @asynccontextmanager
     async def timing(self, name, door=None):
         def cpu():
             return sum(self.process.cpu_times()[:2] if self.process else os.times()[2:4])
+
+        def megabytes():
+            return int(re.search(r"VmHWM:\s+(\d+)", (proc / "status").read_text())[1]) // 1000
 
         async def look_on():
             while self.other and not is_done:
@@ -65,12 +83,15 @@ class Bench:
                 stalls.append(time.perf_counter() - asked)
                 await anyio.sleep(0.02)
 
+        if proc := self.process and sys.platform == "linux" and Path(f"/proc/{self.process.pid}"):
+            (proc / "clear_refs").write_text("5")  # the peak starts again
+            before = megabytes()
         stalls, is_done, started, used = [], False, time.perf_counter(), cpu()
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(look_on)
             yield
             seconds, used, is_done = time.perf_counter() - started, cpu() - used, True
-        self.note(name, seconds, used, max(stalls, default=None), door)
+        self.note(name, seconds, used, max(stalls, default=None), door, megabytes() - before if proc else None)
 
     async def time(self, name, work, door=None):
         async with self.timing(name, door):
@@ -83,29 +104,30 @@ class Bench:
         assert status == 0, errors
         return output
 
+    async def piped(self, name, text, *arguments, **options):
+        work = anyio.run_process([COMMAND, *map(str, arguments)], input=text.encode(), **options)
+        return (await self.time(name, work, "command")).stdout.decode()
+
     @asynccontextmanager
-    async def gateway(self, start=None, **settings):
-        """`start` names the row for the time from the start of the process to its first result."""
-        settings = {"servers": UPSTREAM, "limits": {"timeout": 600}, **settings}
+    async def gateway(self, start=None, client=None, **settings):
+        """`start` names the row for the time from the start of the process to its first result.
+
+        `client` has the options of the SDK's client.
+        """
+        settings, client = {"servers": UPSTREAM, "limits": {"timeout": 600}, **settings}, client or {}
         async with AsyncExitStack() as stack:
             started = time.perf_counter()
             if self.door == "HTTP":
-                service = await stack.enter_async_context(
-                    serving(
-                        self.folder,
-                        settings | {"http": {"tokens": tokens("a"), "limits": {"requests_per_second": 10**6}}},
-                    )
-                )
-                agent, self.process = (
-                    await stack.enter_async_context(service.agent("a")),
-                    psutil.Process(service.process.pid),
-                )
+                settings["http"] = HTTP | settings.get("http", {})
+                self.service = await stack.enter_async_context(serving(self.folder, settings))
+                agent = await stack.enter_async_context(self.service.agent("a", **client))
+                self.process = psutil.Process(self.service.process.pid)
             elif self.door == "Ray":
                 settings["cluster"] = self.ray.settings
                 agent = await stack.enter_async_context(served(self.folder, settings, prefix=self.ray.prefix))
                 self.process = agent.process.children()[0]  # below nsenter
             else:
-                agent = await stack.enter_async_context(served(self.folder, settings))
+                agent = await stack.enter_async_context(served(self.folder, settings, **client))
                 self.process = agent.process
             self.agent = await agent.started()
             await self.agent.ok("1+1")
@@ -121,6 +143,53 @@ class Bench:
         async with notebook(self.folder) as person:
             assert (await self.time(name, person.run(f"%attach {self.agent.session}\n1"), "attach")).result == "1"
             yield person
+
+    @asynccontextmanager
+    async def panel(self):
+        """Yields a function that times one of the panel's routes."""
+
+        async def ask(name, route, method="GET", **options):
+            return (await self.time(name, http.request(method, route, **options), "panel")).raise_for_status()
+
+        async with running_lab(self.folder / "lab", self.folder / "config.toml") as lab, lab.client() as http:
+            gateway, self.process = self.process, psutil.Process(lab.process.pid)
+            await http.get("approvals")
+            yield ask
+            self.process = gateway
+
+
+async def repeat(agent, code, times):
+    for _ in range(times):
+        await agent.ok(code)
+
+
+def made_up(count):
+    """Returns people from several countries."""
+    Faker.seed(0)
+    fakers = [Faker(locale, use_weighting=False) for locale in ("en_US", "en_GB", "de_DE", "es_ES", "fr_FR")]
+    return [
+        {"id": n, "name": it.name(), "email": it.email(), "phone": it.phone_number(), "street": it.street_address()}
+        | {"plan": NOUNS[n % 7], "owes": n * 37 % 977}
+        for n in range(count)
+        for it in [fakers[n % len(fakers)]]
+    ]
+
+
+async def add_people(agent, count):
+    with open(await agent.workspace() / "people.csv", "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([(everyone := made_up(count))[0], *map(dict.values, everyone)])
+
+
+def copy_session(agent, count):
+    """Stores that many copies of a session's record, each under a handle of its own."""
+    store = SessionStore(agent.folder / "state", 7)
+    with closing(sqlite3.connect(next(agent.stored.glob("*.db")))) as source, store.folder(agent.session).read() as it:
+        header = it.header()
+        for _ in range(count):
+            handle, made = store.create()
+            with closing(sqlite3.connect(made.path / next(agent.stored.glob("*.db")).name)) as target:
+                source.backup(target)
+            made.write_header(msgspec.structs.replace(header, handle=handle))
 
 
 async def rows(bench, kind="Rows", language="python", **settings):
@@ -229,9 +298,6 @@ async def cells(bench):
 
 
 async def sessions(bench):
-    from kernel_gateway.journal.records import SessionHeader
-    from kernel_gateway.journal.store import SessionStore
-
     store = SessionStore(bench.folder / "state", 7)
     for _ in range(bench.size):
         handle, made = store.create()
@@ -291,7 +357,250 @@ async def files(bench):
         await bench.time("Files: close", agent.manage("close"))
 
 
+async def deliveries(bench):
+    """Sealed, so that a text file's tokens are restored. A workbook's never are."""
+    async with bench.gateway(pii={"mode": "sealed"}) as agent:
+        await agent.ok(f"import pandas as pd; frame = pd.DataFrame(tools.up.rows(n={bench.size}))")
+        await agent.ok("frame.to_csv('a.csv'); frame.to_json('a.json'); frame.to_html('a.html')")
+        await agent.ok("open('a.md', 'w').write(open('a.csv').read().replace(',', ' | '))")
+        for name in ("a.csv", "a.json", "a.html", "a.md"):
+            await bench.time(f"Deliver: sealed rows as {name[2:]}", agent.ok(f"deliver({name!r})"))
+    assert bench.door != "stdio" or "person7@example.com" in (bench.folder / "outbox/a.csv").read_text()
+
+
+async def folders(bench):
+    async def approve(*_):
+        return ElicitResult(action="accept", content={"approve": True})
+
+    paths = [bench.folder / f"{n}.csv" for n in range(bench.size)]
+    for path in paths:
+        path.write_text(f"id,total\n{path.stem},1\n" * 100)
+    (large := bench.folder / "large.bin").write_bytes(os.urandom(bench.size * 10**5))
+    async with bench.gateway(client={"elicitation_callback": approve}) as agent:
+        if bench.door == "stdio":
+            await bench.command("Copies: put many files", "put", agent.session, *paths)
+            await bench.command("Copies: get their folder", "get", agent.session, ".", "-o", bench.folder / "all.zip")
+        else:
+            async with bench.service.http("a") as http, bench.timing("Copies: upload many files"):
+                http.headers["Kernel-Gateway-Session"] = agent.session
+                for path in paths:
+                    (await http.put(f"/files/{path.name}", content=path.read_bytes())).raise_for_status()
+        await bench.time("Copies: deliver their folder", agent.ok("deliver('.', 'all')"))
+        await bench.time("Copies: deliver each", agent.ok(f"for n in range({bench.size}): deliver(f'{{n}}.csv')"))
+        code = f"for n in range({bench.size}): deliver(b'%d' % n, 'same.txt')"
+        await bench.time("Copies: deliver each under one name", agent.ok(code))
+        if bench.door == "stdio":
+            await bench.time("Copies: request_file, 100 kB each", agent.ok(f"request_file({str(large)!r})"))
+        else:
+            async with bench.service.http("a") as http:
+                http.headers["Kernel-Gateway-Session"] = agent.session
+                await bench.time("Copies: upload, 100 kB each", http.put("/files/b.bin", content=large.read_bytes()))
+                link = await bench.time("Copies: make its link", agent.ok("print(end=deliver('b.bin'))"))
+                await bench.time("Copies: download it", http.get(link))
+        await bench.time("Copies: close", agent.manage("close"))
+
+
+async def people(bench):
+    async with bench.gateway() as agent:
+        await add_people(agent, bench.size)
+        await agent.ok("import pandas as pd")
+        for name, code in (
+            ("read a CSV", "frame = pd.read_csv('people.csv')"),
+            ("head", "frame.head()"),
+            ("totals", "frame.groupby('plan').owes.sum()"),
+            ("20 names, no heading", "print(*frame.name[-20:], sep='; ')"),
+            ("20 more", "print(*frame.name[-40:-20], sep='; ')"),
+            ("a hundredth, no heading", "print(frame[::101].to_csv(header=False))"),
+            ("a hundredth, as a table", "print(frame[1::101].to_string())"),
+        ):
+            await bench.time(f"People: {name}", agent.ok(code))
+        if bench.door == "stdio":
+            async with bench.attached("People: %attach") as person:
+                await bench.time("People: 20 more", person.run("print(*frame.name[42:62], sep='; ')"), "attach")
+
+
+async def prose(bench):
+    everyone, fake = made_up(bench.size + 1), Faker()
+    text = "".join(
+        f"Hi {to['name'].split()[-2]},\n\n{fake.paragraph(4)} I spoke to {fake.name()} about invoice {by['id']}. "
+        f"Please send it to {by['street']}, or call {by['phone']}.\n\nBest regards,\n{by['name']}\n\n"
+        for to, by in pairwise(everyone)
+    )
+    async with bench.gateway() as agent:
+        (await agent.workspace() / "mail.txt").write_text(text, "utf-8")
+        await bench.time("Prose: print the last mails", agent.ok("print((text := open('mail.txt').read())[-2000:])"))
+        answer = await bench.time("Prose: print all", agent.run("print(text)"))
+        shown = await bench.time("Prose: read every page", agent.read_all(answer.meta["cell"]))
+        await bench.time("Prose: a cell after", agent.ok("print('Nothing more to do')"))
+        if bench.door == "stdio":
+            await bench.piped("Prose: reveal all", shown, "reveal", "--config", bench.folder / "config.toml")
+            await bench.command("Prose: notebook", "notebook", agent.session)
+
+
+async def figures(bench):
+    async with bench.gateway() as agent:
+        await add_people(agent, bench.size)
+        await agent.ok("import pandas as pd, matplotlib.pyplot as plt; frame = pd.read_csv('people.csv'); plt.plot()")
+        for kind, labels in (("plain", "frame.id.astype(str)"), ("personal", "frame.name")):
+            draw = f"plt.barh({labels}, frame.owes); "
+            await bench.time(f"Figure: show, {kind} labels", agent.ok(draw + "plt.show()"))
+            await bench.time(f"Figure: save, {kind} labels", agent.ok(draw + "plt.savefig('a.png'); plt.close()"))
+
+
+async def variables(bench):
+    """There is a variable for every hundred instances or dates."""
+    kinds = {
+        "variables": f"globals().update({{f'v{{n}}': [n, str(n)] for n in range({bench.size // 100})}})",
+        "instances": "import dataclasses\n@dataclasses.dataclass\nclass Row: id: int; tags: list\n"
+        f"rows = [Row(n, [str(n)]) for n in range({bench.size})]",
+        "dates": "import datetime as d\n"
+        f"rows = [{{'at': d.datetime.fromtimestamp(n * 999, d.UTC), 'on': d.date.fromordinal(n + 1)}} "
+        f"for n in range({bench.size})]",
+    }
+    handles = {}
+    async with bench.gateway() as agent:
+        for kind, code in kinds.items():
+            handles[kind] = (fresh := await agent.started()).session
+            await fresh.ok(code)
+            name = f"Saving {kind}"
+            await bench.time(f"{name}: checkpoint", fresh.saved(1))
+            await bench.time(f"{name}: a cell", fresh.ok("x = 1"))
+            await bench.time(f"{name}: status", fresh.manage("status"))
+    async with bench.gateway() as later:
+        for kind, handle in handles.items():
+            await bench.time(f"Saving {kind}: wake", replace(later, session=handle).ok("x"))
+
+
+async def polling(bench):
+    """The cell prints 50 lines for each poll."""
+    code = f"""
+        import time
+        for n in range({bench.size * 50}):
+            print('updated', n, f'person{{n}}@example.com')
+            if n % 50 == 0: time.sleep(0.02)
+    """
+    async with bench.gateway(client=APPS) as agent:
+        view = await View.of(agent)
+        await bench.time("Polling: none, to compare", agent.ok(code))
+        async with bench.timing("Polling: read_output to the end"):
+            answer = await agent.run(code.replace("person", "other"), wait=0)
+            while answer.meta["status"] in ("running", "queued"):
+                answer = await agent.call("read_output", wait=0.02)
+        async with bench.timing("Polling: view_cell to the end"):
+            answer = await agent.run(code.replace("person", "third"), wait=0)
+            while (await view.call("view_cell", answer))["status"] in ("running", "queued"):
+                await anyio.sleep(0.25)
+
+
+async def viewing(bench):
+    async with bench.gateway(client=APPS) as agent:
+        view = await View.of(agent)
+        await agent.ok(f"import pandas as pd; frame = pd.DataFrame(tools.up.rows(n={bench.size * 10}))")
+        await agent.ok("pd.set_option('display.max_rows', None)")
+        table = await bench.time("View: display a table", agent.run(f"frame[:{bench.size}]"))
+        await bench.time("View: view_cell", view.call("view_cell", table))
+        found = re.findall(r"\[EMAIL_\d+]", await agent.read_all(table.meta["cell"]))
+        await bench.time("View: view_values", view.call("view_values", table, tokens=found))
+        await bench.time("View: view_reveal", view.call("view_reveal", table, text=" and ".join(found)))
+        data = base64.b64encode(os.urandom(bench.size * 4000)).decode()
+        await bench.time("View: view_upload, 4 kB each", view.call("view_upload", table, name="a.bin", data=data))
+        sent = await agent.run("deliver('a.bin')")
+        (file,) = (await view.call("view_cell", sent))["files"]
+        async with bench.timing("View: view_download"):
+            for offset in range(0, bench.size * 4000, 600_000):
+                await view.call("view_download", sent, id=file["id"], offset=offset)
+        loop = await agent.run(f"for _ in range({bench.size}): tools.up.rows(n=1)")
+        await bench.time("View: view_calls, of many", view.call("view_calls", loop))
+
+
+async def history(bench):
+    """One session with many cells."""
+    async with bench.gateway(client=APPS) as agent:
+        view, at = await View.of(agent), f"sessions/{agent.session}"
+        for number in range(bench.size):
+            last = await agent.run(f"v{number} = tools.up.rows(n=2); print('to{number}@example.com')")
+        await bench.time("History: view_cell", view.call("view_cell", last))
+        await bench.time("History: view_calls", view.call("view_calls", last))
+        await bench.time("History: view_values", view.call("view_values", last, tokens=[last.text.strip()]))
+        await bench.time("History: view_reveal", view.call("view_reveal", last, text=last.text))
+        async with bench.panel() as ask:
+            for route in ("cells", "calls", "calls?query=rows", "variables", "files", "deliveries", "notebook"):
+                await ask(f"History: {route}", f"{at}/{route}")
+            await ask("History: values", f"{at}/values", "POST", json=[last.text.strip()])
+            await ask("History: search", "search?query=print")
+
+
+async def stored(bench):
+    """Many sessions, each of which has a few cells and some tokens."""
+    async with bench.gateway() as agent:
+        for code in ("rows = tools.up.rows(n=200)", "rows[:50]", "rows[77]"):
+            text = await agent.ok(code)
+    copy_session(agent, bench.size)
+    await anyio.sleep(2)  # as in `sessions`
+    async with bench.gateway("Stored: start", client=APPS, sessions={"listable": True}) as agent:
+        await bench.time("Stored: list", agent.manage("list"))
+        await bench.time("Stored: list again", agent.manage("list"))
+        view, cell = await View.of(agent), await agent.run("1")
+        await bench.time("Stored: view_reveal", view.call("view_reveal", cell, text=text))
+        if bench.door == "stdio":
+            async with bench.panel() as ask:
+                for route in ("sessions", "search?query=rows"):
+                    await ask(f"Stored: {route}", route)
+                    await ask(f"Stored: {route} again", route)
+    if bench.door == "stdio":
+        await bench.piped("Stored: reveal", text, "reveal", "--config", bench.folder / "config.toml")
+        return
+    near = {"limits": HTTP["limits"] | {"stored_mb": 1000}}  # so that every request waits for the count
+    async with bench.gateway("Stored: start, near stored_mb", http=near) as agent:
+        await bench.time("Stored: 100 cells, near stored_mb", repeat(agent, "1", 100))
+
+
+async def setup(bench):
+    servers = {f"server{n}": UPSTREAM["up"] | {"env": {"API_KEY": f"key-{n}-0123456789"}} for n in range(bench.size)}
+    rules = {"permissions": {"allow": [f"mcp__{name}__{verb}" for name in servers for verb in VERBS]}}
+    projects = {tempfile.mkdtemp(dir=bench.folder): {"history": [{"display": "x" * 100}] * 20} for _ in range(30)}
+    for name, document in (
+        (".claude.json", {"projects": projects, "mcpServers": servers}),
+        (".claude/settings.json", rules),
+        (".codex/config.toml", None),
+    ):
+        (path := bench.folder / name).parent.mkdir(exist_ok=True)
+        tables = (f'[mcp_servers.{it}]\ncommand = "{sys.executable}"\nargs = ["{it}.py"]\n' for it in servers)
+        path.write_text(json.dumps(document, indent=2) if document else "\n".join(tables))
+    (project := bench.folder / "project").mkdir()
+    env = {"HOME": str(bench.folder), "PATH": os.environ["PATH"]}
+    for client in ("claude-code", "codex"):
+        await bench.piped(f"Servers: setup --dry-run {client}", " ", "setup", "--dry-run", client, env=env, cwd=project)
+
+
+async def callers(bench):
+    names = [f"caller{n}" for n in range(bench.size)]
+    accounts = {name: {"servers": {"up": {"env": {"API_KEY": f"key-of-{name}-0123456789"}}}} for name in names}
+    settings = {"servers": {"up": UPSTREAM["up"] | {"per_caller": True}}}
+    settings["http"] = HTTP | {"tokens": tokens("a", *names), "callers": accounts}
+    async with bench.gateway("Callers: start", **settings) as agent:
+        async with bench.timing("Callers: ten connect and call a tool"):
+            for name in names[-10:]:
+                async with bench.service.agent(name) as theirs:
+                    await (await theirs.started()).ok("tools.up.rows(n=1)")
+        await bench.time("Callers: 100 cells", repeat(agent, "print('some text ' * 100)", 100))
+        settings["http"]["tokens"] = tokens("a", "new", *names)
+        write_config(bench.folder, {"limits": {"timeout": 600}, **settings})
+        await bench.command("Callers: reload", "reload")
+
+
+async def tracing(bench):
+    with collecting() as collector:
+        for state, settings in (("off", {}), ("on", {"tracing": {"endpoint": collector.url}})):
+            async with bench.gateway(**settings) as agent:
+                await agent.ok("tools.up.rows(n=1)")
+                await bench.time(f"Tracing {state}: cells", repeat(agent, "1+1", bench.size))
+                code = f"for _ in range({bench.size}): tools.up.rows(n=1)"
+                await bench.time(f"Tracing {state}: calls", agent.ok(code))
+
+
 ALL = ("stdio", "HTTP", "Ray")
+LOCAL = ALL[:2]
 GROUPS = {
     rows: (ALL, 10_000, 1_000_000),
     unread: (["stdio"], 5000, 500_000),
@@ -304,20 +613,33 @@ GROUPS = {
     context: (ALL, 1500, 150_000),
     output: (ALL, 1000, 100_000),
     files: (ALL, 200, 20_000),
+    deliveries: (LOCAL, 5000, 50_000),
+    folders: (LOCAL, 50, 500),
+    people: (LOCAL, 10_000, 100_000),
+    prose: (["stdio"], 200, 2000),
+    figures: (["stdio"], 30, 300),
+    variables: (["stdio"], 50_000, 500_000),
+    polling: (LOCAL, 10, 100),
+    viewing: (LOCAL, 200, 2000),
+    history: (["stdio"], 100, 1000),
+    stored: (LOCAL, 100, 1000),
+    setup: (["stdio"], 10, 100),
+    callers: (["HTTP"], 100, 1000),
+    tracing: (LOCAL, 100, 1000),
 }
 
 
 async def main(names, wanted, ray):
-    print(ROW.format("", "Through", "Size", "Small ms", "Large ms", "Growth", "Sizes", "CPU ms", "Stall ms"))
+    print(ROW.format("", *"Through,Size,Small ms,Large ms,Growth,Sizes,CPU ms,Stall ms,Peak MB".split(",")))
     for group, (doors, *sizes) in GROUPS.items():
         figures = defaultdict(list)
         for door in filter(wanted.__contains__, doors if group.__name__ in names else ()):
             for size in sizes:
                 with tempfile.TemporaryDirectory() as folder:
                     await group(Bench(Path(folder), door, size, figures, ray))
-        for (name, door), ((few, small, _, _), (many, large, cpu, stall)) in figures.items():
+        for (name, door), ((few, small, *_), (many, large, cpu, stall, peak)) in figures.items():
             small_ms, large_ms, *rest = ("" if it is None else f"{it * 1000:.0f}" for it in (small, large, cpu, stall))
-            growth = f"{large / small:.1f}"
+            growth, rest = f"{large / small:.1f}", [*rest, "" if peak is None else peak]
             print(ROW.format(name, door, f"{many:,}", small_ms, large_ms, growth, many // few, *rest), flush=True)
 
 
