@@ -395,8 +395,8 @@ async def folders(bench):
             async with bench.service.http("a") as http:
                 http.headers["Kernel-Gateway-Session"] = agent.session
                 await bench.time("Copies: upload, 100 kB each", http.put("/files/b.bin", content=large.read_bytes()))
-                link = await bench.time("Copies: make its link", agent.ok("print(end=deliver('b.bin'))"))
-                await bench.time("Copies: download it", http.get(link))
+                made = await bench.time("Copies: make its link", agent.run("link = deliver('b.bin')"))
+                await bench.time("Copies: download it", http.get(re.search(r"http://\S+", made.notices)[0]))
         await bench.time("Copies: close", agent.manage("close"))
 
 
@@ -615,7 +615,7 @@ GROUPS = {
     files: (ALL, 200, 20_000),
     deliveries: (LOCAL, 5000, 50_000),
     folders: (LOCAL, 50, 500),
-    people: (LOCAL, 10_000, 100_000),
+    people: (["stdio"], 10_000, 100_000),
     prose: (["stdio"], 200, 2000),
     figures: (["stdio"], 30, 300),
     variables: (["stdio"], 50_000, 500_000),

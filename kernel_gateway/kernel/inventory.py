@@ -132,9 +132,10 @@ def _files(workspace: str) -> Iterator[str]:
 
 def _walk(workspace: str) -> Iterator[tuple[str, os.stat_result]]:
     for folder, _, names in os.walk(workspace):
-        for path in (os.path.join(folder, name) for name in names):
+        start = "" if folder == workspace else f"{relative(folder, workspace)}/"
+        for name in names:
             with suppress(OSError):
-                yield relative(path, workspace), os.lstat(path)
+                yield start + name, os.lstat(f"{folder}/{name}")
 
 
 def _file_id(path: str) -> str:

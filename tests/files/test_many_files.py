@@ -8,7 +8,9 @@ import psutil
 import pytest
 
 from kernel_gateway.journal.received import ReceivedFiles
+from kernel_gateway.kernel import inventory
 from kernel_gateway.system.names import free_number, numbered
+from kernel_gateway.wire.files import INCOMING_DRAFT
 from tests.support.agent import until
 
 pytestmark = pytest.mark.anyio
@@ -58,3 +60,10 @@ def test_the_oldest_copies_go_also_after_another_gateway_has_kept_some(tmp_path)
     assert [keep(ours, number) for number in range(5)] == ["0", "01", "012", "123", "234"]
     ours.forget()
     assert (keep(theirs, 5), keep(ours, 6)) == ("345", "456")
+
+
+def test_a_workspaces_files_are_counted_at_every_depth(tmp_path):
+    (tmp_path / "a/b").mkdir(parents=True)
+    for path in ("top", "a/b/low", INCOMING_DRAFT, f"a/{INCOMING_DRAFT}"):
+        (tmp_path / path).write_bytes(bytes(10_000))
+    assert inventory.bytes_used(str(tmp_path)) == 30_000

@@ -100,7 +100,8 @@ class FileRoutes:
             size = int(length) if (length := request.headers.get("content-length")) else None
             try:
                 session = self._gateway.sessions.get(handle, caller=caller.name)
-                await caller.stored.update()
+                if caller.stored.is_due:
+                    await caller.stored.update()
                 caller.admit_file(size or 0)
                 try:
                     stored = await session.files.put(name, _body(request, caller), size)
