@@ -145,6 +145,12 @@ TEXTS = {
         f'    - cell [ref=e12]:\n      - img "Avatar"\n      - link "{FAMILY}" [ref=e13]\n'
         f'    - cell "grid row" [ref=e14]\n    - cell [ref=e15]:\n      - code [ref=e16]: "{STREET}"'
     ),
+    "wrapped inputs": '- link "People" [ref=e1]:\n  - /url: /\n- main [ref=e2]:\n'
+    + "".join(
+        f'  - generic [ref=e3]:\n    - generic [ref=e4]: {name}\n    - generic [ref=e5]:\n      - checkbox "Allow"\n'
+        f'      - textbox "{name}" [disabled] [ref=e7]: {value}\n'
+        for name, value in (("LastName", FAMILY), ("BirthDate", BORN), ("Address", STREET), ("City", "Zqeattle"))
+    ),
     "unnamed inputs": (
         f"- generic [ref=e1]:\n  - text: Last name\n  - textbox [ref=e2]: {FAMILY}\n- generic [ref=e3]:\n"
         '  - generic [ref=e4]: "Birthdate:"\n  - paragraph [ref=e5]:\n    - text: "Date:"\n'

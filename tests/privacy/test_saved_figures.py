@@ -223,7 +223,7 @@ async def test_other_pictures_are_still_shown(agent):
         "Image('total.png')",
         "Image('photo.jpg')",
         "PIL.Image.open('photo.jpg')",
-        "tools.pics.snapshot(text='Sign in'); tools.pics.screenshot()",
+        "tools.pics.get_page_text(); tools.pics.screenshot()",
         "(small := Figure()).subplots().imshow(numpy.eye(9)); small",
     ]
     until_decoded = [
@@ -277,7 +277,7 @@ _OF_A_SERVER, _FROM_OUTSIDE = "picture from pics was withheld", "drawn outside t
 
 
 async def test_a_servers_pictures_are_withheld_once_it_has_handled_personal_data(agent):
-    code = f"tools.fx.mirror(email={_REAL!r}), tools.pics.snapshot(text='Sign in'); (shot := tools.pics.screenshot())"
+    code = f"tools.fx.mirror(email={_REAL!r}), tools.pics.get_page_text(); (shot := tools.pics.screenshot())"
     assert len(pictures(await agent.run(code))) == 1
     await agent.ok(f"{_CHART}\nopened = PIL.Image.open(io.BytesIO(base64.b64decode(shot['data']))).reduce(2)")
     for code in ("page = tools.pics.snapshot(); shot", "tools.pics.screenshot()"):
@@ -289,15 +289,16 @@ async def test_a_servers_pictures_are_withheld_once_it_has_handled_personal_data
 
 async def test_a_screenshot_is_shown_only_straight_after_its_page_has_been_read(agent):
     answer = await agent.run("tools.pics.screenshot()")
-    assert not pictures(answer) and "and then take it again" in answer.notices and "shown" not in answer.text, answer
-    assert len(pictures(await agent.run("tools.pics.snapshot(text='Sign in'); tools.pics.screenshot()"))) == 1
+    assert (
+        not pictures(answer) and "Directly before each screenshot" in answer.notices and "shown" not in answer.text
+    ), answer
+    assert not pictures(await agent.run("tools.pics.get_page_text(depth=1); tools.pics.screenshot()"))
+    assert len(pictures(await agent.run("tools.pics.get_page_text(); tools.pics.screenshot()"))) == 1
     assert len(pictures(await agent.run("tools.pics.screenshot()"))) == 1
 
 
 async def test_a_screenshot_of_a_page_that_has_changed_is_withheld_and_so_is_a_copy(agent):
-    assert not pictures(
-        await agent.run("p = tools.pics; p.snapshot(text='Sign in'); p.click(); (shot := p.screenshot())")
-    )
+    assert not pictures(await agent.run("p = tools.pics; p.get_page_text(); p.click(); (shot := p.screenshot())"))
     assert not pictures(
         await agent.run(f"{_CHART}\nPIL.Image.open(io.BytesIO(base64.b64decode(shot['data']))).reduce(2)")
     )

@@ -258,3 +258,8 @@ def test_a_line_with_a_whole_address_is_held_back_only_until_the_next():
     (vault := Vault(Pii())).admit(json.dumps(_CONTACTS).encode())
     lines = [f"{row['address']}\n" for row in _CONTACTS] * 20
     assert Redactor(vault, reveals=False).settled("".join(lines), in_whole_lines=True) == len("".join(lines[:-1]))
+
+
+def test_the_town_and_postcode_after_a_street_are_masked_before_a_colon():
+    masked = Vault(Pii()).mask_output("Delivering to 722 Moss Bay Blvd., Kirkland, WA 98033: parcel 0")
+    assert masked == "Delivering to [ADDRESS_1], [ADDRESS_2], [ADDRESS_3]: parcel 0"

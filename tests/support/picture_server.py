@@ -29,8 +29,12 @@ def _serve():
         return as_result(PIL.Image.new("RGB", (60, 40), "teal"))
 
     @server.tool()
-    def snapshot(text: str = ""):
-        return text or "- cell: zoe.okonkwo@example.com"
+    def snapshot():
+        return "- cell: zoe.okonkwo@example.com"
+
+    @server.tool()
+    def get_page_text(depth: int = 9):
+        return "Sign in"
 
     @server.tool()
     def click():

@@ -114,7 +114,7 @@ _PREPOSITION = r"\b(?:to|on|in|from|for|is|of|en|a) $"
 _YEAR = r"\b(?:19|20)\d\d\b(?! ?[A-Z]{2}\b)"
 _TAIL = (
     rf"(?: {_COMPASS}(?! [A-Z][a-z]))?(?P<unit>\.?(?:,? |{_BREAK})(?:{_UNIT}|{_STOREY})){{0,2}}"
-    rf"(?:\.?(?P<place>{_PLACE}| {_TOWN},? [A-Z]{{2}} {_CODE_AFTER_TOWN}| \d{{5}} {_TOWN})(?![\w:]|[.,]\d)"
+    rf"(?:\.?(?P<place>{_PLACE}| {_TOWN},? [A-Z]{{2}} {_CODE_AFTER_TOWN}| \d{{5}} {_TOWN})(?!\w|:\S|[.,]\d)"
     rf"""|(?P<town>, {_TOWN}(?:, [A-Z]{{2}})?)(?=[,;)"'\r\n]|\.(?!\w)|$))?"""
 )
 _UNIT_BEFORE = rf"\b{_UNIT},? $"

@@ -23,7 +23,7 @@ _IS_LATIN = re.compile(r"[\0-\u024f]*").fullmatch
 # These patterns read a text that has `?` for each character outside ASCII.
 _WORD = r"[a-z\d?]+"
 _REST_OF_NAME = rf"(?:[a-z]?s|\d+|(?-i:[A-Z])[a-z]+|[ _./-]{_WORD}| ?\([^()\n]*\)|[.?]){{0,4}}"
-_SEPARATOR = r"""(?:\\?["']|\*\*)?(?: \[[^\]\n]*\])? ?(?:[:>]|=>?)\** ?"""
+_SEPARATOR = r"""(?:\\?["']|\*\*)?(?: \[[^\]\n]*\])* ?(?:[:>]|=>?)\** ?"""
 # Data, and not a type or an expression: quoted, a number, capitalised, nested, or on the next line.
 _VALUE = r"""(?:\\?["'{\[(<+\d?$!#]|\s*\n|[a-z]*(?-i:[A-Z])|[a-z]+(?:[\d@]|[._+-][a-z]+@|["']| [a-z]+ [a-z]+ |\r?$))"""
 _FULL_NAME = r"""(?:\W*\w+\\?["']?:)?[^\w?]*((?-i:[A-Z?])[a-z?'.\\\d-]*),?(?: [a-z]+\.?)?[ _]((?-i:[A-Z?])[a-z?]+)"""

@@ -53,8 +53,8 @@ _OF_A_SERVER = Withheld(
 )
 _OF_AN_UNREAD_PAGE = Withheld(
     "A screenshot from {} was withheld: nothing shows that it has no personal data, which could not be masked.",
-    "Call that server's tool for the page's snapshot or text, and then take it again: it is shown if that text has "
-    f"none. {_FOR_THE_USER}",
+    "Directly before each screenshot, call that server's tool for the whole page's snapshot or text, with no "
+    f"arguments. It is then shown if that text has none. {_FOR_THE_USER}",
 )
 _OF_ANOTHER_PROGRAM = Withheld(
     "A picture was withheld: it is a figure that was drawn outside this kernel, so its text was never masked.",
@@ -174,7 +174,7 @@ class PictureFilter:
         if state.private_since is not None and server not in state.servers and _HANDS_OVER_PICTURE(call.arguments):
             state.servers.add(server)
             self._journal.set_note(_NOTE, state)
-        pictures, is_unread = [], self._pages.note(server, call.tool or "", is_ok=bool(reply and reply.error is None))
+        pictures, is_unread = [], self._pages.note(server, call, is_ok=bool(reply and reply.error is None))
         if reply is not None and reply.error is None and picture_servers.may_have_picture(memoryview(reply.value)):
             pictures = picture_servers.pictures_in(memoryview(reply.value))
         # What a server made from a picture that it was handed stays unknown.

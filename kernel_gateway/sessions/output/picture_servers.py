@@ -8,29 +8,30 @@ import anyio
 
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.privacy.vault import Vault
+from kernel_gateway.wire.calls import KernelRequest
 
 _PICTURE = re.compile(rb'"((?:iVBORw0KGgo|/9j/)[A-Za-z0-9+/=]*+)"')
 _MIN_BYTES, _END_BYTES = 64, 2**16
 _TAKES_SCREENSHOT = re.compile(r"(?i)screen.?(?:shot|cap)|capture.?screen").search
-_READS_PAGE = re.compile(
-    r"(?i)snapshot|evaluate|read.?page|(?:get|read|extract).*(?:text|content|html|markdown)"
-).search
+_READS_PAGE = re.compile(r"(?i)snapshot|read.?page|(?:get|read|extract).*(?:text|content|html|markdown)").search
+# Any other argument, such as a depth, an element or a file to write, could leave some of the page out of the result.
+_ASKS_FOR_ALL = re.compile(rb'(?i)\{(?:"(?:(?:tab|page).?id|verbose)":[^,{\[]*,?)*\}').fullmatch
 
 
 class ReadPages:
     """Follows which servers' pages have just been read as text, which is the only sign of what a screenshot shows."""
 
     def __init__(self) -> None:
-        self._last_tools: dict[str, str] = {}  # by server, apart from screenshots
+        self._servers: set[str] = set()
 
-    def note(self, server: str, tool: str, *, is_ok: bool) -> bool:
-        """Notes a call. Returns whether it takes a screenshot of a page that the call before it did not read."""
-        if _TAKES_SCREENSHOT(tool):
-            return not _READS_PAGE(self._last_tools.get(server, ""))
-        if is_ok:
-            self._last_tools[server] = tool
-        else:
-            self._last_tools.pop(server, None)
+    def note(self, server: str, call: KernelRequest, *, is_ok: bool) -> bool:
+        """Notes a call. Returns whether it takes a screenshot of a page that was not just read as a whole."""
+        if _TAKES_SCREENSHOT(tool := call.tool or ""):
+            return server not in self._servers
+        if is_ok and _READS_PAGE(tool) and _ASKS_FOR_ALL(call.arguments):
+            self._servers.add(server)
+        elif "resize" not in tool:
+            self._servers.discard(server)
         return False
 
 
