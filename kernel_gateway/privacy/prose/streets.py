@@ -140,8 +140,9 @@ def find(scanned: ScannedText, found: list[Span]) -> list[Span]:
         if start in known and not scanned.text.startswith(_CONTINUATIONS, known[start]):
             continue
         if start >= done and (span := _address(scanned, letters, start, end)):
-            if any(known.get(place, 0) > span.end for place in range(span.start + 1, span.end)):
-                continue  # it runs into the start of a known one, as in `450 Ann Lee Ave. 5 de Mayo`
+            last_word = scanned.text.rfind(" ", start, end) + 1
+            if last_word > span.start and known.get(last_word, 0) > span.end and "," not in scanned.text[start:end]:
+                continue  # its last word starts a known one, as in `450 Ann Lee Ave. 5 de Mayo`
             done = span.end
             if span.start not in known:
                 spans.append(span)
