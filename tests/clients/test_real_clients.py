@@ -100,14 +100,14 @@ def test_a_server_keeps_its_variables_and_reaches_the_person_and_the_model(user,
     entry = {"command": "mcp-server-everything", "env_vars": ["SHOP_STAGE"]}
     client.configure("ev", entry, allow=[], ask=["echo"], deny=[])
     user.run(GATEWAY, "setup", client.name, "--yes")
-    variables, answered, image, echoed = client.with_person(
+    image, variables, answered, echoed = client.with_person(
         person,
+        cell("tools.ev.get_tiny_image()"),  # before the server has had personal data, or it would be withheld
         cell("env = tools.ev.get_env(); print(env['AWS_PROFILE'], env['SHOP_STAGE'])"),
         cell("tools.ev.trigger_elicitation_request()"),
-        cell("tools.ev.get_tiny_image()"),
         cell("print(tools.ev.echo(message='a'), tools.ev.echo(message='b'))"),
     )
-    assert "staging blue" in variables and "The server 'ev' says" in variables
+    assert "staging blue" in variables and "The server 'ev' says" in image
     assert "Quux" in answered and re.search(r'"type": "(input_)?image"', image) and "Echo: a Echo: b" in echoed
     question, approval = messages
     assert question.startswith('The server "ev" asks') and "ev.echo" in approval

@@ -135,6 +135,7 @@ async def test_cancelling_a_poll_does_not_stop_the_cell(agent, gates):
     await gates.reached(1)
     with anyio.move_on_after(0.2):
         await agent.call("read_output", wait=600)
+    assert is_running(await agent.call("read_output", wait=0))  # by then the cancellation has arrived
     gates.open(1)
     ending = await agent.call("read_output", wait=60)
     assert (ending.text, ending.outcome) == ("done\n", ("ok", "kept"))
