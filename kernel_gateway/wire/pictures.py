@@ -1,7 +1,7 @@
 """What a kernel tells the gateway about pictures, so that a saved figure's real text does not reach the model."""
 
 import hashlib
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -16,6 +16,12 @@ HEADER_BYTES = 1024
 
 def digest_of(picture: bytes) -> str:
     return hashlib.sha256(picture).hexdigest()
+
+
+def digest_of_file(file: Any) -> str:
+    """Returns what `digest_of` would for all of an open file. It may move the file's position."""
+    file.seek(0)
+    return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def is_a_figure(picture: bytes) -> bool:

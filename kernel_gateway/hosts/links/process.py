@@ -36,7 +36,7 @@ class KernelProcess(Protocol):
     async def settle(self, started: float, *, is_brief: bool, is_ok: bool, interrupted: bool) -> None:
         """Tidies up after a cell: ends what an interrupted one started, and reports the limits that it hit.
 
-        One that was brief and succeeded is unlikely to have hit one.
+        One that was brief and succeeded is unlikely to have hit one. An interrupted one is never `is_ok`.
         """
 
     def unsent_output(self, *, only_if_stuck: bool) -> str:

@@ -87,7 +87,7 @@ class WardenClient:
 
         The warden's own rounds enforce the quota. This one makes the cell that broke it the one that hears so.
         """
-        is_in_doubt = interrupted or not is_ok or self._has_hit_limit
+        is_in_doubt = not is_ok or self._has_hit_limit
         if is_brief and not is_in_doubt:
             return
         self._settled = anyio.Event()

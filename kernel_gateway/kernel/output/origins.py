@@ -1,6 +1,5 @@
 """Keeps track of what each picture was made of, and tells the gateway, which decides what the model may see."""
 
-import hashlib
 import io
 import os
 import sys
@@ -18,7 +17,15 @@ from msgspec.structs import replace
 
 from kernel_gateway.kernel.channel import Channel
 from kernel_gateway.kernel.install.after_import import after_import
-from kernel_gateway.wire.pictures import HEADER_BYTES, Origin, PictureReport, ReadPicture, digest_of, is_a_figure
+from kernel_gateway.wire.pictures import (
+    HEADER_BYTES,
+    Origin,
+    PictureReport,
+    ReadPicture,
+    digest_of,
+    digest_of_file,
+    is_a_figure,
+)
 
 _IMAGE, _IMAGE_FILE = "PIL.Image", "PIL.ImageFile"
 # These turn files into pixels without Pillow, where it cannot be seen which files.
@@ -203,8 +210,7 @@ def _read(file: Any) -> ReadPicture:
     try:
         file.seek(0)
         header = file.read(HEADER_BYTES)
-        file.seek(0)
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
+        digest = digest_of_file(file)
     finally:
         file.seek(place)
     modified = os.fstat(file.fileno()).st_mtime if isinstance(getattr(file, "raw", None), io.FileIO) else None

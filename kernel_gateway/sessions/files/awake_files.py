@@ -1,12 +1,11 @@
 """An awake session's files: what its cells ask for and deliver, and what a person copies in and out."""
 
-import hashlib
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 import anyio
 import anyio.from_thread
@@ -32,6 +31,7 @@ from kernel_gateway.tools.context import LOCAL_CALLER, CallContext, OpenEntry
 from kernel_gateway.wire.calls import GatewayReply, KernelRequest
 from kernel_gateway.wire.chores import CHUNK_BYTES, Rows
 from kernel_gateway.wire.files import Contents, WantedFile, readable_size
+from kernel_gateway.wire.pictures import digest_of_file
 
 _IF_A_TOOLS = (
     " A file that a tool saved is where its server runs, so tell the user that path. If the tool's result holds the "
@@ -204,7 +204,7 @@ class AwakeFiles:
     async def _receive(self, name: str, draft: BinaryIO, size: int, *, was_requested: bool) -> Arrival:
         """Writes a file into the workspace, and keeps it for replay."""
         file = await self._kernel.write(storable_name(name or "file"), draft, size)
-        digest = await anyio.to_thread.run_sync(_digest, draft) if size <= _MAX_DIGESTED_BYTES else ""
+        digest = await anyio.to_thread.run_sync(digest_of_file, draft) if size <= _MAX_DIGESTED_BYTES else ""
         was_midway = self._running() is not None and not was_requested
         arrival = Arrival(secrets.token_hex(8), self._cell_number, file.path, size, was_requested, was_midway, digest)
         with suppress(OSError):  # a replay then says that it lacks the file
@@ -250,11 +250,6 @@ class AwakeFiles:
         finally:
             if self._running() is None:
                 self._kernel.rest()
-
-
-def _digest(file: BinaryIO) -> str:
-    file.seek(0)
-    return hashlib.file_digest(cast(Any, file), "sha256").hexdigest()
 
 
 def _copy(source: BinaryIO, target: BinaryIO, size: int) -> None:
