@@ -30,7 +30,7 @@ from kernel_gateway.control.views import (
 from kernel_gateway.errors import SessionError
 from kernel_gateway.journal.notebook import Node
 from kernel_gateway.journal.records import CellRequest
-from kernel_gateway.journal.store import UnknownSessionError
+from kernel_gateway.journal.session_folder import UnknownSessionError
 from kernel_gateway.wire.chores import Completions
 from kernel_gateway.wire.files import WantedFile
 

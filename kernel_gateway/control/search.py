@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from kernel_gateway.control.views import SessionView
 from kernel_gateway.journal.notebook import Mask
-from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.journal.session_folder import SessionFolder
 
 _MAX_CELLS, _MAX_CHARS = 1000, 200_000
 _CHARS_BEFORE, _LINE_CHARS = 12, 120

@@ -30,7 +30,8 @@ from kernel_gateway.journal import files, title
 from kernel_gateway.journal.database import FILE
 from kernel_gateway.journal.notebook import Mask, Node
 from kernel_gateway.journal.records import HOME, REVEAL
-from kernel_gateway.journal.store import USED, SessionFolder, SessionStore, StoredSession
+from kernel_gateway.journal.session_folder import USED, SessionFolder
+from kernel_gateway.journal.store import SessionStore, StoredSession
 
 _VAULTS_KEPT = 4
 _LOCK_SECONDS, _LOCK_POLL_SECONDS = 2, 0.01

@@ -14,7 +14,7 @@ from typing import BinaryIO, NamedTuple
 
 import anyio
 
-from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.journal.session_folder import SessionFolder
 from kernel_gateway.system.files import sync
 from kernel_gateway.wire.blobs import DIGEST_BYTES, MAX_BLOB_BYTES, MIN_BLOB_BYTES
 

@@ -14,7 +14,8 @@ from kernel_gateway.errors import GatewayError
 from kernel_gateway.journal.database import at_rest
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import SessionHeader
-from kernel_gateway.journal.store import SessionFolder, SessionStore
+from kernel_gateway.journal.session_folder import SessionFolder
+from kernel_gateway.journal.store import SessionStore
 from kernel_gateway.privacy import stored_form
 from kernel_gateway.privacy.credentials import Credentials
 from kernel_gateway.privacy.tokens.pasted import Pasted, pasted_tokens

@@ -18,7 +18,7 @@ from kernel_gateway.journal import recorded_settings, title
 from kernel_gateway.journal.files import arrivals
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import HOME, CellReply, CellRequest, Image, SessionHeader, ShownFile, Status
-from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.journal.session_folder import SessionFolder
 from kernel_gateway.journal.stored_vault import load_vault
 from kernel_gateway.journal.token_numbers import CallerNumbers
 from kernel_gateway.packages.auto_install import in_language

@@ -15,7 +15,8 @@ from kernel_gateway.errors import GatewayError, JournalError, SessionError
 from kernel_gateway.hosts.interface import Died
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import SessionHeader
-from kernel_gateway.journal.store import SessionFolder, StoredSession, UnknownSessionError
+from kernel_gateway.journal.session_folder import SessionFolder, UnknownSessionError
+from kernel_gateway.journal.store import StoredSession
 from kernel_gateway.sessions.kernels.driver import KernelStarter
 from kernel_gateway.sessions.live_slots import LiveSlots
 from kernel_gateway.sessions.services import Services

@@ -17,7 +17,7 @@ from kernel_gateway.hosts.interface import Died
 from kernel_gateway.journal import files as on_record
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Arrival, CellRecord, CellReply, Exchange, SessionHeader
-from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.journal.session_folder import SessionFolder
 from kernel_gateway.journal.stored_vault import relearn
 from kernel_gateway.privacy.tokens.comparing import say_the_same
 from kernel_gateway.sessions.awake import AwakeSession

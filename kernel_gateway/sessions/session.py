@@ -21,7 +21,7 @@ from kernel_gateway.hosts.interface import Died
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.real_values import Revealed, reveal_in
 from kernel_gateway.journal.records import CellRequest, Image, SessionHeader
-from kernel_gateway.journal.store import SessionFolder, UnknownSessionError
+from kernel_gateway.journal.session_folder import SessionFolder, UnknownSessionError
 from kernel_gateway.privacy.vault import Vault
 from kernel_gateway.sessions.awake import AwakeSession
 from kernel_gateway.sessions.keeper import Keeper

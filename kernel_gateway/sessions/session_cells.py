@@ -12,7 +12,7 @@ from anyio.abc import TaskGroup
 from kernel_gateway.config.settings import Limits
 from kernel_gateway.errors import GatewayError, JournalError, SessionError
 from kernel_gateway.journal.records import CellRecord, CellRequest
-from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.journal.session_folder import SessionFolder
 from kernel_gateway.sessions.awake import AwakeSession, RunningCell, SoFar
 from kernel_gateway.sessions.cell_queue import CellQueue
 from kernel_gateway.sessions.notices import wording

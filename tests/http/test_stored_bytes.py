@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from kernel_gateway.journal.folder_size import parts_of
-from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.journal.session_folder import SessionFolder
 from tests.support.person import eventually, operator
 from tests.support.service import serving, tokens
 from tests.support.upstream import FIXTURE

@@ -6,7 +6,7 @@ import anyio
 import pytest
 from mcp_types import ElicitResult
 
-from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.journal.session_folder import SessionFolder
 from tests.support.agent import served, until
 from tests.support.asking import ASKING
 from tests.support.gated import Gates, is_running, printed, read_until, recorded

@@ -12,7 +12,8 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from kernel_gateway.errors import SessionError
 from kernel_gateway.gateway import Gateway
-from kernel_gateway.journal.store import StoredSession, UnknownSessionError
+from kernel_gateway.journal.session_folder import UnknownSessionError
+from kernel_gateway.journal.store import StoredSession
 from kernel_gateway.server.caller import Caller, Context
 from kernel_gateway.server.http.metrics import Metrics
 from kernel_gateway.server.http.rate_limits import CallerBudget

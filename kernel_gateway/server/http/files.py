@@ -15,7 +15,7 @@ from kernel_gateway.errors import FileError, GatewayError, JournalError, NoRoomE
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.journal import files as on_record
 from kernel_gateway.journal.records import Delivery
-from kernel_gateway.journal.store import UnknownSessionError
+from kernel_gateway.journal.session_folder import UnknownSessionError
 from kernel_gateway.privacy.text.folding import without_accents
 from kernel_gateway.server.http.auth import Auth
 from kernel_gateway.server.http.caller import HttpCaller, calls

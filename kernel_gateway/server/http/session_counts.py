@@ -10,7 +10,7 @@ from typing import NamedTuple
 import anyio
 
 from kernel_gateway.errors import JournalError
-from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.journal.session_folder import SessionFolder
 from kernel_gateway.sessions.registry import SessionRegistry
 
 RECOUNT_SECONDS = 600

@@ -15,7 +15,7 @@ from anyio.abc import TaskGroup
 from kernel_gateway.errors import JournalError, NoRoomError
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.journal.folder_size import Part, parts_of, size_of
-from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.journal.session_folder import SessionFolder
 from kernel_gateway.server.http.session_counts import RECOUNT_SECONDS, SessionCounts
 from kernel_gateway.wire.files import readable_size
 

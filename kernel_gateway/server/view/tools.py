@@ -13,7 +13,7 @@ from kernel_gateway.config.view import Ability
 from kernel_gateway.errors import CallError, GatewayError, SessionError
 from kernel_gateway.gateway import Gateway
 from kernel_gateway.journal.real_values import reveal
-from kernel_gateway.journal.store import UnknownSessionError
+from kernel_gateway.journal.session_folder import UnknownSessionError
 from kernel_gateway.server.caller import Caller, Context
 from kernel_gateway.server.open_cell import OpenCell
 from kernel_gateway.server.results import failure

@@ -16,7 +16,7 @@ from kernel_gateway.errors import FileError, JournalError
 from kernel_gateway.journal import files as on_record
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Delivery
-from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.journal.session_folder import SessionFolder
 from kernel_gateway.privacy.files.restore import restore_file, restore_name
 from kernel_gateway.privacy.text.scanned import ScannedText, Span
 from kernel_gateway.privacy.vault import Vault

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from kernel_gateway.errors import FileError
-from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.journal.session_folder import SessionFolder
 from kernel_gateway.system import downloads, files
 from kernel_gateway.system.names import free_number, numbered
 

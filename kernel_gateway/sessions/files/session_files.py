@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from kernel_gateway.errors import CallError, FileError, JournalError, NoRoomError
 from kernel_gateway.journal import files as on_record
 from kernel_gateway.journal.records import Delivery
-from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.journal.session_folder import SessionFolder
 from kernel_gateway.sessions.files.names import require_plain
 from kernel_gateway.system.files import nameless_file
 from kernel_gateway.wire.files import Contents, WantedFile, readable_size

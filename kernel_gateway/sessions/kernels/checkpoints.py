@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.packs import Packs
 from kernel_gateway.journal.records import Checkpoint, Snapshot
-from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.journal.session_folder import SessionFolder
 from kernel_gateway.sessions.kernels.chores import CHORE_SECONDS, ChoreError, ChoreRun, reason
 from kernel_gateway.sessions.kernels.driver import KernelDriver
 from kernel_gateway.sessions.kernels.transfers import download, run_fed

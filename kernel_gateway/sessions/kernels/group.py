@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from kernel_gateway.errors import GatewayError, SessionError
 from kernel_gateway.hosts.interface import Died, KernelHost
-from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.journal.session_folder import SessionFolder
 from kernel_gateway.sessions.kernels.chores import ChoreError
 from kernel_gateway.sessions.kernels.language import LanguageKernel
 from kernel_gateway.sessions.kernels.requests import KernelRequestHandler

@@ -8,7 +8,7 @@ from pathlib import Path
 from kernel_gateway.hosts.interface import Died
 from kernel_gateway.journal.journal import Journal
 from kernel_gateway.journal.records import Checkpoint
-from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.journal.session_folder import SessionFolder
 from kernel_gateway.sessions.cell import Cell
 from kernel_gateway.sessions.kernels import transfers
 from kernel_gateway.sessions.kernels.checkpoints import Checkpoints, Loaded

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from kernel_gateway.hosts.interface import Died
 from kernel_gateway.journal.journal import Journal
-from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.journal.session_folder import SessionFolder
 from kernel_gateway.sessions.kernels.driver import KernelStarter
 from kernel_gateway.sessions.notices.pending import PendingNotices
 from kernel_gateway.wire.launch import KernelSpec

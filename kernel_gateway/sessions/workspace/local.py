@@ -6,7 +6,7 @@ import anyio
 
 from kernel_gateway.errors import SessionError
 from kernel_gateway.hosts.interface import Died
-from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.journal.session_folder import SessionFolder
 from kernel_gateway.sessions.kernels.chores import ChoreError, reason
 from kernel_gateway.sessions.notices import wording
 from kernel_gateway.sessions.notices.notice import fact

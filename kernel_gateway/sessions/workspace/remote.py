@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from kernel_gateway.errors import HostError, JournalError, SessionError
 from kernel_gateway.hosts.interface import Died, RemoteHost
-from kernel_gateway.journal.store import SessionFolder
+from kernel_gateway.journal.session_folder import SessionFolder
 from kernel_gateway.packages.errors import PackageError
 from kernel_gateway.sessions.kernels import transfers
 from kernel_gateway.sessions.kernels.chores import ChoreError, reason
